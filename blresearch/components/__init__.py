@@ -1,0 +1,21 @@
+"""Components: frozen values whose fields are their constructor, TOML table, grid path and identity."""
+
+from blresearch.components.declare import component, fields_of, is_component, role
+from blresearch.components.fields import AssetValues, Day, FilePath, NonNegative, Positive, Share
+from blresearch.components.identity import describe, key, label
+
+__all__ = [
+    "AssetValues",
+    "Day",
+    "FilePath",
+    "NonNegative",
+    "Positive",
+    "Share",
+    "component",
+    "describe",
+    "fields_of",
+    "is_component",
+    "key",
+    "label",
+    "role",
+]

@@ -1,0 +1,96 @@
+"""The `component` decorator, and plain messages for settings that fail validation."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, dataclass_transform
+
+import pydantic
+from pydantic_core import ErrorDetails
+
+from blresearch.components.identity import fields_of, is_component, key
+from blresearch.errors import ConfigError, suggestion
+
+__all__ = ["component", "fields_of", "is_component", "role"]
+
+T = TypeVar("T")
+_CONFIG = pydantic.ConfigDict(
+    extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True
+)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+def component(cls: type[T]) -> type[T]:
+    """Make a class a component: its annotated attributes become validated, read-only settings.
+
+    A component can be named in a study file, swept by `grid`, and is recorded in the manifest.
+    Equal components are computed once per study.
+    """
+    made: Any = pydantic.dataclasses.dataclass(cls, frozen=True, eq=False, config=_CONFIG)
+    validate = made.__init__
+
+    @functools.wraps(validate)
+    def initialise(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            validate(self, *args, **kwargs)
+        except pydantic.ValidationError as error:
+            raise ConfigError(_explain(type(self), error)) from None
+
+    made.__init__ = initialise
+    made.__eq__ = _equal
+    made.__hash__ = _hash
+    return made
+
+
+def _equal(self: object, other: object) -> bool:
+    return type(self) is type(other) and key(self) == key(other)
+
+
+def _hash(self: object) -> int:
+    return hash(key(self))
+
+
+def role(base: type, what: str, adapt: Callable[[Any], Any] | None = None) -> pydantic.PlainValidator:
+    """Validator for a field that takes any instance of `base`, or what `adapt` turns into one."""
+
+    def check(value: Any) -> Any:
+        if isinstance(value, type):
+            raise ConfigError(f"got the class {value.__name__}. Call it: {value.__name__}().")
+        adapted = value if isinstance(value, base) or adapt is None else adapt(value)
+        if isinstance(adapted, base):
+            return adapted
+        hint = ' In a study file, write { kind = "..." }.' if isinstance(value, dict | str) else ""
+        shown = repr(value) if isinstance(value, str | int | float) else type(value).__name__
+        raise ConfigError(f"expected {what}, not {shown}.{hint}")
+
+    return pydantic.PlainValidator(check)
+
+
+def _explain(cls: type, error: pydantic.ValidationError) -> str:
+    names = [field.name for field in dataclasses.fields(cls)]
+    problems: dict[str, str] = {}
+    # A union reports once per member; the deepest report comes from the member that nearly fitted.
+    for details in sorted(error.errors(), key=lambda details: -len(details["loc"])):
+        where = details["loc"][0] if details["loc"] else ""
+        name = names[where] if isinstance(where, int) and where < len(names) else str(where)
+        problems.setdefault(name, _problem(name, details, names))
+    return f"{cls.__name__}: " + " ".join(problems.values())
+
+
+def _problem(name: str, details: ErrorDetails, names: list[str]) -> str:
+    kind = details["type"]
+    if kind == "unexpected_keyword_argument":
+        unknown = details["loc"][-1]
+        if len(details["loc"]) > 1:
+            return f"{name} has no setting {unknown!r}."
+        return f"there is no setting {unknown!r}. {suggestion(unknown, names)}"
+    if kind == "unexpected_positional_argument":
+        return f"too many values. Name them; the settings are {', '.join(names)}."
+    if kind.startswith("missing"):
+        return f"{name} is required."
+    if kind == "value_error":
+        cause = str(details["ctx"]["error"])
+        return f"{name}: {cause}" if name else cause
+    given = repr(details["input"])
+    shown = given if len(given) < 60 and "\n" not in given else type(details["input"]).__name__
+    return f"{name} {details['msg'].removeprefix('Input ')}, not {shown}."

@@ -1,0 +1,89 @@
+"""Grids: copies of a component with some settings swept."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from blresearch.components.identity import fields_of, key, label
+from blresearch.errors import ConfigError, suggestion
+
+T = TypeVar("T")
+MAX_STRATEGIES = 20_000
+
+
+class GridName(str):
+    """A strategy's name that remembers where in its grid the strategy lies."""
+
+    grid: str
+    axes: dict[str, str]
+
+
+def grid(name: str, base: T, axes: Mapping[str, Iterable[Any] | Mapping[str, Any]]) -> dict[str, T]:
+    """One copy of `base` for each combination of settings, named like "bl[covariance.window=1y]".
+
+    Each key of `axes` is a dotted path, such as "covariance.window" or "views.0.lookback". Its value is
+    a list of settings, or a dict that also gives each setting its label.
+    """
+    choices = {path: _choices(path, values) for path, values in axes.items()}
+    size = math.prod(len(values) for values in choices.values())
+    if size > MAX_STRATEGIES:
+        raise ConfigError(
+            f"Grid {name!r} has {size:,} strategies; the limit is {MAX_STRATEGIES:,}. Split it."
+        )
+    strategies: dict[str, T] = {}
+    for labels in itertools.product(*choices.values()):
+        point = dict(zip(choices, labels, strict=True))
+        where = ", ".join(f"{path}={text}" for path, text in point.items())
+        full = GridName(f"{name}[{where}]" if point else name)
+        full.grid, full.axes = name, point
+        try:
+            strategies[full] = replace(base, {path: choices[path][text] for path, text in point.items()})
+        except ConfigError as error:
+            raise ConfigError(f"Grid {name!r}, at {where}: {error}") from None
+    return strategies
+
+
+def _choices(path: str, values: Any) -> dict[str, Any]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise ConfigError(f"The grid axis {path!r} must be a list of settings, not {values!r}.")
+    if isinstance(values, Mapping) and values:
+        return {str(text): value for text, value in values.items()}
+    items = [item.item() if isinstance(item, np.generic) else item for item in values]
+    if not items or len({key(item) for item in items}) < len(items):
+        raise ConfigError(f"The grid axis {path!r} is empty or repeats a setting. List each one once.")
+    labels = [label(item) for item in items]
+    counts = Counter(labels)
+    return {
+        text if counts[text] == 1 else f"{text} #{number}": item
+        for number, (text, item) in enumerate(zip(labels, items, strict=True), start=1)
+    }
+
+
+def replace(value: Any, changes: Mapping[str, Any]) -> Any:
+    """A copy of `value` with the settings at dotted paths changed, all at once."""
+    own = fields_of(value)
+    if own is not None:
+        parts = own
+    elif isinstance(value, list | tuple):
+        parts = {str(position): item for position, item in enumerate(value)}
+    elif isinstance(value, Mapping):
+        parts = dict(value)
+    else:
+        raise ConfigError(f"{label(value)} has no setting {next(iter(changes))!r}. Set it in the base first.")
+    nested: dict[str, dict[str, Any]] = {}
+    for path, setting in changes.items():
+        head, _, rest = (path, "", "") if path in parts else path.partition(".")
+        if head not in parts:
+            raise ConfigError(f"{type(value).__name__} has no setting {head!r}. {suggestion(head, parts)}")
+        if rest:
+            nested.setdefault(head, {})[rest] = setting
+        else:
+            parts[head] = setting
+    parts |= {head: replace(parts[head], inner) for head, inner in nested.items()}
+    if own is not None:
+        return type(value)(**parts)
+    return parts if isinstance(value, Mapping) else type(value)(parts.values())

@@ -1,0 +1,1 @@
+"""Files and frames, as people save them, turned into clean date-by-asset tables."""
