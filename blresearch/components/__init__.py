@@ -1,8 +1,8 @@
 """Components: frozen values whose fields are their constructor, TOML table, grid path and identity."""
 
-from blresearch.components.declare import component, fields_of, is_component, role
+from blresearch.components.declare import component, role
 from blresearch.components.fields import AssetValues, Day, FilePath, NonNegative, Positive, Share
-from blresearch.components.identity import describe, key, label
+from blresearch.components.identity import describe, fields_of, is_component, key, label
 
 __all__ = [
     "AssetValues",

@@ -8,15 +8,11 @@ from typing import Any, TypeVar, dataclass_transform
 import pydantic
 from pydantic_core import ErrorDetails
 
-from blresearch.components.identity import fields_of, is_component, key
+from blresearch.components.identity import key
 from blresearch.errors import ConfigError, suggestion
 
-__all__ = ["component", "fields_of", "is_component", "role"]
-
 T = TypeVar("T")
-_CONFIG = pydantic.ConfigDict(
-    extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True
-)
+_CONFIG = pydantic.ConfigDict(extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from blresearch.errors import ConfigError
 
-_folder: ContextVar[Path] = ContextVar("folder", default=Path())  # noqa: B039 (a Path is immutable)
+_folder: ContextVar[Path] = ContextVar("folder", default=Path())
 
 
 @contextmanager

@@ -40,7 +40,7 @@ def key(value: Any) -> Hashable:
     settings = fields_of(value)
     # A fitted estimator is more than its settings.
     if settings is None or hasattr(value, "n_features_in_"):
-        return (type(value), id(value))
+        return (id, id(value))
     return (type(value), *(key(item) for item in settings.values()))
 
 
