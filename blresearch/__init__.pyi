@@ -31,11 +31,11 @@ from .errors import ForecasterError as ForecasterError
 from .errors import InfeasibleError as InfeasibleError
 from .errors import StorageError as StorageError
 from .forecasts.bagged import Bagged as Bagged
+from .forecasts.base import View as View
 from .forecasts.bayes_stein import BayesStein as BayesStein
 from .forecasts.factor import FactorModel as FactorModel
 from .forecasts.regression import Regression as Regression
 from .forecasts.score import Score as Score
-from .forecasts.stated import View as View
 from .forecasts.table import ForecastTable as ForecastTable
 from .forecasts.trailing import HistoricalMean as HistoricalMean
 from .forecasts.trailing import Momentum as Momentum

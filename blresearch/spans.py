@@ -1,6 +1,7 @@
 """Lengths of time, written as a number of bars or as "3y", "6m", "2w" or "21d"."""
 
 import re
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import PlainValidator
@@ -26,6 +27,7 @@ def split(span: str) -> tuple[float, str]:
     return (3 * count, "m") if unit == "q" else (count, unit)
 
 
+@lru_cache(maxsize=256)
 def to_bars(span: int | str, periods_per_year: float) -> int:
     """The fixed number of bars in a span. A span above zero is at least one bar."""
     if isinstance(span, int):

@@ -3,6 +3,7 @@
 from blresearch.market.events import Event
 from blresearch.market.history import History
 from blresearch.market.market import Market
+from blresearch.market.moment import Moment, Trading
 from blresearch.market.panel import Panel
 
-__all__ = ["Event", "History", "Market", "Panel"]
+__all__ = ["Event", "History", "Market", "Moment", "Panel", "Trading"]

@@ -1,8 +1,8 @@
 """What a component may see at a decision date."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from blresearch.errors import DataError, suggestion
 from blresearch.market.panel import Panel
 from blresearch.numerics import Array, Mask
 from blresearch.spans import to_bars
+
+T = TypeVar("T")
 
 
 class History:
@@ -97,6 +99,18 @@ class History:
     def past(self) -> Panel:
         """The market's arrays, through today."""
         return self._panel.head(self.row + 1)
+
+    @property
+    def day(self) -> np.datetime64:
+        """`date`, as NumPy's type."""
+        return self._panel.days[self.row]
+
+    def remember(self, owner: object, make: Callable[[], T]) -> T:
+        """`make()`, called once for `owner` in a walk through time."""
+        # The entry keeps its owner alive, so that no other object can take over the id.
+        if id(owner) not in self.memo:
+            self.memo[id(owner)] = (owner, make())
+        return self.memo[id(owner)][1]
 
     @property
     def tradable(self) -> Mask:

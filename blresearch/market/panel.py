@@ -58,6 +58,11 @@ class Panel:
         return self.map(lambda _, values: np.asarray(values)[:bars], bars)
 
     @cached_property
+    def days(self) -> NDArray[np.datetime64]:
+        """`dates`, as NumPy's type."""
+        return self.dates.to_numpy()
+
+    @cached_property
     def _delistings(self) -> NDArray[np.intp]:
         return np.concatenate([[0], self.delisted.any(axis=1).cumsum()])
 
@@ -90,6 +95,6 @@ class Panel:
         """Changes whenever any label or number in the panel does."""
         columns = {name: index.tolist() for name, index in self.signal_columns.items()}
         hashed = hashlib.sha256(repr((self.assets.names, self.periods_per_year, columns)).encode())
-        hashed.update(self.dates.to_numpy().tobytes())
+        hashed.update(self.days.tobytes())
         self.map(lambda _, values: hashed.update(np.ascontiguousarray(values).data), len(self.dates))
         return hashed.hexdigest()

@@ -1,0 +1,80 @@
+"""Benchmarks that need no covariance."""
+
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from blresearch.assets import Assets
+from blresearch.benchmarks.base import Benchmark
+from blresearch.components import AssetValues, component
+from blresearch.errors import DataError
+from blresearch.market import Moment, Panel
+from blresearch.numerics import Array
+from blresearch.reading import TableInput, load_table
+
+
+@component
+class EqualWeight(Benchmark):
+    """The same weight for each eligible asset."""
+
+    def sizes(self, moment: Moment) -> Array:
+        return np.ones(len(moment.assets))
+
+
+@component
+class MarketCap(Benchmark):
+    """Weights in proportion to the caps known on each date. An asset with no cap yet gets none."""
+
+    def first_row(self, panel: Panel) -> int:
+        if panel.caps is not None:
+            for row, (caps, tradable) in enumerate(zip(panel.caps, panel.tradable, strict=True)):
+                if 2 * np.count_nonzero(caps[tradable] > 0) > np.count_nonzero(tradable):
+                    return row
+        raise DataError(
+            "MarketCap needs dated market caps for most assets, and this market lacks them. "
+            "Give the market caps=, or use RiskParity() or FixedWeights({...}) in its place."
+        )
+
+    def sizes(self, moment: Moment) -> Array:
+        latest = moment.history.latest_caps
+        assert latest is not None
+        caps = latest[moment.assets]
+        unknown = caps != caps
+        if np.count_nonzero(unknown):
+            caps[unknown] = 0.0
+            for name in moment.names(unknown):
+                moment.note("no_cap", name, "No cap is known yet, so its benchmark weight is zero.")
+        return caps
+
+
+@component
+class FixedWeights(Benchmark):
+    """Stated weights, scaled to sum to 1 over the eligible assets. Assets left out get none.
+
+    `weights` is a dict or Series by asset; or a table of date by asset, as a frame or a file, whose
+    latest row holds on each date.
+    """
+
+    weights: Annotated[AssetValues | TableInput, Field(union_mode="left_to_right")]
+
+    @cached_property
+    def _schedule(self) -> pd.DataFrame:
+        if isinstance(self.weights, dict):
+            return pd.DataFrame([self.weights], index=pd.DatetimeIndex(["1000-01-01"]))
+        return load_table(self.weights, "the fixed weights").dropna(how="all")
+
+    def first_row(self, panel: Panel) -> int:
+        return int(panel.dates.searchsorted(self._schedule.index[0]))
+
+    def sizes(self, moment: Moment) -> Array:
+        history = moment.history
+        dates, weights = history.remember(self, lambda: self._aligned(history.assets))
+        return weights[dates.searchsorted(history.day, "right") - 1, moment.assets]
+
+    def _aligned(self, assets: Assets) -> tuple[Any, Array]:
+        weights = np.zeros((len(self._schedule), len(assets)))
+        weights[:, assets.locate(self._schedule.columns, "the fixed weights")] = self._schedule.fillna(0.0)
+        return self._schedule.index.to_numpy(), weights

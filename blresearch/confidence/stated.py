@@ -1,0 +1,140 @@
+"""Confidence rules that need no history."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from blresearch.components import NonNegative, Positive, Share, component
+from blresearch.confidence.base import Basis, Confidence, Weigher
+from blresearch.errors import ConfigError
+from blresearch.forecasts.views import ViewSet
+from blresearch.market import Trading
+from blresearch.numerics import Array
+from blresearch.numerics.posterior import Evidence, Trust, certain_pull
+
+
+class _Scaled(Confidence):
+    """Ω is diagonal, and in proportion to the variance of each view's portfolio."""
+
+    @abstractmethod
+    def odds(self, tau: float) -> float:
+        """ω over τ·p'Σp."""
+
+    def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
+        return self._weigh
+
+    def _weigh(self, sets: dict[int, ViewSet], basis: Basis) -> list[Evidence]:
+        odds = self.odds(basis.tau)
+        if odds == np.inf:
+            return []
+        return [
+            Evidence((source,), views.picks, views.surprise(basis.prior), odds * views.picks.variances)
+            for source, views in sets.items()
+        ]
+
+
+@component
+class HeLitterman(_Scaled):
+    """Ω = diag(τPΣP'): each view is as certain as the prior, which is a confidence of 50%."""
+
+    def odds(self, tau: float) -> float:
+        return 1.0
+
+
+@component
+class Idzorek(_Scaled):
+    """Each view, on its own, moves its portfolio's return the share `confidence` of the way."""
+
+    confidence: Share
+
+    def odds(self, tau: float) -> float:
+        return (1 - self.confidence) / self.confidence if self.confidence else np.inf
+
+
+@component
+class Proportional(_Scaled):
+    """ω = alpha · p'Σp. Only τ/alpha moves the mean."""
+
+    alpha: NonNegative
+
+    def odds(self, tau: float) -> float:
+        return self.alpha / tau
+
+
+@component
+class Haesen(Confidence):
+    """Ω = (τ/ratio) · PΣP', the full matrix: one model on every asset gives (Π + ratio·Q)/(1 + ratio).
+
+    Stated views share one matrix. The errors of different models are independent.
+    """
+
+    ratio: Positive = 1.0
+
+    def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
+        return partial(self._weigh, stated)
+
+    def _weigh(
+        self, stated: Sequence[bool], sets: dict[int, ViewSet], basis: Basis
+    ) -> Sequence[Evidence | Trust]:
+        if len({id(views.picks) for views in sets.values()}) == 1:  # One P has a closed form.
+            share = self.ratio / (1 + self.ratio * len(sets))
+            return [
+                Trust(source, views.picks, certain_pull(views.picks, views.surprise(basis.prior)), share)
+                for source, views in sets.items()
+            ]
+        blocks = [{source: views} for source, views in sets.items() if not stated[source]]
+        blocks.append({source: views for source, views in sets.items() if stated[source]})
+        pieces = [_joined(block, basis) for block in blocks if block]
+        return [piece._replace(noise=piece.picks.covariance / self.ratio) for piece in pieces]
+
+
+def _as_lists(value: Any) -> Any:
+    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
+
+
+@component
+class Given(Confidence):
+    """Ω itself, for stated views in the order listed: a variance for each, or a full matrix."""
+
+    omega: Annotated[list[NonNegative] | list[list[float]], BeforeValidator(_as_lists)]
+
+    def __post_init__(self) -> None:
+        matrix = self._matrix()
+        square = matrix.ndim == 2 and len(matrix) == matrix.shape[1] > 0
+        if not square or not np.allclose(matrix, matrix.T, rtol=1e-9, atol=0):
+            raise ConfigError("omega must be a list of variances, or a symmetric matrix.")
+        if np.linalg.eigvalsh(matrix)[0] < -1e-10 * matrix.trace():
+            raise ConfigError(
+                "omega gives some mix of the views a negative variance. Check its correlations."
+            )
+
+    def _matrix(self) -> Array:
+        omega = np.array(self.omega, dtype=float)
+        return np.diag(omega) if omega.ndim == 1 else omega
+
+    def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
+        if not all(stated) or len(stated) != len(self.omega):
+            raise ConfigError(
+                f"Given has an omega for {len(self.omega)} stated views, but there are {sum(stated)}, and "
+                f"{len(stated) - sum(stated)} models. Match them; a model supplies its own standard errors."
+            )
+        return partial(self._weigh, self._matrix())
+
+    @staticmethod
+    def _weigh(omega: Array, sets: dict[int, ViewSet], basis: Basis) -> list[Evidence]:
+        noise = omega[np.ix_(list(sets), list(sets))] / basis.tau
+        return [_joined(sets, basis)._replace(noise=noise)] if sets else []
+
+
+def _joined(sets: dict[int, ViewSet], basis: Basis) -> Evidence:
+    """One model, or several single views, as one certain piece of evidence."""
+    picks = [views.picks for views in sets.values()]
+    joint = (
+        picks[0] if len(sets) == 1 else basis.risk.on_portfolios(np.vstack([each.dense() for each in picks]))
+    )
+    surprise = np.concatenate([views.surprise(basis.prior) for views in sets.values()])
+    return Evidence(tuple(sets), joint, surprise, np.zeros(len(surprise)))

@@ -1,0 +1,25 @@
+"""τ, the uncertainty of the prior as a share of the covariance."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from blresearch.components import Positive, component
+
+
+@component
+class RiskyShare:
+    """τ = 1/share − 1: with no views, the predictive portfolio keeps `share` in risky assets."""
+
+    share: Annotated[float, Field(gt=0, lt=1)]
+
+
+Tau = Positive | Literal["sampling"] | RiskyShare
+"""A number; "sampling", which is 1 / (years in the covariance window); or a `RiskyShare`."""
+
+
+def tau_value(tau: Tau, window_years: float) -> float:
+    """The number that a rule stands for."""
+    if isinstance(tau, RiskyShare):
+        return 1 / tau.share - 1
+    return 1 / window_years if isinstance(tau, str) else tau

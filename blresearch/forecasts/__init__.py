@@ -1,0 +1,1 @@
+"""Forecasters: whatever turns a `History` into views on annualised excess returns."""

@@ -1,0 +1,109 @@
+"""Calling any forecaster, ours or a user's, and checking what comes back."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, PlainValidator
+
+from blresearch.assets import Assets
+from blresearch.components import label
+from blresearch.errors import ConfigError, DataError, Error, ForecasterError, listing
+from blresearch.forecasts.base import Forecaster, View, stack
+from blresearch.forecasts.views import Views
+from blresearch.market import History
+from blresearch.spans import to_bars
+
+_COLUMNS = ("value", "standard_error", "variance", "confidence")
+
+
+def as_forecaster(value: Any) -> Any:
+    """`value`, if it can forecast."""
+    if isinstance(value, type):
+        raise ConfigError(f"got the class {value.__name__}. Call it: {value.__name__}().")
+    if not callable(getattr(value, "forecast", None)):
+        raise ConfigError(
+            f"{label(value)} is not a forecaster. Use a View, a built-in such as Momentum(), "
+            "ForecastTable(frame), or a class with a forecast(history) method."
+        )
+    if isinstance(value, View):
+        value.check_units()
+    return value
+
+
+AnyForecaster = Annotated[Any, PlainValidator(as_forecaster)]
+Forecasters = Annotated[
+    tuple[AnyForecaster, ...],
+    BeforeValidator(
+        lambda value: value if isinstance(value, list | tuple) else () if value is None else (value,)
+    ),
+]
+"""One forecaster or a list of them."""
+
+
+def warmup_of(forecaster: Any, periods_per_year: float) -> int:
+    """The bars that a forecaster needs. A user's class may state them as a span named `warmup`."""
+    warmup = getattr(forecaster, "warmup", 0)
+    return warmup(periods_per_year) if callable(warmup) else to_bars(warmup, periods_per_year)
+
+
+def models_of(forecaster: Any) -> list[Any]:
+    """The separate models that a forecaster stands for."""
+    return forecaster.models() if isinstance(forecaster, Forecaster) else [forecaster]
+
+
+def name_of(forecaster: Any) -> str:
+    """A forecaster's label, in full."""
+    return forecaster.label if isinstance(forecaster, View) else label(forecaster)
+
+
+def views_of(forecaster: Any, history: History) -> Views | None:
+    """A forecaster's views on the history's last date. Any failure names the forecaster and the date."""
+    try:
+        # A user's subclass of a built-in that overrides `forecast` is the user's code.
+        if isinstance(forecaster, Forecaster) and type(forecaster).forecast is Forecaster.forecast:
+            return forecaster.views(history)
+        return to_views(forecaster.forecast(history.sealed(id(forecaster))), history.assets)
+    except ForecasterError:
+        raise
+    except Exception as error:
+        cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        raise ForecasterError(
+            f"Forecaster {name_of(forecaster)} failed on {history.date:%Y-%m-%d}. {cause}"
+        ) from error
+
+
+def to_views(forecast: Any, assets: Assets) -> Views | None:
+    """What a `forecast` method may return, as arrays."""
+    if isinstance(forecast, View):
+        forecast = [forecast]
+    if forecast is None or (isinstance(forecast, list | tuple) and not forecast):
+        return None
+    if isinstance(forecast, pd.Series | Mapping):
+        return Views(assets.vector(forecast, "the forecast", np.nan))
+    if isinstance(forecast, list | tuple) and all(isinstance(view, View) for view in forecast):
+        return stack(forecast, assets)
+    if isinstance(forecast, pd.DataFrame) and "value" in forecast and len(forecast.columns) <= 2:
+        return _from_columns(forecast, assets)
+    shape = f" of shape {forecast.shape}" if hasattr(forecast, "shape") else ""
+    raise DataError(
+        f"The forecast is a {type(forecast).__name__}{shape}. Return a Series by asset, a list of View, or a "
+        f"frame by asset with the column 'value' and one of {listing(_COLUMNS[1:])}."
+    )
+
+
+def _from_columns(frame: pd.DataFrame, assets: Assets) -> Views:
+    views = Views(assets.vector(frame["value"], "the forecast", np.nan))
+    for name in frame.columns.drop("value"):
+        own = assets.vector(frame[name], f"the forecast's {name}", np.nan)
+        if name not in _COLUMNS or (own < 0).any() or (name == "confidence" and (own > 1).any()):
+            raise DataError(
+                f"The forecast's column {name!r} must be a 'standard_error' or 'variance' of zero or more, "
+                "or a 'confidence' from 0 to 1."
+            )
+        if name == "confidence":
+            views.confidences = own
+        else:
+            views.variances = own**2 if name == "standard_error" else own
+    return views

@@ -1,0 +1,173 @@
+"""The Black-Litterman update.
+
+Everything is expressed through *pulls*. A source of views with pull u shifts expected returns by Σu and
+unconstrained weights by u/δ, so pulls add up, and attribution needs no inverse of Σ. Noise is Ω/τ,
+so τ drops out of the mean.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from blresearch.numerics import Array, Positions
+from blresearch.numerics.factor import Factor
+from blresearch.numerics.risk import Picks, Risk
+
+# Certain views that disagree by less than a hundredth of a basis point differ only by rounding.
+_CONTRADICTION = 1e-6
+# Fully trusted models leave no uncertainty; this much remains so that a certain view can still move μ.
+_LEAST_DOUBT = 1e-8
+
+
+class Evidence(NamedTuple):
+    """Views with a stated uncertainty."""
+
+    sources: Sequence[int]
+    """The source of all the views, or of each one."""
+    picks: Picks
+    surprise: Array
+    """Q − PΠ."""
+    noise: Array
+    """Ω/τ: a variance per view, from zero to infinity, or a full matrix."""
+
+
+class Trust(NamedTuple):
+    """A model that moves the prior a given share of the way to its views."""
+
+    source: int
+    picks: Picks
+    direction: Array
+    """Its pull if it were certain: see `certain_pull`."""
+    confidence: float
+
+
+class ContradictionError(ArithmeticError):
+    """Certain views cannot all hold. `views` lists (source, row within the source)."""
+
+    def __init__(self, views: list[tuple[int, int]]) -> None:
+        super().__init__(views)
+        self.views = views
+
+
+def certain_pull(picks: Picks, surprise: Array) -> Array:
+    """P'(PΣP')⁻¹(Q − PΠ), the pull that makes every view hold exactly."""
+    return picks.spread(picks.factor().solve(surprise))
+
+
+class Update:
+    """The prior moved first by the trusted models, then conditioned on the evidence.
+
+    `pulls` has a row for each of `count` sources, and `shift` is μ − Π.
+    """
+
+    __slots__ = ("_factor", "_picks", "_risk", "_trusted", "multipliers", "pulls", "shift")
+
+    def __init__(
+        self, risk: Risk, count: int, trusted: Sequence[Trust], evidence: Sequence[Evidence]
+    ) -> None:
+        self._risk, self._trusted = risk, trusted
+        self._picks: Picks | None = None
+        self.pulls = np.zeros((count, len(risk.variances)))
+        for trust in trusted:
+            self.pulls[trust.source] += trust.confidence * trust.direction
+        self.multipliers = self._solve(evidence) if evidence else []
+        """τ·A⁻¹(Q − PΠ), for each piece of evidence."""
+        for piece, multiplier in zip(evidence, self.multipliers, strict=True):
+            if len(piece.sources) == 1:
+                self.pulls[piece.sources[0]] += self._doubted(piece.picks.spread(multiplier))
+            else:
+                self.pulls[list(piece.sources)] += self._doubted(piece.picks.spread(np.diag(multiplier))).T
+        self.shift: Array = risk.matrix @ (self.pulls[0] if count == 1 else np.add.reduce(self.pulls))
+
+    def uncertainty(self) -> Array:
+        """M/τ, the covariance of the posterior mean."""
+        matrix = self._risk.matrix
+        if self._trusted:
+            matrix = matrix @ self._doubted(np.eye(len(matrix)))
+        if self._picks is not None:
+            exposure = self._picks.of(matrix)
+            matrix = matrix - exposure.T @ self._factor.solve(exposure)
+        return (matrix + matrix.T) / 2
+
+    def _doubted(self, values: Array) -> Array:
+        """Σ⁻¹(M/τ) times `values`, with M as the trusted models leave it."""
+        left = values
+        for trust in self._trusted:
+            picks = trust.picks
+            explained = (
+                values
+                if picks is self._risk.everything
+                else certain_pull(picks, picks.of(self._risk.matrix @ values))
+            )
+            left = left - trust.confidence * (1 - _LEAST_DOUBT) * explained
+        return left
+
+    def _solve(self, evidence: Sequence[Evidence]) -> list[Array]:
+        """The multipliers of each piece. Models with views on single assets are pooled first."""
+        poolable = [_poolable(piece) for piece in evidence] if len(evidence) > 1 else [False]
+        if sum(poolable) < 2:
+            return self._solve_stacked(evidence)
+        members = [piece for piece, pooled in zip(evidence, poolable, strict=True) if pooled]
+        others = [piece for piece, pooled in zip(evidence, poolable, strict=True) if not pooled]
+        pool = _pool(self._risk, members)
+        first, *rest = self._solve_stacked([pool, *others])
+        # What is left of the pooled surprise is noise·multiplier; each member is measured against the same.
+        reached = pool.picks.spread(pool.surprise - pool.noise * first)
+        return [
+            (piece.surprise - piece.picks.of(reached)) / piece.noise if pooled else rest.pop(0)
+            for piece, pooled in zip(evidence, poolable, strict=True)
+        ]
+
+    def _solve_stacked(self, evidence: Sequence[Evidence]) -> list[Array]:
+        risk, (_, picks, surprise, noise) = self._risk, evidence[0]
+        if len(evidence) == 1 and not self._trusted and noise.ndim == 1 and np.add.reduce(noise) < np.inf:
+            self._picks, self._factor = picks, picks.factor(noise)
+            if not self._factor.singular:
+                return [self._factor.solve(surprise)]
+        ends = np.cumsum([len(piece.surprise) for piece in evidence])
+        noise = np.zeros((ends[-1], ends[-1]))
+        for piece, end in zip(evidence, ends, strict=True):
+            block = slice(end - len(piece.surprise), end)
+            noise[block, block] = piece.noise if piece.noise.ndim == 2 else np.diag(piece.noise)
+        heard = np.flatnonzero(np.isfinite(noise.diagonal()))
+        multipliers = np.zeros(len(noise))
+        self._picks = None
+        if len(heard):
+            weights = np.vstack([piece.picks.dense() for piece in evidence])[heard]
+            exposure = weights @ risk.matrix
+            surprise = np.concatenate([piece.surprise for piece in evidence])[heard]
+            surprise -= exposure @ self.pulls.sum(axis=0)
+            self._picks = risk.on_portfolios(weights)
+            self._factor = Factor(exposure @ self._doubted(weights.T) + noise[np.ix_(heard, heard)])
+            clashing = heard[np.abs(self._factor.unreachable(surprise)) > _CONTRADICTION]
+            if len(clashing):
+                raise ContradictionError(_locate(evidence, clashing))
+            multipliers[heard] = self._factor.solve(surprise)
+        return np.split(multipliers, ends[:-1])
+
+
+def _poolable(piece: Evidence) -> bool:
+    # Recovering a member's multiplier divides by its noise, so nearly certain views are solved directly.
+    noise, picks = piece.noise, piece.picks
+    return picks.weights is None and noise.ndim == 1 and not np.count_nonzero(noise < 1e-4 * picks.variances)
+
+
+def _pool(risk: Risk, members: Sequence[Evidence]) -> Evidence:
+    """Views on the same asset act as one at their precision-weighted mean: N equations, not K·N."""
+    precision, weighted = np.zeros((2, len(risk.variances)))
+    for _, picks, surprise, noise in members:
+        precision += picks.spread(1 / noise)
+        weighted += picks.spread(surprise / noise)
+    picks = risk.on_assets(precision.nonzero()[0])
+    noise = 1 / picks.of(precision)
+    return Evidence(members[0].sources, picks, picks.of(weighted) * noise, noise)
+
+
+def _locate(evidence: Sequence[Evidence], rows: Positions) -> list[tuple[int, int]]:
+    owners = [
+        (piece.sources[0], row) if len(piece.sources) == 1 else (piece.sources[row], 0)
+        for piece in evidence
+        for row in range(len(piece.surprise))
+    ]
+    return [owners[row] for row in rows]

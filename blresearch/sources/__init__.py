@@ -1,0 +1,1 @@
+"""Where a study's market comes from. Each source is a component with a `load` method."""
