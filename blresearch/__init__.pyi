@@ -61,6 +61,7 @@ from .strategies import BlackLitterman as BlackLitterman
 from .strategies import Hold as Hold
 from .strategies import MeanVariance as MeanVariance
 from .strategies import MinimumVariance as MinimumVariance
+from .strategies.ablation import ablate as ablate
 from .strategies.resampled import Resampled as Resampled
 from .strategies.selection import BestOf as BestOf
 from .study import Result as Result

@@ -1,6 +1,7 @@
 """Calling any forecaster, ours or a user's, and checking what comes back."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -56,6 +57,21 @@ def models_of(forecaster: Any) -> list[Any]:
 def name_of(forecaster: Any) -> str:
     """A forecaster's label, in full."""
     return forecaster.label if isinstance(forecaster, View) else label(forecaster)
+
+
+def model_names(models: Sequence[Any], reserved: Iterable[str] = ()) -> list[str]:
+    """A distinct name for each model: its own, or its class's, with its settings where that is needed."""
+    full = [name_of(model) for model in models]
+    short = [
+        name if isinstance(model, View) or getattr(model, "name", None) else type(model).__name__
+        for model, name in zip(models, full, strict=True)
+    ]
+    shared, seen, names = Counter(short), Counter(reserved), []
+    for brief, name in zip(short, full, strict=True):
+        chosen = brief if shared[brief] == 1 else name
+        seen[chosen] += 1
+        names.append(chosen if seen[chosen] == 1 else f"{chosen} #{seen[chosen]}")
+    return names
 
 
 def views_of(forecaster: Any, history: History) -> Views | None:

@@ -29,21 +29,29 @@ class Views:
     """If a portfolio holds an ineligible asset, scale up the rest of that leg; do not drop the view."""
 
     def among(self, assets: Positions, risk: Risk) -> tuple["ViewSet | None", Positions]:
-        """The views that eligible `assets` can express, and the rows of the portfolio views dropped."""
-        values, weights, dropped = self.values, self.picks, _NONE
-        if weights is None:
-            if len(assets) < len(values):
-                values = values[assets]
-            present = (values == values).nonzero()[0]
-            picks, rows = risk.on_assets(present), assets
-            if len(present) < len(values):
-                values, rows = values[present], assets[present]
+        """The views that eligible `assets` can express, and which of `values` they cannot."""
+        values = self.values
+        if self.picks is not None:
+            rows, weights = self.portfolios(assets)
+            picks = risk.on_portfolios(weights)
+        elif len(assets) == len(values):
+            rows = (values == values).nonzero()[0]
+            picks = risk.on_assets(rows)
         else:
-            inside, usable = _restrict(weights, assets, self.elastic)
-            stated = values == values
-            rows, dropped = np.flatnonzero(usable & stated), np.flatnonzero(~usable & stated)
-            picks, values = risk.on_portfolios(inside[rows]), values[rows]
-        return (ViewSet(self, rows, picks, values) if len(rows) else None), dropped
+            present = (values == values)[assets].nonzero()[0]
+            rows, picks = assets[present], risk.on_assets(present)
+        if len(rows) == len(values):
+            return (ViewSet(self, rows, picks, values) if len(rows) else None), _NONE
+        dropped = values == values
+        dropped[rows] = False
+        return (ViewSet(self, rows, picks, values[rows]) if len(rows) else None), dropped.nonzero()[0]
+
+    def portfolios(self, assets: Positions) -> tuple[Positions, Array]:
+        """The rows of `picks` that eligible `assets` can express, and their weights on those assets."""
+        assert self.picks is not None
+        weights, usable = _restrict(self.picks, assets, self.elastic)
+        rows = np.flatnonzero(usable & ~np.isnan(self.values))
+        return rows, weights[rows]
 
 
 _NONE: Positions = np.empty(0, np.intp)

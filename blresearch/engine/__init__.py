@@ -1,0 +1,1 @@
+"""The walk through time: forecasts first, then decisions and their accounting."""

@@ -1,0 +1,170 @@
+"""The second pass: strategies that share a covariance, walked through the dates together."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from blresearch.components import key
+from blresearch.covariance import Estimator, RiskModel
+from blresearch.engine.ledger import Ledger
+from blresearch.engine.plan import Job, Setup
+from blresearch.engine.track import Journal, Track, TrackMaker
+from blresearch.errors import DataError, Error, EstimationError
+from blresearch.market import History, Moment, Panel
+from blresearch.numerics import Array, Mask, Positions
+from blresearch.strategies import Allocator, Hold, Holdings
+from blresearch.strategies.desk import Forecasts, Peer
+
+
+def eligible(panel: Panel, estimator: Estimator | None, rows: Positions) -> Mask:
+    """Row by asset: a member, priced, and with as much history as the estimator needs."""
+    bars = 0 if estimator is None else estimator.shortest(panel.periods_per_year)
+    return panel.tradable[rows] & (panel.age[rows] >= bars)
+
+
+def moments(panel: Panel, estimator: Estimator | None, rows: Positions) -> Iterator[Moment]:
+    """Each row as a `Moment`. Its covariance must be asked for before the next is drawn."""
+    model = None if estimator is None else RiskModel(estimator, panel.periods_per_year)
+    universe = eligible(panel, estimator, rows)
+    changes = [True, *(universe[1:] != universe[:-1]).any(axis=1).tolist()]
+    memo: dict[Any, Any] = {}
+    for row, members, changed in zip(rows.tolist(), universe, changes, strict=True):
+        if changed:
+            assets = members.nonzero()[0]
+        yield Moment(History(panel, row, memo), assets, model)
+
+
+class _Seat:
+    """One column of the ledger: a strategy, or the benchmark that some are measured against."""
+
+    def __init__(self, name: str, allocator: Allocator, first: int) -> None:
+        self.name, self.allocator, self.first = name, allocator, first
+        self.journal = Journal([], [])
+        self.error: Error | None = None
+
+    def fail(self, error: Exception, moment: Moment) -> None:
+        where = f"Strategy {self.name!r} on {moment.history.date:%Y-%m-%d}"
+        if isinstance(error, Error):
+            self.error = type(error)(f"{where}: {error}")
+        else:
+            self.error = EstimationError(f"{where}: {type(error).__name__}: {error}")
+        self.error.__cause__ = error.__cause__ if isinstance(error, Error) else error
+
+
+def walk(
+    panel: Panel,
+    setup: Setup,
+    jobs: Sequence[Job],
+    forecasts: Mapping[int, Forecasts],
+    peers: Mapping[str, Peer],
+    tick: Callable[[float], None] | None = None,
+) -> dict[str, Track | Error]:
+    """Each job's record, or the error that stopped it. `tick` is told of each share of a job done."""
+    desk = setup.desk(panel, forecasts=forecasts, peers=peers)
+    seats = [_Seat(job.name, job.strategy.start(desk, job.models), job.first) for job in jobs]
+    decisions, estimator = setup.decisions, jobs[0].estimator
+    references: dict[Any, int] = {}
+    for job in jobs:
+        for benchmark in job.strategy.benchmarks()[:1]:
+            if references.setdefault(key(benchmark), len(seats)) == len(seats):
+                seats.append(_Seat(job.name, Hold(benchmark).start(desk, {}), decisions[0]))
+
+    rows = setup.rows[setup.rows >= min(seat.first for seat in seats)]
+    dates = moments(panel, estimator, rows)
+    for _ in range(len(rows) - len(decisions)):
+        _observe(seats, next(dates))
+    ledger = Ledger(panel, setup.fees, len(seats), decisions[0] + setup.trading.lag)
+    targets = np.zeros((len(decisions), len(seats), len(panel.assets)))
+    shrinkage, variances = np.full(len(decisions), np.nan), np.full(targets.shape[:2], np.nan)
+    halted = panel.observed[decisions] & ~panel.priced[decisions] & ~panel.delisted[decisions]
+    any_halted = halted.any(axis=1).tolist()
+    for number, moment in enumerate(dates):
+        today = targets[number]
+        idle = _decide(seats, moment, ledger, today, halted[number] if any_halted[number] else None)
+        ledger.order(moment.history.row + setup.trading.lag, today, idle)
+        if "risk" in vars(moment):
+            held = today if len(moment.assets) == today.shape[1] else today[:, moment.assets]
+            variances[number] = np.vecdot(held @ moment.risk.matrix, held)
+            shrinkage[number] = moment.risk.shrinkage
+        if tick is not None:
+            tick(len(jobs) / len(decisions))
+
+    accounts = ledger.close()
+    maker = TrackMaker(panel, setup, eligible(panel, estimator, decisions), shrinkage)
+    outcomes: dict[str, Track | Error] = {}
+    for column, (job, seat) in enumerate(zip(jobs, seats, strict=False)):
+        reference = next((references[key(each)] for each in job.strategy.benchmarks()), None)
+        error = seat.error or (None if reference is None else seats[reference].error)
+        outcomes[job.name] = error or maker.track(
+            seat.journal,
+            targets[:, column],
+            variances[:, column],
+            accounts[column],
+            None if reference is None else accounts[reference].returns,
+        )
+    return outcomes
+
+
+def _observe(seats: Sequence[_Seat], moment: Moment) -> None:
+    for seat in seats:
+        if seat.error is None and seat.first <= moment.history.row and len(moment.assets):
+            try:
+                seat.allocator.observe(moment)
+            except Exception as error:
+                seat.fail(error, moment)
+
+
+def _decide(
+    seats: Sequence[_Seat], moment: Moment, ledger: Ledger, targets: Array, halted: Mask | None
+) -> Mask | None:
+    """Fill in each seat's row of `targets`, and return which seats keep their holdings, if any do."""
+    row, events = moment.history.row, moment.events
+    columns = slice(None) if len(moment.assets) == targets.shape[1] else moment.assets
+    ledger.advance(row)
+    drifted: Array | None = None
+    idle: Mask | None = None
+    for column, (seat, alive) in enumerate(zip(seats, ledger.alive.tolist(), strict=True)):
+        if seat.error is not None or not alive:
+            continue
+        allocator, holdings = seat.allocator, None
+        try:
+            if not len(moment.assets):
+                raise DataError(
+                    "No asset is eligible. Set the study's end before this date, or check the data."
+                )
+            if halted is not None or allocator.needs_holdings:
+                drifted = ledger.holdings(row) if drifted is None else drifted
+                holdings = _holdings(moment, drifted[column], halted)
+                targets[column, holdings.frozen] = holdings.weights[holdings.frozen]
+            decision = allocator.decide(moment, holdings)
+        except Exception as error:
+            drifted = ledger.holdings(row)  # Brings `alive` up to date: a ruined strategy cannot fail.
+            if ledger.alive[column]:
+                seat.fail(error, moment)
+            events.clear()
+            continue
+        if decision.weights is None:
+            drifted = ledger.holdings(row) if drifted is None else drifted
+            idle = np.zeros(len(seats), bool) if idle is None else idle
+            targets[column], idle[column] = drifted[column], True
+        else:
+            targets[column, columns] = decision.weights
+        seat.journal.decisions.append(decision)
+        if events:
+            seat.journal.events.extend(events)
+            events.clear()
+    return idle
+
+
+def _holdings(moment: Moment, weights: Array, halted: Mask | None) -> Holdings:
+    if halted is None:
+        return Holdings(weights, _NO_ASSETS)
+    frozen = np.flatnonzero(halted & (weights != 0))
+    for asset in frozen:
+        detail = f"It has no price today, so it keeps its weight of {weights[asset]:.2%}."
+        moment.note("frozen", moment.history.assets.names[asset], detail)
+    return Holdings(weights, frozen)
+
+
+_NO_ASSETS: Positions = np.empty(0, np.intp)

@@ -1,0 +1,27 @@
+"""Variants that show what each model adds to an ensemble."""
+
+from blresearch.components.grids import replace
+from blresearch.errors import ConfigError
+from blresearch.forecasts.evaluate import model_names, models_of
+from blresearch.strategies.base import Strategy
+from blresearch.strategies.black_litterman import BlackLitterman
+from blresearch.strategies.plug_in import MeanVariance
+
+
+def ablate(name: str, strategy: Strategy) -> dict[str, Strategy]:
+    """The strategy, then "<name> without <model>" and "<name> only <model>" for each of its models.
+
+    With two models or fewer, the "only" variants would repeat others, and are left out.
+    """
+    forecasters = strategy.forecasters().get("views", ())
+    if not isinstance(strategy, BlackLitterman | MeanVariance) or not forecasters:
+        raise ConfigError(f"Strategy {name!r} has no views or forecasts to leave out.")
+    setting = "views" if isinstance(strategy, BlackLitterman) else "forecasts"
+    models = [model for forecaster in forecasters for model in models_of(forecaster)]
+    labels = model_names(models)
+    subsets = {f"without {label}": models[:at] + models[at + 1 :] for at, label in enumerate(labels)}
+    if len(models) > 2:
+        subsets |= {f"only {label}": [model] for label, model in zip(labels, models, strict=True)}
+    return {name: strategy} | {
+        f"{name} {suffix}": replace(strategy, {setting: subset}) for suffix, subset in subsets.items()
+    }

@@ -1,0 +1,101 @@
+"""The contract between a strategy and the engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from blresearch.benchmarks import Benchmark
+from blresearch.components import role
+from blresearch.covariance import Estimator
+from blresearch.market import Moment
+from blresearch.numerics import Array, Positions
+from blresearch.strategies.desk import Desk
+
+Models = Mapping[str, tuple[int, ...]]
+"""For each role in `Strategy.forecasters`, the numbers of its models at the desk."""
+
+
+class Outlook(NamedTuple):
+    """What a strategy expects on one date, over the eligible assets."""
+
+    mean: Array
+    risk_aversion: float
+    prior: Array | None = None
+    anchor: Array | None = None
+    """The unconstrained portfolio under the prior alone."""
+    tilts: Array | None = None
+    """What each of the "views" models adds to the anchor, model by asset."""
+    confidence: Array | None = None
+    tau: float = np.nan
+
+
+class Decision(NamedTuple):
+    """Targets for the eligible assets. Frozen assets keep their weights, and all others are sold."""
+
+    weights: Array | None
+    """None keeps all the holdings as they are."""
+    binding: str = ""
+    frictionless: Array | None = None
+    """The targets had trading costs not been in the objective."""
+    outlook: Outlook | None = None
+
+
+class Holdings(NamedTuple):
+    """What a strategy holds as it decides."""
+
+    weights: Array
+    """Drifted weights over all of the market's assets."""
+    frozen: Positions
+    """The assets that are held but halted."""
+
+    @property
+    def free(self) -> float:
+        """The share of wealth that is not frozen."""
+        return 1 - float(self.weights[self.frozen].sum())
+
+
+class Allocator(ABC):
+    """A strategy at work in one run."""
+
+    needs_holdings = False
+    """Otherwise `decide` gets holdings only on dates when some asset is halted."""
+
+    def observe(self, moment: Moment) -> None:  # noqa: B027
+        """Learn from a date before the study starts."""
+
+    @abstractmethod
+    def decide(self, moment: Moment, holdings: Holdings | None) -> Decision:
+        """The targets for this date."""
+
+
+class Strategy(ABC):
+    """A strategy's settings. These methods tell the engine what it needs."""
+
+    @abstractmethod
+    def start(self, desk: Desk, models: Models) -> Allocator:
+        """An allocator with nothing learnt yet."""
+
+    def estimator(self) -> Estimator | None:
+        """Its covariance, whose window also decides which assets are eligible."""
+        return None
+
+    def forecasters(self) -> dict[str, tuple[Any, ...]]:
+        """Its forecasters by role. Those in the role "views" are scored and attributed."""
+        return {}
+
+    def benchmarks(self) -> list[Benchmark]:
+        """The benchmarks that it uses. Tracking error is measured against the first."""
+        return []
+
+    def learns(self) -> bool:
+        """Whether it should `observe` the dates before the study starts."""
+        return False
+
+    def follows(self, names: Iterable[str]) -> list[str]:
+        """Those of the study's strategies that must run before it."""
+        return []
+
+
+AnyStrategy = Annotated[Strategy, role(Strategy, "a strategy, such as BlackLitterman() or Hold(MarketCap())")]

@@ -1,0 +1,38 @@
+"""Holding a benchmark."""
+
+from blresearch.benchmarks import AnyBenchmark, Benchmark
+from blresearch.components import component
+from blresearch.covariance import AnyEstimator, ConstantCorrelation, Estimator
+from blresearch.market import Moment
+from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
+from blresearch.strategies.desk import Desk
+
+
+@component
+class Hold(Strategy):
+    """Rebalances to a benchmark.
+
+    With a `covariance`, only the assets that have its window are held, as in a strategy that uses it.
+    Benchmarks that need one default to `ConstantCorrelation()`.
+    """
+
+    benchmark: AnyBenchmark
+    covariance: AnyEstimator | None = None
+
+    def estimator(self) -> Estimator | None:
+        return self.covariance or (ConstantCorrelation() if self.benchmark.needs_covariance else None)
+
+    def benchmarks(self) -> list[Benchmark]:
+        return [self.benchmark]
+
+    def start(self, desk: Desk, models: Models) -> Allocator:
+        return _Holder(self.benchmark, desk.token(self.benchmark))
+
+
+class _Holder(Allocator):
+    def __init__(self, benchmark: Benchmark, token: int) -> None:
+        self._portfolio, self._token = benchmark.portfolio, token
+
+    def decide(self, moment: Moment, holdings: Holdings | None) -> Decision:
+        weights = moment.shared(self._token, self._portfolio, moment)
+        return Decision(weights if holdings is None else weights * holdings.free)

@@ -1,0 +1,131 @@
+"""What the optimising strategies share: their settings, and the call to the optimiser."""
+
+from dataclasses import field
+from typing import Literal
+
+import numpy as np
+
+from blresearch.allocation import Constraints, Objective, Optimizer
+from blresearch.benchmarks import AnyBenchmark, Benchmark
+from blresearch.components import NonNegative, Positive, component
+from blresearch.covariance import AnyEstimator, ConstantCorrelation, Estimator, RiskModel
+from blresearch.errors import ConfigError, InfeasibleError
+from blresearch.market import Moment
+from blresearch.numerics import Array, Positions
+from blresearch.numerics.risk import Risk
+from blresearch.strategies.base import Allocator, Decision, Holdings, Outlook, Strategy
+from blresearch.strategies.desk import Desk
+
+
+@component
+class Optimized(Strategy):
+    """A strategy that solves for its weights under `constraints`.
+
+    `benchmark` is what tracking error and relative bounds refer to. `trading_costs` puts the study's
+    costs in the objective: True, or a multiple of them. With `on_failure="hold"`, a date on which the
+    constraints clash keeps the holdings and records an event.
+    """
+
+    covariance: AnyEstimator = field(default_factory=ConstantCorrelation)
+    constraints: Constraints = field(default_factory=Constraints, kw_only=True)
+    benchmark: AnyBenchmark | None = field(default=None, kw_only=True)
+    on_failure: Literal["raise", "hold"] = field(default="raise", kw_only=True)
+
+    def estimator(self) -> Estimator:
+        return self.covariance
+
+    def benchmarks(self) -> list[Benchmark]:
+        return [] if self.benchmark is None else [self.benchmark]
+
+    def goal(self, desk: Desk) -> Objective:
+        """What the optimiser is to do."""
+        return Objective("min_variance")
+
+
+@component
+class ReturnSeeking(Optimized):
+    """An optimising strategy with expected returns. It maximises μ'w − (δ/2) w'Σw unless told otherwise."""
+
+    risk_aversion: Positive | None = field(default=None, kw_only=True)
+    objective: Literal["utility", "max_sharpe"] = field(default="utility", kw_only=True)
+    target_volatility: Positive | None = field(default=None, kw_only=True)
+    trading_costs: bool | NonNegative = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.target_volatility is not None and self.objective != "utility":
+            raise ConfigError("give objective or target_volatility, not both.")
+
+    def goal(self, desk: Desk) -> Objective:
+        trading = desk.trading
+        costs = self.trading_costs * trading.costs / trading.holding_years if self.trading_costs else None
+        kind = self.objective if self.target_volatility is None else "target_volatility"
+        return Objective(kind, self.target_volatility, costs)
+
+
+class Solver(Allocator):
+    """An allocator that ends each date with `solve`."""
+
+    def __init__(self, strategy: Optimized, desk: Desk, attribution: bool = False) -> None:
+        self._strategy = strategy
+        self._optimizer = Optimizer(strategy.constraints, strategy.goal(desk), desk.assets, attribution)
+        self.needs_holdings = self._optimizer.needs_previous
+        self._benchmark = None
+        if self._optimizer.needs_benchmark:
+            if not strategy.benchmarks():
+                raise ConfigError(
+                    "The constraints are relative to a benchmark. Give the strategy benchmark=."
+                )
+            self._benchmark = strategy.benchmarks()[0]
+            self._benchmark_token = desk.token(self._benchmark)
+
+    def solve(
+        self,
+        moment: Moment,
+        holdings: Holdings | None,
+        outlook: Outlook | None,
+        risk: Risk,
+        ideal: Array | None = None,
+    ) -> Decision:
+        """Optimise on `outlook`, or for least variance without one. `ideal` is the unconstrained answer."""
+        assets = moment.assets
+        mean, risk_aversion = (np.zeros(len(assets)), 1.0) if outlook is None else outlook[:2]
+        benchmark = None
+        if self._benchmark is not None:
+            benchmark = moment.shared(self._benchmark_token, self._benchmark.portfolio, moment)
+        previous = None if holdings is None else holdings.weights
+        try:
+            if holdings is None or not len(holdings.frozen):
+                weights, binding, frictionless = self._optimizer.solve(
+                    risk, assets, mean, risk_aversion, benchmark, previous, None, ideal
+                )
+                return Decision(weights, binding, frictionless, outlook)
+            wider = np.union1d(assets, holdings.frozen)
+            frozen = np.isin(wider, holdings.frozen)
+
+            def widened(values: Array) -> Array:
+                full = np.zeros(len(wider))
+                full[~frozen] = values
+                return full
+
+            weights, binding, frictionless = self._optimizer.solve(
+                moment.shared(wider.tobytes(), self._risk_with_halted, moment, wider),
+                wider,
+                widened(mean),
+                risk_aversion,
+                None if benchmark is None else widened(benchmark),
+                previous,
+                frozen,
+            )
+            return Decision(
+                weights[~frozen], binding, None if frictionless is None else frictionless[~frozen], outlook
+            )
+        except InfeasibleError as error:
+            if self._strategy.on_failure == "raise":
+                raise InfeasibleError(f'{error} Or set on_failure="hold" to keep the holdings.') from None
+            moment.note("infeasible", None, f"The holdings were kept. {error}")
+            return Decision(None, outlook=outlook)
+
+    def _risk_with_halted(self, moment: Moment, assets: Positions) -> Risk:
+        """A halted position still carries risk, so the rest is optimised with it in the covariance."""
+        model = RiskModel(self._strategy.covariance, moment.history.periods_per_year)
+        return Moment(moment.history, assets, model).risk
