@@ -28,7 +28,7 @@ class Benchmark(ABC):
         total = sizes.sum()
         if not total > 0:
             raise DataError(
-                f"{type(self).__name__} puts no weight on the eligible assets. Give them weights, or start later."
+                f"{type(self).__name__} puts no weight on the eligible assets. Give some, or start later."
             )
         return sizes / total
 

@@ -63,16 +63,24 @@ def _choices(path: str, values: Any) -> dict[str, Any]:
     }
 
 
+def _parts(value: Any) -> dict[str, Any]:
+    """The settings, items or entries of a value, by the names that a path gives them."""
+    if isinstance(value, list | tuple):
+        return {str(position): item for position, item in enumerate(value)}
+    return dict(value) if isinstance(value, Mapping) else fields_of(value) or {}
+
+
+def parts_at(value: Any, path: str) -> dict[str, Any]:
+    """What lies directly under a dotted path."""
+    for step in path.split("."):
+        value = _parts(value).get(step)
+    return _parts(value)
+
+
 def replace(value: Any, changes: Mapping[str, Any]) -> Any:
     """A copy of `value` with the settings at dotted paths changed, all at once."""
-    own = fields_of(value)
-    if own is not None:
-        parts = own
-    elif isinstance(value, list | tuple):
-        parts = {str(position): item for position, item in enumerate(value)}
-    elif isinstance(value, Mapping):
-        parts = dict(value)
-    else:
+    parts = _parts(value)
+    if not parts and changes:
         raise ConfigError(f"{label(value)} has no setting {next(iter(changes))!r}. Set it in the base first.")
     nested: dict[str, dict[str, Any]] = {}
     for path, setting in changes.items():
@@ -84,6 +92,6 @@ def replace(value: Any, changes: Mapping[str, Any]) -> Any:
         else:
             parts[head] = setting
     parts |= {head: replace(parts[head], inner) for head, inner in nested.items()}
-    if own is not None:
-        return type(value)(**parts)
-    return parts if isinstance(value, Mapping) else type(value)(parts.values())
+    if isinstance(value, list | tuple):
+        return type(value)(parts.values())
+    return parts if isinstance(value, Mapping) else type(value)(**parts)

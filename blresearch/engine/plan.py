@@ -174,8 +174,8 @@ class Plan:
             )
             if first is None:
                 raise DataError(
-                    f"Too little history: its covariance needs {bars} bars of returns, and the longest run of "
-                    f"any asset is {panel.age.max()}. Shorten the window, set min_history, or load more data."
+                    f"Too little history: its covariance needs {bars} bars of returns, and no asset has "
+                    f"more than {panel.age.max()}. Shorten the window, set min_history, or load more data."
                 )
             self._ready[bars] = first
         return self._ready[bars]

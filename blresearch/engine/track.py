@@ -127,7 +127,7 @@ class TrackMaker:
             if panel.priced[
                 self._decisions[trade], asset
             ]:  # Otherwise it was frozen, and no order was given.
-                detail = f"With no price, its weight stayed at {weight:.2%}, not {track.weights[trade, asset]:.2%}."
+                detail = f"With no price, it stayed at {weight:.2%}, not {track.weights[trade, asset]:.2%}."
                 events.append(
                     Event(panel.dates[self._trades[trade]], "unfilled", panel.assets.names[asset], detail)
                 )

@@ -14,6 +14,7 @@ from blresearch.components import AssetValues, NonNegative, Share, component
 from blresearch.errors import ConfigError
 from blresearch.forecasts.views import Views
 from blresearch.market import History
+from blresearch.numerics import Array
 
 
 @component
@@ -89,7 +90,8 @@ class View(Forecaster):
         if abs(self.value) >= 1:
             raise ConfigError(
                 f"The view on {self.label} is {self.value:.0%} a year. Views are decimals: write "
-                f"{self.value / 100:g} for {self.value:g}%. If you mean it, scale its weights and value down alike."
+                f"{self.value / 100:g} for {self.value:g}%. If you mean it, scale its weights and "
+                "value down alike."
             )
 
     def views(self, history: History) -> Views:
@@ -107,8 +109,10 @@ def stack(views: Sequence[View], assets: Assets) -> Views:
         np.array([view.value for view in views]),
         picks,
         tuple(view.label for view in views),
-        *(
-            np.array(own, float) if any(x is not None for x in own) else None
-            for own in (variances, confidences)
-        ),
+        _unless_empty(variances),
+        _unless_empty(confidences),
     )
+
+
+def _unless_empty(values: list[float | None]) -> Array | None:
+    return np.array(values, float) if any(value is not None for value in values) else None

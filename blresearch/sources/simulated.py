@@ -67,8 +67,9 @@ class Simulated(Source):
             return pd.DataFrame(values, index=dates, columns=names, copy=False)
 
         signals = {
-            name: frame(_MARKET_PREMIUM * betas + seen + self._wander(random, shape, periods))
-            for name, seen in ({"analyst": alpha, "noise": 0.0} if self.signals else {}).items()
+            name: frame(_MARKET_PREMIUM * betas + skill * alpha + self._wander(random, shape, periods))
+            for name, skill in (("analyst", 1.0), ("noise", 0.0))
+            if self.signals
         }
         return Market(
             frame(prices),

@@ -2,7 +2,7 @@
 
 from blresearch.components.grids import replace
 from blresearch.errors import ConfigError
-from blresearch.forecasts.evaluate import model_names, models_of
+from blresearch.forecasts.evaluate import model_names
 from blresearch.strategies.base import Strategy
 from blresearch.strategies.black_litterman import BlackLitterman
 from blresearch.strategies.plug_in import MeanVariance
@@ -13,11 +13,10 @@ def ablate(name: str, strategy: Strategy) -> dict[str, Strategy]:
 
     With two models or fewer, the "only" variants would repeat others, and are left out.
     """
-    forecasters = strategy.forecasters().get("views", ())
-    if not isinstance(strategy, BlackLitterman | MeanVariance) or not forecasters:
+    models = strategy.view_models()
+    if not isinstance(strategy, BlackLitterman | MeanVariance) or not models:
         raise ConfigError(f"Strategy {name!r} has no views or forecasts to leave out.")
     setting = "views" if isinstance(strategy, BlackLitterman) else "forecasts"
-    models = [model for forecaster in forecasters for model in models_of(forecaster)]
     labels = model_names(models)
     subsets = {f"without {label}": models[:at] + models[at + 1 :] for at, label in enumerate(labels)}
     if len(models) > 2:

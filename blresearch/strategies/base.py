@@ -9,6 +9,7 @@ import numpy as np
 from blresearch.benchmarks import Benchmark
 from blresearch.components import role
 from blresearch.covariance import Estimator
+from blresearch.forecasts.evaluate import models_of
 from blresearch.market import Moment
 from blresearch.numerics import Array, Positions
 from blresearch.strategies.desk import Desk
@@ -84,6 +85,10 @@ class Strategy(ABC):
     def forecasters(self) -> dict[str, tuple[Any, ...]]:
         """Its forecasters by role. Those in the role "views" are scored and attributed."""
         return {}
+
+    def view_models(self) -> list[Any]:
+        """The separate models behind its views."""
+        return [model for each in self.forecasters().get("views", ()) for model in models_of(each)]
 
     def benchmarks(self) -> list[Benchmark]:
         """The benchmarks that it uses. Tracking error is measured against the first."""

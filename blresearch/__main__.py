@@ -1,0 +1,3 @@
+from blresearch.cli import main
+
+main()

@@ -1,0 +1,113 @@
+"""Results as text for the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from blresearch.study import Result
+
+_MOST_ROWS = 30
+_SUMMARY = {
+    "annual_return": ("Return", ".1%"),
+    "volatility": ("Vol", ".1%"),
+    "sharpe": ("Sharpe", ".2f"),
+    "max_drawdown": ("Max DD", ".0%"),
+    "certainty_equivalent": ("CE", ".1%"),
+    "turnover": ("Turnover", ".1f"),
+    "tracking_error": ("TE", ".1%"),
+    "information_ratio": ("IR", ".2f"),
+    "final_wealth": ("Wealth", ".4g"),
+}
+_SCORECARD = {
+    "rank_correlation": ("Rank corr", ".3f"),
+    "t_statistic": ("t", ".1f"),
+    "hit_rate": ("Hit rate", ".0%"),
+    "mean_confidence": ("Confidence", ".1%"),
+    "share_used": ("Dates used", ".0%"),
+    "contribution": ("Adds a year", ".2%"),
+}
+
+
+def console() -> Console:
+    """A console that prints names as they are, and does not fold tables when piped."""
+    plain = Console(markup=False, emoji=False, highlight=False)
+    if not plain.is_terminal:
+        plain.width = 160
+    return plain
+
+
+def show_table(frame: pd.DataFrame, columns: Mapping[str, tuple[str, str]], title: str = "") -> None:
+    """Print some columns of a frame, each with its (heading, format)."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column(Text(str(frame.index.name or "").capitalize()), overflow="fold")
+    for heading, _ in columns.values():
+        table.add_column(Text(heading), justify="right", no_wrap=True)
+    for name, row in zip(frame.index, frame[list(columns)].itertuples(index=False), strict=True):
+        cells = (
+            "-" if pd.isna(x) else format(x, spec) for x, (_, spec) in zip(row, columns.values(), strict=True)
+        )
+        table.add_row(Text(str(name)), *map(Text, cells))
+    screen = console()
+    screen.print(Text(f"\n{title}", style="bold") if title else "")
+    screen.print(table)
+
+
+def show_result(result: Result) -> None:
+    """Print the settings, the summary, the scorecard, the verdict and the events of a run."""
+    screen, summary = console(), result.summary()
+    for line in _settings(result, summary):
+        screen.print(line, soft_wrap=True)
+    many = len(summary) > _MOST_ROWS
+    shown = summary.sort_values("sharpe", ascending=False).head(_MOST_ROWS) if many else summary
+    title = f"The {_MOST_ROWS} highest Sharpe ratios of {len(summary)}" if many else "Summary"
+    show_table(shown, _SUMMARY, f"{title} (annual, after costs)")
+    scorecard = result.scorecard.dropna(subset="mean_confidence")
+    if len(scorecard):
+        strategy = scorecard.groupby("strategy", sort=False).size().idxmax()
+        rows = scorecard[scorecard.strategy == strategy].set_index("model")
+        show_table(rows, _SCORECARD, f"Views in {strategy}")
+    screen.print()
+    for line in _events(result.events):
+        screen.print(line, soft_wrap=True)
+
+
+def _settings(result: Result, summary: pd.DataFrame) -> list[str]:
+    study, data, outlines = (result.manifest[part] for part in ("study", "data", "strategies"))
+    cost = "by asset" if isinstance(study["cost_bps"], dict) else f"{study['cost_bps']:g} bp"
+    cash = f"{data['mean_cash_rate']:.2%} a year on average" if data["mean_cash_rate"] else "zero"
+    lines = [
+        data["description"],
+        f"{len(data['assets'])} assets, {data['periods_per_year']:g} bars a year, "
+        f"returns from {summary.start.min():%Y-%m-%d} to {summary.end.max():%Y-%m-%d}",
+        f"Rebalance {study['rebalance']}, lag {study['lag']}, costs {cost}, cash {cash}, "
+        f"risk aversion {study['risk_aversion']:g}",
+    ]
+    for setting in ("covariance", "prior", "confidence", "constraints"):
+        values = list(
+            dict.fromkeys(each for outline in outlines.values() for each in _listed(outline.get(setting)))
+        )
+        if values:
+            rest = f"; and {len(values) - 4} more" if len(values) > 4 else ""
+            lines.append(f"{setting.capitalize()}: {'; '.join(values[:4])}{rest}")
+    return [line for line in lines if line]
+
+
+def _listed(value: Any) -> list[str]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _events(events: pd.DataFrame) -> list[str]:
+    """A line for each kind of event, with its first instance."""
+    lines = []
+    for kind, rows in events.drop_duplicates(["date", "kind", "asset"]).groupby("kind", sort=False):
+        first = rows.iloc[0]
+        date = None if pd.isna(first.date) else f"{first.date:%Y-%m-%d}"
+        where = ", ".join(part for part in (first.strategy, first.asset, date) if isinstance(part, str))
+        example = f"{'first ' if len(rows) > 1 else ''}{where}: " if where else ""
+        lines.append(f"  {kind} ({len(rows)}): {example}{first.detail}")
+    return ["Events (all are in events.parquet)", *lines] if lines else []

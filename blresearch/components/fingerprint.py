@@ -1,0 +1,109 @@
+"""What a study depends on beyond its settings: the files that it names and the user's own code."""
+
+import hashlib
+import sys
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from blresearch.components.identity import digest, fields_of, kind_of
+from blresearch.components.kinds import is_users
+
+_PLAIN = (str, bytes, int, float, complex, type(None), np.generic, pd.Timestamp)
+
+
+class Fingerprint:
+    """A digest of a value that is the same in every process, and the user's modules that it reaches.
+
+    Code is read as compiled, with the globals and closures that it names. So an edit to a forecaster or
+    to a function that it calls changes the digest, and an edit to a comment or to the rest of a script
+    does not. Files that the code opens for itself are out of sight.
+    """
+
+    def __init__(self, value: Any) -> None:
+        self.modules: set[ModuleType] = set()
+        self._hash = hashlib.sha256()
+        self._seen: dict[int, Any] = {}
+        self._visit(value)
+        self.digest = self._hash.hexdigest()
+
+    def _visit(self, value: Any) -> None:
+        if isinstance(value, _PLAIN):
+            self._hash.update(repr(value).encode())
+            return
+        if not isinstance(value, list | tuple | Mapping) and fields_of(value) is None:
+            if id(value) in self._seen:  # Code and plain objects may refer to themselves.
+                return
+            self._seen[id(value)] = value
+        self._hash.update(b"(")
+        for part in self._parts(value):
+            self._visit(part)
+        self._hash.update(b")")
+
+    def _parts(self, value: Any) -> Iterator[Any]:
+        if isinstance(value, list | tuple):
+            yield from value
+        elif isinstance(value, set | frozenset):
+            yield from sorted(value, key=repr)
+        elif isinstance(value, Mapping):
+            yield from value.items()
+        elif isinstance(value, pd.DataFrame | pd.Series | np.ndarray):
+            yield digest(value)
+        elif isinstance(value, Path):
+            files = [value] if value.is_file() else sorted(value.glob("*.*"))
+            yield from (_file_digest(file) for file in files if file.is_file())
+        elif isinstance(value, CodeType):
+            yield from (value.co_code, value.co_consts, value.co_names)
+        elif isinstance(value, type | FunctionType | ModuleType):
+            yield from self._code(value)
+        elif isinstance(value, partial):
+            yield from (value.func, value.args, value.keywords)
+        elif isinstance(value, MethodType):
+            yield from (value.__func__, value.__self__)
+        elif isinstance(value, property):
+            yield value.fget
+        else:
+            # Decorators such as lru_cache and staticmethod keep the function that they wrap.
+            yield from (type(value), getattr(value, "__wrapped__", None))
+            settings = fields_of(value)
+            if settings is not None:
+                yield settings
+            elif is_users(sys.modules.get(type(value).__module__)):
+                yield getattr(value, "__dict__", None)
+
+    def _code(self, value: Any) -> Iterator[Any]:
+        module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
+        yield value.__name__ if module is value else kind_of(value)
+        if not is_users(module):
+            return
+        if module is not None and module.__name__ != "__main__":
+            self.modules.add(module)
+        if isinstance(value, FunctionType):
+            yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
+            yield [cell.cell_contents for cell in value.__closure__ or ()]
+            yield {
+                name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__
+            }
+        else:
+            yield getattr(value, "__bases__", None)
+            own = vars(value).items()
+            yield {
+                name: item for name, item in own if name in ("__post_init__", "__call__") or name[:2] != "__"
+            }
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (
+        name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)
+    )
+    return [*code.co_names, *inner]
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,66 @@
+"""The tables that belong to the whole study: its forecasts, its market and the market's events."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from blresearch.forecasts.views import Views
+from blresearch.results.decisions import event_table
+from blresearch.results.run import Run
+from blresearch.results.schemas import coded, make
+
+_CHUNK_CELLS = 1_000_000
+
+
+def forecasts(run: Run) -> Iterator[pa.Table]:
+    """A row for each asset in each view. A view on one asset has no `view` name, and a weight of 1."""
+    for model, name in enumerate(run.setup.names):
+        dated = sorted(run.store.forecasts.get(model, {}).items())
+        parts = [_cells(row, views) for row, views in dated if views is not None]
+        if parts:
+            rows, assets, labels, *numbers = (np.concatenate(column) for column in zip(*parts, strict=True))
+            columns = dict(
+                zip(("weight", "value", "standard_error", "confidence", "over_prior"), numbers, strict=True)
+            )
+            columns |= {"date": run.panel.days[rows], "model": name, "asset": coded(assets, run.asset_names)}
+            yield make("forecasts", len(rows), columns | {"view": labels})
+
+
+def _cells(row: int, views: Views) -> tuple[Any, ...]:
+    stated = ~np.isnan(views.values)
+    if views.picks is None:
+        which = assets = np.flatnonzero(stated)
+        labels, weights = np.full(len(which), None), np.ones(len(which))
+    else:
+        which, assets = np.nonzero(views.picks * stated[:, None])
+        labels, weights = np.array(views.labels, object)[which], views.picks[which, assets]
+    variances, confidences = (
+        np.full(len(which), np.nan) if own is None else own[which]
+        for own in (views.variances, views.confidences)
+    )
+    rows, over_prior = np.full(len(which), row), np.full(len(which), views.over_prior)
+    return rows, assets, labels, weights, views.values[which], np.sqrt(variances), confidences, over_prior
+
+
+def market(run: Run) -> Iterator[pa.Table]:
+    """The assets' returns from the first trade on, which is what a replay needs."""
+    panel = run.panel
+    step = max(_CHUNK_CELLS // len(panel.assets), 1)
+    for start in range(run.first - 1, len(panel.days), step):
+        rows = slice(start, start + step)
+        live = panel.observed[rows] | panel.priced[rows]
+        bars, assets = np.nonzero(live)
+        columns = {
+            "date": panel.days[rows][bars],
+            "asset": coded(assets, run.asset_names),
+            "return": np.where(panel.observed[rows], panel.returns[rows], np.nan)[live],
+            "priced": panel.priced[rows][live],
+            "delisted": panel.delisted[rows][live],
+        }
+        yield make("market", len(bars), columns)
+
+
+def events(run: Run) -> Iterator[pa.Table]:
+    yield event_table(run.events(), None)

@@ -1,0 +1,84 @@
+"""The `returns` and `summary` tables."""
+
+import numpy as np
+import pyarrow as pa
+
+from blresearch.engine.track import Track
+from blresearch.numerics import Array
+from blresearch.results.run import Run
+from blresearch.results.schemas import from_rows, make
+
+# An annual deviation below this is rounding, and a ratio to it means nothing.
+_NO_RISK = 1e-10
+
+
+def returns(run: Run, name: str, track: Track) -> pa.Table:
+    account, bars = track.account, len(track.account.returns)
+    rows, booked = slice(run.first, run.first + bars), run.trades[: len(account.cost)] - run.trades[0]
+    turnover, cost = np.zeros((2, bars))
+    turnover[booked], cost[booked] = account.turnover, account.cost
+    columns = {
+        "date": run.panel.days[rows],
+        "strategy": name,
+        "return": account.returns,
+        "gross_return": account.gross_returns,
+        "excess_return": account.returns - run.panel.cash[rows],
+        "turnover": turnover,
+        "cost": cost,
+        "financing": account.financing,
+        "benchmark_return": _fitted(run.benchmark_of(name, track)[1], bars),
+    }
+    return make("returns", bars, columns)
+
+
+def summary(run: Run, name: str, track: Track) -> pa.Table:
+    account, periods = track.account, run.panel.periods_per_year
+    net, last = account.returns, run.first + len(account.returns) - 1
+    excess, years = net - run.panel.cash[run.first : last + 1], len(net) / periods
+    wealth = np.cumprod(1 + net)
+    mean, risk = _annualised(excess, periods)
+    downside = np.sqrt(periods * np.mean(np.minimum(excess, 0) ** 2))
+    benchmark, benchmark_returns = run.benchmark_of(name, track)
+    active, tracking_error = _annualised(net - _fitted(benchmark_returns, len(net)), periods)
+    row = {
+        "strategy": name,
+        "annual_return": wealth[-1] ** (1 / years) - 1,
+        "excess_return": mean,
+        "volatility": _annualised(net, periods)[1],
+        "sharpe": mean / risk if risk > _NO_RISK else None,
+        "sortino": mean / downside if downside > _NO_RISK else None,
+        "max_drawdown": (wealth / np.maximum.accumulate(np.maximum(wealth, 1))).min() - 1,
+        "certainty_equivalent": mean - run.risk_aversion / 2 * risk**2,
+        "turnover": account.turnover.sum() / years,
+        "cost": (account.cost.sum() + account.financing.sum()) / years,
+        "leverage": np.abs(track.weights).sum(axis=1).mean(),
+        "tracking_error": tracking_error,
+        "information_ratio": active / tracking_error if tracking_error > _NO_RISK else None,
+        "final_wealth": wealth[-1],
+        "benchmark": benchmark,
+        "no_model_share": _no_model_share(run, name, track),
+        "ruined": run.panel.dates[last] if track.ruined else None,
+        "start": run.panel.dates[run.first],
+        "end": run.panel.dates[last],
+    }
+    return from_rows("summary", [row])
+
+
+def _annualised(values: Array, periods: float) -> tuple[float, float]:
+    """The annual mean and standard deviation."""
+    return periods * values.mean(), np.sqrt(periods) * values.std(ddof=1) if len(values) > 1 else np.nan
+
+
+def _fitted(values: Array | None, length: int) -> Array:
+    """`values` cut to `length`, or filled up with NaN."""
+    fitted = np.full(length, np.nan)
+    if values is not None:
+        fitted[: len(values)] = values[:length]
+    return fitted
+
+
+def _no_model_share(run: Run, name: str, track: Track) -> float | None:
+    models = [not run.setup.stated[model] for model in run.view_models(name)]
+    if track.confidence is None or not any(models):
+        return None
+    return float(1 - (track.confidence[:, models] > 0).any(axis=1).mean())

@@ -1,0 +1,149 @@
+"""A run's tables as pandas objects."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from blresearch.errors import ConfigError, suggestion
+from blresearch.results.schemas import SCHEMAS, plain
+from blresearch.results.tables import Tables
+
+
+class UnknownStrategyError(ConfigError, KeyError):
+    """A result has no strategy of this name."""
+
+    __str__ = ConfigError.__str__
+
+
+def _long(name: str, doc: str) -> Any:
+    return property(lambda self: self.table(name), doc=doc)
+
+
+class Record:
+    """The tables of one run, the same from memory as from its folder. Each is read when first used."""
+
+    def __init__(self, tables: Tables, strategies: list[str], manifest: Callable[[], dict[str, Any]]) -> None:
+        self._tables, self._manifest = tables, manifest
+        self.strategies = [str(name) for name in strategies]
+        """The names of the strategies, in the study's order."""
+        self._order = {name: position for position, name in enumerate(self.strategies)}
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """The study with all its defaults, a digest of the data, and package versions."""
+        return self._manifest()
+
+    @property
+    def periods_per_year(self) -> float:
+        return self.manifest["data"]["periods_per_year"]
+
+    def check(self, strategy: str) -> str:
+        """`strategy`, if this run has it."""
+        if strategy not in self._order:
+            raise UnknownStrategyError(
+                f"There is no strategy {strategy!r}. {suggestion(strategy, self.strategies)}"
+            )
+        return strategy
+
+    def table(self, name: str, strategy: str | None = None) -> pd.DataFrame:
+        """A long table as it is stored, or one strategy's rows of it."""
+        if name not in SCHEMAS:
+            raise ConfigError(f"There is no table {name!r}. {suggestion(name, SCHEMAS)}")
+        if strategy is not None and "strategy" not in SCHEMAS[name].names:
+            raise ConfigError(f"The table {name!r} belongs to the whole study. Leave the strategy out.")
+        table = self._tables.read(name, None if strategy is None else self.check(strategy))
+        if strategy is None and "strategy" in table.column_names:
+            positions = _positions(table["strategy"], self.strategies)
+            if (np.diff(positions) < 0).any():  # A folder holds the strategies in the order they finished.
+                table = table.take(np.argsort(positions, kind="stable"))
+        return plain(table).to_pandas()
+
+    def wide(self, column: str, table: str = "returns") -> pd.DataFrame:
+        """One column of `returns` or `diagnostics`, as date by strategy. NaN follows a strategy's ruin."""
+        if table not in ("returns", "diagnostics"):
+            raise ConfigError(f"Only 'returns' and 'diagnostics' are date by strategy, not {table!r}.")
+        numbers = [field.name for field in SCHEMAS[table] if field.type in (pa.float64(), pa.int64())]
+        if column not in numbers:
+            raise ConfigError(f"The table {table!r} has no numbers {column!r}. {suggestion(column, numbers)}")
+        columns = pd.Index(self.strategies, name="strategy")
+        return _pivot(self._tables.read(table), "strategy", columns, column, np.nan)
+
+    def by_asset(
+        self, column: str, table: str, strategy: str | None = None, fill: float = np.nan
+    ) -> pd.DataFrame:
+        """One column of a table with a row for each date and asset, as date by asset."""
+        rows = self._tables.read(table, None if strategy is None else self.check(strategy))
+        return _pivot(rows, "asset", pd.Index(self.manifest["data"]["assets"], name="asset"), column, fill)
+
+    @cached_property
+    def returns(self) -> pd.DataFrame:
+        """Returns net of costs, date by strategy."""
+        return self.wide("return")
+
+    @cached_property
+    def excess_returns(self) -> pd.DataFrame:
+        """Net returns less the cash return, date by strategy."""
+        return self.wide("excess_return")
+
+    @property
+    def wealth(self) -> pd.DataFrame:
+        """The value of 1 invested at the first trade, date by strategy."""
+        return (1 + self.returns).cumprod()
+
+    @property
+    def weights(self) -> Mapping[str, pd.DataFrame]:
+        """For each strategy, its targets as decision date by asset."""
+        return _Weights(self)
+
+    def summary(self) -> pd.DataFrame:
+        """One row for each strategy. Rates are annual decimals."""
+        return self.table("summary").set_index("strategy")
+
+    expected_returns = _long("expected_returns", "The prior and posterior by date, strategy and asset.")
+    forecasts = _long("forecasts", "Every model's views by date.")
+    confidence = _long("confidence", "Each model's confidence by date and strategy.")
+    attribution = _long("attribution", "Each holding period's return, split by source.")
+    attribution_weights = _long("attribution_weights", "Each date's weights, split by source.")
+    scorecard = _long("scorecard", "How well each strategy's models forecast.")
+    model_correlations = _long("model_correlations", "How alike each strategy's models are.")
+    diagnostics = _long("diagnostics", "Shrinkage, risk and binding constraints by date and strategy.")
+    events = _long("events", "What the data checks found, and what happened to each strategy.")
+
+
+class _Weights(Mapping[str, pd.DataFrame]):
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    def __getitem__(self, strategy: str) -> pd.DataFrame:
+        return self._record.by_asset("weight", "weights", strategy, fill=0.0)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._record.strategies)
+
+    def __len__(self) -> int:
+        return len(self._record.strategies)
+
+    def __repr__(self) -> str:
+        return f"<weights of {len(self)} strategies; index by name>"
+
+
+def _positions(texts: pa.ChunkedArray, order: list[str]) -> np.ndarray:
+    """Where each text stands in `order`; -1 for a null."""
+    place = {text: position for position, text in enumerate(order)}
+    coded = texts.unify_dictionaries().combine_chunks()
+    lookup = np.array([*(place[text] for text in coded.dictionary.to_pylist()), -1])
+    codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+    return lookup[codes.to_numpy()]
+
+
+def _pivot(table: pa.Table, across: str, columns: pd.Index, values: str, fill: float) -> pd.DataFrame:
+    rows, dates = pd.factorize(table["date"].to_numpy(), sort=True)
+    cells = np.full((len(dates), len(columns)), fill)
+    cells[rows, _positions(table[across], [str(name) for name in columns.tolist()])] = table[
+        values
+    ].to_numpy()
+    return pd.DataFrame(cells, index=pd.DatetimeIndex(dates, name="date"), columns=columns, copy=False)

@@ -1,0 +1,111 @@
+"""A finished run, with the quantities that several of its tables need."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from blresearch.components import key, label
+from blresearch.engine.plan import Plan
+from blresearch.engine.stores import Store
+from blresearch.engine.track import Track
+from blresearch.engine.walk import moments
+from blresearch.market import Event
+from blresearch.numerics import Array
+from blresearch.numerics.conditioning import condition_number
+from blresearch.strategies import Hold
+
+T = TypeVar("T")
+
+
+class Run:
+    """The plan and the finished work of a study. `names` are the strategies that finished."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        store: Store,
+        benchmark: str | None,
+        risk_aversion: float,
+        events: Callable[[], list[Event]],
+    ) -> None:
+        self.plan, self.panel, self.setup, self.store = plan, plan.panel, plan.setup, store
+        self.risk_aversion = risk_aversion
+        self.events = events
+        finished = set(store.finished())
+        self.names = [name for name in plan.jobs if name in finished]
+        self._benchmark = benchmark if benchmark in finished else None
+        self._memo: dict[Hashable, Any] = {}
+        last = len(self.panel.days) - 1
+        trades = self.setup.decisions + self.setup.trading.lag
+        self.trades = trades[trades < last]
+        """The rows of the trades that a return follows."""
+        self.ends = np.append(self.trades[1:], last)
+        """The row on which each of their holding periods ends."""
+        self.first = int(self.trades[0]) + 1
+        """The row of the first return."""
+        self.decision_days = self.panel.days[self.setup.decisions]
+
+    def once(self, token: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, called once for each token."""
+        if token not in self._memo:
+            self._memo[token] = make()
+        return self._memo[token]
+
+    @cached_property
+    def asset_names(self) -> pa.Array:
+        return pa.array(self.panel.assets.names, pa.string())
+
+    @cached_property
+    def period_excess(self) -> Array:
+        """Holding period by asset: the compounded return, less that of cash."""
+        return np.array(
+            [self.panel.period_excess(*rows) for rows in zip(self.trades, self.ends, strict=True)]
+        )
+
+    def by_period(self, combine: np.ufunc, bars: Array) -> Array:
+        """Values for the bars from the first return on, reduced over each holding period that they reach."""
+        starts = self.trades - self.trades[0]
+        return combine.reduceat(bars, starts[starts < len(bars)])
+
+    def view_models(self, name: str) -> tuple[int, ...]:
+        """The numbers of the models whose views a strategy uses, with copies repeated."""
+        return self.plan.jobs[name].models.get("views", ())
+
+    def benchmark_of(self, name: str, track: Track) -> tuple[str | None, Array | None]:
+        """The name and the net returns of what a strategy's tracking error is measured against.
+
+        The study's `benchmark`; else the strategy's own; else that of the first `Hold`, or of the first
+        strategy that has one.
+        """
+        if self._benchmark is None and track.benchmark_returns is not None:
+            return label(self.plan.jobs[name].strategy.benchmarks()[0]), track.benchmark_returns
+        return self._common_benchmark
+
+    @cached_property
+    def _common_benchmark(self) -> tuple[str | None, Array | None]:
+        if self._benchmark is not None:
+            return self._benchmark, self.store.track(self._benchmark).account.returns.copy()
+        strategies = {name: self.plan.jobs[name].strategy for name in self.names}
+        for name in sorted(strategies, key=lambda name: not isinstance(strategies[name], Hold)):
+            for benchmark in strategies[name].benchmarks():
+                return label(benchmark), np.array(self.store.track(name).benchmark_returns)
+        return None, None
+
+    def condition_numbers(self, name: str, count: int) -> Array | None:
+        """Those of a strategy's covariance on its first `count` decisions.
+
+        They cost more than the decisions did, so they wait until the diagnostics are read or saved.
+        """
+        estimator = self.plan.jobs[name].estimator
+        if estimator is None:
+            return None
+        known = self._memo.get((Run, key(estimator)), ())
+        if len(known) < count:
+            dates = moments(self.panel, estimator, self.setup.decisions[:count])
+            known = self._memo[Run, key(estimator)] = np.array(
+                [condition_number(date.risk) for date in dates]
+            )
+        return known[:count]

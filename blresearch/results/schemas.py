@@ -1,0 +1,82 @@
+"""The stored format: every table and its columns. docs/outputs.md gives their meanings."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+_DATES = {"date", "trade_date", "end_date", "start", "end", "ruined"}
+_TEXTS = {"strategy", "asset", "model", "other", "view", "source", "kind", "detail", "binding", "benchmark"}
+_OTHERS = {"assets": pa.int64(), "periods": pa.int64()} | dict.fromkeys(
+    ("priced", "delisted", "over_prior"), pa.bool_()
+)
+# Texts repeat, so they travel as codes. Parquet stores them as plain strings.
+TEXT = pa.dictionary(pa.int32(), pa.string())
+_COLUMNS = {
+    "returns": "date strategy return gross_return excess_return turnover cost financing benchmark_return",
+    "weights": "date strategy asset weight",
+    "fills": "date strategy asset weight",
+    "expected_returns": "date strategy asset prior posterior",
+    "forecasts": "date model view asset weight value standard_error confidence over_prior",
+    "confidence": "date strategy model confidence",
+    "attribution": "date strategy source return net_weight gross_weight end_date",
+    "attribution_weights": "date strategy source asset weight",
+    "scorecard": "strategy model periods rank_correlation t_statistic hit_rate calibration_slope skill "
+    "mean_correlation mean_confidence share_used contribution",
+    "model_correlations": "strategy model other correlation",
+    "diagnostics": "date strategy trade_date assets shrinkage condition_number claimed_volatility "
+    "realised_volatility risk_aversion tau leverage cash binding",
+    "events": "date strategy kind asset detail",
+    "market": "date asset return priced delisted",
+    "summary": "strategy annual_return excess_return volatility sharpe sortino max_drawdown certainty_equivalent "
+    "turnover cost leverage tracking_error information_ratio final_wealth benchmark no_model_share ruined start end",
+}
+
+
+def _type(column: str) -> pa.DataType:
+    if column in _DATES:
+        return pa.timestamp("us")
+    return TEXT if column in _TEXTS else _OTHERS.get(column, pa.float64())
+
+
+SCHEMAS = {
+    name: pa.schema([(column, _type(column)) for column in text.split()]) for name, text in _COLUMNS.items()
+}
+
+
+def coded(codes: Any, texts: Any) -> pa.DictionaryArray:
+    """The column `texts[codes]`."""
+    return pa.DictionaryArray.from_arrays(
+        np.asarray(codes, np.int32), pa.array(texts, pa.string()), safe=False
+    )
+
+
+def make(name: str, rows: int, columns: dict[str, Any]) -> pa.Table:
+    """A table from arrays, lists and single texts. NaN, None and absent columns become nulls."""
+    arrays = []
+    for field in SCHEMAS[name]:
+        values = columns.get(field.name)
+        if values is None:
+            values = pa.nulls(rows, field.type)
+        elif isinstance(values, str):
+            values = coded(np.zeros(rows, np.int32), [str(values)])
+        elif not isinstance(values, pa.Array):
+            values = pa.array(values, field.type, from_pandas=True)
+        arrays.append(values)
+    return pa.Table.from_arrays(arrays, schema=SCHEMAS[name])
+
+
+def from_rows(name: str, rows: list[dict[str, Any]]) -> pa.Table:
+    """A table from a few rows."""
+    return make(
+        name, len(rows), {column: [row.get(column) for row in rows] for column in SCHEMAS[name].names}
+    )
+
+
+def plain(table: pa.Table) -> pa.Table:
+    """`table` with its coded texts spelt out."""
+    return table.cast(
+        pa.schema([(each.name, pa.string() if each.type == TEXT else each.type) for each in table.schema])
+    )

@@ -1,0 +1,146 @@
+"""A run's tables, from memory or from a folder of parquet files."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+
+from blresearch.engine.track import Track
+from blresearch.engine.workers import one_blas_thread
+from blresearch.errors import StorageError
+from blresearch.results import attribution, decisions, inputs, performance, scorecard
+from blresearch.results.run import Run
+from blresearch.results.schemas import SCHEMAS, TEXT
+
+_OF_STRATEGIES: dict[str, Callable[[Run, str, Track], pa.Table | None]] = {
+    build.__name__: build
+    for build in (
+        performance.returns,
+        performance.summary,
+        decisions.weights,
+        decisions.fills,
+        decisions.expected_returns,
+        decisions.confidence,
+        decisions.diagnostics,
+        decisions.events,
+        attribution.attribution,
+        attribution.attribution_weights,
+        scorecard.scorecard,
+        scorecard.model_correlations,
+    )
+}
+_OF_STUDY: dict[str, Callable[[Run], Iterator[pa.Table]]] = {
+    build.__name__: build for build in (inputs.forecasts, inputs.market, inputs.events)
+}
+_ROW_GROUP = 200_000  # Small enough that one strategy's rows are found without reading the others'.
+
+
+class Tables(Protocol):
+    def read(self, name: str, strategy: str | None = None) -> pa.Table:
+        """A table, or one strategy's rows of it."""
+
+
+class BuiltTables:
+    """Builds each table when it is asked for."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def read(self, name: str, strategy: str | None = None) -> pa.Table:
+        run = self._run
+        parts: list[pa.Table | None] = (
+            list(_OF_STUDY[name](run)) if name in _OF_STUDY and strategy is None else []
+        )
+        if name in _OF_STRATEGIES:
+            with one_blas_thread():
+                names = run.names if strategy is None else [strategy]
+                parts += [_OF_STRATEGIES[name](run, each, run.store.track(each)) for each in names]
+        return pa.concat_tables([SCHEMAS[name].empty_table(), *(part for part in parts if part is not None)])
+
+
+class StoredTables:
+    """Reads each table from a run folder when it is asked for."""
+
+    def __init__(self, folder: Path, run_id: str) -> None:
+        self._folder, self._run_id = folder, run_id
+
+    def read(self, name: str, strategy: str | None = None) -> pa.Table:
+        import pyarrow.parquet as pq
+
+        path = self._folder / f"{name}.parquet"
+        texts = [field.name for field in SCHEMAS[name] if field.type == TEXT]
+        try:
+            with pq.ParquetFile(path, read_dictionary=texts) as file:
+                if (file.metadata.metadata or {}).get(b"run") != self._run_id.encode():
+                    raise StorageError(f"{path} now belongs to another run. Load the folder again.")
+                if strategy is None:
+                    return file.read()
+                column = file.schema_arrow.get_field_index("strategy")
+                bounds = (
+                    file.metadata.row_group(at).column(column).statistics for at in range(file.num_row_groups)
+                )
+                groups = [
+                    at
+                    for at, known in enumerate(bounds)
+                    if not known or not known.has_min_max or known.min <= strategy <= known.max
+                ]
+                table = file.read_row_groups(groups)
+        except (OSError, pa.ArrowException) as error:
+            raise StorageError(f"Cannot read {path}: {error}. Run the study again.") from None
+        import pyarrow.compute as pc
+
+        return table.filter(pc.field("strategy") == strategy)
+
+
+def write_tables(run: Run, folder: Path, run_id: str, tick: Callable[[float], None]) -> None:
+    """Write every table, holding one task's tracks and a row group of each table in memory."""
+    with ExitStack() as stack:
+        writers = {name: stack.enter_context(_Writer(folder, name, run_id)) for name in SCHEMAS}
+        for name, parts in _OF_STUDY.items():
+            for part in parts(run):
+                writers[name].add(part)
+        for strategy in run.store.finished():
+            track = run.store.track(strategy)
+            for name, build in _OF_STRATEGIES.items():
+                writers[name].add(build(run, strategy, track))
+            tick(1 / len(run.names))
+
+
+class _Writer:
+    def __init__(self, folder: Path, name: str, run_id: str) -> None:
+        import pyarrow.parquet as pq
+
+        schema = SCHEMAS[name]
+        labels = [field.name for field in schema if field.type != pa.float64()]
+        self._file = pq.ParquetWriter(
+            folder / f"{name}.parquet",
+            schema,
+            use_dictionary=labels,
+            write_statistics=[label for label in labels if label in ("date", "strategy")],
+            store_schema=False,  # Without Arrow's schema, every reader sees the coded texts as strings.
+        )
+        self._file.add_key_value_metadata({"run": run_id})
+        self._waiting: list[pa.Table] = []
+        self._rows = 0
+
+    def add(self, part: pa.Table | None) -> None:
+        if part is not None and len(part):
+            self._waiting.append(part)
+            self._rows += len(part)
+        if self._rows >= _ROW_GROUP:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._waiting:
+            self._file.write_table(pa.concat_tables(self._waiting).unify_dictionaries())
+        self._waiting, self._rows = [], 0
+
+    def __enter__(self) -> "_Writer":
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        with self._file:
+            if kind is None:
+                self._flush()

@@ -1,0 +1,93 @@
+"""Study files: the same study as in Python, written in TOML."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from blresearch.components.fields import relative_to
+from blresearch.components.grids import grid, parts_at
+from blresearch.components.kinds import build
+from blresearch.engine.plan import blaming
+from blresearch.errors import ConfigError, Error
+from blresearch.sources.base import Source
+from blresearch.strategies import Strategy
+from blresearch.strategies.ablation import ablate
+from blresearch.study.study import Study
+
+
+class StudyFile(NamedTuple):
+    """What a study file holds. Run it with `study.run(source)`."""
+
+    study: Study
+    source: Source
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The tables of a TOML file."""
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+
+
+def load_study(path: str | Path) -> StudyFile:
+    """Read a study file. Paths and modules that it names are looked for beside it."""
+    path = Path(path).expanduser()
+    settings = read_toml(path)
+    try:
+        with relative_to(path.parent):
+            for table in ("market", "strategies"):
+                if not isinstance(settings.get(table), dict):
+                    raise ConfigError(f"It needs a [{table}] table. `blresearch init` writes an example.")
+            source = _source(settings.pop("market"))
+            return StudyFile(Study(_strategies(settings.pop("strategies")), **build(settings)), source)
+    except Error as error:
+        raise type(error)(f"{path.name}: {error}") from error.__cause__
+
+
+def _source(table: dict[str, Any]) -> Source:
+    source = build(table)
+    if not isinstance(source, Source):
+        raise ConfigError('[market] needs a kind: "Files", "Yahoo", "French" or "Simulated".')
+    return source
+
+
+def _strategies(tables: dict[str, Any]) -> dict[str, Strategy]:
+    strategies: dict[str, Strategy] = {}
+    for name, table in tables.items():
+        with blaming(name):
+            made = _variants(name, table)
+            for repeated in made.keys() & strategies.keys():
+                raise ConfigError(f"The name {repeated!r} is used twice. Rename one.")
+        strategies |= made
+    return strategies
+
+
+def _variants(name: str, table: Any) -> dict[str, Strategy]:
+    if not isinstance(table, dict) or "kind" not in table:
+        raise ConfigError(
+            f'It needs a table [strategies.{name}] with a kind, such as kind = "BlackLitterman".'
+        )
+    axes, ablated = table.pop("grid", None), table.pop("ablate", False)
+    if not isinstance(ablated, bool) or not isinstance(axes, dict | None):
+        raise ConfigError('Write ablate = true, and a grid as grid = { "covariance.window" = ["1y", "3y"] }.')
+    base = build(table)
+    made = {name: base} if axes is None else grid(name, base, _axes(axes, base))
+    if ablated:
+        return {label: variant for each in made.items() for label, variant in ablate(*each).items()}
+    return made
+
+
+def _axes(table: dict[str, Any], base: Any) -> dict[str, Any]:
+    """Grid axes by dotted path. TOML reads an unquoted covariance.window as a table inside a table."""
+    axes: dict[str, Any] = {}
+    for path, values in table.items():
+        if isinstance(values, dict) and values.keys() <= parts_at(base, path).keys():
+            axes |= _axes({f"{path}.{name}": each for name, each in values.items()}, base)
+        else:
+            axes[path] = build(values)
+    return axes

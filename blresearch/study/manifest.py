@@ -1,0 +1,104 @@
+"""The manifest: everything needed to know what a run was."""
+
+import hashlib
+import json
+import platform
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
+from typing import TYPE_CHECKING, Any
+
+from blresearch.components import describe, label
+from blresearch.components.fingerprint import Fingerprint
+from blresearch.confidence.blend import rules_for
+from blresearch.engine.plan import Job
+from blresearch.errors import Error
+from blresearch.market import Market, Panel
+from blresearch.results.folder import FILES
+from blresearch.results.run import Run
+from blresearch.results.schemas import FORMAT_VERSION
+from blresearch.sources.base import Source
+from blresearch.strategies import BlackLitterman
+
+if TYPE_CHECKING:
+    from blresearch.study.study import Study
+
+_PACKAGES = ("blresearch", "numpy", "pandas", "scipy", "scikit-learn", "pyarrow", "daqp", "clarabel", "arch")
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
+
+
+def fingerprint(study: "Study", panel: Panel, code: Fingerprint) -> dict[str, str]:
+    """Digests of all that a run's results depend on."""
+    return {
+        "study": hashlib.sha256(json.dumps(describe(study)).encode()).hexdigest(),
+        "data": panel.digest(),
+        "code": code.digest,
+        "version": _versions()["blresearch"],
+    }
+
+
+def manifest(
+    study: "Study",
+    source: Source | None,
+    market: Market,
+    run: Run,
+    failures: dict[str, Error],
+    identity: dict[str, str],
+) -> dict[str, Any]:
+    """The contents of manifest.json."""
+    panel, settings = run.panel, describe(study)
+    settings |= {
+        "lag": run.setup.trading.lag,
+        "baseline": study.baseline_among(run.names) if run.names else None,
+        "risk_aversion": run.risk_aversion,
+    }
+    for name, job in run.plan.jobs.items():
+        if "covariance" in settings["strategies"][name]:
+            settings["strategies"][name]["covariance"] = describe(job.estimator)
+    return {
+        "format": "blresearch",
+        "format_version": FORMAT_VERSION,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "study": settings,
+        "strategies": {name: _outline(run, run.plan.jobs[name]) for name in run.names},
+        "failures": {name: str(error) for name, error in failures.items()},
+        "data": {
+            "description": market.description,
+            "source": describe(source),
+            "digest": identity["data"],
+            "assets": panel.assets.index.tolist(),
+            "bars": len(panel.days),
+            "start": panel.day(0),
+            "end": panel.day(-1),
+            "periods_per_year": panel.periods_per_year,
+            "mean_cash_rate": float(panel.cash[run.first :].mean() * panel.periods_per_year),
+        },
+        "fingerprint": identity,
+        "files": list(FILES),
+        "versions": _versions(),
+    }
+
+
+def _outline(run: Run, job: Job) -> dict[str, Any]:
+    """A strategy in words, with its defaults filled in, and its place in a grid."""
+    strategy, models = job.strategy, run.view_models(job.name)
+    outline = {
+        "kind": type(strategy).__name__,
+        "grid": getattr(job.name, "grid", None),
+        "axes": getattr(job.name, "axes", {}),
+        "models": [run.setup.names[model] for model in dict.fromkeys(models)],
+        "covariance": None if job.estimator is None else label(job.estimator),
+        "benchmark": next(map(label, strategy.benchmarks()), None),
+        "constraints": label(strategy.constraints) if hasattr(strategy, "constraints") else None,
+    }
+    if isinstance(strategy, BlackLitterman):
+        rules = rules_for(strategy.confidence, [run.setup.stated[model] for model in models])
+        outline |= {
+            "prior": label(strategy.prior),
+            "confidence": [label(rule) for rule in dict.fromkeys(rules)],
+        }
+    return outline

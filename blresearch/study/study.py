@@ -1,0 +1,144 @@
+"""`Study`: strategies, and the rules under which they are all tested."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, PlainValidator
+
+from blresearch.components import AssetValues, Day, NonNegative, Positive, component
+from blresearch.components.fields import first_day, last_day
+from blresearch.components.grids import MAX_STRATEGIES, replace
+from blresearch.confidence.prior import DEFAULT_RISK_AVERSION
+from blresearch.engine.ledger import Fees
+from blresearch.engine.plan import Plan
+from blresearch.errors import ConfigError, DataError, suggestion
+from blresearch.market import Market, Panel
+from blresearch.numerics import Array
+from blresearch.sources.base import Source
+from blresearch.spans import Span, is_daily
+from blresearch.strategies import Hold, MeanVariance, Strategy
+from blresearch.strategies.ablation import ablate
+from blresearch.study.result import Result
+from blresearch.study.running import run_study
+
+
+def _strategies(value: Any) -> dict[str, Strategy]:
+    if not isinstance(value, Mapping) or not value:
+        raise ConfigError('expected a dict of at least one named strategy, such as {"bl": BlackLitterman()}.')
+    if len(value) > MAX_STRATEGIES:
+        raise ConfigError(f"{len(value):,} is more than the limit of {MAX_STRATEGIES:,}. Split the study.")
+    for name, strategy in value.items():
+        if not isinstance(name, str) or not name.strip():
+            raise ConfigError(f"each name must be text, and {name!r} is not.")
+        if not isinstance(strategy, Strategy):
+            raise ConfigError(
+                f"{name!r} is a {type(strategy).__name__}, not a strategy such as BlackLitterman() or "
+                "Hold(MarketCap()). Spread a grid into the dict with **."
+            )
+    return dict(value)
+
+
+@component
+class Study:
+    """Named strategies, tested on the same dates and at the same costs.
+
+    Decisions fall on the last bar of each `rebalance` period, and trade `lag` bars later: by default 1 on
+    daily data and 0 on coarser. Costs are in basis points: `cost_bps` of what is traded, `borrow_bps` a
+    year on short positions (each a number, or one for every asset), and `financing_bps` a year over the
+    cash rate on borrowed cash. `benchmark` names the strategy that tracking errors refer to, `baseline`
+    the one that the others are compared with, and `risk_aversion` is the δ of certainty equivalents.
+    """
+
+    strategies: Annotated[dict[str, Strategy], PlainValidator(_strategies)]
+    rebalance: Span = "1m"
+    lag: Annotated[int, Field(ge=0)] | None = None
+    cost_bps: NonNegative | AssetValues = 10.0
+    borrow_bps: NonNegative | AssetValues = 0.0
+    financing_bps: NonNegative = 0.0
+    start: Day | None = None
+    end: Day | None = None
+    benchmark: str | None = None
+    baseline: str | None = None
+    risk_aversion: Positive | None = None
+
+    def __post_init__(self) -> None:
+        for name in (self.benchmark, self.baseline):
+            if name is not None:
+                self._check(name)
+
+    def _check(self, name: str) -> str:
+        if name not in self.strategies:
+            raise ConfigError(f"there is no strategy {name!r}. {suggestion(name, self.strategies)}")
+        return name
+
+    def run(
+        self,
+        market: Market | Source,
+        out: str | Path | None = None,
+        *,
+        n_jobs: int = 1,
+        scheduler: Any = None,
+        resume: bool = False,
+        overwrite: bool = False,
+        progress: bool = False,
+    ) -> Result:
+        """Walk every strategy forward through the market.
+
+        `out` is a folder for the tables, manifest and report; `resume` finishes an interrupted run there,
+        and `overwrite` replaces a different one. The work runs in `n_jobs` processes, or on Dask if
+        `scheduler` is a client or an address. If some strategies fail, the others finish first, and the
+        error carries their result as `.result`.
+        """
+        return run_study(self, market, out, n_jobs, scheduler, resume, overwrite, progress)
+
+    def with_ablations(self, *names: str) -> "Study":
+        """This study plus the leave-one-model-out and single-model variants of the named strategies.
+
+        Without names, of every strategy that has two models or more.
+        """
+        chosen = [self._check(name) for name in names] or [
+            name for name, strategy in self.strategies.items() if len(strategy.view_models()) > 1
+        ]
+        if not chosen:
+            raise ConfigError("No strategy of the study has two models or more, so none can be left out.")
+        variants = {
+            name: variant for each in chosen for name, variant in ablate(each, self.strategies[each]).items()
+        }
+        return replace(self, {"strategies": self.strategies | variants})
+
+    def plan(self, panel: Panel) -> Plan:
+        """The study resolved against a market's data."""
+        if self.end is not None:
+            bars = int(panel.dates.searchsorted(last_day(self.end), "right"))
+            if bars < 2:
+                raise DataError(f"The study ends in {self.end}, but the data starts on {panel.day(0)}.")
+            panel = panel.head(bars)
+        start = None if self.start is None else int(panel.dates.searchsorted(first_day(self.start)))
+        lag = int(is_daily(panel.periods_per_year)) if self.lag is None else self.lag
+        costs, borrow = (_rates(panel, name, getattr(self, name)) for name in ("cost_bps", "borrow_bps"))
+        return Plan(
+            panel, self.strategies, self.rebalance, lag, Fees(costs, borrow, self.financing_bps / 1e4), start
+        )
+
+    @property
+    def scoring_risk_aversion(self) -> float:
+        """`risk_aversion`; else the one that the strategies agree on; else 2.5."""
+        given = {getattr(strategy, "risk_aversion", None) for strategy in self.strategies.values()} - {None}
+        return self.risk_aversion or (given.pop() if len(given) == 1 else None) or DEFAULT_RISK_AVERSION
+
+    def baseline_among(self, names: list[str]) -> str:
+        """`baseline`; else the first plug-in strategy; else the first `Hold`; else the first of `names`."""
+        if self.baseline is not None and self.baseline in names:
+            return self.baseline
+        return min(names, key=lambda name: {MeanVariance: 0, Hold: 1}.get(type(self.strategies[name]), 2))
+
+
+def _rates(panel: Panel, name: str, bps: float | dict[str, float]) -> Array:
+    values = panel.assets.vector(bps, name) if isinstance(bps, dict) else np.full(len(panel.assets), bps)
+    if (values < 0).any() or (name == "cost_bps" and (values >= 1e4).any()):
+        raise ConfigError(f"{name} is in basis points, from 0 to below 10,000.")
+    if 0 < values.max() < 0.01:
+        raise ConfigError(f"{name} is in basis points: write {values.max() * 1e4:g} for {values.max():g}.")
+    return values / 1e4
