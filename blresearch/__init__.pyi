@@ -36,6 +36,7 @@ from .forecasts.bayes_stein import BayesStein as BayesStein
 from .forecasts.factor import FactorModel as FactorModel
 from .forecasts.regression import Regression as Regression
 from .forecasts.score import Score as Score
+from .forecasts.signal import Signal as Signal
 from .forecasts.table import ForecastTable as ForecastTable
 from .forecasts.trailing import HistoricalMean as HistoricalMean
 from .forecasts.trailing import Momentum as Momentum

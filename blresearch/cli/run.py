@@ -58,7 +58,7 @@ def run_file(path: Path, out: Path | None, **options: Any) -> "Result":
 
 
 def _default_folder(name: str, reuse: bool) -> Path:
-    """The first of runs/name, runs/name-2 and so on that is free; or, to `reuse` one, the last that is not."""
+    """The first free one of runs/name, runs/name-2 and so on; or, to `reuse` one, the last that is taken."""
     taken = None
     for number in count(1):
         folder = Path("runs") / (name if number == 1 else f"{name}-{number}")

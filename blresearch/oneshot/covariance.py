@@ -30,8 +30,8 @@ def estimate_covariance(
     short = history.age < bars
     if short.any():
         raise DataError(
-            f"Too little history: {listing(panel.assets.index[short])} lack {bars} unbroken returns up to the "
-            "last row. Drop them, shorten the estimator's window, or give it a min_history."
+            f"Too little history: {listing(panel.assets.index[short])} lack {bars} unbroken returns up to "
+            "the last row. Drop them, shorten the estimator's window, or give it a min_history."
         )
     risk = Moment(history, np.arange(len(panel.assets)), RiskModel(chosen, panel.periods_per_year)).risk
     covariance = pd.DataFrame(risk.matrix, index=panel.assets.index, columns=panel.assets.index)

@@ -99,7 +99,7 @@ class Posterior:
 
     @property
     def views(self) -> pd.DataFrame:
-        """For each view: its portfolio's return under the prior, the view and the posterior, and its effect."""
+        """For each view: its return under the prior, as stated and under the posterior, and its effect."""
         rows = [
             (views.picks.of(self._basis.prior)[0], views.values[0], views.picks.of(self._blend.mean)[0])
             for views in self._sets
@@ -112,7 +112,8 @@ class Posterior:
         return pd.concat([self.prior, self.mean, self.benchmark, self.weights()], axis=1)
 
     def __repr__(self) -> str:
-        return f"Posterior(risk_aversion={self.risk_aversion:.4g}, tau={self.tau:.4g})\n{self.summary().round(4)}"
+        heading = f"Posterior(risk_aversion={self.risk_aversion:.4g}, tau={self.tau:.4g})"
+        return f"{heading}\n{self.summary().round(4)}"
 
     @property
     def _views(self) -> pd.Index:

@@ -30,8 +30,9 @@ _COLUMNS = {
     "realised_volatility risk_aversion tau leverage cash binding",
     "events": "date strategy kind asset detail",
     "market": "date asset return priced delisted",
-    "summary": "strategy annual_return excess_return volatility sharpe sortino max_drawdown certainty_equivalent "
-    "turnover cost leverage tracking_error information_ratio final_wealth benchmark no_model_share ruined start end",
+    "summary": "strategy annual_return excess_return volatility sharpe sortino max_drawdown "
+    "certainty_equivalent turnover cost leverage tracking_error information_ratio final_wealth benchmark "
+    "no_model_share ruined start end",
 }
 
 
