@@ -67,7 +67,7 @@ def pypfopt_weights(mean: np.ndarray, covariance: np.ndarray, solver: str) -> np
 
 
 class GivenMoments(BasePrior):
-    """Hands skfolio a posterior. Its own BlackLitterman parses each view from text, and optimises on Σ + M."""
+    """Hands skfolio a posterior. Its own BlackLitterman is slower, and optimises on Σ + M."""
 
     def __init__(self, mean: np.ndarray, covariance: np.ndarray) -> None:
         self.mean, self.covariance = mean, covariance

@@ -178,7 +178,7 @@ def main() -> None:
     harness.print_table("One strategy: milliseconds for each rebalance", rows)
     assets, sample = (15, 1) if quick else (100, 4)
     harness.print_table(
-        f"96 strategies, {assets} assets, {years} years: seconds. The peers are scaled up from {sample} dates.",
+        f"96 strategies, {assets} assets, {years} years: seconds. Peers are scaled up from {sample} dates.",
         grid(harness.simulated(assets, years), sample),
     )
 

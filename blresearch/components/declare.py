@@ -12,6 +12,7 @@ from blresearch.components.identity import key
 from blresearch.errors import ConfigError, suggestion
 
 T = TypeVar("T")
+_TYPE_NAMES = ("bool", "float", "int", "str")  # In an error's location, these mark members of a union.
 _CONFIG = pydantic.ConfigDict(extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
 
 
@@ -22,6 +23,7 @@ def component(cls: type[T]) -> type[T]:
     A component can be named in a study file, swept by `grid`, and is recorded in the manifest.
     Equal components are computed once per study.
     """
+    cls._known_names = pydantic.model_validator(mode="before")(classmethod(_known_names))  # type: ignore[attr-defined]
     made: Any = pydantic.dataclasses.dataclass(cls, frozen=True, eq=False, config=_CONFIG)
     validate = made.__init__
 
@@ -36,6 +38,15 @@ def component(cls: type[T]) -> type[T]:
     made.__eq__ = _equal
     made.__hash__ = _hash
     return made
+
+
+def _known_names(cls: Any, given: Any) -> Any:
+    """Refuse a misspelt setting, whether it came as an argument or in a table that stands for `cls`."""
+    names = [field.name for field in dataclasses.fields(cls)]
+    for name in given if isinstance(given, dict) else getattr(given, "kwargs", None) or ():
+        if name not in names:
+            raise ConfigError(f"there is no setting {name!r}. {suggestion(name, names)}")
+    return given
 
 
 def _equal(self: object, other: object) -> bool:
@@ -75,11 +86,8 @@ def _explain(cls: type, error: pydantic.ValidationError) -> str:
 
 def _problem(name: str, details: ErrorDetails, names: list[str]) -> str:
     kind = details["type"]
-    if kind == "unexpected_keyword_argument":
-        unknown = details["loc"][-1]
-        if len(details["loc"]) > 1:
-            return f"{name} has no setting {unknown!r}."
-        return f"there is no setting {unknown!r}. {suggestion(unknown, names)}"
+    inner = [step for step in details["loc"][1:] if str(step).isidentifier() and step not in _TYPE_NAMES]
+    name = ".".join(map(str, [name, *inner]))
     if kind == "unexpected_positional_argument":
         return f"too many values. Name them; the settings are {', '.join(names)}."
     if kind.startswith("missing"):

@@ -78,6 +78,7 @@ def manifest(
             "mean_cash_rate": float(panel.cash[run.first :].mean() * panel.periods_per_year),
         },
         "fingerprint": identity,
+        "run": hashlib.sha256(json.dumps([identity, run.names]).encode()).hexdigest()[:32],
         "files": list(FILES),
         "versions": _versions(),
     }

@@ -1,6 +1,5 @@
 """Running a study, in memory or into a folder."""
 
-import uuid
 import warnings
 from functools import cache, partial
 from pathlib import Path
@@ -92,7 +91,6 @@ def run_study(
 
 
 def _save(run: Run, folder: Path, content: dict[str, Any], report: Any) -> None:
-    content["run"] = uuid.uuid4().hex
     (folder / MANIFEST).unlink(missing_ok=True)
     write_tables(run, folder, content["run"], partial(report or (lambda *_: None), "Saving"))
     Result.stored(folder, content).write_conclusions(folder)

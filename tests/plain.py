@@ -1,0 +1,65 @@
+"""Slow, literal versions of the formulas and the accounting, to check the fast ones against."""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+
+
+def constant_correlation(returns):
+    y = returns - returns.mean(axis=0)
+    n, size = len(y) - 1, y.shape[1]
+    sample = y.T @ y / n
+    deviation = np.sqrt(np.diag(sample))
+    off = ~np.eye(size, dtype=bool)
+    mean = (sample / np.outer(deviation, deviation))[off].mean()
+    target = np.where(off, mean * np.outer(deviation, deviation), sample)
+    pi = (y**2).T @ y**2 / n - sample**2
+    theta = (y**3).T @ y / n - np.diag(sample)[:, None] * sample
+    rho = np.trace(pi) + mean * (np.outer(1 / deviation, deviation) * theta)[off].sum()
+    share = np.clip((pi.sum() - rho) / ((target - sample) ** 2).sum() / n, 0, 1)
+    return share * target + (1 - share) * sample
+
+
+def posterior(covariance, prior, picks, values, omega, tau):
+    """The mean and M in their precision form, which needs every inverse."""
+    inv = np.linalg.inv
+    uncertainty = inv(inv(tau * covariance) + picks.T @ inv(omega) @ picks)
+    return uncertainty @ (inv(tau * covariance) @ prior + picks.T @ inv(omega) @ values), uncertainty
+
+
+def backtest(
+    prices, targets, *, lag, cost, cash_rate, borrow=0.0, spread=0.0, periods=252, gap=5, on_delisting=0.0
+):
+    """Net returns from money positions, bar by bar. Positions without a price cannot be traded."""
+    trades = {prices.index.get_loc(date) + lag: row.to_numpy() for date, row in targets.iterrows()}
+    quotes = prices.to_numpy()
+    last, silent = np.full(quotes.shape[1], np.nan), np.zeros(quotes.shape[1], int)
+    positions, cash, wealth = np.zeros(quotes.shape[1]), 1.0, []
+    for row, today in enumerate(quotes):
+        priced = ~np.isnan(today)
+        if row > min(trades):
+            cash += (
+                cash * cash_rate + min(cash, 0) * spread + borrow * positions[positions < 0].sum()
+            ) / periods
+            positions = positions * np.where(priced & (positions != 0), today / last, 1)
+        silent = np.where(priced, 0, silent + 1)
+        last = np.where(priced, today, last)
+        cash += positions[silent == gap + 1].sum() * (1 + on_delisting)
+        positions[silent == gap + 1] = 0
+        if row >= min(trades):
+            wealth.append(cash + positions.sum())
+        if row in trades:
+
+            def after(kept, wanted=trades[row], priced=priced, positions=positions):
+                new = np.where(priced, kept * wanted, positions)
+                overdraft = max(new.sum() - kept * max(wanted.sum(), 1), 0)
+                longs = np.where(priced, np.maximum(new, 0), 0)
+                return new - longs * overdraft / (longs.sum() or 1)
+
+            def unbalanced(kept, positions=positions, after=after):
+                return wealth[-1] - kept - (cost * np.abs(after(kept) - positions)).sum()
+
+            kept = brentq(unbalanced, 1e-9, 2 * wealth[-1], xtol=1e-16, rtol=1e-15)
+            positions = after(kept)
+            cash = kept - positions.sum()
+    return pd.Series(wealth, prices.index[min(trades) :]).pct_change().iloc[1:]

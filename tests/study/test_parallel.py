@@ -1,0 +1,111 @@
+"""Worker processes and Dask give the serial answer. The cluster is the test's own, on loopback."""
+
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import blresearch as bl
+from blresearch.cli import main
+
+MODULE = """
+import os
+from pathlib import Path
+from sklearn.covariance import EmpiricalCovariance
+import blresearch as bl
+
+def latest(history):
+    return history.signal("analyst").iloc[-1]
+
+@bl.component
+class Mine:
+    scale: float = 1.0
+
+    def forecast(self, history):
+        return self.scale * latest(history)
+
+class Fatal(EmpiricalCovariance):
+    "Kills the worker that first finds the fuse."
+    def __init__(self, fuse=""):
+        super().__init__()
+        self.fuse = fuse
+
+    def fit(self, X, y=None):
+        if Path(self.fuse).exists():
+            Path(self.fuse).unlink()
+            os._exit(1)
+        return super().fit(X)
+"""
+FILE = """
+market = { kind = "Simulated", assets = 8, years = 16, frequency = "monthly", alpha = 0.15, listings = 0.3 }
+
+[strategies.bl]
+kind = "BlackLitterman"
+views = [{ kind = "mine:Mine", scale = 0.8 }, { kind = "Momentum" }]
+grid = { covariance.window = [36, 48, 60], prior = [{ kind = "MarketCap" }, { kind = "RiskParity" }] }
+
+[strategies.fatal]
+kind = "MinimumVariance"
+covariance = { kind = "mine:Fatal", fuse = 'FUSE' }
+
+[strategies.best]
+kind = "BestOf"
+among = "bl"
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    """A study whose module lies where no worker can import it."""
+    (tmp_path / "mine.py").write_text(MODULE)
+    (tmp_path / "study.toml").write_text(FILE.replace("FUSE", str(tmp_path / "fuse")))
+    return tmp_path / "study.toml"
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {
+        "host": "127.0.0.1",
+        "scheduler_port": 0,
+        "dashboard_address": None,
+        "worker_dashboard_address": None,
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def assert_as_serial(result, path):
+    study, source = bl.load_study(path)
+    serial = study.run(source)
+    assert serial.confidence.confidence.max() > 0
+    for name in ("returns", "weights", "forecasts", "attribution", "events"):
+        pd.testing.assert_frame_equal(result.table(name), serial.table(name), rtol=0, atol=1e-10)
+
+
+def test_worker_processes(path):
+    study, source = bl.load_study(path)
+    assert_as_serial(study.run(source, n_jobs=2), path)
+
+
+def test_dask_by_address(path, client):
+    with pytest.raises(SystemExit, match="0"):
+        main(["run", str(path), "--scheduler", client.scheduler.address, "--out", str(path.parent / "out")])
+    assert_as_serial(bl.load_result(path.parent / "out"), path)
+
+
+def test_dask_survives_a_killed_worker(path, client):
+    study, source = bl.load_study(path)
+    (path.parent / "fuse").touch()
+    result = study.run(source, scheduler=client)
+    assert not (path.parent / "fuse").exists()
+    assert_as_serial(result, path)
+
+
+def test_bad_settings_are_named(path):
+    study, source = bl.load_study(path)
+    with pytest.raises(bl.ConfigError, match="n_jobs must be"):
+        study.run(source, n_jobs=0)
+    with pytest.raises(bl.ConfigError, match="not both"):
+        study.run(source, n_jobs=2, scheduler="tcp://127.0.0.1:1")
