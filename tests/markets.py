@@ -19,7 +19,7 @@ def random_prices(seed=0, assets=6, bars=90, freq="ME"):
 
 
 def with_holes(prices):
-    """Daily prices with a late listing, a delisting, halts over a month's end and a trade, and a relisting."""
+    """Daily prices with a late listing, a delisting, halts over a decision and a trade, and a relisting."""
     holed, ends = prices.copy(), np.flatnonzero(np.diff(prices.index.month))
     holed.iloc[:70, 0] = np.nan
     holed.iloc[ends[-3] - 12 :, 1] = np.nan

@@ -23,7 +23,8 @@ def component(cls: type[T]) -> type[T]:
     A component can be named in a study file, swept by `grid`, and is recorded in the manifest.
     Equal components are computed once per study.
     """
-    cls._known_names = pydantic.model_validator(mode="before")(classmethod(_known_names))  # type: ignore[attr-defined]
+    check: Any = classmethod(_known_names)
+    cls._known_names = pydantic.model_validator(mode="before")(check)  # type: ignore[attr-defined]
     made: Any = pydantic.dataclasses.dataclass(cls, frozen=True, eq=False, config=_CONFIG)
     validate = made.__init__
 

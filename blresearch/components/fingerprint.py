@@ -78,7 +78,7 @@ class Fingerprint:
 
     def _code(self, value: Any) -> Iterator[Any]:
         module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
-        yield value.__name__ if module is value else kind_of(value)
+        yield value.__name__ if isinstance(value, ModuleType) else kind_of(value)
         if not is_users(module):
             return
         if module is not None and module.__name__ != "__main__":

@@ -1,7 +1,7 @@
 """Accounting for a batch of strategies: drift, trades, costs, interest and ruin."""
 
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class Ledger:
     def __init__(self, panel: Panel, fees: Fees, size: int, first_trade: int) -> None:
         self._panel, self._fees, self._first = panel, fees, first_trade
         self._financed = bool(fees.spread or fees.borrow.any())
-        self._all_priced = panel.priced.all(axis=1)
+        self._all_priced: Any = panel.priced.all(axis=1)
         self._cash_growth = panel.cash[:, None] + 1.0
         self._orders: deque[tuple[int, Array, Mask | None]] = deque()
         self._trades: list[int] = []
@@ -189,7 +189,7 @@ class Ledger:
             previous, kept = kept, kept_share(filled, movable, self._fees.costs)
             if np.abs(kept - previous).max() < 1e-15:
                 break
-        weights = np.where(stuck.any(axis=1)[:, None], filled + frozen / share, targets)
+        weights = np.where(stuck.any(axis=1, keepdims=True), filled + frozen / share, targets)
         for column in np.flatnonzero((weights != targets).any(axis=1)):
             assets = np.flatnonzero(weights[column] != targets[column])
             trade = np.full(len(assets), len(self._trades))

@@ -78,7 +78,7 @@ def walk(
     targets = np.zeros((len(decisions), len(seats), len(panel.assets)))
     shrinkage, variances = np.full(len(decisions), np.nan), np.full(targets.shape[:2], np.nan)
     halted = panel.observed[decisions] & ~panel.priced[decisions] & ~panel.delisted[decisions]
-    any_halted = halted.any(axis=1).tolist()
+    any_halted = np.count_nonzero(halted, axis=1).tolist()
     for number, moment in enumerate(dates):
         today = targets[number]
         idle = _decide(seats, moment, ledger, today, halted[number] if any_halted[number] else None)

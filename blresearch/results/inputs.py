@@ -21,7 +21,7 @@ def forecasts(run: Run) -> Iterator[pa.Table]:
         parts = [_cells(row, views) for row, views in dated if views is not None]
         if parts:
             rows, assets, labels, *numbers = (np.concatenate(column) for column in zip(*parts, strict=True))
-            columns = dict(
+            columns: dict[str, Any] = dict(
                 zip(("weight", "value", "standard_error", "confidence", "over_prior"), numbers, strict=True)
             )
             columns |= {"date": run.panel.days[rows], "model": name, "asset": coded(assets, run.asset_names)}

@@ -30,7 +30,8 @@ class _Calls(NamedTuple):
 
     def of(self, values: Array) -> Array:
         """P times a table of period by asset."""
-        return np.bincount(self.views, self.weights * values.ravel()[self.cells], len(self.values))
+        totals = np.bincount(self.views, self.weights * values.ravel()[self.cells], len(self.values))
+        return totals.astype(float)
 
 
 def scorecard(run: Run, name: str, track: Track) -> pa.Table | None:

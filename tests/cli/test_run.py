@@ -117,7 +117,10 @@ def loaded_by(code):
 
 def test_heavy_libraries_load_only_when_used():
     assert not loaded_by("import blresearch.cli") & {"numpy", "pandas", "pydantic"}
-    study = "import blresearch as bl; bl.Study({'s': bl.BlackLitterman(views=[bl.Momentum()])}).run(bl.Simulated(years=8))"
+    study = (
+        "import blresearch as bl\n"
+        "bl.Study({'s': bl.BlackLitterman(views=[bl.Momentum()])}).run(bl.Simulated(years=8))"
+    )
     assert not loaded_by(study) & {
         "sklearn",
         "vectorbt",

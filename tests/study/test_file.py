@@ -23,7 +23,10 @@ def test_a_file_is_the_same_study_as_its_python(tmp_path):
     [strategies.bl]
     kind = "BlackLitterman"
     covariance = { kind = "ConstantCorrelation", window = "3y" }
-    views = [{ kind = "Momentum", skip = 0 }, { kind = "View", weights = { S01 = 1, S02 = -1 }, value = 0.02 }]
+    views = [
+        { kind = "Momentum", skip = 0 },
+        { kind = "View", weights = { S01 = 1, S02 = -1 }, value = 0.02 },
+    ]
     tau = { kind = "RiskyShare", share = 0.9 }
     constraints = { max_weight = 0.25 }
     grid = { covariance.window = ["1y", "3y"], "views.0.lookback" = { short = "6m", long = "12m" } }
