@@ -46,11 +46,25 @@ def scorecard(run: Run, name: str, track: Track) -> pa.Table | None:
     ]
     if track.confidence is not None:
         earned = split_returns(run, split_weights(run, name, track), track)
+        transferred = _transferred(track)
         years = len(track.account.returns) / run.panel.periods_per_year
         for row, shares in zip(rows, np.nan_to_num(confidence_by_model(run, name, track)[1].T), strict=True):
             row["mean_confidence"], row["share_used"] = shares.mean(), np.mean(shares > 0)
-            row["contribution"] = earned[row["model"]].sum() / years
+            row["contribution"] = earned[row["model"]] @ transferred[: len(earned["prior"])] / years
     return from_rows("scorecard", rows)
+
+
+def _transferred(track: Track) -> Array:
+    """On each date, the share of the models' joint tilt that the constraints let into the portfolio.
+
+    It is the slope of the active weights on the tilt under Σ, and Σ times the tilt is (μ − Π)/δ.
+    """
+    assert track.mean is not None and track.prior is not None
+    assert track.tilts is not None and track.anchor is not None
+    shift = track.dense(track.mean - track.prior)
+    wanted = np.vecdot(track.dense(track.tilts.sum(axis=0)), shift)
+    taken = np.vecdot(track.weights - track.dense(track.anchor), shift)
+    return np.divide(taken, wanted, np.zeros(len(wanted)), where=wanted > 0).clip(0, 1)
 
 
 def model_correlations(run: Run, name: str, track: Track) -> pa.Table | None:

@@ -163,3 +163,18 @@ def test_unknown_names_get_suggestions(result):
         result.weights["plugin"]
     with pytest.raises(bl.Error, match="Did you mean 'weights'"):
         result.table("weight")
+
+
+def test_a_models_contribution_is_what_the_constraints_let_through():
+    market = bl.Simulated(assets=12, years=30, frequency="monthly", alpha=0.2).load()
+    base = {"views": [bl.Momentum()], "confidence": bl.HeLitterman()}
+    strategies = {
+        "free": bl.BlackLitterman(**base, risk_aversion=30, constraints=FREE),
+        "long": bl.BlackLitterman(**base),
+        "prior": bl.BlackLitterman(),
+    }
+    result = bl.Study(strategies, cost_bps=0).run(market)
+    added = 12 * result.returns.sub(result.returns.prior, axis=0).mean()
+    contribution = result.scorecard.set_index("strategy").contribution
+    assert contribution["free"] == pytest.approx(added["free"])
+    assert contribution["long"] == pytest.approx(added["long"], rel=0.35)
