@@ -1,6 +1,7 @@
 """Portfolios from Kenneth French's data library, with their caps, the factors and the bill return."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,12 +13,11 @@ from blresearch.components.fields import resolve
 from blresearch.errors import ConfigError, DataError, listing, suggestion
 from blresearch.market import Event, Market
 from blresearch.sources.base import Source
-from blresearch.sources.french_file import FrenchFile
+from blresearch.sources.french_file import RETURNS, FrenchFile
 from blresearch.sources.french_library import NAME, Library
 from blresearch.sources.period import check_period, dates_of, within
 
 _FACTORS = "F-F_Research_Data_Factors"
-_RETURNS = r"{}[- ]weight(ed)? returns"
 
 
 def _name_or_path(value: Any) -> str | Path:
@@ -84,14 +84,19 @@ class French(Source):
             signals["factors"] = factors.drop(columns="RF").loc[returns.index]
         caps = self._caps(library, file) if self.caps else None
         vintage = f", vintage {file.vintage}" if file.vintage else ""
-        return Market(
+        market = Market(
             returns=returns,
             caps=None if caps is None else caps.loc[returns.index],
             cash_returns=None if cash is None else cash.to_frame(),
-            signals=signals,
             description=f"French library: {self._name()}, {self.weighting}-weighted{vintage}",
             events=library.events,
         )
+        market.panel = replace(
+            market.panel,
+            signals={name: table.loc[market.panel.dates].to_numpy() for name, table in signals.items()},
+            signal_columns={name: table.columns for name, table in signals.items()},
+        )
+        return market
 
     def factor_returns(self) -> pd.DataFrame:
         """The factors and RF from `start` to `end`, as decimal returns per bar."""
@@ -122,7 +127,7 @@ class French(Source):
         return re.sub("_csv$", "", self.dataset.stem, flags=re.IGNORECASE)
 
     def _returns(self, file: FrenchFile, weighting: str) -> pd.DataFrame:
-        table = file.table(_RETURNS.format(weighting))
+        table = file.table(RETURNS.format(weighting))
         if table is None and file.holds_factors:
             raise DataError(
                 f"{file.name} holds long-short factors, not portfolios that can be held. Give it as "

@@ -15,20 +15,30 @@ from blresearch.errors import DataError, listing
 
 MAX_BYTES = 500_000_000
 _MISSING = (-99.99, -999.0)
-# A header row, whose first cell is empty, then the rows that start with a year, a month or a day.
-_TABLE = re.compile(
-    r"^ *(?:date)? *([,;\t]).*[^\W_].*\n((?: *\d{4,8} *\1.*\n)+)", re.MULTILINE | re.IGNORECASE
-)
-_BLANK_LINE = re.compile(r"\n[ ,;\t]*(?=\n)")
+RETURNS = r"^(\w+ )?{}[- ]weight(ed)? returns"
+"""The title of a table of returns, once "value" or "equal" is filled in."""
+_PADDING = ' ,;\t"'
+_HEADER = re.compile(r" *(?:date *)?([,;\t])", re.IGNORECASE)
+# A date and a cell; or anything and a number, so that a row with a spoilt date is not taken for a title.
+_ROW = re.compile(r" *\d{4,8} *[,;\t]|[^,;\t]+[,;\t] *-?\d[\d.]* *(?:[,;\t]|$)")
 
 
 class Section(NamedTuple):
-    """One monthly or daily table, not yet parsed."""
+    """One table, not yet parsed. Its first line is the header."""
 
     title: str
-    text: str
     separator: str
-    daily: bool
+    lines: list[str]
+
+    @property
+    def date_length(self) -> int:
+        """4 for years, 6 for months, 8 for days."""
+        return len(self.lines[1].partition(self.separator)[0].strip()) if len(self.lines) > 1 else 0
+
+    @property
+    def daily(self) -> bool:
+        """Whether rows are days."""
+        return self.date_length == 8
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,9 @@ class FrenchFile:
     @property
     def holds_factors(self) -> bool:
         """Whether this is a file of long-short factors, which has one table and no weighting."""
-        return len(self.sections) == 1 and not re.search("weight", self.sections[0].title, re.IGNORECASE)
+        return len(self.sections) == 1 and not re.search(
+            RETURNS.format(r"\w+"), self.sections[0].title, re.IGNORECASE
+        )
 
     def table(self, title: str = "") -> pd.DataFrame | None:
         """The first table whose title matches the pattern, in the file's units, with NaN where missing."""
@@ -58,12 +70,12 @@ class FrenchFile:
         return None
 
     def _parse(self, section: Section) -> pd.DataFrame:
-        where = f"{self.name}, table {section.title!r}" if section.title else self.name
+        where = self.name if self.holds_factors else f"{self.name}, table {section.title!r}"
         try:
             table = pd.read_csv(
-                io.StringIO(section.text),
+                io.StringIO("\n".join(section.lines)),
                 sep=section.separator,
-                decimal="," if section.separator != "," and "." not in section.text[-2000:] else ".",
+                decimal="," if section.separator != "," and "." not in section.lines[1] else ".",
                 index_col=0,
                 skipinitialspace=True,
             ).astype(float)
@@ -105,14 +117,8 @@ def parse_file(content: bytes, name: str) -> FrenchFile:
     if name.lower().endswith(".zip"):
         content = _unzip(content, name)
     # Only the prose of a preamble is ever outside ASCII.
-    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace").read() + "\n"
-    sections, position = [], 0
-    for match in _TABLE.finditer(text):
-        title = _BLANK_LINE.split("\n" + text[position : match.start()])[-1]
-        position = match.end()
-        digits = len(match[2].partition(match[1])[0].strip())
-        if digits in (6, 8):
-            sections.append(Section(" ".join(title.split()).strip(' ,;"'), match[0], match[1], digits == 8))
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace").read()
+    sections = [section for section in _sections(text, name) if section.date_length in (6, 8)]
     if not sections:
         raise DataError(
             f"{name} has no monthly or daily table laid out as in the French library. "
@@ -120,6 +126,26 @@ def parse_file(content: bytes, name: str) -> FrenchFile:
         )
     vintage = re.search(r"using the (\d{6}) ", text[:1000])
     return FrenchFile(name, vintage[1] if vintage else None, sections)
+
+
+def _sections(text: str, name: str) -> list[Section]:
+    sections: list[Section] = []
+    title = None
+    for line in text.splitlines():
+        if not line.strip(_PADDING):
+            continue
+        if header := _HEADER.match(line):
+            sections.append(Section(title or "", header[1], [line]))
+            title = None
+        elif not (sections and _ROW.match(line)):
+            title = " ".join(line.strip(_PADDING).split())
+        elif title is None:
+            sections[-1].lines.append(line)
+        else:
+            raise DataError(
+                f"In {name}, the line {title[:60]!r} interrupts a table. Download the file again."
+            )
+    return sections
 
 
 def _unzip(content: bytes, name: str) -> bytes:

@@ -1,5 +1,7 @@
 """The `start` and `end` settings of a downloaded source."""
 
+from typing import Any
+
 import pandas as pd
 
 from blresearch.components.fields import first_day, last_day
@@ -12,7 +14,7 @@ def check_period(start: str | None, end: str | None) -> None:
         raise ConfigError(f"start ({start}) is after end ({end}). Swap them.")
 
 
-def within(table: pd.DataFrame, start: str | None, end: str | None) -> pd.DataFrame:
+def within(table: pd.DataFrame | pd.Series, start: str | None, end: str | None) -> Any:
     """The rows from the first day of `start` to the last day of `end`."""
     return table.loc[first_day(start) if start else None : last_day(end) if end else None]
 

@@ -1,0 +1,57 @@
+"""From Yahoo's quoting conventions to ours: currencies, the bill rate and share counts."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+
+_MINOR_UNITS = {
+    "GBp": ("GBP", 100),
+    "GBX": ("GBP", 100),
+    "ZAc": ("ZAR", 100),
+    "ILA": ("ILS", 100),
+    "KWF": ("KWD", 1000),
+    "USX": ("USD", 100),
+}
+_BILL_DAYS = 91
+# Counts come from quarterly filings, so one can be out of step with a split for about a quarter.
+_NEAR_SPLIT = np.timedelta64(120, "D")
+# How closely a change in the count must match a split. It is under half of the smallest one, 5 for 4.
+_MATCH = 0.1
+
+
+def major_unit(currency: str) -> tuple[str, int]:
+    """The currency of a quote, and how many quoted units make one of it: ("GBP", 100) for pence."""
+    return _MINOR_UNITS.get(currency, (currency.upper(), 1))
+
+
+def bill_yield(discount_percent: pd.Series) -> pd.Series:
+    """The simple annual yield, in decimals, of a 13-week bill quoted in percent on a discount basis."""
+    discount = discount_percent / 100
+    return 365 * discount / (360 - _BILL_DAYS * discount)
+
+
+def adjusted_shares(reported: pd.Series, splits: pd.Series) -> pd.Series:
+    """Share counts in today's shares, which is the unit of Yahoo's close.
+
+    A count that is dated on one side of a split but plainly belongs to the other is moved there.
+    """
+    splits = splits[splits > 0]
+    days, split_days, ratios = reported.index.to_numpy(), splits.index.to_numpy(), splits.to_numpy()
+    later = days[:, None] < split_days
+    counts = reported.to_numpy() * np.where(later, ratios, 1.0).prod(axis=1)
+    near = (abs(days[:, None] - split_days) <= _NEAR_SPLIT) & np.array(
+        [_changes_count(r) for r in ratios], bool
+    )
+    for row, split in np.argwhere(near):
+        moved = counts[row] / ratios[split] if later[row, split] else counts[row] * ratios[split]
+        if row and abs(math.log(moved / counts[row - 1])) < _MATCH:
+            counts[row] = moved
+    return pd.Series(counts, index=reported.index)
+
+
+def _changes_count(ratio: float) -> bool:
+    """False for a spin-off, which Yahoo lists as a split of, say, 1281 for 1000, and for a small bonus."""
+    size = max(ratio, 1 / ratio)
+    return size >= 1.25 and math.isclose(Fraction(size).limit_denominator(4), size, rel_tol=1e-6)
