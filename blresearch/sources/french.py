@@ -79,7 +79,7 @@ class French(Source):
         cash, signals = None, {}
         if self.factors:
             factors = self._factors(library)
-            returns = self._covered(returns, factors["RF"].dropna(), library.events)
+            returns = self._covered(returns, factors, library.events)
             cash = factors["RF"].loc[returns.index]
             signals["factors"] = factors.drop(columns="RF").loc[returns.index]
         caps = self._caps(library, file) if self.caps else None
@@ -166,18 +166,20 @@ class French(Source):
         joined = pd.concat(tables, axis=1, sort=True)
         return joined.loc[:, ~joined.columns.duplicated()]
 
-    def _covered(self, returns: pd.DataFrame, cash: pd.Series, events: list[Event]) -> pd.DataFrame:
-        """`returns` without the rows that an open `start` or `end` adds beyond the cash returns."""
+    def _covered(self, returns: pd.DataFrame, factors: pd.DataFrame, events: list[Event]) -> pd.DataFrame:
+        """`returns` without the rows that an open `start` or `end` adds beyond the factors."""
+        # A factor may start late. It may not end early, as a signal's last value stands until the next.
+        cash = factors["RF"].loc[: min(factors[name].last_valid_index() for name in factors)].dropna()
         kept = returns.loc[None if self.start else cash.index[0] : None if self.end else cash.index[-1]]
         missing = (returns if kept.empty else kept).index.difference(cash.index)
         if len(missing):
             raise DataError(
-                f"The factors run from {dates_of(cash)} and have no RF for "
+                f"The factors run from {dates_of(cash)} and lack "
                 f"{listing(missing.strftime('%Y-%m-%d'), most=3)}. Narrow start and end, or bring the "
                 "files to the same vintage with `blresearch fetch --refresh`."
             )
         if len(kept) < len(returns):
-            detail = f"The returns run from {dates_of(returns)}, but RF covers only {dates_of(kept)}."
+            detail = f"The returns run from {dates_of(returns)}, but the factors cover only {dates_of(kept)}."
             events.append(Event(None, "period_cut", None, detail))
         return kept
 

@@ -107,14 +107,20 @@ class Yahoo(Source):
         symbols = read_universe(self.tickers) if isinstance(self.tickers, Path) else self.tickers
         fetcher = Fetcher(last_day(self.end) if self.end else None, self.refresh)
         bill = [_BILL] if self.cash_rate is None else []
-        fetcher.obtain([Item("prices", symbol) for symbol in (*symbols, *bill)])
+        prices = [Item("prices", symbol) for symbol in (*symbols, *bill)]
+        # What else is needed depends on the prices. Where those are cached, it can join the same queue.
+        fetcher.read(prices)
+        cached = tuple(symbol for symbol in symbols if Item("prices", symbol) in fetcher.records)
+        fetcher.obtain(prices + self._companions(cached, fetcher))
+        fetcher.obtain(self._companions(symbols, fetcher))
+        return symbols, fetcher
+
+    def _companions(self, symbols: tuple[str, ...], fetcher: Fetcher) -> list[Item]:
+        """The exchange rates and share counts that go with these prices."""
+        rates = [Item("prices", f"{code}=X") for code in self._currencies(symbols, fetcher)]
         # A fund's size is not the market value of its asset class, so only stocks get caps.
         stocks = [each for each in symbols if fetcher.records[Item("prices", each)].instrument == "EQUITY"]
-        fetcher.obtain(
-            [Item("prices", f"{code}=X") for code in self._currencies(symbols, fetcher)]
-            + [Item("shares", symbol) for symbol in stocks if self.caps]
-        )
-        return symbols, fetcher
+        return rates + [Item("shares", symbol) for symbol in stocks if self.caps]
 
     def _currencies(self, symbols: tuple[str, ...], fetcher: Fetcher) -> list[str]:
         """The currencies whose rates against the dollar are needed."""

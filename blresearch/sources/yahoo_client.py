@@ -94,6 +94,9 @@ def download_shares(symbol: str) -> pd.DataFrame:
             counts = yfinance.Ticker(symbol).get_shares_full(start=_FIRST_COUNT)
     except RateLimit:
         raise
+    except IndexError:
+        # yfinance takes the first result of a reply that has none.
+        counts = None
     except Exception as error:
         raise Outage(f"its share counts failed ({type(error).__name__}; caps = false does without)") from None
     if counts is None:

@@ -49,15 +49,16 @@ class Fetcher:
         A load that needs no download makes none. One that does also renews the records that end before
         the new ones, since the market can only run as far as its oldest record.
         """
-        self._read(item for item in items if item not in self.records)
+        self.read(item for item in items if item not in self.records)
         needed = list(dict.fromkeys([*self.records, *items]))
         if wanted := self._lacking(needed):
             with sole_writer():
                 # Another run may have downloaded them while this one waited.
-                self._read(wanted)
+                self.read(wanted)
                 self._download_all(self._lacking(needed))
 
-    def _read(self, items: Iterable[Item]) -> None:
+    def read(self, items: Iterable[Item]) -> None:
+        """Add to `records` those of `items` that the cache holds."""
         for item in items:
             if record := read_record(*item):
                 self.records[item] = record

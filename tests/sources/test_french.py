@@ -108,13 +108,14 @@ def test_missing_marks(library, mark):
     assert frame(bl.French("3_Things").load(), "priced").Oil.tolist() == [False] * 4 + [True] * 20
 
 
-def test_factors_of_an_older_vintage_never_give_a_made_up_cash_return(library):
-    library.files[FACTORS] = zipped(french_text({"": THREE[:-2]}))
-    market = bl.French("3_Things").load()
+@pytest.mark.parametrize("older", [THREE, THREE[["SMB"]]], ids=["with RF", "without"])
+def test_factors_of_an_older_vintage_are_not_carried_forward(library, older):
+    library.files["Old_Factors"] = zipped(french_text({"": older[:-2]}))
+    market = bl.French("3_Things", "Old_Factors").load()
     assert market.panel.dates[-1] == pd.Timestamp("2020-10-31")
     assert events(market, "period_cut")
-    with pytest.raises(bl.DataError, match="no RF for '2020-11-30'"):
-        bl.French("3_Things", end="2020").load()
+    with pytest.raises(bl.DataError, match="lack '2020-11-30'"):
+        bl.French("3_Things", "Old_Factors", end="2020").load()
 
 
 def by_a_spreadsheet(text):

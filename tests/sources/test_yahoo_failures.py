@@ -13,7 +13,7 @@ from sources.services import NOT_FOUND, chart_error, events, frame, walk
 
 import blresearch as bl
 from blresearch.sources import yahoo_cache
-from blresearch.sources.yahoo_cache import path_of, read_record
+from blresearch.sources.yahoo_cache import path_of
 
 pytest_plugins = ["sources.services"]
 TOO_MANY = (429, "Too Many Requests")
@@ -102,6 +102,11 @@ def test_failed_share_counts_are_not_remembered_as_none(yahoo, three):
     assert frame(three.load(), "caps").notna().all(axis=None)
 
 
+def test_a_share_count_reply_with_no_result_means_no_counts(yahoo, three):
+    yahoo.faults["shares", "B"] = [(200, {"timeseries": {"result": [], "error": None}})]
+    assert [event.asset for event in events(three.load(), "no_caps")] == ["B"]
+
+
 def test_unknown_tickers_among_good_ones(yahoo, three, pauses):
     with pytest.raises(bl.DataError, match=r"does not know the symbol 'NOPE', 'BRK\.B', 'ZZ'\.") as caught:
         bl.Yahoo(["A", "NOPE", "BRK.B", "ZZ", "B"]).load()
@@ -174,14 +179,15 @@ def test_a_failed_refresh_loses_nothing(yahoo, three, fault):
     assert_same(before, three.load())
 
 
-def test_a_repeated_refresh_starts_with_the_oldest(yahoo, three):
+def test_a_refresh_that_is_always_cut_short_still_gets_through(yahoo, three):
     three.load()
     half_a_year_later(yahoo)
     for blocked in "BA":
         yahoo.faults["chart", blocked] = [TOO_MANY] * 10
         with pytest.raises(bl.DataError):
             bl.Yahoo(["A", "B", "C"], refresh=True).load()
-    assert {read_record("prices", symbol).through for symbol in "ABC"} == {pd.Timestamp("2021-06-30")}
+    yahoo.down = OFFLINE
+    assert three.load().panel.dates[-1] == pd.Timestamp("2021-06-30")
 
 
 def change_a_price(path):
