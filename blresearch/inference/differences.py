@@ -1,0 +1,112 @@
+"""Differences in Sharpe ratio and certainty equivalent, with Ledoit and Wolf's (2008) standard errors.
+
+Both measures are functions of a pair's first two moments, so one prewhitening serves the two.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from blresearch.inference.series import SAME, block_sums, ratio, standardised
+from blresearch.numerics import Array
+
+# With fewer bars, four moments and their autoregression leave too little to estimate a variance from.
+MIN_BARS = 24
+_LARGEST_ROOT = 0.97
+_CHUNK_CELLS = 100_000  # Pairs are worked on together, in batches that stay in the processor's cache.
+_NOISE_BLOCKS = 500
+
+
+class Differences(NamedTuple):
+    """One measure, per bar, for each of several series less a baseline."""
+
+    estimate: Array
+    error: Array
+    """The standard error; zero if the two series cannot differ in this measure."""
+    noise: Array
+    """Series by block of bars: the prewhitened terms whose sum is the error of the estimate."""
+
+    @property
+    def statistic(self) -> Array:
+        return self.estimate / np.maximum(self.error, SAME / 1e3)
+
+    @property
+    def pvalue(self) -> Array:
+        """Two-sided."""
+        return 2 * ndtr(-np.abs(self.statistic))
+
+    def interval(self, level: float) -> tuple[Array, Array]:
+        margin = ndtri((1 + level) / 2) * self.error
+        return self.estimate - margin, self.estimate + margin
+
+
+def differences(
+    returns: Array, baseline: Array, risk_aversion: float = 0.0, prewhiten: bool = True
+) -> tuple[Differences, Differences]:
+    """The differences in Sharpe ratio, and in certainty equivalent. Too few bars give NaN errors."""
+    size = max(_CHUNK_CELLS // len(baseline), 1)
+    parts = [
+        _differences(returns[start : start + size], baseline, risk_aversion, prewhiten)
+        for start in range(0, len(returns), size)
+    ]
+    estimate, error, noise = (np.concatenate(each) for each in zip(*parts, strict=True))
+    sharpe, equivalent = (Differences(estimate[:, at], error[:, at], noise[:, at]) for at in range(2))
+    return sharpe, equivalent
+
+
+def _differences(
+    returns: Array, baseline: Array, risk_aversion: float, prewhiten: bool
+) -> tuple[Array, Array, Array]:
+    mean, deviation, scores = standardised(np.vstack([baseline, returns]))
+    sharpe, penalty = ratio(mean, deviation), risk_aversion / 2 * deviation**2
+    levels = np.column_stack([sharpe, mean - penalty])
+    estimate = levels[1:] - levels[0]
+    if len(baseline) < MIN_BARS:
+        return estimate, np.full(estimate.shape, np.nan), np.zeros((*estimate.shape, 1))
+    # In each series' own deviations, so that the result does not depend on the units.
+    moments = np.stack([scores, scores**2 - np.mean(scores**2, axis=1, keepdims=True)], axis=1)
+    slopes = np.array([[np.ones(len(mean)), -np.nan_to_num(sharpe) / 2], [deviation, -penalty]])
+    slopes = slopes.transpose(2, 0, 1)
+    pairs = np.concatenate([moments[1:], np.broadcast_to(moments[0], moments[1:].shape)], axis=1)
+    gradients = np.concatenate([slopes[1:], np.broadcast_to(-slopes[0], slopes[1:].shape)], axis=2)
+    if prewhiten:
+        pairs, recolour = _prewhiten(pairs)
+        gradients = gradients @ recolour
+    noise = gradients @ pairs
+    error = np.sqrt(_long_run_variance(noise, _bandwidth(pairs)) / len(baseline))
+    same = (np.abs(estimate) <= SAME) & (error <= SAME)
+    estimate[same] = error[same] = noise[same] = 0.0
+    error[np.isnan(estimate)] = np.nan
+    return estimate, error, block_sums(noise, _NOISE_BLOCKS)
+
+
+def _prewhiten(series: Array) -> tuple[Array, Array]:
+    """The residuals of a VAR(1), and (I − A)⁻¹, which turns their long-run variance into the series'."""
+    past, present = series[..., :-1], series[..., 1:]
+    # The pseudo-inverse, as a pair of equal or riskless series makes the regression singular.
+    fitted = present @ past.mT @ np.linalg.pinv(past @ past.mT, rtol=1e-12, hermitian=True)
+    left, values, right = np.linalg.svd(fitted)
+    capped = left * np.minimum(values, _LARGEST_ROOT)[:, None] @ right
+    return present - capped @ past, np.linalg.inv(np.eye(4) - capped)
+
+
+def _bandwidth(series: Array) -> Array:
+    """Andrews' (1991) bandwidth for the quadratic-spectral kernel, from an AR(1) of each moment."""
+    past, present = series[..., :-1], series[..., 1:]
+    cross = np.vecdot(past, present)
+    slope = np.clip(cross / np.maximum(np.vecdot(past, past), 1e-300), -_LARGEST_ROOT, _LARGEST_ROOT)
+    weight = (np.vecdot(present, present) - slope * cross) ** 2 / (1 - slope) ** 4
+    alpha = np.sum(weight * 4 * slope**2 / (1 - slope) ** 4, axis=1) / np.maximum(weight.sum(axis=1), 1e-300)
+    return np.maximum(1.3221 * (alpha * series.shape[-1]) ** 0.2, 1e-6)
+
+
+def _long_run_variance(noise: Array, bandwidth: Array) -> Array:
+    """The kernel-weighted sum of all the autocovariances, with the small-sample factor T/(T − 4)."""
+    bars = noise.shape[-1]
+    padded = 1 << (2 * bars - 1).bit_length()
+    spectrum = np.fft.rfft(noise, padded)
+    products = np.fft.irfft(spectrum.real**2 + spectrum.imag**2, padded)[..., :bars]
+    x = 1.2 * np.pi * np.arange(1, bars) / bandwidth[:, None, None]
+    kernel = 3 / x**2 * (np.sin(x) / x - np.cos(x))
+    return np.maximum(products[..., 0] + 2 * np.vecdot(kernel, products[..., 1:]), 0) / (bars - 4)
