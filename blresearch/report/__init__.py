@@ -1,0 +1,1 @@
+"""The report, and the same charts for notebooks. See docs/report.md."""
