@@ -45,12 +45,14 @@ class _Errors:
     def __call__(self, sets: dict[int, ViewSet], basis: Basis) -> list[Evidence]:
         moment = basis.moment
         assert moment is not None
-        for record, returns, years in self._periods.ended(moment):
+        for record, (returns, bars) in self._periods.ended(moment):
+            years = len(bars) / moment.history.periods_per_year
             for source, slots, assets, weights, values in record:
                 realised = returns[slots] if weights is None else weights @ returns[assets]
                 counts, squares = self._totals[source]
-                counts[slots] += 1
-                squares[slots] += (realised / years - values) ** 2
+                # Views that share a name share a slot, and each of them must count.
+                np.add.at(counts, slots, 1.0)
+                np.add.at(squares, slots, (realised / years - values) ** 2)
         record, evidence = [], []
         for source, views in sets.items():
             slots, surprise = self._find_slots(source, views), views.surprise(basis.prior)

@@ -1,12 +1,21 @@
 """Waiting for holding periods to end."""
 
 from collections import deque
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from blresearch.market import Moment
+from blresearch.market import History, Moment
 from blresearch.numerics import Array
 
 T = TypeVar("T")
+
+
+class Period(NamedTuple):
+    """The excess returns of all of the market's assets from one trade to the next."""
+
+    returns: Array
+    """Compounded."""
+    bars: Array
+    """Bar by asset."""
 
 
 class Periods(Generic[T]):
@@ -20,8 +29,8 @@ class Periods(Generic[T]):
         self._lag = lag
         self._open: deque[tuple[int, T]] = deque()
 
-    def ended(self, moment: Moment) -> list[tuple[T, Array, float]]:
-        """For each period that has newly ended: its record, every asset's excess return, and its years."""
+    def ended(self, moment: Moment) -> list[tuple[T, Period]]:
+        """Each period that has newly ended, after the record that it was opened with."""
         history, ended = moment.history, []
         while self._open:
             stop = (self._open[1][0] if len(self._open) > 1 else history.row) + self._lag
@@ -29,10 +38,14 @@ class Periods(Generic[T]):
                 break
             row, record = self._open.popleft()
             start = row + self._lag
-            returns = moment.shared(("period", start, stop), history.period_excess, start, stop)
-            ended.append((record, returns, (stop - start) / history.periods_per_year))
+            ended.append((record, moment.shared(("period", start, stop), _period, history, start, stop)))
         return ended
 
     def open(self, moment: Moment, record: T) -> None:
         """Start today's period. Call it on every date, after `ended`."""
         self._open.append((moment.history.row, record))
+
+
+def _period(history: History, start: int, stop: int) -> Period:
+    bars = history.window(history.row - start)[: stop - start]
+    return Period(bars[0] if len(bars) == 1 else history.period_excess(start, stop), bars)
