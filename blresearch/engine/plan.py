@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from blresearch.components import key
 from blresearch.covariance import Estimator
 from blresearch.engine.ledger import Fees
@@ -75,7 +77,10 @@ def blaming(name: str) -> Iterator[None]:
 
 
 class Plan:
-    """Built before any work is done, so that a bad setting fails at once."""
+    """Built before any work is done, so that a bad setting fails at once.
+
+    With `today`, the data's final bar is a decision too, and may be the only one.
+    """
 
     def __init__(
         self,
@@ -85,6 +90,7 @@ class Plan:
         lag: int,
         fees: Fees,
         start: int | None,
+        today: bool = False,
     ) -> None:
         self.panel = panel
         self._forecasters: list[Any] = []
@@ -97,7 +103,7 @@ class Plan:
                 job = self._job(name, strategy, strategies)
             jobs.append(job)
             ready[name] = max([job.first, *(self._warmups[model] for model in job.all_models)])
-        rows, decisions = self._calendar(ready, rebalance, lag, start)
+        rows, decisions = self._calendar(ready, rebalance, lag, start, today)
         self.jobs = {
             job.name: job if job.strategy.learns() else job._replace(first=decisions[0]) for job in jobs
         }
@@ -181,12 +187,20 @@ class Plan:
         return self._ready[bars]
 
     def _calendar(
-        self, ready: dict[str, int], rebalance: int | str, lag: int, start: int | None
+        self, ready: dict[str, int], rebalance: int | str, lag: int, start: int | None, today: bool
     ) -> tuple[Positions, Positions]:
         panel, last = self.panel, len(self.panel.days) - 1
         slowest = max(ready, key=ready.__getitem__)
         first = ready[slowest] if start is None else start
         rows = decision_rows(panel, rebalance, first)
+        if today:
+            if ready[slowest] > last:
+                raise DataError(
+                    f"Too little history: strategy {slowest!r} needs {ready[slowest] + 1} bars before it can "
+                    f"decide, and the market has {last + 1}. Shorten its windows, or load more data."
+                )
+            rows = np.append(rows, last)
+            return rows, rows[rows >= min(max(first, ready[slowest]), last)]
         decisions = rows[rows >= first]
         if ready[slowest] > last or (start is None and (not len(decisions) or decisions[0] + lag >= last)):
             raise DataError(

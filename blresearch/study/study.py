@@ -108,8 +108,8 @@ class Study:
         }
         return replace(self, {"strategies": self.strategies | variants})
 
-    def plan(self, panel: Panel) -> Plan:
-        """The study resolved against a market's data."""
+    def plan(self, panel: Panel, today: bool = False) -> Plan:
+        """The study resolved against a market's data. With `today`, it decides on the final bar as well."""
         if self.end is not None:
             bars = int(panel.dates.searchsorted(last_day(self.end), "right"))
             if bars < 2:
@@ -118,9 +118,8 @@ class Study:
         start = None if self.start is None else int(panel.dates.searchsorted(first_day(self.start)))
         lag = int(is_daily(panel.periods_per_year)) if self.lag is None else self.lag
         costs, borrow = (_rates(panel, name, getattr(self, name)) for name in ("cost_bps", "borrow_bps"))
-        return Plan(
-            panel, self.strategies, self.rebalance, lag, Fees(costs, borrow, self.financing_bps / 1e4), start
-        )
+        fees = Fees(costs, borrow, self.financing_bps / 1e4)
+        return Plan(panel, self.strategies, self.rebalance, lag, fees, start, today)
 
     @property
     def scoring_risk_aversion(self) -> float:
