@@ -82,7 +82,7 @@ def _against(
 ) -> pd.DataFrame:
     """The differences from one series, over the bars until its ruin."""
     periods, bars = record.periods_per_year, baseline.count()
-    columns = {}
+    columns: dict[str, Array] = {}
     if bars > 1:
         measures = differences(
             _rows(excess.iloc[:bars]), baseline.to_numpy()[:bars], record.manifest["study"]["risk_aversion"]
@@ -130,10 +130,10 @@ def _among(excess: pd.DataFrame, trials: int, baseline: str, seed: int) -> pd.Da
     hurdle = expected_best(trials, float(np.var(moments[0], ddof=1)) if len(returns) > 1 else 0.0)
     table["probabilistic_sharpe"] = probability_above(0.0, *moments)
     table["deflated_sharpe"] = probability_above(hurdle, *moments)
-    losses, block = sharpe_losses(returns)
-    table["mcs_pvalue"] = confidence_set(losses, block, seed)
+    losses = sharpe_losses(returns)
+    table["mcs_pvalue"] = confidence_set(losses, seed)
     if baseline in excess:
-        table["spa_pvalue"] = superior_ability(losses, losses[excess.columns.get_loc(baseline)], block, seed)
+        table["spa_pvalue"] = superior_ability(losses, losses[excess.columns.get_loc(baseline)], seed)
     if len(returns) > 1:
         table["overfitting_probability"] = overfitting_probability(returns)
     return table

@@ -8,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from blresearch.inference.series import SAME, block_sums, ratio, standardised
+from blresearch.inference.series import NO_RISK, SAME, block_sums, ratio, standardised
 from blresearch.numerics import Array
 
 # With fewer bars, four moments and their autoregression leave too little to estimate a variance from.
 MIN_BARS = 24
 _LARGEST_ROOT = 0.97
+# The bandwidth and the cap on the roots depend on the units of the returns. So every pair is scaled to this
+# deviation, that of stocks in percent a month, which are the paper's units.
+_DEVIATION = 5.0
 _CHUNK_CELLS = 100_000  # Pairs are worked on together, in batches that stay in the processor's cache.
 _NOISE_BLOCKS = 500
 
@@ -64,17 +67,24 @@ def _differences(
     estimate = levels[1:] - levels[0]
     if len(baseline) < MIN_BARS:
         return estimate, np.full(estimate.shape, np.nan), np.zeros((*estimate.shape, 1))
-    # In each series' own deviations, so that the result does not depend on the units.
     moments = np.stack([scores, scores**2 - np.mean(scores**2, axis=1, keepdims=True)], axis=1)
-    slopes = np.array([[np.ones(len(mean)), -np.nan_to_num(sharpe) / 2], [deviation, -penalty]])
-    slopes = slopes.transpose(2, 0, 1)
+    stretch = np.sqrt(len(baseline) / (len(baseline) - 1))  # The delta method's variances have divisor T.
+    of_sharpe = [np.full(len(mean), stretch), -np.nan_to_num(sharpe) / 2 * stretch**3]
+    slopes = np.array([of_sharpe, [deviation, -penalty]]).transpose(2, 0, 1)
     pairs = np.concatenate([moments[1:], np.broadcast_to(moments[0], moments[1:].shape)], axis=1)
     gradients = np.concatenate([slopes[1:], np.broadcast_to(-slopes[0], slopes[1:].shape)], axis=2)
+    risks = np.maximum(np.column_stack(np.broadcast_arrays(deviation[1:], deviation[0])), NO_RISK)
+    sizes = _DEVIATION * risks / np.sqrt(np.mean(risks**2, axis=1, keepdims=True))
+    units = sizes.repeat(2, axis=1) ** [1, 2, 1, 2]
+    pairs *= units[:, :, None]
+    gradients /= units[:, None]
     if prewhiten:
         pairs, recolour = _prewhiten(pairs)
         gradients = gradients @ recolour
     noise = gradients @ pairs
-    error = np.sqrt(_long_run_variance(noise, _bandwidth(pairs)) / len(baseline))
+    # Two close strategies' own moments say little of how their difference is autocorrelated.
+    bandwidth = np.maximum(_bandwidth(pairs), _bandwidth(noise[:, :1]))
+    error = np.sqrt(_long_run_variance(noise, bandwidth) / len(baseline))
     same = (np.abs(estimate) <= SAME) & (error <= SAME)
     estimate[same] = error[same] = noise[same] = 0.0
     error[np.isnan(estimate)] = np.nan

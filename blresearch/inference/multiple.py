@@ -12,6 +12,7 @@ _DRAWS = 4999
 _CHUNK_CELLS = 1_000_000
 _ARCH_DRAWS = 1000
 _ARCH_BLOCKS = 250
+_ARCH_RUN = 2  # The mean number of blocks that are drawn together.
 # arch's time for a confidence set grows with the square of its size.
 MOST_IN_CONFIDENCE_SET = 1000
 
@@ -31,7 +32,9 @@ def adjusted_pvalues(found: Differences, seed: int) -> Array:
     for done in range(0, _DRAWS, step):
         counts = _counts(random, min(step, _DRAWS - done), blocks)
         sums = counts @ noise.T
-        drawn = np.abs(sums) / np.sqrt(np.maximum(counts @ squares.T - sums**2 / blocks, 1e-12))
+        # A series that differs from the baseline on a few bars has no variance in the draws that miss them.
+        # Without a floor, its huge statistic there would hide every other series' real difference.
+        drawn = np.abs(sums) / np.sqrt(np.maximum(counts @ squares.T - sums**2 / blocks, blocks / 2))
         exceeded += np.count_nonzero(np.maximum.accumulate(drawn, axis=1) >= sizes[order], axis=0)
     stepwise = np.maximum((exceeded + 1) / (_DRAWS + 1), adjusted[order])
     adjusted[order] = np.maximum.accumulate(stepwise[::-1])[::-1]
@@ -44,19 +47,23 @@ def _counts(random: np.random.Generator, draws: int, blocks: int) -> Array:
     return np.bincount(taken.ravel(), minlength=draws * blocks).reshape(draws, blocks).astype(float)
 
 
-def sharpe_losses(returns: Array) -> tuple[Array, int]:
-    """Losses for arch, series by block of bars, and the mean number of blocks to resample together.
+def sharpe_losses(returns: Array) -> Array:
+    """Losses for arch, series by block of bars.
 
     The mean of a series' losses is minus its Sharpe ratio, and it varies from sample to sample as that does.
     """
     mean, deviation, scores = standardised(returns)
     sharpe, bars = (mean / deviation)[:, None], returns.shape[1]
-    sums = block_sums(scores, _ARCH_BLOCKS) - sharpe / 2 * block_sums(scores**2 - 1 + 1 / bars, _ARCH_BLOCKS)
-    bars_in_block = bars / sums.shape[1]
-    return -sharpe - sums / bars_in_block, int(np.ceil(bars ** (1 / 3) / bars_in_block))
+    terms = block_sums(scores - sharpe / 2 * (scores**2 - 1 + 1 / bars), _ARCH_BLOCKS)
+    # arch's bootstrap understates an autocorrelated variance, and then rejects too often. So the differences
+    # are prewhitened, by one coefficient for all, which keeps their correlations.
+    apart = terms - terms.mean(axis=0)
+    slope = np.clip(np.sum(apart[:, 1:] * apart[:, :-1]) / max(np.sum(apart**2), 1e-300), 0, 0.9)
+    white = (terms - slope * np.roll(terms, 1, axis=1)) / (1 - slope)
+    return -sharpe - white * terms.shape[1] / bars
 
 
-def confidence_set(losses: Array, block: int, seed: int) -> Array:
+def confidence_set(losses: Array, seed: int) -> Array:
     """Each series' p-value for the model confidence set (Hansen, Lunde and Nason 2011)."""
     first = originals(losses)
     distinct = np.unique(first)
@@ -66,7 +73,7 @@ def confidence_set(losses: Array, block: int, seed: int) -> Array:
     if len(entrants) > 1:
         from arch.bootstrap import MCS
 
-        test = MCS(losses[entrants].T, 0.05, _ARCH_DRAWS, block, method="max", seed=seed)
+        test = MCS(losses[entrants].T, 0.05, _ARCH_DRAWS, _ARCH_RUN, method="max", seed=seed)
         with warnings.catch_warnings():
             # arch warns when a series equals the mean of the others, and goes on correctly.
             warnings.simplefilter("ignore", RuntimeWarning)
@@ -75,7 +82,7 @@ def confidence_set(losses: Array, block: int, seed: int) -> Array:
     return pvalues[first]
 
 
-def superior_ability(losses: Array, baseline: Array, block: int, seed: int) -> float:
+def superior_ability(losses: Array, baseline: Array, seed: int) -> float:
     """Hansen's (2005) consistent p-value for "no series is better than the baseline"."""
     extra = losses - baseline
     spread = extra.std(axis=1)
@@ -86,7 +93,7 @@ def superior_ability(losses: Array, baseline: Array, block: int, seed: int) -> f
 
     # Studentised once, as in Hansen's paper. arch would do it again in each draw, at many times the cost.
     scaled = (extra[differs] / spread[differs, None]).T
-    test = SPA(np.zeros(len(scaled)), scaled, block, _ARCH_DRAWS, studentize=False, seed=seed)
+    test = SPA(np.zeros(len(scaled)), scaled, _ARCH_RUN, _ARCH_DRAWS, studentize=False, seed=seed)
     test.compute()
     # Hansen's statistic stops at zero, so a baseline that leads the sample is never rejected.
     return float(test.pvalues["consistent"]) if scaled.mean(axis=0).min() < 0 else 1.0

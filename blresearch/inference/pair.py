@@ -105,8 +105,8 @@ def _aligned(a: Any, b: Any) -> pd.DataFrame:
 
 
 def _memmel(found: Differences, returns: Array) -> Differences:
-    mean, deviation, _ = standardised(returns)
-    (first, second), correlation = mean / deviation, np.corrcoef(returns)[0, 1]
+    mean, deviation, scores = standardised(returns)
+    (first, second), correlation = mean / deviation, np.vecdot(*scores) / (returns.shape[1] - 1)
     variance = 2 - 2 * correlation + (first**2 + second**2) / 2 - first * second * correlation**2
     error = np.sqrt([max(variance, 0) / returns.shape[1]])
     return found._replace(estimate=np.where(np.abs(found.estimate) > NO_RISK, found.estimate, 0), error=error)

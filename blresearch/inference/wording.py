@@ -19,7 +19,7 @@ def verdict(record: Record, comparison: pd.DataFrame) -> list[str]:
     found = [_finding(comparison, distinct, summary)]
     if len(distinct):
         found += [_benchmark(distinct.iloc[0]), _selection(ranked, distinct)]
-    found += [_ruin(summary), _copies(comparison), _unused_models(summary)]
+    found += [_ruin(summary, comparison.baseline.iloc[0]), _copies(comparison), _unused_models(summary)]
     return [text for text in found if text]
 
 
@@ -112,7 +112,7 @@ def _selection(ranked: pd.DataFrame, distinct: pd.DataFrame) -> str:
         return ""
     close, entered = int(ranked.in_confidence_set.sum()), int(ranked.mcs_pvalue.count())
     if close == entered:
-        rivals = f"The data cannot rule out any of {entered:,} strategies as the best."
+        rivals = f"The data cannot rule out any of the {entered:,} strategies as the best."
     elif close == 1:
         rivals = f"The data rules out all but {_name(ranked[ranked.in_confidence_set].iloc[0])} as the best."
     else:
@@ -123,9 +123,10 @@ def _selection(ranked: pd.DataFrame, distinct: pd.DataFrame) -> str:
     )
 
 
-def _ruin(summary: pd.DataFrame) -> str:
+def _ruin(summary: pd.DataFrame, baseline: str) -> str:
     dates = summary.ruined.dropna().sort_values(kind="stable")
-    if dates.empty:
+    told = dates.index.tolist() == [baseline] and summary.sharpe.drop(baseline).notna().any()
+    if dates.empty or told:
         return ""
     when = f"{'the first ' if len(dates) > 1 else ''}on {dates.iloc[0]:%Y-%m-%d}"
     return f"Ruin: {listing(dates.index, _MOST_NAMES)} lost everything, {when}."
@@ -150,8 +151,8 @@ def _unused_models(summary: pd.DataFrame) -> str:
     share = most if least == most else f"{least} to {most}"
     who = listing(unused.index) if len(unused) <= _MOST_NAMES else f"{len(unused):,} strategies"
     return (
-        f"{who} used no model on {share} of dates, as none had earned any confidence, and so followed the "
-        "prior. To impose a confidence, give confidence=Idzorek(0.25), or another share."
+        f"{who} used no model on {share} of dates. By default a model counts only once its track record has "
+        "earned it a confidence. To impose one, use Idzorek."
     )
 
 

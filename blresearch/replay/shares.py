@@ -1,0 +1,109 @@
+"""From weights to orders for shares.
+
+This is a second ledger, in shares and money, and it has no code in common with the engine's on purpose:
+the replay is a check on that one.
+"""
+
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.errors import ConfigError
+from blresearch.numerics import Array, Positions
+from blresearch.replay.terms import Terms, terms_of
+from blresearch.results import Record
+
+INIT_CASH = 1_000_000.0
+_DUST = 1e-12  # An order for less than this share of wealth is rounding.
+_LEAST_CHARGE = 1e-15  # Less than this share of wealth is the spread on an overdraft that is rounding.
+# vectorbt ignores an order for up to 1e-12 shares, and zeroes what is left of a position below 1e-9 of it.
+_FEWEST_SHARES = 2e-12
+_LEAST_REMAINDER = 2e-9
+
+
+class Book(NamedTuple):
+    """The orders on each bar that has any. Purchases are positive, and sales negative."""
+
+    rows: Positions
+    sizes: Array
+    """Row by asset, in shares."""
+    fee_rates: Array
+    """Row by asset. A delisting is free."""
+    cash_sizes: Array
+    """Units of the cash account, which pays for the rest."""
+    financing: Array
+    """Borrow fees and the spread on borrowed cash, in money."""
+
+
+def book_of(terms: Terms, init_cash: float) -> Book:
+    """The orders that turn `init_cash` into the strategy, and keep it there."""
+    if not isinstance(init_cash, Real) or not 1 <= init_cash < np.inf:
+        raise ConfigError(f"init_cash must be an amount of 1 or more, not {init_cash!r}.")
+    shares, nothing = np.zeros((2, len(terms.assets)))
+    units, uninvested = 0.0, float(init_cash)
+    busy = terms.delisted.any(axis=1) | bool(terms.spread or terms.borrow.any())
+    busy[list(terms.targets)] = True
+    entries = []
+    for row in np.flatnonzero(busy).tolist():
+        prices, cash_price = terms.prices[row], terms.cash_prices[row]
+        financing = np.maximum(-shares, 0) * terms.borrow @ terms.prices[row - 1]
+        financing += max(-units, 0) * terms.cash_prices[row - 1] * terms.spread
+        wealth = shares @ prices + units * cash_price + uninvested - financing
+        if financing < _LEAST_CHARGE * wealth:
+            financing = 0.0
+        sizes = np.where(terms.delisted[row], -shares, nothing)
+        rates = np.where(terms.delisted[row], nothing, terms.costs)
+        if row in terms.targets and wealth > 0:
+            sizes += _rebalance(terms, row, shares, wealth)
+        spent = sizes @ prices + np.abs(sizes) * rates @ prices + financing - uninvested
+        if spent or sizes.any():
+            entries.append((row, sizes, rates, -spent / cash_price, financing))
+        shares, units, uninvested = shares + sizes, units - spent / cash_price, 0.0
+    return Book(*map(np.array, zip(*entries, strict=True)))
+
+
+def _rebalance(terms: Terms, row: int, shares: Array, wealth: float) -> Array:
+    """The shares to trade so that, once their fees are paid, the weights are the targets."""
+    weights, prices, priced = terms.targets[row], terms.prices[row], terms.priced[row]
+    values, rates = shares * prices, terms.costs * priced
+    # Wealth after fees is the top root of a convex, piecewise linear function. Newton's method ends on it.
+    after = wealth
+    for _ in range(len(weights) + 2):
+        signed = rates * np.sign(weights * after - values)
+        slope = 1 + signed @ weights
+        previous, after = after, max((wealth + signed @ values) / slope, 0.0) if slope > 0 else 0.0
+        if after >= previous or not after:
+            after = min(after, previous)
+            break
+    wanted = weights * after / prices
+    wanted[np.abs(wanted) < _LEAST_REMAINDER * np.abs(shares)] = 0.0
+    sizes = wanted - shares
+    worthwhile = (np.abs(sizes) * prices > _DUST * wealth) | (wanted == 0)
+    return np.where(priced & worthwhile & (np.abs(sizes) > _FEWEST_SHARES), sizes, 0.0)
+
+
+def orders(record: Record, strategy: str, *, init_cash: float = INIT_CASH) -> pd.DataFrame:
+    """Every purchase and sale of an asset, for an account that starts with `init_cash`.
+
+    `size` is in shares of a total-return index that is 100 at the first trade; `value` and `fees` are money.
+    `reason` is "rebalance" or "delisting".
+    """
+    terms = terms_of(record, strategy)
+    book = book_of(terms, init_cash)
+    entries, assets = np.nonzero(book.sizes)
+    rows, sizes = book.rows[entries], book.sizes[entries, assets]
+    prices = terms.prices[rows, assets]
+    values = np.abs(sizes) * prices
+    columns = {
+        "date": terms.dates[rows],
+        "asset": terms.assets[assets].astype("str"),
+        "side": np.where(sizes > 0, "buy", "sell"),
+        "size": np.abs(sizes),
+        "price": prices,
+        "value": values,
+        "fees": values * book.fee_rates[entries, assets],
+        "reason": np.where(terms.delisted[rows, assets], "delisting", "rebalance"),
+    }
+    return pd.DataFrame(columns)

@@ -1,0 +1,91 @@
+"""What a replay starts from: prices, fees and target weights, read from a run's tables."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from blresearch.assets import Assets
+from blresearch.numerics import Array, Mask, Positions
+from blresearch.results import Record
+
+_FIRST_PRICE = 100.0
+# vectorbt refuses a price of zero, so a total loss leaves this share of the price: less than rounding.
+_LEAST_GROWTH = 1e-17
+
+
+class Quotes(NamedTuple):
+    """The market, bar by asset, from the first trade on."""
+
+    prices: pd.DataFrame
+    """Total-return indices that start at 100, and stand still where there is no return."""
+    priced: Mask
+    delisted: Mask
+
+
+class Terms(NamedTuple):
+    """One strategy's instructions. It has the assets that it ever holds, and the bars that it lives."""
+
+    dates: pd.DatetimeIndex
+    assets: pd.Index
+    prices: Array
+    priced: Mask
+    delisted: Mask
+    cash_prices: Array
+    """The value of 1 left in cash from the first bar."""
+    targets: dict[int, Array]
+    """For each bar with a trade, the weights after it."""
+    costs: Array
+    """For each asset, per unit traded."""
+    borrow: Array
+    """For each asset, per bar, on the value sold short."""
+    spread: float
+    """Per bar, on negative cash."""
+
+
+# An audit replays many strategies of one run. An entry lives as long as its record.
+_QUOTES: WeakKeyDictionary[Record, Quotes] = WeakKeyDictionary()
+
+
+def _quotes(record: Record) -> Quotes:
+    if record not in _QUOTES:
+        returns, priced, delisted = (
+            record.by_asset(column, "market", fill=0.0) for column in ("return", "priced", "delisted")
+        )
+        growth = (1 + returns.fillna(0.0)).clip(lower=_LEAST_GROWTH)
+        growth.iloc[0] = _FIRST_PRICE
+        _QUOTES[record] = Quotes(growth.cumprod(), priced.to_numpy(bool), delisted.to_numpy(bool))
+    return _QUOTES[record]
+
+
+def terms_of(record: Record, strategy: str) -> Terms:
+    """Of the strategy's own results, only the dates and the cash return are used."""
+    returns, (prices, priced, delisted) = record.table("returns", record.check(strategy)), _quotes(record)
+    trades = record.table("diagnostics", strategy).dropna(subset="trade_date")
+    targets = record.weights[strategy].reindex(trades.date, fill_value=0.0).to_numpy()
+    fills = record.by_asset("weight", "fills", strategy).reindex(trades.date).to_numpy()
+    weights = np.where(np.isnan(fills), targets, fills)
+    held = np.flatnonzero(weights.any(axis=0))
+    dates = pd.DatetimeIndex([trades.trade_date.iloc[0], *returns.date], name="date")
+    # On a bar when no asset is listed, the market table has no rows.
+    cells = np.ix_(prices.index.get_indexer(dates, method="ffill"), held)
+    quoted = dates.isin(prices.index)[:, None]
+    study, per_bar = record.manifest["study"], 1 / record.periods_per_year
+    return Terms(
+        dates,
+        prices.columns[held],
+        prices.to_numpy()[cells],
+        priced[cells] & quoted,
+        delisted[cells] & quoted,
+        np.cumprod([1.0, *(1 + returns["return"] - returns.excess_return)]),
+        dict(zip(dates.get_indexer(trades.trade_date).tolist(), weights[:, held], strict=True)),
+        _rates(study["cost_bps"], prices.columns, held),
+        _rates(study["borrow_bps"], prices.columns, held) * per_bar,
+        study["financing_bps"] / 1e4 * per_bar,
+    )
+
+
+def _rates(bps: float | dict[str, float], assets: pd.Index, held: Positions) -> Array:
+    every = Assets(assets).vector(bps, "the fees") if isinstance(bps, dict) else np.full(len(assets), bps)
+    return every[held] / 1e4
