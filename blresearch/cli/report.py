@@ -1,0 +1,124 @@
+"""`blresearch report`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from blresearch.study import Result
+
+_ORDERS = "orders.parquet"
+
+Orders = Annotated[
+    list[str] | None,
+    typer.Option(metavar="STRATEGY", help=f"Also save this strategy's orders in {_ORDERS}. May be repeated."),
+]
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.", show_default=False)],
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="STRATEGY", help="Compare with this strategy, not the study's baseline."),
+    ] = None,
+    feature: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STRATEGY", help="Also draw this strategy by name. May be repeated."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--out", "-o", metavar="FILE.html", help="Write the report here, and keep the folder's own."
+        ),
+    ] = None,
+    orders: Orders = None,
+) -> None:
+    """Rebuild the report and the comparison of a run folder, without running the study again."""
+    from blresearch.inference import compare, verdict
+    from blresearch.report import write_conclusions, write_report
+    from blresearch.report.files import REPORT
+    from blresearch.study import load_result
+
+    folder = folder.expanduser()
+    result = load_result(folder)
+    for name in (*(feature or ()), *(orders or ())):
+        result.check(name)
+    elsewhere = None if out is None else _destination(out.expanduser(), folder)
+    comparison = compare(result, baseline)
+    if elsewhere is None:
+        with _locked(result):
+            write_conclusions(result, comparison, folder, feature or ())
+    else:
+        write_report(result, comparison, elsewhere, feature or ())
+    typer.echo("\n\n".join([*verdict(result, comparison), f"Wrote {elsewhere or folder / REPORT}."]))
+    save_orders(result, orders or ())
+
+
+def _destination(out: Path, folder: Path) -> Path | None:
+    """The file that `out` means; None if that is the folder's own report."""
+    from blresearch.errors import ConfigError
+    from blresearch.report.files import COMPARISON, REPORT
+
+    path = out / REPORT if out.is_dir() else out
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ConfigError(
+            f"--out is the report's file or an existing folder, and {out} does not end in .html."
+        )
+    if path.name.lower() == REPORT and (path.parent / COMPARISON).exists():
+        if path.parent.samefile(folder):
+            return None
+        raise ConfigError(f"{path} is the report of another run. Give --out another name.")
+    return path
+
+
+@contextmanager
+def _locked(result: "Result") -> Iterator[Path]:
+    """The result's folder, with other writers kept out of it."""
+    from filelock import FileLock, Timeout
+
+    from blresearch.errors import ConfigError, StorageError
+    from blresearch.results.folder import _LOCK, UNFINISHED, read_manifest
+
+    folder = result.folder
+    if folder is None:
+        raise ConfigError("This result has no run folder. Run the study with out=, or use result.orders().")
+    partial = folder.name == UNFINISHED and result.manifest["failures"]
+    try:
+        with FileLock((folder.parent if partial else folder) / _LOCK, timeout=0):
+            if read_manifest(folder)["run"] != result.manifest["run"]:
+                raise StorageError(f"{folder} now holds another run. Try again.")
+            yield folder
+    except Timeout:
+        raise StorageError(f"Another run is writing to {folder}. Wait, and try again.") from None
+
+
+def save_orders(result: "Result", strategies: Iterable[str]) -> None:
+    """Add these strategies' orders to orders.parquet in the run folder, and say so."""
+    names = [result.check(name) for name in dict.fromkeys(strategies)]
+    if not names:
+        return
+    import pandas as pd
+
+    from blresearch.errors import ConfigError, listing
+    from blresearch.replay import orders
+    from blresearch.report.files import parquet_of, put, refuse_foreign, run_of
+
+    if result.manifest["failures"]:
+        raise ConfigError(
+            f"Orders are saved for a complete run, and {listing(result.manifest['failures'])} failed in this "
+            "one. Mend the study and run it again, or use result.orders() in Python."
+        )
+    with _locked(result) as folder:
+        path = folder / _ORDERS
+        refuse_foreign(path)
+        ledgers = [orders(result, name) for name in names]
+        for name, ledger in zip(names, ledgers, strict=True):
+            ledger.insert(1, "strategy", name)
+        if run_of(path) == result.manifest["run"]:
+            earlier = pd.read_parquet(path)
+            ledgers.insert(0, earlier[~earlier.strategy.isin(names)])
+        put({path: parquet_of(result, pd.concat(ledgers))})
+    typer.echo(f"Saved the orders of {listing(names)} in {path}.")

@@ -1,0 +1,61 @@
+"""How the columns of the run's tables are headed, formatted and explained."""
+
+from typing import NamedTuple
+
+
+class Column(NamedTuple):
+    heading: str
+    spec: str
+    """A format that Python and Plotly read alike."""
+    meaning: str
+
+
+SUMMARY = {
+    "annual_return": Column("Return", ".1%", "Compound annual growth, after costs."),
+    "excess_return": Column("Excess return", ".1%", "Mean annual return over cash."),
+    "volatility": Column("Volatility", ".1%", "Annual standard deviation of returns."),
+    "sharpe": Column("Sharpe", ".2f", "Mean excess return over its standard deviation, annualised."),
+    "sortino": Column("Sortino", ".2f", "Mean excess return over its downside deviation, annualised."),
+    "max_drawdown": Column("Worst fall", ".0%", "The largest fall from a peak."),
+    "certainty_equivalent": Column(
+        "Certainty equivalent", ".1%", "Excess return less the price of its risk."
+    ),
+    "turnover": Column("Turnover", ".1f", "Purchases plus sales a year, as a multiple of wealth."),
+    "cost": Column("Costs", ".2%", "Trading costs, borrow fees and financing a year."),
+    "leverage": Column("Leverage", ".2f", "Mean sum of absolute weights."),
+    "tracking_error": Column("Tracking error", ".1%", "Annual deviation from the benchmark."),
+    "information_ratio": Column("Information ratio", ".2f", "Return over the benchmark, per tracking error."),
+    "final_wealth": Column("Final wealth", ",.2f", "What 1 grew to."),
+}
+_ADJUSTED = "The chance of so large a gap by luck alone, allowing for the number of strategies tried."
+COMPARISON = {
+    "sharpe": SUMMARY["sharpe"],
+    "sharpe_difference": Column("Lead", "+.2f", "The Sharpe ratio less the baseline's."),
+    "sharpe_low": Column("Interval", "+.2f", "Where the true lead is likely to lie."),
+    "sharpe_pvalue_adjusted": Column("p", ".3f", _ADJUSTED),
+    "ce_difference": Column("CE lead", "+.1%", "The annual certainty equivalent less the baseline's."),
+    "ce_pvalue_adjusted": Column("CE p", ".3f", _ADJUSTED),
+    "deflated_sharpe": Column(
+        "Deflated Sharpe",
+        ".0%",
+        "The probability that the Sharpe ratio beats the luckiest of so many trials.",
+    ),
+    "mcs_pvalue": Column("Could be best", ".3f", "Whether it is in the model confidence set."),
+    "break_even_cost_bps": Column(
+        "Break-even bp", ",.0f", "The trading cost at which it is level with the baseline."
+    ),
+} | {name: SUMMARY[name] for name in ("annual_return", "volatility", "max_drawdown", "turnover")}
+SCORECARD = {
+    "rank_correlation": Column("Rank correlation", ".3f", "Between forecasts and the returns that followed."),
+    "t_statistic": Column("t", ".1f", "The rank correlation over its standard error."),
+    "hit_rate": Column("Hit rate", ".0%", "The share of bets against the prior that had the right sign."),
+    "calibration_slope": Column("Calibration", ".2f", "1 is calibrated, and 0.1 is ten times too bold."),
+    "mean_correlation": Column(
+        "Like the others", ".2f", "The mean correlation of its bets with other models'."
+    ),
+    "mean_confidence": Column("Confidence", ".1%", "Its mean confidence."),
+    "share_used": Column("Dates used", ".0%", "The share of decisions on which it had any confidence."),
+    "contribution": Column(
+        "Adds a year", "+.2%", "The return of its tilt, net of constraints, before costs."
+    ),
+}

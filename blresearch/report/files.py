@@ -1,0 +1,96 @@
+"""Writing the report and the tables beside it: whole or not at all, and over no file but our own."""
+
+import os
+import uuid
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from blresearch.errors import StorageError
+from blresearch.report.page import page_html
+from blresearch.results import Record
+
+REPORT, COMPARISON = "report.html", "comparison.parquet"
+_MARK = b'<meta name="generator" content="blresearch">'
+
+
+def write_report(
+    record: Record, comparison: pd.DataFrame, path: str | Path, feature: Iterable[str] = ()
+) -> None:
+    """Write the report as one offline file. `feature` names strategies to draw beside the usual few."""
+    path = Path(path).expanduser()
+    refuse_foreign(path)
+    put({path: page_html(record, comparison, feature).encode(errors="replace")})
+
+
+def write_conclusions(
+    record: Record, comparison: pd.DataFrame, folder: Path, feature: Iterable[str] = ()
+) -> None:
+    """Write a run folder's comparison.parquet and report.html, which never disagree."""
+    for name in (COMPARISON, REPORT):
+        refuse_foreign(folder / name)
+    table = parquet_of(record, comparison.rename_axis("strategy").reset_index())
+    put(
+        {
+            folder / COMPARISON: table,
+            folder / REPORT: page_html(record, comparison, feature).encode(errors="replace"),
+        }
+    )
+
+
+def parquet_of(record: Record, frame: pd.DataFrame) -> bytes:
+    """A frame without its index, marked with the run that it belongs to."""
+    import pyarrow.parquet as pq
+
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    sink = pa.BufferOutputStream()
+    pq.write_table(table.replace_schema_metadata({"run": record.manifest["run"]}), sink)
+    return sink.getvalue().to_pybytes()
+
+
+def run_of(path: Path) -> str | None:
+    """The run that a parquet file belongs to, if it is one of ours."""
+    import pyarrow.parquet as pq
+
+    try:
+        return (pq.read_metadata(path).metadata or {}).get(b"run", b"").decode(errors="replace") or None
+    except (OSError, pa.ArrowException):
+        return None
+
+
+def refuse_foreign(path: Path) -> None:
+    """Raise if something is at `path` that we did not write."""
+    if not os.path.lexists(path):
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(256)
+        if not head or _MARK in head or (run_of(path) and path.suffix == ".parquet"):
+            return
+    raise StorageError(
+        f"blresearch did not write {path}, and will not replace it. Move it, or write elsewhere."
+    )
+
+
+def put(files: Mapping[Path, bytes]) -> None:
+    """Replace files that belong together. A crash may leave the later ones absent, but never out of date."""
+    drafts = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in files}
+    try:
+        for path, draft in drafts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("wb") as file:
+                file.write(files[path])
+                file.flush()
+                os.fsync(file.fileno())
+        for path in list(files)[1:]:
+            path.unlink(missing_ok=True)
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        for draft in drafts.values():
+            if os.path.lexists(draft):
+                draft.unlink()

@@ -1,0 +1,102 @@
+"""Heat maps over the axes of a grid."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from blresearch.errors import ConfigError, suggestion
+from blresearch.report import style
+from blresearch.report.columns import SUMMARY
+from blresearch.report.names import shorten
+from blresearch.report.style import Chart, axis, escape
+from blresearch.report.subject import NothingToDrawError, Subject
+
+_MOST_AXES = 4
+_MOST_NUMBERED = 14
+_LEAST_SHARPE_SPAN = 0.1  # The full range of colour is never spent on a smaller difference than this.
+
+
+def grids_of(subject: Subject) -> dict[str, pd.DataFrame]:
+    """For each grid, its strategies' settings on the axes that vary."""
+    points: dict[str, dict[str, Any]] = {}
+    for name, outline in subject.outlines.items():
+        if outline["axes"]:
+            points.setdefault(outline["grid"], {})[name] = outline["axes"]
+    frames = {grid: pd.DataFrame.from_dict(each, orient="index").fillna("-") for grid, each in points.items()}
+    varied = {grid: frame.loc[:, frame.nunique() > 1] for grid, frame in frames.items()}
+    return {grid: frame for grid, frame in varied.items() if frame.shape[1]}
+
+
+def _values(subject: Subject, points: pd.DataFrame, metric: str) -> pd.Series:
+    summary = subject.summary.loc[points.index]
+    return summary[metric].where(summary.ruined.isna())
+
+
+def axis_pairs(
+    subject: Subject, points: pd.DataFrame, metric: str = "sharpe"
+) -> list[tuple[str, str | None]]:
+    """The (x, y) of a grid's maps, beginning with the axes that move `metric` most."""
+    values = _values(subject, points, metric)
+    effects = pd.Series({path: values.groupby(points[path]).mean().std() for path in points}).round(10)
+    paths = effects.sort_values(ascending=False, kind="stable").index[:_MOST_AXES].tolist()
+    return list(combinations(paths, 2)) or [(paths[0], None)]
+
+
+def choose(
+    subject: Subject, grid: str | None, x: str | None, y: str | None, metric: str
+) -> tuple[pd.DataFrame, str, str | None]:
+    """A grid's points and two of its axes, from what a user asked for."""
+    grids = grids_of(subject)
+    if not grids:
+        raise NothingToDrawError("This study has no grid. Make one with bl.grid().")
+    if grid is not None and grid not in grids:
+        raise ConfigError(f"There is no grid {grid!r}. {suggestion(grid, grids)}")
+    if metric not in SUMMARY:
+        raise ConfigError(f"There is no metric {metric!r}. {suggestion(metric, SUMMARY)}")
+    points = grids[next(iter(grids)) if grid is None else grid]
+    for path in (x, y):
+        if path is not None and path not in points:
+            raise ConfigError(f"The grid does not vary {path!r}. {suggestion(path, points)}")
+    if x is not None and x == y:
+        raise ConfigError(f"x and y are both {x!r}. Choose two axes, or leave one out.")
+    spare = (path for path in axis_pairs(subject, points, metric)[0] if path not in (x, y))
+    if (x := x or next(spare, None)) is None:
+        return points, str(y), None
+    return points, x, y or next(spare, None)
+
+
+def heatmap(subject: Subject, points: pd.DataFrame, x: str, y: str | None, metric: str = "sharpe") -> Chart:
+    values, (heading, spec, _) = _values(subject, points, metric), SUMMARY[metric]
+    if values.isna().all():
+        raise NothingToDrawError(f"No strategy of this grid that survived has a figure for {metric!r}.")
+    across, down = points[x], pd.Series("", points.index) if y is None else points[y]
+    # A mean that left out the ruined would flatter the settings that caused the ruin.
+    cells = (
+        values.groupby([down, across]).mean(skipna=False).unstack().reindex(down.unique())[across.unique()]
+    )
+    middle, half = (values.max() + values.min()) / 2, (values.max() - values.min()) / 2
+    half = max(half, _LEAST_SHARPE_SPAN / 2 if metric == "sharpe" else 1e-9)
+    numbered = max(cells.shape) <= _MOST_NUMBERED
+    trace = {
+        "type": "heatmap",
+        "x": [escape(label) for label in shorten(cells.columns, 24)],
+        "y": [escape(label) for label in shorten(cells.index, 24)],
+        "z": np.ascontiguousarray(cells.to_numpy()),
+        "text": [["" if np.isnan(cell) else format(cell, spec) for cell in row] for row in cells.to_numpy()],
+        "texttemplate": "%{text}" if numbered else "",
+        "hovertemplate": f"%{{x}}{'' if y is None else ', %{y}'}: %{{text}}<extra></extra>",
+        "hoverongaps": False,
+        "zmin": middle - half,
+        "zmax": middle + half,
+        "colorscale": style.SHADES,
+        "showscale": not numbered,
+        "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": spec},
+        "xgap": 2 * numbered,
+        "ygap": 2 * numbered,
+    }
+    plain = {"type": "category", "showgrid": False}
+    axes = axis(escape(x), **plain), axis(escape(y or ""), autorange="reversed", **plain)
+    title = f"{heading} in the grid {escape(subject.outlines[points.index[0]]['grid'])}"
+    return style.chart(title, [trace], *axes, height=200 if y is None else 380)

@@ -1,0 +1,218 @@
+"""The report's page, and the summary that a notebook shows."""
+
+import base64
+import json
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import resources
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.inference import verdict
+from blresearch.report import grids, history, portrait, standings, tables
+from blresearch.report.style import Chart
+from blresearch.report.subject import NothingToDrawError, Subject
+from blresearch.report.tables import count
+from blresearch.results import Record
+
+_MOST_HEATMAPS = 12
+_NOTEBOOK_ROWS = 20
+_Draw = Callable[..., Chart]
+# Each chart of a section has a heading and a caption. Those in _WIDE take the page's whole width.
+_STANDINGS: dict[_Draw, tuple[str, str]] = {
+    standings.differences: (
+        "Lead over the baseline",
+        "A whisker across the orange line could be luck. Unlike p, it does not allow for the number tried.",
+    ),
+    standings.subperiods: ("Sub-periods", "A lead that is real tends to show in each third of the history."),
+}
+_PERFORMANCE: dict[_Draw, tuple[str, str]] = {
+    history.wealth: ("Wealth", "After costs. On a log scale, equal slopes are equal rates of return."),
+    history.drawdown: ("Drawdowns", "How far each strategy stood below its own best day. Shallow is better."),
+    history.rolling_sharpe: (
+        "Rolling Sharpe ratio",
+        "Look for a line that stays on top, not for one good spell.",
+    ),
+    standings.risk_return: ("Risk and return", "Higher and further left is better. The ruined are left out."),
+    standings.risk_calibration: (
+        "Claimed against realised risk",
+        "Above the line, a strategy took more risk than its covariance claimed.",
+    ),
+}
+_TRADING: dict[_Draw, tuple[str, str]] = {
+    history.turnover: (
+        "Turnover",
+        "By calendar year: 2 replaces the whole portfolio. The first and last may be part years.",
+    ),
+    standings.costs: ("Costs", "What trading, borrowing and financing took from each year's return."),
+    history.concentration: (
+        "Diversification",
+        "The number of equal positions that would be as concentrated.",
+    ),
+}
+_PORTRAIT: dict[_Draw, tuple[str, str]] = {
+    portrait.weights: (
+        "Weights",
+        "Targets at each decision, with the largest holdings by name. Shorts lie below zero.",
+    ),
+    portrait.prior_posterior: (
+        "Expected returns",
+        "How far views last moved returns from the prior, for the assets that moved most.",
+    ),
+    portrait.confidence: (
+        "Confidence",
+        "The share of the way from the prior to each model's view. At zero it is ignored.",
+    ),
+    portrait.attribution: (
+        "Attribution",
+        "The parts add up to the net return. Constraints take back the tilts that they forbid.",
+    ),
+    portrait.risk: (
+        "Risk through time",
+        "Where realised stays above claimed, the covariance understates the risk.",
+    ),
+    portrait.scorecard: (
+        "Forecast skill",
+        "Whiskers are two standard errors: one that crosses zero shows no skill.",
+    ),
+}
+_EVENTS: dict[_Draw, tuple[str, str]] = {
+    standings.events: ("When", "A dot is a date with events of that kind.")
+}
+_WIDE = {history.wealth, history.concentration, portrait.weights, standings.events}
+
+
+class _Figure(NamedTuple):
+    number: int
+    name: str
+    heading: str
+    caption: str
+    wide: bool
+    height: int
+
+
+class _Gallery:
+    """Collects the charts of a page."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self.charts: list[Chart] = []
+
+    def add(self, section: dict[_Draw, tuple[str, str]], *arguments: Any) -> list[_Figure]:
+        """Those of a section's charts that apply."""
+        figures = []
+        for draw, words in section.items():
+            try:
+                chart = draw(self._subject, *arguments)
+            except NothingToDrawError:
+                continue
+            layout = chart["layout"]
+            del layout["title"]  # The page has its own, which can wrap.
+            layout["margin"]["t"] = 22
+            figures.append(_Figure(len(self.charts), draw.__name__, *words, draw in _WIDE, layout["height"]))
+            self.charts.append(chart)
+        return figures
+
+    def heatmaps(self) -> list[_Figure]:
+        """Each grid's first map, then each one's second, and so on."""
+        maps = [
+            (turn, order, grid, points, pair)
+            for order, (grid, points) in enumerate(grids.grids_of(self._subject).items())
+            for turn, pair in enumerate(grids.axis_pairs(self._subject, points))
+        ]
+        kept = sorted(maps, key=lambda each: each[:2])[:_MOST_HEATMAPS]
+        figures = []
+        for _, _, grid, points, (x, y) in sorted(kept, key=lambda each: each[1]):
+            what = "Mean Sharpe ratio over the other axes" if points.shape[1] > 2 else "Sharpe ratio"
+            words = (
+                f"{grid}: {x}{f' and {y}' if y else ''}",
+                f"{what}. Trust a dark region more than one dark cell.",
+            )
+            figures += self.add({grids.heatmap: words}, points, x, y)
+        return figures
+
+
+@cache
+def _templates() -> Any:
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("blresearch.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+
+
+def _typed(values: Any) -> dict[str, str]:
+    """An array in Plotly's binary form, which is quicker to write than digits, and has NaN."""
+    array = np.ascontiguousarray(values, "<f8")
+    shape = ",".join(map(str, array.shape))
+    return {"dtype": "f8", "shape": shape, "bdata": base64.b64encode(array.data).decode()}
+
+
+def _scope(subject: Subject) -> str:
+    summary, assets = subject.summary, subject.record.manifest["data"]["assets"]
+    return (
+        f"{count(len(summary), 'strategy', 'strategies')} on {count(len(assets), 'asset')}, "
+        f"{summary.start.min():%Y-%m-%d} to {summary.end.max():%Y-%m-%d}"
+    )
+
+
+def page_html(record: Record, comparison: pd.DataFrame, feature: Iterable[str] = ()) -> str:
+    """The whole report, with Plotly inside it."""
+    subject = Subject(record, comparison=comparison)
+    subject.feature(feature)
+    gallery = _Gallery(subject)
+    content = {
+        "standings": gallery.add(_STANDINGS),
+        "performance": gallery.add(_PERFORMANCE),
+        "trading": gallery.add(_TRADING),
+        "portraits": [
+            (name, gallery.add(_PORTRAIT, name), tables.scorecard_table(subject, name))
+            for name in subject.featured
+        ],
+        "heatmaps": gallery.heatmaps(),
+        "timeline": gallery.add(_EVENTS),
+    }
+    # The page opens on the best strategy that has views to look into.
+    opening = min(subject.featured, key=lambda name: not subject.outlines[name]["models"])
+    # With no "<" in it, no name can end the script element that holds the charts.
+    charts = json.dumps(gallery.charts, default=_typed, separators=(",", ":"), allow_nan=False)
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            content,
+            subject=subject,
+            opening=opening,
+            manifest=record.manifest,
+            scope=_scope(subject),
+            verdict=verdict(record, comparison),
+            overall=comparison.iloc[0].dropna().to_dict(),
+            comparison=tables.comparison_table(subject),
+            events=tables.events_table(subject),
+            event_counts=subject.events.kind.value_counts().to_dict(),
+            settings=tables.settings_table(subject),
+            assumptions=tables.assumptions(subject),
+            charts=charts.replace("<", "\\u003c"),
+            plotly=(resources.files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
+        )
+    )
+
+
+def summary_html(record: Record) -> str:
+    """The summary as a fragment of HTML with no script, for a notebook."""
+    subject = Subject(record)
+    return (
+        _templates()
+        .get_template("summary.html")
+        .render(
+            scope=_scope(subject),
+            manifest=record.manifest,
+            summary=tables.summary_table(subject, _NOTEBOOK_ROWS),
+        )
+    )

@@ -1,0 +1,145 @@
+"""`result.plot`: the report's charts as Plotly figures."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from blresearch.components import Day
+from blresearch.components.fields import last_day
+from blresearch.errors import ConfigError
+from blresearch.inference import compare
+from blresearch.inference.inputs import check_whole
+from blresearch.report import grids, history, portrait, standings
+from blresearch.report.style import Chart, to_figure
+from blresearch.report.subject import NothingToDrawError, Subject
+from blresearch.results import Record
+from blresearch.spans import Span
+
+Names = str | Iterable[str] | None
+_MOST_ASSETS = 200
+
+
+class Plots:
+    """A method for each chart of the report. Each returns a `plotly.graph_objects.Figure`.
+
+    `strategies` is a name or a list of names. Left out, it is the report's choice: every strategy of a small
+    study; else the best, the baseline and the benchmark against the rest. `strategy` is one name. Left out,
+    it is the one with the highest Sharpe ratio that the chart applies to.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    def __repr__(self) -> str:
+        charts = (f"{name}()" for name in vars(Plots) if not name.startswith("_"))
+        return f"<charts: {', '.join(charts)}>"
+
+    def _of_several(self, draw: Callable[..., Chart], strategies: Names, *arguments: Any) -> Any:
+        return to_figure(draw(Subject(self._record, strategies), *arguments))
+
+    def _of_one(self, draw: Callable[..., Chart], strategy: str | None, *arguments: Any) -> Any:
+        subject = Subject(self._record)
+        if strategy is not None:
+            if not isinstance(strategy, str):
+                raise ConfigError(f"This chart is of one strategy. Give its name, not {strategy!r}.")
+            return to_figure(draw(subject, self._record.check(strategy), *arguments))
+        for name in subject.ranked:
+            try:
+                return to_figure(draw(subject, name, *arguments))
+            except NothingToDrawError as error:
+                reason = error
+        raise NothingToDrawError(f"This chart applies to no strategy of the study. {reason}")
+
+    def wealth(self, strategies: Names = None) -> Any:
+        """The value of 1 after costs, on a log scale."""
+        return self._of_several(history.wealth, strategies)
+
+    def drawdown(self, strategies: Names = None) -> Any:
+        """The fall from the last peak."""
+        return self._of_several(history.drawdown, strategies)
+
+    def rolling_sharpe(self, strategies: Names = None, *, window: Span | None = None) -> Any:
+        """The Sharpe ratio over a trailing `window`: by default 3 years, or 1 in a study of under 6."""
+        span = _checked(Span, window, 'window must be a number of bars or a span such as "3y"')
+        return self._of_several(history.rolling_sharpe, strategies, span)
+
+    def differences(self, strategies: Names = None, *, baseline: str | None = None) -> Any:
+        """Each Sharpe ratio less the baseline's, with its interval."""
+        return to_figure(
+            standings.differences(Subject(self._record, strategies, compare(self._record, baseline)))
+        )
+
+    def subperiods(self, strategies: Names = None) -> Any:
+        """The Sharpe ratio in each third of the study."""
+        return self._of_several(standings.subperiods, strategies)
+
+    def risk_return(self, strategies: Names = None) -> Any:
+        """Mean excess return against volatility."""
+        return self._of_several(standings.risk_return, strategies)
+
+    def risk_calibration(self, strategies: Names = None) -> Any:
+        """Realised against claimed volatility, each a root mean square over all holding periods."""
+        return self._of_several(standings.risk_calibration, strategies)
+
+    def turnover(self, strategies: Names = None) -> Any:
+        """Purchases plus sales in each calendar year."""
+        return self._of_several(history.turnover, strategies)
+
+    def costs(self, strategies: Names = None) -> Any:
+        """Annual costs against annual turnover."""
+        return self._of_several(standings.costs, strategies)
+
+    def concentration(self, strategies: Names = None) -> Any:
+        """The effective number of holdings, (Σ|w|)² / Σw²."""
+        return self._of_several(history.concentration, strategies)
+
+    def weights(self, strategy: str | None = None, *, top: int = 12) -> Any:
+        """Targets through time: the `top` assets by mean absolute weight, the others, and cash."""
+        return self._of_one(portrait.weights, strategy, check_whole("top", top, 1, _MOST_ASSETS))
+
+    def prior_posterior(self, strategy: str | None = None, *, date: Any = None, top: int = 16) -> Any:
+        """The `top` assets that views moved most, at the last decision up to `date`.
+
+        Without a date, at the last decision on which views moved anything.
+        """
+        day = _checked(Day, date, 'date must be a date such as "2020-03-31"')
+        day = None if day is None else last_day(day)
+        return self._of_one(portrait.prior_posterior, strategy, day, check_whole("top", top, 1, _MOST_ASSETS))
+
+    def confidence(self, strategy: str | None = None) -> Any:
+        """Each model's confidence through time."""
+        return self._of_one(portrait.confidence, strategy)
+
+    def scorecard(self, strategy: str | None = None) -> Any:
+        """Each model's rank correlation with the returns that followed, and two standard errors."""
+        return self._of_one(portrait.scorecard, strategy)
+
+    def attribution(self, strategy: str | None = None) -> Any:
+        """The mean annual return, split into the prior, each model, constraints and costs."""
+        return self._of_one(portrait.attribution, strategy)
+
+    def risk(self, strategy: str | None = None) -> Any:
+        """Claimed and realised volatility, each over the decisions of the past year."""
+        return self._of_one(portrait.risk, strategy)
+
+    def heatmap(
+        self, grid: str | None = None, *, x: str | None = None, y: str | None = None, metric: str = "sharpe"
+    ) -> Any:
+        """A column of the summary over two axes of a grid, averaged over its other axes.
+
+        By default, the first grid, and the axes that move the metric most.
+        """
+        subject = Subject(self._record)
+        return to_figure(grids.heatmap(subject, *grids.choose(subject, grid, x, y, metric), metric))
+
+    def events(self) -> Any:
+        """The dates of each kind of event."""
+        return self._of_several(standings.events, None)
+
+
+def _checked(kind: Any, value: Any, rule: str) -> Any:
+    try:
+        return None if value is None else TypeAdapter(kind).validate_python(value)
+    except (ValidationError, ConfigError):
+        raise ConfigError(f"{rule}, not {value!r}.") from None

@@ -1,0 +1,174 @@
+"""Charts that set strategies against each other over the whole study."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from blresearch import inference
+from blresearch.report import style
+from blresearch.report.series import Trace, days
+from blresearch.report.style import Chart, axis, chart, escape
+from blresearch.report.subject import NothingToDrawError, Subject
+
+_MOST_INTERVALS = 15
+_MOST_MARKS = 400
+_LEAST_PERIOD = 4
+
+
+def rows_axis(labels: list[str]) -> dict[str, Any]:
+    """An axis that lists escaped labels from the top. Traces place themselves on it by position."""
+    positions = list(range(len(labels)))
+    return axis(tickvals=positions, ticktext=labels, range=[len(labels) - 0.4, -0.6], zeroline=False)
+
+
+def rows_height(rows: int) -> int:
+    """The height of a chart with that many rows."""
+    return max(120 + 22 * rows, 380)
+
+
+def intervals(middle: Any, low: Any, high: Any, colour: str, **trace: Any) -> Trace:
+    """Dots with whiskers, for a `rows_axis`."""
+    whiskers = {
+        "array": high - middle,
+        "arrayminus": middle - low,
+        "color": colour,
+        "width": 0,
+        "thickness": 2,
+    }
+    return {
+        "x": middle,
+        "error_x": whiskers,
+        "mode": "markers",
+        "marker": {"color": colour, "size": 9},
+    } | trace
+
+
+def differences(subject: Subject) -> Chart:
+    table = subject.comparison
+    tested = table.sharpe_low.notna()
+    names = [name for name in subject.ranked if tested[name] and name != subject.baseline]
+    others = [name for name in names if name not in subject.colours] if subject.whole else []
+    kept = {*subject.featured, *others[: max(_MOST_INTERVALS - len(subject.featured), 0)]}
+    names = [name for name in names if name in kept]
+    if not names:
+        raise NothingToDrawError("No strategy here could be tested against the baseline.")
+    traces = []
+    for position, name in enumerate(names):
+        row = table.loc[name]
+        figures = np.array([[row.sharpe_difference], [row.sharpe_low], [row.sharpe_high]])
+        words = "{:+.2f} ({:+.2f} to {:+.2f})".format(*figures[:, 0])
+        if pd.notna(row.sharpe_pvalue_adjusted):
+            words += f", adjusted p = {row.sharpe_pvalue_adjusted:.3f}"
+        hover = {"hovertext": f"{escape(name)}<br>{words}", "hoverinfo": "text", "y": [position]}
+        traces.append(
+            intervals(figures[0], figures[1], figures[2], subject.colours.get(name, style.GREY), **hover)
+        )
+    x = axis(f"Sharpe ratio less that of {subject.label(subject.baseline)}", rangemode="tozero")
+    x |= {"zerolinecolor": style.ORANGE, "zerolinewidth": 2}
+    y = rows_axis([subject.label(name) for name in names])
+    return chart("Lead over the baseline", traces, x, y, showlegend=False)
+
+
+def _dots(subject: Subject, x: pd.Series, y: pd.Series, words: str) -> list[Trace]:
+    """A dot for each strategy: the crowd in grey, and the featured in their colours."""
+    known = x.index[x.notna() & y.notna()]
+
+    def trace(names: list[str], label: str, marker: dict[str, Any]) -> Trace:
+        return {"x": x[names].to_numpy(), "y": y[names].to_numpy(), "name": label, "marker": marker} | {
+            "mode": "markers",
+            "hovertext": [escape(name) for name in names],
+            "hovertemplate": f"%{{hovertext}}<br>{words}<extra></extra>",
+        }
+
+    crowd = [name for name in known if name not in subject.colours] if subject.whole else []
+    traces = [trace(crowd, f"{len(crowd):,} others", {"color": style.GREY, "size": 6, "opacity": 0.7})]
+    for rank, name in reversed(list(enumerate(subject.featured, 1))):
+        marker = {"color": subject.colours[name], "size": 12, "line": {"color": "white", "width": 1}}
+        if name == subject.benchmark:  # Hollow, as a strategy that follows its prior lies right under it.
+            marker |= {"symbol": "circle-open", "size": 15, "line": {"width": 2}}
+        traces.append(
+            trace([name] if name in known else [], subject.label(name), marker) | {"legendrank": rank}
+        )
+    traces = [each for each in traces if len(each["x"])]
+    if not traces:
+        raise NothingToDrawError("None of these strategies has the figures for this chart.")
+    return traces
+
+
+def _rate_axis(title: str, **settings: Any) -> dict[str, Any]:
+    return axis(title, tickformat=",~%", **settings)
+
+
+def risk_return(subject: Subject) -> Chart:
+    alive = subject.summary[subject.summary.ruined.isna()]
+    traces = _dots(subject, alive.volatility, alive.excess_return, "%{y:.1%} over cash, volatility %{x:.1%}")
+    x, y = _rate_axis("Volatility"), _rate_axis("Mean return over cash, a year")
+    return chart("Risk and return", traces, x, y, showlegend=True)
+
+
+def costs(subject: Subject) -> Chart:
+    summary = subject.summary
+    traces = _dots(subject, summary.turnover, summary.cost, "Turnover %{x:.2f}, costs %{y:.2%} a year")
+    x = axis("Turnover a year, times wealth", rangemode="tozero")
+    return chart("Costs", traces, x, _rate_axis("Costs a year", rangemode="tozero"), showlegend=True)
+
+
+def risk_calibration(subject: Subject) -> Chart:
+    claimed, realised = (
+        subject.record.wide(f"{kind}_volatility", "diagnostics") ** 2 for kind in ("claimed", "realised")
+    )
+    both = claimed.notna() & realised.notna()
+    x, y = (np.sqrt(each.where(both).mean()) for each in (claimed, realised))
+    traces = _dots(subject, x, y, "Claimed %{x:.1%}, realised %{y:.1%}")
+    values = np.concatenate([trace[side] for trace in traces for side in "xy"])
+    ends = np.array([0.95 * values.min(), 1.05 * values.max()])
+    diagonal = {"x": ends, "y": ends, "mode": "lines", "hoverinfo": "skip", "showlegend": False}
+    traces.insert(0, diagonal | {"line": {"color": style.GREY, "width": 1}})
+    axes = _rate_axis("Claimed volatility"), _rate_axis("Realised volatility")
+    return chart("Claimed against realised risk", traces, *axes, showlegend=True)
+
+
+def subperiods(subject: Subject) -> Chart:
+    if len(subject.record.excess_returns) < 3 * _LEAST_PERIOD:
+        raise NothingToDrawError(f"A study of under {3 * _LEAST_PERIOD} bars is too short to split in three.")
+    table = inference.subperiods(subject.record, subject.baseline)
+    spans = [
+        f"{row.start:%Y-%m-%d}<br>to {row.end:%Y-%m-%d}"
+        for row in table.drop_duplicates("period").itertuples()
+    ]
+    sharpe = table.pivot(index="period", columns="strategy", values="sharpe")[subject.featured]
+    if sharpe.isna().all(axis=None):
+        raise NothingToDrawError("None of these strategies has a Sharpe ratio.")
+    traces = [
+        {"type": "bar", "x": spans, "y": sharpe[name].to_numpy(), "name": subject.label(name)}
+        | {"marker": {"color": subject.colours[name]}}
+        for name in subject.featured
+    ]
+    x, y = axis(type="category"), axis("Sharpe ratio", hoverformat=".2f")
+    return chart(
+        "Sub-periods", traces, x, y, bargap=0.3, bargroupgap=0.08, showlegend=True, hovermode="x unified"
+    )
+
+
+def events(subject: Subject) -> Chart:
+    dated = subject.events.dropna(subset="date")
+    if dated.empty:
+        raise NothingToDrawError("This run has no dated events.")
+    kinds, traces = [], []
+    for position, (kind, rows) in enumerate(dated.groupby("kind", sort=False)):
+        counts = rows.groupby("date").size()
+        counts = counts if len(counts) <= _MOST_MARKS else counts.nlargest(_MOST_MARKS)
+        kinds.append(escape(kind))
+        traces.append(
+            {"x": days(counts.index), "y": [position] * len(counts), "customdata": counts.tolist()}
+            | {"mode": "markers", "marker": {"color": style.colour(position), "size": 8, "opacity": 0.6}}
+            | {"hovertemplate": "%{customdata} on %{x|%Y-%m-%d}<extra></extra>"}
+        )
+    data = subject.record.manifest["data"]
+    first, last = min(pd.Timestamp(data["start"]), dated.date.min()), pd.Timestamp(data["end"])
+    x = axis(
+        type="date",
+        range=[f"{end:%Y-%m-%d}" for end in (first - (last - first) / 50, last + (last - first) / 50)],
+    )
+    return chart("Events", traces, x, rows_axis(kinds), showlegend=False, height=110 + 28 * len(kinds))

@@ -1,0 +1,128 @@
+"""What the charts are of: a run, and the few of its strategies that are drawn by name."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from blresearch.errors import ConfigError
+from blresearch.inference import compare
+from blresearch.report import style
+from blresearch.report.names import strategy_labels
+from blresearch.results import Record
+
+MOST_FEATURED = 12
+_ALL_FEATURED = 8  # A study of up to this many strategies shows them all.
+_FEW = 6
+
+
+class NothingToDrawError(ConfigError):
+    """A chart does not apply to these strategies. The report leaves it out."""
+
+
+class Subject:
+    """A run with its `featured` strategies: the `chosen` ones, or else the best, baseline and benchmark."""
+
+    def __init__(
+        self,
+        record: Record,
+        chosen: str | Iterable[str] | None = None,
+        comparison: pd.DataFrame | None = None,
+    ) -> None:
+        self.record, self._comparison = record, comparison
+        self.summary = record.summary()
+        self.outlines: dict[str, dict[str, Any]] = record.manifest["strategies"]
+        self.labels = strategy_labels(self.outlines)
+        study = record.manifest["study"]
+        self.baseline: str = study["baseline"] if comparison is None else comparison.baseline.iloc[0]
+        holds = [name for name in record.strategies if self.outlines[name]["kind"] == "Hold"]
+        self.benchmark = next((name for name in (study["benchmark"], *holds) if name in self.outlines), None)
+        scores = self.summary.sharpe.where(self.summary.ruined.isna())
+        self.ranked: list[str] = scores.sort_values(ascending=False, kind="stable").index.tolist()
+        """Every strategy by Sharpe ratio, with the ruined last."""
+        self.best = self.ranked[0] if len(scores) > 1 and scores.notna().any() else None
+        self.whole = chosen is None
+        """The rest of the study is drawn behind the featured strategies."""
+        self.featured = self._automatic() if chosen is None else self._checked(chosen)
+        self._weights: dict[str, pd.DataFrame] = {}
+
+    def _checked(self, chosen: str | Iterable[str]) -> list[str]:
+        names = [chosen] if isinstance(chosen, str) else list(dict.fromkeys(chosen))
+        if not names:
+            raise ConfigError("No strategy was chosen. Name at least one, or leave the choice out.")
+        return [self.record.check(name) for name in names]
+
+    def _automatic(self) -> list[str]:
+        if len(self.ranked) <= _ALL_FEATURED:
+            return list(self.ranked)
+        distinct = self.summary.loc[self.ranked].round(10).drop_duplicates(["sharpe", "final_wealth"]).index
+        # The best of each grid, and whatever stands alone, say more than the runners-up of one grid.
+        leaders = {self.outlines[name]["grid"] or name: name for name in reversed(self.ranked)}
+        wanted = [self.ranked[0], self.baseline, self.benchmark]
+        wanted += [*sorted(leaders.values(), key=self.ranked.index)[:_FEW], *distinct[:3]]
+        kept = list(dict.fromkeys(name for name in wanted if name is not None))[:_FEW]
+        return [name for name in self.ranked if name in kept]
+
+    def feature(self, names: Iterable[str]) -> None:
+        """Add to the featured strategies."""
+        wanted = {self.record.check(name) for name in names}
+        if len(wanted) > MOST_FEATURED:
+            raise ConfigError(
+                f"A report features up to {MOST_FEATURED} chosen strategies, not {len(wanted):,}."
+            )
+        self.featured = [name for name in self.ranked if name in wanted or name in self.featured]
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        return compare(self.record) if self._comparison is None else self._comparison
+
+    @property
+    def crowded(self) -> bool:
+        """Some strategies appear only as a crowd."""
+        return self.whole and len(self.featured) < len(self.ranked)
+
+    @cached_property
+    def colours(self) -> dict[str, str]:
+        """Of the featured strategies. The baseline is always orange, and the benchmark black."""
+        fixed = {self.baseline: style.ORANGE, self.benchmark: style.INK}
+        free = [colour for colour in style.COLOURS if colour != style.ORANGE]
+        others = [name for name in self.featured if name not in fixed]
+        return {name: fixed.get(name) or free[others.index(name) % len(free)] for name in self.featured}
+
+    def roles(self, name: str) -> list[str]:
+        """Which of the best, the baseline and the benchmark a strategy is."""
+        roles = {"best": self.best, "baseline": self.baseline, "benchmark": self.benchmark}
+        return [role for role, holder in roles.items() if holder == name]
+
+    def label(self, name: str) -> str:
+        """A strategy's short name, escaped for a chart."""
+        return style.escape(self.labels[name])
+
+    def weights(self, name: str) -> pd.DataFrame:
+        """A strategy's targets, decision by asset. Two charts use them, so they are read once."""
+        if name not in self._weights:
+            self._weights[name] = self.record.weights[name]
+        return self._weights[name]
+
+    @cached_property
+    def outside_benchmark(self) -> pd.DataFrame:
+        """Where the benchmark is no strategy of the study, that of the best: `return`, `excess_return`."""
+        if self.benchmark is not None or not self.whole:
+            return pd.DataFrame()
+        rows = self.record.table("returns", self.ranked[0]).set_index("date")
+        net = rows.benchmark_return
+        return pd.DataFrame(
+            {"return": net, "excess_return": net - rows["return"] + rows.excess_return}
+        ).dropna()
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """The run's events. One that befell many strategies is one row, which counts the `strategies`."""
+        events = self.record.events
+        same = events.groupby(["date", "kind", "asset", "detail"], dropna=False, sort=False).strategy
+        return same.agg(strategy="first", strategies="count").reset_index()
+
+    @cached_property
+    def scorecard(self) -> pd.DataFrame:
+        return self.record.scorecard
