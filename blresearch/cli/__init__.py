@@ -9,6 +9,9 @@ import typer
 
 import blresearch
 from blresearch.cli.demo import demo
+from blresearch.cli.fetch import fetch
+from blresearch.cli.init import init
+from blresearch.cli.report import report
 from blresearch.cli.run import run
 from blresearch.errors import Error
 
@@ -21,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, run):
+for command in (demo, init, fetch, run, report):
     app.command()(command)
 
 

@@ -71,7 +71,8 @@ def show_result(result: Result) -> None:
         strategy = scorecard.groupby("strategy", sort=False).size().idxmax()
         rows = scorecard[scorecard.strategy == strategy].set_index("model")
         show_table(rows, _SCORECARD, f"Views in {strategy}")
-    screen.print()
+    screen.print("\nVerdict", style="bold")
+    screen.print(result.verdict(), end="\n\n", width=min(screen.width, 110))
     for line in _events(result.events):
         screen.print(line, soft_wrap=True)
 

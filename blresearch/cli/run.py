@@ -2,12 +2,11 @@
 
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from blresearch.study import Result
+from blresearch.cli.report import Orders, save_orders
 
 StudyPath = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.", show_default=False)]
 Out = Annotated[
@@ -25,22 +24,21 @@ def run(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish an interrupted run.")] = False,
     overwrite: Overwrite = False,
-    orders: Annotated[
-        list[str] | None,
-        typer.Option(metavar="STRATEGY", help="Also save this strategy's vectorbt orders. May be repeated."),
-    ] = None,
+    orders: Orders = None,
 ) -> None:
     """Run a study file, print its summary, and save its tables and report."""
-    run_file(study, out, n_jobs=jobs, scheduler=scheduler, resume=resume, overwrite=overwrite)
+    run_file(study, out, orders or [], n_jobs=jobs, scheduler=scheduler, resume=resume, overwrite=overwrite)
 
 
-def run_file(path: Path, out: Path | None, **options: Any) -> "Result":
+def run_file(path: Path, out: Path | None, orders: list[str], **options: Any) -> None:
     """Run a study file with `Study.run`'s options, and print what came of it."""
     from blresearch.cli.display import show_result
     from blresearch.errors import Error
     from blresearch.study import load_study
 
     study, source = load_study(path)
+    for name in orders:
+        study.check(name)
     if out is None:
         out = _default_folder(path.stem, reuse=bool(options.get("resume") or options.get("overwrite")))
     try:
@@ -54,7 +52,7 @@ def run_file(path: Path, out: Path | None, **options: Any) -> "Result":
         raise
     show_result(result)
     typer.echo(f"\nSaved in {out}. Open {out / 'report.html'} for the charts.")
-    return result
+    save_orders(result, orders)
 
 
 def _default_folder(name: str, reuse: bool) -> Path:

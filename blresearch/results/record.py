@@ -1,6 +1,6 @@
 """A run's tables as pandas objects."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -26,10 +26,17 @@ def _long(name: str, doc: str) -> Any:
 class Record:
     """The tables of one run, the same from memory as from its folder. Each is read when first used."""
 
-    def __init__(self, tables: Tables, strategies: list[str], manifest: Callable[[], dict[str, Any]]) -> None:
+    def __init__(
+        self,
+        tables: Tables,
+        strategies: list[str],
+        assets: Sequence[Any],
+        manifest: Callable[[], dict[str, Any]],
+    ) -> None:
         self._tables, self._manifest = tables, manifest
         self.strategies = [str(name) for name in strategies]
         """The names of the strategies, in the study's order."""
+        self.assets = pd.Index(assets, name="asset")
         self._order = {name: position for position, name in enumerate(self.strategies)}
 
     @cached_property
@@ -70,14 +77,18 @@ class Record:
         if column not in numbers:
             raise ConfigError(f"The table {table!r} has no numbers {column!r}. {suggestion(column, numbers)}")
         columns = pd.Index(self.strategies, name="strategy")
-        return _pivot(self._tables.read(table), "strategy", columns, column, np.nan)
+        return _pivot(
+            self._tables.read(table, None, ["date", "strategy", column]), "strategy", columns, column, np.nan
+        )
 
     def by_asset(
         self, column: str, table: str, strategy: str | None = None, fill: float = np.nan
     ) -> pd.DataFrame:
         """One column of a table with a row for each date and asset, as date by asset."""
-        rows = self._tables.read(table, None if strategy is None else self.check(strategy))
-        return _pivot(rows, "asset", pd.Index(self.manifest["data"]["assets"], name="asset"), column, fill)
+        rows = self._tables.read(
+            table, None if strategy is None else self.check(strategy), ["date", "asset", column]
+        )
+        return _pivot(rows, "asset", self.assets, column, fill)
 
     @cached_property
     def returns(self) -> pd.DataFrame:

@@ -38,8 +38,8 @@ _ROW_GROUP = 200_000  # Small enough that one strategy's rows are found without 
 
 
 class Tables(Protocol):
-    def read(self, name: str, strategy: str | None = None) -> pa.Table:
-        """A table, or one strategy's rows of it."""
+    def read(self, name: str, strategy: str | None = None, columns: list[str] | None = None) -> pa.Table:
+        """A table, or one strategy's rows of it. It has at least the `columns` asked for."""
 
 
 class BuiltTables:
@@ -48,7 +48,7 @@ class BuiltTables:
     def __init__(self, run: Run) -> None:
         self._run = run
 
-    def read(self, name: str, strategy: str | None = None) -> pa.Table:
+    def read(self, name: str, strategy: str | None = None, columns: list[str] | None = None) -> pa.Table:
         run = self._run
         parts: list[pa.Table | None] = (
             list(_OF_STUDY[name](run)) if name in _OF_STUDY and strategy is None else []
@@ -66,7 +66,7 @@ class StoredTables:
     def __init__(self, folder: Path, run_id: str) -> None:
         self._folder, self._run_id = folder, run_id
 
-    def read(self, name: str, strategy: str | None = None) -> pa.Table:
+    def read(self, name: str, strategy: str | None = None, columns: list[str] | None = None) -> pa.Table:
         import pyarrow.parquet as pq
 
         path = self._folder / f"{name}.parquet"
@@ -76,7 +76,7 @@ class StoredTables:
                 if (file.metadata.metadata or {}).get(b"run") != self._run_id.encode():
                     raise StorageError(f"{path} now belongs to another run. Load the folder again.")
                 if strategy is None:
-                    return file.read()
+                    return file.read(columns)
                 column = file.schema_arrow.get_field_index("strategy")
                 bounds = (
                     file.metadata.row_group(at).column(column).statistics for at in range(file.num_row_groups)
@@ -86,7 +86,7 @@ class StoredTables:
                     for at, known in enumerate(bounds)
                     if not known or not known.has_min_max or known.min <= strategy <= known.max
                 ]
-                table = file.read_row_groups(groups)
+                table = file.read_row_groups(groups, columns and [*columns, "strategy"])
         except (OSError, pa.ArrowException) as error:
             raise StorageError(f"Cannot read {path}: {error}. Run the study again.") from None
         import pyarrow.compute as pc

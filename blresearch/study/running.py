@@ -69,7 +69,10 @@ def run_study(
         with progress_bars(progress) as report:
             run, failures = work(Store(), report)
         result = Result(
-            BuiltTables(run), run.names, lambda: manifest(study, source, market, run, failures, identity())
+            BuiltTables(run),
+            run.names,
+            plan.panel.assets.index,
+            lambda: manifest(study, source, market, run, failures, identity()),
         )
         if failures:
             raise _failure(failures, result if run.names else None, "the error's .result")
@@ -91,9 +94,12 @@ def run_study(
 
 
 def _save(run: Run, folder: Path, content: dict[str, Any], report: Any) -> None:
+    from blresearch.report import write_conclusions
+
     (folder / MANIFEST).unlink(missing_ok=True)
     write_tables(run, folder, content["run"], partial(report or (lambda *_: None), "Saving"))
-    Result.stored(folder, content).write_conclusions(folder)
+    result = Result.stored(folder, content)
+    write_conclusions(result, result.compare(), folder)
     write_json(folder / MANIFEST, content)
 
 

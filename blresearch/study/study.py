@@ -66,11 +66,12 @@ class Study:
     def __post_init__(self) -> None:
         for name in (self.benchmark, self.baseline):
             if name is not None:
-                self._check(name)
+                self.check(name)
 
-    def _check(self, name: str) -> str:
+    def check(self, name: str) -> str:
+        """`name`, if the study has such a strategy."""
         if name not in self.strategies:
-            raise ConfigError(f"there is no strategy {name!r}. {suggestion(name, self.strategies)}")
+            raise ConfigError(f"There is no strategy {name!r}. {suggestion(name, self.strategies)}")
         return name
 
     def run(
@@ -98,7 +99,7 @@ class Study:
 
         Without names, of every strategy that has two models or more.
         """
-        chosen = [self._check(name) for name in names] or [
+        chosen = [self.check(name) for name in names] or [
             name for name, strategy in self.strategies.items() if len(strategy.view_models()) > 1
         ]
         if not chosen:
