@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, PlainValidator
 
+from blresearch.assets import Assets
 from blresearch.components import AssetValues, Day, NonNegative, Positive, component
 from blresearch.components.fields import first_day, last_day
 from blresearch.components.grids import MAX_STRATEGIES, replace
@@ -118,7 +119,7 @@ class Study:
             panel = panel.head(bars)
         start = None if self.start is None else int(panel.dates.searchsorted(first_day(self.start)))
         lag = int(is_daily(panel.periods_per_year)) if self.lag is None else self.lag
-        costs, borrow = (_rates(panel, name, getattr(self, name)) for name in ("cost_bps", "borrow_bps"))
+        costs, borrow = (basis_points(panel.assets, name, getattr(self, name)) for name in ("cost_bps", "borrow_bps"))
         fees = Fees(costs, borrow, self.financing_bps / 1e4)
         return Plan(panel, self.strategies, self.rebalance, lag, fees, start, today)
 
@@ -135,8 +136,9 @@ class Study:
         return min(names, key=lambda name: {MeanVariance: 0, Hold: 1}.get(type(self.strategies[name]), 2))
 
 
-def _rates(panel: Panel, name: str, bps: float | dict[str, float]) -> Array:
-    values = panel.assets.vector(bps, name) if isinstance(bps, dict) else np.full(len(panel.assets), bps)
+def basis_points(assets: Assets, name: str, bps: float | dict[str, float]) -> Array:
+    """A rate for each asset, in decimals, from the setting `name`."""
+    values = assets.vector(bps, name) if isinstance(bps, dict) else np.full(len(assets), bps)
     if (values < 0).any() or (name == "cost_bps" and (values >= 1e4).any()):
         raise ConfigError(f"{name} is in basis points, from 0 to below 10,000.")
     if 0 < values.max() < 0.01:
