@@ -11,11 +11,16 @@ _SPACINGS = ((5, 10, 52), (13, 16, 26), (25, 35, 12), (80, 100, 4), (170, 195, 2
 _LONGEST_CLOSURE = np.timedelta64(10, "D")
 
 
+def usual_days(dates: pd.DatetimeIndex) -> float:
+    """The median distance between dates."""
+    return float(np.median(np.diff(dates.to_numpy()) / np.timedelta64(1, "D"))) if len(dates) > 1 else np.inf
+
+
 def infer_periods_per_year(dates: pd.DatetimeIndex) -> float:
     """252, 365, 52, 26, 12, 4, 2 or 1, from the usual distance between dates."""
-    days = float(np.median(np.diff(dates.to_numpy()) / np.timedelta64(1, "D")))
-    if days <= 2:
-        weekdays = np.bincount(dates.dayofweek, minlength=7)
+    days = usual_days(dates)
+    if days <= 2 or (days <= 4 and len(dates) <= 3):
+        weekdays = np.bincount(dates.day_of_week, minlength=7)
         return 365 if weekdays.min() > 0.1 * len(dates) else 252
     for shortest, longest, periods in _SPACINGS:
         if shortest <= days <= longest:
@@ -27,9 +32,9 @@ def infer_periods_per_year(dates: pd.DatetimeIndex) -> float:
 
 def find_bars(dates: pd.DatetimeIndex, quoted: Mask) -> Mask:
     """False on rows where most live assets have no price, such as weekends added by one asset."""
-    counts = quoted.sum(axis=1)
+    counts = np.count_nonzero(quoted, axis=1)
     keep = counts > 0
-    days, weekend = dates.to_numpy(), dates.dayofweek >= 5
+    days, weekend = dates.to_numpy(), dates.day_of_week >= 5
     for row in np.flatnonzero(keep & (2 * counts <= np.maximum.accumulate(counts))):
         last = row - 1
         while last >= 0 and not keep[last]:
@@ -39,3 +44,26 @@ def find_bars(dates: pd.DatetimeIndex, quoted: Mask) -> Mask:
         missing = np.count_nonzero(quoted[last] & ~quoted[row])
         keep[row] = missing < counts[row] or (missing == counts[row] and not weekend[row])
     return keep
+
+
+def month_ends(dates: pd.DatetimeIndex, periods_per_year: float) -> pd.DatetimeIndex:
+    """Monthly or coarser dates, with each last trading day moved to the end of its calendar month."""
+    if periods_per_year > 12:
+        return dates
+    ends = dates + pd.offsets.MonthEnd(0)
+    return dates.where(ends - dates > pd.Timedelta(days=4), ends)
+
+
+def bars_earlier(dates: pd.DatetimeIndex, bars: int, periods_per_year: float) -> pd.DatetimeIndex:
+    """The date that lies `bars` before each one. Before the first, the calendar is continued backwards."""
+    first, steps = dates[0], np.arange(bars, 0, -1)[: len(dates)]
+    if periods_per_year in (1, 2, 4, 12):
+        before = pd.DatetimeIndex(
+            [first - pd.DateOffset(months=int(12 * n / periods_per_year)) for n in steps]
+        )
+        if month_ends(dates[:1], periods_per_year)[0].is_month_end:
+            before += pd.offsets.MonthEnd(0)
+    else:
+        days = 7 if periods_per_year == 52 else 365 / periods_per_year
+        before = first - pd.to_timedelta(np.ceil(steps * days), unit="D")
+    return before.as_unit("us").append(dates[: max(len(dates) - bars, 0)])

@@ -1,0 +1,76 @@
+"""What vendors call their columns. Names are compared without case, spaces or punctuation."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from blresearch.errors import DataError, suggestion
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+# Each list is in order of preference.
+DATES = _words(
+    "date dates datetime observationdate tradedate asofdate asof forecastdate caldt dlycaldt mthcaldt "
+    "datadate timestamp datum fecha data day month period yyyymm yyyymmdd time year"
+)
+STARTS = _words("start startdate from fromdate added dateadded entry mbrstartdt")
+ENDS = _words("end enddate to thru todate thrudate removed dateremoved exit ending mbrenddt")
+ASSETS = _words("asset ticker symbol tic permno gvkey secid cusip isin sedol ric security instrument stock")
+VAGUE_ASSETS = _words("assetid id code name")
+ADJUSTED = _words(
+    "adjclose adjustedclose closeadj closeadjusted adjusted adjprice adjustedprice totalreturnindex "
+    "totreturnindexgrossdvds"
+)
+PRICES = ADJUSTED + _words(
+    "close closelast closeprice closingprice lastprice pxlast price last indexvalue nav"
+)
+CRSP_PRICES = _words("prc dlyprc mthprc")
+RETURNS = _words("totalreturn return returns ret dlyret mthret dailyreturn monthlyreturn dailyror ror")
+CAPS = _words("marketcap mktcap mcap cap caps curmktcap marketvalue marketcapitalization dlycap mthcap")
+FIELDS = frozenset(
+    PRICES
+    + CRSP_PRICES
+    + RETURNS
+    + CAPS
+    + _words("open high low volume vol dividends stocksplits capitalgains pxopen pxhigh pxlow pxvolume")
+)
+
+
+def plain(label: Any) -> str:
+    """A label reduced to its letters and digits, in lower case."""
+    return re.sub(r"[\W_]+", "", str(label)).casefold()
+
+
+def text_of(label: Any) -> str:
+    """A cell as a name. Spreadsheets and frames with gaps turn the identifier 10107 into 10107.0."""
+    if isinstance(label, float) and label.is_integer():
+        return str(int(label))
+    return str(label).strip().strip('"').strip()
+
+
+def known(labels: Iterable[Any], names: Sequence[str]) -> list[Any]:
+    """The labels that are among `names`, best first."""
+    found = [(names.index(name), label) for label in labels if (name := plain(label)) in names]
+    return [label for _, label in sorted(found, key=lambda pair: pair[0])]
+
+
+def find(name: str, labels: Iterable[Any], what: str) -> Any:
+    """The label that the user means by `name`."""
+    labels = list(labels)
+    for spelling in (text_of, plain):
+        matches = {label for label in labels if spelling(label) == spelling(name)}
+        if len(matches) == 1:
+            return matches.pop()
+    raise DataError(f"There is no column {name!r} in {what}. {suggestion(name, labels)}")
+
+
+def respell(labels: Iterable[Any], names: Iterable[Any]) -> list[str]:
+    """`labels` as text, each in the letter case of the one name that it matches."""
+    spellings: dict[str, list[str]] = {}
+    for name in map(str, names):
+        spellings.setdefault(name.casefold(), []).append(name)
+    texts = [text_of(label) for label in labels]
+    return [match[0] if len(match := spellings.get(text.casefold(), [])) == 1 else text for text in texts]
