@@ -22,7 +22,7 @@ def write_report(
     """Write the report as one offline file. `feature` names strategies to draw beside the usual few."""
     path = Path(path).expanduser()
     refuse_foreign(path)
-    put({path: page_html(record, comparison, feature).encode(errors="replace")})
+    put({path: _page(record, comparison, feature)}, writer=uuid.uuid4().hex)
 
 
 def write_conclusions(
@@ -35,9 +35,14 @@ def write_conclusions(
     put(
         {
             folder / COMPARISON: table,
-            folder / REPORT: page_html(record, comparison, feature).encode(errors="replace"),
+            folder / REPORT: _page(record, comparison, feature),
         }
     )
+
+
+def _page(record: Record, comparison: pd.DataFrame, feature: Iterable[str]) -> bytes:
+    # A description may quote a file name that is not valid Unicode.
+    return page_html(record, comparison, feature).encode(errors="replace")
 
 
 def parquet_of(record: Record, frame: pd.DataFrame) -> bytes:
@@ -74,9 +79,13 @@ def refuse_foreign(path: Path) -> None:
     )
 
 
-def put(files: Mapping[Path, bytes]) -> None:
-    """Replace files that belong together. A crash may leave the later ones absent, but never out of date."""
-    drafts = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in files}
+def put(files: Mapping[Path, bytes], writer: str = "blresearch") -> None:
+    """Replace files that belong together. A crash may leave the later ones absent, but never out of date.
+
+    Drafts are named after the `writer`. Under a folder's lock one name serves, so a crash leaves no litter
+    that the next write does not clear.
+    """
+    drafts = {path: path.with_name(f".{writer}-{number}.part") for number, path in enumerate(files)}
     try:
         for path, draft in drafts.items():
             path.parent.mkdir(parents=True, exist_ok=True)

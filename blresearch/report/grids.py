@@ -96,7 +96,7 @@ def heatmap(subject: Subject, points: pd.DataFrame, x: str, y: str | None, metri
         "xgap": 2 * numbered,
         "ygap": 2 * numbered,
     }
-    plain = {"type": "category", "showgrid": False}
+    plain = {"type": "category", "showgrid": False, "ticks": ""}
     axes = axis(escape(x), **plain), axis(escape(y or ""), autorange="reversed", **plain)
     title = f"{heading} in the grid {escape(subject.outlines[points.index[0]]['grid'])}"
-    return style.chart(title, [trace], *axes, height=200 if y is None else 380)
+    return style.chart(title, [trace], *axes, height=min(120 + 44 * len(cells), 460))

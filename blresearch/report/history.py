@@ -40,10 +40,13 @@ def wealth(subject: Subject) -> Chart:
     low, high = np.log10([max(np.nanmin(values), _LEAST_WEALTH), np.nanmax(values)])
     margin = 0.04 * (high - low) + 0.002
     y = axis("Value of 1, log scale", type="log", range=[low - margin, high + margin], hoverformat=",.3f")
-    if high - low > 0.8:
-        steps = (1, 2, 5) if high - low < 4 else (1,)
-        powers = range(-2, int(high) + 2, int(high) // 10 + 1)
-        y |= {"tickvals": [step * 10.0**power for power in powers for step in steps], "tickformat": ",~g"}
+    if high - low > 0.5:
+        steps = (1, 1.5, 2, 3, 5, 7) if high - low < 1.6 else (1, 2, 5) if high - low < 4 else (1,)
+        powers = range(-2, int(high) + 1, int(high) // 10 + 1)
+        ticks = [step * 10.0**power for power in powers for step in steps]
+        y |= {"tickvals": ticks, "ticktext": [f"{tick:,.7g}" for tick in ticks]}
+    else:
+        y |= {"tickformat": ",.4~f"}
     return through_time("Wealth", traces, y, height=460)
 
 
@@ -82,7 +85,9 @@ def turnover(subject: Subject) -> Chart:
     traded = subject.record.wide("turnover")
     traded = traded if subject.crowded else traded[subject.featured]
     # By calendar year, since a rolling year of bars holds now 12 monthly trades and now 13.
-    yearly = traded.groupby(traded.index.year).sum(min_count=1)
+    years = traded.groupby(traded.index.year)
+    yearly, whole = years.sum(min_count=1), years.size() >= 0.9 * subject.record.periods_per_year
+    yearly = yearly[whole] if whole.sum() >= 2 else yearly
     yearly.index = pd.to_datetime(yearly.index.astype(str), format="%Y")
     y = axis("Bought plus sold, times wealth", hoverformat=".2f", rangemode="tozero")
     drawn = through_time("Turnover by year", strategies_as_lines(subject, yearly), y)

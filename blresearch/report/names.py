@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 _LONGEST = 40
+_LONGEST_IN_GRID = 30
 
 
 def shorten(names: Iterable[object], longest: int = _LONGEST) -> list[str]:
@@ -19,16 +20,21 @@ def shorten(names: Iterable[object], longest: int = _LONGEST) -> list[str]:
     return list(taken)
 
 
-def grid_point(name: str, outline: Mapping[str, Any]) -> dict[str, str]:
-    """A strategy's setting on each axis of its grid, if its name spells them out."""
-    return outline["axes"] if name.startswith(f"{outline['grid']}[") else {}
+def abridged_points(outlines: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, str]]:
+    """Each strategy's setting on each axis, in the grids whose names are too long to show in full."""
+    points = {}
+    for name, outline in outlines.items():
+        spelt = ", ".join(f"{path}={setting}" for path, setting in outline["axes"].items())
+        if name == f"{outline['grid']}[{spelt}]":
+            points[name] = outline["axes"]
+    long = {outlines[name]["grid"] for name in points if len(name) > _LONGEST_IN_GRID}
+    return {name: point for name, point in points.items() if outlines[name]["grid"] in long}
 
 
 def strategy_labels(outlines: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
     """A distinct short name for each strategy: "bl[covariance.window=1y, tau=0.05]" is "bl[1y, 0.05]"."""
-    labels = []
-    for name, outline in outlines.items():
-        if len(name) > _LONGEST // 2 and (point := grid_point(name, outline)):
-            name = f"{outline['grid']}[{', '.join(point.values())}]"
-        labels.append(name)
-    return dict(zip(outlines, shorten(labels), strict=True))
+    short = {
+        name: f"{outlines[name]['grid']}[{', '.join(point.values())}]"
+        for name, point in abridged_points(outlines).items()
+    }
+    return dict(zip(outlines, shorten(short.get(name, name) for name in outlines), strict=True))

@@ -24,7 +24,7 @@ _Draw = Callable[..., Chart]
 _STANDINGS: dict[_Draw, tuple[str, str]] = {
     standings.differences: (
         "Lead over the baseline",
-        "A whisker across the orange line could be luck. Unlike p, it does not allow for the number tried.",
+        "A whisker that crosses the orange line could be luck, even for a single trial.",
     ),
     standings.subperiods: ("Sub-periods", "A lead that is real tends to show in each third of the history."),
 }
@@ -44,9 +44,9 @@ _PERFORMANCE: dict[_Draw, tuple[str, str]] = {
 _TRADING: dict[_Draw, tuple[str, str]] = {
     history.turnover: (
         "Turnover",
-        "By calendar year: 2 replaces the whole portfolio. The first and last may be part years.",
+        "By calendar year. A turnover of 2 replaces the whole portfolio once.",
     ),
-    standings.costs: ("Costs", "What trading, borrowing and financing took from each year's return."),
+    standings.costs: ("Costs", "The gap is what trading, borrowing and financing took each year."),
     history.concentration: (
         "Diversification",
         "The number of equal positions that would be as concentrated.",
@@ -55,11 +55,15 @@ _TRADING: dict[_Draw, tuple[str, str]] = {
 _PORTRAIT: dict[_Draw, tuple[str, str]] = {
     portrait.weights: (
         "Weights",
-        "Targets at each decision, with the largest holdings by name. Shorts lie below zero.",
+        "Targets at each decision, with the largest holdings by name. Shorts and borrowed cash lie below zero.",
+    ),
+    portrait.holdings: (
+        "Largest holdings",
+        "A row for each asset, the largest on average first. Darker is a larger weight.",
     ),
     portrait.prior_posterior: (
         "Expected returns",
-        "How far views last moved returns from the prior, for the assets that moved most.",
+        "What the optimiser was told, and how far views moved that from the prior.",
     ),
     portrait.confidence: (
         "Confidence",
@@ -75,13 +79,16 @@ _PORTRAIT: dict[_Draw, tuple[str, str]] = {
     ),
     portrait.scorecard: (
         "Forecast skill",
-        "Whiskers are two standard errors: one that crosses zero shows no skill.",
+        "Whiskers are two standard errors: one that crosses zero has not shown skill.",
     ),
 }
 _EVENTS: dict[_Draw, tuple[str, str]] = {
     standings.events: ("When", "A dot is a date with events of that kind.")
 }
-_WIDE = {history.wealth, history.concentration, portrait.weights, standings.events}
+_WIDE = {
+    *(history.wealth, history.drawdown, history.rolling_sharpe, history.concentration),
+    *(portrait.weights, portrait.holdings, portrait.scorecard, standings.events),
+}
 
 
 class _Figure(NamedTuple):
@@ -162,17 +169,34 @@ def _scope(subject: Subject) -> str:
     )
 
 
+def _verdict(subject: Subject) -> list[str]:
+    """The verdict, with the short names that the table and the charts use for a grid's strategies."""
+    paragraphs = verdict(subject.record, subject.comparison)
+    for name in subject.points:
+        paragraphs = [text.replace(repr(name), repr(subject.labels[name])) for text in paragraphs]
+    return paragraphs
+
+
+def _keys(subject: Subject) -> list[str]:
+    """For each grid, what its short names list."""
+    keys = (f"{subject.outlines[name]['grid']}[{', '.join(point)}]" for name, point in subject.points.items())
+    return list(dict.fromkeys(keys))
+
+
 def page_html(record: Record, comparison: pd.DataFrame, feature: Iterable[str] = ()) -> str:
     """The whole report, with Plotly inside it."""
     subject = Subject(record, comparison=comparison)
     subject.feature(feature)
     gallery = _Gallery(subject)
+    inside = dict(_PORTRAIT)
+    if len(record.manifest["data"]["assets"]) <= portrait.MOST_STACKED:  # The stack names them all.
+        del inside[portrait.holdings]
     content = {
         "standings": gallery.add(_STANDINGS),
         "performance": gallery.add(_PERFORMANCE),
         "trading": gallery.add(_TRADING),
         "portraits": [
-            (name, gallery.add(_PORTRAIT, name), tables.scorecard_table(subject, name))
+            (name, gallery.add(inside, name), tables.scorecard_table(subject, name))
             for name in subject.featured
         ],
         "heatmaps": gallery.heatmaps(),
@@ -191,11 +215,11 @@ def page_html(record: Record, comparison: pd.DataFrame, feature: Iterable[str] =
             opening=opening,
             manifest=record.manifest,
             scope=_scope(subject),
-            verdict=verdict(record, comparison),
+            verdict=_verdict(subject),
+            keys=_keys(subject),
             overall=comparison.iloc[0].dropna().to_dict(),
             comparison=tables.comparison_table(subject),
             events=tables.events_table(subject),
-            event_counts=subject.events.kind.value_counts().to_dict(),
             settings=tables.settings_table(subject),
             assumptions=tables.assumptions(subject),
             charts=charts.replace("<", "\\u003c"),

@@ -83,20 +83,28 @@ class Plots:
         return self._of_several(standings.risk_calibration, strategies)
 
     def turnover(self, strategies: Names = None) -> Any:
-        """Purchases plus sales in each calendar year."""
+        """Purchases plus sales in each calendar year. Part years are left out if two whole ones remain."""
         return self._of_several(history.turnover, strategies)
 
     def costs(self, strategies: Names = None) -> Any:
-        """Annual costs against annual turnover."""
+        """The mean excess return before and after costs."""
         return self._of_several(standings.costs, strategies)
 
     def concentration(self, strategies: Names = None) -> Any:
         """The effective number of holdings, (Σ|w|)² / Σw²."""
         return self._of_several(history.concentration, strategies)
 
-    def weights(self, strategy: str | None = None, *, top: int = 12) -> Any:
-        """Targets through time: the `top` assets by mean absolute weight, the others, and cash."""
-        return self._of_one(portrait.weights, strategy, check_whole("top", top, 1, _MOST_ASSETS))
+    def weights(self, strategy: str | None = None, *, top: int | None = None) -> Any:
+        """Targets through time, stacked: the `top` assets by mean absolute weight, the others, and cash.
+
+        By default 12, or none if those make up less than a tenth of the positions.
+        """
+        named = None if top is None else check_whole("top", top, 0, _MOST_ASSETS)
+        return self._of_one(portrait.weights, strategy, named)
+
+    def holdings(self, strategy: str | None = None, *, top: int = 25) -> Any:
+        """The targets of the `top` assets by mean absolute weight, as a heat map through time."""
+        return self._of_one(portrait.holdings, strategy, check_whole("top", top, 1, _MOST_ASSETS))
 
     def prior_posterior(self, strategy: str | None = None, *, date: Any = None, top: int = 16) -> Any:
         """The `top` assets that views moved most, at the last decision up to `date`.

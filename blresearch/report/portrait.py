@@ -9,10 +9,12 @@ from blresearch.errors import ConfigError
 from blresearch.report import style
 from blresearch.report.names import shorten
 from blresearch.report.series import columns_as_lines, days, through_time
-from blresearch.report.standings import intervals, rows_axis, rows_height
+from blresearch.report.standings import dumbbells, intervals, rows_axis, rows_height
 from blresearch.report.style import Chart, axis, chart, escape
 from blresearch.report.subject import NothingToDrawError, Subject
+from blresearch.report.tables import count
 
+MOST_STACKED = 12
 _MOST_DECISIONS = 600
 _MOST_MODELS = 10
 _DUST = 1e-9
@@ -38,12 +40,21 @@ def _largest(sizes: pd.Series, most: int) -> pd.Index:
     return sizes.index[np.sort(np.argsort(-sizes.to_numpy(), kind="stable")[:most])]
 
 
-def weights(subject: Subject, name: str, top: int = 12) -> Chart:
+def _sampled(subject: Subject, name: str) -> tuple[pd.DataFrame, list[str]]:
+    """Targets at evenly spaced decisions; and those dates, followed by the last day that they were held."""
     frame = subject.weights(name)
     frame = frame.iloc[np.unique(np.linspace(0, len(frame) - 1, _MOST_DECISIONS).round().astype(int))]
+    end = max(subject.summary.end[name], frame.index[-1] + pd.Timedelta(days=1))
+    return frame, days(np.append(frame.index, end.to_datetime64()))
+
+
+def weights(subject: Subject, name: str, top: int | None = None) -> Chart:
+    frame, x = _sampled(subject, name)
     values = frame.to_numpy()
     sizes = np.abs(values).mean(axis=0)
     held = np.flatnonzero(sizes > _DUST)
+    if top is None:  # Slivers too thin to see would only fill the legend.
+        top = MOST_STACKED if np.sort(sizes)[-MOST_STACKED:].sum() >= 0.1 * sizes.sum() else 0
     # While all fit, an asset has the same colour in every strategy.
     if len(sizes) > top:
         held = held[np.argsort(-sizes[held], kind="stable")]
@@ -52,10 +63,8 @@ def weights(subject: Subject, name: str, top: int = 12) -> Chart:
         (label, style.colour(asset if len(sizes) <= top else position), values[:, [asset]])
         for position, (asset, label) in enumerate(zip(named, _labels(frame.columns[named]), strict=True))
     ]
-    looks.append((f"{len(rest):,} other{'s' * (len(rest) > 1)}", "#cdd3dc", values[:, rest]))
-    looks.append(("cash", "#eef0e2", 1 - values.sum(axis=1, keepdims=True)))
-    # The last targets hold to the end of the study, or until ruin.
-    x = days(np.append(frame.index, max(subject.summary.end[name], frame.index[-1]).to_datetime64()))
+    looks.append((count(len(rest), "other" if top else "asset"), "#c2c9d4", values[:, rest]))
+    looks.append(("cash", "#eee0ae", 1 - values.sum(axis=1, keepdims=True)))
     traces = []
     for group, (label, colour, parts) in enumerate(looks):
         sides = {"long": np.maximum(parts, 0).sum(axis=1), "short": np.minimum(parts, 0).sum(axis=1)}
@@ -64,7 +73,7 @@ def weights(subject: Subject, name: str, top: int = 12) -> Chart:
             trace = {"x": x, "y": np.append(amounts, amounts[-1]), "name": label, "stackgroup": side}
             trace |= {
                 "mode": "lines",
-                "fillcolor": colour,
+                "fillcolor": style.translucent(colour, 1 if side == "long" else 0.6),
                 "line": {"width": 0, "shape": "hv", "color": colour},
             }
             trace |= {"legendgroup": str(group), "showlegend": not position}
@@ -75,6 +84,28 @@ def weights(subject: Subject, name: str, top: int = 12) -> Chart:
             traces.append(trace)
     y = axis("Target weight", tickformat=",~%", hoverformat=".1%")
     return through_time(_title(subject, name, "Weights"), traces, y, height=420)
+
+
+def holdings(subject: Subject, name: str, top: int = 25) -> Chart:
+    frame, edges = _sampled(subject, name)
+    sizes = frame.abs().mean()
+    shown = frame[sizes[sizes > _DUST].nlargest(top).index]
+    if shown.empty:
+        raise NothingToDrawError(f"The strategy {name!r} never held an asset. Choose another.")
+    values = shown.to_numpy().T
+    most, short = np.abs(values).max(), values.min() < -_DUST
+    scale = [[0, style.RED], [0.5, "white"], [1, style.BLUE]] if short else [[0, "white"], [1, style.BLUE]]
+    trace = {"type": "heatmap", "x": edges, "y": _labels(shown.columns), "z": values, "colorscale": scale}
+    trace |= {
+        "zmin": -most if short else 0,
+        "zmax": most,
+        "hovertemplate": "%{y}: %{z:.2%}<br>%{x|%b %Y}<extra></extra>",
+    }
+    trace["colorbar"] = {"thickness": 10, "outlinewidth": 0, "tickformat": ",~%"}
+    x, y = axis(type="date", showgrid=False), axis(type="category", autorange="reversed", dtick=1, ticks="")
+    return chart(
+        _title(subject, name, "Largest holdings"), [trace], x, y, height=100 + 16 * max(len(values), 6)
+    )
 
 
 def prior_posterior(subject: Subject, name: str, date: Any = None, top: int = 16) -> Chart:
@@ -93,28 +124,16 @@ def prior_posterior(subject: Subject, name: str, date: Any = None, top: int = 16
     moves = shift[today.index]
     sizes = moves if (moves > _DUST).any() else (today.posterior - today.posterior.median()).abs()
     shown = today.loc[_largest(sizes, top)].sort_values("posterior", ascending=False)
-    prior, posterior, places = shown.prior.to_numpy(), shown.posterior.to_numpy(), np.arange(len(shown))
-    dots = {"y": places, "mode": "markers", "hovertext": [escape(asset) for asset in shown.asset]}
-    dots["hovertemplate"] = "%{hovertext}: %{x:.2%}"
-    plugged = np.isnan(prior).all()
-    after = {"x": posterior, "name": "mean plugged in" if plugged else "posterior"}
-    traces = [dots | after | {"marker": {"color": style.BLUE, "size": 9}}]
-    if not plugged:
-        gaps = np.full(len(shown), np.nan)
-        links = {
-            "x": np.column_stack([prior, posterior, gaps]).ravel(),
-            "y": places.repeat(3),
-            "mode": "lines",
-        }
-        ring = {"color": "white", "size": 11, "line": {"color": style.MUTED, "width": 1.5}}
-        traces[:0] = [
-            links | {"line": {"color": style.GREY}, "hoverinfo": "skip", "showlegend": False},
-            dots | {"x": prior, "name": "prior", "marker": ring},
-        ]
+    plugged = shown.prior.isna().all()
+    ends = {
+        "prior": shown.prior.to_numpy(),
+        "mean plugged in" if plugged else "posterior": shown.posterior.to_numpy(),
+    }
+    traces = dumbbells(shown.asset, ends, style.BLUE)
     some = f" ({len(shown)} of {len(today):,} assets)" if len(shown) < len(today) else ""
     x = axis(f"Expected excess return a year, on {dates.max():%Y-%m-%d}{some}", tickformat=",~%")
     title = _title(subject, name, "Expected returns" if plugged else "Prior against posterior")
-    height = rows_height(len(shown) - 4)
+    height = rows_height(len(shown) - 2)
     return chart(title, traces, x, rows_axis(_labels(shown.asset)), showlegend=True, height=height)
 
 
@@ -143,7 +162,7 @@ def scorecard(subject: Subject, name: str) -> Chart:
     trace = intervals(middle, middle - reach, middle + reach, style.BLUE, **hover)
     x = axis("Rank correlation with the returns that followed", rangemode="tozero", zerolinewidth=2)
     title, y = _title(subject, name, "Forecast skill"), rows_axis(_labels(rows.model))
-    return chart(title, [trace], x, y, showlegend=False, height=rows_height(len(rows)))
+    return chart(title, [trace], x, y, showlegend=False, height=rows_height(len(rows) + 1, 0))
 
 
 def attribution(subject: Subject, name: str) -> Chart:
@@ -162,15 +181,17 @@ def attribution(subject: Subject, name: str) -> Chart:
         "x": amounts,
         "y": np.arange(len(amounts)),
         "measure": ["relative"] * len(parts) + ["total"],
-        "text": [f"{amount:+.2%}" for amount in amounts.round(4) + 0.0],
-        "textposition": "outside",
         "hoverinfo": "skip",
         "connector": {"line": {"color": style.GREY, "width": 1}},
         "increasing": {"marker": {"color": style.GREEN}},
         "decreasing": {"marker": {"color": style.RED}},
         "totals": {"marker": {"color": style.MUTED}},
     }
-    x, y = axis("Mean return a year", tickformat=",~%"), rows_axis(_labels([*parts.index, "net return"]))
+    # The figures stand beside the names, as a bar may be too thin for one or end at the chart's edge.
+    figures = (f"{amount:+.2%}".replace("-", "−") for amount in amounts.round(4) + 0.0)
+    labels = zip(_labels([*parts.index, "net return"]), figures, strict=True)
+    x = axis("Mean return a year, not compounded", tickformat=",~%")
+    y = rows_axis([f"{label}  <b>{figure}</b>" for label, figure in labels])
     return chart(_title(subject, name, "Attribution"), [trace], x, y, showlegend=False)
 
 
@@ -181,6 +202,8 @@ def risk(subject: Subject, name: str) -> Chart:
         raise NothingToDrawError(f"The strategy {name!r} estimates no covariance. Choose another.")
     # One holding period may be a single bar, whose size says little of the risk.
     smooth = np.sqrt(variances.rolling("360D").mean())
+    full = smooth.index >= smooth.index[0] + pd.Timedelta(days=330)
+    smooth = smooth[full] if full.mean() > 0.5 else smooth
     traces = columns_as_lines(smooth, ["claimed", "realised"], [style.BLUE, style.RED])
     y = axis("Volatility over the past year", tickformat=",~%", hoverformat=".1%", rangemode="tozero")
     return through_time(_title(subject, name, "Claimed against realised risk"), traces, y)

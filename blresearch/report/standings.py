@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch import inference
+from blresearch.numerics import Array
 from blresearch.report import style
 from blresearch.report.series import Trace, days
 from blresearch.report.style import Chart, axis, chart, escape
@@ -22,9 +23,27 @@ def rows_axis(labels: list[str]) -> dict[str, Any]:
     return axis(tickvals=positions, ticktext=labels, range=[len(labels) - 0.4, -0.6], zeroline=False)
 
 
-def rows_height(rows: int) -> int:
+def rows_height(rows: int, least: int = 380) -> int:
     """The height of a chart with that many rows."""
-    return max(120 + 22 * rows, 380)
+    return max(100 + 20 * rows, least)
+
+
+def dumbbells(names: Any, ends: dict[str, Array], colour: str | list[str]) -> list[Trace]:
+    """On each row of a `rows_axis`, a ring at the first of two named `ends` and a dot at the second."""
+    (first, before), (second, after) = ends.items()
+    places = np.arange(len(after))
+    dots = {"y": places, "mode": "markers", "hovertext": [escape(name) for name in names]}
+    dots["hovertemplate"] = "%{hovertext}: %{x:.2%}"
+    traces = [dots | {"x": after, "name": second, "marker": {"color": colour, "size": 9}}]
+    if np.isnan(before).all():
+        return traces
+    links = {"x": np.column_stack([before, after, places * np.nan]).ravel(), "y": places.repeat(3)}
+    ring = {"color": "white", "size": 12, "line": {"color": style.MUTED, "width": 1.5}}
+    return [
+        links | {"mode": "lines", "line": {"color": style.GREY}, "hoverinfo": "skip", "showlegend": False},
+        dots | {"x": before, "name": first, "marker": ring},
+        *traces,
+    ]
 
 
 def intervals(middle: Any, low: Any, high: Any, colour: str, **trace: Any) -> Trace:
@@ -67,7 +86,7 @@ def differences(subject: Subject) -> Chart:
     x = axis(f"Sharpe ratio less that of {subject.label(subject.baseline)}", rangemode="tozero")
     x |= {"zerolinecolor": style.ORANGE, "zerolinewidth": 2}
     y = rows_axis([subject.label(name) for name in names])
-    return chart("Lead over the baseline", traces, x, y, showlegend=False)
+    return chart("Lead over the baseline", traces, x, y, showlegend=False, height=rows_height(len(names) - 1))
 
 
 def _dots(subject: Subject, x: pd.Series, y: pd.Series, words: str) -> list[Trace]:
@@ -108,10 +127,13 @@ def risk_return(subject: Subject) -> Chart:
 
 
 def costs(subject: Subject) -> Chart:
-    summary = subject.summary
-    traces = _dots(subject, summary.turnover, summary.cost, "Turnover %{x:.2f}, costs %{y:.2%} a year")
-    x = axis("Turnover a year, times wealth", rangemode="tozero")
-    return chart("Costs", traces, x, _rate_axis("Costs a year", rangemode="tozero"), showlegend=True)
+    rows = subject.summary.loc[subject.featured]
+    net = rows.excess_return.to_numpy()
+    ends = {"before costs": net + rows.cost.to_numpy(), "after costs": net}
+    traces = dumbbells(rows.index, ends, list(subject.colours.values()))
+    y = rows_axis([f"{subject.label(name)}  <b>{cost:.2%}</b>" for name, cost in rows.cost.items()])
+    x = _rate_axis("Mean return over cash, a year")
+    return chart("Costs", traces, x, y, showlegend=True, height=rows_height(len(rows)))
 
 
 def risk_calibration(subject: Subject) -> Chart:
@@ -145,7 +167,7 @@ def subperiods(subject: Subject) -> Chart:
         | {"marker": {"color": subject.colours[name]}}
         for name in subject.featured
     ]
-    x, y = axis(type="category"), axis("Sharpe ratio", hoverformat=".2f")
+    x, y = axis(type="category", showgrid=False), axis("Sharpe ratio", hoverformat=".2f")
     return chart(
         "Sub-periods", traces, x, y, bargap=0.3, bargroupgap=0.08, showlegend=True, hovermode="x unified"
     )
@@ -157,7 +179,7 @@ def events(subject: Subject) -> Chart:
         raise NothingToDrawError("This run has no dated events.")
     kinds, traces = [], []
     for position, (kind, rows) in enumerate(dated.groupby("kind", sort=False)):
-        counts = rows.groupby("date").size()
+        counts = rows.drop_duplicates(["date", "asset"]).groupby("date").size()
         counts = counts if len(counts) <= _MOST_MARKS else counts.nlargest(_MOST_MARKS)
         kinds.append(escape(kind))
         traces.append(

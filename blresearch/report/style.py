@@ -47,7 +47,8 @@ def translucent(hexadecimal: str, opacity: float) -> str:
 
 def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     """An axis, with any of Plotly's settings."""
-    return _AXIS | {"title": {"text": title, "standoff": 8, "font": {"size": 12}}} | settings
+    named = {"title": {"text": title, "standoff": 8, "font": {"size": 12}}} if title else {}
+    return _AXIS | named | settings
 
 
 def chart(

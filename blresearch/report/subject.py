@@ -9,7 +9,7 @@ import pandas as pd
 from blresearch.errors import ConfigError
 from blresearch.inference import compare
 from blresearch.report import style
-from blresearch.report.names import strategy_labels
+from blresearch.report.names import abridged_points, strategy_labels
 from blresearch.results import Record
 
 MOST_FEATURED = 12
@@ -33,7 +33,7 @@ class Subject:
         self.record, self._comparison = record, comparison
         self.summary = record.summary()
         self.outlines: dict[str, dict[str, Any]] = record.manifest["strategies"]
-        self.labels = strategy_labels(self.outlines)
+        self.labels, self.points = strategy_labels(self.outlines), abridged_points(self.outlines)
         study = record.manifest["study"]
         self.baseline: str = study["baseline"] if comparison is None else comparison.baseline.iloc[0]
         holds = [name for name in record.strategies if self.outlines[name]["kind"] == "Hold"]
@@ -56,11 +56,12 @@ class Subject:
     def _automatic(self) -> list[str]:
         if len(self.ranked) <= _ALL_FEATURED:
             return list(self.ranked)
-        distinct = self.summary.loc[self.ranked].round(10).drop_duplicates(["sharpe", "final_wealth"]).index
+        distinct = self.summary.loc[self.ranked, ["sharpe", "final_wealth"]].round(10).drop_duplicates().index
         # The best of each grid, and whatever stands alone, say more than the runners-up of one grid.
-        leaders = {self.outlines[name]["grid"] or name: name for name in reversed(self.ranked)}
-        wanted = [self.ranked[0], self.baseline, self.benchmark]
-        wanted += [*sorted(leaders.values(), key=self.ranked.index)[:_FEW], *distinct[:3]]
+        leaders: dict[str, str] = {}
+        for name in self.ranked:
+            leaders.setdefault(self.outlines[name]["grid"] or name, name)
+        wanted = [self.ranked[0], self.baseline, self.benchmark, *leaders.values(), *distinct[:3]]
         kept = list(dict.fromkeys(name for name in wanted if name is not None))[:_FEW]
         return [name for name in self.ranked if name in kept]
 
@@ -118,10 +119,7 @@ class Subject:
 
     @cached_property
     def events(self) -> pd.DataFrame:
-        """The run's events. One that befell many strategies is one row, which counts the `strategies`."""
-        events = self.record.events
-        same = events.groupby(["date", "kind", "asset", "detail"], dropna=False, sort=False).strategy
-        return same.agg(strategy="first", strategies="count").reset_index()
+        return self.record.events
 
     @cached_property
     def scorecard(self) -> pd.DataFrame:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from blresearch.report.columns import COMPARISON, SCORECARD, SUMMARY, Column
-from blresearch.report.names import grid_point
 from blresearch.report.subject import Subject
+from blresearch.spans import split
 
 _MOST_STRATEGIES = 2_000
 _MOST_EVENTS = 200
@@ -57,7 +57,7 @@ def _strategy_row(subject: Subject, name: str, cells: list[Cell], *tags: str) ->
     outline = subject.outlines[name]
     ruined = ("ruined",) if pd.notna(subject.summary.ruined[name]) else ()
     tags = (*subject.roles(name), *ruined, *tags)
-    return Row(name, cells, subject.colours.get(name), tags, outline["grid"], grid_point(name, outline))
+    return Row(name, cells, subject.colours.get(name), tags, outline["grid"], subject.points.get(name))
 
 
 def _leading(subject: Subject, most: int) -> list[str]:
@@ -80,6 +80,8 @@ def comparison_table(subject: Subject) -> Table:
         for column in ("sharpe_pvalue_adjusted", "ce_pvalue_adjusted"):
             text = "<0.001" if record[column] < 0.001 else cells[column].text
             cells[column] = Cell(text, cells[column].value, record[column] < 1 - record["level"])
+        if record["deflated_sharpe"] > 0.99:
+            cells["deflated_sharpe"] = cells["deflated_sharpe"]._replace(text=">99%")
         if pd.notna(record["mcs_pvalue"]):
             cells["mcs_pvalue"] = cells["mcs_pvalue"]._replace(
                 text="yes" if record["in_confidence_set"] else "no"
@@ -119,21 +121,30 @@ def scorecard_table(subject: Subject, name: str) -> Table:
 
 
 def events_table(subject: Subject) -> Table:
-    """The first events of each kind, so that a common kind does not crowd out a rare one."""
-    events = subject.events
-    shown = events.groupby("kind", sort=False).head(max(_MOST_EVENTS // max(events.kind.nunique(), 1), 1))
+    """A row for each kind of event and asset. Each kind has its share of the rows, so a rare one is seen."""
+    groups = subject.events.groupby(["kind", "asset"], dropna=False, sort=False)
+    found = groups.agg(
+        start=("date", "min"),
+        end=("date", "max"),
+        dates=("date", "nunique"),
+        strategy=("strategy", "first"),
+        strategies=("strategy", "nunique"),
+        detail=("detail", "first"),
+    ).reset_index()
+    # Undated events are notes, and each says something else.
+    notes = subject.events[subject.events.date.isna()].drop_duplicates(["kind", "asset", "detail"])
+    found = pd.concat([notes.assign(dates=0, strategies=notes.strategy.notna()), found[found.dates > 0]])
+    shown = found.groupby("kind", sort=False).head(max(_MOST_EVENTS // max(found.kind.nunique(), 1), 1))
     rows = []
-    for event in shown.sort_values("date", kind="stable", na_position="first").itertuples():
-        who = "" if not event.strategies else f"{event.strategies:,} strategies"
-        texts = (
-            "" if pd.isna(event.date) else f"{event.date:%Y-%m-%d}",
-            "" if pd.isna(event.asset) else event.asset,
-            subject.labels[event.strategy] if event.strategies == 1 else who,
-            event.detail,
-        )
+    for event in shown.itertuples():
+        when = f"{event.start:%Y-%m-%d}" if event.dates else ""
+        when += f" to {event.end:%Y-%m-%d}, on {event.dates:,} dates" if event.dates > 1 else ""
+        who = subject.labels[event.strategy] if event.strategies == 1 else ""
+        who += f"{event.strategies:,} strategies" if event.strategies > 1 else ""
+        texts = ("" if pd.isna(event.asset) else event.asset, when, who, event.detail)
         rows.append(Row(event.kind, [Cell(text) for text in texts]))
-    columns = [Column(heading, "", "") for heading in ("Date", "Asset", "Strategy", "What happened")]
-    return Table("Kind", columns, rows, len(events) - len(rows), numeric=False)
+    columns = [Column(heading, "", "") for heading in ("Asset", "When", "Strategy", "First instance")]
+    return Table("Kind", columns, rows, len(found) - len(rows), numeric=False)
 
 
 def settings_table(subject: Subject) -> Table:
@@ -155,11 +166,11 @@ def assumptions(subject: Subject) -> dict[str, str]:
     """The study's settings, in words."""
     manifest = subject.record.manifest
     study, data = manifest["study"], manifest["data"]
-    every, lag = study["rebalance"], study["lag"]
+    lag = study["lag"]
     found = {
         "Data": data["description"],
         "History": "{start} to {end}: {bars:,} bars, {periods_per_year:g} a year".format(**data),
-        "Decisions": f"Every {count(every, 'bar') if isinstance(every, int) else every}",
+        "Decisions": f"Every {_length(study['rebalance'])}",
         "Trades": f"At the close, {count(lag, 'bar')} after the decision"
         if lag
         else "At the decision's own close",
@@ -174,6 +185,12 @@ def assumptions(subject: Subject) -> dict[str, str]:
         "Versions": ", ".join(f"{name} {version}" for name, version in manifest["versions"].items()),
     }
     return {name: text for name, text in found.items() if text}
+
+
+def _length(span: int | str) -> str:
+    number, unit = (span, "") if isinstance(span, int) else split(span)
+    word = {"": "bar", "d": "day", "w": "week", "m": "month", "y": "year"}[unit]
+    return word if number == 1 else f"{number:g} {word}s"
 
 
 def _basis_points(value: float | dict[str, float]) -> str:
