@@ -119,7 +119,9 @@ class Study:
             panel = panel.head(bars)
         start = None if self.start is None else int(panel.dates.searchsorted(first_day(self.start)))
         lag = int(is_daily(panel.periods_per_year)) if self.lag is None else self.lag
-        costs, borrow = (basis_points(panel.assets, name, getattr(self, name)) for name in ("cost_bps", "borrow_bps"))
+        costs, borrow = (
+            basis_points(panel.assets, name, getattr(self, name)) for name in ("cost_bps", "borrow_bps")
+        )
         fees = Fees(costs, borrow, self.financing_bps / 1e4)
         return Plan(panel, self.strategies, self.rebalance, lag, fees, start, today)
 
