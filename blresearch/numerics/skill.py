@@ -100,7 +100,7 @@ class Tally:
             return None
         # Each pair is compared on the bars that both were active, so a late start does not hide a likeness.
         correlations = products / np.sqrt(overlaps * overlaps.T + _TINY)
-        np.fill_diagonal(correlations, 1.0)
+        correlations.flat[:: len(models) + 1] = 1.0
         expected = expected_sharpes(sharpes, years, correlations)
         kept = (expected > 0).nonzero()[0]
         if not len(kept):
@@ -112,7 +112,7 @@ class Tally:
 
 
 def expected_sharpes(sharpes: Array, years: Array, correlations: Array) -> Array:
-    """The Sharpe ratio to count on for each model, given those measured; zero or less for none.
+    """The Sharpe ratio to count on for each model, given those measured. Only one above zero counts.
 
     The share of models that work is learnt from them all: a lucky one among many failures is doubted.
     """
@@ -129,7 +129,7 @@ def expected_sharpes(sharpes: Array, years: Array, correlations: Array) -> Array
     logs = _LOG_PRIOR + independent @ np.log(likelihoods)
     beliefs = np.exp(logs - logs.max())
     chances = (working / likelihoods) @ beliefs / np.add.reduce(beliefs)
-    return np.minimum((chances - _HURDLE).clip(0) / (1 - _HURDLE) * if_working, sharpes)
+    return np.minimum(np.maximum(chances - _HURDLE, 0) / (1 - _HURDLE) * if_working, sharpes)
 
 
 def stakes(verdict: Verdict, present: Positions) -> tuple[Array, Array]:
@@ -139,11 +139,11 @@ def stakes(verdict: Verdict, present: Positions) -> tuple[Array, Array]:
     if size <= 1:
         return sharpes / volatilities, np.ones(size)
     # A negative correlation earns no credit: two models could otherwise justify any leverage on each other.
-    correlations = correlations[present][:, present].clip(0)
+    correlations = np.maximum(correlations.take(present, 0).take(present, 1), 0)
     shares = _shares(correlations)
     # The ridge fades as the record grows, so alike models are averaged until it can tell them apart.
     # Correlations from unequal records can be inconsistent; the ridge then also makes up for that.
-    lowest = np.linalg.eigvalsh(correlations * np.sqrt(shares * shares[:, None]))[0]
+    lowest = np.linalg.eigvalsh(correlations * np.sqrt(shares * shares[:, None]))[0] if size > 2 else 0
     ridge = (_PRIOR_YEARS / years[present] - min(lowest, 0)) / shares
     mix = daqp.solve(
         correlations + np.diag(ridge),
