@@ -1,0 +1,116 @@
+"""How time and memory grow: workers, assets, dates and strategies, and the cost of starting up.
+
+python benchmarks/scale.py [workers] [memory] [growth] [startup]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import harness  # isort: skip
+import numpy as np
+
+import blresearch as bl
+
+MODELS = [bl.Momentum(), bl.HistoricalMean(), bl.Reversal("3m")]
+
+
+def sweep(count: int) -> bl.Study:
+    """`count` strategies, a multiple of 20, that all differ."""
+    axes = {
+        "covariance": [bl.LedoitWolf(), bl.ConstantCorrelation()],
+        "prior": [bl.MarketCap(), bl.RiskParity()],
+        "views.0.lookback": ["3m", "6m", "9m", "12m", "18m"],
+        "confidence": [bl.Idzorek(share) for share in np.geomspace(0.005, 0.5, count // 20)],
+    }
+    return bl.Study(bl.grid("bl", bl.BlackLitterman(views=MODELS), axes))
+
+
+def workers() -> None:
+    market, study = harness.simulated(100), sweep(1000)
+    (one, serial), (two, parallel) = (
+        harness.timed(lambda n=n: study.run(market, n_jobs=n), 1) for n in (1, 2)
+    )
+    gap = (serial.returns - parallel.returns).abs().max().max()
+    row = {"one worker, s": one, "two, with their start, s": two, "speed-up": one / two, "gap": f"{gap:.0e}"}
+    harness.print_table("1,000 strategies, 100 assets, 20 daily years", [row])
+
+
+def _many_assets() -> tuple[bl.Study, bl.Market]:
+    strategy = bl.BlackLitterman(views=[bl.Momentum()])
+    return bl.Study({"bl": strategy, "market": bl.Hold(bl.MarketCap())}), harness.simulated(
+        2000, listings=0.25
+    )
+
+
+JOBS = {
+    "2,000 assets with listings and delistings": _many_assets,
+    "1,000 strategies on 100 assets": lambda: (sweep(1000), harness.simulated(100)),
+}
+
+
+def memory() -> None:
+    """Each job runs in a process of its own, whose peak includes making the market."""
+    rows = []
+    for job in JOBS:
+        for saved in (False, True):
+            with tempfile.TemporaryDirectory() as folder:
+                start = time.perf_counter()
+                process = subprocess.Popen([sys.executable, __file__, "--job", job, folder if saved else ""])
+                _, status, usage = os.wait4(process.pid, 0)
+                assert status == 0
+                size = sum(path.stat().st_size for path in Path(folder).iterdir())
+                rows.append(
+                    {
+                        "job": job,
+                        "result": "saved, with report" if saved else "in memory",
+                        "seconds": time.perf_counter() - start,
+                        "peak GB": usage.ru_maxrss * 1024 / 1e9,
+                        "folder MB": size / 1e6 if saved else "",
+                    }
+                )
+    harness.print_table("20 daily years, monthly", rows)
+
+
+def growth() -> None:
+    def seconds(study: bl.Study, years: int) -> float:
+        market = harness.simulated(100, 3 + years)
+        return harness.timed(lambda: study.run(market))[0]
+
+    default = bl.Study({"bl": bl.BlackLitterman(views=MODELS)})
+    pairs = {
+        "dates: 10 to 100 years, default strategy": (seconds(default, 10), seconds(default, 100)),
+        "strategies: 40 to 400": (seconds(sweep(40), 17), seconds(sweep(400), 17)),
+    }
+    rows = [
+        {"ten times the": what, "before, s": few, "after, s": many, "ratio": many / few}
+        for what, (few, many) in pairs.items()
+    ]
+    harness.print_table("100 assets", rows)
+
+
+def startup() -> None:
+    commands = {
+        "import pandas": ["-c", "import pandas"],
+        "import blresearch": ["-c", "import blresearch"],
+        "blresearch --help": ["-m", "blresearch", "--help"],
+        "first use of bl.Study": ["-c", "import blresearch; blresearch.Study"],
+    }
+    rows = [
+        {"command": name, "seconds": harness.timed(lambda given=given: harness.python(*given), 7)[0]}
+        for name, given in commands.items()
+    ]
+    harness.print_table("Starting up", rows)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--job"]:
+        study, market = JOBS[sys.argv[2]]()
+        study.run(market, sys.argv[3] or None).summary()
+    else:
+        for part in (workers, memory, growth, startup):
+            if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+                part()
