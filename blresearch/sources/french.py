@@ -1,7 +1,6 @@
 """Portfolios from Kenneth French's data library, with their caps, the factors and the bill return."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -84,19 +83,16 @@ class French(Source):
             signals["factors"] = factors.drop(columns="RF").loc[returns.index]
         caps = self._caps(library, file) if self.caps else None
         vintage = f", vintage {file.vintage}" if file.vintage else ""
-        market = Market(
+        return Market(
             returns=returns,
             caps=None if caps is None else caps.loc[returns.index],
-            cash_returns=None if cash is None else cash.to_frame(),
+            cash_returns=cash,
+            signals=signals,
+            # The units are known, and the portfolios include the firms that later failed.
+            skip_checks=["units", "survivors_only"],
             description=f"French library: {self._name()}, {self.weighting}-weighted{vintage}",
             events=library.events,
         )
-        market.panel = replace(
-            market.panel,
-            signals={name: table.loc[market.panel.dates].to_numpy() for name, table in signals.items()},
-            signal_columns={name: table.columns for name, table in signals.items()},
-        )
-        return market
 
     def factor_returns(self) -> pd.DataFrame:
         """The factors and RF from `start` to `end`, as decimal returns per bar."""

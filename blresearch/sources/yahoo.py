@@ -6,10 +6,11 @@ from typing import Annotated, Any
 import pandas as pd
 from pydantic import Field, PlainValidator, StringConstraints
 
-from blresearch.components import Day, FilePath, component
+from blresearch.components import Day, component
 from blresearch.components.fields import last_day
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.market import Event, Market
+from blresearch.reading import TableInput
 from blresearch.sources.base import Source
 from blresearch.sources.period import check_period, dates_of, within
 from blresearch.sources.universe import read_universe, tickers_or_path
@@ -36,12 +37,14 @@ class Yahoo(Source):
     end: Day | None = None
     currency: Annotated[str, StringConstraints(to_upper=True, pattern="^[A-Za-z]{3}$")] = _DOLLAR
     """The currency that prices and caps are converted to, unhedged."""
-    cash_rate: float | FilePath | None = None
-    """An annual rate, or a file of them. By default the yield of the 13-week US bill."""
+    cash_rate: Annotated[float | TableInput | None, Field(union_mode="left_to_right")] = None
+    """An annual rate, or a table of them. By default the yield of the 13-week US bill."""
     caps: bool = True
     """Download the share counts of stocks, to give them dated caps."""
     max_gap: Annotated[int, Field(ge=0)] | None = None
     """As in `Market`. Raise it for exchanges that close for more than a week."""
+    skip_checks: tuple[str, ...] = ()
+    """As in `Market`."""
     refresh: bool = False
     """Download again what is in the cache."""
 
@@ -84,6 +87,7 @@ class Yahoo(Source):
             caps=None if sizes.empty else sizes,
             cash_rate=cash_rate,
             max_gap=self.max_gap,
+            skip_checks=self.skip_checks,
             description=f"Yahoo Finance: adjusted daily prices in {self.currency}, downloaded {fetched}",
             events=events,
         )
@@ -154,10 +158,6 @@ class Yahoo(Source):
         return f"{min(wanted, through[oldest]):%Y-%m-%d}"
 
     def _with_cash(self, prices: pd.DataFrame, fetcher: Fetcher) -> tuple[pd.DataFrame, Any]:
-        if isinstance(self.cash_rate, Path):
-            from blresearch.reading import read_rates
-
-            return prices, read_rates(self.cash_rate)
         if self.cash_rate is not None:
             return prices, self.cash_rate
         rates = bill_yield(_quotes(fetcher, _BILL))

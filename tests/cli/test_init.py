@@ -37,7 +37,7 @@ def test_the_commented_settings_work_when_switched_on(init, tmp_path):
         kinds.append(type(bl.load_study(path).source))
     assert kinds == [bl.Yahoo, bl.French, bl.Files]
 
-    path.write_text(re.sub(r"# (lag =|start = \"2010\" |grid =|\{ kind)", r"\1", text))
+    path.write_text(re.sub(r"# (lag =|start = \"2010\" |grid =|confidence =|\{ kind)", r"\1", text))
     study, source = bl.load_study(path)
     returns = study.run(source).returns
     assert (returns.shape[1], returns.index[0].year) == (4, 2010)

@@ -268,6 +268,7 @@ def test_the_industries_at_their_caps_track_the_market(shared):
     caps = frame(market, "caps")
     held = (caps.div(caps.sum(axis=1), axis=0).shift() * frame(market, "excess")).sum(axis=1)
     miss = (held - source.factor_returns()["Mkt-RF"])[1:]
+    assert not market.events
     assert miss.std() < 0.0015
     assert abs(miss.mean()) < 0.0003
 

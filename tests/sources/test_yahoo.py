@@ -50,8 +50,8 @@ def test_the_market_starts_with_the_bill_rate_unless_a_rate_is_given(yahoo, tmp_
     assert not yahoo.asked["chart", "^IRX"]
     market = bl.Yahoo("AAA").load()
     assert market.panel.dates[0] == events(market, "period_cut")[0].date == pd.Timestamp("2019-12-02")
-    (tmp_path / "rates.csv").write_text("date,rate\n2018-12-31,3%\n2019-12-31,4%\n2020-12-31,4%\n")
-    cash = bl.Yahoo("AAA", cash_rate=str(tmp_path / "rates.csv")).load().panel.cash
+    (tmp_path / "rates.csv").write_text("date,rate\n2018-12-31,3\n2019-12-31,4\n2020-12-31,4\n")
+    cash = bl.Yahoo("AAA", cash_rate={"path": tmp_path / "rates.csv", "percent": True}).load().panel.cash
     assert_allclose(cash[[1, -1]] * 252, [0.03, 0.04])
 
 
@@ -171,6 +171,16 @@ def test_the_period_includes_both_ends_and_keeps_late_listings(yahoo):
     assert events(market, "no_prices")[0].asset == "LATER"
     with pytest.raises(bl.DataError, match="'OLD' run from 2020-01-01 to 2020-12-31"):
         bl.Yahoo("OLD", end="2010").load()
+
+
+def test_the_markets_checks_apply(yahoo):
+    close = walk()
+    yahoo.add("AAA", close.where(close.index < "2020-06-01", close * 100))
+    (found,) = [event for event in bl.Yahoo("AAA", caps=False).load().events if event.asset == "AAA"]
+    assert found.date == pd.Timestamp("2020-06-01")
+    assert not events(bl.Yahoo("AAA", skip_checks=[found.kind]).load(), found.kind)
+    with pytest.raises(bl.DataError, match="cash_rate"):
+        bl.Yahoo("AAA", cash_rate=2).load()
 
 
 def test_null_and_negative_prices_are_gaps(yahoo):
