@@ -64,7 +64,7 @@ def read_records(table: Table | Folder) -> tuple[dict[str | None, Records], bool
         if key is not None:
             return _from_long(table, key, found)
         if "model" in found:
-            codes, models = table.keys(found["model"])
+            codes, models = table.keys(found["model"], assets=False)
             cells = table.cells.drop(columns=found["model"])
             parts = [load(table.with_cells(cells[codes == n]), table.what) for n in range(len(models))]
             return _wide(dict(zip(map(str, models), parts, strict=True)))
@@ -116,10 +116,10 @@ def _from_long(table: Table, key: Any, found: dict[str, Any]) -> tuple[dict[str 
     rows["asset"] = assets
     rows["view"] = assets
     if "view" in found:
-        label = _texts(table, found["view"], blank_ok=True)
+        label = _texts(table, found["view"], blank_ok=True, assets=False)
         rows["view"] = np.where(label == "", assets, label)
         rows["weight"] = rows["weight"].mask((label == "") & rows["weight"].isna(), 1.0)
-    rows["model"] = _texts(table, found["model"]) if "model" in found else ""
+    rows["model"] = _texts(table, found["model"], assets=False) if "model" in found else ""
     if "versus" in found:
         other = _texts(table, found["versus"], blank_ok=True)
         rows["view"], rows["weight"] = np.where(other == "", assets, assets + " - " + other), 1.0
@@ -130,8 +130,8 @@ def _from_long(table: Table, key: Any, found: dict[str, Any]) -> tuple[dict[str 
     }, stated
 
 
-def _texts(table: Table, label: Any, blank_ok: bool = False) -> pd.Index:
-    codes, labels = table.keys(label, blank_ok)
+def _texts(table: Table, label: Any, **how: bool) -> pd.Index:
+    codes, labels = table.keys(label, **how)
     return labels.astype("str").take(codes)
 
 
@@ -197,11 +197,12 @@ def check_units(records: Records, years: float, what: str, guess: bool) -> None:
     usual, remedy = np.median(sizes), "If that is right, give percent=False."
     if usual > 0.75 * max(years, years**0.5):
         raise DataError(
-            f"The forecasts in {what} look like percent: a typical one is {usual:g}, or {usual / years:.0%} a year. "
-            f"Write {usual / 100:g} for {usual:g}%, or give percent=True. For ranks or z-scores, use Score. {remedy}"
+            f"The forecasts in {what} look like percent: a typical one is {usual:g}, or {usual / years:.0%} "
+            f"a year. Write {usual / 100:g} for {usual:g}%, or give percent=True. For ranks or z-scores, "
+            f"use Score. {remedy}"
         )
     if (typed := np.abs(values) > max(1, 50 * usual)).any():
         raise DataError(
-            f"A forecast in {what} looks like percent among decimals: {units.first_cell(records.values, typed)}. "
-            f"Write 0.06 for 6%. {remedy}"
+            f"A forecast in {what} looks like percent among decimals: "
+            f"{units.first_cell(records.values, typed)}. Write 0.06 for 6%. {remedy}"
         )

@@ -32,12 +32,17 @@ class Calendar:
     def note_early_end(self, dates: pd.DatetimeIndex, kind: str, what: str) -> None:
         """Record that a series stops well before the market does."""
         if (self.dates[-1] - dates[-1]).days > 3 * usual_days(dates) + 45:
-            detail = f"The last value in {what} is carried on to {self.dates[-1]:%Y-%m-%d}. Update it, or set end=."
+            detail = (
+                f"The last value in {what} is carried on to {self.dates[-1]:%Y-%m-%d}. Update it, or set "
+                f"end=."
+            )
             self.note(dates[-1], kind, None, detail)
 
     def as_of(self, table: pd.DataFrame, what: str, lag: int = 0) -> Array:
         """A new array of each column's latest value `lag` bars before each bar; NaN before its first."""
         cutoffs = self.dates
+        if lag > 100 * self.periods_per_year:
+            raise DataError(f"The lag of {what} is {lag:,} bars, which is over a century. Shorten it.")
         if lag:
             # By the next bar, a figure dated on the weekend that ended the month is old news.
             cutoffs = month_ends(bars_earlier(self.dates, lag, self.periods_per_year), self.periods_per_year)
@@ -45,7 +50,8 @@ class Calendar:
         if table.index[0] > self.dates[-1]:
             raise DataError(
                 f"The dates in {what} start on {table.index[0]:%Y-%m-%d}, after the market's last, "
-                f"{self.dates[-1]:%Y-%m-%d}. Using them earlier would be look-ahead: give values from the period."
+                f"{self.dates[-1]:%Y-%m-%d}. Using them earlier would be look-ahead: give values from the "
+                f"period."
             )
         values = table.to_numpy()
         if values.dtype == bool:

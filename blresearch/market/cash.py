@@ -21,7 +21,8 @@ def _series(value: Any, what: str, role: layout.Role) -> tuple[pd.Series, str, b
     frame, what, stated = load(value, what, role)
     if frame.shape[1] > 1:
         raise DataError(
-            f"Cash needs one series, and there are {listing(frame.columns)} in {what}. Choose one with column=."
+            f"Cash needs one series, and there are {listing(frame.columns)} in {what}. Choose one with "
+            f"column=."
         )
     units.extremes(frame, what)
     return frame.iloc[:, 0].dropna(), what, stated
@@ -48,9 +49,12 @@ def from_rate(value: Any, calendar: Calendar, guess: bool) -> Array:
             )
         rates = series.to_numpy()[np.maximum(rows, 0)]
         calendar.note_early_end(series.index, "stale_cash_rate", what)
-        if is_daily(periods) and len(dates) > 5 * periods and 0 < rates.max() < units.MOST_RATE / periods:
-            detail = f"The rate in {what} never passes {rates.max():.3%} a year. If it is per bar, give it as cash_returns=."
-            calendar.note(None, "low_cash_rate", None, detail)
+    if is_daily(periods) and len(dates) > 5 * periods and 0 < rates.max() < units.MOST_RATE / periods:
+        detail = (
+            f"The rate in {what} never passes {rates.max():.3%} a year. If it is per bar, give it as "
+            f"cash_returns=."
+        )
+        calendar.note(None, "low_cash_rate", None, detail)
     if guess and not stated:
         units.check_rates(rates, what)
     return rates / periods

@@ -59,7 +59,7 @@ def bounded(events: Iterable[Event]) -> list[Event]:
     ]
 
 
-def _event(panel: Panel, row: int, kind: str, asset: int, detail: str) -> Event:
+def _event(panel: Panel, row: int | np.intp, kind: str, asset: int | np.intp, detail: str) -> Event:
     return Event(panel.dates[row], kind, panel.assets.names[asset], detail)
 
 
@@ -84,7 +84,10 @@ def _jumps(panel: Panel) -> Iterator[Event]:
         if misses.min() < np.clip(2.5 * usual, 0.01, 0.035 if daily else 0.12) and abs(own) > 8 * usual:
             ratio = _SPLITS[misses.argmin()]
             split = f"{ratio}-for-1" if move < 0 else f"1-for-{ratio}"
-            detail = f"A return of {returns[row, asset]:.0%} looks like a {split} split. If so, use adjusted prices."
+            detail = (
+                f"A return of {returns[row, asset]:.0%} looks like a {split} split. If so, use adjusted "
+                f"prices."
+            )
             yield _event(panel, row, "split", asset, detail)
 
 
@@ -97,8 +100,8 @@ def _stale_prices(panel: Panel) -> Iterator[Event]:
         starts, lengths = edges[::2], edges[1::2] - edges[::2]
         if lengths.max() >= least:
             detail = (
-                f"The price does not move for {lengths.max()} bars, which makes the asset look safer than it is. "
-                "If these are filled-in values, leave them blank."
+                f"The price does not move for {lengths.max()} bars, which makes the asset look safer than "
+                f"it is. If these are filled-in values, leave them blank."
             )
             yield _event(panel, starts[lengths.argmax()], "stale_price", asset, detail)
 
@@ -110,8 +113,8 @@ def _halts(panel: Panel) -> Iterator[Event]:
     counts = resumed.sum(axis=0)
     for asset in np.flatnonzero(counts):
         detail = (
-            f"It has {counts[asset]} short gap{'s' * int(counts[asset] > 1)} in its prices, the first ending here. "
-            "The last price is carried, and it cannot be traded meanwhile."
+            f"It has {counts[asset]} short gap{'s' * int(counts[asset] > 1)} in its prices, the first "
+            f"ending here. The last price is carried, and it cannot be traded meanwhile."
         )
         yield _event(panel, resumed[:, asset].argmax(), "halt", asset, detail)
 
@@ -156,9 +159,10 @@ def _caps_look_ahead(panel: Panel) -> Iterator[Event]:
             unexplained = np.diff(size[::step], axis=0) - moves
             unexplained[np.abs(unexplained) < 1e-6] = np.nan  # Rounding, where caps are shares times price.
             correlation, count = _correlation(unexplained[:-1], moves[1:], moves[:-1])
-            if correlation > max(0.15, 6 / np.sqrt(max(count, 1))):
+            if correlation > max(0.1, 6 / np.sqrt(max(count, 1))):
                 detail = (
-                    f"Changes in the caps foretell later returns (correlation {correlation:.2f}), as when values "
+                    f"Changes in the caps foretell later returns (correlation {correlation:.2f}), as when "
+                    f"values "
                     'from the end of a period are copied back over it. Delay them, as in caps_lag="2m"; '
                     "signals from the same source need signal_lag= too."
                 )
@@ -188,7 +192,8 @@ def _survivors(panel: Panel) -> Iterator[Event]:
     left = panel.delisted.any() or (panel.tradable[:-1] & panel.priced[1:] & ~panel.tradable[1:]).any()
     if count >= _FEWEST_SURVIVORS and years >= 5 and not left:
         detail = (
-            f"None of the {count} assets delists or leaves the universe in {years:.0f} years. If they are stocks "
-            "chosen from a recent list, returns are flattered: add those that failed, and give members=."
+            f"None of the {count} assets delists or leaves the universe in {years:.0f} years. If they are "
+            f"stocks chosen from a recent list, returns are flattered: add those that failed, and give "
+            f"members=."
         )
         yield Event(None, "survivors_only", None, detail)

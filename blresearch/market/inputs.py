@@ -80,7 +80,8 @@ class Aligner:
         what = f"the signal {name!r}"
         if _is_undated(value):
             raise DataError(
-                f"There are no dates in {what}, which would be look-ahead. Date each value by when it was known."
+                f"There are no dates in {what}, which would be look-ahead. Date each value by when it was "
+                f"known."
             )
         if isinstance(value, pd.Series) and value.name is None:
             value = value.rename(name)
@@ -133,7 +134,7 @@ class Aligner:
         return given[columns]
 
     def _dated(self, table: pd.DataFrame, delisted: Mask, max_gap: int, what: str) -> Array:
-        """Each value on the bar that delists its asset. It may be dated from the last price up to that bar."""
+        """Each value on the bar that delists its asset. Its date may run from the last price to then."""
         dates, values = self.calendar.dates, table.to_numpy()
         closes = month_ends(dates, self.calendar.periods_per_year)
         placed = np.zeros(delisted.shape)
@@ -145,8 +146,9 @@ class Aligner:
                 placed[row + found[0], asset] = values[at, asset]
             elif day > dates[0] and row + max_gap + 2 <= len(dates):
                 raise DataError(
-                    f"In {what}, {self.assets.names[asset]!r} has a return on {day:%Y-%m-%d}, but its prices do not "
-                    f"stop then. Date it on the last price or within {max_gap + 1} bars after, or give it by asset."
+                    f"In {what}, {self.assets.names[asset]!r} has a return on {day:%Y-%m-%d}, but its "
+                    f"prices do not stop then. Date it on the last price or within {max_gap + 1} bars "
+                    f"after, or give it by asset."
                 )
         return placed
 

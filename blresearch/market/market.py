@@ -203,7 +203,8 @@ class Market:
         panel = self.panel
         parts = [
             f"{len(panel.assets):,} asset{'s' * (len(panel.assets) > 1)}",
-            f"{len(panel.dates):,} bars from {panel.day(0)} to {panel.day(-1)} ({panel.periods_per_year:g} a year)",
+            f"{len(panel.dates):,} bars from {panel.day(0)} to {panel.day(-1)} ({panel.periods_per_year:g} "
+            f"a year)",
             f"cash {panel.cash[panel.first_return :].mean() * panel.periods_per_year:.2%} a year",
             "no caps" if panel.caps is None else "caps",
         ]
@@ -256,8 +257,8 @@ def _bars(source: Any, are_prices: bool, settings: MarketSettings) -> tuple[Arra
     calendar = Calendar(dates, periods, int(are_prices or opening))
     if len(dropped):
         detail = (
-            f"{len(dropped):,} rows, the first of them here, are not bars, as most assets have no price on them. "
-            "Their moves count in the next bar."
+            f"{len(dropped):,} rows, the first of them here, are not bars, as most assets have no price on "
+            f"them. Their moves count in the next bar."
         )
         calendar.note(dropped[0], "dropped_rows", None, detail)
     assets = Assets(frame.columns)

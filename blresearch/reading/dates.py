@@ -32,6 +32,7 @@ _SPELLINGS = [
         r"\d{4}-\d\d-\d\d/(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)",  # pandas' weekly periods
     )
 ]
+_ISO = rf"\d{{4}}-\d\d-\d\d{_TIME}"
 _COMPACT = re.compile(r"(?P<year>(?:18|19|20)\d\d)(?:(?P<month>[01]\d)(?P<day>[0-3]\d)?)?")
 _SERIAL = re.compile(r"[1-6]\d{4}(?:\.\d+)?")
 _EPOCH = re.compile(r"\d{9,10}(?P<milliseconds>\d{3})?")
@@ -69,6 +70,7 @@ def to_days(values: Any, options: Options, what: str) -> tuple[pd.DatetimeIndex,
     codes, distinct = pd.factorize(index)
     texts = [text_of(value) for value in distinct]
     days = _parse(texts, options, what)
+    days = days.where(days.year >= 1600)  # An earlier year is a slip of the hand.
     unread = np.array([bool(text) for text in texts] + [False]) & np.append(days.isna(), False)
     wrong = {int(row): texts[codes[row]] for row in np.flatnonzero(unread[codes])}
     return days.take(codes, fill_value=pd.NaT, allow_fill=True), wrong
@@ -107,6 +109,8 @@ def _parse(texts: list[str], options: Options, what: str) -> pd.DatetimeIndex:
         times = pd.to_datetime(counts, unit="ms" if len(sample) > 10 else "s", utc=True, errors="coerce")
     elif sample[:4].isdecimal() and ":" in sample and (in_utc or options.timezone is not None):
         times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+    elif (strings := pd.Index(texts, dtype="str")).str.fullmatch(_ISO, case=False).all():
+        times = pd.to_datetime(strings.str[:10], format="%Y-%m-%d", errors="coerce")
     else:
         times = pd.DatetimeIndex(np.array(_calendar_days(texts, options.dayfirst, what), "M8[D]"))
     return _local_days(times, options, what)
@@ -132,7 +136,8 @@ def _day_comes_first(unordered: list[re.Match[str]], everything: list[re.Match[s
     if other is not None:
         raise DataError(
             f"The dates in {what} are spelt in two ways, as {unordered[0][0]!r} and {other[0]!r}; a "
-            "spreadsheet may have swapped day and month in some. Check them, then give dayfirst=True or False."
+            "spreadsheet may have swapped day and month in some. Check them, then give dayfirst=True or "
+            "False."
         )
     by_day = next((match[0] for match in unordered if int(match["first"]) > 12), None)
     by_month = next((match[0] for match in unordered if int(match["second"]) > 12), None)

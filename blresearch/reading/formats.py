@@ -99,7 +99,10 @@ def _workbook(path: Path, options: Options) -> Sheet:
             hint = suggestion(options.sheet, book.sheet_names)
             raise DataError(f"{path.name} has no sheet {options.sheet!r}. {hint}")
         titles = [options.sheet] if options.sheet else book.sheet_names
-        sheets = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles}
+        sheets = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            for title in titles
+        }
     except CalamineError as error:
         raise _damaged(path, error) from None
     dated = [title for title, rows in sheets.items() if date_column(head(rows), options)[1] > 1]
@@ -180,8 +183,20 @@ def _delimited(path: Path, options: Options) -> Sheet:
     cells = _even_rows(pa.py_buffer(data)[start:], separator, len(header.labels), as_text, decimal or ".")
     if cells is None:
         cells = _uneven_rows(data, separator, header, path.name)
+    if b'"' in data:
+        _check_quotes(cells, separator, path.name)
     cells.columns = header.labels
     return Sheet(cells, header.date_column, decimal, separator != ";")
+
+
+def _check_quotes(cells: pd.DataFrame, separator: str, what: str) -> None:
+    """A quote that is never closed swallows the rows after it into one cell."""
+    a_row = rf"[\r\n](?:[^\r\n{separator}]*[{separator}]){{{min(cells.shape[1] - 1, 50)}}}"
+    for _, column in cells.select_dtypes("str").items():
+        for cell in column[column.str.contains(a_row)].head(1):
+            raise DataError(
+                f"In {what}, the quote before {cell[:30]!r} is not closed on its line. Correct it."
+            )
 
 
 def _even_rows(body: Any, separator: str, width: int, as_text: set[int], decimal: str) -> pd.DataFrame | None:
@@ -222,8 +237,9 @@ def _uneven_rows(data: bytes, separator: str, header: Header, what: str) -> pd.D
         cut = len(row) < needed and any(cell[:1].isdigit() for cell in row[: header.date_column + 1])
         if cut or (any(map(str.strip, row[width:])) and any(map(is_number, row))):
             raise DataError(
-                f"Line {header.first_row + number} of {what} has {len(row)} cells where the header has {needed}. "
-                "Look there for a lost or extra separator, a stray quote, or a file that was cut short."
+                f"Line {header.first_row + number} of {what} has {len(row)} cells where the header has "
+                f"{needed}. Look there for a lost or extra separator, a stray quote, or a file that was cut "
+                f"short."
             )
         rows.append(row[:width] + [""] * (width - len(row)))
     return pd.DataFrame(rows, columns=range(width), dtype="str")

@@ -86,7 +86,8 @@ def find_header(rows: Rows, options: Options, what: str) -> Header:
     levels = [[_cell(rows[n], column) for column in range(width)] for n in chosen] or [[""] * width]
     if len(levels) == 1:
         labels = levels[0]
-        if len(rows[first]) == len(rows[chosen[0]] if chosen else ()) + 1 and rows[first][-1] and at == 0:
+        one_short = chosen and len(rows[chosen[0]]) == len(rows[first]) - 1 and rows[first][-1]
+        if one_short and at == 0 and chosen[0] not in named:
             labels = ["", *labels[:-1]]  # R writes no name above the row names.
         below = [n for n in named if n < first and not any(rows[n][at + 1 :])]
         labels[at] = labels[at] or "date"

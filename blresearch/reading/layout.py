@@ -41,9 +41,6 @@ _JOINED = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (rf"(?P<field>{_BAR})[ _.](?P<asset>.+)", rf"(?P<asset>.+?)[ _.](?P<field>{_BAR})")
 ]
-_NOT_AN_ASSET = re.compile(
-    r"(dividend|div|dvd)[ _.]*(yield|yld)|\bvolume\b|(market|mkt)[ _]cap$", re.IGNORECASE
-)
 # The Federal Reserve's series and Yahoo's yield indexes, all quoted in percent a year.
 _PERCENT_SERIES = re.compile(r"[dw]?tb\d+(wk|ms|yr)?|d?gs\d+(mo)?|dff|effr|fedfunds|sofr|irx|fvx|tnx")
 
@@ -63,7 +60,7 @@ def widen(table: Table, role: Role) -> tuple[pd.DataFrame, bool]:
         alone = table.stem if table.stem and _is_bars(cells.columns) else field
         cells = table.column(field).to_frame(alone)
     else:
-        cells = _asset_columns(table, role)
+        cells = _asset_columns(table)
     if key is None and table.options.assets:
         cells = cells.iloc[:, chosen(cells.columns, table.options.assets, table.what)]
     values, stated = decimals(table, cells, role)
@@ -128,8 +125,8 @@ def asset_column(table: Table) -> Any:
         codes = [table.keys(label, blank_ok=True)[0] for label in found]
         if not all(np.array_equal(codes[0], other) for other in codes[1:]):
             raise DataError(
-                f"{listing(found)} in {what} could each name the assets, and they group the rows differently. "
-                "Choose the one that never changes for an asset, with asset=."
+                f"{listing(found)} in {what} could each name the assets, and they group the rows "
+                f"differently. Choose the one that never changes for an asset, with asset=."
             )
     return found[0] if found else None
 
@@ -151,7 +148,7 @@ def value_columns(table: Table, cells: pd.DataFrame) -> list[Any]:
         if column.dtype.kind == "M" or holds_dates(column):
             continue
         texts = sample(column)
-        holds[at] = any(text[:1].isdigit() or is_number(text) for text in texts) or not (
+        holds[at] = any(text[:1].isdigit() or text[:1] == "#" or is_number(text) for text in texts) or not (
             parse_numbers(
                 pd.Series(texts, dtype="str"), ".", True, table.options.missing, ""
             ).unreadable.any()
@@ -229,21 +226,20 @@ def _one_field(table: Table, cells: pd.DataFrame, role: Role) -> tuple[Any, pd.D
     return field, cells
 
 
-def _asset_columns(table: Table, role: Role) -> pd.DataFrame:
+def _asset_columns(table: Table) -> pd.DataFrame:
     """The columns of a wide table, without those that hold notes."""
     cells, what = table.cells, table.what
-    if role is PRICES and not table.options.assets:
-        strays = [label for label in cells.columns if _NOT_AN_ASSET.search(str(label))]
-        if strays:
-            raise DataError(
-                f"{listing(strays)} in {what} are not prices. List the columns to keep with assets=."
-            )
     if is_numeric(cells).all():
         return cells
     kept = cells.columns.isin(value_columns(table, cells))
     for at in np.flatnonzero(~kept):
         column = cells.iloc[:, at]
-        if holds_dates(column) and not to_days(column, table.options, what)[0].equals(cells.index):
+        passed_over = table.options.date and not str(column.name).startswith(table.options.date)
+        if (
+            not passed_over
+            and holds_dates(column)
+            and not to_days(column, table.options, what)[0].equals(cells.index)
+        ):
             raise DataError(
                 f"There is more than one column of dates in {what}, and they differ. Put every asset on the "
                 "same dates, or save a long table or a folder of one file per asset."
@@ -282,8 +278,8 @@ def pivot(
     if np.count_nonzero(seen) < len(cells):
         at = int(np.argmax(pd.Index(cells).duplicated()))
         raise DataError(
-            f"{str(labels[codes[at]])!r} appears more than once on {days[at]:%Y-%m-%d} in {what}. Keep one row "
-            "for each date and asset, or name the column that tells the assets apart with asset=."
+            f"{str(labels[codes[at]])!r} appears more than once on {days[at]:%Y-%m-%d} in {what}. Keep one "
+            f"row for each date and asset, or name the column that tells the assets apart with asset=."
         )
     return pd.DataFrame(
         wide.reshape(len(dates), -1), dates.rename("date"), labels[order].rename("asset"), copy=False

@@ -3,7 +3,7 @@
 import os
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from blresearch.reading.file import File, Options, as_table_input
 from blresearch.reading.formats import SUFFIXES, Sheet, read_sheet
 from blresearch.reading.table import Table, dated_table
 
-Readable = str | os.PathLike[str] | File | pd.DataFrame | pd.Series
+Readable: TypeAlias = str | os.PathLike[str] | File | pd.DataFrame | pd.Series
 
 
 class Folder(NamedTuple):

@@ -12,7 +12,7 @@ from blresearch.reading.file import File, Options
 from blresearch.reading.formats import read_sheet
 from blresearch.reading.limits import check_shape
 from blresearch.reading.loading import Folder, checked_input, load, open_table
-from blresearch.reading.numbers import MISSING, as_flags
+from blresearch.reading.numbers import MISSING, as_flag
 from blresearch.reading.table import Table, dated_table, flat_columns, is_numeric
 from blresearch.reading.units import first_cell
 
@@ -41,8 +41,9 @@ def load_members(value: Any, what: str) -> pd.DataFrame:
     unclear = np.isnan(values) & (frame.shift() > 0).to_numpy()
     if (values == 0).any() and unclear.any():
         raise DataError(
-            f"Both zeros and blanks follow membership in {what}: {first_cell(frame, unclear)} could mean that it "
-            "left or that nothing changed. Fill the blanks, or list each asset's start and end dates."
+            f"Both zeros and blanks follow membership in {what}: {first_cell(frame, unclear)} could mean "
+            f"that it left or that nothing changed. Fill the blanks, or list each asset's start and end "
+            f"dates."
         )
     return frame > 0
 
@@ -57,7 +58,7 @@ def _from_rows(table: Table) -> pd.DataFrame:
     if table.options.asset:
         keys.append(layout.asset_column(table))
     worded = cells.columns[~is_numeric(cells) & ~cells.columns.isin(keys)]
-    table = table.with_cells(cells.assign(**{str(label): as_flags(cells[label]) for label in worded}))
+    table = table.with_cells(cells.assign(**{str(label): cells[label].map(as_flag) for label in worded}))
     key = layout.asset_column(table)
     if key is not None and not layout.value_columns(table, table.cells.drop(columns=[key, *keys])):
         return layout.pivot(np.ones(len(cells)), cells.index, *table.keys(key), table.what)

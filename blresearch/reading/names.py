@@ -1,6 +1,7 @@
 """What vendors call their columns. Names are compared without case, spaces or punctuation."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -48,7 +49,12 @@ def text_of(label: Any) -> str:
     """A cell as a name. Spreadsheets and frames with gaps turn the identifier 10107 into 10107.0."""
     if isinstance(label, float) and label.is_integer():
         return str(int(label))
-    return str(label).strip().strip('"').strip()
+    return unicodedata.normalize("NFC", str(label)).strip().strip('"').strip()
+
+
+def folded(name: str) -> str:
+    """What is left of a name once its case, its width and a final full stop are set aside."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def known(labels: Iterable[Any], names: Sequence[str]) -> list[Any]:
@@ -68,9 +74,9 @@ def find(name: str, labels: Iterable[Any], what: str) -> Any:
 
 
 def respell(labels: Iterable[Any], names: Iterable[Any]) -> list[str]:
-    """`labels` as text, each in the letter case of the one name that it matches."""
+    """`labels` as text, each spelt as the one name that it matches when both are `folded`."""
     spellings: dict[str, list[str]] = {}
     for name in map(str, names):
-        spellings.setdefault(name.casefold(), []).append(name)
+        spellings.setdefault(folded(name), []).append(name)
     texts = [text_of(label) for label in labels]
-    return [match[0] if len(match := spellings.get(text.casefold(), [])) == 1 else text for text in texts]
+    return [match[0] if len(match := spellings.get(folded(text), [])) == 1 else text for text in texts]

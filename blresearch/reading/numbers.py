@@ -89,6 +89,6 @@ def _mark_of(text: pd.Series, point_is_usual: bool, what: str) -> str:
     return mark or "."
 
 
-def as_flags(cells: Any) -> Any:
-    """A frame with yes and no, in their usual spellings, as "1" and "0"."""
-    return cells.map(lambda cell: _TRUTH.get(cell.strip().lower(), cell) if isinstance(cell, str) else cell)
+def as_flag(cell: Any) -> Any:
+    """Yes and no, in their usual spellings, as "1" and "0"; any other cell as it is."""
+    return _TRUTH.get(str(cell).strip().lower(), cell)

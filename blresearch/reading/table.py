@@ -48,8 +48,10 @@ class Table:
             raise DataError(f"More than one column of {self.what} is called {label!r}. Rename or drop one.")
         return cells
 
-    def keys(self, label: Any, blank_ok: bool = False) -> tuple[NDArray[np.intp], pd.Index]:
-        """A code for each row's name in a column, and the names. Case and padding do not count."""
+    def keys(
+        self, label: Any, blank_ok: bool = False, assets: bool = True
+    ) -> tuple[NDArray[np.intp], pd.Index]:
+        """A code for each row's name in a column, and the names, each in its commonest spelling."""
         cells = self.column(label)
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
         texts = pd.Index(["" if pd.isna(name) else names.text_of(name) for name in distinct])
@@ -58,17 +60,16 @@ class Table:
             raise DataError(
                 f"A row of {self.what} on {day:%Y-%m-%d} has no {label!r}. Fill it in or drop it."
             )
-        folded = texts.str.casefold()
-        merged, _ = pd.factorize(folded)
+        merged, _ = pd.factorize(texts.map(names.folded))
         # "BRKb" and "BRKB" are two assets if they ever share a day.
-        if merged.max(initial=-1) + 1 < len(texts) and not blank_ok:
+        if assets and merged.max(initial=-1) + 1 < len(texts):
             rows = pd.DataFrame({"day": cells.index, "name": merged[codes], "code": codes}).drop_duplicates()
             if rows.duplicated(["day", "name"]).any():
                 merged, _ = pd.factorize(texts)
-        first = np.unique(merged, return_index=True)[1]
-        return merged[codes], (
-            pd.Index(distinct) if distinct.dtype.kind in "iu" and not distinct.hasnans else texts
-        )[first]
+        by_use = np.argsort(-np.bincount(codes), kind="stable")
+        commonest = by_use[np.unique(merged[by_use], return_index=True)[1]]
+        whole = distinct.dtype.kind in "iu" and not distinct.hasnans
+        return merged[codes], (pd.Index(distinct.tolist()) if whole else texts)[commonest]
 
     def numbers(self, cells: pd.DataFrame, marks: tuple[str, ...] = ()) -> tuple[Array, Mask]:
         """Some of the columns as floats, and which of those columns had percent signs."""
@@ -94,7 +95,7 @@ class Table:
             ready[real] = flat[real].astype(float)
             flat = flat.mask(real).astype("str")
         decimal = self.options.decimal or self.decimal
-        parsed = parse_numbers(flat, decimal, self.point_is_usual, marks, self.what)
+        parsed = parse_numbers(flat.astype("str"), decimal, self.point_is_usual, marks, self.what)
         values = np.where(np.isnan(ready), parsed.values, ready).reshape(cells.shape, order="F")
         signs = parsed.in_percent.reshape(cells.shape, order="F")
         bare = signs.any(axis=0) & ~signs & (np.abs(values) > 0)
@@ -102,12 +103,15 @@ class Table:
             at = int(np.argmax(parsed.unreadable if parsed.unreadable.any() else bare.ravel("F")))
             column, row = divmod(at, len(cells))
             cell = names.text_of(cells.iat[row, column])
-            where = f"{cell!r} in {self.what}, under {str(cells.columns[column])!r} on {cells.index[row]:%Y-%m-%d},"
+            label, day = str(cells.columns[column]), cells.index[row]
+            where = f"{cell!r} in {self.what}, under {label!r} on {day:%Y-%m-%d},"
             if parsed.unreadable.any():
                 mark = f" with the decimal mark {decimal!r}" if decimal and is_number(cell) else ""
                 raise DataError(f"{where} is not a number{mark}. Correct it, or give missing=[{cell!r}].")
             raise DataError(f"{where} has no percent sign, as others there do. Give percent=True or False.")
-        return np.where(bare & bool(self.options.percent), values / 100, values), signs.any(axis=0)
+        return np.where(bare & bool(self.options.percent), values / 100, values), np.asarray(
+            signs.any(axis=0)
+        )
 
 
 def _texts_or_objects(column: pd.Series) -> pd.Series:
@@ -135,20 +139,17 @@ def holds_dates(column: pd.Series) -> bool:
 def flat_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """`frame` with the levels of its index that hold data turned into columns."""
     index = frame.index
-    if index.nlevels == 1 and index.name is None and index.dtype.kind in "iu":
-        if not len(index) or not all(may_be_date(str(index[at])) for at in (0, -1)):
-            return frame
-    taken = set(frame.columns.get_level_values(0))
-    levels = [
-        name
-        or (
-            "date"
-            if holds_dates(level.to_series()) or (level.dtype.kind in "iu" and index.nlevels == 1)
-            else "asset"
-        )
-        for name, level in ((name, index.get_level_values(n)) for n, name in enumerate(index.names))
-    ]
-    kept = {name: index.get_level_values(n) for n, name in enumerate(levels) if name not in taken}
+    numbered = index.nlevels == 1 and index.name is None and index.dtype.kind in "iu"
+    # Row numbers left by a filter can pass for years or day numbers, but not for 202401 or 20240131.
+    if numbered and not (len(index) and all(at > 180_000 and may_be_date(str(at)) for at in index[[0, -1]])):
+        return frame
+    kept = {}
+    for level in map(index.get_level_values, range(index.nlevels)):
+        name = level.name or ("date" if numbered or holds_dates(level.to_series()) else "asset")
+        if name not in frame.columns.get_level_values(0):
+            kept[name] = level
+    if not kept:
+        return frame
     front = pd.DataFrame(kept)
     if frame.columns.nlevels > 1:
         front.columns = pd.MultiIndex.from_tuples(
@@ -206,8 +207,9 @@ def _check_undated(cells: pd.DataFrame, days: pd.DatetimeIndex, wrong: dict[int,
         text = wrong.get(row, "")
         others = [names.text_of(cell) for cell in cells.iloc[row].dropna()]
         is_total = row > last and any(_SUMMARY.fullmatch(cell) for cell in (text, *others))
+        is_note = row > last and bool(text) and not any(map(str.isdigit, text))
         is_header = others == [str(label) for label in cells.columns]
-        if is_total or is_header or not (text[:1].isdigit() or any(map(is_number, others))):
+        if is_total or is_note or is_header or not (text[:1].isdigit() or any(map(is_number, others))):
             continue
         before = days[:row].dropna()
         where = f"after {before[-1]:%Y-%m-%d}" if len(before) else "at the top"

@@ -1,5 +1,7 @@
 """Values that cannot be what they are said to be: percent for decimals, prices for returns, and so on."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -11,6 +13,7 @@ _MOST_VOLATILITY = 2.0
 # Above any dollar, euro, sterling or yen bill rate on record.
 MOST_RATE = 0.2
 IF_MEANT = ' If that is right, read the file with percent=False, or give the market skip_checks=["units"].'
+_OTHER_FIELD = re.compile(r"(dividend|div|dvd)[ _.]*(yield|yld)|\bvolume$", re.IGNORECASE)
 _TO_DECIMALS = "divide by 100, or read the file with percent=True."
 
 
@@ -43,6 +46,8 @@ def _some_rows(frame: pd.DataFrame) -> Array:
 
 def check_prices(frame: pd.DataFrame, what: str, guess: bool = True) -> None:
     """Refuse what cannot be prices and, if `guess`, what is very unlike them."""
+    if guess and (strays := [label for label in frame.columns if _OTHER_FIELD.search(str(label))]):
+        raise DataError(f"{listing(strays)} in {what} are not prices. List the columns to keep with assets=.")
     least, most = extremes(frame, what)
     values = frame.to_numpy()
     if least <= 0:
@@ -50,12 +55,14 @@ def check_prices(frame: pd.DataFrame, what: str, guess: bool = True) -> None:
         swinging = (negative > 1) & (5 * negative > np.count_nonzero(values == values, axis=0))
         if swinging.any():
             raise DataError(
-                f"The values in {what} look like returns, not prices: those of {listing(frame.columns[swinging])} "
-                "are often negative. Give them as returns=, or use read_returns."
+                f"The values in {what} look like returns, not prices: those of "
+                f"{listing(frame.columns[swinging])} are often negative. Give them as returns=, or use "
+                f"read_returns."
             )
         raise DataError(
             f"A price in {what} is not above zero: {first_cell(frame, values <= 0)}. Correct it, or leave it "
-            "blank if there was no price (for a file, missing=[0]). A total loss belongs in delisting_returns=."
+            "blank if there was no price (for a file, missing=[0]). A total loss belongs in "
+            "delisting_returns=."
         )
     if guess and most < 3 and len(frame) > 50:
         # A price wanders, so it moves less in a bar than it lies from 1. A gross return does not.
@@ -80,21 +87,21 @@ def check_returns(frame: pd.DataFrame, what: str, periods_per_year: float, guess
         high = ((usual > 0.5) & (count > 2)) | ((usual * periods_per_year > 2) & (count > 30))
         if (levels := high & (part.min() > 0)).any():
             raise DataError(
-                f"The values of {listing(part.columns[levels])} in {what} are all positive and large, like prices "
-                f"or 1 + return. Give prices as prices=, or use read_prices.{IF_MEANT}"
+                f"The values of {listing(part.columns[levels])} in {what} are all positive and large, like "
+                f"prices or 1 + return. Give prices as prices=, or use read_prices.{IF_MEANT}"
             )
     sizes = np.abs(some[some == some])
     # The median size of a normal move is 0.675 of its standard deviation.
     volatility = float(np.median(sizes)) / 0.675 * periods_per_year**0.5 if len(sizes) >= 10 else 0.0
     if guess and volatility > _MOST_VOLATILITY:
         raise DataError(
-            f"The returns in {what} look like percent: as decimals, their volatility is {volatility:.0%} a year. "
-            f"To correct them, {_TO_DECIMALS}{IF_MEANT if least >= -1 else ''}"
+            f"The returns in {what} look like percent: as decimals, their volatility is {volatility:.0%} a "
+            f"year. To correct them, {_TO_DECIMALS}{IF_MEANT if least >= -1 else ''}"
         )
     if least < -1:
         raise DataError(
-            f"A return in {what} is below -100%: {first_cell(frame, values < -1)}. If the values are in percent: "
-            f"{_TO_DECIMALS} If they are log returns, convert them with expm1."
+            f"A return in {what} is below -100%: {first_cell(frame, values < -1)}. If the values are in "
+            f"percent: {_TO_DECIMALS} If they are log returns, convert them with expm1."
         )
 
 
@@ -103,6 +110,6 @@ def check_rates(rates: Array, what: str) -> None:
     most = rates[np.nanargmax(np.abs(rates))]
     if abs(most) > MOST_RATE:
         raise DataError(
-            f"The annual rate in {what} reaches {most:g}, which as a decimal is {most:.0%}. If it is in percent, "
-            f"write {most / 100:g}, or read the file with percent=True.{IF_MEANT}"
+            f"The annual rate in {what} reaches {most:g}, which as a decimal is {most:.0%}. If it is in "
+            f"percent, write {most / 100:g}, or read the file with percent=True.{IF_MEANT}"
         )

@@ -1,22 +1,30 @@
 """A market from the user's own files."""
 
+from collections.abc import Mapping
 from dataclasses import field, fields
+from numbers import Real
 from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import Field
+from pydantic import PlainValidator
 
-from blresearch.components import AssetValues, component
+from blresearch.components import component
 from blresearch.errors import ConfigError, DataError
 from blresearch.market import Market
 from blresearch.market.settings import MarketSettings
 from blresearch.reading import File, TableInput, layout, names
-from blresearch.reading.file import Names
+from blresearch.reading.file import Names, as_table_input
 from blresearch.reading.loading import Folder, Loaded, load, open_table
 from blresearch.reading.table import Table
 from blresearch.sources.base import Source
 
-_IN_ORDER = Field(union_mode="left_to_right")
+
+def _number_or_table(value: Any) -> Any:
+    return value if value is None or isinstance(value, Real) else as_table_input(value)
+
+
+def _by_asset_or_table(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) and "path" not in value else _number_or_table(value)
 
 
 @component
@@ -29,11 +37,11 @@ class Files(MarketSettings, Source):
     prices: TableInput | None = None
     returns: TableInput | None = None
     caps: TableInput | None = None
-    cash_rate: Annotated[float | TableInput | None, _IN_ORDER] = None
-    cash_returns: Annotated[float | TableInput | None, _IN_ORDER] = None
+    cash_rate: Annotated[Any, PlainValidator(_number_or_table)] = None
+    cash_returns: Annotated[Any, PlainValidator(_number_or_table)] = None
     signals: dict[str, TableInput] = field(default_factory=dict)
     members: TableInput | None = None
-    delisting_returns: Annotated[float | AssetValues | TableInput | None, _IN_ORDER] = None
+    delisting_returns: Annotated[Any, PlainValidator(_by_asset_or_table)] = None
     cash_column: str | None = None
     """The asset, or the column of a long table, that is cash. It is in the units of the other values."""
     caps_column: str | None = None
@@ -61,10 +69,16 @@ class Files(MarketSettings, Source):
             main, cash = self._without_cash(table, main, role)
 
         def other(column: str) -> Table | Folder:
+            if column in main.frame.columns:
+                raise DataError(
+                    f"{column!r} is an asset in {table.what}, not a field of a long table. Give that table "
+                    f"its own file."
+                )
             return table.using(column=column, percent=None)
 
         return Market(
-            **{role.name: main},
+            main if self.returns is None else None,
+            returns=None if self.returns is None else main,
             caps=self.caps if self.caps_column is None else other(self.caps_column),
             cash_rate=self.cash_rate,
             cash_returns=cash,
