@@ -1,0 +1,82 @@
+"""How the optimiser turns small errors in expected returns into large ones in weights."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from blresearch.allocation import Constraints
+from blresearch.confidence.prior import DEFAULT_RISK_AVERSION
+from blresearch.errors import ConfigError
+from blresearch.lab.inputs import (
+    UNCONSTRAINED,
+    Arguments,
+    by_asset,
+    experiment,
+    read_means,
+    resolve_risk_aversion,
+    solver,
+)
+from blresearch.oneshot.inputs import read_covariance
+
+_ROUNDING = 1e-13  # An eigenvalue this small, beside the largest, is zero.
+
+
+@experiment
+def weight_sensitivity(
+    mean: pd.Series | Mapping[Any, float],
+    covariance: pd.DataFrame,
+    step: float = 0.005,
+    *,
+    risk_aversion: float | Literal["tangency"] = DEFAULT_RISK_AVERSION,
+    constraints: Constraints | None = None,
+) -> pd.DataFrame:
+    """The optimal weights as each expected return in turn is raised by `step`, one row a nudge.
+
+    `frame["change"]` and `frame["weights"]` are by asset, `weight_before` is the nudged asset's weight
+    without any nudge, and `turnover` sums a row's absolute changes. Weights are unconstrained by default.
+    `risk_aversion="tangency"` is the δ at which they start out summing to 1.
+    """
+    given = Arguments(step=step, risk_aversion=risk_aversion, constraints=constraints)
+    if not given.step:
+        raise ConfigError("A step of zero changes nothing. Try 0.005, half a percentage point.")
+    assets, risk = read_covariance(covariance)
+    means = read_means(mean, assets)
+    delta = resolve_risk_aversion(given.risk_aversion, means, risk)
+    solve = solver(given.constraints or UNCONSTRAINED, assets)
+    before = solve(risk, means, delta)
+    after = np.array([solve(risk, nudged, delta) for nudged in means + given.step * np.eye(len(assets))])
+    return by_asset(
+        assets.index.rename("nudged"),
+        assets,
+        change=after - before,
+        weights=after,
+        weight_before=before,
+        turnover=np.abs(after - before).sum(axis=1),
+        step=given.step,
+        risk_aversion=delta,
+    )
+
+
+@experiment
+def eigenportfolios(covariance: pd.DataFrame) -> pd.DataFrame:
+    """The uncorrelated portfolios of unit length, from the most volatile to the least.
+
+    An error in expected returns along one of them moves the optimal position in it by that error over
+    δ times its variance. `amplification` is that move relative to the first portfolio's, so the last is
+    the condition number. `frame["weights"]` is by asset, signed so that the largest weight is positive.
+    """
+    assets, risk = read_covariance(covariance)
+    values, vectors = np.linalg.eigh(risk.matrix)
+    variances, weights = np.where(values > _ROUNDING * values[-1], values, 0.0)[::-1], vectors.T[::-1]
+    largest = np.take_along_axis(weights, np.abs(weights).argmax(axis=1, keepdims=True), axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return by_asset(
+            pd.RangeIndex(1, len(assets) + 1, name="eigenportfolio"),
+            assets,
+            volatility=np.sqrt(variances),
+            variance_share=variances / variances.sum(),
+            amplification=variances[0] / variances,
+            weights=weights * np.sign(largest),
+        )

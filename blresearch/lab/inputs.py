@@ -1,0 +1,150 @@
+"""What the lab's functions share: checks of their arguments, the optimiser, and the shape of their frames."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, Literal, ParamSpec, TypeVar
+
+import numpy as np
+import pandas as pd
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from blresearch.allocation import Constraints, Objective, Optimizer
+from blresearch.assets import Assets
+from blresearch.components import Positive, Share, component
+from blresearch.confidence.prior import DEFAULT_RISK_AVERSION
+from blresearch.engine.workers import one_blas_thread
+from blresearch.errors import ConfigError, DataError, Error, EstimationError
+from blresearch.numerics import Array
+from blresearch.numerics.risk import Risk
+
+P = ParamSpec("P")
+T = TypeVar("T")
+MAX_POINTS = 1_000
+MAX_DRAWS = 100_000
+MAX_CELLS = 20_000_000
+UNCONSTRAINED = Constraints(long_only=False, fully_invested=False)
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if pd.api.types.is_list_like(value) else [value]
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if not 0 < len(values) <= MAX_POINTS:
+        raise ConfigError(f"give from 1 to {MAX_POINTS:,} values, not {len(values):,}.")
+    return list(dict.fromkeys(values))
+
+
+def _decimal(largest: float) -> AfterValidator:
+    def check(value: float) -> float:
+        if abs(value) >= largest:
+            raise ConfigError(f"it is a decimal. Write {value / 100:g} for {value:g}%.")
+        return value
+
+    return AfterValidator(check)
+
+
+Several = Annotated[list[T], BeforeValidator(_listed), AfterValidator(_distinct)]
+Return = Annotated[float, _decimal(1)]
+
+
+@component
+class Arguments:
+    """The type and range of each argument, which has one meaning throughout the lab."""
+
+    volatility: Annotated[Positive, _decimal(3)] = 1.0
+    years: Several[Positive] = ()  # type: ignore[assignment]
+    precision: Several[Annotated[Positive, _decimal(1)]] = ()  # type: ignore[assignment]
+    bars: Several[Annotated[int, Field(ge=3)]] = ()  # type: ignore[assignment]
+    intensities: Several[Share] = ()  # type: ignore[assignment]
+    confidences: Several[Share] = ()  # type: ignore[assignment]
+    values: Several[Return] = ()  # type: ignore[assignment]
+    periods_per_year: Positive = 12
+    level: Annotated[float, Field(gt=0), _decimal(1)] = 0.95
+    step: Return = 0.0
+    draws: Annotated[int, Field(ge=1, le=MAX_DRAWS)] = 1
+    seed: Annotated[int, Field(ge=0)] = 0
+    risk_aversion: Positive | Literal["tangency"] = DEFAULT_RISK_AVERSION
+    constraints: Constraints | None = None
+
+
+def experiment(function: Callable[P, T]) -> Callable[P, T]:
+    """Run a function of the lab on one BLAS thread, and name it in its errors."""
+
+    @wraps(function)
+    def run(*arguments: P.args, **options: P.kwargs) -> T:
+        try:
+            with one_blas_thread():
+                return function(*arguments, **options)
+        except Error as error:
+            cause = str(error).removeprefix(f"{Arguments.__name__}: ")
+            raise type(error)(f"{function.__name__}: {cause}") from error.__cause__
+
+    return run
+
+
+def read_means(means: Any, assets: Assets, what: str = "the means") -> Array:
+    """Annual excess returns in the order of `assets`."""
+    vector = assets.vector(means, what)
+    if (typical := np.median(np.abs(vector))) >= 1:
+        raise DataError(
+            f"{what.capitalize()} look like percentages: write {typical / 100:g} for {typical:g}%."
+        )
+    return vector
+
+
+def resolve_risk_aversion(given: float | Literal["tangency"], mean: Array, risk: Risk) -> float:
+    """δ as given; or, for "tangency", the one at which the unconstrained weights sum to 1."""
+    if given != "tangency":
+        return given
+    total = float(risk.factor.solve(mean).sum())
+    if risk.factor.singular or total <= 0:
+        raise EstimationError(
+            "There is no tangency portfolio, as the covariance is singular or the minimum-variance portfolio "
+            "earns no more than cash. Give risk_aversion as a number."
+        )
+    return total
+
+
+def solver(
+    constraints: Constraints, assets: Assets, kind: Literal["utility", "min_variance"] = "utility"
+) -> Callable[[Risk, Array, float], Array]:
+    """The optimiser that studies use, as a function from Σ, μ and δ to weights."""
+    optimizer, everything = Optimizer(constraints, Objective(kind), assets), np.arange(len(assets))
+    if optimizer.needs_previous or optimizer.needs_benchmark:
+        raise ConfigError(
+            "These constraints refer to holdings or a benchmark, and the experiment has neither. "
+            "Leave out turnover, tracking error and relative bounds."
+        )
+    return lambda risk, mean, risk_aversion: optimizer.solve(risk, everything, mean, risk_aversion)[0]
+
+
+def by_asset(index: pd.Index, assets: Assets, **parts: Any) -> pd.DataFrame:
+    """A frame in which `frame[name]` is a Series for a 1-D part, and a frame by asset for a 2-D one.
+
+    Two levels of columns keep an asset's name from ever clashing with one of ours.
+    """
+    columns = [
+        (name, asset)
+        for name, part in parts.items()
+        for asset in (assets.index if np.ndim(part) == 2 else [""])
+    ]
+    values = np.column_stack([_spread(part, len(index)) for part in parts.values()])
+    return pd.DataFrame(values, index, pd.MultiIndex.from_tuples(columns, names=[None, "asset"]))
+
+
+def _spread(part: Any, rows: int) -> Array:
+    return np.broadcast_to(part, (rows, *np.shape(part)[1:]))
+
+
+def check_size(cells: int, remedy: str) -> None:
+    """Refuse an array that is too large, before it is made."""
+    if cells > MAX_CELLS:
+        raise ConfigError(f"That needs an array of {cells:,} numbers; the limit is {MAX_CELLS:,}. {remedy}")
+
+
+def one(values: list[T], name: str) -> T:
+    """The only value of an argument that other functions sweep."""
+    if len(values) > 1:
+        raise ConfigError(f"{name} takes one number here, not {len(values)}.")
+    return values[0]
