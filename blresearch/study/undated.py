@@ -199,8 +199,8 @@ def read_amounts(file: File, assets: Assets) -> Amounts:
             amounts /= 100
         elif amounts.sum() > 1 + ROUNDING:
             raise DataError(
-                f"The numbers under {header[column]!r} in {sheet.what} sum to {amounts.sum():.3g}, so they could "
-                "be decimals or percentages. Give them percent signs."
+                f"The numbers under {header[column]!r} in {sheet.what} sum to {amounts.sum():.3g}, "
+                "so they could be decimals or percentages. Give them percent signs."
             )
     return Amounts(amounts, header[column], bool(percent or signed.any()))
 
