@@ -33,7 +33,11 @@ def wealth(subject: Subject) -> Chart:
         before = _growth(subject.record.returns[name].loc[:date].iloc[:-1])
         marker = {"symbol": "x", "size": 10, "color": subject.colours[name]}
         traces.append(
-            {"x": days([date.to_datetime64()]), "y": np.append(1.0, before)[-1:], "mode": "markers"}
+            {
+                "x": days([date.to_datetime64()]),
+                "y": np.append(1.0, before)[-1:].clip(_LEAST_WEALTH),
+                "mode": "markers",
+            }
             | {"marker": marker, "name": f"{subject.label(name)} is ruined", "hoverinfo": "name"}
         )
     values = np.concatenate([[1.0], *(trace["y"] for trace in traces)])
@@ -83,6 +87,7 @@ def _years(years: float) -> str:
 
 def turnover(subject: Subject) -> Chart:
     traded = subject.record.wide("turnover")
+    traded[subject.outliers] = np.nan
     traded = traded if subject.crowded else traded[subject.featured]
     # By calendar year, since a rolling year of bars holds now 12 monthly trades and now 13.
     years = traded.groupby(traded.index.year)

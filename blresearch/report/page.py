@@ -35,7 +35,7 @@ _PERFORMANCE: dict[_Draw, tuple[str, str]] = {
         "Rolling Sharpe ratio",
         "Look for a line that stays on top, not for one good spell.",
     ),
-    standings.risk_return: ("Risk and return", "Higher and further left is better. The ruined are left out."),
+    standings.risk_return: ("Risk and return", "Higher and further left is better."),
     standings.risk_calibration: (
         "Claimed against realised risk",
         "Above the line, a strategy took more risk than its covariance claimed.",
@@ -55,7 +55,7 @@ _TRADING: dict[_Draw, tuple[str, str]] = {
 _PORTRAIT: dict[_Draw, tuple[str, str]] = {
     portrait.weights: (
         "Weights",
-        "Targets at each decision, with the largest holdings by name. Shorts and borrowed cash lie below zero.",
+        "Targets at each decision, stacked. Shorts and borrowed cash lie below zero.",
     ),
     portrait.holdings: (
         "Largest holdings",
@@ -217,6 +217,7 @@ def page_html(record: Record, comparison: pd.DataFrame, feature: Iterable[str] =
             scope=_scope(subject),
             verdict=_verdict(subject),
             keys=_keys(subject),
+            findings=subject.events.kind[subject.events.strategy.isna()].unique().tolist(),
             overall=comparison.iloc[0].dropna().to_dict(),
             comparison=tables.comparison_table(subject),
             events=tables.events_table(subject),
@@ -237,6 +238,7 @@ def summary_html(record: Record) -> str:
         .render(
             scope=_scope(subject),
             manifest=record.manifest,
+            keys=_keys(subject),
             summary=tables.summary_table(subject, _NOTEBOOK_ROWS),
         )
     )

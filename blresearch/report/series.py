@@ -72,9 +72,13 @@ def strategies_as_lines(
         | {"legendrank": rank}
         for rank, (values, (name, colour, dotted)) in enumerate(zip(drawn[rows].T, looks, strict=True), 1)
     ]
-    # The best is drawn last, so that nothing hides it but the dots of the benchmark.
-    traces = sorted(traces, key=lambda trace: ("dash" in trace["line"], -trace["legendrank"]))
+    traces = sorted((trace for trace in traces if np.isfinite(trace["y"]).any()), key=_layer)
     return traces if crowd is None else [*_bands(x, crowd[rows]), *traces]
+
+
+def _layer(trace: Trace) -> tuple[bool, int]:
+    """The best is drawn last, so that nothing hides it but the dots of the benchmark."""
+    return "dash" in trace["line"], -trace["legendrank"]
 
 
 def _bands(x: list[str], crowd: Array) -> list[Trace]:

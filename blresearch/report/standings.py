@@ -127,10 +127,10 @@ def risk_return(subject: Subject) -> Chart:
 
 
 def costs(subject: Subject) -> Chart:
-    rows = subject.summary.loc[subject.featured]
+    rows = subject.summary.loc[subject.featured].drop(subject.outliers, errors="ignore")
     net = rows.excess_return.to_numpy()
     ends = {"before costs": net + rows.cost.to_numpy(), "after costs": net}
-    traces = dumbbells(rows.index, ends, list(subject.colours.values()))
+    traces = dumbbells(rows.index, ends, [subject.colours[name] for name in rows.index])
     y = rows_axis([f"{subject.label(name)}  <b>{cost:.2%}</b>" for name, cost in rows.cost.items()])
     x = _rate_axis("Mean return over cash, a year")
     return chart("Costs", traces, x, y, showlegend=True, height=rows_height(len(rows)))
@@ -141,7 +141,7 @@ def risk_calibration(subject: Subject) -> Chart:
         subject.record.wide(f"{kind}_volatility", "diagnostics") ** 2 for kind in ("claimed", "realised")
     )
     both = claimed.notna() & realised.notna()
-    x, y = (np.sqrt(each.where(both).mean()) for each in (claimed, realised))
+    x, y = (np.sqrt(each.where(both).mean()).drop(subject.outliers) for each in (claimed, realised))
     traces = _dots(subject, x, y, "Claimed %{x:.1%}, realised %{y:.1%}")
     values = np.concatenate([trace[side] for trace in traces for side in "xy"])
     ends = np.array([0.95 * values.min(), 1.05 * values.max()])

@@ -84,6 +84,12 @@ class Subject:
         return self.whole and len(self.featured) < len(self.ranked)
 
     @cached_property
+    def outliers(self) -> pd.Index:
+        """The ruined, whose figures would flatten the others'. None if they were chosen, or are all."""
+        ruined = self.summary.ruined.notna()
+        return ruined.index[ruined & (self.whole and not ruined.all())]
+
+    @cached_property
     def colours(self) -> dict[str, str]:
         """Of the featured strategies. The baseline is always orange, and the benchmark black."""
         fixed = {self.baseline: style.ORANGE, self.benchmark: style.INK}

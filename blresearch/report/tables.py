@@ -138,12 +138,14 @@ def events_table(subject: Subject) -> Table:
     rows = []
     for event in shown.itertuples():
         when = f"{event.start:%Y-%m-%d}" if event.dates else ""
-        when += f" to {event.end:%Y-%m-%d}, on {event.dates:,} dates" if event.dates > 1 else ""
+        when += f" to {event.end:%Y-%m-%d}" if event.dates > 1 else ""
         who = subject.labels[event.strategy] if event.strategies == 1 else ""
         who += f"{event.strategies:,} strategies" if event.strategies > 1 else ""
-        texts = ("" if pd.isna(event.asset) else event.asset, when, who, event.detail)
+        texts = ("" if pd.isna(event.asset) else event.asset, when, str(event.dates or ""), who, event.detail)
         rows.append(Row(event.kind, [Cell(text) for text in texts]))
-    columns = [Column(heading, "", "") for heading in ("Asset", "When", "Strategy", "First instance")]
+    columns = [
+        Column(heading, "", "") for heading in ("Asset", "When", "Dates", "Strategy", "First instance")
+    ]
     return Table("Kind", columns, rows, len(found) - len(rows), numeric=False)
 
 

@@ -1,0 +1,155 @@
+"""Every legitimate study gets a report, however odd it is."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markets import FREE, market_of, random_prices, with_holes
+
+import blresearch as bl
+from blresearch.report import summary_html, write_report
+from blresearch.results.tables import StoredTables
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+EQUAL = bl.Hold(bl.EqualWeight())
+SHORT = bl.Sample(window=12)
+
+
+def bayes(*views, **options):
+    return bl.BlackLitterman(covariance=SHORT, prior=bl.EqualWeight(), views=list(views), **options)
+
+
+def crashed(row):
+    prices = random_prices(assets=3, bars=50)
+    prices.iloc[row:, 0] *= 0.2
+    return bl.Market(prices)
+
+
+RECKLESS = bayes(bl.View({"A0": 1}, 0.9, confidence=1), constraints=FREE)
+PLAIN = bl.Market(random_prices(bars=50))
+FLAT = bl.Market(returns=random_prices(assets=2, bars=40) * 0 + 0.001)
+# Strategies, their market, charts that must be there, and charts that must not.
+CASES = {
+    "one hold": ({"a": EQUAL}, PLAIN, "wealth weights", "differences confidence risk"),
+    "one asset": (
+        {"a": bayes(bl.Momentum()), "b": EQUAL},
+        bl.Market(random_prices(assets=1)),
+        "confidence",
+        "",
+    ),
+    "one bar": ({"a": EQUAL, "b": bayes()}, bl.Market(random_prices(bars=14)), "wealth", "rolling_sharpe"),
+    "no views": ({"a": bayes()}, PLAIN, "prior_posterior risk", "confidence scorecard"),
+    "a basket": ({"a": bayes(bl.View({"A0": 1, "A1": -1}, 0.02))}, PLAIN, "confidence attribution", ""),
+    "identical": ({"a": bayes(), "b": bayes(), "c": EQUAL}, PLAIN, "wealth subperiods", ""),
+    "all ruined": ({"a": RECKLESS}, crashed(40), "wealth drawdown events", "risk_return"),
+    "ruined at once": ({"a": RECKLESS}, crashed(13), "wealth drawdown", ""),
+    "baseline ruined": ({"a": RECKLESS, "b": bayes()}, crashed(20), "wealth risk_return", ""),
+    "baseline ruined at once": ({"a": RECKLESS, "b": bayes()}, crashed(13), "wealth risk_return", ""),
+    "ruin in a grid": (bl.grid("g", RECKLESS, {"views.0.confidence": [0, 1]}), crashed(40), "heatmap", ""),
+    "grid of one": (bl.grid("g", bayes(), {"tau": [0.1]}), PLAIN, "wealth", "heatmap"),
+    "no risk": ({"a": EQUAL, "b": EQUAL}, FLAT, "wealth", "subperiods"),
+    "numbered assets": (
+        {
+            "a": bayes(bl.Momentum(), constraints=FREE),
+            "b": bl.MeanVariance(covariance=bl.LedoitWolf(window=12)),
+        },
+        bl.Market(random_prices(assets=14, bars=40).set_axis(range(14), axis=1)),
+        "holdings prior_posterior",
+        "",
+    ),
+    "holes": (
+        {"a": bayes(bl.View({"A1": 1}, 0.02), bl.Reversal()), "b": EQUAL, "c": bl.BestOf(["a", "b"], "1m")},
+        market_of(with_holes(random_prices(bars=400, freq="B"))),
+        "events",
+        "",
+    ),
+    "many views": ({"a": bayes(*(bl.View({"A0": 1}, n / 1000) for n in range(40)))}, PLAIN, "confidence", ""),
+}
+
+
+@pytest.mark.parametrize(("strategies", "market", "present", "absent"), CASES.values(), ids=CASES)
+def test_odd_studies(strategies, market, present, absent, tmp_path, contents):
+    result = bl.Study(strategies, cost_bps=0 if market is FLAT else 10).run(market, tmp_path)
+    markup, charts = contents(tmp_path / "report.html")
+    assert set(present.split()) <= set(charts) and not set(absent.split()) & set(charts)
+    assert not re.search(r"\b(nan|NaT|None|inf)\b", markup + summary_html(result))
+    for chart in set(charts) - {"differences"}:
+        assert getattr(result.plot, chart)().data
+
+
+@settings(max_examples=12)
+@given(
+    bars=st.integers(14, 30),
+    assets=st.integers(1, 3),
+    rebalance=st.sampled_from([1, 5]),
+    chosen=st.sets(st.integers(0, 3), min_size=1),
+    seed=st.integers(0, 99),
+)
+def test_short_studies(bars, assets, rebalance, chosen, seed, tmp_path_factory):
+    pool = [EQUAL, RECKLESS, bayes(bl.Reversal()), bl.MeanVariance(covariance=SHORT, constraints=FREE)]
+    study = bl.Study({f"s{number}": pool[number] for number in chosen}, rebalance=rebalance)
+    result = study.run(bl.Market(random_prices(seed, assets, bars + rebalance)))
+    path = tmp_path_factory.mktemp("short") / "report.html"
+    write_report(result, result.compare(), path)
+    assert path.read_text(encoding="utf-8").count('role="tabpanel"') == len(chosen)
+
+
+def test_failed_strategies_are_named(tmp_path, contents):
+    impossible = bayes(constraints=bl.Constraints(max_weight=0.01))
+    with pytest.raises(bl.Error):
+        bl.Study({"<fine>": EQUAL, "<broken>": impossible}, baseline="<broken>").run(PLAIN, tmp_path)
+    markup, _ = contents(tmp_path / "unfinished/report.html")
+    assert "1 of the study's strategies failed" in markup and "<b>&lt;broken&gt;</b>" in markup
+
+
+def test_the_table_and_assumptions_hold_the_run_s_figures(tmp_path, contents):
+    costs = {f"A{number}": 5.0 + number for number in range(6)}
+    study = bl.Study(
+        {"a": bayes(bl.Momentum(), confidence=bl.HeLitterman()), "b": EQUAL}, "1q", cost_bps=costs
+    )
+    result = study.run(bl.Market(random_prices()), tmp_path)
+    markup, _ = contents(tmp_path / "report.html")
+    cells = re.findall(r"<td[^>]*>(.*?)</td>", re.search(r'class="name">a<.*', markup)[0].replace("−", "-"))
+    row = result.compare().loc["a"]
+    assert cells[:4] == [
+        f"{row.sharpe:.2f}",
+        f"{row.sharpe_difference:+.2f}",
+        f"{row.sharpe_low:+.2f} to {row.sharpe_high:+.2f}",
+        f"{row.sharpe_pvalue_adjusted:.3f}",
+    ]
+    assert "Every 3 months" in markup and "5 to 10 bp, by asset" in markup
+    assert markup.index('class="verdict"') < markup.index("<table") < markup.index("<figure")
+
+
+def test_big_tables_are_read_only_for_featured_strategies(tmp_path, monkeypatch):
+    base = bayes(bl.Momentum(), confidence=bl.Idzorek(0.1), constraints=FREE)
+    strategies = bl.grid("g", base, {"confidence.confidence": np.arange(1, 31) / 1000}) | {"b": EQUAL}
+    result = bl.Study(strategies).run(PLAIN, tmp_path)
+    reads, read = [], StoredTables.read
+
+    def counted(self, name, strategy=None, *columns):
+        reads.append((name, strategy))
+        return read(self, name, strategy, *columns)
+
+    monkeypatch.setattr(StoredTables, "read", counted)
+    write_report(result, result.comparison, tmp_path / "again.html")
+    reads = pd.DataFrame(reads, columns=["table", "strategy"])
+    assert set(reads.table[reads.strategy.isna()]) <= {
+        "summary",
+        "returns",
+        "diagnostics",
+        "scorecard",
+        "events",
+    }
+    assert reads.strategy.nunique() <= 6 and not reads.dropna().duplicated().any()
+
+
+def test_the_notebook_summary_is_short_and_plain_text():
+    names = ["<b>A&B</b>", "$x$", *(f"s{number}" for number in range(30))]
+    html = bl.Study(dict.fromkeys(names, EQUAL)).run(PLAIN)._repr_html_()
+    assert "&lt;b&gt;A&amp;B&lt;/b&gt;" in html and "mathjax_ignore" in html and "<script" not in html
+    assert html.count("<tr>") == 21 and "12 more" in html

@@ -1,0 +1,166 @@
+import html
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markets import FREE
+
+import blresearch as bl
+from blresearch.report.names import shorten
+from blresearch.report.series import thinned
+from blresearch.report.style import escape
+
+BASE = bl.BlackLitterman(views=[bl.Momentum(), bl.Reversal()], confidence=bl.Idzorek(0.01), constraints=FREE)
+AXES = {
+    "confidence.confidence": [0.01, 0.002, 0.005],
+    "views.0.lookback": ["6m", "12m"],
+    "risk_aversion": [3, 5],
+}
+
+
+@pytest.fixture(scope="module")
+def result():
+    others = {"bl": BASE, "plug_in": bl.MeanVariance(), "market": bl.Hold(bl.MarketCap())}
+    return bl.Study(bl.grid("g", BASE, AXES) | others, rebalance="3m").run(bl.Simulated(assets=15, years=12))
+
+
+def series(figure, name):
+    (trace,) = figure.select_traces({"name": name})
+    return pd.Series(trace.y, pd.to_datetime(list(trace.x)))
+
+
+def test_thinned_lines_are_exact_and_keep_the_trough(result):
+    wealth, summary = series(result.plot.wealth("bl"), "bl"), result.summary().loc["bl"]
+    assert len(wealth) < len(result.returns) / 3
+    assert wealth.tolist() == pytest.approx(result.wealth.bl[wealth.index].tolist())
+    assert wealth.iloc[-1] == pytest.approx(summary.final_wealth)
+    assert series(result.plot.drawdown("bl"), "bl").min() == pytest.approx(summary.max_drawdown)
+
+
+def test_the_crowd_is_a_band_behind_the_best_the_baseline_and_the_benchmark(result):
+    figure = result.plot.drawdown()
+    names = [trace.name for trace in figure.data if trace.showlegend is not False]
+    assert {"plug_in", "market", "range of all 15"} <= set(names) and len(names) <= 8
+    assert figure.data[0].y.min() == pytest.approx(result.summary().max_drawdown.min())
+    top = series(result.plot.wealth(), "range of all 15")
+    assert top.tolist() == pytest.approx(result.wealth.max(axis=1)[top.index].tolist())
+    assert {trace.name for trace in result.plot.wealth(["bl", "market"]).data} == {"bl", "market"}
+
+
+def test_a_benchmark_that_is_no_strategy_is_drawn_too(result):
+    alone = bl.Study({"bl": BASE}, rebalance="3m").run(bl.Simulated(assets=15, years=12))
+    line = series(alone.plot.wealth(), "MarketCap (benchmark)")
+    assert line.iloc[-1] == pytest.approx(result.summary().final_wealth["market"])
+
+
+def test_rolling_sharpe_and_turnover(result):
+    line = series(result.plot.rolling_sharpe("bl", window="2y"), "bl")
+    last = result.excess_returns.bl.to_numpy()[-504:]
+    assert line.iloc[-1] == pytest.approx(np.sqrt(252) * last.mean() / last.std(ddof=1))
+    traded = result.table("returns", "bl").query("date.dt.year == 2006").turnover.sum()
+    assert series(result.plot.turnover("bl"), "bl")["2006-01-01"] == pytest.approx(traded)
+
+
+def test_stacked_weights_add_up_with_shorts_others_and_cash(result):
+    traces, weights = result.plot.weights("bl", top=4).data, result.weights["bl"]
+    assert weights.min(axis=None) < 0 and sum(trace.y for trace in traces) == pytest.approx(1)
+    largest = weights.abs().mean().nlargest(4).index.tolist()
+    assert [trace.name for trace in traces if trace.showlegend] == [*largest, "11 others", "cash"]
+    shorts = sum(trace.y for trace in traces if trace.stackgroup == "short" and trace.name != "cash")
+    assert shorts[:-1] == pytest.approx(weights.clip(upper=0).sum(axis=1).to_numpy())
+    assert result.plot.holdings("bl", top=4).data[0].z == pytest.approx(weights[largest].to_numpy().T)
+    counts = series(result.plot.concentration("market"), "market")
+    assert counts.tolist() == pytest.approx((1 / (result.weights["market"] ** 2).sum(axis=1)).tolist())
+
+
+def test_prior_against_posterior_on_a_date(result):
+    figure = result.plot.prior_posterior("bl", date="2006-07", top=3)
+    rows = result.table("expected_returns", "bl").query("date < '2006-08'")
+    rows = rows[rows.date == rows.date.max()].set_index("asset")
+    assets = list(figure.layout.yaxis.ticktext)
+    assert set(assets) == set((rows.posterior - rows.prior).abs().nlargest(3).index)
+    for name in ("prior", "posterior"):
+        assert next(figure.select_traces({"name": name})).x == pytest.approx(rows[name][assets].to_numpy())
+    assert [trace.name for trace in result.plot.prior_posterior("plug_in").data] == ["mean plugged in"]
+
+
+def test_attribution_adds_up_to_the_mean_holding_period_return(result):
+    amounts, net = result.plot.attribution("bl").data[0].x, result.returns.bl
+    trades = result.table("diagnostics", "bl").trade_date.dropna()
+    periods = (1 + net).groupby(trades.searchsorted(net.index)).prod() - 1
+    assert amounts[:-1].sum() == pytest.approx(amounts[-1]) == periods.sum() * 252 / len(net)
+
+
+def test_intervals_come_from_the_comparison_and_the_scorecard(result):
+    (dot,), row = result.plot.differences("bl", baseline="market").data, result.compare("market").loc["bl"]
+    assert [*dot.x - dot.error_x.arrayminus, *dot.x + dot.error_x.array] == pytest.approx(
+        [row.sharpe_low, row.sharpe_high]
+    )
+    figure = result.plot.scorecard("bl")
+    scores = result.table("scorecard", "bl").set_index("model").loc[list(figure.layout.yaxis.ticktext)]
+    assert 2 * figure.data[0].x / figure.data[0].error_x.array == pytest.approx(scores.t_statistic.to_numpy())
+
+
+def test_claimed_against_realised_risk(result):
+    rows, dot = result.table("diagnostics", "bl"), result.plot.risk_calibration("bl").data[-1]
+    expected = np.sqrt((rows[["claimed_volatility", "realised_volatility"]].dropna() ** 2).mean())
+    assert [*dot.x, *dot.y] == pytest.approx(expected.tolist())
+    last_year = rows.dropna(subset="realised_volatility").realised_volatility[-4:]
+    assert series(result.plot.risk("bl"), "realised").iloc[-1] == pytest.approx(
+        np.sqrt((last_year**2).mean())
+    )
+
+
+def test_a_heat_map_keeps_the_grid_s_order_and_averages_the_other_axes(result):
+    (trace,) = result.plot.heatmap(x="confidence.confidence", y="risk_aversion", metric="turnover").data
+    assert (trace.x, trace.y) == (("0.01", "0.002", "0.005"), ("3", "5"))
+    names = [
+        f"g[confidence.confidence=0.002, views.0.lookback={span}, risk_aversion=5]" for span in ("6m", "12m")
+    ]
+    assert trace.z[1, 1] == pytest.approx(result.summary().turnover[names].mean())
+    assert result.plot.heatmap(metric="turnover").layout.xaxis.title.text == "confidence.confidence"
+
+
+@pytest.mark.parametrize(
+    ("chart", "arguments", "message"),
+    [
+        ("wealth", {"strategies": "markt"}, "Did you mean 'market'"),
+        ("wealth", {"strategies": []}, "No strategy was chosen"),
+        ("weights", {"strategy": ["bl", "market"]}, "one strategy"),
+        ("weights", {"top": -1}, "top must be"),
+        ("confidence", {"strategy": "market"}, "'market' has no views"),
+        ("rolling_sharpe", {"window": "30y"}, "shorter than the study"),
+        ("rolling_sharpe", {"window": "soon"}, "window must be"),
+        ("prior_posterior", {"date": "1990"}, "Give a later date"),
+        ("prior_posterior", {"date": "31/3/2006"}, "date must be"),
+        ("heatmap", {"grid": "h"}, "no grid 'h'"),
+        ("heatmap", {"x": "risk_aversoin"}, "Did you mean 'risk_aversion'"),
+        ("heatmap", {"metric": "sharp"}, "Did you mean 'sharpe'"),
+    ],
+)
+def test_mistakes_are_named(result, chart, arguments, message):
+    with pytest.raises(bl.ConfigError, match=message):
+        getattr(result.plot, chart)(**arguments)
+
+
+@given(bars=st.integers(1, 8000), seed=st.integers(0, 99), ruin=st.floats(0, 1))
+def test_thinning_keeps_each_series_ends_and_extremes(bars, seed, ruin):
+    values = np.random.default_rng(seed).normal(size=(bars, 2)).cumsum(axis=0)
+    last = int(ruin * (bars - 1))
+    values[last + 1 :, 1] = np.nan
+    rows = thinned(values)
+    assert {0, last, bars - 1, *np.nanargmin(values, 0), *np.nanargmax(values, 0)} <= set(rows)
+    assert len(rows) <= 1203 and (np.diff(rows) > 0).all() and rows[-1] == bars - 1
+
+
+@given(st.lists(st.text("ab #2", max_size=12), max_size=20))
+def test_short_names_stay_distinct(names):
+    assert len(set(shorten(names, 4))) == len(names)
+
+
+@given(st.text("<>&$%{}#;ltb3"))
+def test_escaping_leaves_no_markup_and_loses_nothing(text):
+    assert html.unescape(escape(text)) == text
+    assert not any(sign in escape(text) for sign in ("<", "$", "%{"))
