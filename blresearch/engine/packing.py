@@ -1,7 +1,8 @@
-"""Finished work as files: JSON with arrays, and no pickles, so that reading one runs no code."""
+"""Finished work as files: a line of JSON, then its arrays. No pickles, so reading one runs no code."""
 
 import dataclasses
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,16 @@ from blresearch.engine.ledger import Account
 from blresearch.engine.track import Track
 from blresearch.forecasts.views import Views
 from blresearch.market import Event
+from blresearch.storage import put
 
+SUFFIX = ".task"
 _RECORDS: dict[str, Any] = {kind.__name__: kind for kind in (Account, Event, Track, Views)}
 _ALIGNMENT = 8
 
 
 def pack(path: Path, value: Any) -> None:
     """Write `value` so that the file is either whole or absent. An array met twice is stored once."""
-    chunks: list[bytes] = []
+    chunks: list[bytes | memoryview] = []
     placed: dict[int, dict[str, Any]] = {}
     size = 0
 
@@ -28,8 +31,9 @@ def pack(path: Path, value: Any) -> None:
         if isinstance(item, np.ndarray):
             if id(item) not in placed:
                 placed[id(item)] = {"array": [item.dtype.str, item.shape, size]}
-                chunks.append(item.tobytes() + bytes(-item.nbytes % _ALIGNMENT))
-                size += len(chunks[-1])
+                padding = -item.nbytes % _ALIGNMENT
+                chunks.extend([item.ravel().data, bytes(padding)])
+                size += item.nbytes + padding
             return placed[id(item)]
         if type(item).__name__ in _RECORDS:
             parts = (
@@ -42,22 +46,20 @@ def pack(path: Path, value: Any) -> None:
             return [encode(part) for part in item]
         return {"date": item.isoformat()} if isinstance(item, pd.Timestamp) else item
 
-    layout = np.frombuffer(json.dumps(encode(value)).encode(), np.uint8)
-    draft = path.with_suffix(".draft")
-    with draft.open("wb") as file:
-        np.savez(file, layout=layout, data=np.frombuffer(b"".join(chunks), np.uint8))
-    draft.replace(path)
+    put({path: [json.dumps(encode(value)).encode() + b"\n", *chunks]})
 
 
 def unpack(path: Path) -> Any:
-    """What `pack` wrote. The zip format's checksums make a damaged file raise."""
-    with np.load(path) as file:
-        layout, data = file["layout"].tobytes(), file["data"]
+    """What `pack` wrote. A file that is cut short raises ValueError."""
+    with path.open("rb") as file:
+        layout = file.readline()
+        data = np.fromfile(file, np.uint8)
 
     def decode(item: dict[str, Any]) -> Any:
         ((kind, parts),) = item.items()
         if kind == "array":
-            return np.ndarray(parts[1], parts[0], data, parts[2])
+            dtype, shape, offset = parts
+            return np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
         if kind == "dict":
             return dict(parts)
         return pd.Timestamp(parts) if kind == "date" else _RECORDS[kind](*parts)

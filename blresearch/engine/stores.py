@@ -1,10 +1,9 @@
 """Where finished work waits: in memory, or in files that survive a crash."""
 
 import uuid
-import zipfile
 from pathlib import Path
 
-from blresearch.engine.packing import pack, unpack
+from blresearch.engine.packing import SUFFIX, pack, unpack
 from blresearch.engine.track import Track
 from blresearch.forecasts.views import Views
 
@@ -39,11 +38,11 @@ class DiskStore(Store):
         self._folder = folder
         self._files: dict[str, Path] = {}
         folder.mkdir(exist_ok=True)
-        for path in sorted(folder.glob("*.npz")):
+        for path in sorted(folder.glob(f"*{SUFFIX}")):
             try:
                 model, work = unpack(path)
-            except (zipfile.BadZipFile, ValueError, EOFError, KeyError):
-                path.unlink()  # Cut short by a power loss; the task runs again.
+            except ValueError:
+                path.unlink()  # Damaged, so the task runs again.
                 continue
             if model is None:
                 self._files |= dict.fromkeys(work, path)
@@ -51,11 +50,11 @@ class DiskStore(Store):
                 super().add_forecasts(model, work)
 
     def add_forecasts(self, model: int, views: dict[int, Views | None]) -> None:
-        pack(self._folder / f"forecasts-{uuid.uuid4().hex}.npz", [model, views])
+        pack(self._folder / f"forecasts-{uuid.uuid4().hex}{SUFFIX}", [model, views])
         super().add_forecasts(model, views)
 
     def add_tracks(self, tracks: dict[str, Track]) -> None:
-        path = self._folder / f"tracks-{uuid.uuid4().hex}.npz"
+        path = self._folder / f"tracks-{uuid.uuid4().hex}{SUFFIX}"
         pack(path, [None, tracks])
         self._files |= dict.fromkeys(tracks, path)
         self._tracks = tracks

@@ -29,16 +29,30 @@ _PARTS = {
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    """Write a file that is whole or absent, even after a power loss."""
-    draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(content, indent=1), encoding="utf-8")
-    _sync(draft)
-    draft.replace(path)
+    """Write a file that is whole or absent."""
+    put({path: json.dumps(content, indent=1).encode()})
 
 
-def _sync(path: Path) -> None:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+def run_of(path: Path) -> str | None:
+    """The run that a parquet file belongs to, if it is one of ours."""
+    import pyarrow.parquet as pq
+
+    try:
+        return (pq.read_metadata(path).metadata or {}).get(b"run", b"").decode(errors="replace") or None
+    except (OSError, pa.ArrowException):
+        return None
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other writers out of a run folder."""
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(folder / _LOCK, timeout=0):
+            yield
+    except Timeout:
+        raise StorageError(f"Another run is writing to {folder}. Wait, or use another folder.") from None
 
 
 def _read_ours(path: Path) -> dict[str, Any] | None:

@@ -15,6 +15,7 @@ from filelock import FileLock
 from markets import market_of, random_prices
 
 import blresearch as bl
+from blresearch.cli.report import save_orders
 from blresearch.engine import execute, stores
 from blresearch.results.schemas import SCHEMAS
 
@@ -69,7 +70,7 @@ def test_resuming_skips_finished_work_and_gives_the_same_result(tmp_path, monkey
 def test_a_damaged_task_file_is_run_again(tmp_path, monkeypatch):
     interrupt(monkeypatch, tmp_path)
     for path in (tmp_path / "unfinished" / "tasks").iterdir():
-        path.write_bytes(path.read_bytes()[:200])
+        path.write_bytes(path.read_bytes()[:-200])
     assert_same(STUDY.run(MARKET, tmp_path, resume=True), STUDY.run(MARKET))
 
 
@@ -211,7 +212,7 @@ def test_the_command_resumes_after_a_kill(tmp_path, how):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        while process.poll() is None and not list(tmp_path.glob("runs/study/unfinished/tasks/tracks*.npz")):
+        while process.poll() is None and not list(tmp_path.glob("runs/study/unfinished/tasks/tracks*.task")):
             time.sleep(0.05)
         process.send_signal(how)
         assert "Traceback" not in process.communicate()[1]
@@ -220,3 +221,11 @@ def test_the_command_resumes_after_a_kill(tmp_path, how):
     subprocess.run([*command, "--resume"], cwd=tmp_path, check=True, capture_output=True)
     study, source = bl.load_study(tmp_path / "study.toml")
     assert_same(bl.load_result(tmp_path / "runs/study"), study.run(source))
+
+
+def test_orders_do_not_outlive_their_run(tmp_path):
+    save_orders(OTHER.run(MARKET, tmp_path), ["equal"])
+    OTHER.run(MARKET, tmp_path)
+    assert (tmp_path / "orders.parquet").exists()
+    STUDY.run(MARKET, tmp_path, overwrite=True)
+    assert not (tmp_path / "orders.parquet").exists()
