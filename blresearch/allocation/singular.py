@@ -1,0 +1,48 @@
+"""Optimising on a covariance that gives some portfolios no risk."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from blresearch.errors import EstimationError, listing
+from blresearch.numerics import Array
+from blresearch.numerics.factor import Factor
+from blresearch.numerics.risk import Risk
+from blresearch.numerics.solvers.region import Region
+
+ABSURD = 1e3
+"""A weight this large comes only from an objective that has no maximum."""
+# Adding this share to each variance splits ties evenly, and changes the objective by less than 1e-9.
+_RIDGE = 1e-8
+_RISKLESS = 1e-12
+
+
+def definite(risk: Risk) -> Array:
+    """The covariance itself, or if it is singular a definite matrix next to it."""
+    riskless = risk.variances < _RISKLESS
+    # Shrinkage makes the matrix definite, which saves factorising it to find out.
+    if not np.count_nonzero(riskless) and (risk.shrinkage > 1e-4 or not risk.factor.singular):
+        return risk.matrix
+    matrix = risk.matrix.copy()
+    matrix.ravel()[:: len(matrix) + 1] += _RIDGE * np.where(riskless, 0.01, risk.variances)
+    return matrix
+
+
+def check_determined(weights: Array, risk: Risk, region: Region, names: Sequence[str]) -> None:
+    """Refuse weights that a riskless long-short position could improve, or change freely, without end."""
+    free = np.flatnonzero((weights > region.lower) & (weights < region.upper))
+    if np.abs(weights).max() < ABSURD:
+        floored, capped = np.isfinite(region.lower).all(), np.isfinite(region.upper).all()
+        limited = any(each.limit < np.inf or each.costs is not None for each in region.distances)
+        if floored or capped or limited or not len(free):
+            return
+        rows = region.rows[np.isfinite(region.least) & np.isfinite(region.most)][:, free]
+        free_risk = risk.matrix[np.ix_(free, free)] + rows.T @ rows * (risk.variances.mean() or 1.0)
+        if not Factor(free_risk).singular:
+            return
+    largest = [names[asset] for asset in free[np.argsort(-np.abs(weights[free]))]]
+    raise EstimationError(
+        f"The covariance is singular: some mix of {listing(largest)} seems to have no risk, so the weights are "
+        "unbounded or arbitrary. Use a shrinkage estimator such as ConstantCorrelation, or a window with more "
+        "bars than there are assets; drop duplicate and riskless assets; or bound the weights."
+    )

@@ -1,0 +1,235 @@
+"""Minimise ½w'Hw − q'w plus the cost of distances over a region, by moving a few weights at a time.
+
+A weight's bounds and the centres of the distances cut its range into segments, and within a segment the
+costs and every limit are linear. Each round lets some weights move within one segment each, while the rest
+stay at the end of one. The round's multipliers, called prices here, show which of those would gain by
+moving. When none would, the weights are optimal.
+
+A round with few moving weights is an exact solve by daqp, which can only improve the objective. A round
+with many ignores the ends of the segments, and then stops the weights that overshot: a primal-dual
+active-set step. That costs one Cholesky factorisation but can cycle, so exact rounds take over if it stalls.
+"""
+
+from typing import NamedTuple
+
+import daqp
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtrs
+
+from blresearch.numerics import Array, Mask, Positions
+from blresearch.numerics.solvers.region import Region
+
+GAIN = 2e-14
+"""The least slope worth following, for gradients near 1. It moves a weight by about 1e-12."""
+PRIMAL_TOLERANCE = 1e-12
+_FEW = 56  # daqp's time grows as the cube of this, and here equals that of about two quick rounds.
+_BREADTH = 24
+_PATIENCE = 6
+_ROUNDS = 150
+
+
+class Point(NamedTuple):
+    """A solution, or a guess at one."""
+
+    weights: Array
+    prices: Array | None = None
+    """The multipliers of the rows, and then of the distances."""
+
+
+class _Round(NamedTuple):
+    """The problem in the steps of the moving weights, whose segments run from `floor` to `ceiling`."""
+
+    hessian: Array
+    pull: Array
+    rows: Array
+    least: Array
+    most: Array
+    floor: Array
+    ceiling: Array
+
+
+def descend(
+    hessian: Array, linear: Array, region: Region, toll: float, guess: Point, breadth: int = 0
+) -> tuple[Point, bool]:
+    """The best point found, and whether it is proven optimal. `toll` multiplies the costs.
+
+    H must be positive definite. `breadth` is about how many weights are expected to leave the guess.
+    """
+    weights = region.clip(guess.weights)
+    count, size = len(region.rows), len(weights)
+    costs = [0.0 if each.costs is None else toll * each.costs for each in region.distances]
+    pull = linear - hessian @ weights
+    tolerance = GAIN * max(1.0, np.maximum.reduce(np.abs(linear)))
+    inside = (weights > region.lower) & (weights < region.upper)
+    for distance in region.distances:
+        inside &= weights != distance.centre
+    prices = np.zeros(count + len(costs)) if guess.prices is None else guess.prices
+    rise, fall = _gains(region, costs, weights, pull - prices[:count] @ region.rows, prices)
+    moving, rising = _opening(inside, rise, fall, max(breadth, _BREADTH))
+    fewest, stalls = size + 1, 0
+
+    for _ in range(_ROUNDS):
+        chosen = moving.nonzero()[0]
+        exact = len(chosen) <= _FEW or stalls > 2 * _PATIENCE
+        problem = _restrict(hessian, pull, region, costs, weights, chosen, rising)
+        before = weights.take(chosen)
+        found = _exact_step(problem, before) if exact else _quick_step(problem)
+        if found is None:
+            break
+        after, prices, feasible = found
+        if not exact:
+            after += before
+        low, high = after <= problem.floor + PRIMAL_TOLERANCE, after >= problem.ceiling - PRIMAL_TOLERANCE
+        stopped = np.where(low, problem.floor, np.where(high, problem.ceiling, after))
+        weights[chosen] = stopped
+        inside[chosen] = ~(low | high)
+        pull = unstopped = linear - hessian @ weights
+        overshot = 0 if exact else np.count_nonzero(np.abs(after - stopped) > PRIMAL_TOLERANCE)
+        if overshot:
+            beyond = weights.copy()
+            beyond[chosen] = after
+            unstopped = linear - hessian @ beyond
+        rise, fall = _gains(region, costs, weights, unstopped - prices[:count] @ region.rows, prices)
+        # A round has settled the moves within its own segments, and what gain is left there is rounding.
+        rise[chosen[~high]] = fall[chosen[~low]] = -np.inf
+        gain = np.maximum(rise, fall)
+        eager = gain > tolerance
+        wanting = np.count_nonzero(eager)
+        if not wanting and not overshot:
+            return Point(weights, prices), feasible and region.holds(weights)
+
+        if wanting + overshot < fewest:
+            fewest = wanting + overshot
+        else:
+            stalls += 1
+        room = max(_BREADTH, np.count_nonzero(inside), breadth // 2)
+        if overshot and stalls > _PATIENCE:
+            eager[:] = False
+        elif wanting > room:
+            eager = gain >= np.partition(gain, size - room)[size - room]
+        # A weight that stays in the round keeps its segment, unless it gains by crossing to the next.
+        rising[chosen] = low
+        rising = np.where(eager, rise > fall, rising)
+        keep = exact and (len(chosen) + min(wanting, room) <= _FEW or stalls > _PATIENCE or not feasible)
+        moving = (moving if keep else inside) | eager
+        if not np.count_nonzero(moving):
+            moving[chosen], stalls = True, 2 * _PATIENCE + 1
+    return Point(weights, prices), False
+
+
+def _gains(
+    region: Region, costs: list[Array | float], weights: Array, pull: Array, prices: Array
+) -> tuple[Array, Array]:
+    """What each weight gains for each unit that it rises, and that it falls."""
+    rise, fall = pull, -pull
+    for distance, cost, price in zip(region.distances, costs, prices[len(region.rows) :], strict=True):
+        fee = cost + price
+        rise -= np.copysign(fee, weights - distance.centre)
+        fall -= np.copysign(fee, distance.centre - weights)
+    rise[weights >= region.upper] = fall[weights <= region.lower] = -np.inf
+    return rise, fall
+
+
+def _opening(inside: Mask, rise: Array, fall: Array, breadth: int) -> tuple[Mask, Mask]:
+    """The weights to move first, and whether each is to rise. The price of the budget is not known yet."""
+    size, free = len(inside), np.count_nonzero(inside)
+    if free > _FEW:
+        level = np.add.reduce(rise[inside]) / free
+        rise, fall = rise - level, fall + level
+        return inside | (np.maximum(rise, fall) > 0), rise > fall
+    rise[inside] = fall[inside] = -np.inf
+    cut = max(size - breadth // 2, 0)
+    # The keenest buyers and as many of the keenest sellers.
+    rise, fall = (gain - max(np.partition(gain, cut)[cut], -1e9) for gain in (rise, fall))
+    moving = inside | (np.maximum(rise, fall) >= 0)
+    moving[0] |= not np.count_nonzero(moving)
+    return moving, rise > fall
+
+
+def _restrict(
+    hessian: Array,
+    pull: Array,
+    region: Region,
+    costs: list[Array | float],
+    weights: Array,
+    chosen: Positions,
+    rising: Mask,
+) -> _Round:
+    floor, ceiling, pull = region.lower.take(chosen), region.upper.take(chosen), pull.take(chosen)
+    count, total = len(region.rows), len(region.rows) + len(costs)
+    rows, least, most = np.empty((total, len(chosen))), np.empty(total), np.empty(total)
+    sums = region.rows @ weights
+    rows[:count], least[:count], most[:count] = (
+        region.rows.take(chosen, 1),
+        region.least - sums,
+        region.most - sums,
+    )
+    for row, (distance, cost) in enumerate(zip(region.distances, costs, strict=True), count):
+        offset = weights - distance.centre
+        above = np.where(offset, offset > 0, rising).take(chosen)
+        centre = distance.centre.take(chosen)
+        np.maximum(floor, centre, out=floor, where=above)
+        np.minimum(ceiling, centre, out=ceiling, where=~above)
+        rows[row] = side = np.where(above, 1.0, -1.0)
+        least[row], most[row] = -np.inf, distance.limit - np.add.reduce(np.abs(offset))
+        if not isinstance(cost, float):
+            pull -= side * cost.take(chosen)
+    return _Round(hessian.take(chosen, 0).take(chosen, 1), pull, rows, least, most, floor, ceiling)
+
+
+def _exact_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | None:
+    """The best weights within their segments."""
+    most = np.concatenate([problem.ceiling - weights, problem.most])
+    least = np.concatenate([problem.floor - weights, problem.least])
+    found = _solve(problem.hessian, -problem.pull, problem.rows, least, most)
+    if found is None:
+        return None
+    step, prices, feasible = found
+    own = prices[: len(weights)]
+    step[own < 0], step[own > 0] = -np.inf, np.inf
+    return weights + step, prices[len(weights) :], feasible
+
+
+def _quick_step(problem: _Round) -> tuple[Array, Array, bool] | None:
+    """The best step were the segments endless, found in coordinates in which H is the identity."""
+    root, failed = dpotrf(problem.hessian.T, 1, 0, 1)
+    if failed:
+        return None
+    turned = dtrtrs(root, np.concatenate([problem.pull[None], problem.rows]).T, 1)[0].T
+    found = _solve(np.eye(len(root)), -turned[0], turned[1:], problem.least, problem.most)
+    return None if found is None else (dtrtrs(root, found[0], 1, 1)[0], *found[1:])
+
+
+def _solve(
+    hessian: Array, linear: Array, rows: Array, least: Array, most: Array
+) -> tuple[Array, Array, bool] | None:
+    """A solution by daqp, its multipliers, and whether it meets the rows.
+
+    Rows that the moving weights cannot meet are broken at a steep price, which draws in those that can.
+    """
+    sense = np.zeros(len(most), np.int32)
+    step, _, status, details = daqp.solve(
+        hessian, linear, rows, most, least, sense, primal_tol=PRIMAL_TOLERANCE, eps_prox=0
+    )
+    if status > 0:
+        return step, details["lam"], True
+    # Each row gets a variable of its own, which makes up its shortfall.
+    size, count = len(linear), len(rows)
+    wider = np.eye(size + count)
+    wider[:size, :size] = hessian
+    lengths = np.sqrt(np.square(rows) @ (1 / hessian.diagonal()))
+    rows = np.hstack([rows, np.diag(_GIVE * np.maximum(lengths, 1.0))])
+    step, _, status, details = daqp.solve(
+        wider,
+        np.append(linear, np.zeros(count)),
+        rows,
+        most,
+        least,
+        sense,
+        primal_tol=PRIMAL_TOLERANCE,
+        eps_prox=0,
+    )
+    return (step[:size], details["lam"], False) if status > 0 else None
+
+
+_GIVE = 1e-3

@@ -1,0 +1,75 @@
+"""One quadratic program after another, each starting from the answer to the last."""
+
+import numpy as np
+
+from blresearch.numerics import Array
+from blresearch.numerics.solvers import conic, simplex
+from blresearch.numerics.solvers.active_set import Point, descend
+from blresearch.numerics.solvers.region import Region
+
+_NEAR = 1e-7  # An interior-point solution is this close to the bounds that it rests on.
+
+
+class OutOfReach(Exception):
+    """No weights meet the limits. If it is a limit on risk that fails, `least` is the lowest within reach."""
+
+    def __init__(self, risk: str = "", least: float = 0.0) -> None:
+        self.risk, self.least = risk, least
+
+
+class Programs:
+    """Solves min ½w'Hw − q'w + toll × costs. What it remembers changes the work, and not the answer."""
+
+    __slots__ = ("breadth", "prices", "weights")
+
+    def __init__(self) -> None:
+        self.weights: Array | None = None
+        self.prices: Array | None = None
+        self.breadth = 0
+
+    def on_simplex(self, hessian: Array, linear: Array, region: Region, caps: Array | None) -> Array:
+        """For a region that is only a fixed budget, bounds of zero below, and perhaps `caps` above."""
+        guess = np.zeros(len(linear)) if self.weights is None else self.weights
+        weights = simplex.solve(hessian, linear, caps, region.most.item(), guess)
+        if weights is None:
+            return self.solve(hessian, linear, region, 0.0)
+        self.weights = weights
+        return weights
+
+    def solve(self, hessian: Array, linear: Array, region: Region, toll: float) -> Array:
+        """For any region. H must be positive definite."""
+        if np.count_nonzero(region.lower > region.upper):
+            raise OutOfReach
+        start = np.zeros(len(linear)) if self.weights is None else self.weights
+        known = self.prices is not None and len(self.prices) == len(region.rows) + len(region.distances)
+        guess = Point(start, self.prices if known else None)
+        point, proven = descend(hessian, linear, region, toll, guess, self.breadth)
+        if not proven:
+            point = _surely(hessian, linear, region, toll)
+        self.weights, self.prices = point
+        self.breadth = 0
+        return point.weights
+
+
+def _surely(hessian: Array, linear: Array, region: Region, toll: float) -> Point:
+    """Find the neighbourhood of the answer by the interior-point method, and then the exact point."""
+    # Without the dense H, a clash is found in a hundredth of the time.
+    if conic.minimise(region, np.zeros(len(linear))) is None:
+        raise OutOfReach
+    scale = max(hessian.diagonal().mean(), np.abs(linear).max())
+    rough = conic.minimise(region, linear / scale, hessian / scale, toll / scale)
+    if rough is None:
+        raise OutOfReach
+    rough = region.clip(rough)
+    snapped = rough.copy()
+    for end in (*(distance.centre for distance in region.distances), region.lower, region.upper):
+        np.copyto(snapped, end, where=np.abs(rough - end) < _NEAR)
+    point, proven = descend(hessian, linear, region, toll, Point(snapped))
+
+    def loss(weights: Array) -> float:
+        return (weights @ (hessian @ weights / 2 - linear) + toll * region.cost(weights)) / scale
+
+    # Where the prices are not unique, the rounds can reach the optimum and fail to prove it.
+    if proven or (region.holds(point.weights) and loss(point.weights) <= loss(rough) + 1e-10):
+        return point
+    return Point(rough)
