@@ -139,22 +139,26 @@ def _least_variance(covariance: pd.DataFrame, estimators: list[Estimator], given
         solver(given.constraints or _FULLY_INVESTED, assets, "min_variance"),
         np.zeros(len(assets)),
     )
-    rows = []
+    best, rows = _volatility(solve(truth, nothing, 1.0), truth), []
     for bars in given.bars:
         sized = [dataclasses.replace(estimator, window=bars) for estimator in estimators]
         totals = np.zeros((len(sized), 4))
         for history in _histories(nothing, truth, bars, given):
             for total, estimator in zip(totals, sized, strict=True):
                 risk = _estimate(estimator, history, given.periods_per_year)
-                weights, error = solve(risk, nothing, 1.0), np.linalg.norm(risk.matrix - truth.matrix)
-                total += np.array(
-                    [_volatility(weights, risk), _volatility(weights, truth), risk.shrinkage, error]
-                )
+                try:
+                    weights = solve(risk, nothing, 1.0)
+                    claimed, true = float(_volatility(weights, risk)), float(_volatility(weights, truth))
+                except EstimationError:
+                    if not risk.factor.singular:
+                        raise
+                    claimed, true = 0.0, np.nan  # Many portfolios claim no risk, and none is the answer.
+                total += claimed, true, risk.shrinkage, float(np.linalg.norm(risk.matrix - truth.matrix))
         rows.append(totals / given.draws)
     table = pd.DataFrame(
         np.vstack(rows), columns=["claimed_volatility", "true_volatility", "shrinkage", "covariance_error"]
     )
-    table.insert(2, "best_volatility", _volatility(solve(truth, nothing, 1.0), truth))
+    table.insert(2, "best_volatility", best)
     table.insert(0, "years", np.repeat(given.bars, len(estimators)) / given.periods_per_year)
     return table
 

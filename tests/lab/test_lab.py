@@ -106,8 +106,10 @@ def test_the_shrinkage_sweep_starts_at_the_sample():
 def test_every_estimator_runs_on_more_assets_than_bars():
     estimators = [bl.Sample(), bl.LedoitWolf(), bl.SingleIndex(), bl.Nonlinear(), bl.Exponential(), OAS()]
     table = lab.minimum_variance_risk(single_index(), 15, estimators=estimators, draws=3)
-    assert (table.true_volatility > table.best_volatility).all()
-    assert (table.claimed_volatility < 1e-4).tolist() == [True, False, False, False, True, False]
+    singular = table.true_volatility.isna()
+    assert singular.tolist() == [True, False, False, False, True, False]
+    assert (table.true_volatility > table.best_volatility)[~singular].all()
+    assert (table.claimed_volatility[singular] == 0).all()
 
 
 def test_sweeps_run_from_the_market_to_the_plug_in():

@@ -65,7 +65,8 @@ def test_today_is_the_walk_forward_decision_with_a_learnt_confidence(frequency, 
 def test_on_data_cut_at_each_decision_with_halts_and_drifted_holdings(limits):
     prices = with_holes(random_prices(bars=330, freq="B"))
     strategy = bl.BlackLitterman(bl.Sample(60), views=bl.Reversal(20), confidence=bl.Idzorek(0.02), **limits)
-    study = bl.Study({"bl": strategy}, lag=0)
+    # Costs leave the weights around a frozen asset a hair off their targets, which a turnover limit feels.
+    study = bl.Study({"bl": strategy}, lag=0, cost_bps=10 if "trading_costs" in limits else 0)
     result = study.run(market_of(prices))
     dates, notes = result.weights["bl"].index, []
     # Periods without a delisting, over which `drifted` is right.
