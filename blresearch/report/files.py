@@ -55,16 +55,6 @@ def parquet_of(record: Record, frame: pd.DataFrame) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def run_of(path: Path) -> str | None:
-    """The run that a parquet file belongs to, if it is one of ours."""
-    import pyarrow.parquet as pq
-
-    try:
-        return (pq.read_metadata(path).metadata or {}).get(b"run", b"").decode(errors="replace") or None
-    except (OSError, pa.ArrowException):
-        return None
-
-
 def refuse_foreign(path: Path) -> None:
     """Raise if something is at `path` that we did not write."""
     if not os.path.lexists(path):
@@ -79,27 +69,11 @@ def refuse_foreign(path: Path) -> None:
     )
 
 
-def put(files: Mapping[Path, bytes], writer: str = "blresearch") -> None:
-    """Replace files that belong together. A crash may leave the later ones absent, but never out of date.
-
-    Drafts are named after the `writer`. Under a folder's lock one name serves, so a crash leaves no litter
-    that the next write does not clear.
-    """
-    drafts = {path: path.with_name(f".{writer}-{number}.part") for number, path in enumerate(files)}
+def save(files: Mapping[Path, bytes]) -> None:
+    """Write files that belong together."""
     try:
-        for path, draft in drafts.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as file:
-                file.write(files[path])
-                file.flush()
-                os.fsync(file.fileno())
-        for path in list(files)[1:]:
-            path.unlink(missing_ok=True)
-        for path, draft in drafts.items():
-            draft.replace(path)
+        put(files)
     except OSError as error:
-        raise StorageError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        for draft in drafts.values():
-            if os.path.lexists(draft):
-                draft.unlink()
+        raise StorageError(
+            f"Cannot write {' and '.join(map(str, files))}: {error.strerror or error}."
+        ) from error

@@ -12,12 +12,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
+from blresearch.engine.packing import SUFFIX
 from blresearch.errors import StorageError, listing
 from blresearch.results.schemas import FORMAT_VERSION, SCHEMAS
+from blresearch.storage import DRAFT, put, sync
 
 MANIFEST = "manifest.json"
 UNFINISHED = "unfinished"
-FILES = (*(f"{name}.parquet" for name in SCHEMAS), "comparison.parquet", "report.html")
+COMPARISON, REPORT, ORDERS = "comparison.parquet", "report.html", "orders.parquet"
+FILES = (*(f"{name}.parquet" for name in SCHEMAS), COMPARISON, REPORT)
+"""What every run writes. Orders are saved on request."""
 _STATE = "state.json"
 _LOCK = ".blresearch.lock"
 _PARTS = {
@@ -94,17 +100,11 @@ class RunFolder:
     @contextmanager
     def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
         """Keep other runs out, and make the folder ready. Faults of the disk become `StorageError`."""
-        from filelock import FileLock, Timeout
-
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.path / _LOCK, timeout=0):
+            with locked(self.path):
                 self._prepare(resume, overwrite)
                 yield
-        except Timeout:
-            raise StorageError(
-                f"Another run is writing to {self.path}. Wait, or use another folder."
-            ) from None
         except OSError as error:
             kept = " Finished work is kept: put it right, then resume." if self.tasks.is_dir() else ""
             raise StorageError(f"Cannot write to {self.path}: {error}.{kept}") from error
@@ -122,7 +122,7 @@ class RunFolder:
                     f"{self.path} holds the results of a different run. Use another folder, or replace "
                     "them with --overwrite (overwrite=True)."
                 )
-            if state and not state["failed"] and any(self.tasks.glob("*.npz")):
+            if state and not state["failed"] and any(self.tasks.glob(f"*{SUFFIX}")):
                 raise StorageError(
                     f"{self.path} holds an interrupted run. Finish it with --resume (resume=True), or start "
                     "again with --overwrite (overwrite=True)."
@@ -139,7 +139,7 @@ class RunFolder:
         if (
             state is None
             and self.staging.exists()
-            and any(file.stem != "state" for file in self.staging.iterdir())
+            and any(file.suffix != DRAFT for file in self.staging.iterdir())
         ):
             foreign.append(UNFINISHED)
         if foreign:
@@ -162,9 +162,8 @@ class RunFolder:
 
     def _clear(self) -> None:
         """Remove our own files from the staging folder, but for its state."""
-        (self.staging / MANIFEST).unlink(missing_ok=True)
-        for name in (*FILES, "manifest.draft"):
-            (self.staging / name).unlink(missing_ok=True)
+        for path in [*(self.staging / name for name in (MANIFEST, *FILES)), *self.staging.glob(f".*{DRAFT}")]:
+            path.unlink(missing_ok=True)
         if self.tasks.exists():
             shutil.rmtree(self.tasks)
 
@@ -176,9 +175,11 @@ class RunFolder:
     def commit(self) -> None:
         """Move the staged files into place."""
         for name in FILES:
-            _sync(self.staging / name)
+            sync(self.staging / name)
         self._state(failed=False, moving=True)
         (self.path / MANIFEST).unlink(missing_ok=True)
+        if run_of(self.path / ORDERS) not in (None, run_of(self.staging / FILES[0])):
+            (self.path / ORDERS).unlink()
         for name in (*FILES, MANIFEST):
             (self.staging / name).replace(self.path / name)
         self._clear()
