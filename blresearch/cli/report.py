@@ -10,11 +10,11 @@ import typer
 if TYPE_CHECKING:
     from blresearch.study import Result
 
-_ORDERS = "orders.parquet"
-
 Orders = Annotated[
     list[str] | None,
-    typer.Option(metavar="STRATEGY", help=f"Also save this strategy's orders in {_ORDERS}. May be repeated."),
+    typer.Option(
+        metavar="STRATEGY", help="Also save this strategy's orders in orders.parquet. May be repeated."
+    ),
 ]
 
 
@@ -39,7 +39,7 @@ def report(
     """Rebuild the report and the comparison of a run folder, without running the study again."""
     from blresearch.inference import compare, verdict
     from blresearch.report import write_conclusions, write_report
-    from blresearch.report.files import REPORT
+    from blresearch.results.folder import REPORT
     from blresearch.study import load_result
 
     folder = folder.expanduser()
@@ -60,7 +60,7 @@ def report(
 def _destination(out: Path, folder: Path) -> Path | None:
     """The file that `out` means; None if that is the folder's own report."""
     from blresearch.errors import ConfigError
-    from blresearch.report.files import COMPARISON, REPORT
+    from blresearch.results.folder import COMPARISON, REPORT
 
     path = out / REPORT if out.is_dir() else out
     if path.suffix.lower() not in (".html", ".htm"):
@@ -77,22 +77,17 @@ def _destination(out: Path, folder: Path) -> Path | None:
 @contextmanager
 def _locked(result: "Result") -> Iterator[Path]:
     """The result's folder, with other writers kept out of it."""
-    from filelock import FileLock, Timeout
-
     from blresearch.errors import ConfigError, StorageError
-    from blresearch.results.folder import _LOCK, UNFINISHED, read_manifest
+    from blresearch.results.folder import UNFINISHED, locked, read_manifest
 
     folder = result.folder
     if folder is None:
         raise ConfigError("This result has no run folder. Run the study with out=, or use result.orders().")
     partial = folder.name == UNFINISHED and result.manifest["failures"]
-    try:
-        with FileLock((folder.parent if partial else folder) / _LOCK, timeout=0):
-            if read_manifest(folder)["run"] != result.manifest["run"]:
-                raise StorageError(f"{folder} now holds another run. Try again.")
-            yield folder
-    except Timeout:
-        raise StorageError(f"Another run is writing to {folder}. Wait, and try again.") from None
+    with locked(folder.parent if partial else folder):
+        if read_manifest(folder)["run"] != result.manifest["run"]:
+            raise StorageError(f"{folder} now holds another run. Try again.")
+        yield folder
 
 
 def save_orders(result: "Result", strategies: Iterable[str]) -> None:
@@ -104,7 +99,8 @@ def save_orders(result: "Result", strategies: Iterable[str]) -> None:
 
     from blresearch.errors import ConfigError, listing
     from blresearch.replay import orders
-    from blresearch.report.files import parquet_of, put, refuse_foreign, run_of
+    from blresearch.report.files import parquet_of, refuse_foreign, save
+    from blresearch.results.folder import ORDERS, run_of
 
     if result.manifest["failures"]:
         raise ConfigError(
@@ -112,7 +108,7 @@ def save_orders(result: "Result", strategies: Iterable[str]) -> None:
             "one. Mend the study and run it again, or use result.orders() in Python."
         )
     with _locked(result) as folder:
-        path = folder / _ORDERS
+        path = folder / ORDERS
         refuse_foreign(path)
         ledgers = [orders(result, name) for name in names]
         for name, ledger in zip(names, ledgers, strict=True):
@@ -120,5 +116,5 @@ def save_orders(result: "Result", strategies: Iterable[str]) -> None:
         if run_of(path) == result.manifest["run"]:
             earlier = pd.read_parquet(path)
             ledgers.insert(0, earlier[~earlier.strategy.isin(names)])
-        put({path: parquet_of(result, pd.concat(ledgers))})
+        save({path: parquet_of(result, pd.concat(ledgers))})
     typer.echo(f"Saved the orders of {listing(names)} in {path}.")

@@ -93,7 +93,7 @@ def _against(
             columns |= {f"{prefix}_{part}": each for part, each in zip(_TESTS, values, strict=True)}
     table = pd.DataFrame(columns, excess.columns)
     # The baseline is level with itself, and that is no test.
-    table.loc[table.index == baseline.name, table.columns.str.contains("pvalue")] = np.nan
+    table.loc[table.index == baseline.name, [column for column in table if "pvalue" in column]] = np.nan
     return table
 
 

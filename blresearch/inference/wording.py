@@ -49,7 +49,7 @@ def _finding(comparison: pd.DataFrame, distinct: pd.DataFrame, summary: pd.DataF
     rivals = distinct.drop(baseline.name)
     if rivals.empty:
         return f"No strategy is left to compare with the baseline {_name(baseline)}."
-    return _contest(rivals.iloc[0], baseline, len(rivals))
+    return _contest(rivals.iloc[0], baseline, int(baseline.trials) - 1)
 
 
 def _contest(rival: Any, baseline: Any, rivals: int) -> str:

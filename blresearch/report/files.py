@@ -11,8 +11,9 @@ import pyarrow as pa
 from blresearch.errors import StorageError
 from blresearch.report.page import page_html
 from blresearch.results import Record
+from blresearch.results.folder import COMPARISON, REPORT, run_of
+from blresearch.storage import put
 
-REPORT, COMPARISON = "report.html", "comparison.parquet"
 _MARK = b'<meta name="generator" content="blresearch">'
 
 
@@ -22,7 +23,7 @@ def write_report(
     """Write the report as one offline file. `feature` names strategies to draw beside the usual few."""
     path = Path(path).expanduser()
     refuse_foreign(path)
-    put({path: _page(record, comparison, feature)}, writer=uuid.uuid4().hex)
+    save({path: _page(record, comparison, feature)}, writer=uuid.uuid4().hex)
 
 
 def write_conclusions(
@@ -32,7 +33,7 @@ def write_conclusions(
     for name in (COMPARISON, REPORT):
         refuse_foreign(folder / name)
     table = parquet_of(record, comparison.rename_axis("strategy").reset_index())
-    put(
+    save(
         {
             folder / COMPARISON: table,
             folder / REPORT: _page(record, comparison, feature),
@@ -74,6 +75,4 @@ def save(files: Mapping[Path, bytes]) -> None:
     try:
         put(files)
     except OSError as error:
-        raise StorageError(
-            f"Cannot write {' and '.join(map(str, files))}: {error.strerror or error}."
-        ) from error
+        raise StorageError(f"Cannot write {next(iter(files))}: {error.strerror or error}.") from error

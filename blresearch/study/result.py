@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from blresearch.results import Record
-from blresearch.results.folder import read_manifest
+from blresearch.results.folder import COMPARISON, read_manifest
 from blresearch.results.tables import StoredTables
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Result(Record):
         """The comparison as it is saved; without a folder, `compare()`."""
         if self.folder is None:
             return self.compare()
-        return pd.read_parquet(self.folder / "comparison.parquet").set_index("strategy")
+        return pd.read_parquet(self.folder / COMPARISON).set_index("strategy")
 
     def verdict(self) -> str:
         """What the comparison comes to, in plain words."""
