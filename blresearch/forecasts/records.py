@@ -1,5 +1,6 @@
 """A table of forecasts, wide or long, as arrays of date by view for each of its models."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from blresearch.errors import DataError, listing
 from blresearch.numerics import Array
 from blresearch.reading import layout, names, units
+from blresearch.reading.dates import to_days
 from blresearch.reading.loading import Folder, load
-from blresearch.reading.table import Table
+from blresearch.reading.table import Table, holds_dates
 
 _FORECASTS = layout.Role(
     "forecasts", ("value", "forecast", "expectedreturn", "prediction", "predictedreturn", "pred", "mu")
@@ -25,6 +27,7 @@ _COLUMNS = {
     "confidence": ("confidence",),
     "horizon": ("horizon",),
 }
+_TARGET = re.compile(r"target|until|expir|horizon|(\b|_)end(\b|_)", re.IGNORECASE)
 _CERTAINTIES = ("standard_error", "variance", "confidence")
 
 
@@ -47,6 +50,8 @@ class Records(NamedTuple):
     variances: Array | None = None
     confidences: Array | None = None
     baskets: Baskets | None = None
+    horizon: str = ""
+    """What the table's own column says, if it has one."""
 
 
 def read_records(table: Table | Folder) -> tuple[dict[str | None, Records], bool]:
@@ -90,7 +95,9 @@ def _from_long(table: Table, key: Any, found: dict[str, Any]) -> tuple[dict[str 
     what, cells = table.what, table.cells
     if table.options.assets:
         raise DataError(f"assets= cannot select from the long table {what}. Drop the other rows from it.")
-    if "horizon" in found and len(table.keys(found["horizon"], blank_ok=True)[1]) > 1:
+    _refuse_rival_dates(table)
+    horizons = table.keys(found["horizon"], blank_ok=True)[1] if "horizon" in found else [""]
+    if len(horizons) > 1:
         raise DataError(
             f"The rows of {what} have different horizons. Make one ForecastTable for each horizon."
         )
@@ -125,9 +132,23 @@ def _from_long(table: Table, key: Any, found: dict[str, Any]) -> tuple[dict[str 
         rows["view"], rows["weight"] = np.where(other == "", assets, assets + " - " + other), 1.0
         rows = pd.concat([rows, rows.assign(asset=other, weight=-1.0)[other != ""]])
     return {
-        name or None: _model(part, f"{what}, model {name!r}" if name else what)
+        name or None: _model(part, f"{what}, model {name!r}" if name else what)._replace(
+            horizon=str(horizons[0])
+        )
         for name, part in rows.groupby("model")
     }, stated
+
+
+def _refuse_rival_dates(table: Table) -> None:
+    """Tables often date both the making of a forecast and its target, and either may be called date."""
+    for label, column in table.cells.items() if table.options.date is None else ():
+        if holds_dates(column) and not _TARGET.search(str(label)):
+            days = to_days(column, table.options, table.what)[0]
+            if (days.notna() & (days != table.cells.index)).any():
+                raise DataError(
+                    f"{label!r} in {table.what} is a second column of dates. Keep only the one that says "
+                    "when each forecast was made or, for a file, name it with date=."
+                )
 
 
 def _texts(table: Table, label: Any, **how: bool) -> pd.Index:

@@ -1,6 +1,7 @@
 """`ForecastTable`: forecasts that were made elsewhere."""
 
 import dataclasses
+import re
 from collections.abc import Hashable
 from functools import cached_property
 from typing import Any, Literal
@@ -16,6 +17,9 @@ from blresearch.forecasts.base import Forecaster
 from blresearch.forecasts.records import Records, check_units, read_records
 from blresearch.forecasts.views import Views
 from blresearch.market import History
+from blresearch.market.bars import month_ends
+from blresearch.market.panel import Panel
+from blresearch.market.period import dates_of
 from blresearch.numerics import Array, Mask, Positions
 from blresearch.reading import File, TableInput, names
 from blresearch.reading.loading import open_table
@@ -70,6 +74,23 @@ class ForecastTable(Forecaster):
             history
         )
 
+    def first_row(self, panel: Panel) -> int:
+        """The first bar on which the table has a view."""
+        if (models := self.models())[0] is not self:
+            return min(model.first_row(panel) for model in models if isinstance(model, ForecastTable))
+        records = self._own(History(panel, 0))
+        lookup = _Lookup(self, records, panel.assets)
+        rows = np.unique(panel.days.searchsorted(lookup.days))
+        for row in rows[rows < len(panel.days)].tolist():
+            if lookup.views(History(panel, row)) is not None:
+                return row
+        whose = "" if self.model is None else f" of the model {self.model!r}"
+        raise DataError(
+            f"No forecast{whose} in {self._kept['what']} holds on any bar: they are dated "
+            f"{dates_of(records.values)}, and the market runs from {panel.day(0)} to {panel.day(-1)}. "
+            "Check the dates, horizon and max_age."
+        )
+
     @cached_property
     def _kept(self) -> dict[str, Any]:
         """The table as last read, shared by the forecasters of its models."""
@@ -104,8 +125,24 @@ class ForecastTable(Forecaster):
             raise ConfigError(f"The table holds the models {listing(everything)}. Choose one with model=.")
         records = next(iter(everything.values())) if self.model is None else everything[self.model]
         years = _years(self.horizon, history.periods_per_year)
+        self._check_horizon(records.horizon, history.periods_per_year)
         check_units(records, years, self._kept["what"], guess=not self._kept["stated"])
         return records
+
+    def _check_horizon(self, stated: str, periods_per_year: float) -> None:
+        """A column of horizons must not be overruled by the default."""
+        if span := re.fullmatch(r"([1-9]\d*)[ -]?([dwmy])(?:ay|eek|onth|o|ear|r)?s?", stated.lower()):
+            own = span[1] + span[2]
+            if abs(_years(own, periods_per_year) / _years(self.horizon, periods_per_year) - 1) < 0.1:
+                return
+            remedy = f'Give horizon="{own}", or drop the column if the values are not over that time.'
+        elif stated and self.horizon == "1y":
+            remedy = 'Give it as a span, such as horizon="1m", or "12m" for a year.'
+        else:
+            return
+        raise DataError(
+            f"The horizon in {self._kept['what']} is {stated!r}, and the setting {self.horizon!r}. {remedy}"
+        )
 
 
 def _years(span: int | str, periods_per_year: float) -> float:
@@ -140,6 +177,7 @@ class _Lookup:
         known = ~np.isnan(self.values[rows, np.arange(len(rows))])
         columns = np.flatnonzero(known & self._fresh(self.days[distinct], history)[which])
         if not len(columns):
+            self._refuse_near_miss(row, history)
             return None
         cells, records = (rows[columns], columns), self.records
         years = _years(self.table.horizon, history.periods_per_year)
@@ -163,6 +201,18 @@ class _Lookup:
             None if records.variances is None else placed(records.variances[cells] / years**2),
             None if records.confidences is None else placed(records.confidences[cells]),
         )
+
+    def _refuse_near_miss(self, row: int, history: History) -> None:
+        """Calendar month-ends on bars of last trading days would lose a forecast in three, unseen."""
+        if self.table.max_age is not None or history.periods_per_year > 12:
+            return
+        month_end = month_ends(pd.DatetimeIndex([history.date]), history.periods_per_year)[0]
+        if month_end in self.days[row + 1 : row + 2] and self.records.values.index.is_month_end.all():
+            raise DataError(
+                f"A forecast is dated {month_end:%Y-%m-%d}, just after the month's bar on "
+                f"{history.date:%Y-%m-%d}, which would have none. If each was known at the month's last "
+                'close, give it that date. If not, let the one before stand, as with max_age="2m".'
+            )
 
     def _fresh(self, made: Any, history: History) -> Mask:
         """Age counts from the first bar on which a forecast could be used."""

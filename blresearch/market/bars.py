@@ -21,13 +21,37 @@ def infer_periods_per_year(dates: pd.DatetimeIndex) -> float:
     days = usual_days(dates)
     if days <= 2 or (days <= 4 and len(dates) <= 3):
         weekdays = np.bincount(dates.day_of_week, minlength=7)
-        return 365 if weekdays.min() > 0.1 * len(dates) else 252
+        return 365 if weekdays.min() >= max(len(dates) // 10, 1) else 252
     for shortest, longest, periods in _SPACINGS:
         if shortest <= days <= longest:
             return periods
     raise DataError(
         f"The dates are usually {days:g} days apart, which fits no calendar. Give periods_per_year=."
     )
+
+
+def one_row_a_period(frame: pd.DataFrame, what: str) -> pd.DataFrame:
+    """Monthly or weekly series that end a period on different days, joined on the latest of those days."""
+    for period, name, leeway in (("M", "month", 4), ("W", "week", 2)):
+        periods = frame.index.to_period(period)
+        # The first rows are enough to turn away finer data, which is nearly all of the large tables.
+        if not periods.has_duplicates or frame.iloc[:64].groupby(periods[:64]).count().max(axis=None) > 1:
+            continue
+        filled = frame.notna().any(axis=1).to_numpy()
+        groups, days = frame[filled].groupby(periods[filled]), frame.index[filled].to_series()
+        if not 3 <= groups.ngroups < len(days) or groups.count().max(axis=None) > 1:
+            continue
+        first, last = (days.groupby(periods[filled]).agg(end) for end in ("min", "max"))
+        if (apart := (last - first).dt.days > leeway).mean() > 0.25 and apart.sum() > 2:
+            one, other = first[apart].iloc[0], last[apart].iloc[0]
+            raise DataError(
+                f"In {what}, {str(frame.loc[one].first_valid_index())!r} is dated {one:%Y-%m-%d} and "
+                f"{str(frame.loc[other].first_valid_index())!r} {other:%Y-%m-%d}, and so on. "
+                f"Date every asset by the close of its {name}."
+            )
+        joined = groups.first().set_axis(pd.DatetimeIndex(last, name="date"))
+        return pd.concat([frame[frame.index < periods[filled][0].start_time], joined])
+    return frame
 
 
 def find_bars(dates: pd.DatetimeIndex, quoted: Mask) -> Mask:

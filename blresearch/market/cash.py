@@ -12,12 +12,15 @@ from blresearch.market.calendar import Calendar
 from blresearch.numerics import Array
 from blresearch.reading import layout, units
 from blresearch.reading.loading import load
+from blresearch.reading.numbers import is_number
 from blresearch.spans import is_daily
 
 _NARROW = "Give a longer series, or narrow the market with start= and end=."
 
 
 def _series(value: Any, what: str, role: layout.Role) -> tuple[pd.Series, str, bool]:
+    if isinstance(value, str) and is_number(value):
+        raise DataError(f"{what} is the text {value!r}. Give a number, such as 0.02 for 2%.")
     frame, what, stated = load(value, what, role)
     if frame.shape[1] > 1:
         raise DataError(

@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 
 from blresearch.assets import Assets
-from blresearch.components.fields import first_day, last_day
 from blresearch.errors import ConfigError, DataError, suggestion
 from blresearch.market import cash, checks
-from blresearch.market.bars import find_bars, infer_periods_per_year
+from blresearch.market.bars import find_bars, infer_periods_per_year, one_row_a_period
 from blresearch.market.calendar import Calendar
 from blresearch.market.events import Event
 from blresearch.market.history import History
 from blresearch.market.inputs import Aligner
 from blresearch.market.listings import compound_into_bars, follow_listings
 from blresearch.market.panel import Panel
+from blresearch.market.period import dates_of, within
 from blresearch.market.settings import MarketSettings
 from blresearch.numerics import Array
 from blresearch.reading import layout, units
+from blresearch.reading.dates import to_days
+from blresearch.reading.file import Options
 from blresearch.reading.loading import load
 from blresearch.spans import is_daily, to_bars
 
@@ -159,9 +161,12 @@ class Market:
         ]
 
     def history(self, date: Any = None) -> History:
-        """What a forecaster sees on `date`, by default the last one."""
+        """What a forecaster sees on `date`, by default the last one. A month or year means its last day."""
         dates = self.panel.dates
-        row = len(dates) - 1 if date is None else int(dates.searchsorted(pd.Timestamp(date), "right")) - 1
+        day = dates[-1] if date is None else to_days([date], Options(), "history()")[0][0]
+        if pd.isna(day):
+            raise DataError(f"{date!r} is not a date. Write one like '2024-01-31'.")
+        row = int(dates.searchsorted(day, "right")) - 1
         if row < 0:
             raise DataError(f"The market starts on {self.panel.day(0)}, after {date}.")
         return History(self.panel, row).sealed(None)
@@ -229,9 +234,10 @@ def _bars(source: Any, are_prices: bool, settings: MarketSettings) -> tuple[Arra
     whole, what, stated = load(source, f"the {role.name}", role)
     guess = not stated and "units" not in settings.skip_checks
     start, end = settings.start, settings.end
-    frame = whole.loc[first_day(start) if start else None : last_day(end) if end else None]
+    frame = within(whole, start, end)
     if settings.assets is not None:
         frame = frame.iloc[:, layout.chosen(frame.columns, settings.assets, what)]
+    frame = one_row_a_period(frame, what)
     values = frame.to_numpy()
     quoted = values == values
     bars = find_bars(frame.index, quoted)
@@ -242,7 +248,7 @@ def _bars(source: Any, are_prices: bool, settings: MarketSettings) -> tuple[Arra
         bars[first - 1] = True
     dates = frame.index[bars].copy(deep=True)
     if len(dates) < 2:
-        period = f" Its dates run from {whole.index[0]:%Y-%m-%d} to {whole.index[-1]:%Y-%m-%d}."
+        period = f" Its dates run from {dates_of(whole)}."
         remedy = f"{period} Widen start and end." if start or end else " Give a longer history."
         raise DataError(
             f"A market needs two dates or more with values, and {what} give {len(dates)}.{remedy}"

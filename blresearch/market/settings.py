@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from blresearch.components import Day, Positive, component
-from blresearch.components.fields import first_day, last_day
 from blresearch.errors import ConfigError, suggestion
 from blresearch.market.checks import KINDS
+from blresearch.market.period import check_period
 from blresearch.reading.file import Names
 from blresearch.spans import Offset
 
@@ -27,7 +27,6 @@ class MarketSettings:
     skip_checks: Names = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
-        if self.start and self.end and first_day(self.start) > last_day(self.end):
-            raise ConfigError(f"start ({self.start}) is after end ({self.end}). Swap them.")
+        check_period(self.start, self.end)
         for name in set(self.skip_checks) - {"units", *KINDS}:
             raise ConfigError(f"there is no check {name!r}. {suggestion(name, ('units', *KINDS))}")

@@ -12,23 +12,29 @@ from blresearch.errors import DataError
 from blresearch.reading.file import Options
 from blresearch.reading.names import text_of
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_NAME = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]*\.?"
+# How each month's name starts in English, German, French, Spanish, Italian, Dutch and Portuguese.
+_STARTS = (
+    "jan jän ene gen, feb fév fev, mar mär mrz mrt maa, apr avr abr, may mai mei mag, jun juin giu, "
+    "jul juil lug, aug aoû aou ago, sep set, oct okt ott out, nov, dec dez déc dic"
+)
+_MONTHS = {start: month for month, starts in enumerate(_STARTS.split(","), 1) for start in starts.split()}
+_NAME = rf"(?P<name>{'|'.join(_MONTHS)})[a-zç]*\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _TIME = r"(?:(?:t|,? +)\d\d?:\d\d[\d:.]*(?: ?[ap]m)?(?: ?(?:z|[a-z]{3,4}|[+-]\d\d:?(?:\d\d)?))?)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _SPELLINGS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"(?P<year>\d{{4}})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?){_TIME}",
-        rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)[-/.]{_YEAR}{_TIME}",
+        rf"(?P<year>\d{{4}})[-/.年년] ?(?P<month>\d\d?)[-/.月월] ?(?P<day>\d\d?)[.日일]?{_TIME}",
+        rf"(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)[-/.] ?{_YEAR}\.?{_TIME}",
         rf"{_WEEKDAY}(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?{_NAME}[-/, ]*{_YEAR}{_TIME}",
         rf"{_WEEKDAY}{_NAME}[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?[-/, ]+{_YEAR}{_TIME}",
         rf"(?P<year>\d{{4}})[-/ ]{_NAME}(?:[-/ ](?P<day>\d\d?))?",
         rf"{_NAME}[-/ ]{_YEAR}",
-        r"(?P<year>\d{4})[-/m](?P<month>\d\d?)",
+        r"(?P<year>\d{4})[-/m年](?P<month>\d\d?)月?",
         r"(?P<month>\d\d?)[-/](?P<year>\d{4})",
         r"(?P<year>\d{4})[- ]?q(?P<quarter>[1-4])",
+        r"q(?P<quarter>[1-4])[-/ ]?(?P<year>\d{4})",
         r"\d{4}-\d\d-\d\d/(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)",  # pandas' weekly periods
     )
 ]
@@ -146,6 +152,12 @@ def _day_comes_first(unordered: list[re.Match[str]], everything: list[re.Match[s
     doubtful = next((match for match in unordered if int(match["first"]) != int(match["second"])), None)
     if by_day or by_month or doubtful is None or doubtful["mark"] == ".":  # Nobody writes month.day.year.
         return not by_month
+    # The first of every month, and not the first twelve days of every January.
+    firsts, seconds, years = (
+        {int(match[part]) for match in unordered} for part in ("first", "second", "year")
+    )
+    if len(years) > 1 and {1} in (firsts, seconds) and len(firsts | seconds) == 12:
+        return firsts == {1}
     raise DataError(
         f"The dates in {what}, such as {doubtful[0]!r}, could have the day or the month first. "
         "Give dayfirst=True or dayfirst=False."
@@ -171,7 +183,7 @@ def _day(parts: dict[str, Any], dayfirst: bool, latest_year: int) -> date | None
     if "first" in parts:
         day, month = (parts["first"], parts["second"])[:: 1 if dayfirst else -1]
     elif "name" in parts:
-        month = _MONTHS.index(parts["name"].lower()) + 1
+        month = _MONTHS.get(parts["name"].casefold(), 13)
     elif "quarter" in parts:
         month = 3 * int(parts["quarter"])
     try:

@@ -99,19 +99,31 @@ def _workbook(path: Path, options: Options) -> Sheet:
             hint = suggestion(options.sheet, book.sheet_names)
             raise DataError(f"{path.name} has no sheet {options.sheet!r}. {hint}")
         titles = [options.sheet] if options.sheet else book.sheet_names
-        sheets = {
-            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
-            for title in titles
-        }
+        merges = path.suffix.lower() != ".ods"  # calamine cannot list them there.
+        opened = {title: book.get_sheet_by_name(title, load_merged_cells=merges) for title in titles}
+        sheets = {title: sheet.to_python(skip_empty_area=False) for title, sheet in opened.items()}
     except CalamineError as error:
         raise _damaged(path, error) from None
     dated = [title for title, rows in sheets.items() if date_column(head(rows), options)[1] > 1]
     if len(dated) > 1:
         raise DataError(f"{path.name} has tables on the sheets {listing(dated)}. Choose one with sheet=.")
-    rows = sheets[(dated or titles)[0]]
+    title = (dated or titles)[0]
+    rows = sheets[title]
     header = find_header(head(rows), options, path.name)
+    keys = _key_columns(header, options)
+    # pandas saves a (date, asset) index with each date merged down its rows.
+    for (top, left), (bottom, _) in opened[title].merged_cell_ranges if merges else ():
+        if top >= header.first_row and left in keys:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
     cells = pd.DataFrame(rows[header.first_row :], columns=header.labels, dtype=object)
     return Sheet(cells.mask(cells == "").infer_objects(), header.date_column)
+
+
+def _key_columns(header: Header, options: Options) -> set[int]:
+    """The columns that hold dates and names."""
+    keys = {names.plain(name) for name in (options.asset, options.date) if name}.union(_KEYS)
+    return {header.date_column, *(n for n, label in enumerate(header.labels) if names.plain(label) in keys)}
 
 
 def _unpacked(path: Path) -> bytes:
@@ -167,10 +179,7 @@ def _delimited(path: Path, options: Options) -> Sheet:
     separator = max(splits, key=lambda each: date_column(splits[each], options)[1] if len(splits) > 1 else 0)
     rows = splits[separator]
     header = find_header(rows, options, path.name)
-    keys = {names.plain(name) for name in (options.asset, options.date) if name}.union(_KEYS)
-    as_text = {n for n, label in enumerate(header.labels) if names.plain(label) in keys} | {
-        header.date_column
-    }
+    as_text = _key_columns(header, options)
     body = (cell for row in rows[header.first_row :] for n, cell in enumerate(row) if n not in as_text)
     decimal = options.decimal or decimal_mark(body)
     if decimal is None and separator == "," and b'"' not in data:

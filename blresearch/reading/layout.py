@@ -33,14 +33,17 @@ PRICES = Role("prices", names.PRICES, codes=(-99.99, -999))
 RETURNS = Role("returns", names.RETURNS, tuple("ABCDEPST"), (-99.99, -999, -99, -88, -77, -66, -55, -44))
 CAPS = Role("caps", names.CAPS, codes=(-99.99, -999))
 RATES = Role("rates", ("rate", "yield", "rf", *names.PRICES))
+_OF_ASSETS = (PRICES, RETURNS, CAPS)
 
 # Short ones such as LOW, OPEN and NAV are also tickers.
-_SURE_FIELDS = {name for name in names.FIELDS if len(name) > 4}
+_SURE_FIELDS = {name for name in names.FIELDS if len(name) > 4 or not name.isascii()}
 _BAR = "adj[ _.]?close|adjusted|open|high|low|close|volume"
 _JOINED = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (rf"(?P<field>{_BAR})[ _.](?P<asset>.+)", rf"(?P<asset>.+?)[ _.](?P<field>{_BAR})")
 ]
+# A column of these is meant as numbers, so a cell that cannot be read is an error and not a note.
+_AMOUNT = re.compile(r"[#\d]|\D{1,4}\d[\d.,' ]*[.,]\d+$")
 # The Federal Reserve's series and Yahoo's yield indexes, all quoted in percent a year.
 _PERCENT_SERIES = re.compile(r"[dw]?tb\d+(wk|ms|yr)?|d?gs\d+(mo)?|dff|effr|fedfunds|sofr|irx|fvx|tnx")
 
@@ -49,6 +52,8 @@ def widen(table: Table, role: Role) -> tuple[pd.DataFrame, bool]:
     """The table as decimals by date and asset, and whether it or its options stated the unit."""
     cells = _split_joined_labels(table.cells) if role is PRICES else table.cells
     key = None if cells.columns.nlevels > 1 else asset_column(table)
+    if key is not None and role in _OF_ASSETS and _is_an_asset(table, key):
+        key = None
     field = None
     if cells.columns.nlevels > 1:
         field, cells = _one_field(table, cells, role)
@@ -61,6 +66,9 @@ def widen(table: Table, role: Role) -> tuple[pd.DataFrame, bool]:
         cells = table.column(field).to_frame(alone)
     else:
         cells = _asset_columns(table)
+        flags = np.array([dtype.kind == "b" for dtype in cells.dtypes])
+        if role in _OF_ASSETS and flags.any() and not flags.all():
+            cells = cells.iloc[:, ~flags]
     if key is None and table.options.assets:
         cells = cells.iloc[:, chosen(cells.columns, table.options.assets, table.what)]
     values, stated = decimals(table, cells, role)
@@ -131,6 +139,19 @@ def asset_column(table: Table) -> Any:
     return found[0] if found else None
 
 
+def _is_an_asset(table: Table, key: Any) -> bool:
+    """Whether a column such as Stock holds an asset's whole-numbered values, beside other assets'."""
+    cells = table.cells
+    return (
+        table.options.asset is None
+        and table.options.column is None
+        and cells.index.is_unique
+        and names.plain(key) in ("asset", "stock", "ric", "tic")
+        and all(map(is_number, sample(table.column(key))))
+        and not names.known(cells.columns, (*names.FIELDS, "value"))
+    )
+
+
 def _holds_names(column: pd.Series, repeats: bool, label: Any) -> bool:
     """False for the prices of an asset that happens to be called STOCK or RIC."""
     cells = sample(column)
@@ -148,7 +169,7 @@ def value_columns(table: Table, cells: pd.DataFrame) -> list[Any]:
         if column.dtype.kind == "M" or holds_dates(column):
             continue
         texts = sample(column)
-        holds[at] = any(text[:1].isdigit() or text[:1] == "#" or is_number(text) for text in texts) or not (
+        holds[at] = any(_AMOUNT.match(text) or is_number(text) for text in texts) or not (
             parse_numbers(
                 pd.Series(texts, dtype="str"), ".", True, table.options.missing, ""
             ).unreadable.any()
@@ -226,9 +247,22 @@ def _one_field(table: Table, cells: pd.DataFrame, role: Role) -> tuple[Any, pd.D
     return field, cells
 
 
+def _without_counters(cells: pd.DataFrame) -> pd.DataFrame:
+    """Without the named columns that number the rows or repeat a part of the date."""
+    days, kept = cells.index, np.ones(cells.shape[1], bool)
+    for at, name in enumerate(map(names.plain, cells.columns)):
+        if name in names.DATE_PARTS or name in names.COUNTERS:
+            numbers = pd.to_numeric(cells.iloc[:, at], errors="coerce").to_numpy(float, na_value=np.nan)
+            if name in names.DATE_PARTS:
+                kept[at] = not np.array_equal(numbers, getattr(days, names.DATE_PARTS[name]))
+            else:
+                kept[at] = not (numbers.min() in (0, 1) and (np.abs(np.diff(numbers)) == 1).all())
+    return cells if kept.all() else cells.iloc[:, kept]
+
+
 def _asset_columns(table: Table) -> pd.DataFrame:
     """The columns of a wide table, without those that hold notes."""
-    cells, what = table.cells, table.what
+    cells, what = _without_counters(table.cells), table.what
     if is_numeric(cells).all():
         return cells
     kept = cells.columns.isin(value_columns(table, cells))

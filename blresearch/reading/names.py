@@ -17,6 +17,15 @@ DATES = _words(
     "date dates datetime observationdate tradedate asofdate asof forecastdate caldt dlycaldt mthcaldt "
     "datadate timestamp datum fecha data day month period yyyymm yyyymmdd time year"
 )
+DATE_PARTS = {
+    "year": "year",
+    "jahr": "year",
+    "quarter": "quarter",
+    "month": "month",
+    "monat": "month",
+    "day": "day",
+}
+COUNTERS = ("", *_words("no nr n row obs id sno srno slno"))
 STARTS = _words("start startdate from fromdate added dateadded entry mbrstartdt")
 ENDS = _words("end enddate to thru todate thrudate removed dateremoved exit ending mbrenddt")
 ASSETS = _words("asset ticker symbol tic permno gvkey secid cusip isin sedol ric security instrument stock")
@@ -26,7 +35,8 @@ ADJUSTED = _words(
     "totreturnindexgrossdvds"
 )
 PRICES = ADJUSTED + _words(
-    "close closelast closeprice closingprice lastprice pxlast price last indexvalue nav"
+    "close closelast closeprice closingprice lastprice pxlast price last indexvalue nav "
+    "schlusskurs schluss zuletzt clôture dernier cierre fechamento chiusura último ultimo slotkoers 終値 收盘"
 )
 CRSP_PRICES = _words("prc dlyprc mthprc")
 RETURNS = _words("totalreturn return returns ret dlyret mthret dailyreturn monthlyreturn dailyror ror")
@@ -37,6 +47,7 @@ FIELDS = frozenset(
     + RETURNS
     + CAPS
     + _words("open high low volume vol dividends stocksplits capitalgains pxopen pxhigh pxlow pxvolume")
+    + _words("eröffnung hoch tief volumen ouverture apertura abertura 始値 高値 安値 出来高 开盘 最高 最低")
 )
 
 
@@ -53,8 +64,12 @@ def text_of(label: Any) -> str:
 
 
 def folded(name: str) -> str:
-    """What is left of a name once its case, its width and a final full stop are set aside."""
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+    """What is left of a name once its case, its width and a final full stop are set aside.
+
+    A number also loses its leading zeros, which spreadsheets drop.
+    """
+    name = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+    return name.lstrip("0") or "0" if name.isdecimal() else name
 
 
 def known(labels: Iterable[Any], names: Sequence[str]) -> list[Any]:

@@ -13,7 +13,12 @@ from blresearch.numerics import Array, Mask
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "<NA>", ".", "-", "#N/A", "#N/A N/A")
 _MARKS = r"n\.?/?[adm]\.?|nan|nat|null|none|<na>|missing|[-–—.]*|#n/?a.*|#nv|\$\$er.*"
 _TRUTH = {"true": "1", "yes": "1", "y": "1", "x": "1", "false": "0", "no": "0", "n": "0"}
-_ORNAMENTS = "[\\s\u00a0\u202f'’\"$€£¥%]"
+# Letters must end at a word's edge, as FR0000120271 is an ISIN.
+_CURRENCY = (
+    r"(?i:[a-z]{0,3}\$|[€£¥￥₹₩₽₺₪₫฿₱₦₴円元]|zł|kč|(?:kr|fr|rs)\b\.?|(?:usd|eur|gbp|chf|jpy|cad|aud|nzd|hkd"
+    r"|sgd|cny|inr|krw|sek|nok|dkk|pln|czk|huf|brl|mxn|zar)\b)"
+)
+_ORNAMENTS = f"{_CURRENCY}|[\\s\u00a0\u202f'’\"%]"
 _BARE = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
 # A whole number in groups, such as 1,234,567 or 12,34,567, with {0} between them.
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{2,3}})*[{0}]\d{{3}}"
@@ -25,7 +30,9 @@ _WRITTEN_WITH = {
     )
     for mark, other in _OTHER.items()
 }
-_NUMBER = re.compile(r"[-+−(]?[$€£¥]?[.,]?\d[\d.,' \u00a0\u202f]*(?:[eE][+-]?\d+)? ?[%)$€£]?")
+_NUMBER = re.compile(
+    rf"[-+−(]?(?:{_CURRENCY}\s?-?)?[.,]?\d[\d.,'’ \u00a0\u202f]*(?:[eE][+-]?\d+)? ?(?:[%)]|{_CURRENCY})?"
+)
 
 
 class Numbers(NamedTuple):

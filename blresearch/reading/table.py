@@ -166,7 +166,8 @@ def dated_table(sheet: Sheet, options: Options, what: str, stem: str | None = No
     else:
         cells = flat_columns(cells)
         at = _date_position(cells, sheet.date_column, options, what)
-        raw, cells = cells.iloc[:, at], cells.iloc[:, np.arange(cells.shape[1]) != at]
+        raw, used = _with_month_and_day(cells, at)
+        cells = cells.iloc[:, ~np.isin(np.arange(cells.shape[1]), used)]
     days, wrong = to_days(raw, options, what)
     if days.hasnans:
         _check_undated(cells, days, wrong, what)
@@ -175,6 +176,16 @@ def dated_table(sheet: Sheet, options: Options, what: str, stem: str | None = No
         raise DataError(f"There are no dates with values in {what}. Check what was saved or selected.")
     cells = _named_columns(cells.set_axis(days), what, stem)
     return Table(cells, options, what, stem, sheet.decimal, sheet.point_is_usual)
+
+
+def _with_month_and_day(cells: pd.DataFrame, at: int) -> tuple[pd.Series, list[int]]:
+    """The dates in column `at`, completed if it holds years beside months, and the columns that they take."""
+    parts = [names.DATE_PARTS.get(names.plain(label)) for label in cells.columns.get_level_values(0)]
+    if parts[at] != "year" or "month" not in parts:
+        return cells.iloc[:, at], [at]
+    used = [at, *(parts.index(part) for part in ("month", "day") if part in parts)]
+    year, *rest = (cells.iloc[:, n].astype(object).fillna("").map(names.text_of) for n in used)
+    return year.str.cat(rest, sep="-").str.strip("-"), used
 
 
 def _date_position(cells: pd.DataFrame, found: int | None, options: Options, what: str) -> int:

@@ -83,19 +83,22 @@ def check_returns(frame: pd.DataFrame, what: str, periods_per_year: float, guess
         suspects = np.flatnonzero(~(some <= 0).any(axis=0))
         part = frame.iloc[:, suspects]
         usual, count = part.median(), part.count()
-        # No asset gains on every bar at such a pace.
-        high = ((usual > 0.5) & (count > 2)) | ((usual * periods_per_year > 2) & (count > 30))
+        # No asset gains on every bar at such a pace. Low prices differ from made-up returns by wandering.
+        wanders = (part.diff().abs().mean() / usual).between(1e-9, 0.25)
+        high = ((usual > 0.5) & (count > 2)) | ((usual * periods_per_year > 2) & (count > 30) & wanders)
         if (levels := high & (part.min() > 0)).any():
             raise DataError(
                 f"The values of {listing(part.columns[levels])} in {what} are all positive and large, like "
                 f"prices or 1 + return. Give prices as prices=, or use read_prices.{IF_MEANT}"
             )
     sizes = np.abs(some[some == some])
+    size = float(np.median(sizes)) if len(sizes) >= 4 else 0.0
     # The median size of a normal move is 0.675 of its standard deviation.
-    volatility = float(np.median(sizes)) / 0.675 * periods_per_year**0.5 if len(sizes) >= 10 else 0.0
-    if guess and volatility > _MOST_VOLATILITY:
+    volatility = size / 0.675 * periods_per_year**0.5
+    # A few moves of 10% or 20% are a worked example, and say little about volatility.
+    if guess and volatility > _MOST_VOLATILITY and (len(sizes) > 30 or size > 0.25):
         raise DataError(
-            f"The returns in {what} look like percent: as decimals, their volatility is {volatility:.0%} a "
+            f"The values in {what} look like percent: as decimals, their volatility is {volatility:.0%} a "
             f"year. To correct them, {_TO_DECIMALS}{IF_MEANT if least >= -1 else ''}"
         )
     if least < -1:

@@ -11,10 +11,10 @@ from blresearch.components import Day, FilePath, component
 from blresearch.components.fields import resolve
 from blresearch.errors import ConfigError, DataError, listing, suggestion
 from blresearch.market import Event, Market
+from blresearch.market.period import check_period, dates_of, within
 from blresearch.sources.base import Source
 from blresearch.sources.french_file import RETURNS, FrenchFile
 from blresearch.sources.french_library import NAME, Library
-from blresearch.sources.period import check_period, dates_of, within
 
 _FACTORS = "F-F_Research_Data_Factors"
 

@@ -76,6 +76,7 @@ class Simulated(Source):
             caps=frame(prices * shares),
             cash_rate=self.cash_rate,
             signals=signals,
+            skip_checks=("survivors_only", "units"),
             description=f"Simulated market (seed {self.seed}); none of it is real",
         )
 

@@ -10,9 +10,9 @@ from blresearch.components import Day, component
 from blresearch.components.fields import last_day
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.market import Event, Market
+from blresearch.market.period import check_period, dates_of, within
 from blresearch.reading import TableInput
 from blresearch.sources.base import Source
-from blresearch.sources.period import check_period, dates_of, within
 from blresearch.sources.universe import read_universe, tickers_or_path
 from blresearch.sources.yahoo_fetch import Fetcher, Item
 from blresearch.sources.yahoo_units import adjusted_shares, bill_yield, major_unit

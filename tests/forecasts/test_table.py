@@ -131,3 +131,42 @@ def test_a_bad_table_names_its_cause(table, message):
 def test_percent_can_be_stated_either_way():
     assert_allclose(through_time(bl.ForecastTable(100 * WIDE, percent=True)), WIDE)
     assert_allclose(through_time(bl.ForecastTable(100 * WIDE, percent=False)), 100 * WIDE)
+
+
+def test_first_row_is_the_first_bar_with_a_view():
+    late = WIDE.copy()
+    late.iloc[:30] = np.nan
+    assert bl.ForecastTable(late).first_row(MARKET.panel) == 30
+    assert bl.ForecastTable(WIDE[30:].shift(3, freq="D")).first_row(MARKET.panel) == 31
+    assert bl.ForecastTable(WIDE[:1].shift(-3, freq="ME")).first_row(MARKET.panel) == 0
+    both = bl.ForecastTable(pd.concat({"late": late, "early": WIDE[7:]}, axis=1, sort=True))
+    assert [model.first_row(MARKET.panel) for model in (both, *both.models())] == [7, 30, 7]
+    for months in (-200, 200):
+        with pytest.raises(bl.Error, match=r"No forecast .* holds on any bar"):
+            bl.ForecastTable(WIDE.shift(months, freq="ME")).first_row(MARKET.panel)
+
+
+def test_month_end_forecasts_are_not_lost_unseen_on_last_trading_days():
+    market = bl.Market(PRICES.set_axis(pd.date_range("2001", periods=80, freq="BME")))
+    with pytest.raises(bl.Error, match=r"dated 2001-03-31.*2001-03-30"):
+        through_time(bl.ForecastTable(WIDE / 12, horizon="1m"), market)
+    held = bl.ForecastTable(WIDE / 12, horizon="1m", max_age="2m")
+    assert_allclose(held.forecast(market.history("2001-03-30")), WIDE.iloc[1])
+
+
+@pytest.mark.parametrize("stated", ["1m", "1 Month", 21])
+def test_a_column_of_horizons_is_not_overruled_by_the_default(stated):
+    table = LONG.assign(value=LONG.value / 12, horizon=stated)
+    with pytest.raises(bl.Error, match='horizon="1m"'):
+        through_time(bl.ForecastTable(table))
+    assert_allclose(through_time(bl.ForecastTable(table, horizon="1m")), WIDE)
+
+
+def test_a_second_column_of_dates_must_be_settled(tmp_path):
+    made = LONG.iloc[:, 0]
+    later, rest = made + pd.offsets.MonthEnd(1), LONG[["asset", "value"]]
+    rest.assign(date=later, made_on=made).to_csv(tmp_path / "f.csv", index=False)
+    with pytest.raises(bl.Error, match=r"'made_on' in f\.csv is a second column of dates"):
+        through_time(bl.ForecastTable(tmp_path / "f.csv"))
+    for table in (bl.File(tmp_path / "f.csv", date="made_on"), rest.assign(date=made, target_date=later)):
+        assert_allclose(through_time(bl.ForecastTable(table)), WIDE)

@@ -289,3 +289,69 @@ def test_memory_stays_under_sixty_bytes_a_cell():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 60 * prices.size
+
+
+def side_by_side(one, other):
+    return pd.concat([one.iloc[:, :2], other.iloc[:, 2:]], axis=1, sort=True)
+
+
+def test_series_that_close_a_month_on_different_days_share_a_bar():
+    prices = side_by_side(TRADING, MONTHLY)
+    returns = side_by_side(TRADING.pct_change(), RETURNS)
+    for market in (bl.Market(prices), bl.Market(returns=returns)):
+        assert market.dates.tolist() == MONTHLY.index.tolist() and not market.events
+        assert_allclose(market.returns, RETURNS[1:], atol=1e-15)
+    with pytest.raises(bl.Error, match=r"dated 2001-01-01 and .* 2001-01-31"):
+        bl.Market(side_by_side(MONTHLY.to_period().to_timestamp(), MONTHLY))
+
+
+def test_a_holiday_in_one_weekly_series_delists_nothing():
+    weekly = random_prices(0, 4, 48, "W-FRI")
+    early = weekly.rename({weekly.index[9]: weekly.index[9] - pd.Timedelta(days=1)})
+    assert_allclose(bl.Market(side_by_side(early, weekly)).returns, weekly.pct_change()[1:], atol=1e-15)
+
+
+def test_a_last_price_in_mid_month_delists_only_its_asset():
+    prices = MONTHLY.copy()
+    prices.iloc[20:, 0] = np.nan
+    prices.loc[MONTHLY.index[20] - pd.Timedelta(days=15)] = [MONTHLY.iloc[20, 0], *[np.nan] * 3]
+    market = bl.Market(prices)
+    assert_allclose(market.returns[:20], RETURNS[1:21], atol=1e-15)
+    assert [(event.kind, event.asset) for event in market.events] == [("delisting", MONTHLY.columns[0])]
+
+
+def test_made_up_returns_are_accepted_and_low_prices_are_not():
+    uniform = np.random.default_rng(0).uniform(0, 0.02, DAILY.shape)
+    for returns in (0 * DAILY + 0.01, 0 * DAILY + uniform, 0 * DAILY[:5] + [0.1, -0.1, 0.2, -0.2]):
+        assert_array_equal(bl.Market(returns=returns).returns, returns)
+    with pytest.raises(bl.Error, match="like prices"):
+        bl.Market(returns=0.05 * DAILY / DAILY.iloc[0])
+
+
+@pytest.mark.parametrize("bars", [7, 10, 13, 20])
+def test_a_short_run_of_calendar_days_has_365_a_year(bars):
+    assert bl.Market(DAILY[:bars].set_axis(pd.date_range("2001", periods=bars))).periods_per_year == 365
+
+
+def test_history_takes_a_date_in_any_form():
+    market, day = bl.Market(MONTHLY), pd.Timestamp("2002-03-31")
+    for date in ("2002-03", pd.Period("2002-03"), day.tz_localize("Asia/Tokyo"), day.date(), day.to_numpy()):
+        assert market.history(date).date == day
+    with pytest.raises(bl.Error, match="'soon' is not a date"):
+        market.history("soon")
+
+
+def test_identifiers_match_without_their_leading_zeros():
+    codes = ["0005", "0700", "7203", "0001"]
+    market = bl.Market(MONTHLY.set_axis(codes, axis=1), caps=MONTHLY.set_axis(map(int, codes), axis=1))
+    assert_array_equal(market.caps[codes], MONTHLY)
+
+
+def test_a_rate_typed_as_text_is_not_taken_for_a_path():
+    with pytest.raises(bl.Error, match=r"0\.02 for 2%"):
+        bl.Market(MONTHLY, cash_rate="2%")
+
+
+def test_a_simulated_market_is_not_warned_of_survivors_or_refused_for_its_units():
+    assert not bl.Simulated(assets=20, years=6, frequency="monthly").load().events
+    assert_allclose(bl.Simulated(assets=2, years=1, cash_rate=0.4).load().cash_returns, 0.4 / 252)

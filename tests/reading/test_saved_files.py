@@ -305,3 +305,84 @@ def test_tokyo_midnights_saved_in_utc_are_not_taken_a_day_early(save):
     with pytest.raises(bl.DataError, match="timezone="):
         bl.read_prices(path)
     same(bl.read_prices(path, timezone="Asia/Tokyo"), frame)
+
+
+@pytest.mark.parametrize(
+    "form", ["{y}年{m}月{d}日", "{y}. {m}. {d}.", "{d}. {m}. {y}", "{d} janv. {y}", "{d}-ene-{y}"]
+)
+def test_dates_of_other_countries(save, form):
+    same(
+        bl.read_prices(save(re.sub(r"2024-01-(\d\d)", lambda day: form.format(y=2024, m=1, d=day[1]), CLEAN)))
+    )
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("Monat", ["Mrz 24", "Jun 24", "Sep 24", "Dez 24"]),
+        ("Mois", ["mars-24", "juin-24", "sept.-24", "déc.-24"]),
+        ("Quarter", ["Q1 2024", "Q2 2024", "Q3 2024", "Q4 2024"]),
+        ("Year,Month", ["2024,3", "2024,6", "2024,9", "2024,12"]),
+        ("Month,Year", ["Mar,2024", "Jun,2024", "Sep,2024", "Dec,2024"]),
+        ("Year,Month,Day", ["2024,3,31", "2024,6,30", "2024,9,30", "2024,12,31"]),
+        (
+            "No,Date,Year,Month",
+            ["1,2024-03,2024,3", "2,2024-06,2024,6", "3,2024-09,2024,9", "4,2024-12,2024,12"],
+        ),
+    ],
+)
+def test_periods_in_words_or_in_several_columns(save, header, cells):
+    path = save(f"{header},A\n" + "".join(f"{cell},{n}.5\n" for n, cell in enumerate(cells)))
+    expected = pd.DataFrame({"A": [0.5, 1.5, 2.5, 3.5]}, pd.date_range("2024", periods=4, freq="QE"))
+    same(bl.read_prices(path), expected)
+    same(bl.read_prices(pd.read_csv(path)), expected)
+
+
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d/%m/%Y"])
+def test_years_of_month_starts_need_no_dayfirst(save, form):
+    prices = pd.DataFrame({"A": np.arange(18) + 10.5}, pd.date_range("2022", periods=18, freq="MS"))
+    same(bl.read_prices(save(prices.to_csv(date_format=form))), prices)
+    with pytest.raises(bl.Error, match="dayfirst"):
+        bl.read_prices(save(prices[:12].to_csv(date_format=form)))
+
+
+@pytest.mark.parametrize("form", ["R$ {}", "CHF {}", "₹{}", "{} zł", "kr. {}", "{} EUR", "HK${}"])
+def test_a_column_with_a_currency_is_kept(save, form):
+    same(bl.read_prices(save(PRICES.assign(A=PRICES.A.map(form.format)).to_csv())))
+
+
+def test_a_column_with_an_unknown_currency_is_an_error_and_isins_are_names(save):
+    with pytest.raises(bl.Error, match=r"'RM 10\.5'.*not a number"):
+        bl.read_prices(save(PRICES.assign(A=PRICES.A.map("RM {}".format)).to_csv()))
+    isins = ["FR0000120271", "KR7005930003"]
+    text = LONG.replace(",A,", f",{isins[0]},").replace(",B,", f",{isins[1]},")
+    same(bl.read_prices(save(text)), PRICES.set_axis(isins, axis=1))
+
+
+def test_german_price_bars_are_one_asset(save):
+    text = "Datum;Eröffnung;Hoch;Tief;Schlusskurs;Volumen\n"
+    text += "30.01.2024;1,5;2;1;1,7;900\n31.01.2024;1,5;2;1;1,8;800\n"
+    assert bl.read_prices(save(text, "SAP.csv")).to_dict("list") == {"SAP": [1.7, 1.8]}
+
+
+@pytest.mark.parametrize("name", ["Stock", "asset"])
+def test_whole_numbered_prices_are_not_identifiers(save, name):
+    prices = pd.DataFrame({name: [100, 100, 100], "Bond": [50, 51, 52]}, DAYS)
+    same(bl.read_prices(save(prices.to_csv())), prices)
+    same(bl.read_prices(prices), prices)
+
+
+def test_a_few_returns_in_percent_are_refused(save):
+    with pytest.raises(bl.Error, match="look like percent"):
+        bl.read_returns(save("Month,A,B\n2024-01,1.2,0.5\n2024-02,-0.5,0.8\n2024-03,2.1,-0.3\n"))
+
+
+def test_a_column_of_flags_is_not_an_asset():
+    same(bl.read_prices(PRICES.assign(checked=True)))
+
+
+@pytest.mark.parametrize("order", [["date", "ticker"], ["ticker", "date"]])
+def test_a_workbook_with_merged_dates_or_names(tmp_path, order):
+    long = PRICES.stack().rename_axis(["date", "ticker"]).reorder_levels(order).sort_index()
+    long.to_frame("close").to_excel(tmp_path / "p.xlsx")
+    same(bl.read_prices(tmp_path / "p.xlsx"))

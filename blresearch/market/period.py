@@ -1,4 +1,4 @@
-"""The `start` and `end` settings of a downloaded source."""
+"""The `start` and `end` settings of a market or a source."""
 
 from typing import Any
 
