@@ -1,12 +1,12 @@
 """The folder that keeps downloads, and writes that never leave half a file in it."""
 
 import os
-import uuid
 from pathlib import Path
 
 import platformdirs
 
 from blresearch.errors import StorageError
+from blresearch.storage import put
 
 
 def cache_folder(source: str) -> Path:
@@ -18,17 +18,8 @@ def cache_folder(source: str) -> Path:
 
 def store(path: Path, content: bytes) -> None:
     """Replace `path` in one step, so that any reader finds either the old file or the new one."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        put({path: content})
     except OSError as error:
         raise unwritable(path.parent, error) from None
 

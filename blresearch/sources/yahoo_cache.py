@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from blresearch.errors import StorageError
 from blresearch.sources.cache import cache_folder, store, unwritable
 from blresearch.sources.yahoo_client import Record
+from blresearch.storage import DRAFT
 
 FORMAT = 1
 Kind = Literal["prices", "shares"]
@@ -69,7 +70,7 @@ def sole_writer() -> Iterator[None]:
     except OSError as error:
         raise unwritable(folder, error) from None
     try:
-        for abandoned in folder.glob(".*.part"):
+        for abandoned in folder.glob(f".*{DRAFT}"):
             abandoned.unlink(missing_ok=True)
         yield
     finally:
