@@ -69,5 +69,6 @@ from .study import Result as Result
 from .study import Study as Study
 from .study import load_result as load_result
 from .study import load_study as load_study
+from .study.portfolio import Allocation as Allocation
 
 __version__: str

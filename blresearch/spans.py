@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from numbers import Integral
 from typing import Annotated
 
 from pydantic import PlainValidator
@@ -20,7 +21,7 @@ def is_daily(periods_per_year: float) -> bool:
 
 def split(span: str) -> tuple[float, str]:
     """The count and the unit of a span. Quarters come back as months."""
-    match = _SPAN.fullmatch(span)
+    match = _SPAN.fullmatch(str(span).lower())
     if match is None:
         raise ConfigError(f"{span!r} is not a span. Give a number of bars, or '21d', '2w', '6m' or '3y'.")
     count, unit = float(match[1]), match[2]
@@ -30,9 +31,9 @@ def split(span: str) -> tuple[float, str]:
 @lru_cache(maxsize=256)
 def to_bars(span: int | str, periods_per_year: float) -> int:
     """The fixed number of bars in a span. A span above zero is at least one bar."""
-    if isinstance(span, int):
-        return span
-    count, unit = split(span)
+    if isinstance(span, Integral):
+        return int(span)
+    count, unit = split(str(span))
     daily = is_daily(periods_per_year)
     per_unit = {
         "d": 1 if daily else periods_per_year / _TRADING_DAYS,
@@ -49,7 +50,7 @@ def default_window(periods_per_year: float) -> str:
 
 
 def _offset(value: object) -> int | str:
-    text = str(value).strip().lower().replace(" ", "")
+    text = str(value).strip().lower().replace(" ", "").removesuffix(".0")
     if text.isdecimal():
         return int(text)
     split(text)

@@ -18,8 +18,8 @@ class Benchmark(ABC):
     def sizes(self, moment: Moment) -> Array:
         """Numbers in proportion to the weights of the eligible assets."""
 
-    def first_row(self, panel: Panel) -> int:
-        """The first bar on which the rule has the data that it needs."""
+    def first_row(self, panel: Panel, age: int) -> int:
+        """The first bar on which the rule has its data, if assets need `age` returns to be eligible."""
         return 0
 
     def portfolio(self, moment: Moment) -> Array:

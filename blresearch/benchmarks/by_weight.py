@@ -28,7 +28,7 @@ class EqualWeight(Benchmark):
 class MarketCap(Benchmark):
     """Weights in proportion to the caps known on each date. An asset with no cap yet gets none."""
 
-    def first_row(self, panel: Panel) -> int:
+    def first_row(self, panel: Panel, age: int) -> int:
         if panel.caps is not None:
             for row, (caps, tradable) in enumerate(zip(panel.caps, panel.tradable, strict=True)):
                 if 2 * np.count_nonzero(caps[tradable] > 0) > np.count_nonzero(tradable):
@@ -66,15 +66,31 @@ class FixedWeights(Benchmark):
             return pd.DataFrame([self.weights], index=pd.DatetimeIndex(["1000-01-01"]))
         return load_table(self.weights, "the fixed weights").dropna(how="all")
 
-    def first_row(self, panel: Panel) -> int:
-        return int(panel.dates.searchsorted(self._schedule.index[0]))
+    def first_row(self, panel: Panel, age: int) -> int:
+        dates, weights = self._aligned(panel.assets)
+        for row, latest in enumerate(dates.searchsorted(panel.days, "right") - 1):
+            if latest >= 0 and (weights[latest, panel.tradable[row] & (panel.age[row] >= age)] > 0).any():
+                return row
+        raise DataError(
+            "No asset with a fixed weight is ever eligible. Check the weights' dates and the windows."
+        )
 
     def sizes(self, moment: Moment) -> Array:
         history = moment.history
         dates, weights = history.remember(self, lambda: self._aligned(history.assets))
-        return weights[dates.searchsorted(history.day, "right") - 1, moment.assets]
+        stated = weights[dates.searchsorted(history.day, "right") - 1]
+        sizes = stated[moment.assets]
+        # Each leg is scaled on its own: scaling what is left of a long-short portfolio would lever it.
+        for leg, whole in ((sizes > 0, stated[stated > 0]), (sizes < 0, stated[stated < 0])):
+            if np.count_nonzero(leg) not in (0, len(whole)):
+                sizes[leg] *= whole.sum() / sizes[leg].sum()
+        return sizes
 
     def _aligned(self, assets: Assets) -> tuple[Any, Array]:
         weights = np.zeros((len(self._schedule), len(assets)))
         weights[:, assets.locate(self._schedule.columns, "the fixed weights")] = self._schedule.fillna(0.0)
+        if (weights.sum(axis=1) <= 0).any():
+            raise DataError(
+                "Fixed weights are scaled to sum to 1, so their sum must be above zero on every date."
+            )
         return self._schedule.index.to_numpy(), weights

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import blresearch
+from blresearch.cli.allocate import allocate
 from blresearch.cli.demo import demo
 from blresearch.cli.fetch import fetch
 from blresearch.cli.init import init
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, init, fetch, run, report):
+for command in (demo, init, fetch, run, report, allocate):
     app.command()(command)
 
 

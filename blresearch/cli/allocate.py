@@ -55,7 +55,7 @@ def allocate(
     decimal: Annotated[str | None, typer.Option(metavar="MARK", help="The holdings' decimal mark.")] = None,
 ) -> None:
     """Print and save today's portfolio, and the trades from your holdings."""
-    from blresearch.cli.run import _default_folder
+    from blresearch.cli.run import default_folder
     from blresearch.errors import ConfigError
     from blresearch.reading import File
     from blresearch.study import load_study
@@ -75,7 +75,7 @@ def allocate(
     else:
         allocation = allocate_stated(file, held)
     _show(allocation, trades=held is not None)
-    out = out or _default_folder(f"{file.stem}-allocation", reuse=False)
+    out = out or default_folder(f"{file.stem}-allocation", reuse=False)
     allocation.save(out, overwrite=overwrite)
     typer.echo(f"\nSaved in {out}.")
 

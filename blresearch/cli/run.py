@@ -40,7 +40,7 @@ def run_file(path: Path, out: Path | None, orders: list[str], **options: Any) ->
     for name in orders:
         study.check(name)
     if out is None:
-        out = _default_folder(path.stem, reuse=bool(options.get("resume") or options.get("overwrite")))
+        out = default_folder(path.stem, reuse=bool(options.get("resume") or options.get("overwrite")))
     try:
         result = study.run(source, out, progress=True, **options)
     except KeyboardInterrupt:
@@ -55,7 +55,7 @@ def run_file(path: Path, out: Path | None, orders: list[str], **options: Any) ->
     save_orders(result, orders)
 
 
-def _default_folder(name: str, reuse: bool) -> Path:
+def default_folder(name: str, reuse: bool) -> Path:
     """The first free one of runs/name, runs/name-2 and so on; or, to `reuse` one, the last that is taken."""
     taken = None
     for number in count(1):

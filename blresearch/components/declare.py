@@ -8,7 +8,7 @@ from typing import Any, TypeVar, dataclass_transform
 import pydantic
 from pydantic_core import ErrorDetails
 
-from blresearch.components.identity import key
+from blresearch.components.identity import MARK, key
 from blresearch.errors import ConfigError, suggestion
 
 T = TypeVar("T")
@@ -23,9 +23,18 @@ def component(cls: type[T]) -> type[T]:
     A component can be named in a study file, swept by `grid`, and is recorded in the manifest.
     Equal components are computed once per study.
     """
+    if "__init__" in vars(cls):
+        raise ConfigError(
+            f"@component writes the __init__ of {cls.__name__}. Declare its settings as annotated "
+            "attributes, without @dataclass; or leave @component off."
+        )
     check: Any = classmethod(_known_names)
     cls._known_names = pydantic.model_validator(mode="before")(check)  # type: ignore[attr-defined]
-    made: Any = pydantic.dataclasses.dataclass(cls, frozen=True, eq=False, config=_CONFIG)
+    try:
+        made: Any = pydantic.dataclasses.dataclass(cls, frozen=True, eq=False, config=_CONFIG)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"{cls.__name__} cannot be a component: {error}.") from None
+    setattr(made, MARK, True)
     validate = made.__init__
 
     @functools.wraps(validate)

@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -11,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.components.identity import digest, fields_of, kind_of
+from blresearch.components.identity import PLAIN, TIMES, digest, fields_of, is_component, kind_of
 from blresearch.components.kinds import is_users
 
-_PLAIN = (str, bytes, int, float, complex, type(None), np.generic, pd.Timestamp)
+_LEAVES = (*PLAIN, *TIMES, bytes, complex, np.generic)
 
 
 class Fingerprint:
@@ -27,23 +28,20 @@ class Fingerprint:
 
     def __init__(self, value: Any) -> None:
         self.modules: set[ModuleType] = set()
-        self._hash = hashlib.sha256()
-        self._seen: dict[int, Any] = {}
-        self._visit(value)
-        self.digest = self._hash.hexdigest()
-
-    def _visit(self, value: Any) -> None:
-        if isinstance(value, _PLAIN):
-            self._hash.update(repr(value).encode())
-            return
-        if not isinstance(value, list | tuple | Mapping) and fields_of(value) is None:
-            if id(value) in self._seen:  # Code and plain objects may refer to themselves.
-                return
-            self._seen[id(value)] = value
-        self._hash.update(b"(")
-        for part in self._parts(value):
-            self._visit(part)
-        self._hash.update(b")")
+        hashed, waiting = hashlib.sha256(), [value]
+        seen: dict[int, Any] = {}
+        while waiting:
+            item = waiting.pop()
+            if isinstance(item, _LEAVES):
+                hashed.update(repr(item).encode())
+            elif id(item) not in seen:
+                # Code and objects may refer to themselves. Equal settings must hash alike, shared or not.
+                if not isinstance(item, tuple) and not is_component(item):
+                    seen[id(item)] = item
+                parts = list(self._parts(item))
+                hashed.update(f"({len(parts)})".encode())
+                waiting += parts
+        self.digest = hashed.hexdigest()
 
     def _parts(self, value: Any) -> Iterator[Any]:
         if isinstance(value, list | tuple):
@@ -67,14 +65,13 @@ class Fingerprint:
             yield from (value.__func__, value.__self__)
         elif isinstance(value, property):
             yield value.fget
+        elif is_component(value):
+            yield from (type(value), fields_of(value))
         else:
             # Decorators such as lru_cache and staticmethod keep the function that they wrap.
             yield from (type(value), getattr(value, "__wrapped__", None))
-            settings = fields_of(value)
-            if settings is not None:
-                yield settings
-            elif is_users(sys.modules.get(type(value).__module__)):
-                yield getattr(value, "__dict__", None)
+            with suppress(Exception):  # What cannot be pickled, such as a connection, counts by its type.
+                yield [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
 
     def _code(self, value: Any) -> Iterator[Any]:
         module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
@@ -93,7 +90,9 @@ class Fingerprint:
             yield getattr(value, "__bases__", None)
             own = vars(value).items()
             yield {
-                name: item for name, item in own if name in ("__post_init__", "__call__") or name[:2] != "__"
+                name: item
+                for name, item in own
+                if name in ("__post_init__", "__call__") or not name.startswith(("__", "_abc"))
             }
 
 

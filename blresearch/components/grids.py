@@ -28,6 +28,10 @@ def grid(name: str, base: T, axes: Mapping[str, Iterable[Any] | Mapping[str, Any
     Each key of `axes` is a dotted path, such as "covariance.window" or "views.0.lookback". Its value is
     a list of settings, or a dict that also gives each setting its label.
     """
+    if not isinstance(axes, Mapping):
+        raise ConfigError(
+            'A grid\'s axes are a dict of path to settings: {"covariance.window": ["1y", "3y"]}.'
+        )
     choices = {path: _choices(path, values) for path, values in axes.items()}
     size = math.prod(len(values) for values in choices.values())
     if size > MAX_STRATEGIES:
@@ -81,11 +85,18 @@ def replace(value: Any, changes: Mapping[str, Any]) -> Any:
     """A copy of `value` with the settings at dotted paths changed, all at once."""
     parts = _parts(value)
     if not parts and changes:
-        raise ConfigError(f"{label(value)} has no setting {next(iter(changes))!r}. Set it in the base first.")
+        raise ConfigError(
+            f"{label(value)} has no setting {next(iter(changes))!r}. Set it in the base first; a class of "
+            "your own needs @component, and its settings as annotated attributes."
+        )
     nested: dict[str, dict[str, Any]] = {}
     for path, setting in changes.items():
         head, _, rest = (path, "", "") if path in parts else path.partition(".")
         if head not in parts:
+            if isinstance(value, list | tuple):
+                raise ConfigError(
+                    f"a list of {len(value)} has no item {head!r}. Number it, as in views.0.{path}."
+                )
             raise ConfigError(f"{type(value).__name__} has no setting {head!r}. {suggestion(head, parts)}")
         if rest:
             nested.setdefault(head, {})[rest] = setting

@@ -3,27 +3,30 @@
 import dataclasses
 import hashlib
 from collections.abc import Hashable, Mapping
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-_PLAIN = (str, int, float, bool, type(None))
+PLAIN = (str, int, float, bool, type(None))
+TIMES = (date, timedelta, pd.Period)
+MARK = "_is_component"
 
 
 def is_component(value: object) -> bool:
-    """Whether `value` is an instance of a component class."""
-    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+    """Whether `value` is wholly told by its settings. An undecorated subclass may hold anything."""
+    return MARK in vars(type(value))
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:
-    """The settings of a component or a scikit-learn estimator; None for anything else."""
-    if is_component(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if hasattr(value, "get_params") and not isinstance(value, type):
-        return dict(value.get_params(deep=False))
-    return None
+    """The settings of a dataclass or a scikit-learn estimator; None for anything else."""
+    if isinstance(value, type):
+        return None
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
+    return dict(value.get_params(deep=False)) if hasattr(value, "get_params") else None
 
 
 def key(value: Any) -> Hashable:
@@ -31,15 +34,16 @@ def key(value: Any) -> Hashable:
 
     An object whose contents are unknown equals only itself, which costs time but never a wrong result.
     """
-    if isinstance(value, (*_PLAIN, Path)):
+    if isinstance(value, (*PLAIN, *TIMES, Path)):
         return value
     if isinstance(value, list | tuple):
         return tuple(key(item) for item in value)
     if isinstance(value, Mapping):
         return (dict, *((name, key(item)) for name, item in value.items()))
-    settings = fields_of(value)
     # A fitted estimator is more than its settings.
-    if settings is None or hasattr(value, "n_features_in_"):
+    unfitted = hasattr(value, "get_params") and not hasattr(value, "n_features_in_")
+    settings = fields_of(value) if is_component(value) or unfitted else None
+    if settings is None:
         return (id, id(value))
     return (type(value), *(key(item) for item in settings.values()))
 
@@ -55,6 +59,9 @@ def digest(table: pd.DataFrame | pd.Series | np.ndarray) -> str:
     """A digest of a table's labels and values."""
     frame = pd.DataFrame(table.reshape(-1) if isinstance(table, np.ndarray) else table)
     hashed = hashlib.sha256(repr((table.shape, frame.columns.tolist())).encode())
+    frame = frame.astype(
+        dict.fromkeys(frame.select_dtypes(object, exclude="str"), str)
+    )  # Cells may be lists.
     hashed.update(pd.util.hash_pandas_object(frame).to_numpy().tobytes())
     return hashed.hexdigest()
 
@@ -63,7 +70,7 @@ def describe(value: Any) -> Any:
     """`value` as JSON-ready data, with every default filled in. Tables appear as digests."""
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, _PLAIN):
+    if isinstance(value, PLAIN):
         return str(value) if isinstance(value, float) and not np.isfinite(value) else value
     if isinstance(value, list | tuple):
         return [describe(item) for item in value]
@@ -71,11 +78,15 @@ def describe(value: Any) -> Any:
         return {str(name): describe(item) for name, item in value.items()}
     if isinstance(value, pd.DataFrame | pd.Series | np.ndarray):
         return {"shape": list(value.shape), "sha256": digest(value)}
-    if isinstance(value, Path):
+    if isinstance(value, (*TIMES, Path)):
         return str(value)
     if hasattr(value, "__qualname__") and hasattr(value, "__module__"):
         return kind_of(value)
-    return {"kind": kind_of(type(value)), **describe(fields_of(value) or {})}
+    settings = fields_of(value)
+    if settings is None:
+        own = getattr(value, "__dict__", {}).items()
+        settings = {name: item for name, item in own if isinstance(item, PLAIN) and name[0] != "_"}
+    return {"kind": kind_of(type(value)), **describe(settings)}
 
 
 def label(value: Any) -> str:
@@ -86,16 +97,16 @@ def label(value: Any) -> str:
         return "{" + ", ".join(f"{name}: {label(item)}" for name, item in value.items()) + "}"
     if isinstance(value, Path):
         return value.name
-    if isinstance(value, _PLAIN):
+    if isinstance(value, (*PLAIN, *TIMES)):
         return f"{value:.10g}" if isinstance(value, float) else str(value)
-    if not is_component(value):
-        return type(value).__name__
     if isinstance(name := getattr(value, "name", None), str):
         return name
+    if not dataclasses.is_dataclass(value):
+        return type(value).__name__
     changed = [
         f"{field.name}={label(getattr(value, field.name))}"
         for field in dataclasses.fields(value)
-        if key(getattr(value, field.name)) != key(_default(field))
+        if field.init and key(getattr(value, field.name)) != key(_default(field))
     ]
     return type(value).__name__ + (f"({', '.join(changed)})" if changed else "")
 

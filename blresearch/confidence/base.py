@@ -33,6 +33,10 @@ class Confidence(ABC):
     learns: ClassVar[bool] = False
     """The rule needs past dates, so a study also walks it through those before `start`."""
 
+    def aligned(self, names: Sequence[str]) -> "Confidence":
+        """This rule, with any settings that are labelled by view put in the order of `names`."""
+        return self
+
     @abstractmethod
     def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
         """A weigher with no record yet. `stated` tells, for each source, whether it is a stated `View`."""

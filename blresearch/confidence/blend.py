@@ -48,7 +48,7 @@ class Blender:
         self._names, self._assets = names, assets
         rules = rules_for(rule, stated)
         distinct = list(dict.fromkeys(rules))
-        self._weighers: list[Weigher] = [each.start(stated, trading) for each in distinct]
+        self._weighers: list[Weigher] = [each.aligned(names).start(stated, trading) for each in distinct]
         self._rule_of = [distinct.index(each) for each in rules]
 
     def __call__(self, sets: Sequence[ViewSet | None], basis: Basis) -> Blend:

@@ -1,16 +1,17 @@
 """Confidence rules that need no history."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
 from pydantic import BeforeValidator
 
 from blresearch.components import NonNegative, Positive, Share, component
 from blresearch.confidence.base import Basis, Confidence, Weigher
-from blresearch.errors import ConfigError
+from blresearch.errors import ConfigError, listing
 from blresearch.forecasts.views import ViewSet
 from blresearch.market import Trading
 from blresearch.numerics import Array
@@ -93,14 +94,24 @@ class Haesen(Confidence):
 
 
 def _as_lists(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        value = {name: _as_lists(value[name]) for name in value}
+    if isinstance(value, pd.Series | Mapping):
+        return {str(name): item for name, item in value.items()}
     return np.asarray(value).tolist() if hasattr(value, "__array__") else value
 
 
 @component
 class Given(Confidence):
-    """Ω itself, for stated views in the order listed: a variance for each, or a full matrix."""
+    """Ω itself, for stated views: a variance for each, or a full matrix.
 
-    omega: Annotated[list[NonNegative] | list[list[float]], BeforeValidator(_as_lists)]
+    A dict, Series or frame is matched by the views' names; a list or array, by their order.
+    """
+
+    omega: Annotated[
+        list[NonNegative] | list[list[float]] | dict[str, NonNegative] | dict[str, dict[str, float]],
+        BeforeValidator(_as_lists),
+    ]
 
     def __post_init__(self) -> None:
         matrix = self._matrix()
@@ -112,9 +123,26 @@ class Given(Confidence):
                 "omega gives some mix of the views a negative variance. Check its correlations."
             )
 
-    def _matrix(self) -> Array:
-        omega = np.array(self.omega, dtype=float)
+    def _matrix(self, names: Sequence[str] = ()) -> Array:
+        rows: Any = self.omega
+        if isinstance(rows, dict):
+            order = names or list(rows)
+            rows = [rows[name] for name in order]
+            rows = [
+                [row.get(name, np.nan) for name in order] if isinstance(row, dict) else row for row in rows
+            ]
+        omega = np.array(rows, dtype=float)
         return np.diag(omega) if omega.ndim == 1 else omega
+
+    def aligned(self, names: Sequence[str]) -> "Given":
+        if not isinstance(self.omega, dict):
+            return self
+        if missing := [name for name in names if name not in self.omega]:
+            raise ConfigError(
+                f"omega is labelled {listing(self.omega)}, and lacks the views {listing(missing)}. "
+                "Label it by the views' names, or give a list in their order."
+            )
+        return Given(self._matrix(names).tolist())
 
     def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
         if not all(stated) or len(stated) != len(self.omega):

@@ -1,5 +1,6 @@
 """Running a plan: each distinct forecaster once, then the strategies, then those that choose among them."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from blresearch.engine.track import Track
 from blresearch.engine.walk import walk
 from blresearch.engine.workers import Workers
 from blresearch.errors import Error, ForecasterError, listing
-from blresearch.forecasts.evaluate import views_of
+from blresearch.forecasts.evaluate import check_scale, is_built_in, may_keep_state, name_of, views_of
 from blresearch.forecasts.views import Views
 from blresearch.market import History, Panel
 from blresearch.strategies.desk import Peer
@@ -55,7 +56,7 @@ def execute(plan: Plan, workers: Workers, store: Store, progress: Progress | Non
         if lost := [name for name in job.follows if name in failures]:
             failures[job.name] = Error(f"Strategy {job.name!r} chooses among {listing(lost)}, which failed.")
         else:
-            collect(walk(plan.panel, *task([job], _peers(plan, store, job.follows), True)))
+            collect(walk(plan.panel, *task([job], peers_of(plan, store, job.follows), True)))
     return {name: failures[name] for name in plan.jobs if name in failures}
 
 
@@ -70,6 +71,7 @@ def forecast(
     memo: dict[Any, Any] = {}
     views = {}
     try:
+        forecaster = _fresh(forecaster)
         for row in rows:
             views[row] = views_of(forecaster, History(panel, row, memo))
             if tick is not None:
@@ -77,6 +79,16 @@ def forecast(
     except Error as error:
         return model, error
     return model, views
+
+
+def _fresh(forecaster: Any) -> Any:
+    """A copy of a forecaster that may keep state, so that one run never starts from the end of another."""
+    try:
+        return copy.deepcopy(forecaster) if may_keep_state(forecaster) else forecaster
+    except Exception as error:
+        raise ForecasterError(
+            f"Forecaster {name_of(forecaster)} cannot be copied: {error}. Make it a @component, which is frozen."
+        ) from error
 
 
 def _forecast_all(plan: Plan, workers: Workers, store: Store, progress: Progress | None) -> dict[int, Error]:
@@ -88,7 +100,7 @@ def _forecast_all(plan: Plan, workers: Workers, store: Store, progress: Progress
     tasks = [
         (number, model.forecaster, block.tolist(), tick if workers.local else None)
         for number, (model, rows) in enumerate(zip(plan.models, missing, strict=True))
-        for block in np.array_split(rows, workers.count)
+        for block in np.array_split(rows, 1 if may_keep_state(model.forecaster) else workers.count)
         if len(block)
     ]
     broken: dict[int, Error] = {}
@@ -99,10 +111,16 @@ def _forecast_all(plan: Plan, workers: Workers, store: Store, progress: Progress
         store.add_forecasts(number, views)
         if tick is not None and not workers.local:
             tick(len(views))
+    for number, (forecaster, _) in enumerate(plan.models):
+        if number not in broken and not is_built_in(forecaster):
+            try:
+                check_scale(forecaster, store.forecasts.get(number, {}).values(), plan.panel)
+            except ForecasterError as error:
+                broken[number] = error
     return broken
 
 
-def _peers(plan: Plan, store: Store, names: Sequence[str]) -> dict[str, Peer]:
+def peers_of(plan: Plan, store: Store, names: Sequence[str]) -> dict[str, Peer]:
     first, wanted, peers = plan.setup.decisions[0] + plan.setup.trading.lag + 1, set(names), {}
     for name in store.finished():
         if name in wanted:

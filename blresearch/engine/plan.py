@@ -15,7 +15,7 @@ from blresearch.engine.ledger import Fees
 from blresearch.engine.schedule import decision_rows, holding_years
 from blresearch.errors import ConfigError, DataError, Error
 from blresearch.forecasts.base import View
-from blresearch.forecasts.evaluate import model_names, models_of, warmup_of
+from blresearch.forecasts.evaluate import first_row_of, model_names, models_of
 from blresearch.market import Panel, Trading
 from blresearch.numerics import Positions
 from blresearch.spans import default_window
@@ -65,6 +65,11 @@ class Setup:
 
     def desk(self, panel: Panel, **extras: Any) -> Desk:
         return Desk(panel.assets, panel.periods_per_year, self.trading, self.names, self.stated, **extras)
+
+
+def age_needed(estimator: Estimator | None, periods_per_year: float) -> int:
+    """How many returns make an asset eligible."""
+    return 0 if estimator is None else estimator.shortest(periods_per_year)
 
 
 @contextmanager
@@ -143,14 +148,13 @@ class Plan:
             purpose: tuple(number for forecaster in forecasters for number in self._register(forecaster))
             for purpose, forecasters in strategy.forecasters().items()
         }
-        starts = [
-            self._first_eligible(estimator),
-            *(self._warmups[model] for model in models.get("prior", ())),
-        ]
+        age = age_needed(estimator, periods)
+        starts = [self._first_eligible(age), *(self._warmups[model] for model in models.get("prior", ()))]
         for benchmark in strategy.benchmarks():
-            if key(benchmark) not in self._ready:
-                self._ready[key(benchmark)] = benchmark.first_row(self.panel)
-            starts.append(self._ready[key(benchmark)])
+            identity = (key(benchmark), age)
+            if identity not in self._ready:
+                self._ready[identity] = benchmark.first_row(self.panel, age)
+            starts.append(self._ready[identity])
         follows = strategy.follows(other for other in names if other != name)
         return Job(name, strategy, estimator, models, max(starts), follows)
 
@@ -162,17 +166,15 @@ class Plan:
             if len(models) == 1 and models[0] is forecaster:
                 self._numbers[identity] = (len(self._forecasters),)
                 self._forecasters.append(forecaster)
-                warmup = warmup_of(forecaster, self.panel.periods_per_year)
-                self._warmups.append(warmup + self.panel.first_return - 1 if warmup else 0)
+                self._warmups.append(first_row_of(forecaster, self.panel))
             else:
                 self._numbers[identity] = tuple(
                     number for model in models for number in self._register(model)
                 )
         return self._numbers[identity]
 
-    def _first_eligible(self, estimator: Estimator | None) -> int:
+    def _first_eligible(self, bars: int) -> int:
         panel = self.panel
-        bars = 0 if estimator is None else estimator.shortest(panel.periods_per_year)
         if bars not in self._ready:
             rows = range(max(bars - 1, 0), len(panel.days))
             first = next(

@@ -8,7 +8,7 @@ import numpy as np
 from blresearch.components import key
 from blresearch.covariance import Estimator, RiskModel
 from blresearch.engine.ledger import Ledger
-from blresearch.engine.plan import Job, Setup
+from blresearch.engine.plan import Job, Setup, age_needed
 from blresearch.engine.track import Journal, Track, TrackMaker
 from blresearch.errors import DataError, Error, EstimationError
 from blresearch.market import History, Moment, Panel
@@ -19,7 +19,7 @@ from blresearch.strategies.desk import Forecasts, Peer
 
 def eligible(panel: Panel, estimator: Estimator | None, rows: Positions) -> Mask:
     """Row by asset: a member, priced, and with as much history as the estimator needs."""
-    bars = 0 if estimator is None else estimator.shortest(panel.periods_per_year)
+    bars = age_needed(estimator, panel.periods_per_year)
     return panel.tradable[rows] & (panel.age[rows] >= bars)
 
 

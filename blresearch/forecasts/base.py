@@ -13,7 +13,7 @@ from blresearch.assets import Assets
 from blresearch.components import AssetValues, NonNegative, Share, component
 from blresearch.errors import ConfigError
 from blresearch.forecasts.views import Views
-from blresearch.market import History
+from blresearch.market import History, Panel
 from blresearch.numerics import Array
 
 
@@ -32,6 +32,10 @@ class Forecaster(ABC):
 
     def warmup(self, periods_per_year: float) -> int:
         """How many bars of returns must pass before the first forecast."""
+        return 0
+
+    def first_row(self, panel: Panel) -> int:
+        """The first bar on which the dated inputs that it needs have begun."""
         return 0
 
     def models(self) -> list["Forecaster"]:

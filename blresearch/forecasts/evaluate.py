@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import FrozenInstanceError
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,13 +10,14 @@ import pandas as pd
 from pydantic import BeforeValidator, PlainValidator
 
 from blresearch.assets import Assets
-from blresearch.components import label
+from blresearch.components import fields_of, is_component, label
 from blresearch.errors import ConfigError, DataError, Error, ForecasterError, listing
 from blresearch.forecasts.base import Forecaster, View, stack
 from blresearch.forecasts.views import Views
-from blresearch.market import History
+from blresearch.market import History, Panel
 from blresearch.spans import to_bars
 
+_LARGEST_USUAL = 1.5
 _COLUMNS = ("value", "standard_error", "variance", "confidence")
 
 
@@ -45,8 +47,44 @@ Forecasters = Annotated[
 
 def warmup_of(forecaster: Any, periods_per_year: float) -> int:
     """The bars that a forecaster needs. A user's class may state them as a span named `warmup`."""
-    warmup = getattr(forecaster, "warmup", 0)
-    return warmup(periods_per_year) if callable(warmup) else to_bars(warmup, periods_per_year)
+    warmup = getattr(forecaster, "warmup", None) or 0
+    if isinstance(forecaster, Forecaster) and callable(warmup):
+        return warmup(periods_per_year)
+    if not isinstance(warmup, int | str):
+        raise ConfigError(f"The warmup of {label(forecaster)} must be a span, such as warmup = '12m'.")
+    return to_bars(warmup, periods_per_year)
+
+
+def first_row_of(forecaster: Any, panel: Panel) -> int:
+    """The first bar on which a model can forecast."""
+    warmup = warmup_of(forecaster, panel.periods_per_year)
+    first = forecaster.first_row(panel) if isinstance(forecaster, Forecaster) else 0
+    return max(first, warmup + panel.first_return - 1 if warmup else 0)
+
+
+def is_built_in(forecaster: Any) -> bool:
+    """A user's subclass of a built-in that overrides `forecast` is the user's code."""
+    return isinstance(forecaster, Forecaster) and type(forecaster).forecast is Forecaster.forecast
+
+
+def may_keep_state(value: Any) -> bool:
+    """Whether a forecaster, or one inside it, is not frozen, and so may remember what it has seen."""
+    if isinstance(value, list | tuple | dict):
+        return any(map(may_keep_state, value.values() if isinstance(value, dict) else value))
+    return may_keep_state(fields_of(value)) if is_component(value) else hasattr(value, "forecast")
+
+
+def check_scale(forecaster: Any, forecasts: Iterable[Views | None], panel: Panel) -> None:
+    """Refuse a user's forecasts if they are usually larger than even one bar's return, annualised."""
+    values = np.abs(np.concatenate([[], *(views.values for views in forecasts if views is not None)]))
+    values = values[values > 0]
+    if len(values) and (usual := np.median(values)) > _LARGEST_USUAL:
+        moves = np.abs(panel.excess[panel.observed])
+        if usual > 1.25 * panel.periods_per_year * np.median(moves):
+            raise ForecasterError(
+                f"Forecaster {name_of(forecaster)} usually forecasts {usual:.0%} a year. Forecasts are decimals: "
+                "divide percent by 100, and wrap ranks or scores in Score(...)."
+            )
 
 
 def models_of(forecaster: Any) -> list[Any]:
@@ -77,14 +115,15 @@ def model_names(models: Sequence[Any], reserved: Iterable[str] = ()) -> list[str
 def views_of(forecaster: Any, history: History) -> Views | None:
     """A forecaster's views on the history's last date. Any failure names the forecaster and the date."""
     try:
-        # A user's subclass of a built-in that overrides `forecast` is the user's code.
-        if isinstance(forecaster, Forecaster) and type(forecaster).forecast is Forecaster.forecast:
+        if is_built_in(forecaster):
             return forecaster.views(history)
         return to_views(forecaster.forecast(history.sealed(id(forecaster))), history.assets)
     except ForecasterError:
         raise
     except Exception as error:
         cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        if isinstance(error, FrozenInstanceError):
+            cause += ". A component is frozen: keep fitted models in history.memo, or leave @component off."
         raise ForecasterError(
             f"Forecaster {name_of(forecaster)} failed on {history.date:%Y-%m-%d}. {cause}"
         ) from error

@@ -10,7 +10,7 @@ from blresearch.errors import ConfigError, DataError, listing
 from blresearch.lab.inputs import Arguments, experiment
 from blresearch.market import Market
 from blresearch.numerics import Array
-from blresearch.oneshot.covariance import _as_market
+from blresearch.oneshot.covariance import market_of_returns
 
 _NORMAL_KURTOSIS = 3.0
 _FEWEST_RETURNS = 4
@@ -92,7 +92,7 @@ def intervals(
     if isinstance(returns, Market) and periods_per_year is not None:
         raise ConfigError("A market has its own periods_per_year. Leave the argument out.")
     table = returns.to_frame() if isinstance(returns, pd.Series) else returns
-    panel = (table if isinstance(table, Market) else _as_market(table, periods_per_year)).panel
+    panel = (table if isinstance(table, Market) else market_of_returns(table, periods_per_year)).panel
     # The bars after an asset's last price carry that price along, and are no returns of its own.
     traded_later = np.logical_or.accumulate(panel.priced[::-1])[::-1]
     counted = panel.observed & (traded_later | (panel.returns != 0))

@@ -16,7 +16,7 @@ from blresearch.lab.inputs import UNCONSTRAINED, Arguments, by_asset, experiment
 from blresearch.numerics import Array
 from blresearch.oneshot import black_litterman, optimize
 from blresearch.oneshot.inputs import read_covariance
-from blresearch.oneshot.posterior import _as_views
+from blresearch.oneshot.posterior import as_views
 
 Labelled: TypeAlias = pd.Series | Mapping[Any, float]
 _SPAN = 0.05  # By default a view's value runs this far either side of where it was stated.
@@ -55,7 +55,7 @@ class _Comparison:
         self._constraints = Arguments(constraints=constraints).constraints
         self.assets = read_covariance(covariance)[0]
         self._house = None if house_means is None else read_means(house_means, self.assets, "the house means")
-        self.views = _as_views(views, self.assets)
+        self.views = as_views(views, self.assets)
         if not self.views:
             raise ConfigError("Give at least one View to compare.")
         self.names = model_names(self.views)

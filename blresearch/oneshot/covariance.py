@@ -22,7 +22,7 @@ def estimate_covariance(
     chosen = ConstantCorrelation() if estimator is None else as_estimator(estimator)
     if isinstance(returns, Market) and periods_per_year is not None:
         raise DataError("A market has its own periods_per_year. Leave the argument out.")
-    panel = (returns if isinstance(returns, Market) else _as_market(returns, periods_per_year)).panel
+    panel = (returns if isinstance(returns, Market) else market_of_returns(returns, periods_per_year)).panel
     history = History(panel, len(panel.days) - 1)
     if chosen.longest(panel.periods_per_year) is None or chosen.window is None:
         chosen = dataclasses.replace(chosen, window=int(history.age.max()))
@@ -39,7 +39,7 @@ def estimate_covariance(
     return covariance
 
 
-def _as_market(returns: Any, periods_per_year: float | None) -> Market:
+def market_of_returns(returns: Any, periods_per_year: float | None) -> Market:
     frame = pd.DataFrame(returns) if isinstance(returns, np.ndarray) else returns
     if isinstance(frame, pd.DataFrame) and frame.index.dtype.kind in "iuf":
         if periods_per_year is None:

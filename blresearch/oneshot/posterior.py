@@ -164,7 +164,7 @@ def black_litterman(
         raise DataError("The market weights sum to zero or less. Give weights or caps with a positive sum.")
     benchmark = sizes / sizes.sum()
     prior, delta = reverse_optimise(risk, benchmark, settings.risk_aversion, settings.market_premium)
-    stated = _as_views(views, assets)
+    stated = as_views(views, assets)
     names, everything = model_names(stated), np.arange(len(assets))
     sets = [found for view in stated if (found := stack([view], assets).among(everything, risk)[0])]
     basis = Basis(risk, prior, tau_value(settings.tau, years or 1.0), delta, None)
@@ -184,7 +184,7 @@ def black_litterman(
     )
 
 
-def _as_views(views: Any, assets: Assets) -> list[View]:
+def as_views(views: Any, assets: Assets) -> list[View]:
     if isinstance(views, pd.Series | Mapping):
         values = assets.vector(views, "the views", np.nan)
         given = assets.locate(views.keys(), "the views")  # The order of omega is the order given.

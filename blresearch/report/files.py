@@ -1,7 +1,6 @@
 """Writing the report and the tables beside it: whole or not at all, and over no file but our own."""
 
 import os
-import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -23,7 +22,7 @@ def write_report(
     """Write the report as one offline file. `feature` names strategies to draw beside the usual few."""
     path = Path(path).expanduser()
     refuse_foreign(path)
-    save({path: _page(record, comparison, feature)}, writer=uuid.uuid4().hex)
+    save({path: _page(record, comparison, feature)})
 
 
 def write_conclusions(

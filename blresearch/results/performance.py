@@ -61,6 +61,8 @@ def summary(run: Run, name: str, track: Track) -> pa.Table:
         "start": run.panel.dates[run.first],
         "end": run.panel.dates[last],
     }
+    if track.ruined:  # An average over the bars before ruin can look splendid, and means nothing.
+        row |= dict.fromkeys(("sharpe", "sortino", "certainty_equivalent", "information_ratio"))
     return from_rows("summary", [row])
 
 

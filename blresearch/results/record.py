@@ -37,6 +37,7 @@ class Record:
         self.strategies = [str(name) for name in strategies]
         """The names of the strategies, in the study's order."""
         self.assets = pd.Index(assets, name="asset")
+        self._wide: dict[str, pd.DataFrame] = {}
         self._order = {name: position for position, name in enumerate(self.strategies)}
 
     @cached_property
@@ -90,15 +91,20 @@ class Record:
         )
         return _pivot(rows, "asset", self.assets, column, fill)
 
-    @cached_property
+    @property
     def returns(self) -> pd.DataFrame:
         """Returns net of costs, date by strategy."""
-        return self.wide("return")
+        return self._kept("return")
 
-    @cached_property
+    @property
     def excess_returns(self) -> pd.DataFrame:
         """Net returns less the cash return, date by strategy."""
-        return self.wide("excess_return")
+        return self._kept("excess_return")
+
+    def _kept(self, column: str) -> pd.DataFrame:
+        if column not in self._wide:
+            self._wide[column] = self.wide(column)
+        return self._wide[column].copy(deep=False)  # pandas copies on write, so the caller may change it.
 
     @property
     def wealth(self) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from blresearch.components.grids import replace
-from blresearch.engine.execute import _peers, execute, forecast
+from blresearch.engine.execute import execute, forecast, peers_of
 from blresearch.engine.ledger import Ledger
 from blresearch.engine.plan import Job, Plan, blaming
 from blresearch.engine.stores import Store
@@ -37,12 +37,7 @@ def allocate(
     *,
     date: Any = None,
 ) -> Allocation:
-    """What a strategy of the study decides on the data's last bar, or on the last one up to `date`.
-
-    It is the decision that a walk-forward run would make there from these `holdings`: weights or money
-    by asset, as a dict, a Series or a file, and by default cash. `strategy` may be left out if the study
-    has one strategy, or one `BlackLitterman`. The study's `end` limits its backtest, and is ignored here.
-    """
+    """See `Study.allocate`."""
     name = _choose(study, strategy)
     plan = _narrowed(study, name, date).plan(as_market(market).panel, today=True)
     job, panel = plan.jobs[name], plan.panel
@@ -169,7 +164,7 @@ def _records(plan: Plan, job: Job) -> dict[str, Peer]:
         followed.jobs = {name: plan.jobs[name] for name in job.follows}
         for error in execute(followed, Workers(panel), store).values():
             raise error
-        peers = _peers(plan, store, job.follows)
+        peers = peers_of(plan, store, job.follows)
     for name, peer in peers.items():
         held = np.zeros(size)
         if len(peer.weights):

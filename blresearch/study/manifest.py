@@ -31,12 +31,12 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
 
 
-def fingerprint(study: "Study", panel: Panel, code: Fingerprint) -> dict[str, str]:
+def fingerprint(study: "Study", panel: Panel) -> dict[str, str]:
     """Digests of all that a run's results depend on."""
     return {
         "study": hashlib.sha256(json.dumps(describe(study)).encode()).hexdigest(),
         "data": panel.digest(),
-        "code": code.digest,
+        "code": Fingerprint(study).digest,
         "version": _versions()["blresearch"],
     }
 

@@ -25,7 +25,7 @@ class Result(Record):
     def stored(cls, folder: Path, manifest: dict[str, Any]) -> Self:
         """The result whose tables are in `folder`."""
         tables = StoredTables(folder, manifest["run"])
-        result = cls(tables, list(manifest["strategies"]), manifest["data"]["assets"], lambda: manifest)
+        result = cls(tables, list(manifest["strategies"]), manifest["data"]["assets"], manifest.copy)
         result.folder = folder
         return result
 
@@ -35,9 +35,13 @@ class Result(Record):
 
         return compare(self, baseline, level=level, seed=seed)
 
-    @cached_property
+    @property
     def comparison(self) -> pd.DataFrame:
         """The comparison as it is saved; without a folder, `compare()`."""
+        return self._comparison.copy(deep=False)
+
+    @cached_property
+    def _comparison(self) -> pd.DataFrame:
         if self.folder is None:
             return self.compare()
         return pd.read_parquet(self.folder / COMPARISON).set_index("strategy")

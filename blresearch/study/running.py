@@ -1,12 +1,12 @@
 """Running a study, in memory or into a folder."""
 
 import warnings
-from functools import cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from blresearch.components.fingerprint import Fingerprint
-from blresearch.engine.execute import execute
+from blresearch.engine.execute import Progress, execute
 from blresearch.engine.stores import DiskStore, Store
 from blresearch.engine.workers import hire, one_blas_thread
 from blresearch.errors import ConfigError, Error, listing
@@ -33,83 +33,81 @@ def as_market(market: Market | Source) -> Market:
     return market
 
 
-def run_study(
-    study: "Study",
-    data: Market | Source,
-    out: str | Path | None,
-    n_jobs: int,
-    scheduler: Any,
-    resume: bool,
-    overwrite: bool,
-    progress: bool,
-) -> Result:
-    """See `Study.run`."""
-    if out is None and (resume or overwrite):
-        raise ConfigError("resume and overwrite apply to a run folder. Give out= as well.")
-    if resume and overwrite:
-        raise ConfigError("Choose resume or overwrite, not both.")
-    market, source = as_market(data), data if isinstance(data, Source) else None
-    plan = study.plan(market.panel)
-    code = cache(partial(Fingerprint, study))
-    identity = cache(lambda: fingerprint(study, plan.panel, code()))
+class Runner:
+    """One run of a study. `Study.run` gives the meaning of the arguments."""
 
-    def work(store: Store, report: Any) -> tuple[Run, dict[str, Error]]:
-        with hire(plan.panel, n_jobs, scheduler, lambda: code().modules) as workers:
-            failures = execute(plan, workers, store, report)
-        notes = tau_notes(plan, store)
-        for note in notes:
-            warnings.warn(note.detail, stacklevel=4)
+    def __init__(self, study: "Study", data: Market | Source) -> None:
+        self._study, self._market = study, as_market(data)
+        self._source = data if isinstance(data, Source) else None
+        self._plan = study.plan(self._market.panel)
+        self._notes: list[Event] = []
+        self._failures: dict[str, Error] = {}
 
-        def events() -> list[Event]:
-            return [*(e for e in market.events if e.date is None or e.date <= plan.panel.dates[-1]), *notes]
-
-        return Run(plan, store, study.benchmark, study.scoring_risk_aversion, events), failures
-
-    if out is None:
+    def in_memory(self, n_jobs: int, scheduler: Any, progress: bool) -> Result:
         with progress_bars(progress) as report:
-            run, failures = work(Store(), report)
-        result = Result(
-            BuiltTables(run),
-            run.names,
-            plan.panel.assets.index,
-            lambda: manifest(study, source, market, run, failures, identity()),
-        )
-        if failures:
-            raise _failure(failures, result if run.names else None, "the error's .result")
+            run = self._work(Store(), n_jobs, scheduler, report)
+        result = Result(BuiltTables(run), run.names, run.panel.assets.index, partial(self._manifest, run))
+        if self._failures:
+            raise self._failure(result if run.names else None, "the error's .result")
         return result
 
-    folder = RunFolder(Path(out).expanduser().absolute(), identity())
-    with folder.claimed(resume, overwrite), progress_bars(progress) as report:
-        if folder.complete:
-            return load_result(folder.path)
-        run, failures = work(DiskStore(folder.tasks), report)
-        if run.names:
-            with one_blas_thread():
-                _save(run, folder.staging, manifest(study, source, market, run, failures, identity()), report)
-        if failures:
-            folder.give_up()
-            raise _failure(failures, load_result(folder.staging) if run.names else None, str(folder.staging))
-        folder.commit()
-        return load_result(folder.path)
+    def into(
+        self, out: Path, resume: bool, overwrite: bool, n_jobs: int, scheduler: Any, progress: bool
+    ) -> Result:
+        folder = RunFolder(out, self._fingerprint)
+        with folder.claimed(resume, overwrite), progress_bars(progress) as report:
+            if folder.complete:
+                return load_result(out)
+            run = self._work(DiskStore(folder.tasks), n_jobs, scheduler, report)
+            if run.names:
+                self._save(run, folder.staging, report or (lambda *_: None))
+            if self._failures:
+                folder.give_up()
+                raise self._failure(load_result(folder.staging) if run.names else None, str(folder.staging))
+            folder.commit()
+            return load_result(out)
 
+    def _work(self, store: Store, n_jobs: int, scheduler: Any, report: Progress | None) -> Run:
+        study, plan = self._study, self._plan
+        with hire(plan.panel, n_jobs, scheduler, lambda: Fingerprint(study).modules) as workers:
+            self._failures = execute(plan, workers, store, report)
+        self._notes = tau_notes(plan, store)
+        for note in self._notes:
+            warnings.warn(note.detail, stacklevel=4)
+        return Run(plan, store, study.benchmark, study.scoring_risk_aversion, self._events)
 
-def _save(run: Run, folder: Path, content: dict[str, Any], report: Any) -> None:
-    from blresearch.report import write_conclusions
+    def _events(self) -> list[Event]:
+        last = self._plan.panel.dates[-1]
+        return [
+            event for event in self._market.events if event.date is None or event.date <= last
+        ] + self._notes
 
-    (folder / MANIFEST).unlink(missing_ok=True)
-    write_tables(run, folder, content["run"], partial(report or (lambda *_: None), "Saving"))
-    result = Result.stored(folder, content)
-    write_conclusions(result, result.compare(), folder)
-    write_json(folder / MANIFEST, content)
+    @cached_property
+    def _fingerprint(self) -> dict[str, str]:
+        return fingerprint(self._study, self._plan.panel)
 
+    def _manifest(self, run: Run) -> dict[str, Any]:
+        return manifest(self._study, self._source, self._market, run, self._failures, self._fingerprint)
 
-def _failure(failures: dict[str, Error], result: Result | None, where: str) -> Error:
-    (_, first), *rest = failures.items()
-    message = str(first)
-    if rest:
-        message += f"\n{listing(name for name, _ in rest)} failed as well."
-    if result is not None:
-        message += f"\nThe results of the other {len(result.strategies)} strategies are in {where}."
-    error = type(first)(message)
-    error.result, error.__cause__ = result, first.__cause__
-    return error
+    def _save(self, run: Run, folder: Path, report: Progress) -> None:
+        from blresearch.report import write_conclusions
+
+        content = self._manifest(run)
+        (folder / MANIFEST).unlink(missing_ok=True)
+        with one_blas_thread():
+            write_tables(run, folder, content["run"], partial(report, "Saving"))
+            result = Result.stored(folder, content)
+            write_conclusions(result, result.compare(), folder)
+        write_json(folder / MANIFEST, content)
+
+    def _failure(self, result: Result | None, where: str) -> Error:
+        (_, first), *rest = self._failures.items()
+        message = str(first)
+        if rest:
+            message += f"\n{listing(name for name, _ in rest)} failed as well."
+        if result is not None:
+            others = len(result.strategies)
+            message += f"\nThe results of the other {'strategy' if others == 1 else f'{others} strategies'} are in {where}."
+        error = type(first)(message)
+        error.result, error.__cause__ = result, first.__cause__
+        return error

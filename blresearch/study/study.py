@@ -21,8 +21,10 @@ from blresearch.sources.base import Source
 from blresearch.spans import Span, is_daily
 from blresearch.strategies import Hold, MeanVariance, Strategy
 from blresearch.strategies.ablation import ablate
+from blresearch.study.allocate import allocate
+from blresearch.study.portfolio import Allocation
 from blresearch.study.result import Result
-from blresearch.study.running import run_study
+from blresearch.study.running import Runner
 
 
 def _strategies(value: Any) -> dict[str, Strategy]:
@@ -93,7 +95,25 @@ class Study:
         `scheduler` is a client or an address. If some strategies fail, the others finish first, and the
         error carries their result as `.result`.
         """
-        return run_study(self, market, out, n_jobs, scheduler, resume, overwrite, progress)
+        if out is None and (resume or overwrite):
+            raise ConfigError("resume and overwrite apply to a run folder. Give out= as well.")
+        if resume and overwrite:
+            raise ConfigError("Choose resume or overwrite, not both.")
+        runner = Runner(self, market)
+        if out is None:
+            return runner.in_memory(n_jobs, scheduler, progress)
+        return runner.into(Path(out).expanduser().absolute(), resume, overwrite, n_jobs, scheduler, progress)
+
+    def allocate(
+        self, market: Market | Source, strategy: str | None = None, holdings: Any = None, *, date: Any = None
+    ) -> Allocation:
+        """What a strategy decides on the data's last bar, or on the last one up to `date`.
+
+        It is the decision that a walk-forward run would make there from these `holdings`: weights or money
+        by asset, as a dict, a Series or a file, and by default cash. `strategy` may be left out if the study
+        has one strategy, or one `BlackLitterman`. The study's `end` limits its backtest, and is ignored here.
+        """
+        return allocate(self, market, strategy, holdings, date=date)
 
     def with_ablations(self, *names: str) -> "Study":
         """This study plus the leave-one-model-out and single-model variants of the named strategies.
@@ -128,8 +148,9 @@ class Study:
     @property
     def scoring_risk_aversion(self) -> float:
         """`risk_aversion`; else the one that the strategies agree on; else 2.5."""
-        given = {getattr(strategy, "risk_aversion", None) for strategy in self.strategies.values()} - {None}
-        return self.risk_aversion or (given.pop() if len(given) == 1 else None) or DEFAULT_RISK_AVERSION
+        seekers = (each for each in self.strategies.values() if hasattr(each, "risk_aversion"))
+        given = {each.risk_aversion or DEFAULT_RISK_AVERSION for each in seekers}
+        return self.risk_aversion or (given.pop() if len(given) == 1 else DEFAULT_RISK_AVERSION)
 
     def baseline_among(self, names: list[str]) -> str:
         """`baseline`; else the first plug-in strategy; else the first `Hold`; else the first of `names`."""

@@ -158,3 +158,14 @@ def test_risk_parity_meets_its_budgets(seed, size, common):
 def test_condition_number(assets):
     covariance = bl.estimate_covariance(random_prices(0, assets, 300, "B").pct_change()).to_numpy()
     assert condition_number(Risk(covariance)) == pytest.approx(np.linalg.cond(covariance), rel=0.02)
+
+
+def test_young_twins_stay_twins():
+    returns = random_prices(4, 30, 757, "B").pct_change()
+    noise = np.random.default_rng(0).normal(0, 5e-4, (757, 2))
+    returns[["A1", "A3"]] = returns[["A0", "A2"]].to_numpy() + noise
+    for asset, age in {"A0": 260, "A1": 252, "A3": 200}.items():
+        returns.loc[returns.index[:-age], asset] = np.nan
+    covariance = bl.estimate_covariance(returns, bl.Sample(min_history=100))
+    correlation = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
+    assert min(correlation.A0.A1, correlation.A2.A3) > 0.99

@@ -221,3 +221,21 @@ def test_a_sweep_of_tau_that_cancels_is_pointed_out():
 def test_bad_settings_are_named(strategy, market, message):
     with pytest.raises(bl.Error, match=message):
         run_one(strategy, market)
+
+
+def test_fixed_weights_wait_for_a_listing_and_never_lever_up():
+    prices = PRICES.copy()
+    prices.iloc[:10, [0, 1]] = prices.iloc[40:, 0] = np.nan
+    weights = run_one(
+        bl.Hold(bl.FixedWeights({"A0": 0.9, "A1": 0.6, "A2": -0.5})), bl.Market(prices)
+    ).weights["s"]
+    assert weights.index[0] == PRICES.index[10]
+    assert_allclose(weights.iloc[[0, -1], :3], [[0.9, 0.6, -0.5], [0, 1.5, -0.5]])
+
+
+def test_one_strategys_risk_aversion_does_not_rescore_the_others():
+    alone = {"a": bl.MeanVariance()}
+    one, two = (
+        bl.Study(each).run(MARKET) for each in (alone, alone | {"b": bl.MeanVariance(risk_aversion=9)})
+    )
+    assert one.summary().certainty_equivalent.a == pytest.approx(two.summary().certainty_equivalent.a)

@@ -114,3 +114,13 @@ def test_tau_rules():
 def test_bad_input_is_named(call, message):
     with pytest.raises(bl.Error, match=message):
         call()
+
+
+def test_a_labelled_omega_is_matched_by_name():
+    views, omega = pd.Series({"A3": 0.1, "A0": 0.0}), pd.Series({"A0": 0.5, "A3": 1e-4})
+    for labelled, ordered in [(omega, [1e-4, 0.5]), (COV, COV.loc[views.index, views.index].to_numpy())]:
+        assert_allclose(
+            *(bl.black_litterman(COV, CAPS, views, omega=each).mean for each in (labelled, ordered))
+        )
+    with pytest.raises(bl.ConfigError, match="lacks the views 'A3'"):
+        bl.black_litterman(COV, CAPS, views, omega={"A0": 0.1, "A1": 0.1})
