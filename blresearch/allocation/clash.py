@@ -112,7 +112,8 @@ def _linear_gap(clash: Mandate, book: Book, covariance: Array, assets: Sequence[
     for name in reversed(clash.sizes):
         if (least := least_distance(clash, book, covariance, name)) is not None:
             what = name.removeprefix("max_")
-            return f"The others need a {what} of {_percent(least)}. Raise {name} to {_enough(least)}, or loosen one."
+            need = f"The others need a {what} of {_percent(least)}."
+            return f"{need} Raise {name} to {_enough(least)}, or loosen one of them."
     for row, total in enumerate(clash.totals):
         if not total.name:
             continue
@@ -132,7 +133,8 @@ def _linear_gap(clash: Mandate, book: Book, covariance: Array, assets: Sequence[
             )
             return (
                 f"Under the others, {what} add up to {'at most' if short else 'at least'} "
-                f"{_percent(total.members @ nearest)}, and they must be {_span(region.least[row], region.most[row])}. "
+                f"{_percent(total.members @ nearest)}, and they must be "
+                f"{_span(region.least[row], region.most[row])}. "
                 f"Loosen one of them{', or allow cash with min_cash=0' if short and not row else ''}."
             )
     return "Loosen one of them."

@@ -54,7 +54,7 @@ class Book(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Mandate:
-    """Named limits on some assets. The first total is the budget; `sizes` has the limits that are one number."""
+    """Named limits on some assets. The first total is the budget; `sizes` are the single numbers."""
 
     bounds: tuple[Bound, ...]
     totals: tuple[Total, ...]
@@ -89,6 +89,21 @@ class Mandate:
     @property
     def names(self) -> list[str]:
         return [each.name for each in (*self.bounds, *self.totals) if each.name] + list(self.sizes)
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether its bounds and totals are only long_only, a fixed budget and perhaps max_weight."""
+        budget, *groups = self.totals
+        bounds = [bound.name for bound in self.bounds]
+        return (
+            not groups
+            and budget.least == budget.most > 0
+            and bounds in (["long_only"], ["long_only", "max_weight"])
+        )
+
+    @cached_property
+    def caps(self) -> Array | None:
+        return next((bound.upper for bound in self.bounds if bound.name == "max_weight"), None)
 
     @cached_property
     def _absolute(self) -> Region:

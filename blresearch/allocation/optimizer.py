@@ -76,18 +76,13 @@ class Optimizer:
         self._names, self._strict, self._whole = assets.names, strict, resolve(constraints, assets, target)
         self.needs_previous = constraints.max_turnover is not None or self._costs is not None
         self.needs_benchmark = constraints.relative
+        self.seeks_return = self._kind != "min_variance"
         self.limits_risk = self._whole.volatility < np.inf or constraints.max_tracking_error is not None
         self._memory = _Memory()
         self._frictionless = _Memory() if attribution and self._costs is not None else None
-        least, most = constraints.invested
-        # The default mandate, with or without caps, has a path of its own.
-        self._plain = (
-            self._kind in ("utility", "min_variance")
-            and least == most > 0
-            and constraints.long_only
-            and not self.needs_previous
-            and set(self._whole.names) <= {"long_only", "max_weight", self._whole.totals[0].name}
-        )
+        # The default mandate, with or without caps, skips all that it does not need.
+        simple = self._kind in ("utility", "min_variance") and not self._whole.sizes and self._costs is None
+        self._plain = simple and self._whole.plain
         self._assets = np.arange(len(assets))
         self._settle(self._whole)
 
@@ -110,8 +105,8 @@ class Optimizer:
         """
         if assets is not self._assets:
             self._move_to(assets)
-        if self._plain and frozen is None:
-            return self._on_simplex(risk, mean, risk_aversion, ideal)
+        if self._plain and frozen is None and (found := self._on_simplex(risk, mean, risk_aversion, ideal)):
+            return found
         book = self._book(benchmark, previous, frozen)
         mandate, problem = self._mandate, (risk, mean, risk_aversion, ideal)
         try:
@@ -130,10 +125,10 @@ class Optimizer:
 
     def binding(
         self, weights: Array, risk: Risk, benchmark: Array | None, previous: Array | None, frozen: Mask | None
-    ) -> str:
+    ) -> list[str]:
         """The limits that some other weights rest on, for the assets of the last `solve`."""
         book = self._book(benchmark, previous, frozen)
-        return ", ".join(self._mandate.binding(weights, risk.matrix, self._mandate.region(book), book))
+        return self._mandate.binding(weights, risk.matrix, self._mandate.region(book), book)
 
     def _move_to(self, assets: Positions) -> None:
         if assets.tobytes() != self._assets.tobytes():
@@ -147,10 +142,11 @@ class Optimizer:
 
     def _settle(self, mandate: Mandate) -> None:
         self._mandate, self._region = mandate, mandate.region(_NO_BOOK)
-        self._caps = self._region.upper if len(mandate.bounds) > 1 else None
 
-    def _on_simplex(self, risk: Risk, mean: Array, risk_aversion: float, ideal: Array | None) -> Solution:
-        programs, region, caps = self._memory.programs, self._region, self._caps
+    def _on_simplex(
+        self, risk: Risk, mean: Array, risk_aversion: float, ideal: Array | None
+    ) -> Solution | None:
+        programs, region, caps = self._memory.programs, self._region, self._mandate.caps
         if self._kind == "min_variance":
             mean = np.zeros(len(mean))
         elif ideal is not None:
@@ -159,10 +155,12 @@ class Optimizer:
                 return Solution(ideal, "", None)
             if programs.weights is None:
                 programs.weights = _first_guess(ideal, region)
+        if singular.is_singular(risk):
+            return None
         try:
-            weights = programs.on_simplex(singular.definite(risk), mean / risk_aversion, region, caps)
+            weights = programs.on_simplex(risk.matrix, mean / risk_aversion, region, caps)
         except OutOfReach:
-            raise self._clash(self._mandate, _NO_BOOK, risk) from None
+            return None
         binding = "long_only" if np.count_nonzero(weights) < len(weights) else ""
         if caps is not None and np.count_nonzero(weights >= caps):
             binding = "long_only, max_weight" if binding else "max_weight"
@@ -251,9 +249,17 @@ class Optimizer:
 def _frontier(
     mandate: Mandate, book: Book, region: Region, memory: _Memory, risk: Risk, hessian: Array, mean: Array
 ) -> Frontier:
-    def solve(linear: Array, toll: float) -> Array:
-        return memory.programs.solve(hessian, linear, region, toll)
+    programs, plain = memory.programs, mandate.plain and not region.distances and book.frozen is None
 
+    def once(linear: Array, toll: float) -> Array:
+        if plain:
+            return programs.on_simplex(hessian, linear, region, mandate.caps)
+        return programs.solve(hessian, linear, region, toll)
+
+    def twice(linear: Array, toll: float) -> Array:
+        return once(singular.unbiased(linear, once(linear, toll), hessian, risk), toll)
+
+    solve = once if hessian is risk.matrix else twice
     return Frontier(solve, risk.matrix, mean, region, mandate.tracking(book), memory.guesses)
 
 
@@ -271,6 +277,6 @@ def _check_sharpe(frontier: Frontier) -> None:
         )
     if np.abs(frontier.weights).max() > singular.ABSURD:
         raise NoPremium(
-            "The Sharpe ratio has no maximum: it keeps rising with leverage, as it does when the portfolio of "
-            "least variance expects to lose to cash. Set max_leverage, or bound the weights."
+            "The Sharpe ratio has no maximum: it keeps rising with leverage, as it does when the portfolio "
+            "of least variance expects to lose to cash. Set max_leverage, or bound the weights."
         )

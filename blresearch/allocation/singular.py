@@ -12,20 +12,30 @@ from blresearch.numerics.solvers.region import Region
 
 ABSURD = 1e3
 """A weight this large comes only from an objective that has no maximum."""
-# Adding this share to each variance splits ties evenly, and changes the objective by less than 1e-9.
-_RIDGE = 1e-8
+# Adding this share to each variance splits ties evenly. Much less would be too little for daqp.
+_RIDGE = 1e-6
 _RISKLESS = 1e-12
+
+
+def is_singular(risk: Risk) -> bool:
+    if np.count_nonzero(risk.variances < _RISKLESS):
+        return True
+    # Shrinkage makes the matrix definite, which saves factorising it to find out.
+    return not risk.shrinkage > 1e-4 and risk.factor.singular
 
 
 def definite(risk: Risk) -> Array:
     """The covariance itself, or if it is singular a definite matrix next to it."""
-    riskless = risk.variances < _RISKLESS
-    # Shrinkage makes the matrix definite, which saves factorising it to find out.
-    if not np.count_nonzero(riskless) and (risk.shrinkage > 1e-4 or not risk.factor.singular):
+    if not is_singular(risk):
         return risk.matrix
     matrix = risk.matrix.copy()
-    matrix.ravel()[:: len(matrix) + 1] += _RIDGE * np.where(riskless, 0.01, risk.variances)
+    matrix.ravel()[:: len(matrix) + 1] += _RIDGE * np.where(risk.variances < _RISKLESS, 0.01, risk.variances)
     return matrix
+
+
+def unbiased(linear: Array, weights: Array, definite: Array, risk: Risk) -> Array:
+    """The linear term that centres the addition on `weights`. Solving again squares its small effect."""
+    return linear + (definite.diagonal() - risk.variances) * weights
 
 
 def check_determined(weights: Array, risk: Risk, region: Region, names: Sequence[str]) -> None:
@@ -42,7 +52,8 @@ def check_determined(weights: Array, risk: Risk, region: Region, names: Sequence
             return
     largest = [names[asset] for asset in free[np.argsort(-np.abs(weights[free]))]]
     raise EstimationError(
-        f"The covariance is singular: some mix of {listing(largest)} seems to have no risk, so the weights are "
-        "unbounded or arbitrary. Use a shrinkage estimator such as ConstantCorrelation, or a window with more "
-        "bars than there are assets; drop duplicate and riskless assets; or bound the weights."
+        f"The covariance is singular: some mix of {listing(largest)} seems to have no risk, so the "
+        "weights are unbounded or arbitrary. Use a shrinkage estimator such as ConstantCorrelation, or a "
+        "window with more bars than there are assets; drop duplicate and riskless assets; or bound the "
+        "weights."
     )

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from blresearch.allocation import Constraints, Objective, Optimizer
+from blresearch.allocation import EXCEEDED, Constraints, Objective, Optimizer, Resampler, Solution
 from blresearch.benchmarks import AnyBenchmark, Benchmark
 from blresearch.components import NonNegative, Positive, component
 from blresearch.covariance import AnyEstimator, ConstantCorrelation, Estimator, RiskModel
@@ -21,9 +21,8 @@ from blresearch.strategies.desk import Desk
 class Optimized(Strategy):
     """A strategy that solves for its weights under `constraints`.
 
-    `benchmark` is what tracking error and relative bounds refer to. `trading_costs` puts the study's
-    costs in the objective: True, or a multiple of them. With `on_failure="hold"`, a date on which the
-    constraints clash keeps the holdings and records an event.
+    `benchmark` is what tracking error and relative bounds refer to. With `on_failure="hold"`, a date on
+    which the constraints clash keeps the holdings and records an event.
     """
 
     covariance: AnyEstimator = field(default_factory=ConstantCorrelation)
@@ -44,7 +43,10 @@ class Optimized(Strategy):
 
 @component
 class ReturnSeeking(Optimized):
-    """An optimising strategy with expected returns. It maximises μ'w − (δ/2) w'Σw unless told otherwise."""
+    """An optimising strategy with expected returns. It maximises μ'w − (δ/2) w'Σw unless told otherwise.
+
+    `trading_costs` puts the study's costs in the objective: True, or a multiple of them.
+    """
 
     risk_aversion: Positive | None = field(default=None, kw_only=True)
     objective: Literal["utility", "max_sharpe"] = field(default="utility", kw_only=True)
@@ -67,10 +69,11 @@ class Solver(Allocator):
 
     def __init__(self, strategy: Optimized, desk: Desk, attribution: bool = False) -> None:
         self._strategy = strategy
-        self._optimizer = Optimizer(strategy.constraints, strategy.goal(desk), desk.assets, attribution)
-        self.needs_holdings = self._optimizer.needs_previous
+        optimizer = Optimizer(strategy.constraints, strategy.goal(desk), desk.assets, attribution)
+        self.optimizer: Optimizer | Resampler = optimizer
+        self.needs_holdings = optimizer.needs_previous
         self._benchmark = None
-        if self._optimizer.needs_benchmark:
+        if optimizer.needs_benchmark:
             if not strategy.benchmarks():
                 raise ConfigError(
                     "The constraints are relative to a benchmark. Give the strategy benchmark=."
@@ -92,38 +95,47 @@ class Solver(Allocator):
         benchmark = None
         if self._benchmark is not None:
             benchmark = moment.shared(self._benchmark_token, self._benchmark.portfolio, moment)
-        previous = None if holdings is None else holdings.weights
         try:
-            if holdings is None or not len(holdings.frozen):
-                weights, binding, frictionless = self._optimizer.solve(
+            if holdings is not None and len(holdings.frozen):
+                solution = self._around_halts(moment, holdings, mean, risk_aversion, benchmark)
+            else:
+                previous = None if holdings is None else holdings.weights
+                solution = self.optimizer.solve(
                     risk, assets, mean, risk_aversion, benchmark, previous, None, ideal
                 )
-                return Decision(weights, binding, frictionless, outlook)
-            wider = np.union1d(assets, holdings.frozen)
-            frozen = np.isin(wider, holdings.frozen)
-
-            def widened(values: Array) -> Array:
-                full = np.zeros(len(wider))
-                full[~frozen] = values
-                return full
-
-            weights, binding, frictionless = self._optimizer.solve(
-                moment.shared(wider.tobytes(), self._risk_with_halted, moment, wider),
-                wider,
-                widened(mean),
-                risk_aversion,
-                None if benchmark is None else widened(benchmark),
-                previous,
-                frozen,
-            )
-            return Decision(
-                weights[~frozen], binding, None if frictionless is None else frictionless[~frozen], outlook
-            )
         except InfeasibleError as error:
             if self._strategy.on_failure == "raise":
                 raise InfeasibleError(f'{error} Or set on_failure="hold" to keep the holdings.') from None
             moment.note("infeasible", None, f"The holdings were kept. {error}")
             return Decision(None, outlook=outlook)
+        if self.needs_holdings and solution.binding.endswith(EXCEEDED):
+            detail = (
+                "The other constraints needed more than max_turnover. It traded the least that meets them."
+            )
+            moment.note("turnover_exceeded", None, detail)
+        return Decision(*solution, outlook)
+
+    def _around_halts(
+        self, moment: Moment, holdings: Holdings, mean: Array, risk_aversion: float, benchmark: Array | None
+    ) -> Solution:
+        wider = np.union1d(moment.assets, holdings.frozen)
+        frozen = np.isin(wider, holdings.frozen)
+
+        def widened(values: Array) -> Array:
+            full = np.zeros(len(wider))
+            full[~frozen] = values
+            return full
+
+        weights, binding, frictionless = self.optimizer.solve(
+            moment.shared(wider.tobytes(), self._risk_with_halted, moment, wider),
+            wider,
+            widened(mean),
+            risk_aversion,
+            None if benchmark is None else widened(benchmark),
+            holdings.weights,
+            frozen,
+        )
+        return Solution(weights[~frozen], binding, None if frictionless is None else frictionless[~frozen])
 
     def _risk_with_halted(self, moment: Moment, assets: Positions) -> Risk:
         """A halted position still carries risk, so the rest is optimised with it in the covariance."""

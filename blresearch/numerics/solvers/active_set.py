@@ -24,8 +24,9 @@ GAIN = 2e-14
 PRIMAL_TOLERANCE = 1e-12
 _FEW = 56  # daqp's time grows as the cube of this, and here equals that of about two quick rounds.
 _BREADTH = 24
-_PATIENCE = 6
+_PATIENCE = 4
 _ROUNDS = 150
+_GIVE = 3e-3  # A broken row costs 1 / _GIVE² for each unit: steep, but within daqp's precision.
 
 
 class Point(NamedTuple):
@@ -55,33 +56,29 @@ def descend(
 
     H must be positive definite. `breadth` is about how many weights are expected to leave the guess.
     """
-    weights = region.clip(guess.weights)
-    count, size = len(region.rows), len(weights)
+    weights, size = region.clip(guess.weights), len(linear)
     costs = [0.0 if each.costs is None else toll * each.costs for each in region.distances]
     pull = linear - hessian @ weights
     tolerance = GAIN * max(1.0, np.maximum.reduce(np.abs(linear)))
     inside = (weights > region.lower) & (weights < region.upper)
     for distance in region.distances:
         inside &= weights != distance.centre
-    prices = np.zeros(count + len(costs)) if guess.prices is None else guess.prices
-    rise, fall = _gains(region, costs, weights, pull - prices[:count] @ region.rows, prices)
-    moving, rising = _opening(inside, rise, fall, max(breadth, _BREADTH))
-    fewest, stalls = size + 1, 0
+    prices = np.zeros(len(region.rows) + len(costs)) if guess.prices is None else guess.prices
+    moving, rising = _opening(inside, *_gains(region, costs, weights, pull, prices), breadth)
+    # Among many assets the rest of a round costs more, so it pays to do more in each.
+    few, fewest, stalls = min(max(_FEW, size // 6), 2 * _FEW), size + 1, 0
 
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS + size // 4):
         chosen = moving.nonzero()[0]
-        exact = len(chosen) <= _FEW or stalls > 2 * _PATIENCE
+        exact = len(chosen) <= few or stalls > _PATIENCE
         problem = _restrict(hessian, pull, region, costs, weights, chosen, rising)
         before = weights.take(chosen)
-        found = _exact_step(problem, before) if exact else _quick_step(problem)
+        found = _exact_step(problem, before) if exact else _quick_step(problem, before)
         if found is None:
             break
         after, prices, feasible = found
-        if not exact:
-            after += before
         low, high = after <= problem.floor + PRIMAL_TOLERANCE, after >= problem.ceiling - PRIMAL_TOLERANCE
-        stopped = np.where(low, problem.floor, np.where(high, problem.ceiling, after))
-        weights[chosen] = stopped
+        weights[chosen] = stopped = np.where(low, problem.floor, np.where(high, problem.ceiling, after))
         inside[chosen] = ~(low | high)
         pull = unstopped = linear - hessian @ weights
         overshot = 0 if exact else np.count_nonzero(np.abs(after - stopped) > PRIMAL_TOLERANCE)
@@ -89,31 +86,33 @@ def descend(
             beyond = weights.copy()
             beyond[chosen] = after
             unstopped = linear - hessian @ beyond
-        rise, fall = _gains(region, costs, weights, unstopped - prices[:count] @ region.rows, prices)
+
+        rise, fall = _gains(region, costs, weights, unstopped, prices)
+        buyers, sellers = rise > tolerance, fall > tolerance
         # A round has settled the moves within its own segments, and what gain is left there is rounding.
-        rise[chosen[~high]] = fall[chosen[~low]] = -np.inf
-        gain = np.maximum(rise, fall)
-        eager = gain > tolerance
+        buyers[chosen[~high]] = sellers[chosen[~low]] = False
+        eager = buyers | sellers
         wanting = np.count_nonzero(eager)
         if not wanting and not overshot:
             return Point(weights, prices), feasible and region.holds(weights)
 
-        if wanting + overshot < fewest:
-            fewest = wanting + overshot
+        if not exact:
+            stalls += wanting + overshot >= fewest
+            fewest = min(fewest, wanting + overshot)
+        free = np.count_nonzero(inside)
+        if exact and not np.count_nonzero(np.abs(stopped - before) > 1e-10):
+            # No progress: only add to the round, so that it cannot come back.
+            moving |= eager if wanting <= _BREADTH else eager & _keenest(inside, rise, fall, _BREADTH)[0]
+            rising[chosen] = low
+            rising = np.where(eager, buyers, rising)
+        elif free + _BREADTH // 2 <= few and (2 * free < few or 3 * free < 2 * len(chosen)):
+            moving, rising = _keenest(inside, rise, fall, min(few - free, 2 * wanting + _BREADTH // 2))
         else:
-            stalls += 1
-        room = max(_BREADTH, np.count_nonzero(inside), breadth // 2)
-        if overshot and stalls > _PATIENCE:
-            eager[:] = False
-        elif wanting > room:
-            eager = gain >= np.partition(gain, size - room)[size - room]
-        # A weight that stays in the round keeps its segment, unless it gains by crossing to the next.
-        rising[chosen] = low
-        rising = np.where(eager, rise > fall, rising)
-        keep = exact and (len(chosen) + min(wanting, room) <= _FEW or stalls > _PATIENCE or not feasible)
-        moving = (moving if keep else inside) | eager
-        if not np.count_nonzero(moving):
-            moving[chosen], stalls = True, 2 * _PATIENCE + 1
+            room = max(free, _BREADTH)
+            moving = inside | (
+                eager if wanting <= room else eager & _keenest(inside, rise, fall, 2 * room)[0]
+            )
+            rising = buyers
     return Point(weights, prices), False
 
 
@@ -121,8 +120,10 @@ def _gains(
     region: Region, costs: list[Array | float], weights: Array, pull: Array, prices: Array
 ) -> tuple[Array, Array]:
     """What each weight gains for each unit that it rises, and that it falls."""
-    rise, fall = pull, -pull
-    for distance, cost, price in zip(region.distances, costs, prices[len(region.rows) :], strict=True):
+    count = len(region.rows)
+    rise = pull - prices[:count] @ region.rows
+    fall = -rise
+    for distance, cost, price in zip(region.distances, costs, prices[count:].tolist(), strict=True):
         fee = cost + price
         rise -= np.copysign(fee, weights - distance.centre)
         fall -= np.copysign(fee, distance.centre - weights)
@@ -132,18 +133,22 @@ def _gains(
 
 def _opening(inside: Mask, rise: Array, fall: Array, breadth: int) -> tuple[Mask, Mask]:
     """The weights to move first, and whether each is to rise. The price of the budget is not known yet."""
-    size, free = len(inside), np.count_nonzero(inside)
-    if free > _FEW:
-        level = np.add.reduce(rise[inside]) / free
-        rise, fall = rise - level, fall + level
-        return inside | (np.maximum(rise, fall) > 0), rise > fall
+    free = np.count_nonzero(inside)
+    if free <= _FEW:
+        return _keenest(inside, rise, fall, max(breadth, _BREADTH))
+    level = np.add.reduce(rise[inside]) / free
+    rise, fall = rise - level, fall + level
+    return inside | (np.maximum(rise, fall) > 0), rise > fall
+
+
+def _keenest(inside: Mask, rise: Array, fall: Array, count: int) -> tuple[Mask, Mask]:
+    """The free weights and about `count` more, half rising and half falling: a buyer needs a seller."""
     rise[inside] = fall[inside] = -np.inf
-    cut = max(size - breadth // 2, 0)
-    # The keenest buyers and as many of the keenest sellers.
-    rise, fall = (gain - max(np.partition(gain, cut)[cut], -1e9) for gain in (rise, fall))
-    moving = inside | (np.maximum(rise, fall) >= 0)
+    cut = max(len(inside) - count // 2, 0)
+    up, down = (gain >= max(np.partition(gain, cut)[cut], -1e300) for gain in (rise, fall))
+    moving = inside | up | down
     moving[0] |= not np.count_nonzero(moving)
-    return moving, rise > fall
+    return moving, up & (~down | (rise > fall))
 
 
 def _restrict(
@@ -190,14 +195,14 @@ def _exact_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | 
     return weights + step, prices[len(weights) :], feasible
 
 
-def _quick_step(problem: _Round) -> tuple[Array, Array, bool] | None:
+def _quick_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | None:
     """The best step were the segments endless, found in coordinates in which H is the identity."""
     root, failed = dpotrf(problem.hessian.T, 1, 0, 1)
     if failed:
         return None
     turned = dtrtrs(root, np.concatenate([problem.pull[None], problem.rows]).T, 1)[0].T
     found = _solve(np.eye(len(root)), -turned[0], turned[1:], problem.least, problem.most)
-    return None if found is None else (dtrtrs(root, found[0], 1, 1)[0], *found[1:])
+    return None if found is None else (weights + dtrtrs(root, found[0], 1, 1)[0], *found[1:])
 
 
 def _solve(
@@ -207,29 +212,22 @@ def _solve(
 
     Rows that the moving weights cannot meet are broken at a steep price, which draws in those that can.
     """
-    sense = np.zeros(len(most), np.int32)
-    step, _, status, details = daqp.solve(
-        hessian, linear, rows, most, least, sense, primal_tol=PRIMAL_TOLERANCE, eps_prox=0
-    )
-    if status > 0:
+    settings = {"primal_tol": PRIMAL_TOLERANCE, "eps_prox": 0, "eq_reduction": daqp.EQ_REDUCTION_OFF}
+    step, _, status, details = daqp.solve(hessian, linear, rows, most, least, **settings)
+    if status != 1 and np.count_nonzero(least[-len(rows) :] == most[-len(rows) :]) > 1:
+        # Neutral sectors add up to the budget. In rounding, daqp sees a clash unless it removes them first.
+        reducing = settings | {"eq_reduction": daqp.EQ_REDUCTION_ON}
+        step, _, status, details = daqp.solve(hessian, linear, rows, most, least, **reducing)
+    if status == 1:
         return step, details["lam"], True
-    # Each row gets a variable of its own, which makes up its shortfall.
+    # Each row gets a variable that makes up its shortfall. This step only has to point the way, so it is
+    # damped to keep the wider problem well conditioned.
     size, count = len(linear), len(rows)
     wider = np.eye(size + count)
-    wider[:size, :size] = hessian
-    lengths = np.sqrt(np.square(rows) @ (1 / hessian.diagonal()))
-    rows = np.hstack([rows, np.diag(_GIVE * np.maximum(lengths, 1.0))])
+    wider[:size, :size] *= 1e-3 * hessian.trace() / size
+    wider[:size, :size] += hessian
+    rows = np.hstack([rows, _GIVE * np.eye(count)])
     step, _, status, details = daqp.solve(
-        wider,
-        np.append(linear, np.zeros(count)),
-        rows,
-        most,
-        least,
-        sense,
-        primal_tol=PRIMAL_TOLERANCE,
-        eps_prox=0,
+        wider, np.append(linear, np.zeros(count)), rows, most, least, **settings
     )
-    return (step[:size], details["lam"], False) if status > 0 else None
-
-
-_GIVE = 1e-3
+    return (step[:size], details["lam"], False) if status == 1 else None

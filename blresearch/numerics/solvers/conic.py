@@ -7,17 +7,8 @@ import numpy as np
 
 from blresearch.errors import EstimationError
 from blresearch.numerics import Array
-from blresearch.numerics.factor import Factor
+from blresearch.numerics.draws import root_of
 from blresearch.numerics.solvers.region import Ellipsoid, Region
-
-
-def root_of(covariance: Array) -> Array:
-    """A matrix R with R'R = Σ. It is triangular if it can be, and otherwise the one symmetric root."""
-    factor = Factor(covariance)
-    if not factor.singular:
-        return np.linalg.cholesky(covariance, upper=True)
-    values, vectors = np.linalg.eigh(covariance)
-    return (vectors * np.sqrt(np.where(values > 1e-13 * values[-1], values, 0))) @ vectors.T
 
 
 def minimise(

@@ -23,7 +23,7 @@ BOLDEST = 1e5
 class Frontier:
     """The efficient portfolios of one date. `weights` is the last one found.
 
-    `solve(q, toll)` minimises ½w'Σw − q'w + toll × costs. `guesses` carries the searches' answers between dates.
+    `solve(q, toll)` minimises ½w'Σw − q'w + toll × costs. `guesses` carries the searches from date to date.
     """
 
     def __init__(
@@ -38,6 +38,7 @@ class Frontier:
         self._solve, self._covariance, self._mean, self._region = solve, covariance, mean, region
         self._tracking, self._guesses = tracking, guesses
         self._anchor = None if tracking is None else covariance @ tracking.centre
+        self._tolerance: float | None = None
         self.weights = np.empty(0)
 
     @property
@@ -50,7 +51,9 @@ class Frontier:
 
     def at(self, tolerance: float) -> None:
         """Move to the portfolio for a tolerance, within the tracking-error limit."""
-        tracking, anchor = self._tracking, self._anchor
+        if tolerance == self._tolerance:
+            return
+        tracking, anchor, self._tolerance = self._tracking, self._anchor, tolerance
         if tracking is None or anchor is None:
             self.weights = self._solve(tolerance * self._mean, tolerance)
             return

@@ -5,7 +5,7 @@ import numpy as np
 from blresearch.numerics import Array
 from blresearch.numerics.solvers import conic, simplex
 from blresearch.numerics.solvers.active_set import Point, descend
-from blresearch.numerics.solvers.region import Region
+from blresearch.numerics.solvers.region import SLACK, Region
 
 _NEAR = 1e-7  # An interior-point solution is this close to the bounds that it rests on.
 
@@ -45,26 +45,31 @@ class Programs:
         guess = Point(start, self.prices if known else None)
         point, proven = descend(hessian, linear, region, toll, guess, self.breadth)
         if not proven:
+            point, proven = descend(hessian, linear, region, toll, _enter(region, point.weights))
+        if not proven:
             point = _surely(hessian, linear, region, toll)
         self.weights, self.prices = point
         self.breadth = 0
         return point.weights
 
 
+def _enter(region: Region, weights: Array) -> Point:
+    """A point of the region near `weights`. With no objective to resist them, the rounds get there."""
+    weights = np.clip(weights, -1, 1)
+    point, proven = descend(1e-3 * np.eye(len(weights)), 1e-3 * weights, region, 0.0, Point(weights))
+    found = point.weights if proven else conic.minimise(region, np.zeros(len(weights)))
+    if found is None:
+        raise OutOfReach
+    return Point(found)
+
+
 def _surely(hessian: Array, linear: Array, region: Region, toll: float) -> Point:
     """Find the neighbourhood of the answer by the interior-point method, and then the exact point."""
-    # Without the dense H, a clash is found in a hundredth of the time.
-    if conic.minimise(region, np.zeros(len(linear))) is None:
-        raise OutOfReach
     scale = max(hessian.diagonal().mean(), np.abs(linear).max())
     rough = conic.minimise(region, linear / scale, hessian / scale, toll / scale)
     if rough is None:
         raise OutOfReach
-    rough = region.clip(rough)
-    snapped = rough.copy()
-    for end in (*(distance.centre for distance in region.distances), region.lower, region.upper):
-        np.copyto(snapped, end, where=np.abs(rough - end) < _NEAR)
-    point, proven = descend(hessian, linear, region, toll, Point(snapped))
+    point, proven = descend(hessian, linear, region, toll, Point(_snapped(rough, region, _NEAR)))
 
     def loss(weights: Array) -> float:
         return (weights @ (hessian @ weights / 2 - linear) + toll * region.cost(weights)) / scale
@@ -72,4 +77,11 @@ def _surely(hessian: Array, linear: Array, region: Region, toll: float) -> Point
     # Where the prices are not unique, the rounds can reach the optimum and fail to prove it.
     if proven or (region.holds(point.weights) and loss(point.weights) <= loss(rough) + 1e-10):
         return point
-    return Point(rough)
+    return Point(_snapped(rough, region, SLACK))
+
+
+def _snapped(weights: Array, region: Region, reach: float) -> Array:
+    """The weights, with those within `reach` of a bound or a centre put exactly on it."""
+    for end in (*(distance.centre for distance in region.distances), region.lower, region.upper):
+        weights = np.where(np.abs(weights - end) < reach, end, weights)
+    return region.clip(weights)

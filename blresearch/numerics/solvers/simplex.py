@@ -15,7 +15,7 @@ from blresearch.numerics import Array, Mask
 from blresearch.numerics.solvers.active_set import GAIN, PRIMAL_TOLERANCE
 
 _ALL = 24  # Up to this many assets, choosing among them takes longer than solving for them all.
-_SPARSE = 26  # With more held than this, three Cholesky solves are quicker than one by daqp.
+_SPARSE = 32  # With more held than this, three Cholesky solves are quicker than one by daqp.
 _SPARE = 10
 _ROUNDS = 16
 
@@ -96,8 +96,8 @@ def _many(
         free ^= capped
     for _ in range(_ROUNDS):
         chosen = free.nonzero()[0]
-        if not len(chosen):
-            return None
+        if len(chosen) < _SPARE:
+            return None  # Nearly every weight is at a bound, and these steps would swing between them.
         rows, right = hessian.take(chosen, 0), sides.take(chosen, 1)
         if caps is not None and capped is not None and np.count_nonzero(capped):
             weights = np.where(capped, caps, 0.0)

@@ -1,0 +1,84 @@
+"""Michaud's resampling, around any optimising strategy."""
+
+from dataclasses import field
+from typing import Annotated, Any
+
+from blresearch.allocation import Constraints, Optimizer, Resampler
+from blresearch.allocation.resampling import Draws, Seed
+from blresearch.benchmarks import Benchmark
+from blresearch.components import component, role
+from blresearch.covariance import Estimator
+from blresearch.errors import ConfigError
+from blresearch.market import Moment
+from blresearch.spans import Span, to_bars
+from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
+from blresearch.strategies.desk import Desk
+from blresearch.strategies.optimized import Optimized, Solver
+from blresearch.strategies.plug_in import MeanVariance
+
+_Optimizing = Annotated[Optimized, role(Optimized, "MeanVariance(), BlackLitterman() or MinimumVariance()")]
+
+
+@component
+class Resampled(Strategy):
+    """The average of `strategy`'s portfolios over `draws` estimates of its mean and covariance.
+
+    Each draw is what a normal `history` would give if the strategy's own estimates were true. The history is
+    as long as the covariance's window by default; a longer one means more trust in the estimates.
+    `draw_covariance=False` draws only the means, which is the default under a limit on risk.
+    """
+
+    strategy: _Optimizing = field(default_factory=MeanVariance)
+    draws: Draws = 200
+    seed: Seed = 0
+    history: Span | None = None
+    draw_covariance: bool | None = None
+
+    @property
+    def constraints(self) -> Constraints:
+        return self.strategy.constraints
+
+    @property
+    def risk_aversion(self) -> float | None:
+        return getattr(self.strategy, "risk_aversion", None)
+
+    @property
+    def trading_costs(self) -> float:
+        return getattr(self.strategy, "trading_costs", False)
+
+    def estimator(self) -> Estimator:
+        return self.strategy.estimator()
+
+    def forecasters(self) -> dict[str, tuple[Any, ...]]:
+        return self.strategy.forecasters()
+
+    def benchmarks(self) -> list[Benchmark]:
+        return self.strategy.benchmarks()
+
+    def learns(self) -> bool:
+        return self.strategy.learns()
+
+    def start(self, desk: Desk, models: Models) -> Allocator:
+        return _Averaged(self, desk, models)
+
+
+class _Averaged(Allocator):
+    def __init__(self, settings: Resampled, desk: Desk, models: Models) -> None:
+        solver = settings.strategy.start(desk, models)
+        assert isinstance(solver, Solver) and isinstance(solver.optimizer, Optimizer)
+        self._resampler = Resampler(solver.optimizer, desk.assets, settings.draws, settings.draw_covariance)
+        solver.optimizer = self._resampler
+        self._solver, self._seed, self.needs_holdings = solver, settings.seed, solver.needs_holdings
+        self._bars = None if settings.history is None else to_bars(settings.history, desk.periods_per_year)
+        if self._bars is not None and self._bars < 2:
+            raise ConfigError("Resampled: history must be 2 bars or more. Lengthen it.")
+
+    def observe(self, moment: Moment) -> None:
+        self._solver.observe(moment)
+
+    def decide(self, moment: Moment, holdings: Holdings | None) -> Decision:
+        history = moment.history
+        # Seeded by the date, so a decision does not depend on where the data starts or ends.
+        seed = (self._seed, history.date.toordinal())
+        self._resampler.prepare(seed, self._bars or len(moment.window.data), history.periods_per_year)
+        return self._solver.decide(moment, holdings)

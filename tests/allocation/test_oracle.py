@@ -1,0 +1,118 @@
+"""The optimiser against cvxpy, and against itself by other routes."""
+
+import dataclasses
+import re
+
+import numpy as np
+import pytest
+from allocation.problems import Problem, loadings_of, random_problem
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import blresearch as bl
+from blresearch.allocation import Objective, Optimizer
+from blresearch.assets import Assets
+from blresearch.numerics.risk import Risk
+from blresearch.numerics.solvers import program, simplex
+from blresearch.numerics.solvers.search import crossing
+
+
+def check(problem):
+    """Compare one problem with cvxpy. Returns whether it had a solution."""
+    best = problem.best()
+    if best == -np.inf:
+        with pytest.raises(bl.InfeasibleError, match="No portfolio meets") as caught:
+            problem.solve()
+        listed = str(caught.value).partition("together: ")[2].partition(". ")[0]
+        named = [re.split(r"=| \(", each)[0] for each in listed.split(", ")]
+        assert not problem.feasible(named)
+        assert all(problem.feasible(set(named) - {name}) for name in named)
+        return False
+    try:
+        weights = problem.solve().weights
+    except bl.EstimationError:
+        assert np.linalg.matrix_rank(problem.root) < len(problem.mean)
+        assert best == np.inf or not (problem.constraints.long_only or problem.constraints.max_leverage)
+        return False
+    assert problem.violation(weights) < 1e-9
+    # A nearly riskless asset without bounds gives objectives in the millions.
+    assert problem.score(weights) == pytest.approx(best, abs=1e-7, rel=1e-5 * (abs(best) > 1e3))
+    assert not ((weights != 0) & (np.abs(weights) < 1e-12)).any()
+    return True
+
+
+@pytest.mark.parametrize("first", range(0, 500, 50))
+def test_mixed_problems_match_cvxpy(first):
+    assert sum(check(random_problem(seed)) for seed in range(first, first + 50)) > 35
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_larger_problems_match_cvxpy(seed):
+    check(random_problem(seed, sizes=[160]))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_interior_point_method_can_finish_alone(seed, monkeypatch):
+    monkeypatch.setattr(simplex, "solve", lambda *_: None)
+    monkeypatch.setattr(
+        program, "descend", lambda *given: (given[4]._replace(weights=given[1] * np.nan), False)
+    )
+    problem = random_problem(seed, sizes=[4, 9])
+    if np.isfinite(best := problem.best()):
+        weights = problem.solve().weights
+        assert problem.violation(weights) < 1e-8
+        assert problem.score(weights) == pytest.approx(best, abs=1e-6)
+
+
+@pytest.mark.parametrize("size", [30, 120, 400])
+@pytest.mark.parametrize("strength", [0.0003, 0.005, 0.03, 0.3])
+@pytest.mark.parametrize("breadth", [None, 1.3, 6])
+def test_the_default_mandate_meets_the_optimality_conditions_date_after_date(size, strength, breadth):
+    random, cap = np.random.default_rng(size), breadth / size if breadth else None
+    optimizer = Optimizer(bl.Constraints(max_weight=cap), Objective(), Assets(range(size)))
+    root, views = loadings_of(random, size), random.normal(size=size)
+    for _ in range(6):
+        assets = np.flatnonzero(random.random(size) < 0.97)
+        views = 0.9 * views + 0.4 * random.normal(size=size)
+        covariance = root[:, assets].T @ root[:, assets]
+        mean = 2.5 * covariance.mean(axis=1) + strength * views[assets]
+        weights = optimizer.solve(Risk(covariance), assets, mean, 2.5).weights
+        gain = mean - 2.5 * covariance @ weights
+        assert abs(weights.sum() - 1) < 1e-11 and weights.min() >= 0 and weights.max() <= (cap or 1.1)
+        assert gain[weights < (cap or 2)].max() <= gain[weights > 0].min() + 1e-11
+
+
+@given(st.integers(0, 10_000))
+def test_neither_earlier_dates_nor_the_order_of_assets_changes_an_answer(seed):
+    problem, random = random_problem(seed, sizes=[6, 40, 110]), np.random.default_rng(seed)
+    size, used = len(problem.mean), problem.optimizer()
+    try:
+        fresh = problem.solve().weights
+        dataclasses.replace(problem, mean=random.normal(0.05, 0.05, size)).solve(used)
+    except bl.Error:
+        return
+    regular = np.linalg.cond(problem.root.T @ problem.root) < 1e5
+    tolerance = (1e-10 if regular else 1e-6) * max(1, np.abs(fresh).max())
+    assert_allclose(problem.solve(used).weights, fresh, rtol=0, atol=tolerance)
+
+    order, costs = random.permutation(size), problem.objective.costs
+    objective = problem.objective._replace(costs=None if costs is None else costs[order])
+    shuffled = Optimizer(problem.constraints, objective, Assets(np.array(problem.names)[order]), strict=True)
+    parts = (problem.root[:, order], problem.mean[order], problem.risk_aversion, None, None)
+    moved = Problem(*parts, problem.benchmark[order], problem.previous[order]).solve(shuffled)
+    assert_allclose(moved.weights, fresh[order], rtol=0, atol=tolerance)
+
+
+@given(st.lists(st.floats(0, 1), min_size=2, max_size=8), st.floats(0.001, 0.999), st.floats(1e-4, 20))
+def test_the_search_finds_a_crossing_in_few_calls(heights, share, guess):
+    knots, values, calls = np.linspace(0, 10, len(heights)), np.cumsum(heights), []
+    level = values[0] + share * (values[-1] - values[0])
+
+    def excess(point):
+        calls.append(point)
+        return float(np.interp(point, knots, values) - level)
+
+    point = crossing(excess, guess, 10.0)
+    assert calls[-1] == point and len(calls) < 80
+    assert abs(excess(point)) <= 1e-12
