@@ -133,7 +133,7 @@ def _linear_gap(clash: Mandate, book: Book, covariance: Array, assets: Sequence[
             )
             return (
                 f"Under the others, {what} add up to {'at most' if short else 'at least'} "
-                f"{_percent(total.members @ nearest)}, and they must be "
+                f"{_percent(float(total.members @ nearest))}, and they must be "
                 f"{_span(region.least[row], region.most[row])}. "
                 f"Loosen one of them{', or allow cash with min_cash=0' if short and not row else ''}."
             )

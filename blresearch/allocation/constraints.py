@@ -107,8 +107,8 @@ class Constraints:
 
     `min_weight`, `max_weight` and `max_active_weight` (the distance from the benchmark's weight) are one
     number, or a number for each of some assets. `groups` is a list of `Group`, or a dict of them by name.
-    `min_cash` and `max_cash` replace `fully_invested`; in a long-only mandate, `max_cash` alone does not
-    allow borrowing. `max_leverage` limits Σ|w|, and `max_turnover` the buys plus sells of one rebalance.
+    `min_cash` and `max_cash` replace `fully_invested`; `max_cash` alone does not allow borrowing.
+    `max_leverage` limits Σ|w|, and `max_turnover` the buys plus sells of one rebalance.
     """
 
     long_only: bool = True

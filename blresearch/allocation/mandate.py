@@ -51,6 +51,10 @@ class Book(NamedTuple):
         """Whether anything is held. The first purchase from cash is not a rebalance, and has no limit."""
         return self.held is not None and bool(self.sold or np.count_nonzero(self.held))
 
+    def active(self, weights: Array) -> Array:
+        assert self.benchmark is not None
+        return weights - self.benchmark
+
 
 @dataclasses.dataclass(frozen=True)
 class Mandate:
@@ -88,7 +92,8 @@ class Mandate:
 
     @property
     def names(self) -> list[str]:
-        return [each.name for each in (*self.bounds, *self.totals) if each.name] + list(self.sizes)
+        totals = [total.name for total in self.totals if total.name]
+        return [*(bound.name for bound in self.bounds), *totals, *self.sizes]
 
     @cached_property
     def plain(self) -> bool:
@@ -128,7 +133,7 @@ class Mandate:
         lower, upper, rows, least, most, distances = self._absolute
         if book.benchmark is not None:
             for bound in self.bounds:
-                if bound.relative:
+                if bound.relative and bound.lower is not None and bound.upper is not None:
                     lower = np.maximum(lower, book.benchmark + bound.lower)
                     upper = np.minimum(upper, book.benchmark + bound.upper)
             if self._relative is not None:
@@ -156,15 +161,17 @@ class Mandate:
         if name == "max_leverage":
             return float(np.add.reduce(np.abs(weights)))
         if name == "max_turnover":
-            return book.sold + float(np.add.reduce(np.abs(weights - book.held))) if book.trading else 0.0
-        offset = weights - book.benchmark if name == "max_tracking_error" else weights
+            return (
+                book.sold + Distance(book.held).of(weights) if book.held is not None and book.trading else 0.0
+            )
+        offset = book.active(weights) if name == "max_tracking_error" else weights
         return max(float(offset @ covariance @ offset), 0.0) ** 0.5
 
     def binding(self, weights: Array, covariance: Array, region: Region, book: Book) -> list[str]:
         """The limits that the weights rest on. Being fully invested goes without saying."""
         names = []
         for name, lower, upper, relative in self.bounds:
-            values = weights - book.benchmark if relative else weights
+            values = book.active(weights) if relative else weights
             if book.frozen is not None:
                 values = np.where(book.frozen, np.nan, values)
             if (lower is not None and np.count_nonzero(values <= lower + _TOUCHING)) or (

@@ -215,7 +215,7 @@ class Optimizer:
         if hessian is not risk.matrix:
             singular.check_determined(weights, risk, region, [self._names[each] for each in self._assets])
         if anchored:
-            memory.traded = np.count_nonzero(weights != book.held)
+            memory.traded = int(np.count_nonzero(weights != book.held))
         return weights, mandate.binding(weights, risk.matrix, region, book)
 
     def _with_more_turnover(self, book: Book, risk: Risk) -> Mandate:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from blresearch.allocation.optimizer import EXCEEDED, NoPremium, Optimizer, Solution
+from blresearch.allocation.singular import Definite, is_singular
 from blresearch.assets import Assets
 from blresearch.errors import ConfigError, EstimationError
 from blresearch.numerics import Array, Mask, Positions
@@ -50,7 +51,9 @@ class Resampler:
         random, order = np.random.default_rng(self._seed), np.argsort(self._names[assets])
         histories = Histories(risk.matrix, self._bars, self._years, order, random)
         means = mean + histories.mean_errors(self._draws)
-        risks = map(Risk, histories.covariances(self._draws)) if self._covariances else repeat(risk)
+        # With bars to spare, the draws of a definite covariance are definite.
+        kind = Definite if self._bars > len(assets) + 10 and not is_singular(risk) else Risk
+        risks = map(kind, histories.covariances(self._draws)) if self._covariances else repeat(risk)
         return zip(means, risks, strict=False)
 
     def solve(

@@ -17,11 +17,17 @@ _RIDGE = 1e-6
 _RISKLESS = 1e-12
 
 
+class Definite(Risk):
+    """A covariance that is known not to be singular."""
+
+    __slots__ = ()
+
+
 def is_singular(risk: Risk) -> bool:
     if np.count_nonzero(risk.variances < _RISKLESS):
         return True
     # Shrinkage makes the matrix definite, which saves factorising it to find out.
-    return not risk.shrinkage > 1e-4 and risk.factor.singular
+    return not (risk.shrinkage > 1e-4 or isinstance(risk, Definite)) and risk.factor.singular
 
 
 def definite(risk: Risk) -> Array:

@@ -12,7 +12,7 @@ from blresearch.numerics.factor import Factor
 def root_of(covariance: Array) -> Array:
     """A matrix R with R'R = Σ. It is upper triangular if it can be, and otherwise the one symmetric root."""
     if not Factor(covariance).singular:
-        return np.linalg.cholesky(covariance, upper=True)
+        return np.linalg.cholesky(covariance, upper=True).astype(float, copy=False)
     values, vectors = np.linalg.eigh(covariance)
     return (vectors * np.sqrt(np.where(values > 1e-13 * values[-1], values, 0))) @ vectors.T
 

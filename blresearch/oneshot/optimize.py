@@ -1,7 +1,7 @@
 """The optimal portfolio for one date."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from blresearch.errors import ConfigError, DataError
 from blresearch.numerics import Array
 from blresearch.oneshot.inputs import read_covariance
 
-ByAsset = pd.Series | Mapping[Any, float]
+ByAsset: TypeAlias = pd.Series | Mapping[Any, float]
 _MOST_LEVERAGE = 20.0
 _MOST_SHARPE = 10.0  # No real assets have such Sharpe ratios, but means in percent do.
 

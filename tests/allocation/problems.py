@@ -116,6 +116,12 @@ class Problem:
         limits = self.limits(cp.Variable(len(self.mean)))
         return not names or _maximise(0, [side for name in names for side in limits[name]]) > -np.inf
 
+    def least_turnover(self):
+        w = cp.Variable(len(self.mean))
+        return -_maximise(
+            -cp.norm1(w - self.previous), [side for each in self.limits(w).values() for side in each]
+        )
+
     def best(self):
         """cvxpy's optimal value: −inf if infeasible, inf if unbounded."""
         w = cp.Variable(len(self.mean))

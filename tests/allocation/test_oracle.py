@@ -52,6 +52,23 @@ def test_larger_problems_match_cvxpy(seed):
     check(random_problem(seed, sizes=[160]))
 
 
+@pytest.mark.parametrize("seed", [*range(20), 639, 682])
+def test_a_turnover_limit_gives_way_by_the_least_that_it_must(seed):
+    problem = random_problem(seed, sizes=(2, 5, 12, 30, 70))
+    free = dataclasses.replace(
+        problem, constraints=dataclasses.replace(problem.constraints, max_turnover=None)
+    )
+    problem.constraints = dataclasses.replace(problem.constraints, max_turnover=0.02)
+    least = free.least_turnover()
+    if least == np.inf:
+        with pytest.raises(bl.InfeasibleError):
+            problem.solve(problem.optimizer(strict=False))
+        return
+    weights, binding, _ = problem.solve(problem.optimizer(strict=False))
+    assert np.abs(weights - problem.previous).sum() <= max(least, 0.02) + 2e-7
+    assert free.violation(weights) < 1e-9 and binding.endswith("exceeded") == (least > 0.02)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_the_interior_point_method_can_finish_alone(seed, monkeypatch):
     monkeypatch.setattr(simplex, "solve", lambda *_: None)

@@ -81,7 +81,7 @@ def descend(
         weights[chosen] = stopped = np.where(low, problem.floor, np.where(high, problem.ceiling, after))
         inside[chosen] = ~(low | high)
         pull = unstopped = linear - hessian @ weights
-        overshot = 0 if exact else np.count_nonzero(np.abs(after - stopped) > PRIMAL_TOLERANCE)
+        overshot = 0 if exact else int(np.count_nonzero(np.abs(after - stopped) > PRIMAL_TOLERANCE))
         if overshot:
             beyond = weights.copy()
             beyond[chosen] = after
@@ -92,14 +92,14 @@ def descend(
         # A round has settled the moves within its own segments, and what gain is left there is rounding.
         buyers[chosen[~high]] = sellers[chosen[~low]] = False
         eager = buyers | sellers
-        wanting = np.count_nonzero(eager)
+        wanting = int(np.count_nonzero(eager))
         if not wanting and not overshot:
             return Point(weights, prices), feasible and region.holds(weights)
 
         if not exact:
             stalls += wanting + overshot >= fewest
             fewest = min(fewest, wanting + overshot)
-        free = np.count_nonzero(inside)
+        free = int(np.count_nonzero(inside))
         if exact and not np.count_nonzero(np.abs(stopped - before) > 1e-10):
             # No progress: only add to the round, so that it cannot come back.
             moving |= eager if wanting <= _BREADTH else eager & _keenest(inside, rise, fall, _BREADTH)[0]

@@ -51,22 +51,21 @@ def minimise(
 
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads = False, 1
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-12
     settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = settings.reduced_tol_feas = 1e-8
-    solution = clarabel.DefaultSolver(
+    problem = (
         sparse.csc_array(weights.T @ curvature @ weights),
         np.concatenate(slopes),
         sparse.vstack([matrix for matrix, _ in blocks], format="csc"),
         np.concatenate([bound for _, bound in blocks]),
-        cones,
-        settings,
-    ).solve()
-    status = str(solution.status).removeprefix("Almost")
-    if status == "PrimalInfeasible":
-        return None
-    if status != "Solved":
-        raise EstimationError(
-            f"The optimiser could not finish ({solution.status}). The constraints may leave next to no room, "
-            "or the covariance be nearly singular. Loosen the constraints, or use a shrinkage estimator."
-        )
-    return np.array(solution.x[:size])
+    )
+    # Pressed for more digits than a problem has, the method can lose those that it had.
+    for tolerance in (1e-12, 1e-10, 1e-8):
+        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
+        solution = clarabel.DefaultSolver(*problem, cones, settings).solve()
+        status = str(solution.status).removeprefix("Almost")
+        if status in ("Solved", "PrimalInfeasible"):
+            return np.array(solution.x[:size]) if status == "Solved" else None
+    raise EstimationError(
+        f"The optimiser could not finish ({solution.status}). The constraints may leave next to no room, "
+        "or the covariance be nearly singular. Loosen the constraints, or use a shrinkage estimator."
+    )

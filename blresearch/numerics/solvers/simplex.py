@@ -26,8 +26,8 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
     if size <= _ALL:
         found = _few(hessian, -linear, caps, total)
         return None if found is None else found[0]
-    held = np.count_nonzero(guess)
-    # Twice the step that each weight would take alone: the assets around it hedge about half its variance.
+    held = int(np.count_nonzero(guess))
+    # Each asset's gain were it not held, taking about half of its variance to be its own.
     keenness = linear - hessian @ guess + 0.5 * hessian.diagonal() * guess
     for _ in range(_ROUNDS):
         if held > _SPARSE:
@@ -39,19 +39,18 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
             rows.take(chosen, 1), -linear.take(chosen), None if caps is None else caps.take(chosen), total
         )
         if found is None:
-            held *= 2  # Perhaps their caps add up to less than the total.
-            held += _SPARE
+            held = 2 * held + _SPARE  # Perhaps their caps add up to less than the total.
             continue
         some, price = found
         guess = np.zeros(size)
         guess[chosen] = some
         keenness = linear - some @ rows
         keenness[chosen] = price
-        eager = np.count_nonzero(keenness > price + GAIN)
+        eager = int(np.count_nonzero(keenness > price + GAIN))
         if not eager:
             return guess
         keenness[chosen] = np.where(some, np.inf, price)
-        held = np.count_nonzero(some) + min(eager, _SPARSE)
+        held = int(np.count_nonzero(some)) + min(eager, _SPARSE)
     return None
 
 
@@ -90,7 +89,7 @@ def _many(
     size = len(linear)
     sides = np.empty((2, size))
     sides[0], sides[1] = linear, 1.0
-    free = _opening(guess, keenness, total)
+    free = _opening(guess, keenness)
     capped = None if caps is None else free & (guess >= caps)
     if capped is not None:
         free ^= capped
@@ -130,9 +129,9 @@ def _many(
     return None
 
 
-def _opening(guess: Array, keenness: Array, total: float) -> Mask:
+def _opening(guess: Array, keenness: Array) -> Mask:
     """The assets that are likely to be held."""
-    count = max(np.count_nonzero(guess), _SPARSE + _SPARE)
+    count = max(int(np.count_nonzero(guess)), _SPARSE + _SPARE)
     if count >= len(guess):
         return np.ones(len(guess), bool)
     return keenness >= np.partition(keenness, -count)[-count]
