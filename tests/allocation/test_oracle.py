@@ -66,7 +66,7 @@ def test_a_turnover_limit_gives_way_by_the_least_that_it_must(seed):
         return
     weights, binding, _ = problem.solve(problem.optimizer(strict=False))
     assert np.abs(weights - problem.previous).sum() <= max(least, 0.02) + 2e-7
-    assert free.violation(weights) < 1e-9 and binding.endswith("exceeded") == (least > 0.02)
+    assert free.violation(weights) < 1e-9 and binding.endswith("exceeded") == (least > 0.02 + 1e-9)
 
 
 @pytest.mark.parametrize("seed", range(20))
