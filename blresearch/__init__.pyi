@@ -69,6 +69,7 @@ from .study import Result as Result
 from .study import Study as Study
 from .study import load_result as load_result
 from .study import load_study as load_study
+from .study.audit import Audit as Audit
 from .study.portfolio import Allocation as Allocation
 
 __version__: str

@@ -14,6 +14,7 @@ from blresearch.engine.walk import walk
 from blresearch.engine.workers import Workers
 from blresearch.errors import Error, ForecasterError, listing
 from blresearch.forecasts.evaluate import check_scale, is_built_in, may_keep_state, name_of, views_of
+from blresearch.forecasts.signal import Signal
 from blresearch.forecasts.views import Views
 from blresearch.market import History, Panel
 from blresearch.strategies.desk import Peer
@@ -87,7 +88,7 @@ def _fresh(forecaster: Any) -> Any:
         return copy.deepcopy(forecaster) if may_keep_state(forecaster) else forecaster
     except Exception as error:
         raise ForecasterError(
-            f"Forecaster {name_of(forecaster)} cannot be copied: {error}. Make it a @component, which is frozen."
+            f"Forecaster {name_of(forecaster)} cannot be copied: {error}. Make it a frozen @component."
         ) from error
 
 
@@ -112,7 +113,7 @@ def _forecast_all(plan: Plan, workers: Workers, store: Store, progress: Progress
         if tick is not None and not workers.local:
             tick(len(views))
     for number, (forecaster, _) in enumerate(plan.models):
-        if number not in broken and not is_built_in(forecaster):
+        if number not in broken and (isinstance(forecaster, Signal) or not is_built_in(forecaster)):
             try:
                 check_scale(forecaster, store.forecasts.get(number, {}).values(), plan.panel)
             except ForecasterError as error:

@@ -26,6 +26,11 @@ class Forecaster(ABC):
 
     name: str | None = field(default=None, kw_only=True)
 
+    @property
+    def label(self) -> str | None:
+        """Its name in the result tables, if that is not its class's."""
+        return self.name
+
     @abstractmethod
     def views(self, history: History) -> Views | None:
         """The views on `history.date`, if any. They must depend on the history alone."""

@@ -35,13 +35,13 @@ def as_forecaster(value: Any) -> Any:
     return value
 
 
+def as_list(value: Any) -> Any:
+    """One value, none or several, as several."""
+    return value if isinstance(value, list | tuple) else () if value is None else (value,)
+
+
 AnyForecaster = Annotated[Any, PlainValidator(as_forecaster)]
-Forecasters = Annotated[
-    tuple[AnyForecaster, ...],
-    BeforeValidator(
-        lambda value: value if isinstance(value, list | tuple) else () if value is None else (value,)
-    ),
-]
+Forecasters = Annotated[tuple[AnyForecaster, ...], BeforeValidator(as_list)]
 """One forecaster or a list of them."""
 
 
@@ -82,8 +82,8 @@ def check_scale(forecaster: Any, forecasts: Iterable[Views | None], panel: Panel
         moves = np.abs(panel.excess[panel.observed])
         if usual > 1.25 * panel.periods_per_year * np.median(moves):
             raise ForecasterError(
-                f"Forecaster {name_of(forecaster)} usually forecasts {usual:.0%} a year. Forecasts are decimals: "
-                "divide percent by 100, and wrap ranks or scores in Score(...)."
+                f"Forecaster {name_of(forecaster)} usually forecasts {usual:.0%} a year. Forecasts "
+                "are decimals: divide percent by 100, and wrap ranks or scores in Score(...)."
             )
 
 
@@ -94,14 +94,16 @@ def models_of(forecaster: Any) -> list[Any]:
 
 def name_of(forecaster: Any) -> str:
     """A forecaster's label, in full."""
-    return forecaster.label if isinstance(forecaster, View) else label(forecaster)
+    return (forecaster.label if isinstance(forecaster, Forecaster) else None) or label(forecaster)
 
 
 def model_names(models: Sequence[Any], reserved: Iterable[str] = ()) -> list[str]:
     """A distinct name for each model: its own, or its class's, with its settings where that is needed."""
     full = [name_of(model) for model in models]
     short = [
-        name if isinstance(model, View) or getattr(model, "name", None) else type(model).__name__
+        name
+        if getattr(model, "label" if isinstance(model, Forecaster) else "name", None)
+        else type(model).__name__
         for model, name in zip(models, full, strict=True)
     ]
     shared, seen, names = Counter(short), Counter(reserved), []

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from blresearch.errors import DataError, suggestion
+from blresearch.errors import DataError
 from blresearch.market.panel import Panel
 from blresearch.numerics import Array, Mask
 from blresearch.spans import to_bars
@@ -76,10 +76,7 @@ class History:
 
     def signal(self, name: str) -> pd.DataFrame:
         """One of the market's signals, as published by each date."""
-        signals = self._panel.signals
-        if name not in signals:
-            raise DataError(f"The market has no signal {name!r}. {suggestion(name, signals)}")
-        return self._frame(("signal", name), signals[name], self._panel.signal_columns[name])
+        return self._frame(("signal", name), *self._panel.signal(name))
 
     def _observed(self, name: str) -> pd.DataFrame:
         panel = self._panel
@@ -106,11 +103,17 @@ class History:
         return self._panel.days[self.row]
 
     def remember(self, owner: object, make: Callable[[], T]) -> T:
-        """`make()`, called once for `owner` in a walk through time."""
+        """`make()`, called once for `owner`, or for (purpose, owner), in a walk through time."""
         # The entry keeps its owner alive, so that no other object can take over the id.
-        if id(owner) not in self.memo:
-            self.memo[id(owner)] = (owner, make())
-        return self.memo[id(owner)][1]
+        token = (owner[0], id(owner[1])) if isinstance(owner, tuple) else id(owner)
+        if token not in self.memo:
+            self.memo[token] = (owner, make())
+        return self.memo[token][1]
+
+    def latest_signal(self, name: str) -> tuple[Array, bool]:
+        """Today's row of a signal, and whether it is by asset."""
+        values, columns = self._panel.signal(name)
+        return values[self.row], columns.equals(self.assets.index)
 
     @property
     def tradable(self) -> Mask:

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from blresearch.assets import Assets
+from blresearch.errors import DataError, suggestion
 from blresearch.numerics import Array, Mask
 
 
@@ -86,6 +87,12 @@ class Panel:
         cash = np.multiply.accumulate(self.cash[start + 1 : stop + 1] + 1.0)
         excess = path[-1] - cash[-1]
         return excess if proceeds is None else excess + (cash[-1] / cash) @ proceeds
+
+    def signal(self, name: str) -> tuple[Array, pd.Index]:
+        """A signal's values and columns."""
+        if name not in self.signals:
+            raise DataError(f"The market has no signal {name!r}. {suggestion(name, self.signals)}")
+        return self.signals[name], self.signal_columns[name]
 
     def day(self, row: int) -> str:
         """The date of a row, for messages."""

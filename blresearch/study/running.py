@@ -39,13 +39,15 @@ class Runner:
     def __init__(self, study: "Study", data: Market | Source) -> None:
         self._study, self._market = study, as_market(data)
         self._source = data if isinstance(data, Source) else None
-        self._plan = study.plan(self._market.panel)
+        self.plan = study.plan(self._market.panel)
         self._notes: list[Event] = []
         self._failures: dict[str, Error] = {}
 
-    def in_memory(self, n_jobs: int, scheduler: Any, progress: bool) -> Result:
+    def in_memory(
+        self, n_jobs: int = 1, scheduler: Any = None, progress: bool = False, store: Store | None = None
+    ) -> Result:
         with progress_bars(progress) as report:
-            run = self._work(Store(), n_jobs, scheduler, report)
+            run = self._work(store or Store(), n_jobs, scheduler, report)
         result = Result(BuiltTables(run), run.names, run.panel.assets.index, partial(self._manifest, run))
         if self._failures:
             raise self._failure(result if run.names else None, "the error's .result")
@@ -68,7 +70,7 @@ class Runner:
             return load_result(out)
 
     def _work(self, store: Store, n_jobs: int, scheduler: Any, report: Progress | None) -> Run:
-        study, plan = self._study, self._plan
+        study, plan = self._study, self.plan
         with hire(plan.panel, n_jobs, scheduler, lambda: Fingerprint(study).modules) as workers:
             self._failures = execute(plan, workers, store, report)
         self._notes = tau_notes(plan, store)
@@ -77,14 +79,14 @@ class Runner:
         return Run(plan, store, study.benchmark, study.scoring_risk_aversion, self._events)
 
     def _events(self) -> list[Event]:
-        last = self._plan.panel.dates[-1]
+        last = self.plan.panel.dates[-1]
         return [
             event for event in self._market.events if event.date is None or event.date <= last
         ] + self._notes
 
     @cached_property
     def _fingerprint(self) -> dict[str, str]:
-        return fingerprint(self._study, self._plan.panel)
+        return fingerprint(self._study, self.plan.panel)
 
     def _manifest(self, run: Run) -> dict[str, Any]:
         return manifest(self._study, self._source, self._market, run, self._failures, self._fingerprint)
@@ -106,8 +108,7 @@ class Runner:
         if rest:
             message += f"\n{listing(name for name, _ in rest)} failed as well."
         if result is not None:
-            others = len(result.strategies)
-            message += f"\nThe results of the other {'strategy' if others == 1 else f'{others} strategies'} are in {where}."
+            message += f"\nThe other strategies finished, and their results are in {where}."
         error = type(first)(message)
         error.result, error.__cause__ = result, first.__cause__
         return error

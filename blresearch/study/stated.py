@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import Constraints, Objective, Optimizer
+from blresearch.allocation.costs import basis_points
 from blresearch.assets import Assets
 from blresearch.components import AssetValues, NonNegative, Positive, component
 from blresearch.components.fields import relative_to
@@ -24,7 +25,6 @@ from blresearch.strategies import Decision, Holdings, Outlook
 from blresearch.study.file import read_toml
 from blresearch.study.holdings import read_holdings
 from blresearch.study.portfolio import Allocation, assemble
-from blresearch.study.study import basis_points
 from blresearch.study.undated import read_amounts, read_matrix
 
 _LARGEST_VOLATILITY = 3.0

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field, PlainValidator
 
-from blresearch.assets import Assets
+from blresearch.allocation.costs import basis_points
 from blresearch.components import AssetValues, Day, NonNegative, Positive, component
 from blresearch.components.fields import first_day, last_day
 from blresearch.components.grids import MAX_STRATEGIES, replace
@@ -16,12 +15,12 @@ from blresearch.engine.ledger import Fees
 from blresearch.engine.plan import Plan
 from blresearch.errors import ConfigError, DataError, suggestion
 from blresearch.market import Market, Panel
-from blresearch.numerics import Array
 from blresearch.sources.base import Source
 from blresearch.spans import Span, is_daily
 from blresearch.strategies import Hold, MeanVariance, Strategy
 from blresearch.strategies.ablation import ablate
 from blresearch.study.allocate import allocate
+from blresearch.study.audit import Audit, audit
 from blresearch.study.portfolio import Allocation
 from blresearch.study.result import Result
 from blresearch.study.running import Runner
@@ -115,6 +114,14 @@ class Study:
         """
         return allocate(self, market, strategy, holdings, date=date)
 
+    def audit(self, market: Market | Source, *, dates: int = 3, seed: int = 0, replay: bool = True) -> Audit:
+        """Look for look-ahead, and check the accounting against vectorbt.
+
+        The data is cut and scrambled after `dates` sampled decisions, and no earlier forecast or decision may
+        change. Forecasts and signals that fit the coming returns implausibly well are flagged.
+        """
+        return audit(self, market, dates, seed, replay)
+
     def with_ablations(self, *names: str) -> "Study":
         """This study plus the leave-one-model-out and single-model variants of the named strategies.
 
@@ -157,13 +164,3 @@ class Study:
         if self.baseline is not None and self.baseline in names:
             return self.baseline
         return min(names, key=lambda name: {MeanVariance: 0, Hold: 1}.get(type(self.strategies[name]), 2))
-
-
-def basis_points(assets: Assets, name: str, bps: float | dict[str, float]) -> Array:
-    """A rate for each asset, in decimals, from the setting `name`."""
-    values = assets.vector(bps, name) if isinstance(bps, dict) else np.full(len(assets), bps)
-    if (values < 0).any() or (name == "cost_bps" and (values >= 1e4).any()):
-        raise ConfigError(f"{name} is in basis points, from 0 to below 10,000.")
-    if 0 < values.max() < 0.01:
-        raise ConfigError(f"{name} is in basis points: write {values.max() * 1e4:g} for {values.max():g}.")
-    return values / 1e4

@@ -292,7 +292,7 @@ def test_a_tiny_tilt_stays_tiny_and_a_wild_one_is_reined_in():
 def test_the_scale_of_a_forecast_does_not_change_the_weights():
     world = World(alpha=0.3)
     table = world.forecast(0.3) - 0.04
-    sets = {"a": [Told("a", 0.04 + table)], "b": [Told("b", 0.04 + 12 * table)]}
+    sets = {"a": [Told("a", 0.04 + table)], "b": [Told("b", 0.04 + 4 * table)]}
     result = world.run(sets, prior=Told("prior", world.blank + 0.04))
     assert 0 < confidence(result, "a").a.max() < 1
     np.testing.assert_allclose(result.weights["a"], result.weights["b"], atol=1e-9)

@@ -119,7 +119,10 @@ def test_a_ruined_strategy_is_a_trial_but_never_the_winner():
     table, text = said(holding({"a": 0.02, "b": 0.0}, extra=LEVERED, edit=crash), "b")
     assert table.ruined.tolist() == [False, False, True] and (table.trials == 3).all()
     assert table.loc["levered", ["sharpe_difference", "sharpe_pvalue", "deflated_sharpe"]].isna().all()
-    assert text.startswith("'a' beat") and "Ruin: 'levered' lost everything, on 1998-05-31" in text
+    assert (
+        text.startswith("'a', the best of 2 tried, beat")
+        and "Ruin: 'levered' lost everything, on 1998-05-31" in text
+    )
 
 
 def test_a_ruined_baseline_is_compared_until_its_end():

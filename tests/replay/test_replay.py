@@ -109,7 +109,7 @@ class Tampered:
     def __init__(self, record, table, column, change):
         self.record, self.table, self.column, self.change = record, table, column, change
 
-    def read(self, name, strategy=None):
+    def read(self, name, strategy=None, columns=None):
         rows = self.record._tables.read(name, strategy)
         if name != self.table:
             return rows
@@ -137,14 +137,16 @@ def nudged(values):
 )
 def test_a_tampered_table_is_caught(result, table, column, change):
     tables = Tampered(result, table, column, change)
-    record = Record(tables, result.strategies, lambda: result.manifest)
+    record = Record(tables, result.strategies, result.assets, lambda: result.manifest)
     assert max(replay_gap(record, name) for name in ("equal", "shorts")) > 100 * EXACT
 
 
 @pytest.mark.parametrize("setting", ["cost_bps", "borrow_bps", "financing_bps"])
 def test_a_fee_that_was_charged_wrongly_is_caught(result, setting):
     study = result.manifest["study"] | {setting: result.manifest["study"][setting] + 0.1}
-    record = Record(result._tables, result.strategies, lambda: result.manifest | {"study": study})
+    record = Record(
+        result._tables, result.strategies, result.assets, lambda: result.manifest | {"study": study}
+    )
     assert max(replay_gap(record, name) for name in ("164%", "shorts")) > 100 * EXACT
 
 

@@ -1,0 +1,199 @@
+"""The audit: does anything that a study decided depend on what came later?"""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.engine.execute import execute
+from blresearch.engine.plan import Plan
+from blresearch.engine.stores import Store
+from blresearch.engine.workers import Workers, one_blas_thread
+from blresearch.errors import ConfigError
+from blresearch.forecasts.views import Views
+from blresearch.market import Market, Panel
+from blresearch.sources.base import Source
+from blresearch.study.foresight import too_good
+from blresearch.study.running import Runner, as_market
+
+if TYPE_CHECKING:
+    from blresearch.study.study import Study
+
+_SAME = 1e-9  # Equal inputs give equal numbers. This leaves room for a learner's threads to sum in any order.
+_REPLAY_GAP = 1e-8
+_MOST_REPLAYS = 25
+_SCRAMBLED_DECISIONS = 13
+
+
+class Finding(NamedTuple):
+    """One row of `Audit.findings`."""
+
+    kind: str
+    component: str
+    strategy: str | None
+    date: pd.Timestamp | None
+    detail: str
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Audit:
+    """What `Study.audit` found."""
+
+    findings: pd.DataFrame
+    """kind, component, strategy, date and detail. A component is named once, on its first date."""
+    dates: list[pd.Timestamp]
+    """The decisions after which the data was cut and scrambled."""
+    replay_gaps: pd.Series
+    """For each strategy replayed, the largest relative difference between vectorbt's wealth and ours."""
+
+    @property
+    def passed(self) -> bool:
+        """Whether nothing was found."""
+        return bool(self.findings.empty)
+
+    def __repr__(self) -> str:
+        count = len(self.findings)
+        lines = [
+            f"The audit {'passed' if self.passed else 'failed'}, with {count or 'no'} finding{'s' * (count != 1)}.",
+            f"The data was cut and scrambled after {', '.join(f'{date:%Y-%m-%d}' for date in self.dates)}.",
+        ]
+        if len(self.replay_gaps):
+            lines.append(
+                f"vectorbt's wealth differs from ours by at most {self.replay_gaps.max():.1e}, "
+                f"over {len(self.replay_gaps)} of the strategies."
+            )
+        for kind, component, strategy, date, detail in self.findings.itertuples(index=False):
+            where = ("" if pd.isna(strategy) else f" in {strategy!r}") + (
+                "" if pd.isna(date) else f" on {date:%Y-%m-%d}"
+            )
+            lines.append(f"- {kind}: {component}{where}. {detail}")
+        return "\n".join(lines)
+
+
+def audit(study: "Study", data: Market | Source, dates: int, seed: int, replay: bool) -> Audit:
+    """See `Study.audit`."""
+    if not isinstance(dates, int) or dates < 1:
+        raise ConfigError(f"An audit needs at least one date to cut at, not {dates!r}.")
+    market, store, random = as_market(data), Store(), np.random.default_rng(seed)
+    runner = Runner(study, market)
+    result, plan = runner.in_memory(store=store), runner.plan
+    panel, lag = plan.panel, plan.setup.trading.lag
+    usable = plan.setup.decisions[plan.setup.decisions + lag < len(panel.days) - 1]
+    rows = [int(random.choice(part)) for part in np.array_split(usable, min(dates, len(usable)))]
+
+    # A repeat comes first, so that randomness is not mistaken for foresight.
+    cause = "It changed when the study was run again on the same data. Seed what is random."
+    found = list(_changes(study, plan, store, panel, int(usable[-1]), "unrepeatable", cause))
+    for row in rows:
+        later = usable[usable > row][:_SCRAMBLED_DECISIONS]
+        variants = {
+            f"cut short after {panel.day(row + lag + 1)}": panel.head(row + lag + 2),
+            f"scrambled after {panel.day(row)}": _scrambled(
+                panel.head(max([row, *later]) + lag + 2), row, random
+            ),
+        }
+        for how, variant in variants.items():
+            found += _changes(
+                study, plan, store, variant, row, "look_ahead", f"It changed when the data was {how}."
+            )
+    first: dict[tuple[str, str | None], Finding] = {}
+    for finding in sorted(found, key=lambda finding: (finding.kind != "unrepeatable", finding.date)):
+        first.setdefault(finding[1:3], finding)
+
+    findings = list(first.values())
+    findings += [
+        Finding("too_good", name, _user(plan, model), None, why) for name, model, why in too_good(plan, store)
+    ]
+    findings += [
+        Finding("too_good", "caps", None, None, e.detail)
+        for e in market.events
+        if e.kind == "caps_look_ahead"
+    ]
+    gaps = _replay(result, random) if replay else pd.Series(dtype=float)
+    for name, gap in gaps[~(gaps <= _REPLAY_GAP)].items():
+        findings.append(
+            Finding("accounting", "ledger", name, None, f"vectorbt's wealth differs by {gap:.1e}.")
+        )
+    table = pd.DataFrame(findings, columns=Finding._fields).astype({"date": "datetime64[us]"})
+    return Audit(table, [panel.dates[row] for row in rows], gaps)
+
+
+def _scrambled(panel: Panel, row: int, random: np.random.Generator) -> Panel:
+    """`panel` with its later numbers shuffled across dates and assets. Who is listed when stays the same."""
+
+    def shuffle(name: str, values: Any) -> Any:
+        if values.dtype.kind != "f":
+            return values
+        mixed = values.copy()
+        later = mixed[row + 1 :]
+        known = panel.observed[row + 1 :] if name == "returns" else ~np.isnan(later)
+        later[known] = random.permutation(later[known]) * random.uniform(0.5, 1, np.count_nonzero(known))
+        return mixed
+
+    mixed = panel.map(shuffle, len(panel.days))
+    mixed.excess[row + 1 :] = ((mixed.returns - mixed.cash[:, None]) * mixed.observed)[row + 1 :]
+    return mixed
+
+
+def _changes(
+    study: "Study", plan: Plan, store: Store, variant: Panel, last: int, kind: str, cause: str
+) -> Iterator[Finding]:
+    """The forecasts, and then the other decisions, that differ on `variant` up to row `last`."""
+    again, dates, moved = Store(), plan.panel.dates, set()
+    with one_blas_thread():
+        execute(study.plan(variant), Workers(variant), again)  # What fails on made-up data is not compared.
+    for model, forecasts in again.forecasts.items():
+        before = store.forecasts[model]
+        row = next(
+            (row for row in before if row <= last and not _alike(before[row], forecasts.get(row))), None
+        )
+        if row is not None:
+            moved.add(model)
+            yield Finding(kind, plan.setup.names[model], _user(plan, model), dates[row], cause)
+    count = int(np.count_nonzero(plan.setup.decisions <= last))
+    for name in again.finished():
+        job, tracks = plan.jobs[name], (store.track(name), again.track(name))
+        if any(plan.jobs[each].all_models & moved for each in (name, *job.follows)):
+            continue
+        shared = min(count, *(len(track.weights) for track in tracks))
+        # Each stage feeds the next, so the first that differs is at fault.
+        for stage, field in (
+            ("prior or covariance", "prior"),
+            ("expected returns", "mean"),
+            ("weights", None),
+        ):
+            if field is None or getattr(tracks[0], field) is not None:
+                one, other = (
+                    track.dense(getattr(track, field)) if field else track.weights for track in tracks
+                )
+                differs = np.flatnonzero((np.abs(one[:shared] - other[:shared]) > _SAME).any(axis=1))
+                if len(differs):
+                    yield Finding(kind, stage, name, dates[plan.setup.decisions[differs[0]]], cause)
+                    break
+
+
+def _alike(one: Views | None, other: Views | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    pairs = (
+        (getattr(one, field), getattr(other, field))
+        for field in ("values", "picks", "variances", "confidences")
+    )
+    return all(
+        a is b or (np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=0, atol=_SAME, equal_nan=True))
+        for a, b in pairs
+    )
+
+
+def _user(plan: Plan, model: int | None) -> str | None:
+    """The first strategy that uses a model."""
+    return next((str(name) for name, job in plan.jobs.items() if model in job.all_models), None)
+
+
+def _replay(result: Any, random: np.random.Generator) -> pd.Series:
+    from blresearch.replay import replay_gap
+
+    chosen = np.sort(random.permutation(len(result.strategies))[:_MOST_REPLAYS])
+    return pd.Series({result.strategies[at]: replay_gap(result, result.strategies[at]) for at in chosen})
