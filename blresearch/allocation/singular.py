@@ -24,7 +24,7 @@ class Definite(Risk):
 
 
 def is_singular(risk: Risk) -> bool:
-    if np.count_nonzero(risk.variances < _RISKLESS):
+    if risk.least_variance < _RISKLESS:
         return True
     # Shrinkage makes the matrix definite, which saves factorising it to find out.
     return not (risk.shrinkage > 1e-4 or isinstance(risk, Definite)) and risk.factor.singular

@@ -1,7 +1,7 @@
 """From a prior and several sources of views to the posterior."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ class Blend(NamedTuple):
 
     mean: Array
     update: Update
-    evidence: list[Evidence]
-    confidence: Array
+    confidence: Sequence[Any]
     """For each source, the share of the way that its views move the prior; NaN if it has none today.
 
     For a diagonal Ω, this is the average over its views of τp'Σp / (τp'Σp + ω).
@@ -53,7 +52,7 @@ class Blender:
 
     def __call__(self, sets: Sequence[ViewSet | None], basis: Basis) -> Blend:
         """`sets` holds today's views from each source."""
-        confidence = np.zeros(len(sets))
+        confidence: list[Any] = [0.0] * len(sets)
         evidence: list[Evidence] = []
         trusted: list[Trust] = []
         ruled: list[dict[int, ViewSet]] = [{} for _ in self._weighers]
@@ -64,25 +63,22 @@ class Blender:
                 views = _take_own(source, views, basis, evidence)
             if views is not None:
                 ruled[self._rule_of[source]][source] = views
-        for weigher, group in zip(self._weighers, ruled, strict=True):
-            for term in weigher(group, basis):
+        for number, weigher in enumerate(self._weighers):
+            for term in weigher(ruled[number], basis):
                 if isinstance(term, Trust):
                     trusted.append(term)
                     confidence[term.source] = term.confidence
                 else:
                     evidence.append(term)
-        for sources, picks, _, noise in evidence:
-            total = picks.variances + (noise if noise.ndim == 1 else noise.diagonal())
-            shares = picks.variances / np.maximum(total, _TINY)
-            if len(sources) == 1:
-                confidence[sources[0]] = np.add.reduce(shares) / len(shares)
-            else:
-                confidence[list(sources)] = shares
+        for piece in evidence:
+            shares = _shares(piece) if piece.confidence is None else None
+            for place, source in enumerate(piece.sources):
+                confidence[source] = piece.confidence if shares is None else shares[place]
         try:
             update = Update(basis.risk, len(sets), trusted, evidence)
         except ContradictionError as error:
             raise EstimationError(self._contradiction(sets, error.views)) from None
-        return Blend(basis.prior + update.shift, update, evidence, confidence)
+        return Blend(basis.prior + update.shift, update, confidence)
 
     def _contradiction(self, sets: Sequence[ViewSet | None], clashing: list[tuple[int, int]]) -> str:
         names = []
@@ -97,7 +93,11 @@ class Blender:
         )
 
 
-_TINY = np.finfo(float).tiny
+def _shares(piece: Evidence) -> Array:
+    """The confidence of each of its sources."""
+    variances, noise = piece.picks.variances, piece.noise
+    shares = variances / np.maximum(variances + (noise if noise.ndim == 1 else noise.diagonal()), 1e-300)
+    return shares if len(piece.sources) > 1 else shares.mean(keepdims=True)
 
 
 def _take_own(source: int, views: ViewSet, basis: Basis, evidence: list[Evidence]) -> ViewSet | None:

@@ -28,7 +28,7 @@ def reverse_optimise(
     risk: Risk, benchmark: Array, risk_aversion: float | None, market_premium: float | None
 ) -> tuple[Array, float]:
     """Π = δΣw, and δ: as given, or the premium over the benchmark's variance, or the default."""
-    marginal = risk.matrix @ benchmark
+    marginal = risk.matrix.dot(benchmark)
     if market_premium is not None:
         variance = float(benchmark @ marginal)
         if variance <= 1e-12 * risk.variances.max():

@@ -15,7 +15,8 @@ from blresearch.errors import ConfigError, listing
 from blresearch.forecasts.views import ViewSet
 from blresearch.market import Trading
 from blresearch.numerics import Array
-from blresearch.numerics.posterior import Evidence, Trust, certain_pull
+from blresearch.numerics.posterior import NEARLY_CERTAIN, Evidence, Trust
+from blresearch.numerics.risk import Picks
 
 
 class _Scaled(Confidence):
@@ -32,10 +33,36 @@ class _Scaled(Confidence):
         odds = self.odds(basis.tau)
         if odds == np.inf:
             return []
+        share = 1 / (1 + odds)
+        if len(sets) > 1 and odds > NEARLY_CERTAIN and (alike := _alike(sets, basis)):
+            picks, average, gaps = alike
+            return [
+                Evidence(tuple(sets), picks, average, odds / len(sets) * picks.variances, gaps / odds, share)
+            ]
         return [
-            Evidence((source,), views.picks, views.surprise(basis.prior), odds * views.picks.variances)
+            Evidence(
+                (source,), views.picks, views.surprise(basis.prior), odds * views.picks.variances, None, share
+            )
             for source, views in sets.items()
         ]
+
+
+def _alike(sets: dict[int, ViewSet], basis: Basis) -> tuple[Picks, Array, Array] | None:
+    """For models with one P: it, their average surprise, and each one's gap from that over p'Σp."""
+
+    def compute() -> tuple[Picks, Array, Array] | None:
+        picks, *others = (views.picks for views in sets.values())
+        if picks.weights is not None or any(other is not picks for other in others):
+            return None
+        surprises = np.array([views.surprise(basis.prior) for views in sets.values()])
+        average = np.add.reduce(surprises) / len(sets)
+        return picks, average, (surprises - average) / picks.variances
+
+    if basis.moment is None:
+        return compute()
+    # The entry keeps the views and the prior alive, so that their ids stay their own.
+    token = (id(basis.prior), *map(id, sets.values()))
+    return basis.moment.shared(token, lambda: (compute(), sets, basis.prior))[0]
 
 
 @component
@@ -84,8 +111,7 @@ class Haesen(Confidence):
         if len({id(views.picks) for views in sets.values()}) == 1:  # One P has a closed form.
             share = self.ratio / (1 + self.ratio * len(sets))
             return [
-                Trust(source, views.picks, certain_pull(views.picks, views.surprise(basis.prior)), share)
-                for source, views in sets.items()
+                Trust(source, views.picks, views.pull(basis.prior), share) for source, views in sets.items()
             ]
         blocks = [{source: views} for source, views in sets.items() if not stated[source]]
         blocks.append({source: views for source, views in sets.items() if stated[source]})

@@ -14,6 +14,7 @@ from blresearch.forecasts.views import ViewSet
 from blresearch.market import History, Trading
 from blresearch.numerics import Array
 from blresearch.numerics.posterior import Trust
+from blresearch.numerics.risk import Risk
 from blresearch.numerics.skill import Stretch, Tally, Verdict, stakes
 from blresearch.spans import Span
 
@@ -53,11 +54,10 @@ class _Tilt(NamedTuple):
     """The pull's annual return under the prior."""
 
 
-def _tilt(views: ViewSet, prior: Array) -> _Tilt:
-    surprise = views.surprise(prior)
-    multipliers = views.picks.factor().solve(surprise)
-    pull = views.picks.spread(multipliers)
-    return _Tilt(views, pull, math.sqrt(max(multipliers.dot(surprise), 0)), pull.dot(prior))
+def _tilt(views: ViewSet, prior: Array, risk: Risk) -> _Tilt:
+    pull = views.pull(prior)
+    claimed = pull.dot(risk.matrix.dot(pull))
+    return _Tilt(views, pull, math.sqrt(max(claimed, 0)), pull.dot(prior))
 
 
 class _Entry(NamedTuple):
@@ -97,7 +97,7 @@ class _Record:
         today: dict[int, tuple[_Tilt, float]] = {}
         for source, views in sets.items():
             # The moment keeps the prior alive and the tilt keeps the views, so neither id can be reused.
-            tilt = moment.shared(("tilt", id(views), id(prior)), _tilt, views, prior)
+            tilt = moment.shared(("tilt", id(views), id(prior)), _tilt, views, prior, basis.risk)
             if tilt.size > _NO_TILT:
                 scale = self._scale(source, tilt.size)
                 entry.weights[source, columns] = tilt.pull / scale

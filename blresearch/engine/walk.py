@@ -1,6 +1,8 @@
 """The second pass: strategies that share a covariance, walked through the dates together."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,21 @@ from blresearch.numerics import Array, Mask, Positions
 from blresearch.strategies import Allocator, Hold, Holdings
 from blresearch.strategies.desk import Forecasts, Peer
 
+_NO_ASSETS: Positions = np.empty(0, np.intp)
+
 
 def eligible(panel: Panel, estimator: Estimator | None, rows: Positions) -> Mask:
-    """Row by asset: a member, priced, and with as much history as the estimator needs."""
-    bars = age_needed(estimator, panel.periods_per_year)
-    return panel.tradable[rows] & (panel.age[rows] >= bars)
+    """Row by asset: a member with as much history as the estimator needs, and priced or only halted.
+
+    Leaving a halted asset out would move the benchmark, and with it every weight, for a day's holiday.
+    """
+    members = panel.tradable[rows]
+    for at, asset in zip(*np.nonzero(panel.halted(rows)), strict=True):
+        last = rows[at] - 1
+        while not panel.priced[last, asset]:
+            last -= 1
+        members[at, asset] = panel.tradable[last, asset]
+    return members & (panel.age[rows] >= age_needed(estimator, panel.periods_per_year))
 
 
 def moments(panel: Panel, estimator: Estimator | None, rows: Positions) -> Iterator[Moment]:
@@ -28,11 +40,37 @@ def moments(panel: Panel, estimator: Estimator | None, rows: Positions) -> Itera
     model = None if estimator is None else RiskModel(estimator, panel.periods_per_year)
     universe = eligible(panel, estimator, rows)
     changes = [True, *(universe[1:] != universe[:-1]).any(axis=1).tolist()]
+    halts = np.count_nonzero(universe & ~panel.priced[rows], axis=1).tolist()
     memo: dict[Any, Any] = {}
-    for row, members, changed in zip(rows.tolist(), universe, changes, strict=True):
+    for row, members, changed, halted in zip(rows.tolist(), universe, changes, halts, strict=True):
         if changed:
             assets = members.nonzero()[0]
-        yield Moment(History(panel, row, memo), assets, model)
+        yield Moment(History(panel, row, memo), assets, model, ~panel.priced[row, assets] if halted else None)
+
+
+def observe(allocator: Allocator, moment: Moment) -> None:
+    """Show a strategy a date before its study. One on which it could not have decided teaches it nothing."""
+    if len(moment.assets):
+        with suppress(DataError, EstimationError):
+            allocator.observe(moment)
+
+
+def check_universe(moment: Moment) -> None:
+    """Refuse to decide with no assets."""
+    if not len(moment.assets):
+        raise DataError("No asset is eligible. Stop before this date, or check the data.")
+
+
+def holdings_of(moment: Moment, weights: Array, halted: Mask | None) -> Holdings:
+    """Drifted weights, with the `halted` assets frozen."""
+    if halted is None:
+        return Holdings(weights, _NO_ASSETS)
+    frozen = halted & (weights != 0)
+    for asset in np.flatnonzero(frozen):
+        detail = f"It has no price today, so it keeps its weight of {weights[asset]:.2%}."
+        moment.note("frozen", moment.history.assets.names[asset], detail)
+    frozen[moment.assets] = halted[moment.assets]
+    return Holdings(weights, np.flatnonzero(frozen))
 
 
 class _Seat:
@@ -52,6 +90,19 @@ class _Seat:
         self.error.__cause__ = error.__cause__ if isinstance(error, Error) else error
 
 
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """A walk keeps many small records and makes no cycles. Searching them for some costs a tenth of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_cycle_collection()
 def walk(
     panel: Panel,
     setup: Setup,
@@ -77,7 +128,7 @@ def walk(
     ledger = Ledger(panel, setup.fees, len(seats), decisions[0] + setup.trading.lag)
     targets = np.zeros((len(decisions), len(seats), len(panel.assets)))
     shrinkage, variances = np.full(len(decisions), np.nan), np.full(targets.shape[:2], np.nan)
-    halted = panel.observed[decisions] & ~panel.priced[decisions] & ~panel.delisted[decisions]
+    halted = panel.halted(decisions)
     any_halted = np.count_nonzero(halted, axis=1).tolist()
     for number, moment in enumerate(dates):
         today = targets[number]
@@ -108,9 +159,9 @@ def walk(
 
 def _observe(seats: Sequence[_Seat], moment: Moment) -> None:
     for seat in seats:
-        if seat.error is None and seat.first <= moment.history.row and len(moment.assets):
+        if seat.error is None and seat.first <= moment.history.row:
             try:
-                seat.allocator.observe(moment)
+                observe(seat.allocator, moment)
             except Exception as error:
                 seat.fail(error, moment)
 
@@ -129,13 +180,10 @@ def _decide(
             continue
         allocator, holdings = seat.allocator, None
         try:
-            if not len(moment.assets):
-                raise DataError(
-                    "No asset is eligible. Set the study's end before this date, or check the data."
-                )
+            check_universe(moment)
             if halted is not None or allocator.needs_holdings:
                 drifted = ledger.holdings(row) if drifted is None else drifted
-                holdings = _holdings(moment, drifted[column], halted)
+                holdings = holdings_of(moment, drifted[column], halted)
                 targets[column, holdings.frozen] = holdings.weights[holdings.frozen]
             decision = allocator.decide(moment, holdings)
         except Exception as error:
@@ -155,16 +203,3 @@ def _decide(
             seat.journal.events.extend(events)
             events.clear()
     return idle
-
-
-def _holdings(moment: Moment, weights: Array, halted: Mask | None) -> Holdings:
-    if halted is None:
-        return Holdings(weights, _NO_ASSETS)
-    frozen = np.flatnonzero(halted & (weights != 0))
-    for asset in frozen:
-        detail = f"It has no price today, so it keeps its weight of {weights[asset]:.2%}."
-        moment.note("frozen", moment.history.assets.names[asset], detail)
-    return Holdings(weights, frozen)
-
-
-_NO_ASSETS: Positions = np.empty(0, np.intp)

@@ -1,6 +1,7 @@
 """Running tasks in this process, in local worker processes, or on a Dask cluster."""
 
 import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -100,17 +101,21 @@ def hire(
             return
         import joblib
 
+        cargo = panel
         if scheduler is None:
             count = joblib.effective_n_jobs(n_jobs)
             stack.enter_context(joblib.parallel_config("loky", inner_max_num_threads=1))
         else:
             client = stack.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
             count = max(sum(client.nthreads().values()), 1)
-            stack.enter_context(joblib.parallel_config("dask", client=client, scatter=[panel]))
+            stack.enter_context(joblib.parallel_config("dask", client=client))
+            with warnings.catch_warnings(action="ignore"):  # Dask's advice on large tasks is to scatter them.
+                # Scattered data dies with its worker. The scheduler keeps a task, and can run it again.
+                cargo = client.submit(pickle.loads, pickle.dumps(panel), pure=False)
         parallel = joblib.Parallel(
             count if scheduler is None else -1, return_as="generator_unordered", batch_size=1
         )
-        yield _Joblib(panel, stack.enter_context(parallel), count, modules())
+        yield _Joblib(cargo, stack.enter_context(parallel), count, modules())
 
 
 def _connect(address: str) -> Any:

@@ -76,10 +76,11 @@ class Bagged(Forecaster):
         past, periods = history.past, history.periods_per_year
         block = history.bars(self.block or ("1m" if is_daily(periods) else 3))
         count = min(max(self.warmup(periods), history.bars(default_window(periods))), history.row + 1)
-        # Blocks count back from today, so that they line up with lookbacks and skips.
-        back = np.arange(count)[::-1]
-        starts = back // block * block
-        lengths = np.minimum(block, count - starts)
+        # Blocks count back from today, and also break where the forecaster's lookback and skip do.
+        own = (self.warmup(periods), history.bars(getattr(self.forecaster, "skip", 0)))
+        edges = np.unique([*range(0, count, block), *np.minimum(own, count), count])
+        blocks = np.searchsorted(edges, np.arange(count)[::-1], "right") - 1
+        starts, lengths = edges[blocks], np.diff(edges)[blocks]
         random = np.random.default_rng([self.seed, history.date.toordinal()])
         copies = {name: getattr(past, name).copy() for name in ("returns", "excess")}
         panel = dataclasses.replace(past, **copies)

@@ -70,11 +70,11 @@ class FactorModel(Forecaster):
         premia, ages = self._premia(factors, names, history), np.minimum(history.age, len(window))
         values = np.full(len(ages), np.nan)
         for age in np.unique(ages[ages >= fewest]):
-            known = ~np.isnan(factors[-age:]).any(axis=1)
+            known = ~np.isnan(factors[-age:].sum(axis=1))
             if known.mean() < _COVERAGE:
                 raise DataError(
-                    f"The factors have returns on only {known.sum()} of the last {age} bars. Give them for the "
-                    "whole study, at least as often as the market's bars."
+                    f"The factors have returns on only {known.sum()} of the last {age} bars. Give them "
+                    "for the whole study, at least as often as the market's bars."
                 )
             centred = np.where(known[:, None], factors[-age:] - factors[-age:][known].mean(axis=0), 0.0)
             # The betas times the premia are one weighted sum of each asset's returns.
@@ -107,7 +107,7 @@ class FactorModel(Forecaster):
         return read_returns(self.factors)
 
     def _on_bars(self, history: History) -> Array:
-        """Coarse bars take the returns of their week, month, quarter or year, compounded if they are finer."""
+        """Coarse bars take the returns of their week, month, quarter or year, compounded if finer."""
         dates, period = history.past.dates, _PERIODS.get(int(history.periods_per_year))
         if period is None:
             return self._table.reindex(dates).to_numpy()

@@ -52,7 +52,7 @@ class Regression(Forecaster):
     every `refit`, on the labels that ended within the last `window`: one model for all assets, or one for
     each if `pooled` is false. `standardise` ranks or z-scores each feature across the assets of each date.
     With `relative`, it learns returns less that date's average, and its views sit on top of the prior. With
-    `residual_variance`, the mean squared training error is each view's ω.
+    `residual_variance`, each view's ω is the error on the last quarter of the training dates, held out.
     """
 
     model: Annotated[Any, AfterValidator(_regressor)] = None
@@ -77,13 +77,14 @@ class Regression(Forecaster):
         return self.predict(history, None)
 
     def predict(self, history: History, bag: tuple[int, int] | None) -> Views | None:
-        """The views of the model, or of the one fitted to a `bag`: a seeded bootstrap of the training dates."""
+        """The model's views, or those of one fitted to a `bag`: a seeded bootstrap of the training dates."""
         first_sample, first_fit = self._schedule(history)
         if history.row < first_fit:
             return None
         # The refits count from the data's start, so they do not depend on which dates are asked for.
         fitted_on = history.row - (history.row - first_fit) % history.bars(self.refit)
-        fits, samples = history.remember(self, lambda: ({}, {}))
+        fits: dict[Any, Any] = history.remember(("fits", self), dict)
+        samples: dict[int, _Sample] = history.remember(("samples", self), dict)
         if fits.get(bag, (None,))[0] != fitted_on:
             fits[bag] = (fitted_on, self._fit(history.at(fitted_on), first_sample, samples, bag))
         self._catch_up(history, fitted_on, first_sample, samples)
@@ -112,7 +113,10 @@ class Regression(Forecaster):
         """The first training row, and the first row on which a whole window of labels has ended."""
         if self._window(history) < _FEWEST_DATES * self._step(history):
             raise ConfigError(f"A Regression's window must hold at least {_FEWEST_DATES} training dates.")
-        first = history.remember(("start", self), lambda: start_of(self.features, history.past))
+        start: list[int] = history.remember(("start", self), list)
+        if not start or start[0] >= start[1]:  # Until the features have begun, nobody knows when they will.
+            start[:] = start_of(self.features, history.past), history.row + 1
+        first = start[0]
         return first, first + history.bars(self.horizon) + self._window(history) - self._step(history)
 
     def _catch_up(self, history: History, since: int, first: int, samples: dict[int, _Sample]) -> None:
@@ -156,24 +160,31 @@ class Regression(Forecaster):
             return {}
         if bag is not None:
             random = np.random.default_rng([*bag, history.date.toordinal()])
-            dates = [dates[drawn] for drawn in random.integers(len(dates), size=len(dates))]
+            dates = [dates[drawn] for drawn in np.sort(random.integers(len(dates), size=len(dates)))]
         assets, features, labels = (np.concatenate(part) for part in zip(*dates, strict=True))
         if self.pooled:
-            return {None: self._trained(features, labels)}
+            return {
+                None: self._trained(features, labels, sum(len(date[0]) for date in dates[: -len(dates) // 4]))
+            }
         seasoned = np.flatnonzero(np.bincount(assets) >= max(_FEWEST_DATES, len(dates) // 2))
+        own = {int(asset): np.flatnonzero(assets == asset) for asset in seasoned}
         return {
-            int(asset): self._trained(features[assets == asset], labels[assets == asset])
-            for asset in seasoned
+            asset: self._trained(features[rows], labels[rows], 3 * len(rows) // 4)
+            for asset, rows in own.items()
         }
 
-    def _trained(self, features: Array, labels: Array) -> _Fit:
-        if self.model is None:
-            from sklearn.linear_model import Ridge
-            from sklearn.preprocessing import StandardScaler
+    def _trained(self, features: Array, labels: Array, early: int) -> _Fit:
+        """The variance comes from a fit to the `early` rows alone: a tree has no error on those that it saw."""
+        variance = np.nan
+        if self.residual_variance:
+            trial = self._unfitted().fit(features[:early], labels[:early])
+            variance = np.mean((np.ravel(trial.predict(features[early:])) - labels[early:]) ** 2)
+        return _Fit(self._unfitted().fit(features, labels), variance)
 
-            model = _regressor([StandardScaler(), Ridge()])
-        else:
-            model = seeded_clone(self.model, self.seed)
-        model.fit(features, labels)
-        errors = np.ravel(model.predict(features)) - labels if self.residual_variance else np.array([np.nan])
-        return _Fit(model, float(np.mean(errors**2)))
+    def _unfitted(self) -> Any:
+        if self.model is not None:
+            return seeded_clone(self.model, self.seed)
+        from sklearn.linear_model import Ridge
+        from sklearn.preprocessing import StandardScaler
+
+        return _regressor([StandardScaler(), Ridge()])

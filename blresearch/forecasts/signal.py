@@ -26,7 +26,10 @@ class Signal(Forecaster):
         return self.name or (self.signal if self.scale == 1 else f"{self.scale:g} {self.signal}")
 
     def first_row(self, panel: Panel) -> int:
-        return int(np.argmax(~np.isnan(panel.signal(self.signal)[0]).all(axis=1)))
+        return next(
+            iter(np.flatnonzero(~np.isnan(panel.signal(self.signal)[0]).all(axis=1)).tolist()),
+            len(panel.days),
+        )
 
     def columns(self, history: History) -> Array:
         """Asset by column: one column, or those of a signal that is the same for every asset."""

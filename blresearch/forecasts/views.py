@@ -1,11 +1,11 @@
 """One model's views on one date, as arrays."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from blresearch.numerics import Array, Mask, Positions
+from blresearch.numerics.posterior import certain_pull
 from blresearch.numerics.risk import Picks, Risk
 
 
@@ -28,17 +28,23 @@ class Views:
     elastic: bool = False
     """If a portfolio holds an ineligible asset, scale up the rest of that leg; do not drop the view."""
 
-    def among(self, assets: Positions, risk: Risk) -> tuple["ViewSet | None", Positions]:
-        """The views that eligible `assets` can express, and which of `values` they cannot."""
+    def among(
+        self, assets: Positions, risk: Risk, halted: Mask | None = None
+    ) -> tuple["ViewSet | None", Positions]:
+        """The views that eligible `assets` can express without the `halted` ones, and which `values` are left."""
         values = self.values
         if self.picks is not None:
-            rows, weights = self.portfolios(assets)
+            rows, weights = self.portfolios(assets if halted is None else assets[~halted])
+            if halted is not None:
+                weights, trading = np.zeros((len(rows), len(assets))), weights
+                weights[:, ~halted] = trading
             picks = risk.on_portfolios(weights)
-        elif len(assets) == len(values):
+        elif len(assets) == len(values) and halted is None:
             rows = (values == values).nonzero()[0]
             picks = risk.on_assets(rows)
         else:
-            present = (values == values)[assets].nonzero()[0]
+            stated = (values == values)[assets]
+            present = (stated if halted is None else stated & ~halted).nonzero()[0]
             rows, picks = assets[present], risk.on_assets(present)
         if len(rows) == len(values):
             return (ViewSet(self, rows, picks, values) if len(rows) else None), _NONE
@@ -69,7 +75,8 @@ def _restrict(weights: Array, assets: Positions, elastic: bool) -> tuple[Array, 
     return inside, usable
 
 
-class ViewSet(NamedTuple):
+@dataclass(slots=True)
+class ViewSet:
     """The part of a model's `Views` that holds on the eligible assets, under their covariance."""
 
     origin: Views
@@ -77,10 +84,18 @@ class ViewSet(NamedTuple):
     """Which of the origin's values these are: assets of the market, or rows of its `picks`."""
     picks: Picks
     values: Array
+    # By the id of a prior, which each entry keeps alive.
+    _pulls: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     def surprise(self, prior: Array) -> Array:
         """Q − PΠ."""
         return self.values if self.origin.over_prior else self.values - self.picks.of(prior)
+
+    def pull(self, prior: Array) -> Array:
+        """The pull of these views were they certain, solved once for each prior."""
+        if id(prior) not in self._pulls:
+            self._pulls[id(prior)] = (certain_pull(self.picks, self.surprise(prior)), prior)
+        return self._pulls[id(prior)][0]
 
     def only(self, kept: Mask, risk: Risk) -> "ViewSet":
         """Some of these views."""

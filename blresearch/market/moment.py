@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from blresearch.market.events import Event
 from blresearch.market.history import History
-from blresearch.numerics import Array, Positions
+from blresearch.numerics import Array, Mask, Positions
 from blresearch.numerics.moments import Moments
 from blresearch.numerics.risk import Risk
 
@@ -38,10 +38,14 @@ class Moment:
     cover the whole market follow it.
     """
 
-    def __init__(self, history: History, assets: Positions, model: Estimating | None = None) -> None:
+    def __init__(
+        self, history: History, assets: Positions, model: Estimating | None = None, halted: Mask | None = None
+    ) -> None:
         self.history = history
         self.assets = assets
         self.model = model
+        self.halted = halted
+        """Which of `assets` have no price today, if any. They count in the prior, and cannot be traded."""
         self.events: list[Event] = []
         self._shared: dict[Hashable, tuple[Any, list[Event]]] = {}
 

@@ -88,6 +88,10 @@ class Panel:
         excess = path[-1] - cash[-1]
         return excess if proceeds is None else excess + (cash[-1] / cash) @ proceeds
 
+    def halted(self, rows: Any) -> Mask:
+        """Whether each asset, on some rows, has no price and is not yet delisted."""
+        return self.observed[rows] & ~self.priced[rows] & ~self.delisted[rows]
+
     def signal(self, name: str) -> tuple[Array, pd.Index]:
         """A signal's values and columns."""
         if name not in self.signals:

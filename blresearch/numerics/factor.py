@@ -1,6 +1,7 @@
 """Solving with symmetric matrices that may be singular."""
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from blresearch.numerics import Array
@@ -36,6 +37,8 @@ class Factor:
         """The solution for a vector, or for each column of a matrix."""
         if self.singular:
             return (self._basis * self._inverses) @ (self._basis.T @ right)
+        if right.ndim == 1:  # Two triangular solves of a vector are several times quicker than LAPACK's one.
+            return dtrsv(self._lower, dtrsv(self._lower, right, 1, 0, 1), 1, 0, 1, 1, 0, 1)
         return dpotrs(self._lower, right, 1)[0]
 
     def unreachable(self, right: Array) -> Array:

@@ -18,6 +18,8 @@ from blresearch.numerics.risk import Picks, Risk
 _CONTRADICTION = 1e-6
 # Fully trusted models leave no uncertainty; this much remains so that a certain view can still move μ.
 _LEAST_DOUBT = 1e-8
+NEARLY_CERTAIN = 1e-4
+"""Below this ω over τp'Σp, views are not averaged: recovering each one's part would divide by its noise."""
 
 
 class Evidence(NamedTuple):
@@ -30,6 +32,10 @@ class Evidence(NamedTuple):
     """Q − PΠ."""
     noise: Array
     """Ω/τ: a variance per view, from zero to infinity, or a full matrix."""
+    disagreement: Array | None = None
+    """If it is the average of several sources' views: source by view, each one's gap from it over its Ω/τ."""
+    confidence: float | None = None
+    """τp'Σp / (τp'Σp + ω), if that is the same for every view."""
 
 
 class Trust(NamedTuple):
@@ -58,27 +64,34 @@ def certain_pull(picks: Picks, surprise: Array) -> Array:
 class Update:
     """The prior moved first by the trusted models, then conditioned on the evidence.
 
-    `pulls` has a row for each of `count` sources, and `shift` is μ − Π.
+    `pulls` has a row for each of `count` sources, `pull` is their sum, and `shift` is μ − Π.
     """
 
-    __slots__ = ("_factor", "_picks", "_risk", "_trusted", "multipliers", "pulls", "shift")
+    __slots__ = ("_factor", "_picks", "_risk", "_trusted", "pull", "pulls", "shift")
 
     def __init__(
         self, risk: Risk, count: int, trusted: Sequence[Trust], evidence: Sequence[Evidence]
     ) -> None:
         self._risk, self._trusted = risk, trusted
         self._picks: Picks | None = None
-        self.pulls = np.zeros((count, len(risk.variances)))
-        for trust in trusted:
-            self.pulls[trust.source] += trust.confidence * trust.direction
-        self.multipliers = self._solve(evidence) if evidence else []
-        """τ·A⁻¹(Q − PΠ), for each piece of evidence."""
-        for piece, multiplier in zip(evidence, self.multipliers, strict=True):
-            if len(piece.sources) == 1:
-                self.pulls[piece.sources[0]] += self._doubted(piece.picks.spread(multiplier))
+        pulls = self.pulls = np.zeros((count, len(risk.variances)))
+        for source, _, direction, confidence in trusted:
+            pulls[source] += confidence * direction
+        # The multipliers are τ·A⁻¹(Q − PΠ).
+        for piece, multipliers in zip(evidence, self._solve(evidence) if evidence else (), strict=True):
+            sources = piece.sources
+            if len(sources) == 1:
+                pulls[sources[0]] += self._doubted(piece.picks.spread(multipliers))
+                continue
+            if piece.disagreement is None:
+                by_source = np.diag(multipliers)
             else:
-                self.pulls[list(piece.sources)] += self._doubted(piece.picks.spread(np.diag(multiplier))).T
-        self.shift: Array = risk.matrix @ (self.pulls[0] if count == 1 else np.add.reduce(self.pulls))
+                by_source = piece.disagreement + multipliers / len(sources)
+            pulls[slice(None) if len(sources) == count else list(sources)] += self._doubted(
+                piece.picks.spread(by_source.T)
+            ).T
+        self.pull: Array = pulls[0] if count == 1 else np.add.reduce(pulls)
+        self.shift: Array = risk.matrix.dot(self.pull)
 
     def uncertainty(self) -> Array:
         """M/τ, the covariance of the posterior mean."""
@@ -105,8 +118,8 @@ class Update:
 
     def _solve(self, evidence: Sequence[Evidence]) -> list[Array]:
         """The multipliers of each piece. Models with views on single assets are pooled first."""
-        poolable = [_poolable(piece) for piece in evidence] if len(evidence) > 1 else [False]
-        if sum(poolable) < 2:
+        poolable = [_poolable(piece) for piece in evidence] if len(evidence) > 1 else ()
+        if len(poolable) < 2 or sum(poolable) < 2:
             return self._solve_stacked(evidence)
         members = [piece for piece, pooled in zip(evidence, poolable, strict=True) if pooled]
         others = [piece for piece, pooled in zip(evidence, poolable, strict=True) if not pooled]
@@ -120,8 +133,9 @@ class Update:
         ]
 
     def _solve_stacked(self, evidence: Sequence[Evidence]) -> list[Array]:
-        risk, (_, picks, surprise, noise) = self._risk, evidence[0]
-        if len(evidence) == 1 and not self._trusted and noise.ndim == 1 and np.add.reduce(noise) < np.inf:
+        risk, (_, picks, surprise, noise, _, confidence) = self._risk, evidence[0]
+        alone = len(evidence) == 1 and not self._trusted and noise.ndim == 1
+        if alone and (confidence or np.add.reduce(noise) < np.inf):
             self._picks, self._factor = picks, picks.factor(noise)
             if not self._factor.singular:
                 return [self._factor.solve(surprise)]
@@ -148,15 +162,18 @@ class Update:
 
 
 def _poolable(piece: Evidence) -> bool:
-    # Recovering a member's multiplier divides by its noise, so nearly certain views are solved directly.
     noise, picks = piece.noise, piece.picks
-    return picks.weights is None and noise.ndim == 1 and not np.count_nonzero(noise < 1e-4 * picks.variances)
+    return (
+        picks.weights is None
+        and noise.ndim == 1
+        and not np.count_nonzero(noise < NEARLY_CERTAIN * picks.variances)
+    )
 
 
 def _pool(risk: Risk, members: Sequence[Evidence]) -> Evidence:
     """Views on the same asset act as one at their precision-weighted mean: N equations, not K·N."""
     precision, weighted = np.zeros((2, len(risk.variances)))
-    for _, picks, surprise, noise in members:
+    for _, picks, surprise, noise, *_ in members:
         precision += picks.spread(1 / noise)
         weighted += picks.spread(surprise / noise)
     picks = risk.on_assets(precision.nonzero()[0])
@@ -166,7 +183,9 @@ def _pool(risk: Risk, members: Sequence[Evidence]) -> Evidence:
 
 def _locate(evidence: Sequence[Evidence], rows: Positions) -> list[tuple[int, int]]:
     owners = [
-        (piece.sources[0], row) if len(piece.sources) == 1 else (piece.sources[row], 0)
+        (piece.sources[0], row)
+        if len(piece.sources) == 1 or piece.disagreement is not None
+        else (piece.sources[row], 0)
         for piece in evidence
         for row in range(len(piece.surprise))
     ]

@@ -12,11 +12,12 @@ _CACHED_CELLS = 16_000_000
 class Risk:
     """An annualised covariance. `matrix` is shared by many strategies and must not be changed."""
 
-    __slots__ = ("everything", "matrix", "shrinkage", "subsets", "variances")
+    __slots__ = ("everything", "least_variance", "matrix", "shrinkage", "subsets", "variances")
 
     def __init__(self, matrix: Array, shrinkage: float = np.nan) -> None:
         self.matrix = matrix
         self.variances: Array = matrix.diagonal().copy()
+        self.least_variance = float(np.minimum.reduce(self.variances))
         self.shrinkage = shrinkage
         self.everything = Picks(matrix, self.variances)
         """The views P = I."""

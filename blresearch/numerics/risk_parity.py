@@ -12,7 +12,8 @@ _NEWTON_STEPS = 200
 def risk_parity(covariance: Array, budgets: Array) -> Array:
     """Weights that sum to 1, with w_i (Σw)_i in proportion to the positive `budgets`."""
     start = np.sqrt(budgets / covariance.diagonal())
-    weights = _fixed_point(covariance, budgets, start)
+    with np.errstate(all="ignore"):
+        weights = _fixed_point(covariance, budgets, start)
     if weights is None:
         weights = _newton(covariance, budgets / budgets.min(), start)
     return weights / weights.sum()
@@ -23,15 +24,14 @@ def _fixed_point(covariance: Array, budgets: Array, weights: Array) -> Array | N
     error = np.inf
     while True:
         for _ in range(4):
-            previous, marginal = weights, covariance @ weights
-            if np.count_nonzero(marginal <= 0):
-                return None
-            weights = budgets / marginal
+            previous, weights = weights, budgets / covariance.dot(weights)
+        if not weights.min() > 0:
+            return None
         change = weights / previous
         last, error = error, change.max() / change.min() - 1
         if error < _TOLERANCE:
             return weights
-        if error > 0.1 * last:
+        if not error < 0.1 * last:
             return None
 
 

@@ -1,7 +1,7 @@
 """Black-Litterman for one date."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -87,7 +87,7 @@ class Posterior:
     def implied_confidence(self) -> pd.Series:
         """Each view's tilt over its tilt were all the views certain; NaN if they could not all be."""
         sets = [
-            views._replace(origin=Views(views.values, views.origin.picks, views.origin.labels))
+            replace(views, origin=Views(views.values, views.origin.picks, views.origin.labels))
             for views in self._sets
         ]
         blender = Blender(Idzorek(1), self._names, [True] * len(sets), [])

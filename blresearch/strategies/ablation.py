@@ -14,9 +14,10 @@ def ablate(name: str, strategy: Strategy) -> dict[str, Strategy]:
     With two models or fewer, the "only" variants would repeat others, and are left out.
     """
     models = strategy.view_models()
-    if not isinstance(strategy, BlackLitterman | MeanVariance) or not models:
+    if not isinstance(strategy.core(), BlackLitterman | MeanVariance) or not models:
         raise ConfigError(f"Strategy {name!r} has no views or forecasts to leave out.")
-    setting = "views" if isinstance(strategy, BlackLitterman) else "forecasts"
+    setting = "views" if isinstance(strategy.core(), BlackLitterman) else "forecasts"
+    setting = setting if strategy.core() is strategy else f"strategy.{setting}"
     labels = model_names(models)
     subsets = {f"without {label}": models[:at] + models[at + 1 :] for at, label in enumerate(labels)}
     if len(models) > 2:

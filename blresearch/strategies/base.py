@@ -1,7 +1,7 @@
 """The contract between a strategy and the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ class Outlook(NamedTuple):
     """The unconstrained portfolio under the prior alone."""
     tilts: Array | None = None
     """What each of the "views" models adds to the anchor, model by asset."""
-    confidence: Array | None = None
+    confidence: Sequence[float] | None = None
     tau: float = np.nan
 
 
@@ -49,12 +49,16 @@ class Holdings(NamedTuple):
     weights: Array
     """Drifted weights over all of the market's assets."""
     frozen: Positions
-    """The assets that are held but halted."""
+    """The halted assets that are held or eligible. Their targets must be their weights."""
 
-    @property
-    def free(self) -> float:
-        """The share of wealth that is not frozen."""
-        return 1 - float(self.weights[self.frozen].sum())
+    def around(self, moment: Moment, targets: Array, total: float = 1.0) -> Array:
+        """`targets` with the frozen weights put in, and the other long ones scaled so that all sum to `total`."""
+        frozen = np.isin(moment.assets, self.frozen)
+        free = np.where(frozen, 0.0, targets)
+        longs = np.maximum(free, 0)
+        if longs.any():
+            free += longs * max((total - self.weights[self.frozen].sum() - free.sum()) / longs.sum(), -1)
+        return np.where(frozen, self.weights[moment.assets], free)
 
 
 class Allocator(ABC):
@@ -85,6 +89,10 @@ class Strategy(ABC):
     def forecasters(self) -> dict[str, tuple[Any, ...]]:
         """Its forecasters by role. Those in the role "views" are scored and attributed."""
         return {}
+
+    def core(self) -> "Strategy":
+        """The strategy that it wraps, or else itself."""
+        return self
 
     def view_models(self) -> list[Any]:
         """The separate models behind its views."""

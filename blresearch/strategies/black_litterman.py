@@ -105,33 +105,32 @@ class _Blended(Solver):
                 risk, anchor, settings.risk_aversion, settings.market_premium
             )
             return prior, anchor, risk_aversion
-        views = self._desk.views(moment, self._prior_models[0])
-        if views is None or views.picks is not risk.everything or views.origin.over_prior:
-            covered = (
-                ()
-                if views is None or views.origin.over_prior or views.origin.picks is not None
-                else views.rows
-            )
+        prior = self._desk.expectations(moment, self._prior_models[0])
+        missing = np.isnan(prior)
+        if moment.halted is not None:  # Their weights are fixed, so their returns change nothing.
+            prior[missing & moment.halted], missing = 0.0, missing & ~moment.halted
+        if missing.any():
             raise EstimationError(
                 f"The prior, {self._desk.names[self._prior_models[0]]}, gives no expected return for "
-                f"{listing(moment.names(~np.isin(moment.assets, covered)))}. It must cover every eligible "
-                "asset: make its window no longer than the covariance's, or use it as a view."
+                f"{listing(moment.names(missing))}. It must cover every eligible asset: make its window no "
+                "longer than the covariance's, or use it as a view."
             )
         risk_aversion = settings.risk_aversion or DEFAULT_RISK_AVERSION
-        return views.values, risk.factor.solve(views.values) / risk_aversion, risk_aversion
+        return prior, risk.factor.solve(prior) / risk_aversion, risk_aversion
 
     def _posterior(self, moment: Moment) -> tuple[Outlook, Risk, Array | None]:
         settings, desk, risk = self._settings, self._desk, moment.risk
         prior, anchor, risk_aversion = moment.shared(self._prior_token, self._prior, moment)
         tau = tau_value(settings.tau, len(moment.window.data) / desk.periods_per_year)
-        sets = [desk.views(moment, model) for model in self._models]
-        mean, update, _, confidence = self._blender(sets, Basis(risk, prior, tau, risk_aversion, moment))
-        tilts = update.pulls / risk_aversion
+        sets = desk.all_views(moment, self._models)
+        mean, update, confidence = self._blender(sets, Basis(risk, prior, tau, risk_aversion, moment))
+        tilts, tilt = update.pulls / risk_aversion, update.pull / risk_aversion
         if settings.risk == "predictive":
             wider = Risk(risk.matrix + desk.trading.holding_years * tau * update.uncertainty())
             parts = wider.factor.solve(risk.matrix @ np.vstack([anchor, tilts]).T).T
             risk, anchor, tilts = wider, parts[0], parts[1:]
+            tilt = tilts.sum(axis=0)
         # A forecast as the prior may lie outside the range of a singular Σ, and then has no optimum.
         known = not (self._prior_models and risk.factor.singular)
-        ideal = anchor + (tilts[0] if len(tilts) == 1 else np.add.reduce(tilts)) if known else None
+        ideal = anchor + tilt if known else None
         return Outlook(mean, risk_aversion, prior, anchor, tilts, confidence, tau), risk, ideal

@@ -57,16 +57,27 @@ class Desk:
         """A model's views on the eligible assets."""
         return moment.shared(~model, self._restrict, moment, model)  # Tokens are never negative.
 
+    def expectations(self, moment: Moment, model: int) -> Array:
+        """A model's expected return for each eligible asset, halted ones too; NaN where it gives none."""
+        views = self.forecasts[model].get(moment.history.row)
+        if views is None or views.picks is not None or views.over_prior:
+            return np.full(len(moment.assets), np.nan)
+        return views.values[moment.assets]
+
+    def all_views(self, moment: Moment, models: tuple[int, ...]) -> list[ViewSet | None]:
+        """Those of several models."""
+        return moment.shared(("views", models), lambda: [self.views(moment, model) for model in models])
+
     def _restrict(self, moment: Moment, model: int) -> ViewSet | None:
         views = self.forecasts[model].get(moment.history.row)
         if views is None:
             return None
-        usable, dropped = views.among(moment.assets, moment.risk)
+        usable, dropped = views.among(moment.assets, moment.risk, moment.halted)
         if len(dropped):
             if views.picks is not None:
                 named = np.flatnonzero(views.picks[dropped].any(axis=0))
-                dropped = np.setdiff1d(named, moment.assets)
+                dropped = named[~np.isin(named, moment.assets) | ~moment.history.tradable[named]]
             names = [self.assets.names[asset] for asset in dropped]
-            detail = f"{self.names[model]}: no view counts that names {listing(names)}, not eligible today."
+            detail = f"{self.names[model]}: no view counts that names {listing(names)}, not eligible or not priced today."
             moment.note("view_dropped", names[0] if len(names) == 1 else None, detail)
         return usable

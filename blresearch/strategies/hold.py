@@ -35,4 +35,6 @@ class _Holder(Allocator):
 
     def decide(self, moment: Moment, holdings: Holdings | None) -> Decision:
         weights = moment.shared(self._token, self._portfolio, moment)
-        return Decision(weights if holdings is None else weights * holdings.free)
+        if holdings is None or not len(holdings.frozen):
+            return Decision(weights)
+        return Decision(holdings.around(moment, weights))

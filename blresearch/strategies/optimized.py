@@ -95,16 +95,18 @@ class Solver(Allocator):
         benchmark = None
         if self._benchmark is not None:
             benchmark = moment.shared(self._benchmark_token, self._benchmark.portfolio, moment)
+        halted = holdings is not None and len(holdings.frozen) > 0
         try:
-            if holdings is not None and len(holdings.frozen):
-                solution = self._around_halts(moment, holdings, mean, risk_aversion, benchmark)
+            if holdings is not None and halted:
+                solution = self._around_halts(moment, holdings, risk, mean, risk_aversion, benchmark)
             else:
                 previous = None if holdings is None else holdings.weights
                 solution = self.optimizer.solve(
                     risk, assets, mean, risk_aversion, benchmark, previous, None, ideal
                 )
         except InfeasibleError as error:
-            if self._strategy.on_failure == "raise":
+            # A clash that a halt does not cause comes back on the next date.
+            if self._strategy.on_failure == "raise" and not halted:
                 raise InfeasibleError(f'{error} Or set on_failure="hold" to keep the holdings.') from None
             moment.note("infeasible", None, f"The holdings were kept. {error}")
             return Decision(None, outlook=outlook)
@@ -116,26 +118,35 @@ class Solver(Allocator):
         return Decision(*solution, outlook)
 
     def _around_halts(
-        self, moment: Moment, holdings: Holdings, mean: Array, risk_aversion: float, benchmark: Array | None
+        self,
+        moment: Moment,
+        holdings: Holdings,
+        risk: Risk,
+        mean: Array,
+        risk_aversion: float,
+        benchmark: Array | None,
     ) -> Solution:
+        """A frozen position may also lie outside the eligible assets, as one that has left the index does."""
         wider = np.union1d(moment.assets, holdings.frozen)
-        frozen = np.isin(wider, holdings.frozen)
+        inside = np.isin(wider, moment.assets)
+        if not inside.all():
+            risk = moment.shared(wider.tobytes(), self._risk_with_halted, moment, wider)
 
         def widened(values: Array) -> Array:
             full = np.zeros(len(wider))
-            full[~frozen] = values
+            full[inside] = values
             return full
 
         weights, binding, frictionless = self.optimizer.solve(
-            moment.shared(wider.tobytes(), self._risk_with_halted, moment, wider),
+            risk,
             wider,
             widened(mean),
             risk_aversion,
             None if benchmark is None else widened(benchmark),
             holdings.weights,
-            frozen,
+            np.isin(wider, holdings.frozen),
         )
-        return Solution(weights[~frozen], binding, None if frictionless is None else frictionless[~frozen])
+        return Solution(weights[inside], binding, None if frictionless is None else frictionless[inside])
 
     def _risk_with_halted(self, moment: Moment, assets: Positions) -> Risk:
         """A halted position still carries risk, so the rest is optimised with it in the covariance."""

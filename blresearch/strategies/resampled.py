@@ -3,7 +3,7 @@
 from dataclasses import field
 from typing import Annotated, Any
 
-from blresearch.allocation import Constraints, Optimizer, Resampler
+from blresearch.allocation import Optimizer, Resampler
 from blresearch.allocation.resampling import Draws, Seed
 from blresearch.benchmarks import Benchmark
 from blresearch.components import component, role
@@ -34,17 +34,8 @@ class Resampled(Strategy):
     history: Span | None = None
     draw_covariance: bool | None = None
 
-    @property
-    def constraints(self) -> Constraints:
-        return self.strategy.constraints
-
-    @property
-    def risk_aversion(self) -> float | None:
-        return getattr(self.strategy, "risk_aversion", None)
-
-    @property
-    def trading_costs(self) -> float:
-        return getattr(self.strategy, "trading_costs", False)
+    def core(self) -> Strategy:
+        return self.strategy
 
     def estimator(self) -> Estimator:
         return self.strategy.estimator()

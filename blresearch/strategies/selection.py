@@ -75,11 +75,10 @@ class _Chooser(Allocator):
         chosen = alive if scores is None else alive[np.argsort(-scores, kind="stable")[: self._settings.top]]
         targets = np.mean([self._peers[peer].weights[self._decision] for peer in chosen], axis=0)
         weights = targets[moment.assets]
-        if holdings is not None:
-            # The chosen may be frozen in other amounts than we are. Keep their net exposure all the same.
-            longs = np.maximum(weights, 0)
-            if longs.any():
-                weights += longs * max((targets.sum() - 1 + holdings.free - weights.sum()) / longs.sum(), -1)
+        if holdings is not None and len(
+            holdings.frozen
+        ):  # The chosen are frozen in other amounts than we are.
+            weights = holdings.around(moment, weights, targets.sum())
         names = "; ".join(self._names[peer] for peer in chosen)
         return Decision(weights, "follows all" if scores is None else f"follows {names}")
 

@@ -12,9 +12,9 @@ from blresearch.engine.execute import execute, forecast, peers_of
 from blresearch.engine.ledger import Ledger
 from blresearch.engine.plan import Job, Plan, blaming
 from blresearch.engine.stores import Store
-from blresearch.engine.walk import _holdings, moments
+from blresearch.engine.walk import check_universe, holdings_of, moments, observe
 from blresearch.engine.workers import Workers, one_blas_thread
-from blresearch.errors import ConfigError, DataError, Error, listing, suggestion
+from blresearch.errors import ConfigError, Error, listing, suggestion
 from blresearch.market import Market, Moment
 from blresearch.numerics import Array
 from blresearch.sources.base import Source
@@ -52,10 +52,12 @@ def allocate(
         event.detail if event.asset is None else f"{event.asset}: {event.detail}" for event in moment.events
     ]
     confidence = None if decision.outlook is None else decision.outlook.confidence
-    if job.strategy.learns() and confidence is not None and not (confidence > 0).any():
+    if job.strategy.learns() and confidence is not None and not any(share > 0 for share in confidence):
         notes.append("No model has earned a confidence, so this is the prior. Idzorek(...) imposes one.")
-    limits = getattr(job.strategy, "constraints", None)
-    costed = getattr(job.strategy, "trading_costs", False) or (limits and limits.max_turnover is not None)
+    limits = getattr(job.strategy.core(), "constraints", None)
+    costed = getattr(job.strategy.core(), "trading_costs", False) or (
+        limits and limits.max_turnover is not None
+    )
     if holdings is None and costed:
         notes.append(
             "This strategy's weights depend on the holdings. None were given, so it starts from cash."
@@ -77,7 +79,7 @@ def allocate(
 
 def _choose(study: "Study", strategy: str | None) -> str:
     if strategy is None:
-        blended = [name for name, each in study.strategies.items() if isinstance(each, BlackLitterman)]
+        blended = [name for name, each in study.strategies.items() if isinstance(each.core(), BlackLitterman)]
         candidates = blended or list(study.strategies)
         if len(candidates) == 1:
             return candidates[0]
@@ -128,12 +130,10 @@ def _decide(
     desk = setup.desk(panel, forecasts=forecasts, peers=peers)
     allocator = job.strategy.start(desk, job.models)
     for moment in moments(panel, job.estimator, rows):
-        if moment.history.row < rows[-1] and len(moment.assets):
-            with _on(moment, job.name):
-                allocator.observe(moment)
+        if moment.history.row < rows[-1]:
+            observe(allocator, moment)
     with _on(moment, job.name):
-        if not len(moment.assets):
-            raise DataError("No asset is eligible. Give an earlier date, or check the data.")
+        check_universe(moment)
         holdings = _opening(moment, held, plan)
         needed = allocator.needs_holdings or len(holdings.frozen)
         return desk, moment, holdings, allocator.decide(moment, holdings if needed else None)
@@ -142,7 +142,7 @@ def _decide(
 def _opening(moment: Moment, held: Array, plan: Plan) -> Holdings:
     """The holdings as a backtest would have them: halted assets frozen, and delisted ones in cash."""
     panel, row = plan.panel, moment.history.row
-    halted = panel.observed[row] & ~panel.priced[row] & ~panel.delisted[row]
+    halted = panel.halted(row)
     listed = panel.priced[row] | halted
     for asset in np.setdiff1d(np.flatnonzero((held != 0) & ~halted), moment.assets):
         fate = (
@@ -151,7 +151,7 @@ def _opening(moment: Moment, held: Array, plan: Plan) -> Holdings:
             else "has no price, so it counts as cash"
         )
         moment.note("ineligible", panel.assets.names[asset], f"It is held at {held[asset]:.2%} but {fate}.")
-    return _holdings(moment, np.where(listed, held, 0.0), halted)
+    return holdings_of(moment, np.where(listed, held, 0.0), halted)
 
 
 def _records(plan: Plan, job: Job) -> dict[str, Peer]:

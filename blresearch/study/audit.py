@@ -11,7 +11,7 @@ from blresearch.engine.execute import execute
 from blresearch.engine.plan import Plan
 from blresearch.engine.stores import Store
 from blresearch.engine.workers import Workers, one_blas_thread
-from blresearch.errors import ConfigError
+from blresearch.errors import ConfigError, listing
 from blresearch.forecasts.views import Views
 from blresearch.market import Market, Panel
 from blresearch.sources.base import Source
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from blresearch.study.study import Study
 
 _SAME = 1e-9  # Equal inputs give equal numbers. This leaves room for a learner's threads to sum in any order.
+_UNCHECKED = "unchecked"
 _REPLAY_GAP = 1e-8
 _MOST_REPLAYS = 25
 _SCRAMBLED_DECISIONS = 13
@@ -45,6 +46,8 @@ class Audit:
     """kind, component, strategy, date and detail. A component is named once, on its first date."""
     dates: list[pd.Timestamp]
     """The decisions after which the data was cut and scrambled."""
+    unchecked: list[str]
+    """Strategies that failed on some of the altered data, and could not be compared there."""
     replay_gaps: pd.Series
     """For each strategy replayed, the largest relative difference between vectorbt's wealth and ours."""
 
@@ -54,11 +57,12 @@ class Audit:
         return bool(self.findings.empty)
 
     def __repr__(self) -> str:
-        count = len(self.findings)
         lines = [
-            f"The audit {'passed' if self.passed else 'failed'}, with {count or 'no'} finding{'s' * (count != 1)}.",
+            "The audit passed." if self.passed else "The audit failed.",
             f"The data was cut and scrambled after {', '.join(f'{date:%Y-%m-%d}' for date in self.dates)}.",
         ]
+        if self.unchecked:
+            lines.append(f"{listing(self.unchecked)} failed on some of it, and could not be compared there.")
         if len(self.replay_gaps):
             lines.append(
                 f"vectorbt's wealth differs from ours by at most {self.replay_gaps.max():.1e}, "
@@ -102,7 +106,8 @@ def audit(study: "Study", data: Market | Source, dates: int, seed: int, replay: 
     for finding in sorted(found, key=lambda finding: (finding.kind != "unrepeatable", finding.date)):
         first.setdefault(finding[1:3], finding)
 
-    findings = list(first.values())
+    findings = [finding for finding in first.values() if finding.kind != _UNCHECKED]
+    unchecked = [str(finding.strategy) for finding in first.values() if finding.kind == _UNCHECKED]
     findings += [
         Finding("too_good", name, _user(plan, model), None, why) for name, model, why in too_good(plan, store)
     ]
@@ -117,7 +122,7 @@ def audit(study: "Study", data: Market | Source, dates: int, seed: int, replay: 
             Finding("accounting", "ledger", name, None, f"vectorbt's wealth differs by {gap:.1e}.")
         )
     table = pd.DataFrame(findings, columns=Finding._fields).astype({"date": "datetime64[us]"})
-    return Audit(table, [panel.dates[row] for row in rows], gaps)
+    return Audit(table, [panel.dates[row] for row in rows], unchecked, gaps)
 
 
 def _scrambled(panel: Panel, row: int, random: np.random.Generator) -> Panel:
@@ -143,7 +148,9 @@ def _changes(
     """The forecasts, and then the other decisions, that differ on `variant` up to row `last`."""
     again, dates, moved = Store(), plan.panel.dates, set()
     with one_blas_thread():
-        execute(study.plan(variant), Workers(variant), again)  # What fails on made-up data is not compared.
+        failures = execute(study.plan(variant), Workers(variant), again)
+    for name, error in failures.items():
+        yield Finding(_UNCHECKED, _UNCHECKED, name, dates[last], str(error))
     for model, forecasts in again.forecasts.items():
         before = store.forecasts[model]
         row = next(

@@ -8,6 +8,7 @@ import pandas as pd
 from blresearch.engine.plan import Plan
 from blresearch.engine.stores import Store
 from blresearch.numerics import Array, Positions
+from blresearch.spans import to_bars
 
 # Good equity signals have rank correlations of 0.02 to 0.1 with the next month's returns.
 _IMPLAUSIBLE = 0.25
@@ -18,7 +19,7 @@ _FEWEST = 6
 def too_good(plan: Plan, store: Store) -> Iterator[tuple[str, int | None, str]]:
     """For each suspect: its name, its number if it is a model, and the evidence."""
     panel, rows = plan.panel, plan.setup.rows
-    outcomes = dict(_outcomes(plan))
+    outcomes = list(_outcomes(plan))
     for number, name in enumerate(plan.setup.names):
         if evidence := _evidence(_bets(plan, store, number), outcomes):
             yield name, number, evidence
@@ -31,21 +32,25 @@ def too_good(plan: Plan, store: Store) -> Iterator[tuple[str, int | None, str]]:
                 break
 
 
-def _outcomes(plan: Plan) -> Iterator[tuple[str, Array]]:
-    """What each asset went on to earn after each date of the calendar, over several stretches."""
+def _outcomes(plan: Plan) -> Iterator[tuple[str, float, Array]]:
+    """Over several stretches: the correlation that is too good, and what each asset earned after each date."""
     panel, rows, lag = plan.panel, plan.setup.rows, plan.setup.trading.lag
     last = len(panel.days) - 1
     following = np.append(rows[1:], last)
-    stretches: dict[str, tuple[Positions, Positions]] = {
-        "the next bar": (rows, rows + 1),
-        "the holding period": (rows + lag, following + lag),
-        "the bar after the trade": (rows + lag, rows + lag + 1),
+    quarter, year = (to_bars(span, panel.periods_per_year) for span in ("3m", "1y"))
+    stretches: dict[str, tuple[Positions, Positions, float]] = {
+        "the next bar": (rows, rows + 1, _IMPLAUSIBLE),
+        "the holding period": (rows + lag, following + lag, _IMPLAUSIBLE),
+        "the bar after the trade": (rows + lag, rows + lag + 1, _IMPLAUSIBLE),
+        "the next quarter": (rows, rows + quarter, 1.5 * _IMPLAUSIBLE),
+        "the next year": (rows, rows + year, 2 * _IMPLAUSIBLE),
     }
-    for name, (starts, stops) in stretches.items():
-        returns = np.full((len(rows), len(panel.assets)), np.nan)
+    for name, (starts, stops, limit) in stretches.items():
+        returns, reached = np.full((len(rows), len(panel.assets)), np.nan), 0
         for at in np.flatnonzero((starts < stops) & (stops <= last)):
-            returns[at] = panel.period_excess(starts[at], stops[at])
-        yield name, np.where(panel.tradable[rows], returns, np.nan)
+            if starts[at] >= reached:  # Overlapping stretches would pass for more evidence than they are.
+                returns[at], reached = panel.period_excess(starts[at], stops[at]), stops[at]
+        yield name, limit, np.where(panel.tradable[rows], returns, np.nan)
 
 
 def _bets(plan: Plan, store: Store, model: int) -> Array:
@@ -60,8 +65,8 @@ def _bets(plan: Plan, store: Store, model: int) -> Array:
     return bets
 
 
-def _evidence(values: Array, outcomes: dict[str, Array]) -> str | None:
-    for stretch, returns in outcomes.items():
+def _evidence(values: Array, outcomes: list[tuple[str, float, Array]]) -> str | None:
+    for stretch, limit, returns in outcomes:
         known = ~np.isnan(values) & ~np.isnan(returns)
         forecast, realised = (pd.DataFrame(np.where(known, each, np.nan)) for each in (values, returns))
         across = _correlations(forecast, realised)
@@ -72,10 +77,10 @@ def _evidence(values: Array, outcomes: dict[str, Array]) -> str | None:
         if (dates := np.count_nonzero(known.any(axis=1))) >= _FEWEST and len(timing):
             tests.append(("through time", timing[0], (1 - timing[0] ** 2) / np.sqrt(dates - 3)))
         for direction, correlation, error in tests:
-            if abs(correlation) - _STANDARD_ERRORS * error > _IMPLAUSIBLE:
+            if abs(correlation) - _STANDARD_ERRORS * error > limit:
                 return (
-                    f"Its rank correlation {direction} with the returns of {stretch} is {correlation:.2f}, and "
-                    "honest forecasts rarely pass 0.1. Check that each value is dated by when it was known."
+                    f"Its rank correlation {direction} with the returns of {stretch} is {correlation:.2f}, "
+                    "which is too good to be true. Check that each value is dated by when it was known."
                 )
     return None
 

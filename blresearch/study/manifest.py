@@ -86,9 +86,9 @@ def manifest(
 
 def _outline(run: Run, job: Job) -> dict[str, Any]:
     """A strategy in words, with its defaults filled in, and its place in a grid."""
-    strategy, models = job.strategy, run.view_models(job.name)
+    strategy, models = job.strategy.core(), run.view_models(job.name)
     outline = {
-        "kind": type(strategy).__name__,
+        "kind": type(job.strategy).__name__,
         "grid": getattr(job.name, "grid", None),
         "axes": getattr(job.name, "axes", {}),
         "models": [run.setup.names[model] for model in dict.fromkeys(models)],

@@ -196,7 +196,8 @@ def _self_financed(weights: Array, holdings: Holdings, costs: Array) -> Array:
     """Each trade as a share of today's wealth, with the costs paid out of the part that is not frozen."""
     targets, held = weights.copy(), holdings.weights.copy()
     targets[holdings.frozen] = held[holdings.frozen] = 0
-    free = holdings.free if holdings.free > 0 else 1.0
+    free = 1 - holdings.weights[holdings.frozen].sum()
+    free = free if free > 0 else 1.0
     return kept_share(targets[None] / free, held[None] / free, costs)[0] * targets - held
 
 

@@ -19,6 +19,7 @@ from blresearch.sources.base import Source
 from blresearch.spans import Span, is_daily
 from blresearch.strategies import Hold, MeanVariance, Strategy
 from blresearch.strategies.ablation import ablate
+from blresearch.strategies.optimized import ReturnSeeking
 from blresearch.study.allocate import allocate
 from blresearch.study.audit import Audit, audit
 from blresearch.study.portfolio import Allocation
@@ -155,7 +156,8 @@ class Study:
     @property
     def scoring_risk_aversion(self) -> float:
         """`risk_aversion`; else the one that the strategies agree on; else 2.5."""
-        seekers = (each for each in self.strategies.values() if hasattr(each, "risk_aversion"))
+        cores = (each.core() for each in self.strategies.values())
+        seekers = (each for each in cores if isinstance(each, ReturnSeeking))
         given = {each.risk_aversion or DEFAULT_RISK_AVERSION for each in seekers}
         return self.risk_aversion or (given.pop() if len(given) == 1 else DEFAULT_RISK_AVERSION)
 

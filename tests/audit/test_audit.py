@@ -53,7 +53,7 @@ def test_every_built_in_passes():
     market = bl.Simulated(assets=10, years=12, frequency="monthly", listings=0.2).load()
     audit = bl.Study(every_built_in(["analyst"])).audit(market, replay=False)
     assert audit.passed, audit
-    assert len(set(audit.dates)) == 3
+    assert len(set(audit.dates)) == 3 and not audit.unchecked
 
 
 def test_every_built_in_passes_on_the_industries(shared):
@@ -68,7 +68,11 @@ def test_a_table_shifted_by_one_period_is_flagged():
 
 @pytest.mark.parametrize(
     "leak",
-    [COMING + np.random.default_rng(0).normal(0, 0.08, COMING.shape), COMING.mean(axis=1).rename("macro")],
+    [
+        PRICES.pct_change(12).shift(-12),
+        COMING + np.random.default_rng(0).normal(0, 0.08, COMING.shape),
+        COMING.mean(axis=1).rename("macro"),
+    ],
 )
 def test_a_signal_that_holds_the_coming_return_is_flagged(leak):
     assert findings(bl.MeanVariance(), market_of(PRICES, signals={"x": leak})) == [["too_good", "signal 'x'"]]

@@ -108,3 +108,45 @@ def test_all_strategies_start_when_the_slowest_can():
         bl.Study(study, start="2001-02").run(bl.Market(prices))
     with pytest.raises(bl.DataError, match="Too little history: strategy 'slow' needs 91 bars"):
         bl.Study(study).run(bl.Market(prices.iloc[:80]))
+
+
+@pytest.mark.parametrize("constraints", [FREE, bl.Constraints(), bl.Constraints(max_tracking_error=0.01)])
+def test_a_holiday_on_a_decision_date_barely_moves_the_portfolio(constraints):
+    prices, stated = random_prices(1, 3, 200, "B"), {"A0": 0.6, "A1": 0.3, "A2": 0.1}
+    prices.loc["2001-07-31", "A0"] = np.nan
+    strategy = bl.BlackLitterman(bl.Sample(60), bl.FixedWeights(stated), constraints=constraints)
+    result = run_one(strategy, bl.Market(prices))
+    assert result.events.query("kind == 'frozen'").asset.tolist() == ["A0"]
+    assert result.weights["s"].loc["2001-07-31"].to_dict() == pytest.approx(stated, abs=0.03)
+
+
+def test_a_halt_never_fails_a_strategy():
+    prices = random_prices(1, 5, 200, "B")
+    prices.loc["2001-07-30":"2001-07-31", "A0"] = np.nan
+    strategies = {
+        "one": bl.Hold(bl.FixedWeights({"A0": 1})),
+        "tight": bl.MinimumVariance(bl.Sample(60), constraints=bl.Constraints(max_weight=0.2)),
+    }
+    weights = bl.Study(strategies).run(bl.Market(prices)).weights
+    assert weights["one"].loc["2001-07-31"].tolist() == pytest.approx([1, 0, 0, 0, 0])
+    assert weights["tight"].loc["2001-07-31"].sum() == pytest.approx(1)
+
+
+def test_a_halted_asset_that_has_left_the_index_stays_frozen():
+    prices = random_prices(1, 4, 200, "B")
+    prices.loc["2001-07-31", "A0"] = np.nan
+    members = pd.DataFrame(True, prices.index, prices.columns)
+    members.loc["2001-07-15":, "A0"] = False
+    weights = run_one(
+        bl.BlackLitterman(bl.Sample(60), bl.EqualWeight()), bl.Market(prices, members=members)
+    ).weights["s"]
+    assert weights.A0["2001-07-31"] == pytest.approx(0.25, abs=0.03) and weights.A0["2001-08-31"] == 0
+    assert_allclose(weights.sum(axis=1), 1)
+
+
+def test_a_flaw_in_the_data_before_start_does_not_stop_a_track_record():
+    prices = random_prices(1, 4, 200)
+    prices.iloc[:70, 0] = prices.iloc[70, 0]
+    assert (
+        len(run_one(bl.BlackLitterman(views=[bl.Momentum()]), market_of(prices), start="2010").returns) == 91
+    )

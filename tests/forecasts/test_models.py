@@ -44,7 +44,9 @@ def test_regression_matches_a_fit_on_the_ended_labels(horizon, pooled):
         x, y = (features, labels) if pooled else (features.xs(asset, level=1), labels.xs(asset, level=1))
         fit = LinearRegression().fit(x, y)
         assert views.values[position] == pytest.approx(fit.predict(today.loc[[asset]])[0])
-        assert views.variances[position] == pytest.approx(np.mean((fit.predict(x) - y) ** 2))
+        early = 3 * len(x) // 4
+        errors = LinearRegression().fit(x[:early], y[:early]).predict(x[early:]) - y[early:]
+        assert views.variances[position] == pytest.approx(np.mean(errors**2))
     assert run_one(bl.MeanVariance(bl.Sample(12), model), MARKET).weights["s"].index[0] == PRICES.index[first]
 
 
@@ -128,6 +130,15 @@ def test_bagging_a_mean_recovers_it_and_its_standard_error():
         not bl.Bagged(bl.Momentum(), seed=1)
         .forecast(history)
         .equals(bl.Bagged(bl.Momentum()).forecast(history))
+    )
+
+
+def test_bagging_keeps_the_months_that_a_forecaster_skips_or_measures():
+    assert_allclose(bl.Bagged(bl.Reversal()).forecast(TODAY), bl.Reversal().forecast(TODAY))
+    jolted = PRICES.copy()
+    jolted.iloc[-1] *= 1.3
+    assert_allclose(
+        *(bl.Bagged(bl.Momentum()).forecast(each) for each in (TODAY, market_of(jolted).history()))
     )
 
 

@@ -130,7 +130,7 @@ def test_a_failing_strategy_keeps_the_others_and_the_earlier_run(tmp_path):
     broken = bl.Study(
         STUDY.strategies | {"tight": bl.BlackLitterman(constraints=bl.Constraints(max_weight=0.1))}
     )
-    with pytest.raises(bl.InfeasibleError, match="their results are in .*unfinished"):
+    with pytest.raises(bl.InfeasibleError, match=r"their results are in .*unfinished"):
         broken.run(MARKET, tmp_path)
     assert bl.load_result(tmp_path / "unfinished").returns.columns.tolist() == list(STUDY.strategies)
     with pytest.raises(bl.StorageError, match="'tight' failed"):

@@ -9,6 +9,7 @@ from typing import Any
 
 import daqp
 import numpy as np
+from scipy.linalg.blas import dgemv
 from scipy.linalg.lapack import dposv
 
 from blresearch.numerics import Array, Mask
@@ -16,7 +17,7 @@ from blresearch.numerics.solvers.active_set import GAIN, PRIMAL_TOLERANCE
 
 _ALL = 24  # Up to this many assets, choosing among them takes longer than solving for them all.
 _SPARSE = 32  # With more held than this, three Cholesky solves are quicker than one by daqp.
-_SPARE = 10
+_SPARE = 6
 _ROUNDS = 16
 
 
@@ -28,7 +29,8 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
         return None if found is None else found[0]
     held = int(np.count_nonzero(guess))
     # Each asset's gain were it not held, taking about half of its variance to be its own.
-    keenness = linear - hessian @ guess + 0.5 * hessian.diagonal() * guess
+    keenness = dgemv(-1.0, hessian.T, guess, 1.0, linear)
+    keenness += hessian.diagonal() * guess * 0.5
     for _ in range(_ROUNDS):
         if held > _SPARSE:
             return _many(hessian, linear, caps, total, guess, keenness)
@@ -44,7 +46,7 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
         some, price = found
         guess = np.zeros(size)
         guess[chosen] = some
-        keenness = linear - some @ rows
+        keenness = dgemv(-1.0, rows.T, some, 1.0, linear)
         keenness[chosen] = price
         eager = int(np.count_nonzero(keenness > price + GAIN))
         if not eager:
@@ -111,7 +113,7 @@ def _many(
         price = (wanted - left) / unit
         weights[chosen] = both @ (1.0, -price)
         # A free weight has no pull, and a bound one no weight beyond its bound, so one sum tests both.
-        pull = linear - hessian @ weights
+        pull = dgemv(-1.0, hessian.T, weights, 1.0, linear)
         pull[chosen] = price
         pull += weights
         now = pull > price + GAIN
