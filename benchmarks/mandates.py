@@ -180,18 +180,21 @@ def resampled(market: bl.Market, draws: int, repeats: int) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="Small sizes, to check that the answers agree.")
-    quick = parser.parse_args().quick
+    parser.add_argument("--only", choices=["mandates", "resampling"], help="One of the two tables.")
+    quick, only = (options := parser.parse_args()).quick, options.only
     years, sizes, repeats, draws = (4, {30: 2}, 1, 5) if quick else (20, {100: 12, 500: 3}, 3, DRAWS)
     markets = {size: harness.simulated(size, years) for size in sizes}
-    rows = [
-        walk(markets[size], mandate, views, sample, repeats)
-        for size, sample in sizes.items()
-        for mandate in ("groups", "turnover", "costs", "tracking error", "volatility")
-        for views in CONFIDENCES
-    ]
-    harness.print_table("Mandates: milliseconds for each rebalance", rows)
-    rows = [resampled(market, draws, repeats) for market in markets.values()]
-    harness.print_table(f"Resampling with {draws} draws: milliseconds for one date", rows)
+    if only != "resampling":
+        rows = [
+            walk(markets[size], mandate, views, sample, repeats)
+            for size, sample in sizes.items()
+            for mandate in ("groups", "turnover", "costs", "tracking error", "volatility")
+            for views in CONFIDENCES
+        ]
+        harness.print_table("Mandates: milliseconds for each rebalance", rows)
+    if only != "mandates":
+        rows = [resampled(market, draws, repeats) for market in markets.values()]
+        harness.print_table(f"Resampling with {draws} draws: milliseconds for one date", rows)
 
 
 if __name__ == "__main__":

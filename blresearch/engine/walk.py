@@ -92,7 +92,7 @@ class _Seat:
 
 @contextmanager
 def _without_cycle_collection() -> Iterator[None]:
-    """A walk keeps many small records and makes no cycles. Searching them for some costs a tenth of its time."""
+    """A walk keeps many small records and makes no cycles. Looking for some costs a tenth of its time."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -174,8 +174,8 @@ class Regression(Forecaster):
         }
 
     def _trained(self, features: Array, labels: Array, early: int) -> _Fit:
-        """The variance comes from a fit to the `early` rows alone: a tree has no error on those that it saw."""
-        variance = np.nan
+        """The variance comes from a fit to the `early` rows alone: a tree makes no error on those."""
+        variance: Any = np.nan
         if self.residual_variance:
             trial = self._unfitted().fit(features[:early], labels[:early])
             variance = np.mean((np.ravel(trial.predict(features[early:])) - labels[early:]) ** 2)

@@ -31,7 +31,7 @@ class Views:
     def among(
         self, assets: Positions, risk: Risk, halted: Mask | None = None
     ) -> tuple["ViewSet | None", Positions]:
-        """The views that eligible `assets` can express without the `halted` ones, and which `values` are left."""
+        """The views that eligible `assets` can express, less the `halted`, and which `values` are left."""
         values = self.values
         if self.picks is not None:
             rows, weights = self.portfolios(assets if halted is None else assets[~halted])

@@ -52,7 +52,7 @@ class Holdings(NamedTuple):
     """The halted assets that are held or eligible. Their targets must be their weights."""
 
     def around(self, moment: Moment, targets: Array, total: float = 1.0) -> Array:
-        """`targets` with the frozen weights put in, and the other long ones scaled so that all sum to `total`."""
+        """`targets` with the frozen weights put in, and the other long ones scaled to make `total`."""
         frozen = np.isin(moment.assets, self.frozen)
         free = np.where(frozen, 0.0, targets)
         longs = np.maximum(free, 0)

@@ -78,6 +78,6 @@ class Desk:
                 named = np.flatnonzero(views.picks[dropped].any(axis=0))
                 dropped = named[~np.isin(named, moment.assets) | ~moment.history.tradable[named]]
             names = [self.assets.names[asset] for asset in dropped]
-            detail = f"{self.names[model]}: no view counts that names {listing(names)}, not eligible or not priced today."
+            detail = f"{self.names[model]}: dropped its views on {listing(names)}, ineligible or halted."
             moment.note("view_dropped", names[0] if len(names) == 1 else None, detail)
         return usable

@@ -33,7 +33,7 @@ def too_good(plan: Plan, store: Store) -> Iterator[tuple[str, int | None, str]]:
 
 
 def _outcomes(plan: Plan) -> Iterator[tuple[str, float, Array]]:
-    """Over several stretches: the correlation that is too good, and what each asset earned after each date."""
+    """For several stretches: the correlation that is too good, and each asset's return after each date."""
     panel, rows, lag = plan.panel, plan.setup.rows, plan.setup.trading.lag
     last = len(panel.days) - 1
     following = np.append(rows[1:], last)
@@ -75,7 +75,7 @@ def _evidence(values: Array, outcomes: list[tuple[str, float, Array]]) -> str | 
         if len(across) >= _FEWEST:
             tests.append(("across assets", across.mean(), across.std(ddof=1) / np.sqrt(len(across))))
         if (dates := np.count_nonzero(known.any(axis=1))) >= _FEWEST and len(timing):
-            tests.append(("through time", timing[0], (1 - timing[0] ** 2) / np.sqrt(dates - 3)))
+            tests.append(("through time", timing[0], 1 / np.sqrt(dates - 1)))
         for direction, correlation, error in tests:
             if abs(correlation) - _STANDARD_ERRORS * error > limit:
                 return (
