@@ -5,6 +5,7 @@ import os
 for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"):
     os.environ[variable] = "1"
 
+import gc  # noqa: E402
 import statistics  # noqa: E402
 import subprocess  # noqa: E402
 import sys  # noqa: E402
@@ -25,17 +26,20 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
         work()
     times = []
     for _ in range(repeats):
+        result = None
+        gc.collect()  # Neither side pays for what the other left behind.
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
     return statistics.median(times), result
 
 
-def python(*arguments: Any, folder: Path | None = None) -> None:
-    """Run a new interpreter, which must succeed."""
+def python(*arguments: Any, folder: Path | None = None) -> str:
+    """What a new interpreter prints. It must succeed."""
     done = subprocess.run([sys.executable, *map(str, arguments)], cwd=folder, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
+    return done.stdout
 
 
 def simulated(assets: int, years: float = 20, seed: int = 0, **options: Any) -> bl.Market:

@@ -3,8 +3,6 @@
 python benchmarks/scale.py [workers] [memory] [growth] [startup]
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -30,13 +28,13 @@ def sweep(count: int) -> bl.Study:
 
 
 def workers() -> None:
-    market, study = harness.simulated(100), sweep(1000)
+    market, study = harness.simulated(100), sweep(2000)
     (one, serial), (two, parallel) = (
         harness.timed(lambda n=n: study.run(market, n_jobs=n), 1) for n in (1, 2)
     )
     gap = (serial.returns - parallel.returns).abs().max().max()
     row = {"one worker, s": one, "two, with their start, s": two, "speed-up": one / two, "gap": f"{gap:.0e}"}
-    harness.print_table("1,000 strategies, 100 assets, 20 daily years", [row])
+    harness.print_table("2,000 strategies, 100 assets, 20 daily years", [row])
 
 
 def _many_assets() -> tuple[bl.Study, bl.Market]:
@@ -59,16 +57,14 @@ def memory() -> None:
         for saved in (False, True):
             with tempfile.TemporaryDirectory() as folder:
                 start = time.perf_counter()
-                process = subprocess.Popen([sys.executable, __file__, "--job", job, folder if saved else ""])
-                _, status, usage = os.wait4(process.pid, 0)
-                assert status == 0
+                peak = harness.python(__file__, "--job", job, folder if saved else "")
                 size = sum(path.stat().st_size for path in Path(folder).iterdir())
                 rows.append(
                     {
                         "job": job,
                         "result": "saved, with report" if saved else "in memory",
                         "seconds": time.perf_counter() - start,
-                        "peak GB": usage.ru_maxrss * 1024 / 1e9,
+                        "peak GB": int(peak) * 1024 / 1e9,
                         "folder MB": size / 1e6 if saved else "",
                     }
                 )
@@ -110,6 +106,8 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--job"]:
         study, market = JOBS[sys.argv[2]]()
         study.run(market, sys.argv[3] or None).summary()
+        # Linux only. The figure from getrusage would start from the parent's peak.
+        print(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
     else:
         for part in (workers, memory, growth, startup):
             if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:

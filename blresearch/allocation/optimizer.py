@@ -150,7 +150,7 @@ class Optimizer:
         if self._kind == "min_variance":
             mean = np.zeros(len(mean))
         elif ideal is not None:
-            if not np.count_nonzero(ideal < 0) and region.holds(ideal):
+            if ideal[ideal.argmin()] >= 0 and region.holds(ideal):
                 programs.weights = ideal
                 return Solution(ideal, "", None)
             if programs.weights is None:
@@ -161,7 +161,7 @@ class Optimizer:
             weights = programs.on_simplex(risk.matrix, mean / risk_aversion, region, caps)
         except OutOfReach:
             return None
-        binding = "long_only" if np.count_nonzero(weights) < len(weights) else ""
+        binding = "" if weights[weights.argmin()] else "long_only"
         if caps is not None and np.count_nonzero(weights >= caps):
             binding = "long_only, max_weight" if binding else "max_weight"
         return Solution(weights, binding, None)

@@ -8,7 +8,7 @@ import numpy as np
 from blresearch.market import Panel
 from blresearch.numerics import Array, Mask
 
-_BATCH_CELLS = 200_000  # Trades are costed together, in batches that stay in the processor's cache.
+_BATCH_CELLS = 20_000  # Trades are costed together, in batches that stay in the processor's cache.
 
 
 class Fees(NamedTuple):
@@ -43,15 +43,14 @@ def kept_share(targets: Array, held: Array, costs: Array) -> Array:
     The right side is concave and piecewise linear, so Newton's method from 1 ends on the exact root.
     """
     kept = np.ones(len(targets))
-    signs = np.sign(targets - held)
+    rates = np.copysign(costs, targets - held)
     for _ in range(targets.shape[1] + 2):
-        rates = signs * costs
         slope = 1 + np.vecdot(rates, targets)
         kept = np.divide(1 + np.vecdot(rates, held), slope, np.zeros(len(slope)), where=slope > 0).clip(
             0, kept
         )
-        previous, signs = signs, np.sign(kept[:, None] * targets - held)
-        if np.array_equal(previous, signs):
+        previous, rates = rates, np.copysign(costs, kept[:, None] * targets - held)
+        if np.array_equal(previous, rates):
             break
     return kept
 

@@ -136,7 +136,7 @@ def walk(
         ledger.order(moment.history.row + setup.trading.lag, today, idle)
         if "risk" in vars(moment):
             held = today if len(moment.assets) == today.shape[1] else today[:, moment.assets]
-            variances[number] = np.vecdot(held @ moment.risk.matrix, held)
+            variances[number] = np.vecdot(held.dot(moment.risk.matrix), held)
             shrinkage[number] = moment.risk.shrinkage
         if tick is not None:
             tick(len(jobs) / len(decisions))

@@ -73,7 +73,8 @@ class Moment:
         """`compute(*arguments)`, run once for each token. Every caller gets the events that it noted."""
         known = self._shared.get(token)
         if known is not None:
-            self.events += known[1]
+            if known[1]:
+                self.events += known[1]
             return known[0]
         before = len(self.events)
         value = compute(*arguments)

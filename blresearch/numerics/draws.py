@@ -1,12 +1,15 @@
 """The means and covariances that other histories would have given, drawn without the histories."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from scipy.linalg.blas import dtrmm
+from scipy.linalg.blas import get_blas_funcs
 
 from blresearch.numerics import Array, Positions
 from blresearch.numerics.factor import Factor
+
+_SINGLE_PRECISION_FROM = 200  # Assets. From here, the draws are most of the time that resampling takes.
 
 
 def root_of(covariance: Array) -> Array:
@@ -39,9 +42,12 @@ class Histories:
         rank = min(size, self._freedom)
         above = np.flatnonzero(np.triu(np.ones((rank, size), bool), 1))
         root, freedoms = self._root / np.sqrt(self._freedom), self._freedom - np.arange(rank)
-        noise = np.zeros((size, size))
+        # Rounding the factor to 1e-7 is nothing beside a draw's own noise, and its square is still a covariance.
+        kind: Any = np.float32 if size > _SINGLE_PRECISION_FROM else np.float64
+        noise, root = np.zeros((size, size), kind), root.astype(kind)
+        multiply = get_blas_funcs("trmm", dtype=kind)
         for _ in range(count):
-            noise.ravel()[above] = random.standard_normal(len(above))
+            noise.ravel()[above] = random.standard_normal(len(above), kind)
             noise.ravel()[: rank * (size + 1) : size + 1] = np.sqrt(random.chisquare(freedoms))
-            sample = dtrmm(1.0, noise.T, root.T, 1, 1).T[:rank]
+            sample = multiply(1.0, noise.T, root.T, 1, 1).T[:rank].astype(float, copy=False)
             yield sample.T @ sample

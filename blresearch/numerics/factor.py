@@ -21,13 +21,13 @@ class Factor:
 
     def __init__(self, matrix: Array, diagonal: Array | None = None) -> None:
         work = _plus_diagonal(matrix, diagonal)
-        scale = work.diagonal().copy()
+        scale = work.diagonal() * _REDUNDANT
         # The transpose of a symmetric C array is the Fortran array that LAPACK overwrites without a copy.
         self._lower, failed = dpotrf(work.T, 1, 0, 1)
-        pivots = self._lower.diagonal()
-        self.singular = bool(failed) or bool(np.count_nonzero(pivots * pivots < _REDUNDANT * scale))
+        margins = np.square(self._lower.diagonal()) - scale
+        self.singular = bool(failed or (len(margins) and margins[margins.argmin()] < 0))
         if self.singular:
-            unit = 1 / np.sqrt(np.where(scale > 0, scale, 1.0))[:, None]
+            unit = 1 / np.sqrt(np.where(scale > 0, scale / _REDUNDANT, 1.0))[:, None]
             values, vectors = np.linalg.eigh(unit * _plus_diagonal(matrix, diagonal) * unit.T)
             kept = values > _REDUNDANT * max(values[-1], 1.0)
             self._basis, self._inverses = unit * vectors[:, kept], 1 / values[kept]

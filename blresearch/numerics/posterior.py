@@ -74,23 +74,18 @@ class Update:
     ) -> None:
         self._risk, self._trusted = risk, trusted
         self._picks: Picks | None = None
-        pulls = self.pulls = np.zeros((count, len(risk.variances)))
-        for source, _, direction, confidence in trusted:
-            pulls[source] += confidence * direction
         # The multipliers are τ·A⁻¹(Q − PΠ).
-        for piece, multipliers in zip(evidence, self._solve(evidence) if evidence else (), strict=True):
-            sources = piece.sources
-            if len(sources) == 1:
-                pulls[sources[0]] += self._doubted(piece.picks.spread(multipliers))
-                continue
-            if piece.disagreement is None:
-                by_source = np.diag(multipliers)
-            else:
-                by_source = piece.disagreement + multipliers / len(sources)
-            pulls[slice(None) if len(sources) == count else list(sources)] += self._doubted(
-                piece.picks.spread(by_source.T)
-            ).T
-        self.pull: Array = pulls[0] if count == 1 else np.add.reduce(pulls)
+        multipliers = self._solve(evidence) if evidence else []
+        if len(evidence) == 1 and len(evidence[0].sources) == count and not trusted:
+            self.pulls = _pulls(evidence[0], multipliers[0])
+            self.pull: Array = evidence[0].picks.spread(multipliers[0])
+        else:
+            self.pulls = np.zeros((count, len(risk.variances)))
+            for source, _, direction, confidence in trusted:
+                self.pulls[source] = confidence * direction
+            for piece, own in zip(evidence, multipliers, strict=True):
+                self.pulls[list(piece.sources)] += self._doubted(_pulls(piece, own).T).T
+            self.pull = self.pulls[0] if count == 1 else np.add.reduce(self.pulls)
         self.shift: Array = risk.matrix.dot(self.pull)
 
     def uncertainty(self) -> Array:
@@ -118,8 +113,7 @@ class Update:
 
     def _solve(self, evidence: Sequence[Evidence]) -> list[Array]:
         """The multipliers of each piece. Models with views on single assets are pooled first."""
-        poolable = [_poolable(piece) for piece in evidence] if len(evidence) > 1 else ()
-        if len(poolable) < 2 or sum(poolable) < 2:
+        if len(evidence) == 1 or sum(poolable := [_poolable(piece) for piece in evidence]) < 2:
             return self._solve_stacked(evidence)
         members = [piece for piece, pooled in zip(evidence, poolable, strict=True) if pooled]
         others = [piece for piece, pooled in zip(evidence, poolable, strict=True) if not pooled]
@@ -151,7 +145,8 @@ class Update:
             weights = np.vstack([piece.picks.dense() for piece in evidence])[heard]
             exposure = weights @ risk.matrix
             surprise = np.concatenate([piece.surprise for piece in evidence])[heard]
-            surprise -= exposure @ self.pulls.sum(axis=0)
+            for trust in self._trusted:
+                surprise -= trust.confidence * exposure @ trust.direction
             self._picks = risk.on_portfolios(weights)
             self._factor = Factor(exposure @ self._doubted(weights.T) + noise[np.ix_(heard, heard)])
             clashing = heard[np.abs(self._factor.unreachable(surprise)) > _CONTRADICTION]
@@ -159,6 +154,15 @@ class Update:
                 raise ContradictionError(_locate(evidence, clashing))
             multipliers[heard] = self._factor.solve(surprise)
         return np.split(multipliers, ends[:-1])
+
+
+def _pulls(piece: Evidence, multipliers: Array) -> Array:
+    """Source by asset, before any allowance for trusted models."""
+    if len(piece.sources) == 1:
+        return piece.picks.spread(multipliers)[None]
+    if piece.disagreement is None:
+        return piece.picks.spread(np.diag(multipliers)).T
+    return piece.picks.spread((piece.disagreement + multipliers / len(piece.sources)).T).T
 
 
 def _poolable(piece: Evidence) -> bool:

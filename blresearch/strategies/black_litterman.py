@@ -1,5 +1,6 @@
 """The Black-Litterman strategy."""
 
+import weakref
 from dataclasses import field
 from typing import Annotated, Any, Literal
 
@@ -14,6 +15,7 @@ from blresearch.confidence.prior import DEFAULT_RISK_AVERSION, check_risk_aversi
 from blresearch.errors import ConfigError, EstimationError, listing
 from blresearch.forecasts.base import View
 from blresearch.forecasts.evaluate import Forecasters, as_forecaster
+from blresearch.forecasts.views import ViewSet
 from blresearch.market import Moment
 from blresearch.numerics import Array
 from blresearch.numerics.risk import Risk
@@ -83,6 +85,7 @@ class _Blended(Solver):
         self._token = desk.token(
             self._prior_token, self._models, strategy.confidence, strategy.tau, strategy.risk
         )
+        self._basis_token = desk.token("basis", self._prior_token, self._models, strategy.tau)
         names = [desk.names[model] for model in self._models]
         stated = [desk.stated[model] for model in self._models]
         self._blender = desk.once(
@@ -118,12 +121,19 @@ class _Blended(Solver):
         risk_aversion = settings.risk_aversion or DEFAULT_RISK_AVERSION
         return prior, risk.factor.solve(prior) / risk_aversion, risk_aversion
 
+    def _basis(self, moment: Moment) -> tuple[Basis, Array, list[ViewSet | None]]:
+        """All that does not depend on the confidence rule."""
+        prior, anchor, risk_aversion = moment.shared(self._prior_token, self._prior, moment)
+        tau = tau_value(self._settings.tau, len(moment.window.data) / self._desk.periods_per_year)
+        sets = [self._desk.views(moment, model) for model in self._models]
+        # The moment keeps this, and a reference back to it would make a cycle that outlives the date.
+        return Basis(moment.risk, prior, tau, risk_aversion, weakref.proxy(moment)), anchor, sets
+
     def _posterior(self, moment: Moment) -> tuple[Outlook, Risk, Array | None]:
         settings, desk, risk = self._settings, self._desk, moment.risk
-        prior, anchor, risk_aversion = moment.shared(self._prior_token, self._prior, moment)
-        tau = tau_value(settings.tau, len(moment.window.data) / desk.periods_per_year)
-        sets = desk.all_views(moment, self._models)
-        mean, update, confidence = self._blender(sets, Basis(risk, prior, tau, risk_aversion, moment))
+        basis, anchor, sets = moment.shared(self._basis_token, self._basis, moment)
+        _, prior, tau, risk_aversion, _ = basis
+        mean, update, confidence = self._blender(sets, basis)
         tilts, tilt = update.pulls / risk_aversion, update.pull / risk_aversion
         if settings.risk == "predictive":
             wider = Risk(risk.matrix + desk.trading.holding_years * tau * update.uncertainty())

@@ -64,10 +64,6 @@ class Desk:
             return np.full(len(moment.assets), np.nan)
         return views.values[moment.assets]
 
-    def all_views(self, moment: Moment, models: tuple[int, ...]) -> list[ViewSet | None]:
-        """Those of several models."""
-        return moment.shared(("views", models), lambda: [self.views(moment, model) for model in models])
-
     def _restrict(self, moment: Moment, model: int) -> ViewSet | None:
         views = self.forecasts[model].get(moment.history.row)
         if views is None:

@@ -27,7 +27,7 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
     if size <= _ALL:
         found = _few(hessian, -linear, caps, total)
         return None if found is None else found[0]
-    held = int(np.count_nonzero(guess))
+    held = len(guess.nonzero()[0])
     # Each asset's gain were it not held, taking about half of its variance to be its own.
     keenness = dgemv(-1.0, hessian.T, guess, 1.0, linear)
     keenness += hessian.diagonal() * guess * 0.5
@@ -48,9 +48,9 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
         guess[chosen] = some
         keenness = dgemv(-1.0, rows.T, some, 1.0, linear)
         keenness[chosen] = price
-        eager = int(np.count_nonzero(keenness > price + GAIN))
-        if not eager:
+        if keenness[keenness.argmax()] <= price + GAIN:
             return guess
+        eager = int(np.count_nonzero(keenness > price + GAIN))
         keenness[chosen] = np.where(some, np.inf, price)
         held = int(np.count_nonzero(some)) + min(eager, _SPARSE)
     return None
@@ -79,7 +79,7 @@ def _few(hessian: Array, slope: Array, caps: Array | None, total: float) -> tupl
     )
     if status < 0:
         return None
-    weights[weights < PRIMAL_TOLERANCE] = 0
+    np.putmask(weights, weights < PRIMAL_TOLERANCE, 0.0)
     if caps is not None:
         np.copyto(weights, caps, where=weights > caps - PRIMAL_TOLERANCE)
     return (weights, details["lam"][-1]) if abs(sum(weights.tolist()) - total) < 1e-11 else None

@@ -1,0 +1,102 @@
+"""The examples in strategies/ that need no Yahoo, and every component's way through a study file."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+import blresearch as bl
+from blresearch.components.identity import MARK
+
+EXAMPLES = Path(__file__).parents[1] / "strategies"
+
+
+def run(name):
+    study, source = bl.load_study(EXAMPLES / name)
+    return study.run(source)
+
+
+def test_the_notebook_finds_the_useful_model():
+    scorecard = runpy.run_path(str(EXAMPLES / "notebook.py"))["scorecard"]
+    assert scorecard.mean_confidence.idxmax() == "ridge"
+    assert scorecard.mean_confidence["noise"] < 0.01
+
+
+def test_a_users_forecaster_beside_its_study():
+    result = run("trend.toml")
+    assert result.forecasts.model.nunique() == 4
+    assert result.summary().sharpe.notna().all()
+
+
+def test_the_ensembles_on_the_industries(shared, tmp_path, monkeypatch):
+    shutil.copytree(shared / "data/french", tmp_path / "french", copy_function=shutil.copyfile)
+    monkeypatch.setenv("BLRESEARCH_CACHE", str(tmp_path))
+    result = run("ensembles.toml")
+    assert set(result.forecasts.model) == {"Momentum", "Reversal", "Ridge", "Boosting"}
+    assert len(result.strategies) == 20 and result.returns.notna().all().all()
+
+
+def test_the_demo_tells_the_useless_model_from_the_good_ones():
+    study, source = bl.load_study(Path(bl.__file__).parent / "demo/demo.toml")
+    shares = study.run(source).table("scorecard", "ensemble").set_index("model").mean_confidence
+    assert shares["noise"] < 0.1 * min(shares["analyst"], shares["Momentum"])
+
+
+MOMENTUM = '{ kind = "Momentum" }'
+SETTINGS = {
+    "covariance": {
+        **dict.fromkeys(
+            ["Sample", "LedoitWolf", "ConstantCorrelation", "Exponential", "SingleIndex", "Nonlinear"], ""
+        ),
+        "ScikitLearn": ', estimator = { kind = "sklearn.covariance:OAS" }, window = 30',
+    },
+    "prior": {
+        **dict.fromkeys(["MarketCap", "RiskParity", "EqualWeight", "InverseVolatility"], ""),
+        "FixedWeights": ", weights = { S1 = 0.6, S2 = 0.4 }",
+    },
+    "views": {
+        **dict.fromkeys(["HistoricalMean", "Momentum", "Reversal", "BayesStein", "FactorModel"], ""),
+        "Signal": ', signal = "analyst"',
+        "Score": ', source = "analyst"',
+        "Regression": f', features = [{MOMENTUM}], model = [{{ kind = "sklearn.linear_model:Ridge" }}]',
+        "Bagged": f", forecaster = {MOMENTUM}, bags = 2",
+        "ForecastTable": ', table = { kind = "File", path = "views.csv" }',
+        "View": ', weights = "S1", value = 0.05',
+    },
+    "confidence": {
+        **dict.fromkeys(["HeLitterman", "Haesen", "ForecastError", "TrackRecord"], ""),
+        "Idzorek": ", confidence = 0.2",
+        "Proportional": ", alpha = 1",
+        "Given": ", omega = [0.01]",
+    },
+    "tau": {"RiskyShare": ", share = 0.9"},
+    "constraints": {
+        "Constraints": ', groups = [{ kind = "Group", assets = ["S1", "S2"], max_weight = 0.3 }]'
+    },
+}
+STRATEGIES = {
+    **dict.fromkeys(["BlackLitterman", "MeanVariance", "MinimumVariance"], ""),
+    "Resampled": ', strategy = { kind = "MeanVariance" }, draws = 3',
+    "Hold": ', benchmark = { kind = "MarketCap" }',
+    "BestOf": ', among = ["Hold", "MeanVariance"]',
+}
+
+
+@pytest.mark.filterwarnings("ignore:tau cancels")
+def test_every_component_works_from_a_study_file(tmp_path):
+    lines = ['market = { kind = "Simulated", assets = 5, years = 9, frequency = "monthly" }']
+    lines += [f'strategies.{kind} = {{ kind = "{kind}"{rest} }}' for kind, rest in STRATEGIES.items()]
+    for setting, kinds in SETTINGS.items():
+        view = "" if setting == "views" else ', views = { kind = "View", weights = "S3", value = 0.1 }'
+        for kind, rest in kinds.items():
+            lines.append(
+                f'strategies.{kind} = {{ kind = "BlackLitterman", {setting} = {{ kind = "{kind}"{rest} }}{view} }}'
+            )
+    text = "\n".join(lines)
+    (tmp_path / "views.csv").write_text("date,S1,S2\n2006-01-31,0.05,0.02\n")
+    (tmp_path / "study.toml").write_text(text)
+    study, source = bl.load_study(tmp_path / "study.toml")
+    assert study.run(source).summary().sharpe.notna().sum() == len(lines) - 1
+    components = {name for name in bl.__all__ if MARK in getattr(getattr(bl, name), "__dict__", ())}
+    assert {name for name in components if f'"{name}"' not in text} == {"Files", "French", "Yahoo", "Study"}
