@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Which forecasts earn their place?
 #
-# Run this as a script, or cell by cell in an editor that reads `# %%`. The market is simulated, so we know the
-# answer: "analyst" sees each asset's alpha through noise, and "noise" knows nothing.
+# Run this as a script, or cell by cell in an editor that reads `# %%`. The market is simulated, so we know
+# the answer: "analyst" sees each asset's alpha through noise, and "noise" knows nothing.
 
 # %%
 from sklearn.linear_model import Ridge

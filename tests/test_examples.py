@@ -90,9 +90,8 @@ def test_every_component_works_from_a_study_file(tmp_path):
     for setting, kinds in SETTINGS.items():
         view = "" if setting == "views" else ', views = { kind = "View", weights = "S3", value = 0.1 }'
         for kind, rest in kinds.items():
-            lines.append(
-                f'strategies.{kind} = {{ kind = "BlackLitterman", {setting} = {{ kind = "{kind}"{rest} }}{view} }}'
-            )
+            table = f'{setting} = {{ kind = "{kind}"{rest} }}{view}'
+            lines.append(f'strategies.{kind} = {{ kind = "BlackLitterman", {table} }}')
     text = "\n".join(lines)
     (tmp_path / "views.csv").write_text("date,S1,S2\n2006-01-31,0.05,0.02\n")
     (tmp_path / "study.toml").write_text(text)

@@ -42,7 +42,7 @@ class Histories:
         rank = min(size, self._freedom)
         above = np.flatnonzero(np.triu(np.ones((rank, size), bool), 1))
         root, freedoms = self._root / np.sqrt(self._freedom), self._freedom - np.arange(rank)
-        # Rounding the factor to 1e-7 is nothing beside a draw's own noise, and its square is still a covariance.
+        # Rounding the factor to 1e-7 is nothing beside a draw's noise, and its square is still a covariance.
         kind: Any = np.float32 if size > _SINGLE_PRECISION_FROM else np.float64
         noise, root = np.zeros((size, size), kind), root.astype(kind)
         multiply = get_blas_funcs("trmm", dtype=kind)

@@ -85,7 +85,8 @@ class Result(Record):
 
     def __repr__(self) -> str:
         shown = ["annual_return", "volatility", "sharpe", "max_drawdown", "certainty_equivalent", "turnover"]
-        return f"Result of {len(self.strategies)} strategies\n{self.summary()[shown].round(3)}"
+        table = self.summary()[shown].round(3).to_string(max_rows=30, index_names=False)
+        return f"Result of {len(self.strategies)} strategies\n{table}"
 
     def _repr_html_(self) -> str:
         from blresearch.report import summary_html
