@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from blresearch.report.names import abridged_points, strategy_labels
 from blresearch.study import Result
 
 _MOST_ROWS = 30
@@ -23,6 +24,8 @@ _SUMMARY = {
     "information_ratio": ("IR", ".2f"),
     "final_wealth": ("Wealth", ".4g"),
 }
+_DISPENSABLE = ("final_wealth", "information_ratio", "tracking_error", "max_drawdown")  # On a narrow screen.
+_COLUMN_WIDTH = 8
 _SCORECARD = {
     "rank_correlation": ("Rank corr", ".3f"),
     "t_statistic": ("t", ".1f"),
@@ -65,7 +68,14 @@ def show_result(result: Result) -> None:
     many = len(summary) > _MOST_ROWS
     shown = summary.sort_values("sharpe", ascending=False).head(_MOST_ROWS) if many else summary
     title = f"The {_MOST_ROWS} highest Sharpe ratios of {len(summary)}" if many else "Summary"
-    show_table(shown, _SUMMARY, f"{title} (annual, after costs)")
+    outlines = result.manifest["strategies"]
+    axes = {outlines[name]["grid"]: point for name, point in abridged_points(outlines).items()}
+    legends = [f"Grid: {grid}[{', '.join(point)}]" for grid, point in axes.items()]
+    shown = shown.rename(index=strategy_labels(outlines))
+    room = (screen.width - min(shown.index.str.len().max(), screen.width // 2)) // _COLUMN_WIDTH
+    dropped = _DISPENSABLE[: max(len(_SUMMARY) - room, 0)]
+    columns = {name: style for name, style in _SUMMARY.items() if name not in dropped}
+    show_table(shown, columns, "\n".join([f"{title} (annual, after costs)", *legends]))
     scorecard = result.scorecard.dropna(subset="mean_confidence")
     if len(scorecard):
         strategy = scorecard.groupby("strategy", sort=False).size().idxmax()
@@ -107,8 +117,12 @@ def _events(events: pd.DataFrame) -> list[str]:
     lines = []
     for kind, rows in events.drop_duplicates(["date", "kind", "asset"]).groupby("kind", sort=False):
         first = rows.iloc[0]
-        date = None if pd.isna(first.date) else f"{first.date:%Y-%m-%d}"
-        where = ", ".join(part for part in (first.strategy, first.asset, date) if isinstance(part, str))
-        example = f"{'first ' if len(rows) > 1 else ''}{where}: " if where else ""
-        lines.append(f"  {kind} ({len(rows)}): {example}{first.detail}")
+        parts = {
+            "in": first.strategy,
+            "for": first.asset,
+            "on": None if pd.isna(first.date) else f"{first.date:%Y-%m-%d}",
+        }
+        where = " ".join(f"{word} {part}" for word, part in parts.items() if isinstance(part, str))
+        example = f", {'first ' if len(rows) > 1 else ''}{where}" if where else ""
+        lines.append(f"  {kind} ({len(rows)}){example}: {first.detail}")
     return ["Events (all are in events.parquet)", *lines] if lines else []

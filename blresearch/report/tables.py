@@ -155,8 +155,6 @@ def settings_table(subject: Subject) -> Table:
     for name in subject.featured:
         outline = subject.outlines[name]
         outline = {"prior": outline["benchmark"] if outline["kind"] == "Hold" else None} | outline
-        if outline["constraints"] == "Constraints":
-            outline["constraints"] = "long only, fully invested"
         values = (outline.get(part) or _BLANK for part in parts)
         cells = [Cell("; ".join(value) if isinstance(value, list) else value) for value in values]
         rows.append(_strategy_row(subject, name, cells)._replace(tags=()))

@@ -8,7 +8,8 @@ from functools import cache
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
-from blresearch.components import describe, label
+from blresearch.allocation import Constraints
+from blresearch.components import describe, fields_of, label
 from blresearch.components.fingerprint import Fingerprint
 from blresearch.confidence.blend import rules_for
 from blresearch.engine.plan import Job
@@ -19,6 +20,7 @@ from blresearch.results.run import Run
 from blresearch.results.schemas import FORMAT_VERSION
 from blresearch.sources.base import Source
 from blresearch.strategies import BlackLitterman
+from blresearch.strategies.optimized import Optimized
 
 if TYPE_CHECKING:
     from blresearch.study.study import Study
@@ -94,7 +96,7 @@ def _outline(run: Run, job: Job) -> dict[str, Any]:
         "models": [run.setup.names[model] for model in dict.fromkeys(models)],
         "covariance": None if job.estimator is None else label(job.estimator),
         "benchmark": next(map(label, strategy.benchmarks()), None),
-        "constraints": label(strategy.constraints) if hasattr(strategy, "constraints") else None,
+        "constraints": _mandate(strategy.constraints) if isinstance(strategy, Optimized) else None,
     }
     if isinstance(strategy, BlackLitterman):
         rules = rules_for(strategy.confidence, [run.setup.stated[model] for model in models])
@@ -103,3 +105,17 @@ def _outline(run: Run, job: Job) -> dict[str, Any]:
             "confidence": [label(rule) for rule in dict.fromkeys(rules)],
         }
     return outline
+
+
+def _mandate(constraints: Constraints) -> str:
+    """Constraints in words, with the defaults spelt out."""
+    settings = {
+        name: value for name, value in (fields_of(constraints) or {}).items() if value not in (None, (), {})
+    }
+    words = ["long-only" if settings.pop("long_only") else "long-short"]
+    if settings.pop("fully_invested", True) and not {"min_cash", "max_cash"} & settings.keys():
+        words.append("fully invested")
+    limits = (
+        f"{name}={value:g}" if isinstance(value, int | float) else name for name, value in settings.items()
+    )
+    return ", ".join([*words, *limits])

@@ -130,3 +130,17 @@ def test_heavy_libraries_load_only_when_used():
         "scipy.stats",
         "joblib",
     }
+
+
+def test_a_grid_is_printed_by_its_values_with_the_mandate_in_words(command):
+    Path("study.toml").write_text(
+        'market = { kind = "Simulated", years = 5 }\n[strategies.mv]\nkind = "MeanVariance"\n'
+        'grid = { "covariance.window" = ["1y"], "constraints.max_weight" = [0.1, 0.5] }'
+    )
+    printed = command("run", "study.toml")[1]
+    for shown in (
+        "mv[covariance.window, constraints.max_weight]",
+        "mv[1y, 0.5]",
+        "long-only, fully invested, max_weight=0.1",
+    ):
+        assert shown in printed
