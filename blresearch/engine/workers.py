@@ -3,11 +3,14 @@
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from types import ModuleType
 from typing import Any, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401 (its BLAS must be loaded before the thread pools are listed)
 from threadpoolctl import ThreadpoolController
 
@@ -15,6 +18,7 @@ from blresearch.errors import ConfigError, Error
 from blresearch.market import Panel
 
 T = TypeVar("T")
+_MAPPED_BYTES = 1 << 24
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -44,18 +48,22 @@ class Workers:
 class _Joblib(Workers):
     local = False
 
-    def __init__(self, panel: Panel, parallel: Any, count: int, modules: Iterable[ModuleType]) -> None:
+    def __init__(
+        self, panel: Any, parallel: Any, count: int, modules: Iterable[ModuleType], tray: str | None
+    ) -> None:
         super().__init__(panel)
-        self._parallel, self.count, self._modules = parallel, count, list(modules)
+        self._parallel, self.count, self._modules, self._tray = parallel, count, list(modules), tray
 
     def map(self, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[T]:
         from joblib import delayed
 
         parcels = [self._wrap(arguments) for arguments in tasks]
         try:
-            yield from self._parallel(
-                delayed(_unwrap_and_run)(function, self._panel, parcel) for parcel in parcels
+            calls = (
+                delayed(_unwrap_and_run)(function, self._panel, parcel, self._tray) for parcel in parcels
             )
+            for result in self._parallel(calls):
+                yield result if self._tray is None else _collect(*result)
         except Exception as error:
             raise Error(
                 f"A worker failed: {type(error).__name__}: {error} If memory ran out, use fewer workers."
@@ -77,10 +85,29 @@ class _Joblib(Workers):
                 ) from error
 
 
-def _unwrap_and_run(function: Callable[..., T], panel: Panel, parcel: bytes) -> T:
+def _unwrap_and_run(function: Callable[..., Any], panel: Panel, parcel: bytes, tray: str | None) -> Any:
+    """The task's result. With a `tray` on this machine its arrays go there, as a pipe copies them thrice."""
     with one_blas_thread():
         # joblib hands over memory maps, and arithmetic on that subclass is slow.
-        return function(panel.head(len(panel.dates)), *pickle.loads(parcel))
+        result = function(panel.head(len(panel.dates)), *pickle.loads(parcel))
+    if tray is None:
+        return result
+    buffers: list[pickle.PickleBuffer] = []
+    rest, spans = pickle.dumps(result, protocol=5, buffer_callback=buffers.append), []
+    with NamedTemporaryFile(dir=tray, delete=False) as file:
+        for buffer in buffers:
+            spans.append(slice(file.tell(), file.tell() + file.write(buffer.raw())))
+            file.write(bytes(-file.tell() % 8))  # Keeps the next array aligned.
+    return rest, Path(file.name), spans
+
+
+def _collect(rest: bytes, path: Path, spans: list[slice]) -> Any:
+    # A map holds its file open, so only large results get one.
+    large = path.stat().st_size > _MAPPED_BYTES
+    data = np.asarray(np.memmap(path, mode="c")) if large else np.fromfile(path, np.uint8)
+    with suppress(PermissionError):  # Windows keeps a mapped file.
+        path.unlink()
+    return pickle.loads(rest, buffers=[data[span] for span in spans])
 
 
 @contextmanager
@@ -101,9 +128,10 @@ def hire(
             return
         import joblib
 
-        cargo = panel
+        cargo, tray = panel, None
         if scheduler is None:
             count = joblib.effective_n_jobs(n_jobs)
+            tray = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
             stack.enter_context(joblib.parallel_config("loky", inner_max_num_threads=1))
         else:
             client = stack.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
@@ -115,7 +143,7 @@ def hire(
         parallel = joblib.Parallel(
             count if scheduler is None else -1, return_as="generator_unordered", batch_size=1
         )
-        yield _Joblib(cargo, stack.enter_context(parallel), count, modules())
+        yield _Joblib(cargo, stack.enter_context(parallel), count, modules(), tray)
 
 
 def _connect(address: str) -> Any:

@@ -169,10 +169,10 @@ def _head(data: bytes) -> list[str]:
 
 def _delimited(path: Path, options: Options) -> Sheet:
     data = _unpacked(path)
-    lines = _head(data)
+    lines, quoted = _head(data), b'"' in data
     # Each line is split alone, so that a stray quote in a title cannot swallow the header.
     splits = {
-        separator: [[cell.strip() for cell in next(_split([line], separator), [])] for line in lines]
+        separator: [list(map(str.strip, next(_split([line], separator), []))) for line in lines]
         for separator in _SEPARATORS
         if any(separator in line for line in lines)
     } or {",": [[line.strip()] for line in lines]}
@@ -182,17 +182,19 @@ def _delimited(path: Path, options: Options) -> Sheet:
     as_text = _key_columns(header, options)
     body = (cell for row in rows[header.first_row :] for n, cell in enumerate(row) if n not in as_text)
     decimal = options.decimal or decimal_mark(body)
-    if decimal is None and separator == "," and b'"' not in data:
+    if decimal is None and separator == "," and not quoted:
         decimal = "."
     if decimal is None or options.missing:
         as_text = set(range(len(header.labels)))
     start = sum(len(line.encode()) for line in lines[: header.first_row]) + 3 * data.startswith(
         b"\xef\xbb\xbf"
     )
-    cells = _even_rows(pa.py_buffer(data)[start:], separator, len(header.labels), as_text, decimal or ".")
+    cells = _even_rows(
+        pa.py_buffer(data)[start:], separator, len(header.labels), as_text, decimal or ".", quoted
+    )
     if cells is None:
         cells = _uneven_rows(data, separator, header, path.name)
-    if b'"' in data:
+    if quoted:
         _check_quotes(cells, separator, path.name)
     cells.columns = header.labels
     return Sheet(cells, header.date_column, decimal, separator != ";")
@@ -208,7 +210,9 @@ def _check_quotes(cells: pd.DataFrame, separator: str, what: str) -> None:
             )
 
 
-def _even_rows(body: Any, separator: str, width: int, as_text: set[int], decimal: str) -> pd.DataFrame | None:
+def _even_rows(
+    body: Any, separator: str, width: int, as_text: set[int], decimal: str, quoted: bool
+) -> pd.DataFrame | None:
     """The cells, typed by Arrow; None if rows with numbers differ in length or the text is not UTF-8."""
     from pyarrow import csv as arrow
 
@@ -223,7 +227,7 @@ def _even_rows(body: Any, separator: str, width: int, as_text: set[int], decimal
             arrow.ReadOptions(
                 column_names=[str(n) for n in range(width)], block_size=_BLOCK_BYTES, use_threads=False
             ),
-            arrow.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_uneven),
+            arrow.ParseOptions(delimiter=separator, newlines_in_values=quoted, invalid_row_handler=on_uneven),
             arrow.ConvertOptions(
                 column_types={str(n): pa.string() for n in as_text},
                 null_values=MISSING,

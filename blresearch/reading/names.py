@@ -49,11 +49,12 @@ FIELDS = frozenset(
     + _words("open high low volume vol dividends stocksplits capitalgains pxopen pxhigh pxlow pxvolume")
     + _words("eröffnung hoch tief volumen ouverture apertura abertura 始値 高値 安値 出来高 开盘 最高 最低")
 )
+_NOT_PLAIN = re.compile(r"[\W_]+")
 
 
 def plain(label: Any) -> str:
     """A label reduced to its letters and digits, in lower case."""
-    return re.sub(r"[\W_]+", "", str(label)).casefold()
+    return _NOT_PLAIN.sub("", str(label)).casefold()
 
 
 def text_of(label: Any) -> str:

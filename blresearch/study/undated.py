@@ -99,7 +99,9 @@ class _Sheet:
             with path.open("rb") as file:
                 book = CalamineWorkbook.from_filelike(file)
             sheets = {
-                name: pd.DataFrame(book.get_sheet_by_name(name).to_python(), dtype=object)
+                name: pd.DataFrame(
+                    book.get_sheet_by_name(name, load_merged_cells=False).to_python(), dtype=object
+                )
                 for name in book.sheet_names
             }
             filled = [name for name, cells in sheets.items() if cells.size]
