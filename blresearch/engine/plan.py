@@ -73,12 +73,13 @@ def age_needed(estimator: Estimator | None, periods_per_year: float) -> int:
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Name a strategy in any of our errors from this block."""
+def blaming(name: str, date: Any = None) -> Iterator[None]:
+    """Name a strategy, and the date if given, in any of our errors from this block."""
     try:
         yield
     except Error as error:
-        raise type(error)(f"Strategy {name!r}: {error}") from error.__cause__
+        when = "" if date is None else f" on {date:%Y-%m-%d}"
+        raise type(error)(f"Strategy {name!r}{when}: {error}") from error.__cause__
 
 
 class Plan:

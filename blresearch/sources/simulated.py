@@ -11,12 +11,12 @@ from blresearch.components.fields import first_day
 from blresearch.errors import ConfigError
 from blresearch.market import Market
 from blresearch.numerics import Array
+from blresearch.reading.limits import MAX_CELLS
 from blresearch.sources.base import Source
 
 _CALENDARS = {"daily": ("B", 252), "weekly": ("W-FRI", 52), "monthly": ("ME", 12)}
 _MARKET_VOLATILITY = 0.16
 _MARKET_PREMIUM = 0.06
-_MAX_CELLS = 100_000_000
 
 
 @component
@@ -42,10 +42,8 @@ class Simulated(Source):
     def load(self) -> Market:
         step, periods = _CALENDARS[self.frequency]
         shape = (round(self.years * periods) + 1, self.assets)
-        if shape[0] * shape[1] > _MAX_CELLS:
-            raise ConfigError(
-                f"Simulated makes at most {_MAX_CELLS:,} prices. Ask for fewer assets or years."
-            )
+        if shape[0] * shape[1] > MAX_CELLS:
+            raise ConfigError(f"Simulated makes at most {MAX_CELLS:,} prices. Ask for fewer assets or years.")
         dates = pd.date_range(first_day(self.start), periods=shape[0], freq=step)
         names = [f"S{number:0{len(str(self.assets))}d}" for number in range(1, self.assets + 1)]
         random = np.random.default_rng(self.seed)

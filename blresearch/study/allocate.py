@@ -1,8 +1,6 @@
 """Today's portfolio: a study's decision on the last bar of the data."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,7 +43,7 @@ def allocate(
     with one_blas_thread():
         peers = _records(plan, job) if job.follows else {}
         desk, moment, start, decision = _decide(plan, job, held.weights, peers)
-        with _on(moment, name):
+        with blaming(name, moment.history.date):
             benchmark = next((each.portfolio(moment) for each in job.strategy.benchmarks()), None)
         views = {desk.names[model]: desk.views(moment, model) for model in job.models.get("views", ())}
     notes = [
@@ -104,15 +102,6 @@ def _narrowed(study: "Study", name: str, date: Any) -> "Study":
         raise ConfigError(str(error).replace("Study: end", "date")) from None
 
 
-@contextmanager
-def _on(moment: Moment, name: str) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        where = f"Strategy {name!r} on {moment.history.date:%Y-%m-%d}"
-        raise type(error)(f"{where}: {error}") from error.__cause__
-
-
 def _decide(
     plan: Plan, job: Job, held: Array, peers: dict[str, Peer]
 ) -> tuple[Desk, Moment, Holdings, Decision]:
@@ -132,7 +121,7 @@ def _decide(
     for moment in moments(panel, job.estimator, rows):
         if moment.history.row < rows[-1]:
             observe(allocator, moment)
-    with _on(moment, job.name):
+    with blaming(job.name, moment.history.date):
         check_universe(moment)
         holdings = _opening(moment, held, plan)
         needed = allocator.needs_holdings or len(holdings.frozen)

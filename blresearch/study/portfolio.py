@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from blresearch.engine.ledger import kept_share
 from blresearch.errors import StorageError, listing
 from blresearch.forecasts.views import ViewSet
 from blresearch.numerics import Array, Positions
+from blresearch.storage import put
 from blresearch.strategies import Decision, Holdings, Outlook
 
 FORMAT_VERSION = 1
@@ -68,8 +69,6 @@ class Allocation:
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write four parquet files. `overwrite` replaces a different allocation, and never anything else."""
-        import pyarrow.parquet as pq
-
         folder = Path(folder).expanduser()
         tables = {folder / f"{name}.parquet": _arrow(frame) for name, frame in self._frames().items()}
         try:
@@ -84,13 +83,7 @@ class Allocation:
                     f"{folder} holds a different allocation. Use another folder, or replace it with "
                     "--overwrite (overwrite=True)."
                 )
-            folder.mkdir(parents=True, exist_ok=True)
-            # All four are written before any is moved into place, so a full disk leaves the last set whole.
-            with TemporaryDirectory(dir=folder) as drafts:
-                for path, table in tables.items():
-                    pq.write_table(table, Path(drafts) / path.name)
-                for path in tables:
-                    (Path(drafts) / path.name).replace(path)
+            put({path: _parquet(table) for path, table in tables.items()})
         except OSError as error:
             raise StorageError(f"Cannot write to {folder}: {error}. Choose another folder.") from None
 
@@ -120,6 +113,14 @@ def _arrow(frame: pd.DataFrame) -> Any:
 
     table = pa.Table.from_pandas(frame, preserve_index=False)
     return table.replace_schema_metadata({_MARK: str(FORMAT_VERSION)})
+
+
+def _parquet(table: Any) -> bytes:
+    import pyarrow.parquet as pq
+
+    sink = BytesIO()
+    pq.write_table(table, sink)
+    return sink.getvalue()
 
 
 def _ours(path: Path) -> Any:
