@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 import blresearch as bl
-from blresearch.covariance import Estimator
-from blresearch.forecasts.base import Forecaster
-from blresearch.forecasts.views import Views
-from blresearch.numerics.risk import Risk
+from blresearch.risk import Estimator
+from blresearch.risk.covariance import Risk
+from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.views import Views
 
 RULES = {
     "TrackRecord": bl.TrackRecord(),

@@ -24,7 +24,7 @@ from speed import AGREEMENT, WINDOW, inputs
 import blresearch as bl
 from blresearch.allocation import Objective, Optimizer, Resampler
 from blresearch.assets import Assets
-from blresearch.numerics.risk import Risk
+from blresearch.risk.covariance import Risk
 
 SECTORS, SECTOR_CAP, TURNOVER, COST, TRACKING_ERROR, VOLATILITY = 10, 0.15, 0.2, 0.001 * 12, 0.03, 0.16
 CONFIDENCES = {"strong": 0.5, "mild": 0.02}

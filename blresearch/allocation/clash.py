@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from blresearch.allocation.mandate import Book, Mandate
+from blresearch.allocation.solvers import conic
+from blresearch.allocation.solvers.program import OutOfReach
+from blresearch.allocation.solvers.region import Distance, Ellipsoid
+from blresearch.arrays import Array
 from blresearch.errors import listing
-from blresearch.numerics import Array
-from blresearch.numerics.solvers import conic
-from blresearch.numerics.solvers.program import OutOfReach
-from blresearch.numerics.solvers.region import Distance, Ellipsoid
 
 Attempt = Callable[[Mandate], OutOfReach | None]
 """Looks for any portfolio under a mandate, and returns the failure if there is none."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.errors import ConfigError
-from blresearch.numerics import Array
 
 
 def basis_points(assets: Assets, name: str, bps: float | dict[str, float]) -> Array:

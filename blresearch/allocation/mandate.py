@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.allocation.constraints import Constraints, Group, Limit
+from blresearch.allocation.solvers.region import Distance, Ellipsoid, Region
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
 from blresearch.errors import listing
-from blresearch.numerics import Array, Mask, Positions
-from blresearch.numerics.solvers.region import Distance, Ellipsoid, Region
 
 _TOUCHING = 1e-9
 _SIZES = ("max_leverage", "max_turnover", "max_tracking_error", "max_volatility", "target_volatility")

@@ -8,14 +8,15 @@ import numpy as np
 from blresearch.allocation import clash, singular
 from blresearch.allocation.constraints import Constraints
 from blresearch.allocation.mandate import Book, Mandate, resolve
+from blresearch.allocation.solvers.frontier import BOLDEST, Frontier
+from blresearch.allocation.solvers.program import OutOfReach, Programs
+from blresearch.allocation.solvers.region import SLACK, Region
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
 from blresearch.errors import ConfigError, InfeasibleError
-from blresearch.numerics import Array, Mask, Positions
-from blresearch.numerics.risk import Risk
-from blresearch.numerics.solvers.frontier import BOLDEST, Frontier
-from blresearch.numerics.solvers.program import OutOfReach, Programs
-from blresearch.numerics.solvers.region import SLACK, Region
+from blresearch.risk.covariance import Risk
 
+DEFAULT_RISK_AVERSION = 2.5
 EXCEEDED = "max_turnover exceeded"
 """In `Solution.binding`, says that the other limits needed more trading than `max_turnover` allows."""
 _NO_BOOK = Book()

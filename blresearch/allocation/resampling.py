@@ -7,13 +7,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from blresearch.allocation.draws import Histories
 from blresearch.allocation.optimizer import EXCEEDED, NoPremium, Optimizer, Solution
 from blresearch.allocation.singular import Definite, is_singular
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
 from blresearch.errors import ConfigError, EstimationError
-from blresearch.numerics import Array, Mask, Positions
-from blresearch.numerics.draws import Histories
-from blresearch.numerics.risk import Risk
+from blresearch.risk.covariance import Risk
 
 Draws = Annotated[int, Field(ge=1, le=10_000)]
 Seed = Annotated[int, Field(ge=0)]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from blresearch.allocation.solvers.region import Region
+from blresearch.arrays import Array
 from blresearch.errors import EstimationError, listing
-from blresearch.numerics import Array
-from blresearch.numerics.factor import Factor
-from blresearch.numerics.risk import Risk
-from blresearch.numerics.solvers.region import Region
+from blresearch.risk.cholesky import Cholesky
+from blresearch.risk.covariance import Risk
 
 ABSURD = 1e3
 """A weight this large comes only from an objective that has no maximum."""
@@ -54,7 +54,7 @@ def check_determined(weights: Array, risk: Risk, region: Region, names: Sequence
             return
         rows = region.rows[np.isfinite(region.least) & np.isfinite(region.most)][:, free]
         free_risk = risk.matrix[np.ix_(free, free)] + rows.T @ rows * (risk.variances.mean() or 1.0)
-        if not Factor(free_risk).singular:
+        if not Cholesky(free_risk).singular:
             return
     largest = [names[asset] for asset in free[np.argsort(-np.abs(weights[free]))]]
     raise EstimationError(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from blresearch.study.portfolio import Allocation
+    from blresearch.memo.portfolio import Allocation
 
 _MOST_ROWS = 60
 _MOST_TILTS = 6
@@ -56,12 +56,12 @@ def allocate(
 ) -> None:
     """Print and save today's portfolio, and the trades from your holdings."""
     from blresearch.cli.run import default_folder
+    from blresearch.components.kinds import read_toml
+    from blresearch.data.reading import File
     from blresearch.errors import ConfigError
-    from blresearch.reading import File
+    from blresearch.memo.stated import allocate_stated
     from blresearch.study import load_study
     from blresearch.study.allocate import allocate as allocate_study
-    from blresearch.study.file import read_toml
-    from blresearch.study.stated import allocate_stated
 
     if holdings is None and (column or sheet or decimal):
         raise ConfigError("--column, --sheet and --decimal say how to read --holdings. Give that file too.")

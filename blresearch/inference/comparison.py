@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from blresearch.engine.workers import one_blas_thread
+from blresearch.arrays import Array
+from blresearch.backtest.workers import one_blas_thread
 from blresearch.inference.costs import break_even_bps
 from blresearch.inference.deflation import expected_best, probability_above, shape
 from blresearch.inference.differences import MIN_BARS, differences
@@ -12,7 +13,6 @@ from blresearch.inference.multiple import adjusted_pvalues, confidence_set, shar
 from blresearch.inference.overfitting import overfitting_probability
 from blresearch.inference.periods import baseline_of, performance, subperiods
 from blresearch.inference.series import originals
-from blresearch.numerics import Array
 from blresearch.results import Record
 
 _TESTS = ("difference", "low", "high", "pvalue", "pvalue_adjusted")

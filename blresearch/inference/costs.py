@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from blresearch.arrays import Array
 from blresearch.inference.series import NO_RISK, SAME
-from blresearch.numerics import Array
 
 _COSTS_BPS = np.concatenate([[0.0], np.geomspace(0.1, 1000, 400)])
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from blresearch.arrays import Array
 from blresearch.errors import ConfigError, DataError
 from blresearch.inference.inputs import as_returns, bars_per_year, check_risky, check_whole
 from blresearch.inference.series import originals, ratio, standardised
-from blresearch.numerics import Array
 
 
 def probability_above(hurdle: float, sharpe: Any, bars: int, skewness: Any, kurtosis: Any) -> Array:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from blresearch.arrays import Array
 from blresearch.inference.series import NO_RISK, SAME, block_sums, ratio, standardised
-from blresearch.numerics import Array
 
 # With fewer bars, four moments and their autoregression leave too little to estimate a variance from.
 MIN_BARS = 24

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from blresearch.data.market.bars import infer_periods_per_year
 from blresearch.errors import ConfigError, DataError
 from blresearch.inference.series import NO_RISK
-from blresearch.market.bars import infer_periods_per_year
 
 
 def as_returns(values: Any, what: str) -> pd.Series:

@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 
+from blresearch.arrays import Array
 from blresearch.inference.differences import Differences
 from blresearch.inference.series import block_sums, originals, standardised
-from blresearch.numerics import Array
 
 _DRAWS = 4999
 _CHUNK_CELLS = 1_000_000

@@ -4,8 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
+from blresearch.arrays import Array
 from blresearch.inference.series import NO_RISK, block_sums
-from blresearch.numerics import Array
 
 _BLOCKS = 16
 _CHUNK_CELLS = 200_000

@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from blresearch.arrays import Array
 from blresearch.errors import ConfigError, DataError, suggestion
 from blresearch.inference.differences import MIN_BARS, Differences, differences
 from blresearch.inference.inputs import as_returns, bars_per_year, check_level, check_risky, check_whole
 from blresearch.inference.series import NO_RISK, standardised
-from blresearch.numerics import Array
 
 _METHODS = ("hac", "memmel", "bootstrap")
 _CHUNK_CELLS = 500_000

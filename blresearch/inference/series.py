@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from blresearch.numerics import Array, Positions
+from blresearch.arrays import Array, Positions
 
 # A deviation per bar below this is rounding, and a ratio to it means nothing.
 NO_RISK = 1e-11

@@ -6,8 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from blresearch.allocation import Constraints
-from blresearch.confidence.prior import DEFAULT_RISK_AVERSION
+from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints
 from blresearch.errors import ConfigError
 from blresearch.lab.inputs import (
     UNCONSTRAINED,
@@ -18,7 +17,7 @@ from blresearch.lab.inputs import (
     resolve_risk_aversion,
     solver,
 )
-from blresearch.oneshot.inputs import read_covariance
+from blresearch.risk.labelled import read_covariance
 
 _ROUNDING = 1e-13  # An eigenvalue this small, beside the largest, is zero.
 

@@ -7,11 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from blresearch.allocation import Constraints
+from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints
+from blresearch.arrays import Array
 from blresearch.components import label
 from blresearch.components.grids import replace
-from blresearch.confidence.prior import DEFAULT_RISK_AVERSION
-from blresearch.covariance import ConstantCorrelation, Estimator, Sample, as_estimator
 from blresearch.errors import ConfigError, DataError, EstimationError, listing
 from blresearch.lab.inputs import (
     UNCONSTRAINED,
@@ -24,10 +23,10 @@ from blresearch.lab.inputs import (
     resolve_risk_aversion,
     solver,
 )
-from blresearch.numerics import Array
-from blresearch.numerics.moments import Moments
-from blresearch.numerics.risk import Risk
-from blresearch.oneshot.inputs import read_covariance
+from blresearch.risk import ConstantCorrelation, Estimator, Sample, as_estimator
+from blresearch.risk.covariance import Risk
+from blresearch.risk.labelled import read_covariance
+from blresearch.risk.moments import Moments
 
 _BATCH_CELLS = 500_000
 _FULLY_INVESTED = Constraints(long_only=False)

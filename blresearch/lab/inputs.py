@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from blresearch.allocation import Constraints, Objective, Optimizer
+from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints, Objective, Optimizer
+from blresearch.arrays import Array
 from blresearch.assets import Assets
+from blresearch.backtest.workers import one_blas_thread
 from blresearch.components import Positive, Share, component
-from blresearch.confidence.prior import DEFAULT_RISK_AVERSION
-from blresearch.engine.workers import one_blas_thread
 from blresearch.errors import ConfigError, DataError, Error, EstimationError
-from blresearch.numerics import Array
-from blresearch.numerics.risk import Risk
+from blresearch.risk.covariance import Risk
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -6,11 +6,11 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from blresearch.arrays import Array
+from blresearch.data.market import Market
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.lab.inputs import Arguments, experiment
-from blresearch.market import Market
-from blresearch.numerics import Array
-from blresearch.oneshot.covariance import market_of_returns
+from blresearch.risk.one_date import market_of_returns
 
 _NORMAL_KURTOSIS = 3.0
 _FEWEST_RETURNS = 4

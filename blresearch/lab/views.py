@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import Constraints
+from blresearch.allocation.one_date import optimize
+from blresearch.arrays import Array
 from blresearch.errors import ConfigError, suggestion
-from blresearch.forecasts.base import View, stack
-from blresearch.forecasts.evaluate import model_names
 from blresearch.lab.inputs import UNCONSTRAINED, Arguments, by_asset, experiment, read_means
-from blresearch.numerics import Array
-from blresearch.oneshot import black_litterman, optimize
-from blresearch.oneshot.inputs import read_covariance
-from blresearch.oneshot.posterior import as_views
+from blresearch.risk.labelled import read_covariance
+from blresearch.views.forecasts.base import View, stack
+from blresearch.views.forecasts.calling import model_names
+from blresearch.views.one_date import as_views, black_litterman
 
 Labelled: TypeAlias = pd.Series | Mapping[Any, float]
 _SPAN = 0.05  # By default a view's value runs this far either side of where it was stated.

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
-from blresearch.numerics import Array, Mask, Positions
 from blresearch.results import Record
 
 _FIRST_PRICE = 100.0

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch.inference import verdict
-from blresearch.report import grids, history, portrait, standings, tables
+from blresearch.report import grids, history, standings, strategy_charts, tables
 from blresearch.report.style import Chart
 from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.report.tables import count
@@ -53,31 +53,31 @@ _TRADING: dict[_Draw, tuple[str, str]] = {
     ),
 }
 _PORTRAIT: dict[_Draw, tuple[str, str]] = {
-    portrait.weights: (
+    strategy_charts.weights: (
         "Weights",
         "Targets at each decision, stacked. Shorts and borrowed cash lie below zero.",
     ),
-    portrait.holdings: (
+    strategy_charts.holdings: (
         "Largest holdings",
         "A row for each asset, the largest on average first. Darker is a larger weight.",
     ),
-    portrait.prior_posterior: (
+    strategy_charts.prior_posterior: (
         "Expected returns",
         "What the optimiser was told, and how far views moved that from the prior.",
     ),
-    portrait.confidence: (
+    strategy_charts.confidence: (
         "Confidence",
         "The share of the way from the prior to each model's view. At zero it is ignored.",
     ),
-    portrait.attribution: (
+    strategy_charts.attribution: (
         "Attribution",
         "The parts add up to the net return. Constraints take back the tilts that they forbid.",
     ),
-    portrait.risk: (
+    strategy_charts.risk: (
         "Risk through time",
         "Where realised stays above claimed, the covariance understates the risk.",
     ),
-    portrait.scorecard: (
+    strategy_charts.scorecard: (
         "Forecast skill",
         "Whiskers are two standard errors: one that crosses zero has not shown skill.",
     ),
@@ -87,7 +87,7 @@ _EVENTS: dict[_Draw, tuple[str, str]] = {
 }
 _WIDE = {
     *(history.wealth, history.drawdown, history.rolling_sharpe, history.concentration),
-    *(portrait.weights, portrait.holdings, portrait.scorecard, standings.events),
+    *(strategy_charts.weights, strategy_charts.holdings, strategy_charts.scorecard, standings.events),
 }
 
 
@@ -189,8 +189,8 @@ def page_html(record: Record, comparison: pd.DataFrame, feature: Iterable[str] =
     subject.feature(feature)
     gallery = _Gallery(subject)
     inside = dict(_PORTRAIT)
-    if len(record.manifest["data"]["assets"]) <= portrait.MOST_STACKED:  # The stack names them all.
-        del inside[portrait.holdings]
+    if len(record.manifest["data"]["assets"]) <= strategy_charts.MOST_STACKED:  # The stack names them all.
+        del inside[strategy_charts.holdings]
     content = {
         "standings": gallery.add(_STANDINGS),
         "performance": gallery.add(_PERFORMANCE),

@@ -10,7 +10,7 @@ from blresearch.components.fields import last_day
 from blresearch.errors import ConfigError
 from blresearch.inference import compare
 from blresearch.inference.inputs import check_whole
-from blresearch.report import grids, history, portrait, standings
+from blresearch.report import grids, history, standings, strategy_charts
 from blresearch.report.style import Chart, to_figure
 from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.results import Record
@@ -100,11 +100,11 @@ class Plots:
         By default 12, or none if those make up less than a tenth of the positions.
         """
         named = None if top is None else check_whole("top", top, 0, _MOST_ASSETS)
-        return self._of_one(portrait.weights, strategy, named)
+        return self._of_one(strategy_charts.weights, strategy, named)
 
     def holdings(self, strategy: str | None = None, *, top: int = 25) -> Any:
         """The targets of the `top` assets by mean absolute weight, as a heat map through time."""
-        return self._of_one(portrait.holdings, strategy, check_whole("top", top, 1, _MOST_ASSETS))
+        return self._of_one(strategy_charts.holdings, strategy, check_whole("top", top, 1, _MOST_ASSETS))
 
     def prior_posterior(self, strategy: str | None = None, *, date: Any = None, top: int = 16) -> Any:
         """The `top` assets that views moved most, at the last decision up to `date`.
@@ -113,23 +113,25 @@ class Plots:
         """
         day = _checked(Day, date, 'date must be a date such as "2020-03-31"')
         day = None if day is None else last_day(day)
-        return self._of_one(portrait.prior_posterior, strategy, day, check_whole("top", top, 1, _MOST_ASSETS))
+        return self._of_one(
+            strategy_charts.prior_posterior, strategy, day, check_whole("top", top, 1, _MOST_ASSETS)
+        )
 
     def confidence(self, strategy: str | None = None) -> Any:
         """Each model's confidence through time."""
-        return self._of_one(portrait.confidence, strategy)
+        return self._of_one(strategy_charts.confidence, strategy)
 
     def scorecard(self, strategy: str | None = None) -> Any:
         """Each model's rank correlation with the returns that followed, and two standard errors."""
-        return self._of_one(portrait.scorecard, strategy)
+        return self._of_one(strategy_charts.scorecard, strategy)
 
     def attribution(self, strategy: str | None = None) -> Any:
         """The mean annual return, split into the prior, each model, constraints and costs."""
-        return self._of_one(portrait.attribution, strategy)
+        return self._of_one(strategy_charts.attribution, strategy)
 
     def risk(self, strategy: str | None = None) -> Any:
         """Claimed and realised volatility, each over the decisions of the past year."""
-        return self._of_one(portrait.risk, strategy)
+        return self._of_one(strategy_charts.risk, strategy)
 
     def heatmap(
         self, grid: str | None = None, *, x: str | None = None, y: str | None = None, metric: str = "sharpe"

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch import inference
-from blresearch.numerics import Array
+from blresearch.arrays import Array
 from blresearch.report import style
 from blresearch.report.series import Trace, days
 from blresearch.report.style import Chart, axis, chart, escape

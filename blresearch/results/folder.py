@@ -14,7 +14,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from blresearch.engine.packing import SUFFIX
+from blresearch.backtest.packing import SUFFIX
 from blresearch.errors import StorageError, listing
 from blresearch.results.schemas import FORMAT_VERSION, SCHEMAS
 from blresearch.storage import DRAFT, put, sync

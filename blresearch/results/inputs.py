@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from blresearch.forecasts.views import Views
 from blresearch.results.decisions import event_table
 from blresearch.results.run import Run
 from blresearch.results.schemas import coded, make
+from blresearch.views.forecasts.views import Views
 
 _CHUNK_CELLS = 1_000_000
 

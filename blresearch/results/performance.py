@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from blresearch.engine.track import Track
-from blresearch.numerics import Array
+from blresearch.arrays import Array
+from blresearch.backtest.record import BacktestRecord
 from blresearch.results.run import Run
 from blresearch.results.schemas import from_rows, make
 
@@ -12,8 +12,8 @@ from blresearch.results.schemas import from_rows, make
 _NO_RISK = 1e-10
 
 
-def returns(run: Run, name: str, track: Track) -> pa.Table:
-    account, bars = track.account, len(track.account.returns)
+def returns(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+    account, bars = backtest.account, len(backtest.account.returns)
     rows, booked = slice(run.first, run.first + bars), run.trades[: len(account.cost)] - run.trades[0]
     turnover, cost = np.zeros((2, bars))
     turnover[booked], cost[booked] = account.turnover, account.cost
@@ -26,19 +26,19 @@ def returns(run: Run, name: str, track: Track) -> pa.Table:
         "turnover": turnover,
         "cost": cost,
         "financing": account.financing,
-        "benchmark_return": _fitted(run.benchmark_of(name, track)[1], bars),
+        "benchmark_return": _fitted(run.benchmark_of(name, backtest)[1], bars),
     }
     return make("returns", bars, columns)
 
 
-def summary(run: Run, name: str, track: Track) -> pa.Table:
-    account, periods = track.account, run.panel.periods_per_year
+def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+    account, periods = backtest.account, run.panel.periods_per_year
     net, last = account.returns, run.first + len(account.returns) - 1
     excess, years = net - run.panel.cash[run.first : last + 1], len(net) / periods
     wealth = np.cumprod(1 + net)
     mean, risk = _annualised(excess, periods)
     downside = np.sqrt(periods * np.mean(np.minimum(excess, 0) ** 2))
-    benchmark, benchmark_returns = run.benchmark_of(name, track)
+    benchmark, benchmark_returns = run.benchmark_of(name, backtest)
     active, tracking_error = _annualised(net - _fitted(benchmark_returns, len(net)), periods)
     row = {
         "strategy": name,
@@ -51,17 +51,17 @@ def summary(run: Run, name: str, track: Track) -> pa.Table:
         "certainty_equivalent": mean - run.risk_aversion / 2 * risk**2,
         "turnover": account.turnover.sum() / years,
         "cost": (account.cost.sum() + account.financing.sum()) / years,
-        "leverage": np.abs(track.weights).sum(axis=1).mean(),
+        "leverage": np.abs(backtest.weights).sum(axis=1).mean(),
         "tracking_error": tracking_error,
         "information_ratio": active / tracking_error if tracking_error > _NO_RISK else None,
         "final_wealth": wealth[-1],
         "benchmark": benchmark,
-        "no_model_share": _no_model_share(run, name, track),
-        "ruined": run.panel.dates[last] if track.ruined else None,
+        "no_model_share": _no_model_share(run, name, backtest),
+        "ruined": run.panel.dates[last] if backtest.ruined else None,
         "start": run.panel.dates[run.first],
         "end": run.panel.dates[last],
     }
-    if track.ruined:  # An average over the bars before ruin can look splendid, and means nothing.
+    if backtest.ruined:  # An average over the bars before ruin can look splendid, and means nothing.
         row |= dict.fromkeys(("sharpe", "sortino", "certainty_equivalent", "information_ratio"))
     return from_rows("summary", [row])
 
@@ -79,8 +79,8 @@ def _fitted(values: Array | None, length: int) -> Array:
     return fitted
 
 
-def _no_model_share(run: Run, name: str, track: Track) -> float | None:
+def _no_model_share(run: Run, name: str, backtest: BacktestRecord) -> float | None:
     models = [not run.setup.stated[model] for model in run.view_models(name)]
-    if track.confidence is None or not any(models):
+    if backtest.confidence is None or not any(models):
         return None
-    return float(1 - (track.confidence[:, models] > 0).any(axis=1).mean())
+    return float(1 - (backtest.confidence[:, models] > 0).any(axis=1).mean())

@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from blresearch.arrays import Array
+from blresearch.backtest.plan import Plan
+from blresearch.backtest.record import BacktestRecord
+from blresearch.backtest.stores import Store
+from blresearch.backtest.walk import moments
 from blresearch.components import key, label
-from blresearch.engine.plan import Plan
-from blresearch.engine.stores import Store
-from blresearch.engine.track import Track
-from blresearch.engine.walk import moments
-from blresearch.market import Event
-from blresearch.numerics import Array
-from blresearch.numerics.conditioning import condition_number
+from blresearch.data.market import Event
+from blresearch.risk.conditioning import condition_number
 from blresearch.strategies import Hold
 
 T = TypeVar("T")
@@ -74,24 +74,24 @@ class Run:
         """The numbers of the models whose views a strategy uses, with copies repeated."""
         return self.plan.jobs[name].models.get("views", ())
 
-    def benchmark_of(self, name: str, track: Track) -> tuple[str | None, Array | None]:
+    def benchmark_of(self, name: str, backtest: BacktestRecord) -> tuple[str | None, Array | None]:
         """The name and the net returns of what a strategy's tracking error is measured against.
 
         The study's `benchmark`; else the strategy's own; else that of the first `Hold`, or of the first
         strategy that has one.
         """
-        if self._benchmark is None and track.benchmark_returns is not None:
-            return label(self.plan.jobs[name].strategy.benchmarks()[0]), track.benchmark_returns
+        if self._benchmark is None and backtest.benchmark_returns is not None:
+            return label(self.plan.jobs[name].strategy.benchmarks()[0]), backtest.benchmark_returns
         return self._common_benchmark
 
     @cached_property
     def _common_benchmark(self) -> tuple[str | None, Array | None]:
         if self._benchmark is not None:
-            return self._benchmark, self.store.track(self._benchmark).account.returns.copy()
+            return self._benchmark, self.store.backtest(self._benchmark).account.returns.copy()
         strategies = {name: self.plan.jobs[name].strategy for name in self.names}
         for name in sorted(strategies, key=lambda name: not isinstance(strategies[name], Hold)):
             for benchmark in strategies[name].benchmarks():
-                return label(benchmark), np.array(self.store.track(name).benchmark_returns)
+                return label(benchmark), np.array(self.store.backtest(name).benchmark_returns)
         return None, None
 
     def condition_numbers(self, name: str, count: int) -> Array | None:

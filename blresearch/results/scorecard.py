@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from blresearch.engine.track import Track
-from blresearch.numerics import Array, Mask, Positions
+from blresearch.arrays import Array, Mask, Positions
+from blresearch.backtest.record import BacktestRecord
 from blresearch.results.attribution import split_returns, split_weights
 from blresearch.results.decisions import confidence_by_model
 from blresearch.results.run import Run
@@ -34,43 +34,45 @@ class _Calls(NamedTuple):
         return totals.astype(float)
 
 
-def scorecard(run: Run, name: str, track: Track) -> pa.Table | None:
+def scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
     if not run.view_models(name):
         return None
-    models, scores, correlations = _scores(run, name, track)
+    models, scores, correlations = _scores(run, name, backtest)
     others = np.ma.masked_invalid(correlations)
     others[np.diag_indices(len(models))] = np.ma.masked
     rows = [
         score | {"strategy": name, "model": run.setup.names[model], "mean_correlation": mean}
         for model, score, mean in zip(models, scores, others.mean(axis=1).filled(np.nan), strict=True)
     ]
-    if track.confidence is not None:
-        earned = split_returns(run, split_weights(run, name, track), track)
-        transferred = _transferred(track)
-        years = len(track.account.returns) / run.panel.periods_per_year
-        for row, shares in zip(rows, np.nan_to_num(confidence_by_model(run, name, track)[1].T), strict=True):
+    if backtest.confidence is not None:
+        earned = split_returns(run, split_weights(run, name, backtest), backtest)
+        transferred = _transferred(backtest)
+        years = len(backtest.account.returns) / run.panel.periods_per_year
+        for row, shares in zip(
+            rows, np.nan_to_num(confidence_by_model(run, name, backtest)[1].T), strict=True
+        ):
             row["mean_confidence"], row["share_used"] = shares.mean(), np.mean(shares > 0)
             row["contribution"] = earned[row["model"]] @ transferred[: len(earned["prior"])] / years
     return from_rows("scorecard", rows)
 
 
-def _transferred(track: Track) -> Array:
+def _transferred(backtest: BacktestRecord) -> Array:
     """On each date, the share of the models' joint tilt that the constraints let into the portfolio.
 
     It is the slope of the active weights on the tilt under Σ, and Σ times the tilt is (μ − Π)/δ.
     """
-    assert track.mean is not None and track.prior is not None
-    assert track.tilts is not None and track.anchor is not None
-    shift = track.dense(track.mean - track.prior)
-    wanted = np.vecdot(track.dense(track.tilts.sum(axis=0)), shift)
-    taken = np.vecdot(track.weights - track.dense(track.anchor), shift)
+    assert backtest.mean is not None and backtest.prior is not None
+    assert backtest.tilts is not None and backtest.anchor is not None
+    shift = backtest.dense(backtest.mean - backtest.prior)
+    wanted = np.vecdot(backtest.dense(backtest.tilts.sum(axis=0)), shift)
+    taken = np.vecdot(backtest.weights - backtest.dense(backtest.anchor), shift)
     return np.divide(taken, wanted, np.zeros(len(wanted)), where=wanted > 0).clip(0, 1)
 
 
-def model_correlations(run: Run, name: str, track: Track) -> pa.Table | None:
+def model_correlations(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
     if len(set(run.view_models(name))) < 2:
         return None
-    models, _, correlations = _scores(run, name, track)
+    models, _, correlations = _scores(run, name, backtest)
     names = [run.setup.names[model] for model in models]
     rows = [
         {"strategy": name, "model": names[one], "other": names[other], "correlation": value}
@@ -80,20 +82,22 @@ def model_correlations(run: Run, name: str, track: Track) -> pa.Table | None:
     return from_rows("model_correlations", rows)
 
 
-def _scores(run: Run, name: str, track: Track) -> tuple[list[int], list[dict[str, Any]], Array]:
+def _scores(run: Run, name: str, backtest: BacktestRecord) -> tuple[list[int], list[dict[str, Any]], Array]:
     """The distinct models, their scores and their correlations. Strategies with one prior share them."""
     models = list(dict.fromkeys(run.view_models(name)))
-    universe = hashlib.blake2b(track.universe.tobytes()).digest()
-    prior_digest = None if track.prior is None else hashlib.sha1(track.prior.data).digest()
+    universe = hashlib.blake2b(backtest.universe.tobytes()).digest()
+    prior_digest = None if backtest.prior is None else hashlib.sha1(backtest.prior.data).digest()
 
     def compute() -> tuple[list[int], list[dict[str, Any]], Array]:
-        count = min(len(track.universe), len(run.trades))
-        prior = (np.zeros(track.universe.shape) if track.prior is None else track.dense(track.prior))[:count]
+        count = min(len(backtest.universe), len(run.trades))
+        prior = (
+            np.zeros(backtest.universe.shape) if backtest.prior is None else backtest.dense(backtest.prior)
+        )[:count]
         years = (run.ends - run.trades)[:count] / run.panel.periods_per_year
         realised = run.period_excess[:count] / years[:, None]
         scores, bets = [], []
         for model in models:
-            calls = _gather(run, model, track.universe[:count])
+            calls = _gather(run, model, backtest.universe[:count])
             expected = calls.of(prior)
             surprise = np.where(calls.over_prior, calls.values, calls.values - expected)
             scores.append(_score(calls.periods, surprise, calls.of(realised) - expected, expected, years))

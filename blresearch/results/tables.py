@@ -7,14 +7,14 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from blresearch.engine.track import Track
-from blresearch.engine.workers import one_blas_thread
+from blresearch.backtest.record import BacktestRecord
+from blresearch.backtest.workers import one_blas_thread
 from blresearch.errors import StorageError
 from blresearch.results import attribution, decisions, inputs, performance, scorecard
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, TEXT
 
-_OF_STRATEGIES: dict[str, Callable[[Run, str, Track], pa.Table | None]] = {
+_OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], pa.Table | None]] = {
     build.__name__: build
     for build in (
         performance.returns,
@@ -56,7 +56,7 @@ class BuiltTables:
         if name in _OF_STRATEGIES:
             with one_blas_thread():
                 names = run.names if strategy is None else [strategy]
-                parts += [_OF_STRATEGIES[name](run, each, run.store.track(each)) for each in names]
+                parts += [_OF_STRATEGIES[name](run, each, run.store.backtest(each)) for each in names]
         return pa.concat_tables([SCHEMAS[name].empty_table(), *(part for part in parts if part is not None)])
 
 
@@ -102,9 +102,9 @@ def write_tables(run: Run, folder: Path, run_id: str, tick: Callable[[float], No
             for part in parts(run):
                 writers[name].add(part)
         for strategy in run.store.finished():
-            track = run.store.track(strategy)
+            backtest = run.store.backtest(strategy)
             for name, build in _OF_STRATEGIES.items():
-                writers[name].add(build(run, strategy, track))
+                writers[name].add(build(run, strategy, backtest))
             tick(1 / len(run.names))
 
 

@@ -2,10 +2,10 @@
 
 from blresearch.components.grids import replace
 from blresearch.errors import ConfigError
-from blresearch.forecasts.evaluate import model_names
 from blresearch.strategies.base import Strategy
 from blresearch.strategies.black_litterman import BlackLitterman
 from blresearch.strategies.plug_in import MeanVariance
+from blresearch.views.forecasts.calling import model_names
 
 
 def ablate(name: str, strategy: Strategy) -> dict[str, Strategy]:

@@ -6,19 +6,19 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from blresearch.benchmarks import Benchmark
+from blresearch.arrays import Array, Positions
 from blresearch.components import role
-from blresearch.covariance import Estimator
-from blresearch.forecasts.evaluate import models_of
-from blresearch.market import Moment
-from blresearch.numerics import Array, Positions
-from blresearch.strategies.desk import Desk
+from blresearch.context import DecisionContext
+from blresearch.risk import Estimator
+from blresearch.strategies.run_context import RunContext
+from blresearch.views.forecasts.calling import models_of
+from blresearch.views.priors import Benchmark
 
 Models = Mapping[str, tuple[int, ...]]
 """For each role in `Strategy.forecasters`, the numbers of its models at the desk."""
 
 
-class Outlook(NamedTuple):
+class Beliefs(NamedTuple):
     """What a strategy expects on one date, over the eligible assets."""
 
     mean: Array
@@ -40,7 +40,7 @@ class Decision(NamedTuple):
     binding: str = ""
     frictionless: Array | None = None
     """The targets had trading costs not been in the objective."""
-    outlook: Outlook | None = None
+    beliefs: Beliefs | None = None
 
 
 class Holdings(NamedTuple):
@@ -51,14 +51,14 @@ class Holdings(NamedTuple):
     frozen: Positions
     """The halted assets that are held or eligible. Their targets must be their weights."""
 
-    def around(self, moment: Moment, targets: Array, total: float = 1.0) -> Array:
+    def around(self, context: DecisionContext, targets: Array, total: float = 1.0) -> Array:
         """`targets` with the frozen weights put in, and the other long ones scaled to make `total`."""
-        frozen = np.isin(moment.assets, self.frozen)
+        frozen = np.isin(context.assets, self.frozen)
         free = np.where(frozen, 0.0, targets)
         longs = np.maximum(free, 0)
         if longs.any():
             free += longs * max((total - self.weights[self.frozen].sum() - free.sum()) / longs.sum(), -1)
-        return np.where(frozen, self.weights[moment.assets], free)
+        return np.where(frozen, self.weights[context.assets], free)
 
 
 class Allocator(ABC):
@@ -67,11 +67,11 @@ class Allocator(ABC):
     needs_holdings = False
     """Otherwise `decide` gets holdings only on dates when some asset is halted."""
 
-    def observe(self, moment: Moment) -> None:  # noqa: B027
+    def observe(self, context: DecisionContext) -> None:  # noqa: B027
         """Learn from a date before the study starts."""
 
     @abstractmethod
-    def decide(self, moment: Moment, holdings: Holdings | None) -> Decision:
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
         """The targets for this date."""
 
 
@@ -79,7 +79,7 @@ class Strategy(ABC):
     """A strategy's settings. These methods tell the engine what it needs."""
 
     @abstractmethod
-    def start(self, desk: Desk, models: Models) -> Allocator:
+    def start(self, run: RunContext, models: Models) -> Allocator:
         """An allocator with nothing learnt yet."""
 
     def estimator(self) -> Estimator | None:

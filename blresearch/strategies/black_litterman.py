@@ -7,21 +7,22 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import PlainValidator
 
-from blresearch.benchmarks import Benchmark, MarketCap
+from blresearch.allocation import DEFAULT_RISK_AVERSION
+from blresearch.arrays import Array
 from blresearch.components import component
-from blresearch.confidence import AnyConfidence, Basis, Blender, Tau, tau_value
-from blresearch.confidence.blend import rules_for
-from blresearch.confidence.prior import DEFAULT_RISK_AVERSION, check_risk_aversion, reverse_optimise
+from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, EstimationError, listing
-from blresearch.forecasts.base import View
-from blresearch.forecasts.evaluate import Forecasters, as_forecaster
-from blresearch.forecasts.views import ViewSet
-from blresearch.market import Moment
-from blresearch.numerics import Array
-from blresearch.numerics.risk import Risk
-from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Outlook
-from blresearch.strategies.desk import Desk
+from blresearch.risk.covariance import Risk
+from blresearch.strategies.base import Allocator, Beliefs, Decision, Holdings, Models
 from blresearch.strategies.optimized import ReturnSeeking, Solver
+from blresearch.strategies.run_context import RunContext
+from blresearch.views.confidence import AnyConfidence, Basis, Blender, Tau, tau_value
+from blresearch.views.confidence.blend import rules_for
+from blresearch.views.forecasts.base import View
+from blresearch.views.forecasts.calling import Forecasters, as_forecaster
+from blresearch.views.forecasts.views import ViewSet
+from blresearch.views.priors import Benchmark, MarketCap
+from blresearch.views.priors.equilibrium import check_risk_aversion, reverse_optimise
 
 
 def _as_prior(value: Any) -> Any:
@@ -68,79 +69,79 @@ class BlackLitterman(ReturnSeeking):
         stated = [isinstance(view, View) for view in self.views]
         return any(rule.learns for rule in rules_for(self.confidence, stated))
 
-    def start(self, desk: Desk, models: Models) -> Allocator:
-        return _Blended(self, desk, models)
+    def start(self, run: RunContext, models: Models) -> Allocator:
+        return _Blended(self, run, models)
 
 
 class _Blended(Solver):
-    def __init__(self, strategy: BlackLitterman, desk: Desk, models: Models) -> None:
-        super().__init__(strategy, desk, attribution=True)
-        self._settings, self._desk = strategy, desk
+    def __init__(self, strategy: BlackLitterman, run: RunContext, models: Models) -> None:
+        super().__init__(strategy, run, attribution=True)
+        self._settings, self._run = strategy, run
         self._models, self._prior_models = models["views"], models["prior"]
         if len(self._prior_models) > 1:
             raise ConfigError("The prior holds several models. Choose one.")
         source = self._prior_models or strategy.prior
-        self._anchor_token = desk.token(source)
-        self._prior_token = desk.token(source, strategy.risk_aversion, strategy.market_premium)
-        self._token = desk.token(
+        self._anchor_token = run.token(source)
+        self._prior_token = run.token(source, strategy.risk_aversion, strategy.market_premium)
+        self._token = run.token(
             self._prior_token, self._models, strategy.confidence, strategy.tau, strategy.risk
         )
-        self._basis_token = desk.token("basis", self._prior_token, self._models, strategy.tau)
-        names = [desk.names[model] for model in self._models]
-        stated = [desk.stated[model] for model in self._models]
-        self._blender = desk.once(
-            self._token, lambda: Blender(strategy.confidence, names, stated, desk.assets.names, desk.trading)
+        self._basis_token = run.token("basis", self._prior_token, self._models, strategy.tau)
+        names = [run.names[model] for model in self._models]
+        stated = [run.stated[model] for model in self._models]
+        self._blender = run.once(
+            self._token, lambda: Blender(strategy.confidence, names, stated, run.assets.names, run.trading)
         )
 
-    def observe(self, moment: Moment) -> None:
-        moment.shared(self._token, self._posterior, moment)
+    def observe(self, context: DecisionContext) -> None:
+        context.shared(self._token, self._posterior, context)
 
-    def decide(self, moment: Moment, holdings: Holdings | None) -> Decision:
-        outlook, risk, ideal = moment.shared(self._token, self._posterior, moment)
-        return self.solve(moment, holdings, outlook, risk, ideal)
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        beliefs, risk, ideal = context.shared(self._token, self._posterior, context)
+        return self.solve(context, holdings, beliefs, risk, ideal)
 
-    def _prior(self, moment: Moment) -> tuple[Array, Array, float]:
+    def _prior(self, context: DecisionContext) -> tuple[Array, Array, float]:
         """The prior, the portfolio that is optimal under it, and δ."""
-        settings, risk = self._settings, moment.risk
+        settings, risk = self._settings, context.risk
         if not self._prior_models:
-            anchor = moment.shared(self._anchor_token, settings.prior.portfolio, moment)
+            anchor = context.shared(self._anchor_token, settings.prior.portfolio, context)
             prior, risk_aversion = reverse_optimise(
                 risk, anchor, settings.risk_aversion, settings.market_premium
             )
             return prior, anchor, risk_aversion
-        prior = self._desk.expectations(moment, self._prior_models[0])
+        prior = self._run.expectations(context, self._prior_models[0])
         missing = np.isnan(prior)
-        if moment.halted is not None:  # Their weights are fixed, so their returns change nothing.
-            prior[missing & moment.halted], missing = 0.0, missing & ~moment.halted
+        if context.halted is not None:  # Their weights are fixed, so their returns change nothing.
+            prior[missing & context.halted], missing = 0.0, missing & ~context.halted
         if missing.any():
             raise EstimationError(
-                f"The prior, {self._desk.names[self._prior_models[0]]}, gives no expected return for "
-                f"{listing(moment.names(missing))}. It must cover every eligible asset: make its window no "
+                f"The prior, {self._run.names[self._prior_models[0]]}, gives no expected return for "
+                f"{listing(context.names(missing))}. It must cover every eligible asset: make its window no "
                 "longer than the covariance's, or use it as a view."
             )
         risk_aversion = settings.risk_aversion or DEFAULT_RISK_AVERSION
         return prior, risk.factor.solve(prior) / risk_aversion, risk_aversion
 
-    def _basis(self, moment: Moment) -> tuple[Basis, Array, list[ViewSet | None]]:
+    def _basis(self, context: DecisionContext) -> tuple[Basis, Array, list[ViewSet | None]]:
         """All that does not depend on the confidence rule."""
-        prior, anchor, risk_aversion = moment.shared(self._prior_token, self._prior, moment)
-        tau = tau_value(self._settings.tau, len(moment.window.data) / self._desk.periods_per_year)
-        sets = [self._desk.views(moment, model) for model in self._models]
+        prior, anchor, risk_aversion = context.shared(self._prior_token, self._prior, context)
+        tau = tau_value(self._settings.tau, len(context.window.data) / self._run.periods_per_year)
+        sets = [self._run.views(context, model) for model in self._models]
         # The moment keeps this, and a reference back to it would make a cycle that outlives the date.
-        return Basis(moment.risk, prior, tau, risk_aversion, weakref.proxy(moment)), anchor, sets
+        return Basis(context.risk, prior, tau, risk_aversion, weakref.proxy(context)), anchor, sets
 
-    def _posterior(self, moment: Moment) -> tuple[Outlook, Risk, Array | None]:
-        settings, desk, risk = self._settings, self._desk, moment.risk
-        basis, anchor, sets = moment.shared(self._basis_token, self._basis, moment)
+    def _posterior(self, context: DecisionContext) -> tuple[Beliefs, Risk, Array | None]:
+        settings, run, risk = self._settings, self._run, context.risk
+        basis, anchor, sets = context.shared(self._basis_token, self._basis, context)
         _, prior, tau, risk_aversion, _ = basis
         mean, update, confidence = self._blender(sets, basis)
         tilts, tilt = update.pulls / risk_aversion, update.pull / risk_aversion
         if settings.risk == "predictive":
-            wider = Risk(risk.matrix + desk.trading.holding_years * tau * update.uncertainty())
+            wider = Risk(risk.matrix + run.trading.holding_years * tau * update.uncertainty())
             parts = wider.factor.solve(risk.matrix @ np.vstack([anchor, tilts]).T).T
             risk, anchor, tilts = wider, parts[0], parts[1:]
             tilt = tilts.sum(axis=0)
         # A forecast as the prior may lie outside the range of a singular Σ, and then has no optimum.
         known = not (self._prior_models and risk.factor.singular)
         ideal = anchor + tilt if known else None
-        return Outlook(mean, risk_aversion, prior, anchor, tilts, confidence, tau), risk, ideal
+        return Beliefs(mean, risk_aversion, prior, anchor, tilts, confidence, tau), risk, ideal

@@ -1,11 +1,11 @@
 """Holding a benchmark."""
 
-from blresearch.benchmarks import AnyBenchmark, Benchmark
 from blresearch.components import component
-from blresearch.covariance import AnyEstimator, ConstantCorrelation, Estimator
-from blresearch.market import Moment
+from blresearch.context import DecisionContext
+from blresearch.risk import AnyEstimator, ConstantCorrelation, Estimator
 from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
-from blresearch.strategies.desk import Desk
+from blresearch.strategies.run_context import RunContext
+from blresearch.views.priors import AnyBenchmark, Benchmark
 
 
 @component
@@ -25,16 +25,16 @@ class Hold(Strategy):
     def benchmarks(self) -> list[Benchmark]:
         return [self.benchmark]
 
-    def start(self, desk: Desk, models: Models) -> Allocator:
-        return _Holder(self.benchmark, desk.token(self.benchmark))
+    def start(self, run: RunContext, models: Models) -> Allocator:
+        return _Holder(self.benchmark, run.token(self.benchmark))
 
 
 class _Holder(Allocator):
     def __init__(self, benchmark: Benchmark, token: int) -> None:
         self._portfolio, self._token = benchmark.portfolio, token
 
-    def decide(self, moment: Moment, holdings: Holdings | None) -> Decision:
-        weights = moment.shared(self._token, self._portfolio, moment)
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        weights = context.shared(self._token, self._portfolio, context)
         if holdings is None or not len(holdings.frozen):
             return Decision(weights)
-        return Decision(holdings.around(moment, weights))
+        return Decision(holdings.around(context, weights))

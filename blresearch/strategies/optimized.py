@@ -6,15 +6,15 @@ from typing import Literal
 import numpy as np
 
 from blresearch.allocation import EXCEEDED, Constraints, Objective, Optimizer, Resampler, Solution
-from blresearch.benchmarks import AnyBenchmark, Benchmark
+from blresearch.arrays import Array, Positions
 from blresearch.components import NonNegative, Positive, component
-from blresearch.covariance import AnyEstimator, ConstantCorrelation, Estimator, RiskModel
+from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, InfeasibleError
-from blresearch.market import Moment
-from blresearch.numerics import Array, Positions
-from blresearch.numerics.risk import Risk
-from blresearch.strategies.base import Allocator, Decision, Holdings, Outlook, Strategy
-from blresearch.strategies.desk import Desk
+from blresearch.risk import AnyEstimator, ConstantCorrelation, Estimator, RiskModel
+from blresearch.risk.covariance import Risk
+from blresearch.strategies.base import Allocator, Beliefs, Decision, Holdings, Strategy
+from blresearch.strategies.run_context import RunContext
+from blresearch.views.priors import AnyBenchmark, Benchmark
 
 
 @component
@@ -36,7 +36,7 @@ class Optimized(Strategy):
     def benchmarks(self) -> list[Benchmark]:
         return [] if self.benchmark is None else [self.benchmark]
 
-    def goal(self, desk: Desk) -> Objective:
+    def goal(self, run: RunContext) -> Objective:
         """What the optimiser is to do."""
         return Objective("min_variance")
 
@@ -57,8 +57,8 @@ class ReturnSeeking(Optimized):
         if self.target_volatility is not None and self.objective != "utility":
             raise ConfigError("give objective or target_volatility, not both.")
 
-    def goal(self, desk: Desk) -> Objective:
-        trading = desk.trading
+    def goal(self, run: RunContext) -> Objective:
+        trading = run.trading
         costs = self.trading_costs * trading.costs / trading.holding_years if self.trading_costs else None
         kind = self.objective if self.target_volatility is None else "target_volatility"
         return Objective(kind, self.target_volatility, costs)
@@ -67,9 +67,9 @@ class ReturnSeeking(Optimized):
 class Solver(Allocator):
     """An allocator that ends each date with `solve`."""
 
-    def __init__(self, strategy: Optimized, desk: Desk, attribution: bool = False) -> None:
+    def __init__(self, strategy: Optimized, run: RunContext, attribution: bool = False) -> None:
         self._strategy = strategy
-        optimizer = Optimizer(strategy.constraints, strategy.goal(desk), desk.assets, attribution)
+        optimizer = Optimizer(strategy.constraints, strategy.goal(run), run.assets, attribution)
         self.optimizer: Optimizer | Resampler = optimizer
         self.needs_holdings = optimizer.needs_previous
         self._benchmark = None
@@ -79,26 +79,26 @@ class Solver(Allocator):
                     "The constraints are relative to a benchmark. Give the strategy benchmark=."
                 )
             self._benchmark = strategy.benchmarks()[0]
-            self._benchmark_token = desk.token(self._benchmark)
+            self._benchmark_token = run.token(self._benchmark)
 
     def solve(
         self,
-        moment: Moment,
+        context: DecisionContext,
         holdings: Holdings | None,
-        outlook: Outlook | None,
+        beliefs: Beliefs | None,
         risk: Risk,
         ideal: Array | None = None,
     ) -> Decision:
         """Optimise on `outlook`, or for least variance without one. `ideal` is the unconstrained answer."""
-        assets = moment.assets
-        mean, risk_aversion = (np.zeros(len(assets)), 1.0) if outlook is None else outlook[:2]
+        assets = context.assets
+        mean, risk_aversion = (np.zeros(len(assets)), 1.0) if beliefs is None else beliefs[:2]
         benchmark = None
         if self._benchmark is not None:
-            benchmark = moment.shared(self._benchmark_token, self._benchmark.portfolio, moment)
+            benchmark = context.shared(self._benchmark_token, self._benchmark.portfolio, context)
         halted = holdings is not None and len(holdings.frozen) > 0
         try:
             if holdings is not None and halted:
-                solution = self._around_halts(moment, holdings, risk, mean, risk_aversion, benchmark)
+                solution = self._around_halts(context, holdings, risk, mean, risk_aversion, benchmark)
             else:
                 previous = None if holdings is None else holdings.weights
                 solution = self.optimizer.solve(
@@ -108,18 +108,18 @@ class Solver(Allocator):
             # A clash that a halt does not cause comes back on the next date.
             if self._strategy.on_failure == "raise" and not halted:
                 raise InfeasibleError(f'{error} Or set on_failure="hold" to keep the holdings.') from None
-            moment.note("infeasible", None, f"The holdings were kept. {error}")
-            return Decision(None, outlook=outlook)
+            context.note("infeasible", None, f"The holdings were kept. {error}")
+            return Decision(None, beliefs=beliefs)
         if self.needs_holdings and solution.binding.endswith(EXCEEDED):
             detail = (
                 "The other constraints needed more than max_turnover. It traded the least that meets them."
             )
-            moment.note("turnover_exceeded", None, detail)
-        return Decision(*solution, outlook)
+            context.note("turnover_exceeded", None, detail)
+        return Decision(*solution, beliefs)
 
     def _around_halts(
         self,
-        moment: Moment,
+        context: DecisionContext,
         holdings: Holdings,
         risk: Risk,
         mean: Array,
@@ -127,10 +127,10 @@ class Solver(Allocator):
         benchmark: Array | None,
     ) -> Solution:
         """A frozen position may also lie outside the eligible assets, as one that has left the index does."""
-        wider = np.union1d(moment.assets, holdings.frozen)
-        inside = np.isin(wider, moment.assets)
+        wider = np.union1d(context.assets, holdings.frozen)
+        inside = np.isin(wider, context.assets)
         if not inside.all():
-            risk = moment.shared(wider.tobytes(), self._risk_with_halted, moment, wider)
+            risk = context.shared(wider.tobytes(), self._risk_with_halted, context, wider)
 
         def widened(values: Array) -> Array:
             full = np.zeros(len(wider))
@@ -148,7 +148,7 @@ class Solver(Allocator):
         )
         return Solution(weights[inside], binding, None if frictionless is None else frictionless[inside])
 
-    def _risk_with_halted(self, moment: Moment, assets: Positions) -> Risk:
+    def _risk_with_halted(self, context: DecisionContext, assets: Positions) -> Risk:
         """A halted position still carries risk, so the rest is optimised with it in the covariance."""
-        model = RiskModel(self._strategy.covariance, moment.history.periods_per_year)
-        return Moment(moment.history, assets, model).risk
+        model = RiskModel(self._strategy.covariance, context.history.periods_per_year)
+        return DecisionContext(context.history, assets, model).risk

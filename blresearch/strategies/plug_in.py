@@ -5,28 +5,28 @@ from typing import Any
 
 import numpy as np
 
+from blresearch.allocation import DEFAULT_RISK_AVERSION
+from blresearch.arrays import Array
 from blresearch.components import component
-from blresearch.confidence.prior import DEFAULT_RISK_AVERSION
-from blresearch.covariance import AnyEstimator, Sample
-from blresearch.forecasts.evaluate import Forecasters
-from blresearch.market import Moment
-from blresearch.numerics import Array
-from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Outlook
-from blresearch.strategies.desk import Desk
+from blresearch.context import DecisionContext
+from blresearch.risk import AnyEstimator, Sample
+from blresearch.strategies.base import Allocator, Beliefs, Decision, Holdings, Models
 from blresearch.strategies.optimized import Optimized, ReturnSeeking, Solver
+from blresearch.strategies.run_context import RunContext
+from blresearch.views.forecasts.calling import Forecasters
 
 
 @component
 class MinimumVariance(Optimized):
     """The portfolio of least variance."""
 
-    def start(self, desk: Desk, models: Models) -> Allocator:
-        return _LeastVariance(self, desk)
+    def start(self, run: RunContext, models: Models) -> Allocator:
+        return _LeastVariance(self, run)
 
 
 class _LeastVariance(Solver):
-    def decide(self, moment: Moment, holdings: Holdings | None) -> Decision:
-        return self.solve(moment, holdings, None, moment.risk)
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        return self.solve(context, holdings, None, context.risk)
 
 
 @component
@@ -43,30 +43,30 @@ class MeanVariance(ReturnSeeking):
     def forecasters(self) -> dict[str, tuple[Any, ...]]:
         return {"views": self.forecasts}
 
-    def start(self, desk: Desk, models: Models) -> Allocator:
-        return _PlugIn(self, desk, models["views"])
+    def start(self, run: RunContext, models: Models) -> Allocator:
+        return _PlugIn(self, run, models["views"])
 
 
 class _PlugIn(Solver):
-    def __init__(self, strategy: MeanVariance, desk: Desk, models: tuple[int, ...]) -> None:
-        super().__init__(strategy, desk)
-        self._desk, self._models = desk, models
-        self._token = desk.token("plug-in mean", models)
+    def __init__(self, strategy: MeanVariance, run: RunContext, models: tuple[int, ...]) -> None:
+        super().__init__(strategy, run)
+        self._run, self._models = run, models
+        self._token = run.token("plug-in mean", models)
         self._risk_aversion = strategy.risk_aversion or DEFAULT_RISK_AVERSION
 
-    def decide(self, moment: Moment, holdings: Holdings | None) -> Decision:
-        mean = moment.shared(self._token, self._mean, moment)
-        return self.solve(moment, holdings, Outlook(mean, self._risk_aversion), moment.risk)
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        mean = context.shared(self._token, self._mean, context)
+        return self.solve(context, holdings, Beliefs(mean, self._risk_aversion), context.risk)
 
-    def _mean(self, moment: Moment) -> Array:
-        window, periods = moment.window, moment.history.periods_per_year
+    def _mean(self, context: DecisionContext) -> Array:
+        window, periods = context.window, context.history.periods_per_year
         # Weighted windows serve the covariance alone; their mean would be a short-term momentum signal.
         base = periods * (window.mean if window.decay == 1 else window.data.mean(axis=0))
         if not self._models:
             return base
         total, count = np.zeros((2, len(base)))
         for model in self._models:
-            views = self._desk.views(moment, model)
+            views = self._run.views(context, model)
             if views is None:
                 continue
             picks, surprise = views.picks, views.surprise(base)

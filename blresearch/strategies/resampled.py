@@ -5,16 +5,16 @@ from typing import Annotated, Any
 
 from blresearch.allocation import Optimizer, Resampler
 from blresearch.allocation.resampling import Draws, Seed
-from blresearch.benchmarks import Benchmark
 from blresearch.components import component, role
-from blresearch.covariance import Estimator
+from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError
-from blresearch.market import Moment
+from blresearch.risk import Estimator
 from blresearch.spans import Span, to_bars
 from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
-from blresearch.strategies.desk import Desk
 from blresearch.strategies.optimized import Optimized, Solver
 from blresearch.strategies.plug_in import MeanVariance
+from blresearch.strategies.run_context import RunContext
+from blresearch.views.priors import Benchmark
 
 _Optimizing = Annotated[Optimized, role(Optimized, "MeanVariance(), BlackLitterman() or MinimumVariance()")]
 
@@ -49,27 +49,27 @@ class Resampled(Strategy):
     def learns(self) -> bool:
         return self.strategy.learns()
 
-    def start(self, desk: Desk, models: Models) -> Allocator:
-        return _Averaged(self, desk, models)
+    def start(self, run: RunContext, models: Models) -> Allocator:
+        return _Averaged(self, run, models)
 
 
 class _Averaged(Allocator):
-    def __init__(self, settings: Resampled, desk: Desk, models: Models) -> None:
-        solver = settings.strategy.start(desk, models)
+    def __init__(self, settings: Resampled, run: RunContext, models: Models) -> None:
+        solver = settings.strategy.start(run, models)
         assert isinstance(solver, Solver) and isinstance(solver.optimizer, Optimizer)
-        self._resampler = Resampler(solver.optimizer, desk.assets, settings.draws, settings.draw_covariance)
+        self._resampler = Resampler(solver.optimizer, run.assets, settings.draws, settings.draw_covariance)
         solver.optimizer = self._resampler
         self._solver, self._seed, self.needs_holdings = solver, settings.seed, solver.needs_holdings
-        self._bars = None if settings.history is None else to_bars(settings.history, desk.periods_per_year)
+        self._bars = None if settings.history is None else to_bars(settings.history, run.periods_per_year)
         if self._bars is not None and self._bars < 2:
             raise ConfigError("Resampled: history must be 2 bars or more. Lengthen it.")
 
-    def observe(self, moment: Moment) -> None:
-        self._solver.observe(moment)
+    def observe(self, context: DecisionContext) -> None:
+        self._solver.observe(context)
 
-    def decide(self, moment: Moment, holdings: Holdings | None) -> Decision:
-        history = moment.history
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        history = context.history
         # Seeded by the date, so a decision does not depend on where the data starts or ends.
         seed = (self._seed, history.date.toordinal())
-        self._resampler.prepare(seed, self._bars or len(moment.window.data), history.periods_per_year)
-        return self._solver.decide(moment, holdings)
+        self._resampler.prepare(seed, self._bars or len(context.window.data), history.periods_per_year)
+        return self._solver.decide(context, holdings)

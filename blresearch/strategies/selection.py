@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from blresearch.arrays import Array, Positions
 from blresearch.components import component
+from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, suggestion
-from blresearch.market import Moment
-from blresearch.numerics import Array, Positions
 from blresearch.spans import EXPANDING, Window, to_bars
 from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
-from blresearch.strategies.desk import Desk
+from blresearch.strategies.run_context import RunContext
 
 
 @component
@@ -46,39 +46,39 @@ class BestOf(Strategy):
             )
         return chosen
 
-    def start(self, desk: Desk, models: Models) -> Allocator:
-        return _Chooser(self, desk)
+    def start(self, run: RunContext, models: Models) -> Allocator:
+        return _Chooser(self, run)
 
 
 class _Chooser(Allocator):
-    def __init__(self, settings: BestOf, desk: Desk) -> None:
+    def __init__(self, settings: BestOf, run: RunContext) -> None:
         self._settings = settings
-        self._names = settings.follows(desk.peers)
-        self._peers = [desk.peers[name] for name in self._names]
+        self._names = settings.follows(run.peers)
+        self._peers = [run.peers[name] for name in self._names]
         returns = np.column_stack([peer.excess_returns for peer in self._peers])
         # Running totals of (count, sum, sum of squares). Row t + 1 covers the bars through t, and no more.
         self._totals = np.zeros((len(returns) + 1, 3, len(self._peers)))
         known = np.nan_to_num(returns)
         np.cumsum(np.stack([returns == returns, known, known**2], axis=1), axis=0, out=self._totals[1:])
         self._expanding = settings.lookback == EXPANDING
-        self._bars = to_bars("1y" if self._expanding else settings.lookback, desk.periods_per_year)
+        self._bars = to_bars("1y" if self._expanding else settings.lookback, run.periods_per_year)
         if settings.measure == "sharpe" and self._bars < 2:
             raise ConfigError("A Sharpe ratio needs a lookback of two bars or more.")
         self._decision = -1
 
-    def decide(self, moment: Moment, holdings: Holdings | None) -> Decision:
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
         self._decision += 1
         alive = np.flatnonzero([len(peer.weights) > self._decision for peer in self._peers])
         if not len(alive):
-            return Decision(np.zeros(len(moment.assets)))
-        scores = self._scores(moment.history.row, alive)
+            return Decision(np.zeros(len(context.assets)))
+        scores = self._scores(context.history.row, alive)
         chosen = alive if scores is None else alive[np.argsort(-scores, kind="stable")[: self._settings.top]]
         targets = np.mean([self._peers[peer].weights[self._decision] for peer in chosen], axis=0)
-        weights = targets[moment.assets]
+        weights = targets[context.assets]
         if holdings is not None and len(
             holdings.frozen
         ):  # The chosen are frozen in other amounts than we are.
-            weights = holdings.around(moment, weights, targets.sum())
+            weights = holdings.around(context, weights, targets.sum())
         names = "; ".join(self._names[peer] for peer in chosen)
         return Decision(weights, "follows all" if scores is None else f"follows {names}")
 

@@ -5,22 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from blresearch.arrays import Array
+from blresearch.backtest.execute import execute, forecast, peers_of
+from blresearch.backtest.ledger import Ledger
+from blresearch.backtest.plan import Job, Plan, blaming
+from blresearch.backtest.stores import Store
+from blresearch.backtest.walk import check_universe, holdings_of, moments, observe
+from blresearch.backtest.workers import Workers, one_blas_thread
 from blresearch.components.grids import replace
-from blresearch.engine.execute import execute, forecast, peers_of
-from blresearch.engine.ledger import Ledger
-from blresearch.engine.plan import Job, Plan, blaming
-from blresearch.engine.stores import Store
-from blresearch.engine.walk import check_universe, holdings_of, moments, observe
-from blresearch.engine.workers import Workers, one_blas_thread
+from blresearch.context import DecisionContext
+from blresearch.data.market import Market
+from blresearch.data.reading.holdings import read_holdings
+from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError, Error, listing, suggestion
-from blresearch.market import Market, Moment
-from blresearch.numerics import Array
-from blresearch.sources.base import Source
+from blresearch.memo.portfolio import Allocation, assemble, targets_of
 from blresearch.spans import split
-from blresearch.strategies import BlackLitterman, Decision, Desk, Holdings
-from blresearch.strategies.desk import Peer
-from blresearch.study.holdings import read_holdings
-from blresearch.study.portfolio import Allocation, assemble, targets_of
+from blresearch.strategies import BlackLitterman, Decision, Holdings, RunContext
+from blresearch.strategies.run_context import Peer
 from blresearch.study.running import as_market
 
 if TYPE_CHECKING:
@@ -42,14 +43,14 @@ def allocate(
     held = read_holdings(holdings, panel.assets)
     with one_blas_thread():
         peers = _records(plan, job) if job.follows else {}
-        desk, moment, start, decision = _decide(plan, job, held.weights, peers)
-        with blaming(name, moment.history.date):
-            benchmark = next((each.portfolio(moment) for each in job.strategy.benchmarks()), None)
-        views = {desk.names[model]: desk.views(moment, model) for model in job.models.get("views", ())}
+        run, context, start, decision = _decide(plan, job, held.weights, peers)
+        with blaming(name, context.history.date):
+            benchmark = next((each.portfolio(context) for each in job.strategy.benchmarks()), None)
+        views = {run.names[model]: run.views(context, model) for model in job.models.get("views", ())}
     notes = [
-        event.detail if event.asset is None else f"{event.asset}: {event.detail}" for event in moment.events
+        event.detail if event.asset is None else f"{event.asset}: {event.detail}" for event in context.events
     ]
-    confidence = None if decision.outlook is None else decision.outlook.confidence
+    confidence = None if decision.beliefs is None else decision.beliefs.confidence
     if job.strategy.learns() and confidence is not None and not any(share > 0 for share in confidence):
         notes.append("No model has earned a confidence, so this is the prior. Idzorek(...) imposes one.")
     limits = getattr(job.strategy.core(), "constraints", None)
@@ -62,7 +63,7 @@ def allocate(
         )
     return assemble(
         panel.assets,
-        moment.assets,
+        context.assets,
         decision,
         benchmark,
         views,
@@ -70,7 +71,7 @@ def allocate(
         held.wealth,
         plan.setup.fees.costs,
         strategy=str(name),
-        date=moment.history.date,
+        date=context.history.date,
         notes=list(dict.fromkeys(notes)),
     )
 
@@ -104,7 +105,7 @@ def _narrowed(study: "Study", name: str, date: Any) -> "Study":
 
 def _decide(
     plan: Plan, job: Job, held: Array, peers: dict[str, Peer]
-) -> tuple[Desk, Moment, Holdings, Decision]:
+) -> tuple[RunContext, DecisionContext, Holdings, Decision]:
     """Show a strategy that learns every earlier date of the calendar, and then let it decide."""
     panel, setup = plan.panel, plan.setup
     rows = setup.rows[setup.rows >= job.first] if job.strategy.learns() else setup.rows[-1:]
@@ -116,31 +117,31 @@ def _decide(
             with blaming(job.name):
                 raise views
         forecasts[number] = views
-    desk = setup.desk(panel, forecasts=forecasts, peers=peers)
-    allocator = job.strategy.start(desk, job.models)
-    for moment in moments(panel, job.estimator, rows):
-        if moment.history.row < rows[-1]:
-            observe(allocator, moment)
-    with blaming(job.name, moment.history.date):
-        check_universe(moment)
-        holdings = _opening(moment, held, plan)
+    run = setup.run(panel, forecasts=forecasts, peers=peers)
+    allocator = job.strategy.start(run, job.models)
+    for context in moments(panel, job.estimator, rows):
+        if context.history.row < rows[-1]:
+            observe(allocator, context)
+    with blaming(job.name, context.history.date):
+        check_universe(context)
+        holdings = _opening(context, held, plan)
         needed = allocator.needs_holdings or len(holdings.frozen)
-        return desk, moment, holdings, allocator.decide(moment, holdings if needed else None)
+        return run, context, holdings, allocator.decide(context, holdings if needed else None)
 
 
-def _opening(moment: Moment, held: Array, plan: Plan) -> Holdings:
+def _opening(context: DecisionContext, held: Array, plan: Plan) -> Holdings:
     """The holdings as a backtest would have them: halted assets frozen, and delisted ones in cash."""
-    panel, row = plan.panel, moment.history.row
+    panel, row = plan.panel, context.history.row
     halted = panel.halted(row)
     listed = panel.priced[row] | halted
-    for asset in np.setdiff1d(np.flatnonzero((held != 0) & ~halted), moment.assets):
+    for asset in np.setdiff1d(np.flatnonzero((held != 0) & ~halted), context.assets):
         fate = (
             "is not eligible, so its target is zero"
             if listed[asset]
             else "has no price, so it counts as cash"
         )
-        moment.note("ineligible", panel.assets.names[asset], f"It is held at {held[asset]:.2%} but {fate}.")
-    return holdings_of(moment, np.where(listed, held, 0.0), halted)
+        context.note("ineligible", panel.assets.names[asset], f"It is held at {held[asset]:.2%} but {fate}.")
+    return holdings_of(context, np.where(listed, held, 0.0), halted)
 
 
 def _records(plan: Plan, job: Job) -> dict[str, Peer]:
@@ -157,14 +158,14 @@ def _records(plan: Plan, job: Job) -> dict[str, Peer]:
     for name, peer in peers.items():
         held = np.zeros(size)
         if len(peer.weights):
-            if store.track(name).ruined:
+            if store.backtest(name).ruined:
                 peers[name] = peer._replace(weights=peer.weights[:0])
                 continue
-            kept = {event.date for event in store.track(name).events if event.kind == "infeasible"}
+            kept = {event.date for event in store.backtest(name).events if event.kind == "infeasible"}
             ledger = Ledger(panel, setup.fees, 1, setup.decisions[0] + lag)
             for row, targets in zip(setup.decisions, peer.weights, strict=False):
                 ledger.order(row + lag, targets[None], np.array([panel.dates[row] in kept]))
             held = ledger.holdings(last)[0]
-        _, moment, start, decision = _decide(plan, plan.jobs[name], held, {})
-        peers[name] = peer._replace(weights=targets_of(decision, moment.assets, start)[None])
+        _, context, start, decision = _decide(plan, plan.jobs[name], held, {})
+        peers[name] = peer._replace(weights=targets_of(decision, context.assets, start)[None])
     return peers

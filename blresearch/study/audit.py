@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.engine.execute import execute
-from blresearch.engine.plan import Plan
-from blresearch.engine.stores import Store
-from blresearch.engine.workers import Workers, one_blas_thread
+from blresearch.backtest.execute import execute
+from blresearch.backtest.plan import Plan
+from blresearch.backtest.stores import Store
+from blresearch.backtest.workers import Workers, one_blas_thread
+from blresearch.data.market import Market, Panel
+from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError, listing
-from blresearch.forecasts.views import Views
-from blresearch.market import Market, Panel
-from blresearch.sources.base import Source
-from blresearch.study.foresight import too_good
+from blresearch.study.leakage import too_good
 from blresearch.study.running import Runner, as_market
+from blresearch.views.forecasts.views import Views
 
 if TYPE_CHECKING:
     from blresearch.study.study import Study
@@ -161,19 +161,20 @@ def _changes(
             yield Finding(kind, plan.setup.names[model], _user(plan, model), dates[row], cause)
     count = int(np.count_nonzero(plan.setup.decisions <= last))
     for name in again.finished():
-        job, tracks = plan.jobs[name], (store.track(name), again.track(name))
+        job, backtests = plan.jobs[name], (store.backtest(name), again.backtest(name))
         if any(plan.jobs[each].all_models & moved for each in (name, *job.follows)):
             continue
-        shared = min(count, *(len(track.weights) for track in tracks))
+        shared = min(count, *(len(backtest.weights) for backtest in backtests))
         # Each stage feeds the next, so the first that differs is at fault.
         for stage, field in (
             ("prior or covariance", "prior"),
             ("expected returns", "mean"),
             ("weights", None),
         ):
-            if field is None or getattr(tracks[0], field) is not None:
+            if field is None or getattr(backtests[0], field) is not None:
                 one, other = (
-                    track.dense(getattr(track, field)) if field else track.weights for track in tracks
+                    backtest.dense(getattr(backtest, field)) if field else backtest.weights
+                    for backtest in backtests
                 )
                 differs = np.flatnonzero((np.abs(one[:shared] - other[:shared]) > _SAME).any(axis=1))
                 if len(differs):

@@ -1,15 +1,14 @@
 """Study files: the same study as in Python, written in TOML."""
 
-import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from blresearch.backtest.plan import blaming
 from blresearch.components.fields import relative_to
 from blresearch.components.grids import grid, parts_at
-from blresearch.components.kinds import build
-from blresearch.engine.plan import blaming
+from blresearch.components.kinds import build, read_toml
+from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError, Error
-from blresearch.sources.base import Source
 from blresearch.strategies import Strategy
 from blresearch.strategies.ablation import ablate
 from blresearch.study.study import Study
@@ -20,18 +19,6 @@ class StudyFile(NamedTuple):
 
     study: Study
     source: Source
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    """The tables of a TOML file."""
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
 
 
 def load_study(path: str | Path) -> StudyFile:

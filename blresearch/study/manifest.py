@@ -9,18 +9,18 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from blresearch.allocation import Constraints
+from blresearch.backtest.plan import Job
 from blresearch.components import describe, fields_of, label
 from blresearch.components.fingerprint import Fingerprint
-from blresearch.confidence.blend import rules_for
-from blresearch.engine.plan import Job
+from blresearch.data.market import Market, Panel
+from blresearch.data.sources.base import Source
 from blresearch.errors import Error
-from blresearch.market import Market, Panel
 from blresearch.results.folder import FILES
 from blresearch.results.run import Run
 from blresearch.results.schemas import FORMAT_VERSION
-from blresearch.sources.base import Source
 from blresearch.strategies import BlackLitterman
 from blresearch.strategies.optimized import Optimized
+from blresearch.views.confidence.blend import rules_for
 
 if TYPE_CHECKING:
     from blresearch.study.study import Study

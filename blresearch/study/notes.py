@@ -4,11 +4,11 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from blresearch.backtest.plan import Plan
+from blresearch.backtest.stores import Store
 from blresearch.components import fields_of, key
-from blresearch.engine.plan import Plan
-from blresearch.engine.stores import Store
+from blresearch.data.market import Event
 from blresearch.errors import listing
-from blresearch.market import Event
 
 
 def tau_notes(plan: Plan, store: Store) -> list[Event]:
@@ -19,7 +19,7 @@ def tau_notes(plan: Plan, store: Store) -> list[Event]:
     seen: dict[Hashable, tuple[str, Hashable, np.ndarray]] = {}
     alike: dict[str, None] = {}
     for name, each in settings.items():
-        tau, returns = key(each.pop("tau", None)), store.track(name).account.returns.copy()
+        tau, returns = key(each.pop("tau", None)), store.backtest(name).account.returns.copy()
         first, first_tau, first_returns = seen.setdefault(key(each), (name, tau, returns))
         same = returns.shape == first_returns.shape and np.allclose(
             returns, first_returns, rtol=0, atol=1e-10

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from blresearch.engine.execute import Progress
+from blresearch.backtest.execute import Progress
 
 
 @contextmanager

@@ -5,16 +5,16 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from blresearch.backtest.execute import Progress, execute
+from blresearch.backtest.stores import DiskStore, Store
+from blresearch.backtest.workers import hire, one_blas_thread
 from blresearch.components.fingerprint import Fingerprint
-from blresearch.engine.execute import Progress, execute
-from blresearch.engine.stores import DiskStore, Store
-from blresearch.engine.workers import hire, one_blas_thread
+from blresearch.data.market import Event, Market
+from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError, Error, listing
-from blresearch.market import Event, Market
 from blresearch.results.folder import MANIFEST, RunFolder, write_json
 from blresearch.results.run import Run
 from blresearch.results.tables import BuiltTables, write_tables
-from blresearch.sources.base import Source
 from blresearch.study.manifest import fingerprint, manifest
 from blresearch.study.notes import tau_notes
 from blresearch.study.progress import progress_bars

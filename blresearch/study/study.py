@@ -6,23 +6,23 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
 
+from blresearch.allocation import DEFAULT_RISK_AVERSION
 from blresearch.allocation.costs import basis_points
+from blresearch.backtest.ledger import Fees
+from blresearch.backtest.plan import Plan
 from blresearch.components import AssetValues, Day, NonNegative, Positive, component
 from blresearch.components.fields import first_day, last_day
 from blresearch.components.grids import MAX_STRATEGIES, replace
-from blresearch.confidence.prior import DEFAULT_RISK_AVERSION
-from blresearch.engine.ledger import Fees
-from blresearch.engine.plan import Plan
+from blresearch.data.market import Market, Panel
+from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError, DataError, suggestion
-from blresearch.market import Market, Panel
-from blresearch.sources.base import Source
+from blresearch.memo.portfolio import Allocation
 from blresearch.spans import Span, is_daily
 from blresearch.strategies import Hold, MeanVariance, Strategy
 from blresearch.strategies.ablation import ablate
 from blresearch.strategies.optimized import ReturnSeeking
 from blresearch.study.allocate import allocate
 from blresearch.study.audit import Audit, audit
-from blresearch.study.portfolio import Allocation
 from blresearch.study.result import Result
 from blresearch.study.running import Runner
 

@@ -10,7 +10,7 @@ import numpy as np
 import blresearch as bl
 from blresearch.allocation import Objective, Optimizer
 from blresearch.assets import Assets
-from blresearch.numerics.risk import Risk
+from blresearch.risk.covariance import Risk
 
 SHAPES = ("regular", "regular", "regular", "short history", "ties", "riskless", "quiet")
 

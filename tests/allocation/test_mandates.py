@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import blresearch as bl
 from blresearch.allocation import Objective, Optimizer
 from blresearch.assets import Assets
-from blresearch.numerics.risk import Risk
+from blresearch.risk.covariance import Risk
 
 PRICES = random_prices(3, 8, 100)
 MARKET = market_of(PRICES)

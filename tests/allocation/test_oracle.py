@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose
 
 import blresearch as bl
 from blresearch.allocation import Objective, Optimizer
+from blresearch.allocation.solvers import program, simplex
+from blresearch.allocation.solvers.search import crossing
 from blresearch.assets import Assets
-from blresearch.numerics.risk import Risk
-from blresearch.numerics.solvers import program, simplex
-from blresearch.numerics.solvers.search import crossing
+from blresearch.risk.covariance import Risk
 
 
 def check(problem):

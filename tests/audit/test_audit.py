@@ -5,10 +5,10 @@ from sklearn.covariance import OAS
 
 import blresearch as bl
 from blresearch import replay
-from blresearch.benchmarks import Benchmark
 from blresearch.cli import main
-from blresearch.forecasts.base import Forecaster
-from blresearch.forecasts.views import Views
+from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.views import Views
+from blresearch.views.priors import Benchmark
 
 PRICES = random_prices(3, 8, 110)
 COMING = PRICES.pct_change().shift(-1)

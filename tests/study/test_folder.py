@@ -15,8 +15,8 @@ from filelock import FileLock
 from markets import market_of, random_prices
 
 import blresearch as bl
+from blresearch.backtest import execute, stores
 from blresearch.cli.report import save_orders
-from blresearch.engine import execute, stores
 from blresearch.results.schemas import SCHEMAS
 
 MARKET = market_of(random_prices(bars=80))
@@ -36,15 +36,15 @@ def assert_same(result, expected):
 
 def interrupt(monkeypatch, folder, study=STUDY, error=KeyboardInterrupt, **options):
     """Stop a run as its second batch of strategies is about to be saved."""
-    add_tracks = stores.DiskStore.add_tracks
+    add_backtests = stores.DiskStore.add_backtests
 
-    def stopping(self, tracks):
+    def stopping(self, backtests):
         if self.finished():
             raise error
-        add_tracks(self, tracks)
+        add_backtests(self, backtests)
 
     with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, bl.StorageError)) as caught:
-        patch.setattr(stores.DiskStore, "add_tracks", stopping)
+        patch.setattr(stores.DiskStore, "add_backtests", stopping)
         study.run(MARKET, folder, **options)
     return caught.value
 

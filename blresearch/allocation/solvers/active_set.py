@@ -1,0 +1,233 @@
+"""Minimise ½w'Hw − q'w plus the cost of distances over a region, by moving a few weights at a time.
+
+A weight's bounds and the centres of the distances cut its range into segments, and within a segment the
+costs and every limit are linear. Each round lets some weights move within one segment each, while the rest
+stay at the end of one. The round's multipliers, called prices here, show which of those would gain by
+moving. When none would, the weights are optimal.
+
+A round with few moving weights is an exact solve by daqp, which can only improve the objective. A round
+with many ignores the ends of the segments, and then stops the weights that overshot: a primal-dual
+active-set step. That costs one Cholesky factorisation but can cycle, so exact rounds take over if it stalls.
+"""
+
+from typing import NamedTuple
+
+import daqp
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtrs
+
+from blresearch.allocation.solvers.region import Region
+from blresearch.arrays import Array, Mask, Positions
+
+GAIN = 2e-14
+"""The least slope worth following, for gradients near 1. It moves a weight by about 1e-12."""
+PRIMAL_TOLERANCE = 1e-12
+_FEW = 56  # daqp's time grows as the cube of this, and here equals that of about two quick rounds.
+_BREADTH = 24
+_PATIENCE = 4
+_ROUNDS = 150
+_GIVE = 3e-3  # A broken row costs 1 / _GIVE² for each unit: steep, but within daqp's precision.
+
+
+class Point(NamedTuple):
+    """A solution, or a guess at one."""
+
+    weights: Array
+    prices: Array | None = None
+    """The multipliers of the rows, and then of the distances."""
+
+
+class _Round(NamedTuple):
+    """The problem in the steps of the moving weights, whose segments run from `floor` to `ceiling`."""
+
+    hessian: Array
+    pull: Array
+    rows: Array
+    least: Array
+    most: Array
+    floor: Array
+    ceiling: Array
+
+
+def descend(
+    hessian: Array, linear: Array, region: Region, toll: float, guess: Point, breadth: int = 0
+) -> tuple[Point, bool]:
+    """The best point found, and whether it is proven optimal. `toll` multiplies the costs.
+
+    H must be positive definite. `breadth` is about how many weights are expected to leave the guess.
+    """
+    weights, size = region.clip(guess.weights), len(linear)
+    costs = [0.0 if each.costs is None else toll * each.costs for each in region.distances]
+    pull = linear - hessian @ weights
+    tolerance = GAIN * max(1.0, np.maximum.reduce(np.abs(linear)))
+    inside = (weights > region.lower) & (weights < region.upper)
+    for distance in region.distances:
+        inside &= weights != distance.centre
+    prices = np.zeros(len(region.rows) + len(costs)) if guess.prices is None else guess.prices
+    moving, rising = _opening(inside, *_gains(region, costs, weights, pull, prices), breadth)
+    # Among many assets the rest of a round costs more, so it pays to do more in each.
+    few, fewest, stalls = min(max(_FEW, size // 6), 2 * _FEW), size + 1, 0
+
+    for _ in range(_ROUNDS + size // 4):
+        chosen = moving.nonzero()[0]
+        exact = len(chosen) <= few or stalls > _PATIENCE
+        problem = _restrict(hessian, pull, region, costs, weights, chosen, rising)
+        before = weights.take(chosen)
+        found = _exact_step(problem, before) if exact else _quick_step(problem, before)
+        if found is None:
+            break
+        after, prices, feasible = found
+        low, high = after <= problem.floor + PRIMAL_TOLERANCE, after >= problem.ceiling - PRIMAL_TOLERANCE
+        weights[chosen] = stopped = np.where(low, problem.floor, np.where(high, problem.ceiling, after))
+        inside[chosen] = ~(low | high)
+        pull = unstopped = linear - hessian @ weights
+        overshot = 0 if exact else int(np.count_nonzero(np.abs(after - stopped) > PRIMAL_TOLERANCE))
+        if overshot:
+            beyond = weights.copy()
+            beyond[chosen] = after
+            unstopped = linear - hessian @ beyond
+
+        rise, fall = _gains(region, costs, weights, unstopped, prices)
+        buyers, sellers = rise > tolerance, fall > tolerance
+        # A round has settled the moves within its own segments, and what gain is left there is rounding.
+        buyers[chosen[~high]] = sellers[chosen[~low]] = False
+        eager = buyers | sellers
+        wanting = int(np.count_nonzero(eager))
+        if not wanting and not overshot:
+            return Point(weights, prices), feasible and region.holds(weights)
+
+        if not exact:
+            stalls += wanting + overshot >= fewest
+            fewest = min(fewest, wanting + overshot)
+        free = int(np.count_nonzero(inside))
+        if exact and not np.count_nonzero(np.abs(stopped - before) > 1e-10):
+            # No progress: only add to the round, so that it cannot come back.
+            moving |= eager if wanting <= _BREADTH else eager & _keenest(inside, rise, fall, _BREADTH)[0]
+            rising[chosen] = low
+            rising = np.where(eager, buyers, rising)
+        elif free + _BREADTH // 2 <= few and (2 * free < few or 3 * free < 2 * len(chosen)):
+            moving, rising = _keenest(inside, rise, fall, min(few - free, 2 * wanting + _BREADTH // 2))
+        else:
+            room = max(free, _BREADTH)
+            moving = inside | (
+                eager if wanting <= room else eager & _keenest(inside, rise, fall, 2 * room)[0]
+            )
+            rising = buyers
+    return Point(weights, prices), False
+
+
+def _gains(
+    region: Region, costs: list[Array | float], weights: Array, pull: Array, prices: Array
+) -> tuple[Array, Array]:
+    """What each weight gains for each unit that it rises, and that it falls."""
+    count = len(region.rows)
+    rise = pull - prices[:count] @ region.rows
+    fall = -rise
+    for distance, cost, price in zip(region.distances, costs, prices[count:].tolist(), strict=True):
+        fee = cost + price
+        rise -= np.copysign(fee, weights - distance.centre)
+        fall -= np.copysign(fee, distance.centre - weights)
+    rise[weights >= region.upper] = fall[weights <= region.lower] = -np.inf
+    return rise, fall
+
+
+def _opening(inside: Mask, rise: Array, fall: Array, breadth: int) -> tuple[Mask, Mask]:
+    """The weights to move first, and whether each is to rise. The price of the budget is not known yet."""
+    free = np.count_nonzero(inside)
+    if free <= _FEW:
+        return _keenest(inside, rise, fall, max(breadth, _BREADTH))
+    level = np.add.reduce(rise[inside]) / free
+    rise, fall = rise - level, fall + level
+    return inside | (np.maximum(rise, fall) > 0), rise > fall
+
+
+def _keenest(inside: Mask, rise: Array, fall: Array, count: int) -> tuple[Mask, Mask]:
+    """The free weights and about `count` more, half rising and half falling: a buyer needs a seller."""
+    rise[inside] = fall[inside] = -np.inf
+    cut = max(len(inside) - count // 2, 0)
+    up, down = (gain >= max(np.partition(gain, cut)[cut], -1e300) for gain in (rise, fall))
+    moving = inside | up | down
+    moving[0] |= not np.count_nonzero(moving)
+    return moving, up & (~down | (rise > fall))
+
+
+def _restrict(
+    hessian: Array,
+    pull: Array,
+    region: Region,
+    costs: list[Array | float],
+    weights: Array,
+    chosen: Positions,
+    rising: Mask,
+) -> _Round:
+    floor, ceiling, pull = region.lower.take(chosen), region.upper.take(chosen), pull.take(chosen)
+    count, total = len(region.rows), len(region.rows) + len(costs)
+    rows, least, most = np.empty((total, len(chosen))), np.empty(total), np.empty(total)
+    sums = region.rows @ weights
+    rows[:count], least[:count], most[:count] = (
+        region.rows.take(chosen, 1),
+        region.least - sums,
+        region.most - sums,
+    )
+    for row, (distance, cost) in enumerate(zip(region.distances, costs, strict=True), count):
+        offset = weights - distance.centre
+        above = np.where(offset, offset > 0, rising).take(chosen)
+        centre = distance.centre.take(chosen)
+        np.maximum(floor, centre, out=floor, where=above)
+        np.minimum(ceiling, centre, out=ceiling, where=~above)
+        rows[row] = side = np.where(above, 1.0, -1.0)
+        least[row], most[row] = -np.inf, distance.limit - np.add.reduce(np.abs(offset))
+        if not isinstance(cost, float):
+            pull -= side * cost.take(chosen)
+    return _Round(hessian.take(chosen, 0).take(chosen, 1), pull, rows, least, most, floor, ceiling)
+
+
+def _exact_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | None:
+    """The best weights within their segments."""
+    most = np.concatenate([problem.ceiling - weights, problem.most])
+    least = np.concatenate([problem.floor - weights, problem.least])
+    found = _solve(problem.hessian, -problem.pull, problem.rows, least, most)
+    if found is None:
+        return None
+    step, prices, feasible = found
+    own = prices[: len(weights)]
+    step[own < 0], step[own > 0] = -np.inf, np.inf
+    return weights + step, prices[len(weights) :], feasible
+
+
+def _quick_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | None:
+    """The best step were the segments endless, found in coordinates in which H is the identity."""
+    root, failed = dpotrf(problem.hessian.T, 1, 0, 1)
+    if failed:
+        return None
+    turned = dtrtrs(root, np.concatenate([problem.pull[None], problem.rows]).T, 1)[0].T
+    found = _solve(np.eye(len(root)), -turned[0], turned[1:], problem.least, problem.most)
+    return None if found is None else (weights + dtrtrs(root, found[0], 1, 1)[0], *found[1:])
+
+
+def _solve(
+    hessian: Array, linear: Array, rows: Array, least: Array, most: Array
+) -> tuple[Array, Array, bool] | None:
+    """A solution by daqp, its multipliers, and whether it meets the rows.
+
+    Rows that the moving weights cannot meet are broken at a steep price, which draws in those that can.
+    """
+    settings = {"primal_tol": PRIMAL_TOLERANCE, "eps_prox": 0, "eq_reduction": daqp.EQ_REDUCTION_OFF}
+    step, _, status, details = daqp.solve(hessian, linear, rows, most, least, **settings)
+    if status != 1 and np.count_nonzero(least[-len(rows) :] == most[-len(rows) :]) > 1:
+        # Neutral sectors add up to the budget. In rounding, daqp sees a clash unless it removes them first.
+        reducing = settings | {"eq_reduction": daqp.EQ_REDUCTION_ON}
+        step, _, status, details = daqp.solve(hessian, linear, rows, most, least, **reducing)
+    if status == 1:
+        return step, details["lam"], True
+    # Each row gets a variable that makes up its shortfall. This step only has to point the way, so it is
+    # damped to keep the wider problem well conditioned.
+    size, count = len(linear), len(rows)
+    wider = np.eye(size + count)
+    wider[:size, :size] *= 1e-3 * hessian.trace() / size
+    wider[:size, :size] += hessian
+    rows = np.hstack([rows, _GIVE * np.eye(count)])
+    step, _, status, details = daqp.solve(
+        wider, np.append(linear, np.zeros(count)), rows, most, least, **settings
+    )
+    return (step[:size], details["lam"], False) if status == 1 else None

@@ -1,0 +1,131 @@
+"""Running a plan: each distinct forecaster once, then the strategies, then those that choose among them."""
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from blresearch.backtest.plan import Job, Plan
+from blresearch.backtest.record import BacktestRecord
+from blresearch.backtest.stores import Store
+from blresearch.backtest.walk import walk
+from blresearch.backtest.workers import Workers
+from blresearch.data.market import History, Panel
+from blresearch.errors import Error, ForecasterError, listing
+from blresearch.strategies.run_context import Peer
+from blresearch.views.forecasts.calling import check_scale, is_built_in, may_keep_state, name_of, views_of
+from blresearch.views.forecasts.signal import Signal
+from blresearch.views.forecasts.views import Views
+
+Progress = Callable[[str, float], None]
+"""Told of a stage, and of each further share of it that is done."""
+
+
+def execute(plan: Plan, workers: Workers, store: Store, progress: Progress | None = None) -> dict[str, Error]:
+    """Add to `store` whatever it lacks, and return the error of each strategy that failed."""
+    done = set(store.finished())
+    waiting = [job for job in plan.jobs.values() if job.name not in done]
+    broken = _forecast_all(plan, workers, store, progress)
+    failures: dict[str, Error] = {}
+    for job in waiting:
+        for model in sorted(job.all_models & broken.keys())[:1]:
+            failures[job.name] = ForecasterError(f"Strategy {job.name!r}: {broken[model]}")
+            failures[job.name].__cause__ = broken[model].__cause__
+    tick = None if progress is None else partial(_tick, progress, "Strategies", len(plan.jobs))
+
+    def task(jobs: Sequence[Job], peers: dict[str, Peer], local: bool) -> tuple[Any, ...]:
+        forecasts = {model: store.forecasts.get(model, {}) for job in jobs for model in job.all_models}
+        return plan.setup, jobs, forecasts, peers, tick if local else None
+
+    def collect(outcomes: dict[str, BacktestRecord | Error]) -> None:
+        failures.update({name: each for name, each in outcomes.items() if isinstance(each, Error)})
+        if backtests := {name: each for name, each in outcomes.items() if isinstance(each, BacktestRecord)}:
+            store.add_backtests(backtests)
+
+    if tick is not None:
+        tick(len(done))
+    names = [job.name for job in waiting if not job.follows and job.name not in failures]
+    for outcomes in workers.map(
+        walk, (task(jobs, {}, workers.local) for jobs in plan.tasks(names, workers.count))
+    ):
+        collect(outcomes)
+        if tick is not None and not workers.local:
+            tick(len(outcomes))
+    for job in (job for job in waiting if job.follows):
+        if lost := [name for name in job.follows if name in failures]:
+            failures[job.name] = Error(f"Strategy {job.name!r} chooses among {listing(lost)}, which failed.")
+        else:
+            collect(walk(plan.panel, *task([job], peers_of(plan, store, job.follows), True)))
+    return {name: failures[name] for name in plan.jobs if name in failures}
+
+
+def _tick(progress: Progress, stage: str, total: int, done: float) -> None:
+    progress(stage, done / total)
+
+
+def forecast(
+    panel: Panel, model: int, forecaster: Any, rows: list[int], tick: Callable[[float], None] | None
+) -> tuple[int, dict[int, Views | None] | Error]:
+    """The first pass: one model's views on some rows, or the error that stopped it."""
+    memo: dict[Any, Any] = {}
+    views = {}
+    try:
+        forecaster = _fresh(forecaster)
+        for row in rows:
+            views[row] = views_of(forecaster, History(panel, row, memo))
+            if tick is not None:
+                tick(1)
+    except Error as error:
+        return model, error
+    return model, views
+
+
+def _fresh(forecaster: Any) -> Any:
+    """A copy of a forecaster that may keep state, so that one run never starts from the end of another."""
+    try:
+        return copy.deepcopy(forecaster) if may_keep_state(forecaster) else forecaster
+    except Exception as error:
+        raise ForecasterError(
+            f"Forecaster {name_of(forecaster)} cannot be copied: {error}. Make it a frozen @component."
+        ) from error
+
+
+def _forecast_all(plan: Plan, workers: Workers, store: Store, progress: Progress | None) -> dict[int, Error]:
+    missing = [
+        [row for row in model.rows.tolist() if row not in store.forecasts.get(number, ())]
+        for number, model in enumerate(plan.models)
+    ]
+    tick = None if progress is None else partial(_tick, progress, "Forecasts", sum(map(len, missing)))
+    tasks = [
+        (number, model.forecaster, block.tolist(), tick if workers.local else None)
+        for number, (model, rows) in enumerate(zip(plan.models, missing, strict=True))
+        for block in np.array_split(rows, 1 if may_keep_state(model.forecaster) else workers.count)
+        if len(block)
+    ]
+    broken: dict[int, Error] = {}
+    for number, views in workers.map(forecast, tasks):
+        if isinstance(views, Error):
+            broken.setdefault(number, views)
+            continue
+        store.add_forecasts(number, views)
+        if tick is not None and not workers.local:
+            tick(len(views))
+    for number, (forecaster, _) in enumerate(plan.models):
+        if number not in broken and (isinstance(forecaster, Signal) or not is_built_in(forecaster)):
+            try:
+                check_scale(forecaster, store.forecasts.get(number, {}).values(), plan.panel)
+            except ForecasterError as error:
+                broken[number] = error
+    return broken
+
+
+def peers_of(plan: Plan, store: Store, names: Sequence[str]) -> dict[str, Peer]:
+    first, wanted, peers = plan.setup.decisions[0] + plan.setup.trading.lag + 1, set(names), {}
+    for name in store.finished():
+        if name in wanted:
+            backtest, excess = store.backtest(name), np.full(len(plan.panel.days), np.nan)
+            excess[first : first + len(backtest.account.returns)] = backtest.account.returns
+            peers[name] = Peer(backtest.weights.copy(), excess - plan.panel.cash)
+    return {name: peers[name] for name in names}

@@ -1,0 +1,203 @@
+"""Accounting for a batch of strategies: drift, trades, costs, interest and ruin."""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blresearch.arrays import Array, Mask
+from blresearch.data.market import Panel
+
+_BATCH_CELLS = 20_000  # Trades are costed together, in batches that stay in the processor's cache.
+
+
+class Fees(NamedTuple):
+    """What trading and leverage cost, as decimals."""
+
+    costs: Array
+    """For each asset, per unit traded."""
+    borrow: Array
+    """For each asset, a year, on the value that is sold short."""
+    spread: float
+    """A year, over the cash rate, on negative cash."""
+
+
+class Account(NamedTuple):
+    """One strategy's record. Returns run from the bar after the first trade, and stop at ruin."""
+
+    returns: Array
+    gross_returns: Array
+    financing: Array
+    """Borrow fees and the spread on each bar, as a share of the wealth before it."""
+    turnover: Array
+    """For each trade."""
+    cost: Array
+    """For each trade, the share of wealth that it used up."""
+    fills: Array
+    """Rows of (trade, asset, weight), for each weight after a trade that differs from its target."""
+
+
+def kept_share(targets: Array, held: Array, costs: Array) -> Array:
+    """For each row, the k that solves k = 1 − Σc|k·w − h|; zero if the trade would cost everything.
+
+    The right side is concave and piecewise linear, so Newton's method from 1 ends on the exact root.
+    """
+    kept = np.ones(len(targets))
+    rates = np.copysign(costs, targets - held)
+    for _ in range(targets.shape[1] + 2):
+        slope = 1 + np.vecdot(rates, targets)
+        kept = np.divide(1 + np.vecdot(rates, held), slope, np.zeros(len(slope)), where=slope > 0).clip(
+            0, kept
+        )
+        previous, rates = rates, np.copysign(costs, kept[:, None] * targets - held)
+        if np.array_equal(previous, rates):
+            break
+    return kept
+
+
+class Ledger:
+    """Follows `size` strategies that all trade on the same bars. Weights are strategy by asset."""
+
+    def __init__(self, panel: Panel, fees: Fees, size: int, first_trade: int) -> None:
+        self._panel, self._fees, self._first = panel, fees, first_trade
+        self._financed = bool(fees.spread or fees.borrow.any())
+        self._all_priced: Any = panel.priced.all(axis=1)
+        self._cash_growth = panel.cash[:, None] + 1.0
+        self._orders: deque[tuple[int, Array, Mask | None]] = deque()
+        self._trades: list[int] = []
+        self._weights = np.zeros((size, len(panel.assets)))
+        # Wealth on each bar, and what was paid for financing, in units of the wealth after the last trade.
+        self._wealth = np.ones((len(panel.days) - 1 - first_trade, size))
+        self._paid = np.zeros(self._wealth.shape)
+        self._uncosted: list[tuple[Array, Array]] = []
+        self._kept: list[Array] = []
+        self._turnover: list[Array] = []
+        self._fills: list[list[Array]] = [[] for _ in range(size)]
+        self.alive = np.ones(size, bool)
+        """False once a strategy is known to be ruined."""
+
+    def order(self, row: int, targets: Array, idle: Mask | None = None) -> None:
+        """Trade to `targets` at the close of `row`. Strategies marked `idle` do not trade."""
+        self._orders.append((row, targets, idle))
+
+    def advance(self, row: int) -> None:
+        """Carry out the orders that are due by the close of `row`."""
+        while self._orders and self._orders[0][0] <= row:
+            due, targets, idle = self._orders.popleft()
+            self._trade(due, targets, idle, self._drift(due))
+
+    def holdings(self, row: int) -> Array:
+        """The weights that the next order will start from, as far as is known at the close of `row`."""
+        self.advance(row)
+        return self._orders[-1][1] if self._orders else self._drift(row)
+
+    def close(self) -> list[Account]:
+        """Run to the end of the data, and give each strategy's record."""
+        last = len(self._panel.days) - 1
+        self.advance(last - 1)
+        self._drift(last)
+        self._cost_trades()
+        size, booked = len(self.alive), np.array(self._trades) - self._first
+        kept, turnover = (np.concatenate(parts).reshape(-1, size) for parts in (self._kept, self._turnover))
+        before = np.vstack([np.ones(size), self._wealth[:-1]])
+        before[booked] = 1.0
+        before[before <= 0] = np.nan
+        growth, financing = self._wealth / before, self._paid / before
+        gross = growth + financing - 1
+        growth[booked] *= kept
+        accounts = []
+        for column, fills in enumerate(self._fills):
+            ruin = np.flatnonzero(growth[:, column] <= 0)
+            bars = ruin[0] + 1 if len(ruin) else len(growth)
+            trades = np.count_nonzero(booked < bars)
+            accounts.append(
+                Account(
+                    np.maximum(growth[:bars, column], 0) - 1,
+                    gross[:bars, column].copy(),
+                    financing[:bars, column].copy(),
+                    turnover[:trades, column].copy(),
+                    1 - kept[:trades, column],
+                    np.concatenate([np.empty((0, 3)), *(fill for fill in fills if fill[0, 0] < trades)]),
+                )
+            )
+        return accounts
+
+    def _drift(self, row: int) -> Array:
+        """Record wealth from the last trade through `row`, and return the weights there."""
+        if not self._trades or self._trades[-1] == row:
+            return self._weights
+        start, weights = self._trades[-1], self._weights
+        bars = slice(start - self._first, row - self._first)
+        path, proceeds = self._panel.growth(start, row)
+        cash = 1 - np.add.reduce(weights, axis=1)
+        interest = self._cash_growth[start + 1 : row + 1]
+        if proceeds is None and not self._financed:
+            balances = np.multiply.accumulate(interest) * cash
+        else:
+            balances = self._run_cash(cash, interest, path, proceeds, self._paid[bars])
+        wealth = np.add(path @ weights.T, balances, out=self._wealth[bars])
+        final = wealth[-1]
+        if np.count_nonzero(wealth <= 0):
+            self.alive &= (wealth > 0).all(axis=0)
+            final = np.where(self.alive, final, np.inf)
+        return weights * path[-1] / final[:, None]
+
+    def _run_cash(
+        self, cash: Array, interest: Array, path: Array, proceeds: Array | None, paid: Array
+    ) -> Array:
+        """The cash balance bar by bar, with fees going out and the proceeds of delistings coming in."""
+        weights, per_bar = self._weights, 1 / self._panel.periods_per_year
+        balances = np.zeros(paid.shape) if proceeds is None else proceeds @ weights.T
+        opening = np.vstack([np.ones(path.shape[1]), path[:-1]])
+        paid[:] = opening @ (np.maximum(-weights, 0) * self._fees.borrow * per_bar).T if self._financed else 0
+        for bar, growth in enumerate(interest):
+            paid[bar] -= np.minimum(cash, 0) * (self._fees.spread * per_bar)
+            cash = balances[bar] = cash * growth + balances[bar] - paid[bar]
+        return balances
+
+    def _trade(self, row: int, targets: Array, idle: Mask | None, held: Array) -> None:
+        self._weights = targets
+        if idle is not None or not self._all_priced[row]:
+            stuck = ~self._panel.priced[row] | (False if idle is None else idle[:, None])
+            stuck = stuck & ((targets != 0) | (held != 0))
+            if stuck.any():
+                self._weights = self._fill_around(targets, held, stuck)
+        self._trades.append(row)
+        self._uncosted.append((self._weights, held))
+        if len(self._uncosted) * held.size > _BATCH_CELLS:
+            self._cost_trades()
+
+    def _fill_around(self, targets: Array, held: Array, stuck: Mask) -> Array:
+        """Weights after a trade in which some positions keep their value, whatever their targets.
+
+        A purchase that cannot fill stays in cash. A sale that cannot fill is not made up for by borrowing:
+        the other long positions shrink.
+        """
+        frozen, movable, free = (
+            np.where(stuck, held, 0),
+            np.where(stuck, 0, held),
+            np.where(stuck, 0, targets),
+        )
+        longs = np.maximum(free, 0)
+        room = np.maximum(targets.sum(axis=1), 1) - free.sum(axis=1)
+        kept, filled = np.ones(len(targets)), free
+        for _ in range(100):
+            share = np.maximum(kept, 1e-12)[:, None]
+            excess = np.maximum(frozen.sum(axis=1) / share[:, 0] - room, 0)
+            filled = free - longs * np.minimum(excess / np.maximum(longs.sum(axis=1), 1e-300), 1)[:, None]
+            previous, kept = kept, kept_share(filled, movable, self._fees.costs)
+            if np.abs(kept - previous).max() < 1e-15:
+                break
+        weights = np.where(stuck.any(axis=1, keepdims=True), filled + frozen / share, targets)
+        for column in np.flatnonzero((weights != targets).any(axis=1)):
+            assets = np.flatnonzero(weights[column] != targets[column])
+            trade = np.full(len(assets), len(self._trades))
+            self._fills[column].append(np.column_stack([trade, assets, weights[column, assets]]))
+        return weights
+
+    def _cost_trades(self) -> None:
+        if self._uncosted:
+            weights, held = (np.concatenate(parts) for parts in zip(*self._uncosted, strict=True))
+            self._kept.append(kept_share(weights, held, self._fees.costs))
+            self._turnover.append(np.abs(weights - held).sum(axis=1))
+            self._uncosted.clear()

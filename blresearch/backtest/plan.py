@@ -1,0 +1,233 @@
+"""A study resolved against a market: its dates, its distinct models, and the tasks that will run it."""
+
+import dataclasses
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blresearch.arrays import Positions
+from blresearch.backtest.ledger import Fees
+from blresearch.backtest.schedule import decision_rows, holding_years
+from blresearch.components import key
+from blresearch.context import Trading
+from blresearch.data.market import Panel
+from blresearch.errors import ConfigError, DataError, Error
+from blresearch.risk import Estimator
+from blresearch.spans import default_window
+from blresearch.strategies import RunContext, Strategy
+from blresearch.views.forecasts.base import View
+from blresearch.views.forecasts.calling import first_row_of, model_names, models_of
+
+SOURCES = ("prior", "portfolio", "constraints", "costs", "unfilled", "ruin")
+"""The parts of an attribution that are not models."""
+# A task holds its strategies' records in memory, and is what a crash loses.
+_TASK_STRATEGIES = 48
+_TASK_CELLS = 4_000_000
+
+
+class Job(NamedTuple):
+    """One strategy in a plan."""
+
+    name: str
+    strategy: Strategy
+    estimator: Estimator | None
+    models: dict[str, tuple[int, ...]]
+    first: int
+    """The first row that it looks at."""
+    follows: list[str]
+
+    @property
+    def all_models(self) -> set[int]:
+        return {model for models in self.models.values() for model in models}
+
+
+class Model(NamedTuple):
+    """One distinct forecaster in a plan."""
+
+    forecaster: Any
+    rows: Positions
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What every task needs besides the market."""
+
+    rows: Positions
+    """The whole calendar of decisions, including the rows before the study starts."""
+    decisions: Positions
+    trading: Trading
+    fees: Fees
+    names: list[str]
+    stated: list[bool]
+
+    def run(self, panel: Panel, **extras: Any) -> RunContext:
+        return RunContext(
+            panel.assets, panel.periods_per_year, self.trading, self.names, self.stated, **extras
+        )
+
+
+def age_needed(estimator: Estimator | None, periods_per_year: float) -> int:
+    """How many returns make an asset eligible."""
+    return 0 if estimator is None else estimator.shortest(periods_per_year)
+
+
+@contextmanager
+def blaming(name: str, date: Any = None) -> Iterator[None]:
+    """Name a strategy, and the date if given, in any of our errors from this block."""
+    try:
+        yield
+    except Error as error:
+        when = "" if date is None else f" on {date:%Y-%m-%d}"
+        raise type(error)(f"Strategy {name!r}{when}: {error}") from error.__cause__
+
+
+class Plan:
+    """Built before any work is done, so that a bad setting fails at once.
+
+    With `today`, the data's final bar is a decision too, and may be the only one.
+    """
+
+    def __init__(
+        self,
+        panel: Panel,
+        strategies: Mapping[str, Strategy],
+        rebalance: int | str,
+        lag: int,
+        fees: Fees,
+        start: int | None,
+        today: bool = False,
+    ) -> None:
+        self.panel = panel
+        self._forecasters: list[Any] = []
+        self._numbers: dict[Hashable, tuple[int, ...]] = {}
+        self._ready: dict[Hashable, int] = {}
+        self._warmups: list[int] = []
+        jobs, ready = [], {}
+        for name, strategy in strategies.items():
+            with blaming(name):
+                job = self._job(name, strategy, strategies)
+            jobs.append(job)
+            ready[name] = max([job.first, *(self._warmups[model] for model in job.all_models)])
+        rows, decisions = self._calendar(ready, rebalance, lag, start, today)
+        self.jobs = {
+            job.name: job if job.strategy.learns() else job._replace(first=decisions[0]) for job in jobs
+        }
+        needed = [int(decisions[0])] * len(self._forecasters)
+        for job in self.jobs.values():
+            for model in job.all_models:
+                needed[model] = min(needed[model], job.first)
+        self.models = [
+            Model(forecaster, rows[rows >= max(first, warmup)])
+            for forecaster, first, warmup in zip(self._forecasters, needed, self._warmups, strict=True)
+        ]
+        trading = Trading(lag, fees.costs, holding_years(rebalance, panel.periods_per_year))
+        stated = [isinstance(forecaster, View) for forecaster in self._forecasters]
+        self.setup = Setup(rows, decisions, trading, fees, model_names(self._forecasters, SOURCES), stated)
+        self._rehearse()
+
+    def tasks(self, names: Iterable[str], workers: int) -> list[list[Job]]:
+        """Strategies in batches that share a covariance, with those that share views side by side."""
+        groups: dict[Hashable, list[Job]] = {}
+        for name in names:
+            groups.setdefault(key(self.jobs[name].estimator), []).append(self.jobs[name])
+        total = sum(len(group) for group in groups.values())
+        cells = len(self.setup.decisions) * len(self.panel.assets)
+        size = max(1, min(_TASK_STRATEGIES, _TASK_CELLS // cells, math.ceil(total / workers)))
+        tasks = []
+        for group in groups.values():
+            group.sort(key=lambda job: job.models.get("views", ()))
+            step = math.ceil(len(group) / math.ceil(len(group) / size))
+            tasks += [group[at : at + step] for at in range(0, len(group), step)]
+        return tasks
+
+    def _job(self, name: str, strategy: Strategy, names: Iterable[str]) -> Job:
+        estimator, periods = strategy.estimator(), self.panel.periods_per_year
+        if estimator is not None and estimator.window is None:
+            estimator = dataclasses.replace(estimator, window=default_window(periods))
+        models = {
+            purpose: tuple(number for forecaster in forecasters for number in self._register(forecaster))
+            for purpose, forecasters in strategy.forecasters().items()
+        }
+        age = age_needed(estimator, periods)
+        starts = [self._first_eligible(age), *(self._warmups[model] for model in models.get("prior", ()))]
+        for benchmark in strategy.benchmarks():
+            identity = (key(benchmark), age)
+            if identity not in self._ready:
+                self._ready[identity] = benchmark.first_row(self.panel, age)
+            starts.append(self._ready[identity])
+        follows = strategy.follows(other for other in names if other != name)
+        return Job(name, strategy, estimator, models, max(starts), follows)
+
+    def _register(self, forecaster: Any) -> tuple[int, ...]:
+        """The numbers of a forecaster's models. Equal forecasters get the same ones."""
+        identity = key(forecaster)
+        if identity not in self._numbers:
+            models = models_of(forecaster)
+            if len(models) == 1 and models[0] is forecaster:
+                self._numbers[identity] = (len(self._forecasters),)
+                self._forecasters.append(forecaster)
+                self._warmups.append(first_row_of(forecaster, self.panel))
+            else:
+                self._numbers[identity] = tuple(
+                    number for model in models for number in self._register(model)
+                )
+        return self._numbers[identity]
+
+    def _first_eligible(self, bars: int) -> int:
+        panel = self.panel
+        if bars not in self._ready:
+            rows = range(max(bars - 1, 0), len(panel.days))
+            first = next(
+                (row for row in rows if (panel.tradable[row] & (panel.age[row] >= bars)).any()), None
+            )
+            if first is None:
+                raise DataError(
+                    f"Too little history: its covariance needs {bars} bars of returns, and no asset has "
+                    f"more than {panel.age.max()}. Shorten the window, set min_history, or load more data."
+                )
+            self._ready[bars] = first
+        return self._ready[bars]
+
+    def _calendar(
+        self, ready: dict[str, int], rebalance: int | str, lag: int, start: int | None, today: bool
+    ) -> tuple[Positions, Positions]:
+        panel, last = self.panel, len(self.panel.days) - 1
+        slowest = max(ready, key=ready.__getitem__)
+        first = ready[slowest] if start is None else start
+        rows = decision_rows(panel, rebalance, first)
+        if today:
+            if ready[slowest] > last:
+                raise DataError(
+                    f"Too little history: strategy {slowest!r} needs {ready[slowest] + 1} bars before it can "
+                    f"decide, and the market has {last + 1}. Shorten its windows, or load more data."
+                )
+            rows = np.append(rows, last)
+            return rows, rows[rows >= min(max(first, ready[slowest]), last)]
+        decisions = rows[rows >= first]
+        if ready[slowest] > last or (start is None and (not len(decisions) or decisions[0] + lag >= last)):
+            raise DataError(
+                f"Too little history: strategy {slowest!r} needs {ready[slowest] + 1} bars before it can "
+                f"decide, which leaves no return to measure in the {last + 1} that the market has. "
+                "Shorten its windows, rebalance more often, or load more data."
+            )
+        if not len(decisions) or decisions[0] + lag >= last:
+            raise DataError(f"No decision after start has a return: the data ends on {panel.day(last)}.")
+        if decisions[0] < ready[slowest]:
+            raise DataError(
+                f"Too little history: strategy {slowest!r} has its windows only from "
+                f"{panel.day(ready[slowest])}. Move start to that date or later, or leave it out."
+            )
+        return rows, decisions
+
+    def _rehearse(self) -> None:
+        run = self.setup.run(self.panel)
+        for job in self.jobs.values():
+            with blaming(job.name):
+                if any(self.jobs[other].follows for other in job.follows):
+                    raise ConfigError("It chooses among strategies that themselves choose. Leave those out.")
+                if not job.follows:
+                    job.strategy.start(run, job.models)

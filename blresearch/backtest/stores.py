@@ -1,0 +1,68 @@
+"""Where finished work waits: in memory, or in files that survive a crash."""
+
+import uuid
+from pathlib import Path
+
+from blresearch.backtest.packing import SUFFIX, pack, unpack
+from blresearch.backtest.record import BacktestRecord
+from blresearch.views.forecasts.views import Views
+
+
+class Store:
+    """Finished work, in memory."""
+
+    def __init__(self) -> None:
+        self.forecasts: dict[int, dict[int, Views | None]] = {}
+        """By model, then by row."""
+        self._backtests: dict[str, BacktestRecord] = {}
+
+    def add_forecasts(self, model: int, views: dict[int, Views | None]) -> None:
+        self.forecasts.setdefault(model, {}).update(views)
+
+    def add_backtests(self, backtests: dict[str, BacktestRecord]) -> None:
+        self._backtests.update(backtests)
+
+    def finished(self) -> list[str]:
+        """The strategies that are done, in the order that is quickest to read."""
+        return list(self._backtests)
+
+    def backtest(self, name: str) -> BacktestRecord:
+        return self._backtests[name]
+
+
+class DiskStore(Store):
+    """Writes each finished task to a folder, and starts from what is there. Holds one task's tracks."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+        self._files: dict[str, Path] = {}
+        folder.mkdir(exist_ok=True)
+        for path in sorted(folder.glob(f"*{SUFFIX}")):
+            try:
+                model, work = unpack(path)
+            except ValueError:
+                path.unlink()  # Damaged, so the task runs again.
+                continue
+            if model is None:
+                self._files |= dict.fromkeys(work, path)
+            else:
+                super().add_forecasts(model, work)
+
+    def add_forecasts(self, model: int, views: dict[int, Views | None]) -> None:
+        pack(self._folder / f"forecasts-{uuid.uuid4().hex}{SUFFIX}", [model, views])
+        super().add_forecasts(model, views)
+
+    def add_backtests(self, backtests: dict[str, BacktestRecord]) -> None:
+        path = self._folder / f"tracks-{uuid.uuid4().hex}{SUFFIX}"
+        pack(path, [None, backtests])
+        self._files |= dict.fromkeys(backtests, path)
+        self._backtests = backtests
+
+    def finished(self) -> list[str]:
+        return list(self._files)
+
+    def backtest(self, name: str) -> BacktestRecord:
+        if name not in self._backtests:
+            self._backtests = unpack(self._files[name])[1]
+        return self._backtests[name]

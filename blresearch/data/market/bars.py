@@ -1,0 +1,93 @@
+"""Which rows are bars, and how many of them make a year."""
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Mask
+from blresearch.errors import DataError
+
+_SPACINGS = ((5, 10, 52), (13, 16, 26), (25, 35, 12), (80, 100, 4), (170, 195, 2), (350, 380, 1))
+# Longer than any exchange holiday. After this, the assets that still trade are the market.
+_LONGEST_CLOSURE = np.timedelta64(10, "D")
+
+
+def usual_days(dates: pd.DatetimeIndex) -> float:
+    """The median distance between dates."""
+    return float(np.median(np.diff(dates.to_numpy()) / np.timedelta64(1, "D"))) if len(dates) > 1 else np.inf
+
+
+def infer_periods_per_year(dates: pd.DatetimeIndex) -> float:
+    """252, 365, 52, 26, 12, 4, 2 or 1, from the usual distance between dates."""
+    days = usual_days(dates)
+    if days <= 2 or (days <= 4 and len(dates) <= 3):
+        weekdays = np.bincount(dates.day_of_week, minlength=7)
+        return 365 if weekdays.min() >= max(len(dates) // 10, 1) else 252
+    for shortest, longest, periods in _SPACINGS:
+        if shortest <= days <= longest:
+            return periods
+    raise DataError(
+        f"The dates are usually {days:g} days apart, which fits no calendar. Give periods_per_year=."
+    )
+
+
+def one_row_a_period(frame: pd.DataFrame, what: str) -> pd.DataFrame:
+    """Monthly or weekly series that end a period on different days, joined on the latest of those days."""
+    for period, name, leeway in (("M", "month", 4), ("W", "week", 2)):
+        periods = frame.index.to_period(period)
+        # The first rows are enough to turn away finer data, which is nearly all of the large tables.
+        if not periods.has_duplicates or frame.iloc[:64].groupby(periods[:64]).count().max(axis=None) > 1:
+            continue
+        filled = frame.notna().any(axis=1).to_numpy()
+        groups, days = frame[filled].groupby(periods[filled]), frame.index[filled].to_series()
+        if not 3 <= groups.ngroups < len(days) or groups.count().max(axis=None) > 1:
+            continue
+        first, last = (days.groupby(periods[filled]).agg(end) for end in ("min", "max"))
+        if (apart := (last - first).dt.days > leeway).mean() > 0.25 and apart.sum() > 2:
+            one, other = first[apart].iloc[0], last[apart].iloc[0]
+            raise DataError(
+                f"In {what}, {str(frame.loc[one].first_valid_index())!r} is dated {one:%Y-%m-%d} and "
+                f"{str(frame.loc[other].first_valid_index())!r} {other:%Y-%m-%d}, and so on. "
+                f"Date every asset by the close of its {name}."
+            )
+        joined = groups.first().set_axis(pd.DatetimeIndex(last, name="date"))
+        return pd.concat([frame[frame.index < periods[filled][0].start_time], joined])
+    return frame
+
+
+def find_bars(dates: pd.DatetimeIndex, quoted: Mask) -> Mask:
+    """False on rows where most live assets have no price, such as weekends added by one asset."""
+    counts = np.count_nonzero(quoted, axis=1)
+    keep = counts > 0
+    days, weekend = dates.to_numpy(), dates.day_of_week >= 5
+    for row in np.flatnonzero(keep & (2 * counts <= np.maximum.accumulate(counts))):
+        last = row - 1
+        while last >= 0 and not keep[last]:
+            last -= 1
+        if last < 0 or days[row] - days[last] > _LONGEST_CLOSURE:
+            continue
+        missing = np.count_nonzero(quoted[last] & ~quoted[row])
+        keep[row] = missing < counts[row] or (missing == counts[row] and not weekend[row])
+    return keep
+
+
+def month_ends(dates: pd.DatetimeIndex, periods_per_year: float) -> pd.DatetimeIndex:
+    """Monthly or coarser dates, with each last trading day moved to the end of its calendar month."""
+    if periods_per_year > 12:
+        return dates
+    ends = dates + pd.offsets.MonthEnd(0)
+    return dates.where(ends - dates > pd.Timedelta(days=4), ends)
+
+
+def bars_earlier(dates: pd.DatetimeIndex, bars: int, periods_per_year: float) -> pd.DatetimeIndex:
+    """The date that lies `bars` before each one. Before the first, the calendar is continued backwards."""
+    first, steps = dates[0], np.arange(bars, 0, -1)[: len(dates)]
+    if periods_per_year in (1, 2, 4, 12):
+        before = pd.DatetimeIndex(
+            [first - pd.DateOffset(months=int(12 * n / periods_per_year)) for n in steps]
+        )
+        if month_ends(dates[:1], periods_per_year)[0].is_month_end:
+            before += pd.offsets.MonthEnd(0)
+    else:
+        days = 7 if periods_per_year == 52 else 365 / periods_per_year
+        before = first - pd.to_timedelta(np.ceil(steps * days), unit="D")
+    return before.as_unit("us").append(dates[: max(len(dates) - bars, 0)])

@@ -1,0 +1,126 @@
+"""The cash return of each bar, from an annual rate or from returns on any calendar."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array
+from blresearch.data.market.bars import bars_earlier, usual_days
+from blresearch.data.market.calendar import Calendar
+from blresearch.data.reading import layout, units
+from blresearch.data.reading.loading import load
+from blresearch.data.reading.numbers import is_number
+from blresearch.errors import DataError, listing
+from blresearch.spans import is_daily
+
+_NARROW = "Give a longer series, or narrow the market with start= and end=."
+
+
+def _series(value: Any, what: str, role: layout.Role) -> tuple[pd.Series, str, bool]:
+    if isinstance(value, str) and is_number(value):
+        raise DataError(f"{what} is the text {value!r}. Give a number, such as 0.02 for 2%.")
+    frame, what, stated = load(value, what, role)
+    if frame.shape[1] > 1:
+        raise DataError(
+            f"Cash needs one series, and there are {listing(frame.columns)} in {what}. Choose one with "
+            f"column=."
+        )
+    units.extremes(frame, what)
+    return frame.iloc[:, 0].dropna(), what, stated
+
+
+def _constant(value: Any, what: str) -> float:
+    if isinstance(value, bool) or not np.isfinite(float(value)):
+        raise DataError(f"{what} is {value}. Give a number, such as 0.02, or a dated series.")
+    return float(value)
+
+
+def from_rate(value: Any, calendar: Calendar, guess: bool) -> Array:
+    """A rate is annual and, dated t, is earned after t."""
+    dates, periods = calendar.dates, calendar.periods_per_year
+    if isinstance(value, Real):
+        rates, what, stated = np.full(len(dates), _constant(value, "cash_rate")), "cash_rate", False
+    else:
+        series, what, stated = _series(value, "cash_rate", layout.RATES)
+        rows = series.index.searchsorted(calendar.opens, "right") - 1
+        if series.index[0] > dates[0]:
+            raise DataError(
+                f"The rates in {what} start on {series.index[0]:%Y-%m-%d}, after the market's first date, "
+                f"{dates[0]:%Y-%m-%d}. {_NARROW}"
+            )
+        rates = series.to_numpy()[np.maximum(rows, 0)]
+        calendar.note_early_end(series.index, "stale_cash_rate", what)
+    if is_daily(periods) and len(dates) > 5 * periods and 0 < rates.max() < units.MOST_RATE / periods:
+        detail = (
+            f"The rate in {what} never passes {rates.max():.3%} a year. If it is per bar, give it as "
+            f"cash_returns=."
+        )
+        calendar.note(None, "low_cash_rate", None, detail)
+    if guess and not stated:
+        units.check_rates(rates, what)
+    return rates / periods
+
+
+def from_returns(value: Any, calendar: Calendar, guess: bool) -> Array:
+    """Returns of the bars' own length are matched by period; finer ones compound."""
+    if isinstance(value, Real):
+        cash, what, stated = (
+            np.full(len(calendar.dates), _constant(value, "cash_returns")),
+            "cash_returns",
+            False,
+        )
+    else:
+        series, what, stated = _series(value, "cash_returns", layout.RETURNS)
+        cash = _per_bar(series, calendar, what)
+    annual = float(np.quantile(np.abs(cash), 0.9)) * calendar.periods_per_year
+    if cash.min() <= -1 or (guess and not stated and annual > units.MOST_RATE):
+        raise DataError(
+            f"The cash returns in {what} come to {annual:.0%} a year. They must be decimals per bar: give an "
+            f"annual rate as cash_rate=, and read percent with percent=True.{units.IF_MEANT}"
+        )
+    return cash
+
+
+def _per_bar(series: pd.Series, calendar: Calendar, what: str) -> Array:
+    dates, first = calendar.dates, calendar.first_return
+    own = series.reindex(dates).to_numpy()
+    inside = series.loc[dates[0] : dates[-1]]
+    step, bar = usual_days(series.index), usual_days(dates)
+    if not np.isnan(own[first:]).any() and len(inside) <= len(dates) and step > bar / 2:
+        return np.concatenate([np.zeros(first), own[first:]])
+    if len(series) > 1 and step > 1.5 * bar + 1:
+        raise DataError(
+            f"The cash returns in {what} are {step:g} days apart, and the bars {bar:g}. Give returns as fine "
+            "as the bars, or an annual rate as cash_rate=."
+        )
+    days, closes, opens = series.index, dates, calendar.opens
+    if step > 4:
+        # A weekly or longer return belongs to its period, on whichever day of it the vendor dates it.
+        period = "W" if step < 20 else "M" if step < 45 else "Q" if step < 250 else "Y"
+        if step > bar / 2 or period != "W":
+            days, closes = (
+                each.to_period(period).end_time.normalize().as_unit("us") for each in (days, dates)
+            )
+            opens = bars_earlier(closes, 1, calendar.periods_per_year)
+    starts, stops = days.searchsorted(opens, "right"), days.searchsorted(closes, "right")
+    # Daily series keep different holidays, so a few days without a return are no gap.
+    slack = pd.Timedelta(days=step / 2 if 20 < step < 400 else 7)
+    latest = days[np.maximum(stops - 1, 0)]
+    lacking = (
+        (stops == 0)
+        | (closes - latest > slack)
+        | (days[0] - opens > slack + pd.Timedelta(days=min(step, 400)))
+    )
+    if step > 4:
+        lacking |= stops == starts
+    if lacking[first:].any():
+        missing = dates[first:][lacking[first:]].strftime("%Y-%m-%d")
+        raise DataError(f"There is no cash return in {what} for {listing(missing, most=3)}. {_NARROW}")
+    values = series.to_numpy()
+    cash = np.where(stops > starts, values[np.maximum(stops - 1, 0)], 0.0)
+    for row in np.flatnonzero(stops > starts + 1):
+        cash[row] = np.prod(1 + values[starts[row] : stops[row]]) - 1
+    cash[:first] = 0.0
+    return cash

@@ -1,0 +1,158 @@
+"""Any table, be it a frame, a path or a `File`, as floats by date and column."""
+
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from blresearch.data.reading import layout, limits, units
+from blresearch.data.reading.file import File, Options, as_table_input
+from blresearch.data.reading.formats import SUFFIXES, Sheet, read_sheet
+from blresearch.data.reading.table import Table, dated_table
+from blresearch.errors import ConfigError, DataError, listing
+
+Readable: TypeAlias = str | os.PathLike[str] | File | pd.DataFrame | pd.Series
+
+
+class Folder(NamedTuple):
+    """The tables of a folder of one file per asset."""
+
+    tables: list[Table]
+    options: Options
+    what: str
+
+    def using(self, **options: Any) -> "Folder":
+        """The same tables under other options."""
+        return self._replace(tables=[table.using(**options) for table in self.tables])
+
+
+class Loaded(NamedTuple):
+    """Decimals by date and asset."""
+
+    frame: pd.DataFrame
+    what: str
+    """The file's name, or what a frame was given as."""
+    unit_stated: bool
+
+
+def checked_input(value: Any, what: str) -> Any:
+    """A frame, a Series or a `File`."""
+    try:
+        return as_table_input(value)
+    except ConfigError as error:
+        raise ConfigError(f"For {what}, {error}") from None
+
+
+def _frame_sheet(value: pd.DataFrame | pd.Series) -> Sheet:
+    if isinstance(value, pd.Series):
+        value = value.to_frame("value" if value.name is None else str(value.name))
+    return Sheet(value)
+
+
+def _stem(path: Path) -> str:
+    """The name without its suffixes. BRK.B.csv.gz is BRK.B."""
+    while path.suffix.lower() in SUFFIXES:
+        path = path.with_suffix("")
+    return path.name
+
+
+def open_table(value: Any, what: str, options: Options | None = None) -> Table | Folder:
+    """Read a table's cells and dates, once, for any number of its columns."""
+    if isinstance(value, Table | Folder):
+        return value
+    value = checked_input(value, what)
+    if not isinstance(value, File):
+        return dated_table(_frame_sheet(value), options or Options(), what)
+    path, options = value.path, Options(**{each.name: getattr(value, each.name) for each in fields(Options)})
+    if not path.is_dir():
+        return dated_table(read_sheet(path, options), options, path.name, _stem(path))
+    files = sorted(f for f in path.iterdir() if f.suffix.lower() in SUFFIXES and f.name[0] not in ".~")
+    if not files:
+        raise DataError(f"The folder {path} has no CSV, parquet or Excel files. Check the path.")
+    if options.assets:
+        files = [files[at] for at in layout.chosen(pd.Index(map(_stem, files)), options.assets, path.name)]
+    limits.check_shape(1, len(files), path.name)
+    limits.check_bytes(sum(file.stat().st_size for file in files), path.name)
+    tables = [dated_table(read_sheet(file, options), options, file.name, _stem(file)) for file in files]
+    return Folder([table.using(assets=None) for table in tables], options, path.name)
+
+
+def load(value: Any, what: str, role: layout.Role = layout.VALUES) -> Loaded:
+    """A table read for a role, with no check of its values."""
+    if isinstance(value, Loaded):
+        return value
+    table = open_table(value, what)
+    if isinstance(table, Table):
+        frame, stated = layout.widen(table, role)
+        return Loaded(frame, table.what, stated)
+    columns, stated = {}, True
+    for each in table.tables:
+        frame, _, told = load(each, what, role)
+        if frame.shape[1] > 1 or each.stem in columns:
+            raise DataError(
+                f"A folder needs one file and one column for each asset, but {each.what} adds "
+                f"{listing(frame.columns)}. Name the column with column=, or move the file."
+            )
+        columns[each.stem], stated = frame.iloc[:, 0], stated and told
+    dates = pd.DatetimeIndex(np.unique(np.concatenate([column.index for column in columns.values()])))
+    limits.check_shape(len(dates), len(columns), table.what)
+    frame = pd.DataFrame(columns, dates).rename_axis(index="date", columns="asset")
+    return Loaded(frame, table.what, stated)
+
+
+def load_table(value: Any, what: str) -> pd.DataFrame:
+    """A frame, a path or a `File` as finite floats or NaN, by date and column. `what` names it in errors."""
+    frame, what, _ = load(value, what)
+    units.extremes(frame, what)
+    return frame
+
+
+def _read(source: Readable, role: layout.Role, options: dict[str, Any]) -> Loaded:
+    what = f"the {role.name}"
+    source = checked_input(source, what)
+    if isinstance(source, File):
+        return load(
+            File(**{each.name: getattr(source, each.name) for each in fields(File)} | options), what, role
+        )
+    loaded = load(open_table(source, what, Options(**options)), what, role)
+    return loaded._replace(frame=loaded.frame.copy())
+
+
+def read_prices(source: Readable, **options: Any) -> pd.DataFrame:
+    """Prices by date and asset, from a file, a folder or a frame. Of price bars, the adjusted close.
+
+    The keyword arguments are those of `File`. An error names the one that it needs.
+    """
+    frame, what, stated = _read(source, layout.PRICES, options)
+    units.check_prices(frame, what, guess=not stated)
+    return _writable(frame)
+
+
+def read_returns(source: Readable, **options: Any) -> pd.DataFrame:
+    """Simple returns per bar, in decimals, by date and asset. The keyword arguments are those of `File`."""
+    frame, what, stated = _read(source, layout.RETURNS, options)
+    days = np.diff(frame.index.to_numpy()) / np.timedelta64(1, "D")
+    units.check_returns(frame, what, min(252, 365.25 / np.median(days)) if len(days) else 1, guess=not stated)
+    return _writable(frame)
+
+
+def read_rates(source: Readable, **options: Any) -> pd.DataFrame:
+    """Annual rates, in decimals, by date and series. The keyword arguments are those of `File`."""
+    frame, what, stated = _read(source, layout.RATES, options)
+    units.extremes(frame, what)
+    if not stated:
+        units.check_rates(frame.to_numpy().ravel(), what)
+    return _writable(frame)
+
+
+def _writable(frame: pd.DataFrame) -> pd.DataFrame:
+    """pandas lends a frame's array read-only. Nothing else refers to this one, so the caller may have it."""
+    values = frame.to_numpy()
+    try:
+        values.flags.writeable = True
+    except ValueError:  # The memory is Arrow's.
+        return frame.copy()
+    return pd.DataFrame(values, frame.index, frame.columns, copy=False)

@@ -1,0 +1,101 @@
+"""Numbers as vendors and spreadsheets write them."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array, Mask
+from blresearch.errors import DataError
+
+MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "<NA>", ".", "-", "#N/A", "#N/A N/A")
+_MARKS = r"n\.?/?[adm]\.?|nan|nat|null|none|<na>|missing|[-–—.]*|#n/?a.*|#nv|\$\$er.*"
+_TRUTH = {"true": "1", "yes": "1", "y": "1", "x": "1", "false": "0", "no": "0", "n": "0"}
+# Letters must end at a word's edge, as FR0000120271 is an ISIN.
+_CURRENCY = (
+    r"(?i:[a-z]{0,3}\$|[€£¥￥₹₩₽₺₪₫฿₱₦₴円元]|zł|kč|(?:kr|fr|rs)\b\.?|(?:usd|eur|gbp|chf|jpy|cad|aud|nzd|hkd"
+    r"|sgd|cny|inr|krw|sek|nok|dkk|pln|czk|huf|brl|mxn|zar)\b)"
+)
+_ORNAMENTS = f"{_CURRENCY}|[\\s\u00a0\u202f'’\"%]"
+_BARE = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
+# A whole number in groups, such as 1,234,567 or 12,34,567, with {0} between them.
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{2,3}})*[{0}]\d{{3}}"
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_OTHER = {".": ",", ",": "."}
+_WRITTEN_WITH = {
+    mark: re.compile(
+        rf"{_GROUPED.format(other)}(?:[{mark}]\d*)?|[+-]?\d*[{mark}]\d+(?:e[+-]?\d+)?", re.IGNORECASE
+    )
+    for mark, other in _OTHER.items()
+}
+_NUMBER = re.compile(
+    rf"[-+−(]?(?:{_CURRENCY}\s?-?)?[.,]?\d[\d.,'’ \u00a0\u202f]*(?:[eE][+-]?\d+)? ?(?:[%)]|{_CURRENCY})?"
+)
+
+
+class Numbers(NamedTuple):
+    """Cells as floats."""
+
+    values: Array
+    """NaN where a cell is missing or unreadable."""
+    unreadable: Mask
+    in_percent: Mask
+    """The cell had a percent sign, and has been divided by 100."""
+
+
+def is_number(text: str) -> bool:
+    """Whether a cell looks like a number in any convention."""
+    return _NUMBER.fullmatch(text) is not None
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark, by the first cell that can be read in one way only. 1,234 cannot."""
+    for cell in cells:
+        bare = re.sub(_ORNAMENTS + "|[()−]", "", cell)
+        if not _EITHER_WAY.fullmatch(bare):
+            for mark, pattern in _WRITTEN_WITH.items():
+                if pattern.fullmatch(bare):
+                    return mark
+    return None
+
+
+def parse_numbers(
+    cells: pd.Series, decimal: str | None, point_is_usual: bool, missing: Iterable[str], what: str
+) -> Numbers:
+    """Text cells as numbers. With no `decimal`, the mark comes from the cells themselves."""
+    text = cells.fillna("").str.strip().str.lower()
+    absent = text.str.fullmatch(_MARKS) | text.isin([mark.lower() for mark in missing])
+    in_percent = text.str.endswith("%") | text.str.endswith("%)")
+    text = text.mask(absent, "nan").str.replace(_ORNAMENTS, "", regex=True)
+    if not text.str.isascii().all():
+        text = text.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
+    text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    decimal = decimal or _mark_of(text, point_is_usual, what)
+    thousands = _OTHER[decimal]
+    if (grouped := text.str.contains(thousands, regex=False)).any():
+        proper = text.str.fullmatch(rf"{_GROUPED.format(thousands)}(?:[{decimal}]\d*)?")
+        text = text.mask(grouped, text.str.replace(thousands, "", regex=False).where(proper, "?"))
+    text = text.str.replace(",", ".", regex=False)
+    readable = text.str.fullmatch(_BARE)
+    values = text.where(readable, "nan").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    values = np.where(in_percent, values / 100, values)
+    return Numbers(values, (~readable & ~absent).to_numpy(bool), in_percent.to_numpy(bool))
+
+
+def _mark_of(text: pd.Series, point_is_usual: bool, what: str) -> str:
+    doubtful = text.str.fullmatch(_EITHER_WAY.pattern)
+    mark = decimal_mark(text[~doubtful & text.str.contains(r"\d[.,]|[.,]\d")])
+    if mark is None:
+        for cell in text[doubtful & (text.str.contains(",") | (not point_is_usual))].head(1):
+            raise DataError(
+                f"In {what}, the mark in {cell!r} could set off decimals or thousands. "
+                "Give the decimal mark: decimal='.' or decimal=','."
+            )
+    return mark or "."
+
+
+def as_flag(cell: Any) -> Any:
+    """Yes and no, in their usual spellings, as "1" and "0"; any other cell as it is."""
+    return _TRUTH.get(str(cell).strip().lower(), cell)

@@ -1,0 +1,118 @@
+"""Values that cannot be what they are said to be: percent for decimals, prices for returns, and so on."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array, Mask
+from blresearch.errors import DataError, listing
+
+# The typical asset of a panel of small coins has a volatility near 100%; a bond fund in percent, 300%.
+_MOST_VOLATILITY = 2.0
+# Above any dollar, euro, sterling or yen bill rate on record.
+MOST_RATE = 0.2
+IF_MEANT = ' If that is right, read the file with percent=False, or give the market skip_checks=["units"].'
+_OTHER_FIELD = re.compile(r"(dividend|div|dvd)[ _.]*(yield|yld)|\bvolume$", re.IGNORECASE)
+_TO_DECIMALS = "divide by 100, or read the file with percent=True."
+
+
+def first_cell(frame: pd.DataFrame, wrong: Mask) -> str:
+    """The earliest of the `wrong` cells, for a message."""
+    row = int(wrong.any(axis=1).argmax())
+    column, others = int(wrong[row].argmax()), np.count_nonzero(wrong) - 1
+    more = f" (and {others:,} more)" if others else ""
+    return (
+        f"{frame.iat[row, column]:g} for {str(frame.columns[column])!r} on {frame.index[row]:%Y-%m-%d}{more}"
+    )
+
+
+def extremes(frame: pd.DataFrame, what: str) -> tuple[float, float]:
+    """The least and the greatest value, which must exist and be finite."""
+    values = frame.to_numpy()
+    least, most = (float(pick.reduce(values, axis=None, initial=np.nan)) for pick in (np.fmin, np.fmax))
+    if np.isnan(least):
+        raise DataError(f"Every value in {what} is missing. Check what was saved or selected.")
+    if np.isinf(least) or np.isinf(most):
+        raise DataError(
+            f"Infinite value in {what}: {first_cell(frame, np.isinf(values))}. Correct it or leave it blank."
+        )
+    return least, most
+
+
+def _some_rows(frame: pd.DataFrame) -> Array:
+    return frame.to_numpy()[:: len(frame) // 64 + 1]
+
+
+def check_prices(frame: pd.DataFrame, what: str, guess: bool = True) -> None:
+    """Refuse what cannot be prices and, if `guess`, what is very unlike them."""
+    if guess and (strays := [label for label in frame.columns if _OTHER_FIELD.search(str(label))]):
+        raise DataError(f"{listing(strays)} in {what} are not prices. List the columns to keep with assets=.")
+    least, most = extremes(frame, what)
+    values = frame.to_numpy()
+    if least <= 0:
+        negative = np.count_nonzero(values < 0, axis=0)
+        swinging = (negative > 1) & (5 * negative > np.count_nonzero(values == values, axis=0))
+        if swinging.any():
+            raise DataError(
+                f"The values in {what} look like returns, not prices: those of "
+                f"{listing(frame.columns[swinging])} are often negative. Give them as returns=, or use "
+                f"read_returns."
+            )
+        raise DataError(
+            f"A price in {what} is not above zero: {first_cell(frame, values <= 0)}. Correct it, or leave it "
+            "blank if there was no price (for a file, missing=[0]). A total loss belongs in "
+            "delisting_returns=."
+        )
+    if guess and most < 3 and len(frame) > 50:
+        # A price wanders, so it moves less in a bar than it lies from 1. A gross return does not.
+        part = frame.iloc[-500:, :50]
+        level, move = (part - 1).abs().median(), part.diff().abs().median()
+        if ((move > level) & (move > 0.002)).mean() > 0.5:
+            raise DataError(
+                f"The values in {what} look like 1 + return, not prices. Subtract 1 and give them as "
+                f"returns=.{IF_MEANT}"
+            )
+
+
+def check_returns(frame: pd.DataFrame, what: str, periods_per_year: float, guess: bool = True) -> None:
+    """Refuse what cannot be decimal returns and, if `guess`, what is very unlike them."""
+    least, _ = extremes(frame, what)
+    values, some = frame.to_numpy(), _some_rows(frame)
+    if guess:
+        suspects = np.flatnonzero(~(some <= 0).any(axis=0))
+        part = frame.iloc[:, suspects]
+        usual, count = part.median(), part.count()
+        # No asset gains on every bar at such a pace. Low prices differ from made-up returns by wandering.
+        wanders = (part.diff().abs().mean() / usual).between(1e-9, 0.25)
+        high = ((usual > 0.5) & (count > 2)) | ((usual * periods_per_year > 2) & (count > 30) & wanders)
+        if (levels := high & (part.min() > 0)).any():
+            raise DataError(
+                f"The values of {listing(part.columns[levels])} in {what} are all positive and large, like "
+                f"prices or 1 + return. Give prices as prices=, or use read_prices.{IF_MEANT}"
+            )
+    sizes = np.abs(some[some == some])
+    size = float(np.median(sizes)) if len(sizes) >= 4 else 0.0
+    # The median size of a normal move is 0.675 of its standard deviation.
+    volatility = size / 0.675 * periods_per_year**0.5
+    # A few moves of 10% or 20% are a worked example, and say little about volatility.
+    if guess and volatility > _MOST_VOLATILITY and (len(sizes) > 30 or size > 0.25):
+        raise DataError(
+            f"The values in {what} look like percent: as decimals, their volatility is {volatility:.0%} a "
+            f"year. To correct them, {_TO_DECIMALS}{IF_MEANT if least >= -1 else ''}"
+        )
+    if least < -1:
+        raise DataError(
+            f"A return in {what} is below -100%: {first_cell(frame, values < -1)}. If the values are in "
+            f"percent: {_TO_DECIMALS} If they are log returns, convert them with expm1."
+        )
+
+
+def check_rates(rates: Array, what: str) -> None:
+    """Refuse annual rates that look like percent."""
+    most = rates[np.nanargmax(np.abs(rates))]
+    if abs(most) > MOST_RATE:
+        raise DataError(
+            f"The annual rate in {what} reaches {most:g}, which as a decimal is {most:.0%}. If it is in "
+            f"percent, write {most / 100:g}, or read the file with percent=True.{IF_MEANT}"
+        )

@@ -1,0 +1,113 @@
+"""A market from the user's own files."""
+
+from collections.abc import Mapping
+from dataclasses import field, fields
+from numbers import Real
+from typing import Annotated, Any
+
+import pandas as pd
+from pydantic import PlainValidator
+
+from blresearch.components import component
+from blresearch.data.market import Market
+from blresearch.data.market.settings import MarketSettings
+from blresearch.data.reading import File, TableInput, layout, names
+from blresearch.data.reading.file import Names, as_table_input
+from blresearch.data.reading.loading import Folder, Loaded, load, open_table
+from blresearch.data.reading.table import Table
+from blresearch.data.sources.base import Source
+from blresearch.errors import ConfigError, DataError
+
+
+def _number_or_table(value: Any) -> Any:
+    return value if value is None or isinstance(value, Real) else as_table_input(value)
+
+
+def _by_asset_or_table(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) and "path" not in value else _number_or_table(value)
+
+
+@component
+class Files(MarketSettings, Source):
+    """`Market`'s arguments, each table as a path or a `File`.
+
+    The settings that end in `_column` take further columns from the prices or returns, read once.
+    """
+
+    prices: TableInput | None = None
+    returns: TableInput | None = None
+    caps: TableInput | None = None
+    cash_rate: Annotated[Any, PlainValidator(_number_or_table)] = None
+    cash_returns: Annotated[Any, PlainValidator(_number_or_table)] = None
+    signals: dict[str, TableInput] = field(default_factory=dict)
+    members: TableInput | None = None
+    delisting_returns: Annotated[Any, PlainValidator(_by_asset_or_table)] = None
+    cash_column: str | None = None
+    """The asset, or the column of a long table, that is cash. It is in the units of the other values."""
+    caps_column: str | None = None
+    """The column of a long table that holds the caps."""
+    signal_columns: Names = ()
+    """Columns of a long table to offer as signals, under the same names."""
+    description: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.prices is None) == (self.returns is None):
+            raise ConfigError("give either prices or returns.")
+        for rivals in (("cash_rate", "cash_returns", "cash_column"), ("caps", "caps_column")):
+            if sum(getattr(self, name) is not None for name in rivals) > 1:
+                raise ConfigError(f"give only one of {', '.join(rivals)}.")
+        for name in self.signals.keys() & self.signal_columns:
+            raise ConfigError(f"the signal {name!r} is in both signals and signal_columns. Keep one.")
+
+    def load(self) -> Market:
+        role = layout.PRICES if self.returns is None else layout.RETURNS
+        source = self.prices if self.returns is None else self.returns
+        table = open_table(source, f"the {role.name}")
+        main, cash = load(table, table.what, role), self.cash_returns
+        if self.cash_column is not None:
+            main, cash = self._without_cash(table, main, role)
+
+        def other(column: str) -> Table | Folder:
+            if column in main.frame.columns:
+                raise DataError(
+                    f"{column!r} is an asset in {table.what}, not a field of a long table. Give that table "
+                    f"its own file."
+                )
+            return table.using(column=column, percent=None)
+
+        return Market(
+            main if self.returns is None else None,
+            returns=None if self.returns is None else main,
+            caps=self.caps if self.caps_column is None else other(self.caps_column),
+            cash_rate=self.cash_rate,
+            cash_returns=cash,
+            signals=self.signals | {name: other(name) for name in self.signal_columns},
+            members=self.members,
+            delisting_returns=self.delisting_returns,
+            description=self.description or f"{role.name.capitalize()} from {_origin(source)}",
+            **{each.name: getattr(self, each.name) for each in fields(MarketSettings)},
+        )
+
+    def _without_cash(self, table: Table | Folder, main: Loaded, role: layout.Role) -> tuple[Loaded, Loaded]:
+        name, frame = str(self.cash_column), main.frame
+        if (
+            isinstance(table, Table)
+            and name in table.cells.columns
+            and layout.asset_column(table) is not None
+        ):
+            copies = load(table.using(column=name), table.what, role).frame
+            series = copies.max(axis=1)
+            for day in series.index[series > copies.min(axis=1)][:1]:
+                raise DataError(
+                    f"{name!r} in {table.what} differs between assets on {day:%Y-%m-%d}, so it is not cash."
+                )
+        else:
+            label = names.find(name, frame.columns, table.what)
+            series, frame = frame[label], frame.drop(columns=label)
+        cash: pd.Series = series.dropna().pct_change() if role is layout.PRICES else series
+        return main._replace(frame=frame), main._replace(frame=cash.to_frame(name))
+
+
+def _origin(source: Any) -> str:
+    return source.path.name if isinstance(source, File) else "a frame"

@@ -1,9 +1,0 @@
-"""Market data aligned to one calendar, and the view of it that ends at a decision date."""
-
-from blresearch.market.events import Event
-from blresearch.market.history import History
-from blresearch.market.market import Market
-from blresearch.market.moment import Moment, Trading
-from blresearch.market.panel import Panel
-
-__all__ = ["Event", "History", "Market", "Moment", "Panel", "Trading"]

@@ -1,0 +1,1 @@
+"""Today's portfolio: its weights and trades, and the reasons for them."""

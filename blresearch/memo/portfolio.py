@@ -1,0 +1,217 @@
+"""`Allocation`: one date's portfolio, the reasons for it, and the trades that reach it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array, Positions
+from blresearch.assets import Assets
+from blresearch.backtest.ledger import kept_share
+from blresearch.errors import StorageError, listing
+from blresearch.storage import put
+from blresearch.strategies import Beliefs, Decision, Holdings
+from blresearch.views.forecasts.views import ViewSet
+
+FORMAT_VERSION = 1
+_MARK = b"blresearch.allocation"
+"""The key, in each file's metadata, of the format's version. It also tells our files from others."""
+
+
+@dataclass(frozen=True, eq=False)
+class Allocation:
+    """A portfolio for one date. Returns are annual excess returns, and weights are shares of wealth."""
+
+    table: pd.DataFrame
+    """By asset: prior, posterior, benchmark, unconstrained, weight, held and trade; and from holdings in
+    money, held_value and trade_value. NaN where the strategy has no such figure for an asset."""
+    views: pd.DataFrame
+    """By view or model: its confidence and gross tilt; and for one portfolio, its returns and its tilt."""
+    tilts: pd.DataFrame
+    """What each view adds to the unconstrained weights, asset by view."""
+    cost: float
+    """The share of wealth that the trades use up."""
+    wealth: float | None
+    binding: str
+    risk_aversion: float
+    strategy: str | None = None
+    date: pd.Timestamp | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def weights(self) -> pd.Series:
+        """The targets."""
+        return self.table["weight"]
+
+    @property
+    def trades(self) -> pd.Series:
+        """The targets less the holdings."""
+        return self.table["trade"]
+
+    @property
+    def cash(self) -> float:
+        """The share of wealth that the targets leave in cash."""
+        return 1 - float(self.weights.sum())
+
+    @property
+    def turnover(self) -> float:
+        """Buys plus sells."""
+        return float(self.trades.abs().sum())
+
+    def __repr__(self) -> str:
+        day = "" if self.date is None else f"{self.strategy!r} on {self.date:%Y-%m-%d}, "
+        table = self.table.dropna(axis=1, how="all").round(4)
+        return "\n".join([f"Allocation({day}cash={self.cash:z.2%})", str(table), *self.notes])
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write four parquet files. `overwrite` replaces a different allocation, and never anything else."""
+        folder = Path(folder).expanduser()
+        tables = {folder / f"{name}.parquet": _arrow(frame) for name, frame in self._frames().items()}
+        try:
+            earlier = {path: _ours(path) for path in tables if path.exists() or path.is_symlink()}
+            if foreign := [path.name for path, table in earlier.items() if table is None]:
+                raise StorageError(
+                    f"{folder} holds {listing(foreign)}, which blresearch did not write and will not "
+                    "replace. Move them, or use another folder."
+                )
+            if not overwrite and not all(tables[path].equals(table) for path, table in earlier.items()):
+                raise StorageError(
+                    f"{folder} holds a different allocation. Use another folder, or replace it with "
+                    "--overwrite (overwrite=True)."
+                )
+            put({path: _parquet(table) for path, table in tables.items()})
+        except OSError as error:
+            raise StorageError(f"Cannot write to {folder}: {error}. Choose another folder.") from None
+
+    def _frames(self) -> dict[str, pd.DataFrame]:
+        totals = {
+            "date": pd.Series([self.date], dtype="datetime64[us]"),
+            "strategy": pd.Series([self.strategy], dtype="str"),
+            "cash": self.cash,
+            "turnover": self.turnover,
+            "cost": self.cost,
+            "wealth": np.nan if self.wealth is None else self.wealth,
+            "risk_aversion": self.risk_aversion,
+            "binding": self.binding,
+            "notes": "\n".join(self.notes),
+        }
+        pairs = pd.MultiIndex.from_product([self.tilts.columns, self.tilts.index.astype("str")])
+        return {
+            "allocation": self.table.set_axis(self.table.index.astype("str")).reset_index(),
+            "views": self.views.reset_index(),
+            "tilts": pd.DataFrame({"tilt": self.tilts.to_numpy(float).T.ravel()}, pairs).reset_index(),
+            "portfolio": pd.DataFrame(totals),
+        }
+
+
+def _arrow(frame: pd.DataFrame) -> Any:
+    import pyarrow as pa
+
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    return table.replace_schema_metadata({_MARK: str(FORMAT_VERSION)})
+
+
+def _parquet(table: Any) -> bytes:
+    import pyarrow.parquet as pq
+
+    sink = BytesIO()
+    pq.write_table(table, sink)
+    return sink.getvalue()
+
+
+def _ours(path: Path) -> Any:
+    """The table in a file, if we wrote it."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            return file.read() if _MARK in (file.metadata.metadata or {}) else None
+    except (OSError, pa.ArrowException):
+        return None
+
+
+def targets_of(decision: Decision, eligible: Positions, holdings: Holdings) -> Array:
+    """A decision's weights over all of the market's assets."""
+    if decision.weights is None:
+        return holdings.weights.copy()
+    targets = np.zeros(len(holdings.weights))
+    targets[holdings.frozen], targets[eligible] = holdings.weights[holdings.frozen], decision.weights
+    return targets
+
+
+def assemble(
+    assets: Assets,
+    eligible: Positions,
+    decision: Decision,
+    benchmark: Array | None,
+    views: dict[str, ViewSet | None],
+    holdings: Holdings,
+    wealth: float | None,
+    costs: Array,
+    **labels: Any,
+) -> Allocation:
+    """Label a decision over the `eligible` assets. `views` follows the rows of its outlook's tilts."""
+
+    def spread(values: Array | None, fill: float = np.nan) -> Array:
+        full = np.full(len(assets), np.nan if values is None else fill)
+        full[eligible] = np.nan if values is None else values
+        return full
+
+    beliefs, held = decision.beliefs, holdings.weights
+    weights = targets_of(decision, eligible, holdings)
+    tilts = np.empty((0, len(eligible))) if beliefs is None or beliefs.tilts is None else beliefs.tilts
+    ideal = None if beliefs is None or beliefs.anchor is None else beliefs.anchor + tilts.sum(axis=0)
+    columns = {
+        "prior": spread(None if beliefs is None else beliefs.prior),
+        "posterior": spread(None if beliefs is None else beliefs.mean),
+        "benchmark": spread(benchmark, 0.0),
+        "unconstrained": spread(ideal, 0.0),
+        "weight": weights,
+        "held": held,
+        "trade": weights - held,
+    }
+    traded = _self_financed(weights, holdings, costs)
+    if wealth is not None:
+        columns |= {"held_value": wealth * held, "trade_value": wealth * traded}
+    names = pd.Index(list(views)[: len(tilts)], name="view", dtype="str")
+    return Allocation(
+        pd.DataFrame(columns, assets.index),
+        _view_table(names, list(views.values()), beliefs),
+        pd.DataFrame(
+            np.reshape([spread(tilt, 0.0) for tilt in tilts], (-1, len(assets))).T, assets.index, names
+        ),
+        float(np.abs(traded) @ costs),
+        wealth,
+        decision.binding,
+        np.nan if beliefs is None else beliefs.risk_aversion,
+        **labels,
+    )
+
+
+def _self_financed(weights: Array, holdings: Holdings, costs: Array) -> Array:
+    """Each trade as a share of today's wealth, with the costs paid out of the part that is not frozen."""
+    targets, held = weights.copy(), holdings.weights.copy()
+    targets[holdings.frozen] = held[holdings.frozen] = 0
+    free = 1 - holdings.weights[holdings.frozen].sum()
+    free = free if free > 0 else 1.0
+    return kept_share(targets[None] / free, held[None] / free, costs)[0] * targets - held
+
+
+def _view_table(names: pd.Index, sets: Sequence[ViewSet | None], beliefs: Beliefs | None) -> pd.DataFrame:
+    rows = np.full((len(names), 6), np.nan)
+    for at, row in enumerate(rows):
+        assert beliefs and beliefs.prior is not None and beliefs.tilts is not None
+        assert beliefs.confidence is not None
+        views, tilt = sets[at], beliefs.tilts[at]
+        row[3], row[5] = beliefs.confidence[at], np.abs(tilt).sum()
+        if views is not None and len(views.values) == 1:
+            portfolio = views.picks.spread(np.ones(1))
+            prior = portfolio @ beliefs.prior
+            row[:3] = prior, prior + views.surprise(beliefs.prior)[0], portfolio @ beliefs.mean
+            row[4] = tilt @ portfolio / (portfolio @ portfolio)
+    return pd.DataFrame(rows, names, ["prior", "stated", "posterior", "confidence", "tilt", "gross_tilt"])

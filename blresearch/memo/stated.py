@@ -1,0 +1,155 @@
+"""A portfolio from a covariance, market weights and stated views, with no market data."""
+
+from collections.abc import Mapping
+from dataclasses import field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from blresearch.allocation import Constraints, Objective, Optimizer
+from blresearch.allocation.costs import basis_points
+from blresearch.arrays import Array
+from blresearch.assets import Assets
+from blresearch.components import AssetValues, NonNegative, Positive, component
+from blresearch.components.fields import relative_to
+from blresearch.components.kinds import build, read_toml
+from blresearch.data.reading import File
+from blresearch.data.reading.file import as_table_input
+from blresearch.data.reading.holdings import read_holdings
+from blresearch.data.reading.undated import read_amounts, read_matrix
+from blresearch.errors import ConfigError, DataError, Error, listing
+from blresearch.memo.portfolio import Allocation, assemble
+from blresearch.risk.labelled import read_covariance
+from blresearch.strategies import Beliefs, Decision, Holdings
+from blresearch.views.forecasts.base import View, stack
+from blresearch.views.one_date import black_litterman
+
+_LARGEST_VOLATILITY = 3.0
+
+
+@component
+class Covariance:
+    """An annual covariance typed in: a `matrix`, or `volatilities` and `correlations`, in `assets`' order."""
+
+    assets: list[str | int]
+    matrix: list[list[float]] | None = None
+    volatilities: list[NonNegative] | None = None
+    correlations: list[list[float]] | None = None
+
+    def __post_init__(self) -> None:
+        given = [
+            name for name in ("matrix", "volatilities", "correlations") if getattr(self, name) is not None
+        ]
+        if given not in (["matrix"], ["volatilities", "correlations"]):
+            raise ConfigError("give matrix, or else volatilities and correlations.")
+
+    def frame(self) -> pd.DataFrame:
+        if self.matrix is not None:
+            return pd.DataFrame(self._square(self.matrix, "matrix"), self.assets, self.assets)
+        assert self.volatilities is not None and self.correlations is not None
+        if len(self.volatilities) != len(self.assets):
+            raise DataError(f"There are {len(self.volatilities)} volatilities for {len(self.assets)} assets.")
+        correlations = self._square(self.correlations, "correlations")
+        if (largest := max(self.volatilities)) >= _LARGEST_VOLATILITY:
+            raise DataError(f"Volatilities are decimals: write {largest / 100:g} for {largest:g}%.")
+        if (correlations.diagonal() != 1).any() or (np.abs(correlations) > 1).any():
+            raise DataError("Correlations run from -1 to 1, and are 1 on the diagonal. Check them.")
+        matrix = correlations * np.outer(self.volatilities, self.volatilities)
+        return pd.DataFrame(matrix, self.assets, self.assets)
+
+    def _square(self, rows: list[list[float]], name: str) -> Array:
+        size, lengths = len(self.assets), [len(row) for row in rows]
+        if not size or lengths not in ([size] * size, list(range(1, size + 1))):
+            raise DataError(
+                f"For {size} assets, {name} needs {size} rows of {size} numbers, or a lower triangle."
+            )
+        matrix = np.array([row + [np.nan] * (size - len(row)) for row in rows])
+        return np.where(np.isnan(matrix), matrix.T, matrix)
+
+
+@component
+class Stated:
+    """The contents of an allocation file. The settings that it shares with `black_litterman` go there."""
+
+    covariance: Any
+    market_weights: Any
+    views: list[Any] = field(default_factory=list)
+    constraints: Constraints = field(default_factory=Constraints)
+    risk: Literal["covariance", "predictive"] = "covariance"
+    cost_bps: NonNegative | AssetValues = 10.0
+    confidence: Any = None
+    omega: Any = None
+    tau: Any = 0.05
+    risk_aversion: Positive | None = None
+    market_premium: float | None = None
+    years: Positive | None = None
+
+
+def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
+    """The portfolio for an allocation file, and the trades from `holdings`."""
+    path = Path(path).expanduser()
+    settings = read_toml(path)
+    try:
+        with relative_to(path.parent):
+            stated = Stated(**build(settings))
+            covariance = _covariance(stated.covariance)
+            assets = read_covariance(covariance)[0]
+            market = _market_weights(stated.market_weights, assets)
+        views = [View(**view) if isinstance(view, dict) else view for view in stated.views]
+        options = ("confidence", "omega", "tau", "risk_aversion", "market_premium", "years")
+        post = black_litterman(covariance, market, views, **{name: getattr(stated, name) for name in options})
+        costs = basis_points(assets, "cost_bps", stated.cost_bps)
+    except Error as error:
+        raise type(error)(f"{path.name}: {str(error).removeprefix('Stated: ')}") from error.__cause__
+    held, everything = read_holdings(holdings, assets), np.arange(len(assets))
+    risk = read_covariance(post.covariance if stated.risk == "covariance" else post.predictive_covariance)[1]
+    benchmark, mean, tilts = post.benchmark.to_numpy(), post.mean.to_numpy(), post.weight_tilts.to_numpy().T
+    parts = np.vstack([benchmark, tilts])
+    if stated.risk == "predictive":
+        parts = risk.factor.solve(post.covariance.to_numpy() @ parts.T).T
+    optimizer = Optimizer(stated.constraints, Objective("utility"), assets)
+    if optimizer.needs_previous and holdings is None:
+        raise ConfigError("max_turnover is measured from your holdings. Give them with --holdings.")
+    weights, binding, _ = optimizer.solve(
+        risk, everything, mean, post.risk_aversion, benchmark, held.weights, None, parts.sum(axis=0)
+    )
+    confidence = post.views["confidence"]
+    beliefs = Beliefs(
+        mean, post.risk_aversion, post.prior.to_numpy(), parts[0], parts[1:], confidence.to_numpy()
+    )
+    sets = [stack([view], assets).among(everything, risk)[0] for view in views]
+    return assemble(
+        assets,
+        everything,
+        Decision(weights, binding, None, beliefs),
+        benchmark,
+        dict(zip(confidence.index, sets, strict=True)),
+        Holdings(held.weights, everything[:0]),
+        held.wealth,
+        costs,
+    )
+
+
+def _file(value: Any) -> File | None:
+    return as_table_input(value) if isinstance(value, str | File) or "path" in value else None
+
+
+def _covariance(value: Any) -> pd.DataFrame:
+    if not isinstance(value, str | File | Mapping):
+        raise ConfigError("covariance is a path, or a table with assets and a matrix.")
+    file = _file(value)
+    frame = Covariance(**value).frame() if file is None else read_matrix(file)  # type: ignore[arg-type]
+    if len(frame) > 1 and np.allclose(np.diag(frame), 1):
+        raise DataError(
+            "The covariance has ones on its diagonal, like correlations. Give the volatilities too."
+        )
+    return frame
+
+
+def _market_weights(value: Any, assets: Assets) -> Any:
+    if isinstance(value, list):
+        raise ConfigError(f"market_weights is a path, or a table that names {listing(assets.names)}.")
+    file = _file(value) if isinstance(value, str | File | Mapping) else None
+    return value if file is None else read_amounts(file, assets).values

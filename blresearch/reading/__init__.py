@@ -1,6 +1,0 @@
-"""Files and frames, as people save them, turned into clean date-by-asset tables."""
-
-from blresearch.reading.file import File, TableInput
-from blresearch.reading.loading import load_table, read_prices, read_rates, read_returns
-
-__all__ = ["File", "TableInput", "load_table", "read_prices", "read_rates", "read_returns"]

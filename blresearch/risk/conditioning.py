@@ -1,0 +1,26 @@
+"""The condition number of a covariance."""
+
+import numpy as np
+
+from blresearch.risk.covariance import Risk
+
+_EXACT_UP_TO = 600  # Past this many assets, a full spectrum costs several times a Lanczos iteration.
+
+
+def condition_number(risk: Risk) -> float:
+    """The largest eigenvalue over the smallest; infinite if singular. Within 1% on large matrices."""
+    size = len(risk.matrix)
+    if risk.factor.singular:
+        return np.inf
+    if size <= _EXACT_UP_TO:
+        values = np.linalg.eigvalsh(risk.matrix)
+        return float(values[-1] / values[0])
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    inverse = LinearOperator((size, size), risk.factor.solve, dtype=float)
+    start = np.random.default_rng(0).standard_normal(size)
+    largest, inverse_smallest = (
+        eigsh(operator, 1, v0=start, ncv=12, tol=1e-2, return_eigenvectors=False)[0]
+        for operator in (risk.matrix, inverse)
+    )
+    return float(largest * inverse_smallest)

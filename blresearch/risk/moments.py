@@ -1,0 +1,96 @@
+"""Means and cross-products of a moving window, updated with the rows that enter and leave."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.linalg.blas import dgemm
+
+from blresearch.arrays import Array, Positions
+
+# Rounding grows with the squares that have passed through a column. Start afresh once they are this many
+# times what is left, as after an outlier leaves the window; errors then stay near 1e-13.
+_TURNOVER = 200.0
+
+
+class Moments:
+    """The rows of one window, with their mean and `scatter`, the sum of centred outer products."""
+
+    def __init__(self, data: Array, decay: float = 1.0) -> None:
+        self.data = data
+        self.decay = decay
+        self.weights = _weights(len(data), decay)
+        """Each row's weight. The newest has 1."""
+        self.total = float(len(data) if decay == 1 else self.weights.sum())
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.weights @ self.data / self.total
+
+    @cached_property
+    def centred(self) -> Array:
+        return self.data - self.mean
+
+    @cached_property
+    def scatter(self) -> Array:
+        scaled = self.centred if self.decay == 1 else self.centred * np.sqrt(self.weights)[:, None]
+        return scaled.T @ scaled
+
+
+@lru_cache(maxsize=8)
+def _weights(count: int, decay: float) -> Array:
+    return decay ** np.arange(count - 1.0, -1.0, -1.0)
+
+
+class RollingMoments:
+    """Hands out the `Moments` of successive windows. Each call spoils the scatter of the one before."""
+
+    def __init__(self, decay: float = 1.0) -> None:
+        self._decay = decay
+        self._last: Moments | None = None
+        self._stop = 0
+        self._columns: Positions = np.empty(0, np.intp)
+        self._passed: Array = np.empty(0)
+
+    def advance(self, window: Array, stop: int, columns: Positions) -> Moments:
+        """The moments of some columns, in increasing order, of a window that ends before row `stop`."""
+        whole = len(columns) == window.shape[1]
+        now = Moments(window if whole else window.take(columns, axis=1), self._decay)
+        last, entering = self._last, stop - self._stop
+        reusable = last is not None and "scatter" in vars(last) and 0 < 3 * entering < len(window)
+        if last is None or not reusable or not self._update(last, now, entering, columns):
+            self._passed = np.zeros(len(columns))
+        self._last, self._stop, self._columns = now, stop, columns
+        return now
+
+    def _update(self, last: Moments, now: Moments, entering: int, columns: Positions) -> bool:
+        leaving = len(last.data) + entering - len(now.data)
+        if not 0 <= 3 * leaving < len(now.data):
+            return False
+        scatter, mean, gone, passed = last.scatter, last.mean, last.data[:leaving], self._passed
+        joined = None
+        if columns is not self._columns and not np.array_equal(columns, self._columns):
+            # Columns that have just joined borrow a neighbour's place, and are computed afresh below.
+            source = np.searchsorted(self._columns, columns).clip(max=len(mean) - 1)
+            joined = np.flatnonzero(self._columns[source] != columns)
+            scatter = scatter.take(source, 0).take(source, 1)
+            mean, gone, passed = mean[source], gone[:, source], passed[source]
+
+        # Around the old mean: add the new rows, take out the old, and move to the new mean.
+        fade = self._decay**entering
+        rows = np.concatenate([now.data[-entering:], gone, mean[None]])
+        rows -= mean
+        signs = np.concatenate([now.weights[-entering:], -fade * last.weights[:leaving], [-now.total]])
+        rows[-1] = signs @ rows / now.total
+        mean = mean + rows[-1]
+        scatter = dgemm(1.0, (rows * signs[:, None]).T, rows.T, fade, scatter.T, 0, 1, 1).T
+        if joined is not None and len(joined):
+            mean[joined] = now.weights @ now.data[:, joined] / now.total
+            fresh = ((now.data[:, joined] - mean[joined]) * now.weights[:, None]).T
+            cross = fresh @ now.data - np.outer(fresh.sum(axis=1), mean)
+            scatter[joined], scatter[:, joined], passed[joined] = cross, cross.T, 0.0
+
+        self._passed = fade * passed + np.abs(signs) @ (rows * rows)
+        if np.count_nonzero(self._passed > _TURNOVER * scatter.diagonal()):
+            return False
+        now.mean, now.scatter = mean, scatter
+        return True

@@ -1,0 +1,1 @@
+"""Priors, forecasters and confidence rules, and the posterior that blends them."""

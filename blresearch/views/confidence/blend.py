@@ -1,0 +1,116 @@
+"""From a prior and several sources of views to the posterior."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blresearch.arrays import Array
+from blresearch.context import Trading
+from blresearch.errors import EstimationError, listing
+from blresearch.views.confidence.base import Basis, Confidence, Weigher
+from blresearch.views.confidence.stated import HeLitterman
+from blresearch.views.confidence.track_record import TrackRecord
+from blresearch.views.forecasts.views import ViewSet
+from blresearch.views.posterior import ContradictionError, Evidence, Trust, Update
+
+
+class Blend(NamedTuple):
+    """The posterior, and each source's part in it."""
+
+    mean: Array
+    update: Update
+    confidence: Sequence[Any]
+    """For each source, the share of the way that its views move the prior; NaN if it has none today.
+
+    For a diagonal Ω, this is the average over its views of τp'Σp / (τp'Σp + ω).
+    """
+
+
+def rules_for(rule: Confidence | None, stated: Sequence[bool]) -> list[Confidence]:
+    """Each source's rule: the strategy's, or else the default for a stated view or for a model."""
+    for_views, for_models = rule or HeLitterman(), rule or TrackRecord()
+    return [for_views if is_stated else for_models for is_stated in stated]
+
+
+class Blender:
+    """Blends views into the prior, date after date. A view's own uncertainty overrides the rule."""
+
+    def __init__(
+        self,
+        rule: Confidence | None,
+        names: Sequence[str],
+        stated: Sequence[bool],
+        assets: list[str],
+        trading: Trading | None = None,
+    ) -> None:
+        self._names, self._assets = names, assets
+        rules = rules_for(rule, stated)
+        distinct = list(dict.fromkeys(rules))
+        self._weighers: list[Weigher] = [each.aligned(names).start(stated, trading) for each in distinct]
+        self._rule_of = [distinct.index(each) for each in rules]
+
+    def __call__(self, sets: Sequence[ViewSet | None], basis: Basis) -> Blend:
+        """`sets` holds today's views from each source."""
+        confidence: list[Any] = [0.0] * len(sets)
+        evidence: list[Evidence] = []
+        trusted: list[Trust] = []
+        ruled: list[dict[int, ViewSet]] = [{} for _ in self._weighers]
+        for source, views in enumerate(sets):
+            if views is None:
+                confidence[source] = np.nan
+            elif views.origin.variances is not None or views.origin.confidences is not None:
+                views = _take_own(source, views, basis, evidence)
+            if views is not None:
+                ruled[self._rule_of[source]][source] = views
+        for number, weigher in enumerate(self._weighers):
+            for term in weigher(ruled[number], basis):
+                if isinstance(term, Trust):
+                    trusted.append(term)
+                    confidence[term.source] = term.confidence
+                else:
+                    evidence.append(term)
+        for piece in evidence:
+            shares = _shares(piece) if piece.confidence is None else None
+            for place, source in enumerate(piece.sources):
+                confidence[source] = piece.confidence if shares is None else shares[place]
+        try:
+            update = Update(basis.risk, len(sets), trusted, evidence)
+        except ContradictionError as error:
+            raise EstimationError(self._contradiction(sets, error.views)) from None
+        return Blend(basis.prior + update.shift, update, confidence)
+
+    def _contradiction(self, sets: Sequence[ViewSet | None], clashing: list[tuple[int, int]]) -> str:
+        names = []
+        for source, row in clashing:
+            views = sets[source]
+            assert views is not None
+            model, view = self._names[source], views.label(row, self._assets)
+            names.append(model if view in model else f"{model}: {view}")
+        return (
+            f"These certain views contradict each other, or the covariance: {listing(names)}. "
+            "Drop one, or give them a confidence below 1."
+        )
+
+
+def _shares(piece: Evidence) -> Array:
+    """The confidence of each of its sources."""
+    variances, noise = piece.picks.variances, piece.noise
+    shares = variances / np.maximum(variances + (noise if noise.ndim == 1 else noise.diagonal()), 1e-300)
+    return shares if len(piece.sources) > 1 else shares.mean(keepdims=True)
+
+
+def _take_own(source: int, views: ViewSet, basis: Basis, evidence: list[Evidence]) -> ViewSet | None:
+    """Move the views that state their own uncertainty into `evidence`, and return the others."""
+    origin, noise = views.origin, np.full(len(views.rows), np.nan)
+    if origin.variances is not None:
+        noise = origin.variances[views.rows] / basis.tau
+    if origin.confidences is not None:
+        shares = origin.confidences[views.rows]
+        odds = np.divide(1 - shares, shares, np.ones(len(shares)), where=shares != 0)
+        noise = np.where(np.isnan(shares), noise, np.where(shares == 0, np.inf, odds * views.picks.variances))
+    own = ~np.isnan(noise)
+    if own.any():
+        mine = views if own.all() else views.only(own, basis.risk)
+        evidence.append(Evidence((source,), mine.picks, mine.surprise(basis.prior), noise[own]))
+    return None if own.all() else views.only(~own, basis.risk)

@@ -1,0 +1,194 @@
+"""Confidence rules that need no history."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator
+
+from blresearch.arrays import Array
+from blresearch.components import NonNegative, Positive, Share, component
+from blresearch.context import Trading
+from blresearch.errors import ConfigError, listing
+from blresearch.risk.covariance import Picks
+from blresearch.views.confidence.base import Basis, Confidence, Weigher
+from blresearch.views.forecasts.views import ViewSet
+from blresearch.views.posterior import NEARLY_CERTAIN, Evidence, Trust
+
+
+class _Scaled(Confidence):
+    """Ω is diagonal, and in proportion to the variance of each view's portfolio."""
+
+    @abstractmethod
+    def odds(self, tau: float) -> float:
+        """ω over τ·p'Σp."""
+
+    def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
+        return self._weigh
+
+    def _weigh(self, sets: dict[int, ViewSet], basis: Basis) -> list[Evidence]:
+        odds = self.odds(basis.tau)
+        if odds == np.inf:
+            return []
+        share = 1 / (1 + odds)
+        if len(sets) > 1 and odds > NEARLY_CERTAIN and (alike := _alike(sets, basis)):
+            picks, average, gaps = alike
+            return [
+                Evidence(tuple(sets), picks, average, odds / len(sets) * picks.variances, gaps / odds, share)
+            ]
+        return [
+            Evidence(
+                (source,), views.picks, views.surprise(basis.prior), odds * views.picks.variances, None, share
+            )
+            for source, views in sets.items()
+        ]
+
+
+def _alike(sets: dict[int, ViewSet], basis: Basis) -> tuple[Picks, Array, Array] | None:
+    """For models with one P: it, their average surprise, and each one's gap from that over p'Σp."""
+
+    def compute() -> tuple[Picks, Array, Array] | None:
+        picks, *others = (views.picks for views in sets.values())
+        if picks.weights is not None or any(other is not picks for other in others):
+            return None
+        surprises = np.array([views.surprise(basis.prior) for views in sets.values()])
+        average = np.add.reduce(surprises) / len(sets)
+        return picks, average, (surprises - average) / picks.variances
+
+    if basis.context is None:
+        return compute()
+    # The entry keeps the views and the prior alive, so that their ids stay their own.
+    token = (id(basis.prior), *map(id, sets.values()))
+    return basis.context.shared(token, lambda: (compute(), sets, basis.prior))[0]
+
+
+@component
+class HeLitterman(_Scaled):
+    """Ω = diag(τPΣP'): each view is as certain as the prior, which is a confidence of 50%."""
+
+    def odds(self, tau: float) -> float:
+        return 1.0
+
+
+@component
+class Idzorek(_Scaled):
+    """Each view, on its own, moves its portfolio's return the share `confidence` of the way."""
+
+    confidence: Share
+
+    def odds(self, tau: float) -> float:
+        return (1 - self.confidence) / self.confidence if self.confidence else np.inf
+
+
+@component
+class Proportional(_Scaled):
+    """ω = alpha · p'Σp. Only τ/alpha moves the mean."""
+
+    alpha: NonNegative
+
+    def odds(self, tau: float) -> float:
+        return self.alpha / tau
+
+
+@component
+class Haesen(Confidence):
+    """Ω = (τ/ratio) · PΣP', the full matrix: one model on every asset gives (Π + ratio·Q)/(1 + ratio).
+
+    Stated views share one matrix. The errors of different models are independent.
+    """
+
+    ratio: Positive = 1.0
+
+    def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
+        return partial(self._weigh, stated)
+
+    def _weigh(
+        self, stated: Sequence[bool], sets: dict[int, ViewSet], basis: Basis
+    ) -> Sequence[Evidence | Trust]:
+        if len({id(views.picks) for views in sets.values()}) == 1:  # One P has a closed form.
+            share = self.ratio / (1 + self.ratio * len(sets))
+            return [
+                Trust(source, views.picks, views.pull(basis.prior), share) for source, views in sets.items()
+            ]
+        blocks = [{source: views} for source, views in sets.items() if not stated[source]]
+        blocks.append({source: views for source, views in sets.items() if stated[source]})
+        pieces = [_joined(block, basis) for block in blocks if block]
+        return [piece._replace(noise=piece.picks.covariance / self.ratio) for piece in pieces]
+
+
+def _as_lists(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        value = {name: _as_lists(value[name]) for name in value}
+    if isinstance(value, pd.Series | Mapping):
+        return {str(name): item for name, item in value.items()}
+    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
+
+
+@component
+class Given(Confidence):
+    """Ω itself, for stated views: a variance for each, or a full matrix.
+
+    A dict, Series or frame is matched by the views' names; a list or array, by their order.
+    """
+
+    omega: Annotated[
+        list[NonNegative] | list[list[float]] | dict[str, NonNegative] | dict[str, dict[str, float]],
+        BeforeValidator(_as_lists),
+    ]
+
+    def __post_init__(self) -> None:
+        matrix = self._matrix()
+        square = matrix.ndim == 2 and len(matrix) == matrix.shape[1] > 0
+        if not square or not np.allclose(matrix, matrix.T, rtol=1e-9, atol=0):
+            raise ConfigError("omega must be a list of variances, or a symmetric matrix.")
+        if np.linalg.eigvalsh(matrix)[0] < -1e-10 * matrix.trace():
+            raise ConfigError(
+                "omega gives some mix of the views a negative variance. Check its correlations."
+            )
+
+    def _matrix(self, names: Sequence[str] = ()) -> Array:
+        rows: Any = self.omega
+        if isinstance(rows, dict):
+            order = names or list(rows)
+            rows = [rows[name] for name in order]
+            rows = [
+                [row.get(name, np.nan) for name in order] if isinstance(row, dict) else row for row in rows
+            ]
+        omega = np.array(rows, dtype=float)
+        return np.diag(omega) if omega.ndim == 1 else omega
+
+    def aligned(self, names: Sequence[str]) -> "Given":
+        if not isinstance(self.omega, dict):
+            return self
+        if missing := [name for name in names if name not in self.omega]:
+            raise ConfigError(
+                f"omega is labelled {listing(self.omega)}, and lacks the views {listing(missing)}. "
+                "Label it by the views' names, or give a list in their order."
+            )
+        return Given(self._matrix(names).tolist())
+
+    def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
+        if not all(stated) or len(stated) != len(self.omega):
+            raise ConfigError(
+                f"Given has an omega for {len(self.omega)} stated views, but there are {sum(stated)}, and "
+                f"{len(stated) - sum(stated)} models. Match them; a model supplies its own standard errors."
+            )
+        return partial(self._weigh, self._matrix())
+
+    @staticmethod
+    def _weigh(omega: Array, sets: dict[int, ViewSet], basis: Basis) -> list[Evidence]:
+        noise = omega[np.ix_(list(sets), list(sets))] / basis.tau
+        return [_joined(sets, basis)._replace(noise=noise)] if sets else []
+
+
+def _joined(sets: dict[int, ViewSet], basis: Basis) -> Evidence:
+    """One model, or several single views, as one certain piece of evidence."""
+    picks = [views.picks for views in sets.values()]
+    joint = (
+        picks[0] if len(sets) == 1 else basis.risk.on_portfolios(np.vstack([each.dense() for each in picks]))
+    )
+    surprise = np.concatenate([views.surprise(basis.prior) for views in sets.values()])
+    return Evidence(tuple(sets), joint, surprise, np.zeros(len(surprise)))

@@ -1,0 +1,93 @@
+"""The average of a forecaster over resampled data."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from blresearch.components import component
+from blresearch.data.market import History, Panel
+from blresearch.errors import ConfigError, DataError
+from blresearch.spans import Span, default_window, is_daily
+from blresearch.views.forecasts.base import Forecaster, View
+from blresearch.views.forecasts.calling import AnyForecaster, first_row_of, models_of, views_of, warmup_of
+from blresearch.views.forecasts.regression import Regression
+from blresearch.views.forecasts.signal import Signal
+from blresearch.views.forecasts.table import ForecastTable
+from blresearch.views.forecasts.views import Views
+
+
+@component
+class Bagged(Forecaster):
+    """The mean of `forecaster` over `bags` seeded bootstraps. With `standard_error`, their variance is ω.
+
+    A `Regression` is refitted on bootstraps of its training dates. Any other forecaster sees histories whose
+    recent bars are redrawn within each `block` (a month of daily bars, else 3), so their order in time holds.
+    """
+
+    forecaster: AnyForecaster
+    bags: Annotated[int, Field(ge=2, le=10_000)] = 25
+    seed: Annotated[int, Field(ge=0)] = 0
+    block: Span | None = None
+    standard_error: bool = False
+
+    def __post_init__(self) -> None:
+        if self.block is not None and isinstance(self.forecaster, Regression):
+            raise ConfigError(
+                "block has no effect on a Regression, whose training dates are drawn one by one."
+            )
+        if self.standard_error and isinstance(self.forecaster, View | Signal | ForecastTable):
+            raise ConfigError(
+                "these views do not depend on the returns, so bagging gives them no standard error."
+            )
+
+    def warmup(self, periods_per_year: float) -> int:
+        return warmup_of(self.forecaster, periods_per_year)
+
+    def first_row(self, panel: Panel) -> int:
+        return first_row_of(self.forecaster, panel)
+
+    def models(self) -> list[Forecaster]:
+        inner = models_of(self.forecaster)
+        return [self] if len(inner) == 1 else [dataclasses.replace(self, forecaster=each) for each in inner]
+
+    def views(self, history: History) -> Views | None:
+        if isinstance(self.forecaster, Regression):
+            bags = (self.forecaster.predict(history, (self.seed, bag)) for bag in range(self.bags))
+        else:
+            bags = (views_of(self.forecaster, each) for each in self._histories(history))
+        drawn = [views for views in bags if views is not None]
+        if not drawn:
+            return None
+        first = drawn[0]
+        if any(views.values.shape != first.values.shape for views in drawn):
+            raise DataError("The number of views changes from bag to bag, so they cannot be averaged.")
+        values = np.ma.masked_invalid([views.values for views in drawn])
+        mean = dataclasses.replace(first, values=values.mean(axis=0).filled(np.nan))
+        if first.picks is not None:
+            mean.picks = np.mean([views.picks for views in drawn if views.picks is not None], axis=0)
+        if self.standard_error:
+            mean.variances, mean.confidences = values.var(axis=0, ddof=1).filled(np.nan), None
+        return mean
+
+    def _histories(self, history: History) -> Iterator[History]:
+        past, periods = history.past, history.periods_per_year
+        block = history.bars(self.block or ("1m" if is_daily(periods) else 3))
+        count = min(max(self.warmup(periods), history.bars(default_window(periods))), history.row + 1)
+        # Blocks count back from today, and also break where the forecaster's lookback and skip do.
+        own = (self.warmup(periods), history.bars(getattr(self.forecaster, "skip", 0)))
+        edges = np.unique([*range(0, count, block), *np.minimum(own, count), count])
+        blocks = np.searchsorted(edges, np.arange(count)[::-1], "right") - 1
+        starts, lengths = edges[blocks], np.diff(edges)[blocks]
+        random = np.random.default_rng([self.seed, history.date.toordinal()])
+        copies = {name: getattr(past, name).copy() for name in ("returns", "excess")}
+        panel = dataclasses.replace(past, **copies)
+        for _ in range(self.bags):
+            rows = history.row - starts - random.integers(lengths)
+            usable = past.observed[rows] & past.observed[-count:]
+            for name, copy in copies.items():
+                source = getattr(past, name)
+                copy[-count:] = np.where(usable, source[rows], source[-count:])
+            yield History(panel, history.row)

@@ -1,0 +1,166 @@
+"""Calling any forecaster, ours or a user's, and checking what comes back."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import FrozenInstanceError
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, PlainValidator
+
+from blresearch.assets import Assets
+from blresearch.components import fields_of, is_component, label
+from blresearch.data.market import History, Panel
+from blresearch.errors import ConfigError, DataError, Error, ForecasterError, listing
+from blresearch.spans import to_bars
+from blresearch.views.forecasts.base import Forecaster, View, stack
+from blresearch.views.forecasts.views import Views
+
+_LARGEST_USUAL = 1.5
+_COLUMNS = ("value", "standard_error", "variance", "confidence")
+
+
+def as_forecaster(value: Any) -> Any:
+    """`value`, if it can forecast."""
+    if isinstance(value, type):
+        raise ConfigError(f"got the class {value.__name__}. Call it: {value.__name__}().")
+    if not callable(getattr(value, "forecast", None)):
+        raise ConfigError(
+            f"{label(value)} is not a forecaster. Use a View, a built-in such as Momentum(), "
+            "ForecastTable(frame), or a class with a forecast(history) method."
+        )
+    if isinstance(value, View):
+        value.check_units()
+    return value
+
+
+def as_list(value: Any) -> Any:
+    """One value, none or several, as several."""
+    return value if isinstance(value, list | tuple) else () if value is None else (value,)
+
+
+AnyForecaster = Annotated[Any, PlainValidator(as_forecaster)]
+Forecasters = Annotated[tuple[AnyForecaster, ...], BeforeValidator(as_list)]
+"""One forecaster or a list of them."""
+
+
+def warmup_of(forecaster: Any, periods_per_year: float) -> int:
+    """The bars that a forecaster needs. A user's class may state them as a span named `warmup`."""
+    warmup = getattr(forecaster, "warmup", None) or 0
+    if isinstance(forecaster, Forecaster) and callable(warmup):
+        return warmup(periods_per_year)
+    if not isinstance(warmup, int | str):
+        raise ConfigError(f"The warmup of {label(forecaster)} must be a span, such as warmup = '12m'.")
+    return to_bars(warmup, periods_per_year)
+
+
+def first_row_of(forecaster: Any, panel: Panel) -> int:
+    """The first bar on which a model can forecast."""
+    warmup = warmup_of(forecaster, panel.periods_per_year)
+    first = forecaster.first_row(panel) if isinstance(forecaster, Forecaster) else 0
+    return max(first, warmup + panel.first_return - 1 if warmup else 0)
+
+
+def is_built_in(forecaster: Any) -> bool:
+    """A user's subclass of a built-in that overrides `forecast` is the user's code."""
+    return isinstance(forecaster, Forecaster) and type(forecaster).forecast is Forecaster.forecast
+
+
+def may_keep_state(value: Any) -> bool:
+    """Whether a forecaster, or one inside it, is not frozen, and so may remember what it has seen."""
+    if isinstance(value, list | tuple | dict):
+        return any(map(may_keep_state, value.values() if isinstance(value, dict) else value))
+    return may_keep_state(fields_of(value)) if is_component(value) else hasattr(value, "forecast")
+
+
+def check_scale(forecaster: Any, forecasts: Iterable[Views | None], panel: Panel) -> None:
+    """Refuse a user's forecasts if they are usually larger than even one bar's return, annualised."""
+    values = np.abs(np.concatenate([[], *(views.values for views in forecasts if views is not None)]))
+    values = values[values > 0]
+    if len(values) and (usual := np.median(values)) > _LARGEST_USUAL:
+        moves = np.abs(panel.excess[panel.observed])
+        if usual > 1.25 * panel.periods_per_year * np.median(moves):
+            raise ForecasterError(
+                f"Forecaster {name_of(forecaster)} usually forecasts {usual:.0%} a year. Forecasts "
+                "are decimals: divide percent by 100, and wrap ranks or scores in Score(...)."
+            )
+
+
+def models_of(forecaster: Any) -> list[Any]:
+    """The separate models that a forecaster stands for."""
+    return forecaster.models() if isinstance(forecaster, Forecaster) else [forecaster]
+
+
+def name_of(forecaster: Any) -> str:
+    """A forecaster's label, in full."""
+    return (forecaster.label if isinstance(forecaster, Forecaster) else None) or label(forecaster)
+
+
+def model_names(models: Sequence[Any], reserved: Iterable[str] = ()) -> list[str]:
+    """A distinct name for each model: its own, or its class's, with its settings where that is needed."""
+    full = [name_of(model) for model in models]
+    short = [
+        name
+        if getattr(model, "label" if isinstance(model, Forecaster) else "name", None)
+        else type(model).__name__
+        for model, name in zip(models, full, strict=True)
+    ]
+    shared, seen, names = Counter(short), Counter(reserved), []
+    for brief, name in zip(short, full, strict=True):
+        chosen = brief if shared[brief] == 1 else name
+        seen[chosen] += 1
+        names.append(chosen if seen[chosen] == 1 else f"{chosen} #{seen[chosen]}")
+    return names
+
+
+def views_of(forecaster: Any, history: History) -> Views | None:
+    """A forecaster's views on the history's last date. Any failure names the forecaster and the date."""
+    try:
+        if is_built_in(forecaster):
+            return forecaster.views(history)
+        return to_views(forecaster.forecast(history.sealed(id(forecaster))), history.assets)
+    except ForecasterError:
+        raise
+    except Exception as error:
+        cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        if isinstance(error, FrozenInstanceError):
+            cause += ". A component is frozen: keep fitted models in history.memo, or leave @component off."
+        raise ForecasterError(
+            f"Forecaster {name_of(forecaster)} failed on {history.date:%Y-%m-%d}. {cause}"
+        ) from error
+
+
+def to_views(forecast: Any, assets: Assets) -> Views | None:
+    """What a `forecast` method may return, as arrays."""
+    if isinstance(forecast, View):
+        forecast = [forecast]
+    if forecast is None or (isinstance(forecast, list | tuple) and not forecast):
+        return None
+    if isinstance(forecast, pd.Series | Mapping):
+        return Views(assets.vector(forecast, "the forecast", np.nan))
+    if isinstance(forecast, list | tuple) and all(isinstance(view, View) for view in forecast):
+        return stack(forecast, assets)
+    if isinstance(forecast, pd.DataFrame) and "value" in forecast and len(forecast.columns) <= 2:
+        return _from_columns(forecast, assets)
+    shape = f" of shape {forecast.shape}" if hasattr(forecast, "shape") else ""
+    raise DataError(
+        f"The forecast is a {type(forecast).__name__}{shape}. Return a Series by asset, a list of View, or a "
+        f"frame by asset with the column 'value' and one of {listing(_COLUMNS[1:])}."
+    )
+
+
+def _from_columns(frame: pd.DataFrame, assets: Assets) -> Views:
+    views = Views(assets.vector(frame["value"], "the forecast", np.nan))
+    for name in frame.columns.drop("value"):
+        own = assets.vector(frame[name], f"the forecast's {name}", np.nan)
+        if name not in _COLUMNS or (own < 0).any() or (name == "confidence" and (own > 1).any()):
+            raise DataError(
+                f"The forecast's column {name!r} must be a 'standard_error' or 'variance' of zero or more, "
+                "or a 'confidence' from 0 to 1."
+            )
+        if name == "confidence":
+            views.confidences = own
+        else:
+            views.variances = own**2 if name == "standard_error" else own
+    return views

@@ -1,0 +1,190 @@
+"""Any scikit-learn regressor, trained walk-forward."""
+
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from blresearch.arrays import Array, Positions
+from blresearch.components import component
+from blresearch.data.market import History, Panel
+from blresearch.errors import ConfigError
+from blresearch.seeding import seeded_clone
+from blresearch.spans import EXPANDING, Span, Window, default_window
+from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.calling import as_list
+from blresearch.views.forecasts.score import standardised
+from blresearch.views.forecasts.signal import Input, columns_of, start_of
+from blresearch.views.forecasts.views import Views
+
+_FEWEST_DATES = 6  # With fewer labelled dates than this, a fit is noise, and there is no view.
+
+
+def _regressor(model: Any) -> Any:
+    if isinstance(model, list | tuple):
+        from sklearn.pipeline import make_pipeline
+
+        model = make_pipeline(*model)
+    if model is not None and (isinstance(model, type) or not hasattr(model, "predict")):
+        raise ConfigError(
+            "expected a scikit-learn regressor, such as Ridge(), or a list of a pipeline's steps."
+        )
+    return model
+
+
+class _Sample(NamedTuple):
+    """One date's assets that have every feature."""
+
+    assets: Positions
+    features: Array
+
+
+class _Fit(NamedTuple):
+    model: Any
+    variance: float
+
+
+@component
+class Regression(Forecaster):
+    """Learns the annualised excess return over `horizon` from `features`: forecasters, or names of signals.
+
+    `model` is a scikit-learn regressor or pipeline; by default, ridge on standardised features. It is fitted
+    every `refit`, on the labels that ended within the last `window`: one model for all assets, or one for
+    each if `pooled` is false. `standardise` ranks or z-scores each feature across the assets of each date.
+    With `relative`, it learns returns less that date's average, and its views sit on top of the prior. With
+    `residual_variance`, each view's ω is the error on the last quarter of the training dates, held out.
+    """
+
+    model: Annotated[Any, AfterValidator(_regressor)] = None
+    features: Annotated[tuple[Input, ...], BeforeValidator(as_list)] = ()
+    horizon: Span = "1m"
+    window: Window | None = None
+    refit: Span = "1y"
+    pooled: bool = True
+    standardise: Literal["rank", "zscore"] | None = None
+    relative: bool = False
+    residual_variance: bool = False
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    def __post_init__(self) -> None:
+        if not self.features:
+            raise ConfigError('it needs features, such as features=[Momentum(), "a signal\'s name"].')
+
+    def first_row(self, panel: Panel) -> int:
+        return self._schedule(History(panel, len(panel.days) - 1))[1]
+
+    def views(self, history: History) -> Views | None:
+        return self.predict(history, None)
+
+    def predict(self, history: History, bag: tuple[int, int] | None) -> Views | None:
+        """The model's views, or those of one fitted to a `bag`: a seeded bootstrap of the training dates."""
+        first_sample, first_fit = self._schedule(history)
+        if history.row < first_fit:
+            return None
+        # The refits count from the data's start, so they do not depend on which dates are asked for.
+        fitted_on = history.row - (history.row - first_fit) % history.bars(self.refit)
+        fits: dict[Any, Any] = history.remember(("fits", self), dict)
+        samples: dict[int, _Sample] = history.remember(("samples", self), dict)
+        if fits.get(bag, (None,))[0] != fitted_on:
+            fits[bag] = (fitted_on, self._fit(history.at(fitted_on), first_sample, samples, bag))
+        self._catch_up(history, fitted_on, first_sample, samples)
+        today, models = self._sample(history, samples), fits[bag][1]
+        values, variances = np.full((2, len(history.assets)), np.nan)
+        for asset, fit in models.items():
+            rows = slice(None) if asset is None else today.assets == asset
+            if len(today.assets[rows]):
+                values[today.assets[rows]] = np.ravel(fit.model.predict(today.features[rows]))
+                variances[today.assets[rows]] = fit.variance
+        if np.isinf(values).any():
+            raise ArithmeticError("the model predicted an infinite return")
+        return Views(
+            values, variances=variances if self.residual_variance else None, over_prior=self.relative
+        )
+
+    def _window(self, history: History) -> int:
+        fixed = None if self.window == EXPANDING else self.window
+        return history.bars(fixed or default_window(history.periods_per_year))
+
+    def _step(self, history: History) -> int:
+        """Training dates lie a horizon apart, or a month at most: closer ones would repeat their labels."""
+        return min(history.bars(self.horizon), history.bars("1m"))
+
+    def _schedule(self, history: History) -> tuple[int, int]:
+        """The first training row, and the first row on which a whole window of labels has ended."""
+        if self._window(history) < _FEWEST_DATES * self._step(history):
+            raise ConfigError(f"A Regression's window must hold at least {_FEWEST_DATES} training dates.")
+        start: list[int] = history.remember(("start", self), list)
+        if not start or start[0] >= start[1]:  # Until the features have begun, nobody knows when they will.
+            start[:] = start_of(self.features, history.past), history.row + 1
+        first = start[0]
+        return first, first + history.bars(self.horizon) + self._window(history) - self._step(history)
+
+    def _catch_up(self, history: History, since: int, first: int, samples: dict[int, _Sample]) -> None:
+        """Sample the training dates before today, so that the features only ever move forward in time."""
+        step = self._step(history)
+        for row in range(since + (first - since) % step, history.row, step):
+            if row not in samples:
+                self._sample(history.at(row), samples)
+
+    def _sample(self, history: History, samples: dict[int, _Sample]) -> _Sample:
+        if history.row not in samples:
+            features = np.hstack([columns_of(source, history) for source in self.features])
+            # In order of name, since some learners depend on the order of their rows.
+            order = history.remember(Regression, lambda: np.argsort(history.assets.names))
+            assets = order[(history.tradable & ~np.isnan(features).any(axis=1))[order]]
+            features = features[assets]
+            if self.standardise is not None and len(assets) > 1:
+                for column in np.flatnonzero(np.ptp(features, axis=0)):  # A macro signal has no ranks.
+                    features[:, column] = standardised(features[:, column], self.standardise)
+            samples[history.row] = _Sample(assets, features)
+        return samples[history.row]
+
+    def _fit(
+        self, history: History, first: int, samples: dict[int, _Sample], bag: tuple[int, int] | None
+    ) -> dict[int | None, _Fit]:
+        horizon, step = history.bars(self.horizon), self._step(history)
+        rows = np.arange(first, history.row - horizon + 1, step)
+        if self.window != EXPANDING:
+            rows = rows[rows + horizon > history.row - self._window(history)]
+            for old in [row for row in samples if row < rows[0]]:
+                del samples[old]
+        dates = []
+        for row in rows.tolist():
+            sample = self._sample(history.at(row), samples)
+            labels = (
+                history.period_excess(row, row + horizon)[sample.assets] * history.periods_per_year / horizon
+            )
+            if len(labels):
+                dates.append((*sample, labels - labels.mean() if self.relative else labels))
+        if len(dates) < _FEWEST_DATES:
+            return {}
+        if bag is not None:
+            random = np.random.default_rng([*bag, history.date.toordinal()])
+            dates = [dates[drawn] for drawn in np.sort(random.integers(len(dates), size=len(dates)))]
+        assets, features, labels = (np.concatenate(part) for part in zip(*dates, strict=True))
+        if self.pooled:
+            return {
+                None: self._trained(features, labels, sum(len(date[0]) for date in dates[: -len(dates) // 4]))
+            }
+        seasoned = np.flatnonzero(np.bincount(assets) >= max(_FEWEST_DATES, len(dates) // 2))
+        own = {int(asset): np.flatnonzero(assets == asset) for asset in seasoned}
+        return {
+            asset: self._trained(features[rows], labels[rows], 3 * len(rows) // 4)
+            for asset, rows in own.items()
+        }
+
+    def _trained(self, features: Array, labels: Array, early: int) -> _Fit:
+        """The variance comes from a fit to the `early` rows alone: a tree makes no error on those."""
+        variance: Any = np.nan
+        if self.residual_variance:
+            trial = self._unfitted().fit(features[:early], labels[:early])
+            variance = np.mean((np.ravel(trial.predict(features[early:])) - labels[early:]) ** 2)
+        return _Fit(self._unfitted().fit(features, labels), variance)
+
+    def _unfitted(self) -> Any:
+        if self.model is not None:
+            return seeded_clone(self.model, self.seed)
+        from sklearn.linear_model import Ridge
+        from sklearn.preprocessing import StandardScaler
+
+        return _regressor([StandardScaler(), Ridge()])

@@ -1,0 +1,111 @@
+"""One model's views on one date, as arrays."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from blresearch.arrays import Array, Mask, Positions
+from blresearch.risk.covariance import Picks, Risk
+from blresearch.views.posterior import certain_pull
+
+
+@dataclass(slots=True)
+class Views:
+    """Views over all of the market's assets, as annualised excess returns."""
+
+    values: Array
+    """One for each asset, NaN where there is no view; or, with `picks`, one for each of its rows."""
+    picks: Array | None = None
+    """The portfolios that the views are about, view by asset."""
+    labels: tuple[str, ...] = ()
+    """A name for each row of `picks`. A view keeps its name from date to date."""
+    variances: Array | None = None
+    """Each view's own ω; NaN where it has none."""
+    confidences: Array | None = None
+    """Each view's own confidence, from 0 to 1; NaN where it has none."""
+    over_prior: bool = False
+    """The values are Q − PΠ, what is expected on top of the prior, and not Q."""
+    elastic: bool = False
+    """If a portfolio holds an ineligible asset, scale up the rest of that leg; do not drop the view."""
+
+    def among(
+        self, assets: Positions, risk: Risk, halted: Mask | None = None
+    ) -> tuple["ViewSet | None", Positions]:
+        """The views that eligible `assets` can express, less the `halted`, and which `values` are left."""
+        values = self.values
+        if self.picks is not None:
+            rows, weights = self.portfolios(assets if halted is None else assets[~halted])
+            if halted is not None:
+                weights, trading = np.zeros((len(rows), len(assets))), weights
+                weights[:, ~halted] = trading
+            picks = risk.on_portfolios(weights)
+        elif len(assets) == len(values) and halted is None:
+            rows = (values == values).nonzero()[0]
+            picks = risk.on_assets(rows)
+        else:
+            stated = (values == values)[assets]
+            present = (stated if halted is None else stated & ~halted).nonzero()[0]
+            rows, picks = assets[present], risk.on_assets(present)
+        if len(rows) == len(values):
+            return (ViewSet(self, rows, picks, values) if len(rows) else None), _NONE
+        dropped = values == values
+        dropped[rows] = False
+        return (ViewSet(self, rows, picks, values[rows]) if len(rows) else None), dropped.nonzero()[0]
+
+    def portfolios(self, assets: Positions) -> tuple[Positions, Array]:
+        """The rows of `picks` that eligible `assets` can express, and their weights on those assets."""
+        assert self.picks is not None
+        weights, usable = _restrict(self.picks, assets, self.elastic)
+        rows = np.flatnonzero(usable & ~np.isnan(self.values))
+        return rows, weights[rows]
+
+
+_NONE: Positions = np.empty(0, np.intp)
+
+
+def _restrict(weights: Array, assets: Positions, elastic: bool) -> tuple[Array, Mask]:
+    inside = weights[:, assets]
+    if not elastic:
+        return inside, np.count_nonzero(inside, axis=1) == np.count_nonzero(weights, axis=1)
+    usable = np.ones(len(weights), bool)
+    for sign in (1, -1):
+        whole, left = (np.maximum(sign * part, 0).sum(axis=1) for part in (weights, inside))
+        usable &= (left > 0) | (whole == 0)
+        inside = np.where(sign * inside > 0, inside * (whole / np.where(left > 0, left, 1))[:, None], inside)
+    return inside, usable
+
+
+@dataclass(slots=True)
+class ViewSet:
+    """The part of a model's `Views` that holds on the eligible assets, under their covariance."""
+
+    origin: Views
+    rows: Positions
+    """Which of the origin's values these are: assets of the market, or rows of its `picks`."""
+    picks: Picks
+    values: Array
+    # By the id of a prior, which each entry keeps alive.
+    _pulls: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
+
+    def surprise(self, prior: Array) -> Array:
+        """Q − PΠ."""
+        return self.values if self.origin.over_prior else self.values - self.picks.of(prior)
+
+    def pull(self, prior: Array) -> Array:
+        """The pull of these views were they certain, solved once for each prior."""
+        if id(prior) not in self._pulls:
+            self._pulls[id(prior)] = (certain_pull(self.picks, self.surprise(prior)), prior)
+        return self._pulls[id(prior)][0]
+
+    def only(self, kept: Mask, risk: Risk) -> "ViewSet":
+        """Some of these views."""
+        picks = self.picks
+        if picks.weights is not None:
+            picks = risk.on_portfolios(picks.weights[kept])
+        else:
+            picks = risk.on_assets(np.flatnonzero(kept) if picks.rows is None else picks.rows[kept])
+        return ViewSet(self.origin, self.rows[kept], picks, self.values[kept])
+
+    def label(self, row: int, assets: list[str]) -> str:
+        """The name of one view, given the names of all of the market's assets."""
+        return (assets if self.origin.picks is None else self.origin.labels)[self.rows[row]]

@@ -1,0 +1,52 @@
+"""Benchmarks built from the strategy's own covariance."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from blresearch.arrays import Array
+from blresearch.components import AssetValues, component
+from blresearch.context import DecisionContext
+from blresearch.errors import ConfigError, EstimationError
+from blresearch.risk.parity import risk_parity
+from blresearch.views.priors.base import Benchmark
+
+
+@component
+class InverseVolatility(Benchmark):
+    """Weights in proportion to 1 / volatility."""
+
+    needs_covariance: ClassVar[bool] = True
+
+    def sizes(self, context: DecisionContext) -> Array:
+        return context.risk.variances**-0.5
+
+
+@component
+class RiskParity(Benchmark):
+    """Long-only weights under which each asset contributes equally to risk, or as its `budgets` say.
+
+    Budgets are relative, and must name every asset. An asset with a budget of zero is not held.
+    """
+
+    needs_covariance: ClassVar[bool] = True
+    budgets: AssetValues | None = None
+
+    def __post_init__(self) -> None:
+        if self.budgets is not None and min(self.budgets.values(), default=-1) < 0:
+            raise ConfigError("budgets must be zero or more for each asset.")
+
+    def sizes(self, context: DecisionContext) -> Array:
+        risk, history = context.risk, context.history
+        try:
+            if self.budgets is None:
+                return risk_parity(risk.matrix, np.ones(len(context.assets)))
+            budgets = history.remember(self, lambda: history.assets.vector(self.budgets, "the risk budgets"))
+            budgets = budgets[context.assets]
+            held = risk.on_assets(np.flatnonzero(budgets))
+            return held.spread(risk_parity(held.covariance, held.of(budgets))) if budgets.any() else budgets
+        except np.linalg.LinAlgError as error:
+            raise EstimationError(
+                f"Risk parity does not exist, as {error} under this covariance. "
+                "Use a shrinkage estimator or a longer window."
+            ) from None
