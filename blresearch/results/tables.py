@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -11,6 +11,7 @@ from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.errors import StorageError
 from blresearch.results import attribution, decisions, inputs, performance, scorecard
+from blresearch.results.migration import completed
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, TEXT
 
@@ -63,35 +64,44 @@ class BuiltTables:
 class StoredTables:
     """Reads each table from a run folder when it is asked for."""
 
-    def __init__(self, folder: Path, run_id: str) -> None:
-        self._folder, self._run_id = folder, run_id
+    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+        self._folder, self._run_id, self._files = folder, manifest["run"], manifest["files"]
 
     def read(self, name: str, strategy: str | None = None, columns: list[str] | None = None) -> pa.Table:
         import pyarrow.parquet as pq
 
-        path = self._folder / f"{name}.parquet"
-        texts = [field.name for field in SCHEMAS[name] if field.type == TEXT]
+        path, schema = self._folder / f"{name}.parquet", SCHEMAS[name]
+        if path.name not in self._files:
+            return schema.empty_table()
         try:
-            with pq.ParquetFile(path, read_dictionary=texts) as file:
-                if (file.metadata.metadata or {}).get(b"run") != self._run_id.encode():
-                    raise StorageError(f"{path} now belongs to another run. Load the folder again.")
-                if strategy is None:
-                    return file.read(columns)
-                column = file.schema_arrow.get_field_index("strategy")
-                bounds = (
-                    file.metadata.row_group(at).column(column).statistics for at in range(file.num_row_groups)
-                )
-                groups = [
-                    at
-                    for at, known in enumerate(bounds)
-                    if not known or not known.has_min_max or known.min <= strategy <= known.max
-                ]
-                table = file.read_row_groups(groups, columns and [*columns, "strategy"])
+            metadata = pq.read_metadata(path)
+            if (metadata.metadata or {}).get(b"run") != self._run_id.encode():
+                raise StorageError(f"{path} now belongs to another run. Load the folder again.")
+            stored = metadata.schema.names
+            texts = [field.name for field in schema if field.type == TEXT and field.name in stored]
+            complete = set(columns or schema.names) <= set(stored)
+            with pq.ParquetFile(path, metadata=metadata, read_dictionary=texts) as file:
+                table = _rows_of(file, strategy, (columns or schema.names) if complete else stored)
         except (OSError, pa.ArrowException) as error:
             raise StorageError(f"Cannot read {path}: {error}. Run the study again.") from None
-        import pyarrow.compute as pc
+        return table if complete else completed(name, table)
 
-        return table.filter(pc.field("strategy") == strategy)
+
+def _rows_of(file: Any, strategy: str | None, columns: list[str]) -> pa.Table:
+    """A parquet file's rows, or one strategy's, which are found by the row groups' statistics."""
+    if strategy is None:
+        return file.read(columns)
+    import pyarrow.compute as pc
+
+    column = file.schema_arrow.get_field_index("strategy")
+    bounds = (file.metadata.row_group(at).column(column).statistics for at in range(file.num_row_groups))
+    groups = [
+        at
+        for at, known in enumerate(bounds)
+        if not known or not known.has_min_max or known.min <= strategy <= known.max
+    ]
+    table = file.read_row_groups(groups, list(dict.fromkeys([*columns, "strategy"])))
+    return table.filter(pc.field("strategy") == strategy)
 
 
 def write_tables(run: Run, folder: Path, run_id: str, tick: Callable[[float], None]) -> None:

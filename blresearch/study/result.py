@@ -24,7 +24,7 @@ class Result(Record):
     @classmethod
     def stored(cls, folder: Path, manifest: dict[str, Any]) -> Self:
         """The result whose tables are in `folder`."""
-        tables = StoredTables(folder, manifest["run"])
+        tables = StoredTables(folder, manifest)
         result = cls(tables, list(manifest["strategies"]), manifest["data"]["assets"], manifest.copy)
         result.folder = folder
         return result

@@ -3,9 +3,12 @@
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import blresearch as bl
+from blresearch.results.migration import FILLS
+from blresearch.results.schemas import SCHEMAS, TEXT
 
 FOLDER = Path(__file__).parent / "format_1"
 
@@ -21,3 +24,21 @@ def test_a_folder_of_format_1_opens_whole(tmp_path):
     assert result.comparison.index.tolist() == ["bl", "market"]
     result.report(tmp_path / "report.html")
     assert "Momentum" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_every_table_of_today_has_all_its_columns():
+    result = bl.load_result(FOLDER)
+    for name, schema in SCHEMAS.items():
+        assert result.table(name).columns.tolist() == schema.names
+
+
+def test_later_tables_and_columns_are_empty_null_or_filled(monkeypatch):
+    later = [pa.field("note", TEXT), pa.field("doubled", pa.float64())]
+    monkeypatch.setitem(SCHEMAS, "returns", pa.schema([*SCHEMAS["returns"], *later]))
+    monkeypatch.setitem(SCHEMAS, "later", SCHEMAS["weights"])
+    monkeypatch.setitem(FILLS, ("returns", "doubled"), lambda stored: 2 * stored["cost"].to_numpy())
+    result = bl.load_result(FOLDER)
+    rows = result.table("returns", "bl")
+    assert rows.note.isna().all() and rows.cost.any() and rows.doubled.equals(2 * rows.cost)
+    assert result.wide("doubled").equals(2 * result.wide("cost"))
+    assert result.table("later").empty and result.table("later", "bl").columns[-1] == "weight"

@@ -1,0 +1,25 @@
+"""Opening a run folder that an earlier release wrote, without changing it.
+
+The format grows by addition only: a table or a column is never removed, renamed or given another meaning.
+A table that a folder lacks reads as empty. A column that it lacks reads as null, unless `FILLS` knows the
+value that it had in effect.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+
+from blresearch.results.schemas import SCHEMAS, make
+
+FILLS: dict[tuple[str, str], Callable[[pa.Table], Any]] = {}
+"""By table and column: the missing column's values, as an array, from the rows that were stored."""
+
+
+def completed(name: str, stored: pa.Table) -> pa.Table:
+    """The stored rows of the table `name`, with all of today's columns."""
+    columns: dict[str, Any] = {column: stored[column].combine_chunks() for column in stored.column_names}
+    for column in SCHEMAS[name].names:
+        if column not in columns and (name, column) in FILLS:
+            columns[column] = FILLS[name, column](stored)
+    return make(name, len(stored), columns)
