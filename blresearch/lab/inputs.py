@@ -13,8 +13,9 @@ from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.components import Positive, Share, component
-from blresearch.errors import ConfigError, DataError, Error, EstimationError
+from blresearch.errors import ConfigError, Error, EstimationError
 from blresearch.risk.covariance import Risk
+from blresearch.units import check_decimal, check_typical
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,8 +37,7 @@ def _distinct(values: list[Any]) -> list[Any]:
 
 def _decimal(largest: float) -> AfterValidator:
     def check(value: float) -> float:
-        if abs(value) >= largest:
-            raise ConfigError(f"it is a decimal. Write {value / 100:g} for {value:g}%.")
+        check_decimal("it", value, largest)
         return value
 
     return AfterValidator(check)
@@ -85,10 +85,7 @@ def experiment(function: Callable[P, T]) -> Callable[P, T]:
 def read_means(means: Any, assets: Assets, what: str = "the means") -> Array:
     """Annual excess returns in the order of `assets`."""
     vector = assets.vector(means, what)
-    if (typical := np.median(np.abs(vector))) >= 1:
-        raise DataError(
-            f"{what.capitalize()} look like percentages: write {typical / 100:g} for {typical:g}%."
-        )
+    check_typical(what, vector)
     return vector
 
 

@@ -143,11 +143,11 @@ def test_plugged_in_views_hold_when_they_share_their_long_side():
 
 
 BAD = {
-    "Write 0.16 for 16%": lambda: lab.standard_errors(16),
+    "For 16%, write 0.16": lambda: lab.standard_errors(16),
     "years should be greater than 0": lambda: lab.standard_errors(0.16, [10, 0]),
-    "Write 0.95 for 95%": lambda: lab.years_needed(0.16, level=95),
+    "For 95%, write 0.95": lambda: lab.years_needed(0.16, level=95),
     "periods_per_year": lambda: lab.intervals(pd.Series([0.01, 0.02, 0.0, -0.01])),
-    "look like percentages": lambda: lab.weight_sensitivity(100 * FIVE_MEANS, FIVE_COVARIANCE),
+    "look like percent": lambda: lab.weight_sensitivity(100 * FIVE_MEANS, FIVE_COVARIANCE),
     "No value in the means": lambda: lab.weight_sensitivity(FIVE_MEANS[1:], FIVE_COVARIANCE),
     "no tangency": lambda: lab.weight_sensitivity(-FIVE_MEANS, FIVE_COVARIANCE, risk_aversion="tangency"),
     "singular covariance": lambda: lab.simulated_weights(FIVE_MEANS, FIVE_COVARIANCE, 5),

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from blresearch.data.reading.file import Options
 from blresearch.data.reading.header import HEAD_ROWS, Header, date_column, find_header
 from blresearch.data.reading.numbers import MISSING, decimal_mark, is_number
 from blresearch.errors import DataError, Error, listing, suggestion
+from blresearch.units import split_heading
 
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -30,6 +32,7 @@ _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 20
 # Arrow makes an array per column and block, so wide files need large blocks.
 _BLOCK_BYTES = 1 << 25
+_LITERALS = re.compile(r'"[^"]*"|\\.')  # In a number format, these are shown and scale nothing.
 _KEYS = (*names.ASSETS, *names.VAGUE_ASSETS, *names.DATES, "model", "view", "versus")
 
 
@@ -109,6 +112,7 @@ def _workbook(path: Path, options: Options) -> Sheet:
         raise DataError(f"{path.name} has tables on the sheets {listing(dated)}. Choose one with sheet=.")
     title = (dated or titles)[0]
     rows = sheets[title]
+    _mark_percentages(rows, path, title, options)
     header = find_header(head(rows), options, path.name)
     keys = _key_columns(header, options)
     # pandas saves a (date, asset) index with each date merged down its rows.
@@ -118,6 +122,40 @@ def _workbook(path: Path, options: Options) -> Sheet:
                 row[left] = rows[top][left]
     cells = pd.DataFrame(rows[header.first_row :], columns=header.labels, dtype=object)
     return Sheet(cells.mask(cells == "").infer_objects(), header.date_column)
+
+
+def _mark_percentages(rows: list[list[Any]], path: Path, title: str, options: Options) -> None:
+    """Under a heading in percent, write the cells that are formatted as percentages with their sign.
+
+    A workbook stores the cell that shows 60% as 0.6, and only its format tells it from a typed 0.6.
+    """
+    headed = {
+        column: (n, cell)
+        for n, row in reversed(list(enumerate(rows[:HEAD_ROWS])))
+        for column, cell in enumerate(row)
+        if isinstance(cell, str) and split_heading(cell).divisor
+    }
+    if not headed or options.percent is not None:
+        return
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        for column, (top, label) in headed.items():
+            sizes = [abs(row[column]) for row in rows[top:] if isinstance(row[column], float)]
+            if 0 < max(sizes, default=0) <= 1:
+                raise DataError(
+                    f"Under {label!r} in {path.name}, {max(sizes):g} could be shown as {max(sizes):g} or as "
+                    f"{100 * max(sizes):g}%. Save the file as .xlsx, or give percent=True or False."
+                )
+        return
+    from openpyxl import load_workbook
+
+    with path.open("rb") as file:
+        sheet = load_workbook(file, read_only=True, data_only=True)[title]
+        sheet.reset_dimensions()
+        for row, formatted in zip(rows, sheet.iter_rows(), strict=False):
+            for column in headed.keys() & range(len(formatted)):
+                is_amount = isinstance(row[column], int | float)
+                if is_amount and "%" in _LITERALS.sub("", formatted[column].number_format or ""):
+                    row[column] = f"{100 * row[column]:.15g}%".replace(".", options.decimal or ".")
 
 
 def _key_columns(header: Header, options: Options) -> set[int]:

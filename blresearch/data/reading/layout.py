@@ -14,6 +14,7 @@ from blresearch.data.reading.limits import check_shape
 from blresearch.data.reading.numbers import is_number, parse_numbers
 from blresearch.data.reading.table import Table, holds_dates, is_numeric, sample
 from blresearch.errors import DataError, listing, suggestion
+from blresearch.units import BASIS_POINTS, PERCENT, split_heading
 
 
 class Role(NamedTuple):
@@ -34,6 +35,7 @@ RETURNS = Role("returns", names.RETURNS, tuple("ABCDEPST"), (-99.99, -999, -99, 
 CAPS = Role("caps", names.CAPS, codes=(-99.99, -999))
 RATES = Role("rates", ("rate", "yield", "rf", *names.PRICES))
 _OF_ASSETS = (PRICES, RETURNS, CAPS)
+_LEVELS = (PRICES, CAPS)
 
 # Short ones such as LOW, OPEN and NAV are also tickers.
 _SURE_FIELDS = {name for name in names.FIELDS if len(name) > 4 or not name.isascii()}
@@ -54,7 +56,7 @@ def widen(table: Table, role: Role) -> tuple[pd.DataFrame, bool]:
     key = None if cells.columns.nlevels > 1 else asset_column(table)
     if key is not None and role in _OF_ASSETS and _is_an_asset(table, key):
         key = None
-    field = None
+    field = alone = None
     if cells.columns.nlevels > 1:
         field, cells = _one_field(table, cells, role)
     elif key is not None:
@@ -62,22 +64,26 @@ def widen(table: Table, role: Role) -> tuple[pd.DataFrame, bool]:
         cells = table.column(field).to_frame()
     elif table.options.column or (role.fields and _is_bars(cells.columns)):
         field = value_field(table, role, value_columns(table, cells))
-        alone = table.stem if table.stem and _is_bars(cells.columns) else field
-        cells = table.column(field).to_frame(alone)
+        alone = table.stem if table.stem and _is_bars(cells.columns) else None
+        cells = table.column(field).to_frame()
     else:
         cells = _asset_columns(table)
         flags = np.array([dtype.kind == "b" for dtype in cells.dtypes])
         if role in _OF_ASSETS and flags.any() and not flags.all():
             cells = cells.iloc[:, ~flags]
+    assets = pd.Index([alone]) if alone else cells.columns
+    assets = assets if role in _LEVELS else _without_units(assets)
     if key is None and table.options.assets:
-        cells = cells.iloc[:, chosen(cells.columns, table.options.assets, table.what)]
+        kept = chosen(assets, table.options.assets, table.what)
+        cells, assets = cells.iloc[:, kept], assets[kept]
+    if table.cells.columns.nlevels > 1 and split_heading(field).divisor:
+        cells = cells.set_axis([field] * cells.shape[1], axis=1)
     values, stated = decimals(table, cells, role)
-    if (
-        names.plain(field) in names.CRSP_PRICES
-    ):  # CRSP marks a bid-ask midpoint by a minus, and no price by 0.
+    if names.plain(field) in names.CRSP_PRICES:
+        # CRSP marks a bid-ask midpoint by a minus, and no price by 0.
         values = np.where(values == 0, np.nan, np.abs(values))
     if key is None:
-        return _by_day(values, cells.index, cells.columns, table.what), stated
+        return _by_day(values, cells.index, assets, table.what), stated
     frame = pivot(values[:, 0], cells.index, *table.keys(key), table.what)
     if table.options.assets:
         frame = frame.iloc[:, chosen(frame.columns, table.options.assets, table.what)]
@@ -96,22 +102,45 @@ def chosen(labels: pd.Index, wanted: Any, what: str) -> list[int]:
 
 
 def decimals(table: Table, cells: pd.DataFrame, role: Role) -> tuple[Array, bool]:
-    """Some of a table's cells as decimals, and whether their unit was stated."""
+    """Some of a table's cells as decimals, and whether their unit was stated.
+
+    A cell's own % or bp comes first, then the unit in its heading, then the option `percent`.
+    """
     check_shape(len(cells), cells.shape[1], table.what)
-    values, signed = table.numbers(cells, role.marks)
-    percent = table.options.percent
-    if role is PRICES and (percent or signed.any()):
+    divisors = _divisors(table, cells.columns, role)
+    values, signed = table.numbers(cells, role.marks, divisors)
+    if role is PRICES and (table.options.percent or signed.any()):
         raise DataError(
             f"The values in {table.what} are in percent, so they are not prices. Read them as returns."
         )
-    if percent is None and role is RATES and table.stem:
-        percent = all(_PERCENT_SERIES.fullmatch(names.plain(label)) for label in cells.columns) or None
     if table.stem and role.codes and np.fmin.reduce(values, axis=None) <= max(role.codes):
-        # In percent, -55 is a return that can happen.
-        values = np.where(np.isin(values, role.codes[:2] if percent else role.codes), np.nan, values)
-    if percent:
-        values = values / np.where(signed, 1, 100)
-    return values, percent is not None or bool(signed.all())
+        # In percent, -55 is a return that can happen, and in basis points so is -999.
+        coded = np.where(divisors > 1, np.isin(values, role.codes[:2]), np.isin(values, role.codes))
+        values = np.where(coded & (divisors != BASIS_POINTS), np.nan, values)
+    if (scaled := (divisors > 1) & ~signed).any():
+        values = values / np.where(scaled, divisors, 1)
+    return values, bool((signed | ~np.isnan(divisors)).all())
+
+
+def _divisors(table: Table, labels: pd.Index, role: Role) -> Array:
+    """What turns each column's bare numbers into decimals; NaN where nothing states a unit."""
+    percent = table.options.percent
+    if percent is None and role is RATES and table.stem:
+        percent = all(_PERCENT_SERIES.fullmatch(names.plain(label)) for label in labels) or None
+    divisors = np.full(len(labels), {None: np.nan, True: PERCENT, False: 1.0}[percent])
+    for at, label in enumerate(labels if role not in _LEVELS else ()):
+        divisor = split_heading(label).divisor
+        if divisor == BASIS_POINTS or (divisor and percent is None):
+            divisors[at] = divisor
+    return divisors
+
+
+def _without_units(labels: pd.Index) -> pd.Index:
+    """The assets that headings such as "SPY (%)" name."""
+    headings = list(map(split_heading, labels))
+    if not any(heading.divisor for heading in headings):
+        return labels
+    return pd.Index([heading.name or label for heading, label in zip(headings, labels, strict=True)])
 
 
 def asset_column(table: Table) -> Any:

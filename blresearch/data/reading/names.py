@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from blresearch.errors import DataError, suggestion
+from blresearch.units import split_heading
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -57,11 +58,18 @@ def plain(label: Any) -> str:
     return _NOT_PLAIN.sub("", str(label)).casefold()
 
 
+def bare(label: Any) -> str:
+    """A `plain` label without its unit: "Value (bp)" is "value"."""
+    return plain(split_heading(label).name)
+
+
 def text_of(label: Any) -> str:
     """A cell as a name. Spreadsheets and frames with gaps turn the identifier 10107 into 10107.0."""
     if isinstance(label, float) and label.is_integer():
         return str(int(label))
-    return unicodedata.normalize("NFC", str(label)).strip().strip('"').strip()
+    text = unicodedata.normalize("NFC", str(label)).strip()
+    # Quotes around the whole cell were left by the padding before them. Those inside it belong to the name.
+    return text[1:-1].strip() if text.count('"') == 2 and text[0] == text[-1] == '"' else text
 
 
 def folded(name: str) -> str:
@@ -74,15 +82,15 @@ def folded(name: str) -> str:
 
 
 def known(labels: Iterable[Any], names: Sequence[str]) -> list[Any]:
-    """The labels that are among `names`, best first."""
-    found = [(names.index(name), label) for label in labels if (name := plain(label)) in names]
-    return [label for _, label in sorted(found, key=lambda pair: pair[0])]
+    """The labels that are among `names`, best first, whatever unit they state."""
+    found = [(names.index(name), label) for label in labels if (name := bare(label)) in names]
+    return [label for _, label in sorted(found, key=lambda pair: (pair[0], "%" in str(pair[1])))]
 
 
 def find(name: str, labels: Iterable[Any], what: str) -> Any:
     """The label that the user means by `name`."""
     labels = list(labels)
-    for spelling in (text_of, plain):
+    for spelling in (text_of, plain, bare):
         matches = {label for label in labels if spelling(label) == spelling(name)}
         if len(matches) == 1:
             return matches.pop()

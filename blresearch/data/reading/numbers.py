@@ -9,6 +9,7 @@ import pandas as pd
 
 from blresearch.arrays import Array, Mask
 from blresearch.errors import DataError
+from blresearch.units import BASIS_POINTS, PERCENT
 
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "<NA>", ".", "-", "#N/A", "#N/A N/A")
 _MARKS = r"n\.?/?[adm]\.?|nan|nat|null|none|<na>|missing|[-–—.]*|#n/?a.*|#nv|\$\$er.*"
@@ -18,7 +19,8 @@ _CURRENCY = (
     r"(?i:[a-z]{0,3}\$|[€£¥￥₹₩₽₺₪₫฿₱₦₴円元]|zł|kč|(?:kr|fr|rs)\b\.?|(?:usd|eur|gbp|chf|jpy|cad|aud|nzd|hkd"
     r"|sgd|cny|inr|krw|sek|nok|dkk|pln|czk|huf|brl|mxn|zar)\b)"
 )
-_ORNAMENTS = f"{_CURRENCY}|[\\s\u00a0\u202f'’\"%]"
+_POINTS = r"(?i:bps?\b)"
+_ORNAMENTS = f"{_CURRENCY}|{_POINTS}|[\\s\u00a0\u202f'’\"%]"
 _BARE = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
 # A whole number in groups, such as 1,234,567 or 12,34,567, with {0} between them.
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{2,3}})*[{0}]\d{{3}}"
@@ -31,7 +33,8 @@ _WRITTEN_WITH = {
     for mark, other in _OTHER.items()
 }
 _NUMBER = re.compile(
-    rf"[-+−(]?(?:{_CURRENCY}\s?-?)?[.,]?\d[\d.,'’ \u00a0\u202f]*(?:[eE][+-]?\d+)? ?(?:[%)]|{_CURRENCY})?"
+    rf"[-+−(]?(?:{_CURRENCY}\s?-?)?[.,]?\d[\d.,'’ \u00a0\u202f]*(?:[eE][+-]?\d+)? ?"
+    rf"(?:(?:%|{_POINTS})\)?|\)|{_CURRENCY})?"
 )
 
 
@@ -41,8 +44,8 @@ class Numbers(NamedTuple):
     values: Array
     """NaN where a cell is missing or unreadable."""
     unreadable: Mask
-    in_percent: Mask
-    """The cell had a percent sign, and has been divided by 100."""
+    has_unit: Mask
+    """The cell ended in % or bp, and has been turned into a decimal."""
 
 
 def is_number(text: str) -> bool:
@@ -68,6 +71,7 @@ def parse_numbers(
     text = cells.fillna("").str.strip().str.lower()
     absent = text.str.fullmatch(_MARKS) | text.isin([mark.lower() for mark in missing])
     in_percent = text.str.endswith("%") | text.str.endswith("%)")
+    in_points = text.str.contains(r"\d\s?bps?\)?$")
     text = text.mask(absent, "nan").str.replace(_ORNAMENTS, "", regex=True)
     if not text.str.isascii().all():
         text = text.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
@@ -80,8 +84,8 @@ def parse_numbers(
     text = text.str.replace(",", ".", regex=False)
     readable = text.str.fullmatch(_BARE)
     values = text.where(readable, "nan").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
-    values = np.where(in_percent, values / 100, values)
-    return Numbers(values, (~readable & ~absent).to_numpy(bool), in_percent.to_numpy(bool))
+    values = values / np.select([in_percent, in_points], [PERCENT, BASIS_POINTS], 1.0)
+    return Numbers(values, (~readable & ~absent).to_numpy(bool), (in_percent | in_points).to_numpy(bool))
 
 
 def _mark_of(text: pd.Series, point_is_usual: bool, what: str) -> str:

@@ -71,9 +71,15 @@ class Table:
         whole = distinct.dtype.kind in "iu" and not distinct.hasnans
         return merged[codes], (pd.Index(distinct.tolist()) if whole else texts)[commonest]
 
-    def numbers(self, cells: pd.DataFrame, marks: tuple[str, ...] = ()) -> tuple[Array, Mask]:
-        """Some of the columns as floats, and which of those columns had percent signs."""
+    def numbers(
+        self, cells: pd.DataFrame, marks: tuple[str, ...] = (), divisors: Array | None = None
+    ) -> tuple[Array, Mask]:
+        """Some of the columns as floats, and which of those columns had cells that end in % or bp.
+
+        Such a column comes back in decimals. Its bare numbers take the unit in `divisors`, if it is not NaN.
+        """
         marks += self.options.missing
+        divisors = np.full(cells.shape[1], np.nan) if divisors is None else divisors
         signed = np.zeros(cells.shape[1], bool)
         typed = is_numeric(cells)
         if typed.all():
@@ -81,13 +87,15 @@ class Table:
         else:
             values = np.empty(cells.shape, order="F")
             values[:, typed] = cells.iloc[:, typed].to_numpy(dtype=float, na_value=np.nan)
-            values[:, ~typed], signed[~typed] = self._from_text(cells.iloc[:, ~typed], marks)
+            values[:, ~typed], signed[~typed] = self._from_text(
+                cells.iloc[:, ~typed], marks, divisors[~typed]
+            )
         if self.options.missing:
             codes = pd.to_numeric(pd.Series(self.options.missing), errors="coerce").dropna()
             values = np.where(np.isin(values, codes), np.nan, values)
         return values, signed
 
-    def _from_text(self, cells: pd.DataFrame, marks: tuple[str, ...]) -> tuple[Array, Mask]:
+    def _from_text(self, cells: pd.DataFrame, marks: tuple[str, ...], divisors: Array) -> tuple[Array, Mask]:
         flat = pd.concat([_texts_or_objects(column) for _, column in cells.items()], ignore_index=True)
         ready = np.full(len(flat), np.nan)
         if flat.dtype == object:  # A workbook or a frame may mix true numbers with text.
@@ -97,10 +105,11 @@ class Table:
         decimal = self.options.decimal or self.decimal
         parsed = parse_numbers(flat.astype("str"), decimal, self.point_is_usual, marks, self.what)
         values = np.where(np.isnan(ready), parsed.values, ready).reshape(cells.shape, order="F")
-        signs = parsed.in_percent.reshape(cells.shape, order="F")
+        signs = parsed.has_unit.reshape(cells.shape, order="F")
         bare = signs.any(axis=0) & ~signs & (np.abs(values) > 0)
-        if parsed.unreadable.any() or (bare.any() and self.options.percent is None):
-            at = int(np.argmax(parsed.unreadable if parsed.unreadable.any() else bare.ravel("F")))
+        unclear = bare & np.isnan(divisors)
+        if parsed.unreadable.any() or unclear.any():
+            at = int(np.argmax(parsed.unreadable if parsed.unreadable.any() else unclear.ravel("F")))
             column, row = divmod(at, len(cells))
             cell = names.text_of(cells.iat[row, column])
             label, day = str(cells.columns[column]), cells.index[row]
@@ -108,10 +117,10 @@ class Table:
             if parsed.unreadable.any():
                 mark = f" with the decimal mark {decimal!r}" if decimal and is_number(cell) else ""
                 raise DataError(f"{where} is not a number{mark}. Correct it, or give missing=[{cell!r}].")
-            raise DataError(f"{where} has no percent sign, as others there do. Give percent=True or False.")
-        return np.where(bare & bool(self.options.percent), values / 100, values), np.asarray(
-            signs.any(axis=0)
-        )
+            raise DataError(
+                f"{where} has no percent sign or bp, as others there do. Give percent=True or False."
+            )
+        return np.where(bare, values / divisors, values), np.asarray(signs.any(axis=0))
 
 
 def _texts_or_objects(column: pd.Series) -> pd.Series:

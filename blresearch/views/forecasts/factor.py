@@ -13,6 +13,7 @@ from blresearch.data.market import History, Panel
 from blresearch.data.reading import TableInput, read_returns
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.spans import EXPANDING, Span, Window, default_window, to_bars
+from blresearch.units import check_decimal
 from blresearch.views.forecasts.base import Forecaster
 from blresearch.views.forecasts.views import Views
 
@@ -43,9 +44,8 @@ class FactorModel(Forecaster):
             raise ConfigError("give factors or signal, not both.")
         if self.premia is not None and self.premium_window != EXPANDING:
             raise ConfigError("give premia or premium_window, not both.")
-        given = self.premia.values() if isinstance(self.premia, dict) else [self.premia or 0.0]
-        if max(map(abs, given), default=0) >= 1:
-            raise ConfigError("premia are annual decimals: write 0.05 for 5%.")
+        premia = list(self.premia.values()) if isinstance(self.premia, dict) else self.premia
+        check_decimal("each of premia", premia)
 
     def _bars(self, periods_per_year: float) -> int:
         return to_bars(self.window or default_window(periods_per_year), periods_per_year)

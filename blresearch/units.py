@@ -1,0 +1,76 @@
+"""Units. Every number is a decimal inside the package: 0.05 is 5%.
+
+This module reads the unit that a heading states, and refuses numbers that were typed in percent.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from blresearch.errors import ConfigError, DataError
+
+PERCENT = 100.0
+BASIS_POINTS = 10_000.0
+
+# BP and PCT in capitals are tickers, and the 2.5% in a bond's name is its coupon.
+_UNIT = (
+    r"(?:in[ _])?(?:(?P<percent>(?<![\d])(?<!\d )%|per ?cent(?:age)?|(?-i:[Pp]ct))"
+    r"|(?-i:[Bb]p)|bps|basis[ _]points?)"
+)
+_PERIOD = r"(?:,? ?(?:p\.? ?a\.?|a year|per year|per annum|/ ?y(?:ea)?r|annual(?:i[sz]ed)?))?"
+_HEADINGS = [
+    re.compile(pattern, re.IGNORECASE | re.DOTALL)
+    for pattern in (
+        rf"(?P<name>.*?)\s*[(\[]\s*(?:annual(?:i[sz]ed)?,? )?{_UNIT}{_PERIOD}\s*[)\]]",
+        rf"(?P<name>.*?)(?:[\s_,]+|(?=%)){_UNIT}{_PERIOD}",
+        r"(?P<percent>%|percent(?:age)?[ _]|(?-i:[Pp]ct)[ _]) ?(?P<name>.+)",
+    )
+]
+
+
+class Heading(NamedTuple):
+    """A column's heading, split into its name and its unit."""
+
+    name: str
+    """The heading without its unit."""
+    divisor: float | None = None
+    """What turns the column's numbers into decimals: 100, 10,000, or None if no unit is stated."""
+
+
+def split_heading(label: object) -> Heading:
+    """The name and the unit in a heading such as "Value (%)", "cost_bps" or "% of assets"."""
+    text = str(label).strip()
+    if "%" in text or "p" in text or "P" in text:  # Every unit has one of these, and most tickers do not.
+        for pattern in _HEADINGS:
+            if match := pattern.fullmatch(text):
+                return Heading(match["name"], PERCENT if match["percent"] else BASIS_POINTS)
+    return Heading(text)
+
+
+def _as_decimal(value: float) -> str:
+    return f"For {value:g}%, write {value / PERCENT:g}."
+
+
+def check_decimal(name: str, values: ArrayLike | None, below: float = 1.0, remedy: str = "") -> None:
+    """Refuse a setting that was probably typed in percent: one of its `values` is as large as `below`."""
+    numbers = np.ravel(np.asarray([] if values is None else values, float))
+    for value in numbers[np.isfinite(numbers) & (np.abs(numbers) >= below)][:1]:
+        raise ConfigError(f"{name} is a decimal. {_as_decimal(value)} {remedy}".strip())
+
+
+def typical_size(values: ArrayLike) -> float:
+    """The median absolute value, leaving out NaN. It is 0 if there is none."""
+    sizes = np.abs(np.ravel(np.asarray(values, float)))
+    sizes = sizes[~np.isnan(sizes)]
+    return float(np.median(sizes)) if len(sizes) else 0.0
+
+
+def check_typical(what: str, values: ArrayLike, below: float = 1.0, remedy: str = "") -> None:
+    """Refuse data, such as "the means", whose typical size is as large as `below`. A few may be larger."""
+    if (typical := typical_size(values)) >= below:
+        raise DataError(
+            f"{what[:1].upper()}{what[1:]} look like percent: a typical one is {typical:.3g}. "
+            f"{_as_decimal(float(f'{typical:.3g}'))} {remedy}".strip()
+        )
