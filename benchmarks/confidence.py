@@ -17,7 +17,7 @@ import pandas as pd
 
 import blresearch as bl
 from blresearch.risk import Estimator
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 from blresearch.views.forecasts.base import Forecaster
 from blresearch.views.forecasts.views import Views
 
@@ -50,8 +50,8 @@ class Known(Estimator):
 
     matrix: Any = None
 
-    def estimate(self, moments: Any, periods_per_year: float) -> Risk:
-        return Risk(self.matrix)
+    def estimate(self, moments: Any, periods_per_year: float) -> DenseCovariance:
+        return DenseCovariance(self.matrix)
 
 
 @bl.component

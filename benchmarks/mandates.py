@@ -24,7 +24,7 @@ from speed import AGREEMENT, WINDOW, inputs
 import blresearch as bl
 from blresearch.allocation import Objective, Optimizer, Resampler
 from blresearch.assets import Assets
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 
 SECTORS, SECTOR_CAP, TURNOVER, COST, TRACKING_ERROR, VOLATILITY = 10, 0.15, 0.2, 0.001 * 12, 0.03, 0.16
 CONFIDENCES = {"strong": 0.5, "mild": 0.02}
@@ -154,7 +154,7 @@ def resampled(market: bl.Market, draws: int, repeats: int) -> dict[str, Any]:
         lambda: bl.optimize(mean, covariance, draws=draws, bars=WINDOW, periods_per_year=252), repeats
     )
     optimizer, everything = Optimizer(bl.Constraints(), Objective(), assets), np.arange(len(assets))
-    resampler, given = Resampler(optimizer, assets, draws, None), Risk(covariance.to_numpy())
+    resampler, given = Resampler(optimizer, assets, draws, None), DenseCovariance(covariance.to_numpy())
     resampler.prepare([0], WINDOW, 252)
     drawing, drawn = harness.timed(lambda: list(resampler.estimates(given, everything, mean.to_numpy())), 1)
     solving, _ = harness.timed(

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.data.market.events import Event
 from blresearch.data.market.history import History
-from blresearch.risk.covariance import Risk
+from blresearch.risk.base import RiskWalk
+from blresearch.risk.covariance import Covariance
 from blresearch.risk.moments import Moments
 
 T = TypeVar("T")
@@ -24,13 +25,6 @@ class Trading(NamedTuple):
     """The usual time between decisions."""
 
 
-class Estimating(Protocol):
-    """What `DecisionContext` needs of a covariance model."""
-
-    def moments(self, history: History, assets: Positions) -> Moments: ...
-    def risk(self, history: History, assets: Positions, moments: Moments) -> Risk: ...
-
-
 class DecisionContext:
     """The history, the eligible assets and their covariance, and a place to share work for one date.
 
@@ -39,7 +33,7 @@ class DecisionContext:
     """
 
     def __init__(
-        self, history: History, assets: Positions, model: Estimating | None = None, halted: Mask | None = None
+        self, history: History, assets: Positions, model: RiskWalk | None = None, halted: Mask | None = None
     ) -> None:
         self.history = history
         self.assets = assets
@@ -53,13 +47,13 @@ class DecisionContext:
     def window(self) -> Moments:
         """The excess returns that the covariance is estimated from."""
         assert self.model is not None
-        return self.model.moments(self.history, self.assets)
+        return self.model.window(self.history, self.assets)
 
     @cached_property
-    def risk(self) -> Risk:
+    def risk(self) -> Covariance:
         """The covariance of the eligible assets."""
         assert self.model is not None
-        return self.model.risk(self.history, self.assets, self.window)
+        return self.model.covariance(self.history, self.assets)
 
     def names(self, chosen: Any = slice(None)) -> list[str]:
         """The names of the eligible assets, or of those `chosen` by a mask or positions."""

@@ -14,7 +14,7 @@ from blresearch.allocation.solvers.region import SLACK, Region
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
 from blresearch.errors import ConfigError, InfeasibleError
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 
 DEFAULT_RISK_AVERSION = 2.5
 EXCEEDED = "max_turnover exceeded"
@@ -89,7 +89,7 @@ class Optimizer:
 
     def solve(
         self,
-        risk: Risk,
+        risk: DenseCovariance,
         assets: Positions,
         mean: Array,
         risk_aversion: float,
@@ -125,7 +125,12 @@ class Optimizer:
         return Solution(weights, ", ".join(binding), frictionless)
 
     def binding(
-        self, weights: Array, risk: Risk, benchmark: Array | None, previous: Array | None, frozen: Mask | None
+        self,
+        weights: Array,
+        risk: DenseCovariance,
+        benchmark: Array | None,
+        previous: Array | None,
+        frozen: Mask | None,
     ) -> list[str]:
         """The limits that some other weights rest on, for the assets of the last `solve`."""
         book = self._book(benchmark, previous, frozen)
@@ -145,7 +150,7 @@ class Optimizer:
         self._mandate, self._region = mandate, mandate.region(_NO_BOOK)
 
     def _on_simplex(
-        self, risk: Risk, mean: Array, risk_aversion: float, ideal: Array | None
+        self, risk: DenseCovariance, mean: Array, risk_aversion: float, ideal: Array | None
     ) -> Solution | None:
         programs, region, caps = self._memory.programs, self._region, self._mandate.caps
         if self._kind == "min_variance":
@@ -181,7 +186,7 @@ class Optimizer:
         mandate: Mandate,
         book: Book,
         memory: _Memory,
-        risk: Risk,
+        risk: DenseCovariance,
         mean: Array,
         risk_aversion: float,
         ideal: Array | None,
@@ -219,7 +224,7 @@ class Optimizer:
             memory.traded = int(np.count_nonzero(weights != book.held))
         return weights, mandate.binding(weights, risk.matrix, region, book)
 
-    def _with_more_turnover(self, book: Book, risk: Risk) -> Mandate:
+    def _with_more_turnover(self, book: Book, risk: DenseCovariance) -> Mandate:
         """The mandate with the least turnover that makes it feasible."""
         mandate = self._mandate
         if self._strict or "max_turnover" not in mandate.sizes or not book.trading:
@@ -231,7 +236,7 @@ class Optimizer:
         limit = ceil(least * 1e7 + 0.3) / 1e7
         return Mandate(mandate.bounds, mandate.totals, mandate.sizes | {"max_turnover": limit})
 
-    def _clash(self, mandate: Mandate, book: Book, risk: Risk) -> InfeasibleError:
+    def _clash(self, mandate: Mandate, book: Book, risk: DenseCovariance) -> InfeasibleError:
         book, hessian = book._replace(costs=None), singular.definite(risk)
 
         def attempt(some: Mandate) -> OutOfReach | None:
@@ -248,7 +253,13 @@ class Optimizer:
 
 
 def _frontier(
-    mandate: Mandate, book: Book, region: Region, memory: _Memory, risk: Risk, hessian: Array, mean: Array
+    mandate: Mandate,
+    book: Book,
+    region: Region,
+    memory: _Memory,
+    risk: DenseCovariance,
+    hessian: Array,
+    mean: Array,
 ) -> Frontier:
     programs, plain = memory.programs, mandate.plain and not region.distances and book.frozen is None
 

@@ -13,7 +13,7 @@ from blresearch.allocation.singular import Definite, is_singular
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
 from blresearch.errors import ConfigError, EstimationError
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 
 Draws = Annotated[int, Field(ge=1, le=10_000)]
 Seed = Annotated[int, Field(ge=0)]
@@ -46,19 +46,21 @@ class Resampler:
         """Set the seed of the next draws, and the length of the history that each stands for."""
         self._seed, self._bars, self._years = seed, bars, bars / periods_per_year
 
-    def estimates(self, risk: Risk, assets: Positions, mean: Array) -> Iterator[tuple[Array, Risk]]:
+    def estimates(
+        self, risk: DenseCovariance, assets: Positions, mean: Array
+    ) -> Iterator[tuple[Array, DenseCovariance]]:
         """Each draw's mean and covariance."""
         random, order = np.random.default_rng(self._seed), np.argsort(self._names[assets])
         histories = Histories(risk.matrix, self._bars, self._years, order, random)
         means = mean + histories.mean_errors(self._draws)
         # With bars to spare, the draws of a definite covariance are definite.
-        kind = Definite if self._bars > len(assets) + 10 and not is_singular(risk) else Risk
+        kind = Definite if self._bars > len(assets) + 10 and not is_singular(risk) else DenseCovariance
         risks = map(kind, histories.covariances(self._draws)) if self._covariances else repeat(risk)
         return zip(means, risks, strict=False)
 
     def solve(
         self,
-        risk: Risk,
+        risk: DenseCovariance,
         assets: Positions,
         mean: Array,
         risk_aversion: float,
@@ -79,7 +81,7 @@ class Resampler:
             except NoPremium as error:
                 refusal = error  # This draw has no best portfolio, so it has no say.
             except EstimationError as error:
-                if its_risk is risk or self._bars > len(assets) or risk.factor.singular:
+                if its_risk is risk or self._bars > len(assets) or risk.singular:
                     raise
                 raise EstimationError(
                     f"A covariance drawn from {self._bars} bars of {len(assets)} assets is singular. Give a "

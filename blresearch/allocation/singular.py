@@ -8,7 +8,7 @@ from blresearch.allocation.solvers.region import Region
 from blresearch.arrays import Array
 from blresearch.errors import EstimationError, listing
 from blresearch.risk.cholesky import Cholesky
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 
 ABSURD = 1e3
 """A weight this large comes only from an objective that has no maximum."""
@@ -17,20 +17,20 @@ _RIDGE = 1e-6
 _RISKLESS = 1e-12
 
 
-class Definite(Risk):
+class Definite(DenseCovariance):
     """A covariance that is known not to be singular."""
 
     __slots__ = ()
 
 
-def is_singular(risk: Risk) -> bool:
-    if risk.least_variance < _RISKLESS:
+def is_singular(risk: DenseCovariance) -> bool:
+    if risk.variances.min() < _RISKLESS:
         return True
     # Shrinkage makes the matrix definite, which saves factorising it to find out.
-    return not (risk.shrinkage > 1e-4 or isinstance(risk, Definite)) and risk.factor.singular
+    return not (risk.shrinkage > 1e-4 or isinstance(risk, Definite)) and risk.singular
 
 
-def definite(risk: Risk) -> Array:
+def definite(risk: DenseCovariance) -> Array:
     """The covariance itself, or if it is singular a definite matrix next to it."""
     if not is_singular(risk):
         return risk.matrix
@@ -39,12 +39,12 @@ def definite(risk: Risk) -> Array:
     return matrix
 
 
-def unbiased(linear: Array, weights: Array, definite: Array, risk: Risk) -> Array:
+def unbiased(linear: Array, weights: Array, definite: Array, risk: DenseCovariance) -> Array:
     """The linear term that centres the addition on `weights`. Solving again squares its small effect."""
     return linear + (definite.diagonal() - risk.variances) * weights
 
 
-def check_determined(weights: Array, risk: Risk, region: Region, names: Sequence[str]) -> None:
+def check_determined(weights: Array, risk: DenseCovariance, region: Region, names: Sequence[str]) -> None:
     """Refuse weights that a riskless long-short position could improve, or change freely, without end."""
     free = np.flatnonzero((weights > region.lower) & (weights < region.upper))
     if np.abs(weights).max() < ABSURD:

@@ -1,6 +1,5 @@
 """A study resolved against a market: its dates, its distinct models, and the tasks that will run it."""
 
-import dataclasses
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,8 +15,7 @@ from blresearch.components import key
 from blresearch.context import Trading
 from blresearch.data.market import Panel
 from blresearch.errors import ConfigError, DataError, Error
-from blresearch.risk import Estimator
-from blresearch.spans import default_window
+from blresearch.risk import CovarianceModel
 from blresearch.strategies import RunContext, Strategy
 from blresearch.views.forecasts.base import View
 from blresearch.views.forecasts.calling import first_row_of, model_names, models_of
@@ -34,7 +32,7 @@ class Job(NamedTuple):
 
     name: str
     strategy: Strategy
-    estimator: Estimator | None
+    estimator: CovarianceModel | None
     models: dict[str, tuple[int, ...]]
     first: int
     """The first row that it looks at."""
@@ -70,7 +68,7 @@ class Setup:
         )
 
 
-def age_needed(estimator: Estimator | None, periods_per_year: float) -> int:
+def age_needed(estimator: CovarianceModel | None, periods_per_year: float) -> int:
     """How many returns make an asset eligible."""
     return 0 if estimator is None else estimator.shortest(periods_per_year)
 
@@ -146,14 +144,14 @@ class Plan:
 
     def _job(self, name: str, strategy: Strategy, names: Iterable[str]) -> Job:
         estimator, periods = strategy.estimator(), self.panel.periods_per_year
-        if estimator is not None and estimator.window is None:
-            estimator = dataclasses.replace(estimator, window=default_window(periods))
+        estimator = None if estimator is None else estimator.resolved(periods)
         models = {
             purpose: tuple(number for forecaster in forecasters for number in self._register(forecaster))
             for purpose, forecasters in strategy.forecasters().items()
         }
         age = age_needed(estimator, periods)
         starts = [self._first_eligible(age), *(self._warmups[model] for model in models.get("prior", ()))]
+        starts += [] if estimator is None else [estimator.first_row(self.panel)]
         for benchmark in strategy.benchmarks():
             identity = (key(benchmark), age)
             if identity not in self._ready:

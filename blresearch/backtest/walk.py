@@ -15,14 +15,14 @@ from blresearch.components import key
 from blresearch.context import DecisionContext
 from blresearch.data.market import History, Panel
 from blresearch.errors import DataError, Error, EstimationError
-from blresearch.risk import Estimator, RiskModel
+from blresearch.risk import CovarianceModel
 from blresearch.strategies import Allocator, Hold, Holdings
 from blresearch.strategies.run_context import Forecasts, Peer
 
 _NO_ASSETS: Positions = np.empty(0, np.intp)
 
 
-def eligible(panel: Panel, estimator: Estimator | None, rows: Positions) -> Mask:
+def eligible(panel: Panel, estimator: CovarianceModel | None, rows: Positions) -> Mask:
     """Row by asset: a member with as much history as the estimator needs, and priced or only halted.
 
     Leaving a halted asset out would move the benchmark, and with it every weight, for a day's holiday.
@@ -36,9 +36,9 @@ def eligible(panel: Panel, estimator: Estimator | None, rows: Positions) -> Mask
     return members & (panel.age[rows] >= age_needed(estimator, panel.periods_per_year))
 
 
-def moments(panel: Panel, estimator: Estimator | None, rows: Positions) -> Iterator[DecisionContext]:
+def moments(panel: Panel, estimator: CovarianceModel | None, rows: Positions) -> Iterator[DecisionContext]:
     """Each row as a `DecisionContext`. Its covariance must be asked for before the next is drawn."""
-    model = None if estimator is None else RiskModel(estimator, panel.periods_per_year)
+    model = None if estimator is None else estimator.start(panel.periods_per_year)
     universe = eligible(panel, estimator, rows)
     changes = [True, *(universe[1:] != universe[:-1]).any(axis=1).tolist()]
     halts = np.count_nonzero(universe & ~panel.priced[rows], axis=1).tolist()
@@ -139,7 +139,7 @@ def walk(
         ledger.order(context.history.row + setup.trading.lag, today, idle)
         if "risk" in vars(context):
             held = today if len(context.assets) == today.shape[1] else today[:, context.assets]
-            variances[number] = np.vecdot(held.dot(context.risk.matrix), held)
+            variances[number] = context.risk.quadratic(held)
             shrinkage[number] = context.risk.shrinkage
         if tick is not None:
             tick(len(jobs) / len(decisions))

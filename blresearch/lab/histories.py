@@ -24,7 +24,7 @@ from blresearch.lab.inputs import (
     solver,
 )
 from blresearch.risk import ConstantCorrelation, Estimator, Sample, as_estimator
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.labelled import read_covariance
 from blresearch.risk.moments import Moments
 
@@ -33,7 +33,7 @@ _FULLY_INVESTED = Constraints(long_only=False)
 _TENTHS = tuple(tenth / 10 for tenth in range(11))
 
 
-def _histories(mean: Array, risk: Risk, bars: int, given: Arguments) -> Iterator[Array]:
+def _histories(mean: Array, risk: DenseCovariance, bars: int, given: Arguments) -> Iterator[Array]:
     """Independent normal returns, bar by asset. They depend on the seed and the length alone."""
     size, periods = len(mean), given.periods_per_year
     check_size(bars * size, "Use fewer bars.")
@@ -61,11 +61,11 @@ def _estimator(value: Any) -> Estimator:
     return estimator
 
 
-def _estimate(estimator: Estimator, history: Array, periods_per_year: float) -> Risk:
+def _estimate(estimator: Estimator, history: Array, periods_per_year: float) -> DenseCovariance:
     return estimator.estimate(Moments(history, estimator.decay(periods_per_year)), periods_per_year)
 
 
-def _volatility(weights: Array, risk: Risk) -> Array:
+def _volatility(weights: Array, risk: DenseCovariance) -> Array:
     return np.sqrt(np.maximum(np.vecdot(weights @ risk.matrix, weights), 0))
 
 
@@ -106,7 +106,7 @@ def simulated_weights(
     weights, claimed = np.empty((given.draws, len(assets))), np.empty((2, given.draws))
     for draw, history in enumerate(_histories(means, truth, length, given)):
         risk, estimate = _estimate(chosen, history, given.periods_per_year), history.mean(axis=0)
-        if given.constraints is None and risk.factor.singular:
+        if given.constraints is None and risk.singular:
             raise EstimationError(
                 f"{length} bars of {len(assets)} assets give a singular covariance, so the weights have no "
                 "bound. Use more bars than assets, estimator=ConstantCorrelation(), or constraints."
@@ -149,7 +149,7 @@ def _least_variance(covariance: pd.DataFrame, estimators: list[Estimator], given
                     weights = solve(risk, nothing, 1.0)
                     claimed, true = float(_volatility(weights, risk)), float(_volatility(weights, truth))
                 except EstimationError:
-                    if not risk.factor.singular:
+                    if not risk.singular:
                         raise
                     claimed, true = 0.0, np.nan  # Many portfolios claim no risk, and none is the answer.
                 total += claimed, true, risk.shrinkage, float(np.linalg.norm(risk.matrix - truth.matrix))

@@ -14,7 +14,7 @@ from blresearch.assets import Assets
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.components import Positive, Share, component
 from blresearch.errors import ConfigError, Error, EstimationError
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 from blresearch.units import check_decimal, check_typical
 
 P = ParamSpec("P")
@@ -89,12 +89,12 @@ def read_means(means: Any, assets: Assets, what: str = "the means") -> Array:
     return vector
 
 
-def resolve_risk_aversion(given: float | Literal["tangency"], mean: Array, risk: Risk) -> float:
+def resolve_risk_aversion(given: float | Literal["tangency"], mean: Array, risk: DenseCovariance) -> float:
     """δ as given; or, for "tangency", the one at which the unconstrained weights sum to 1."""
     if given != "tangency":
         return given
-    total = float(risk.factor.solve(mean).sum())
-    if risk.factor.singular or total <= 0:
+    total = float(risk.solve(mean).sum())
+    if risk.singular or total <= 0:
         raise EstimationError(
             "There is no tangency portfolio, as the covariance is singular or the minimum-variance portfolio "
             "earns no more than cash. Give risk_aversion as a number."
@@ -104,7 +104,7 @@ def resolve_risk_aversion(given: float | Literal["tangency"], mean: Array, risk:
 
 def solver(
     constraints: Constraints, assets: Assets, kind: Literal["utility", "min_variance"] = "utility"
-) -> Callable[[Risk, Array, float], Array]:
+) -> Callable[[DenseCovariance, Array, float], Array]:
     """The optimiser that studies use, as a function from Σ, μ and δ to weights."""
     optimizer, everything = Optimizer(constraints, Objective(kind), assets), np.arange(len(assets))
     if optimizer.needs_previous or optimizer.needs_benchmark:

@@ -108,7 +108,7 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
     benchmark, mean, tilts = post.benchmark.to_numpy(), post.mean.to_numpy(), post.weight_tilts.to_numpy().T
     parts = np.vstack([benchmark, tilts])
     if stated.risk == "predictive":
-        parts = risk.factor.solve(post.covariance.to_numpy() @ parts.T).T
+        parts = risk.solve(post.covariance.to_numpy() @ parts.T).T
     optimizer = Optimizer(stated.constraints, Objective("utility"), assets)
     if optimizer.needs_previous and holdings is None:
         raise ConfigError("max_turnover is measured from your holdings. Give them with --holdings.")

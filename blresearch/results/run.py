@@ -106,6 +106,6 @@ class Run:
         if len(known) < count:
             dates = moments(self.panel, estimator, self.setup.decisions[:count])
             known = self._memo[Run, key(estimator)] = np.array(
-                [condition_number(date.risk) for date in dates]
+                [condition_number(date.risk.dense()) for date in dates]
             )
         return known[:count]

@@ -1,6 +1,7 @@
 """Covariance estimators, and their application to a moving window."""
 
-from blresearch.risk.base import Estimator
+from blresearch.risk.base import CovarianceModel
+from blresearch.risk.choice import AnyCovariance, DefaultCovariance, as_estimator
 from blresearch.risk.estimators import (
     ConstantCorrelation,
     Exponential,
@@ -9,17 +10,18 @@ from blresearch.risk.estimators import (
     Sample,
     SingleIndex,
 )
-from blresearch.risk.rolling import RiskModel
-from blresearch.risk.scikit import AnyEstimator, ScikitLearn, as_estimator
+from blresearch.risk.rolling import Estimator
+from blresearch.risk.scikit import ScikitLearn
 
 __all__ = [
-    "AnyEstimator",
+    "AnyCovariance",
     "ConstantCorrelation",
+    "CovarianceModel",
+    "DefaultCovariance",
     "Estimator",
     "Exponential",
     "LedoitWolf",
     "Nonlinear",
-    "RiskModel",
     "Sample",
     "ScikitLearn",
     "SingleIndex",

@@ -1,50 +1,61 @@
-"""The contract of a covariance estimator."""
+"""The contract between a built-in risk model and the backtest."""
 
 from abc import ABC, abstractmethod
-from dataclasses import field
+from typing import ClassVar, Self
 
-from blresearch.components import component
-from blresearch.errors import ConfigError
-from blresearch.risk.covariance import Risk
+import numpy as np
+
+from blresearch.arrays import Positions
+from blresearch.data.market import History, Panel
+from blresearch.risk.covariance import Covariance
 from blresearch.risk.moments import Moments
-from blresearch.spans import EXPANDING, Span, Window, default_window, to_bars
-
-_FEWEST_BARS = 3
+from blresearch.spans import default_window
 
 
-@component
-class Estimator(ABC):
-    """Estimates an annualised covariance from a window of excess returns.
+class RiskWalk(ABC):
+    """A risk model at work in one run. It sees dates in order, and may carry sums from one to the next.
 
-    `window` defaults to 3 years of daily bars or 5 of coarser ones. An asset is eligible once it has the
-    whole window, or `min_history`. An "expanding" window asks for the default window as its minimum.
+    On each date `covered` comes first. The others are called at most once, and only if they are needed.
     """
 
-    window: Window | None = None
-    min_history: Span | None = field(default=None, kw_only=True)
+    def covered(self, history: History, candidates: Positions) -> Positions:
+        """Those of the members that have `shortest` returns to which it can give a risk today."""
+        return candidates
 
     @abstractmethod
-    def estimate(self, moments: Moments, periods_per_year: float) -> Risk:
-        """The covariance of a complete window."""
+    def covariance(self, history: History, assets: Positions) -> Covariance:
+        """The annualised covariance of the covered `assets`."""
 
-    def decay(self, periods_per_year: float) -> float:
-        """The weight of each bar relative to the next."""
-        return 1.0
+    def window(self, history: History, assets: Positions) -> Moments:
+        """The recent excess returns of `assets`, for plug-in means and for scenarios.
 
-    def longest(self, periods_per_year: float) -> int | None:
-        """The window in bars; None if it expands."""
-        if self.window == EXPANDING:
-            return None
-        return to_bars(self.window or default_window(periods_per_year), periods_per_year)
+        Here, the default window, in which a young asset's missing rows hold the average of the others.
+        """
+        ages = history.age[assets]
+        bars = max(min(int(ages.max()), history.bars(default_window(history.periods_per_year))), 1)
+        returns, known = history.window(bars).take(assets, axis=1), np.arange(bars)[::-1, None] < ages
+        average = (returns * known).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
+        return Moments(np.where(known, returns, average[:, None]))
+
+
+class CovarianceModel(ABC):
+    """The settings of a risk model: what a strategy takes as `covariance=`."""
+
+    dense: ClassVar[bool] = True
+    """Whether it gives matrices, whose memory limits how many strategies run together."""
+
+    @abstractmethod
+    def start(self, periods_per_year: float) -> RiskWalk:
+        """A walk that has seen no date."""
 
     def shortest(self, periods_per_year: float) -> int:
-        """The number of returns that makes an asset eligible."""
-        longest = self.longest(periods_per_year)
-        bars = to_bars(self.min_history or longest or default_window(periods_per_year), periods_per_year)
-        if longest is not None and bars > longest:
-            raise ConfigError(f"min_history is {bars} bars, longer than the window of {longest}. Shorten it.")
-        if bars < _FEWEST_BARS:
-            raise ConfigError(
-                f"A covariance needs {_FEWEST_BARS} bars or more, not {bars}. Use a longer window."
-            )
-        return bars
+        """The number of returns that an asset needs to be eligible."""
+        return 0
+
+    def first_row(self, panel: Panel) -> int:
+        """The first bar on which the model has its own history and dated inputs."""
+        return 0
+
+    def resolved(self, periods_per_year: float) -> Self:
+        """These settings with the defaults filled in, so that equal models are seen to be equal."""
+        return self

@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 
 _EXACT_UP_TO = 600  # Past this many assets, a full spectrum costs several times a Lanczos iteration.
 
 
-def condition_number(risk: Risk) -> float:
+def condition_number(risk: DenseCovariance) -> float:
     """The largest eigenvalue over the smallest; infinite if singular. Within 1% on large matrices."""
     size = len(risk.matrix)
-    if risk.factor.singular:
+    if risk.singular:
         return np.inf
     if size <= _EXACT_UP_TO:
         values = np.linalg.eigvalsh(risk.matrix)
         return float(values[-1] / values[0])
     from scipy.sparse.linalg import LinearOperator, eigsh
 
-    inverse = LinearOperator((size, size), risk.factor.solve, dtype=float)
+    inverse = LinearOperator((size, size), risk.solve, dtype=float)
     start = np.random.default_rng(0).standard_normal(size)
     largest, inverse_smallest = (
         eigsh(operator, 1, v0=start, ncv=12, tol=1e-2, return_eigenvectors=False)[0]

@@ -1,99 +1,177 @@
-"""A covariance matrix, and view portfolios under it, with factorisations computed once."""
+"""Σ as an operator, so that the maths is the same whether it is a matrix or a factor model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from blresearch.arrays import Array, Positions
 from blresearch.risk.cholesky import Cholesky
 
-# A sweep over confidences would otherwise keep one N-by-N factor for each.
-_CACHED_CELLS = 16_000_000
+
+class Covariance(ABC):
+    """An annualised covariance. Many strategies share one, so it never changes."""
+
+    variances: Array
+    """The diagonal."""
+    shrinkage: float = np.nan
+    """The intensity of the linear shrinkage that made it, if any did."""
+
+    def __len__(self) -> int:
+        return len(self.variances)
+
+    @abstractmethod
+    def __matmul__(self, values: Array) -> Array:
+        """Σ times a vector, or times each column of a matrix."""
+
+    @abstractmethod
+    def solve(self, values: Array) -> Array:
+        """Σ⁻¹ times a vector or matrix; the least-squares solution if Σ is singular."""
+
+    @property
+    @abstractmethod
+    def singular(self) -> bool:
+        """Whether some portfolio has no risk."""
+
+    @abstractmethod
+    def subset(self, assets: Positions) -> "Covariance":
+        """The covariance of some of the assets, in the order given."""
+
+    @abstractmethod
+    def plus_diagonal(self, diagonal: Array) -> "Covariance":
+        """Σ with independent variances added."""
+
+    @abstractmethod
+    def extended(self, portfolio: Array, betas: Array, specific: Array) -> "Covariance":
+        """Σ with more assets at its end, each `betas` times `portfolio` plus its own `specific` variance."""
+
+    @abstractmethod
+    def dense(self) -> "DenseCovariance":
+        """The same covariance as a matrix, for the few uses that need every cell."""
+
+    def quadratic(self, weights: Array) -> Array:
+        """w'Σw, for a vector or for each row of a matrix."""
+        return np.vecdot((self @ weights.T).T, weights)
 
 
-class Risk:
-    """An annualised covariance. `matrix` is shared by many strategies and must not be changed."""
-
-    __slots__ = ("everything", "least_variance", "matrix", "shrinkage", "subsets", "variances")
+class DenseCovariance(Covariance):
+    """A covariance held as its symmetric `matrix`, which it takes over."""
 
     def __init__(self, matrix: Array, shrinkage: float = np.nan) -> None:
         self.matrix = matrix
-        self.variances: Array = matrix.diagonal().copy()
-        self.least_variance = float(np.minimum.reduce(self.variances))
+        self.variances = matrix.diagonal().copy()
         self.shrinkage = shrinkage
-        self.everything = Picks(matrix, self.variances)
-        """The views P = I."""
-        self.subsets: dict[bytes, Picks] = {}
+        self._cholesky: Cholesky | None = None
 
     @property
-    def factor(self) -> Cholesky:
-        """The factorisation of the covariance."""
-        return self.everything.factor()
+    def cholesky(self) -> Cholesky:
+        """The factorisation, made when it is first needed."""
+        if self._cholesky is None:
+            self._cholesky = Cholesky(self.matrix)
+        return self._cholesky
 
-    def on_assets(self, rows: Positions) -> "Picks":
-        """One absolute view on each of some assets, given in increasing order."""
-        if len(rows) == len(self.variances):
-            return self.everything
-        name = rows.tobytes()
-        if name not in self.subsets:
-            self.subsets[name] = Picks(self.matrix, self.variances[rows], rows=rows)
-        return self.subsets[name]
+    @property
+    def singular(self) -> bool:
+        return self.cholesky.singular
 
-    def on_portfolios(self, weights: Array) -> "Picks":
-        """One view on each row of `weights`."""
-        return Picks(self.matrix, np.vecdot(weights @ self.matrix, weights), weights=weights)
+    def __matmul__(self, values: Array) -> Array:
+        return self.matrix.dot(values)
+
+    def solve(self, values: Array) -> Array:
+        return self.cholesky.solve(values)
+
+    def quadratic(self, weights: Array) -> Array:
+        return np.vecdot(weights.dot(self.matrix), weights)
+
+    def subset(self, assets: Positions) -> "DenseCovariance":
+        return DenseCovariance(self.matrix.take(assets, 0).take(assets, 1), self.shrinkage)
+
+    def plus_diagonal(self, diagonal: Array) -> "DenseCovariance":
+        matrix = self.matrix.copy()
+        matrix.ravel()[:: len(matrix) + 1] += diagonal
+        return DenseCovariance(matrix)
+
+    def extended(self, portfolio: Array, betas: Array, specific: Array) -> "DenseCovariance":
+        marginal = self @ portfolio
+        cross = np.outer(marginal, betas)
+        own = np.outer(betas, betas) * (portfolio @ marginal) + np.diag(specific)
+        return DenseCovariance(np.block([[self.matrix, cross], [cross.T, own]]), self.shrinkage)
+
+    def dense(self) -> "DenseCovariance":
+        return self
 
 
-class Picks:
-    """The matrix P of a set of views. Rows of the identity are never multiplied out."""
+class FactoredCovariance(Covariance):
+    """Σ = BFB' + D, never formed. Products cost O(NK), and solves O(NK²) by Woodbury's identity.
 
-    __slots__ = ("_covariance", "_factors", "_risk", "rows", "variances", "weights")
+    `exposures` is B, asset by factor; `factor_covariance` is F, which may be singular; `specific` is the
+    diagonal of D, above zero; and `factors` names the columns of B.
+    """
 
     def __init__(
-        self, risk: Array, variances: Array, rows: Positions | None = None, weights: Array | None = None
+        self, exposures: Array, factor_covariance: Array, specific: Array, factors: Sequence[str] = ()
     ) -> None:
-        self._risk = risk
-        self.variances = variances
-        """The diagonal of PΣP'."""
-        self.rows = rows
-        self.weights = weights
-        self._covariance = risk if rows is None and weights is None else None
-        self._factors: dict[bytes, Cholesky] = {}
+        self.exposures, self.factor_covariance, self.specific = exposures, factor_covariance, specific
+        self.factors = factors
 
-    def of(self, values: Array) -> Array:
-        """P times a vector or matrix over assets."""
-        if self.weights is not None:
-            return self.weights @ values
-        return values if self.rows is None else values[self.rows]
+    @cached_property
+    def loadings(self) -> Array:
+        """B times a square root of F: the exposures to uncorrelated factors of unit variance."""
+        return self.exposures @ _square_root(self.factor_covariance)
 
-    def spread(self, values: Array) -> Array:
-        """P' times a vector or matrix over views."""
-        if self.weights is not None:
-            return self.weights.T @ values
-        if self.rows is None:
-            return values
-        full = np.zeros((len(self._risk), *values.shape[1:]))
-        full[self.rows] = values
-        return full
-
-    def dense(self) -> Array:
-        """P itself."""
-        return self.of(np.eye(len(self._risk))) if self.weights is None else self.weights
+    @cached_property
+    def variances(self) -> Array:  # type: ignore[override]
+        return np.vecdot(self.loadings, self.loadings) + self.specific
 
     @property
-    def covariance(self) -> Array:
-        """PΣP'."""
-        if self._covariance is None:
-            if self.rows is None:
-                self._covariance = self.of(self.of(self._risk).T)
-            else:
-                self._covariance = self._risk.take(self.rows, 0).take(self.rows, 1)
-        return self._covariance
+    def singular(self) -> bool:
+        return False
 
-    def factor(self, diagonal: Array | None = None) -> Cholesky:
-        """The factorisation of PΣP' plus a diagonal."""
-        name = b"" if diagonal is None else diagonal.tobytes()
-        factor = self._factors.get(name)
-        if factor is None:
-            if len(self._factors) * len(self.variances) ** 2 >= _CACHED_CELLS:
-                self._factors.popitem()
-            factor = self._factors[name] = Cholesky(self.covariance, diagonal)
-        return factor
+    def __len__(self) -> int:
+        return len(self.specific)
+
+    def __matmul__(self, values: Array) -> Array:
+        return self.loadings @ (self.loadings.T @ values) + (values.T * self.specific).T
+
+    @cached_property
+    def _capacitance(self) -> Cholesky:
+        """I + L'D⁻¹L, for the loadings L."""
+        scaled = self.loadings / np.sqrt(self.specific)[:, None]
+        return Cholesky(scaled.T @ scaled, np.ones(scaled.shape[1]))
+
+    def solve(self, values: Array) -> Array:
+        first = (values.T / self.specific).T
+        common = self.loadings @ self._capacitance.solve(self.loadings.T @ first)
+        return first - (common.T / self.specific).T
+
+    def subset(self, assets: Positions) -> "FactoredCovariance":
+        return self._with(self.exposures[assets], self.loadings[assets], self.specific[assets])
+
+    def plus_diagonal(self, diagonal: Array) -> "FactoredCovariance":
+        return self._with(self.exposures, self.loadings, self.specific + diagonal)
+
+    def extended(self, portfolio: Array, betas: Array, specific: Array) -> "FactoredCovariance":
+        """The new assets take the portfolio's exposures. Its specific risk becomes part of their own."""
+        return self._with(
+            np.vstack([self.exposures, np.outer(betas, portfolio @ self.exposures)]),
+            np.vstack([self.loadings, np.outer(betas, portfolio @ self.loadings)]),
+            np.concatenate([self.specific, specific + betas**2 * (portfolio**2 @ self.specific)]),
+        )
+
+    def dense(self) -> DenseCovariance:
+        return DenseCovariance(self.loadings @ self.loadings.T).plus_diagonal(self.specific)
+
+    def _with(self, exposures: Array, loadings: Array, specific: Array) -> "FactoredCovariance":
+        other = FactoredCovariance(exposures, self.factor_covariance, specific, self.factors)
+        other.loadings = loadings
+        return other
+
+
+def _square_root(matrix: Array) -> Array:
+    """R with RR' equal to a positive semi-definite matrix."""
+    try:
+        return np.linalg.cholesky(matrix).astype(float, copy=False)
+    except np.linalg.LinAlgError:  # Categories that sum to the market make F singular.
+        values, vectors = np.linalg.eigh(matrix)
+        return vectors * np.sqrt(np.maximum(values, 0))

@@ -5,9 +5,9 @@ import numpy as np
 from blresearch.components import Share, component
 from blresearch.errors import EstimationError
 from blresearch.risk import shrinkage
-from blresearch.risk.base import Estimator
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.moments import Moments
+from blresearch.risk.rolling import Estimator
 from blresearch.spans import Span, default_window, to_bars
 
 
@@ -15,8 +15,8 @@ from blresearch.spans import Span, default_window, to_bars
 class Sample(Estimator):
     """The sample covariance, with divisor T − 1. Singular unless there are more bars than assets."""
 
-    def estimate(self, moments: Moments, periods_per_year: float) -> Risk:
-        return Risk(moments.scatter * (periods_per_year / (moments.total - 1)), 0.0)
+    def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
+        return DenseCovariance(moments.scatter * (periods_per_year / (moments.total - 1)), 0.0)
 
 
 @component
@@ -29,8 +29,8 @@ class LedoitWolf(Estimator):
 
     shrinkage: Share | None = None
 
-    def estimate(self, moments: Moments, periods_per_year: float) -> Risk:
-        return Risk(*shrinkage.towards_identity(moments, periods_per_year, self.shrinkage))
+    def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
+        return DenseCovariance(*shrinkage.towards_identity(moments, periods_per_year, self.shrinkage))
 
 
 @component
@@ -42,8 +42,10 @@ class ConstantCorrelation(Estimator):
 
     shrinkage: Share | None = None
 
-    def estimate(self, moments: Moments, periods_per_year: float) -> Risk:
-        return Risk(*shrinkage.towards_constant_correlation(moments, periods_per_year, self.shrinkage))
+    def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
+        return DenseCovariance(
+            *shrinkage.towards_constant_correlation(moments, periods_per_year, self.shrinkage)
+        )
 
 
 @component
@@ -55,17 +57,17 @@ class SingleIndex(Estimator):
 
     shrinkage: Share | None = None
 
-    def estimate(self, moments: Moments, periods_per_year: float) -> Risk:
-        return Risk(*shrinkage.towards_single_index(moments, periods_per_year, self.shrinkage))
+    def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
+        return DenseCovariance(*shrinkage.towards_single_index(moments, periods_per_year, self.shrinkage))
 
 
 @component
 class Nonlinear(Estimator):
     """Ledoit and Wolf's quadratic-inverse shrinkage, which corrects each eigenvalue separately."""
 
-    def estimate(self, moments: Moments, periods_per_year: float) -> Risk:
+    def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
         try:
-            return Risk(shrinkage.quadratic_inverse(moments, periods_per_year))
+            return DenseCovariance(shrinkage.quadratic_inverse(moments, periods_per_year))
         except np.linalg.LinAlgError as error:
             raise EstimationError(
                 f"Nonlinear shrinkage is undefined, as {error}. Drop the copies, or use ConstantCorrelation."
@@ -87,6 +89,6 @@ class Exponential(Estimator):
         window = self.longest(periods_per_year) or to_bars(default_window(periods_per_year), periods_per_year)
         return 0.5 ** (4 / window)
 
-    def estimate(self, moments: Moments, periods_per_year: float) -> Risk:
+    def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
         unbiased = moments.total - moments.weights @ moments.weights / moments.total
-        return Risk(moments.scatter * (periods_per_year / unbiased), 0.0)
+        return DenseCovariance(moments.scatter * (periods_per_year / unbiased), 0.0)

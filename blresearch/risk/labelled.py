@@ -7,14 +7,14 @@ import pandas as pd
 
 from blresearch.assets import Assets
 from blresearch.errors import DataError, listing
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 
 # A covariance typed from a table is symmetric and definite only to its printed precision.
 _ROUNDING = 1e-6
 _LARGEST_VARIANCE = 10.0  # A volatility of 316% a year.
 
 
-def read_covariance(covariance: Any) -> tuple[Assets, Risk]:
+def read_covariance(covariance: Any) -> tuple[Assets, DenseCovariance]:
     """The assets, in the order of the columns, and their annual covariance. Rows may be in any order."""
     if not isinstance(covariance, pd.DataFrame) or covariance.empty:
         raise DataError("Give the covariance as a DataFrame with the assets' names on both axes.")
@@ -38,8 +38,8 @@ def read_covariance(covariance: Any) -> tuple[Assets, Risk]:
         )
     if np.median(variances) > _LARGEST_VARIANCE:
         raise DataError("The covariance looks like percent squared. Divide it by 10,000 to get decimals.")
-    risk = Risk((matrix + matrix.T) / 2)
-    if risk.factor.singular and np.linalg.eigvalsh(risk.matrix)[0] < -_ROUNDING * abs(variances.max()):
+    risk = DenseCovariance((matrix + matrix.T) / 2)
+    if risk.singular and np.linalg.eigvalsh(risk.matrix)[0] < -_ROUNDING * abs(variances.max()):
         raise DataError(
             "The covariance gives some portfolio a negative variance, as pairwise estimates and typed "
             "correlations can. Correct it, or use estimate_covariance."

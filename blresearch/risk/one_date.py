@@ -8,7 +8,7 @@ import pandas as pd
 
 from blresearch.data.market import History, Market
 from blresearch.errors import DataError, listing
-from blresearch.risk import ConstantCorrelation, RiskModel, as_estimator
+from blresearch.risk import DefaultCovariance, as_estimator
 
 
 def estimate_covariance(
@@ -19,7 +19,7 @@ def estimate_covariance(
     The estimator defaults to `ConstantCorrelation()`. It sees every row, unless it has a `window`.
     Returns without dates need `periods_per_year`. The intensity is in `.attrs["shrinkage"]`.
     """
-    chosen = ConstantCorrelation() if estimator is None else as_estimator(estimator)
+    chosen = DefaultCovariance() if estimator is None else as_estimator(estimator)
     if isinstance(returns, Market) and periods_per_year is not None:
         raise DataError("A market has its own periods_per_year. Leave the argument out.")
     panel = (returns if isinstance(returns, Market) else market_of_returns(returns, periods_per_year)).panel
@@ -33,8 +33,7 @@ def estimate_covariance(
             f"Too little history: {listing(panel.assets.index[short])} lack {bars} unbroken returns up to "
             "the last row. Drop them, shorten the estimator's window, or give it a min_history."
         )
-    model, assets = RiskModel(chosen, panel.periods_per_year), np.arange(len(panel.assets))
-    risk = model.risk(history, assets, model.moments(history, assets))
+    risk = chosen.start(panel.periods_per_year).covariance(history, np.arange(len(panel.assets)))
     covariance = pd.DataFrame(risk.matrix, index=panel.assets.index, columns=panel.assets.index)
     covariance.attrs["shrinkage"] = risk.shrinkage
     return covariance

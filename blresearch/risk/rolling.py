@@ -1,20 +1,71 @@
-"""One estimator walked through time."""
+"""Estimators of a covariance from a window of returns, and their walk through time."""
+
+from abc import abstractmethod
+from dataclasses import field, replace
+from typing import Self
 
 import numpy as np
 
 from blresearch.arrays import Positions
+from blresearch.components import component
 from blresearch.data.market import History
-from blresearch.errors import EstimationError, listing
+from blresearch.errors import ConfigError, EstimationError, listing
 from blresearch.risk.backfill import backfill
-from blresearch.risk.base import Estimator
-from blresearch.risk.covariance import Risk
+from blresearch.risk.base import CovarianceModel, RiskWalk
+from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.moments import Moments, RollingMoments
+from blresearch.spans import EXPANDING, Span, Window, default_window, to_bars
 
 # A per-bar variance below this, a volatility of a millionth of a percent, is rounding.
 _NO_VARIANCE = 1e-16
+_FEWEST_BARS = 3
 
 
-class RiskModel:
+@component
+class Estimator(CovarianceModel):
+    """Estimates an annualised covariance from a window of excess returns.
+
+    `window` defaults to 3 years of daily bars or 5 of coarser ones. An asset is eligible once it has the
+    whole window, or `min_history`. An "expanding" window asks for the default window as its minimum.
+    """
+
+    window: Window | None = None
+    min_history: Span | None = field(default=None, kw_only=True)
+
+    @abstractmethod
+    def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
+        """The covariance of a complete window."""
+
+    def start(self, periods_per_year: float) -> "RollingWindow":
+        return RollingWindow(self, periods_per_year)
+
+    def resolved(self, periods_per_year: float) -> Self:
+        return self if self.window else replace(self, window=default_window(periods_per_year))
+
+    def decay(self, periods_per_year: float) -> float:
+        """The weight of each bar relative to the next."""
+        return 1.0
+
+    def longest(self, periods_per_year: float) -> int | None:
+        """The window in bars; None if it expands."""
+        if self.window == EXPANDING:
+            return None
+        return to_bars(self.window or default_window(periods_per_year), periods_per_year)
+
+    def shortest(self, periods_per_year: float) -> int:
+        """The number of returns that makes an asset eligible."""
+        longest = self.longest(periods_per_year)
+        bars = to_bars(self.min_history or longest or default_window(periods_per_year), periods_per_year)
+        if longest is not None and bars > longest:
+            raise ConfigError(f"min_history is {bars} bars, longer than the window of {longest}. Shorten it.")
+        if bars < _FEWEST_BARS:
+            raise ConfigError(
+                f"A covariance needs {_FEWEST_BARS} bars or more, not {bars}. Use a longer window."
+            )
+        return bars
+
+
+class RollingWindow(RiskWalk):
     """Estimates the covariance at each date, reusing the sums of the date before."""
 
     def __init__(self, estimator: Estimator, periods_per_year: float) -> None:
@@ -23,9 +74,15 @@ class RiskModel:
         self._equal_ages = estimator.shortest(periods_per_year) == self._longest
         self._decay = estimator.decay(periods_per_year)
         self._rolling = RollingMoments(self._decay)
+        self._latest: tuple[int, Moments] | None = None
 
-    def moments(self, history: History, assets: Positions) -> Moments:
+    def window(self, history: History, assets: Positions) -> Moments:
         """The window of eligible `assets`, completed for those that are younger than it."""
+        if self._latest is None or self._latest[0] != history.row:
+            self._latest = history.row, self._advance(history, assets)
+        return self._latest[1]
+
+    def _advance(self, history: History, assets: Positions) -> Moments:
         if self._equal_ages and self._longest:
             return self._rolling.advance(history.window(self._longest), history.row + 1, assets)
         ages = history.age[assets]
@@ -34,8 +91,8 @@ class RiskModel:
             return self._rolling.advance(history.window(bars), history.row + 1, assets)
         return Moments(backfill(history.window(bars).take(assets, axis=1), ages), self._decay)
 
-    def risk(self, history: History, assets: Positions, moments: Moments) -> Risk:
-        """The annualised covariance of a window from `moments`."""
+    def covariance(self, history: History, assets: Positions) -> DenseCovariance:
+        moments = self.window(history, assets)
         flat = moments.scatter.diagonal() < _NO_VARIANCE * moments.total
         if np.count_nonzero(flat):
             raise EstimationError(

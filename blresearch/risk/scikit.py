@@ -1,15 +1,15 @@
 """Any scikit-learn covariance estimator as one of ours."""
 
 from dataclasses import field
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
-from blresearch.components import component, role
+from blresearch.components import component
 from blresearch.errors import ConfigError, EstimationError
-from blresearch.risk.base import Estimator
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.moments import Moments
+from blresearch.risk.rolling import Estimator
 from blresearch.seeding import seeded_clone
 from blresearch.spans import Window
 
@@ -22,10 +22,10 @@ class ScikitLearn(Estimator):
     window: Window | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not _fits(self.estimator):
+        if not is_scikit(self.estimator):
             raise ConfigError("estimator must be a scikit-learn covariance estimator, such as OAS().")
 
-    def estimate(self, moments: Moments, periods_per_year: float) -> Risk:
+    def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
         model = seeded_clone(self.estimator)
         name = type(model).__name__
         if "store_precision" in model.get_params():
@@ -37,21 +37,8 @@ class ScikitLearn(Estimator):
         if matrix.shape != (moments.data.shape[1],) * 2 or not np.isfinite(matrix).all():
             raise EstimationError(f"{name} did not give a finite matrix of asset by asset.")
         intensity = getattr(model, "shrinkage_", getattr(model, "shrinkage", np.nan))
-        return Risk(matrix * periods_per_year, float(intensity))
+        return DenseCovariance(matrix * periods_per_year, float(intensity))
 
 
-def _fits(value: Any) -> bool:
+def is_scikit(value: Any) -> bool:
     return hasattr(value, "fit") and hasattr(value, "get_params") and not isinstance(value, type)
-
-
-def _adapt(value: Any) -> Any:
-    return ScikitLearn(value) if _fits(value) else value
-
-
-_ROLE = role(Estimator, "a covariance estimator, such as ConstantCorrelation()", _adapt)
-AnyEstimator = Annotated[Estimator, _ROLE]
-
-
-def as_estimator(value: Any) -> Estimator:
-    """`value` if it is an estimator, wrapped if it is scikit-learn's."""
-    return _ROLE.func(value)  # type: ignore[call-arg]

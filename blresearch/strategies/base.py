@@ -9,7 +9,7 @@ import numpy as np
 from blresearch.arrays import Array, Positions
 from blresearch.components import role
 from blresearch.context import DecisionContext
-from blresearch.risk import Estimator
+from blresearch.risk import CovarianceModel
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.forecasts.calling import models_of
 from blresearch.views.priors import Benchmark
@@ -82,7 +82,7 @@ class Strategy(ABC):
     def start(self, run: RunContext, models: Models) -> Allocator:
         """An allocator with nothing learnt yet."""
 
-    def estimator(self) -> Estimator | None:
+    def estimator(self) -> CovarianceModel | None:
         """Its covariance, whose window also decides which assets are eligible."""
         return None
 

@@ -12,7 +12,7 @@ from blresearch.arrays import Array
 from blresearch.components import component
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, EstimationError, listing
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import Covariance, DenseCovariance
 from blresearch.strategies.base import Allocator, Beliefs, Decision, Holdings, Models
 from blresearch.strategies.optimized import ReturnSeeking, Solver
 from blresearch.strategies.run_context import RunContext
@@ -120,7 +120,7 @@ class _Blended(Solver):
                 "longer than the covariance's, or use it as a view."
             )
         risk_aversion = settings.risk_aversion or DEFAULT_RISK_AVERSION
-        return prior, risk.factor.solve(prior) / risk_aversion, risk_aversion
+        return prior, risk.solve(prior) / risk_aversion, risk_aversion
 
     def _basis(self, context: DecisionContext) -> tuple[Basis, Array, list[ViewSet | None]]:
         """All that does not depend on the confidence rule."""
@@ -130,18 +130,20 @@ class _Blended(Solver):
         # The moment keeps this, and a reference back to it would make a cycle that outlives the date.
         return Basis(context.risk, prior, tau, risk_aversion, weakref.proxy(context)), anchor, sets
 
-    def _posterior(self, context: DecisionContext) -> tuple[Beliefs, Risk, Array | None]:
+    def _posterior(self, context: DecisionContext) -> tuple[Beliefs, Covariance, Array | None]:
         settings, run, risk = self._settings, self._run, context.risk
         basis, anchor, sets = context.shared(self._basis_token, self._basis, context)
         _, prior, tau, risk_aversion, _ = basis
         mean, update, confidence = self._blender(sets, basis)
         tilts, tilt = update.pulls / risk_aversion, update.pull / risk_aversion
         if settings.risk == "predictive":
-            wider = Risk(risk.matrix + run.trading.holding_years * tau * update.uncertainty())
-            parts = wider.factor.solve(risk.matrix @ np.vstack([anchor, tilts]).T).T
+            wider = DenseCovariance(
+                risk.dense().matrix + run.trading.holding_years * tau * update.uncertainty()
+            )
+            parts = wider.solve(risk @ np.vstack([anchor, tilts]).T).T
             risk, anchor, tilts = wider, parts[0], parts[1:]
             tilt = tilts.sum(axis=0)
         # A forecast as the prior may lie outside the range of a singular Σ, and then has no optimum.
-        known = not (self._prior_models and risk.factor.singular)
+        known = not (self._prior_models and risk.singular)
         ideal = anchor + tilt if known else None
         return Beliefs(mean, risk_aversion, prior, anchor, tilts, confidence, tau), risk, ideal

@@ -2,7 +2,7 @@
 
 from blresearch.components import component
 from blresearch.context import DecisionContext
-from blresearch.risk import AnyEstimator, ConstantCorrelation, Estimator
+from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance
 from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.priors import AnyBenchmark, Benchmark
@@ -13,14 +13,14 @@ class Hold(Strategy):
     """Rebalances to a benchmark.
 
     With a `covariance`, only the assets that have its window are held, as in a strategy that uses it.
-    Benchmarks that need one default to `ConstantCorrelation()`.
+    Benchmarks that need one use the default covariance.
     """
 
     benchmark: AnyBenchmark
-    covariance: AnyEstimator | None = None
+    covariance: AnyCovariance | None = None
 
-    def estimator(self) -> Estimator | None:
-        return self.covariance or (ConstantCorrelation() if self.benchmark.needs_covariance else None)
+    def estimator(self) -> CovarianceModel | None:
+        return self.covariance or (DefaultCovariance() if self.benchmark.needs_covariance else None)
 
     def benchmarks(self) -> list[Benchmark]:
         return [self.benchmark]

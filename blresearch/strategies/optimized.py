@@ -10,8 +10,8 @@ from blresearch.arrays import Array, Positions
 from blresearch.components import NonNegative, Positive, component
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, InfeasibleError
-from blresearch.risk import AnyEstimator, ConstantCorrelation, Estimator, RiskModel
-from blresearch.risk.covariance import Risk
+from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance
+from blresearch.risk.covariance import Covariance
 from blresearch.strategies.base import Allocator, Beliefs, Decision, Holdings, Strategy
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.priors import AnyBenchmark, Benchmark
@@ -25,12 +25,12 @@ class Optimized(Strategy):
     which the constraints clash keeps the holdings and records an event.
     """
 
-    covariance: AnyEstimator = field(default_factory=ConstantCorrelation)
+    covariance: AnyCovariance = field(default_factory=DefaultCovariance)
     constraints: Constraints = field(default_factory=Constraints, kw_only=True)
     benchmark: AnyBenchmark | None = field(default=None, kw_only=True)
     on_failure: Literal["raise", "hold"] = field(default="raise", kw_only=True)
 
-    def estimator(self) -> Estimator:
+    def estimator(self) -> CovarianceModel:
         return self.covariance
 
     def benchmarks(self) -> list[Benchmark]:
@@ -86,7 +86,7 @@ class Solver(Allocator):
         context: DecisionContext,
         holdings: Holdings | None,
         beliefs: Beliefs | None,
-        risk: Risk,
+        risk: Covariance,
         ideal: Array | None = None,
     ) -> Decision:
         """Optimise on `outlook`, or for least variance without one. `ideal` is the unconstrained answer."""
@@ -102,7 +102,7 @@ class Solver(Allocator):
             else:
                 previous = None if holdings is None else holdings.weights
                 solution = self.optimizer.solve(
-                    risk, assets, mean, risk_aversion, benchmark, previous, None, ideal
+                    risk.dense(), assets, mean, risk_aversion, benchmark, previous, None, ideal
                 )
         except InfeasibleError as error:
             # A clash that a halt does not cause comes back on the next date.
@@ -121,7 +121,7 @@ class Solver(Allocator):
         self,
         context: DecisionContext,
         holdings: Holdings,
-        risk: Risk,
+        risk: Covariance,
         mean: Array,
         risk_aversion: float,
         benchmark: Array | None,
@@ -138,7 +138,7 @@ class Solver(Allocator):
             return full
 
         weights, binding, frictionless = self.optimizer.solve(
-            risk,
+            risk.dense(),
             wider,
             widened(mean),
             risk_aversion,
@@ -148,7 +148,7 @@ class Solver(Allocator):
         )
         return Solution(weights[inside], binding, None if frictionless is None else frictionless[inside])
 
-    def _risk_with_halted(self, context: DecisionContext, assets: Positions) -> Risk:
+    def _risk_with_halted(self, context: DecisionContext, assets: Positions) -> Covariance:
         """A halted position still carries risk, so the rest is optimised with it in the covariance."""
-        model = RiskModel(self._strategy.covariance, context.history.periods_per_year)
+        model = self._strategy.covariance.start(context.history.periods_per_year)
         return DecisionContext(context.history, assets, model).risk

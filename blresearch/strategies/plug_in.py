@@ -9,7 +9,7 @@ from blresearch.allocation import DEFAULT_RISK_AVERSION
 from blresearch.arrays import Array
 from blresearch.components import component
 from blresearch.context import DecisionContext
-from blresearch.risk import AnyEstimator, Sample
+from blresearch.risk import AnyCovariance, Sample
 from blresearch.strategies.base import Allocator, Beliefs, Decision, Holdings, Models
 from blresearch.strategies.optimized import Optimized, ReturnSeeking, Solver
 from blresearch.strategies.run_context import RunContext
@@ -37,7 +37,7 @@ class MeanVariance(ReturnSeeking):
     a portfolio is plugged in as the smallest change to the window means that makes it hold.
     """
 
-    covariance: AnyEstimator = field(default_factory=Sample)
+    covariance: AnyCovariance = field(default_factory=Sample)
     forecasts: Forecasters = ()
 
     def forecasters(self) -> dict[str, tuple[Any, ...]]:

@@ -8,7 +8,7 @@ from blresearch.allocation.resampling import Draws, Seed
 from blresearch.components import component, role
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError
-from blresearch.risk import Estimator
+from blresearch.risk import CovarianceModel
 from blresearch.spans import Span, to_bars
 from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
 from blresearch.strategies.optimized import Optimized, Solver
@@ -37,7 +37,7 @@ class Resampled(Strategy):
     def core(self) -> Strategy:
         return self.strategy
 
-    def estimator(self) -> Estimator:
+    def estimator(self) -> CovarianceModel:
         return self.strategy.estimator()
 
     def forecasters(self) -> dict[str, tuple[Any, ...]]:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.arrays import Array, Positions
-from blresearch.risk.cholesky import Cholesky
-from blresearch.risk.covariance import Picks, Risk
+from blresearch.risk.covariance import Covariance, DenseCovariance
+from blresearch.views.picks import Picks
 
 # Certain views that disagree by less than a hundredth of a basis point differ only by rounding.
 _CONTRADICTION = 1e-6
@@ -58,7 +58,7 @@ class ContradictionError(ArithmeticError):
 
 def certain_pull(picks: Picks, surprise: Array) -> Array:
     """P'(PΣP')⁻¹(Q − PΠ), the pull that makes every view hold exactly."""
-    return picks.spread(picks.factor().solve(surprise))
+    return picks.spread(picks.covariance.solve(surprise))
 
 
 class Update:
@@ -70,7 +70,7 @@ class Update:
     __slots__ = ("_factor", "_picks", "_risk", "_trusted", "pull", "pulls", "shift")
 
     def __init__(
-        self, risk: Risk, count: int, trusted: Sequence[Trust], evidence: Sequence[Evidence]
+        self, risk: Covariance, count: int, trusted: Sequence[Trust], evidence: Sequence[Evidence]
     ) -> None:
         self._risk, self._trusted = risk, trusted
         self._picks: Picks | None = None
@@ -86,11 +86,11 @@ class Update:
             for piece, own in zip(evidence, multipliers, strict=True):
                 self.pulls[list(piece.sources)] += self._doubted(_pulls(piece, own).T).T
             self.pull = self.pulls[0] if count == 1 else np.add.reduce(self.pulls)
-        self.shift: Array = risk.matrix.dot(self.pull)
+        self.shift: Array = risk @ self.pull
 
     def uncertainty(self) -> Array:
         """M/τ, the covariance of the posterior mean."""
-        matrix = self._risk.matrix
+        matrix = self._risk.dense().matrix
         if self._trusted:
             matrix = matrix @ self._doubted(np.eye(len(matrix)))
         if self._picks is not None:
@@ -103,11 +103,7 @@ class Update:
         left = values
         for trust in self._trusted:
             picks = trust.picks
-            explained = (
-                values
-                if picks is self._risk.everything
-                else certain_pull(picks, picks.of(self._risk.matrix @ values))
-            )
+            explained = values if picks.everything else certain_pull(picks, picks.of(self._risk @ values))
             left = left - trust.confidence * (1 - _LEAST_DOUBT) * explained
         return left
 
@@ -130,7 +126,7 @@ class Update:
         risk, (_, picks, surprise, noise, _, confidence) = self._risk, evidence[0]
         alone = len(evidence) == 1 and not self._trusted and noise.ndim == 1
         if alone and (confidence or np.add.reduce(noise) < np.inf):
-            self._picks, self._factor = picks, picks.factor(noise)
+            self._picks, self._factor = picks, picks.covariance.plus_diagonal(noise)
             if not self._factor.singular:
                 return [self._factor.solve(surprise)]
         ends = np.cumsum([len(piece.surprise) for piece in evidence])
@@ -143,13 +139,14 @@ class Update:
         self._picks = None
         if len(heard):
             weights = np.vstack([piece.picks.dense() for piece in evidence])[heard]
-            exposure = weights @ risk.matrix
+            exposure = (risk @ weights.T).T
             surprise = np.concatenate([piece.surprise for piece in evidence])[heard]
             for trust in self._trusted:
                 surprise -= trust.confidence * exposure @ trust.direction
-            self._picks = risk.on_portfolios(weights)
-            self._factor = Cholesky(exposure @ self._doubted(weights.T) + noise[np.ix_(heard, heard)])
-            clashing = heard[np.abs(self._factor.unreachable(surprise)) > _CONTRADICTION]
+            self._picks = Picks(risk, weights=weights)
+            system = DenseCovariance(exposure @ self._doubted(weights.T) + noise[np.ix_(heard, heard)])
+            self._factor = system
+            clashing = heard[np.abs(system.cholesky.unreachable(surprise)) > _CONTRADICTION]
             if len(clashing):
                 raise ContradictionError(_locate(evidence, clashing))
             multipliers[heard] = self._factor.solve(surprise)
@@ -174,13 +171,13 @@ def _poolable(piece: Evidence) -> bool:
     )
 
 
-def _pool(risk: Risk, members: Sequence[Evidence]) -> Evidence:
+def _pool(risk: Covariance, members: Sequence[Evidence]) -> Evidence:
     """Views on the same asset act as one at their precision-weighted mean: N equations, not K·N."""
     precision, weighted = np.zeros((2, len(risk.variances)))
     for _, picks, surprise, noise, *_ in members:
         precision += picks.spread(1 / noise)
         weighted += picks.spread(surprise / noise)
-    picks = risk.on_assets(precision.nonzero()[0])
+    picks = Picks(risk, precision.nonzero()[0])
     noise = 1 / picks.of(precision)
     return Evidence(members[0].sources, picks, picks.of(weighted) * noise, noise)
 

@@ -10,7 +10,7 @@ import numpy as np
 import blresearch as bl
 from blresearch.allocation import Objective, Optimizer
 from blresearch.assets import Assets
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 
 SHAPES = ("regular", "regular", "regular", "short history", "ties", "riskless", "quiet")
 
@@ -44,7 +44,7 @@ class Problem:
         return Optimizer(self.constraints, self.objective, Assets(self.names), **{"strict": True} | options)
 
     def solve(self, optimizer=None):
-        risk, everything = Risk(self.root.T @ self.root), np.arange(len(self.mean))
+        risk, everything = DenseCovariance(self.root.T @ self.root), np.arange(len(self.mean))
         return (optimizer or self.optimizer()).solve(
             risk, everything, self.mean, self.risk_aversion, self.benchmark, self.previous
         )

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import blresearch as bl
 from blresearch.allocation import Objective, Optimizer
 from blresearch.assets import Assets
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 
 PRICES = random_prices(3, 8, 100)
 MARKET = market_of(PRICES)
@@ -21,7 +21,7 @@ COVARIANCE, MEAN = _ROOT.T @ _ROOT, np.array([0.2, 0.1, 0.05, 0.0, -0.1])
 def solve(constraints, previous, assets=range(5), frozen=None, costs=None):
     assets = np.array(assets)
     optimizer = Optimizer(constraints, Objective(costs=costs), Assets("ABCDE"), attribution=True)
-    risk = Risk(COVARIANCE[np.ix_(assets, assets)])
+    risk = DenseCovariance(COVARIANCE[np.ix_(assets, assets)])
     return optimizer.solve(risk, assets, MEAN[assets], 2.5, None, np.array(previous, float), frozen)
 
 

@@ -15,7 +15,7 @@ from blresearch.allocation import Objective, Optimizer
 from blresearch.allocation.solvers import program, simplex
 from blresearch.allocation.solvers.search import crossing
 from blresearch.assets import Assets
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 
 
 def check(problem):
@@ -94,7 +94,7 @@ def test_the_default_mandate_meets_the_optimality_conditions_date_after_date(siz
         views = 0.9 * views + 0.4 * random.normal(size=size)
         covariance = root[:, assets].T @ root[:, assets]
         mean = 2.5 * covariance.mean(axis=1) + strength * views[assets]
-        weights = optimizer.solve(Risk(covariance), assets, mean, 2.5).weights
+        weights = optimizer.solve(DenseCovariance(covariance), assets, mean, 2.5).weights
         gain = mean - 2.5 * covariance @ weights
         assert abs(weights.sum() - 1) < 1e-11 and weights.min() >= 0 and weights.max() <= (cap or 1.1)
         assert gain[weights < (cap or 2)].max() <= gain[weights > 0].min() + 1e-11

@@ -13,7 +13,7 @@ from sklearn.covariance import OAS, ledoit_wolf
 import blresearch as bl
 from blresearch.backtest.walk import moments
 from blresearch.risk.conditioning import condition_number
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.parity import risk_parity
 
 ALL = [bl.Sample, bl.LedoitWolf, bl.ConstantCorrelation, bl.SingleIndex, bl.Nonlinear, bl.Exponential]
@@ -157,7 +157,9 @@ def test_risk_parity_meets_its_budgets(seed, size, common):
 @pytest.mark.parametrize("assets", [5, 650])
 def test_condition_number(assets):
     covariance = bl.estimate_covariance(random_prices(0, assets, 300, "B").pct_change()).to_numpy()
-    assert condition_number(Risk(covariance)) == pytest.approx(np.linalg.cond(covariance), rel=0.02)
+    assert condition_number(DenseCovariance(covariance)) == pytest.approx(
+        np.linalg.cond(covariance), rel=0.02
+    )
 
 
 def test_young_twins_stay_twins():

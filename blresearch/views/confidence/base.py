@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, NamedTuple
 from blresearch.arrays import Array
 from blresearch.components import role
 from blresearch.context import DecisionContext, Trading
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import Covariance
 from blresearch.views.forecasts.views import ViewSet
 from blresearch.views.posterior import Evidence, Trust
 
@@ -15,7 +15,7 @@ from blresearch.views.posterior import Evidence, Trust
 class Basis(NamedTuple):
     """What views are weighed against."""
 
-    risk: Risk
+    risk: Covariance
     prior: Array
     tau: float
     risk_aversion: float

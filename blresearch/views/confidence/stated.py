@@ -13,9 +13,9 @@ from blresearch.arrays import Array
 from blresearch.components import NonNegative, Positive, Share, component
 from blresearch.context import Trading
 from blresearch.errors import ConfigError, listing
-from blresearch.risk.covariance import Picks
 from blresearch.views.confidence.base import Basis, Confidence, Weigher
 from blresearch.views.forecasts.views import ViewSet
+from blresearch.views.picks import Picks
 from blresearch.views.posterior import NEARLY_CERTAIN, Evidence, Trust
 
 
@@ -52,7 +52,7 @@ def _alike(sets: dict[int, ViewSet], basis: Basis) -> tuple[Picks, Array, Array]
 
     def compute() -> tuple[Picks, Array, Array] | None:
         picks, *others = (views.picks for views in sets.values())
-        if picks.weights is not None or any(other is not picks for other in others):
+        if picks.weights is not None or any(other != picks for other in others):
             return None
         surprises = np.array([views.surprise(basis.prior) for views in sets.values()])
         average = np.add.reduce(surprises) / len(sets)
@@ -108,7 +108,7 @@ class Haesen(Confidence):
     def _weigh(
         self, stated: Sequence[bool], sets: dict[int, ViewSet], basis: Basis
     ) -> Sequence[Evidence | Trust]:
-        if len({id(views.picks) for views in sets.values()}) == 1:  # One P has a closed form.
+        if len({views.picks for views in sets.values()}) == 1:  # One P has a closed form.
             share = self.ratio / (1 + self.ratio * len(sets))
             return [
                 Trust(source, views.picks, views.pull(basis.prior), share) for source, views in sets.items()
@@ -116,7 +116,7 @@ class Haesen(Confidence):
         blocks = [{source: views} for source, views in sets.items() if not stated[source]]
         blocks.append({source: views for source, views in sets.items() if stated[source]})
         pieces = [_joined(block, basis) for block in blocks if block]
-        return [piece._replace(noise=piece.picks.covariance / self.ratio) for piece in pieces]
+        return [piece._replace(noise=piece.picks.covariance.dense().matrix / self.ratio) for piece in pieces]
 
 
 def _as_lists(value: Any) -> Any:
@@ -188,7 +188,7 @@ def _joined(sets: dict[int, ViewSet], basis: Basis) -> Evidence:
     """One model, or several single views, as one certain piece of evidence."""
     picks = [views.picks for views in sets.values()]
     joint = (
-        picks[0] if len(sets) == 1 else basis.risk.on_portfolios(np.vstack([each.dense() for each in picks]))
+        picks[0] if len(sets) == 1 else Picks(basis.risk, weights=np.vstack([each.dense() for each in picks]))
     )
     surprise = np.concatenate([views.surprise(basis.prior) for views in sets.values()])
     return Evidence(tuple(sets), joint, surprise, np.zeros(len(surprise)))

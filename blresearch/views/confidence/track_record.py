@@ -11,7 +11,7 @@ from blresearch.arrays import Array
 from blresearch.components import component
 from blresearch.context import Trading
 from blresearch.data.market import History
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import Covariance
 from blresearch.spans import Span
 from blresearch.views.confidence.base import Basis, Confidence, Weigher
 from blresearch.views.confidence.periods import Period, Periods
@@ -55,9 +55,9 @@ class _Tilt(NamedTuple):
     """The pull's annual return under the prior."""
 
 
-def _tilt(views: ViewSet, prior: Array, risk: Risk) -> _Tilt:
+def _tilt(views: ViewSet, prior: Array, risk: Covariance) -> _Tilt:
     pull = views.pull(prior)
-    claimed = pull.dot(risk.matrix.dot(pull))
+    claimed = pull.dot(risk @ pull)
     return _Tilt(views, pull, math.sqrt(max(claimed, 0)), pull.dot(prior))
 
 

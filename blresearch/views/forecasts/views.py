@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from blresearch.arrays import Array, Mask, Positions
-from blresearch.risk.covariance import Picks, Risk
+from blresearch.risk.covariance import Covariance
+from blresearch.views.picks import Picks
 from blresearch.views.posterior import certain_pull
 
 
@@ -29,7 +30,7 @@ class Views:
     """If a portfolio holds an ineligible asset, scale up the rest of that leg; do not drop the view."""
 
     def among(
-        self, assets: Positions, risk: Risk, halted: Mask | None = None
+        self, assets: Positions, risk: Covariance, halted: Mask | None = None
     ) -> tuple["ViewSet | None", Positions]:
         """The views that eligible `assets` can express, less the `halted`, and which `values` are left."""
         values = self.values
@@ -38,14 +39,14 @@ class Views:
             if halted is not None:
                 weights, trading = np.zeros((len(rows), len(assets))), weights
                 weights[:, ~halted] = trading
-            picks = risk.on_portfolios(weights)
+            picks = Picks(risk, weights=weights)
         elif len(assets) == len(values) and halted is None:
             rows = (values == values).nonzero()[0]
-            picks = risk.on_assets(rows)
+            picks = Picks(risk, rows)
         else:
             stated = (values == values)[assets]
             present = (stated if halted is None else stated & ~halted).nonzero()[0]
-            rows, picks = assets[present], risk.on_assets(present)
+            rows, picks = assets[present], Picks(risk, present)
         if len(rows) == len(values):
             return (ViewSet(self, rows, picks, values) if len(rows) else None), _NONE
         dropped = values == values
@@ -97,13 +98,13 @@ class ViewSet:
             self._pulls[id(prior)] = (certain_pull(self.picks, self.surprise(prior)), prior)
         return self._pulls[id(prior)][0]
 
-    def only(self, kept: Mask, risk: Risk) -> "ViewSet":
+    def only(self, kept: Mask, risk: Covariance) -> "ViewSet":
         """Some of these views."""
         picks = self.picks
         if picks.weights is not None:
-            picks = risk.on_portfolios(picks.weights[kept])
+            picks = Picks(risk, weights=picks.weights[kept])
         else:
-            picks = risk.on_assets(np.flatnonzero(kept) if picks.rows is None else picks.rows[kept])
+            picks = Picks(risk, np.flatnonzero(kept) if picks.rows is None else picks.rows[kept])
         return ViewSet(self.origin, self.rows[kept], picks, self.values[kept])
 
     def label(self, row: int, assets: list[str]) -> str:

@@ -9,6 +9,7 @@ from blresearch.components import AssetValues, component
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, EstimationError
 from blresearch.risk.parity import risk_parity
+from blresearch.views.picks import Picks
 from blresearch.views.priors.base import Benchmark
 
 
@@ -40,11 +41,15 @@ class RiskParity(Benchmark):
         risk, history = context.risk, context.history
         try:
             if self.budgets is None:
-                return risk_parity(risk.matrix, np.ones(len(context.assets)))
+                return risk_parity(risk.dense().matrix, np.ones(len(context.assets)))
             budgets = history.remember(self, lambda: history.assets.vector(self.budgets, "the risk budgets"))
             budgets = budgets[context.assets]
-            held = risk.on_assets(np.flatnonzero(budgets))
-            return held.spread(risk_parity(held.covariance, held.of(budgets))) if budgets.any() else budgets
+            held = Picks(risk, np.flatnonzero(budgets))
+            return (
+                held.spread(risk_parity(held.covariance.dense().matrix, held.of(budgets)))
+                if budgets.any()
+                else budgets
+            )
         except np.linalg.LinAlgError as error:
             raise EstimationError(
                 f"Risk parity does not exist, as {error} under this covariance. "

@@ -3,7 +3,7 @@
 from blresearch.allocation import DEFAULT_RISK_AVERSION
 from blresearch.arrays import Array
 from blresearch.errors import ConfigError, EstimationError
-from blresearch.risk.covariance import Risk
+from blresearch.risk.covariance import Covariance
 
 
 def check_risk_aversion(risk_aversion: float | None, market_premium: float | None) -> None:
@@ -24,10 +24,10 @@ def check_risk_aversion(risk_aversion: float | None, market_premium: float | Non
 
 
 def reverse_optimise(
-    risk: Risk, benchmark: Array, risk_aversion: float | None, market_premium: float | None
+    risk: Covariance, benchmark: Array, risk_aversion: float | None, market_premium: float | None
 ) -> tuple[Array, float]:
     """Π = δΣw, and δ: as given, or the premium over the benchmark's variance, or the default."""
-    marginal = risk.matrix.dot(benchmark)
+    marginal = risk @ benchmark
     if market_premium is not None:
         variance = float(benchmark @ marginal)
         if variance <= 1e-12 * risk.variances.max():

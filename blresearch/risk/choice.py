@@ -1,0 +1,33 @@
+"""What may be given as `covariance=`, and what is used when nothing is."""
+
+from typing import Annotated, Any
+
+from blresearch.components import label, role
+from blresearch.errors import ConfigError
+from blresearch.risk.base import CovarianceModel
+from blresearch.risk.estimators import ConstantCorrelation
+from blresearch.risk.rolling import Estimator
+from blresearch.risk.scikit import ScikitLearn, is_scikit
+
+DefaultCovariance = ConstantCorrelation
+
+
+def _adapt(value: Any) -> Any:
+    return ScikitLearn(value) if is_scikit(value) else value
+
+
+_ROLE = role(CovarianceModel, "a covariance estimator, such as ConstantCorrelation()", _adapt)
+AnyCovariance = Annotated[CovarianceModel, _ROLE]
+
+
+def as_covariance_model(value: Any) -> CovarianceModel:
+    """`value` if it is one of ours; wrapped if it is scikit-learn's."""
+    return _ROLE.func(value)  # type: ignore[call-arg]
+
+
+def as_estimator(value: Any) -> Estimator:
+    """`value` as an estimator, for the uses that have a window of returns and no market."""
+    model = as_covariance_model(value)
+    if not isinstance(model, Estimator):
+        raise ConfigError(f"{label(value)} needs a market. Use an estimator, such as Sample().")
+    return model
