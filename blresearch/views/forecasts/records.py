@@ -1,6 +1,5 @@
 """A table of forecasts, wide or long, as arrays of date by view for each of its models."""
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,27 +7,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from blresearch.arrays import Array
-from blresearch.data.reading import layout, names, units
-from blresearch.data.reading.dates import to_days
+from blresearch.data.reading import layout, units
 from blresearch.data.reading.loading import Folder, load
-from blresearch.data.reading.table import Table, holds_dates
+from blresearch.data.reading.table import Table
 from blresearch.errors import DataError, listing
+from blresearch.units import check_typical, split_heading, typical_size
+from blresearch.views.forecasts import columns
+from blresearch.views.forecasts.columns import CERTAINTIES, FORECASTS
 
-_FORECASTS = layout.Role(
-    "forecasts", ("value", "forecast", "expectedreturn", "prediction", "predictedreturn", "pred", "mu")
-)
-_COLUMNS = {
-    "model": ("model", "modelname", "forecaster"),
-    "view": ("view", "basket"),
-    "versus": ("versus", "vs", "against"),
-    "weight": ("weight",),
-    "standard_error": ("standarderror", "stderr", "stderror", "se"),
-    "variance": ("variance",),
-    "confidence": ("confidence",),
-    "horizon": ("horizon",),
-}
-_TARGET = re.compile(r"target|until|expir|horizon|(\b|_)end(\b|_)", re.IGNORECASE)
-_CERTAINTIES = ("standard_error", "variance", "confidence")
+_EPOCH = np.datetime64("1970-01-01", "us")
 
 
 class Baskets(NamedTuple):
@@ -50,24 +37,36 @@ class Records(NamedTuple):
     variances: Array | None = None
     confidences: Array | None = None
     baskets: Baskets | None = None
-    horizon: str = ""
-    """What the table's own column says, if it has one."""
+    spans: tuple[str, ...] = ()
+    """The distinct horizons that the rows state."""
+    horizons: NDArray[np.intp] | None = None
+    """Each cell's position in `spans`, or -1 if it states none."""
+    expiries: NDArray[np.datetime64] | None = None
+    """The last day on which each cell holds, or NaT."""
+
+    @property
+    def states_certainty(self) -> bool:
+        """Whether any view has a confidence or a variance of its own."""
+        return any(own is not None and not np.isnan(own).all() for own in (self.variances, self.confidences))
 
 
-def read_records(table: Table | Folder) -> tuple[dict[str | None, Records], bool]:
+def read_records(
+    table: Table | Folder, horizon: int | str | None = None
+) -> tuple[dict[str | None, Records], bool]:
     """Each model's forecasts, under None if the table names no models, and whether their unit was stated."""
     if isinstance(table, Table) and table.cells.columns.nlevels == 2 and not table.options.column:
         return _by_header(table)
     if isinstance(table, Table) and table.cells.columns.nlevels == 1:
-        found = {
-            role: known[0]
-            for role, each in _COLUMNS.items()
-            if (known := names.known(table.cells.columns, each))
-        }
-        others = [found[role] for role in ("model", "view", "versus", "horizon") if role in found]
-        key = layout.asset_column(table.with_cells(table.cells.drop(columns=others)))
+        found = columns.find_roles(table)
+        key = layout.asset_column(table.with_cells(table.cells.drop(columns=list(found.values()))))
         if key is not None:
-            return _from_long(table, key, found)
+            return _from_long(table, key, found, horizon)
+        # SE and VS are also tickers.
+        if misplaced := [label for role, label in found.items() if role != "model" and len(str(label)) > 2]:
+            raise DataError(
+                f"{listing(misplaced)} in {table.what} can only be used in a long table, with a row for each "
+                "view. Give it the columns date, asset and value, or list such columns in ignore=."
+            )
         if "model" in found:
             codes, models = table.keys(found["model"], assets=False)
             cells = table.cells.drop(columns=found["model"])
@@ -91,35 +90,33 @@ def _by_header(table: Table) -> tuple[dict[str | None, Records], bool]:
     return _wide({str(model): load(table.with_cells(cells[model]), table.what) for model in models})
 
 
-def _from_long(table: Table, key: Any, found: dict[str, Any]) -> tuple[dict[str | None, Records], bool]:
+def _from_long(
+    table: Table, key: Any, found: dict[str, Any], horizon: int | str | None
+) -> tuple[dict[str | None, Records], bool]:
     what, cells = table.what, table.cells
     if table.options.assets:
         raise DataError(f"assets= cannot select from the long table {what}. Drop the other rows from it.")
-    _refuse_rival_dates(table)
-    horizons = table.keys(found["horizon"], blank_ok=True)[1] if "horizon" in found else [""]
-    if len(horizons) > 1:
-        raise DataError(
-            f"The rows of {what} have different horizons. Make one ForecastTable for each horizon."
-        )
     if sum(role in found for role in ("view", "versus")) > 1 or ("view" in found) != ("weight" in found):
         raise DataError(
             f"The columns of {what} do not describe portfolios. For baskets, give 'view' and 'weight'; "
             "for relative views, 'versus' alone; for views on single assets, none of them."
         )
     candidates = layout.value_columns(table, cells.drop(columns=[key, *found.values()]))
-    field = layout.value_field(table, _FORECASTS, candidates)
-    values, stated = layout.decimals(table, table.column(field).to_frame(), _FORECASTS)
-    columns = {"value": values[:, 0]}
-    for role in (*_CERTAINTIES, "weight"):
-        if role in found:
-            # Only a standard error shares the unit of the values.
-            scaled = table if role == "standard_error" else table.using(percent=False)
-            columns[role] = layout.decimals(scaled, table.column(found[role]).to_frame(), _FORECASTS)[0][:, 0]
-    if "variance" in columns and table.options.percent:
-        columns["variance"] = columns["variance"] / 1e4
-    rows = pd.DataFrame(columns, cells.index)
+    field = layout.value_field(table, FORECASTS, candidates)
+    used = [key, field, *found.values()]
+    columns.check_other_dates(table, used, horizon is not None or "horizon" in found)
+    columns.refuse_unused(table, used, typed="confidence" in found)
+    values, stated = layout.decimals(table, table.column(field).to_frame(), FORECASTS)
+    rows = pd.DataFrame({"value": values[:, 0]} | read_certainties(table, found, field), cells.index)
+    if "weight" in found:
+        rows["weight"] = _decimals(table.using(percent=None), found["weight"])
     assets = _texts(table, key)
     _check(rows, assets, what)
+    if "horizon" in found:
+        horizons = columns.read_horizons(table, found["horizon"], horizon)
+        rows["horizon"], spans = np.where(horizons.codes < 0, np.nan, horizons.codes), horizons.categories
+    if "expires" in found:
+        rows["expires"] = (columns.read_expiries(table, found["expires"]) - _EPOCH).days
     rows["asset"] = assets
     rows["view"] = assets
     if "view" in found:
@@ -133,22 +130,33 @@ def _from_long(table: Table, key: Any, found: dict[str, Any]) -> tuple[dict[str 
         rows = pd.concat([rows, rows.assign(asset=other, weight=-1.0)[other != ""]])
     return {
         name or None: _model(part, f"{what}, model {name!r}" if name else what)._replace(
-            horizon=str(horizons[0])
+            spans=tuple(spans) if "horizon" in found else ()
         )
         for name, part in rows.groupby("model")
     }, stated
 
 
-def _refuse_rival_dates(table: Table) -> None:
-    """Tables often date both the making of a forecast and its target, and either may be called date."""
-    for label, column in table.cells.items() if table.options.date is None else ():
-        if holds_dates(column) and not _TARGET.search(str(label)):
-            days = to_days(column, table.options, table.what)[0]
-            if (days.notna() & (days != table.cells.index)).any():
+def read_certainties(table: Table, found: dict[str, Any], field: Any) -> dict[str, Array]:
+    """The table's columns of certainty, as decimals. Errors share the unit of the values under `field`."""
+    own = {}
+    if "confidence" in found:
+        own["confidence"] = _decimals(table.using(percent=None), found["confidence"])
+    unit = split_heading(field).divisor or (100 if table.options.percent else 1)
+    for role, power in (("standard_error", 1), ("variance", 2)):
+        if role in found:
+            cells = table.column(found[role]).to_frame()
+            if role == "variance" and split_heading(found[role]).divisor:
                 raise DataError(
-                    f"{label!r} in {table.what} is a second column of dates. Keep only the one that says "
-                    "when each forecast was made or, for a file, name it with date=."
+                    f"{found[role]!r} in {table.what} could be in percent or in percent squared. "
+                    "Give a column of standard errors in its place."
                 )
+            values, has_unit = layout.decimals(table.using(percent=None), cells, FORECASTS)
+            own[role] = values[:, 0] / (1 if has_unit else unit**power)
+    return own
+
+
+def _decimals(table: Table, label: Any) -> Array:
+    return layout.decimals(table, table.column(label).to_frame(), FORECASTS)[0][:, 0]
 
 
 def _texts(table: Table, label: Any, **how: bool) -> pd.Index:
@@ -161,7 +169,7 @@ def _check(rows: pd.DataFrame, assets: pd.Index, what: str) -> None:
         for at in np.flatnonzero(wrong)[:1]:
             raise DataError(f"In {what}, the row of {assets[at]!r} on {rows.index[at]:%Y-%m-%d} {problem}")
 
-    given = rows.columns.intersection(_CERTAINTIES)
+    given = rows.columns.intersection(CERTAINTIES)
     refuse(np.isinf(rows).any(axis=1), "has an infinite number. Correct it or leave it blank.")
     refuse((rows[given] < 0).any(axis=1), f"has a negative {listing(given)}. Correct it.")
     refuse(rows[given].count(axis=1) > 1, f"has more than one of {listing(given)}. Keep one.")
@@ -171,11 +179,13 @@ def _check(rows: pd.DataFrame, assets: pd.Index, what: str) -> None:
 
 def _model(rows: pd.DataFrame, what: str) -> Records:
     legs = rows if "weight" in rows else None
-    numbers = ["value", *rows.columns.intersection(_CERTAINTIES)]
+    numbers = ["value", *rows.columns.intersection([*CERTAINTIES, "horizon", "expires"])]
     if legs is not None:
         rows = _one_row_a_view(legs, numbers, what)
     codes, views = pd.factorize(rows["view"])
-    wide = {name: layout.pivot(rows[name].to_numpy(), rows.index, codes, views, what) for name in numbers}
+    wide = {
+        name: layout.pivot(rows[name].to_numpy(float), rows.index, codes, views, what) for name in numbers
+    }
     values = wide.pop("value")
     own = {name: frame.to_numpy() for name, frame in wide.items()}
     variances = own.get("variance")
@@ -188,7 +198,9 @@ def _model(rows: pd.DataFrame, what: str) -> Records:
         )
         order, (assets, labels) = np.argsort(cells), pd.factorize(legs["asset"])
         baskets = Baskets(cells[order], assets[order], legs["weight"].to_numpy()[order], labels)
-    return Records(values, variances, own.get("confidence"), baskets)
+    horizons = np.nan_to_num(own["horizon"], nan=-1).astype(np.intp) if "horizon" in own else None
+    expiries = _EPOCH + own["expires"].astype("m8[D]") if "expires" in own else None
+    return Records(values, variances, own.get("confidence"), baskets, (), horizons, expiries)
 
 
 def _one_row_a_view(legs: pd.DataFrame, numbers: list[str], what: str) -> pd.DataFrame:
@@ -207,22 +219,22 @@ def _one_row_a_view(legs: pd.DataFrame, numbers: list[str], what: str) -> pd.Dat
     return groups[numbers].first().reset_index("view")
 
 
-def check_units(records: Records, years: float, what: str, guess: bool) -> None:
+def check_units(records: Records, years: float | Array, what: str, guess: bool) -> None:
     """Refuse infinities and, if `guess`, forecasts over `years` that look like percent."""
-    values = records.values.to_numpy()
     units.extremes(records.values, what)
-    sizes = np.abs(values[np.abs(values) > 0])
+    values, remedy = records.values.to_numpy(), "If that is right, give percent=False."
+    sizes = values[np.abs(values) > 0]
     if not guess or not len(sizes):
         return
     # Even a forecast as noisy as the return itself is usually well under this.
-    usual, remedy = np.median(sizes), "If that is right, give percent=False."
-    if usual > 0.75 * max(years, years**0.5):
-        raise DataError(
-            f"The forecasts in {what} look like percent: a typical one is {usual:g}, or {usual / years:.0%} "
-            f"a year. Write {usual / 100:g} for {usual:g}%, or give percent=True. For ranks or z-scores, "
-            f"use Score. {remedy}"
-        )
-    if (typed := np.abs(values) > max(1, 50 * usual)).any():
+    longest = float(np.max(years))
+    check_typical(
+        f"the forecasts in {what}",
+        sizes,
+        0.75 * max(longest, longest**0.5),
+        f"Or give percent=True. For ranks or z-scores, use Score. {remedy}",
+    )
+    if (typed := np.abs(values) > max(1, 50 * typical_size(sizes))).any():
         raise DataError(
             f"A forecast in {what} looks like percent among decimals: "
             f"{units.first_cell(records.values, typed)}. Write 0.06 for 6%. {remedy}"

@@ -111,12 +111,23 @@ def test_a_file_is_read_again_when_it_changes_and_travels_with_its_forecaster(tm
         (100 * WIDE, "look like percent"),
         (typed("date,A0,A1,A2 @,0.05,6,0.04"), "percent among decimals: 6 for 'A1'"),
         (WIDE.assign(A0=np.inf), "Infinite"),
-        (WIDE.assign(Z=0.1), "Unknown assets in the forecast table: 'Z'"),
+        (WIDE.rename(columns={"A0": "a0 US", "A1": "a1 US"}), "'a0 US', 'a1 US'. Only 1 of its 3"),
+        (LONG.replace("A1", "AI").assign(confidence=0.5), "Unknown assets.*'AI'"),
+        (WIDE.assign(Confidence=0.5), "'Confidence' .* long table"),
+        (LONG.assign(Direction="short"), "'Direction' .* no meaning"),
+        (LONG.assign(side=-1), "'side' .* no meaning"),
+        (LONG.assign(confidence=0.5, Gewicht=2), "'Gewicht' .* no meaning"),
+        (LONG.assign(expires="soon"), "'soon' .* under 'expires' on 2001-01-31, is not a date"),
+        (LONG.assign(expires="2001-02-01"), "'2001-02-01' .* on 2001-02-28, is before"),
+        (LONG.assign(**{"variance (%)": 1}), "percent squared"),
+        (LONG.assign(versus="A0", against="A1"), "mean the same"),
+        (WIDE.sub(WIDE.mean(axis=1), axis=0), 'units="alpha"'),
+        (0 * WIDE, 'units="alpha"'),
         (LONG.iloc[[0, 0]], "'A0' appears more than once on 2001-01-31"),
         (LONG.assign(confidence=60), "confidence above 1"),
         (LONG.assign(se=-0.1), "negative"),
         (LONG.assign(se=0.1, confidence=0.5), "more than one of"),
-        (LONG.assign(horizon=LONG.index % 2), "different horizons"),
+        (LONG.assign(horizon=LONG.index % 2 + 1), "'1' .* is not a length of time"),
         (LONG.assign(weight=1), "'view' and 'weight'"),
         (LONG.rename(columns={"value": "x"}).assign(y=0.1), "column="),
         (typed("date,view,asset,weight,value @,v,A0,1,0.02 @,v,A1,-1,0.03"), "different values"),
@@ -154,12 +165,15 @@ def test_month_end_forecasts_are_not_lost_unseen_on_last_trading_days():
     assert_allclose(held.forecast(market.history("2001-03-30")), WIDE.iloc[1])
 
 
-@pytest.mark.parametrize("stated", ["1m", "1 Month", 21])
-def test_a_column_of_horizons_is_not_overruled_by_the_default(stated):
-    table = LONG.assign(value=LONG.value / 12, horizon=stated)
+def test_a_column_of_horizons_is_used_and_never_overruled():
+    monthly = LONG.assign(value=LONG.value / 12)
+    for column in ({"horizon": "1m"}, {"Horizon": "1 Month"}, {"Horizon (months)": 1}):
+        assert_allclose(through_time(bl.ForecastTable(monthly.assign(**column))), WIDE)
+    assert_allclose(through_time(bl.ForecastTable(monthly.assign(horizon=21), horizon="1m")), WIDE)
     with pytest.raises(bl.Error, match='horizon="1m"'):
-        through_time(bl.ForecastTable(table))
-    assert_allclose(through_time(bl.ForecastTable(table, horizon="1m")), WIDE)
+        through_time(bl.ForecastTable(monthly.assign(horizon=21)))
+    with pytest.raises(bl.Error, match="is '1m', and the setting is '1y'"):
+        through_time(bl.ForecastTable(monthly.assign(horizon="1m"), horizon="1y"))
 
 
 def test_a_second_column_of_dates_must_be_settled(tmp_path):
@@ -168,5 +182,60 @@ def test_a_second_column_of_dates_must_be_settled(tmp_path):
     rest.assign(date=later, made_on=made).to_csv(tmp_path / "f.csv", index=False)
     with pytest.raises(bl.Error, match=r"'made_on' in f\.csv is a second column of dates"):
         through_time(bl.ForecastTable(tmp_path / "f.csv"))
-    for table in (bl.File(tmp_path / "f.csv", date="made_on"), rest.assign(date=made, target_date=later)):
-        assert_allclose(through_time(bl.ForecastTable(table)), WIDE)
+    assert_allclose(through_time(bl.ForecastTable(bl.File(tmp_path / "f.csv", date="made_on"))), WIDE)
+    aimed = rest.assign(date=made, target_date=later)
+    with pytest.raises(bl.Error, match=r"'target_date' .* 31 days .* horizon=.1m"):
+        through_time(bl.ForecastTable(aimed))
+    assert_allclose(through_time(bl.ForecastTable(aimed, horizon="1m")), 12 * WIDE)
+
+
+def test_each_row_has_its_own_horizon_and_expiry():
+    table = typed("date,asset,value,horizon,expiry @,A0,0.01,3m, @,A1,0.03,6m,2001-02-28 @,A2,0.01,1m,2001-05-30")
+    seen = through_time(bl.ForecastTable(table))
+    assert seen.count().tolist() == [3, 2, 4]
+    assert_allclose(seen.iloc[0], [0.04, 0.06, 0.12])
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_staggered_forecasts_each_live_out_their_time(wide):
+    """Three analysts report once a quarter, each in another month. The last one stops after a year."""
+    rows = [(day, f"A{n % 3}", 0.01 + n / 1e4) for n, day in enumerate(DAYS) if n % 3 < 2 or n < 12]
+    table = pd.DataFrame(rows, columns=["date", "asset", "value"])
+    spread = table.pivot_table("value", "date", "asset").reindex(DAYS)
+    for horizon, life, years in (("3m", 2, 0.25), (None, 11, 1)):
+        seen = through_time(bl.ForecastTable(spread if wide else table, horizon=horizon))
+        assert_allclose(seen, spread.ffill(limit=life) / years)
+
+
+def test_a_stated_horizon_carries_a_forecast_over_a_gap():
+    assert_allclose(through_time(bl.ForecastTable(WIDE / 4, horizon="3m")), WIDE.ffill(limit=2))
+    assert_allclose(through_time(bl.ForecastTable(WIDE[["A1"]])).A1, WIDE.A1)
+
+
+def test_the_unit_in_a_heading_is_the_unit_of_the_errors_too():
+    table = typed("date,asset,Forecast_bp,se,Confidence_% @,A0,50,25, @,A1,0.5,,40")
+    views = bl.ForecastTable(table).views(MARKET.history(DAYS[0]))
+    assert_allclose(views.values[:2], [0.005, 0.00005])
+    assert_allclose([views.variances[0], views.confidences[1]], [0.0025**2, 0.4])
+
+
+def test_remarks_and_features_are_passed_over_and_other_columns_on_request():
+    table = LONG.assign(Notes="as discussed", momentum=1.5, desk="macro")
+    assert_allclose(through_time(bl.ForecastTable(table, ignore="desk")), WIDE)
+
+
+def test_alphas_are_added_to_the_prior():
+    alphas = WIDE.sub(WIDE.mean(axis=1), axis=0).fillna(0)
+    views = [bl.ForecastTable(alphas / 12, horizon="1m", units="alpha")]
+    result = run_one(bl.BlackLitterman(views=views, confidence=bl.Idzorek(1), constraints=FREE), MARKET)
+    beliefs = result.expected_returns.assign(shift=lambda table: table.posterior - table.prior)
+    shifts = beliefs.pivot_table("shift", "date", "asset")
+    assert_allclose(shifts, alphas.loc[shifts.index], atol=1e-10)
+    assert_allclose(through_time(bl.ForecastTable(alphas, units="excess")), alphas)
+
+
+def test_forecasts_outside_the_market_are_dropped():
+    others = pd.DataFrame(0.05, DAYS, [f"Z{number}" for number in range(20)])
+    assert_allclose(through_time(bl.ForecastTable(WIDE.join(others))), WIDE)
+    pairs = bl.ForecastTable(typed("date,asset,versus,value @,A0,A1,0.03 @,A2,Z,0.05"))
+    assert pairs.views(MARKET.history(DAYS[0])).labels == ("A0 - A1",)

@@ -1,0 +1,55 @@
+"""What every source of forecasts must settle: what its values are measured from, and its assets."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from blresearch.arrays import Array, Positions
+from blresearch.assets import Assets
+from blresearch.errors import DataError, listing, suggestion
+
+Units = Literal["excess", "total", "alpha"]
+"""Returns over cash, returns with cash in them, or returns on top of the prior."""
+
+_CROSS_SECTION = 3  # Fewer forecasts than this on a date say nothing about how they were centred.
+_LEAST_PREMIUM = 0.01  # A year. Excess returns of risky assets average more than this.
+_LEVEL_TO_SPREAD = 0.25
+
+
+def check_not_demeaned(values: Array, what: str, remedy: str = 'Give units="alpha"') -> None:
+    """Ask for the units of annual forecasts, date by asset, whose average on each date is about zero.
+
+    Taken as excess returns, they would say that no asset earns a premium, which is a bet against beta.
+    Call this only if the units were not stated.
+    """
+    values = values[np.count_nonzero(~np.isnan(values), axis=1) >= _CROSS_SECTION]
+    values = values[:: len(values) // 256 + 1]
+    if not len(values):
+        return
+    levels, spread = np.nanmean(values, axis=1), np.nanstd(values, axis=1).mean()
+    if abs(levels.mean()) < _LEAST_PREMIUM and np.abs(levels).mean() <= _LEVEL_TO_SPREAD * spread:
+        raise DataError(
+            f"The forecasts in {what} average zero across the assets, as alphas do. As excess returns they "
+            f'would be a bet against the market. {remedy} to add them to the prior, or units="excess" if '
+            "you do expect no premium."
+        )
+
+
+def locate_known(labels: Iterable[Any], assets: Assets, what: str) -> tuple[Positions, tuple[str, ...]]:
+    """The position of each label among the assets, or -1, and the labels that are outside the market.
+
+    A model may cover more than the market. If fewer than half of the shorter list match, the names are more
+    likely spelt in another way, and that is an error.
+    """
+    names = [str(label) for label in labels]
+    inside = np.array([name in assets for name in names], bool)
+    outside = tuple(name for name in names if name not in assets)
+    if 2 * inside.sum() < min(len(names), len(assets)):
+        raise DataError(
+            f"Unknown assets in {what}: {listing(outside)}. Only {inside.sum()} of its {len(names)} names "
+            f"are among the market's {len(assets)}. {suggestion(outside[0], assets.names)}"
+        )
+    positions = np.full(len(names), -1, np.intp)
+    positions[inside] = assets.locate([name for name in names if name in assets], what)
+    return positions, outside
