@@ -190,7 +190,9 @@ def test_a_second_column_of_dates_must_be_settled(tmp_path):
 
 
 def test_each_row_has_its_own_horizon_and_expiry():
-    table = typed("date,asset,value,horizon,expiry @,A0,0.01,3m, @,A1,0.03,6m,2001-02-28 @,A2,0.01,1m,2001-05-30")
+    table = typed(
+        "date,asset,value,horizon,expiry @,A0,0.01,3m, @,A1,0.03,6m,2001-02-28 @,A2,0.01,1m,2001-05-30"
+    )
     seen = through_time(bl.ForecastTable(table))
     assert seen.count().tolist() == [3, 2, 4]
     assert_allclose(seen.iloc[0], [0.04, 0.06, 0.12])
