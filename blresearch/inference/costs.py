@@ -3,7 +3,8 @@
 import numpy as np
 
 from blresearch.arrays import Array
-from blresearch.inference.series import NO_RISK, SAME
+from blresearch.inference.series import SAME
+from blresearch.results.measures import NO_RISK, sharpe_ratio
 
 _COSTS_BPS = np.concatenate([[0.0], np.geomspace(0.1, 1000, 400)])
 
@@ -20,7 +21,7 @@ def break_even_bps(excess: Array, cost: Array, turnover: Array, baseline: int) -
     drag -= means[1]
     own, cross, added = (np.vecdot(*each)[:, None] for each in ((free, free), (free, drag), (drag, drag)))
     variance = (own - 2 * _COSTS_BPS * cross + _COSTS_BPS**2 * added) / excess.shape[1]
-    sharpe = (means[0] - _COSTS_BPS * means[1]) / np.sqrt(np.where(variance > NO_RISK**2, variance, np.nan))
+    sharpe = sharpe_ratio(means[0] - _COSTS_BPS * means[1], np.sqrt(np.maximum(variance, 0)))
     lead = sharpe - sharpe[baseline]
     crossed = (lead * lead[:, :1] < 0) & (np.abs(lead[:, :1]) > SAME)
     rows = np.flatnonzero(crossed.any(axis=1))

@@ -10,7 +10,8 @@ from scipy.special import ndtr, ndtri
 from blresearch.arrays import Array
 from blresearch.errors import ConfigError, DataError
 from blresearch.inference.inputs import as_returns, bars_per_year, check_risky, check_whole
-from blresearch.inference.series import originals, ratio, standardised
+from blresearch.inference.series import originals, standardised
+from blresearch.results.measures import sharpe_ratio
 
 
 def probability_above(hurdle: float, sharpe: Any, bars: int, skewness: Any, kurtosis: Any) -> Array:
@@ -33,7 +34,7 @@ def shape(returns: Array) -> tuple[Array, int, Array, Array]:
     bars, squares = returns.shape[1], scores**2
     variance = 1 - 1 / bars  # Of the scores, with divisor T.
     skewness = np.vecdot(squares, scores) / bars / variance**1.5
-    return ratio(mean, deviation), bars, skewness, np.vecdot(squares, squares) / bars / variance**2
+    return sharpe_ratio(mean, deviation), bars, skewness, np.vecdot(squares, squares) / bars / variance**2
 
 
 def probabilistic_sharpe(
@@ -71,7 +72,7 @@ def deflated_sharpe(
         )
     tried = np.unique(originals(pd.concat(columns, axis=1, sort=False).fillna(0.0).to_numpy().T))
     if variance is None:
-        ratios = [columns[at].mean() / columns[at].std() for at in tried]
+        ratios = [sharpe_ratio(columns[at].mean(), columns[at].std()) for at in tried]
         variance = float(np.var(ratios, ddof=1)) if len(tried) > 1 else 0.0
     elif isinstance(variance, Real) and 0 <= variance < np.inf:
         variance /= _periods(columns[0], periods_per_year, "variance")

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from blresearch.arrays import Array
-from blresearch.inference.series import NO_RISK, SAME, block_sums, ratio, standardised
+from blresearch.inference.series import SAME, block_sums, standardised
+from blresearch.results.measures import NO_RISK, certainty_equivalent, sharpe_ratio
 
 # With fewer bars, four moments and their autoregression leave too little to estimate a variance from.
 MIN_BARS = 24
@@ -62,15 +63,15 @@ def _differences(
     returns: Array, baseline: Array, risk_aversion: float, prewhiten: bool
 ) -> tuple[Array, Array, Array]:
     mean, deviation, scores = standardised(np.vstack([baseline, returns]))
-    sharpe, penalty = ratio(mean, deviation), risk_aversion / 2 * deviation**2
-    levels = np.column_stack([sharpe, mean - penalty])
+    sharpe, equivalent = sharpe_ratio(mean, deviation), certainty_equivalent(mean, deviation, risk_aversion)
+    levels = np.column_stack([sharpe, equivalent])
     estimate = levels[1:] - levels[0]
     if len(baseline) < MIN_BARS:
         return estimate, np.full(estimate.shape, np.nan), np.zeros((*estimate.shape, 1))
     moments = np.stack([scores, scores**2 - np.mean(scores**2, axis=1, keepdims=True)], axis=1)
     stretch = np.sqrt(len(baseline) / (len(baseline) - 1))  # The delta method's variances have divisor T.
     of_sharpe = [np.full(len(mean), stretch), -np.nan_to_num(sharpe) / 2 * stretch**3]
-    slopes = np.array([of_sharpe, [deviation, -penalty]]).transpose(2, 0, 1)
+    slopes = np.array([of_sharpe, [deviation, equivalent - mean]]).transpose(2, 0, 1)
     pairs = np.concatenate([moments[1:], np.broadcast_to(moments[0], moments[1:].shape)], axis=1)
     gradients = np.concatenate([slopes[1:], np.broadcast_to(-slopes[0], slopes[1:].shape)], axis=2)
     risks = np.maximum(np.column_stack(np.broadcast_arrays(deviation[1:], deviation[0])), NO_RISK)

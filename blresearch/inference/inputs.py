@@ -8,7 +8,7 @@ import pandas as pd
 
 from blresearch.data.market.bars import infer_periods_per_year
 from blresearch.errors import ConfigError, DataError
-from blresearch.inference.series import NO_RISK
+from blresearch.results.measures import NO_RISK
 
 
 def as_returns(values: Any, what: str) -> pd.Series:

@@ -7,6 +7,7 @@ import numpy as np
 from blresearch.arrays import Array
 from blresearch.inference.differences import Differences
 from blresearch.inference.series import block_sums, originals, standardised
+from blresearch.results.measures import sharpe_ratio
 
 _DRAWS = 4999
 _CHUNK_CELLS = 1_000_000
@@ -53,7 +54,7 @@ def sharpe_losses(returns: Array) -> Array:
     The mean of a series' losses is minus its Sharpe ratio, and it varies from sample to sample as that does.
     """
     mean, deviation, scores = standardised(returns)
-    sharpe, bars = (mean / deviation)[:, None], returns.shape[1]
+    sharpe, bars = sharpe_ratio(mean, deviation)[:, None], returns.shape[1]
     terms = block_sums(scores - sharpe / 2 * (scores**2 - 1 + 1 / bars), _ARCH_BLOCKS)
     # arch's bootstrap understates an autocorrelated variance, and then rejects too often. So the differences
     # are prewhitened, by one coefficient for all, which keeps their correlations.

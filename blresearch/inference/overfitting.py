@@ -5,7 +5,8 @@ from itertools import combinations
 import numpy as np
 
 from blresearch.arrays import Array
-from blresearch.inference.series import NO_RISK, block_sums
+from blresearch.inference.series import block_sums
+from blresearch.results.measures import NO_RISK
 
 _BLOCKS = 16
 _CHUNK_CELLS = 200_000

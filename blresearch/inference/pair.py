@@ -10,7 +10,8 @@ from blresearch.arrays import Array
 from blresearch.errors import ConfigError, DataError, suggestion
 from blresearch.inference.differences import MIN_BARS, Differences, differences
 from blresearch.inference.inputs import as_returns, bars_per_year, check_level, check_risky, check_whole
-from blresearch.inference.series import NO_RISK, standardised
+from blresearch.inference.series import standardised
+from blresearch.results.measures import NO_RISK, sharpe_ratio
 
 _METHODS = ("hac", "memmel", "bootstrap")
 _CHUNK_CELLS = 500_000
@@ -106,7 +107,7 @@ def _aligned(a: Any, b: Any) -> pd.DataFrame:
 
 def _memmel(found: Differences, returns: Array) -> Differences:
     mean, deviation, scores = standardised(returns)
-    (first, second), correlation = mean / deviation, np.vecdot(*scores) / (returns.shape[1] - 1)
+    (first, second), correlation = sharpe_ratio(mean, deviation), np.vecdot(*scores) / (returns.shape[1] - 1)
     variance = 2 - 2 * correlation + (first**2 + second**2) / 2 - first * second * correlation**2
     error = np.sqrt([max(variance, 0) / returns.shape[1]])
     return found._replace(estimate=np.where(np.abs(found.estimate) > NO_RISK, found.estimate, 0), error=error)

@@ -1,11 +1,11 @@
 """Results over consecutive parts of a study."""
 
-import numpy as np
 import pandas as pd
 
 from blresearch.inference.inputs import check_whole
-from blresearch.inference.series import block_starts, ratio
+from blresearch.inference.series import block_starts
 from blresearch.results import Record
+from blresearch.results.measures import annualised, certainty_equivalent, sharpe_ratio
 
 
 def baseline_of(record: Record, baseline: str | None) -> str:
@@ -15,14 +15,14 @@ def baseline_of(record: Record, baseline: str | None) -> str:
 
 def performance(record: Record, excess: pd.DataFrame) -> pd.DataFrame:
     """Annual figures for each column of excess returns, over the bars that it has."""
-    periods, risk_aversion = record.periods_per_year, record.manifest["study"]["risk_aversion"]
-    mean, deviation = excess.mean(), excess.std()
+    risk_aversion = record.manifest["study"]["risk_aversion"]
+    mean, deviation = annualised(excess.mean(), excess.std(), record.periods_per_year)
     return pd.DataFrame(
         {
-            "excess_return": periods * mean,
-            "volatility": np.sqrt(periods) * deviation,
-            "sharpe": np.sqrt(periods) * ratio(mean, deviation),
-            "certainty_equivalent": periods * (mean - risk_aversion / 2 * deviation**2),
+            "excess_return": mean,
+            "volatility": deviation,
+            "sharpe": sharpe_ratio(mean, deviation),
+            "certainty_equivalent": certainty_equivalent(mean, deviation, risk_aversion),
         }
     )
 

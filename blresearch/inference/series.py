@@ -1,20 +1,12 @@
 """Small facts about return series. Arrays are series by bar, and figures are per bar."""
 
-from typing import Any
-
 import numpy as np
 
 from blresearch.arrays import Array, Positions
+from blresearch.results.measures import NO_RISK
 
-# A deviation per bar below this is rounding, and a ratio to it means nothing.
-NO_RISK = 1e-11
 # Solvers that reach one portfolio by different routes leave returns that differ by less than this.
 SAME = 1e-9
-
-
-def ratio(mean: Any, deviation: Any) -> Array:
-    """`mean / deviation`; NaN where there is no risk."""
-    return mean / np.where(deviation > NO_RISK, deviation, np.nan)
 
 
 def standardised(returns: Array) -> tuple[Array, Array, Array]:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.inference.series import NO_RISK
 from blresearch.report.series import Trace, days, strategies_as_lines, through_time
 from blresearch.report.style import Chart, axis
 from blresearch.report.subject import NothingToDrawError, Subject
+from blresearch.results.measures import annualised, sharpe_ratio
 from blresearch.spans import Span, to_bars
 
 _LEAST_WEALTH = 0.01  # The axis stops here, so that one collapse does not flatten every other line.
@@ -74,8 +74,7 @@ def rolling_sharpe(subject: Subject, window: Span | None = None) -> Chart:
 
     def sharpe(excess: Any) -> Any:
         trailing = excess.rolling(bars)
-        deviation = trailing.std()
-        return (np.sqrt(periods) * trailing.mean() / deviation.where(deviation > NO_RISK)).iloc[bars - 1 :]
+        return sharpe_ratio(*annualised(trailing.mean(), trailing.std(), periods)).iloc[bars - 1 :]
 
     y = axis(f"Sharpe ratio over {_years(bars / periods)}", hoverformat=".2f")
     return through_time("Rolling Sharpe ratio", _lines(subject, "excess_return", sharpe), y)

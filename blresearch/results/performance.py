@@ -5,11 +5,9 @@ import pyarrow as pa
 
 from blresearch.arrays import Array
 from blresearch.backtest.record import BacktestRecord
+from blresearch.results.measures import annualised, certainty_equivalent, sharpe_ratio
 from blresearch.results.run import Run
 from blresearch.results.schemas import from_rows, make
-
-# An annual deviation below this is rounding, and a ratio to it means nothing.
-_NO_RISK = 1e-10
 
 
 def returns(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
@@ -45,15 +43,15 @@ def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
         "annual_return": wealth[-1] ** (1 / years) - 1,
         "excess_return": mean,
         "volatility": _annualised(net, periods)[1],
-        "sharpe": mean / risk if risk > _NO_RISK else None,
-        "sortino": mean / downside if downside > _NO_RISK else None,
+        "sharpe": sharpe_ratio(mean, risk),
+        "sortino": sharpe_ratio(mean, downside),
         "max_drawdown": (wealth / np.maximum.accumulate(np.maximum(wealth, 1))).min() - 1,
-        "certainty_equivalent": mean - run.risk_aversion / 2 * risk**2,
+        "certainty_equivalent": certainty_equivalent(mean, risk, run.risk_aversion),
         "turnover": account.turnover.sum() / years,
         "cost": (account.cost.sum() + account.financing.sum()) / years,
         "leverage": np.abs(backtest.weights).sum(axis=1).mean(),
         "tracking_error": tracking_error,
-        "information_ratio": active / tracking_error if tracking_error > _NO_RISK else None,
+        "information_ratio": sharpe_ratio(active, tracking_error),
         "final_wealth": wealth[-1],
         "benchmark": benchmark,
         "no_model_share": _no_model_share(run, name, backtest),
@@ -68,7 +66,7 @@ def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
 
 def _annualised(values: Array, periods: float) -> tuple[float, float]:
     """The annual mean and standard deviation."""
-    return periods * values.mean(), np.sqrt(periods) * values.std(ddof=1) if len(values) > 1 else np.nan
+    return annualised(values.mean(), values.std(ddof=1) if len(values) > 1 else np.nan, periods)
 
 
 def _fitted(values: Array | None, length: int) -> Array:

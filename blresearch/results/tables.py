@@ -105,7 +105,7 @@ def _rows_of(file: Any, strategy: str | None, columns: list[str]) -> pa.Table:
 
 
 def write_tables(run: Run, folder: Path, run_id: str, tick: Callable[[float], None]) -> None:
-    """Write every table, holding one task's tracks and a row group of each table in memory."""
+    """Write every table, holding one task's backtests and a row group of each table in memory."""
     with ExitStack() as stack:
         writers = {name: stack.enter_context(_Writer(folder, name, run_id)) for name in SCHEMAS}
         for name, parts in _OF_STUDY.items():
