@@ -1,67 +1,125 @@
-"""Finished work as files: a line of JSON, then its arrays. No pickles, so reading one runs no code."""
+"""Records as Arrow files. Nothing is pickled, so reading a file runs no code from it.
+
+A record is any nesting of our dataclasses and named tuples, lists, tuples, dicts, NumPy arrays, timestamps,
+numbers and text. Its arrays are the file's columns, and the rest is JSON in the schema's metadata.
+"""
 
 import dataclasses
+import importlib
 import json
-import math
+import os
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from blresearch.backtest.ledger import Account
-from blresearch.backtest.record import BacktestRecord
-from blresearch.data.market import Event
-from blresearch.storage import put
-from blresearch.views.forecasts.views import Views
+from blresearch.storage import drafts_of
 
-SUFFIX = ".task"
-_RECORDS: dict[str, Any] = {kind.__name__: kind for kind in (Account, Event, BacktestRecord, Views)}
-_ALIGNMENT = 8
+SUFFIX = ".arrow"
+_PACKAGE = __name__.partition(".")[0]
+# A mapped file is read only where it is used, but Windows cannot delete one.
+_open = pa.OSFile if os.name == "nt" else pa.memory_map
 
 
-def pack(path: Path, value: Any) -> None:
-    """Write `value` so that the file is either whole or absent. An array met twice is stored once."""
-    chunks: list[bytes | memoryview] = []
-    placed: dict[int, dict[str, Any]] = {}
-    size = 0
+def write_arrays(path: Path, arrays: Sequence[np.ndarray], metadata: dict[str, str] | None = None) -> None:
+    """Write flat arrays as a table of one row, with a column for each."""
+    columns = [pa.LargeListArray.from_arrays(np.array([0, len(array)]), pa.array(array)) for array in arrays]
+    table = pa.Table.from_arrays(columns, [str(at) for at in range(len(arrays))], metadata=metadata)
+    with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table)
+
+
+def read_arrays(path: Path) -> tuple[list[np.ndarray], dict[bytes, bytes]]:
+    """The arrays and the metadata that `write_arrays` wrote. Numeric arrays are read-only."""
+    with _open(str(path)) as source:
+        table = pa.ipc.open_file(source).read_all()
+    table.validate(full=True)
+    arrays = [column.chunk(0).values.to_numpy(zero_copy_only=False) for column in table.columns]
+    return arrays, table.schema.metadata or {}
+
+
+def pack(path: Path, record: Any) -> None:
+    """Write a record so that the file is either whole or absent. An array that recurs is stored once."""
+    arrays: list[np.ndarray] = []
+    columns: dict[int, int] = {}
 
     def encode(item: Any) -> Any:
-        nonlocal size
+        if isinstance(item, np.generic):
+            item = item.item()
+        if item is None or isinstance(item, str | int | float):
+            return item
         if isinstance(item, np.ndarray):
-            if id(item) not in placed:
-                placed[id(item)] = {"array": [item.dtype.str, item.shape, size]}
-                padding = -item.nbytes % _ALIGNMENT
-                chunks.extend([item.ravel().data, bytes(padding)])
-                size += item.nbytes + padding
-            return placed[id(item)]
-        if type(item).__name__ in _RECORDS:
-            parts = (
-                item if isinstance(item, tuple) else [getattr(item, f.name) for f in dataclasses.fields(item)]
-            )
-            return {type(item).__name__: [encode(part) for part in parts]}
+            if columns.setdefault(id(item), len(arrays)) == len(arrays):
+                arrays.append(item)
+            return {"array": [columns[id(item)], item.dtype.str, item.shape]}
+        if isinstance(item, pd.Timestamp):
+            return {"date": item.isoformat()}
         if isinstance(item, dict):
-            return {"dict": [[name, encode(part)] for name, part in item.items()]}
-        if isinstance(item, list | tuple):
-            return [encode(part) for part in item]
-        return {"date": item.isoformat()} if isinstance(item, pd.Timestamp) else item
+            return {"dict": [[encode(name), encode(part)] for name, part in item.items()]}
+        if type(item) in (list, tuple):
+            parts = [encode(part) for part in item]
+            return parts if isinstance(item, list) else {"tuple": parts}
+        kind = type(item)
+        fields = [[name, encode(getattr(item, name))] for name in _fields(kind)]
+        return {f"{kind.__module__}:{kind.__name__}": fields}
 
-    put({path: [json.dumps(encode(value)).encode() + b"\n", *chunks]})
+    layout = json.dumps(encode(record))
+    with drafts_of(path) as (draft,):
+        write_arrays(draft, [array.ravel() for array in arrays], {"record": layout})
 
 
 def unpack(path: Path) -> Any:
-    """What `pack` wrote. A file that is cut short raises ValueError."""
-    with path.open("rb") as file:
-        layout = file.readline()
-        data = np.fromfile(file, np.uint8)
+    """The record that `pack` wrote. A file that is damaged, or from other classes, raises ValueError."""
+
+    @cache
+    def array(column: int, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
+        return arrays[column].astype(dtype, copy=False).reshape(shape)
 
     def decode(item: dict[str, Any]) -> Any:
         ((kind, parts),) = item.items()
         if kind == "array":
-            dtype, shape, offset = parts
-            return np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
-        if kind == "dict":
-            return dict(parts)
-        return pd.Timestamp(parts) if kind == "date" else _RECORDS[kind](*parts)
+            return array(parts[0], parts[1], tuple(parts[2]))
+        simple = {"date": pd.Timestamp, "dict": dict, "tuple": tuple}
+        return simple[kind](parts) if kind in simple else _restore(_record_type(kind), dict(parts))
 
-    return json.loads(layout, object_hook=decode)
+    try:
+        arrays, metadata = read_arrays(path)
+        return json.loads(metadata[b"record"], object_hook=decode)
+    except (OSError, pa.ArrowException, LookupError, TypeError, AttributeError, ImportError) as error:
+        raise ValueError(f"{path} holds no whole record: {error}") from None
+
+
+@cache
+def _fields(kind: Any) -> tuple[str, ...]:
+    if kind.__module__.partition(".")[0] == _PACKAGE:
+        if dataclasses.is_dataclass(kind):
+            return tuple(field.name for field in dataclasses.fields(kind) if field.init)
+        if issubclass(kind, tuple):
+            return kind._fields  # type: ignore[attr-defined]
+    raise TypeError(f"{kind.__name__} is not one of our dataclasses or named tuples")
+
+
+@cache
+def _record_type(name: str) -> Any:
+    module, _, kind = name.partition(":")
+    if module.partition(".")[0] != _PACKAGE or "__" in module:
+        raise TypeError(f"{name} is not one of our classes")
+    return getattr(importlib.import_module(module), kind)
+
+
+def _restore(kind: Any, fields: dict[str, Any]) -> Any:
+    """A record with these fields. A dataclass is filled in directly, so that none of its own code runs."""
+    values = [fields[name] for name in _fields(kind)]
+    if issubclass(kind, tuple):
+        return kind(*values)
+    record = object.__new__(kind)
+    for name, value in zip(_fields(kind), values, strict=True):
+        object.__setattr__(record, name, value)
+    for field in dataclasses.fields(kind):
+        if not field.init and field.default_factory is not dataclasses.MISSING:
+            object.__setattr__(record, field.name, field.default_factory())
+    return record

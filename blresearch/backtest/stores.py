@@ -31,7 +31,7 @@ class Store:
 
 
 class DiskStore(Store):
-    """Writes each finished task to a folder, and starts from what is there. Holds one task's tracks."""
+    """Writes each finished task to a folder, and starts from what is there. Holds one task's backtests."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class DiskStore(Store):
         super().add_forecasts(model, views)
 
     def add_backtests(self, backtests: dict[str, BacktestRecord]) -> None:
-        path = self._folder / f"tracks-{uuid.uuid4().hex}{SUFFIX}"
+        path = self._folder / f"backtests-{uuid.uuid4().hex}{SUFFIX}"
         pack(path, [None, backtests])
         self._files |= dict.fromkeys(backtests, path)
         self._backtests = backtests

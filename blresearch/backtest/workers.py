@@ -1,12 +1,13 @@
 """Running tasks in this process, in local worker processes, or on a Dask cluster."""
 
 import pickle
+import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -14,11 +15,11 @@ import numpy as np
 import scipy.linalg  # noqa: F401 (its BLAS must be loaded before the thread pools are listed)
 from threadpoolctl import ThreadpoolController
 
+from blresearch.backtest.packing import read_arrays, write_arrays
 from blresearch.data.market import Panel
 from blresearch.errors import ConfigError, Error
 
 T = TypeVar("T")
-_MAPPED_BYTES = 1 << 24
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -93,21 +94,18 @@ def _unwrap_and_run(function: Callable[..., Any], panel: Panel, parcel: bytes, t
     if tray is None:
         return result
     buffers: list[pickle.PickleBuffer] = []
-    rest, spans = pickle.dumps(result, protocol=5, buffer_callback=buffers.append), []
-    with NamedTemporaryFile(dir=tray, delete=False) as file:
-        for buffer in buffers:
-            spans.append(slice(file.tell(), file.tell() + file.write(buffer.raw())))
-            file.write(bytes(-file.tell() % 8))  # Keeps the next array aligned.
-    return rest, Path(file.name), spans
+    rest, path = (
+        pickle.dumps(result, protocol=5, buffer_callback=buffers.append),
+        Path(tray, uuid.uuid4().hex),
+    )
+    write_arrays(path, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
+    return rest, path
 
 
-def _collect(rest: bytes, path: Path, spans: list[slice]) -> Any:
-    # A map holds its file open, so only large results get one.
-    large = path.stat().st_size > _MAPPED_BYTES
-    data = np.asarray(np.memmap(path, mode="c")) if large else np.fromfile(path, np.uint8)
-    with suppress(PermissionError):  # Windows keeps a mapped file.
-        path.unlink()
-    return pickle.loads(rest, buffers=[data[span] for span in spans])
+def _collect(rest: bytes, path: Path) -> Any:
+    buffers, _ = read_arrays(path)
+    path.unlink()
+    return pickle.loads(rest, buffers=buffers)
 
 
 @contextmanager

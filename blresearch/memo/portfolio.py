@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from blresearch.arrays import Array, Positions
 from blresearch.assets import Assets
 from blresearch.backtest.ledger import kept_share
 from blresearch.errors import StorageError, listing
-from blresearch.storage import put
+from blresearch.storage import parquet_bytes, put
 from blresearch.strategies import Beliefs, Decision, Holdings
 from blresearch.views.forecasts.views import ViewSet
 
@@ -83,7 +82,7 @@ class Allocation:
                     f"{folder} holds a different allocation. Use another folder, or replace it with "
                     "--overwrite (overwrite=True)."
                 )
-            put({path: _parquet(table) for path, table in tables.items()})
+            put({path: parquet_bytes(table) for path, table in tables.items()})
         except OSError as error:
             raise StorageError(f"Cannot write to {folder}: {error}. Choose another folder.") from None
 
@@ -113,14 +112,6 @@ def _arrow(frame: pd.DataFrame) -> Any:
 
     table = pa.Table.from_pandas(frame, preserve_index=False)
     return table.replace_schema_metadata({_MARK: str(FORMAT_VERSION)})
-
-
-def _parquet(table: Any) -> bytes:
-    import pyarrow.parquet as pq
-
-    sink = BytesIO()
-    pq.write_table(table, sink)
-    return sink.getvalue()
 
 
 def _ours(path: Path) -> Any:

@@ -11,7 +11,7 @@ from blresearch.errors import StorageError
 from blresearch.report.page import page_html
 from blresearch.results import Record
 from blresearch.results.folder import COMPARISON, REPORT, run_of
-from blresearch.storage import put
+from blresearch.storage import parquet_bytes, put
 
 _MARK = b'<meta name="generator" content="blresearch">'
 
@@ -47,12 +47,8 @@ def _page(record: Record, comparison: pd.DataFrame, feature: Iterable[str]) -> b
 
 def parquet_of(record: Record, frame: pd.DataFrame) -> bytes:
     """A frame without its index, marked with the run that it belongs to."""
-    import pyarrow.parquet as pq
-
     table = pa.Table.from_pandas(frame, preserve_index=False)
-    sink = pa.BufferOutputStream()
-    pq.write_table(table.replace_schema_metadata({"run": record.manifest["run"]}), sink)
-    return sink.getvalue().to_pybytes()
+    return parquet_bytes(table.replace_schema_metadata({"run": record.manifest["run"]}))
 
 
 def refuse_foreign(path: Path) -> None:

@@ -212,7 +212,9 @@ def test_the_command_resumes_after_a_kill(tmp_path, how):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        while process.poll() is None and not list(tmp_path.glob("runs/study/unfinished/tasks/tracks*.task")):
+        while process.poll() is None and not list(
+            tmp_path.glob("runs/study/unfinished/tasks/backtests*.arrow")
+        ):
             time.sleep(0.05)
         process.send_signal(how)
         assert "Traceback" not in process.communicate()[1]

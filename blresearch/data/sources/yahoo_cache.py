@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from blresearch.data.sources.cache import cache_folder, store, unwritable
 from blresearch.data.sources.yahoo_client import Record
 from blresearch.errors import StorageError
-from blresearch.storage import DRAFT
+from blresearch.storage import DRAFT, parquet_bytes
 
 FORMAT = 1
 Kind = Literal["prices", "shares"]
@@ -34,9 +34,7 @@ def write_record(kind: Kind, symbol: str, record: Record) -> None:
     facts = {name: getattr(record, name) for name in _FACTS}
     header = {"format": FORMAT, "sha256": _checksum(symbol, facts, record.table), **facts}
     table = pa.Table.from_pandas(record.table.reset_index(), preserve_index=False)
-    sink = pa.BufferOutputStream()
-    pq.write_table(table.replace_schema_metadata({_KEY: json.dumps(header)}), sink)
-    store(path_of(kind, symbol), sink.getvalue().to_pybytes())
+    store(path_of(kind, symbol), parquet_bytes(table.replace_schema_metadata({_KEY: json.dumps(header)})))
 
 
 def read_record(kind: Kind, symbol: str) -> Record | None:
