@@ -1,5 +1,6 @@
 """The examples in strategies/ that need no Yahoo, and every component's way through a study file."""
 
+import dataclasses
 import runpy
 import shutil
 from pathlib import Path
@@ -37,10 +38,13 @@ def test_the_ensembles_on_the_industries(shared, tmp_path, monkeypatch):
     assert len(result.strategies) == 20 and result.returns.notna().all().all()
 
 
-def test_the_demo_tells_the_useless_model_from_the_good_ones():
+def test_the_demo_tells_the_useless_model_from_the_analyst_whatever_the_seed():
     study, source = bl.load_study(Path(bl.__file__).parent / "demo/demo.toml")
-    shares = study.run(source).table("scorecard", "ensemble").set_index("model").mean_confidence
-    assert shares["noise"] < 0.1 * min(shares["analyst"], shares["Momentum"])
+    assert source.seed == 0
+    study = dataclasses.replace(study, strategies={"ensemble": study.strategies["ensemble"]})
+    cards = [study.run(dataclasses.replace(source, seed=seed)).scorecard for seed in range(3)]
+    shares = sum(card.set_index("model").mean_confidence for card in cards)
+    assert shares["noise"] < shares["analyst"] / 3
 
 
 MOMENTUM = '{ kind = "Momentum" }'

@@ -10,14 +10,11 @@ from scipy.special import ndtr, ndtri
 
 from blresearch.arrays import Array
 from blresearch.inference.series import SAME, block_sums, standardised
-from blresearch.results.measures import NO_RISK, certainty_equivalent, sharpe_ratio
+from blresearch.results.measures import certainty_equivalent, sharpe_ratio
 
 # With fewer bars, four moments and their autoregression leave too little to estimate a variance from.
 MIN_BARS = 24
 _LARGEST_ROOT = 0.97
-# The bandwidth and the cap on the roots depend on the units of the returns. So every pair is scaled to this
-# deviation, that of stocks in percent a month, which are the paper's units.
-_DEVIATION = 5.0
 _CHUNK_CELLS = 100_000  # Pairs are worked on together, in batches that stay in the processor's cache.
 _NOISE_BLOCKS = 500
 
@@ -68,17 +65,13 @@ def _differences(
     estimate = levels[1:] - levels[0]
     if len(baseline) < MIN_BARS:
         return estimate, np.full(estimate.shape, np.nan), np.zeros((*estimate.shape, 1))
+    # The bandwidth and the cap on the roots depend on units. In its own deviations, a series has none.
     moments = np.stack([scores, scores**2 - np.mean(scores**2, axis=1, keepdims=True)], axis=1)
     stretch = np.sqrt(len(baseline) / (len(baseline) - 1))  # The delta method's variances have divisor T.
     of_sharpe = [np.full(len(mean), stretch), -np.nan_to_num(sharpe) / 2 * stretch**3]
     slopes = np.array([of_sharpe, [deviation, equivalent - mean]]).transpose(2, 0, 1)
     pairs = np.concatenate([moments[1:], np.broadcast_to(moments[0], moments[1:].shape)], axis=1)
     gradients = np.concatenate([slopes[1:], np.broadcast_to(-slopes[0], slopes[1:].shape)], axis=2)
-    risks = np.maximum(np.column_stack(np.broadcast_arrays(deviation[1:], deviation[0])), NO_RISK)
-    sizes = _DEVIATION * risks / np.sqrt(np.mean(risks**2, axis=1, keepdims=True))
-    units = sizes.repeat(2, axis=1) ** [1, 2, 1, 2]
-    pairs *= units[:, :, None]
-    gradients /= units[:, None]
     if prewhiten:
         pairs, recolour = _prewhiten(pairs)
         gradients = gradients @ recolour

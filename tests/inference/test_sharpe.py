@@ -32,52 +32,89 @@ def dated(values):
 A, B = map(dated, equals(np.random.default_rng(0), 2, 120))
 
 
-@pytest.mark.parametrize("units", [1, 0.01])
-@pytest.mark.parametrize(
-    ("options", "percent", "tolerance"),
-    [
-        ({"method": "memmel"}, 3.9, 0.1),
-        ({"prewhiten": False}, 6.3, 0.05),
-        ({}, 6.7, 0.05),
-        ({"method": "bootstrap", "block": 4, "draws": 49_999}, 9.2, 1),
-    ],
-)
-def test_ledoit_and_wolf_2008_mutual_funds(shared, units, options, percent, tolerance):
-    funds = units * pd.read_csv(shared / "published" / "ledoit_wolf_2008_mutual_funds.csv")
-    assert 100 * bl.sharpe_test(funds.V1, funds.V2, **options).pvalue == pytest.approx(percent, abs=tolerance)
+def bandwidth(columns):
+    """Andrews' rule for the quadratic-spectral kernel."""
+    top = bottom = 0
+    for x in columns.T:
+        rho = x[1:] @ x[:-1] / (x[:-1] @ x[:-1])
+        weight = np.mean((x[1:] - rho * x[:-1]) ** 2) ** 2
+        top, bottom = top + 4 * rho**2 * weight / (1 - rho) ** 8, bottom + weight / (1 - rho) ** 4
+    return 1.3221 * (top / bottom * len(columns)) ** 0.2
 
 
-def plain_hac(a, b, risk_aversion):
-    """The paper's matrices, lag by lag, with gradients by finite differences. Two standard errors."""
-    scale = 5 / np.sqrt((a.var(ddof=1) + b.var(ddof=1)) / 2)
-    pair = scale * np.column_stack([a, b])
-    centre = pair.mean(axis=0)
-    moments = np.column_stack([pair - centre, (pair - centre) ** 2])
-
-    def measures(point):
-        mean, variance = centre + point[:2], point[2:] - point[:2] ** 2
-        both = [mean / np.sqrt(variance), mean / scale - risk_aversion / 2 * variance / scale**2]
-        return np.array(both) @ [1, -1]
-
-    def bandwidth(columns):
-        top = bottom = 0
-        for x in columns.T:
-            rho = x[1:] @ x[:-1] / (x[:-1] @ x[:-1])
-            weight = np.mean((x[1:] - rho * x[:-1]) ** 2) ** 2
-            top, bottom = top + 4 * rho**2 * weight / (1 - rho) ** 8, bottom + weight / (1 - rho) ** 4
-        return 1.3221 * (top / bottom * len(columns)) ** 0.2
-
+def plain_errors(moments, measures, prewhiten=True, as_published=True):
+    """Ledoit and Wolf's standard errors, with their matrices lag by lag and gradients by finite differences."""
     point = moments.mean(axis=0)
-    gradients = np.array([measures(point + h) - measures(point - h) for h in 1e-5 * np.eye(4)]).T / 2e-5
-    moments -= point
-    left, roots, right = np.linalg.svd(np.linalg.lstsq(moments[:-1], moments[1:])[0].T)
-    var = left @ np.diag(np.minimum(roots, 0.97)) @ right
-    white, gradients = moments[1:] - moments[:-1] @ var.T, gradients @ np.linalg.inv(np.eye(4) - var)
-    width, psi = max(bandwidth(white), bandwidth(white @ gradients[:1].T)), white.T @ white
+    gradients = np.array([measures(point + h) - measures(point - h) for h in 1e-6 * np.eye(4)]).T / 2e-6
+    white = moments - point
+    if prewhiten:
+        left, roots, right = np.linalg.svd(np.linalg.lstsq(white[:-1], white[1:])[0].T)
+        var = left @ np.diag(np.minimum(roots, 0.97)) @ right
+        white, gradients = white[1:] - white[:-1] @ var.T, gradients @ np.linalg.inv(np.eye(4) - var)
+    width = bandwidth(white) if as_published else max(bandwidth(white), bandwidth(white @ gradients[:1].T))
+    psi = white.T @ white
     for lag in range(1, len(white)):
         x, product = 6 * np.pi * lag / width / 5, white[lag:].T @ white[:-lag]
         psi += 3 * (np.sin(x) / x - np.cos(x)) / x**2 * (product + product.T)
-    return np.sqrt(np.diag(gradients @ psi @ gradients.T) / (len(white) - 4) / len(a))
+    return np.sqrt(np.diag(gradients @ psi @ gradients.T) / (len(white) - 4) / len(moments))
+
+
+def papers_pvalue(pair, prewhiten):
+    """The published recipe: the returns and their squares, in the units that they come in."""
+
+    def difference(point):
+        return np.array([point[:2] / np.sqrt(point[2:] - point[:2] ** 2) @ [1, -1]])
+
+    (error,) = plain_errors(np.column_stack([pair, pair**2]), difference, prewhiten)
+    return 2 * norm.sf(abs(pair.mean(axis=0) / pair.std(axis=0, ddof=1) @ [1, -1]) / error)
+
+
+def plain_hac(a, b, risk_aversion):
+    """The same matrices for each series in its own deviations. Two standard errors."""
+    pair = np.column_stack([a, b])
+    centre, scale = pair.mean(axis=0), pair.std(axis=0, ddof=1)
+    scores = (pair - centre) / scale
+
+    def measures(point):
+        mean, variance = centre + scale * point[:2], scale**2 * (point[2:] - point[:2] ** 2)
+        return np.array([mean / np.sqrt(variance), mean - risk_aversion / 2 * variance]) @ [1, -1]
+
+    return plain_errors(np.column_stack([scores, scores**2]), measures, as_published=False)
+
+
+def funds(shared, kind):
+    path = shared / "published" / f"ledoit_wolf_2008_{kind}_funds.csv"
+    if not path.exists():
+        pytest.skip(f"{path.name}, the authors' monthly returns in percent, is not among the test data")
+    return pd.read_csv(path)[["V1", "V2"]].to_numpy()
+
+
+# Ledoit and Wolf (2008): p-values in percent by Memmel's test, HAC and prewhitened HAC.
+PUBLISHED = {"mutual": (3.9, 6.3, 6.7), "hedge": (1.0, 14.7, 25.4)}
+
+
+@pytest.mark.parametrize("kind", PUBLISHED)
+def test_the_papers_recipe_gives_its_published_figures(shared, kind):
+    pair, (memmel, hac, prewhitened) = funds(shared, kind), PUBLISHED[kind]
+    assert 100 * bl.sharpe_test(*pair.T, "memmel").pvalue == pytest.approx(memmel, abs=0.1)
+    assert 100 * papers_pvalue(pair, prewhiten=False) == pytest.approx(hac, abs=0.1)
+    assert 100 * papers_pvalue(pair, prewhiten=True) == pytest.approx(prewhitened, abs=0.1)
+
+
+@pytest.mark.parametrize("kind", PUBLISHED)
+def test_on_the_papers_funds_only_the_units_differ_from_its_recipe(shared, kind):
+    pair = funds(shared, kind)
+    found = bl.sharpe_test(*pair.T)
+    assert found.standard_error == pytest.approx(plain_hac(*pair.T, 0.0)[0], rel=1e-6)
+    assert found.pvalue > 0.05  # The paper's conclusion, which Memmel's test reverses.
+    assert bl.sharpe_test(*pair.T, "bootstrap", block=4).pvalue > found.pvalue
+
+
+@pytest.mark.parametrize("prewhiten", [True, False])
+def test_on_long_samples_the_test_is_the_papers(prewhiten):
+    pair = 100 * equals(np.random.default_rng(8), 2, 3000).T
+    found = bl.sharpe_test(*pair.T, prewhiten=prewhiten)
+    assert abs(found.statistic) == pytest.approx(norm.isf(papers_pvalue(pair, prewhiten) / 2), rel=0.05)
 
 
 def test_standard_errors_match_a_plain_version():
@@ -109,9 +146,9 @@ def test_the_methods_agree_on_a_long_normal_sample(method):
 
 
 @given(st.integers(0, 99), st.floats(1e-3, 1e3), st.sampled_from(METHODS))
-def test_order_and_units_do_not_matter(seed, units, method):
+def test_order_and_leverage_do_not_matter(seed, leverage, method):
     a, b = equals(np.random.default_rng(seed), 2, 60)
-    one, other = bl.sharpe_test(a, b, method), bl.sharpe_test(units * b, units * a, method)
+    one, other = bl.sharpe_test(a, b, method), bl.sharpe_test(leverage * b, a / 2, method)
     assert (other.difference, other.pvalue) == pytest.approx((-one.difference, one.pvalue))
 
 
