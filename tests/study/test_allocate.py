@@ -167,10 +167,11 @@ def test_holdings_as_people_save_them(text, wealth, tmp_path):
 
 
 def test_holdings_in_workbooks_parquet_and_python(tmp_path):
-    weights = pd.Series({"Bonds": 0.3, "Equities": 0.6}, name="Weight %").rename_axis("Ticker")
+    weights = pd.Series({"Bonds": 0.3, "Equities": 0.6}, name="Weight").rename_axis("Ticker")
     weights.to_excel(tmp_path / "held.xlsx", startrow=3, startcol=2)
     weights.to_frame().to_parquet(tmp_path / "held.parquet")
-    for given in (tmp_path / "held.xlsx", tmp_path / "held.parquet", weights, 100 * weights, dict(weights)):
+    percent = 100 * weights.rename("Weight %")
+    for given in (tmp_path / "held.xlsx", tmp_path / "held.parquet", weights, percent, dict(weights)):
         close(read_holdings(given, THREE).weights, [0.6, 0.3, 0])
     (tmp_path / "ids.csv").write_text("permno,value\n10107,750\n14593,250\n")
     close(read_holdings(tmp_path / "ids.csv", Assets([14593, 10107])).weights, [0.25, 0.75])

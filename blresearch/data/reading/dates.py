@@ -2,6 +2,7 @@
 
 import calendar
 import re
+from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import Any
 
@@ -29,7 +30,7 @@ _SPELLINGS = [
         rf"(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)[-/.] ?{_YEAR}\.?{_TIME}",
         rf"{_WEEKDAY}(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?{_NAME}[-/, ]*{_YEAR}{_TIME}",
         rf"{_WEEKDAY}{_NAME}[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?[-/, ]+{_YEAR}{_TIME}",
-        rf"(?P<year>\d{{4}})[-/ ]{_NAME}(?:[-/ ](?P<day>\d\d?))?",
+        rf"(?P<year>\d{{4}})[-/ ]?{_NAME}(?:[-/ ](?P<day>\d\d?))?",
         rf"{_NAME}[-/ ]{_YEAR}",
         r"(?P<year>\d{4})[-/m年](?P<month>\d\d?)月?",
         r"(?P<month>\d\d?)[-/](?P<year>\d{4})",
@@ -62,6 +63,20 @@ def is_date(text: str) -> bool:
 def may_be_date(text: str) -> bool:
     """Whether a cell is a date, or a number that could stand for one, such as 20240131."""
     return is_date(text) or any(pattern.fullmatch(text) for pattern in (_COMPACT, _SERIAL, _EPOCH))
+
+
+def is_day(text: str) -> bool:
+    """Whether a cell is spelt as a date, or is one such as 20240131, which no identifier resembles."""
+    return is_date(text) or (len(text) == 8 and _COMPACT.fullmatch(text) is not None)
+
+
+def start_of_dates(labels: Sequence[str]) -> int | None:
+    """Where the dates begin in a row that ends in two or more of them; None for any other row."""
+    start, count = len(labels), 0
+    while start and (not labels[start - 1] or is_day(labels[start - 1])):
+        start -= 1
+        count += bool(labels[start])
+    return next(at for at in range(start, len(labels)) if labels[at]) if count > 1 else None
 
 
 def to_days(values: Any, options: Options, what: str) -> tuple[pd.DatetimeIndex, dict[int, str]]:

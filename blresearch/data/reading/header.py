@@ -7,15 +7,17 @@ from typing import NamedTuple
 import pandas as pd
 
 from blresearch.data.reading import names
-from blresearch.data.reading.dates import UndatedError, is_date, may_be_date
+from blresearch.data.reading.dates import UndatedError, is_date, is_day, may_be_date, start_of_dates
 from blresearch.data.reading.file import Options
 from blresearch.data.reading.limits import check_shape
-from blresearch.data.reading.numbers import is_number
+from blresearch.data.reading.numbers import is_missing, is_number
 from blresearch.errors import DataError
+from blresearch.units import split_heading
 
 Rows = Sequence[Sequence[str]]
 HEAD_ROWS = 120
 _DATE_NAMES = names.DATES + names.STARTS
+_KEYS = (*names.ASSETS, *names.VAGUE_ASSETS, *names.DATES, "model", "view", "versus")
 _LEVEL_NAMES = ("", "price", "ticker", "symbol", "symbols", "attributes", "field", "security", "asset")
 
 
@@ -26,7 +28,8 @@ class Header(NamedTuple):
     """One for each column: text, or pairs when two rows name the columns."""
     first_row: int
     """The first row below the header."""
-    date_column: int
+    date_column: int | None
+    """None if the dates run across the top."""
 
 
 def _cell(row: Sequence[str], column: int) -> str:
@@ -38,7 +41,7 @@ def _outer(row: Sequence[str]) -> list[int]:
     return [*range(min(len(row), 40)), *range(max(len(row) - 5, 40), len(row))]
 
 
-def date_column(rows: Rows, options: Options) -> tuple[int, int]:
+def _date_column(rows: Rows, options: Options) -> tuple[int, int]:
     """The column that holds the dates, and how many it holds."""
     wanted = (names.plain(options.date),) if options.date else _DATE_NAMES
     spelt: Counter[int] = Counter()
@@ -59,22 +62,55 @@ def date_column(rows: Rows, options: Options) -> tuple[int, int]:
     return max(counts.items(), key=lambda item: (item[1], -item[0]), default=(0, 0))
 
 
+def _row_of_dates(rows: Rows, options: Options) -> int | None:
+    """The header of a table that has a row for each asset and a column for each date."""
+    for n, row in enumerate(rows):
+        if options.header not in (None, n + 1) or (start := start_of_dates(row)) is None:
+            continue
+        below = [each for each in rows[n + 1 :] if sum(map(bool, each)) > 1]
+        # Futures are named by date, and a preamble may state a period. Their tables have a column of dates.
+        places = [at for at in _outer(row) if not 0 < at < start or names.plain(row[at]) in _DATE_NAMES]
+        dated = sum(any(is_date(_cell(each, at)) for at in places) or is_day(each[0]) for each in below)
+        if 2 * dated < len(below) and not any(start_of_dates(each) for each in below[:5]):
+            return n
+    return None
+
+
+def count_dates(rows: Rows, options: Options) -> int:
+    """How many dates label the rows, or else the columns."""
+    top = _row_of_dates(rows, options)
+    return _date_column(rows, options)[1] if top is None else sum(map(is_day, rows[top]))
+
+
+def key_columns(header: Header, options: Options) -> set[int]:
+    """The columns that hold dates and names."""
+    if header.date_column is None:
+        return set(range(start_of_dates(list(header.labels)) or 0))
+    keys = {names.plain(name) for name in (options.asset, options.date) if name}.union(_KEYS)
+    return {header.date_column, *(n for n, label in enumerate(header.labels) if names.plain(label) in keys)}
+
+
 def find_header(rows: Rows, options: Options, what: str) -> Header:
     """The header of a sheet whose first rows, as stripped text, are `rows`."""
     if not any(any(row) for row in rows):
         raise DataError(f"{what} is empty. Save or download it again.")
-    at, count = date_column(rows, options)
+    if (top := _row_of_dates(rows, options)) is not None:
+        check_shape(1, len(rows[top]), what)
+        return Header(pd.Index(rows[top], dtype=object), top + 1, None)
+    at, count = _date_column(rows, options)
     first = next((n for n, row in enumerate(rows) if _is_data(row, at, options)), None) if count else None
-    if first is None or sum(map(is_date, rows[first][:40])) > max(2, len(rows[first][:40]) // 2) > count:
+    if first is None:
         raise UndatedError(
             f"Found no rows of dates and values in the first {HEAD_ROWS} rows of {what}. It needs a header "
-            "and a row for each date (not a column), with commas, semicolons or tabs between the cells. "
+            "and a row or a column for each date, with commas, semicolons or tabs between the cells. "
             "For dates in an unusual spelling, give date_format=, such as '%d%m%Y'."
         )
     wanted = (names.plain(options.date),) if options.date else _DATE_NAMES
     named = [n for n, row in enumerate(rows) if names.plain(_cell(row, at)) in wanted and len(row) > 1]
     if named and named[0] > first and 2 * named[0] < len(rows) + first:  # The preamble had a date too.
         first = next((n for n in range(named[0], len(rows)) if _is_data(rows[n], at, options)), first)
+    if options.header is None and (labels_of_blocks := _block_labels(rows, first)) is not None:
+        return Header(labels_of_blocks, first, at)
     if options.header is not None:
         if options.header > len(rows) or not any(rows[options.header - 1]):
             raise DataError(f"Row {options.header} of {what} names no columns. Correct header=.")
@@ -89,12 +125,56 @@ def find_header(rows: Rows, options: Options, what: str) -> Header:
         one_short = chosen and len(rows[chosen[0]]) == len(rows[first]) - 1 and rows[first][-1]
         if one_short and at == 0 and chosen[0] not in named:
             labels = ["", *labels[:-1]]  # R writes no name above the row names.
+        for n in range(chosen[0] + 1, first) if chosen else ():
+            labels = [_with_unit(label, _cell(rows[n], column)) for column, label in enumerate(labels)]
         below = [n for n in named if n < first and not any(rows[n][at + 1 :])]
         labels[at] = labels[at] or "date"
         return Header(pd.Index(labels, dtype=object), max([-1, *chosen, *below]) + 1, at)
     pairs = list(zip(*(_spread(level, at) for level in levels), strict=True))
     pairs[at] = ("date", "")
     return Header(pd.MultiIndex.from_tuples(pairs), first, at)
+
+
+def _with_unit(label: str, below: str) -> str:
+    """A heading, joined to the % or bp that stands in a row of units below it."""
+    unit = f"({below.strip('()[]')})"
+    return f"{label} {unit}" if label and below and split_heading(unit).divisor else label
+
+
+def _block_labels(rows: Rows, first: int) -> pd.Index | None:
+    """The labels of a table in which each asset has its own column of dates; None for any other table.
+
+    An asset's name heads its values, or stands above its dates. Each column of dates is labelled "date".
+    """
+    data, above = rows[first], [row for row in rows[:first] if any(row)]
+    if not above:
+        return None
+    heads = [_cell(above[-1], at) for at in range(max(len(data), len(above[-1])))]
+    starts = [at for at, head in enumerate(heads) if is_date(_cell(data, at)) or names.is_date_heading(head)]
+    blocks = [range(start + 1, end) for start, end in zip(starts, [*starts[1:], len(heads)], strict=False)]
+    values = [cell for block in blocks for at in block if (cell := _cell(data, at))]
+    if len(blocks) < 2 or not all(blocks) or not all(is_number(cell) or is_missing(cell) for cell in values):
+        return None
+    pairs = [("date", "") if at in starts else ("", "") for at in range(len(heads))]
+    for start, block in zip(starts, blocks, strict=True):
+        headed = [at for at in block if heads[at]]
+        if not headed:
+            pairs[start + 1] = (heads[start], "")
+        elif (
+            heads[start]
+            and "date" not in names.plain(heads[start])
+            and not names.is_date_heading(heads[start])
+        ):
+            return None
+        shared = headed and heads.count(heads[headed[0]]) > 1  # Then the heading is a field.
+        titles = (_cell(row, at) for row in reversed(above[-4:-1]) for at in (start, start + 1))
+        title = next(filter(None, titles), "") if shared else ""
+        for at in headed:
+            pairs[at] = (title, heads[at]) if title else (heads[at], "")
+    fields = {field for _, field in pairs if field}
+    if len(fields) > 1 or names.known(fields, tuple(names.FIELDS)):
+        return pd.MultiIndex.from_tuples(pairs)
+    return pd.Index([name for name, _ in pairs], dtype=object)
 
 
 def _is_data(row: Sequence[str], at: int, options: Options) -> bool:

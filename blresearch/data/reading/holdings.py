@@ -10,7 +10,14 @@ from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.data.reading import File, names
 from blresearch.data.reading.file import as_table_input
-from blresearch.data.reading.undated import CASH, MOST_LEVERAGE, ROUNDING, Amounts, read_amounts
+from blresearch.data.reading.undated import (
+    CASH,
+    MOST_LEVERAGE,
+    ROUNDING,
+    Amounts,
+    read_amounts,
+    under_heading,
+)
 from blresearch.errors import ConfigError, DataError
 
 _LEAST_MONEY = 100 * MOST_LEVERAGE  # Smaller amounts could be percentages.
@@ -72,7 +79,7 @@ def _amounts(holdings: Any, assets: Assets) -> Amounts:
     if isinstance(holdings, pd.Series):
         given = Assets(names.respell(holdings.index, assets.names))
         values = given.vector(holdings.set_axis(given.index), "the holdings")
-        return Amounts(pd.Series(values, given.names), str(holdings.name or ""))
+        return under_heading(pd.Series(values, given.names), str(holdings.name or ""), "the holdings")
     try:
         file = as_table_input(holdings)
     except ConfigError:

@@ -1,6 +1,7 @@
 """Wide tables, long tables and price bars, all turned into date by asset."""
 
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from blresearch.arrays import Array
-from blresearch.data.reading import names
+from blresearch.data.reading import names, price_bars
 from blresearch.data.reading.dates import to_days
 from blresearch.data.reading.limits import check_shape
 from blresearch.data.reading.numbers import is_number, parse_numbers
@@ -60,8 +61,11 @@ def widen(table: Table, role: Role) -> tuple[pd.DataFrame, bool]:
     if cells.columns.nlevels > 1:
         field, cells = _one_field(table, cells, role)
     elif key is not None:
-        field = value_field(table, role, value_columns(table, cells.drop(columns=key)))
+        candidates = value_columns(table, cells.drop(columns=key))
+        field = _close_by_shape(table, role, candidates, key) or value_field(table, role, candidates)
         cells = table.column(field).to_frame()
+    elif (field := _close_by_shape(table, role)) is not None:
+        alone, cells = table.stem, table.column(field).to_frame()
     elif table.options.column or (role.fields and _is_bars(cells.columns)):
         field = value_field(table, role, value_columns(table, cells))
         alone = table.stem if table.stem and _is_bars(cells.columns) else None
@@ -214,6 +218,33 @@ def _is_bars(labels: pd.Index) -> bool:
     return not _SURE_FIELDS.isdisjoint(fields) or (len(fields) > 1 and names.FIELDS.issuperset(fields))
 
 
+def _close_by_shape(table: Table, role: Role, labels: list[Any] | None = None, key: Any = None) -> Any:
+    """The column to use if the table holds price bars whose headings do not say which; else None."""
+    cells, options = table.cells, table.options
+    if role is not PRICES or options.column or (options.assets and key is None):
+        return None
+    if not 4 <= cells.shape[1] <= price_bars.MOST_COLUMNS or cells.columns.has_duplicates:
+        return None
+    labels = value_columns(table, cells) if labels is None else labels
+    named = names.known(labels, names.ADJUSTED + names.CRSP_PRICES)
+    if named or names.FIELDS.issuperset(map(names.plain, labels)):
+        return None
+    if key is not None:
+        codes = table.keys(key)[0]
+        cells = cells[codes == np.bincount(codes).argmax()]
+    cells, columns = cells.sort_index(), {}
+    for label in labels:
+        with suppress(DataError):  # A volume may be written as 1.2M.
+            columns[label] = table.numbers(cells[[label]])[0]
+    try:
+        values = np.hstack([np.empty((len(cells), 0)), *columns.values()])
+        return price_bars.price_column(values, list(columns), table.what)
+    except price_bars.UnclearBarsError:
+        if names.known(labels, names.PRICES):
+            return None
+        raise
+
+
 def value_field(table: Table, role: Role, labels: list[Any]) -> Any:
     """Which of `labels` holds the values."""
     what = table.what
@@ -277,10 +308,12 @@ def _one_field(table: Table, cells: pd.DataFrame, role: Role) -> tuple[Any, pd.D
 
 
 def _without_counters(cells: pd.DataFrame) -> pd.DataFrame:
-    """Without the named columns that number the rows or repeat a part of the date."""
+    """Without the named columns that number the rows or repeat the date or a part of it."""
     days, kept = cells.index, np.ones(cells.shape[1], bool)
     for at, name in enumerate(map(names.plain, cells.columns)):
-        if name in names.DATE_PARTS or name in names.COUNTERS:
+        if name in ("period", "timeperiod"):
+            kept[at] = False
+        elif name in names.DATE_PARTS or name in names.COUNTERS:
             numbers = pd.to_numeric(cells.iloc[:, at], errors="coerce").to_numpy(float, na_value=np.nan)
             if name in names.DATE_PARTS:
                 kept[at] = not np.array_equal(numbers, getattr(days, names.DATE_PARTS[name]))
@@ -298,20 +331,22 @@ def _asset_columns(table: Table) -> pd.DataFrame:
     for at in np.flatnonzero(~kept):
         column = cells.iloc[:, at]
         passed_over = table.options.date and not str(column.name).startswith(table.options.date)
-        if (
-            not passed_over
-            and holds_dates(column)
-            and not to_days(column, table.options, what)[0].equals(cells.index)
-        ):
+        if not passed_over and holds_dates(column) and not _repeats_the_dates(table, column):
             raise DataError(
-                f"There is more than one column of dates in {what}, and they differ. Put every asset on the "
-                "same dates, or save a long table or a folder of one file per asset."
+                f"There is more than one column of dates in {what}, and they differ. Choose one with date=; "
+                "or, if each asset has its own, head every one of them Date."
             )
     if not kept.any():
         raise DataError(
             f"There are no numbers in {what}, under {listing(cells.columns)}. Check what was saved."
         )
     return cells.iloc[:, kept]
+
+
+def _repeats_the_dates(table: Table, column: pd.Series) -> bool:
+    """Whether a column gives each row's own day, or the month, quarter or year that it falls in."""
+    days, stated = table.cells.index, to_days(column, table.options, table.what)[0]
+    return any((days.to_period(period).end_time.normalize() == stated).all() for period in "DMQY")
 
 
 def _by_day(values: Array, days: pd.DatetimeIndex, labels: pd.Index, what: str) -> pd.DataFrame:

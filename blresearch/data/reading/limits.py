@@ -4,6 +4,7 @@ from blresearch.errors import DataError
 
 MAX_BYTES = 2_000_000_000
 MAX_WORKBOOK_BYTES = 100_000_000
+MAX_UNDATED_BYTES = 100_000_000  # A covariance of 2,000 assets, in full precision.
 MAX_COLUMNS = 50_000
 MAX_CELLS = 100_000_000
 

@@ -1,16 +1,18 @@
 """Any table, be it a frame, a path or a `File`, as floats by date and column."""
 
 import os
-from dataclasses import fields
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from blresearch.data.reading import layout, limits, units
+from blresearch.data.reading import layout, limits, names, units
 from blresearch.data.reading.file import File, Options, as_table_input
-from blresearch.data.reading.formats import SUFFIXES, Sheet, read_sheet
+from blresearch.data.reading.formats import SUFFIXES, read_sheet
+from blresearch.data.reading.sheet import Sheet
 from blresearch.data.reading.table import Table, dated_table
 from blresearch.errors import ConfigError, DataError, listing
 
@@ -29,13 +31,22 @@ class Folder(NamedTuple):
         return self._replace(tables=[table.using(**options) for table in self.tables])
 
 
-class Loaded(NamedTuple):
-    """Decimals by date and asset."""
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """Decimals by date and asset. It unpacks as `frame, what, unit_stated`."""
 
     frame: pd.DataFrame
     what: str
     """The file's name, or what a frame was given as."""
     unit_stated: bool
+    delistings: pd.DataFrame | None = None
+    """The table's own delisting returns, such as CRSP's DLRET, laid out as `frame` and not part of it."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.frame, self.what, self.unit_stated))
+
+    def _replace(self, **changes: Any) -> "Loaded":
+        return replace(self, **changes)
 
 
 def checked_input(value: Any, what: str) -> Any:
@@ -87,10 +98,13 @@ def load(value: Any, what: str, role: layout.Role = layout.VALUES) -> Loaded:
     table = open_table(value, what)
     if isinstance(table, Table):
         frame, stated = layout.widen(table, role)
-        return Loaded(frame, table.what, stated)
-    columns, stated = {}, True
+        loaded = Loaded(frame, table.what, stated)
+        return _with_delistings(loaded, table) if role in (layout.PRICES, layout.RETURNS) else loaded
+    columns, delistings, stated = {}, {}, True
     for each in table.tables:
-        frame, _, told = load(each, what, role)
+        frame, _, told = loaded = load(each, what, role)
+        if loaded.delistings is not None:
+            delistings[each.stem] = loaded.delistings.iloc[:, 0]
         if frame.shape[1] > 1 or each.stem in columns:
             raise DataError(
                 f"A folder needs one file and one column for each asset, but {each.what} adds "
@@ -100,7 +114,26 @@ def load(value: Any, what: str, role: layout.Role = layout.VALUES) -> Loaded:
     dates = pd.DatetimeIndex(np.unique(np.concatenate([column.index for column in columns.values()])))
     limits.check_shape(len(dates), len(columns), table.what)
     frame = pd.DataFrame(columns, dates).rename_axis(index="date", columns="asset")
-    return Loaded(frame, table.what, stated)
+    last = pd.DataFrame(delistings, dates).reindex_like(frame) if delistings else None
+    return Loaded(frame, table.what, stated, last)
+
+
+def _with_delistings(loaded: Loaded, table: Table) -> Loaded:
+    """Prices or returns with the delisting returns that stand in a column beside them."""
+    labels, frame = table.cells.columns, loaded.frame
+    if labels.nlevels > 1 or not (named := names.known(labels, names.DELISTING_RETURNS)):
+        return loaded
+    # In CRSP's newer format, DlyRet and MthRet already include them.
+    used = [table.options.column] if table.options.column else names.known(labels, names.RETURNS)[:1]
+    if names.known(used, ("dlyret", "mthret", *names.DELISTING_RETURNS)):
+        return loaded
+    last = layout.widen(table.using(column=named[0]), layout.RETURNS)[0]
+    if last.shape != frame.shape:
+        raise DataError(f"Cannot tell whose {named[0]!r} {table.what} holds. Add a column of assets.")
+    # A merge on the asset alone copies its delisting return to every row. It belongs on the last.
+    last = last.mask(last == last.bfill().shift(-1)).set_axis(frame.columns, axis=1)
+    # A return that equals the delisting return was filled in from it, and must not count twice.
+    return loaded._replace(frame=frame.mask(frame == last), delistings=last)
 
 
 def load_table(value: Any, what: str) -> pd.DataFrame:
@@ -133,7 +166,9 @@ def read_prices(source: Readable, **options: Any) -> pd.DataFrame:
 
 def read_returns(source: Readable, **options: Any) -> pd.DataFrame:
     """Simple returns per bar, in decimals, by date and asset. The keyword arguments are those of `File`."""
-    frame, what, stated = _read(source, layout.RETURNS, options)
+    frame, what, stated = loaded = _read(source, layout.RETURNS, options)
+    if (last := loaded.delistings) is not None:
+        frame = frame.mask(last.notna(), frame.fillna(0) * (1 + last) + last)
     days = np.diff(frame.index.to_numpy()) / np.timedelta64(1, "D")
     units.check_returns(frame, what, min(252, 365.25 / np.median(days)) if len(days) else 1, guess=not stated)
     return _writable(frame)

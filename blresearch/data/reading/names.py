@@ -16,7 +16,7 @@ def _words(text: str) -> tuple[str, ...]:
 # Each list is in order of preference.
 DATES = _words(
     "date dates datetime observationdate tradedate asofdate asof forecastdate caldt dlycaldt mthcaldt "
-    "datadate timestamp datum fecha data day month period yyyymm yyyymmdd time year"
+    "datadate timestamp datum fecha data day month period timeperiod yyyymm yyyymmdd time year"
 )
 DATE_PARTS = {
     "year": "year",
@@ -36,11 +36,12 @@ ADJUSTED = _words(
     "totreturnindexgrossdvds"
 )
 PRICES = ADJUSTED + _words(
-    "close closelast closeprice closingprice lastprice pxlast price last indexvalue nav "
+    "close closelast closeprice closingprice lastprice pxlast price last indexvalue nav obsvalue "
     "schlusskurs schluss zuletzt clôture dernier cierre fechamento chiusura último ultimo slotkoers 終値 收盘"
 )
 CRSP_PRICES = _words("prc dlyprc mthprc")
 RETURNS = _words("totalreturn return returns ret dlyret mthret dailyreturn monthlyreturn dailyror ror")
+DELISTING_RETURNS = _words("dlret delret delistingreturn")
 CAPS = _words("marketcap mktcap mcap cap caps curmktcap marketvalue marketcapitalization dlycap mthcap")
 FIELDS = frozenset(
     PRICES
@@ -61,6 +62,19 @@ def plain(label: Any) -> str:
 def bare(label: Any) -> str:
     """A `plain` label without its unit: "Value (bp)" is "value"."""
     return plain(split_heading(label).name)
+
+
+def is_date_heading(label: Any) -> bool:
+    """Whether a label is a word for date, perhaps numbered as pandas numbers repeats: "Dates.1"."""
+    return plain(label).rstrip("0123456789") in (
+        "date",
+        "dates",
+        "datetime",
+        "timestamp",
+        "datum",
+        "fecha",
+        "data",
+    )
 
 
 def text_of(label: Any) -> str:

@@ -53,6 +53,11 @@ def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
 
+def is_missing(text: str) -> bool:
+    """Whether a cell is blank, or a usual mark for a missing value."""
+    return re.fullmatch(_MARKS, text.lower()) is not None
+
+
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark, by the first cell that can be read in one way only. 1,234 cannot."""
     for cell in cells:

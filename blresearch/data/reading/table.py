@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from blresearch.arrays import Array, Mask
 from blresearch.data.reading import names
-from blresearch.data.reading.dates import UndatedError, is_date, may_be_date, to_days
+from blresearch.data.reading.dates import UndatedError, is_date, may_be_date, start_of_dates, to_days
 from blresearch.data.reading.file import Options
-from blresearch.data.reading.formats import Sheet
 from blresearch.data.reading.numbers import is_number, parse_numbers
+from blresearch.data.reading.reshaping import joined_blocks, transposed
+from blresearch.data.reading.sheet import Sheet
 from blresearch.errors import DataError, listing
 
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|average|mean|count)\b.*", re.IGNORECASE)
@@ -173,10 +174,7 @@ def dated_table(sheet: Sheet, options: Options, what: str, stem: str | None = No
     if options.date is None and isinstance(cells.index, pd.DatetimeIndex | pd.PeriodIndex):
         raw = cells.index
     else:
-        cells = flat_columns(cells)
-        at = _date_position(cells, sheet.date_column, options, what)
-        raw, used = _with_month_and_day(cells, at)
-        cells = cells.iloc[:, ~np.isin(np.arange(cells.shape[1]), used)]
+        raw, cells, options = _dates_and_values(flat_columns(cells), sheet.date_column, options, what)
     days, wrong = to_days(raw, options, what)
     if days.hasnans:
         _check_undated(cells, days, wrong, what)
@@ -185,6 +183,24 @@ def dated_table(sheet: Sheet, options: Options, what: str, stem: str | None = No
         raise DataError(f"There are no dates with values in {what}. Check what was saved or selected.")
     cells = _named_columns(cells.set_axis(days), what, stem)
     return Table(cells, options, what, stem, sheet.decimal, sheet.point_is_usual)
+
+
+def _dates_and_values(
+    cells: pd.DataFrame, found: int | None, options: Options, what: str
+) -> tuple[Any, pd.DataFrame, Options]:
+    """The date of each row as it is written, the other columns, and the options that remain to apply."""
+    if options.date is None and (joined := joined_blocks(cells, options, what)) is not None:
+        return joined.index, joined, options
+    at = _date_position(cells, found, options, what)
+    if at is None:
+        across = transposed(cells, options, what)
+        if across is None:
+            raise UndatedError(
+                f"The rows of {what} have no dates. Put the dates in the index, or in a column called 'date'."
+            )
+        return across.iloc[:, 0], across.iloc[:, 1:], replace(options, asset=None)
+    raw, used = _with_month_and_day(cells, at)
+    return raw, cells.iloc[:, ~np.isin(np.arange(cells.shape[1]), used)], options
 
 
 def _with_month_and_day(cells: pd.DataFrame, at: int) -> tuple[pd.Series, list[int]]:
@@ -197,7 +213,8 @@ def _with_month_and_day(cells: pd.DataFrame, at: int) -> tuple[pd.Series, list[i
     return year.str.cat(rest, sep="-").str.strip("-"), used
 
 
-def _date_position(cells: pd.DataFrame, found: int | None, options: Options, what: str) -> int:
+def _date_position(cells: pd.DataFrame, found: int | None, options: Options, what: str) -> int | None:
+    """The column that holds the dates, if any does."""
     labels = list(cells.columns.get_level_values(0))
     if options.date is not None:
         return labels.index(names.find(options.date, labels, what))
@@ -205,16 +222,15 @@ def _date_position(cells: pd.DataFrame, found: int | None, options: Options, wha
         at = labels.index(label)
         if at == found or options.date_format or any(map(may_be_date, sample(cells.iloc[:, at], 20))):
             return at
+    across = found is None and start_of_dates([names.text_of(label) for label in labels])
+    if across and not holds_dates(cells.iloc[:, 0]):
+        return None
     dated = [int(at) for at in np.flatnonzero(~is_numeric(cells))[:50] if holds_dates(cells.iloc[:, at])]
     if len(dated) > 1:
         raise DataError(
             f"{listing(labels[at] for at in dated)} in {what} all hold dates. Choose one with date=."
         )
-    if found is not None or dated:
-        return dated[0] if found is None else found
-    across = any(is_date(names.text_of(label)) for label in labels[-2:])
-    remedy = "Transpose it." if across else "Put the dates in the index, or in a column called 'date'."
-    raise UndatedError(f"The rows of {what} have no dates. {remedy}")
+    return dated[0] if found is None and dated else found
 
 
 def _check_undated(cells: pd.DataFrame, days: pd.DatetimeIndex, wrong: dict[int, str], what: str) -> None:

@@ -1,6 +1,5 @@
 """Small tables without dates, as people save them: an amount for each asset, or a square matrix."""
 
-import csv
 import dataclasses
 import re
 from typing import NamedTuple
@@ -10,9 +9,11 @@ import pandas as pd
 
 from blresearch.arrays import Array
 from blresearch.assets import Assets
-from blresearch.data.reading import File, limits, names
+from blresearch.data.reading import File, names
+from blresearch.data.reading.formats import read_rows
 from blresearch.data.reading.numbers import Numbers, decimal_mark, is_number, parse_numbers
-from blresearch.errors import ConfigError, DataError, Error, listing, suggestion
+from blresearch.errors import ConfigError, DataError, listing
+from blresearch.units import PERCENT, split_heading
 
 Rows = list[list[str]]
 CASH = re.compile(r"(\w{3} )?cash( balance| \(?\w{3}\)?| (and|&) (cash )?equivalents)?", re.IGNORECASE)
@@ -21,10 +22,7 @@ ROUNDING = 0.01
 MOST_LEVERAGE = 5.0
 """Numbers whose absolute values sum to more than this are not weights in decimals."""
 _TOTAL = re.compile(r"(grand |account |portfolio )?(totals?|sum|summe)\b.*", re.IGNORECASE)
-_MAX_BYTES = 100_000_000  # A covariance of 2,000 assets, in full precision.
 _MAX_CELLS = 1_000_000  # In a table of amounts.
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_SEPARATORS = "\t;|,"  # A comma comes last, as it may be a decimal mark in any of the others.
 _HEAD_ROWS = 60
 # Headings, in order of preference, without their currency or unit.
 _MONEY = ("marketvalue", "mktvalue", "mktval", "currentvalue", "positionvalue", "value", "amount", "balance")
@@ -54,72 +52,25 @@ class Amounts(NamedTuple):
         return _bare(self.heading) in _COUNTS
 
 
-def _says_percent(heading: str) -> bool:
-    """Whether a heading, such as "Weight (%)", gives its numbers in percent."""
-    return re.search(r"%|percent|pct", heading, re.IGNORECASE) is not None
-
-
 def _bare(heading: str) -> str:
-    return names.plain(_UNIT.sub("", heading.strip())) or names.plain(heading)
+    return names.plain(_UNIT.sub("", split_heading(heading).name)) or names.plain(heading)
 
 
 class _Sheet:
     """A file's rows of text, without the empty ones."""
 
     def __init__(self, file: File, *options: str) -> None:
-        self.file, self.what, self._point_is_usual = file, file.path.name, True
+        self.file, self.what = file, file.path.name
         for field in dataclasses.fields(file):
             if field.name not in ("path", "sheet", "decimal", *options) and getattr(file, field.name) not in (
                 None,
                 (),
             ):
                 raise ConfigError(f"{field.name} has no use in reading {self.what}. Leave it out.")
-        try:
-            limits.check_bytes(file.path.stat().st_size, self.what, _MAX_BYTES)
-            rows = [row for row in self._read() if any(row)]
-        except Error:
-            raise
-        except FileNotFoundError:
-            raise DataError(f"There is no file {file.path}. Check the path.") from None
-        except UnicodeDecodeError:
-            raise DataError(
-                f"{self.what} is not UTF-8 text. Save it as CSV UTF-8, Excel or parquet."
-            ) from None
-        except Exception as error:  # Each format's library has errors of its own.
-            raise DataError(f"Cannot read {self.what}: {str(error).rstrip('.')}. Save it again.") from None
-        if not rows:
+        rows, self._point_is_usual = read_rows(file.path, file)
+        self.rows = [row for row in rows if any(row)]
+        if not self.rows:
             raise DataError(f"{self.what} is empty. Save it again.")
-        self.rows = rows
-
-    def _read(self) -> Rows:
-        path, sheet = self.file.path, self.file.sheet
-        if path.suffix.lower() in _WORKBOOKS:
-            from python_calamine import CalamineWorkbook
-
-            with path.open("rb") as file:
-                book = CalamineWorkbook.from_filelike(file)
-            sheets = {
-                name: pd.DataFrame(
-                    book.get_sheet_by_name(name, load_merged_cells=False).to_python(), dtype=object
-                )
-                for name in book.sheet_names
-            }
-            filled = [name for name, cells in sheets.items() if cells.size]
-            if sheet is not None and sheet not in sheets:
-                raise DataError(f"{self.what} has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
-            if sheet is None and len(filled) > 1:
-                raise DataError(f"{self.what} has the sheets {listing(filled)}. Choose one with sheet=.")
-            return _texts(sheets[sheet or (filled or list(sheets))[0]])
-        if sheet is not None:
-            raise DataError(f"{self.what} is not a workbook. Leave sheet= out.")
-        if path.suffix.lower() in (".parquet", ".pq"):
-            frame = pd.read_parquet(path)
-            frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index()
-            return [[names.text_of(label) for label in frame.columns], *_texts(frame)]
-        lines = [line for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
-        separator = max(_SEPARATORS, key=lambda each: sum(map(_has_figure, _split(lines[:_HEAD_ROWS], each))))
-        self._point_is_usual = separator != ";"
-        return _split(lines, separator)
 
     def numbers(self, cells: list[str], where: list[str]) -> Numbers:
         """Cells as numbers, NaN where blank. `where` places each in errors."""
@@ -132,17 +83,6 @@ class _Sheet:
                     f"{cells[at]!r} in {self.what}, for {where[at]!r}, is not a number. Correct it."
                 )
         return parsed
-
-
-def _texts(frame: pd.DataFrame) -> Rows:
-    rows = frame.astype(object).to_numpy().tolist()
-    return [["" if pd.isna(cell) else names.text_of(cell) for cell in row] for row in rows]
-
-
-def _split(lines: list[str], separator: str) -> Rows:
-    # Line by line, so that a stray quote in a title cannot swallow the table.
-    rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines)
-    return [[cell.strip() for cell in row] for row in rows]
 
 
 def _is_figure(cell: str) -> bool:
@@ -167,11 +107,14 @@ def read_amounts(file: File, assets: Assets) -> Amounts:
     top = int(named.sum(axis=1).argmax())
     if named.any(axis=1).sum() == 1 and (named.sum() > 2 or not _has_figure(list(cells[top]))):
         cells, named = cells[top:].T, named[top:].T
-    key = int(named.sum(axis=0).argmax())
+    # A preamble may have a line for cash, so the table is found by its assets.
+    held = np.vectorize(lambda cell: cell.casefold() in known)(cells)
+    anchors = held if held.any() else named
+    key = int(anchors.sum(axis=0).argmax())
     # Rows just above the first known name are data too, unless they hold no number: a misspelt asset
     # must be reported, and not taken for a title.
-    first = int(named[:, key].argmax())
-    while first and any(_is_figure(cell) for at, cell in enumerate(cells[first - 1]) if at != key):
+    first = int(anchors[:, key].argmax())
+    while first and (named[first - 1, key] or any(map(_is_figure, np.delete(cells[first - 1], key)))):
         if names.plain(cells[first - 1, key]) in names.DATES:
             break
         first -= 1
@@ -185,26 +128,46 @@ def read_amounts(file: File, assets: Assets) -> Amounts:
                 f"A row of {sheet.what} has more cells than the header. Quote numbers that hold commas."
             )
     listed = np.array([row[key].casefold() in known or _is_figure(row[column]) for row in body])
+    listed |= named[first:, key]
     among_them = np.logical_or.accumulate(listed[::-1])[::-1] & (body[:, column] != "")  # Notes come last.
     kept = body[listed | among_them]
     labels = names.respell([row[key] for row in kept], assets.names)
+    # A fund lists its cash under the currency's code, with a name such as "USD CASH" beside it.
+    for at, label in enumerate(labels):
+        if label not in assets and re.fullmatch("[A-Z]{3}", label):
+            labels[at] = next((cell for cell in kept[at] if cell.upper() == f"{label} CASH"), label)
     values, _, signed = sheet.numbers([row[column] for row in kept], labels)
-    if signed.any() and np.nan_to_num(values[~signed]).any() and file.percent is None:
+    for at in np.flatnonzero(kept[:, column] == "")[:1]:
+        raise DataError(
+            f"{labels[at]!r} has no number in {sheet.what}. A blank is not read as zero: fill it in, "
+            "write 0, or drop the row."
+        )
+    values, heading = np.nan_to_num(values), header[column]  # Accounts write a dash for zero.
+    if signed.any() and values[~signed].any() and file.percent is None and not split_heading(heading).divisor:
         raise DataError(f"Only some numbers in {sheet.what} have a percent sign. Give it to all or none.")
-    percent = _says_percent(header[column]) if file.percent is None else file.percent
-    if file.percent:
-        values = np.where(signed, values, values / 100)
-    amounts = _without_total(pd.Series(np.nan_to_num(values), labels), assets, sheet.what)
-    if percent and not file.percent and not signed.any():
-        # A spreadsheet shows 0.6 as 60%, under a heading that says so, and stores 0.6.
-        if amounts.abs().sum() > MOST_LEVERAGE:
-            amounts /= 100
-        elif amounts.sum() > 1 + ROUNDING:
-            raise DataError(
-                f"The numbers under {header[column]!r} in {sheet.what} sum to {amounts.sum():.3g}, "
-                "so they could be decimals or percentages. Give them percent signs."
-            )
-    return Amounts(amounts, header[column], bool(percent or signed.any()))
+    if file.percent is not None or signed.any():
+        divisor = PERCENT if file.percent else split_heading(heading).divisor if file.percent is None else 1
+        amounts = pd.Series(np.where(signed, values, values / (divisor or 1)), labels)
+        return Amounts(
+            _without_total(amounts, assets, sheet.what), heading, bool(file.percent or signed.any())
+        )
+    return under_heading(_without_total(pd.Series(values, labels), assets, sheet.what), heading, sheet.what)
+
+
+def under_heading(numbers: pd.Series, heading: str, what: str) -> Amounts:
+    """Bare numbers in the unit that their heading states, if it states one."""
+    divisor = split_heading(heading).divisor
+    if divisor is None:
+        return Amounts(numbers, heading)
+    if numbers.abs().sum() > MOST_LEVERAGE or not numbers.any():
+        return Amounts(numbers / divisor, heading, True)
+    # Weights that sum to 1 are decimals under a loose heading, and not a portfolio that is 1% invested.
+    if abs(numbers.sum() - 1) > ROUNDING:
+        raise DataError(
+            f"The numbers under {heading!r} in {what} sum to {numbers.sum():.3g}, so they could be decimals "
+            "or percentages. Give them percent signs, or head decimals Weight."
+        )
+    return Amounts(numbers, heading, True)
 
 
 def _value_column(header: list[str], body: Array, key: int, sheet: _Sheet) -> int:

@@ -1,0 +1,95 @@
+"""Open, high, low and close, known by their shape, whatever the language of their headings."""
+
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from blresearch.arrays import Array
+from blresearch.errors import DataError, listing
+
+MOST_COLUMNS = 16
+_FEWEST_ROWS = 10  # In fewer, four assets can look like bars by chance, unless a volume stands beside them.
+_NEARLY_ALL = 0.95  # Vendors' bars have a few bad rows.
+_WIDEST_RANGE = 8.0  # In mean moves from close to close. A random walk's is 2.
+_CLEAR_LEAD = 0.85
+
+
+def price_column(values: Array, labels: list[Any], what: str) -> Any:
+    """The label of the adjusted close, or else of the close, if the columns are one asset's bars; else None.
+
+    A high and a low enclose two other columns on nearly every row. Of those two, the open is the one that
+    lies nearer the other's previous value. `values` has its rows in order of date.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.log(np.where(values > 0, values, np.nan))
+    inside = _enclosed(logs[np.isfinite(logs).sum(axis=1) >= 4])
+    if not inside:
+        return None
+    rows = np.isfinite(logs[:, inside]).all(axis=1)
+    logs, has_volume = logs[rows], _has_volume(values[rows], inside[0])
+    if len(logs) < (3 if has_volume else _FEWEST_ROWS):
+        return None
+    gaps = {(a, b): np.abs(logs[1:, a] - logs[:-1, b]).mean() for a, b in permutations(inside, 2)}
+    opening, close = min(gaps, key=gaps.__getitem__)
+    if gaps[opening, close] < _CLEAR_LEAD * gaps[close, opening]:
+        others = [at for at in range(len(labels)) if at != opening]
+        if (found := _adjusted(logs, close, others)) is not None and not _enclosed(
+            np.delete(logs, inside, 1)
+        ):
+            return labels[found]
+    elif not has_volume:  # Funds that track one index also move in a narrow band.
+        return None
+    raise UnclearBarsError(
+        f"The columns {listing(labels, most=MOST_COLUMNS)} of {what} look like open, high, low and close, "
+        "but not which is the price to use. Name the adjusted close with column=. If each is an asset, "
+        "list them with assets=."
+    )
+
+
+class UnclearBarsError(DataError):
+    """A table holds price bars, but their shape does not tell which column is the close."""
+
+
+def _enclosed(logs: Array) -> list[int]:
+    """The columns that lie between a high and a low, if two or more do."""
+    some = logs[:: len(logs) // 100 + 1]
+    if len(some) < 3:
+        return []
+    above = (some[:, :, None] >= some[:, None, :] - 1e-6).mean(axis=0) >= _NEARLY_ALL
+    np.fill_diagonal(above, False)
+    between = above[:, None, :] & above.T[None, :, :]
+    for high, low in np.argwhere(above & (between.sum(axis=2) >= 2)):
+        inside = np.flatnonzero(between[high, low])
+        move = np.nanmean(np.abs(np.diff(logs[:, inside[0]])))
+        ranges = logs[:, high] - logs[:, low]
+        if 0 < np.nanmean(ranges) < _WIDEST_RANGE * move:
+            return inside.tolist()
+    return []
+
+
+def _has_volume(values: Array, price: int) -> bool:
+    """Whether some column holds whole numbers that change far more than the price does."""
+    whole = ((values % 1 == 0) | np.isnan(values)).all(axis=0)
+    change = np.nansum(np.abs(np.diff(np.log1p(np.abs(values)), axis=0)), axis=0)
+    return bool((whole & (change > 5 * change[price])).any())
+
+
+def _adjusted(logs: Array, close: int, columns: list[int]) -> int | None:
+    """The close, or the one column that is the close times a factor that seldom changes. None if unclear."""
+    twins = []
+    for at in columns:
+        factor = logs[:, at] - logs[:, close]
+        factor = factor[np.isfinite(factor)]
+        steady = np.abs(np.diff(factor)) <= 0.05 * np.abs(np.diff(logs[:, close])).mean()
+        if len(factor) > 2 and steady.mean() > 0.7:
+            twins.append((at, factor))
+    # An adjustment is 1 on the last day or the first. A market cap or a P/E also follows the close.
+    if any(min(abs(factor[0]), abs(factor[-1])) > 0.01 for _, factor in twins):
+        return None
+    changed = [(at, factor) for at, factor in twins if np.abs(factor).max() > 1e-6]
+    if len(changed) != 1:
+        return None if changed else close
+    # Small dividends leave both within the day's range. They make the adjusted close grow the faster.
+    at, factor = changed[0]
+    return at if factor[-1] > factor[0] or np.abs(factor).max() > 0.1 else close
