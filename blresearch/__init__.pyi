@@ -29,6 +29,7 @@ from .risk import ConstantCorrelation as ConstantCorrelation
 from .risk import Exponential as Exponential
 from .risk import LedoitWolf as LedoitWolf
 from .risk import Nonlinear as Nonlinear
+from .risk import NonlinearCorrelation as NonlinearCorrelation
 from .risk import Sample as Sample
 from .risk import ScikitLearn as ScikitLearn
 from .risk import SingleIndex as SingleIndex

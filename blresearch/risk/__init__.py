@@ -7,6 +7,7 @@ from blresearch.risk.estimators import (
     Exponential,
     LedoitWolf,
     Nonlinear,
+    NonlinearCorrelation,
     Sample,
     SingleIndex,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "Exponential",
     "LedoitWolf",
     "Nonlinear",
+    "NonlinearCorrelation",
     "Sample",
     "ScikitLearn",
     "SingleIndex",

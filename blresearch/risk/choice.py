@@ -5,18 +5,18 @@ from typing import Annotated, Any
 from blresearch.components import label, role
 from blresearch.errors import ConfigError
 from blresearch.risk.base import CovarianceModel
-from blresearch.risk.estimators import ConstantCorrelation
+from blresearch.risk.estimators import NonlinearCorrelation
 from blresearch.risk.rolling import Estimator
 from blresearch.risk.scikit import ScikitLearn, is_scikit
 
-DefaultCovariance = ConstantCorrelation
+DefaultCovariance = NonlinearCorrelation
 
 
 def _adapt(value: Any) -> Any:
     return ScikitLearn(value) if is_scikit(value) else value
 
 
-_ROLE = role(CovarianceModel, "a covariance estimator, such as ConstantCorrelation()", _adapt)
+_ROLE = role(CovarianceModel, "a covariance estimator, such as LedoitWolf()", _adapt)
 AnyCovariance = Annotated[CovarianceModel, _ROLE]
 
 

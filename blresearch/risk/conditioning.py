@@ -1,10 +1,16 @@
-"""The condition number of a covariance."""
+"""How near a covariance is to being singular, or to being no covariance at all."""
 
 import numpy as np
 
 from blresearch.risk.covariance import DenseCovariance
 
 _EXACT_UP_TO = 600  # Past this many assets, a full spectrum costs several times a Lanczos iteration.
+_ROUNDING = 1e-6  # A covariance typed from a table is definite only to its printed precision.
+
+
+def has_negative_variance(risk: DenseCovariance) -> bool:
+    """Whether some portfolio's variance is below zero by more than rounding."""
+    return risk.singular and np.linalg.eigvalsh(risk.matrix)[0] < -_ROUNDING * abs(risk.variances.max())
 
 
 def condition_number(risk: DenseCovariance) -> float:

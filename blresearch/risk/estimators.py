@@ -1,10 +1,7 @@
-"""The built-in covariance estimators."""
-
-import numpy as np
+"""The built-in estimators of a covariance from a window of returns."""
 
 from blresearch.components import Share, component
-from blresearch.errors import EstimationError
-from blresearch.risk import shrinkage
+from blresearch.risk import nonlinear, shrinkage
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.moments import Moments
 from blresearch.risk.rolling import Estimator
@@ -12,8 +9,57 @@ from blresearch.spans import Span, default_window, to_bars
 
 
 @component
+class NonlinearCorrelation(Estimator):
+    """The default covariance: sample variances, with nonlinear shrinkage of the correlations.
+
+    Each eigenvalue of the correlation matrix is corrected for sampling error, and no target is imposed. So
+    quiet assets stay quiet, hedges keep their sign, and there may be more assets than bars.
+
+    Parameters
+    ----------
+    window : int or str, optional
+        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
+        daily bars or 5 of coarser ones.
+    min_history : int or str, optional
+        The history that makes an asset eligible. The default is the window, or the default window if it
+        expands. The missing rows of a younger asset are filled in by regression on older ones.
+
+    References
+    ----------
+    Ledoit and Wolf (2022), "Quadratic shrinkage for large covariance matrices", Bernoulli 28(3).
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=5, years=2).load()
+    >>> bl.estimate_covariance(market, bl.NonlinearCorrelation(window="1y")).shape
+    (5, 5)
+    """
+
+    def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
+        return DenseCovariance(nonlinear.of_correlations(moments, periods_per_year))
+
+
+@component
 class Sample(Estimator):
-    """The sample covariance, with divisor T − 1. Singular unless there are more bars than assets."""
+    """The sample covariance, with divisor T − 1. It is singular unless there are more bars than assets.
+
+    Parameters
+    ----------
+    window : int or str, optional
+        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
+        daily bars or 5 of coarser ones.
+    min_history : int or str, optional
+        The history that makes an asset eligible. The default is the window, or the default window if it
+        expands. The missing rows of a younger asset are filled in by regression on older ones.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=5, years=2).load()
+    >>> bl.estimate_covariance(market, bl.Sample()).attrs["shrinkage"]
+    0.0
+    """
 
     def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
         return DenseCovariance(moments.scatter * (periods_per_year / (moments.total - 1)), 0.0)
@@ -23,8 +69,30 @@ class Sample(Estimator):
 class LedoitWolf(Estimator):
     """Shrinks towards a scaled identity, exactly as scikit-learn's `LedoitWolf` does.
 
-    The target inflates the volatility of quiet assets, so prefer `ConstantCorrelation` across asset
-    classes. `shrinkage` fixes the intensity, which is otherwise estimated.
+    The target inflates the volatility of quiet assets, so avoid it across asset classes.
+
+    Parameters
+    ----------
+    window : int or str, optional
+        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
+        daily bars or 5 of coarser ones.
+    min_history : int or str, optional
+        The history that makes an asset eligible. The default is the window, or the default window if it
+        expands. The missing rows of a younger asset are filled in by regression on older ones.
+    shrinkage : float, optional
+        The weight of the target, from 0 to 1. By default it is estimated.
+
+    References
+    ----------
+    Ledoit and Wolf (2004), "A well-conditioned estimator for large-dimensional covariance matrices",
+    Journal of Multivariate Analysis 88(2).
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=5, years=2).load()
+    >>> float(bl.estimate_covariance(market, bl.LedoitWolf(shrinkage=1)).iloc[0, 1])
+    0.0
     """
 
     shrinkage: Share | None = None
@@ -37,7 +105,30 @@ class LedoitWolf(Estimator):
 class ConstantCorrelation(Estimator):
     """Keeps the sample variances and shrinks each correlation towards their mean.
 
-    `shrinkage` fixes the intensity, which is otherwise estimated.
+    The target suits assets of one class. Across classes it can turn a hedge into a positive correlation.
+
+    Parameters
+    ----------
+    window : int or str, optional
+        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
+        daily bars or 5 of coarser ones.
+    min_history : int or str, optional
+        The history that makes an asset eligible. The default is the window, or the default window if it
+        expands. The missing rows of a younger asset are filled in by regression on older ones.
+    shrinkage : float, optional
+        The weight of the target, from 0 to 1. By default it is estimated.
+
+    References
+    ----------
+    Ledoit and Wolf (2004), "Honey, I shrunk the sample covariance matrix", Journal of Portfolio
+    Management 30(4).
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=5, years=2).load()
+    >>> 0 <= bl.estimate_covariance(market, bl.ConstantCorrelation()).attrs["shrinkage"] <= 1
+    True
     """
 
     shrinkage: Share | None = None
@@ -52,7 +143,28 @@ class ConstantCorrelation(Estimator):
 class SingleIndex(Estimator):
     """Keeps the sample variances and shrinks towards a model whose one factor is the average asset.
 
-    `shrinkage` fixes the intensity, which is otherwise estimated.
+    Parameters
+    ----------
+    window : int or str, optional
+        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
+        daily bars or 5 of coarser ones.
+    min_history : int or str, optional
+        The history that makes an asset eligible. The default is the window, or the default window if it
+        expands. The missing rows of a younger asset are filled in by regression on older ones.
+    shrinkage : float, optional
+        The weight of the target, from 0 to 1. By default it is estimated.
+
+    References
+    ----------
+    Ledoit and Wolf (2003), "Improved estimation of the covariance matrix of stock returns with an
+    application to portfolio selection", Journal of Empirical Finance 10(5).
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=5, years=2).load()
+    >>> bl.estimate_covariance(market, bl.SingleIndex(shrinkage=0.5)).attrs["shrinkage"]
+    0.5
     """
 
     shrinkage: Share | None = None
@@ -63,22 +175,56 @@ class SingleIndex(Estimator):
 
 @component
 class Nonlinear(Estimator):
-    """Ledoit and Wolf's quadratic-inverse shrinkage, which corrects each eigenvalue separately."""
+    """Quadratic-inverse shrinkage of each eigenvalue of the covariance, exactly as published.
+
+    It is unstable when there are within a few as many assets as bars. `NonlinearCorrelation` is not.
+
+    Parameters
+    ----------
+    window : int or str, optional
+        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
+        daily bars or 5 of coarser ones.
+    min_history : int or str, optional
+        The history that makes an asset eligible. The default is the window, or the default window if it
+        expands. The missing rows of a younger asset are filled in by regression on older ones.
+
+    References
+    ----------
+    Ledoit and Wolf (2022), "Quadratic shrinkage for large covariance matrices", Bernoulli 28(3).
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=5, years=2).load()
+    >>> bl.estimate_covariance(market, bl.Nonlinear()).shape
+    (5, 5)
+    """
 
     def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
-        try:
-            return DenseCovariance(shrinkage.quadratic_inverse(moments, periods_per_year))
-        except np.linalg.LinAlgError as error:
-            raise EstimationError(
-                f"Nonlinear shrinkage is undefined, as {error}. Drop the copies, or use ConstantCorrelation."
-            ) from None
+        return DenseCovariance(nonlinear.of_covariances(moments, periods_per_year))
 
 
 @component
 class Exponential(Estimator):
     """Weights the window's bars so that they count half as much every `halflife`, as pandas' `ewm` does.
 
-    The half-life defaults to a quarter of the window.
+    Parameters
+    ----------
+    window : int or str, optional
+        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
+        daily bars or 5 of coarser ones.
+    min_history : int or str, optional
+        The history that makes an asset eligible. The default is the window, or the default window if it
+        expands. The missing rows of a younger asset are filled in by regression on older ones.
+    halflife : int or str, optional
+        A number of bars, or a span such as "6m". The default is a quarter of the window.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=5, years=2).load()
+    >>> bl.estimate_covariance(market, bl.Exponential(halflife="6m")).shape
+    (5, 5)
     """
 
     halflife: Span | None = None

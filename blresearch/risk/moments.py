@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy.linalg.blas import dgemm
 
-from blresearch.arrays import Array, Positions
+from blresearch.arrays import Array, Mask, Positions
 
 # Rounding grows with the squares that have passed through a column. Start afresh once they are this many
 # times what is left, as after an outlier leaves the window; errors then stay near 1e-13.
@@ -17,6 +17,7 @@ class Moments:
 
     def __init__(self, data: Array, decay: float = 1.0) -> None:
         self.data = data
+        self.count = len(data)
         self.decay = decay
         self.weights = _weights(len(data), decay)
         """Each row's weight. The newest has 1."""
@@ -35,6 +36,13 @@ class Moments:
         scaled = self.centred if self.decay == 1 else self.centred * np.sqrt(self.weights)[:, None]
         return scaled.T @ scaled
 
+    @property
+    def squares(self) -> Array:
+        """The diagonal of `scatter`, which is not formed for this if it is larger than the window."""
+        if len(self.mean) <= self.count or "scatter" in vars(self):
+            return self.scatter.diagonal()
+        return self.weights @ np.square(self.centred)
+
 
 @lru_cache(maxsize=8)
 def _weights(count: int, decay: float) -> Array:
@@ -51,27 +59,31 @@ class RollingMoments:
         self._columns: Positions = np.empty(0, np.intp)
         self._passed: Array = np.empty(0)
 
-    def advance(self, window: Array, stop: int, columns: Positions) -> Moments:
-        """The moments of some columns, in increasing order, of a window that ends before row `stop`."""
+    def advance(self, window: Array, stop: int, columns: Positions, rewritten: Mask | None = None) -> Moments:
+        """The moments of some columns, in increasing order, of a window that ends before row `stop`.
+
+        `rewritten` marks those of the columns whose earlier rows have changed since the last call.
+        """
         whole = len(columns) == window.shape[1]
         now = Moments(window if whole else window.take(columns, axis=1), self._decay)
         last, entering = self._last, stop - self._stop
         reusable = last is not None and "scatter" in vars(last) and 0 < 3 * entering < len(window)
-        if last is None or not reusable or not self._update(last, now, entering, columns):
+        if last is None or not reusable or not self._update(last, now, entering, columns, rewritten):
             self._passed = np.zeros(len(columns))
         self._last, self._stop, self._columns = now, stop, columns
         return now
 
-    def _update(self, last: Moments, now: Moments, entering: int, columns: Positions) -> bool:
+    def _update(
+        self, last: Moments, now: Moments, entering: int, columns: Positions, joined: Mask | None
+    ) -> bool:
         leaving = len(last.data) + entering - len(now.data)
         if not 0 <= 3 * leaving < len(now.data):
             return False
         scatter, mean, gone, passed = last.scatter, last.mean, last.data[:leaving], self._passed
-        joined = None
         if columns is not self._columns and not np.array_equal(columns, self._columns):
             # Columns that have just joined borrow a neighbour's place, and are computed afresh below.
             source = np.searchsorted(self._columns, columns).clip(max=len(mean) - 1)
-            joined = np.flatnonzero(self._columns[source] != columns)
+            joined = (self._columns[source] != columns) | (False if joined is None else joined)
             scatter = scatter.take(source, 0).take(source, 1)
             mean, gone, passed = mean[source], gone[:, source], passed[source]
 
@@ -83,7 +95,7 @@ class RollingMoments:
         rows[-1] = signs @ rows / now.total
         mean = mean + rows[-1]
         scatter = dgemm(1.0, (rows * signs[:, None]).T, rows.T, fade, scatter.T, 0, 1, 1).T
-        if joined is not None and len(joined):
+        if joined is not None and joined.any():
             mean[joined] = now.weights @ now.data[:, joined] / now.total
             fresh = ((now.data[:, joined] - mean[joined]) * now.weights[:, None]).T
             cross = fresh @ now.data - np.outer(fresh.sum(axis=1), mean)

@@ -16,7 +16,7 @@ def estimate_covariance(
 ) -> pd.DataFrame:
     """The annualised covariance of per-bar returns, or of a market's excess returns.
 
-    The estimator defaults to `ConstantCorrelation()`. It sees every row, unless it has a `window`.
+    The estimator defaults to `NonlinearCorrelation()`. It sees every row, unless it has a `window`.
     Returns without dates need `periods_per_year`. The intensity is in `.attrs["shrinkage"]`.
     """
     chosen = DefaultCovariance() if estimator is None else as_estimator(estimator)

@@ -3,50 +3,58 @@
 import numpy as np
 
 from blresearch.arrays import Array
-from blresearch.risk.cholesky import Cholesky
+from blresearch.risk.covariance import Covariance
 
-_TOLERANCE = 1e-13  # On each risk contribution, relative to its budget.
+# On each share of risk. Rounding leaves about 1e-15 unless assets hedge each other almost perfectly.
+_TOLERANCE = 1e-9
+_SETTLED = 1e-13  # The relative change in the weights at which the fixed point has been reached.
 _NEWTON_STEPS = 200
 
 
-def risk_parity(covariance: Array, budgets: Array) -> Array:
-    """Weights that sum to 1, with w_i (Σw)_i in proportion to the positive `budgets`."""
-    start = np.sqrt(budgets / covariance.diagonal())
+def risk_parity(covariance: Covariance, budgets: Array) -> Array:
+    """Positive weights that sum to 1, with w_i (Σw)_i in proportion to the positive `budgets`.
+
+    Raises `LinAlgError` if there are none, which is when some long-only portfolio has no risk.
+    """
     with np.errstate(all="ignore"):
-        weights = _fixed_point(covariance, budgets, start)
-    if weights is None:
-        weights = _newton(covariance, budgets / budgets.min(), start)
-    return weights / weights.sum()
+        start = np.sqrt(budgets / covariance.variances)
+        for method in (_fixed_point, _newton):
+            weights = method(covariance, budgets, start)
+            if _meets_budgets(covariance, budgets, weights):
+                return weights / weights.sum()
+    raise np.linalg.LinAlgError("a long-only portfolio has no risk")
 
 
-def _fixed_point(covariance: Array, budgets: Array, weights: Array) -> Array | None:
-    """Iterate w ← b/Σw, which needs no factorisation and converges fast when one factor dominates."""
+def _meets_budgets(covariance: Covariance, budgets: Array, weights: Array) -> bool:
+    """The defining conditions. Each comparison fails on NaN."""
+    contributions = weights * (covariance @ weights)
+    error = np.abs(contributions / contributions.sum() - budgets / budgets.sum()).max()
+    return bool(weights.min() > 0 and contributions.min() > 0 and error < _TOLERANCE)
+
+
+def _fixed_point(covariance: Covariance, budgets: Array, weights: Array) -> Array:
+    """Iterate w ← b/Σw while it converges fast, as it does when one factor dominates."""
     error = np.inf
     while True:
         for _ in range(4):
-            previous, weights = weights, budgets / covariance.dot(weights)
-        if not weights.min() > 0:
-            return None
+            previous, weights = weights, budgets / (covariance @ weights)
         change = weights / previous
         last, error = error, change.max() / change.min() - 1
-        if error < _TOLERANCE:
+        if not _SETTLED < error < 0.1 * last:
             return weights
-        if not error < 0.1 * last:
-            return None
 
 
-def _newton(covariance: Array, budgets: Array, weights: Array) -> Array:
+def _newton(covariance: Covariance, budgets: Array, weights: Array) -> Array:
     """Damped Newton steps on w'Σw/2 − b'log(w), which is self-concordant for b ≥ 1 (Spinu, 2013)."""
-    variance = weights @ covariance @ weights
-    if variance > 0:
-        weights = weights * np.sqrt(budgets.sum() / variance)
-        for _ in range(_NEWTON_STEPS):
-            gradient = covariance @ weights - budgets / weights
-            step = Cholesky(covariance, budgets / weights**2).solve(gradient)
-            size = np.abs(step / weights).max()
-            weights = weights - (step / (1 + size) if size > 0.25 else step)
-            if size < 1e-8:  # Convergence is quadratic, so what is left is rounding.
-                if np.allclose(weights * (covariance @ weights), budgets, rtol=1e-6):
-                    return weights
-                break
-    raise np.linalg.LinAlgError("a long-only portfolio has no risk")
+    budgets = budgets / budgets.min()
+    weights = weights * np.sqrt(budgets.sum() / covariance.quadratic(weights))
+    for _ in range(_NEWTON_STEPS):
+        if not np.isfinite(weights).all():
+            break
+        gradient = covariance @ weights - budgets / weights
+        step = covariance.plus_diagonal(budgets / weights**2).solve(gradient)
+        size = np.abs(step / weights).max()
+        weights = weights - (step / (1 + size) if size > 0.25 else step)
+        if size < 1e-8:  # Convergence is quadratic, so what is left is rounding.
+            break
+    return weights

@@ -10,8 +10,9 @@ from blresearch.arrays import Positions
 from blresearch.components import component
 from blresearch.data.market import History
 from blresearch.errors import ConfigError, EstimationError, listing
-from blresearch.risk.backfill import backfill
+from blresearch.risk.backfill import ExpandingBackfill, backfill
 from blresearch.risk.base import CovarianceModel, RiskWalk
+from blresearch.risk.constant import without_constant
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.moments import Moments, RollingMoments
 from blresearch.spans import EXPANDING, Span, Window, default_window, to_bars
@@ -23,11 +24,7 @@ _FEWEST_BARS = 3
 
 @component
 class Estimator(CovarianceModel):
-    """Estimates an annualised covariance from a window of excess returns.
-
-    `window` defaults to 3 years of daily bars or 5 of coarser ones. An asset is eligible once it has the
-    whole window, or `min_history`. An "expanding" window asks for the default window as its minimum.
-    """
+    """The base of the estimators that turn a window of excess returns into an annualised covariance."""
 
     window: Window | None = None
     min_history: Span | None = field(default=None, kw_only=True)
@@ -71,10 +68,15 @@ class RollingWindow(RiskWalk):
     def __init__(self, estimator: Estimator, periods_per_year: float) -> None:
         self.estimator = estimator
         self._longest = estimator.longest(periods_per_year)
-        self._equal_ages = estimator.shortest(periods_per_year) == self._longest
+        self._shortest = estimator.shortest(periods_per_year)
+        self._usual = self._longest or to_bars(default_window(periods_per_year), periods_per_year)
         self._decay = estimator.decay(periods_per_year)
         self._rolling = RollingMoments(self._decay)
+        self._expanding = ExpandingBackfill(self._shortest, self._usual, self._decay)
         self._latest: tuple[int, Moments] | None = None
+
+    def covered(self, history: History, candidates: Positions) -> Positions:
+        return without_constant(history, candidates, self._usual)
 
     def window(self, history: History, assets: Positions) -> Moments:
         """The window of eligible `assets`, completed for those that are younger than it."""
@@ -83,17 +85,19 @@ class RollingWindow(RiskWalk):
         return self._latest[1]
 
     def _advance(self, history: History, assets: Positions) -> Moments:
-        if self._equal_ages and self._longest:
+        if self._longest is None:
+            return self._expanding.moments(history, assets)
+        if self._shortest == self._longest:
             return self._rolling.advance(history.window(self._longest), history.row + 1, assets)
         ages = history.age[assets]
-        bars = min(int(ages.max()), self._longest or history.row + 1)
+        bars = min(int(ages.max()), self._longest)
         if ages.min() >= bars:
             return self._rolling.advance(history.window(bars), history.row + 1, assets)
         return Moments(backfill(history.window(bars).take(assets, axis=1), ages), self._decay)
 
     def covariance(self, history: History, assets: Positions) -> DenseCovariance:
         moments = self.window(history, assets)
-        flat = moments.scatter.diagonal() < _NO_VARIANCE * moments.total
+        flat = moments.squares < _NO_VARIANCE * moments.total
         if np.count_nonzero(flat):
             raise EstimationError(
                 f"The excess returns of {listing(history.assets.index[assets[flat]])} never change in the "

@@ -1,12 +1,15 @@
 """Any scikit-learn covariance estimator as one of ours."""
 
+from contextlib import suppress
 from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from blresearch.arrays import Array
 from blresearch.components import component
 from blresearch.errors import ConfigError, EstimationError
+from blresearch.risk.conditioning import has_negative_variance
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.moments import Moments
 from blresearch.risk.rolling import Estimator
@@ -16,7 +19,28 @@ from blresearch.spans import Window
 
 @component
 class ScikitLearn(Estimator):
-    """Fits a fresh copy of `estimator` to each window and annualises its `covariance_`."""
+    """Fits a fresh copy of a scikit-learn covariance estimator to each window, and annualises it.
+
+    `GraphicalLasso` is fitted to the correlations, so that its penalty does not depend on the returns' units.
+
+    Parameters
+    ----------
+    estimator : object
+        Anything with `fit(returns)`, `get_params()` and `covariance_`.
+    window : int or str, optional
+        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
+        daily bars or 5 of coarser ones.
+    min_history : int or str, optional
+        The history that makes an asset eligible. The default is the window.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> from sklearn.covariance import OAS
+    >>> market = bl.Simulated(assets=5, years=2).load()
+    >>> bl.estimate_covariance(market, bl.ScikitLearn(OAS(), window="1y")).shape
+    (5, 5)
+    """
 
     estimator: Any
     window: Window | None = field(default=None, kw_only=True)
@@ -31,13 +55,32 @@ class ScikitLearn(Estimator):
         if "store_precision" in model.get_params():
             model.set_params(store_precision=False)  # Unused, and most of the cost.
         try:
-            matrix = np.array(model.fit(moments.data.copy()).covariance_, dtype=float, order="C")
+            matrix = _fitted(model, moments.data)
         except Exception as error:
             raise EstimationError(f"{name} failed: {type(error).__name__}: {error}") from error
         if matrix.shape != (moments.data.shape[1],) * 2 or not np.isfinite(matrix).all():
             raise EstimationError(f"{name} did not give a finite matrix of asset by asset.")
         intensity = getattr(model, "shrinkage_", getattr(model, "shrinkage", np.nan))
-        return DenseCovariance(matrix * periods_per_year, float(intensity))
+        covariance = DenseCovariance((matrix + matrix.T) * (periods_per_year / 2), float(intensity))
+        if has_negative_variance(covariance):
+            raise EstimationError(f"{name} gives some portfolio a negative variance. Use another estimator.")
+        return covariance
+
+
+def _fitted(model: Any, returns: Array) -> Array:
+    from sklearn.covariance import GraphicalLasso
+
+    if not isinstance(model, GraphicalLasso):
+        return np.array(model.fit(returns.copy()).covariance_, dtype=float, order="C")
+    deviations = returns.std(axis=0, ddof=1)
+    if len(deviations) == 1:
+        return np.diag(deviations**2)
+    # At scikit-learn's own tolerance the inner regressions stop too soon on returns, and the fit diverges.
+    model.set_params(enet_tol=min(model.enet_tol, 1e-10), max_iter=max(model.max_iter, 5000))
+    with suppress(FloatingPointError):
+        if model.fit(returns / returns.std(axis=0)).n_iter_ < model.max_iter:
+            return model.covariance_ * np.outer(deviations, deviations)
+    raise ArithmeticError("it did not converge. Raise its alpha, or lengthen the window.")
 
 
 def is_scikit(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Ledoit and Wolf's shrinkage estimators. Each returns a covariance times `scale`, and its intensity.
+"""Ledoit and Wolf's linear shrinkage estimators. Each returns a covariance times `scale`, and its intensity.
 
 Their sums over pairs of assets factor into sums over rows, so given the scatter they cost O(TN).
 """
@@ -74,30 +74,6 @@ def towards_single_index(moments: Moments, scale: float, intensity: float | None
         shared = own_error + 2 * first / index_variance - second / index_variance**2
         intensity = _rank_one_intensity(moments, norms, shared, loadings, 1 / index_variance, quadratic)
     return _mix_rank_one(moments, scale, intensity, loadings, 1 / index_variance), intensity
-
-
-def quadratic_inverse(moments: Moments, scale: float) -> Array:
-    """Ledoit and Wolf (2022), quadratic-inverse shrinkage of each eigenvalue."""
-    count, size = moments.data.shape
-    count -= 1
-    values, vectors = np.linalg.eigh(moments.scatter / count)
-    rank = min(size, count)
-    if values[-rank] <= _SAME * values[-1]:
-        raise np.linalg.LinAlgError("some assets are exact combinations of others")
-    ratio = size / count
-    bandwidth = min(ratio**2, ratio**-2) ** 0.35 / size**0.35
-    inverse = 1 / values[-rank:]
-    gaps = inverse - inverse[:, None]
-    kernel = inverse / (gaps**2 + (bandwidth * inverse) ** 2)
-    stein = (kernel * gaps).mean(axis=1)
-    amplitude = stein**2 + (bandwidth * kernel @ inverse / rank) ** 2
-    if size <= count:
-        shrunk = 1 / (inverse * ((1 - ratio) ** 2 + 2 * ratio * (1 - ratio) * stein + ratio**2 * amplitude))
-    else:
-        null = np.full(size - count, 1 / ((ratio - 1) * inverse.mean()))
-        shrunk = np.concatenate([null, 1 / (inverse * amplitude)])
-    root = vectors * np.sqrt(scale * shrunk * values.sum() / shrunk.sum())
-    return root @ root.T
 
 
 def _intensity(error: float, distance: float, squares: float, count: int) -> float:

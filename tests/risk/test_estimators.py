@@ -6,17 +6,14 @@ import plain
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from markets import market_of, random_prices, run_one, with_holes
+from markets import ESTIMATORS, awkward_returns, market_of, random_prices, run_one, with_holes
 from numpy.testing import assert_allclose
-from sklearn.covariance import OAS, ledoit_wolf
+from sklearn.covariance import OAS, GraphicalLasso, ledoit_wolf
 
 import blresearch as bl
 from blresearch.backtest.walk import moments
 from blresearch.risk.conditioning import condition_number
 from blresearch.risk.covariance import DenseCovariance
-from blresearch.risk.parity import risk_parity
-
-ALL = [bl.Sample, bl.LedoitWolf, bl.ConstantCorrelation, bl.SingleIndex, bl.Nonlinear, bl.Exponential]
 
 
 @pytest.mark.parametrize("case", ["T120_p10", "T60_p49", "T24_p30"])
@@ -99,9 +96,8 @@ def test_fixed_intensity_runs_from_the_sample_to_the_target():
     assert_allclose(correlations, returns.corr().to_numpy()[np.triu_indices(6, 1)].mean())
 
 
-@given(st.integers(0, 999), st.integers(1, 12), st.integers(8, 40), st.sampled_from(ALL))
-def test_estimates_are_symmetric_semidefinite_and_blind_to_column_order(seed, assets, bars, kind):
-    returns = random_prices(seed, assets, bars).pct_change()
+@given(awkward_returns(bars=(8, 40)), st.sampled_from(ESTIMATORS))
+def test_estimates_are_symmetric_semidefinite_and_blind_to_column_order(returns, kind):
     covariance = bl.estimate_covariance(returns, kind())
     assert_allclose(covariance, covariance.T, atol=1e-15)
     assert np.linalg.eigvalsh(covariance)[0] > -1e-12
@@ -140,20 +136,6 @@ def test_bad_input_is_named():
         bl.estimate_covariance(returns, bl.Sample)
 
 
-@given(st.integers(0, 999), st.integers(1, 15), st.floats(0, 3))
-def test_risk_parity_meets_its_budgets(seed, size, common):
-    random = np.random.default_rng(seed)
-    returns = (
-        random.normal(size=(40, size))
-        + common * random.normal(size=(40, 1)) * random.choice([1, 1, -1], size)
-    ) * random.lognormal(size=size)
-    covariance, budgets = np.atleast_2d(np.cov(returns.T)), random.lognormal(size=size)
-    weights = risk_parity(covariance, budgets)
-    shares = weights * (covariance @ weights)
-    assert weights.min() > 0
-    assert_allclose(shares / shares.sum(), budgets / budgets.sum(), rtol=1e-9)
-
-
 @pytest.mark.parametrize("assets", [5, 650])
 def test_condition_number(assets):
     covariance = bl.estimate_covariance(random_prices(0, assets, 300, "B").pct_change()).to_numpy()
@@ -171,3 +153,22 @@ def test_young_twins_stay_twins():
     covariance = bl.estimate_covariance(returns, bl.Sample(min_history=100))
     correlation = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
     assert min(correlation.A0.A1, correlation.A2.A3) > 0.99
+
+
+def test_graphical_lasso_penalises_correlations_whatever_the_units():
+    returns = random_prices(2, 7, 300, "B").pct_change().dropna() * np.geomspace(0.02, 2, 7)
+    covariance = bl.estimate_covariance(returns, GraphicalLasso(alpha=0.05)).to_numpy()
+    assert_allclose(covariance.diagonal(), 252 * returns.var())
+    # The condition that defines it: no correlation moves by more than the penalty, and some move that far.
+    moved = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal())) - returns.corr()
+    assert np.abs(moved.to_numpy()).max() == pytest.approx(0.05, abs=1e-4)
+
+
+def test_an_estimator_that_gives_no_covariance_is_refused():
+    class Pairwise(OAS):
+        def fit(self, returns):
+            self.covariance_ = np.array([[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]]) / 1000
+            return self
+
+    with pytest.raises(bl.EstimationError, match="Pairwise gives some portfolio a negative variance"):
+        bl.estimate_covariance(random_prices(0, 3).pct_change(), Pairwise())

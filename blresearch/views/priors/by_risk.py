@@ -41,15 +41,11 @@ class RiskParity(Benchmark):
         risk, history = context.risk, context.history
         try:
             if self.budgets is None:
-                return risk_parity(risk.dense().matrix, np.ones(len(context.assets)))
+                return risk_parity(risk, np.ones(len(context.assets)))
             budgets = history.remember(self, lambda: history.assets.vector(self.budgets, "the risk budgets"))
             budgets = budgets[context.assets]
             held = Picks(risk, np.flatnonzero(budgets))
-            return (
-                held.spread(risk_parity(held.covariance.dense().matrix, held.of(budgets)))
-                if budgets.any()
-                else budgets
-            )
+            return held.spread(risk_parity(held.covariance, held.of(budgets))) if budgets.any() else budgets
         except np.linalg.LinAlgError as error:
             raise EstimationError(
                 f"Risk parity does not exist, as {error} under this covariance. "

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import blresearch as bl
+from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.parity import risk_parity
 
 FREE = bl.Constraints(long_only=False, fully_invested=False)
@@ -215,7 +216,7 @@ def test_three_assets():
     ],
 )
 def test_maillard_roncalli_and_teiletche_2010(covariance, weights):
-    assert_allclose(risk_parity(np.array(covariance), np.ones(4)), weights, atol=0.001)
+    assert_allclose(risk_parity(DenseCovariance(np.array(covariance)), np.ones(4)), weights, atol=0.001)
 
 
 def test_bai_scheinberg_and_tutuncu_table_6_1():
@@ -231,7 +232,7 @@ def test_bai_scheinberg_and_tutuncu_table_6_1():
         )
         / 1e4
     )
-    parity = risk_parity(covariance, np.ones(5))
+    parity = risk_parity(DenseCovariance(covariance), np.ones(5))
     least = bl.optimize(pd.Series(np.zeros(5)), pd.DataFrame(covariance)).to_numpy()
     assert_allclose(parity, [0.125, 0.047, 0.083, 0.613, 0.132], atol=0.001)
     assert_allclose(least, [0.05, 0.006, 0, 0.862, 0.082], atol=0.001)
