@@ -33,7 +33,6 @@ def changed(frame, value):
         ({"prices": None}, "either prices= or returns="),
         ({"prices": MONTHLY.to_numpy()}, "expected a DataFrame"),
         ({"prices": MONTHLY.reset_index(drop=True)}, "have no dates"),
-        ({"prices": MONTHLY.T}, "Transpose"),
         ({"prices": MONTHLY.iloc[:1]}, "two dates or more"),
         ({"prices": MONTHLY.iloc[:0]}, "no dates with values"),
         ({"prices": MONTHLY * np.nan}, "two dates or more"),

@@ -9,10 +9,10 @@ from blresearch.arrays import Array
 from blresearch.errors import DataError, listing
 
 MOST_COLUMNS = 16
-_FEWEST_ROWS = 10  # In fewer, four assets can look like bars by chance, unless a volume stands beside them.
-_NEARLY_ALL = 0.95  # Vendors' bars have a few bad rows.
+_FEWEST_ROWS = 20  # In fewer, four assets can look like bars by chance, unless a volume stands beside them.
+_NEARLY_ALL = 0.9  # Vendors' bars have bad rows, and closing auctions outside the day's range.
 _WIDEST_RANGE = 8.0  # In mean moves from close to close. A random walk's is 2.
-_CLEAR_LEAD = 0.85
+_NIGHT = 0.85
 
 
 def price_column(values: Array, labels: list[Any], what: str) -> Any:
@@ -32,7 +32,9 @@ def price_column(values: Array, labels: list[Any], what: str) -> Any:
         return None
     gaps = {(a, b): np.abs(logs[1:, a] - logs[:-1, b]).mean() for a, b in permutations(inside, 2)}
     opening, close = min(gaps, key=gaps.__getitem__)
-    if gaps[opening, close] < _CLEAR_LEAD * gaps[close, opening]:
+    move = np.abs(np.diff(logs[:, close])).mean()
+    # A night moves the price less than a day and a night do, and far less than two days and a night.
+    if gaps[opening, close] < min(_NIGHT * move, _NIGHT**2 * gaps[close, opening]):
         others = [at for at in range(len(labels)) if at != opening]
         if (found := _adjusted(logs, close, others)) is not None and not _enclosed(
             np.delete(logs, inside, 1)
