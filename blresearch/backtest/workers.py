@@ -1,6 +1,10 @@
 """Running tasks in this process, in local worker processes, or on a Dask cluster."""
 
+import os
 import pickle
+import shutil
+import threading
+import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +24,11 @@ from blresearch.data.market import Panel
 from blresearch.errors import ConfigError, Error
 
 T = TypeVar("T")
+_CLUSTER_SECONDS = 30
+_WATCH_SECONDS = 0.2
 _thread_pools = cache(ThreadpoolController)
+_folders_in_use: set[Path] = set()
+"""In a worker: where it has left results."""
 
 
 def one_blas_thread() -> Any:
@@ -46,31 +54,28 @@ class Workers:
         return (function(self._panel, *arguments) for arguments in tasks)
 
 
-class _Joblib(Workers):
+class _Remote(Workers):
+    """Sends tasks to other processes. `modules` are the user's own, which travel with the tasks."""
+
     local = False
 
-    def __init__(
-        self, panel: Any, parallel: Any, count: int, modules: Iterable[ModuleType], tray: str | None
-    ) -> None:
+    def __init__(self, panel: Any, count: int, modules: Iterable[ModuleType]) -> None:
         super().__init__(panel)
-        self._parallel, self.count, self._modules, self._tray = parallel, count, list(modules), tray
+        self.count, self._modules = count, list(modules)
 
     def map(self, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[T]:
-        from joblib import delayed
-
-        parcels = [self._wrap(arguments) for arguments in tasks]
+        parcels = [self._pickled(arguments) for arguments in tasks]
         try:
-            calls = (
-                delayed(_unwrap_and_run)(function, self._panel, parcel, self._tray) for parcel in parcels
-            )
-            for result in self._parallel(calls):
-                yield result if self._tray is None else _collect(*result)
+            yield from self._results(function, parcels)
         except Exception as error:
             raise Error(
                 f"A worker failed: {type(error).__name__}: {error} If memory ran out, use fewer workers."
             ) from error
 
-    def _wrap(self, arguments: tuple[Any, ...]) -> bytes:
+    def _results(self, function: Callable[..., T], parcels: list[bytes]) -> Iterator[T]:
+        raise NotImplementedError
+
+    def _pickled(self, arguments: tuple[Any, ...]) -> bytes:
         """The arguments with the user's own code inside, so that a worker needs no copy of their files."""
         import cloudpickle
 
@@ -86,26 +91,82 @@ class _Joblib(Workers):
                 ) from error
 
 
-def _unwrap_and_run(function: Callable[..., Any], panel: Panel, parcel: bytes, tray: str | None) -> Any:
-    """The task's result. With a `tray` on this machine its arrays go there, as a pipe copies them thrice."""
+class _Processes(_Remote):
+    """Processes on this machine. Their results' arrays come back in files, as a pipe copies them thrice."""
+
+    def __init__(self, panel: Panel, parallel: Any, folder: str, modules: Iterable[ModuleType]) -> None:
+        super().__init__(panel, parallel.n_jobs, modules)
+        self._parallel, self._folder = parallel, Path(folder)
+
+    def _results(self, function: Callable[..., T], parcels: list[bytes]) -> Iterator[T]:
+        from joblib import delayed
+
+        calls = (delayed(_run_to_file)(function, self._panel, parcel, self._folder) for parcel in parcels)
+        for rest, path in self._parallel(calls):
+            buffers, _ = read_arrays(path)
+            path.unlink()
+            yield pickle.loads(rest, buffers=buffers)
+
+
+class _Cluster(_Remote):
+    """The workers of a Dask cluster, however many it has or loses."""
+
+    def __init__(self, panel: Panel, client: Any, modules: Iterable[ModuleType]) -> None:
+        try:
+            client.wait_for_workers(1, timeout=_CLUSTER_SECONDS)
+        except TimeoutError:
+            raise ConfigError(
+                f"The Dask cluster has had no worker for {_CLUSTER_SECONDS} seconds. Start one and run again."
+            ) from None
+        with warnings.catch_warnings(action="ignore"):  # Dask's advice on large tasks is to scatter them.
+            # Scattered data dies with its worker. The scheduler keeps a task, and can run it again.
+            sent = client.submit(pickle.loads, pickle.dumps(panel), pure=False)
+        super().__init__(sent, max(sum(client.nthreads().values()), 1), modules)
+        self._client = client
+
+    def _results(self, function: Callable[..., T], parcels: list[bytes]) -> Iterator[T]:
+        from distributed import as_completed
+
+        with warnings.catch_warnings(action="ignore"):
+            futures = [self._client.submit(_run, function, self._panel, each, pure=False) for each in parcels]
+        try:
+            for future in as_completed(futures, loop=self._client.loop):
+                yield future.result()
+                future.release()
+        finally:
+            for future in futures:
+                future.release()
+
+
+def _run(function: Callable[..., T], panel: Panel, parcel: bytes) -> T:
     with one_blas_thread():
         # joblib hands over memory maps, and arithmetic on that subclass is slow.
-        result = function(panel.head(len(panel.dates)), *pickle.loads(parcel))
-    if tray is None:
-        return result
+        return function(panel.head(len(panel.dates)), *pickle.loads(parcel))
+
+
+def _run_to_file(
+    function: Callable[..., Any], panel: Panel, parcel: bytes, folder: Path
+) -> tuple[bytes, Path]:
+    """A task's result, pickled without its arrays, and the file that holds those."""
+    _folders_in_use.add(folder)
     buffers: list[pickle.PickleBuffer] = []
-    rest, path = (
-        pickle.dumps(result, protocol=5, buffer_callback=buffers.append),
-        Path(tray, uuid.uuid4().hex),
-    )
+    rest = pickle.dumps(_run(function, panel, parcel), protocol=5, buffer_callback=buffers.append)
+    path = folder / uuid.uuid4().hex
     write_arrays(path, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
     return rest, path
 
 
-def _collect(rest: bytes, path: Path) -> Any:
-    buffers, _ = read_arrays(path)
-    path.unlink()
-    return pickle.loads(rest, buffers=buffers)
+def _end_with(parent: int) -> None:
+    """Make this worker stop when the process that started it does. A killed process cannot tell it to."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_WATCH_SECONDS)
+        for folder in list(_folders_in_use):
+            shutil.rmtree(folder, ignore_errors=True)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager
@@ -121,27 +182,20 @@ def hire(
         )
     with ExitStack() as stack:
         stack.enter_context(one_blas_thread())
-        if scheduler is None and n_jobs == 1:
-            yield Workers(panel)
-            return
-        import joblib
-
-        cargo, tray = panel, None
-        if scheduler is None:
-            count = joblib.effective_n_jobs(n_jobs)
-            tray = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
-            stack.enter_context(joblib.parallel_config("loky", inner_max_num_threads=1))
-        else:
+        if scheduler is not None:
             client = stack.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
-            count = max(sum(client.nthreads().values()), 1)
-            stack.enter_context(joblib.parallel_config("dask", client=client))
-            with warnings.catch_warnings(action="ignore"):  # Dask's advice on large tasks is to scatter them.
-                # Scattered data dies with its worker. The scheduler keeps a task, and can run it again.
-                cargo = client.submit(pickle.loads, pickle.dumps(panel), pure=False)
-        parallel = joblib.Parallel(
-            count if scheduler is None else -1, return_as="generator_unordered", batch_size=1
-        )
-        yield _Joblib(cargo, stack.enter_context(parallel), count, modules(), tray)
+            yield _Cluster(panel, client, modules())
+        elif n_jobs == 1:
+            yield Workers(panel)
+        else:
+            import joblib
+
+            folder = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+            watched = {"initializer": _end_with, "initargs": (os.getpid(),)}
+            stack.enter_context(joblib.parallel_config("loky", inner_max_num_threads=1, **watched))
+            count = joblib.effective_n_jobs(n_jobs)
+            parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1)
+            yield _Processes(panel, stack.enter_context(parallel), folder, modules())
 
 
 def _connect(address: str) -> Any:

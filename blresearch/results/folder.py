@@ -7,6 +7,7 @@ last, so an earlier run stays whole until the new one is.
 import json
 import os
 import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,6 +27,8 @@ FILES = (*(f"{name}.parquet" for name in SCHEMAS), COMPARISON, REPORT)
 """What every run writes. Orders are saved on request."""
 _STATE = "state.json"
 _LOCK = ".blresearch.lock"
+_MANIFEST_START = b'{\n "format": "blresearch"'
+_DAMAGED_MANIFEST = "The manifest in {} is damaged. Run the study again with --overwrite (overwrite=True)."
 _PARTS = {
     "study": "the study",
     "data": "the data",
@@ -45,8 +48,27 @@ def run_of(path: Path) -> str | None:
 
     try:
         return (pq.read_metadata(path).metadata or {}).get(b"run", b"").decode(errors="replace") or None
-    except (OSError, pa.ArrowException):
+    except (OSError, pa.ArrowException, UnicodeDecodeError):
         return None
+
+
+def damaged_files(folder: Path, manifest: dict[str, Any]) -> list[str]:
+    """The files of a run that are missing, cut short, corrupt or another run's. Every table is read."""
+    return [name for name in manifest["files"] if not _is_whole(folder / name, manifest["run"])]
+
+
+def _is_whole(path: Path, run: str) -> bool:
+    import pyarrow.parquet as pq
+
+    try:
+        if path.name == REPORT:
+            return path.read_bytes().rstrip().endswith(b"</html>")
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            for group in range(file.num_row_groups):
+                file.read_row_group(group)
+    except (OSError, pa.ArrowException, UnicodeDecodeError):
+        return False
+    return run_of(path) == run
 
 
 @contextmanager
@@ -70,6 +92,14 @@ def _read_ours(path: Path) -> dict[str, Any] | None:
     return content if isinstance(content, dict) and content.get("format") == "blresearch" else None
 
 
+def _has_damaged_manifest(folder: Path) -> bool:
+    """Whether the manifest is what is left of one of ours, beside a table of ours."""
+    path = folder / MANIFEST
+    if not path.is_file() or run_of(folder / FILES[0]) is None:
+        return False
+    return _MANIFEST_START.startswith(path.read_bytes()[: len(_MANIFEST_START)].rstrip(b"\0"))
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     """The manifest of a complete run."""
     manifest = _read_ours(folder / MANIFEST)
@@ -84,6 +114,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         )
     if _read_ours(folder / UNFINISHED / _STATE):
         raise StorageError(f"The run in {folder} is not complete. Run the study again with --resume.")
+    if _has_damaged_manifest(folder):
+        raise StorageError(_DAMAGED_MANIFEST.format(folder))
     raise StorageError(f"{folder} is not a run folder: it has no {MANIFEST} of ours.")
 
 
@@ -111,11 +143,22 @@ class RunFolder:
 
     def _prepare(self, resume: bool, overwrite: bool) -> None:
         earlier, state = _read_ours(self.path / MANIFEST), _read_ours(self.staging / _STATE)
+        if earlier is None and _has_damaged_manifest(self.path):
+            if not overwrite:
+                raise StorageError(_DAMAGED_MANIFEST.format(self.path))
+            earlier = {"files": FILES}
         self._refuse_foreign_files(earlier, state)
         if resume and (state or earlier):
             self._refuse_changes((state or earlier or {})["fingerprint"])
-            self.complete = state is None
-            return
+            if state is not None:
+                return
+            damaged = damaged_files(self.path, earlier or {})
+            self.complete = not damaged
+            if self.complete:
+                return
+            warnings.warn(
+                f"{self.path} has no whole {listing(damaged)}, so the study runs again.", stacklevel=2
+            )
         if not overwrite:
             if earlier and earlier["fingerprint"] != self.fingerprint:
                 raise StorageError(

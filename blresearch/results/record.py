@@ -66,7 +66,7 @@ class Record:
         table = self._tables.read(name, None if strategy is None else self.check(strategy))
         if strategy is None and "strategy" in table.column_names:
             positions = _positions(table["strategy"], self.strategies)
-            if (np.diff(positions) < 0).any():  # A folder holds the strategies in the order they finished.
+            if (np.diff(positions) < 0).any():  # A folder holds the strategies in the order of their tasks.
                 table = table.take(np.argsort(positions, kind="stable"))
         return plain(table).to_pandas()
 

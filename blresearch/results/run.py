@@ -55,6 +55,11 @@ class Run:
         return self._memo[token]
 
     @cached_property
+    def storage_order(self) -> list[str]:
+        """The strategies in the order of a folder's rows: that of their tasks, however many workers ran."""
+        return [job.name for task in self.plan.tasks(self.names, 1) for job in task]
+
+    @cached_property
     def asset_names(self) -> pa.Array:
         return pa.array(self.panel.assets.names, pa.string())
 

@@ -80,10 +80,12 @@ class StoredTables:
             stored = metadata.schema.names
             texts = [field.name for field in schema if field.type == TEXT and field.name in stored]
             complete = set(columns or schema.names) <= set(stored)
-            with pq.ParquetFile(path, metadata=metadata, read_dictionary=texts) as file:
+            with pq.ParquetFile(
+                path, metadata=metadata, read_dictionary=texts, page_checksum_verification=True
+            ) as file:
                 table = _rows_of(file, strategy, (columns or schema.names) if complete else stored)
-        except (OSError, pa.ArrowException) as error:
-            raise StorageError(f"Cannot read {path}: {error}. Run the study again.") from None
+        except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+            raise StorageError(f"Cannot read {path}: {error}. Run the study again with --resume.") from None
         return table if complete else completed(name, table)
 
 
@@ -111,7 +113,7 @@ def write_tables(run: Run, folder: Path, run_id: str, tick: Callable[[float], No
         for name, parts in _OF_STUDY.items():
             for part in parts(run):
                 writers[name].add(part)
-        for strategy in run.store.finished():
+        for strategy in run.storage_order:
             backtest = run.store.backtest(strategy)
             for name, build in _OF_STRATEGIES.items():
                 writers[name].add(build(run, strategy, backtest))
@@ -129,6 +131,7 @@ class _Writer:
             schema,
             use_dictionary=labels,
             write_statistics=[label for label in labels if label in ("date", "strategy")],
+            write_page_checksum=True,
             store_schema=False,  # Without Arrow's schema, every reader sees the coded texts as strings.
         )
         self._file.add_key_value_metadata({"run": run_id})

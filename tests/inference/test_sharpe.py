@@ -43,7 +43,7 @@ def bandwidth(columns):
 
 
 def plain_errors(moments, measures, prewhiten=True, as_published=True):
-    """Ledoit and Wolf's standard errors, with their matrices lag by lag and gradients by finite differences."""
+    """The paper's standard errors, with its matrices lag by lag and gradients by finite differences."""
     point = moments.mean(axis=0)
     gradients = np.array([measures(point + h) - measures(point - h) for h in 1e-6 * np.eye(4)]).T / 2e-6
     white = moments - point

@@ -10,13 +10,15 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from filelock import FileLock
 from markets import market_of, random_prices
 
 import blresearch as bl
-from blresearch.backtest import execute, stores
+from blresearch.backtest import execute, stores, workers
 from blresearch.cli.report import save_orders
+from blresearch.results.folder import damaged_files
 from blresearch.results.schemas import SCHEMAS
 
 MARKET = market_of(random_prices(bars=80))
@@ -231,3 +233,50 @@ def test_orders_do_not_outlive_their_run(tmp_path):
     assert (tmp_path / "orders.parquet").exists()
     STUDY.run(MARKET, tmp_path, overwrite=True)
     assert not (tmp_path / "orders.parquet").exists()
+
+
+def flip_a_byte(path):
+    """Change one byte among the last column's values, which leaves the file's structure whole."""
+    group = pq.read_metadata(path).row_group(0)
+    column = group.column(group.num_columns - 1)
+    content = bytearray(path.read_bytes())
+    content[
+        (column.dictionary_page_offset or column.data_page_offset) + column.total_compressed_size - 9
+    ] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("expected_returns.parquet", flip_a_byte),
+        ("comparison.parquet", Path.unlink),
+        ("report.html", lambda path: os.truncate(path, 5000)),
+    ],
+)
+def test_resuming_mends_a_damaged_file(tmp_path, name, damage):
+    study = bl.Study({"bl": BASE})
+    study.run(MARKET, tmp_path)
+    damage(tmp_path / name)
+    with pytest.warns(UserWarning, match=f"no whole '{name}',"):
+        result = study.run(MARKET, tmp_path, resume=True)
+    assert_same(result, study.run(MARKET))
+    assert damaged_files(tmp_path, result.manifest) == []
+
+
+def test_a_damaged_manifest_is_named_and_replaced_only_on_request(tmp_path):
+    OTHER.run(MARKET, tmp_path)
+    os.truncate(tmp_path / "manifest.json", 300)
+    for attempt in (bl.load_result, lambda folder: OTHER.run(MARKET, folder, resume=True)):
+        with pytest.raises(bl.StorageError, match=r"manifest in .* is damaged.*--overwrite"):
+            attempt(tmp_path)
+    assert OTHER.run(MARKET, tmp_path, overwrite=True).strategies == ["equal"]
+
+
+def test_rows_are_stored_in_one_order_whichever_task_ends_first(tmp_path, monkeypatch):
+    STUDY.run(MARKET, tmp_path / "forward")
+    forward = workers.Workers.map
+    monkeypatch.setattr(workers.Workers, "map", lambda *given: reversed(list(forward(*given))))
+    STUDY.run(MARKET, tmp_path / "backward")
+    for path in (tmp_path / "forward").glob("*.parquet"):
+        assert path.read_bytes() == (tmp_path / "backward" / path.name).read_bytes(), path.name

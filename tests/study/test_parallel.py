@@ -1,12 +1,25 @@
 """Worker processes and Dask give the serial answer. The cluster is the test's own, on loopback."""
 
+import os
+import signal
+import subprocess
+import sys
+import time
+
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
 import blresearch as bl
+from blresearch.backtest import workers
 from blresearch.cli import main
 
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "scheduler_port": 0,
+    "dashboard_address": None,
+    "worker_dashboard_address": None,
+}
 MODULE = """
 import os
 from pathlib import Path
@@ -63,14 +76,8 @@ def path(tmp_path):
 
 @pytest.fixture(scope="module")
 def client():
-    options = {
-        "host": "127.0.0.1",
-        "scheduler_port": 0,
-        "dashboard_address": None,
-        "worker_dashboard_address": None,
-    }
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -109,3 +116,53 @@ def test_bad_settings_are_named(path):
         study.run(source, n_jobs=0)
     with pytest.raises(bl.ConfigError, match="not both"):
         study.run(source, n_jobs=2, scheduler="tcp://127.0.0.1:1")
+
+
+@pytest.mark.filterwarnings("ignore:Port 8787 is already in use")
+def test_dask_finishes_on_one_worker_and_names_a_cluster_with_none(path, monkeypatch):
+    study, source = bl.load_study(path)
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        assert_as_serial(study.run(source, scheduler=client), path)
+    monkeypatch.setattr(workers, "_CLUSTER_SECONDS", 0.2)
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        pytest.raises(bl.ConfigError, match="has had no worker"),
+    ):
+        study.run(source, scheduler=client)
+
+
+SLEEPER = """
+import os, time
+from pathlib import Path
+import blresearch as bl
+
+@bl.component
+class Sleeper:
+    def forecast(self, history):
+        Path(f"{os.getpid()}.pid").touch()
+        time.sleep(60)
+
+strategy = bl.BlackLitterman(views=[Sleeper()])
+bl.Study({"bl": strategy}).run(bl.Simulated(assets=3, years=7, frequency="monthly"), n_jobs=2)
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows does not tell a process that its parent has ended")
+def test_workers_end_and_clear_up_when_the_run_is_killed(tmp_path):
+    (tmp_path / "temporary").mkdir()
+    with subprocess.Popen(
+        [sys.executable, "-c", SLEEPER],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(tmp_path / "temporary")},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ) as process:
+        while process.poll() is None and len(list(tmp_path.glob("*.pid"))) < 2:
+            time.sleep(0.1)
+        process.kill()
+        process.communicate(timeout=30)  # The pipe stays open for as long as any descendant lives.
+    assert process.returncode == -signal.SIGKILL and not list((tmp_path / "temporary").iterdir())
