@@ -9,7 +9,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from blresearch.report.names import abridged_points, strategy_labels
 from blresearch.study import Result
 
 _MOST_ROWS = 30
@@ -68,10 +67,8 @@ def show_result(result: Result) -> None:
     many = len(summary) > _MOST_ROWS
     shown = summary.sort_values("sharpe", ascending=False).head(_MOST_ROWS) if many else summary
     title = f"The {_MOST_ROWS} highest Sharpe ratios of {len(summary)}" if many else "Summary"
-    outlines = result.manifest["strategies"]
-    axes = {outlines[name]["grid"]: point for name, point in abridged_points(outlines).items()}
-    legends = [f"Grid: {grid}[{', '.join(point)}]" for grid, point in axes.items()]
-    shown = shown.rename(index=strategy_labels(outlines))
+    legends = [f"Grid: {key}" for key in result.names.keys]
+    shown = shown.rename(index=result.names.labels)
     room = (screen.width - min(shown.index.str.len().max(), screen.width // 2)) // _COLUMN_WIDTH
     dropped = _DISPENSABLE[: max(len(_SUMMARY) - room, 0)]
     columns = {name: style for name, style in _SUMMARY.items() if name not in dropped}
@@ -80,7 +77,7 @@ def show_result(result: Result) -> None:
     if len(scorecard):
         strategy = scorecard.groupby("strategy", sort=False).size().idxmax()
         rows = scorecard[scorecard.strategy == strategy].set_index("model")
-        show_table(rows, _SCORECARD, f"Views in {strategy}")
+        show_table(rows, _SCORECARD, f"Views in {result.names.labels[strategy]}")
     screen.print("\nVerdict", style="bold")
     screen.print(result.verdict(), end="\n\n", width=min(screen.width, 110))
     for line in _events(result.events):

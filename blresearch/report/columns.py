@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 
 class Column(NamedTuple):
+    """A column of a table on the page."""
+
     heading: str
     spec: str
-    """A format that Python and Plotly read alike."""
-    meaning: str
+    """A format that Python and Plotly read alike. It is empty for texts and dates."""
+    meaning: str = ""
+    exports: tuple[str, ...] = ()
+    """Its headings in a CSV file, if it has several there."""
 
 
 SUMMARY = {
@@ -27,24 +31,36 @@ SUMMARY = {
     "information_ratio": Column("Information ratio", ".2f", "Return over the benchmark, per tracking error."),
     "final_wealth": Column("Final wealth", ",.2f", "What 1 grew to."),
 }
+RATIOS = {"sharpe": "Sharpe ratio", "information_ratio": "information ratio"}
+"""The columns that strategies can be ranked by, as a sentence names them."""
 _ADJUSTED = "The chance of so large a gap by luck alone, allowing for the number of strategies tried."
+_INTERVAL = "Where the true lead is likely to lie, with no allowance for the number of strategies tried."
 COMPARISON = {
     "sharpe": SUMMARY["sharpe"],
     "sharpe_difference": Column("Lead", "+.2f", "The Sharpe ratio less the baseline's."),
-    "sharpe_low": Column("Interval", "+.2f", "Where the true lead is likely to lie."),
+    "sharpe_low": Column("Interval", "+.2f", _INTERVAL),
     "sharpe_pvalue_adjusted": Column("p", ".3f", _ADJUSTED),
     "ce_difference": Column("CE lead", "+.1%", "The annual certainty equivalent less the baseline's."),
     "ce_pvalue_adjusted": Column("CE p", ".3f", _ADJUSTED),
     "deflated_sharpe": Column(
-        "Deflated Sharpe",
+        "Beats cash",
         ".0%",
-        "The probability that the Sharpe ratio beats the luckiest of so many trials.",
+        "The deflated Sharpe ratio: the confidence that the strategy beats cash by more than the luckiest of "
+        "so many trials would. It says nothing of the baseline.",
     ),
     "mcs_pvalue": Column("Could be best", ".3f", "Whether it is in the model confidence set."),
     "break_even_cost_bps": Column(
         "Break-even bp", ",.0f", "The trading cost at which it is level with the baseline."
     ),
 } | {name: SUMMARY[name] for name in ("annual_return", "volatility", "max_drawdown", "turnover")}
+DRAWDOWNS = {
+    "depth": Column("Fall", ".1%", "From the peak to the trough, after costs."),
+    "peak": Column("Peak", "", "The last close before the fall."),
+    "trough": Column("Trough", "", "The lowest close."),
+    "recovery": Column("Recovery", "", "The first close at or above the peak."),
+    "months_down": Column("Months to trough", ",.1f"),
+    "months_under": Column("Months to recovery", ",.1f", "From the peak."),
+}
 SCORECARD = {
     "rank_correlation": Column("Rank correlation", ".3f", "Between forecasts and the returns that followed."),
     "t_statistic": Column("t", ".1f", "The rank correlation over its standard error."),

@@ -20,9 +20,14 @@ def write_report(
     record: Record, comparison: pd.DataFrame, path: str | Path, feature: Iterable[str] = ()
 ) -> None:
     """Write the report as one offline file. `feature` names strategies to draw beside the usual few."""
+    write_page(path, page_html(record, comparison, feature))
+
+
+def write_page(path: str | Path, html: str) -> None:
+    """Write a page from `render_page`. A file that blresearch did not write is never replaced."""
     path = Path(path).expanduser()
     refuse_foreign(path)
-    save({path: _page(record, comparison, feature)})
+    save({path: _encoded(html)})
 
 
 def write_conclusions(
@@ -35,14 +40,14 @@ def write_conclusions(
     save(
         {
             folder / COMPARISON: table,
-            folder / REPORT: _page(record, comparison, feature),
+            folder / REPORT: _encoded(page_html(record, comparison, feature)),
         }
     )
 
 
-def _page(record: Record, comparison: pd.DataFrame, feature: Iterable[str]) -> bytes:
+def _encoded(html: str) -> bytes:
     # A description may quote a file name that is not valid Unicode.
-    return page_html(record, comparison, feature).encode(errors="replace")
+    return html.encode(errors="replace")
 
 
 def parquet_of(record: Record, frame: pd.DataFrame) -> bytes:

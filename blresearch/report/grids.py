@@ -1,4 +1,4 @@
-"""Heat maps over the axes of a grid."""
+"""Which settings of a grid matter: in words, and as heat maps over its axes."""
 
 from itertools import combinations
 from typing import Any
@@ -8,14 +8,15 @@ import pandas as pd
 
 from blresearch.errors import ConfigError, suggestion
 from blresearch.report import style
-from blresearch.report.columns import SUMMARY
-from blresearch.report.names import shorten
+from blresearch.report.columns import RATIOS, SUMMARY
 from blresearch.report.style import Chart, axis, escape
 from blresearch.report.subject import NothingToDrawError, Subject
+from blresearch.results.names import shorten
 
 _MOST_AXES = 4
 _MOST_NUMBERED = 14
-_LEAST_SHARPE_SPAN = 0.1  # The full range of colour is never spent on a smaller difference than this.
+_NO_EFFECT = 0.005  # A smaller change in a ratio would be written as 0.00.
+_LEAST_RATIO_SPAN = 0.1  # The full range of colour is never spent on a smaller difference than this.
 
 
 def grids_of(subject: Subject) -> dict[str, pd.DataFrame]:
@@ -34,14 +35,44 @@ def _values(subject: Subject, points: pd.DataFrame, metric: str) -> pd.Series:
     return summary[metric].where(summary.ruined.isna())
 
 
+def _means(subject: Subject, points: pd.DataFrame, metric: str) -> dict[str, pd.Series]:
+    """For each axis, the mean of `metric` at each setting. The axis that moves it furthest comes first."""
+    values = _values(subject, points, metric)
+    means = {path: values.groupby(points[path], sort=False).mean() for path in points}
+    spans = pd.Series({path: each.max() - each.min() for path, each in means.items()}).round(10)
+    return {str(path): means[path] for path in spans.sort_values(ascending=False, kind="stable").index}
+
+
 def axis_pairs(
     subject: Subject, points: pd.DataFrame, metric: str = "sharpe"
 ) -> list[tuple[str, str | None]]:
     """The (x, y) of a grid's maps, beginning with the axes that move `metric` most."""
-    values = _values(subject, points, metric)
-    effects = pd.Series({path: values.groupby(points[path]).mean().std() for path in points}).round(10)
-    paths = effects.sort_values(ascending=False, kind="stable").index[:_MOST_AXES].tolist()
+    paths = list(_means(subject, points, metric))[:_MOST_AXES]
     return list(combinations(paths, 2)) or [(paths[0], None)]
+
+
+def what_matters(subject: Subject, grid: str, points: pd.DataFrame) -> str:
+    """In words, how far each of a grid's settings moves the ratio that strategies are ranked by."""
+    titles, ratio = subject.record.names.axes[grid], RATIOS[subject.metric]
+    means = {titles[path]: each.dropna() for path, each in _means(subject, points, subject.metric).items()}
+    (title, most), *others = means.items()
+    if len(most) < 2:
+        return ""
+    if most.max() - most.min() < _NO_EFFECT:
+        return f"In the grid {grid!r}, no setting moves the {ratio} by as much as 0.01."
+    moves = f"goes from {most.min():.2f} at {most.idxmin()} to {most.max():.2f} at {most.idxmax()}"
+    if not others:
+        return f"In the grid {grid!r}, {title} is the only setting that varies: the {ratio} {moves}."
+    rest = [
+        f"{name} moves it by "
+        + (f"{span:.2f} (best at {each.idxmax()})" if span >= _NO_EFFECT else "under 0.01")
+        for name, each in others
+        if pd.notna(span := each.max() - each.min())
+    ]
+    return (
+        f"In the grid {grid!r}, {title} matters most: averaged over the other settings, the {ratio} {moves}. "
+        f"Of the rest, {'; '.join(rest)}."
+    )
 
 
 def choose(
@@ -55,7 +86,9 @@ def choose(
         raise ConfigError(f"There is no grid {grid!r}. {suggestion(grid, grids)}")
     if metric not in SUMMARY:
         raise ConfigError(f"There is no metric {metric!r}. {suggestion(metric, SUMMARY)}")
-    points = grids[next(iter(grids)) if grid is None else grid]
+    grid = next(iter(grids)) if grid is None else grid
+    points, paths = grids[grid], {title: path for path, title in subject.record.names.axes[grid].items()}
+    x, y = (None if each is None else paths.get(each, each) for each in (x, y))
     for path in (x, y):
         if path is not None and path not in points:
             raise ConfigError(f"The grid does not vary {path!r}. {suggestion(path, points)}")
@@ -68,7 +101,7 @@ def choose(
 
 
 def heatmap(subject: Subject, points: pd.DataFrame, x: str, y: str | None, metric: str = "sharpe") -> Chart:
-    values, (heading, spec, _) = _values(subject, points, metric), SUMMARY[metric]
+    values, (heading, spec) = _values(subject, points, metric), SUMMARY[metric][:2]
     if values.isna().all():
         raise NothingToDrawError(f"No strategy of this grid that survived has a figure for {metric!r}.")
     across, down = points[x], pd.Series("", points.index) if y is None else points[y]
@@ -77,7 +110,7 @@ def heatmap(subject: Subject, points: pd.DataFrame, x: str, y: str | None, metri
         values.groupby([down, across]).mean(skipna=False).unstack().reindex(down.unique())[across.unique()]
     )
     middle, half = (values.max() + values.min()) / 2, (values.max() - values.min()) / 2
-    half = max(half, _LEAST_SHARPE_SPAN / 2 if metric == "sharpe" else 1e-9)
+    half = max(half, _LEAST_RATIO_SPAN / 2 if metric in RATIOS else 1e-9)
     numbered = max(cells.shape) <= _MOST_NUMBERED
     trace = {
         "type": "heatmap",
@@ -97,6 +130,11 @@ def heatmap(subject: Subject, points: pd.DataFrame, x: str, y: str | None, metri
         "ygap": 2 * numbered,
     }
     plain = {"type": "category", "showgrid": False, "ticks": ""}
-    axes = axis(escape(x), **plain), axis(escape(y or ""), autorange="reversed", **plain)
-    title = f"{heading} in the grid {escape(subject.outlines[points.index[0]]['grid'])}"
+    grid = subject.outlines[points.index[0]]["grid"]
+    titles = subject.record.names.axes[grid]
+    axes = (
+        axis(escape(titles[x]), **plain),
+        axis(escape(titles[y] if y else ""), autorange="reversed", **plain),
+    )
+    title = f"{heading} in the grid {escape(grid)}"
     return style.chart(title, [trace], *axes, height=min(120 + 44 * len(cells), 460))

@@ -104,7 +104,7 @@ def turnover(subject: Subject) -> Chart:
 def concentration(subject: Subject) -> Chart:
     counts = {}
     for name in subject.featured:
-        weights = subject.weights(name)
+        weights = subject.holdings.weights(name)
         squares = (weights**2).sum(axis=1)
         counts[name] = weights.abs().sum(axis=1) ** 2 / squares.where(squares > 0)
     y = axis("Effective number of holdings", hoverformat=",.1f", rangemode="tozero")

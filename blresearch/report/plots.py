@@ -10,7 +10,7 @@ from blresearch.components.fields import last_day
 from blresearch.errors import ConfigError
 from blresearch.inference import compare
 from blresearch.inference.inputs import check_whole
-from blresearch.report import grids, history, standings, strategy_charts
+from blresearch.report import events, grids, history, periods, standings, strategy_charts, weights
 from blresearch.report.style import Chart, to_figure
 from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.results import Record
@@ -59,6 +59,10 @@ class Plots:
         """The fall from the last peak."""
         return self._of_several(history.drawdown, strategies)
 
+    def calendar(self, strategies: Names = None) -> Any:
+        """The return in each calendar year, after costs."""
+        return self._of_several(periods.calendar_chart, strategies)
+
     def rolling_sharpe(self, strategies: Names = None, *, window: Span | None = None) -> Any:
         """The Sharpe ratio over a trailing `window`: by default 3 years, or 1 in a study of under 6."""
         span = _checked(Span, window, 'window must be a number of bars or a span such as "3y"')
@@ -95,16 +99,17 @@ class Plots:
         return self._of_several(history.concentration, strategies)
 
     def weights(self, strategy: str | None = None, *, top: int | None = None) -> Any:
-        """Targets through time, stacked: the `top` assets by mean absolute weight, the others, and cash.
+        """Targets through time, stacked: the `top` largest assets, the others, and cash.
 
-        By default 12, or none if those make up less than a tenth of the positions.
+        By default, up to 32 assets. If those make up less than three fifths of the positions, the bands are
+        ranks: the largest holding on each date, the next four, and so on.
         """
         named = None if top is None else check_whole("top", top, 0, _MOST_ASSETS)
-        return self._of_one(strategy_charts.weights, strategy, named)
+        return self._of_one(weights.stacked, strategy, named)
 
     def holdings(self, strategy: str | None = None, *, top: int = 25) -> Any:
-        """The targets of the `top` assets by mean absolute weight, as a heat map through time."""
-        return self._of_one(strategy_charts.holdings, strategy, check_whole("top", top, 1, _MOST_ASSETS))
+        """The targets of `top` assets as a heat map: the largest on the last date, and on average."""
+        return self._of_one(weights.largest, strategy, check_whole("top", top, 1, _MOST_ASSETS))
 
     def prior_posterior(self, strategy: str | None = None, *, date: Any = None, top: int = 16) -> Any:
         """The `top` assets that views moved most, at the last decision up to `date`.
@@ -145,7 +150,7 @@ class Plots:
 
     def events(self) -> Any:
         """The dates of each kind of event."""
-        return self._of_several(standings.events, None)
+        return self._of_several(events.timeline, None)
 
 
 def _checked(kind: Any, value: Any, rule: str) -> Any:

@@ -62,8 +62,7 @@ def strategies_as_lines(
     ]
     if outside is not None:
         drawn = np.column_stack([drawn, outside.reindex(frame.index)])
-        label = style.escape(subject.summary.benchmark[subject.ranked[0]][:40])
-        looks.append((f"{label} (benchmark)", style.INK, True))
+        looks.append((style.escape(subject.benchmark_label), style.INK, True))
     crowd = frame.to_numpy() if subject.crowded and frame.shape[1] > len(subject.featured) else None
     rows = thinned(drawn if crowd is None else np.column_stack([drawn, np.fmin.reduce(crowd, axis=1)]))
     x = days(frame.index[rows])

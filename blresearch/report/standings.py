@@ -8,12 +8,11 @@ import pandas as pd
 from blresearch import inference
 from blresearch.arrays import Array
 from blresearch.report import style
-from blresearch.report.series import Trace, days
+from blresearch.report.series import Trace
 from blresearch.report.style import Chart, axis, chart, escape
 from blresearch.report.subject import NothingToDrawError, Subject
 
 _MOST_INTERVALS = 15
-_MOST_MARKS = 400
 _LEAST_PERIOD = 4
 
 
@@ -171,26 +170,3 @@ def subperiods(subject: Subject) -> Chart:
     return chart(
         "Sub-periods", traces, x, y, bargap=0.3, bargroupgap=0.08, showlegend=True, hovermode="x unified"
     )
-
-
-def events(subject: Subject) -> Chart:
-    dated = subject.events.dropna(subset="date")
-    if dated.empty:
-        raise NothingToDrawError("This run has no dated events.")
-    kinds, traces = [], []
-    for position, (kind, rows) in enumerate(dated.groupby("kind", sort=False)):
-        counts = rows.drop_duplicates(["date", "asset"]).groupby("date").size()
-        counts = counts if len(counts) <= _MOST_MARKS else counts.nlargest(_MOST_MARKS)
-        kinds.append(escape(kind))
-        traces.append(
-            {"x": days(counts.index), "y": [position] * len(counts), "customdata": counts.tolist()}
-            | {"mode": "markers", "marker": {"color": style.colour(position), "size": 8, "opacity": 0.6}}
-            | {"hovertemplate": "%{customdata} on %{x|%Y-%m-%d}<extra></extra>"}
-        )
-    data = subject.record.manifest["data"]
-    first, last = min(pd.Timestamp(data["start"]), dated.date.min()), pd.Timestamp(data["end"])
-    x = axis(
-        type="date",
-        range=[f"{end:%Y-%m-%d}" for end in (first - (last - first) / 50, last + (last - first) / 50)],
-    )
-    return chart("Events", traces, x, rows_axis(kinds), showlegend=False, height=110 + 28 * len(kinds))

@@ -1,4 +1,4 @@
-"""Charts of one strategy: what it held, what it believed, and what came of that."""
+"""Charts of one strategy: what it believed, and what came of that."""
 
 from typing import Any
 
@@ -7,24 +7,25 @@ import pandas as pd
 
 from blresearch.errors import ConfigError
 from blresearch.report import style
-from blresearch.report.names import shorten
-from blresearch.report.series import columns_as_lines, days, through_time
+from blresearch.report.series import columns_as_lines, through_time
 from blresearch.report.standings import dumbbells, intervals, rows_axis, rows_height
 from blresearch.report.style import Chart, axis, chart, escape
 from blresearch.report.subject import NothingToDrawError, Subject
-from blresearch.report.tables import count
+from blresearch.report.tables import number
+from blresearch.results.names import shorten
 
-MOST_STACKED = 12
-_MOST_DECISIONS = 600
 _MOST_MODELS = 10
 _DUST = 1e-9
+_LEAST_SHOWN = 5e-5  # A smaller annual return would be written as 0.00%.
 
 
-def _labels(names: Any) -> list[str]:
+def labels_of(names: Any) -> list[str]:
+    """Names of assets or models, short and escaped for a chart."""
     return [escape(name) for name in shorten(names, 32)]
 
 
-def _title(subject: Subject, name: str, words: str) -> str:
+def title_of(subject: Subject, name: str, words: str) -> str:
+    """The title of a chart of one strategy."""
     return f"{words}: {subject.label(name)}"
 
 
@@ -38,74 +39,6 @@ def _rows(subject: Subject, table: str, name: str, lacks: str) -> pd.DataFrame:
 def _largest(sizes: pd.Series, most: int) -> pd.Index:
     """The labels of the `most` largest, in the order that they came in."""
     return sizes.index[np.sort(np.argsort(-sizes.to_numpy(), kind="stable")[:most])]
-
-
-def _sampled(subject: Subject, name: str) -> tuple[pd.DataFrame, list[str]]:
-    """Targets at evenly spaced decisions; and those dates, followed by the last day that they were held."""
-    frame = subject.weights(name)
-    frame = frame.iloc[np.unique(np.linspace(0, len(frame) - 1, _MOST_DECISIONS).round().astype(int))]
-    end = max(subject.summary.end[name], frame.index[-1] + pd.Timedelta(days=1))
-    return frame, days(np.append(frame.index, end.to_datetime64()))
-
-
-def weights(subject: Subject, name: str, top: int | None = None) -> Chart:
-    frame, x = _sampled(subject, name)
-    values = frame.to_numpy()
-    sizes = np.abs(values).mean(axis=0)
-    held = np.flatnonzero(sizes > _DUST)
-    if top is None:  # Slivers too thin to see would only fill the legend.
-        top = MOST_STACKED if np.sort(sizes)[-MOST_STACKED:].sum() >= 0.1 * sizes.sum() else 0
-    # While all fit, an asset has the same colour in every strategy.
-    if len(sizes) > top:
-        held = held[np.argsort(-sizes[held], kind="stable")]
-    named, rest = held[:top], held[top:]
-    looks = [
-        (label, style.colour(asset if len(sizes) <= top else position), values[:, [asset]])
-        for position, (asset, label) in enumerate(zip(named, _labels(frame.columns[named]), strict=True))
-    ]
-    looks.append((count(len(rest), "other" if top else "asset"), "#c2c9d4", values[:, rest]))
-    looks.append(("cash", "#eee0ae", 1 - values.sum(axis=1, keepdims=True)))
-    traces = []
-    for group, (label, colour, parts) in enumerate(looks):
-        sides = {"long": np.maximum(parts, 0).sum(axis=1), "short": np.minimum(parts, 0).sum(axis=1)}
-        sides = {side: amounts for side, amounts in sides.items() if np.abs(amounts).max() > _DUST}
-        for position, (side, amounts) in enumerate(sides.items()):
-            trace = {"x": x, "y": np.append(amounts, amounts[-1]), "name": label, "stackgroup": side}
-            trace |= {
-                "mode": "lines",
-                "fillcolor": style.translucent(colour, 1 if side == "long" else 0.6),
-                "line": {"width": 0, "shape": "hv", "color": colour},
-            }
-            trace |= {"legendgroup": str(group), "showlegend": not position}
-            if len(sides) == 2:  # One entry in the hover label, with the net weight.
-                net = parts.sum(axis=1)
-                shown = {"customdata": np.append(net, net[-1]), "hovertemplate": "%{customdata:.1%}"}
-                trace |= {"hoverinfo": "skip"} if position else shown
-            traces.append(trace)
-    y = axis("Target weight", tickformat=",~%", hoverformat=".1%")
-    return through_time(_title(subject, name, "Weights"), traces, y, height=420)
-
-
-def holdings(subject: Subject, name: str, top: int = 25) -> Chart:
-    frame, edges = _sampled(subject, name)
-    sizes = frame.abs().mean()
-    shown = frame[sizes[sizes > _DUST].nlargest(top).index]
-    if shown.empty:
-        raise NothingToDrawError(f"The strategy {name!r} never held an asset. Choose another.")
-    values = shown.to_numpy().T
-    most, short = np.abs(values).max(), values.min() < -_DUST
-    scale = [[0, style.RED], [0.5, "white"], [1, style.BLUE]] if short else [[0, "white"], [1, style.BLUE]]
-    trace = {"type": "heatmap", "x": edges, "y": _labels(shown.columns), "z": values, "colorscale": scale}
-    trace |= {
-        "zmin": -most if short else 0,
-        "zmax": most,
-        "hovertemplate": "%{y}: %{z:.2%}<br>%{x|%b %Y}<extra></extra>",
-    }
-    trace["colorbar"] = {"thickness": 10, "outlinewidth": 0, "tickformat": ",~%"}
-    x, y = axis(type="date", showgrid=False), axis(type="category", autorange="reversed", dtick=1, ticks="")
-    return chart(
-        _title(subject, name, "Largest holdings"), [trace], x, y, height=100 + 16 * max(len(values), 6)
-    )
 
 
 def prior_posterior(subject: Subject, name: str, date: Any = None, top: int = 16) -> Chart:
@@ -132,19 +65,19 @@ def prior_posterior(subject: Subject, name: str, date: Any = None, top: int = 16
     traces = dumbbells(shown.asset, ends, style.BLUE)
     some = f" ({len(shown)} of {len(today):,} assets)" if len(shown) < len(today) else ""
     x = axis(f"Expected excess return a year, on {dates.max():%Y-%m-%d}{some}", tickformat=",~%")
-    title = _title(subject, name, "Expected returns" if plugged else "Prior against posterior")
+    title = title_of(subject, name, "Expected returns" if plugged else "Prior against posterior")
     height = rows_height(len(shown) - 2)
-    return chart(title, traces, x, rows_axis(_labels(shown.asset)), showlegend=True, height=height)
+    return chart(title, traces, x, rows_axis(labels_of(shown.asset)), showlegend=True, height=height)
 
 
 def confidence(subject: Subject, name: str) -> Chart:
     rows = _rows(subject, "confidence", name, "views")
     frame = rows.pivot(index="date", columns="model", values="confidence")[rows.model.unique()]
     frame = frame[_largest(frame.mean().fillna(0), _MOST_MODELS)]
-    traces = columns_as_lines(frame, _labels(frame), [style.colour(at) for at in range(frame.shape[1])])
+    traces = columns_as_lines(frame, labels_of(frame), [style.colour(at) for at in range(frame.shape[1])])
     most = max(frame.fillna(0).max(axis=None), 0.01)
     y = axis("Confidence", tickformat=",~%", hoverformat=".1%", range=[-0.03 * most, 1.1 * most])
-    return through_time(_title(subject, name, "Confidence"), traces, y)
+    return through_time(title_of(subject, name, "Confidence"), traces, y)
 
 
 def scorecard(subject: Subject, name: str) -> Chart:
@@ -161,26 +94,44 @@ def scorecard(subject: Subject, name: str) -> Chart:
     hover["hovertemplate"] = "%{hovertext}: %{x:.3f}<extra></extra>"
     trace = intervals(middle, middle - reach, middle + reach, style.BLUE, **hover)
     x = axis("Rank correlation with the returns that followed", rangemode="tozero", zerolinewidth=2)
-    title, y = _title(subject, name, "Forecast skill"), rows_axis(_labels(rows.model))
+    title, y = title_of(subject, name, "Forecast skill"), rows_axis(labels_of(rows.model))
     return chart(title, [trace], x, y, showlegend=False, height=rows_height(len(rows) + 1, 0))
 
 
-def attribution(subject: Subject, name: str) -> Chart:
+def _sources(subject: Subject, name: str) -> pd.Series:
+    """The mean annual return by source, with the scorecard's figure for each model and the summary's costs.
+
+    The stored attribution has each model's tilt before constraints, which can be many times what it added.
+    """
     rows = _rows(subject, "attribution", name, "attribution")
     years = subject.record.returns[name].count() / subject.record.periods_per_year
-    parts = rows.groupby("source", sort=False)["return"].sum() / years
-    models = parts[parts.index.isin(subject.outlines[name]["models"])].abs()
-    minor = models.index.difference(_largest(models, _MOST_MODELS))
-    parts = parts.groupby(
-        parts.index.where(~parts.index.isin(minor), f"{len(minor)} other models"), sort=False
+    stored = rows.groupby("source", sort=False)["return"].sum() / years
+    scores = subject.scorecard[subject.scorecard.strategy == name]
+    models = scores.set_index("model").contribution.dropna()
+    minor = models.index.difference(_largest(models.abs(), _MOST_MODELS))
+    models = models.groupby(
+        models.index.where(~models.index.isin(minor), f"{len(minor)} other models"), sort=False
     ).sum()
-    amounts = np.append(parts, parts.sum())
+    others = stored[stored.index.isin(["unfilled", "ruin"])].rename({"unfilled": "unfilled orders"})
+    paid = pd.Series({"costs": -subject.summary.cost[name]})
+    first = stored.iloc[:1].rename({"prior": "prior portfolio"})
+    rest = stored.sum() - sum(part.sum() for part in (first, models, others, paid))
+    if "constraints" not in stored or abs(rest) < _LEAST_SHOWN:
+        return pd.concat([first + rest, models, others, paid])
+    return pd.concat([first, models, pd.Series({"constraints, other": rest}), others, paid])
+
+
+def attribution(subject: Subject, name: str) -> Chart:
+    parts, compound = _sources(subject, name), subject.summary.annual_return[name]
+    amounts = np.append(parts, [parts.sum(), compound - parts.sum(), compound])
+    names = [*parts.index, "mean return", "compounding", "compound return"]
+    measures = ["relative"] * len(parts) + ["total", "relative", "total"]
     trace = {
         "type": "waterfall",
         "orientation": "h",
         "x": amounts,
         "y": np.arange(len(amounts)),
-        "measure": ["relative"] * len(parts) + ["total"],
+        "measure": measures,
         "hoverinfo": "skip",
         "connector": {"line": {"color": style.GREY, "width": 1}},
         "increasing": {"marker": {"color": style.GREEN}},
@@ -188,11 +139,12 @@ def attribution(subject: Subject, name: str) -> Chart:
         "totals": {"marker": {"color": style.MUTED}},
     }
     # The figures stand beside the names, as a bar may be too thin for one or end at the chart's edge.
-    figures = (f"{amount:+.2%}".replace("-", "−") for amount in amounts.round(4) + 0.0)
-    labels = zip(_labels([*parts.index, "net return"]), figures, strict=True)
-    x = axis("Mean return a year, not compounded", tickformat=",~%")
-    y = rows_axis([f"{label}  <b>{figure}</b>" for label, figure in labels])
-    return chart(_title(subject, name, "Attribution"), [trace], x, y, showlegend=False)
+    figures = (number(amount, "+.2%").text for amount in amounts)
+    y = rows_axis(
+        [f"{label}  <b>{figure}</b>" for label, figure in zip(labels_of(names), figures, strict=True)]
+    )
+    x = axis("Return a year", tickformat=",~%")
+    return chart(title_of(subject, name, "Attribution"), [trace], x, y, showlegend=False)
 
 
 def risk(subject: Subject, name: str) -> Chart:
@@ -206,4 +158,4 @@ def risk(subject: Subject, name: str) -> Chart:
     smooth = smooth[full] if full.mean() > 0.5 else smooth
     traces = columns_as_lines(smooth, ["claimed", "realised"], [style.BLUE, style.RED])
     y = axis("Volatility over the past year", tickformat=",~%", hoverformat=".1%", rangemode="tozero")
-    return through_time(_title(subject, name, "Claimed against realised risk"), traces, y)
+    return through_time(title_of(subject, name, "Claimed against realised risk"), traces, y)

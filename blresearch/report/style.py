@@ -5,6 +5,7 @@ study takes to run. `to_figure` makes the object when someone asks for it.
 """
 
 from collections.abc import Iterable
+from colorsys import hls_to_rgb
 from typing import Any
 
 Chart = dict[str, Any]
@@ -35,8 +36,11 @@ def escape(text: object) -> str:
 
 
 def colour(position: int) -> str:
-    """The colour of the nth series."""
-    return COLOURS[position % len(COLOURS)]
+    """The colour of the nth series. Past the palette, each hue is a golden angle on from the last."""
+    if position < len(COLOURS):
+        return COLOURS[position]
+    parts = hls_to_rgb(position * 0.381966 % 1, (0.72, 0.36, 0.55)[position % 3], 0.5)
+    return "#" + bytes(round(255 * part) for part in parts).hex()
 
 
 def translucent(hexadecimal: str, opacity: float) -> str:
@@ -73,6 +77,12 @@ def chart(
         "yaxis": y or axis(),
     }
     return {"data": list(traces), "layout": shared | layout}
+
+
+def page_layout(drawn: Chart) -> dict[str, Any]:
+    """A chart's layout without its title, as a page gives it a heading that can wrap."""
+    layout = {name: setting for name, setting in drawn["layout"].items() if name != "title"}
+    return layout | {"margin": layout["margin"] | {"t": 22}}
 
 
 def to_figure(drawn: Chart) -> Any:

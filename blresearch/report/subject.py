@@ -8,13 +8,16 @@ import pandas as pd
 
 from blresearch.errors import ConfigError
 from blresearch.inference import compare
+from blresearch.inference.benchmark import benchmark_strategy
 from blresearch.report import style
-from blresearch.report.names import abridged_points, strategy_labels
 from blresearch.results import Record
+from blresearch.results.episodes import calendar_returns
+from blresearch.results.holdings import Holdings
 
 MOST_FEATURED = 12
 _ALL_FEATURED = 8  # A study of up to this many strategies shows them all.
 _FEW = 6
+_ALL_DETAILED = 32  # A study of up to this many has the full details of each.
 
 
 class NothingToDrawError(ConfigError):
@@ -33,25 +36,25 @@ class Subject:
         self.record, self._comparison = record, comparison
         self.summary = record.summary()
         self.outlines: dict[str, dict[str, Any]] = record.manifest["strategies"]
-        self.labels, self.points = strategy_labels(self.outlines), abridged_points(self.outlines)
+        self.labels, self.holdings = record.names.labels, Holdings(record)
         study = record.manifest["study"]
         self.baseline: str = study["baseline"] if comparison is None else comparison.baseline.iloc[0]
-        holds = [name for name in record.strategies if self.outlines[name]["kind"] == "Hold"]
-        self.benchmark = next((name for name in (study["benchmark"], *holds) if name in self.outlines), None)
-        scores = self.summary.sharpe.where(self.summary.ruined.isna())
+        self.benchmark = benchmark_strategy(record)
+        self.metric = "sharpe"
+        """The column of the summary that strategies are ranked by."""
+        scores = self.summary[self.metric].where(self.summary.ruined.isna())
         self.ranked: list[str] = scores.sort_values(ascending=False, kind="stable").index.tolist()
-        """Every strategy by Sharpe ratio, with the ruined last."""
+        """Every strategy by that metric, with the ruined last."""
         self.best = self.ranked[0] if len(scores) > 1 and scores.notna().any() else None
         self.whole = chosen is None
         """The rest of the study is drawn behind the featured strategies."""
         self.featured = self._automatic() if chosen is None else self._checked(chosen)
-        self._weights: dict[str, pd.DataFrame] = {}
 
     def _checked(self, chosen: str | Iterable[str]) -> list[str]:
         names = [chosen] if isinstance(chosen, str) else list(dict.fromkeys(chosen))
         if not names:
             raise ConfigError("No strategy was chosen. Name at least one, or leave the choice out.")
-        return [self.record.check(name) for name in names]
+        return list(dict.fromkeys(self.record.check(name) for name in names))
 
     def _automatic(self) -> list[str]:
         if len(self.ranked) <= _ALL_FEATURED:
@@ -77,6 +80,21 @@ class Subject:
     @cached_property
     def comparison(self) -> pd.DataFrame:
         return compare(self.record) if self._comparison is None else self._comparison
+
+    @property
+    def detailed(self) -> list[str]:
+        """The strategies that have charts and holdings of their own: the featured, or all if they are few."""
+        rest = self.record.strategies if len(self.ranked) <= _ALL_DETAILED else []
+        return list(dict.fromkeys([*self.featured, *rest]))
+
+    @property
+    def opening(self) -> str:
+        """The strategy whose details are shown first: the best that has views to look into."""
+        return min(self.featured, key=lambda name: not self.outlines[name]["models"])
+
+    def leading(self, most: int) -> list[str]:
+        """The featured strategies, then the best of the rest."""
+        return list(dict.fromkeys([*self.featured, *self.ranked]))[:most]
 
     @property
     def crowded(self) -> bool:
@@ -106,12 +124,6 @@ class Subject:
         """A strategy's short name, escaped for a chart."""
         return style.escape(self.labels[name])
 
-    def weights(self, name: str) -> pd.DataFrame:
-        """A strategy's targets, decision by asset. Two charts use them, so they are read once."""
-        if name not in self._weights:
-            self._weights[name] = self.record.weights[name]
-        return self._weights[name]
-
     @cached_property
     def outside_benchmark(self) -> pd.DataFrame:
         """Where the benchmark is no strategy of the study, that of the best: `return`, `excess_return`."""
@@ -122,6 +134,18 @@ class Subject:
         return pd.DataFrame(
             {"return": net, "excess_return": net - rows["return"] + rows.excess_return}
         ).dropna()
+
+    @property
+    def benchmark_label(self) -> str:
+        """The name of the benchmark that the charts draw, as plain text."""
+        if self.benchmark is not None:
+            return self.labels[self.benchmark]
+        return f"{self.summary.benchmark[self.ranked[0]][:40]} (benchmark)"
+
+    @cached_property
+    def calendar(self) -> pd.DataFrame:
+        """Returns by calendar year and strategy."""
+        return calendar_returns(self.record.returns)
 
     @cached_property
     def events(self) -> pd.DataFrame:

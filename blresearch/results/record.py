@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from blresearch.errors import ConfigError, suggestion
+from blresearch.results.names import StrategyNames
 from blresearch.results.schemas import SCHEMAS, plain
 from blresearch.results.tables import Tables
 
@@ -47,18 +48,65 @@ class Record:
 
     @property
     def periods_per_year(self) -> float:
+        """The number of bars in a year, by which figures are annualised."""
         return self.manifest["data"]["periods_per_year"]
 
+    @cached_property
+    def names(self) -> StrategyNames:
+        """How the report and the terminal write the strategies' names."""
+        return StrategyNames(self.manifest)
+
+    @cached_property
+    def trade_dates(self) -> pd.Series:
+        """The date of each decision's trade, by the date of the decision. NaT if the data ends first."""
+        summary = self.summary()
+        longest = summary.index[summary.end == summary.end.max()]
+        # Diagnostics in memory are quickest to make for a strategy that estimates no covariance.
+        name = min(longest, key=lambda each: self.manifest["strategies"][each]["covariance"] is not None)
+        return self.table("diagnostics", name).set_index("date").trade_date
+
+    @cached_property
+    def dates(self) -> pd.DatetimeIndex:
+        """The date of the first trade, followed by the dates of the returns."""
+        return self.returns.index.insert(0, self.trade_dates.iloc[0])
+
     def check(self, strategy: str) -> str:
-        """`strategy`, if this run has it."""
-        if strategy not in self._order:
-            raise UnknownStrategyError(
-                f"There is no strategy {strategy!r}. {suggestion(strategy, self.strategies)}"
-            )
-        return strategy
+        """Look up a strategy.
+
+        Parameters
+        ----------
+        strategy : str
+            Its name, or the shorter one that the report shows, such as "bl[2y, 8, 12m]".
+
+        Returns
+        -------
+        str
+            Its name in the tables. An unknown name is an error that offers the closest.
+        """
+        found = strategy if strategy in self._order else self.names.find(str(strategy))
+        if found is None:
+            known = dict.fromkeys([*self.names.labels.values(), *self.strategies])
+            raise UnknownStrategyError(f"There is no strategy {strategy!r}. {suggestion(strategy, known)}")
+        return found
 
     def table(self, name: str, strategy: str | None = None) -> pd.DataFrame:
-        """A long table as it is stored, or one strategy's rows of it."""
+        """A long table as it is stored, or one strategy's rows of it.
+
+        Parameters
+        ----------
+        name : str
+            The table, such as "returns", "weights" or "diagnostics". docs/outputs.md lists them.
+        strategy : str, optional
+            Read only this strategy's rows, which is far quicker in a large study.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=8, frequency="monthly")
+        >>> result = bl.Study({"equal": bl.Hold(bl.EqualWeight())}).run(market)
+        >>> result.table("weights", "equal").weight.unique().tolist()
+        [0.25]
+        """
         if name not in SCHEMAS:
             raise ConfigError(f"There is no table {name!r}. {suggestion(name, SCHEMAS)}")
         if strategy is not None and "strategy" not in SCHEMAS[name].names:
@@ -71,7 +119,15 @@ class Record:
         return plain(table).to_pandas()
 
     def wide(self, column: str, table: str = "returns") -> pd.DataFrame:
-        """One column of `returns` or `diagnostics`, as date by strategy. NaN follows a strategy's ruin."""
+        """One column of a table, as date by strategy. NaN follows a strategy's ruin.
+
+        Parameters
+        ----------
+        column : str
+            A column of numbers, such as "turnover" or "claimed_volatility".
+        table : {"returns", "diagnostics"}
+            The table that has it.
+        """
         if table not in ("returns", "diagnostics"):
             raise ConfigError(f"Only 'returns' and 'diagnostics' are date by strategy, not {table!r}.")
         numbers = [field.name for field in SCHEMAS[table] if field.type in (pa.float64(), pa.int64())]
@@ -85,11 +141,29 @@ class Record:
     def by_asset(
         self, column: str, table: str, strategy: str | None = None, fill: float = np.nan
     ) -> pd.DataFrame:
-        """One column of a table with a row for each date and asset, as date by asset."""
+        """One column of a table with a row for each date and asset, as date by asset.
+
+        Parameters
+        ----------
+        column : str
+            A column of numbers, such as "posterior".
+        table : str
+            The table that has it, such as "expected_returns".
+        strategy : str, optional
+            Whose rows to take. Leave it out only for a table of the whole study, such as "market".
+        fill : float
+            The value where the table has no row.
+        """
+        return self.by_assets([column], table, strategy, fill)[0]
+
+    def by_assets(
+        self, columns: list[str], table: str, strategy: str | None = None, fill: float = np.nan
+    ) -> list[pd.DataFrame]:
+        """`by_asset` for several columns of one table, which is read once."""
         rows = self._tables.read(
-            table, None if strategy is None else self.check(strategy), ["date", "asset", column]
+            table, None if strategy is None else self.check(strategy), ["date", "asset", *columns]
         )
-        return _pivot(rows, "asset", self.assets, column, fill)
+        return [_pivot(rows, "asset", self.assets, column, fill) for column in columns]
 
     @property
     def returns(self) -> pd.DataFrame:
@@ -117,7 +191,20 @@ class Record:
         return _Weights(self)
 
     def summary(self) -> pd.DataFrame:
-        """One row for each strategy. Rates are annual decimals."""
+        """The performance of each strategy after costs, one a row. Rates are annual decimals.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=8, frequency="monthly")
+        >>> result = bl.Study({"equal": bl.Hold(bl.EqualWeight())}).run(market)
+        >>> result.summary().leverage.to_dict()
+        {'equal': 1.0}
+        """
+        return self._summary.copy(deep=False)
+
+    @cached_property
+    def _summary(self) -> pd.DataFrame:
         return self.table("summary").set_index("strategy")
 
     expected_returns = _long("expected_returns", "The prior and posterior by date, strategy and asset.")

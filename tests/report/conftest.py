@@ -34,9 +34,12 @@ def open_report(browser):
         page.goto(path.as_uri())
         for tab in reversed(page.get_by_role("tab").all()):
             tab.dispatch_event("click")
-            page.locator(".chart:visible:not(.drawn)").last.wait_for(state="detached", timeout=120_000)
+            page.locator("[data-chart]:visible:not(.drawn)").last.wait_for(state="detached", timeout=120_000)
         marks = ".js-line, .js-fill, .point, .hm image"
-        assert page.locator(".chart").count() == page.locator(".chart.drawn", has=page.locator(marks)).count()
+        assert (
+            page.locator("[data-chart]").count()
+            == page.locator("[data-chart].drawn", has=page.locator(marks)).count()
+        )
         assert faults == []
         return page
 
@@ -52,7 +55,9 @@ def contents():
     def read(path):
         markup, _, scripts = path.read_text(encoding="utf-8").partition('<script type="application/json"')
         names = re.findall(r'<figure class="(\w+)', markup)
-        assert len(json.loads(scripts[scripts.index(">") + 1 : scripts.index("</script>")])) == len(names)
+        payload = json.loads(scripts[scripts.index(">") + 1 : scripts.index("</script>")])
+        names = [name for name in names if not name.startswith("held_")]
+        assert len(payload["charts"]) == markup.count("data-chart=")
         return markup, names
 
     return read

@@ -32,7 +32,7 @@ def test_the_industries_report(shared, open_report, tmp_path):
     page = open_report(tmp_path / "report.html")
     assert "a Sharpe ratio of 0.64 against 0.45" in texts(page, ".verdict p")[0]
     assert texts(page, "#comparison tr:has-text('market') td")[:2] == ["0.57", "+0.13"]
-    assert "Smoke" in texts(page, "figure.holdings:visible .ytick")
+    assert "Smoke" in texts(page, "figure.largest:visible .ytick")
 
 
 def test_names_stay_text(open_report, tmp_path):
@@ -50,14 +50,14 @@ def test_names_stay_text(open_report, tmp_path):
 
     assert set(texts(page, "#comparison .name")) == set(strategies)
     assert set(strategies) == set(texts(page, "[role=tab]")) == set(texts(page, "figure.wealth .legendtext"))
-    assert set(texts(page, "figure.weights .legendtext")) == set(NAMES)
-    assert set(texts(page, "figure.prior_posterior .ytick")) == set(NAMES)
+    assert set(texts(page, "figure.stacked .legendtext")) == set(NAMES)
+    assert set(texts(page, "figure.held_weight .ytick")) == set(NAMES)
     assert set(texts(page, "figure.confidence .legendtext")) == {NAMES[0], "%{x}"}
     assert texts(page, "figure.heatmap .xtick") == [NAMES[0], "$x$ %{y}"]
     assert all(name in hover(page, "wealth") for name in NAMES[:5])
     assert NAMES[0] in hover(page, "heatmap")
     assert any(name in hover(page, "risk_return") for name in strategies)
-    assert "<img src=x>" in texts(page, "header .note")
+    assert "<img src=x>" in texts(page, "header .note")[0]
     assert page.locator("script").count() == 3 and page.locator("main img").count() == 0
 
 
@@ -99,7 +99,7 @@ def test_ruin_events_and_a_phone(open_report, tmp_path):
     page = open_report(tmp_path / "report.html")
     assert "levered is ruined" in texts(page, "figure.wealth .legendtext")
     assert texts(page, "figure.turnover .legendtext") == ["minimum"]
-    assert "ruin" in texts(page, "figure.events .ytick")
+    assert "Ruin" in texts(page, "figure.timeline .ytick")
     page.set_viewport_size({"width": 400, "height": 800})
-    page.locator("figure.wealth .main-svg[width='352']").first.wait_for()
+    page.locator("figure.wealth .main-svg[width='376']").first.wait_for()
     assert page.locator("main").bounding_box()["width"] <= 400

@@ -64,7 +64,7 @@ def test_out_leaves_the_folder_alone(report):
     worst = bl.load_result("run").summary().sharpe.filter(like="g[").idxmin()
     assert report("run", "--baseline", "market", "--out", "new/other.html", "--feature", worst)[0] == 0
     assert baseline_in("new/other.html") == "market"
-    after, tab = files(), f'title="{worst}"'.encode()
+    after, tab = files(), f'data-name="{worst}" class="printed'.encode()
     assert tab in after.pop(Path("new/other.html")) and tab not in before[Path("run/report.html")]
     assert after == before
 

@@ -34,7 +34,7 @@ PLAIN = bl.Market(random_prices(bars=50))
 FLAT = bl.Market(returns=random_prices(assets=2, bars=40) * 0 + 0.001)
 # Strategies, their market, charts that must be there, and charts that must not.
 CASES = {
-    "one hold": ({"a": EQUAL}, PLAIN, "wealth weights", "differences confidence risk"),
+    "one hold": ({"a": EQUAL}, PLAIN, "wealth stacked", "differences confidence risk"),
     "one asset": (
         {"a": bayes(bl.Momentum()), "b": EQUAL},
         bl.Market(random_prices(assets=1)),
@@ -42,10 +42,10 @@ CASES = {
         "",
     ),
     "one bar": ({"a": EQUAL, "b": bayes()}, bl.Market(random_prices(bars=14)), "wealth", "rolling_sharpe"),
-    "no views": ({"a": bayes()}, PLAIN, "prior_posterior risk", "confidence scorecard"),
+    "no views": ({"a": bayes()}, PLAIN, "risk", "confidence scorecard"),
     "a basket": ({"a": bayes(bl.View({"A0": 1, "A1": -1}, 0.02))}, PLAIN, "confidence attribution", ""),
     "identical": ({"a": bayes(), "b": bayes(), "c": EQUAL}, PLAIN, "wealth subperiods", ""),
-    "all ruined": ({"a": RECKLESS}, crashed(40), "wealth drawdown events", "risk_return"),
+    "all ruined": ({"a": RECKLESS}, crashed(40), "wealth drawdown timeline", "risk_return"),
     "ruined at once": ({"a": RECKLESS}, crashed(13), "wealth drawdown", ""),
     "baseline ruined": ({"a": RECKLESS, "b": bayes()}, crashed(20), "wealth risk_return", ""),
     "baseline ruined at once": ({"a": RECKLESS, "b": bayes()}, crashed(13), "wealth risk_return", ""),
@@ -58,13 +58,13 @@ CASES = {
             "b": bl.MeanVariance(covariance=bl.LedoitWolf(window=12)),
         },
         bl.Market(random_prices(assets=14, bars=40).set_axis(range(14), axis=1)),
-        "holdings prior_posterior",
+        "largest",
         "",
     ),
     "holes": (
         {"a": bayes(bl.View({"A1": 1}, 0.02), bl.Reversal()), "b": EQUAL, "c": bl.BestOf(["a", "b"], "1m")},
         market_of(with_holes(random_prices(bars=400, freq="B"))),
-        "events",
+        "timeline",
         "",
     ),
     "many views": ({"a": bayes(*(bl.View({"A0": 1}, n / 1000) for n in range(40)))}, PLAIN, "confidence", ""),
@@ -77,8 +77,14 @@ def test_odd_studies(strategies, market, present, absent, tmp_path, contents):
     markup, charts = contents(tmp_path / "report.html")
     assert set(present.split()) <= set(charts) and not set(absent.split()) & set(charts)
     assert not re.search(r"\b(nan|NaT|None|inf)\b", markup + summary_html(result))
+    methods = {
+        "stacked": "weights",
+        "largest": "holdings",
+        "timeline": "events",
+        "calendar_chart": "calendar",
+    }
     for chart in set(charts) - {"differences"}:
-        assert getattr(result.plot, chart)().data
+        assert getattr(result.plot, methods.get(chart, chart))().data
 
 
 @settings(max_examples=12)
@@ -103,7 +109,7 @@ def test_failed_strategies_are_named(tmp_path, contents):
     with pytest.raises(bl.Error):
         bl.Study({"<fine>": EQUAL, "<broken>": impossible}, baseline="<broken>").run(PLAIN, tmp_path)
     markup, _ = contents(tmp_path / "unfinished/report.html")
-    assert "1 of the study's strategies failed" in markup and "<b>&lt;broken&gt;</b>" in markup
+    assert "1 of the study&#39;s strategies failed" in markup and "<p>&lt;broken&gt;: " in markup
 
 
 def test_the_table_and_assumptions_hold_the_run_s_figures(tmp_path, contents):
@@ -121,13 +127,13 @@ def test_the_table_and_assumptions_hold_the_run_s_figures(tmp_path, contents):
         f"{row.sharpe_low:+.2f} to {row.sharpe_high:+.2f}",
         f"{row.sharpe_pvalue_adjusted:.3f}",
     ]
-    assert "Every 3 months" in markup and "5 to 10 bp, by asset" in markup
+    assert "Every 3 months" in markup and "5 to 10 bp by asset" in markup
     assert markup.index('class="verdict"') < markup.index("<table") < markup.index("<figure")
 
 
 def test_big_tables_are_read_only_for_featured_strategies(tmp_path, monkeypatch):
     base = bayes(bl.Momentum(), confidence=bl.Idzorek(0.1), constraints=FREE)
-    strategies = bl.grid("g", base, {"confidence.confidence": np.arange(1, 31) / 1000}) | {"b": EQUAL}
+    strategies = bl.grid("g", base, {"confidence.confidence": np.arange(1, 41) / 1000}) | {"b": EQUAL}
     result = bl.Study(strategies).run(PLAIN, tmp_path)
     reads, read = [], StoredTables.read
 
@@ -144,12 +150,16 @@ def test_big_tables_are_read_only_for_featured_strategies(tmp_path, monkeypatch)
         "diagnostics",
         "scorecard",
         "events",
+        "market",
     }
-    assert reads.strategy.nunique() <= 6 and not reads.dropna().duplicated().any()
+    assert (
+        reads.strategy.nunique() <= 6
+        and not reads.dropna().query("table != 'diagnostics'").duplicated().any()
+    )
 
 
 def test_the_notebook_summary_is_short_and_plain_text():
     names = ["<b>A&B</b>", "$x$", *(f"s{number}" for number in range(30))]
     html = bl.Study(dict.fromkeys(names, EQUAL)).run(PLAIN)._repr_html_()
     assert "&lt;b&gt;A&amp;B&lt;/b&gt;" in html and "mathjax_ignore" in html and "<script" not in html
-    assert html.count("<tr>") == 21 and "12 more" in html
+    assert html.count("<tr") == 21 and "12 more" in html

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from markets import FREE
 
 import blresearch as bl
-from blresearch.report.names import shorten
 from blresearch.report.series import thinned
 from blresearch.report.style import escape
+from blresearch.results.names import shorten
 
 BASE = bl.BlackLitterman(views=[bl.Momentum(), bl.Reversal()], confidence=bl.Idzorek(0.01), constraints=FREE)
 AXES = {
@@ -65,12 +65,15 @@ def test_rolling_sharpe_and_turnover(result):
 
 def test_stacked_weights_add_up_with_shorts_others_and_cash(result):
     traces, weights = result.plot.weights("bl", top=4).data, result.weights["bl"]
-    assert weights.min(axis=None) < 0 and sum(trace.y for trace in traces) == pytest.approx(1)
-    largest = weights.abs().mean().nlargest(4).index.tolist()
-    assert [trace.name for trace in traces if trace.showlegend] == [*largest, "11 others", "cash"]
+    assert weights.min(axis=None) < 0 and sum(trace.y for trace in traces[:-1]) == pytest.approx(1)
+    *named, others, cash = (trace.name for trace in traces if trace.showlegend)
+    assert (len(named), others, cash) == (4, "11 others", "cash")
+    assert {*weights.iloc[-1].abs().nlargest(2).index, weights.abs().mean().idxmax()} <= set(named)
     shorts = sum(trace.y for trace in traces if trace.stackgroup == "short" and trace.name != "cash")
     assert shorts[:-1] == pytest.approx(weights.clip(upper=0).sum(axis=1).to_numpy())
-    assert result.plot.holdings("bl", top=4).data[0].z == pytest.approx(weights[largest].to_numpy().T)
+    (cells,) = result.plot.holdings("bl", top=4).data
+    assert cells.z == pytest.approx(weights[list(cells.y)].to_numpy().T) and set(cells.y) == set(named)
+    assert pd.to_datetime(list(cells.x)).equals(weights.index)
     counts = series(result.plot.concentration("market"), "market")
     assert counts.tolist() == pytest.approx((1 / (result.weights["market"] ** 2).sum(axis=1)).tolist())
 
@@ -90,7 +93,11 @@ def test_attribution_adds_up_to_the_mean_holding_period_return(result):
     amounts, net = result.plot.attribution("bl").data[0].x, result.returns.bl
     trades = result.table("diagnostics", "bl").trade_date.dropna()
     periods = (1 + net).groupby(trades.searchsorted(net.index)).prod() - 1
-    assert amounts[:-1].sum() == pytest.approx(amounts[-1]) == periods.sum() * 252 / len(net)
+    *parts, mean, compounding, compound = amounts
+    assert sum(parts) == pytest.approx(mean) and mean == pytest.approx(periods.sum() * 252 / len(net))
+    assert mean + compounding == pytest.approx(compound) and compound == result.summary().annual_return.bl
+    assert parts[1:3] == pytest.approx(result.table("scorecard", "bl").contribution.tolist())
+    assert parts[-1] == -result.summary().cost.bl
 
 
 def test_intervals_come_from_the_comparison_and_the_scorecard(result):
@@ -120,7 +127,8 @@ def test_a_heat_map_keeps_the_grid_s_order_and_averages_the_other_axes(result):
         f"g[confidence.confidence=0.002, views.0.lookback={span}, risk_aversion=5]" for span in ("6m", "12m")
     ]
     assert trace.z[1, 1] == pytest.approx(result.summary().turnover[names].mean())
-    assert result.plot.heatmap(metric="turnover").layout.xaxis.title.text == "confidence.confidence"
+    assert result.plot.heatmap(metric="turnover").layout.xaxis.title.text == "confidence"
+    assert result.plot.heatmap(x="Momentum lookback").data[0].x == ("6m", "12m")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,83 @@
+"""Returns over stretches of a run: calendar years, named periods and drawdowns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter, ValidationError
+
+from blresearch.components import Day
+from blresearch.components.fields import first_day, last_day
+from blresearch.errors import ConfigError
+
+# A fall, or a shortfall from the peak, below this is rounding.
+_DUST = 1e-12
+_LONG_WEEKEND = pd.Timedelta(days=3)
+
+
+def calendar_returns(returns: pd.DataFrame) -> pd.DataFrame:
+    """The compound return in each calendar year, year by series. NaN in a year with no return."""
+    return (1 + returns).groupby(returns.index.year.rename("year")).prod(min_count=1) - 1
+
+
+def period_bounds(periods: Mapping[str, tuple[Any, Any]]) -> dict[str, tuple[pd.Timestamp, pd.Timestamp]]:
+    """The first and last day of each period, whose ends are written as years, months or days."""
+    example = '{"2008": ("2007-10", "2009-03")}'
+    if not isinstance(periods, Mapping) or not periods:
+        raise ConfigError(f"Give the periods as a dict of each name to its start and end, such as {example}.")
+    bounds, pair = {}, TypeAdapter(tuple[Day, Day])
+    for name, ends in periods.items():
+        try:
+            start, end = pair.validate_python(ends)
+        except ValidationError:
+            raise ConfigError(
+                f"The period {name!r} needs a start and an end, each with its year first, as in {example}. "
+                f"It has {ends!r}."
+            ) from None
+        if first_day(start) > last_day(end):
+            raise ConfigError(f"The period {name!r} starts in {start}, after it ends in {end}. Swap them.")
+        bounds[name] = first_day(start), last_day(end)
+    return bounds
+
+
+def period_returns(
+    returns: pd.DataFrame, bounds: Mapping[str, tuple[pd.Timestamp, pd.Timestamp]]
+) -> pd.DataFrame:
+    """The compound return of the bars dated within each period, period by series."""
+    rows = [(1 + returns.loc[start:end]).prod(min_count=1) - 1 for start, end in bounds.values()]
+    return pd.DataFrame(rows, pd.Index(list(bounds), name="period"), returns.columns)
+
+
+def covers(dates: pd.DatetimeIndex, start: pd.Timestamp, end: pd.Timestamp) -> bool:
+    """Whether a run has every bar from `start` to `end`. `dates` are its first trade's and its returns'."""
+    # The last bar of a period may fall a few days before its end.
+    slack = max(dates.diff().median() / 2, _LONG_WEEKEND)
+    return bool(dates[0] < start and end <= dates[-1] + slack)
+
+
+def drawdowns(returns: pd.DataFrame, first_trade: pd.Timestamp, top: int | None) -> pd.DataFrame:
+    """The `top` deepest falls of each series from a peak: strategy, peak, trough, recovery and depth."""
+    dates = np.concatenate([[first_trade.to_datetime64()], returns.index, [np.datetime64("NaT", "us")]])
+    parts = []
+    for name, column in zip(returns.columns, returns.to_numpy().T, strict=True):
+        wealth = np.cumprod(np.append(1.0, 1 + column[~np.isnan(column)]))
+        fall = wealth / np.maximum.accumulate(wealth) - 1
+        edges = np.diff((fall < -_DUST).astype(int), append=0)
+        peaks, ends = np.flatnonzero(edges == 1), np.flatnonzero(edges == -1) + 1
+        deepest = np.argsort(np.minimum.reduceat(fall, peaks), kind="stable")[:top]
+        peaks, ends = peaks[deepest], ends[deepest]
+        troughs = np.array([at + fall[at:end].argmin() for at, end in zip(peaks, ends, strict=True)], int)
+        recoveries = np.where(ends < len(fall), ends, -1)
+        parts.append(
+            (
+                np.full(len(peaks), name, object),
+                dates[peaks],
+                dates[troughs],
+                dates[recoveries],
+                fall[troughs],
+            )
+        )
+    columns = (np.concatenate(column) for column in zip(*parts, strict=True))
+    table = pd.DataFrame(dict(zip(("strategy", "peak", "trough", "recovery", "depth"), columns, strict=True)))
+    return table.astype({"strategy": "str"})

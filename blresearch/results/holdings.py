@@ -1,0 +1,101 @@
+"""What a strategy held, believed and traded at each decision, put together from a run's tables."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array
+from blresearch.results.record import Record
+
+# A trade below this share of wealth is the rounding left by a subtraction.
+_DUST = 1e-12
+
+
+class Positions(NamedTuple):
+    """One strategy's decisions. The frames are decision by asset, and None where it has no such figures."""
+
+    weight: pd.DataFrame
+    """The targets."""
+    benchmark: pd.DataFrame | None
+    prior: pd.DataFrame | None
+    posterior: pd.DataFrame | None
+    trade: pd.DataFrame
+    """The weight after the trade less the weight before it. NaN if the data ends before the trade."""
+    trade_dates: pd.Series
+    benchmark_strategy: str | None
+    """The strategy whose weights `benchmark` holds. Without one, it holds the prior portfolio."""
+
+
+class Holdings:
+    """Reads the positions of a run's strategies, and shares the market's growth between them."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._weights: dict[str, pd.DataFrame] = {}
+
+    def weights(self, name: str) -> pd.DataFrame:
+        """A strategy's targets, decision by asset, read once."""
+        if name not in self._weights:
+            self._weights[name] = self._record.weights[name]
+        return self._weights[name]
+
+    def positions(self, name: str) -> Positions:
+        """Everything about a strategy's decisions that is known by asset."""
+        weights, held = self.weights(name), self._benchmark_strategy(name)
+        prior, posterior = (
+            None if frame.isna().all(axis=None) else frame.reindex(weights.index)
+            for frame in self._record.by_assets(["prior", "posterior"], "expected_returns", name)
+        )
+        benchmark = None
+        if held is not None:
+            benchmark = self.weights(held).reindex(weights.index)
+        elif prior is not None:
+            parts = self._record.table("attribution_weights", name)
+            parts = parts[parts.source == "prior"].pivot(index="date", columns="asset", values="weight")
+            parts = parts.reindex(index=weights.index, columns=[str(asset) for asset in weights.columns])
+            benchmark = parts.fillna(0.0).set_axis(weights.columns, axis=1)
+        trade_dates = self._record.trade_dates.reindex(weights.index)
+        return Positions(weights, benchmark, prior, posterior, self._trades(name), trade_dates, held)
+
+    def _benchmark_strategy(self, name: str) -> str | None:
+        """The strategy that holds what the tracking error of `name` is measured against, if there is one."""
+        manifest = self._record.manifest
+        given, outlines = manifest["study"]["benchmark"], manifest["strategies"]
+        if isinstance(given, str) and given in outlines:
+            return given
+        holds = (each for each, outline in outlines.items() if outline["kind"] == "Hold")
+        return next((each for each in holds if outlines[each]["benchmark"] == self._measured[name]), None)
+
+    @cached_property
+    def _measured(self) -> pd.Series:
+        return self._record.summary().benchmark
+
+    def _trades(self, name: str) -> pd.DataFrame:
+        weights = self.weights(name)
+        after = self._record.by_asset("weight", "fills", name).reindex(weights.index).to_numpy()
+        after = np.where(np.isnan(after), weights.to_numpy(), after)
+        trades = np.full(after.shape, np.nan)
+        made = min(len(self._asset_growth), len(after))
+        wealth = self._wealth_growth[name].to_numpy()[: made - 1, None]
+        before = after[: made - 1] * self._asset_growth[: made - 1] / np.where(wealth > 0, wealth, np.nan)
+        trades[:made] = after[:made] - np.vstack([np.zeros(after.shape[1]), before])
+        return pd.DataFrame(np.where(np.abs(trades) < _DUST, 0.0, trades), weights.index, weights.columns)
+
+    def _by_period(self, growth: pd.DataFrame) -> pd.DataFrame:
+        """Growth per bar, compounded over each holding period."""
+        starts = self._record.trade_dates.dropna()
+        periods = starts.searchsorted(growth.index) - 1
+        return growth.groupby(periods).prod().reindex(range(len(starts)), fill_value=1.0)
+
+    @cached_property
+    def _asset_growth(self) -> Array:
+        """Holding period by asset: what a position of 1 became. A delisting turns it into cash."""
+        returns, delisted = self._record.by_assets(["return", "delisted"], "market", fill=0.0)
+        return self._by_period((1 + returns.fillna(0.0)) * (1 - delisted)).to_numpy()
+
+    @cached_property
+    def _wealth_growth(self) -> pd.DataFrame:
+        """Holding period by strategy: what wealth of 1 after the trade became."""
+        return self._by_period(1 + self._record.wide("gross_return") - self._record.wide("financing"))

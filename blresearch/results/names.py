@@ -1,0 +1,99 @@
+"""The names that readers see: short enough for a legend, with a grid's settings in words."""
+
+from collections.abc import Iterable
+from typing import Any
+
+_LONGEST = 40
+_LONGEST_IN_GRID = 30
+
+
+def shorten(names: Iterable[object], longest: int = _LONGEST) -> list[str]:
+    """The names with their middles cut out where they are long, and numbered where that makes two alike."""
+    half, taken = longest // 2, dict[str, None]()
+    repeats: dict[str, int] = {}
+    for name in map(str, names):
+        short = cut = name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}"
+        while short in taken:
+            repeats[cut] = repeats.get(cut, 1) + 1
+            short = f"{cut} #{repeats[cut]}"
+        taken[short] = None
+    return list(taken)
+
+
+class StrategyNames:
+    """The ways to write each strategy of a run, made from its manifest.
+
+    "bl[covariance.window=1y, views.0.lookback=6m]" is spelt "bl[covariance window=1y, Momentum lookback=6m]"
+    and has the label "bl[1y, 6m]".
+    """
+
+    def __init__(self, manifest: dict[str, Any]) -> None:
+        outlines, settings = manifest["strategies"], manifest["study"]["strategies"]
+        members: dict[str, list[str]] = {}
+        for name, outline in outlines.items():
+            if outline["axes"]:
+                members.setdefault(outline["grid"], []).append(name)
+        self.axes: dict[str, dict[str, str]] = {}
+        """For each grid, the title of each axis, by its dotted path."""
+        self.spelt = {name: name for name in outlines}
+        """Each name in full, with the titles of its axes in place of their paths."""
+        self.keys: list[str] = []
+        """For each grid whose labels list only the settings, what those are: "bl[covariance window]"."""
+        short = {}
+        for grid, names in members.items():
+            paths = dict.fromkeys(path for name in names for path in outlines[name]["axes"])
+            titles = self.axes[grid] = _titles(list(paths), [settings[name] for name in names])
+            points = {name: outlines[name]["axes"] for name in names}
+            points = {name: point for name, point in points.items() if name == _name(grid, point.items())}
+            for name, point in points.items():
+                self.spelt[name] = _name(grid, ((titles[path], value) for path, value in point.items()))
+            if any(len(name) > _LONGEST_IN_GRID for name in points):
+                short |= {name: f"{grid}[{', '.join(point.values())}]" for name, point in points.items()}
+                self.keys.append(f"{grid}[{', '.join(titles.values())}]")
+        self.labels = dict(zip(outlines, shorten((self.spelt | short).values()), strict=True))
+        """A distinct short name for each strategy."""
+
+    def find(self, shown: str) -> str | None:
+        """The one strategy that is written so, in any of these ways and with any spacing."""
+        wanted = "".join(shown.split())
+        found = [
+            name
+            for name, label in self.labels.items()
+            if wanted in ("".join(each.split()) for each in (name, label, self.spelt[name]))
+        ]
+        return found[0] if len(found) == 1 else None
+
+
+def _name(grid: str, point: Iterable[tuple[str, str]]) -> str:
+    return f"{grid}[{', '.join(f'{axis}={value}' for axis, value in point)}]"
+
+
+def _titles(paths: list[str], strategies: list[Any]) -> dict[str, str]:
+    """Distinct titles for a grid's axes. `strategies` are its members, as the manifest describes them."""
+    titles = [_title(path, strategies) for path in paths]
+    return dict(zip(paths, shorten(titles, max(map(len, titles))), strict=True))
+
+
+def _title(path: str, parts: list[Any]) -> str:
+    """A dotted path in words, with an item of a list called by its name: "Momentum lookback"."""
+    words: list[str] = []
+    for step in path.split("."):
+        if step.isdecimal() and all(isinstance(part, list) and int(step) < len(part) for part in parts):
+            siblings, parts = [_called(item) for item in parts[0]], [part[int(step)] for part in parts]
+            called, *others = {_called(part) for part in parts}
+            if others or called is None:  # The axis swaps the item itself.
+                words[-1] = f"{words[-1].removesuffix('s')} {int(step) + 1}"
+            else:
+                words[-1] = called if siblings.count(called) == 1 else f"{called} {int(step) + 1}"
+        else:
+            if any(isinstance(part, list) for part in parts):  # The path names the item already.
+                words.pop()
+            parts = [part.get(step) if isinstance(part, dict) else None for part in parts]
+            words.append(step.replace("_", " "))
+    return " ".join(dict.fromkeys(words))
+
+
+def _called(item: Any) -> str | None:
+    if not isinstance(item, dict) or "kind" not in item:
+        return None
+    return str(item.get("name") or item.get("signal") or item["kind"].rpartition(":")[2])
