@@ -1,20 +1,19 @@
 """Tests that allow for how many strategies were tried."""
 
-import warnings
-
 import numpy as np
 
-from blresearch.arrays import Array
+from blresearch.arrays import Array, Positions
 from blresearch.inference.differences import Differences
 from blresearch.inference.series import block_sums, originals, standardised
 from blresearch.results.measures import sharpe_ratio
 
 _DRAWS = 4999
 _CHUNK_CELLS = 1_000_000
-_ARCH_DRAWS = 1000
-_ARCH_BLOCKS = 250
-_ARCH_RUN = 2  # The mean number of blocks that are drawn together.
-# arch's time for a confidence set grows with the square of its size.
+# The confidence set and the test of superior ability resample blocks of bars, in runs of two on average.
+_MEAN_DRAWS = 1000
+_LOSS_BLOCKS = 250
+_RESTART = 1 / 2
+# The time for a confidence set grows with the square of its size.
 MOST_IN_CONFIDENCE_SET = 1000
 
 
@@ -31,7 +30,7 @@ def adjusted_pvalues(found: Differences, seed: int) -> Array:
     random, exceeded = np.random.default_rng(seed), np.zeros(len(order))
     step = max(_CHUNK_CELLS // max(blocks, len(order)), 1)
     for done in range(0, _DRAWS, step):
-        counts = _counts(random, min(step, _DRAWS - done), blocks)
+        counts = _counts(random.integers(blocks, size=(min(step, _DRAWS - done), blocks)))
         sums = counts @ noise.T
         # A series that differs from the baseline on a few bars has no variance in the draws that miss them.
         # Without a floor, its huge statistic there would hide every other series' real difference.
@@ -42,21 +41,22 @@ def adjusted_pvalues(found: Differences, seed: int) -> Array:
     return adjusted
 
 
-def _counts(random: np.random.Generator, draws: int, blocks: int) -> Array:
-    """Draw by block: how often each block is taken."""
-    taken = random.integers(blocks, size=(draws, blocks)) + blocks * np.arange(draws)[:, None]
+def _counts(taken: Positions) -> Array:
+    """Draw by block: how often each block is among those `taken` in each draw."""
+    draws, blocks = taken.shape
+    taken = taken + blocks * np.arange(draws)[:, None]
     return np.bincount(taken.ravel(), minlength=draws * blocks).reshape(draws, blocks).astype(float)
 
 
 def sharpe_losses(returns: Array) -> Array:
-    """Losses for arch, series by block of bars.
+    """Losses, as series by block of bars.
 
     The mean of a series' losses is minus its Sharpe ratio, and it varies from sample to sample as that does.
     """
     mean, deviation, scores = standardised(returns)
     sharpe, bars = sharpe_ratio(mean, deviation)[:, None], returns.shape[1]
-    terms = block_sums(scores - sharpe / 2 * (scores**2 - 1 + 1 / bars), _ARCH_BLOCKS)
-    # arch's bootstrap understates an autocorrelated variance, and then rejects too often. So the differences
+    terms = block_sums(scores - sharpe / 2 * (scores**2 - 1 + 1 / bars), _LOSS_BLOCKS)
+    # The bootstrap understates an autocorrelated variance, and then rejects too often. So the differences
     # are prewhitened, by one coefficient for all, which keeps their correlations.
     apart = terms - terms.mean(axis=0)
     slope = np.clip(np.sum(apart[:, 1:] * apart[:, :-1]) / max(np.sum(apart**2), 1e-300), 0, 0.9)
@@ -65,36 +65,57 @@ def sharpe_losses(returns: Array) -> Array:
 
 
 def confidence_set(losses: Array, seed: int) -> Array:
-    """Each series' p-value for the model confidence set (Hansen, Lunde and Nason 2011)."""
+    """Each series' p-value for the model confidence set (Hansen, Lunde and Nason 2011), by their T max."""
     first = originals(losses)
     distinct = np.unique(first)
     entrants = distinct[np.argsort(losses[distinct].mean(axis=1), kind="stable")][:MOST_IN_CONFIDENCE_SET]
     pvalues = np.full(len(losses), np.nan)
     pvalues[entrants] = 1.0
-    if len(entrants) > 1:
-        from arch.bootstrap import MCS
-
-        test = MCS(losses[entrants].T, 0.05, _ARCH_DRAWS, _ARCH_RUN, method="max", seed=seed)
-        with warnings.catch_warnings():
-            # arch warns when a series equals the mean of the others, and goes on correctly.
-            warnings.simplefilter("ignore", RuntimeWarning)
-            test.compute()
-        pvalues[entrants[test.pvalues.index]] = test.pvalues["Pvalue"]
+    means, errors = losses[entrants].mean(axis=1), _errors_of_means(losses[entrants], seed)
+    pvalue = 0.0
+    while len(entrants) > 1 and pvalue < 1:
+        errors -= errors.mean(axis=0)
+        deviations = np.maximum(np.sqrt(np.vecdot(errors, errors) / _MEAN_DRAWS), np.finfo(float).eps)
+        statistics = (means - means.mean()) / deviations
+        worst = statistics.argmax()
+        pvalue = max(pvalue, (errors > statistics[worst] * deviations[:, None]).any(axis=0).mean())
+        pvalues[entrants[worst]] = pvalue
+        for each in (entrants, means, errors):
+            each[worst] = each[-1]
+        entrants, means, errors = entrants[:-1], means[:-1], errors[:-1]
     return pvalues[first]
 
 
 def superior_ability(losses: Array, baseline: Array, seed: int) -> float:
     """Hansen's (2005) consistent p-value for "no series is better than the baseline"."""
-    extra = losses - baseline
-    spread = extra.std(axis=1)
+    gains = baseline - losses
+    spread = gains.std(axis=1)
     differs = spread > 1e-8
     if not differs.any():
         return np.nan
-    from arch.bootstrap import SPA
+    gains = gains[differs] / spread[differs, None]
+    means, errors = gains.mean(axis=1), _errors_of_means(gains, seed)
+    if means.max() <= 0:  # The statistic stops at zero, so a baseline that leads is never rejected.
+        return 1.0
+    # A series that is clearly worse keeps its mean in the draws, so that it cannot inflate the p-value.
+    clearly_worse = means < -np.sqrt(2 * np.log(np.log(gains.shape[1])) * _variance_of_means(gains))
+    return float(np.mean((errors + (means * clearly_worse)[:, None]).max(axis=0) > means.max()))
 
-    # Studentised once, as in Hansen's paper. arch would do it again in each draw, at many times the cost.
-    scaled = (extra[differs] / spread[differs, None]).T
-    test = SPA(np.zeros(len(scaled)), scaled, _ARCH_RUN, _ARCH_DRAWS, studentize=False, seed=seed)
-    test.compute()
-    # Hansen's statistic stops at zero, so a baseline that leads the sample is never rejected.
-    return float(test.pvalues["consistent"]) if scaled.mean(axis=0).min() < 0 else 1.0
+
+def _errors_of_means(series: Array, seed: int) -> Array:
+    """Series by draw: the mean of a stationary bootstrap sample (Politis and Romano 1994), less the mean."""
+    random, size = np.random.default_rng(seed), series.shape[1]
+    draws = [(random.integers(size, size=size), random.random(size)) for _ in range(_MEAN_DRAWS)]
+    starts, chances = map(np.array, zip(*draws, strict=True))
+    positions = np.arange(size)
+    restarts = np.maximum.accumulate(np.where(chances > _RESTART, 0, positions), axis=1)
+    taken = (np.take_along_axis(starts, restarts, axis=1) + positions - restarts) % size
+    return (series - series.mean(axis=1, keepdims=True)) @ _counts(taken).T / size
+
+
+def _variance_of_means(series: Array) -> Array:
+    """The variance of each series' mean under that bootstrap, in closed form."""
+    size, centred = series.shape[1], series - series.mean(axis=1, keepdims=True)
+    lags = np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
+    kernel = (1 - lags / size) * (1 - _RESTART) ** lags + lags / size * (1 - _RESTART) ** (size - lags)
+    return np.vecdot(centred @ kernel, centred) / size**2

@@ -25,7 +25,7 @@ from blresearch.views.confidence.blend import rules_for
 if TYPE_CHECKING:
     from blresearch.study.study import Study
 
-_PACKAGES = ("blresearch", "numpy", "pandas", "scipy", "scikit-learn", "pyarrow", "daqp", "clarabel", "arch")
+_PACKAGES = ("blresearch", "numpy", "pandas", "scipy", "scikit-learn", "pyarrow", "daqp", "clarabel")
 
 
 @cache

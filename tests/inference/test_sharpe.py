@@ -277,3 +277,19 @@ def test_a_near_copy_of_the_baseline_does_not_hide_a_real_difference():
     near = baseline + 0.01 * np.isin(np.arange(400), [50, 200])
     found = differences(np.vstack([better + 0.006, near]), baseline)[0]
     assert found.pvalue[0] < 0.001 and adjusted_pvalues(found, 0)[0] < 0.01
+
+
+@pytest.mark.parametrize(("count", "bars", "seed"), [(2, 30, 0), (6, 120, 1), (25, 900, 2)])
+def test_the_confidence_set_and_superior_ability_match_arch(count, bars, seed):
+    from arch.bootstrap import MCS, SPA
+
+    returns = equals(np.random.default_rng(seed), count, bars, 0.9)
+    losses = sharpe_losses(returns + np.linspace(0.003, -0.006, count)[:, None])
+    theirs = MCS(losses.T, 0.05, 1000, 2, method="max", seed=seed)
+    theirs.compute()
+    np.testing.assert_allclose(confidence_set(losses, seed), theirs.pvalues.Pvalue.sort_index(), atol=1e-12)
+    middle = np.argsort(losses.mean(axis=1))[(count + 1) // 3]
+    extra = np.delete(losses - losses[middle], middle, axis=0)
+    theirs = SPA(np.zeros(extra.shape[1]), extra.T / extra.std(axis=1), 2, 1000, studentize=False, seed=seed)
+    theirs.compute()
+    assert superior_ability(losses, losses[middle], seed) == pytest.approx(theirs.pvalues["consistent"])
