@@ -22,7 +22,7 @@ from sklearn.covariance import ledoit_wolf
 from speed import AGREEMENT, WINDOW, inputs
 
 import blresearch as bl
-from blresearch.allocation import Objective, Optimizer, Resampler
+from blresearch.allocation import Objective, Optimizer, Problem, Resampler
 from blresearch.assets import Assets
 from blresearch.risk.covariance import DenseCovariance
 
@@ -158,7 +158,9 @@ def resampled(market: bl.Market, draws: int, repeats: int) -> dict[str, Any]:
     resampler.prepare([0], WINDOW, 252)
     drawing, drawn = harness.timed(lambda: list(resampler.estimates(given, everything, mean.to_numpy())), 1)
     solving, _ = harness.timed(
-        lambda: [optimizer.solve(risk, everything, its_mean, peers.DELTA) for its_mean, risk in drawn],
+        lambda: [
+            optimizer.solve(Problem(risk, everything, its_mean, peers.DELTA)) for its_mean, risk in drawn
+        ],
         repeats,
     )
 

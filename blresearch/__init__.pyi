@@ -1,5 +1,6 @@
 from . import lab as lab
 from .allocation import Constraints as Constraints
+from .allocation import Exposure as Exposure
 from .allocation import Group as Group
 from .allocation.one_date import optimize as optimize
 from .components.declare import component as component

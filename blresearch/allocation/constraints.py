@@ -1,89 +1,43 @@
 """The settings of a mandate. Weights are decimal shares of wealth, and volatilities are annual."""
 
 import dataclasses
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import field
+from math import inf, nextafter
+from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import BeforeValidator, ValidationError, WrapValidator
 
-from blresearch.components import AssetValues, NonNegative, Positive, component
-from blresearch.errors import ConfigError, listing, suggestion
+from blresearch.allocation.groups import Bound, Exposure, Group, check_order, values_of
+from blresearch.components import NonNegative, Positive, component
+from blresearch.data.reading.file import File, as_table_input
+from blresearch.errors import ConfigError
+from blresearch.spans import Span
+from blresearch.units import check_decimal
 
-Limit = float | AssetValues | None
-"""One number for all, or a number for each of some names."""
-
-
-def _members(value: Any) -> tuple[str, ...] | dict[str, str]:
-    if isinstance(value, pd.Series) and value.dtype == bool:
-        value = value.index[value]
-    if isinstance(value, pd.Series) and isinstance(value.index, pd.RangeIndex):
-        value = value.tolist()
-    if isinstance(value, str) or not hasattr(value, "__iter__") or isinstance(value, pd.DataFrame):
-        raise ConfigError("give a list of assets, or a dict or Series from each asset to its sector.")
-    mapped = isinstance(value, Mapping | pd.Series)
-    names = pd.Index([str(name) for name in (value.keys() if mapped else value)])
-    if names.empty:
-        raise ConfigError("the group is empty. Name at least one asset.")
-    if names.has_duplicates:
-        raise ConfigError(f"{listing(names[names.duplicated()].unique())} is named more than once.")
-    if not mapped:
-        return tuple(sorted(names) if isinstance(value, set | frozenset) else names)
-    sectors = {str(name): sector for name, sector in value.items()}
-    if not all(pd.api.types.is_scalar(sector) for sector in sectors.values()):
-        raise ConfigError("a mapping goes from each asset to its sector, not from a sector to its assets.")
-    if unplaced := [name for name, sector in sectors.items() if pd.isna(sector)]:
-        raise ConfigError(f"there is no sector for {listing(unplaced)}. Give one, or leave them out.")
-    return {name: str(sector) for name, sector in sectors.items()}
+_NEARLY_NEUTRAL = 0.2  # A mandate that keeps its net weight within this of zero is meant to be neutral.
+_SIZES = ("max_active_weight", "max_trade", "max_participation", "max_ownership")
 
 
-def _each(limit: Limit) -> list[float]:
-    return [] if limit is None else list(limit.values()) if isinstance(limit, dict) else [limit]
+def _dated(value: Any, as_numbers: Callable[[Any], Any]) -> Any:
+    """A table or its file, or the name of a signal, or else numbers."""
+    if isinstance(value, pd.DataFrame | File | os.PathLike):
+        return as_table_input(value)
+    if isinstance(value, dict) and isinstance(value.get("path"), str):
+        return as_table_input(value)
+    try:
+        return as_numbers(value)
+    except ValidationError:
+        if not isinstance(value, str) or value.strip().endswith("%"):
+            raise
+    return as_table_input(value) if Path(value).suffix else value
 
 
-def _check_order(low: Limit, high: Limit, what: str = "weight") -> None:
-    names = [name for limit in (low, high) if isinstance(limit, dict) for name in limit]
-    for name in names or [""]:
-        least, most = (limit.get(name) if isinstance(limit, dict) else limit for limit in (low, high))
-        if least is not None and most is not None and least > most:
-            whose = f" for {name!r}" if name else ""
-            raise ConfigError(f"min_{what} ({least:g}) is above max_{what} ({most:g}){whose}. Swap them.")
-
-
-def _check_decimal(name: str, limit: Limit, largest: float) -> None:
-    for value in _each(limit):
-        if abs(value) > largest:
-            raise ConfigError(f"{name} is a decimal. For {value:g}%, write {value / 100:g}.")
-
-
-@component
-class Group:
-    """Bounds on the total weight of some assets.
-
-    `assets` is a list, or a mapping from asset to sector, which makes one group of each sector. A bound
-    is then one number for all sectors, or a number for each of some. With `relative`, the bounds are on
-    the weight less the benchmark's.
-    """
-
-    assets: Annotated[tuple[str, ...] | dict[str, str], PlainValidator(_members)]
-    min_weight: Limit = field(default=None, kw_only=True)
-    max_weight: Limit = field(default=None, kw_only=True)
-    relative: bool = field(default=False, kw_only=True)
-    name: str | None = field(default=None, kw_only=True)
-
-    def __post_init__(self) -> None:
-        if not _each(self.min_weight) + _each(self.max_weight):
-            raise ConfigError("give min_weight, max_weight or both.")
-        for limit in (self.min_weight, self.max_weight):
-            if not isinstance(limit, dict):
-                continue
-            if not isinstance(self.assets, dict):
-                raise ConfigError("a list of assets is one group, so each bound is one number.")
-            sectors = sorted(set(self.assets.values()))
-            if unknown := [name for name in limit if name not in sectors]:
-                raise ConfigError(f"no asset is in {listing(unknown)}. {suggestion(unknown[0], sectors)}")
-        _check_order(self.min_weight, self.max_weight)
+ByAsset = Annotated[Bound, WrapValidator(_dated)]
+"""One number, a number for each of some assets, a date-by-asset table, or the name of a signal."""
 
 
 def _groups(value: Any) -> Any:
@@ -101,69 +55,163 @@ def _groups(value: Any) -> Any:
     )
 
 
+def _exposures(value: Any) -> Any:
+    """Exposures by name. One to a named thing needs only that name, or only the key."""
+    if isinstance(value, Exposure):
+        value = [value]
+    if isinstance(value, list | tuple):
+        names = [each.to if isinstance(each, Exposure) else None for each in value]
+        if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+            raise ConfigError('give each a name of its own: {"duration": Exposure(...)}.')
+        return dict(zip(names, value, strict=True))
+    if not isinstance(value, Mapping):
+        return {} if value is None else value
+    return {name: {"to": name, **each} if isinstance(each, Mapping) else each for name, each in value.items()}
+
+
+def _check_decimal(name: str, limit: Any, largest: float) -> None:
+    check_decimal(name, values_of(limit), nextafter(largest, inf))
+
+
 @component
 class Constraints:
     """A mandate: by default long-only and fully invested.
 
-    `min_weight`, `max_weight` and `max_active_weight` (the distance from the benchmark's weight) are one
-    number, or a number for each of some assets. `groups` is a list of `Group`, or a dict of them by name.
-    `min_cash` and `max_cash` replace `fully_invested`; `max_cash` alone does not allow borrowing.
-    `max_leverage` limits Σ|w|, and `max_turnover` the buys plus sells of one rebalance.
+    Weights are decimal shares of wealth, and volatilities are annual decimals. A setting "by asset" is one
+    number for all, a dict or Series for some, a date-by-asset table or its file, or the name of a signal.
+
+    Parameters
+    ----------
+    long_only : bool, default True
+        Whether each weight must be zero or more.
+    fully_invested : bool, default True
+        Whether the weights must sum to what the benchmark's do, which is usually 1. False leaves cash free,
+        borrowing included.
+    min_weight, max_weight : by asset, optional
+        Bounds on each weight.
+    groups : Group, or a list or dict of them
+        Bounds on the total weight of some assets, or of each sector.
+    max_leverage : float, optional
+        The most that longs plus shorts may be, Σ|w|. A 130/30 fund has 1.6.
+    max_turnover : float, optional
+        The most that buys plus sells may be at one rebalance.
+    max_tracking_error : float, optional
+        The highest volatility of the weights less the benchmark's.
+    max_volatility : float, optional
+        The highest volatility of the weights.
+    max_active_weight : by asset, optional
+        The furthest that each weight may be from the benchmark's.
+    min_cash, max_cash : float, optional
+        Bounds on cash, 1 − Σw, in place of `fully_invested`. `max_cash` alone does not allow borrowing.
+    exposures : dict of Exposure
+        Bounds on beta, factor exposures or other weighted sums, by name.
+    max_trade : by asset, optional
+        The largest trade in each asset at one rebalance, as a share of wealth.
+    max_participation : by asset, optional
+        The largest trade as a share of the asset's usual daily traded value. It needs the study's `capital`
+        and the market's `volumes`.
+    max_ownership : by asset, optional
+        The largest position, long or short, as a share of the company's cap. It needs `capital` and `caps`.
+    calibrate : bool, default False
+        Whether to divide the limits on volatility and tracking error by the strategy's own past ratio of
+        realised to claimed risk, so that they hold for the risk that is realised.
+    max_cvar : float, optional
+        The highest conditional value at risk: the mean loss against cash in the worst scenarios.
+    cvar_level : float, optional
+        The share of the probability that lies outside the worst scenarios. It is 0.95 by default.
+    cvar_horizon : int or str, optional
+        The span of that loss, such as "1m" or a number of bars. By default it is the time between rebalances.
+
+    References
+    ----------
+    Boyd and others (2017), "Multi-period trading via convex optimization".
+    Rockafellar and Uryasev (2000), "Optimization of conditional value-at-risk".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> enhanced = bl.Constraints(
+    ...     max_tracking_error=0.03,
+    ...     calibrate=True,
+    ...     groups=bl.Group("sector", min_weight=-0.01, max_weight=0.01, relative=True),
+    ...     exposures={"beta": bl.Exposure("beta", low=0, high=0, relative=True)},
+    ... )
+    >>> enhanced.relative
+    True
     """
 
     long_only: bool = True
     fully_invested: bool = True
-    min_weight: Limit = None
-    max_weight: Limit = None
+    min_weight: ByAsset = None
+    max_weight: ByAsset = None
     groups: Annotated[tuple[Group, ...], BeforeValidator(_groups)] = ()
     max_leverage: Positive | None = None
     max_turnover: NonNegative | None = None
     max_tracking_error: Positive | None = None
     max_volatility: Positive | None = None
-    max_active_weight: NonNegative | AssetValues | None = None
+    max_active_weight: ByAsset = None
     min_cash: float | None = None
     max_cash: float | None = None
+    exposures: Annotated[dict[str, Exposure], BeforeValidator(_exposures)] = field(default_factory=dict)
+    max_trade: ByAsset = None
+    max_participation: ByAsset = None
+    max_ownership: ByAsset = None
+    calibrate: bool = False
+    max_cvar: Positive | None = None
+    cvar_level: Positive | None = None
+    cvar_horizon: Span | None = None
 
     def __post_init__(self) -> None:
-        _check_order(self.min_weight, self.max_weight)
-        _check_order(self.min_cash, self.max_cash, "cash")
-        if self.long_only and min(_each(self.min_weight) + _each(self.max_weight), default=0) < 0:
+        check_order(self.min_weight, self.max_weight)
+        check_order(self.min_cash, self.max_cash, "cash")
+        if self.long_only and min(values_of(self.min_weight) + values_of(self.max_weight), default=0) < 0:
             raise ConfigError("a negative bound on a weight needs long_only=False.")
-        if min(_each(self.max_active_weight), default=0) < 0:
-            raise ConfigError("max_active_weight is a distance from the benchmark. Make it positive.")
-        least, most = self.invested
-        if self.long_only and self.max_leverage is not None and least == most == 1 <= self.max_leverage:
-            raise ConfigError(
-                "max_leverage has no effect on a long-only, fully invested portfolio. Add long_only=False "
-                "to allow shorts, or fully_invested=False to allow borrowing."
-            )
+        for name in _SIZES:
+            if min(values_of(getattr(self, name)), default=0) < 0:
+                raise ConfigError(f"{name} is a size, which holds in both directions. Make it positive.")
         # Past these sizes a limit could never bind, and is far more likely to be in percent.
+        most = self.invested()[1]
         largest = max(most, 1) if self.long_only and most < 10 else 10
         for name in ("min_weight", "max_weight", "max_active_weight"):
             _check_decimal(name, getattr(self, name), largest)
             for group in self.groups:
                 _check_decimal(f"a group's {name}", getattr(group, name, None), largest)
-        _check_decimal("max_turnover", self.max_turnover, 2 * largest)
-        _check_decimal("max_leverage", self.max_leverage, 50)
-        _check_decimal("max_tracking_error", self.max_tracking_error, 0.99)
-        _check_decimal("max_volatility", self.max_volatility, 2)
+        ceilings = {
+            "max_turnover": 2 * largest,
+            "max_leverage": 50,
+            "max_tracking_error": 0.99,
+            "max_volatility": 2,
+        }
+        ceilings |= {"max_trade": 1, "max_participation": 1, "max_ownership": 0.99, "max_cvar": 0.99}
+        for name, ceiling in ceilings.items():
+            _check_decimal(name, getattr(self, name), ceiling)
         for name in ("min_cash", "max_cash"):
             value = getattr(self, name)
             _check_decimal(name, value, 1 if self.long_only and (value or 0) > 0 else 10)
+        check_decimal("cvar_level", self.cvar_level)
+        if self.cvar_level is not None and self.cvar_level < 0.5:
+            raise ConfigError(f"cvar_level is a confidence level: write {1 - self.cvar_level:.3g}.")
 
-    @property
-    def invested(self) -> tuple[float, float]:
-        """The least and the most that the weights may sum to."""
-        endless = float("inf")
+    def invested(self, budget: float = 1.0) -> tuple[float, float]:
+        """The least and the most that the weights may sum to, if the benchmark's sum to `budget`."""
         if self.min_cash is None and self.max_cash is None:
-            return (1.0, 1.0) if self.fully_invested else (-endless, endless)
-        least = -endless if self.max_cash is None else 1 - self.max_cash
+            if not self.fully_invested:
+                return -inf, inf
+            # Long-only weights that sum to zero could hold no view, so against cash they may spend it.
+            return (0.0, 1.0) if self.long_only and budget <= 0 else (budget, budget)
+        least = -inf if self.max_cash is None else 1 - self.max_cash
         if self.min_cash is not None:
             return least, 1 - self.min_cash
-        return least, max(least, 1.0) if self.fully_invested else endless
+        return least, max(least, 1.0) if self.fully_invested else inf
+
+    def is_dollar_neutral(self, budget: float = 1.0) -> bool:
+        """Whether longs and shorts must be about equal, though the benchmark's weights sum to `budget`."""
+        net = max(map(abs, self.invested(budget)))
+        return not self.long_only and net <= _NEARLY_NEUTRAL + 1e-9 and net < budget
 
     @property
     def relative(self) -> bool:
         """Whether any limit refers to a benchmark."""
-        limits = (self.max_tracking_error, self.max_active_weight)
-        return any(limit is not None for limit in limits) or any(group.relative for group in self.groups)
+        if self.max_tracking_error is not None or self.max_active_weight is not None:
+            return True
+        return any(each.relative for each in (*self.groups, *self.exposures.values()))

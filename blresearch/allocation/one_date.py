@@ -7,14 +7,24 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints, Objective, Optimizer, Resampler
+from blresearch.allocation import (
+    DEFAULT_RISK_AVERSION,
+    Constraints,
+    Costs,
+    Objective,
+    Optimizer,
+    Problem,
+    Resampler,
+    Scenarios,
+)
 from blresearch.allocation.costs import basis_points
 from blresearch.allocation.resampling import Draws, Seed
 from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.components import AssetValues, NonNegative, Positive, component
-from blresearch.errors import ConfigError, DataError
+from blresearch.errors import ConfigError, DataError, listing
 from blresearch.risk.labelled import read_covariance
+from blresearch.units import check_typical
 
 ByAsset: TypeAlias = pd.Series | Mapping[Any, float]
 _MOST_LEVERAGE = 20.0
@@ -25,10 +35,13 @@ _MOST_SHARPE = 10.0  # No real assets have such Sharpe ratios, but means in perc
 class _Settings:
     risk_aversion: Positive | None
     constraints: Constraints | None
-    objective: Literal["utility", "max_sharpe", "min_variance"]
+    objective: Literal["utility", "max_sharpe", "min_variance", "min_cvar"]
     target_volatility: Positive | None
     cost_bps: NonNegative | AssetValues | None
+    impact: NonNegative | AssetValues | None
     holding_years: Positive | None
+    borrow_bps: NonNegative | AssetValues | None
+    financing_bps: NonNegative | None
     draws: Draws | None
     bars: Annotated[int, Field(ge=2)] | None
     periods_per_year: Positive | None
@@ -36,88 +49,175 @@ class _Settings:
     draw_covariance: bool | None
 
     def __post_init__(self) -> None:
+        least_risk = self.objective in ("min_variance", "min_cvar")
         if self.target_volatility is not None and self.objective != "utility":
             raise ConfigError("give objective or target_volatility, not both.")
-        ignored = self.objective == "min_variance" or self.target_volatility is not None
-        if ignored and self.risk_aversion is not None:
+        if (least_risk or self.target_volatility is not None) and self.risk_aversion is not None:
             raise ConfigError("risk_aversion has no effect on this objective. Leave it out.")
-        if (self.cost_bps is None) != (self.holding_years is None):
-            raise ConfigError("cost_bps and holding_years go together: a cost is spread over the time held.")
-        if self.cost_bps is not None and self.objective == "min_variance":
-            raise ConfigError("min_variance has no return to set costs against. Use max_turnover instead.")
+        if self.trading_costs != (self.holding_years is not None):
+            raise ConfigError(
+                "cost_bps or impact, and holding_years, go together: a cost is spread over the time held."
+            )
+        if least_risk and (
+            self.trading_costs or self.borrow_bps is not None or self.financing_bps is not None
+        ):
+            raise ConfigError(
+                f"{self.objective} has no return to set costs against. Use max_turnover instead."
+            )
+        limits = self.constraints or Constraints()
+        if self.borrow_bps is not None and limits.long_only:
+            raise ConfigError("borrow_bps is a fee on short positions, so it needs long_only=False.")
+        if self.financing_bps is not None and limits.invested()[1] <= 1:
+            raise ConfigError("financing_bps is paid on borrowed cash, which these constraints do not allow.")
+        if limits.calibrate or limits.cvar_horizon is not None:
+            raise ConfigError("calibrate and cvar_horizon have an effect only in a study. Leave them out.")
         if self.draws is not None and None in (self.bars, self.periods_per_year):
             raise ConfigError("draws needs the history behind the estimates: bars= and periods_per_year=.")
         for name in ("bars", "periods_per_year", "seed", "draw_covariance"):
             if self.draws is None and getattr(self, name) is not None:
                 raise ConfigError(f"{name} is for resampling. Give draws= too, or leave it out.")
 
+    @property
+    def trading_costs(self) -> bool:
+        return self.cost_bps is not None or self.impact is not None
+
+    def costs(self, assets: Assets) -> Costs:
+        years, impact = self.holding_years or 1.0, None
+        if self.impact is not None:
+            by_asset = (
+                self.impact if isinstance(self.impact, dict) else dict.fromkeys(assets.names, self.impact)
+            )
+            impact = assets.vector(by_asset, "impact") / years
+            if (impact < 0).any():
+                raise ConfigError(f"optimize: impact is negative for {listing(assets.index[impact < 0])}.")
+        return Costs(
+            None if self.cost_bps is None else basis_points(assets, "cost_bps", self.cost_bps) / years,
+            impact,
+            None if self.borrow_bps is None else basis_points(assets, "borrow_bps", self.borrow_bps),
+            float(basis_points(assets, "financing_bps", self.financing_bps or 0.0)[0]),
+        )
+
 
 def optimize(
     mean: ByAsset | None,
-    covariance: pd.DataFrame,
+    covariance: Any,
     risk_aversion: float | None = None,
     constraints: Constraints | None = None,
     *,
     previous: ByAsset | None = None,
     benchmark: ByAsset | None = None,
-    objective: Literal["utility", "max_sharpe", "min_variance"] = "utility",
+    objective: Literal["utility", "max_sharpe", "min_variance", "min_cvar"] = "utility",
     target_volatility: float | None = None,
     cost_bps: float | ByAsset | None = None,
+    impact: float | ByAsset | None = None,
     holding_years: float | None = None,
+    borrow_bps: float | ByAsset | None = None,
+    financing_bps: float | None = None,
+    scenarios: pd.DataFrame | None = None,
+    probabilities: Any = None,
     draws: int | None = None,
     bars: int | None = None,
     periods_per_year: float | None = None,
     seed: int | None = None,
     draw_covariance: bool | None = None,
 ) -> pd.Series:
-    """The weights that maximise μ'w − (δ/2) w'Σw, long-only and fully invested unless `constraints` differ.
+    """The weights that maximise μ'w − costs − (δ/2) w'Σw on one date.
 
-    `mean` holds annual excess returns, and is None for "min_variance". δ is 2.5 by default. `previous` are
-    the weights held, from which turnover and `cost_bps` are measured; `benchmark` are the weights or caps
-    that relative limits refer to. In both, an asset left out has none. With `draws`, the result is Michaud's
-    resampled portfolio, for estimates from `bars` returns. `.attrs["binding"]` names the limits that bind.
+    Parameters
+    ----------
+    mean : Series or dict, or None
+        μ, each asset's expected annual excess return. It is None for "min_variance" and "min_cvar".
+    covariance : DataFrame or FactorCovariance
+        Σ, annual.
+    risk_aversion : float, optional
+        δ, which is 2.5 by default.
+    constraints : Constraints, optional
+        The mandate. By default the weights are long-only and sum to 1.
+    previous : Series or dict, optional
+        The weights held, from which trades are measured. An asset left out has none.
+    benchmark : Series or dict, optional
+        The weights or caps that relative limits and beta refer to. An asset left out has none.
+    objective : {"utility", "max_sharpe", "min_variance", "min_cvar"}, default "utility"
+        What to optimise.
+    target_volatility : float, optional
+        Seek the highest return at no more than this annual volatility.
+    cost_bps : float or by asset, optional
+        The cost of trading, in basis points of what is traded.
+    impact : float or by asset, optional
+        Market impact: each asset's coefficient on |w − previous|^1.5, as a share of wealth. In the
+        square-root law it is the daily volatility times √(capital / daily traded value).
+    holding_years : float, optional
+        The years over which the costs of trading are spread. It is required with `cost_bps` or `impact`.
+    borrow_bps : float or by asset, optional
+        The fee on short positions, in basis points a year.
+    financing_bps : float, optional
+        The spread over cash on borrowed money, in basis points a year.
+    scenarios : DataFrame, optional
+        For CVaR: decimal returns over the horizon of the loss, scenario by asset.
+    probabilities : Series or sequence, optional
+        The scenarios' probabilities, which are equal by default.
+    draws : int, optional
+        Give Michaud's resampled portfolio, as the average over this many draws.
+    bars, periods_per_year : optional
+        With `draws`, the number of returns behind the estimates, and how many of them make a year.
+    seed : int, optional
+        With `draws`, the seed of the random numbers. It is 0 by default.
+    draw_covariance : bool, optional
+        With `draws`, False draws only the means.
+
+    Returns
+    -------
+    Series
+        The weights. `.attrs["binding"]` names the limits that they rest on.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> import pandas as pd
+    >>> covariance = pd.DataFrame([[0.04, 0.01], [0.01, 0.02]], ["A", "B"], ["A", "B"])
+    >>> weights = bl.optimize({"A": 0.08, "B": 0.03}, covariance, constraints=bl.Constraints(max_weight=0.6))
+    >>> weights.round(2).to_dict(), weights.attrs["binding"]
+    ({'A': 0.6, 'B': 0.4}, 'max_weight')
     """
+    costs: Any = (cost_bps, impact, holding_years, borrow_bps, financing_bps)
+    resampling: Any = (draws, bars, periods_per_year, seed, draw_covariance)
     try:
-        given = _Settings(
-            risk_aversion,
-            constraints,
-            objective,
-            target_volatility,
-            cost_bps,  # type: ignore[arg-type]
-            holding_years,
-            draws,
-            bars,
-            periods_per_year,
-            seed,
-            draw_covariance,
-        )
+        given = _Settings(risk_aversion, constraints, objective, target_volatility, *costs, *resampling)
     except ConfigError as error:
         raise ConfigError(f"optimize: {str(error).removeprefix('_Settings: ')}") from None
     assets, risk = read_covariance(covariance)
-    limits, costs = given.constraints or Constraints(), None
-    if given.cost_bps is not None and given.holding_years is not None:
-        costs = basis_points(assets, "cost_bps", given.cost_bps) / given.holding_years
+    limits = given.constraints or Constraints()
     kind = given.objective if given.target_volatility is None else "target_volatility"
-    optimizer = Optimizer(limits, Objective(kind, given.target_volatility, costs), assets, strict=True)
-    _given_if_needed("mean", mean, optimizer.seeks_return, 'any objective but "min_variance"')
-    trading = costs is not None or optimizer.needs_previous
-    _given_if_needed("previous", previous, trading, "max_turnover or cost_bps")
-    _given_if_needed("benchmark", benchmark, limits.relative, "a limit that is relative to a benchmark")
+    optimizer = Optimizer(
+        limits, Objective(kind, given.target_volatility, given.trading_costs), assets, strict=True
+    )
+    _given_if_needed("mean", mean, optimizer.seeks_return, "an objective that seeks return")
+    _given_if_needed("previous", previous, optimizer.needs_previous, "a cost of trading or a limit on it")
+    if optimizer.needs_benchmark or not optimizer.uses_benchmark:
+        _given_if_needed(
+            "benchmark", benchmark, optimizer.needs_benchmark, "a limit that is relative to a benchmark"
+        )
+    _given_if_needed("scenarios", scenarios, optimizer.needs_scenarios, 'max_cvar or objective="min_cvar"')
+    if scenarios is None:
+        _given_if_needed("probabilities", probabilities, False, "scenarios")
 
     solver: Optimizer | Resampler = optimizer
     if given.draws and given.bars and given.periods_per_year:
         solver = Resampler(optimizer, assets, given.draws, given.draw_covariance)
         solver.prepare([given.seed or 0], given.bars, given.periods_per_year)
-    weights, binding, _ = solver.solve(
+    problem = Problem(
         risk,
         np.arange(len(assets)),
         np.zeros(len(assets)) if mean is None else _means(assets, mean, risk.variances),
         given.risk_aversion or DEFAULT_RISK_AVERSION,
         None if benchmark is None else _benchmark(assets, benchmark),
         None if previous is None else _holdings(assets, previous),
+        costs=given.costs(assets),
+        scenarios=None if scenarios is None else _scenarios(assets, scenarios, probabilities),
     )
-    result = pd.Series(weights, assets.index, name="weight")
-    result.attrs["binding"] = binding
+    solution = solver.solve(problem)
+    result = pd.Series(solution.weights, assets.index, name="weight")
+    result.attrs["binding"] = solution.binding
     return result
 
 
@@ -130,9 +230,7 @@ def _given_if_needed(name: str, value: Any, needed: bool, user: str) -> None:
 
 def _means(assets: Assets, mean: ByAsset, variances: Array) -> Array:
     means = assets.vector(mean, "the means")
-    typical = np.median(np.abs(means))
-    if typical > 1 and typical > _MOST_SHARPE * np.sqrt(np.median(variances)):
-        raise DataError(f"The means look like percent: the typical one is {typical:.3g}. Divide them by 100.")
+    check_typical("the means", means, max(1.0, _MOST_SHARPE * np.sqrt(np.median(variances))))
     return means
 
 
@@ -148,3 +246,23 @@ def _holdings(assets: Assets, previous: ByAsset) -> Array:
     if (gross := np.abs(weights).sum()) > _MOST_LEVERAGE:
         raise DataError(f"The sizes in previous add up to {gross:,.0f}. Give decimal shares of wealth.")
     return weights
+
+
+def _scenarios(assets: Assets, frame: pd.DataFrame, probabilities: Any) -> Scenarios:
+    if not isinstance(frame, pd.DataFrame) or frame.empty:
+        raise DataError("Give the scenarios as a DataFrame of returns, with a column for each asset.")
+    returns = np.full((len(frame), len(assets)), np.nan)
+    returns[:, assets.locate(frame.columns, "the scenarios")] = frame.apply(pd.to_numeric, errors="coerce")
+    if (gaps := ~np.isfinite(returns).all(axis=0)).any():
+        raise DataError(
+            f"Some scenarios have no return for {listing(assets.index[gaps])}. Fill or drop those rows."
+        )
+    check_typical("the scenarios", returns, 0.5)
+    if probabilities is None:
+        return Scenarios.equally_likely(returns)
+    if isinstance(probabilities, pd.Series) and not probabilities.index.equals(frame.index):
+        probabilities = probabilities.reindex(frame.index) if probabilities.index.is_unique else []
+    chances = pd.to_numeric(pd.Series(probabilities), errors="coerce").to_numpy(float)
+    if len(chances) != len(frame) or not (chances >= 0).all() or not abs(chances.sum() - 1) < 1e-6:
+        raise DataError("Give one probability for each row of the scenarios, none negative, that sum to 1.")
+    return Scenarios(returns, chances / chances.sum())

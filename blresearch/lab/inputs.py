@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints, Objective, Optimizer
+from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints, Objective, Optimizer, Problem
 from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.backtest.workers import one_blas_thread
@@ -107,12 +107,14 @@ def solver(
 ) -> Callable[[DenseCovariance, Array, float], Array]:
     """The optimiser that studies use, as a function from Σ, μ and δ to weights."""
     optimizer, everything = Optimizer(constraints, Objective(kind), assets), np.arange(len(assets))
-    if optimizer.needs_previous or optimizer.needs_benchmark:
+    if optimizer.needs_previous or optimizer.needs_benchmark or optimizer.needs_scenarios:
         raise ConfigError(
-            "These constraints refer to holdings or a benchmark, and the experiment has neither. "
-            "Leave out turnover, tracking error and relative bounds."
+            "These constraints refer to holdings, a benchmark or scenarios, and the experiment has none. "
+            "Leave out turnover, tracking error, relative bounds and CVaR."
         )
-    return lambda risk, mean, risk_aversion: optimizer.solve(risk, everything, mean, risk_aversion)[0]
+    return lambda risk, mean, risk_aversion: (
+        optimizer.solve(Problem(risk, everything, mean, risk_aversion)).weights
+    )
 
 
 def by_asset(index: pd.Index, assets: Assets, **parts: Any) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from blresearch.allocation import Constraints, Objective, Optimizer
+from blresearch.allocation import Constraints, Objective, Optimizer, Problem
 from blresearch.allocation.costs import basis_points
 from blresearch.arrays import Array
 from blresearch.assets import Assets
@@ -112,8 +112,9 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
     optimizer = Optimizer(stated.constraints, Objective("utility"), assets)
     if optimizer.needs_previous and holdings is None:
         raise ConfigError("max_turnover is measured from your holdings. Give them with --holdings.")
-    weights, binding, _ = optimizer.solve(
-        risk, everything, mean, post.risk_aversion, benchmark, held.weights, None, parts.sum(axis=0)
+    problem = Problem(risk, everything, mean, post.risk_aversion, benchmark, held.weights)
+    weights, binding, *_ = optimizer.solve(
+        problem._replace(ideal=parts.sum(axis=0), prior=post.prior.to_numpy())
     )
     confidence = post.views["confidence"]
     beliefs = Beliefs(

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from blresearch.allocation import EXCEEDED, Constraints, Objective, Optimizer, Resampler, Solution
+from blresearch.allocation import Constraints, Costs, Objective, Optimizer, Problem, Resampler, Solution
 from blresearch.arrays import Array, Positions
 from blresearch.components import NonNegative, Positive, component
 from blresearch.context import DecisionContext
@@ -40,6 +40,10 @@ class Optimized(Strategy):
         """What the optimiser is to do."""
         return Objective("min_variance")
 
+    def cost_rates(self, run: RunContext) -> Array | None:
+        """Each asset's annual cost of trading in the objective."""
+        return None
+
 
 @component
 class ReturnSeeking(Optimized):
@@ -58,17 +62,19 @@ class ReturnSeeking(Optimized):
             raise ConfigError("give objective or target_volatility, not both.")
 
     def goal(self, run: RunContext) -> Objective:
-        trading = run.trading
-        costs = self.trading_costs * trading.costs / trading.holding_years if self.trading_costs else None
         kind = self.objective if self.target_volatility is None else "target_volatility"
-        return Objective(kind, self.target_volatility, costs)
+        return Objective(kind, self.target_volatility, self.cost_rates(run) is not None)
+
+    def cost_rates(self, run: RunContext) -> Array | None:
+        costs = self.trading_costs * run.trading.costs / run.trading.holding_years
+        return costs if costs.any() else None
 
 
 class Solver(Allocator):
     """An allocator that ends each date with `solve`."""
 
     def __init__(self, strategy: Optimized, run: RunContext, attribution: bool = False) -> None:
-        self._strategy = strategy
+        self._strategy, self._rates = strategy, strategy.cost_rates(run)
         optimizer = Optimizer(strategy.constraints, strategy.goal(run), run.assets, attribution)
         self.optimizer: Optimizer | Resampler = optimizer
         self.needs_holdings = optimizer.needs_previous
@@ -101,21 +107,21 @@ class Solver(Allocator):
                 solution = self._around_halts(context, holdings, risk, mean, risk_aversion, benchmark)
             else:
                 previous = None if holdings is None else holdings.weights
-                solution = self.optimizer.solve(
-                    risk.dense(), assets, mean, risk_aversion, benchmark, previous, None, ideal
-                )
+                problem = Problem(risk, assets, mean, risk_aversion, benchmark, previous, None, ideal)
+                solution = self.optimizer.solve(self._dated(context, problem))
         except InfeasibleError as error:
             # A clash that a halt does not cause comes back on the next date.
             if self._strategy.on_failure == "raise" and not halted:
                 raise InfeasibleError(f'{error} Or set on_failure="hold" to keep the holdings.') from None
             context.note("infeasible", None, f"The holdings were kept. {error}")
             return Decision(None, beliefs=beliefs)
-        if self.needs_holdings and solution.binding.endswith(EXCEEDED):
-            detail = (
-                "The other constraints needed more than max_turnover. It traded the least that meets them."
-            )
-            context.note("turnover_exceeded", None, detail)
-        return Decision(*solution, beliefs)
+        for kind, detail in solution.notes:
+            context.note(kind, None, detail)
+        return Decision(*solution[:3], beliefs)
+
+    def _dated(self, context: DecisionContext, problem: Problem) -> Problem:
+        costs = None if self._rates is None else Costs(self._rates[problem.assets])
+        return problem._replace(costs=costs, history=context.history)
 
     def _around_halts(
         self,
@@ -137,8 +143,8 @@ class Solver(Allocator):
             full[inside] = values
             return full
 
-        weights, binding, frictionless = self.optimizer.solve(
-            risk.dense(),
+        problem = Problem(
+            risk,
             wider,
             widened(mean),
             risk_aversion,
@@ -146,7 +152,11 @@ class Solver(Allocator):
             holdings.weights,
             np.isin(wider, holdings.frozen),
         )
-        return Solution(weights[inside], binding, None if frictionless is None else frictionless[inside])
+        solution = self.optimizer.solve(self._dated(context, problem))
+        free = solution.frictionless
+        return solution._replace(
+            weights=solution.weights[inside], frictionless=None if free is None else free[inside]
+        )
 
     def _risk_with_halted(self, context: DecisionContext, assets: Positions) -> Covariance:
         """A halted position still carries risk, so the rest is optimised with it in the covariance."""

@@ -107,15 +107,18 @@ def _outline(run: Run, job: Job) -> dict[str, Any]:
     return outline
 
 
+def _is_stated(name: str, value: Any) -> bool:
+    empty = value is None or (isinstance(value, tuple | dict) and not value)
+    return not empty and not (name == "calibrate" and not value)
+
+
 def _mandate(constraints: Constraints) -> str:
     """Constraints in words, with the defaults spelt out."""
     settings = {
-        name: value for name, value in (fields_of(constraints) or {}).items() if value not in (None, (), {})
+        name: value for name, value in (fields_of(constraints) or {}).items() if _is_stated(name, value)
     }
     words = ["long-only" if settings.pop("long_only") else "long-short"]
     if settings.pop("fully_invested", True) and not {"min_cash", "max_cash"} & settings.keys():
         words.append("fully invested")
-    limits = (
-        f"{name}={value:g}" if isinstance(value, int | float) else name for name, value in settings.items()
-    )
+    limits = (f"{name}={value:g}" if isinstance(value, float) else name for name, value in settings.items())
     return ", ".join([*words, *limits])

@@ -8,7 +8,8 @@ import cvxpy as cp
 import numpy as np
 
 import blresearch as bl
-from blresearch.allocation import Objective, Optimizer
+from blresearch.allocation import Costs, Objective, Optimizer
+from blresearch.allocation import Problem as Dated
 from blresearch.assets import Assets
 from blresearch.risk.covariance import DenseCovariance
 
@@ -35,6 +36,7 @@ class Problem:
     objective: Objective
     benchmark: np.ndarray
     previous: np.ndarray
+    costs: np.ndarray | None = None
 
     @property
     def names(self):
@@ -45,9 +47,8 @@ class Problem:
 
     def solve(self, optimizer=None):
         risk, everything = DenseCovariance(self.root.T @ self.root), np.arange(len(self.mean))
-        return (optimizer or self.optimizer()).solve(
-            risk, everything, self.mean, self.risk_aversion, self.benchmark, self.previous
-        )
+        given = (risk, everything, self.mean, self.risk_aversion, self.benchmark, self.previous)
+        return (optimizer or self.optimizer()).solve(Dated(*given, costs=Costs(self.costs)))
 
     def limits(self, w, scale=1.0):
         """Each constraint by name, as expressions that must not be positive. `scale` makes them a cone."""
@@ -93,7 +94,7 @@ class Problem:
         return {name: sides for name, sides in limits.items() if sides}
 
     def net_return(self, w, scale=1.0):
-        costs = self.objective.costs
+        costs = self.costs
         return self.mean @ w - (0 if costs is None else costs @ cp.abs(w - scale * self.previous))
 
     def goal(self, w):
@@ -190,7 +191,7 @@ def random_problem(seed, sizes=(1, 2, 3, 5, 8, 12, 20, 30, 45, 90)):
         else None
     )
     costs = None if kind == "min_variance" else sometimes(0.35, random.uniform(0, 0.03, size))
-    objective = Objective(kind, target, costs)
+    objective = Objective(kind, target, costs is not None)
     return Problem(
-        root, mean, random.uniform(1, 8), constraints, objective, benchmark, previous / previous.sum()
+        root, mean, random.uniform(1, 8), constraints, objective, benchmark, previous / previous.sum(), costs
     )

@@ -8,7 +8,7 @@ from markets import industries, market_of, random_prices, run_one, with_holes
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.allocation import Objective, Optimizer
+from blresearch.allocation import Costs, Objective, Optimizer, Problem
 from blresearch.assets import Assets
 from blresearch.risk.covariance import DenseCovariance
 
@@ -20,9 +20,13 @@ COVARIANCE, MEAN = _ROOT.T @ _ROOT, np.array([0.2, 0.1, 0.05, 0.0, -0.1])
 
 def solve(constraints, previous, assets=range(5), frozen=None, costs=None):
     assets = np.array(assets)
-    optimizer = Optimizer(constraints, Objective(costs=costs), Assets("ABCDE"), attribution=True)
+    optimizer = Optimizer(
+        constraints, Objective(trading_costs=costs is not None), Assets("ABCDE"), attribution=True
+    )
     risk = DenseCovariance(COVARIANCE[np.ix_(assets, assets)])
-    return optimizer.solve(risk, assets, MEAN[assets], 2.5, None, np.array(previous, float), frozen)
+    return optimizer.solve(
+        Problem(risk, assets, MEAN[assets], 2.5, None, np.array(previous, float), frozen, costs=Costs(costs))
+    )
 
 
 def test_the_first_purchase_is_not_limited():
@@ -30,7 +34,7 @@ def test_the_first_purchase_is_not_limited():
 
 
 def test_forced_sales_count_as_turnover():
-    weights, binding, _ = solve(bl.Constraints(max_turnover=0.5), [0.2] * 5, range(4))
+    weights, binding, *_ = solve(bl.Constraints(max_turnover=0.5), [0.2] * 5, range(4))
     assert 0.2 + np.abs(weights - 0.2).sum() == pytest.approx(0.5) and binding.endswith("max_turnover")
 
 
@@ -42,7 +46,7 @@ def test_forced_sales_count_as_turnover():
     ],
 )
 def test_other_limits_come_before_turnover_and_get_no_more_than_they_need(limits, previous, assets, expected):
-    weights, binding, _ = solve(bl.Constraints(max_turnover=0.05, **limits), previous, assets)
+    weights, binding, *_ = solve(bl.Constraints(max_turnover=0.05, **limits), previous, assets)
     assert_allclose(weights, expected, atol=2e-7)
     assert binding.endswith("max_turnover exceeded")
 

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import blresearch as bl
 from blresearch.allocation import Objective, Optimizer
+from blresearch.allocation import Problem as Dated
 from blresearch.allocation.solvers import program, simplex
 from blresearch.allocation.solvers.search import crossing
 from blresearch.assets import Assets
@@ -64,7 +65,7 @@ def test_a_turnover_limit_gives_way_by_the_least_that_it_must(seed):
         with pytest.raises(bl.InfeasibleError):
             problem.solve(problem.optimizer(strict=False))
         return
-    weights, binding, _ = problem.solve(problem.optimizer(strict=False))
+    weights, binding, *_ = problem.solve(problem.optimizer(strict=False))
     assert np.abs(weights - problem.previous).sum() <= max(least, 0.02) + 2e-7
     assert free.violation(weights) < 1e-9 and binding.endswith("exceeded") == (least > 0.02 + 1e-9)
 
@@ -94,7 +95,7 @@ def test_the_default_mandate_meets_the_optimality_conditions_date_after_date(siz
         views = 0.9 * views + 0.4 * random.normal(size=size)
         covariance = root[:, assets].T @ root[:, assets]
         mean = 2.5 * covariance.mean(axis=1) + strength * views[assets]
-        weights = optimizer.solve(DenseCovariance(covariance), assets, mean, 2.5).weights
+        weights = optimizer.solve(Dated(DenseCovariance(covariance), assets, mean, 2.5)).weights
         gain = mean - 2.5 * covariance @ weights
         assert abs(weights.sum() - 1) < 1e-11 and weights.min() >= 0 and weights.max() <= (cap or 1.1)
         assert gain[weights < (cap or 2)].max() <= gain[weights > 0].min() + 1e-11
@@ -113,11 +114,11 @@ def test_neither_earlier_dates_nor_the_order_of_assets_changes_an_answer(seed):
     tolerance = (1e-10 if regular else 1e-6) * max(1, np.abs(fresh).max())
     assert_allclose(problem.solve(used).weights, fresh, rtol=0, atol=tolerance)
 
-    order, costs = random.permutation(size), problem.objective.costs
-    objective = problem.objective._replace(costs=None if costs is None else costs[order])
+    order, costs = random.permutation(size), problem.costs
+    objective, costs = problem.objective, None if costs is None else costs[order]
     shuffled = Optimizer(problem.constraints, objective, Assets(np.array(problem.names)[order]), strict=True)
     parts = (problem.root[:, order], problem.mean[order], problem.risk_aversion, None, None)
-    moved = Problem(*parts, problem.benchmark[order], problem.previous[order]).solve(shuffled)
+    moved = Problem(*parts, problem.benchmark[order], problem.previous[order], costs).solve(shuffled)
     assert_allclose(moved.weights, fresh[order], rtol=0, atol=tolerance)
 
 

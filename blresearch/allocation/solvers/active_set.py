@@ -16,7 +16,7 @@ import daqp
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
-from blresearch.allocation.solvers.region import Region
+from blresearch.allocation.solvers.region import Point, Region
 from blresearch.arrays import Array, Mask, Positions
 
 GAIN = 2e-14
@@ -29,19 +29,11 @@ _ROUNDS = 150
 _GIVE = 3e-3  # A broken row costs 1 / _GIVE² for each unit: steep, but within daqp's precision.
 
 
-class Point(NamedTuple):
-    """A solution, or a guess at one."""
-
-    weights: Array
-    prices: Array | None = None
-    """The multipliers of the rows, and then of the distances."""
-
-
 class _Round(NamedTuple):
     """The problem in the steps of the moving weights, whose segments run from `floor` to `ceiling`."""
 
     hessian: Array
-    pull: Array
+    slope: Array
     rows: Array
     least: Array
     most: Array
@@ -50,28 +42,26 @@ class _Round(NamedTuple):
 
 
 def descend(
-    hessian: Array, linear: Array, region: Region, toll: float, guess: Point, breadth: int = 0
+    hessian: Array, linear: Array, region: Region, cost_scale: float, guess: Point, breadth: int = 0
 ) -> tuple[Point, bool]:
-    """The best point found, and whether it is proven optimal. `toll` multiplies the costs.
+    """The best point found, and whether it is proven optimal. `cost_scale` multiplies the costs.
 
     H must be positive definite. `breadth` is about how many weights are expected to leave the guess.
     """
     weights, size = region.clip(guess.weights), len(linear)
-    costs = [0.0 if each.costs is None else toll * each.costs for each in region.distances]
-    pull = linear - hessian @ weights
+    costs = [0.0 if each.costs is None else cost_scale * each.costs for each in region.distances]
+    slope = linear - hessian @ weights
     tolerance = GAIN * max(1.0, np.maximum.reduce(np.abs(linear)))
-    inside = (weights > region.lower) & (weights < region.upper)
-    for distance in region.distances:
-        inside &= weights != distance.centre
+    inside = region.inside(weights)
     prices = np.zeros(len(region.rows) + len(costs)) if guess.prices is None else guess.prices
-    moving, rising = _opening(inside, *_gains(region, costs, weights, pull, prices), breadth)
+    moving, rising = _opening(inside, *_gains(region, costs, weights, slope, prices), breadth)
     # Among many assets the rest of a round costs more, so it pays to do more in each.
     few, fewest, stalls = min(max(_FEW, size // 6), 2 * _FEW), size + 1, 0
 
     for _ in range(_ROUNDS + size // 4):
         chosen = moving.nonzero()[0]
         exact = len(chosen) <= few or stalls > _PATIENCE
-        problem = _restrict(hessian, pull, region, costs, weights, chosen, rising)
+        problem = _restrict(hessian, slope, region, costs, weights, chosen, rising)
         before = weights.take(chosen)
         found = _exact_step(problem, before) if exact else _quick_step(problem, before)
         if found is None:
@@ -80,7 +70,7 @@ def descend(
         low, high = after <= problem.floor + PRIMAL_TOLERANCE, after >= problem.ceiling - PRIMAL_TOLERANCE
         weights[chosen] = stopped = np.where(low, problem.floor, np.where(high, problem.ceiling, after))
         inside[chosen] = ~(low | high)
-        pull = unstopped = linear - hessian @ weights
+        slope = unstopped = linear - hessian @ weights
         overshot = 0 if exact else int(np.count_nonzero(np.abs(after - stopped) > PRIMAL_TOLERANCE))
         if overshot:
             beyond = weights.copy()
@@ -91,8 +81,8 @@ def descend(
         buyers, sellers = rise > tolerance, fall > tolerance
         # A round has settled the moves within its own segments, and what gain is left there is rounding.
         buyers[chosen[~high]] = sellers[chosen[~low]] = False
-        eager = buyers | sellers
-        wanting = int(np.count_nonzero(eager))
+        improving = buyers | sellers
+        wanting = int(np.count_nonzero(improving))
         if not wanting and not overshot:
             return Point(weights, prices), feasible and region.holds(weights)
 
@@ -102,26 +92,30 @@ def descend(
         free = int(np.count_nonzero(inside))
         if exact and not np.count_nonzero(np.abs(stopped - before) > 1e-10):
             # No progress: only add to the round, so that it cannot come back.
-            moving |= eager if wanting <= _BREADTH else eager & _keenest(inside, rise, fall, _BREADTH)[0]
+            moving |= (
+                improving
+                if wanting <= _BREADTH
+                else improving & _most_promising(inside, rise, fall, _BREADTH)[0]
+            )
             rising[chosen] = low
-            rising = np.where(eager, buyers, rising)
+            rising = np.where(improving, buyers, rising)
         elif free + _BREADTH // 2 <= few and (2 * free < few or 3 * free < 2 * len(chosen)):
-            moving, rising = _keenest(inside, rise, fall, min(few - free, 2 * wanting + _BREADTH // 2))
+            moving, rising = _most_promising(inside, rise, fall, min(few - free, 2 * wanting + _BREADTH // 2))
         else:
             room = max(free, _BREADTH)
             moving = inside | (
-                eager if wanting <= room else eager & _keenest(inside, rise, fall, 2 * room)[0]
+                improving if wanting <= room else improving & _most_promising(inside, rise, fall, 2 * room)[0]
             )
             rising = buyers
     return Point(weights, prices), False
 
 
 def _gains(
-    region: Region, costs: list[Array | float], weights: Array, pull: Array, prices: Array
+    region: Region, costs: list[Array | float], weights: Array, slope: Array, prices: Array
 ) -> tuple[Array, Array]:
     """What each weight gains for each unit that it rises, and that it falls."""
     count = len(region.rows)
-    rise = pull - prices[:count] @ region.rows
+    rise = slope - prices[:count] @ region.rows
     fall = -rise
     for distance, cost, price in zip(region.distances, costs, prices[count:].tolist(), strict=True):
         fee = cost + price
@@ -135,13 +129,13 @@ def _opening(inside: Mask, rise: Array, fall: Array, breadth: int) -> tuple[Mask
     """The weights to move first, and whether each is to rise. The price of the budget is not known yet."""
     free = np.count_nonzero(inside)
     if free <= _FEW:
-        return _keenest(inside, rise, fall, max(breadth, _BREADTH))
+        return _most_promising(inside, rise, fall, max(breadth, _BREADTH))
     level = np.add.reduce(rise[inside]) / free
     rise, fall = rise - level, fall + level
     return inside | (np.maximum(rise, fall) > 0), rise > fall
 
 
-def _keenest(inside: Mask, rise: Array, fall: Array, count: int) -> tuple[Mask, Mask]:
+def _most_promising(inside: Mask, rise: Array, fall: Array, count: int) -> tuple[Mask, Mask]:
     """The free weights and about `count` more, half rising and half falling: a buyer needs a seller."""
     rise[inside] = fall[inside] = -np.inf
     cut = max(len(inside) - count // 2, 0)
@@ -153,14 +147,14 @@ def _keenest(inside: Mask, rise: Array, fall: Array, count: int) -> tuple[Mask, 
 
 def _restrict(
     hessian: Array,
-    pull: Array,
+    slope: Array,
     region: Region,
     costs: list[Array | float],
     weights: Array,
     chosen: Positions,
     rising: Mask,
 ) -> _Round:
-    floor, ceiling, pull = region.lower.take(chosen), region.upper.take(chosen), pull.take(chosen)
+    floor, ceiling, slope = region.lower.take(chosen), region.upper.take(chosen), slope.take(chosen)
     count, total = len(region.rows), len(region.rows) + len(costs)
     rows, least, most = np.empty((total, len(chosen))), np.empty(total), np.empty(total)
     sums = region.rows @ weights
@@ -178,15 +172,15 @@ def _restrict(
         rows[row] = side = np.where(above, 1.0, -1.0)
         least[row], most[row] = -np.inf, distance.limit - np.add.reduce(np.abs(offset))
         if not isinstance(cost, float):
-            pull -= side * cost.take(chosen)
-    return _Round(hessian.take(chosen, 0).take(chosen, 1), pull, rows, least, most, floor, ceiling)
+            slope -= side * cost.take(chosen)
+    return _Round(hessian.take(chosen, 0).take(chosen, 1), slope, rows, least, most, floor, ceiling)
 
 
 def _exact_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | None:
     """The best weights within their segments."""
     most = np.concatenate([problem.ceiling - weights, problem.most])
     least = np.concatenate([problem.floor - weights, problem.least])
-    found = _solve(problem.hessian, -problem.pull, problem.rows, least, most)
+    found = _solve(problem.hessian, -problem.slope, problem.rows, least, most)
     if found is None:
         return None
     step, prices, feasible = found
@@ -200,7 +194,7 @@ def _quick_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | 
     root, failed = dpotrf(problem.hessian.T, 1, 0, 1)
     if failed:
         return None
-    turned = dtrtrs(root, np.concatenate([problem.pull[None], problem.rows]).T, 1)[0].T
+    turned = dtrtrs(root, np.concatenate([problem.slope[None], problem.rows]).T, 1)[0].T
     found = _solve(np.eye(len(root)), -turned[0], turned[1:], problem.least, problem.most)
     return None if found is None else (weights + dtrtrs(root, found[0], 1, 1)[0], *found[1:])
 

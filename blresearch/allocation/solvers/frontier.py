@@ -6,13 +6,15 @@ the benchmark. Either way the program keeps its Σ and its region, and only its 
 the same constraints bind, a variance is linear in t², so each search ends exactly, after a few programs.
 """
 
-from collections.abc import Callable
 from math import sqrt
 
 import numpy as np
 
-from blresearch.allocation.solvers.program import OutOfReach
-from blresearch.allocation.solvers.region import SLACK, Ellipsoid, Region
+from blresearch.allocation.solvers import tail
+from blresearch.allocation.solvers.conic import ConicProgram
+from blresearch.allocation.solvers.hessian import Hessian
+from blresearch.allocation.solvers.program import Programs
+from blresearch.allocation.solvers.region import SLACK, Ellipsoid, OutOfReach, Region
 from blresearch.allocation.solvers.search import crossing
 from blresearch.arrays import Array
 
@@ -21,29 +23,22 @@ BOLDEST = 1e5
 
 
 class Frontier:
-    """The efficient portfolios of one date. `weights` is the last one found.
+    """The efficient portfolios of one date, but for a limit on CVaR. `weights` is the last one found."""
 
-    `solve(q, toll)` minimises ½w'Σw − q'w + toll × costs. `guesses` carries the searches from date to date.
-    """
+    precision = 1e-12
+    """How near to zero a search can bring a quantity of order 1."""
 
-    def __init__(
-        self,
-        solve: Callable[[Array, float], Array],
-        covariance: Array,
-        mean: Array,
-        region: Region,
-        tracking: Ellipsoid | None,
-        guesses: dict[str, float],
-    ) -> None:
-        self._solve, self._covariance, self._mean, self._region = solve, covariance, mean, region
-        self._tracking, self._guesses = tracking, guesses
-        self._anchor = None if tracking is None else covariance @ tracking.centre
+    def __init__(self, programs: Programs, hessian: Hessian, mean: Array, region: Region) -> None:
+        self._programs, self._hessian, self._risk = programs, hessian, hessian.risk
+        self._mean, self._region, self._guesses = mean, region, programs.guesses
+        self._anchor = None if region.tracking is None else self._risk @ region.tracking.centre
+        self._simplex = hessian.matrix is not None and region.is_simplex
         self._tolerance: float | None = None
         self.weights = np.empty(0)
 
     @property
     def variance(self) -> float:
-        return max(float(self.weights @ self._covariance @ self.weights), 0.0)
+        return max(float(self._risk.quadratic(self.weights)), 0.0)
 
     @property
     def net_return(self) -> float:
@@ -53,38 +48,37 @@ class Frontier:
         """Move to the portfolio for a tolerance, within the tracking-error limit."""
         if tolerance == self._tolerance:
             return
-        tracking, anchor, self._tolerance = self._tracking, self._anchor, tolerance
+        tracking, anchor, self._tolerance = self._region.tracking, self._anchor, tolerance
         if tracking is None or anchor is None:
-            self.weights = self._solve(tolerance * self._mean, tolerance)
+            self._solve(tolerance * self._mean, tolerance)
             return
 
         def excess(square: float) -> float:
             share = sqrt(square)
-            self.weights = self._solve(
-                share * tolerance * self._mean + (1 - share) * anchor, share * tolerance
-            )
-            return tracking.variance(self._covariance, self.weights) / tracking.limit**2 - 1
+            self._solve(share * tolerance * self._mean + (1 - share) * anchor, share * tolerance)
+            return self._excess(tracking)
 
         scale = 1 + tolerance**2
         square = crossing(excess, self._guesses.get("tracking", 1.0) / scale, 1.0)
         if square:
             self._guesses["tracking"] = square * scale
-        elif (least := sqrt(tracking.variance(self._covariance, self.weights))) > tracking.limit + SLACK:
-            raise OutOfReach("tracking error", least)
+        self._check(tracking)
 
-    def within(self, volatility: float, tolerance: float) -> float:
-        """Move to the boldest portfolio, up to `tolerance`, within a volatility. Returns its tolerance."""
+    def within(self, tolerance: float) -> None:
+        """Move to the boldest portfolio, up to `tolerance`, that is within the limit on volatility."""
+        ceiling = self._region.volatility
+        if ceiling is None:
+            self.at(tolerance)
+            return
 
         def excess(square: float) -> float:
             self.at(sqrt(square))
-            return self.variance / volatility**2 - 1
+            return self._excess(ceiling)
 
         square = crossing(excess, self._guesses.get("volatility", 0.1), tolerance**2)
         if square:
             self._guesses["volatility"] = min(square, 1.0)
-        elif (least := sqrt(self.variance)) > volatility + SLACK:
-            raise OutOfReach("volatility", least)
-        return sqrt(square)
+        self._check(ceiling)
 
     def sharpest(self, tolerance: float) -> float:
         """Move to the highest Sharpe ratio, and return its tolerance; `BOLDEST` if it rises to the end.
@@ -96,7 +90,7 @@ class Frontier:
         scale = max(self.variance, abs(tolerance * self.net_return)) or 1.0
         first = (tolerance * self.net_return - self.variance) / scale
         # This tips a stretch of equal ratios just off zero, so that the search stops at its near end.
-        nudge = 1e-10 if first > 0 else -1e-10
+        nudge = 100 * self.precision * (1 if first > 0 else -1)
         if abs(first) <= abs(nudge):
             return tolerance
 
@@ -104,4 +98,50 @@ class Frontier:
             self.at(point)
             return (point * self.net_return - self.variance) / scale - nudge
 
-        return crossing(excess, tolerance, BOLDEST)
+        return crossing(excess, tolerance, BOLDEST, self.precision)
+
+    def _solve(self, linear: Array, cost_scale: float) -> None:
+        self.weights = self._once(linear, cost_scale)
+        if self._hessian.ridge is not None:  # Centring the ridge on the answer squares its small effect.
+            self.weights = self._once(linear + self._hessian.ridge * self.weights, cost_scale)
+
+    def _once(self, linear: Array, cost_scale: float) -> Array:
+        programs, region, matrix = self._programs, self._region, self._hessian.matrix
+        if self._simplex and matrix is not None:
+            weights = programs.on_simplex(matrix, linear, region.caps, region.most.item())
+            if weights is not None:
+                return weights
+        return programs.solve(self._hessian, linear, region, cost_scale)
+
+    def _excess(self, ellipsoid: Ellipsoid) -> float:
+        return max(float(self._risk.quadratic(self.weights - ellipsoid.centre)), 0.0) / ellipsoid.limit**2 - 1
+
+    def _check(self, ellipsoid: Ellipsoid) -> None:
+        least = ellipsoid.limit * sqrt(1 + self._excess(ellipsoid))
+        if not least <= ellipsoid.limit + SLACK:
+            raise OutOfReach(ellipsoid, least)
+
+
+class TailFrontier(Frontier):
+    """The efficient portfolios under a limit on CVaR too. One program holds all the limits on risk."""
+
+    precision = 1e-7
+
+    def at(self, tolerance: float) -> None:
+        if tolerance == self._tolerance:
+            return
+        region, risk, guess = self._region, self._risk, self._programs.weights
+        scale = max(risk.variances.mean(), tolerance * np.abs(self._mean).max())
+        linear, cost_scale = tolerance * self._mean / scale, tolerance / scale
+        found = tail.solve(
+            region, risk, lambda: ConicProgram(region, linear, cost_scale), guess, None, 1 / scale
+        )
+        if found is None:
+            assert region.tail is not None
+            least = tail.least_cvar(region._replace(tail=None), risk, region.tail.scenarios, guess)
+            raise OutOfReach(region.tail, region.tail.scenarios.cvar(least))
+        self._tolerance, self.weights = tolerance, found
+        self._programs.weights = found
+
+    def within(self, tolerance: float) -> None:
+        self.at(tolerance)

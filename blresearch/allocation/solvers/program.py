@@ -1,87 +1,131 @@
-"""One quadratic program after another, each starting from the answer to the last."""
+"""One program after another, each starting from the answer to the last."""
 
 import numpy as np
 
-from blresearch.allocation.solvers import conic, simplex
-from blresearch.allocation.solvers.active_set import Point, descend
-from blresearch.allocation.solvers.region import SLACK, Region
+from blresearch.allocation.solvers import conic, dual, simplex
+from blresearch.allocation.solvers.active_set import descend
+from blresearch.allocation.solvers.hessian import Hessian
+from blresearch.allocation.solvers.region import SLACK, OutOfReach, Point, Region
 from blresearch.arrays import Array
+from blresearch.errors import EstimationError
 
 _NEAR = 1e-7  # An interior-point solution is this close to the bounds that it rests on.
 
 
-class OutOfReach(Exception):
-    """No weights meet the limits. If it is a limit on risk that fails, `least` is the lowest within reach."""
-
-    def __init__(self, risk: str = "", least: float = 0.0) -> None:
-        self.risk, self.least = risk, least
-
-
 class Programs:
-    """Solves min ½w'Hw − q'w + toll × costs. What it remembers changes the work, and not the answer."""
+    """Solves min ½w'Σw − q'w + cost_scale × costs. What it remembers changes the work, and not the answer."""
 
-    __slots__ = ("breadth", "prices", "weights")
+    __slots__ = ("breadth", "guesses", "prices", "traded", "weights")
 
     def __init__(self) -> None:
         self.weights: Array | None = None
         self.prices: Array | None = None
         self.breadth = 0
+        """About how many weights will leave the guess in the next program."""
+        self.traded = 0
+        """How many weights left the holdings on the last date."""
+        self.guesses: dict[str, float] = {}
+        """Where the searches along the frontier last ended."""
 
-    def on_simplex(self, hessian: Array, linear: Array, region: Region, caps: Array | None) -> Array:
-        """For a region that is only a fixed budget, bounds of zero below, and perhaps `caps` above."""
+    def on_simplex(self, matrix: Array, linear: Array, caps: Array | None, total: float) -> Array | None:
+        """For a fixed budget, bounds of zero below and perhaps `caps` above. None if that does not finish."""
         guess = np.zeros(len(linear)) if self.weights is None else self.weights
-        weights = simplex.solve(hessian, linear, caps, region.most.item(), guess)
-        if weights is None:
-            return self.solve(hessian, linear, region, 0.0)
-        self.weights = weights
+        weights = simplex.solve(matrix, linear, caps, total, guess)
+        if weights is not None:
+            self.weights = weights
         return weights
 
-    def solve(self, hessian: Array, linear: Array, region: Region, toll: float) -> Array:
-        """For any region. H must be positive definite."""
+    def solve(self, hessian: Hessian, linear: Array, region: Region, cost_scale: float) -> Array:
+        """For any region. It ignores the region's limits on risk."""
         if np.count_nonzero(region.lower > region.upper):
             raise OutOfReach
+        if region.carry is not None:
+            linear, region = linear - cost_scale * region.carry, region._replace(carry=None)
+        if region.financing and cost_scale:
+            return self._financed(hessian, linear, region, cost_scale)
         start = np.zeros(len(linear)) if self.weights is None else self.weights
         known = self.prices is not None and len(self.prices) == len(region.rows) + len(region.distances)
         guess = Point(start, self.prices if known else None)
-        point, proven = descend(hessian, linear, region, toll, guess, self.breadth)
-        if not proven:
-            point, proven = descend(hessian, linear, region, toll, _enter(region, point.weights))
-        if not proven:
-            point = _surely(hessian, linear, region, toll)
+        curved = cost_scale and region.trading is not None and region.trading.impact is not None
+        if hessian.matrix is None or curved:
+            point = _by_dual(hessian, linear, region, cost_scale, guess)
+        else:
+            point = _by_active_set(hessian, linear, region, cost_scale, guess, self.breadth)
         self.weights, self.prices = point
         self.breadth = 0
         return point.weights
 
+    def _financed(self, hessian: Hessian, linear: Array, region: Region, cost_scale: float) -> Array:
+        """Either the optimum borrows, and every weight bears the rate, or it is the best that does not."""
+        free = region._replace(financing=0.0)
+        weights = self.solve(hessian, linear - cost_scale * region.financing, free, cost_scale)
+        if weights.sum() >= 1 - SLACK:
+            return weights
+        return self.solve(hessian, linear, free.with_budget(region.least[0], 1.0), cost_scale)
 
-def _enter(region: Region, weights: Array) -> Point:
-    """A point of the region near `weights`. With no objective to resist them, the rounds get there."""
-    weights = np.clip(weights, -1, 1)
-    point, proven = descend(1e-3 * np.eye(len(weights)), 1e-3 * weights, region, 0.0, Point(weights))
-    found = point.weights if proven else conic.minimise(region, np.zeros(len(weights)))
-    if found is None:
+
+def _by_dual(hessian: Hessian, linear: Array, region: Region, cost_scale: float, guess: Point) -> Point:
+    point = dual.solve(*hessian.split, linear, region, cost_scale, guess)
+    if point is not None:
+        return point
+    if conic.ConicProgram(region, np.zeros(len(linear))).solve() is None:
         raise OutOfReach
-    return Point(found)
+    rough = _roughly(hessian, linear, region, cost_scale)
+    return dual.solve(*hessian.split, linear, region, cost_scale, Point(rough)) or _checked(rough, region)
 
 
-def _surely(hessian: Array, linear: Array, region: Region, toll: float) -> Point:
-    """Find the neighbourhood of the answer by the interior-point method, and then the exact point."""
-    scale = max(hessian.diagonal().mean(), np.abs(linear).max())
-    rough = conic.minimise(region, linear / scale, hessian / scale, toll / scale)
-    if rough is None:
-        raise OutOfReach
-    point, proven = descend(hessian, linear, region, toll, Point(_snapped(rough, region, _NEAR)))
+def _by_active_set(
+    hessian: Hessian, linear: Array, region: Region, cost_scale: float, guess: Point, breadth: int
+) -> Point:
+    matrix = hessian.matrix
+    assert matrix is not None
+    point, proven = descend(matrix, linear, region, cost_scale, guess, breadth)
+    if not proven:
+        point, proven = descend(matrix, linear, region, cost_scale, _enter(region, point.weights))
+    if proven:
+        return point
+    # The interior-point method finds the neighbourhood of the answer, and the rounds then the exact point.
+    rough = _roughly(hessian, linear, region, cost_scale)
+    point, proven = descend(matrix, linear, region, cost_scale, Point(region.snap(rough, _NEAR)))
 
     def loss(weights: Array) -> float:
-        return (weights @ (hessian @ weights / 2 - linear) + toll * region.cost(weights)) / scale
+        total = weights @ (matrix @ weights / 2 - linear) + cost_scale * region.cost(weights)
+        return total / _scale(hessian, linear)
 
     # Where the prices are not unique, the rounds can reach the optimum and fail to prove it.
     if proven or (region.holds(point.weights) and loss(point.weights) <= loss(rough) + 1e-10):
         return point
-    return Point(_snapped(rough, region, SLACK))
+    return _checked(rough, region)
 
 
-def _snapped(weights: Array, region: Region, reach: float) -> Array:
-    """The weights, with those within `reach` of a bound or a centre put exactly on it."""
-    for end in (*(distance.centre for distance in region.distances), region.lower, region.upper):
-        weights = np.where(np.abs(weights - end) < reach, end, weights)
-    return region.clip(weights)
+def _enter(region: Region, weights: Array) -> Point:
+    """A point of the region near `weights`. With no objective to resist them, the rounds get there."""
+    weights, size = np.clip(weights, -1, 1), len(weights)
+    point, proven = descend(1e-3 * np.eye(size), 1e-3 * weights, region, 0.0, Point(weights))
+    found = point.weights if proven else conic.ConicProgram(region, np.zeros(size)).solve()
+    if found is None:
+        raise OutOfReach
+    return Point(found[:size])
+
+
+def _scale(hessian: Hessian, linear: Array) -> float:
+    return max(hessian.definite.variances.mean(), np.abs(linear).max())
+
+
+def _roughly(hessian: Hessian, linear: Array, region: Region, cost_scale: float) -> Array:
+    scale = _scale(hessian, linear)
+    rough = conic.minimise(region, linear / scale, hessian.definite, 1 / scale, cost_scale / scale)
+    if rough is None:
+        raise OutOfReach
+    return rough
+
+
+def _checked(rough: Array, region: Region) -> Point:
+    """The interior-point method's answer, unless it misses the limits by more than that method can."""
+    weights = region.snap(rough, SLACK)
+    if not region.holds(weights, 1e-7 * max(1.0, np.abs(weights).sum())):
+        raise EstimationError(
+            "The optimiser could not meet the constraints accurately. They may leave next to no room, or the "
+            "covariance be nearly singular. Loosen the constraints, or use a shrinkage estimator."
+        )
+    return Point(weights)

@@ -1,10 +1,11 @@
-"""The sets that weights must lie in."""
+"""The set that weights must lie in, and what they are charged, as the solvers take them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array
+from blresearch.allocation.scenarios import Scenarios
+from blresearch.arrays import Array, Mask
 
 SLACK = 1e-10
 """How far past a limit a solution may be: well above rounding, and far below one share of any fund."""
@@ -16,9 +17,21 @@ class Distance(NamedTuple):
     centre: Array
     limit: float = np.inf
     costs: Array | None = None
+    """Each asset's charge on |w − centre|."""
+    impact: Array | None = None
+    """Each asset's charge on |w − centre|^1.5."""
 
     def of(self, weights: Array) -> float:
         return float(np.add.reduce(np.abs(weights - self.centre)))
+
+    @property
+    def charged(self) -> bool:
+        return self.costs is not None or self.impact is not None
+
+    def cost(self, weights: Array) -> float:
+        sizes = np.abs(weights - self.centre)
+        linear = 0.0 if self.costs is None else self.costs @ sizes
+        return float(linear if self.impact is None else linear + self.impact @ (sizes * np.sqrt(sizes)))
 
 
 class Ellipsoid(NamedTuple):
@@ -26,36 +39,113 @@ class Ellipsoid(NamedTuple):
 
     centre: Array
     limit: float
+    name: str = ""
 
-    def variance(self, covariance: Array, weights: Array) -> float:
-        offset = weights - self.centre
-        return max(float(offset @ covariance @ offset), 0.0)
+
+class Tail(NamedTuple):
+    """A limit on conditional value at risk."""
+
+    scenarios: Scenarios
+    limit: float
+    name: str = ""
+
+
+class OutOfReach(Exception):
+    """No weights meet the limits. If a limit on risk fails, `least` is the lowest within reach."""
+
+    def __init__(self, risk: Ellipsoid | Tail | None = None, least: float = 0.0) -> None:
+        self.risk, self.least = risk, least
+
+
+class Point(NamedTuple):
+    """A solution, or a guess at one."""
+
+    weights: Array
+    prices: Array | None = None
+    """The multipliers of the rows, and then of the distances."""
 
 
 class Region(NamedTuple):
-    """lower ≤ w ≤ upper, least ≤ rows·w ≤ most, and some distances. The first row is the budget."""
+    """lower ≤ w ≤ upper, least ≤ rows·w ≤ most, two distances and limits on risk. Row 0 is the budget."""
 
     lower: Array
     upper: Array
     rows: Array
     least: Array
     most: Array
-    distances: tuple[Distance, ...] = ()
+    gross: Distance | None = None
+    """The distance from no holdings."""
+    trading: Distance | None = None
+    """The distance from the holdings."""
+    carry: Array | None = None
+    """Each asset's charge on w itself."""
+    financing: float = 0.0
+    """The charge on Σw beyond 1."""
+    tracking: Ellipsoid | None = None
+    volatility: Ellipsoid | None = None
+    tail: Tail | None = None
 
-    def holds(self, weights: Array) -> bool:
-        """Whether the weights are inside: exactly for their own bounds, and within `SLACK` for sums."""
+    @classmethod
+    def everywhere(cls, size: int) -> "Region":
+        """The region with no limits."""
+        endless = np.full(size, np.inf)
+        return cls(-endless, endless, np.ones((1, size)), -endless[:1], endless[:1])
+
+    @property
+    def distances(self) -> list[Distance]:
+        return [each for each in (self.gross, self.trading) if each is not None]
+
+    @property
+    def ellipsoids(self) -> list[Ellipsoid]:
+        return [each for each in (self.tracking, self.volatility) if each is not None]
+
+    @property
+    def charged(self) -> bool:
+        return bool(self.financing) or any(each.charged for each in self.distances)
+
+    @property
+    def is_simplex(self) -> bool:
+        """Whether its linear limits are only a fixed, positive budget, floors of zero and perhaps caps."""
+        plain = len(self.rows) == 1 and self.gross is None and self.trading is None
+        return plain and self.least[0] == self.most[0] > 0 and not np.count_nonzero(self.lower)
+
+    @property
+    def caps(self) -> Array | None:
+        """The upper bounds, if there are any."""
+        return self.upper if self.upper[self.upper.argmin()] < np.inf else None
+
+    def with_budget(self, least: float, most: float) -> "Region":
+        return self._replace(least=np.append(least, self.least[1:]), most=np.append(most, self.most[1:]))
+
+    def holds(self, weights: Array, slack: float = SLACK) -> bool:
+        """Whether the weights meet their own bounds exactly, and the rows and distances within `slack`."""
         if np.count_nonzero(weights < self.lower) or np.count_nonzero(weights > self.upper):
             return False
         sums = self.rows @ weights
-        if np.count_nonzero(np.maximum(self.least - sums, sums - self.most) <= SLACK) < len(sums):
+        if np.count_nonzero(np.maximum(self.least - sums, sums - self.most) <= slack) < len(sums):
             return False
-        return all(distance.of(weights) <= distance.limit + SLACK for distance in self.distances)
+        return all(distance.of(weights) <= distance.limit + slack for distance in self.distances)
 
     def cost(self, weights: Array) -> float:
-        """What the distances charge."""
-        charged = (each for each in self.distances if each.costs is not None)
-        return float(sum(each.costs @ np.abs(weights - each.centre) for each in charged))
+        """All that the weights are charged."""
+        total = sum((each.cost(weights) for each in self.distances if each.charged), 0.0)
+        if self.carry is not None:
+            total += float(self.carry @ weights)
+        return total + self.financing * max(float(weights.sum()) - 1, 0.0) if self.financing else total
 
     def clip(self, weights: Array) -> Array:
         """The nearest weights within their own bounds, with no negative zeros."""
         return np.minimum(np.maximum(weights, self.lower), self.upper) + 0.0
+
+    def snap(self, weights: Array, reach: float) -> Array:
+        """The weights, with those within `reach` of a bound or a centre put exactly on it."""
+        for end in (*(distance.centre for distance in self.distances), self.lower, self.upper):
+            weights = np.where(np.abs(weights - end) < reach, end, weights)
+        return self.clip(weights)
+
+    def inside(self, weights: Array) -> Mask:
+        """Which weights are on no bound and no centre, so that a small change in any slope moves them."""
+        inside = (weights > self.lower) & (weights < self.upper)
+        for distance in self.distances:
+            inside &= weights != distance.centre
+        return inside

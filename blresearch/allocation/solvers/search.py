@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-_CLOSE = 1e-12
 _STRIDE = 100.0
 _Sample = tuple[float, float]
 
 
-def crossing(excess: Callable[[float], float], guess: float, top: float) -> float:
+def crossing(excess: Callable[[float], float], guess: float, top: float, close: float = 1e-12) -> float:
     """The point in [0, top] where `excess` is zero: `top` if it stays below, and 0 if it stays above.
 
     `excess` is of order 1, and its last call is at the point returned. A secant through two points of one
@@ -18,7 +17,7 @@ def crossing(excess: Callable[[float], float], guess: float, top: float) -> floa
     point, last, widths = min(guess, top), (0.0, -1.0), [float("inf")] * 4
     while True:
         value = excess(point)
-        if abs(value) <= _CLOSE or point == (top if value < 0 else 0):
+        if abs(value) <= close or point == (top if value < 0 else 0):
             return point
         (below if value < 0 else above).append((point, value))
         low, high = below[-1][0] if below else 0.0, above[-1][0] if above else top

@@ -29,13 +29,13 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
         return None if found is None else found[0]
     held = len(guess.nonzero()[0])
     # Each asset's gain were it not held, taking about half of its variance to be its own.
-    keenness = dgemv(-1.0, hessian.T, guess, 1.0, linear)
-    keenness += hessian.diagonal() * guess * 0.5
+    gains = dgemv(-1.0, hessian.T, guess, 1.0, linear)
+    gains += hessian.diagonal() * guess * 0.5
     for _ in range(_ROUNDS):
         if held > _SPARSE:
-            return _many(hessian, linear, caps, total, guess, keenness)
+            return _many(hessian, linear, caps, total, guess, gains)
         count = min(held + _SPARE, size)
-        chosen = keenness.argpartition(-count)[-count:]
+        chosen = gains.argpartition(-count)[-count:]
         rows = hessian.take(chosen, 0)
         found = _few(
             rows.take(chosen, 1), -linear.take(chosen), None if caps is None else caps.take(chosen), total
@@ -46,13 +46,13 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
         some, price = found
         guess = np.zeros(size)
         guess[chosen] = some
-        keenness = dgemv(-1.0, rows.T, some, 1.0, linear)
-        keenness[chosen] = price
-        if keenness[keenness.argmax()] <= price + GAIN:
+        gains = dgemv(-1.0, rows.T, some, 1.0, linear)
+        gains[chosen] = price
+        if gains[gains.argmax()] <= price + GAIN:
             return guess
-        eager = int(np.count_nonzero(keenness > price + GAIN))
-        keenness[chosen] = np.where(some, np.inf, price)
-        held = int(np.count_nonzero(some)) + min(eager, _SPARSE)
+        improving = int(np.count_nonzero(gains > price + GAIN))
+        gains[chosen] = np.where(some, np.inf, price)
+        held = int(np.count_nonzero(some)) + min(improving, _SPARSE)
     return None
 
 
@@ -77,7 +77,7 @@ def _few(hessian: Array, slope: Array, caps: Array | None, total: float) -> tupl
     weights, _, status, details = daqp.solve(
         hessian, slope, ones, most, least, sense, primal_tol=PRIMAL_TOLERANCE, eps_prox=0
     )
-    if status < 0:
+    if status != 1:
         return None
     np.putmask(weights, weights < PRIMAL_TOLERANCE, 0.0)
     if caps is not None:
@@ -86,12 +86,12 @@ def _few(hessian: Array, slope: Array, caps: Array | None, total: float) -> tupl
 
 
 def _many(
-    hessian: Array, linear: Array, caps: Array | None, total: float, guess: Array, keenness: Array
+    hessian: Array, linear: Array, caps: Array | None, total: float, guess: Array, gains: Array
 ) -> Array | None:
     size = len(linear)
     sides = np.empty((2, size))
     sides[0], sides[1] = linear, 1.0
-    free = _opening(guess, keenness)
+    free = _opening(guess, gains)
     capped = None if caps is None else free & (guess >= caps)
     if capped is not None:
         free ^= capped
@@ -112,13 +112,13 @@ def _many(
         wanted, unit = (right[1] @ both).tolist()
         price = (wanted - left) / unit
         weights[chosen] = both @ (1.0, -price)
-        # A free weight has no pull, and a bound one no weight beyond its bound, so one sum tests both.
-        pull = dgemv(-1.0, hessian.T, weights, 1.0, linear)
-        pull[chosen] = price
-        pull += weights
-        now = pull > price + GAIN
+        # A free weight has no slope, and a bound one no weight beyond its bound, so one sum tests both.
+        slope = dgemv(-1.0, hessian.T, weights, 1.0, linear)
+        slope[chosen] = price
+        slope += weights
+        now = slope > price + GAIN
         if caps is not None and capped is not None:
-            over = pull > caps + price
+            over = slope > caps + price
             settled = over.tobytes() == capped.tobytes()
             capped = over
             now &= ~over
@@ -131,9 +131,9 @@ def _many(
     return None
 
 
-def _opening(guess: Array, keenness: Array) -> Mask:
+def _opening(guess: Array, gains: Array) -> Mask:
     """The assets that are likely to be held."""
     count = max(int(np.count_nonzero(guess)), _SPARSE + _SPARE)
     if count >= len(guess):
         return np.ones(len(guess), bool)
-    return keenness >= np.partition(keenness, -count)[-count]
+    return gains >= np.partition(gains, -count)[-count]

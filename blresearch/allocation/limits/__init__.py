@@ -1,0 +1,23 @@
+"""The terms of a mandate. A new limit is a `Term`, listed here, and its setting in `Constraints`."""
+
+from blresearch.allocation.limits import exposures, risk, trading, weights
+from blresearch.allocation.limits.base import Term
+
+TERMS: tuple[type[Term], ...] = (
+    weights.LongOnly,
+    weights.MinWeights,
+    weights.MaxWeights,
+    weights.MaxBenchmarkDeviation,
+    weights.OwnershipLimit,
+    trading.ParticipationRateLimit,
+    trading.MaxTrades,
+    exposures.Budget,
+    exposures.GroupLimit,
+    exposures.ExposureLimit,
+    trading.LeverageLimit,
+    trading.TurnoverLimit,
+    risk.TrackingErrorLimit,
+    risk.VolatilityLimit,
+    risk.CvarLimit,
+)
+"""In the order in which `binding` names them, and in which they are met when some must give way."""

@@ -1,0 +1,158 @@
+"""A term is one setting of a mandate, for a whole study. On each date it gives the limits that then hold."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from blresearch.allocation.constraints import Constraints
+from blresearch.allocation.problem import Note, Position
+from blresearch.allocation.solvers.region import Distance, Ellipsoid, OutOfReach, Region, Tail
+from blresearch.arrays import Array, Mask
+from blresearch.assets import Assets
+from blresearch.data.market.history import History
+from blresearch.errors import ConfigError
+from blresearch.risk.covariance import Covariance
+
+TOUCHING = 1e-9
+"""Weights this near to a limit rest on it."""
+
+
+class RegionBuilder:
+    """A region while the limits add themselves to it. The first row is the budget."""
+
+    def __init__(self, size: int) -> None:
+        self.upper = np.full(size, np.inf)
+        self.lower = -self.upper
+        self.rows = [(np.ones(size), -np.inf, np.inf)]
+        self.gross: Distance | None = None
+        self.trading: Distance | None = None
+        self.tracking: Ellipsoid | None = None
+        self.volatility: Ellipsoid | None = None
+        self.tail: Tail | None = None
+
+    def build(self) -> Region:
+        rows, least, most = map(np.array, zip(*self.rows, strict=True))
+        linear = (self.lower, self.upper, rows, least, most, self.gross, self.trading)
+        return Region(*linear, tracking=self.tracking, volatility=self.volatility, tail=self.tail)
+
+
+class Others(NamedTuple):
+    """What a limit is up against: the region of the other limits."""
+
+    region: Region
+    risk: Covariance
+
+
+class Normal(NamedTuple):
+    """How a binding limit resists a change of weights."""
+
+    gradient: Array
+    """The rise in the limited quantity for each unit of each weight."""
+    signs: tuple[float, float] = (0.0, np.inf)
+    """The range of its multiplier: above zero at an upper end, and below zero at a lower one."""
+    curvature: float = 0.0
+    """The multiple of Σ that each unit of the multiplier adds to δΣ. A flat limit has none."""
+    kinks: Array | None = None
+    """Further directions, one in each row, in which the limit holds the weights still."""
+
+
+class Limit(ABC):
+    """One limit on one date, over the eligible assets."""
+
+    name: str
+    blame = 9
+    """In a clash, the limits with the lowest are the first to be asked for a remedy."""
+    is_linear = True
+    """Otherwise it limits risk, and the solvers say how low that can go."""
+    unspoken = False
+    """Whether resting on it can go without saying, so that `binding` does not tell."""
+    gives_way = False
+    """Whether it widens, in a study, when the other limits need that."""
+
+    @abstractmethod
+    def restrict(self, region: RegionBuilder) -> None:
+        """Add itself to the region."""
+
+    @abstractmethod
+    def binding(self, weights: Array, movable: Mask | None) -> str | None:
+        """Its name, if the weights rest on it."""
+
+    def describe(self) -> str:
+        """Its name and size, for a message."""
+        return self.name
+
+    def remedy(self, others: Others) -> str | None:
+        """How far it is from meeting the others, and what to do; None if it cannot say."""
+        return None
+
+    def advice(self, least: float, others: Iterable["Limit"]) -> str:
+        """What to do when it limits risk, and `least` is the lowest within reach."""
+        raise NotImplementedError
+
+    def eased(self, region: Region, failure: OutOfReach) -> "Limit":
+        """Itself, widened if the failure shows at a glance that it may be and must be."""
+        return self
+
+    def widened(self, others: Others) -> "Limit | None":
+        """If it `gives_way`: itself, as little wider as meets the others; None if they clash anyway."""
+        return self
+
+    def note(self) -> Note | None:
+        """What to tell the user once it has given way."""
+        return None
+
+    def normal(self, weights: Array) -> Normal | None:
+        """How it resists at weights that rest on it; None if it holds single weights."""
+        return None
+
+    def holding(self, weights: Array) -> Mask | None:
+        """If it holds single weights, which of them rest on it."""
+        return None
+
+
+class Term(ABC):
+    """One setting of `Constraints`, with its names resolved against all of the market's assets."""
+
+    setting: ClassVar[str]
+    """The field of `Constraints` that states it, which is also the name of its limit."""
+    dated = True
+    """Otherwise its limits change only with the eligible assets and the budget, and so are kept."""
+    needs_holdings = False
+    needs_benchmark = False
+    needs_scenarios = False
+    uses_benchmark = False
+    """Whether it refers to the benchmark if there is one."""
+    depends_on_risk = False
+    """Whether its limits would differ under another covariance."""
+
+    def __init__(self, value: Any, assets: Assets) -> None:
+        self.value = value
+
+    @classmethod
+    def stated(cls, constraints: Constraints, assets: Assets) -> Iterator["Term"]:
+        """The terms of this kind that the constraints state."""
+        value = getattr(constraints, cls.setting)
+        if value is not None and value is not False:
+            yield cls(value, assets)
+
+    @abstractmethod
+    def limits(self, position: Position) -> Iterable[Limit]:
+        """The limits on this date."""
+
+
+def market_of(position: Position, what: str, instead: str) -> History:
+    """The market that `what` refers to. One date's problem has none, and must give `instead`."""
+    if position.problem.history is None:
+        raise ConfigError(f"{what} refers to a study's market, and there is none here. Give {instead}.")
+    return position.problem.history
+
+
+def percent(value: float) -> str:
+    return f"{100 * round(value, 8) + 0.0:.5g}%"
+
+
+def enough(value: float) -> str:
+    """A limit that a user can type and that is sure to do."""
+    return f"{np.ceil(value * 1e4 + 1e-4) / 1e4:g}"

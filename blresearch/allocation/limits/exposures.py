@@ -1,0 +1,282 @@
+"""Limits on sums of weights: the budget, groups, and exposures."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import numpy as np
+
+from blresearch.allocation.constraints import Constraints
+from blresearch.allocation.groups import Exposure, Group, bound_of
+from blresearch.allocation.limits.base import (
+    TOUCHING,
+    Limit,
+    Normal,
+    Others,
+    RegionBuilder,
+    Term,
+    market_of,
+    percent,
+)
+from blresearch.allocation.problem import Note, Position
+from blresearch.allocation.solvers import conic
+from blresearch.arrays import Array, Mask
+from blresearch.assets import Assets
+from blresearch.errors import ConfigError, DataError, listing, suggestion
+from blresearch.risk.covariance import FactoredCovariance
+
+_UNCLASSIFIED = "(none)"
+
+
+@dataclass(slots=True)
+class Sum(Limit):
+    """least ≤ coefficients·w − offset ≤ most. `offset` is the benchmark's sum, if the limit is relative."""
+
+    name: str
+    coefficients: Array
+    least: float
+    most: float
+    offset: float | None = None
+    unit: float = 1.0
+    """The size of the coefficients. The solvers' tolerances suit a row that is divided by it."""
+    blame = 2
+
+    def restrict(self, region: RegionBuilder) -> None:
+        offset, unit = self.offset or 0.0, self.unit
+        row = self.coefficients if unit == 1 else self.coefficients / unit
+        region.rows.append((row, (self.least + offset) / unit, (self.most + offset) / unit))
+
+    def touching(self, weights: Array) -> tuple[bool, bool]:
+        """Whether the weights rest on its lower end, and on its upper one."""
+        total, near = float(self.coefficients.dot(weights)) - (self.offset or 0.0), TOUCHING * self.unit
+        return total <= self.least + near, total >= self.most - near
+
+    def binding(self, weights: Array, movable: Mask | None) -> str | None:
+        return self.name if any(self.touching(weights)) else None
+
+    def describe(self) -> str:
+        beyond = "" if self.offset is None else " beyond the benchmark"
+        return f"{self.name} ({self.span(self.least, self.most)}{beyond})"
+
+    def remedy(self, others: Others) -> str | None:
+        region, risk = others
+        # Asking for the most may be unbounded, so find the side that the others fall on first.
+        anywhere = conic.minimise(region, np.zeros(len(risk)), risk, 0.0, 0.0)
+        if anywhere is None:
+            return None
+        least, most = self.least + (self.offset or 0.0), self.most + (self.offset or 0.0)
+        short = bool(self.coefficients @ anywhere < least)
+        nearest = conic.minimise(region, (1 if short else -1) * self.coefficients / self.unit, risk, 0.0, 0.0)
+        if nearest is None:
+            return None
+        reach = f"{'at most' if short else 'at least'} {self.show(float(self.coefficients @ nearest))}"
+        gap = self.gap(reach, self.span(least, most))
+        return f"Under the others, {gap}. Loosen one of them{self.hint(short)}."
+
+    def normal(self, weights: Array) -> Normal | None:
+        floored, capped = self.touching(weights)
+        signs = (-np.inf if floored else 0.0, np.inf if capped else 0.0)
+        return Normal(self.coefficients, signs) if floored or capped else None
+
+    def show(self, value: float) -> str:
+        return percent(value)
+
+    def gap(self, reach: str, span: str) -> str:
+        return f"the weights of {self.name} add up to {reach}, and they must be {span}"
+
+    def hint(self, short: bool) -> str:
+        return ""
+
+    def span(self, least: float, most: float) -> str:
+        if least == -np.inf:
+            return f"at most {self.show(most)}"
+        if most == np.inf:
+            return f"at least {self.show(least)}"
+        return self.show(least) if least == most else f"{self.show(least)} to {self.show(most)}"
+
+
+@dataclass(slots=True)
+class Cash(Sum):
+    """The sum of all the weights. It is `implicit` if it comes from `fully_invested`."""
+
+    implicit: bool = False
+    unspoken = True
+
+    def restrict(self, region: RegionBuilder) -> None:
+        region.rows[0] = (self.coefficients, self.least, self.most)
+
+    def binding(self, weights: Array, movable: Mask | None) -> str | None:
+        """Being fully invested goes without saying."""
+        if self.least == self.most or self.implicit:
+            return None
+        floored, capped = self.touching(weights)
+        return None if floored == capped else "max_cash" if floored else "min_cash"
+
+    def describe(self) -> str:
+        return self.name if self.implicit else f"{self.name} ({self.span(1 - self.most, 1 - self.least)})"
+
+    def gap(self, reach: str, span: str) -> str:
+        count = len(self.coefficients)
+        whose = f"the {count} eligible asset{'s' * (count > 1)}"
+        return f"the weights of {whose} add up to {reach}, and they must be {span}"
+
+    def hint(self, short: bool) -> str:
+        return ", or allow cash with min_cash=0" if short else ""
+
+
+class Loading(Sum):
+    """An exposure, which is a plain number and not a share of wealth."""
+
+    def show(self, value: float) -> str:
+        return f"{round(value / self.unit, 8) * self.unit + 0.0:.5g}"
+
+    def gap(self, reach: str, span: str) -> str:
+        return f"the {self.name} is {reach}, and it must be {span}"
+
+
+class Budget(Term):
+    dated = False
+
+    @classmethod
+    def stated(cls, constraints: Constraints, assets: Assets) -> Iterator[Term]:
+        if constraints.invested() != (-np.inf, np.inf):
+            yield cls(constraints, assets)
+
+    def limits(self, position: Position) -> Iterable[Limit]:
+        stated = " and ".join(
+            name for name in ("min_cash", "max_cash") if getattr(self.value, name) is not None
+        )
+        span, ones = self.value.invested(position.problem.budget), np.ones(len(position.assets))
+        yield Cash(stated or "fully_invested", ones, *span, implicit=not stated)
+
+
+class GroupLimit(Term):
+    """One `Group`. A sector with no eligible asset has no limit."""
+
+    def __init__(self, value: Group, assets: Assets) -> None:
+        self.value = group = value
+        self.needs_benchmark = group.relative
+        self.dated = group.relative or isinstance(group.assets, str)
+        self._codes, self._sectors = np.full(len(assets), -1), [""]
+        if isinstance(group.assets, dict):
+            # A classification of a wider universe is common. If it covers every asset, no name is a typo.
+            complete = all(name in group.assets for name in assets.names)
+            placed = {name: sector for name, sector in group.assets.items() if name in assets or not complete}
+            sectors, codes = np.unique(list(placed.values()), return_inverse=True)
+            self._sectors = sectors.tolist()
+            self._codes[assets.locate(placed, f"the group {group.name or 'by sector'!r}")] = codes
+        elif isinstance(group.assets, tuple):
+            self._codes[assets.locate(group.assets, f"the group {self._title('')!r}")] = 0
+
+    @classmethod
+    def stated(cls, constraints: Constraints, assets: Assets) -> Iterator[Term]:
+        return (cls(group, assets) for group in constraints.groups)
+
+    def limits(self, position: Position) -> Iterable[Limit]:
+        group, codes = self.value, self._codes
+        sectors: Sequence[str] = self._sectors
+        if isinstance(group.assets, str):
+            instead = "a list of assets, or a dict from each asset to its sector"
+            codes, known = market_of(position, f"Group({group.assets!r})", instead).latest_category(
+                group.assets
+            )
+            self._check_names(known)
+            codes, sectors = np.where(codes < 0, len(known), codes), [*known, _UNCLASSIFIED]
+        members = codes[position.assets] == np.arange(len(sectors))[:, None]
+        rows, present = members.astype(float), members.any(axis=1).tolist()
+        offsets = (rows @ position.benchmark).tolist() if group.relative else [None] * len(sectors)
+        for sector, code in sorted(zip(sectors, range(len(sectors)), strict=True)):
+            least, most = (
+                bound_of(group.min_weight, sector, -np.inf),
+                bound_of(group.max_weight, sector, np.inf),
+            )
+            if (
+                sector == _UNCLASSIFIED and least > 0
+            ):  # They are limited like a sector, but need not be bought.
+                least = -np.inf
+            if present[code] and (least > -np.inf or most < np.inf):
+                yield Sum(f"group {self._title(sector)}", rows[code], least, most, offsets[code])
+
+    def _title(self, sector: str) -> str:
+        group = self.value
+        if group.name or sector:
+            return f"{group.name} {sector}" if group.name and sector else group.name or sector
+        return listing(group.assets, 3).replace(", ", "+").replace("'", "")
+
+    def _check_names(self, known: Sequence[str]) -> None:
+        """A sector may come into being later, so an unknown name is an error only if it looks like a slip."""
+        limits = (self.value.min_weight, self.value.max_weight)
+        named = [name for limit in limits if isinstance(limit, dict) for name in limit]
+        unnamed = [name for name in known if name not in named]
+        for name in named if known else ():
+            if name not in known and (len(unnamed) == len(known) or get_close_matches(name, unnamed, 1, 0.8)):
+                raise ConfigError(f"No asset's {self.value.assets} is {name!r}. {suggestion(name, known)}")
+
+
+class ExposureLimit(Term):
+    """One `Exposure`."""
+
+    def __init__(self, value: tuple[str, Exposure], assets: Assets) -> None:
+        name, self.value = value
+        self._name, to = f"exposure {name}", self.value.to
+        self.needs_benchmark = self.value.relative
+        self.uses_benchmark = self.depends_on_risk = to == "beta"
+        self.dated = self.value.relative or isinstance(to, str)
+        if isinstance(to, dict):
+            # Coefficients for a wider universe are common. If they cover every asset, no name is a typo.
+            complete = all(asset in to for asset in assets.names)
+            own = {asset: to[asset] for asset in assets.names} if complete else to
+            self._given = assets.vector(own, f"the {self._name}", 0.0)
+
+    @classmethod
+    def stated(cls, constraints: Constraints, assets: Assets) -> Iterator[Term]:
+        return (cls(item, assets) for item in constraints.exposures.items())
+
+    def limits(self, position: Position) -> Iterable[Limit]:
+        exposure, coefficients = self.value, self._coefficients(position)
+        if coefficients is not None:
+            least, most = bound_of(exposure.low, "", -np.inf), bound_of(exposure.high, "", np.inf)
+            offset = float(coefficients @ position.benchmark) if exposure.relative else None
+            yield Loading(
+                self._name, coefficients, least, most, offset, float(np.abs(coefficients).max()) or 1.0
+            )
+
+    def _coefficients(self, position: Position) -> Array | None:
+        to, risk, history = self.value.to, position.problem.risk, position.problem.history
+        if isinstance(to, dict):
+            return self._given[position.assets]
+        signals = [] if history is None else list(history.past.signals)
+        if to == "beta" and to not in signals:
+            return _betas(position)
+        factors = list(risk.factors) if isinstance(risk, FactoredCovariance) else []
+        if isinstance(risk, FactoredCovariance) and to in factors and to != "beta":
+            return risk.exposures[:, factors.index(to)].copy()
+        if history is None or to not in signals:
+            raise ConfigError(
+                f'The {self._name} is to {to!r}, which is not "beta", a factor of the risk model or a signal '
+                f"of the market. {suggestion(to, ['beta', *factors, *signals])}"
+            )
+        values, by_asset = history.latest_signal(to)
+        if not by_asset:
+            raise DataError(f"The {self._name} needs a signal with a column for each asset.")
+        values = values[position.assets].astype(float)
+        if not (known := np.isfinite(values)).any():
+            detail = (
+                f"The signal {to!r} has no value for any eligible asset, so the {self._name} had no limit."
+            )
+            position.notes.append(Note("limit_skipped", detail))
+            return None
+        return np.where(known, values, values[known].mean())
+
+
+def _betas(position: Position) -> Array:
+    """Betas to the benchmark. If that is cash or missing, to the market by caps, or else by equal weights."""
+    problem, market = position.problem, position.problem.benchmark
+    if market is None or not market.sum() > TOUCHING:
+        caps = None if problem.history is None else problem.history.latest_caps
+        market = np.zeros(len(position.assets)) if caps is None else np.nan_to_num(caps[position.assets])
+        market = market / market.sum() if market.any() else np.full(len(market), 1 / len(market))
+    covariances = problem.risk @ market
+    if not (variance := covariances @ market) > 0:
+        raise DataError("The benchmark has no risk, so no asset has a beta to it. Use another exposure.")
+    return covariances / variance

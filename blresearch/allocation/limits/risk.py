@@ -1,0 +1,143 @@
+"""Limits on volatility, tracking error and conditional value at risk."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from blresearch.allocation.limits.base import TOUCHING, Limit, Normal, RegionBuilder, Term, enough
+from blresearch.allocation.limits.exposures import Cash
+from blresearch.allocation.problem import Position
+from blresearch.allocation.scenarios import Scenarios
+from blresearch.allocation.solvers.region import Ellipsoid, OutOfReach, Region, Tail
+from blresearch.arrays import Array, Mask
+from blresearch.risk.covariance import Covariance
+
+
+def _advice(name: str, quantity: str, least: float, others: Iterable[Limit], ratio: float = 1.0) -> str:
+    invested = any(isinstance(limit, Cash) and limit.implicit for limit in others)
+    return (
+        f"The lowest {quantity} within reach is {least:.2%}. Raise {name} to {enough(least * ratio)}, "
+        f"{'allow cash with min_cash=0, ' * invested}or loosen another limit."
+    )
+
+
+@dataclass(slots=True)
+class Volatility(Limit):
+    """The volatility of w − centre is at most `size` / `ratio`, where `ratio` is the calibration."""
+
+    name: str
+    size: float
+    risk: Covariance
+    centre: Array
+    ratio: float = 1.0
+    is_linear = False
+
+    @property
+    def ellipsoid(self) -> Ellipsoid:
+        return Ellipsoid(self.centre, self.size / self.ratio, self.name)
+
+    def of(self, weights: Array) -> float:
+        return max(float(self.risk.quadratic(weights - self.centre)), 0.0) ** 0.5
+
+    def restrict(self, region: RegionBuilder) -> None:
+        if region.volatility is None or self.ellipsoid.limit < region.volatility.limit:
+            region.volatility = self.ellipsoid
+
+    def binding(self, weights: Array, movable: Mask | None) -> str | None:
+        return self.name if self.of(weights) >= self.size / self.ratio - TOUCHING else None
+
+    def describe(self) -> str:
+        return f"{self.name}={self.size:g}"
+
+    def advice(self, least: float, others: Iterable[Limit]) -> str:
+        return _advice(self.name, "volatility", least, others, min(self.ratio, 1))
+
+    def eased(self, region: Region, failure: OutOfReach) -> Limit:
+        """Calibration tightens a limit only as far as the other limits allow."""
+        if self.ratio <= 1 or failure.risk is None or failure.risk.name != self.name:
+            return self
+        return replace(self, ratio=max(self.size / (1.001 * failure.least), 1.0))
+
+    def normal(self, weights: Array) -> Normal | None:
+        volatility = self.of(weights)
+        if not volatility or volatility < self.size / self.ratio - TOUCHING:
+            return None
+        return Normal(self.risk @ (weights - self.centre) / volatility, curvature=1 / volatility)
+
+
+class Target(Volatility):
+    """A target for volatility. It belongs to the objective, so that resting on it goes without saying."""
+
+    unspoken = True
+
+    def binding(self, weights: Array, movable: Mask | None) -> str | None:
+        return None
+
+
+class TrackingError(Volatility):
+    def restrict(self, region: RegionBuilder) -> None:
+        region.tracking = self.ellipsoid
+
+    def advice(self, least: float, others: Iterable[Limit]) -> str:
+        return _advice(self.name, "tracking error", least, (), min(self.ratio, 1))
+
+
+@dataclass(slots=True)
+class Cvar(Limit):
+    name: str
+    size: float
+    scenarios: Scenarios
+    is_linear = False
+
+    def restrict(self, region: RegionBuilder) -> None:
+        region.tail = Tail(self.scenarios, self.size, self.name)
+
+    def binding(self, weights: Array, movable: Mask | None) -> str | None:
+        return self.name if self.scenarios.cvar(weights) >= self.size - 10 * TOUCHING else None
+
+    def describe(self) -> str:
+        return f"{self.name}={self.size:g}"
+
+    def advice(self, least: float, others: Iterable[Limit]) -> str:
+        return _advice(self.name, "CVaR", least, others)
+
+    def normal(self, weights: Array) -> Normal:
+        return Normal(-self.scenarios.tail_mean(weights), kinks=self.scenarios.ties(weights))
+
+
+class TrackingErrorLimit(Term):
+    setting = "max_tracking_error"
+    needs_benchmark = depends_on_risk = True
+
+    def limits(self, position: Position) -> Iterable[Limit]:
+        problem = position.problem
+        yield TrackingError(
+            self.setting, self.value, problem.risk, position.benchmark, problem.risk_ratios.active
+        )
+
+
+class VolatilityLimit(Term):
+    setting = "max_volatility"
+    depends_on_risk = True
+    limit = Volatility
+
+    def limits(self, position: Position) -> Iterable[Limit]:
+        problem, cash = position.problem, np.zeros(len(position.assets))
+        yield self.limit(self.setting, self.value, problem.risk, cash, problem.risk_ratios.total)
+
+
+class VolatilityTarget(VolatilityLimit):
+    """Stated by the objective, and not by `Constraints`."""
+
+    setting = "target_volatility"
+    limit = Target
+
+
+class CvarLimit(Term):
+    setting = "max_cvar"
+    needs_scenarios = True
+
+    def limits(self, position: Position) -> Iterable[Limit]:
+        assert position.problem.scenarios is not None
+        yield Cvar(self.setting, self.value, position.problem.scenarios)

@@ -1,0 +1,73 @@
+"""A covariance made fit for the solvers, even if it gives some portfolios no risk."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import eigvalsh
+
+from blresearch.allocation.solvers.region import Region
+from blresearch.arrays import Array
+from blresearch.errors import EstimationError, listing
+from blresearch.risk.cholesky import Cholesky
+from blresearch.risk.covariance import Covariance, DenseCovariance, FactoredCovariance
+
+ABSURD = 1e3
+"""A weight this large comes only from an objective that has no maximum."""
+# Adding this share to each variance splits ties evenly. Much less would be too little for daqp.
+_RIDGE = 1e-6
+_RISKLESS = 1e-12
+
+
+class Definite(DenseCovariance):
+    """A covariance that is known not to be singular."""
+
+
+def is_singular(risk: Covariance) -> bool:
+    if not isinstance(risk, DenseCovariance):
+        return risk.singular
+    if risk.variances[risk.variances.argmin()] < _RISKLESS:
+        return True
+    # Shrinkage makes the matrix definite, which saves factorising it to find out.
+    return not (risk.shrinkage > 1e-4 or isinstance(risk, Definite)) and risk.singular
+
+
+class Hessian:
+    """`definite` is the covariance `risk` itself or, if that is singular, `risk` plus a small `ridge`."""
+
+    def __init__(self, risk: Covariance) -> None:
+        self.risk, self.ridge = risk, None
+        if is_singular(risk):
+            self.ridge = _RIDGE * np.where(risk.variances < _RISKLESS, 0.01, risk.variances)
+        self.definite = risk if self.ridge is None else risk.plus_diagonal(self.ridge)
+        self.matrix = self.definite.matrix if isinstance(self.definite, DenseCovariance) else None
+
+    @cached_property
+    def split(self) -> tuple[Array, Array]:
+        """L and a positive diagonal D such that `definite` is LL' + D. For a dense one, L is square."""
+        if isinstance(self.definite, FactoredCovariance):
+            return self.definite.loadings, self.definite.specific
+        matrix, variances = self.definite.dense().matrix, self.definite.variances
+        correlations = matrix / np.sqrt(np.outer(variances, variances))
+        diagonal = 0.9 * eigvalsh(correlations, subset_by_index=(0, 0))[0] * variances
+        return np.linalg.cholesky(matrix - np.diag(diagonal)), diagonal
+
+    def check_determined(self, weights: Array, region: Region, names: Sequence[str]) -> None:
+        """Refuse weights that a riskless long-short position could improve, or change freely, without end."""
+        risk, free = self.risk, np.flatnonzero((weights > region.lower) & (weights < region.upper))
+        if np.abs(weights).max() < ABSURD:
+            floored, capped = np.isfinite(region.lower).all(), np.isfinite(region.upper).all()
+            limited = any(each.limit < np.inf or each.charged for each in region.distances)
+            if floored or capped or limited or not len(free):
+                return
+            rows = region.rows[np.isfinite(region.least) & np.isfinite(region.most)][:, free]
+            free_risk = risk.subset(free).dense().matrix + rows.T @ rows * (risk.variances.mean() or 1.0)
+            if not Cholesky(free_risk).singular:
+                return
+        largest = [names[asset] for asset in free[np.argsort(-np.abs(weights[free]))]]
+        raise EstimationError(
+            f"The covariance is singular: some mix of {listing(largest)} seems to have no risk, so the "
+            "weights are unbounded or arbitrary. Use a shrinkage estimator such as ConstantCorrelation, or a "
+            "window with more bars than there are assets; drop duplicate and riskless assets; or bound the "
+            "weights."
+        )
