@@ -32,8 +32,9 @@ def best_weights(
     if anchored:
         programs.weights, programs.breadth = position.held, programs.traded
     elif programs.weights is None:
-        unknown = problem.ideal is None or region.ellipsoids
-        programs.weights = problem.benchmark if unknown else first_guess(problem.ideal, region)
+        programs.weights = (
+            first_guess(problem.ideal, region) if region.tracking is None else problem.benchmark
+        )
     hessian = Hessian(problem.risk)
     frontier = _search(Frontier(programs, hessian, problem.mean, region), kind, problem, region)
     if not _within_tail(frontier.weights, region):
