@@ -214,4 +214,6 @@ class Constraints:
         """Whether any limit refers to a benchmark."""
         if self.max_tracking_error is not None or self.max_active_weight is not None:
             return True
-        return any(each.relative for each in (*self.groups, *self.exposures.values()))
+        return any(each.relative for each in self.groups) or any(
+            each.relative for each in self.exposures.values()
+        )

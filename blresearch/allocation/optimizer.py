@@ -126,15 +126,17 @@ class Optimizer:
     def _pose(self, problem: Problem) -> tuple[Problem, Position, Mandate]:
         """The problem as it is solved, and its limits."""
         self._move_to(problem)
-        leaves_out_prior = self._neutral and problem.prior is not None and bool(problem.prior.any())
-        if leaves_out_prior:
-            problem = problem._replace(mean=problem.mean - problem.prior, ideal=None, fixed=None, prior=None)
+        left_out = (
+            problem.prior if self._neutral and problem.prior is not None and problem.prior.any() else None
+        )
+        if left_out is not None:
+            problem = problem._replace(mean=problem.mean - left_out, ideal=None, fixed=None, prior=None)
         if problem.scenarios is not None and self._constraints.cvar_level is not None:
             problem = problem._replace(
                 scenarios=problem.scenarios._replace(level=self._constraints.cvar_level)
             )
         position = Position(problem)
-        if leaves_out_prior and not self._neutral_noted:
+        if left_out is not None and not self._neutral_noted:
             self._neutral_noted = True
             position.notes.append(_NEUTRAL)
         if not self._dated and problem.frozen is None and problem.fixed is None:

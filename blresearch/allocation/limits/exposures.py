@@ -146,8 +146,8 @@ class Budget(Term):
         stated = " and ".join(
             name for name in ("min_cash", "max_cash") if getattr(self.value, name) is not None
         )
-        span, ones = self.value.invested(position.problem.budget), np.ones(len(position.assets))
-        yield Cash(stated or "fully_invested", ones, *span, implicit=not stated)
+        (least, most), ones = self.value.invested(position.problem.budget), np.ones(len(position.assets))
+        yield Cash(stated or "fully_invested", ones, least, most, implicit=not stated)
 
 
 class GroupLimit(Term):

@@ -90,7 +90,7 @@ def _by_active_set(
 
     def loss(weights: Array) -> float:
         total = weights @ (matrix @ weights / 2 - linear) + cost_scale * region.cost(weights)
-        return total / _scale(hessian, linear)
+        return float(total) / _scale(hessian, linear)
 
     # Where the prices are not unique, the rounds can reach the optimum and fail to prove it.
     if proven or (region.holds(point.weights) and loss(point.weights) <= loss(rough) + 1e-10):
