@@ -154,7 +154,7 @@ BAD = {
     "draws should be less": lambda: lab.simulated_weights(FIVE_MEANS, FIVE_COVARIANCE, draws=10**9),
     "Use fewer bars": lambda: lab.minimum_variance_risk(FIVE_COVARIANCE, 10**9),
     "Drop its window": lambda: lab.minimum_variance_risk(FIVE_COVARIANCE, estimators=bl.Sample("3y")),
-    "has neither": lambda: lab.shrinkage_sweep(FIVE_COVARIANCE, constraints=bl.Constraints(max_turnover=0.1)),
+    "has none": lambda: lab.shrinkage_sweep(FIVE_COVARIANCE, constraints=bl.Constraints(max_turnover=0.1)),
     "no free intensity": lambda: lab.shrinkage_sweep(FIVE_COVARIANCE, estimator=bl.Nonlinear()),
     "which view": lambda: lab.view_sweep(*THREE_ASSETS),
     "Did you mean 'Property'": lambda: lab.confidence_sweep(*THREE_ASSETS, view="propety"),
