@@ -51,10 +51,17 @@ class FakeYahoo(requests.adapters.BaseAdapter):
         self.now = pd.Timestamp("2021-01-01 12:00", tz="UTC")
 
     def add(self, symbol, close, adjusted=None, splits=None, shares=None, zone=NEW_YORK, **meta):
+        """`meta` may also hold `dividends` and `gains` by day, and a `volume`."""
+        payouts = {"dividends": meta.pop("dividends", {}), "capitalGains": meta.pop("gains", {})}
+        for name, paid in payouts.items():
+            times = zip(seconds(list(paid), zone, 10), paid.values(), strict=True)
+            payouts[name] = {str(time): {"date": time, "amount": amount} for time, amount in times}
+        volume = np.broadcast_to(meta.pop("volume", 1), len(close)).tolist()
+
         def listed(values):
             return [None if value != value else value for value in values.tolist()]
 
-        quote = dict.fromkeys(("open", "high", "low", "close"), listed(close)) | {"volume": [1] * len(close)}
+        quote = dict.fromkeys(("open", "high", "low", "close"), listed(close)) | {"volume": volume}
         splits = splits or {}
         events = {
             str(time): {"date": time, "numerator": new, "denominator": old}
@@ -64,7 +71,7 @@ class FakeYahoo(requests.adapters.BaseAdapter):
         result = {
             "meta": about | meta,
             "timestamp": seconds(close.index, zone, 10),
-            "events": {"splits": events},
+            "events": {"splits": events} | payouts,
             "indicators": {
                 "quote": [quote],
                 "adjclose": [{"adjclose": listed(close if adjusted is None else adjusted)}],

@@ -278,3 +278,29 @@ def test_the_factor_files_cell_for_cell(shared, name, spelling):
     path = shared / "data" / "french" / f"{name}_CSV.zip"
     factors = bl.French(path).factor_returns()
     assert_frame_equal(factors.set_axis(list(factors.index.strftime(spelling))), raw_rows(path, 1) / 100)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "factors"),
+    [
+        ("Europe_6_Portfolios_ME_BE-ME_daily", "Europe_3_Factors_Daily"),
+        ("Japan_6_Portfolios_ME_Prior_250_20_daily", "Japan_3_Factors_Daily"),
+        ("Developed_ex_US_32_Portfolios_ME_INV(TA)_OP_2x4x4", "Developed_ex_US_3_Factors"),
+        ("Emerging_Markets_6_Portfolios_ME_OP", "Emerging_5_Factors"),
+    ],
+)
+def test_a_region_gets_its_own_factors(library, dataset, factors):
+    daily = dataset.endswith("daily")
+    own = percents(DAYS if daily else MONTHS, ["Mkt-RF"], 8).assign(RF=0.02)
+    library.files[factors] = zipped(french_text({"": own}))
+    library.files[dataset] = library.files["3_Things_Daily" if daily else "3_Things"]
+    library.files["Europe_6_Portfolios_ME_BE-ME"] = library.files["3_Things"]
+    market = bl.French(dataset).load()
+    assert_allclose(market.history().signal("factors")["Mkt-RF"], own["Mkt-RF"] / 100)
+    assert not any(name.startswith(FACTORS) for name in library.asked)
+
+
+def test_an_international_file_under_another_name_needs_its_factors(tmp_path):
+    (tmp_path / "mine.csv").write_text(portfolios().replace("CRSP", "Bloomberg"))
+    with pytest.raises(bl.DataError, match="factors='Europe_3_Factors'"):
+        bl.French(tmp_path / "mine.csv").load()

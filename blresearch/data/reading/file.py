@@ -23,35 +23,69 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 
 @component
 class Options:
-    """How to read a table. Each is needed only when the table itself does not tell."""
+    """How to read a table. `File` describes each option."""
 
     column: str | None = field(default=None, kw_only=True)
-    """The column, or the field of a two-row header, that holds the values."""
     asset: str | None = field(default=None, kw_only=True)
-    """The column of a long table that names the assets."""
     assets: Names | None = field(default=None, kw_only=True)
-    """The assets to keep."""
     date: str | None = field(default=None, kw_only=True)
-    """The column that holds the dates."""
     dayfirst: bool | None = field(default=None, kw_only=True)
-    """Whether 01/02/2024 is the first of February."""
     date_format: str | None = field(default=None, kw_only=True)
-    """A `strptime` format, for dates in an unusual spelling."""
     timezone: str | None = field(default=None, kw_only=True)
-    """The exchange's zone, for times that were saved in another."""
     percent: bool | None = field(default=None, kw_only=True)
-    """Whether a bare 1.5 means 1.5%."""
     decimal: Literal[".", ","] | None = field(default=None, kw_only=True)
     missing: Names = field(default=(), kw_only=True)
-    """Further marks for a missing value."""
     header: Annotated[int, Field(ge=1)] | None = field(default=None, kw_only=True)
-    """The row that names the columns, counted from 1."""
     sheet: str | None = field(default=None, kw_only=True)
 
 
 @component
 class File(Options):
-    """A CSV, parquet or Excel file, or a folder of one file per asset. See `Options` for the rest."""
+    """A CSV, parquet or Excel file, or a folder of one file per asset, with the options for reading it.
+
+    It goes wherever a table does. Most files need no option: when a file can be read in two ways, the
+    error names the option that settles it.
+
+    Parameters
+    ----------
+    path : str or path
+        The file or folder. Text may be compressed as .gz, .bz2, .xz or .zip.
+    column : str, optional
+        The column, or the field of a two-row header, that holds the values.
+    asset : str, optional
+        The column that names the assets, in a long table or in one with dates across the top.
+    assets : list of str, optional
+        The assets to keep.
+    date : str, optional
+        The column that holds the dates.
+    dayfirst : bool, optional
+        Whether 01/02/2024 is the first of February.
+    date_format : str, optional
+        A `strptime` format, for dates in an unusual spelling.
+    timezone : str, optional
+        The exchange's zone, such as "Asia/Tokyo", for times that were saved in another.
+    percent : bool, optional
+        Whether a bare 1.5 means 1.5%. By default it does only under a heading such as "Return (%)".
+    decimal : {".", ","}, optional
+        The decimal mark, for a file in which every number is like 1,234.
+    missing : list, optional
+        Further marks for a missing value, such as ["halted", 0].
+    header : int, optional
+        The row that names the columns, counted from 1.
+    sheet : str, optional
+        The sheet of a workbook, when several hold tables.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import blresearch as bl
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "prices.csv")
+    ...     _ = path.write_text("date,SPY\\n01/02/2024,489.2\\n02/02/2024,494.4")
+    ...     prices = bl.read_prices(bl.File(path, dayfirst=True))
+    >>> prices.index.strftime("%d %B").tolist()
+    ['01 February', '02 February']
+    """
 
     path: FilePath
 

@@ -155,9 +155,29 @@ def _read(source: Readable, role: layout.Role, options: dict[str, Any]) -> Loade
 
 
 def read_prices(source: Readable, **options: Any) -> pd.DataFrame:
-    """Prices by date and asset, from a file, a folder or a frame. Of price bars, the adjusted close.
+    """Read prices from a file, a folder or a frame, however they are laid out.
 
-    The keyword arguments are those of `File`. An error names the one that it needs.
+    Of price bars it takes the adjusted close, or else the close. Values that cannot be prices are refused.
+
+    Parameters
+    ----------
+    source : str, path, File, DataFrame or Series
+        A wide or long table, price bars, or a folder of one file per asset.
+    **options
+        Those of `File`, such as `column` or `dayfirst`. An error names the one that it needs.
+
+    Returns
+    -------
+    DataFrame
+        Prices by date and asset, oldest first, with NaN where there is none.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> import pandas as pd
+    >>> long = pd.DataFrame({"date": "2024-01-31", "ticker": ["SPY", "TLT"], "close": [482.9, 96.7]})
+    >>> bl.read_prices(long).iloc[0].to_dict()
+    {'SPY': 482.9, 'TLT': 96.7}
     """
     frame, what, stated = _read(source, layout.PRICES, options)
     units.check_prices(frame, what, guess=not stated)
@@ -165,7 +185,31 @@ def read_prices(source: Readable, **options: Any) -> pd.DataFrame:
 
 
 def read_returns(source: Readable, **options: Any) -> pd.DataFrame:
-    """Simple returns per bar, in decimals, by date and asset. The keyword arguments are those of `File`."""
+    """Read simple returns from a file, a folder or a frame, however they are laid out.
+
+    A % or bp in a cell or a heading is the unit. Bare numbers that look like percent or like prices are
+    refused. A column of delisting returns, such as CRSP's DLRET, is compounded into the returns.
+
+    Parameters
+    ----------
+    source : str, path, File, DataFrame or Series
+        A wide or long table, or a folder of one file per asset.
+    **options
+        Those of `File`, such as `column` or `percent`. An error names the one that it needs.
+
+    Returns
+    -------
+    DataFrame
+        Returns per bar in decimals, by date and asset, oldest first.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"month": ["2024-01", "2024-02"], "Fund (%)": [1.5, -0.25]})
+    >>> bl.read_returns(table)["Fund"].tolist()
+    [0.015, -0.0025]
+    """
     frame, what, stated = loaded = _read(source, layout.RETURNS, options)
     if (last := loaded.delistings) is not None:
         frame = frame.mask(last.notna(), frame.fillna(0) * (1 + last) + last)
@@ -175,7 +219,31 @@ def read_returns(source: Readable, **options: Any) -> pd.DataFrame:
 
 
 def read_rates(source: Readable, **options: Any) -> pd.DataFrame:
-    """Annual rates, in decimals, by date and series. The keyword arguments are those of `File`."""
+    """Read annual interest rates from a file or a frame.
+
+    A % or bp in a cell or a heading is the unit, and files of FRED's usual series are known to be in
+    percent. Other rates above 0.2 are refused until `percent` says which they are.
+
+    Parameters
+    ----------
+    source : str, path, File, DataFrame or Series
+        A table with a column of dates and a column for each series.
+    **options
+        Those of `File`, such as `column` or `percent`. An error names the one that it needs.
+
+    Returns
+    -------
+    DataFrame
+        Annual rates in decimals, by date and series, oldest first.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"date": ["2024-01-31", "2024-02-29"], "bill": [5.25, 5.5]})
+    >>> bl.read_rates(table, percent=True)["bill"].tolist()
+    [0.0525, 0.055]
+    """
     frame, what, stated = _read(source, layout.RATES, options)
     units.extremes(frame, what)
     if not stated:

@@ -15,8 +15,21 @@ from blresearch.data.sources.base import Source
 from blresearch.data.sources.french_file import RETURNS, FrenchFile
 from blresearch.data.sources.french_library import NAME, Library
 from blresearch.errors import ConfigError, DataError, listing, suggestion
+from blresearch.units import PERCENT
 
-_FACTORS = "F-F_Research_Data_Factors"
+_US_FACTORS = "F-F_Research_Data_Factors"
+# A region's data sets start with its name. Developed was once called Global.
+_REGIONS = (
+    "Developed_ex_US",
+    "Developed",
+    "Global_ex_US",
+    "Global",
+    "Europe",
+    "Japan",
+    "Asia_Pacific_ex_Japan",
+    "North_America",
+    "Emerging",
+)
 
 
 def _name_or_path(value: Any) -> str | Path:
@@ -42,31 +55,60 @@ def _several(value: Any) -> tuple[str | Path, ...] | str | Path | bool:
 
 @component
 class French(Source):
-    """Monthly or daily portfolios of the French library, by name or from a downloaded zip or CSV.
+    """A market of portfolios from Kenneth French's data library, by name or from a downloaded file.
 
     The market has returns in decimals, caps in millions of dollars, RF as the cash return, and the
-    other factors as the signal "factors". Monthly rows are dated at the end of the month.
+    other factors as the signal "factors". Monthly rows are dated at the end of the month. A download
+    is cached, so a rerun needs no network.
+
+    Parameters
+    ----------
+    dataset : str or path, default "49_Industry_Portfolios"
+        The name of a download without "_CSV.zip", or the path of a zip or CSV. Monthly or daily.
+    factors : bool, str, path or list, default True
+        The names or paths of factor files. True takes the factors of the data set's region and
+        frequency. False takes none, and cash then earns zero.
+    start, end : str or date, optional
+        The first and last year, month or day. Both are included.
+    weighting : {"value", "equal"}, default "value"
+        How the stocks within each portfolio are weighted.
+    assets : list of str, optional
+        The portfolios to keep, for files that hold several overlapping sorts.
+    caps : bool, str or path, default True
+        The monthly data set with the firm counts and sizes. True takes the one that matches `dataset`.
+    folder : path, optional
+        A folder of files already downloaded, which is searched for each name before the cache.
+    refresh : bool, default False
+        Whether to download again what is in the cache.
+
+    References
+    ----------
+    Fama and French (1993), "Common risk factors in the returns on stocks and bonds".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> source = bl.French("Europe_25_Portfolios_ME_BE-ME", start="1991")
+    >>> source.weighting
+    'value'
+    >>> market = source.load()  # doctest: +SKIP
     """
 
     dataset: Annotated[str | Path, PlainValidator(_name_or_path)] = "49_Industry_Portfolios"
     factors: Annotated[Any, PlainValidator(_several)] = True
-    """Names or paths of factor files. True takes the research factors; False, no factors and no cash."""
     start: Day | None = None
     end: Day | None = None
     weighting: Literal["value", "equal"] = "value"
     assets: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
-    """The portfolios to keep, for files that hold several overlapping sorts."""
     caps: Annotated[str | Path | bool, PlainValidator(_optional)] = True
-    """The monthly data set with the firm counts and sizes. True takes the one that matches `dataset`."""
     folder: FilePath | None = None
-    """A folder of files already downloaded, searched for each name before the cache."""
     refresh: bool = False
-    """Download again what is in the cache."""
 
     def __post_init__(self) -> None:
         check_period(self.start, self.end)
 
     def load(self) -> Market:
+        """The market, from the cache and from downloads of whatever the cache lacks."""
         library = self._library()
         file = library.open(self.dataset)
         whole = self._returns(file, self.weighting)
@@ -135,11 +177,13 @@ class French(Source):
         for asset in self.assets or ():
             if asset not in table:
                 raise DataError(f"{file.name} has no portfolio {asset!r}. {suggestion(asset, table)}")
-        return table[list(self.assets or table)] / 100
+        return table[list(self.assets or table)] / PERCENT
 
     def _factors(self, library: Library) -> pd.DataFrame:
         own = library.open(self.dataset)
-        default = _FACTORS + ("_daily" if own.daily else "")
+        default = _regional_factors(self._name(), own.daily)
+        is_known = default is not None or not own.international
+        default = default or _US_FACTORS + ("_daily" if own.daily else "")
 
         def read(dataset: str | Path) -> pd.DataFrame:
             file = library.open(dataset)
@@ -151,10 +195,15 @@ class French(Source):
                     f"Use factors of the same frequency, such as {default!r}."
                 )
             table: pd.DataFrame = file.table()
-            return table / 100
+            return table / PERCENT
 
         chosen = self.factors
         if chosen is True:
+            if not is_known and not own.holds_factors:
+                raise DataError(
+                    f"{own.name} is international, but its name does not say of which region. Name the "
+                    "region's factors, as in factors='Europe_3_Factors'."
+                )
             chosen = self.dataset if own.holds_factors else default
         tables = [read(dataset) for dataset in (chosen if isinstance(chosen, tuple) else [chosen])]
         if not any("RF" in table for table in tables):
@@ -185,7 +234,8 @@ class French(Source):
             sizes = library.open(self.caps)
         elif file.daily:
             monthly, renamed = re.subn("_daily$", "", self._name(), flags=re.IGNORECASE)
-            if renamed and NAME.fullmatch(monthly):
+            # Momentum portfolios that are formed each day have no monthly twin.
+            if renamed and "_250_20" not in monthly and NAME.fullmatch(monthly):
                 sizes = library.open(monthly)
         firms, average = sizes.table("number of firms"), sizes.table("average (firm size|market cap)")
         if sizes.daily or firms is None or average is None:
@@ -201,6 +251,15 @@ class French(Source):
                 f"{sizes.name} has no caps for {listing(absent)}. Name the matching data set in caps=."
             )
         return _closing_caps((firms * average)[returns.columns], returns)
+
+
+def _regional_factors(name: str, daily: bool) -> str | None:
+    """The factors for a data set of that name; None if it names no region."""
+    region = next((each for each in _REGIONS if name.lower().startswith(f"{each.lower()}_")), None)
+    if region is None:
+        return None
+    count = 5 if region == "Emerging" else 3  # The library has no three-factor file for emerging markets.
+    return f"{region}_{count}_Factors{'_Daily' if daily else ''}"
 
 
 def _closing_caps(opening: pd.DataFrame, returns: pd.DataFrame) -> pd.DataFrame:

@@ -49,6 +49,8 @@ class FrenchFile:
     vintage: str | None
     """The month of the database that the file was made from, as YYYYMM."""
     sections: list[Section]
+    international: bool = False
+    """Whether it was made from the database that the library uses for regions outside the US."""
 
     @property
     def daily(self) -> bool:
@@ -125,7 +127,7 @@ def parse_file(content: bytes, name: str) -> FrenchFile:
             "Use the library's CSV download, or read other files with Files."
         )
     vintage = re.search(r"using the (\d{6}) ", text[:1000])
-    return FrenchFile(name, vintage[1] if vintage else None, sections)
+    return FrenchFile(name, vintage[1] if vintage else None, sections, "Bloomberg database" in text[:1000])
 
 
 def _sections(text: str, name: str) -> list[Section]:

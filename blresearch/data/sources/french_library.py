@@ -12,7 +12,7 @@ from blresearch.data.sources.french_file import MAX_BYTES, FrenchFile, parse_fil
 from blresearch.errors import DataError
 
 URL = "https://mba.tuck.dartmouth.edu/pages/faculty/ken.french/ftp/"
-NAME = re.compile(r"[A-Za-z0-9][\w-]{0,120}", re.ASCII)
+NAME = re.compile(r"[A-Za-z0-9][\w()-]{0,120}", re.ASCII)
 _TIMEOUT_SECONDS = 30
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from blresearch.components.fields import resolve
+from blresearch.data.reading.text import utf8_contents
 from blresearch.errors import ConfigError, DataError, listing
 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv")
@@ -34,7 +35,7 @@ def read_universe(path: Path) -> tuple[str, ...]:
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise DataError(f"{path} is over {_MAX_BYTES // 10**6} MB, too large for a list of tickers.")
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        text = utf8_contents(path, _MAX_BYTES).decode()
         return _symbols(_cells(text.splitlines()))
     except OSError as error:
         raise DataError(

@@ -9,44 +9,78 @@ from pydantic import Field, PlainValidator, StringConstraints
 from blresearch.components import Day, component
 from blresearch.components.fields import last_day
 from blresearch.data.market import Event, Market
+from blresearch.data.market.checks import bounded
 from blresearch.data.market.period import check_period, dates_of, within
 from blresearch.data.reading import TableInput
+from blresearch.data.sources import yahoo_events
 from blresearch.data.sources.base import Source
 from blresearch.data.sources.universe import read_universe, tickers_or_path
+from blresearch.data.sources.yahoo_client import Record
 from blresearch.data.sources.yahoo_fetch import Fetcher, Item
-from blresearch.data.sources.yahoo_units import adjusted_shares, bill_yield, major_unit
+from blresearch.data.sources.yahoo_repair import extreme_moves, repair
+from blresearch.data.sources.yahoo_units import (
+    adjusted_shares,
+    bill_yield,
+    confirmed_shares,
+    major_unit,
+    traded_value,
+)
 from blresearch.errors import ConfigError, DataError, listing
 
 _BILL = "^IRX"
 _DOLLAR = "USD"
-# Longer than any holiday weekend, or than exchanges in different time zones can be apart.
-_NOTABLE = pd.Timedelta(days=5)
-_OTHER_PRIORS = "Use the prior RiskParity or FixedWeights in place of MarketCap."
 
 
 @component
 class Yahoo(Source):
-    """Daily prices adjusted for splits and dividends, in one currency, with dated caps and a cash rate.
+    """A market of daily prices from Yahoo Finance, with dated caps, traded values and a cash rate.
 
-    Each ticker's whole history is downloaded once and cached, so a rerun needs no network.
+    Prices are adjusted for splits and dividends, and converted to one currency. Each ticker's whole
+    history is downloaded once and cached, so a rerun needs no network. Yahoo drops delisted companies,
+    so a list of tickers holds survivors only.
+
+    Parameters
+    ----------
+    tickers : list of str, or path
+        Up to 10,000 Yahoo symbols, or the path of a .txt or .csv list of them.
+    start, end : str or date, optional
+        The first and last year, month or day. Both are included.
+    currency : str, default "USD"
+        The currency that prices, caps and volumes are converted to, unhedged.
+    cash_rate : float, path, File or Series, optional
+        An annual rate in decimals, or a dated table of them. By default it is the yield of the 13-week
+        US bill, so any other currency needs it.
+    caps : bool, default True
+        Whether to download the share counts of stocks, which give them dated caps.
+    max_gap : int, optional
+        As in `Market`. Raise it for exchanges that close for more than a week.
+    skip_checks : list of str, optional
+        The kinds of event to leave out: those of `Market`, and "extreme_move".
+    refresh : bool, default False
+        Whether to download again what is in the cache.
+    repair : bool, default True
+        Whether to correct adjustments that Yahoo's own dividends, splits and closes contradict. Each
+        correction is listed in the market's `events`.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> source = bl.Yahoo(["spy", "ief"], start="2010")
+    >>> source.tickers
+    ('SPY', 'IEF')
+    >>> market = source.load()  # doctest: +SKIP
     """
 
     tickers: Annotated[tuple[str, ...] | Path, PlainValidator(tickers_or_path)]
-    """Yahoo symbols, or the path of a .txt or .csv list of them."""
     start: Day | None = None
     end: Day | None = None
     currency: Annotated[str, StringConstraints(to_upper=True, pattern="^[A-Za-z]{3}$")] = _DOLLAR
-    """The currency that prices and caps are converted to, unhedged."""
     cash_rate: Annotated[float | TableInput | None, Field(union_mode="left_to_right")] = None
-    """An annual rate, or a table of them. By default the yield of the 13-week US bill."""
     caps: bool = True
-    """Download the share counts of stocks, to give them dated caps."""
     max_gap: Annotated[int, Field(ge=0)] | None = None
-    """As in `Market`. Raise it for exchanges that close for more than a week."""
     skip_checks: tuple[str, ...] = ()
-    """As in `Market`."""
     refresh: bool = False
-    """Download again what is in the cache."""
+    repair: bool = True
 
     def __post_init__(self) -> None:
         check_period(self.start, self.end)
@@ -57,39 +91,45 @@ class Yahoo(Source):
             )
 
     def load(self) -> Market:
+        """The market, from the cache and from downloads of whatever the cache lacks."""
         symbols, fetcher = self._obtain()
         end, events = self._last_day(fetcher), fetcher.events
-        prices, caps = {}, {}
+        prices, caps, volumes = {}, {}, {}
         per_dollar = {code: _quotes(fetcher, f"{code}=X") for code in self._currencies(symbols, fetcher)}
         for code, rates in per_dollar.items():
-            events += _gaps(within(rates[rates > 0], self.start, end), code, end)
+            events += yahoo_events.stale_rates(within(rates[rates > 0], self.start, end), code, end)
         for symbol in symbols:
             record = fetcher.records[Item("prices", symbol)]
-            bars = _usable(within(record.table, self.start, end), symbol, events)
+            bars = self._checked_bars(record, symbol, end, events)
             factor = self._conversion(record.currency, bars.index, per_dollar)
             if factor.hasnans:
                 detail = f"It is left out until Yahoo has a rate from {record.currency} to {self.currency}."
                 events.append(Event(bars.index[0], "no_exchange_rate", symbol, detail))
             prices[symbol] = bars["adjusted"] * factor
             if (counts := fetcher.records.get(Item("shares", symbol))) and len(counts.table):
-                shares = adjusted_shares(counts.table["shares"], record.table["split"])
+                reported = adjusted_shares(counts.table["shares"], record.table["split"])
+                shares = confirmed_shares(reported)
+                events += yahoo_events.held_counts(within(reported / shares, self.start, end), symbol)
                 caps[symbol] = bars["close"] * factor * shares.reindex(bars.index, method="ffill")
+            if (traded := traded_value(bars, record.instrument)) is not None:
+                volumes[symbol] = traded * factor
         table = pd.concat(prices, axis=1, sort=True).dropna(how="all")
         table, cash_rate = self._with_cash(table, fetcher)
         table = self._with_prices(table, fetcher)
-        sizes = pd.concat(caps, axis=1, sort=True) if caps else pd.DataFrame()
-        sizes = sizes.reindex(table.index).dropna(axis=1, how="all")
+        sizes, values = _beside(table, caps), _beside(table, volumes)
+        if not values.empty:
+            events += yahoo_events.cached_without_volumes(table.columns, fetcher)
         if self.caps:
-            events += _missing_caps(table, sizes)
+            events += yahoo_events.missing_caps(table, sizes)
         fetched = min(record.fetched for record in fetcher.records.values())[:10]
         return Market(
             table,
             caps=None if sizes.empty else sizes,
             cash_rate=cash_rate,
             max_gap=self.max_gap,
-            skip_checks=self.skip_checks,
+            skip_checks=[kind for kind in self.skip_checks if kind != "extreme_move"],
             description=f"Yahoo Finance: adjusted daily prices in {self.currency}, downloaded {fetched}",
-            events=events,
+            events=bounded(events),
         )
 
     def fetch(self) -> list[str]:
@@ -106,6 +146,17 @@ class Yahoo(Source):
                     f"{symbol}: {dates_of(record.table['adjusted'].dropna())}, {record.currency}{since}"
                 )
         return lines
+
+    def _checked_bars(self, record: Record, symbol: str, end: str, events: list[Event]) -> pd.DataFrame:
+        """The period's bars, repaired, with an event for each repair and each move that remains extreme."""
+        table, found = record.table, []
+        if self.repair:
+            table, found = repair(table, symbol, major_unit(record.currency)[1] == 100)
+        bars = _usable(within(table, self.start, end), symbol, events)
+        events += [event for event in found if event.date in bars.index]
+        if "extreme_move" not in self.skip_checks:
+            events += extreme_moves(bars, symbol)
+        return bars
 
     def _obtain(self) -> tuple[tuple[str, ...], Fetcher]:
         symbols = read_universe(self.tickers) if isinstance(self.tickers, Path) else self.tickers
@@ -152,7 +203,7 @@ class Yahoo(Source):
         oldest = min(through, key=through.__getitem__)
         latest = max(through.values())
         wanted = min(fetcher.end or latest, latest)
-        if wanted - through[oldest] > _NOTABLE:
+        if wanted - through[oldest] > yahoo_events.NOTABLE:
             detail = "Its cached data ends here, and so does the market. Run `blresearch fetch --refresh`."
             fetcher.events.append(Event(through[oldest], "period_cut", oldest.symbol, detail))
         return f"{min(wanted, through[oldest]):%Y-%m-%d}"
@@ -197,39 +248,7 @@ def _usable(bars: pd.DataFrame, symbol: str, events: list[Event]) -> pd.DataFram
     return bars[~wrong]
 
 
-def _gaps(rates: pd.Series, code: str, end: str) -> list[Event]:
-    days = rates.index.append(pd.DatetimeIndex([end]))
-    return [
-        Event(
-            day,
-            "stale_exchange_rate",
-            None,
-            f"Yahoo has no {code} rate for {gap.days} days; the last one stands.",
-        )
-        for day, gap in zip(days[:-1], days[1:] - days[:-1], strict=True)
-        if gap > _NOTABLE
-    ]
-
-
-def _missing_caps(prices: pd.DataFrame, caps: pd.DataFrame) -> list[Event]:
-    """Say which tickers a market-cap prior would give no weight to, and for how long."""
-    known = caps.reindex(columns=prices.columns).notna()
-    mostly = 2 * known.sum(axis=1) > prices.notna().sum(axis=1)
-    if not mostly.any():
-        detail = (
-            f"Yahoo has dated share counts for {caps.shape[1]} of the {prices.shape[1]} tickers "
-            f"in this period (funds have none). {_OTHER_PRIORS}"
-        )
-        return [Event(None, "no_caps", None, detail)]
-    events = []
-    lacking = (prices.notna() & ~known).loc[mostly.idxmax() :]
-    for symbol in lacking.columns[lacking.any()]:
-        if symbol in caps:
-            detail = (
-                "Its share counts start here, after most others. Until then MarketCap gives it no weight."
-            )
-            events.append(Event(caps[symbol].first_valid_index(), "late_caps", symbol, detail))
-        else:
-            detail = f"Yahoo has no share counts for it, so MarketCap gives it no weight. {_OTHER_PRIORS}"
-            events.append(Event(None, "no_caps", symbol, detail))
-    return events
+def _beside(prices: pd.DataFrame, columns: dict[str, pd.Series]) -> pd.DataFrame:
+    """`columns` on the dates of `prices`, without those that have no value there."""
+    table = pd.concat(columns, axis=1, sort=True) if columns else pd.DataFrame()
+    return table.reindex(prices.index).dropna(axis=1, how="all")

@@ -12,6 +12,14 @@ from blresearch.data.sources.backoff import Outage, RateLimit
 _CHART = "https://query2.finance.yahoo.com/v8/finance/chart/"
 _TIMEOUT_SECONDS = 30
 _FIRST_COUNT = "1990-01-01"
+_COLUMNS = {
+    "Close": "close",
+    "Adj Close": "adjusted",
+    "Stock Splits": "split",
+    "Dividends": "dividend",
+    "Capital Gains": "gain",
+    "Volume": "volume",
+}
 _TOO_MANY = "it is limiting the rate of requests (HTTP 429)"
 
 
@@ -31,7 +39,8 @@ class Record:
     """The whole history of one symbol, from one reply, so that all of it is adjusted alike.
 
     A price table has `close` (adjusted for splits), `adjusted` (also for dividends) and `split` (new shares
-    for each old one, or 0). A share table has `shares`, as reported.
+    for each old one, or 0). Unless release 0.1.0 cached it, it also has `dividend` and `gain` (paid for each
+    share) and `volume` (in shares). A share table has `shares`, as reported.
     """
 
     table: pd.DataFrame
@@ -46,9 +55,9 @@ class Record:
         """The last day that was over at the exchange when this was downloaded."""
         return self.day_before(pd.Timestamp(self.fetched))
 
-    def day_before(self, context: pd.Timestamp) -> pd.Timestamp:
+    def day_before(self, moment: pd.Timestamp) -> pd.Timestamp:
         """The last day that is over at the exchange at `moment`."""
-        return context.tz_convert(self.timezone).tz_localize(None).normalize() - pd.Timedelta(days=1)
+        return moment.tz_convert(self.timezone).tz_localize(None).normalize() - pd.Timedelta(days=1)
 
 
 def now() -> pd.Timestamp:
@@ -72,9 +81,7 @@ def download_prices(symbol: str) -> Record:
         raise _diagnose(symbol, error) from None
     if bars.empty:
         raise Refusal(EMPTY)
-    table = _by_day(bars[["Close", "Adj Close", "Stock Splits"]]).set_axis(
-        ["close", "adjusted", "split"], axis=1
-    )
+    table = _by_day(bars.reindex(columns=list(_COLUMNS), fill_value=0.0)).rename(columns=_COLUMNS)
     record = Record(
         table, about["currency"] or "", about["instrumentType"], about["exchangeTimezoneName"], fetched
     )

@@ -1,4 +1,4 @@
-"""From Yahoo's quoting conventions to ours: currencies, the bill rate and share counts."""
+"""From Yahoo's quoting conventions to ours: currencies, the bill rate, share counts and volumes."""
 
 import math
 from fractions import Fraction
@@ -19,6 +19,10 @@ _BILL_DAYS = 91
 _NEAR_SPLIT = np.timedelta64(120, "D")
 # How closely a change in the count must match a split. It is under half of the smallest one, 5 for 4.
 _MATCH = 0.1
+# Buybacks and share issues seldom change a count by half between reports. Slips of unit and class do.
+_JUMP = math.log(1.5)
+# Yahoo repeats a count on the following days, so only a report this much later is a second source.
+_CONFIRMED_AFTER = pd.Timedelta(days=21)
 
 
 def major_unit(currency: str) -> tuple[str, int]:
@@ -49,6 +53,32 @@ def adjusted_shares(reported: pd.Series, splits: pd.Series) -> pd.Series:
         if row and abs(math.log(moved / counts[row - 1])) < _MATCH:
             counts[row] = moved
     return pd.Series(counts, index=reported.index)
+
+
+def confirmed_shares(counts: pd.Series) -> pd.Series:
+    """Share counts in which a jump waits for a later report that agrees with it. None reads a later row."""
+    logs = np.log(counts.to_numpy())
+    if (np.abs(np.diff(logs)) <= _JUMP).all():
+        return counts
+    rows, pending = [0], None
+    for row in range(1, len(counts)):
+        if abs(logs[row] - logs[rows[-1]]) <= _JUMP:
+            pending = None
+        elif pending is None or abs(logs[row] - logs[pending]) > _JUMP:
+            pending = row
+        elif counts.index[row] - counts.index[pending] >= _CONFIRMED_AFTER:
+            pending = None
+        rows.append(row if pending is None else rows[-1])
+    return counts.iloc[rows].set_axis(counts.index)
+
+
+def traded_value(bars: pd.DataFrame, instrument: str) -> pd.Series | None:
+    """The value traded each day, in the quoted unit. None for what has no volume, such as an index."""
+    if "volume" not in bars or not (bars["volume"] > 0).any():
+        return None
+    if instrument == "CRYPTOCURRENCY":  # Its volume is already money.
+        return bars["volume"]
+    return bars["volume"] * bars["close"] if instrument in ("EQUITY", "ETF") else None
 
 
 def _changes_count(ratio: float) -> bool:

@@ -1,0 +1,154 @@
+"""Faulty adjustments, jumps in share counts, and volumes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sources.services import events, frame, walk
+
+import blresearch as bl
+from blresearch.data.sources.yahoo_repair import extreme_moves, repair
+from blresearch.data.sources.yahoo_units import confirmed_shares
+
+pytest_plugins = ["sources.services"]
+TOTAL = walk(seed=4)
+DAY = pd.Timestamp("2020-06-15")
+BEFORE = TOTAL.index < DAY
+
+
+def paying(share, day=DAY, total=TOTAL):
+    """The factor that adjusts for a payout of `share` of the close before."""
+    return np.where(total.index < day, 1 - share, 1.0)
+
+
+def table(close, adjusted, **on_the_day):
+    columns = {"close": close, "adjusted": adjusted, "split": 0.0, "dividend": 0.0, "gain": 0.0}
+    bars = pd.DataFrame(columns)
+    for name, value in on_the_day.items():
+        bars.loc[DAY, name] = value
+    return bars
+
+
+def with_payout(share, adjusted_for, stated, gain=0.0):
+    close = TOTAL / paying(share)
+    before = close[BEFORE].iloc[-1]
+    return table(close, close * paying(adjusted_for), dividend=stated * before, gain=gain * before)
+
+
+def twice():
+    bars = with_payout(0.04, 0.04, 0.04)
+    bars.loc["2020-06-17", "dividend"] = 0.04 * bars.close["2020-06-16"]
+    return bars.assign(adjusted=bars.adjusted * paying(0.04, "2020-06-17"))
+
+
+def scaled(multiples, **on_the_day):
+    return table(TOTAL * multiples, TOTAL * multiples, **on_the_day)
+
+
+FAULTS = {
+    "no adjustment": with_payout(0.02, 0, 0.02),
+    "a hundredth of the adjustment": with_payout(0.02, 0.0002, 0.02),
+    "a dividend in the wrong unit": with_payout(0.003, 0.3, 0.3),
+    "a dividend above the price": with_payout(0.02, 2, 2),
+    "a gain counted twice": with_payout(0.15, 0.29, 0.15, gain=0.14),
+    "a dividend listed twice": twice(),
+    "a payout on the wrong day": table(TOTAL / paying(0.3), TOTAL / paying(0.3) * paying(0.3, "2020-06-11")),
+    "a missing split": scaled(np.where(BEFORE, 1.5, 1), split=1.5),
+    "a reverse split made twice": scaled(np.where(BEFORE, 8, 1), split=1 / 8),
+    "a week in pounds": scaled(np.where(TOTAL.index.isocalendar().week == 20, 0.01, 1)),
+    "a last day in pounds": scaled(np.where(TOTAL.index == TOTAL.index[-1], 0.01, 1)),
+}
+SOUND = {
+    "a dividend": with_payout(0.02, 0.02, 0.02),
+    "a large special dividend": with_payout(0.4, 0.4, 0.4),
+    "a gain beside a larger dividend": with_payout(0.14, 0.14, 0.08, gain=0.06),
+    "a dividend stated in pence, adjusted rightly": with_payout(0.002, 0.002, 0.2),
+    "a spin-off": with_payout(0.25, 0.25, 0),
+    "a split": scaled(1, split=4),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_repaired_and_reported(fault):
+    repaired, found = repair(FAULTS[fault], "A", True)
+    assert_allclose(repaired["adjusted"], TOTAL)
+    assert {event.kind for event in found} == {"repaired_price"} and not extreme_moves(repaired, "A")
+
+
+@pytest.mark.parametrize("case", SOUND)
+def test_a_sound_history_is_left_alone(case):
+    repaired, found = repair(SOUND[case], "A", True)
+    assert repaired.equals(SOUND[case]) and not found + extreme_moves(repaired, "A")
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 999), st.sampled_from([1, 5, 21, 63]), st.sampled_from([0.0005, 0.01, 0.04]))
+def test_regular_payers_with_fat_tails_are_left_alone(seed, every, volatility):
+    steps = volatility * np.random.default_rng(seed).standard_t(3, len(TOTAL))
+    shares = np.where(np.arange(1, len(TOTAL) + 1) % every == 0, 0.0003 * every, 0) * (steps != steps[0])
+    total = pd.Series(50 * np.exp(steps.cumsum()), TOTAL.index)
+    close = total * np.cumprod(1 - shares)
+    bars = table(close, total.round(6)).assign(dividend=(shares * close.shift()).fillna(0).round(6))
+    assert not repair(bars, "A", True)[1]
+
+
+def test_a_crash_is_flagged_and_kept(yahoo):
+    yahoo.add("AAA", TOTAL * np.where(BEFORE, 1, 0.65))
+    market = bl.Yahoo("AAA", caps=False).load()
+    assert [event.date for event in events(market, "extreme_move")] == [DAY]
+    assert market.returns.AAA[DAY] < -0.3
+    assert not events(bl.Yahoo("AAA", skip_checks=["extreme_move"]).load(), "extreme_move")
+
+
+def test_yahoos_own_events_repair_the_market(yahoo):
+    bars = FAULTS["a gain counted twice"]
+    paid = {"dividends": {DAY: bars.dividend[DAY]}, "gains": {DAY: bars.gain[DAY]}}
+    yahoo.add("FUND", bars.close, bars.adjusted, instrumentType="MUTUALFUND", **paid)
+    market = bl.Yahoo("FUND").load()
+    assert market.returns.FUND[DAY] == pytest.approx(TOTAL.pct_change()[DAY])
+    assert [event.date for event in events(market, "repaired_price")] == [DAY]
+    raw = bl.Yahoo("FUND", repair=False).load()
+    assert raw.returns.FUND[DAY] > 0.15 and events(raw, "extreme_move")
+    assert not events(bl.Yahoo("FUND", start="2020-07").load(), "repaired_price")
+
+
+def test_real_faulty_histories_match_their_repaired_versions(shared):
+    def read(path):
+        names = {"Close": "close", "Adj Close": "adjusted", "Stock Splits": "split", "Dividends": "dividend"}
+        bars = pd.read_csv(path, index_col=0).rename(columns=names)
+        bars = bars.assign(gain=bars.get("Capital Gains", 0.0))[[*names.values(), "gain"]].astype(float)
+        return bars.set_axis(pd.to_datetime(bars.index.str[:10])).sort_index()
+
+    paths = sorted((shared / "data/yahoo/faulty").glob("*.csv"))
+    assert len(paths) >= 15
+    for path in paths:
+        fixed = path.with_stem(f"{path.stem}-fixed")
+        repaired, _ = repair(read(path), "A", False)
+        misses = (
+            repaired.adjusted.pct_change() - read(fixed if fixed.exists() else path).adjusted.pct_change()
+        )
+        if path.name.startswith("SAND"):  # Its repaired version still adjusts twice for this dividend.
+            assert misses.pop("2024-01-16") == pytest.approx(-0.015 / 4.96, rel=0.05)
+        assert misses.abs().max() < 1e-5 and not extreme_moves(repaired, "A"), path.name
+
+
+def test_a_jump_in_the_share_count_waits_for_a_later_report(yahoo):
+    slip = {"2020-01-01": 100, "2020-03-02": 1000, "2020-03-03": 1000, "2020-04-01": 101}
+    merger = {"2020-06-01": 250, "2020-06-02": 250, "2020-07-01": 255}
+    yahoo.add("AAA", TOTAL, shares=slip | merger)
+    market = bl.Yahoo("AAA").load()
+    counts = (frame(market, "caps").AAA / TOTAL).round(6).drop_duplicates()
+    assert counts.rename(str).to_dict() == {
+        "2020-01-01 00:00:00": 100,
+        "2020-04-01 00:00:00": 101,
+        "2020-07-01 00:00:00": 255,
+    }
+    assert [f"{event.date:%m-%d}" for event in events(market, "held_share_count")] == ["03-02", "06-01"]
+
+
+@given(st.lists(st.sampled_from([1.0, 1.2, 2.0, 10.0]), min_size=2, max_size=12), st.integers(1, 11))
+def test_confirmed_counts_read_no_later_report(counts, cut):
+    reported = pd.Series(counts, pd.date_range("2020", periods=len(counts), freq="10D"))
+    assert confirmed_shares(reported[:cut]).equals(confirmed_shares(reported)[:cut])
