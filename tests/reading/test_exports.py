@@ -42,6 +42,7 @@ BLOCKS = "15/05/2023,10.5,,12/05/2023,7.5\n16/05/2023,11.25,,15/05/2023,7.75\n,,
 ACROSS = "2023-05-12,2023-05-15,2023-05-16"
 LAYOUTS = {
     "blocks": "Date,AA,,Date,BB\n" + BLOCKS,
+    "blocks over a row of units": "Date,AA,,Date,BB\n,USD,,,EUR\n" + BLOCKS,
     "blocks with no word for date": ",AA,,,BB\n" + BLOCKS,
     "blocks named over the dates": "AA,,,BB,\n" + BLOCKS,
     "blocks under tickers": "Export\n\nAA,,,BB,\nDate,PX_LAST,,Date,PX_LAST\n" + BLOCKS,
@@ -217,9 +218,9 @@ def test_a_funds_holdings_packed_and_in_windows_text(tmp_path, column):
 
 
 def test_holdings_in_basis_points(save):
-    assert_allclose(
-        read_holdings(save("asset,Weight (bp)\nAA,150\nCC,25\n"), THREE).weights, [0.015, 0, 0.0025]
-    )
+    for head in ("asset,note,Weight (bp)\n", "asset,note,Weight\n,,bps\n"):
+        held = read_holdings(save(head + 'AA,"two\nlines",150\nCC,,25\n'), THREE)
+        assert_allclose(held.weights, [0.015, 0, 0.0025])
 
 
 @pytest.mark.parametrize(

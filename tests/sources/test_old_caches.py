@@ -1,4 +1,4 @@
-"""Caches as release 0.1.0 wrote them open whole and offline. Never rewrite `cache_0_1_0`; its data are made up."""
+"""Caches that release 0.1.0 wrote, of made-up data, open whole and offline. Never rewrite `cache_0_1_0`."""
 
 import shutil
 from pathlib import Path

@@ -50,7 +50,12 @@ def dated_sheet(data: bytes, options: Options, what: str) -> Sheet:
 def text_rows(data: bytes) -> tuple[list[list[str]], bool]:
     """Every row, and whether a point is the usual decimal mark beside their separator."""
     separator = _separator(_head(data))
-    return _each_alone(_lines(data), separator), separator != ";"
+    try:
+        whole = csv.reader(_lines(data), delimiter=separator, skipinitialspace=True, strict=True)
+        rows = [list(map(str.strip, row)) for row in whole]
+    except csv.Error:  # A quote is stray, and not the start of a cell of several lines.
+        rows = _each_alone(_lines(data), separator)
+    return rows, separator != ";"
 
 
 def _separator(lines: list[str], options: Options | None = None) -> str:

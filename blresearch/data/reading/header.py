@@ -126,7 +126,7 @@ def find_header(rows: Rows, options: Options, what: str) -> Header:
         if one_short and at == 0 and chosen[0] not in named:
             labels = ["", *labels[:-1]]  # R writes no name above the row names.
         for n in range(chosen[0] + 1, first) if chosen else ():
-            labels = [_with_unit(label, _cell(rows[n], column)) for column, label in enumerate(labels)]
+            labels = [with_unit(label, _cell(rows[n], column)) for column, label in enumerate(labels)]
         below = [n for n in named if n < first and not any(rows[n][at + 1 :])]
         labels[at] = labels[at] or "date"
         return Header(pd.Index(labels, dtype=object), max([-1, *chosen, *below]) + 1, at)
@@ -135,7 +135,7 @@ def find_header(rows: Rows, options: Options, what: str) -> Header:
     return Header(pd.MultiIndex.from_tuples(pairs), first, at)
 
 
-def _with_unit(label: str, below: str) -> str:
+def with_unit(label: str, below: str) -> str:
     """A heading, joined to the % or bp that stands in a row of units below it."""
     unit = f"({below.strip('()[]')})"
     return f"{label} {unit}" if label and below and split_heading(unit).divisor else label
@@ -149,7 +149,11 @@ def _block_labels(rows: Rows, first: int) -> pd.Index | None:
     data, above = rows[first], [row for row in rows[:first] if any(row)]
     if not above:
         return None
-    heads = [_cell(above[-1], at) for at in range(max(len(data), len(above[-1])))]
+    units = above.pop() if len(above) > 1 and sum(map(names.is_date_heading, above[-2])) > 1 else []
+    if sum(map(names.is_date_heading, units)) > 1:
+        above, units = [*above, units], []
+    width = max(len(data), len(above[-1]))
+    heads = [with_unit(_cell(above[-1], at), _cell(units, at)) for at in range(width)]
     starts = [at for at, head in enumerate(heads) if is_date(_cell(data, at)) or names.is_date_heading(head)]
     blocks = [range(start + 1, end) for start, end in zip(starts, [*starts[1:], len(heads)], strict=False)]
     values = [cell for block in blocks for at in block if (cell := _cell(data, at))]

@@ -11,7 +11,8 @@ from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.data.reading import File, names
 from blresearch.data.reading.formats import read_rows
-from blresearch.data.reading.numbers import Numbers, decimal_mark, is_number, parse_numbers
+from blresearch.data.reading.header import with_unit
+from blresearch.data.reading.numbers import Numbers, decimal_mark, is_missing, is_number, parse_numbers
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.units import PERCENT, split_heading
 
@@ -119,6 +120,8 @@ def read_amounts(file: File, assets: Assets) -> Amounts:
             break
         first -= 1
     header, body = list(cells[first - 1]) if first else [""] * cells.shape[1], cells[first:]
+    if first > 1 and is_missing(header[key]) and names.known([cells[first - 2, key]], names.ASSETS):
+        header = list(map(with_unit, cells[first - 2], header))  # That row gave the units.
     if file.asset is not None:
         key = header.index(names.find(file.asset, header, sheet.what))
     column = _value_column(header, body, key, sheet)
