@@ -240,3 +240,11 @@ def test_holdings_that_leave_an_amount_open_are_refused(save, text, message):
 def test_a_matrix_in_unicode_text(save):
     found = read_matrix(bl.File(save("\tÅ\tB\nÅ\t0,04\t\nB\t0,01\t0,09\n", "t.txt", "utf-16")))
     assert found.to_dict("list") == {"Å": [0.04, 0.01], "B": [0.01, 0.09]}
+
+
+def test_a_rate_near_zero_in_percent_is_not_taken_for_a_decimal():
+    quotes = pd.Series([0.03, 0.05, 0.02, 0.11] * 5, pd.bdate_range("2013-01-01", periods=20), name="bill")
+    with pytest.raises(bl.DataError, match="percent=True"):
+        bl.read_rates(quotes)
+    assert_allclose(bl.read_rates(quotes.rename("bill (%)"))["bill"], quotes / 100)
+    assert_allclose(bl.read_rates(quotes / 100)["bill"], quotes / 100)

@@ -247,7 +247,7 @@ def read_rates(source: Readable, **options: Any) -> pd.DataFrame:
     frame, what, stated = _read(source, layout.RATES, options)
     units.extremes(frame, what)
     if not stated:
-        units.check_rates(frame.to_numpy().ravel(), what)
+        units.check_rates(frame.to_numpy().ravel("F"), what)
     return _writable(frame)
 
 

@@ -7,11 +7,13 @@ import pandas as pd
 
 from blresearch.arrays import Array, Mask
 from blresearch.errors import DataError, listing
+from blresearch.units import PERCENT, typical_size
 
 # The typical asset of a panel of small coins has a volatility near 100%; a bond fund in percent, 300%.
 _MOST_VOLATILITY = 2.0
 # Above any dollar, euro, sterling or yen bill rate on record.
 MOST_RATE = 0.2
+_MANY_CHANGES = 12
 IF_MEANT = ' If that is right, read the file with percent=False, or give the market skip_checks=["units"].'
 _OTHER_FIELD = re.compile(r"(dividend|div|dvd)[ _.]*(yield|yld)|\bvolume$", re.IGNORECASE)
 _TO_DECIMALS = "divide by 100, or read the file with percent=True."
@@ -91,12 +93,12 @@ def check_returns(frame: pd.DataFrame, what: str, periods_per_year: float, guess
                 f"The values of {listing(part.columns[levels])} in {what} are all positive and large, like "
                 f"prices or 1 + return. Give prices as prices=, or use read_prices.{IF_MEANT}"
             )
-    sizes = np.abs(some[some == some])
-    size = float(np.median(sizes)) if len(sizes) >= 4 else 0.0
+    sample = some[some == some]
+    size = typical_size(sample) if len(sample) >= 4 else 0.0
     # The median size of a normal move is 0.675 of its standard deviation.
     volatility = size / 0.675 * periods_per_year**0.5
     # A few moves of 10% or 20% are a worked example, and say little about volatility.
-    if guess and volatility > _MOST_VOLATILITY and (len(sizes) > 30 or size > 0.25):
+    if guess and volatility > _MOST_VOLATILITY and (len(sample) > 30 or size > 0.25):
         raise DataError(
             f"The values in {what} look like percent: as decimals, their volatility is {volatility:.0%} a "
             f"year. To correct them, {_TO_DECIMALS}{IF_MEANT if least >= -1 else ''}"
@@ -114,5 +116,12 @@ def check_rates(rates: Array, what: str) -> None:
     if abs(most) > MOST_RATE:
         raise DataError(
             f"The annual rate in {what} reaches {most:g}, which as a decimal is {most:.0%}. If it is in "
-            f"percent, write {most / 100:g}, or read the file with percent=True.{IF_MEANT}"
+            f"percent, write {most / PERCENT:g}, or read the file with percent=True.{IF_MEANT}"
+        )
+    # Near zero, a rate in percent passes for a decimal. But no rate moves again and again by whole points.
+    points = PERCENT * rates[~np.isnan(rates)]
+    if np.count_nonzero(np.diff(points)) >= _MANY_CHANGES and np.allclose(points, points.round()):
+        raise DataError(
+            f"As a decimal, the annual rate in {what} moves only by whole percentage points, so it looks "
+            f"like percent. Read the file with percent=True.{IF_MEANT}"
         )

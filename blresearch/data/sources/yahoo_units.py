@@ -6,6 +6,8 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 
+from blresearch.units import PERCENT
+
 _MINOR_UNITS = {
     "GBp": ("GBP", 100),
     "GBX": ("GBP", 100),
@@ -32,7 +34,7 @@ def major_unit(currency: str) -> tuple[str, int]:
 
 def bill_yield(discount_percent: pd.Series) -> pd.Series:
     """The simple annual yield, in decimals, of a 13-week bill quoted in percent on a discount basis."""
-    discount = discount_percent / 100
+    discount = discount_percent / PERCENT
     return 365 * discount / (360 - _BILL_DAYS * discount)
 
 
