@@ -30,7 +30,7 @@ def test_lists_as_people_save_them(tmp_path, text):
         (b"AAPL,Apple\nF,Ford\n", "head the column of tickers with 'ticker'"),
         (b"# nothing\n", "there are 0 tickers"),
         (b"SPY\nBRK/B\n", "'BRK/B' cannot be a Yahoo symbol"),
-        ("SPY\n".encode("utf-16"), "Save the file as UTF-8"),
+        ("SPY\n".encode("utf-16-le"), "Save the file as UTF-8"),
         (None, "Cannot read the list"),
     ],
 )
@@ -39,3 +39,8 @@ def test_lists_that_cannot_be_read(tmp_path, content, message):
         (tmp_path / "list.txt").write_bytes(content)
     with pytest.raises(bl.DataError, match=message):
         read_universe(tmp_path / "list.txt")
+
+
+def test_a_list_saved_as_unicode_text(tmp_path):
+    (tmp_path / "list.txt").write_text("Name\tTicker\nNestlé\tNESN.SW\n", encoding="utf-16")
+    assert read_universe(tmp_path / "list.txt") == ("NESN.SW",)
