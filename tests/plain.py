@@ -27,24 +27,35 @@ def posterior(covariance, prior, picks, values, omega, tau):
     return uncertainty @ (inv(tau * covariance) @ prior + picks.T @ inv(omega) @ values), uncertainty
 
 
-def backtest(
-    prices, targets, *, lag, cost, cash_rate, borrow=0.0, spread=0.0, periods=252, gap=5, on_delisting=0.0
-):
-    """Net returns from money positions, bar by bar. Positions without a price cannot be traded."""
+def backtest(prices, targets, *, lag, cost, cash_rate, borrow=0.0, spread=0.0, gap=5, on_delisting=0.0):
+    """Net returns from money positions, bar by bar. Positions without a price cannot be traded.
+
+    After `gap` bars without one they are paid out. If a price comes again the payment is undone, and the
+    position is kept; or, if there has been a trade since, sold at that price.
+    """
     trades = {prices.index.get_loc(date) + lag: row.to_numpy() for date, row in targets.iterrows()}
     quotes = prices.to_numpy()
     last, silent = np.full(quotes.shape[1], np.nan), np.zeros(quotes.shape[1], int)
     positions, cash, wealth = np.zeros(quotes.shape[1]), 1.0, []
+    paid_out, traded_since = np.zeros(quotes.shape[1]), np.zeros(quotes.shape[1], bool)
+    years = prices.index.to_series().diff().dt.days.to_numpy() / 365.25
     for row, today in enumerate(quotes):
         priced = ~np.isnan(today)
         if row > min(trades):
             cash += (
                 cash * cash_rate + min(cash, 0) * spread + borrow * positions[positions < 0].sum()
-            ) / periods
+            ) * years[row]
+            back = np.where(priced, paid_out, 0)
+            cash -= back.sum() * (1 + on_delisting) * (1 + cash_rate * years[row])
+            positions, paid_out = positions + back, paid_out - back
             positions = positions * np.where(priced & (positions != 0), today / last, 1)
+            sold = (back != 0) & traded_since
+            cash, positions = cash + positions[sold].sum(), np.where(sold, 0, positions)
         silent = np.where(priced, 0, silent + 1)
         last = np.where(priced, today, last)
         cash += positions[silent == gap + 1].sum() * (1 + on_delisting)
+        paid_out = np.where(silent == gap + 1, positions, paid_out)
+        traded_since = (traded_since & (silent != gap + 1)) | (row in trades)
         positions[silent == gap + 1] = 0
         if row >= min(trades):
             wealth.append(cash + positions.sum())

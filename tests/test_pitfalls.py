@@ -85,7 +85,9 @@ def test_a_late_listing_neither_cuts_the_panel_nor_gets_zeros():
 def test_a_delisting_is_neither_foreseen_nor_held_for_ever():
     gone = PRICES.copy()
     gone.iloc[50:, 0] = np.nan
-    result = run_one(bl.Hold(bl.EqualWeight()), bl.Market(gone, delisting_returns=-0.5), cost_bps=0)
+    result = run_one(
+        bl.Hold(bl.EqualWeight()), bl.Market(gone, delisting_returns=-0.5, max_gap=0), cost_bps=0
+    )
     assert result.weights["s"].A0.iloc[49:51].tolist() == [0.2, 0]
     assert result.returns.s[PRICES.index[50]] == pytest.approx(
         0.2 * (-0.5 + PRICES.pct_change().iloc[50, 1:].sum())
@@ -107,7 +109,7 @@ def test_a_turnover_limit_is_on_the_total():
 def test_an_infeasible_date_is_an_error_or_an_event():
     shrinking = PRICES.copy()
     shrinking.iloc[80:, 0] = np.nan
-    market, cap = market_of(shrinking), bl.Constraints(max_weight=0.22)
+    market, cap = market_of(shrinking, max_gap=0), bl.Constraints(max_weight=0.22)
     with pytest.raises(bl.InfeasibleError, match=f"'s' on {PRICES.index[80]:%Y-%m-%d}.*max_weight"):
         run_one(bl.BlackLitterman(constraints=cap), market)
     result = run_one(bl.BlackLitterman(constraints=cap, on_failure="hold"), market)

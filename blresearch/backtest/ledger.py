@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blresearch.arrays import Array, Mask
+from blresearch.backtest.claims import Claims
 from blresearch.data.market import Panel
 
 _BATCH_CELLS = 20_000  # Trades are costed together, in batches that stay in the processor's cache.
@@ -35,6 +36,8 @@ class Account(NamedTuple):
     """For each trade, the share of wealth that it used up."""
     fills: Array
     """Rows of (trade, asset, weight), for each weight after a trade that differs from its target."""
+    reopened: Array | None = None
+    """For each trade, what was gained until the next on assets that had been written off and traded again."""
 
 
 def kept_share(targets: Array, held: Array, costs: Array) -> Array:
@@ -73,6 +76,8 @@ class Ledger:
         self._kept: list[Array] = []
         self._turnover: list[Array] = []
         self._fills: list[list[Array]] = [[] for _ in range(size)]
+        self._claims = Claims(panel)
+        self._reopened: dict[int, Array] = {}
         self.alive = np.ones(size, bool)
         """False once a strategy is known to be ruined."""
 
@@ -84,7 +89,10 @@ class Ledger:
         """Carry out the orders that are due by the close of `row`."""
         while self._orders and self._orders[0][0] <= row:
             due, targets, idle = self._orders.popleft()
-            self._trade(due, targets, idle, self._drift(due))
+            held = self._drift(due)
+            if self._trades:
+                self._claims.roll(self._trades[-1], due, self._weights)
+            self._trade(due, targets, idle, held)
 
     def holdings(self, row: int) -> Array:
         """The weights that the next order will start from, as far as is known at the close of `row`."""
@@ -105,6 +113,9 @@ class Ledger:
         growth, financing = self._wealth / before, self._paid / before
         gross = growth + financing - 1
         growth[booked] *= kept
+        reopened = np.zeros(kept.shape)
+        for trade, gains in self._reopened.items():
+            reopened[trade] = gains
         accounts = []
         for column, fills in enumerate(self._fills):
             ruin = np.flatnonzero(growth[:, column] <= 0)
@@ -118,6 +129,7 @@ class Ledger:
                     turnover[:trades, column].copy(),
                     1 - kept[:trades, column],
                     np.concatenate([np.empty((0, 3)), *(fill for fill in fills if fill[0, 0] < trades)]),
+                    reopened[:trades, column].copy() if reopened[:trades, column].any() else None,
                 )
             )
         return accounts
@@ -131,10 +143,11 @@ class Ledger:
         path, proceeds = self._panel.growth(start, row)
         cash = 1 - np.add.reduce(weights, axis=1)
         interest = self._cash_growth[start + 1 : row + 1]
-        if proceeds is None and not self._financed:
+        flows = self._flows(start, row, proceeds)
+        if flows is None and not self._financed:
             balances = np.multiply.accumulate(interest) * cash
         else:
-            balances = self._run_cash(cash, interest, path, proceeds, self._paid[bars])
+            balances = self._run_cash(start, cash, path, flows, self._paid[bars])
         wealth = np.add(path @ weights.T, balances, out=self._wealth[bars])
         final = wealth[-1]
         if np.count_nonzero(wealth <= 0):
@@ -142,16 +155,25 @@ class Ledger:
             final = np.where(self.alive, final, np.inf)
         return weights * path[-1] / final[:, None]
 
-    def _run_cash(
-        self, cash: Array, interest: Array, path: Array, proceeds: Array | None, paid: Array
-    ) -> Array:
-        """The cash balance bar by bar, with fees going out and the proceeds of delistings coming in."""
-        weights, per_bar = self._weights, 1 / self._panel.periods_per_year
-        balances = np.zeros(paid.shape) if proceeds is None else proceeds @ weights.T
-        opening = np.vstack([np.ones(path.shape[1]), path[:-1]])
-        paid[:] = opening @ (np.maximum(-weights, 0) * self._fees.borrow * per_bar).T if self._financed else 0
-        for bar, growth in enumerate(interest):
-            paid[bar] -= np.minimum(cash, 0) * (self._fees.spread * per_bar)
+    def _flows(self, start: int, stop: int, proceeds: Array | None) -> Array | None:
+        """Bar by strategy, the cash that comes from delistings and from claims; None if there is none."""
+        flows = None if proceeds is None else proceeds @ self._weights.T
+        if (gains := self._claims.gains(start, stop)) is None:
+            return flows
+        interest = np.multiply.accumulate(self._cash_growth[start + 1 : stop + 1, 0])
+        self._reopened[len(self._trades) - 1] = (interest[-1] / interest) @ gains
+        return gains if flows is None else flows + gains
+
+    def _run_cash(self, start: int, cash: Array, path: Array, flows: Array | None, paid: Array) -> Array:
+        """The cash balance bar by bar, with fees going out and `flows` coming in."""
+        bars = slice(start + 1, start + 1 + len(path))
+        balances, years = np.zeros(paid.shape) if flows is None else flows, self._panel.years[bars]
+        paid[:] = 0.0
+        if self._financed:
+            opening = np.vstack([np.ones(path.shape[1]), path[:-1]]) * years[:, None]
+            paid[:] = opening @ (np.maximum(-self._weights, 0) * self._fees.borrow).T
+        for bar, growth in enumerate(self._cash_growth[bars]):
+            paid[bar] -= np.minimum(cash, 0) * (self._fees.spread * years[bar])
             cash = balances[bar] = cash * growth + balances[bar] - paid[bar]
         return balances
 
@@ -164,7 +186,10 @@ class Ledger:
                 self._weights = self._fill_around(targets, held, stuck)
         self._trades.append(row)
         self._uncosted.append((self._weights, held))
-        if len(self._uncosted) * held.size > _BATCH_CELLS:
+        if self._claims:  # Claims are shares of wealth, so they need this trade's cost at once.
+            self._cost_trades()
+            self._claims.rebase(self._wealth[row - self._first - 1] * self._kept[-1][-len(held) :])
+        elif len(self._uncosted) * held.size > _BATCH_CELLS:
             self._cost_trades()
 
     def _fill_around(self, targets: Array, held: Array, stuck: Mask) -> Array:

@@ -95,7 +95,7 @@ def intervals(
     panel = (table if isinstance(table, Market) else market_of_returns(table, periods_per_year)).panel
     # The bars after an asset's last price carry that price along, and are no returns of its own.
     traded_later = np.logical_or.accumulate(panel.priced[::-1])[::-1]
-    counted = panel.observed & (traded_later | (panel.returns != 0))
+    counted = panel.observed & (traded_later | (panel.returns[:] != 0))
     bars = counted.sum(axis=0)
     if (short := bars < _FEWEST_RETURNS).any():
         raise DataError(

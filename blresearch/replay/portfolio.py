@@ -26,7 +26,12 @@ def to_vectorbt(record: Record, strategy: str, *, init_cash: float = INIT_CASH) 
     book = book_of(terms, init_cash)
     import vectorbt as vbt
 
-    width = len(terms.assets) + 1 + int(book.financing.any())
+    # A sale and a purchase of one asset can net to less than their fee, and vectorbt would refuse that order.
+    values = np.abs(book.sizes) * terms.prices[book.rows]
+    covered = book.fees < values
+    rates = np.divide(book.fees, values, np.zeros(values.shape), where=covered)
+    charges = book.financing + book.fees.sum(axis=1, where=~covered)
+    width = len(terms.assets) + 1 + int(charges.any())
     close = pd.DataFrame(
         np.column_stack([terms.prices, terms.cash_prices, np.full(len(terms.dates), _WORTHLESS)])[:, :width],
         terms.dates,
@@ -36,9 +41,9 @@ def to_vectorbt(record: Record, strategy: str, *, init_cash: float = INIT_CASH) 
     sizes, fees, fixed_fees = (
         np.ascontiguousarray(np.column_stack(parts)[:, :width])
         for parts in (
-            (book.sizes, book.cash_sizes, book.financing > 0),
-            (book.fee_rates, free),
-            (np.zeros(book.sizes.shape), free[:, 0], book.financing),
+            (book.sizes, book.cash_sizes, charges > 0),
+            (rates, free),
+            (np.zeros(book.sizes.shape), free[:, 0], charges),
         )
     )
     # Every setting is given, as the user's own `vectorbt.settings` would otherwise fill it in.

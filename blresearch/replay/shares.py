@@ -29,8 +29,8 @@ class Book(NamedTuple):
     rows: Positions
     sizes: Array
     """Row by asset, in shares."""
-    fee_rates: Array
-    """Row by asset. A delisting is free."""
+    fees: Array
+    """Row by asset, in money. A delisting is free."""
     cash_sizes: Array
     """Units of the cash account, which pays for the rest."""
     financing: Array
@@ -41,31 +41,40 @@ def book_of(terms: Terms, init_cash: float) -> Book:
     """The orders that turn `init_cash` into the strategy, and keep it there."""
     if not isinstance(init_cash, Real) or not 1 <= init_cash < np.inf:
         raise ConfigError(f"init_cash must be an amount of 1 or more, not {init_cash!r}.")
-    shares, nothing = np.zeros((2, len(terms.assets)))
-    units, uninvested = 0.0, float(init_cash)
-    busy = terms.delisted.any(axis=1) | bool(terms.spread or terms.borrow.any())
+    # `written_off` holds the shares that were sold for want of prices, and `spent` whether a rebalancing has
+    # used that money since. They are bought back, at the same price, on the bar before trading resumes.
+    shares, written_off = np.zeros((2, len(terms.assets)))
+    spent = np.zeros(len(terms.assets), bool)
+    units, uninvested, financing = 0.0, float(init_cash), 0.0
+    returning = np.vstack([terms.resumed[1:], np.zeros_like(spent)])
+    relisted = np.vstack([np.zeros_like(spent), terms.priced[1:] & ~terms.priced[:-1] & ~terms.resumed[1:]])
+    busy = (terms.delisted | terms.resumed | returning | relisted).any(axis=1) | terms.financed
     busy[list(terms.targets)] = True
     entries = []
     for row in np.flatnonzero(busy).tolist():
         prices, cash_price = terms.prices[row], terms.cash_prices[row]
-        financing = np.maximum(-shares, 0) * terms.borrow @ terms.prices[row - 1]
-        financing += max(-units, 0) * terms.cash_prices[row - 1] * terms.spread
         wealth = shares @ prices + units * cash_price + uninvested - financing
         if financing < _LEAST_CHARGE * wealth:
             financing = 0.0
-        sizes = np.where(terms.delisted[row], -shares, nothing)
-        rates = np.where(terms.delisted[row], nothing, terms.costs)
+        written_off = np.where(terms.delisted[row], shares, np.where(relisted[row], 0.0, written_off))
+        sizes = np.where(terms.delisted[row] | (terms.resumed[row] & spent), -shares, 0.0)
+        spent &= ~terms.delisted[row]
+        fees = np.zeros(len(sizes))
         if row in terms.targets and wealth > 0:
-            sizes += _rebalance(terms, row, shares, wealth)
-        spent = sizes @ prices + np.abs(sizes) * rates @ prices + financing - uninvested
-        if spent or sizes.any():
-            entries.append((row, sizes, rates, -spent / cash_price, financing))
-        shares, units, uninvested = shares + sizes, units - spent / cash_price, 0.0
+            trades, fees = _rebalance(terms, row, shares + sizes, wealth)
+            sizes, spent = sizes + trades, np.ones_like(spent)
+        paid = sizes @ prices + fees.sum() + financing - uninvested
+        coming = terms.financing(row, (shares + sizes) * prices, units * cash_price - paid)
+        bought_back = np.where(returning[row], written_off, 0.0)
+        sizes, paid = sizes + bought_back, paid + bought_back @ prices
+        if paid or sizes.any():
+            entries.append((row, sizes, fees, -paid / cash_price, financing))
+        shares, units, uninvested, financing = shares + sizes, units - paid / cash_price, 0.0, coming
     return Book(*map(np.array, zip(*entries, strict=True)))
 
 
-def _rebalance(terms: Terms, row: int, shares: Array, wealth: float) -> Array:
-    """The shares to trade so that, once their fees are paid, the weights are the targets."""
+def _rebalance(terms: Terms, row: int, shares: Array, wealth: float) -> tuple[Array, Array]:
+    """The shares to trade so that, once their fees are paid, the weights are the targets; and those fees."""
     weights, prices, priced = terms.targets[row], terms.prices[row], terms.priced[row]
     values, rates = shares * prices, terms.costs * priced
     # Wealth after fees is the top root of a convex, piecewise linear function. Newton's method ends on it.
@@ -81,14 +90,15 @@ def _rebalance(terms: Terms, row: int, shares: Array, wealth: float) -> Array:
     wanted[np.abs(wanted) < _LEAST_REMAINDER * np.abs(shares)] = 0.0
     sizes = wanted - shares
     worthwhile = (np.abs(sizes) * prices > _DUST * wealth) | (wanted == 0)
-    return np.where(priced & worthwhile & (np.abs(sizes) > _FEWEST_SHARES), sizes, 0.0)
+    sizes = np.where(priced & worthwhile & (np.abs(sizes) > _FEWEST_SHARES), sizes, 0.0)
+    return sizes, rates * np.abs(sizes) * prices
 
 
 def orders(record: Record, strategy: str, *, init_cash: float = INIT_CASH) -> pd.DataFrame:
     """Every purchase and sale of an asset, for an account that starts with `init_cash`.
 
     `size` is in shares of a total-return index that is 100 at the first trade; `value` and `fees` are money.
-    `reason` is "rebalance" or "delisting".
+    `reason` is "rebalance", "delisting", or "resumption" when a delisted asset trades again.
     """
     terms = terms_of(record, strategy)
     book = book_of(terms, init_cash)
@@ -96,6 +106,8 @@ def orders(record: Record, strategy: str, *, init_cash: float = INIT_CASH) -> pd
     rows, sizes = book.rows[entries], book.sizes[entries, assets]
     prices = terms.prices[rows, assets]
     values = np.abs(sizes) * prices
+    traded = np.isin(rows, list(terms.targets)) & terms.priced[rows, assets]
+    returning = ~traded & ~terms.delisted[rows, assets]
     columns = {
         "date": terms.dates[rows],
         "asset": terms.assets[assets].astype("str"),
@@ -103,7 +115,9 @@ def orders(record: Record, strategy: str, *, init_cash: float = INIT_CASH) -> pd
         "size": np.abs(sizes),
         "price": prices,
         "value": values,
-        "fees": values * book.fee_rates[entries, assets],
-        "reason": np.where(terms.delisted[rows, assets], "delisting", "rebalance"),
+        "fees": book.fees[entries, assets],
+        "reason": np.where(
+            terms.delisted[rows, assets], "delisting", np.where(returning, "resumption", "rebalance")
+        ),
     }
     return pd.DataFrame(columns)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
+from blresearch.data.market.bars import calendar_years
 from blresearch.results import Record
 
 _FIRST_PRICE = 100.0
@@ -22,6 +23,7 @@ class Quotes(NamedTuple):
     """Total-return indices that start at 100, and stand still where there is no return."""
     priced: Mask
     delisted: Mask
+    resumed: Mask
 
 
 class Terms(NamedTuple):
@@ -32,6 +34,7 @@ class Terms(NamedTuple):
     prices: Array
     priced: Mask
     delisted: Mask
+    resumed: Mask
     cash_prices: Array
     """The value of 1 left in cash from the first bar."""
     targets: dict[int, Array]
@@ -39,9 +42,21 @@ class Terms(NamedTuple):
     costs: Array
     """For each asset, per unit traded."""
     borrow: Array
-    """For each asset, per bar, on the value sold short."""
+    """For each asset, a year, on the value sold short."""
     spread: float
-    """Per bar, on negative cash."""
+    """A year, on negative cash."""
+    years: Array
+    """The length of each bar."""
+
+    @property
+    def financed(self) -> bool:
+        """Whether borrowing costs anything beyond the cash return."""
+        return bool(self.spread or self.borrow.any())
+
+    def financing(self, row: int, values: Array, cash: float) -> float:
+        """What positions worth `values`, and `cash`, at the close of `row` pay over the next bar."""
+        annual = np.maximum(-values, 0) @ self.borrow + max(-cash, 0) * self.spread
+        return float(annual * self.years[row + 1 : row + 2].sum())
 
 
 # An audit replays many strategies of one run. An entry lives as long as its record.
@@ -50,18 +65,22 @@ _QUOTES: WeakKeyDictionary[Record, Quotes] = WeakKeyDictionary()
 
 def _quotes(record: Record) -> Quotes:
     if record not in _QUOTES:
-        returns, priced, delisted = (
-            record.by_asset(column, "market", fill=0.0) for column in ("return", "priced", "delisted")
+        returns, *states = (
+            record.by_asset(column, "market", fill=0.0)
+            for column in ("return", "priced", "delisted", "resumed")
         )
         growth = (1 + returns.fillna(0.0)).clip(lower=_LEAST_GROWTH)
         growth.iloc[0] = _FIRST_PRICE
-        _QUOTES[record] = Quotes(growth.cumprod(), priced.to_numpy(bool), delisted.to_numpy(bool))
+        _QUOTES[record] = Quotes(growth.cumprod(), *(each.to_numpy(bool) for each in states))
     return _QUOTES[record]
 
 
 def terms_of(record: Record, strategy: str) -> Terms:
     """Of the strategy's own results, only the dates and the cash return are used."""
-    returns, (prices, priced, delisted) = record.table("returns", record.check(strategy)), _quotes(record)
+    returns, (prices, priced, delisted, resumed) = (
+        record.table("returns", record.check(strategy)),
+        _quotes(record),
+    )
     trades = record.table("diagnostics", strategy).dropna(subset="trade_date")
     targets = record.weights[strategy].reindex(trades.date, fill_value=0.0).to_numpy()
     fills = record.by_asset("weight", "fills", strategy).reindex(trades.date).to_numpy()
@@ -71,18 +90,22 @@ def terms_of(record: Record, strategy: str) -> Terms:
     # On a bar when no asset is listed, the market table has no rows.
     cells = np.ix_(prices.index.get_indexer(dates, method="ffill"), held)
     quoted = dates.isin(prices.index)[:, None]
-    study, per_bar = record.manifest["study"], 1 / record.periods_per_year
+    study, years = record.manifest["study"], np.full(len(dates), 1 / record.periods_per_year)
+    if record.manifest["data"].get("day_count") == "dates":
+        years = calendar_years(dates, record.periods_per_year)
     return Terms(
         dates,
         prices.columns[held],
         prices.to_numpy()[cells],
         priced[cells] & quoted,
         delisted[cells] & quoted,
+        resumed[cells] & quoted,
         np.cumprod([1.0, *(1 + returns["return"] - returns.excess_return)]),
         dict(zip(dates.get_indexer(trades.trade_date).tolist(), weights[:, held], strict=True)),
         _rates(study["cost_bps"], prices.columns, held),
-        _rates(study["borrow_bps"], prices.columns, held) * per_bar,
-        study["financing_bps"] / 1e4 * per_bar,
+        _rates(study["borrow_bps"], prices.columns, held),
+        study["financing_bps"] / 1e4,
+        years,
     )
 
 

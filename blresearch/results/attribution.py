@@ -40,6 +40,8 @@ def split_returns(run: Run, parts: dict[str, Array], backtest: BacktestRecord) -
         trades, assets = account.fills[:, :2].astype(int).T
         missed = (account.fills[:, 2] - backtest.weights[trades, assets]) * excess[trades, assets]
         earned["unfilled"] = np.bincount(trades, missed, len(net))
+    if account.reopened is not None:  # The sale that stood in for a delisting never took place.
+        earned["unfilled"] = earned.get("unfilled", 0) + account.reopened
     paid = net - sum(earned.values())
     if backtest.ruined:  # Its last period was cut short, so the gap there is not a cost.
         earned["ruin"] = np.zeros(len(net))

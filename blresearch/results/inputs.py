@@ -58,6 +58,7 @@ def market(run: Run) -> Iterator[pa.Table]:
             "return": np.where(panel.observed[rows], panel.returns[rows], np.nan)[live],
             "priced": panel.priced[rows][live],
             "delisted": panel.delisted[rows][live],
+            "resumed": panel.resumed[rows][live],
         }
         yield make("market", len(bars), columns)
 

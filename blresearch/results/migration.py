@@ -12,7 +12,9 @@ import pyarrow as pa
 
 from blresearch.results.schemas import SCHEMAS, make
 
-FILLS: dict[tuple[str, str], Callable[[pa.Table], Any]] = {}
+FILLS: dict[tuple[str, str], Callable[[pa.Table], Any]] = {
+    ("market", "resumed"): lambda stored: pa.repeat(False, len(stored)),
+}
 """By table and column: the missing column's values, as an array, from the rows that were stored."""
 
 

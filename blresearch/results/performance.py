@@ -32,7 +32,7 @@ def returns(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
 def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
     account, periods = backtest.account, run.panel.periods_per_year
     net, last = account.returns, run.first + len(account.returns) - 1
-    excess, years = net - run.panel.cash[run.first : last + 1], len(net) / periods
+    excess, years = net - run.panel.cash[run.first : last + 1], run.panel.years[run.first : last + 1].sum()
     wealth = np.cumprod(1 + net)
     mean, risk = _annualised(excess, periods)
     downside = np.sqrt(periods * np.mean(np.minimum(excess, 0) ** 2))

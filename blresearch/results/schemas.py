@@ -10,7 +10,7 @@ FORMAT_VERSION = 2
 _DATES = {"date", "trade_date", "end_date", "start", "end", "ruined"}
 _TEXTS = {"strategy", "asset", "model", "other", "view", "source", "kind", "detail", "binding", "benchmark"}
 _OTHERS = {"assets": pa.int64(), "periods": pa.int64()} | dict.fromkeys(
-    ("priced", "delisted", "over_prior"), pa.bool_()
+    ("priced", "delisted", "resumed", "over_prior"), pa.bool_()
 )
 # Texts repeat, so they travel as codes. Parquet stores them as plain strings.
 TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -29,7 +29,7 @@ _COLUMNS = {
     "diagnostics": "date strategy trade_date assets shrinkage condition_number claimed_volatility "
     "realised_volatility risk_aversion tau leverage cash binding",
     "events": "date strategy kind asset detail",
-    "market": "date asset return priced delisted",
+    "market": "date asset return priced delisted resumed",
     "summary": "strategy annual_return excess_return volatility sharpe sortino max_drawdown "
     "certainty_equivalent turnover cost leverage tracking_error information_ratio final_wealth benchmark "
     "no_model_share ruined start end",

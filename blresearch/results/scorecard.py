@@ -47,7 +47,7 @@ def scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
     if backtest.confidence is not None:
         earned = split_returns(run, split_weights(run, name, backtest), backtest)
         transferred = _transferred(backtest)
-        years = len(backtest.account.returns) / run.panel.periods_per_year
+        years = run.panel.years[run.first :][: len(backtest.account.returns)].sum()
         for row, shares in zip(
             rows, np.nan_to_num(confidence_by_model(run, name, backtest)[1].T), strict=True
         ):

@@ -128,18 +128,20 @@ def audit(study: "Study", data: Market | Source, dates: int, seed: int, replay: 
 def _scrambled(panel: Panel, row: int, random: np.random.Generator) -> Panel:
     """`panel` with its later numbers shuffled across dates and assets. Who is listed when stays the same."""
 
+    earlier = panel.head(row + 1).arrays()
+
     def shuffle(name: str, values: Any) -> Any:
-        if values.dtype.kind != "f":
+        if name == "years" or not (values.dtype.kind == "f" or name.startswith("category ")):
             return values
         mixed = values.copy()
-        later = mixed[row + 1 :]
-        known = panel.observed[row + 1 :] if name == "returns" else ~np.isnan(later)
-        later[known] = random.permutation(later[known]) * random.uniform(0.5, 1, np.count_nonzero(known))
+        later = mixed[len(earlier[name]) :]
+        known = panel.observed[row + 1 :] if name == "excess" else later == later
+        later[known] = random.permutation(later[known])
+        if values.dtype.kind == "f":
+            later[known] *= random.uniform(0.5, 1, np.count_nonzero(known))
         return mixed
 
-    mixed = panel.map(shuffle, len(panel.days))
-    mixed.excess[row + 1 :] = ((mixed.returns - mixed.cash[:, None]) * mixed.observed)[row + 1 :]
-    return mixed
+    return panel.map(shuffle, len(panel.days))
 
 
 def _changes(

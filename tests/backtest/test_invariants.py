@@ -30,7 +30,7 @@ def test_no_views_gives_the_benchmark(seed, covariance, prior, constraints):
         "bl": bl.BlackLitterman(covariance, prior, constraints=constraints),
         "held": bl.Hold(prior, covariance),
     }
-    result = bl.Study(strategies).run(market_of(prices))
+    result = bl.Study(strategies).run(market_of(prices, max_gap=0))
     assert_allclose(result.weights["bl"], result.weights["held"], rtol=0, atol=1e-15)
     assert result.summary().tracking_error["bl"] < 1e-12
 

@@ -36,7 +36,8 @@ def test_stale_prices_halts_delistings_and_lost_rows():
     prices.iloc[50:70, 0] = prices.iloc[49, 0]
     prices.iloc[80:83, 1] = prices.iloc[500:, 2] = prices.iloc[:, 3] = prices.iloc[200, 1:] = np.nan
     assert set(found(bl.Market(prices.drop(DAYS[400:420])))) == {
-        ("stale_price", "A0", DAYS[50]),
+        ("stale_price", "A0", DAYS[59]),
+        ("delisting", "A0", DAYS[64]),
         ("halt", "A1", DAYS[82]),
         ("delisting", "A2", DAYS[505]),
         ("no_prices", "A3", None),

@@ -15,12 +15,6 @@ TRADING = MONTHLY.set_axis(pd.date_range("2001", periods=48, freq="BME"))
 RETURNS = MONTHLY.pct_change()
 
 
-def arrays(market):
-    found = {}
-    market.panel.map(found.__setitem__, 0)
-    return found
-
-
 def changed(frame, value):
     frame = frame.copy()
     frame.iloc[5, 1] = value
@@ -126,7 +120,7 @@ def test_the_panel_is_contiguous_read_only_and_its_own(kind, order):
     other = np.array(MONTHLY, order=order)
     main, frame = (pd.DataFrame(each, MONTHLY.index, MONTHLY.columns, copy=False) for each in (values, other))
     market = bl.Market(**{kind: main}, caps=frame, signals={"s": frame}, members=frame > 0, cash_rate=0.01)
-    for array in arrays(market).values():
+    for array in market.panel.arrays().values():
         assert array.flags.c_contiguous and not array.flags.writeable
         assert not np.shares_memory(array, values) and not np.shares_memory(array, other)
 
@@ -147,13 +141,15 @@ def test_listings_match_a_plain_loop(seed, max_gap):
     for asset, column in enumerate(prices.loc[panel.dates].T.to_numpy()):
         last, silent, age = None, 0, 0
         for row, price in enumerate(column):
+            back = last is not None and silent > max_gap and not np.isnan(price)
             silent = silent + 1 if np.isnan(price) else 0
-            gone = last is not None and silent > max_gap
-            move = -0.3 if gone else 0 if last is None or silent else price / last - 1
-            age = 0 if last is None or gone else age + 1
-            found = [each[row, asset] for each in (panel.returns, panel.observed, panel.delisted, panel.age)]
-            assert found == [move, last is not None, gone, age]
-            last = None if gone else last if silent else price
+            gone, held = (last is not None and test for test in (silent == max_gap + 1, silent <= max_gap))
+            move = -0.3 if gone else price / last / (0.7 if back else 1) - 1 if held and not silent else 0
+            age += last is not None
+            states = (panel.returns, panel.observed, panel.delisted, panel.resumed, panel.age)
+            expected = [move, held or gone, gone, back, age * held]
+            assert [float(each[row, asset]) for each in states] == pytest.approx(np.array(expected, float))
+            last = last if silent else price
 
 
 @given(st.integers(0, 999), st.integers(25, 68), st.booleans())
@@ -178,7 +174,7 @@ def test_no_cell_depends_on_a_later_row(seed, cut, as_returns):
             "delisting_returns": -0.2,
             "periods_per_year": 252,
         }
-        return arrays(bl.Market(**given, signals=signals, **options))
+        return bl.Market(**given, signals=signals, **options).panel.arrays()
 
     whole = build(None)
     for name, part in build(prices.index[cut]).items():
@@ -196,9 +192,9 @@ def test_weekend_moves_compound_into_the_next_bar():
 
 
 def test_another_calendar_is_joined_as_of_each_date_and_never_backwards():
-    market = bl.Market(TRADING, caps=MONTHLY.rename(columns=str.lower))
-    assert_allclose(market.caps.loc["2001-02-28"], MONTHLY.loc["2001-02-28"])
-    assert_allclose(market.caps.loc["2001-03-30"], MONTHLY.loc["2001-02-28"])
+    later = MONTHLY.rename(columns=str.lower).shift(5, "D")
+    signal = bl.Market(TRADING, signals={"s": later}).history().signal("s")
+    assert_allclose(signal, MONTHLY.shift())
 
 
 @pytest.mark.parametrize("prices", [MONTHLY, TRADING])
@@ -208,7 +204,8 @@ def test_two_months_of_lag_are_two_monthly_bars(prices, table):
     market = bl.Market(
         prices, caps=table, caps_lag="2m", signals=signals, signal_lag={"late": "2m"}, start="2001-02"
     )
-    assert_allclose(market.caps, table.shift(2).iloc[1:])
+    assert_allclose(market.caps.iloc[:1], np.nan)
+    assert_allclose(market.caps.iloc[2:], table.iloc[3:])  # Two months old, and moved with the prices since.
     assert_allclose(market.history().signal("late"), table.shift(2).iloc[1:])
     assert_allclose(market.history().signal("prompt"), prices.iloc[1:])
 
@@ -269,25 +266,25 @@ def test_delisting_returns_land_on_the_bar_that_delists():
     prices = DAILY.copy()
     prices.iloc[100:, 1] = prices.iloc[200:, 2] = np.nan
     dated = pd.DataFrame({"date": prices.index[[99, 203]], "asset": ["A1", "A2"], "dlret": [-1, -0.4]})
-    for given_as, expected in (
-        (-0.3, [-0.3, -0.3]),
-        (pd.Series({"A2": -0.4}), [0, -0.4]),
-        (dated, [-1, -0.4]),
+    for given_as, rows, expected in (
+        (-0.3, (105, 205), [-0.3, -0.3]),
+        (pd.Series({"A2": -0.4}), (105, 205), [0, -0.4]),
+        (dated, (99, 203), [-1, -0.4]),
     ):
         panel = bl.Market(prices, delisting_returns=given_as, cash_rate=0.0252).panel
-        assert np.argwhere(panel.delisted).tolist() == [[105, 1], [205, 2]]
+        assert np.argwhere(panel.delisted).tolist() == [[rows[0], 1], [rows[1], 2]]
         assert_allclose(panel.returns[panel.delisted], expected)
-        assert_allclose(panel.excess[panel.delisted], np.array(expected) - 1e-4)
+        assert_allclose(panel.excess[panel.delisted], expected - panel.cash[list(rows)])
 
 
-def test_memory_stays_under_sixty_bytes_a_cell():
+def test_memory_stays_under_fifty_bytes_a_cell():
     prices = random_prices(0, 300, 1500, "B")
     prices.iloc[:9, 1:] = prices.iloc[700, ::3] = np.nan
     tracemalloc.start()
     bl.Market(prices, caps=prices, cash_rate=0.02)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 60 * prices.size
+    assert peak < 50 * prices.size
 
 
 def side_by_side(one, other):
@@ -353,4 +350,4 @@ def test_a_rate_typed_as_text_is_not_taken_for_a_path():
 
 def test_a_simulated_market_is_not_warned_of_survivors_or_refused_for_its_units():
     assert not bl.Simulated(assets=20, years=6, frequency="monthly").load().events
-    assert_allclose(bl.Simulated(assets=2, years=1, cash_rate=0.4).load().cash_returns, 0.4 / 252)
+    assert_allclose(bl.Simulated(assets=2, years=1, cash_rate=0.4).load().panel.cash_rates, 0.4)

@@ -38,17 +38,18 @@ def folder(tmp_path_factory):
 
 def test_summary_from_the_definitions(result):
     row, net = result.summary().loc["plug_in"], result.returns.plug_in
-    excess, wealth, active = net - 0.02 / 252, (1 + net).cumprod(), net - result.returns.market
+    years = MARKET.dates.to_series().diff().dt.days[net.index] / 365.25
+    excess, wealth, active = net - 0.02 * years, (1 + net).cumprod(), net - result.returns.market
     table = result.table("returns", "plug_in")
     expected = {
-        "annual_return": wealth.iloc[-1] ** (252 / len(net)) - 1,
+        "annual_return": wealth.iloc[-1] ** (1 / years.sum()) - 1,
         "volatility": net.std() * 252**0.5,
         "sharpe": excess.mean() / excess.std() * 252**0.5,
         "sortino": excess.mean() / (excess.clip(upper=0) ** 2).mean() ** 0.5 * 252**0.5,
         "max_drawdown": (wealth / wealth.cummax().clip(lower=1) - 1).min(),
         "certainty_equivalent": 252 * (excess.mean() - 1.25 * excess.var()),
-        "turnover": 252 * table.turnover.mean(),
-        "cost": 252 * table.cost.mean(),
+        "turnover": table.turnover.sum() / years.sum(),
+        "cost": table.cost.sum() / years.sum(),
         "leverage": 1,
         "tracking_error": active.std() * 252**0.5,
         "information_ratio": active.mean() / active.std() * 252**0.5,

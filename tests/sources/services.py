@@ -199,4 +199,4 @@ def events(market, kind):
 def frame(market, name):
     """One of the panel's bar-by-asset arrays, with labels."""
     panel = market.panel
-    return pd.DataFrame(getattr(panel, name), index=panel.dates, columns=panel.assets.index)
+    return pd.DataFrame(getattr(panel, name)[:], index=panel.dates, columns=panel.assets.index)

@@ -23,10 +23,10 @@ def test_tables_in_a_study_file_are_paths_or_tables_of_options(tmp_path):
         'signal_lag = { size = "1m" }\ndelisting_returns = { A0 = -0.5 }\nend = 2002-12-31\n' + STRATEGY
     )
     market = load_study(tmp_path / "study.toml").source.load()
-    assert_allclose(market.caps, 2 * PRICES[:24])
+    assert_allclose(market.caps[:21], 2 * PRICES[:21])
     assert_allclose(market.history().signal("size"), 2 * PRICES.shift()[:24])
     assert_allclose(market.cash_returns, 0.002)
-    assert market.returns.A0[PRICES.index[20]] == -0.5 and market.description == "Prices from prices.parquet"
+    assert market.returns.A0[PRICES.index[21]] == -0.5 and market.description == "Prices from prices.parquet"
 
 
 def test_one_long_table_gives_returns_caps_signals_and_cash(tmp_path):
@@ -38,7 +38,7 @@ def test_one_long_table_gives_returns_caps_signals_and_cash(tmp_path):
         returns=table, caps_column="ME", signal_columns=["BM"], cash_column="RF", caps_lag=2
     ).load()
     assert_allclose(market.returns, RETURNS)
-    assert_allclose(market.caps, PRICES[1:].shift(2))
+    assert_allclose(market.caps[2:], PRICES[3:])
     assert_allclose(market.history().signal("BM"), 1 / PRICES[1:])
     assert_allclose(market.cash_returns, 0.003)
     with pytest.raises(bl.DataError, match="differs between assets"):

@@ -36,7 +36,7 @@ def test_the_bill_rate_is_a_yield_and_is_earned_after_its_date(yahoo):
     yahoo.add("^IRX", quotes, instrumentType="INDEX")
     yahoo.add("AAA", walk())
     panel = bl.Yahoo("AAA").load().panel
-    cash = pd.Series(panel.cash * 252, panel.dates)
+    cash = pd.Series(panel.cash / panel.years, panel.dates)
     price = 100 - 5 * 91 / 360
     assert cash["2020-07-01"] == pytest.approx((100 - price) / price * 365 / 91)
     assert cash["2020-07-02"] == pytest.approx(-0.001 * 365 / 360, rel=1e-3)
@@ -46,13 +46,13 @@ def test_the_market_starts_with_the_bill_rate_unless_a_rate_is_given(yahoo, tmp_
     yahoo.add("AAA", walk("2019-01-01"))
     given = bl.Yahoo("AAA", cash_rate=0.03).load().panel
     assert given.day(0) == "2019-01-01"
-    assert_allclose(given.cash[1:], 0.03 / 252)
+    assert_allclose(given.cash_rates, 0.03)
     assert not yahoo.asked["chart", "^IRX"]
     market = bl.Yahoo("AAA").load()
     assert market.panel.dates[0] == events(market, "period_cut")[0].date == pd.Timestamp("2019-12-02")
     (tmp_path / "rates.csv").write_text("date,rate\n2018-12-31,3\n2019-12-31,4\n2020-12-31,4\n")
-    cash = bl.Yahoo("AAA", cash_rate={"path": tmp_path / "rates.csv", "percent": True}).load().panel.cash
-    assert_allclose(cash[[1, -1]] * 252, [0.03, 0.04])
+    cash = bl.Yahoo("AAA", cash_rate={"path": tmp_path / "rates.csv", "percent": True}).load().panel.cash_rates
+    assert_allclose(cash[[1, -1]], [0.03, 0.04])
 
 
 @pytest.mark.parametrize(

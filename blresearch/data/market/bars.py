@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Mask
+from blresearch.arrays import Array, Mask
 from blresearch.errors import DataError
 
 _SPACINGS = ((5, 10, 52), (13, 16, 26), (25, 35, 12), (80, 100, 4), (170, 195, 2), (350, 380, 1))
 # Longer than any exchange holiday. After this, the assets that still trade are the market.
 _LONGEST_CLOSURE = np.timedelta64(10, "D")
+_YEAR = 365.25
 
 
 def usual_days(dates: pd.DatetimeIndex) -> float:
@@ -91,3 +92,22 @@ def bars_earlier(dates: pd.DatetimeIndex, bars: int, periods_per_year: float) ->
         days = 7 if periods_per_year == 52 else 365 / periods_per_year
         before = first - pd.to_timedelta(np.ceil(steps * days), unit="D")
     return before.as_unit("us").append(dates[: max(len(dates) - bars, 0)])
+
+
+def bar_years(dates: pd.DatetimeIndex, periods_per_year: float) -> Array:
+    """The length of each bar in years.
+
+    Dates that are plainly not those of `periods_per_year`, such as row numbers made into days, are ignored.
+    """
+    if not 0.3 < usual_days(dates) * periods_per_year / _YEAR < 2:
+        return np.full(len(dates), 1 / periods_per_year)
+    return calendar_years(dates, periods_per_year)
+
+
+def calendar_years(dates: pd.DatetimeIndex, periods_per_year: float) -> Array:
+    """The years since the date before: by calendar days, or in twelfths for a bar that spans whole months."""
+    years = (dates - bars_earlier(dates, 1, periods_per_year)).days.to_numpy() / _YEAR
+    if periods_per_year > 12:
+        return years
+    months = np.maximum(np.round(12 * years), 1)
+    return np.where(np.abs(years - months / 12) * _YEAR < 6, months / 12, years)

@@ -1,7 +1,7 @@
 """The cash return of each bar, from an annual rate or from returns on any calendar."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,15 @@ from blresearch.errors import DataError, listing
 from blresearch.spans import is_daily
 
 _NARROW = "Give a longer series, or narrow the market with start= and end=."
+
+
+class Cash(NamedTuple):
+    """What cash earns."""
+
+    returns: Array
+    """For each bar."""
+    rates: Array
+    """The annual rate at each close."""
 
 
 def _series(value: Any, what: str, role: layout.Role) -> tuple[pd.Series, str, bool]:
@@ -37,21 +46,22 @@ def _constant(value: Any, what: str) -> float:
     return float(value)
 
 
-def from_rate(value: Any, calendar: Calendar, guess: bool) -> Array:
-    """A rate is annual and, dated t, is earned after t."""
+def from_rate(value: Any, calendar: Calendar, guess: bool) -> Cash:
+    """A rate is annual and, dated t, is earned after t, for the real length of each bar."""
     dates, periods = calendar.dates, calendar.periods_per_year
     if isinstance(value, Real):
-        rates, what, stated = np.full(len(dates), _constant(value, "cash_rate")), "cash_rate", False
+        rates, what, stated = np.full(len(dates) + 1, _constant(value, "cash_rate")), "cash_rate", False
     else:
         series, what, stated = _series(value, "cash_rate", layout.RATES)
-        rows = series.index.searchsorted(calendar.opens, "right") - 1
-        if series.index[0] > dates[0]:
+        known = calendar.known(series.index)
+        rows = known.searchsorted(calendar.opens.append(dates[-1:]), "right") - 1
+        if known[0] > dates[0]:
             raise DataError(
                 f"The rates in {what} start on {series.index[0]:%Y-%m-%d}, after the market's first date, "
                 f"{dates[0]:%Y-%m-%d}. {_NARROW}"
             )
         rates = series.to_numpy()[np.maximum(rows, 0)]
-        calendar.note_early_end(series.index, "stale_cash_rate", what)
+        calendar.note_early_end(series.index, "stale_cash_rate", what, "is carried on to")
     if is_daily(periods) and len(dates) > 5 * periods and 0 < rates.max() < units.MOST_RATE / periods:
         detail = (
             f"The rate in {what} never passes {rates.max():.3%} a year. If it is per bar, give it as "
@@ -60,10 +70,10 @@ def from_rate(value: Any, calendar: Calendar, guess: bool) -> Array:
         calendar.note(None, "low_cash_rate", None, detail)
     if guess and not stated:
         units.check_rates(rates, what)
-    return rates / periods
+    return Cash(rates[:-1] * calendar.years, rates[1:])
 
 
-def from_returns(value: Any, calendar: Calendar, guess: bool) -> Array:
+def from_returns(value: Any, calendar: Calendar, guess: bool) -> Cash:
     """Returns of the bars' own length are matched by period; finer ones compound."""
     if isinstance(value, Real):
         cash, what, stated = (
@@ -80,7 +90,12 @@ def from_returns(value: Any, calendar: Calendar, guess: bool) -> Array:
             f"The cash returns in {what} come to {annual:.0%} a year. They must be decimals per bar: give an "
             f"annual rate as cash_rate=, and read percent with percent=True.{units.IF_MEANT}"
         )
-    return cash
+    # Some daily series pay for the weekend on Monday and others spread it. Over whole weeks they agree.
+    bars, first = 20 if is_daily(calendar.periods_per_year) else 1, calendar.first_return
+    earned, years = (
+        np.convolve(each[first:], np.ones(bars))[: len(cash) - first] for each in (cash, calendar.years)
+    )
+    return Cash(cash, np.concatenate([np.zeros(first), earned / years]))
 
 
 def _per_bar(series: pd.Series, calendar: Calendar, what: str) -> Array:

@@ -9,6 +9,7 @@ import pandas as pd
 from blresearch.arrays import Array
 from blresearch.data.market.bars import usual_days
 from blresearch.data.market.events import Event
+from blresearch.data.market.listings import fewest_still_bars, still_runs
 from blresearch.data.market.panel import Panel
 from blresearch.spans import is_daily, to_bars
 
@@ -28,12 +29,15 @@ KINDS = (
     "stale_signal",
     "infinite_signal",
     "unmatched_signal",
+    "similar_labels",
+    "no_label",
     "stale_cash_rate",
     "low_cash_rate",
 )
 MOST_OF_A_KIND = 100
 _SPLITS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30])
 _FEWEST_SURVIVORS = 15
+_DISTRESS = 0.5
 
 
 def inspect(panel: Panel) -> Iterator[Event]:
@@ -66,7 +70,7 @@ def _event(panel: Panel, row: int | np.intp, kind: str, asset: int | np.intp, de
 def _jumps(panel: Panel) -> Iterator[Event]:
     """Moves close to a split's ratio, and far outside the asset's usual range."""
     returns, daily = panel.returns, is_daily(panel.periods_per_year)
-    large = ((returns < -0.42) | (returns > 0.75)) & (returns > -1) & panel.priced
+    large = ((panel.excess < -0.42) | (panel.excess > 0.75)) & panel.priced
     for row, asset in zip(*np.nonzero(large), strict=True):
         move = np.log1p(returns[row, asset])
         if abs(move) > np.log(40):
@@ -92,18 +96,17 @@ def _jumps(panel: Panel) -> Iterator[Event]:
 
 
 def _stale_prices(panel: Panel) -> Iterator[Event]:
-    """Each asset's longest run of quoted prices that do not move."""
-    least = 10 if is_daily(panel.periods_per_year) else 4
-    still = (panel.returns == 0) & panel.priced & panel.observed
+    """Each quiet asset's longest run of quoted prices that do not move. A lively asset's count as missing."""
+    least = max(fewest_still_bars(panel.periods_per_year), 4)
+    still = (panel.excess == -panel.cash[:, None]) & panel.priced & panel.observed
     for asset in np.flatnonzero(still.sum(axis=0) >= least):
-        edges = np.flatnonzero(np.diff(still[:, asset], prepend=False, append=False))
-        starts, lengths = edges[::2], edges[1::2] - edges[::2]
-        if lengths.max() >= least:
+        if runs := still_runs(still[:, asset], least):
+            start, stop = max(runs, key=lambda run: run[1] - run[0])
             detail = (
-                f"The price does not move for {lengths.max()} bars, which makes the asset look safer than "
+                f"The price does not move for {stop - start} bars, which makes the asset look safer than "
                 f"it is. If these are filled-in values, leave them blank."
             )
-            yield _event(panel, starts[lengths.argmax()], "stale_price", asset, detail)
+            yield _event(panel, start, "stale_price", asset, detail)
 
 
 def _halts(panel: Panel) -> Iterator[Event]:
@@ -124,13 +127,20 @@ def _delistings(panel: Panel) -> Iterator[Event]:
     for asset in np.flatnonzero(~ever):
         detail = "It has no price on any date, so it is never held. Check its name and its download."
         yield Event(None, "no_prices", panel.assets.names[asset], detail)
-    last = len(panel.dates) - 1 - panel.priced[::-1].argmax(axis=0)
+    year = to_bars("1y", panel.periods_per_year)
     for row, asset in zip(*np.nonzero(panel.delisted), strict=True):
         final = panel.returns[row, asset]
-        terms = f"after a delisting return of {final:.0%}" if final else "at its last price"
-        advice = "" if final else " If holders lost more, give delisting_returns=."
-        if last[asset] > row:
-            advice = " Prices resume later; if this was only a pause, raise max_gap=."
+        terms = f"after a last return of {final:.0%}" if final else "at its last price"
+        level = np.cumprod(1 + panel.returns[max(row - year, 0) : row + 1, asset])
+        advice = ""
+        if len(back := row + 1 + np.flatnonzero(panel.resumed[row + 1 :, asset])):
+            advice = (
+                f" It trades again on {panel.day(back[0])}, when its holders bear the move of "
+                f"{panel.returns[back[0], asset]:.0%}. If that is another company, give this one a dated "
+                "delisting return."
+            )
+        elif not final and (fall := 1 - level[-1] / level.max()) > _DISTRESS:
+            advice = f" It is {fall:.0%} below its high of the year. If it failed, give delisting_returns=."
         yield _event(
             panel, row, "delisting", asset, f"Its prices stop, so it turns into cash {terms}.{advice}"
         )

@@ -59,7 +59,7 @@ class History:
     def prices(self) -> pd.DataFrame:
         """A total-return index for each asset. Adjusted price levels would reveal later splits."""
         past = self.past
-        level = np.where(past.observed | past.priced, np.cumprod(1 + past.returns, axis=0), np.nan)
+        level = np.where(past.observed | past.priced, np.cumprod(1 + past.returns[:], axis=0), np.nan)
         return pd.DataFrame(level, index=past.dates, columns=self.assets.index, copy=False)
 
     @property
@@ -70,6 +70,13 @@ class History:
         return self._frame("caps", self._panel.caps, self.assets.index)
 
     @property
+    def volumes(self) -> pd.DataFrame:
+        """The value traded in each bar; NaN where unknown."""
+        if self._panel.volumes is None:
+            raise DataError("The market has no volumes. Give it volumes=.")
+        return self._frame("volumes", self._panel.volumes, self.assets.index)
+
+    @property
     def universe(self) -> pd.Index:
         """The assets that are members and have a price today."""
         return self.assets.index[self.tradable]
@@ -78,12 +85,19 @@ class History:
         """One of the market's signals, as published by each date."""
         return self._frame(("signal", name), *self._panel.signal(name))
 
+    def category(self, name: str) -> pd.DataFrame:
+        """One of the market's categories: each asset's label as it stood on each date; NaN where unknown."""
+        past = self.past
+        codes, labels = past.category(name)
+        cells = np.array([*labels, np.nan], object)[codes.values][codes.rows]
+        return pd.DataFrame(cells, index=past.dates, columns=self.assets.index, dtype=object, copy=False)
+
     def _observed(self, name: str) -> pd.DataFrame:
         panel = self._panel
         frame = self._frame(name, getattr(panel, name), self.assets.index, panel.observed)
         return frame.iloc[panel.first_return :]
 
-    def _frame(self, name: Hashable, values: Array, columns: pd.Index, known: Mask | None = None) -> Any:
+    def _frame(self, name: Hashable, values: Any, columns: pd.Index, known: Mask | None = None) -> Any:
         shown = _reveal(self.memo, ("frame", name), values, self.row + 1, known)
         frame = pd.DataFrame(shown, index=self.past.dates, columns=columns, copy=False)
         # While this reference lives, pandas copies on write, so changes stay in the caller's frame.
@@ -115,6 +129,10 @@ class History:
         values, columns = self._panel.signal(name)
         return values[self.row], columns.equals(self.assets.index)
 
+    def latest_category(self, name: str) -> tuple[NDArray[np.int16], tuple[str, ...]]:
+        """Today's code of each asset, -1 where unknown, and the labels that the codes stand for."""
+        return self._panel.category(name)[0][self.row], self._panel.labels(name, self.row)
+
     @property
     def tradable(self) -> Mask:
         """Whether each asset is a member and has a price today."""
@@ -122,7 +140,7 @@ class History:
 
     @property
     def age(self) -> NDArray[np.int32]:
-        """How many unbroken returns each asset has."""
+        """How many bars of returns each asset has had since its listing or its last long gap."""
         return self._panel.age[self.row]
 
     @property
@@ -148,7 +166,7 @@ class History:
         if row > self.row:
             row, total = -1, 0.0
         for bar in range(row + 1, self.row + 1):
-            total = (total + panel.excess[bar]) * (panel.age[bar] > 0)
+            total = total * (panel.age[bar] != 1) + panel.excess[bar]
         self.memo["running total"] = (self.row, total)
         return self.periods_per_year * total / np.where(self.age > 0, self.age, np.nan)
 
@@ -175,7 +193,7 @@ class History:
         if last > self.row:
             buffers, memo = {}, {}
         self.memo["sealed", owner] = (buffers, memo, self.row)
-        panel = self._panel.map(lambda name, values: _reveal(buffers, name, values, bars), bars)
+        panel = self._panel.map(lambda name, values: _reveal(buffers, name, values, len(values)), bars)
         object.__setattr__(panel, "dates", panel.dates.copy(deep=True))
         return History(panel, self.row, memo)
 
@@ -186,7 +204,7 @@ def _reveal(store: dict[Any, Any], name: Hashable, source: Any, bars: int, known
     if filled > bars:
         buffer, filled = source[:0], 0
     if len(buffer) < bars:
-        grown = np.zeros((2 * bars, *source.shape[1:]), source.dtype)
+        grown = np.zeros((2 * bars, *buffer.shape[1:]), buffer.dtype)
         grown[:filled] = buffer[:filled]
         buffer = grown
     fresh = source[filled:bars]

@@ -1,4 +1,4 @@
-"""Caps, signals, membership and delisting returns, aligned to the market's bars and assets."""
+"""The tables that go with the prices, aligned to the market's bars and assets."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,23 +7,32 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from blresearch.arrays import Array, Mask
 from blresearch.assets import Assets
-from blresearch.data.market.bars import month_ends
+from blresearch.data.market import categories, volumes
 from blresearch.data.market.calendar import Calendar
+from blresearch.data.market.caps import carry_caps
+from blresearch.data.market.dated import Dated
+from blresearch.data.market.listings import Delistings, Listings
+from blresearch.data.market.signals import carry_signal
 from blresearch.data.reading import layout, names, units
 from blresearch.data.reading.dates import UndatedError, may_be_date
 from blresearch.data.reading.loading import load
 from blresearch.data.reading.members import load_members
-from blresearch.errors import DataError
+from blresearch.errors import DataError, listing
 
 _DELISTING = layout.RETURNS._replace(
     name="delisting returns", fields=("dlret", "delret", "delistingreturn", "return")
 )
+_VOLUMES = layout.Role(
+    "volumes",
+    ("tradedvalue", "valuetraded", "dollarvolume", "dlyprcvol", "volume", "pxvolume", "dlyvol", "vol"),
+)
 
 
-def _is_undated(value: Any) -> bool:
+def is_undated(value: Any) -> bool:
     """Whether `value` gives one number for each asset, with no date."""
     if isinstance(value, pd.Series):
         index = value.index
@@ -53,32 +62,65 @@ class Aligner:
         self.everything.locate(spelt, what)
         return table.set_axis(spelt, axis=1).reindex(columns=self.assets.names, fill_value=fill)
 
-    def caps(self, value: Any, lag: int) -> Array:
-        """The latest cap of each asset that was published by each bar."""
+    def caps(self, value: Any, lag: int, listings: Listings) -> Array:
+        """The latest cap of each asset that was published by each bar, moved with its price since."""
         remedy = (
             "One set of caps for every date would put today's winners into the past, which is look-ahead. "
             "Give a table of date by asset; or, if constant weights are meant, use the prior FixedWeights."
         )
-        if _is_undated(value):
+        if is_undated(value):
             raise DataError(f"The caps have no dates. {remedy}")
         try:
             table, what, _ = load(value, "the caps", layout.CAPS)
         except UndatedError as error:
             raise DataError(f"{error} {remedy}") from None
-        if units.extremes(table, what)[0] < 0:
-            raise DataError(
-                f"A cap in {what} is negative: {units.first_cell(table, table.to_numpy() < 0)}. Correct it."
-            )
+        check_not_negative(table, "cap", what)
         table = self._by_asset(table, what)
-        self.calendar.note_early_end(table.index, "stale_caps", what)
+        self.calendar.note_early_end(table.index, "stale_caps", what, "moves with prices through")
         if len(table) > 12 and all(table.iloc[0].equals(table.iloc[at]) for at in (len(table) // 2, -1)):
             self.calendar.note(None, "constant_caps", None, f"The values in {what} never change. {remedy}")
-        return self.calendar.as_of(table, what, lag)
+        return carry_caps(table, what, lag, self.calendar, listings)
 
-    def signal(self, name: str, value: Any, lag: int) -> tuple[Array, pd.Index]:
+    def volumes(
+        self, value: Any, unit: volumes.Unit | None, prices: Array | None, caps: Array | None
+    ) -> NDArray[np.float32]:
+        """The value of each asset that was traded in each bar."""
+        if is_undated(value) or isinstance(value, Real):
+            raise DataError("The volumes have no dates. Give a table of the value traded, by date and asset.")
+        table, what, _ = load(value, "the volumes", _VOLUMES)
+        check_not_negative(table, "volume", what)
+        table = self._by_asset(table, what)
+        traded = volumes.traded_value(table, what, unit, self.calendar, prices)
+        if unit is None:
+            volumes.check_unit(table, what, traded, caps, self.calendar.periods_per_year)
+        return traded
+
+    def category(self, name: str, value: Any, aliases: Mapping[str, str]) -> tuple[Dated, tuple[str, ...]]:
+        """The code of each asset's latest label on each bar, and the labels."""
+        what = f"the category {name!r}"
+        table, spellings = categories.read_categories(name, value, what, aliases)
+        table = self._by_asset(table, what, -1).astype(np.int16)
+        carried = categories.carried(table.to_numpy())
+        changed = np.append(True, (carried[1:] != carried[:-1]).any(axis=1))
+        dated = self.calendar.as_of(
+            pd.DataFrame(carried[changed], table.index[changed], copy=False), what, -1
+        )
+        codes, labels = categories.by_first_use(dated.values, spellings)
+        for rare, common in categories.near_misses(codes, labels):
+            detail = (
+                f"In {what}, {rare!r} is a group of its own. If it means {common!r}, give "
+                f'category_aliases={{"{rare}": "{common}"}}.'
+            )
+            self.calendar.note(None, "similar_labels", None, detail)
+        if len(lacking := self.assets.index[codes[-1] < 0]):
+            detail = f"There is no label in {what} for {len(lacking):,} of the assets: {listing(lacking)}."
+            self.calendar.note(None, "no_label", None, detail)
+        return Dated(codes, dated.rows), labels
+
+    def signal(self, name: str, value: Any, lag: int, max_age: int | None) -> tuple[Dated, pd.Index]:
         """A signal and its columns: the market's assets if it names any of them, else its own."""
         what = f"the signal {name!r}"
-        if _is_undated(value):
+        if is_undated(value):
             raise DataError(
                 f"There are no dates in {what}, which would be look-ahead. Date each value by when it was "
                 f"known."
@@ -92,9 +134,12 @@ class Aligner:
             self.calendar.note(table.index[infinite.any(axis=1)][0], "infinite_signal", None, detail)
             table = table.mask(infinite)
         units.extremes(table, source)
-        self.calendar.note_early_end(table.index, "stale_signal", what)
         columns = table.columns.rename(None)
-        if any(label in self.everything for label in names.respell(columns, self.everything.names)):
+        by_asset = any(label in self.everything for label in names.respell(columns, self.everything.names))
+        expires = max_age is not None or (by_asset and len(table) > 1)
+        fate = "is too old to last until" if expires else "is carried on to"
+        self.calendar.note_early_end(table.index, "stale_signal", what, fate)
+        if by_asset:
             table, columns = self._by_asset(table, what), self.assets.index
         elif len(columns) == len(self.everything) > 6:
             detail = (
@@ -102,55 +147,69 @@ class Aligner:
                 "market-wide series. If it is meant per asset, label it as the prices are."
             )
             self.calendar.note(None, "unmatched_signal", None, detail)
-        return self.calendar.as_of(table, source, lag), columns
+        return carry_signal(table, source, lag, self.calendar, max_age, expires), columns
 
     def members(self, value: Any) -> Mask:
         """Whether each asset is in the universe on each bar. None is, before the first date given."""
-        if _is_undated(value) or isinstance(value, list | tuple | set):
+        if is_undated(value) or isinstance(value, list | tuple | set):
             raise DataError(
                 "The members have no dates. Give a table of date by asset, or each asset's start and end. "
                 "To keep a fixed list, use assets=."
             )
         table = self._by_asset(load_members(value, "the members"), "the members", False)
-        members = self.calendar.as_of(table, "the members").astype(bool, copy=False)
+        members = self.calendar.as_of(table.astype(bool), "the members", False)[:]
         if not members.any():
             raise DataError("No asset is a member on any of the market's dates. Check the dates in members=.")
         return members
 
-    def delisting_returns(self, value: Any, delisted: Mask, max_gap: int) -> Array:
-        """The return of each of the `delisted` cells, in row order."""
-        rows, columns = np.nonzero(delisted)
-        what = "delisting_returns"
+    def delistings(self, value: Any, own: pd.DataFrame | None, values: Array, are_prices: bool) -> Delistings:
+        """The `delisting_returns` argument, and those that came in the table of prices or returns."""
+        what, assumed = "delisting_returns", np.zeros(len(self.assets))
+        stated: dict[int, dict[int, float]] = {}
+        if own is not None:
+            own = own.loc[:, own.columns.isin(self.everything.index)]
+            self._place(stated, own, "the table's delisting returns")
         if isinstance(value, Real):
-            given = np.full(len(self.assets), float(value))
-        elif _is_undated(value):
-            given = self.everything.vector(value, what, 0.0)[self.everything.locate(self.assets.names, what)]
-        else:
+            assumed[:] = float(value)
+        elif is_undated(value):
+            assumed = self.everything.vector(value, what, 0.0)[
+                self.everything.locate(self.assets.names, what)
+            ]
+        elif value is not None:
             table, what, _ = load(value, what, _DELISTING)
-            table = self._by_asset(table, what)
-            _check_losses(table.stack().dropna().to_numpy(), what)
-            return self._dated(table, delisted, max_gap, what)[rows, columns]
-        _check_losses(given, what)
-        return given[columns]
-
-    def _dated(self, table: pd.DataFrame, delisted: Mask, max_gap: int, what: str) -> Array:
-        """Each value on the bar that delists its asset. Its date may run from the last price to then."""
-        dates, values = self.calendar.dates, table.to_numpy()
-        closes = month_ends(dates, self.calendar.periods_per_year)
-        placed = np.zeros(delisted.shape)
-        for at, asset in zip(*np.nonzero(values == values), strict=True):
-            day = table.index[at]
-            row = int(closes.searchsorted(day))
-            found = np.flatnonzero(delisted[row : row + max_gap + 2, asset])
-            if len(found) and day >= dates[0]:
-                placed[row + found[0], asset] = values[at, asset]
-            elif day > dates[0] and row + max_gap + 2 <= len(dates):
-                raise DataError(
-                    f"In {what}, {self.assets.names[asset]!r} has a return on {day:%Y-%m-%d}, but its "
-                    f"prices do not stop then. Date it on the last price or within {max_gap + 1} bars "
-                    f"after, or give it by asset."
+            for asset, row in self._place(stated, table, what):
+                today, after = (
+                    values[row : row + 2, asset].tolist() if row + 1 < len(values) else (np.nan,) * 2
                 )
+                if after == after and today == today and after != (today if are_prices else 0):
+                    raise DataError(
+                        f"In {what}, {self.assets.names[asset]!r} has a return on "
+                        f"{self.calendar.dates[row]:%Y-%m-%d}, but its prices do not stop then. Date it on "
+                        "the last price or after, or give it by asset."
+                    )
+        _check_losses(assumed, what)
+        return Delistings(assumed, stated)
+
+    def _place(
+        self, stated: dict[int, dict[int, float]], table: pd.DataFrame, what: str
+    ) -> list[tuple[int, int]]:
+        """Add each return to `stated` on the first bar that knows it, and list those assets and rows."""
+        values, dates = self._by_asset(table, what).to_numpy(), self.calendar.dates
+        _check_losses(values[values == values], what)
+        known = self.calendar.known(table.index)
+        rows, placed = dates.searchsorted(known), []
+        inside = (known >= dates[0]) & (rows < len(dates))
+        for at, asset in np.argwhere((values == values) & inside[:, None]).tolist():
+            stated.setdefault(asset, {})[int(rows[at])] = values[at, asset]
+            placed.append((asset, int(rows[at])))
         return placed
+
+
+def check_not_negative(table: pd.DataFrame, noun: str, what: str) -> None:
+    """Refuse a table that is empty, or has a value that is infinite or below zero."""
+    if units.extremes(table, what)[0] < 0:
+        where = units.first_cell(table, table.to_numpy() < 0)
+        raise DataError(f"A {noun} in {what} is negative: {where}. Correct it.")
 
 
 def _check_losses(values: Array, what: str) -> None:

@@ -8,28 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
-from blresearch.assets import Assets
-from blresearch.data.market import cash, checks
-from blresearch.data.market.bars import find_bars, infer_periods_per_year, one_row_a_period
-from blresearch.data.market.calendar import Calendar
+from blresearch.data.market import checks
+from blresearch.data.market.building import Tables, build_panel
 from blresearch.data.market.events import Event
 from blresearch.data.market.history import History
-from blresearch.data.market.inputs import Aligner
-from blresearch.data.market.listings import compound_into_bars, follow_listings
-from blresearch.data.market.panel import Panel
-from blresearch.data.market.period import dates_of, within
 from blresearch.data.market.settings import MarketSettings
-from blresearch.data.reading import layout, units
+from blresearch.data.market.volumes import Unit
 from blresearch.data.reading.dates import to_days
 from blresearch.data.reading.file import Options
-from blresearch.data.reading.loading import load
-from blresearch.errors import ConfigError, DataError, suggestion
-from blresearch.spans import is_daily, to_bars
+from blresearch.errors import ConfigError, DataError
 
 
 class Market:
-    """Prices or returns, with the cash rate, caps, signals and membership that go with them.
+    """Prices or returns, with the cash rate, caps, volumes, signals and categories that go with them.
 
     Each table is a frame, a path or a `File`. Row t of each is what was known at the close of t.
 
@@ -38,26 +29,58 @@ class Market:
     prices, returns
         Adjusted prices, or simple total returns in decimals, by date and asset. Give one of them.
     caps
-        Dated market caps, in any one unit.
+        Dated market caps, in any one unit. Between reports they move with prices. For a limit on
+        ownership they must be in the currency of the study's `capital`.
+    volumes
+        The value traded in each bar, in the currency of the study's `capital`. Finer rows are summed.
+    volumes_in
+        "shares" multiplies the volumes by the prices, and "value" says that they are money. It is needed
+        when they look like counts of shares.
     cash_rate, cash_returns
-        An annual rate, earned after its date; or returns per bar. A number or a series. Cash earns
-        nothing by default.
+        An annual rate, earned for the calendar time after its date; or returns per bar. A number or a
+        series. Cash earns nothing by default.
     signals
         Tables by name, for forecasters: by asset, or with columns of their own, such as factors.
+    categories
+        Labels by name, such as sectors. Each is a dict or Series by asset, or a table with or without dates.
+    category_aliases
+        Labels to rename, as in `{"Industries": "Industrials"}`.
     members
         Who is in the universe when: a table of True and False, dated lists, or start and end dates.
     delisting_returns
         The last return of an asset whose prices stop: one number, one for each asset, or a dated table.
     caps_lag, signal_lag
         The span from a value's date to its publication. For signals, one span or one for each name.
+    signal_max_age
+        The span for which a published value holds, for all signals or by name. By default an asset's
+        value lasts twice as long as its recent updates were apart.
     start, end, assets
         The part of the prices or returns to keep.
     periods_per_year
         Bars in a year. By default it comes from the dates.
     max_gap
-        The most bars without a price that are a halt and not a delisting: 5 if daily, else 0.
+        The most bars without a price for which a position is kept: 5 if daily, else 1. Then it turns into
+        cash, and if trading ever resumes its holder still bears the move.
     skip_checks
         Kinds of event to leave out, and "units" to accept values that look like the wrong unit.
+        "stale_price" also accepts prices that stand still for long, which otherwise count as missing.
+    description
+        A line about the data, for the summary and the report.
+    events
+        What a source found in the data, to list before the market's own events.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> import pandas as pd
+    >>> dates = pd.date_range("2024-01-31", periods=3, freq="ME")
+    >>> prices = pd.DataFrame({"A": [100, 110, 121], "B": [50, 40, 50]}, dates)
+    >>> caps = pd.DataFrame({"A": [2e9], "B": [1e9]}, dates[:1])
+    >>> market = bl.Market(prices, caps=caps, categories={"sector": {"A": "Energy", "B": "Utilities"}})
+    >>> (market.caps.iloc[-1] / 1e9).round(2).tolist()
+    [2.42, 1.0]
+    >>> market.history().category("sector").iloc[-1].tolist()
+    ['Energy', 'Utilities']
     """
 
     def __init__(
@@ -66,13 +89,18 @@ class Market:
         *,
         returns: Any = None,
         caps: Any = None,
+        volumes: Any = None,
+        volumes_in: Unit | None = None,
         cash_rate: Any = None,
         cash_returns: Any = None,
         signals: Mapping[str, Any] | None = None,
+        categories: Mapping[str, Any] | None = None,
+        category_aliases: Mapping[str, str] | None = None,
         members: Any = None,
         delisting_returns: Any = None,
         caps_lag: int | str = 0,
         signal_lag: int | str | Mapping[str, int | str] = 0,
+        signal_max_age: int | str | Mapping[str, int | str] | None = None,
         start: Any = None,
         end: Any = None,
         assets: Iterable[Any] | None = None,
@@ -85,6 +113,9 @@ class Market:
         given: dict[str, Any] = {
             "caps_lag": caps_lag,
             "signal_lag": signal_lag,
+            "signal_max_age": signal_max_age,
+            "volumes_in": volumes_in,
+            "category_aliases": category_aliases or {},
             "start": start,
             "end": end,
             "assets": assets,
@@ -96,60 +127,21 @@ class Market:
             settings = MarketSettings(**given)
         except ConfigError as error:
             raise ConfigError(str(error).replace("MarketSettings", "Market", 1)) from None
-        if not isinstance(signals, Mapping | None):
-            raise ConfigError('Give signals as a dict of tables by name, such as signals={"yield": frame}.')
-        signals = {str(name): table for name, table in (signals or {}).items()}
-        if (prices is None) == (returns is None):
-            raise DataError("Give a market either prices= or returns=.")
-        if cash_rate is not None and cash_returns is not None:
-            raise ConfigError("Give cash_rate (annual) or cash_returns (per bar), not both.")
-        if settings.caps_lag and caps is None:
-            raise ConfigError("caps_lag has no effect without caps=. Give caps, or leave it out.")
-        lags = _signal_lags(settings.signal_lag, list(signals))
-
-        are_prices, guess = returns is None, "units" not in settings.skip_checks
-        values, aligner = _bars(prices if are_prices else returns, are_prices, settings)
-        calendar, periods = aligner.calendar, aligner.calendar.periods_per_year
-        gap = (
-            (5 if is_daily(periods) else 0)
-            if settings.max_gap is None
-            else min(settings.max_gap, len(values))
+        tables = Tables(
+            prices,
+            returns,
+            caps,
+            volumes,
+            cash_rate,
+            cash_returns,
+            members,
+            delisting_returns,
+            signals,
+            categories,
         )
-        listings = follow_listings(values, are_prices, gap, calendar.first_return)
-        del values
-        if delisting_returns is not None:
-            listings.returns[listings.delisted] = aligner.delisting_returns(
-                delisting_returns, listings.delisted, gap
-            )
-        if cash_returns is not None:
-            interest = cash.from_returns(cash_returns, calendar, guess)
-        else:
-            interest = cash.from_rate(0.0 if cash_rate is None else cash_rate, calendar, guess)
-        excess = listings.returns
-        if interest.any():
-            excess = np.zeros(excess.shape)
-            np.subtract(listings.returns, interest[:, None], out=excess, where=listings.observed)
-        joined = {
-            name: aligner.signal(name, table, to_bars(lags[name], periods)) for name, table in signals.items()
-        }
-
         self.description = description
-        self._skipped = settings.skip_checks
-        self.panel = Panel(
-            dates=calendar.dates,
-            assets=aligner.assets,
-            periods_per_year=periods,
-            first_return=calendar.first_return,
-            excess=excess,
-            cash=interest,
-            tradable=listings.priced if members is None else listings.priced & aligner.members(members),
-            caps=None if caps is None else aligner.caps(caps, to_bars(settings.caps_lag, periods)),
-            signals={name: signal for name, (signal, _) in joined.items()},
-            signal_columns={name: columns for name, (_, columns) in joined.items()},
-            **listings._asdict(),
-        )
-        self.panel.map(lambda _, array: array.setflags(write=False), 0)
-        self._given_events, self._noted = tuple(events), tuple(calendar.events)
+        self.panel, noted = build_panel(tables, settings)
+        self._skipped, self._given_events, self._noted = settings.skip_checks, tuple(events), tuple(noted)
 
     @cached_property
     def events(self) -> list[Event]:
@@ -190,7 +182,7 @@ class Market:
     def returns(self) -> pd.DataFrame:
         """A copy of the total returns per bar; NaN where an asset was not listed."""
         panel = self.panel
-        values = np.where(panel.observed, panel.returns, np.nan)
+        values = np.where(panel.observed, panel.returns[:], np.nan)
         return pd.DataFrame(values, self.dates, self.assets, copy=False).iloc[panel.first_return :]
 
     @property
@@ -204,69 +196,29 @@ class Market:
         caps = self.panel.caps
         return None if caps is None else pd.DataFrame(caps, self.dates, self.assets, copy=True)
 
+    @property
+    def volumes(self) -> pd.DataFrame | None:
+        """A copy of the value traded in each bar; None if there are no volumes."""
+        volumes = self.panel.volumes
+        return (
+            None
+            if volumes is None
+            else pd.DataFrame(volumes.astype(float), self.dates, self.assets, copy=False)
+        )
+
     def __repr__(self) -> str:
         panel = self.panel
         parts = [
             f"{len(panel.assets):,} asset{'s' * (len(panel.assets) > 1)}",
             f"{len(panel.dates):,} bars from {panel.day(0)} to {panel.day(-1)} ({panel.periods_per_year:g} "
             f"a year)",
-            f"cash {panel.cash[panel.first_return :].mean() * panel.periods_per_year:.2%} a year",
+            f"cash {panel.cash_rates[panel.first_return :].mean():.2%} a year",
             "no caps" if panel.caps is None else "caps",
         ]
+        if panel.volumes is not None:
+            parts.append("volumes")
+        if panel.categories:
+            parts.append(f"categories {list(panel.categories)}")
         if panel.signals:
             parts.append(f"signals {list(panel.signals)}")
         return f"<Market: {', '.join(parts)}{'. ' * bool(self.description)}{self.description}>"
-
-
-def _signal_lags(lag: Any, signals: list[str]) -> dict[str, int | str]:
-    if lag and not signals:
-        raise ConfigError("signal_lag has no effect without signals=. Give signals, or leave it out.")
-    if not isinstance(lag, dict):
-        return dict.fromkeys(signals, lag)
-    for name in lag.keys() - signals:
-        raise ConfigError(f"signal_lag names {name!r}, which is not a signal. {suggestion(name, signals)}")
-    return {name: lag.get(name, 0) for name in signals}
-
-
-def _bars(source: Any, are_prices: bool, settings: MarketSettings) -> tuple[Array, Aligner]:
-    """The selected prices or returns, checked, on the rows that are bars."""
-    role = layout.PRICES if are_prices else layout.RETURNS
-    whole, what, stated = load(source, f"the {role.name}", role)
-    guess = not stated and "units" not in settings.skip_checks
-    start, end = settings.start, settings.end
-    frame = within(whole, start, end)
-    if settings.assets is not None:
-        frame = frame.iloc[:, layout.chosen(frame.columns, settings.assets, what)]
-    frame = one_row_a_period(frame, what)
-    values = frame.to_numpy()
-    quoted = values == values
-    bars = find_bars(frame.index, quoted)
-    first, dropped = int(bars.argmax()) if len(bars) else 0, frame.index[~bars & quoted.any(axis=1)]
-    # The empty row that pct_change leaves on top is the date of the first price.
-    opening = not are_prices and first > 0
-    if opening:
-        bars[first - 1] = True
-    dates = frame.index[bars].copy(deep=True)
-    if len(dates) < 2:
-        period = f" Its dates run from {dates_of(whole)}."
-        remedy = f"{period} Widen start and end." if start or end else " Give a longer history."
-        raise DataError(
-            f"A market needs two dates or more with values, and {what} give {len(dates)}.{remedy}"
-        )
-    periods = settings.periods_per_year or infer_periods_per_year(dates)
-    if are_prices:
-        units.check_prices(frame, what, guess)
-    else:
-        units.check_returns(frame, what, periods, guess)
-    if not bars.all():
-        values = values[bars] if are_prices else compound_into_bars(values, bars)
-    calendar = Calendar(dates, periods, int(are_prices or opening))
-    if len(dropped):
-        detail = (
-            f"{len(dropped):,} rows, the first of them here, are not bars, as most assets have no price on "
-            f"them. Their moves count in the next bar."
-        )
-        calendar.note(dropped[0], "dropped_rows", None, detail)
-    assets = Assets(frame.columns)
-    aligner = Aligner(calendar, assets, assets if settings.assets is None else Assets(whole.columns))
-    return np.ascontiguousarray(values), aligner

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from blresearch.arrays import Array, Mask
 from blresearch.assets import Assets
+from blresearch.data.market.dated import Dated, TotalReturns
 from blresearch.errors import DataError, suggestion
 
 
@@ -24,11 +25,14 @@ class Panel:
     periods_per_year: float
     first_return: int
     """1 when the data came as prices, whose first row has no return; else 0."""
-    returns: Array
-    """Total returns. Zero, never NaN, where `observed` is false."""
+    years: Array
+    """The length of each bar in years, by the real dates."""
     excess: Array
-    """Returns less cash. Zero where `observed` is false."""
+    """Returns less cash. Zero, never NaN, where `observed` is false."""
     cash: Array
+    """The cash return of each bar."""
+    cash_rates: Array
+    """The annual cash rate as it stood at each close."""
     observed: Mask
     """The asset has a return on this bar: it traded, is halted or is being delisted."""
     priced: Mask
@@ -37,26 +41,56 @@ class Panel:
     """Priced, and a member of the universe."""
     delisted: Mask
     """The asset turns into cash at the close of this bar."""
+    resumed: Mask
+    """The asset was delisted for want of prices, and this bar's return is its move since then."""
     age: NDArray[np.int32]
-    """The number of unbroken returns that end on this bar."""
+    """The number of bars of returns that end on this bar, with no long gap among them."""
     caps: Array | None
-    signals: dict[str, Array]
+    volumes: NDArray[np.float32] | None
+    """The value traded in each bar. NaN where unknown."""
+    signals: dict[str, Dated]
     """Each is bar by asset, or bar by its own columns (see `signal_columns`). NaN where unknown."""
     signal_columns: dict[str, pd.Index]
+    categories: dict[str, Dated]
+    """Bar by asset: a position in `category_labels`, or -1 where unknown."""
+    category_labels: dict[str, tuple[str, ...]]
+    """The labels of each category, in the order of their first appearance."""
+
+    @property
+    def returns(self) -> TotalReturns:
+        """Total returns. Zero where `observed` is false."""
+        return TotalReturns(self.excess, self.cash, self.observed)
 
     def map(self, change: Callable[[str, Any], Any], bars: int) -> "Panel":
-        """A panel of the first `bars` dates, with `change(name, array)` in place of each array."""
-        changed: dict[str, Any] = {
-            field.name: change(field.name, value)
+        """A panel of the first `bars` dates, with `change(name, array)` in place of each of their arrays."""
+
+        def changed(name: str, table: Dated) -> Dated:
+            table = table.head(bars)
+            return Dated(change(name, table.values), change(f"rows of {name}", table.rows))
+
+        arrays: dict[str, Any] = {
+            field.name: change(field.name, np.asarray(value)[:bars])
             for field in fields(self)
             if isinstance(value := getattr(self, field.name), np.ndarray)
         }
-        signals = {name: change(f"signal {name}", values) for name, values in self.signals.items()}
-        return replace(self, dates=self.dates[:bars], signals=signals, **changed)
+        return replace(
+            self,
+            dates=self.dates[:bars],
+            signals={name: changed(f"signal {name}", table) for name, table in self.signals.items()},
+            categories={name: changed(f"category {name}", table) for name, table in self.categories.items()},
+            category_labels={name: self.labels(name, bars - 1) for name in self.categories},
+            **arrays,
+        )
 
     def head(self, bars: int) -> "Panel":
         """The first `bars` bars, sharing memory with this panel."""
-        return self.map(lambda _, values: np.asarray(values)[:bars], bars)
+        return self.map(lambda _, values: values, min(bars, len(self.dates)))
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Every array that the panel holds, by the names that `map` gives them."""
+        found: dict[str, NDArray[Any]] = {}
+        self.map(found.setdefault, len(self.dates))
+        return found
 
     @cached_property
     def days(self) -> NDArray[np.datetime64]:
@@ -67,19 +101,31 @@ class Panel:
     def _delistings(self) -> NDArray[np.intp]:
         return np.concatenate([[0], self.delisted.any(axis=1).cumsum()])
 
+    @cached_property
+    def _cash_growth(self) -> Array:
+        return self.cash[:, None] + 1.0
+
     def growth(self, start: int, stop: int) -> tuple[Array, Array | None]:
         """The value on each bar after `start`, through `stop`, of 1 put in each asset at `start`.
 
-        The second array, None without delistings, holds what a position pays into cash on the bar that
-        it is delisted. From that bar on its value is zero.
+        The second array, None without delistings, holds what a position pays into cash. On the bar that
+        delists it, it pays its whole value. If trading resumes, it takes that back and has a value again.
         """
-        path = self.returns[start + 1 : stop + 1] + 1.0
+        bars = slice(start + 1, stop + 1)
+        path = self.excess[bars] + self._cash_growth[bars]
         np.multiply.accumulate(path, axis=0, out=path)
         if self._delistings[stop + 1] == self._delistings[start + 1]:
             return path, None
-        delisted = self.delisted[start + 1 : stop + 1]
-        count = delisted.cumsum(axis=0)
-        return np.where(count > 0, 0.0, path), np.where(delisted & (count == 1), path, 0.0)
+        some = np.flatnonzero(self.delisted[bars].any(axis=0))
+        delisted, resumed = self.delisted[bars, some], self.resumed[bars, some]
+        value = np.cumprod(1 + self.returns[bars, some], axis=0)
+        # A ticker that is used again may be delisted twice, and only the first time concerns this position.
+        depth = delisted.cumsum(axis=0) - resumed.cumsum(axis=0)
+        paid = np.where(delisted & (depth == 1), value, 0.0)
+        paid[1:] -= np.where(resumed[1:] & (depth[:-1] == 1), value[:-1] * self._cash_growth[bars][1:], 0.0)
+        proceeds = np.zeros(path.shape)
+        path[:, some], proceeds[:, some] = np.where(depth > 0, 0.0, value), paid
+        return path, proceeds
 
     def period_excess(self, start: int, stop: int) -> Array:
         """Each asset's compounded return from the close of `start` to that of `stop`, less cash's."""
@@ -92,11 +138,30 @@ class Panel:
         """Whether each asset, on some rows, has no price and is not yet delisted."""
         return self.observed[rows] & ~self.priced[rows] & ~self.delisted[rows]
 
-    def signal(self, name: str) -> tuple[Array, pd.Index]:
+    def signal(self, name: str) -> tuple[Dated, pd.Index]:
         """A signal's values and columns."""
         if name not in self.signals:
             raise DataError(f"The market has no signal {name!r}. {suggestion(name, self.signals)}")
         return self.signals[name], self.signal_columns[name]
+
+    def category(self, name: str) -> tuple[Dated, tuple[str, ...]]:
+        """A category's codes, -1 where unknown, and the labels that they stand for."""
+        if name not in self.categories:
+            remedy = suggestion(name, self.categories) if self.categories else "Give it categories=."
+            raise DataError(f"The market has no category {name!r}. {remedy}")
+        return self.categories[name], self.category_labels[name]
+
+    def labels(self, name: str, row: int) -> tuple[str, ...]:
+        """The labels of a category that have been used by `row`."""
+        codes, labels = self.category(name)
+        return labels[: self._labels_used[name][codes.rows[row]]]
+
+    @cached_property
+    def _labels_used(self) -> dict[str, NDArray[np.intp]]:
+        return {
+            name: np.maximum.accumulate(codes.values.max(axis=1)).astype(np.intp) + 1
+            for name, codes in self.categories.items()
+        }
 
     def day(self, row: int) -> str:
         """The date of a row, for messages."""
@@ -105,7 +170,9 @@ class Panel:
     def digest(self) -> str:
         """Changes whenever any label or number in the panel does."""
         columns = {name: index.tolist() for name, index in self.signal_columns.items()}
-        hashed = hashlib.sha256(repr((self.assets.names, self.periods_per_year, columns)).encode())
+        labels = (self.assets.names, self.periods_per_year, columns, self.category_labels)
+        hashed = hashlib.sha256(repr(labels).encode())
         hashed.update(self.days.tobytes())
-        self.map(lambda _, values: hashed.update(np.ascontiguousarray(values).data), len(self.dates))
+        for values in self.arrays().values():
+            hashed.update(np.ascontiguousarray(values).data)
         return hashed.hexdigest()

@@ -8,6 +8,7 @@ from pydantic import Field
 from blresearch.components import Day, Positive, component
 from blresearch.data.market.checks import KINDS
 from blresearch.data.market.period import check_period
+from blresearch.data.market.volumes import Unit
 from blresearch.data.reading.file import Names
 from blresearch.errors import ConfigError, suggestion
 from blresearch.spans import Offset
@@ -19,6 +20,9 @@ class MarketSettings:
 
     caps_lag: Offset = field(default=0, kw_only=True)
     signal_lag: dict[str, Offset] | Offset = field(default=0, kw_only=True)
+    signal_max_age: dict[str, Offset] | Offset | None = field(default=None, kw_only=True)
+    volumes_in: Unit | None = field(default=None, kw_only=True)
+    category_aliases: dict[str, str] = field(default_factory=dict, kw_only=True)
     start: Day | None = field(default=None, kw_only=True)
     end: Day | None = field(default=None, kw_only=True)
     assets: Annotated[Names, Field(min_length=1)] | None = field(default=None, kw_only=True)

@@ -27,11 +27,35 @@ def _by_asset_or_table(value: Any) -> Any:
     return dict(value) if isinstance(value, Mapping) and "path" not in value else _number_or_table(value)
 
 
+def _labels_or_table(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) and "path" not in value else as_table_input(value)
+
+
 @component
 class Files(MarketSettings, Source):
-    """`Market`'s arguments, each table as a path or a `File`.
+    """A market from files. It takes `Market`'s arguments, each table as a path or a `File`.
 
-    The settings that end in `_column` take further columns from the prices or returns, read once.
+    Parameters
+    ----------
+    prices, returns, caps, volumes, cash_rate, cash_returns, signals, categories, members, delisting_returns
+        The tables, as for `Market`.
+    cash_column
+        The asset, or the column of a long table, that is cash. It is in the units of the other values.
+    caps_column, volumes_column
+        The columns of the prices or returns that hold the caps and the volumes. The file is read once.
+    signal_columns, category_columns
+        Further columns of it to offer as signals and as categories, under the same names.
+    caps_lag, signal_lag, signal_max_age, volumes_in, category_aliases, start, end, assets
+        As for `Market`.
+    periods_per_year, max_gap, skip_checks, description
+        As for `Market`.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> source = bl.Files("stocks.parquet", volumes_column="volume", volumes_in="shares")
+    >>> source.prices.path.name
+    'stocks.parquet'
     """
 
     prices: TableInput | None = None
@@ -43,22 +67,29 @@ class Files(MarketSettings, Source):
     members: TableInput | None = None
     delisting_returns: Annotated[Any, PlainValidator(_by_asset_or_table)] = None
     cash_column: str | None = None
-    """The asset, or the column of a long table, that is cash. It is in the units of the other values."""
     caps_column: str | None = None
-    """The column of a long table that holds the caps."""
     signal_columns: Names = ()
-    """Columns of a long table to offer as signals, under the same names."""
     description: str | None = None
+    volumes: TableInput | None = None
+    volumes_column: str | None = None
+    categories: dict[str, Annotated[Any, PlainValidator(_labels_or_table)]] = field(default_factory=dict)
+    category_columns: Names = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.prices is None) == (self.returns is None):
             raise ConfigError("give either prices or returns.")
-        for rivals in (("cash_rate", "cash_returns", "cash_column"), ("caps", "caps_column")):
+        for rivals in (
+            ("cash_rate", "cash_returns", "cash_column"),
+            ("caps", "caps_column"),
+            ("volumes", "volumes_column"),
+        ):
             if sum(getattr(self, name) is not None for name in rivals) > 1:
                 raise ConfigError(f"give only one of {', '.join(rivals)}.")
         for name in self.signals.keys() & self.signal_columns:
             raise ConfigError(f"the signal {name!r} is in both signals and signal_columns. Keep one.")
+        for name in self.categories.keys() & self.category_columns:
+            raise ConfigError(f"the category {name!r} is in both categories and category_columns. Keep one.")
 
     def load(self) -> Market:
         role = layout.PRICES if self.returns is None else layout.RETURNS
@@ -79,6 +110,8 @@ class Files(MarketSettings, Source):
         return Market(
             main if self.returns is None else None,
             returns=None if self.returns is None else main,
+            volumes=self.volumes if self.volumes_column is None else other(self.volumes_column),
+            categories=self.categories | {name: other(name) for name in self.category_columns},
             caps=self.caps if self.caps_column is None else other(self.caps_column),
             cash_rate=self.cash_rate,
             cash_returns=cash,
@@ -106,7 +139,7 @@ class Files(MarketSettings, Source):
             label = names.find(name, frame.columns, table.what)
             series, frame = frame[label], frame.drop(columns=label)
         cash: pd.Series = series.dropna().pct_change() if role is layout.PRICES else series
-        return main._replace(frame=frame), main._replace(frame=cash.to_frame(name))
+        return main._replace(frame=frame), main._replace(frame=cash.to_frame(name), delistings=None)
 
 
 def _origin(source: Any) -> str:

@@ -82,12 +82,9 @@ class Bagged(Forecaster):
         blocks = np.searchsorted(edges, np.arange(count)[::-1], "right") - 1
         starts, lengths = edges[blocks], np.diff(edges)[blocks]
         random = np.random.default_rng([self.seed, history.date.toordinal()])
-        copies = {name: getattr(past, name).copy() for name in ("returns", "excess")}
-        panel = dataclasses.replace(past, **copies)
+        panel = dataclasses.replace(past, excess=past.excess.copy())
         for _ in range(self.bags):
             rows = history.row - starts - random.integers(lengths)
             usable = past.observed[rows] & past.observed[-count:]
-            for name, copy in copies.items():
-                source = getattr(past, name)
-                copy[-count:] = np.where(usable, source[rows], source[-count:])
+            panel.excess[-count:] = np.where(usable, past.excess[rows], past.excess[-count:])
             yield History(panel, history.row)

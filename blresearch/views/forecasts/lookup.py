@@ -107,7 +107,7 @@ class Lookup:
         years = self.years[cells]
         values = self.values[cells] / years
         if self.terms.units == "total":
-            cash = history.past.cash[-1] * history.periods_per_year
+            cash = history.past.cash_rates[-1]
             values -= cash if picks is None else cash * picks.sum(axis=1)
 
         def placed(own: Array) -> Array:

@@ -26,10 +26,7 @@ class Signal(Forecaster):
         return self.name or (self.signal if self.scale == 1 else f"{self.scale:g} {self.signal}")
 
     def first_row(self, panel: Panel) -> int:
-        return next(
-            iter(np.flatnonzero(~np.isnan(panel.signal(self.signal)[0]).all(axis=1)).tolist()),
-            len(panel.days),
-        )
+        return panel.signal(self.signal)[0].first_known
 
     def columns(self, history: History) -> Array:
         """Asset by column: one column, or those of a signal that is the same for every asset."""

@@ -1,0 +1,209 @@
+"""From a market's tables to its `Panel`."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array
+from blresearch.assets import Assets
+from blresearch.data.market import cash
+from blresearch.data.market.bars import find_bars, infer_periods_per_year, one_row_a_period
+from blresearch.data.market.calendar import Calendar
+from blresearch.data.market.events import Event
+from blresearch.data.market.inputs import Aligner
+from blresearch.data.market.listings import Listings, Rules, compound_into_bars, follow_listings
+from blresearch.data.market.panel import Panel
+from blresearch.data.market.period import dates_of, within
+from blresearch.data.market.settings import MarketSettings
+from blresearch.data.reading import layout, units
+from blresearch.data.reading.loading import load
+from blresearch.errors import ConfigError, DataError, suggestion
+from blresearch.spans import is_daily, to_bars
+
+
+class Tables(NamedTuple):
+    """The tables of a `Market`, as they were given."""
+
+    prices: Any
+    returns: Any
+    caps: Any
+    volumes: Any
+    cash_rate: Any
+    cash_returns: Any
+    members: Any
+    delisting_returns: Any
+    signals: Any
+    categories: Any
+
+
+def build_panel(tables: Tables, settings: MarketSettings) -> tuple[Panel, list[Event]]:
+    """The tables checked and aligned, and what was noticed on the way."""
+    signals, categories = (_named(tables, name) for name in ("signals", "categories"))
+    _check_arguments(tables, settings)
+    lags, ages = (_by_signal(settings, name, list(signals)) for name in ("signal_lag", "signal_max_age"))
+    are_prices, guess = tables.returns is None, "units" not in settings.skip_checks
+    values, aligner, own = _bars(tables.prices if are_prices else tables.returns, are_prices, settings)
+    calendar, periods = aligner.calendar, aligner.calendar.periods_per_year
+
+    max_gap = (
+        (5 if is_daily(periods) else 1) if settings.max_gap is None else min(settings.max_gap, len(values))
+    )
+    rules = Rules(
+        are_prices, calendar.first_return, periods, max_gap, "stale_price" not in settings.skip_checks
+    )
+    listings = follow_listings(
+        values, rules, aligner.delistings(tables.delisting_returns, own, values, are_prices)
+    )
+    _note_filled(aligner, values, listings)
+    caps = volumes = None
+    if tables.caps is not None:
+        caps = aligner.caps(tables.caps, to_bars(settings.caps_lag, periods), listings)
+    if tables.volumes is not None:
+        volumes = aligner.volumes(tables.volumes, settings.volumes_in, values if are_prices else None, caps)
+    del values
+    if tables.cash_returns is not None:
+        interest = cash.from_returns(tables.cash_returns, calendar, guess)
+    else:
+        interest = cash.from_rate(0.0 if tables.cash_rate is None else tables.cash_rate, calendar, guess)
+    excess = listings.returns
+    np.subtract(excess, interest.returns[:, None], out=excess, where=listings.observed)
+    joined = {
+        name: aligner.signal(
+            name,
+            table,
+            to_bars(lags.get(name, 0), periods),
+            to_bars(ages[name], periods) if name in ages else None,
+        )
+        for name, table in signals.items()
+    }
+    coded = {
+        name: aligner.category(name, each, settings.category_aliases) for name, each in categories.items()
+    }
+    panel = Panel(
+        dates=calendar.dates,
+        assets=aligner.assets,
+        periods_per_year=periods,
+        first_return=calendar.first_return,
+        years=calendar.years,
+        excess=excess,
+        cash=interest.returns,
+        cash_rates=interest.rates,
+        observed=listings.observed,
+        priced=listings.priced,
+        tradable=listings.priced
+        if tables.members is None
+        else listings.priced & aligner.members(tables.members),
+        delisted=listings.delisted,
+        resumed=listings.resumed,
+        age=listings.age,
+        caps=caps,
+        volumes=volumes,
+        signals={name: signal for name, (signal, _) in joined.items()},
+        signal_columns={name: columns for name, (_, columns) in joined.items()},
+        categories={name: codes for name, (codes, _) in coded.items()},
+        category_labels={name: labels for name, (_, labels) in coded.items()},
+    )
+    return panel.map(_read_only, len(panel.dates)), calendar.events
+
+
+def _read_only(_: str, array: Any) -> Any:
+    array.setflags(write=False)
+    return array
+
+
+def _note_filled(aligner: Aligner, values: Array, listings: Listings) -> None:
+    """Record the quotes that were set aside because they only repeat the last one."""
+    ignored = (values == values) & ~listings.priced & listings.observed & ~listings.delisted
+    for asset in np.flatnonzero(ignored.any(axis=0)):
+        detail = (
+            "Its price has stood still for too long to be real, so it counts as missing until it moves. "
+            'To accept such prices, give skip_checks=["stale_price"].'
+        )
+        date = aligner.calendar.dates[ignored[:, asset].argmax()]
+        aligner.calendar.note(date, "stale_price", aligner.assets.names[asset], detail)
+
+
+def _named(tables: Tables, argument: str) -> dict[str, Any]:
+    given = getattr(tables, argument)
+    if not isinstance(given, Mapping | None) or any(
+        argument == "categories" and isinstance(each, str) and "." not in each
+        for each in (given or {}).values()
+    ):
+        example = '{"yield": frame}' if argument == "signals" else '{"sector": {"XOM": "Energy"}}'
+        raise ConfigError(f"Give {argument} as a dict of tables by name, such as {argument}={example}.")
+    return {str(name): table for name, table in (given or {}).items()}
+
+
+def _check_arguments(tables: Tables, settings: MarketSettings) -> None:
+    if (tables.prices is None) == (tables.returns is None):
+        raise DataError("Give a market either prices= or returns=.")
+    if tables.cash_rate is not None and tables.cash_returns is not None:
+        raise ConfigError("Give cash_rate (annual) or cash_returns (per bar), not both.")
+    for setting, table, given in (
+        ("caps_lag", "caps", tables.caps is not None),
+        ("volumes_in", "volumes", tables.volumes is not None),
+        ("signal_lag", "signals", tables.signals),
+        ("signal_max_age", "signals", tables.signals),
+        ("category_aliases", "categories", tables.categories),
+    ):
+        if getattr(settings, setting) and not given:
+            raise ConfigError(f"{setting} has no effect without {table}=. Give {table}, or leave it out.")
+
+
+def _by_signal(settings: MarketSettings, setting: str, signals: list[str]) -> dict[str, int | str]:
+    """A setting's span for each signal that has one."""
+    spans = getattr(settings, setting)
+    if not isinstance(spans, dict):
+        return {} if spans is None else dict.fromkeys(signals, spans)
+    for name in spans.keys() - signals:
+        raise ConfigError(f"{setting} names {name!r}, which is not a signal. {suggestion(name, signals)}")
+    return spans
+
+
+def _bars(
+    source: Any, are_prices: bool, settings: MarketSettings
+) -> tuple[Array, Aligner, pd.DataFrame | None]:
+    """The selected prices or returns on the rows that are bars, and any delisting returns beside them."""
+    role = layout.PRICES if are_prices else layout.RETURNS
+    loaded = load(source, f"the {role.name}", role)
+    whole, what, stated = loaded
+    guess = not stated and "units" not in settings.skip_checks
+    start, end = settings.start, settings.end
+    frame = within(whole, start, end)
+    if settings.assets is not None:
+        frame = frame.iloc[:, layout.chosen(frame.columns, settings.assets, what)]
+    frame = one_row_a_period(frame, what)
+    values = frame.to_numpy()
+    quoted = values == values
+    bars = find_bars(frame.index, quoted)
+    first, dropped = int(bars.argmax()) if len(bars) else 0, frame.index[~bars & quoted.any(axis=1)]
+    # The empty row that pct_change leaves on top is the date of the first price.
+    opening = not are_prices and first > 0
+    if opening:
+        bars[first - 1] = True
+    dates = frame.index[bars].copy(deep=True)
+    if len(dates) < 2:
+        period = f" Its dates run from {dates_of(whole)}."
+        remedy = f"{period} Widen start and end." if start or end else " Give a longer history."
+        raise DataError(
+            f"A market needs two dates or more with values, and {what} give {len(dates)}.{remedy}"
+        )
+    periods = settings.periods_per_year or infer_periods_per_year(dates)
+    if are_prices:
+        units.check_prices(frame, what, guess)
+    else:
+        units.check_returns(frame, what, periods, guess)
+    if not bars.all():
+        values = values[bars] if are_prices else compound_into_bars(values, bars)
+    calendar = Calendar(dates, periods, int(are_prices or opening))
+    if len(dropped):
+        detail = (
+            f"{len(dropped):,} rows, the first of them here, are not bars, as most assets have no price on "
+            f"them. Their moves count in the next bar."
+        )
+        calendar.note(dropped[0], "dropped_rows", None, detail)
+    assets = Assets(frame.columns)
+    aligner = Aligner(calendar, assets, assets if settings.assets is None else Assets(whole.columns))
+    return np.ascontiguousarray(values), aligner, loaded.delistings

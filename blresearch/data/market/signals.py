@@ -1,0 +1,65 @@
+"""Signals on the market's bars. A value holds until the next, or until it is too old."""
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array, Mask
+from blresearch.data.market.calendar import Calendar, on_bars
+from blresearch.data.market.dated import Dated
+
+# In days. A value lasts twice the longest of its asset's last few intervals, within these bounds.
+_SHORTEST_LIFE, _LONGEST_LIFE = 31, 735
+_FIRST_LIFE = 457  # Fifteen months, which outlasts the first value of an annual series.
+_INTERVALS = 4
+
+
+def carry_signal(
+    table: pd.DataFrame, what: str, lag: int, calendar: Calendar, max_age: int | None, expires: bool
+) -> Dated:
+    """Each column's latest value on each bar, `lag` bars after its date.
+
+    One that `expires` is dropped `max_age` bars after it is published, or else once its updates have stopped.
+    """
+    values, latest = table.to_numpy(), calendar.latest(table.index, what, lag)
+    given = values == values
+    lapses: list[tuple[int, int, int]] = []
+    if expires:
+        published = latest.searchsorted(np.arange(len(table)))
+        days, cutoffs = (_day_numbers(each) for each in (table.index, calendar.cutoffs(what, lag)))
+        complete, shared = given.all(axis=0), None
+        for column in range(values.shape[1]):
+            if shared is None or not complete[column]:
+                rows = np.flatnonzero(given[:, column])
+                if max_age is None:
+                    stale = cutoffs.searchsorted(days[rows] + _lives(days, rows), "right")
+                else:
+                    stale = published[rows] + max_age + 1
+                renewed = np.append(published[rows[1:]], len(latest))[: len(rows)]
+                spans = np.column_stack([stale, renewed])[stale < renewed].tolist()
+                shared = spans if complete[column] else shared
+            lapses += [(start, stop, column) for start, stop in (shared if complete[column] else spans)]
+    if _has_holes(given):
+        values = table.ffill().to_numpy()
+    signal = on_bars(values, latest, changes=[start for start, _, _ in lapses] or None)
+    for start, stop, column in lapses:
+        signal.values[signal.rows[start] : signal.rows[stop - 1] + 1, column] = np.nan
+    return signal
+
+
+def _day_numbers(dates: pd.DatetimeIndex) -> Array:
+    return dates.to_numpy().astype("datetime64[D]").astype(float)
+
+
+def _has_holes(given: Mask) -> bool:
+    return bool((given[:-1] > given[1:]).any())
+
+
+def _lives(days: Array, rows: np.ndarray) -> Array:
+    """How many days each of an asset's values lasts, judged by the intervals between those so far."""
+    intervals = np.diff(days[rows], prepend=-np.inf)
+    longest = intervals = np.where(np.isfinite(intervals), intervals, 0)
+    for back in range(1, min(_INTERVALS, len(rows))):
+        longest = np.maximum(longest, np.append(np.zeros(back), intervals[:-back]))
+    lives = np.clip(2 * longest, _SHORTEST_LIFE, _LONGEST_LIFE)
+    lives[:1] = _FIRST_LIFE
+    return lives
