@@ -149,7 +149,7 @@ class Yahoo(Source):
 
     def _checked_bars(self, record: Record, symbol: str, end: str, events: list[Event]) -> pd.DataFrame:
         """The period's bars, repaired, with an event for each repair and each move that remains extreme."""
-        table, found = record.table, []
+        table, found = record.table, list[Event]()
         if self.repair:
             table, found = repair(table, symbol, major_unit(record.currency)[1] == 100)
         bars = _usable(within(table, self.start, end), symbol, events)

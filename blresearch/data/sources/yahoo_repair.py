@@ -139,7 +139,7 @@ def _volatility(moves: Array) -> Array:
 def _on_bars(amounts: pd.Series, days: pd.DatetimeIndex) -> Array:
     """Each amount on the first day with a price at or after its date."""
     paid = amounts[amounts > 0]
-    return np.bincount(days.searchsorted(paid.index), paid, len(days) + 1)[:-1]
+    return np.bincount(days.searchsorted(paid.index), paid, len(days) + 1)[:-1].astype(float)
 
 
 def _remove_jumps(history: _History, cause: str, jumps: Array) -> Array:
