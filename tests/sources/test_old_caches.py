@@ -26,7 +26,7 @@ def test_yahoo(yahoo, cache):
     prices = np.c_[close * np.where(ROWS < 20, 0.99, 1), 400 + ROWS % 4]
     assert_allclose(market.returns.iloc[-39:], prices[1:] / prices[:-1] - 1, atol=1e-14)
     assert_allclose(market.caps["AAA"], 1000 * close)
-    assert not yahoo.asked
+    assert market.volumes is None and not yahoo.asked
     assert all(path.read_bytes() == (cache / path.relative_to(OLD)).read_bytes() for path in OLD.glob("*/*"))
 
 
@@ -34,7 +34,7 @@ def test_an_old_history_beside_a_new_one_is_said_to_lack_volumes(yahoo):
     yahoo.add("NEW", walk())
     market = bl.Yahoo(["AAA", "NEW"], end="2020-02-25", caps=False).load()
     assert [event.asset for event in events(market, "no_volumes")] == ["AAA"]
-    assert not yahoo.asked["chart", "AAA"]
+    assert market.volumes["NEW"].notna().all() and not yahoo.asked["chart", "AAA"]
 
 
 def test_french(library):

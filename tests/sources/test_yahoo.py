@@ -51,7 +51,9 @@ def test_the_market_starts_with_the_bill_rate_unless_a_rate_is_given(yahoo, tmp_
     market = bl.Yahoo("AAA").load()
     assert market.panel.dates[0] == events(market, "period_cut")[0].date == pd.Timestamp("2019-12-02")
     (tmp_path / "rates.csv").write_text("date,rate\n2018-12-31,3\n2019-12-31,4\n2020-12-31,4\n")
-    cash = bl.Yahoo("AAA", cash_rate={"path": tmp_path / "rates.csv", "percent": True}).load().panel.cash_rates
+    cash = (
+        bl.Yahoo("AAA", cash_rate={"path": tmp_path / "rates.csv", "percent": True}).load().panel.cash_rates
+    )
     assert_allclose(cash[[1, -1]], [0.03, 0.04])
 
 

@@ -152,3 +152,14 @@ def test_a_jump_in_the_share_count_waits_for_a_later_report(yahoo):
 def test_confirmed_counts_read_no_later_report(counts, cut):
     reported = pd.Series(counts, pd.date_range("2020", periods=len(counts), freq="10D"))
     assert confirmed_shares(reported[:cut]).equals(confirmed_shares(reported)[:cut])
+
+
+def test_volumes_are_traded_value_in_the_markets_currency(yahoo):
+    yahoo.add("GBP=X", 0 * TOTAL + 0.8, currency="GBP", instrumentType="CURRENCY")
+    yahoo.add("A.L", TOTAL, TOTAL * 0.9, currency="GBp", volume=5000)
+    yahoo.add("COIN-USD", TOTAL, instrumentType="CRYPTOCURRENCY", volume=7000)
+    yahoo.add("^INDEX", TOTAL, instrumentType="INDEX", volume=9000)
+    volumes = bl.Yahoo(["A.L", "COIN-USD", "^INDEX"], caps=False).load().volumes
+    assert_allclose(volumes["A.L"], 5000 * TOTAL / 100 / 0.8)
+    assert_allclose(volumes["COIN-USD"], 7000)
+    assert volumes["^INDEX"].isna().all()

@@ -125,6 +125,8 @@ class Yahoo(Source):
         return Market(
             table,
             caps=None if sizes.empty else sizes,
+            volumes=None if values.empty else values,
+            volumes_in=None if values.empty else "value",
             cash_rate=cash_rate,
             max_gap=self.max_gap,
             skip_checks=[kind for kind in self.skip_checks if kind != "extreme_move"],
