@@ -19,6 +19,7 @@ _UNIT = (
     r"(?:in[ _])?(?:(?P<percent>(?<![\d])(?<!\d )%|per ?cent(?:age)?|(?-i:[Pp]ct))"
     r"|(?-i:[Bb]p)|bps|basis[ _]points?)"
 )
+_HINT = re.compile("%|cent|pct|bp|basis", re.IGNORECASE)
 _PERIOD = r"(?:,? ?(?:p\.? ?a\.?|a year|per year|per annum|/ ?y(?:ea)?r|annual(?:i[sz]ed)?))?"
 _HEADINGS = [
     re.compile(pattern, re.IGNORECASE | re.DOTALL)
@@ -42,7 +43,7 @@ class Heading(NamedTuple):
 def split_heading(label: object) -> Heading:
     """The name and the unit in a heading such as "Value (%)", "cost_bps" or "% of assets"."""
     text = str(label).strip()
-    if "%" in text or "p" in text or "P" in text:  # Every unit has one of these, and most tickers do not.
+    if _HINT.search(text):  # Most of a wide table's thousands of tickers stop here.
         for pattern in _HEADINGS:
             if match := pattern.fullmatch(text):
                 return Heading(match["name"], PERCENT if match["percent"] else BASIS_POINTS)

@@ -232,13 +232,15 @@ def _close_by_shape(table: Table, role: Role, labels: list[Any] | None = None, k
     if key is not None:
         codes = table.keys(key)[0]
         cells = cells[codes == np.bincount(codes).argmax()]
-    cells, columns = cells.sort_index(), {}
-    for label in labels:
+    cells = cells[labels].sort_index()
+    values = np.full(cells.shape, np.nan)
+    typed = is_numeric(cells)
+    values[:, typed] = table.numbers(cells.iloc[:, typed])[0]
+    for at in np.flatnonzero(~typed):
         with suppress(DataError):  # A volume may be written as 1.2M.
-            columns[label] = table.numbers(cells[[label]])[0]
+            values[:, [at]] = table.numbers(cells.iloc[:, [at]])[0]
     try:
-        values = np.hstack([np.empty((len(cells), 0)), *columns.values()])
-        return price_bars.price_column(values, list(columns), table.what)
+        return price_bars.price_column(values, labels, table.what)
     except price_bars.UnclearBarsError:
         if names.known(labels, names.PRICES):
             return None

@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
+from blresearch.data.reading.limits import MAX_COLUMNS
 from blresearch.errors import DataError, suggestion
 from blresearch.units import split_heading
 
@@ -61,7 +63,12 @@ def plain(label: Any) -> str:
 
 def bare(label: Any) -> str:
     """A `plain` label without its unit: "Value (bp)" is "value"."""
-    return plain(split_heading(label).name)
+    return _bare(str(label))
+
+
+@lru_cache(maxsize=MAX_COLUMNS)  # A wide table's labels are looked up in several lists of names.
+def _bare(text: str) -> str:
+    return plain(split_heading(text).name)
 
 
 def is_date_heading(label: Any) -> bool:
