@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from blresearch.inference import leading_metric
+from blresearch.report.columns import RATIOS
 from blresearch.study import Result
 
 _MOST_ROWS = 30
@@ -23,7 +25,11 @@ _SUMMARY = {
     "information_ratio": ("IR", ".2f"),
     "final_wealth": ("Wealth", ".4g"),
 }
-_DISPENSABLE = ("final_wealth", "information_ratio", "tracking_error", "max_drawdown")  # On a narrow screen.
+# The columns that a narrow screen loses first, by the ratio that leads.
+_DISPENSABLE = {
+    "sharpe": ("final_wealth", "information_ratio", "tracking_error", "max_drawdown"),
+    "information_ratio": ("final_wealth", "certainty_equivalent", "max_drawdown", "volatility"),
+}
 _COLUMN_WIDTH = 8
 _SCORECARD = {
     "rank_correlation": ("Rank corr", ".3f"),
@@ -65,12 +71,13 @@ def show_result(result: Result) -> None:
     for line in _settings(result, summary):
         screen.print(line, soft_wrap=True)
     many = len(summary) > _MOST_ROWS
-    shown = summary.sort_values("sharpe", ascending=False).head(_MOST_ROWS) if many else summary
-    title = f"The {_MOST_ROWS} highest Sharpe ratios of {len(summary)}" if many else "Summary"
+    metric = leading_metric(result)
+    shown = summary.sort_values(metric, ascending=False).head(_MOST_ROWS) if many else summary
+    title = f"The {_MOST_ROWS} highest {RATIOS[metric]}s of {len(summary)}" if many else "Summary"
     legends = [f"Grid: {key}" for key in result.names.keys]
     shown = shown.rename(index=result.names.labels)
     room = (screen.width - min(shown.index.str.len().max(), screen.width // 2)) // _COLUMN_WIDTH
-    dropped = _DISPENSABLE[: max(len(_SUMMARY) - room, 0)]
+    dropped = _DISPENSABLE[metric][: max(len(_SUMMARY) - room, 0)]
     columns = {name: style for name, style in _SUMMARY.items() if name not in dropped}
     show_table(shown, columns, "\n".join([f"{title} (annual, after costs)", *legends]))
     scorecard = result.scorecard.dropna(subset="mean_confidence")

@@ -26,7 +26,16 @@ def report(
     ] = None,
     feature: Annotated[
         list[str] | None,
-        typer.Option(metavar="STRATEGY", help="Also draw this strategy by name. May be repeated."),
+        typer.Option(
+            metavar="STRATEGY", help="Also draw this strategy, named in full or as shown. May be repeated."
+        ),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            metavar="sharpe|information_ratio",
+            help="Lead with this ratio. By default, the information ratio where the mandate is relative.",
+        ),
     ] = None,
     out: Annotated[
         Path | None,
@@ -37,7 +46,7 @@ def report(
     orders: Orders = None,
 ) -> None:
     """Rebuild the report and the comparison of a run folder, without running the study again."""
-    from blresearch.inference import compare, verdict
+    from blresearch.inference import active_comparison, compare, verdict
     from blresearch.report import write_conclusions, write_report
     from blresearch.results.folder import REPORT
     from blresearch.study import load_result
@@ -48,12 +57,13 @@ def report(
         result.check(name)
     elsewhere = None if out is None else _destination(out.expanduser(), folder)
     comparison = compare(result, baseline)
+    words = verdict(result, comparison, active_comparison(result, comparison.baseline.iloc[0], metric))
     if elsewhere is None:
         with _locked(result):
-            write_conclusions(result, comparison, folder, feature or ())
+            write_conclusions(result, comparison, folder, feature or (), metric)
     else:
-        write_report(result, comparison, elsewhere, feature or ())
-    typer.echo("\n\n".join([*verdict(result, comparison), f"Wrote {elsewhere or folder / REPORT}."]))
+        write_report(result, comparison, elsewhere, feature or (), metric)
+    typer.echo("\n\n".join([*words, f"Wrote {elsewhere or folder / REPORT}."]))
     save_orders(result, orders or ())
 
 
@@ -92,7 +102,7 @@ def _locked(result: "Result") -> Iterator[Path]:
 
 def save_orders(result: "Result", strategies: Iterable[str]) -> None:
     """Add these strategies' orders to orders.parquet in the run folder, and say so."""
-    names = [result.check(name) for name in dict.fromkeys(strategies)]
+    names = list(dict.fromkeys(map(result.check, strategies)))
     if not names:
         return
     import pandas as pd

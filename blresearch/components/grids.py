@@ -23,10 +23,30 @@ class GridName(str):
 
 
 def grid(name: str, base: T, axes: Mapping[str, Iterable[Any] | Mapping[str, Any]]) -> dict[str, T]:
-    """One copy of `base` for each combination of settings, named like "bl[covariance.window=1y]".
+    """One copy of a strategy for each combination of some settings.
 
-    Each key of `axes` is a dotted path, such as "covariance.window" or "views.0.lookback". Its value is
-    a list of settings, or a dict that also gives each setting its label.
+    Parameters
+    ----------
+    name : str
+        The grid's name. Its strategies are named like "bl[covariance.window=1y]".
+    base : strategy
+        What the copies share. It is not changed.
+    axes : dict
+        From a dotted path, such as "covariance.window", to a list of settings, or to a dict that also gives
+        each setting its label. An item of a list is reached by its position or by its name:
+        "views.0.lookback" or "views.Momentum.lookback".
+
+    Returns
+    -------
+    dict
+        The strategies by name, to give to a `Study` or to spread into its dict. There may be up to 20,000.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> base = bl.BlackLitterman(views=[bl.Momentum(), bl.Reversal()])
+    >>> list(bl.grid("bl", base, {"views.Momentum.lookback": ["6m", "12m"]}))
+    ['bl[views.Momentum.lookback=6m]', 'bl[views.Momentum.lookback=12m]']
     """
     if not isinstance(axes, Mapping):
         raise ConfigError(
@@ -74,10 +94,22 @@ def _parts(value: Any) -> dict[str, Any]:
     return dict(value) if isinstance(value, Mapping) else fields_of(value) or {}
 
 
+def _step(value: Any, step: str) -> str:
+    """One step of a path as `_parts` knows it. In a list, an item's name stands for its position."""
+    if not isinstance(value, list | tuple) or step.isdecimal():
+        return step
+    places = [str(at) for at, item in enumerate(value) if step in (label(item), type(item).__name__)]
+    if len(places) > 1:
+        raise ConfigError(
+            f"{step!r} could be any of the items {', '.join(places)} of its list. Give the number."
+        )
+    return places[0] if places else step
+
+
 def parts_at(value: Any, path: str) -> dict[str, Any]:
     """What lies directly under a dotted path."""
     for step in path.split("."):
-        value = _parts(value).get(step)
+        value = _parts(value).get(_step(value, step))
     return _parts(value)
 
 
@@ -92,13 +124,17 @@ def replace(value: Any, changes: Mapping[str, Any]) -> Any:
     nested: dict[str, dict[str, Any]] = {}
     for path, setting in changes.items():
         head, _, rest = (path, "", "") if path in parts else path.partition(".")
+        head = _step(value, head)
         if head not in parts:
             if isinstance(value, list | tuple):
                 raise ConfigError(
-                    f"a list of {len(value)} has no item {head!r}. Number it, as in views.0.{path}."
+                    f"a list of {len(value)} has no item {head!r}. Number it, as in views.0.{path}, or use "
+                    f"its name. {suggestion(head, map(label, value))}"
                 )
             raise ConfigError(f"{type(value).__name__} has no setting {head!r}. {suggestion(head, parts)}")
         if rest:
+            if rest in nested.get(head, {}):
+                raise ConfigError(f"two axes set the {rest!r} of one item. Keep one.")
             nested.setdefault(head, {})[rest] = setting
         else:
             parts[head] = setting

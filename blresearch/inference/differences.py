@@ -43,12 +43,19 @@ class Differences(NamedTuple):
 
 
 def differences(
-    returns: Array, baseline: Array, risk_aversion: float = 0.0, prewhiten: bool = True
+    returns: Array,
+    baseline: Array,
+    risk_aversion: float = 0.0,
+    prewhiten: bool = True,
+    riskless: float = np.nan,
 ) -> tuple[Differences, Differences]:
-    """The differences in Sharpe ratio, and in certainty equivalent. Too few bars give NaN errors."""
+    """The differences in Sharpe ratio, and in certainty equivalent. Too few bars give NaN errors.
+
+    `riskless` is the ratio that a series without risk is taken to have.
+    """
     size = max(_CHUNK_CELLS // len(baseline), 1)
     parts = [
-        _differences(returns[start : start + size], baseline, risk_aversion, prewhiten)
+        _differences(returns[start : start + size], baseline, risk_aversion, prewhiten, riskless)
         for start in range(0, len(returns), size)
     ]
     estimate, error, noise = (np.concatenate(each) for each in zip(*parts, strict=True))
@@ -57,11 +64,11 @@ def differences(
 
 
 def _differences(
-    returns: Array, baseline: Array, risk_aversion: float, prewhiten: bool
+    returns: Array, baseline: Array, risk_aversion: float, prewhiten: bool, riskless: float
 ) -> tuple[Array, Array, Array]:
     mean, deviation, scores = standardised(np.vstack([baseline, returns]))
     sharpe, equivalent = sharpe_ratio(mean, deviation), certainty_equivalent(mean, deviation, risk_aversion)
-    levels = np.column_stack([sharpe, equivalent])
+    levels = np.column_stack([np.nan_to_num(sharpe, nan=riskless), equivalent])
     estimate = levels[1:] - levels[0]
     if len(baseline) < MIN_BARS:
         return estimate, np.full(estimate.shape, np.nan), np.zeros((*estimate.shape, 1))

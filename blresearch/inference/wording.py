@@ -5,22 +5,52 @@ from typing import Any
 import pandas as pd
 
 from blresearch.errors import listing
+from blresearch.inference.active_wording import active_findings
 from blresearch.inference.differences import MIN_BARS
+from blresearch.inference.phrases import bracketed, estimate, name_of, p_value
 from blresearch.results import Record
 
 _MOST_NAMES = 3
 
 
-def verdict(record: Record, comparison: pd.DataFrame) -> list[str]:
-    """What `comparison` shows, as a few short paragraphs of plain text, the main finding first."""
-    summary = record.summary()
+def verdict(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | None = None) -> list[str]:
+    """What a comparison shows, as a few short paragraphs of plain text, the main finding first.
+
+    `comparison` is by either metric. If a comparison by information ratio is given as `active` too, it leads.
+    Strategies are called as the report and the terminal show them.
+    """
+    summary = record.summary().rename(index=record.names.labels)
+    comparison = _labelled(record, comparison)
+    if "information_ratio" in comparison:
+        found = active_findings(comparison)
+    elif active is None:
+        found = _sharpe_findings(comparison, summary)
+    else:
+        by_sharpe = " ".join(filter(None, _sharpe_findings(comparison, summary)))
+        found = [
+            *active_findings(_labelled(record, active)),
+            f"Judged by the Sharpe ratio instead: {by_sharpe}",
+        ]
+    found += [_ruin(summary, comparison.baseline.iloc[0]), _copies(comparison), _unused_models(summary)]
+    return [text for text in found if text]
+
+
+def _labelled(record: Record, comparison: pd.DataFrame) -> pd.DataFrame:
+    labels = record.names.labels
+    names = {
+        column: comparison[column].map(lambda name: labels.get(name, name))
+        for column in ("baseline", "same_as", "benchmark")
+    }
+    return comparison.assign(**names).rename(index=labels)
+
+
+def _sharpe_findings(comparison: pd.DataFrame, summary: pd.DataFrame) -> list[str]:
     ranked = comparison[~comparison.ruined & comparison.sharpe.notna()]
     distinct = ranked[ranked.same_as.isna()].sort_values("sharpe", ascending=False, kind="stable")
     found = [_finding(comparison, distinct, summary)]
     if len(distinct):
         found += [_benchmark(distinct.iloc[0]), _selection(ranked, distinct)]
-    found += [_ruin(summary, comparison.baseline.iloc[0]), _copies(comparison), _unused_models(summary)]
-    return [text for text in found if text]
+    return found
 
 
 def _finding(comparison: pd.DataFrame, distinct: pd.DataFrame, summary: pd.DataFrame) -> str:
@@ -32,29 +62,31 @@ def _finding(comparison: pd.DataFrame, distinct: pd.DataFrame, summary: pd.DataF
     best = distinct.iloc[0]
     if baseline.trials == 1:
         which = "is the only strategy" if len(comparison) == 1 else "and all the others are one strategy"
-        return f"{_name(best)} {which}, so there is no comparison. Its Sharpe ratio is {best.sharpe:.2f}."
+        return f"{name_of(best)} {which}, so there is no comparison. Its Sharpe ratio is {best.sharpe:.2f}."
     if baseline.ruined:
-        ended = f"The baseline {_name(baseline)} lost everything on {summary.ruined[baseline.name]:%Y-%m-%d}."
-        leader = f"Of the survivors, {_name(best)} has the highest Sharpe ratio, {best.sharpe:.2f}."
+        ended = (
+            f"The baseline {name_of(baseline)} lost everything on {summary.ruined[baseline.name]:%Y-%m-%d}."
+        )
+        leader = f"Of the survivors, {name_of(best)} has the highest Sharpe ratio, {best.sharpe:.2f}."
         until = (
             f"Until that date, the difference from the baseline was {_gap(best)}." if _tested(best) else ""
         )
         return f"{ended} {leader} {until}".strip()
     if pd.isna(baseline.sharpe):
         return (
-            f"The baseline {_name(baseline)} takes no risk, so it has no Sharpe ratio to beat. {_name(best)} "
-            f"has the highest, {best.sharpe:.2f}, and its certainty equivalent differs from the baseline's "
-            f"by {best.ce_difference:+.1%} a year{_bracketed(best.ce_pvalue_adjusted)}."
+            f"The baseline {name_of(baseline)} takes no risk, so it has no Sharpe ratio to beat. "
+            f"{name_of(best)} has the highest, {best.sharpe:.2f}, and its certainty equivalent differs from "
+            f"the baseline's by {best.ce_difference:+.1%} a year{bracketed(best.ce_pvalue_adjusted)}."
         )
     rivals = distinct.drop(baseline.name)
     if rivals.empty:
-        return f"No strategy is left to compare with the baseline {_name(baseline)}."
+        return f"No strategy is left to compare with the baseline {name_of(baseline)}."
     return _contest(rivals.iloc[0], baseline, int(baseline.trials) - 1)
 
 
 def _contest(rival: Any, baseline: Any, rivals: int) -> str:
     """The best of the `rivals` against the baseline."""
-    name, against = _name(rival), f"the baseline {_name(baseline)}"
+    name, against = name_of(rival), f"the baseline {name_of(baseline)}"
     digits = 2 if abs(rival.sharpe_difference) >= 0.01 else 3
     ratios = f"a Sharpe ratio of {rival.sharpe:.{digits}f} against {baseline.sharpe:.{digits}f}"
     if not _tested(rival):
@@ -67,13 +99,16 @@ def _contest(rival: Any, baseline: Any, rivals: int) -> str:
         luck = "is more than luck would explain" if _real(rival) else "could be luck"
         closest = "The closest is" if rivals > 1 else "Its rival is"
         return f"No strategy beat {against}. {closest} {name}, with {figures}. That gap {luck}."
-    who = f"{name}, the best of {rivals:,} tried," if rivals > 1 else name
+    if rivals > 1:
+        name, against = f"{name}, the best of {rivals:,} rivals to {against},", "it"
     if _real(rival):
-        opening = f"{who} beat {against} by more than luck would explain: {figures}."
+        opening = f"{name} beat {against} by more than luck would explain: {figures}."
     else:
-        opening = f"{who} is ahead of {against}, but that could be luck: {figures}."
+        opening = f"{name} is ahead of {against}, but that could be luck: {figures}."
         if rival.sharpe_pvalue < 1 - rival.level:
-            opening += f" Had it been the only one tried, it would have passed ({_p(rival.sharpe_pvalue)})."
+            opening += (
+                f" Had it been the only one tried, it would have passed ({p_value(rival.sharpe_pvalue)})."
+            )
     return opening + _caveats(rival)
 
 
@@ -98,12 +133,12 @@ def _benchmark(best: Any) -> str:
     if lead == 0:
         return f"No strategy has a higher Sharpe ratio than {held}, at {best.sharpe:.2f}."
     text = (
-        f"Against {held}, the Sharpe ratio of {_name(best)} is {abs(lead):.{2 if abs(lead) >= 0.01 else 3}f} "
-        f"{'higher' if lead > 0 else 'lower'}"
+        f"Against {held}, the Sharpe ratio of {name_of(best)} is "
+        f"{abs(lead):.{2 if abs(lead) >= 0.01 else 3}f} {'higher' if lead > 0 else 'lower'}"
     )
     if pd.notna(pvalue):
         text += ", more than luck would explain" if pvalue < 1 - best.level else ", which could be luck"
-    return f"{text}{_bracketed(pvalue)}."
+    return f"{text}{bracketed(pvalue)}."
 
 
 def _selection(ranked: pd.DataFrame, distinct: pd.DataFrame) -> str:
@@ -112,9 +147,11 @@ def _selection(ranked: pd.DataFrame, distinct: pd.DataFrame) -> str:
         return ""
     close, entered = int(ranked.in_confidence_set.sum()), int(ranked.mcs_pvalue.count())
     if close == entered:
-        rivals = f"The data cannot rule out any of the {entered:,} strategies as the best."
+        rivals = f"A stricter test, of each against all, cannot rule out any of the {entered:,} as the best."
     elif close == 1:
-        rivals = f"The data rules out all but {_name(ranked[ranked.in_confidence_set].iloc[0])} as the best."
+        rivals = (
+            f"The data rules out all but {name_of(ranked[ranked.in_confidence_set].iloc[0])} as the best."
+        )
     else:
         rivals = f"Any of {close:,} of the {entered:,} strategies could be the best."
     return (
@@ -156,10 +193,6 @@ def _unused_models(summary: pd.DataFrame) -> str:
     )
 
 
-def _name(row: Any) -> str:
-    return repr(str(row.name))
-
-
 def _tested(row: Any) -> bool:
     return bool(pd.notna(row.sharpe_pvalue_adjusted))
 
@@ -169,17 +202,4 @@ def _real(row: Any) -> bool:
 
 
 def _gap(row: Any) -> str:
-    digits = 2 if abs(row.sharpe_difference) >= 0.01 else 3
-    lead, low, high = (f"{row[f'sharpe_{part}']:+.{digits}f}" for part in ("difference", "low", "high"))
-    allowance = " after allowing for the number tried" if row.trials > 2 else ""
-    return (
-        f"{lead} ({100 * row.level:g}% interval {low} to {high}; {_p(row.sharpe_pvalue_adjusted)}{allowance})"
-    )
-
-
-def _p(pvalue: float) -> str:
-    return "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.{3 if pvalue < 0.1 else 2}f}"
-
-
-def _bracketed(pvalue: float) -> str:
-    return "" if pd.isna(pvalue) else f" ({_p(pvalue)})"
+    return estimate(row, "sharpe", row.trials - 1)

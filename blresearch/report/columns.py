@@ -20,14 +20,14 @@ SUMMARY = {
     "volatility": Column("Volatility", ".1%", "Annual standard deviation of returns."),
     "sharpe": Column("Sharpe", ".2f", "Mean excess return over its standard deviation, annualised."),
     "sortino": Column("Sortino", ".2f", "Mean excess return over its downside deviation, annualised."),
-    "max_drawdown": Column("Worst fall", ".0%", "The largest fall from a peak."),
+    "max_drawdown": Column("Worst fall", ".1%", "The largest fall from a peak."),
     "certainty_equivalent": Column(
         "Certainty equivalent", ".1%", "Excess return less the price of its risk."
     ),
     "turnover": Column("Turnover", ".1f", "Purchases plus sales a year, as a multiple of wealth."),
     "cost": Column("Costs", ".2%", "Trading costs, borrow fees and financing a year."),
     "leverage": Column("Leverage", ".2f", "Mean sum of absolute weights."),
-    "tracking_error": Column("Tracking error", ".1%", "Annual deviation from the benchmark."),
+    "tracking_error": Column("Tracking error", ".2%", "Annual deviation from the benchmark."),
     "information_ratio": Column("Information ratio", ".2f", "Return over the benchmark, per tracking error."),
     "final_wealth": Column("Final wealth", ",.2f", "What 1 grew to."),
 }
@@ -53,13 +53,23 @@ COMPARISON = {
         "Break-even bp", ",.0f", "The trading cost at which it is level with the baseline."
     ),
 } | {name: SUMMARY[name] for name in ("annual_return", "volatility", "max_drawdown", "turnover")}
+ACTIVE = {
+    "active_return": Column("Active return", "+.2%", "The mean annual return less the benchmark's."),
+    "tracking_error": SUMMARY["tracking_error"],
+    "information_ratio": SUMMARY["information_ratio"],
+    "benchmark_low": Column("Interval", "+.2f", "Where the true information ratio is likely to lie."),
+    "benchmark_pvalue_adjusted": Column("p", ".3f", _ADJUSTED),
+    "information_ratio_difference": Column("Lead over baseline", "+.2f", "In the information ratio."),
+    "information_ratio_pvalue_adjusted": Column("p of lead", ".3f", _ADJUSTED),
+    "mcs_pvalue": COMPARISON["mcs_pvalue"],
+}
 DRAWDOWNS = {
     "depth": Column("Fall", ".1%", "From the peak to the trough, after costs."),
     "peak": Column("Peak", "", "The last close before the fall."),
     "trough": Column("Trough", "", "The lowest close."),
     "recovery": Column("Recovery", "", "The first close at or above the peak."),
-    "months_down": Column("Months to trough", ",.1f"),
-    "months_under": Column("Months to recovery", ",.1f", "From the peak."),
+    "months_down": Column("Months to trough", ",.0f"),
+    "months_under": Column("Months to recovery", ",.0f", "From the peak."),
 }
 SCORECARD = {
     "rank_correlation": Column("Rank correlation", ".3f", "Between forecasts and the returns that followed."),

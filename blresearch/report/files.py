@@ -17,10 +17,14 @@ _MARK = b'<meta name="generator" content="blresearch">'
 
 
 def write_report(
-    record: Record, comparison: pd.DataFrame, path: str | Path, feature: Iterable[str] = ()
+    record: Record,
+    comparison: pd.DataFrame,
+    path: str | Path,
+    feature: Iterable[str] = (),
+    metric: str | None = None,
 ) -> None:
     """Write the report as one offline file. `feature` names strategies to draw beside the usual few."""
-    write_page(path, page_html(record, comparison, feature))
+    write_page(path, page_html(record, comparison, feature, metric))
 
 
 def write_page(path: str | Path, html: str) -> None:
@@ -31,7 +35,11 @@ def write_page(path: str | Path, html: str) -> None:
 
 
 def write_conclusions(
-    record: Record, comparison: pd.DataFrame, folder: Path, feature: Iterable[str] = ()
+    record: Record,
+    comparison: pd.DataFrame,
+    folder: Path,
+    feature: Iterable[str] = (),
+    metric: str | None = None,
 ) -> None:
     """Write a run folder's comparison.parquet and report.html, which never disagree."""
     for name in (COMPARISON, REPORT):
@@ -40,7 +48,7 @@ def write_conclusions(
     save(
         {
             folder / COMPARISON: table,
-            folder / REPORT: _encoded(page_html(record, comparison, feature)),
+            folder / REPORT: _encoded(page_html(record, comparison, feature, metric)),
         }
     )
 

@@ -63,24 +63,31 @@ def drawdown(subject: Subject) -> Chart:
     return through_time("Drawdowns", _lines(subject, "return", fall), y)
 
 
-def rolling_sharpe(subject: Subject, window: Span | None = None) -> Chart:
-    periods, length = subject.record.periods_per_year, len(subject.record.excess_returns)
+def trailing_bars(subject: Subject, window: Span | None, what: str) -> int:
+    """The length of a rolling `window`: by default 3 years, or 1 in a study of under 6."""
+    periods, length = subject.record.periods_per_year, len(subject.record.returns)
     bars = to_bars(window or ("3y" if length >= 6 * periods or periods < 12 else "1y"), periods)
     if not 2 <= bars < length:
         raise NothingToDrawError(
-            f"A rolling Sharpe ratio needs a window of 2 bars or more, and shorter than the study's "
+            f"A rolling {what} needs a window of 2 bars or more, and shorter than the study's "
             f"{length:,}. This one has {bars:,}: give another window."
         )
+    return bars
+
+
+def rolling_sharpe(subject: Subject, window: Span | None = None) -> Chart:
+    periods, bars = subject.record.periods_per_year, trailing_bars(subject, window, "Sharpe ratio")
 
     def sharpe(excess: Any) -> Any:
         trailing = excess.rolling(bars)
         return sharpe_ratio(*annualised(trailing.mean(), trailing.std(), periods)).iloc[bars - 1 :]
 
-    y = axis(f"Sharpe ratio over {_years(bars / periods)}", hoverformat=".2f")
+    y = axis(f"Sharpe ratio over {years_in_words(bars / periods)}", hoverformat=".2f")
     return through_time("Rolling Sharpe ratio", _lines(subject, "excess_return", sharpe), y)
 
 
-def _years(years: float) -> str:
+def years_in_words(years: float) -> str:
+    """Such as "1 year" and "2.5 years"."""
     return "1 year" if years == 1 else f"{years:.3g} years"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import pandas as pd
 
 from blresearch.report import sections
+from blresearch.report.active import against_benchmark
 from blresearch.report.assumptions import data_source
 from blresearch.report.document import Section, render_page, template
 from blresearch.report.run_tables import summary_table
@@ -15,8 +16,10 @@ from blresearch.results import Record
 SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
     sections.verdict,
     sections.failures,
+    lambda subject: None if subject.active is None else against_benchmark(subject),
     sections.comparison,
     sections.performance,
+    lambda subject: against_benchmark(subject) if subject.active is None else None,
     sections.years_and_crises,
     sections.trading,
     sections.holdings,
@@ -25,7 +28,10 @@ SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
     sections.happenings,
     sections.assumptions,
 )
-"""The report, from top to bottom. A section that does not apply to a run gives None."""
+"""The report, from top to bottom. A section that does not apply to a run gives None.
+
+The section on the benchmark has two places: under a relative mandate it comes before the comparison.
+"""
 _NOTEBOOK_ROWS = 20
 
 
@@ -37,9 +43,11 @@ def _scope(subject: Subject) -> str:
     )
 
 
-def page_html(record: Record, comparison: pd.DataFrame, feature: Iterable[str] = ()) -> str:
+def page_html(
+    record: Record, comparison: pd.DataFrame, feature: Iterable[str] = (), metric: str | None = None
+) -> str:
     """The whole report, with Plotly inside it."""
-    subject = Subject(record, comparison=comparison)
+    subject = Subject(record, comparison=comparison, metric=metric)
     subject.feature([feature] if isinstance(feature, str) else feature)
     origin = (record.manifest["data"]["description"].rstrip("."), f"Source: {data_source(record.manifest)}.")
     return render_page(_scope(subject), ". ".join(filter(None, origin)), (make(subject) for make in SECTIONS))

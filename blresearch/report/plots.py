@@ -5,15 +5,15 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from blresearch.components import Day
 from blresearch.components.fields import last_day
 from blresearch.errors import ConfigError
 from blresearch.inference import compare
 from blresearch.inference.inputs import check_whole
-from blresearch.report import events, grids, history, periods, standings, strategy_charts, weights
+from blresearch.report import active, events, grids, history, periods, standings, strategy_charts, weights
 from blresearch.report.style import Chart, to_figure
 from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.results import Record
+from blresearch.results.episodes import checked_day
 from blresearch.spans import Span
 
 Names = str | Iterable[str] | None
@@ -65,8 +65,15 @@ class Plots:
 
     def rolling_sharpe(self, strategies: Names = None, *, window: Span | None = None) -> Any:
         """The Sharpe ratio over a trailing `window`: by default 3 years, or 1 in a study of under 6."""
-        span = _checked(Span, window, 'window must be a number of bars or a span such as "3y"')
-        return self._of_several(history.rolling_sharpe, strategies, span)
+        return self._of_several(history.rolling_sharpe, strategies, _span(window))
+
+    def active_return(self, strategies: Names = None) -> Any:
+        """Each strategy's wealth over its benchmark's, less one."""
+        return self._of_several(active.active_return, strategies)
+
+    def tracking_error(self, strategies: Names = None, *, window: Span | None = None) -> Any:
+        """Realised tracking error over a trailing `window`: by default 1 year, or 3 of monthly data."""
+        return self._of_several(active.tracking_error, strategies, _span(window))
 
     def differences(self, strategies: Names = None, *, baseline: str | None = None) -> Any:
         """Each Sharpe ratio less the baseline's, with its interval."""
@@ -116,8 +123,7 @@ class Plots:
 
         Without a date, at the last decision on which views moved anything.
         """
-        day = _checked(Day, date, 'date must be a date such as "2020-03-31"')
-        day = None if day is None else last_day(day)
+        day = None if date is None else last_day(checked_day(date))
         return self._of_one(
             strategy_charts.prior_posterior, strategy, day, check_whole("top", top, 1, _MOST_ASSETS)
         )
@@ -153,8 +159,10 @@ class Plots:
         return self._of_several(events.timeline, None)
 
 
-def _checked(kind: Any, value: Any, rule: str) -> Any:
+def _span(window: Any) -> Span | None:
     try:
-        return None if value is None else TypeAdapter(kind).validate_python(value)
+        return None if window is None else TypeAdapter(Span).validate_python(window)
     except (ValidationError, ConfigError):
-        raise ConfigError(f"{rule}, not {value!r}.") from None
+        raise ConfigError(
+            f'window must be a number of bars or a span such as "3y", not {window!r}.'
+        ) from None

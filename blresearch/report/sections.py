@@ -22,7 +22,10 @@ def verdict(subject: Subject) -> Section:
     if keys := subject.record.names.keys:
         notes.append(f"Short names list a grid's settings in order: {'; '.join(keys)}.")
     return Section(
-        "verdict", "", [Callout(verdict_words(subject.record, subject.comparison), notes)], "Verdict"
+        "verdict",
+        "",
+        [Callout(verdict_words(subject.record, subject.comparison, subject.active), notes)],
+        "Verdict",
     )
 
 

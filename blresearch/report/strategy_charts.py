@@ -74,7 +74,7 @@ def confidence(subject: Subject, name: str) -> Chart:
     rows = _rows(subject, "confidence", name, "views")
     frame = rows.pivot(index="date", columns="model", values="confidence")[rows.model.unique()]
     frame = frame[_largest(frame.mean().fillna(0), _MOST_MODELS)]
-    traces = columns_as_lines(frame, labels_of(frame), [style.colour(at) for at in range(frame.shape[1])])
+    traces = columns_as_lines(frame, labels_of(frame), [subject.model_colours[model] for model in frame])
     most = max(frame.fillna(0).max(axis=None), 0.01)
     y = axis("Confidence", tickformat=",~%", hoverformat=".1%", range=[-0.03 * most, 1.1 * most])
     return through_time(title_of(subject, name, "Confidence"), traces, y)

@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from blresearch.errors import ConfigError
-from blresearch.inference import compare
+from blresearch.inference import active_comparison, compare, leading_metric
 from blresearch.inference.benchmark import benchmark_strategy
+from blresearch.inference.trials import check_metric
 from blresearch.report import style
 from blresearch.results import Record
 from blresearch.results.episodes import calendar_returns
@@ -32,6 +33,7 @@ class Subject:
         record: Record,
         chosen: str | Iterable[str] | None = None,
         comparison: pd.DataFrame | None = None,
+        metric: str | None = None,
     ) -> None:
         self.record, self._comparison = record, comparison
         self.summary = record.summary()
@@ -40,7 +42,7 @@ class Subject:
         study = record.manifest["study"]
         self.baseline: str = study["baseline"] if comparison is None else comparison.baseline.iloc[0]
         self.benchmark = benchmark_strategy(record)
-        self.metric = "sharpe"
+        self.metric = leading_metric(record) if metric is None else check_metric(metric)
         """The column of the summary that strategies are ranked by."""
         scores = self.summary[self.metric].where(self.summary.ruined.isna())
         self.ranked: list[str] = scores.sort_values(ascending=False, kind="stable").index.tolist()
@@ -81,6 +83,11 @@ class Subject:
     def comparison(self) -> pd.DataFrame:
         return compare(self.record) if self._comparison is None else self._comparison
 
+    @cached_property
+    def active(self) -> pd.DataFrame | None:
+        """The comparison by information ratio, if that is what strategies are ranked by."""
+        return active_comparison(self.record, self.baseline, self.metric)
+
     @property
     def detailed(self) -> list[str]:
         """The strategies that have charts and holdings of their own: the featured, or all if they are few."""
@@ -115,9 +122,16 @@ class Subject:
         others = [name for name in self.featured if name not in fixed]
         return {name: fixed.get(name) or free[others.index(name) % len(free)] for name in self.featured}
 
+    @cached_property
+    def model_colours(self) -> dict[str, str]:
+        """A model has one colour in every strategy."""
+        models = dict.fromkeys(model for outline in self.outlines.values() for model in outline["models"])
+        return {model: style.colour(position) for position, model in enumerate(models)}
+
     def roles(self, name: str) -> list[str]:
         """Which of the best, the baseline and the benchmark a strategy is."""
-        roles = {"best": self.best, "baseline": self.baseline, "benchmark": self.benchmark}
+        best = "best" if self.metric == "sharpe" else "best information ratio"
+        roles = {best: self.best, "baseline": self.baseline, "benchmark": self.benchmark}
         return [role for role, holder in roles.items() if holder == name]
 
     def label(self, name: str) -> str:

@@ -21,6 +21,14 @@ def calendar_returns(returns: pd.DataFrame) -> pd.DataFrame:
     return (1 + returns).groupby(returns.index.year.rename("year")).prod(min_count=1) - 1
 
 
+def checked_day(date: Any) -> str:
+    """A year, a month or a day that a user gave, in ISO order."""
+    try:
+        return TypeAdapter(Day).validate_python(date)
+    except ValidationError:
+        raise ConfigError(f'date must be a date such as "2020-03-31" or "2020-03", not {date!r}.') from None
+
+
 def period_bounds(periods: Mapping[str, tuple[Any, Any]]) -> dict[str, tuple[pd.Timestamp, pd.Timestamp]]:
     """The first and last day of each period, whose ends are written as years, months or days."""
     example = '{"2008": ("2007-10", "2009-03")}'

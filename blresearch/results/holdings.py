@@ -1,12 +1,15 @@
 """What a strategy held, believed and traded at each decision, put together from a run's tables."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from blresearch.arrays import Array
+from blresearch.components.fields import last_day
+from blresearch.errors import ConfigError
+from blresearch.results.episodes import checked_day
 from blresearch.results.record import Record
 
 # A trade below this share of wealth is the rounding left by a subtraction.
@@ -26,6 +29,26 @@ class Positions(NamedTuple):
     trade_dates: pd.Series
     benchmark_strategy: str | None
     """The strategy whose weights `benchmark` holds. Without one, it holds the prior portfolio."""
+
+    def on(self, date: Any) -> pd.DataFrame:
+        """The last decision up to a year, month or day, by asset. With no date, the last of all."""
+        dates = self.weight.index
+        day = dates[-1] if date is None else last_day(checked_day(date))
+        if day < dates[0]:
+            raise ConfigError(
+                f"The first decision is on {dates[0]:%Y-%m-%d}, after {date}. Give a later date."
+            )
+        day = dates[dates <= day][-1]
+        frames = {
+            name: getattr(self, name) for name in ("weight", "benchmark", "prior", "posterior", "trade")
+        }
+        table = pd.DataFrame(
+            {name: np.nan if each is None else each.loc[day] for name, each in frames.items()}
+        )
+        table.insert(2, "active", table.weight - table.benchmark)
+        table = table[table.fillna(0).ne(0).any(axis=1)]
+        table.attrs = {"date": day, "trade_date": self.trade_dates[day], "benchmark": self.benchmark_strategy}
+        return table
 
 
 class Holdings:

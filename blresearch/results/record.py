@@ -175,6 +175,11 @@ class Record:
         """Net returns less the cash return, date by strategy."""
         return self._kept("excess_return")
 
+    @property
+    def active_returns(self) -> pd.DataFrame:
+        """Net returns less those of each strategy's benchmark, date by strategy. The summary names it."""
+        return self.returns - self._kept("benchmark_return")
+
     def _kept(self, column: str) -> pd.DataFrame:
         if column not in self._wide:
             self._wide[column] = self.wide(column)

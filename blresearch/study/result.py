@@ -1,14 +1,17 @@
 """`Result`: a run's tables, and the conclusions drawn from them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 
-from blresearch.results import Record
+from blresearch.crises import CRISES
+from blresearch.results import Record, episodes
 from blresearch.results.folder import COMPARISON, read_manifest
+from blresearch.results.holdings import Holdings
 from blresearch.results.tables import StoredTables
 
 if TYPE_CHECKING:
@@ -16,7 +19,39 @@ if TYPE_CHECKING:
 
 
 class Result(Record):
-    """What a study returns. The statistics, charts and vectorbt load when they are first used."""
+    """What a study returns: its tables, and the comparisons, charts and report that are drawn from them.
+
+    `Study.run` and `load_result` make one. Returns and rates are decimals, and are after costs unless their
+    name says otherwise. A strategy may be named in full or as the report shows it, such as "bl[2y, 12m]".
+
+    Attributes
+    ----------
+    strategies : list of str
+        The strategies' names, in the study's order.
+    returns, excess_returns, active_returns, wealth : pandas.DataFrame
+        Date by strategy.
+    weights : mapping of str to pandas.DataFrame
+        Each strategy's targets, decision date by asset.
+    expected_returns, forecasts, confidence, attribution, scorecard, diagnostics, events : pandas.DataFrame
+        Long tables, whose columns docs/outputs.md describes.
+    plot : Plots
+        A method for each chart of the report.
+    manifest : dict
+        The study with all its defaults, the data's source and digest, and package versions.
+    folder : pathlib.Path or None
+        The run folder, if the run was saved.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=4, years=12, frequency="monthly", start="2000")
+    >>> strategies = {"market": bl.Hold(bl.MarketCap()), "equal": bl.Hold(bl.EqualWeight())}
+    >>> result = bl.Study(strategies, benchmark="market").run(market)
+    >>> result.summary().index.tolist()
+    ['market', 'equal']
+    >>> result.returns.columns.tolist()
+    ['market', 'equal']
+    """
 
     folder: Path | None = None
     """The run folder, if there is one."""
@@ -29,11 +64,48 @@ class Result(Record):
         result.folder = folder
         return result
 
-    def compare(self, baseline: str | None = None, *, level: float = 0.95, seed: int = 0) -> pd.DataFrame:
-        """Each strategy against the baseline, allowing for how many were tried. One row a strategy."""
+    def compare(
+        self, baseline: str | None = None, *, metric: str = "sharpe", level: float = 0.95, seed: int = 0
+    ) -> pd.DataFrame:
+        """Test each strategy against a baseline, allowing for how many were tried.
+
+        Parameters
+        ----------
+        baseline : str, optional
+            The strategy to compare with. By default, the study's baseline.
+        metric : {"sharpe", "information_ratio"}
+            "sharpe" compares Sharpe ratios and certainty equivalents. "information_ratio" works on returns
+            less the benchmark's, and tests each ratio against zero as well as against the baseline's.
+        level : float
+            The coverage of the intervals and of the model confidence set, from 0.5 to below 1.
+        seed : int
+            The seed of the bootstraps.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each strategy, with annual figures. docs/inference.md describes the columns.
+
+        References
+        ----------
+        Ledoit and Wolf (2008), "Robust performance hypothesis testing with the Sharpe ratio".
+        Romano and Wolf (2005), "Stepwise multiple testing as formalized data snooping".
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=12, frequency="monthly", start="2000")
+        >>> strategies = {"market": bl.Hold(bl.MarketCap()), "equal": bl.Hold(bl.EqualWeight())}
+        >>> result = bl.Study(strategies, benchmark="market").run(market)
+        >>> float(result.compare().sharpe_difference["market"])
+        0.0
+        >>> table = result.compare(metric="information_ratio")
+        >>> bool(table.benchmark_low["equal"] < table.information_ratio["equal"])
+        True
+        """
         from blresearch.inference import compare
 
-        return compare(self, baseline, level=level, seed=seed)
+        return compare(self, baseline, metric=metric, level=level, seed=seed)
 
     @property
     def comparison(self) -> pd.DataFrame:
@@ -46,17 +118,158 @@ class Result(Record):
             return self.compare()
         return pd.read_parquet(self.folder / COMPARISON).set_index("strategy")
 
-    def verdict(self) -> str:
-        """What the comparison comes to, in plain words."""
-        from blresearch.inference import verdict
+    def verdict(self, metric: str | None = None) -> str:
+        """What the comparison comes to, in plain words, with one paragraph a line.
 
-        return "\n".join(verdict(self, self.comparison))
+        Parameters
+        ----------
+        metric : {"sharpe", "information_ratio"}, optional
+            What to lead with. By default, the information ratio if the study names a benchmark or has a
+            limit that is relative to one, such as `max_tracking_error`; otherwise the Sharpe ratio.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=12, frequency="monthly", start="2000")
+        >>> strategies = {"market": bl.Hold(bl.MarketCap()), "equal": bl.Hold(bl.EqualWeight())}
+        >>> result = bl.Study(strategies, benchmark="market").run(market)
+        >>> "information ratio" in result.verdict()
+        True
+        """
+        from blresearch.inference import active_comparison, verdict
+
+        active = active_comparison(self, self.comparison.baseline.iloc[0], metric)
+        return "\n".join(verdict(self, self.comparison, active))
 
     def subperiods(self, baseline: str | None = None, *, parts: int = 3) -> pd.DataFrame:
-        """Each strategy's performance in equal parts of the study."""
+        """Each strategy's annual performance in equal parts of the study.
+
+        Parameters
+        ----------
+        baseline : str, optional
+            The strategy that the differences refer to. By default, the study's baseline.
+        parts : int
+            The number of periods, from 1 to 100.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=12, frequency="monthly", start="2000")
+        >>> strategies = {"market": bl.Hold(bl.MarketCap()), "equal": bl.Hold(bl.EqualWeight())}
+        >>> result = bl.Study(strategies, benchmark="market").run(market)
+        >>> result.subperiods(parts=2).period.tolist()
+        [1, 1, 2, 2]
+        """
         from blresearch.inference import subperiods
 
         return subperiods(self, baseline, parts=parts)
+
+    def calendar(self) -> pd.DataFrame:
+        """The compound return in each calendar year, year by strategy.
+
+        The first and last years hold only the bars that the study has. A year after a strategy's ruin is NaN.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=12, frequency="monthly", start="2000")
+        >>> strategies = {"market": bl.Hold(bl.MarketCap()), "equal": bl.Hold(bl.EqualWeight())}
+        >>> result = bl.Study(strategies, benchmark="market").run(market)
+        >>> growth = (1 + result.calendar()).prod()
+        >>> bool((growth - result.summary().final_wealth).abs().max() < 1e-12)
+        True
+        """
+        return episodes.calendar_returns(self.returns)
+
+    def periods(
+        self, periods: Mapping[str, tuple[Any, Any]] | None = None, *, partial: bool = False
+    ) -> pd.DataFrame:
+        """The compound return in each of some periods, period by strategy.
+
+        Parameters
+        ----------
+        periods : dict, optional
+            From each period's name to its start and end, as years, months or days: "2008", "2007-10" or
+            "2009-03-09". The returns dated on both ends count. By default, the well-known crises that the
+            study reaches.
+        partial : bool
+            For a period that the study covers only in part, give the return over that part, and not NaN.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=12, frequency="monthly", start="2000")
+        >>> strategies = {"market": bl.Hold(bl.MarketCap()), "equal": bl.Hold(bl.EqualWeight())}
+        >>> result = bl.Study(strategies, benchmark="market").run(market)
+        >>> crisis = result.periods({"2008": ("2007-10", "2009-03")})
+        >>> crisis.shape
+        (1, 2)
+        """
+        bounds = episodes.period_bounds(CRISES if periods is None else periods)
+        table = episodes.period_returns(self.returns, bounds)
+        reached = table.notna().any(axis=1)
+        if not partial:
+            table.loc[[not episodes.covers(self.dates, *ends) for ends in bounds.values()]] = np.nan
+        return table[reached] if periods is None else table
+
+    def drawdowns(self, strategy: str | None = None, *, top: int | None = 5) -> pd.DataFrame:
+        """The deepest falls in wealth, each from a peak until wealth is back at that peak.
+
+        Parameters
+        ----------
+        strategy : str, optional
+            One strategy. By default, all of them.
+        top : int or None
+            How many to list for each strategy, the deepest first. None lists them all.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `strategy`; the dates of the `peak`, the `trough` and the `recovery`, which is NaT if there has
+            been none; and the `depth`, a negative decimal as the summary's `max_drawdown` is.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=12, frequency="monthly", start="2000")
+        >>> strategies = {"market": bl.Hold(bl.MarketCap()), "equal": bl.Hold(bl.EqualWeight())}
+        >>> result = bl.Study(strategies, benchmark="market").run(market)
+        >>> result.drawdowns("equal", top=3).columns.tolist()
+        ['strategy', 'peak', 'trough', 'recovery', 'depth']
+        """
+        from blresearch.inference.inputs import check_whole
+
+        returns = self.returns if strategy is None else self.returns[[self.check(strategy)]]
+        return episodes.drawdowns(returns, self.dates[0], None if top is None else check_whole("top", top, 1))
+
+    def holdings(self, strategy: str, date: Any = None) -> pd.DataFrame:
+        """What a strategy chose at one decision, with a row for each asset that it could hold or sold.
+
+        Parameters
+        ----------
+        strategy : str
+            The strategy's name.
+        date : str or datetime, optional
+            The last decision up to this year, month or day is taken. By default, the last of all.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By asset: the target `weight`, the `benchmark`'s, the `active` weight, the `prior` and `posterior`
+            excess returns a year, and the `trade`, as a share of wealth. What the strategy lacks is NaN.
+            `attrs` has the decision's `date`, the `trade_date`, and the `benchmark`: the strategy that holds
+            it, or None for the strategy's own prior portfolio.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=12, frequency="monthly", start="2000")
+        >>> strategies = {"market": bl.Hold(bl.MarketCap()), "equal": bl.Hold(bl.EqualWeight())}
+        >>> result = bl.Study(strategies, benchmark="market").run(market)
+        >>> result.holdings("equal", "2010-06").weight.tolist()
+        [0.25, 0.25, 0.25, 0.25]
+        """
+        return Holdings(self).positions(self.check(strategy)).on(date)
 
     @cached_property
     def plot(self) -> "Plots":
@@ -65,23 +278,59 @@ class Result(Record):
 
         return Plots(self)
 
-    def report(self, path: str | Path, feature: Iterable[str] = ()) -> None:
-        """Write the HTML report to a file. `feature` names strategies to draw beside the usual few."""
+    def report(self, path: str | Path, feature: Iterable[str] = (), *, metric: str | None = None) -> None:
+        """Write the report, as one HTML file that opens offline and prints on A4.
+
+        Parameters
+        ----------
+        path : str or pathlib.Path
+            The file. One that blresearch did not write is never replaced.
+        feature : list of str
+            Up to 12 strategies to draw by name, beside the few that a large study's report chooses.
+        metric : {"sharpe", "information_ratio"}, optional
+            What to lead with and to rank by. The default is that of `verdict`.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=12, frequency="monthly", start="2000")
+        >>> strategies = {"market": bl.Hold(bl.MarketCap()), "equal": bl.Hold(bl.EqualWeight())}
+        >>> result = bl.Study(strategies, benchmark="market").run(market)
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     result.report(f"{folder}/report.html")
+        """
         from blresearch.report import write_report
 
-        write_report(self, self.comparison, path, feature)
+        write_report(self, self.comparison, path, feature, metric)
 
     def to_vectorbt(self, strategy: str, *, init_cash: float = 1e6) -> Any:
-        """A vectorbt `Portfolio` that replays a strategy share by share."""
+        """Replay a strategy share by share, as a `vectorbt.Portfolio`.
+
+        Parameters
+        ----------
+        strategy : str
+            The strategy's name.
+        init_cash : float
+            The money that the replay starts with. Every price starts at 100.
+        """
         from blresearch.replay import to_vectorbt
 
-        return to_vectorbt(self, strategy, init_cash=init_cash)
+        return to_vectorbt(self, self.check(strategy), init_cash=init_cash)
 
     def orders(self, strategy: str, *, init_cash: float = 1e6) -> pd.DataFrame:
-        """The orders of that replay, one a row."""
+        """The orders of a strategy's replay in vectorbt, one a row. docs/vectorbt.md describes the columns.
+
+        Parameters
+        ----------
+        strategy : str
+            The strategy's name.
+        init_cash : float
+            The money that the replay starts with. Every price starts at 100.
+        """
         from blresearch.replay import orders
 
-        return orders(self, strategy, init_cash=init_cash)
+        return orders(self, self.check(strategy), init_cash=init_cash)
 
     def __repr__(self) -> str:
         shown = ["annual_return", "volatility", "sharpe", "max_drawdown", "certainty_equivalent", "turnover"]
@@ -95,6 +344,22 @@ class Result(Record):
 
 
 def load_result(folder: str | Path) -> Result:
-    """Open the folder of a complete run."""
+    """Open the folder of a complete run. Its tables are read when they are first used.
+
+    Parameters
+    ----------
+    folder : str or pathlib.Path
+        What was given to `Study.run` as `out`, in this release or an earlier one.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> from tempfile import TemporaryDirectory
+    >>> study = bl.Study({"equal": bl.Hold(bl.EqualWeight())})
+    >>> with TemporaryDirectory() as folder:
+    ...     _ = study.run(bl.Simulated(assets=4, years=3, frequency="monthly"), folder)
+    ...     bl.load_result(folder).strategies
+    ['equal']
+    """
     path = Path(folder).expanduser().absolute()
     return Result.stored(path, read_manifest(path))

@@ -139,7 +139,7 @@ def test_a_grid_is_printed_by_its_values_with_the_mandate_in_words(command):
     )
     printed = command("run", "study.toml")[1]
     for shown in (
-        "mv[covariance.window, constraints.max_weight]",
+        "mv[covariance window, constraints max weight]",
         "mv[1y, 0.5]",
         "long-only, fully invested, max_weight=0.1",
     ):

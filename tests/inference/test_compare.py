@@ -89,13 +89,13 @@ def test_at_the_break_even_cost_a_new_run_is_level():
 
 
 def test_verdicts_on_skill_luck_and_defeat(result):
-    assert "'good', the best of 3 tried, beat the baseline 'base' by more than luck" in said(result)[1]
+    assert "'good', the best of 3 rivals to the baseline 'base', beat it by more than luck" in said(result)[1]
     defeat = said(result, "good")[1]
     assert "No strategy beat the baseline 'good'. The closest is 'fair'" in defeat
     assert "Against holding the benchmark 'base', the Sharpe ratio of 'good' is 0.8" in defeat
     many = holding({"base": 0.004, "lucky": 0.0075} | {f"s{n}": 0.004 for n in range(300)})
     luck = said(many)[1]
-    assert "'lucky', the best of 301 tried, is ahead of the baseline 'base', but that could be luck" in luck
+    assert "'lucky', the best of 301 rivals to the baseline 'base', is ahead of it, but that could be luck" in luck
     assert "Had it been the only one tried" in luck and len(luck) < 800
 
 
@@ -120,7 +120,7 @@ def test_a_ruined_strategy_is_a_trial_but_never_the_winner():
     assert table.ruined.tolist() == [False, False, True] and (table.trials == 3).all()
     assert table.loc["levered", ["sharpe_difference", "sharpe_pvalue", "deflated_sharpe"]].isna().all()
     assert (
-        text.startswith("'a', the best of 2 tried, beat")
+        text.startswith("'a', the best of 2 rivals to the baseline 'b', beat")
         and "Ruin: 'levered' lost everything, on 1998-05-31" in text
     )
 

@@ -51,7 +51,7 @@
     const rows = Math.min(BARS, assets.length);
     const own = structuredClone(layout);
     Object.assign(own.xaxis, { tickformat: ",~%", rangemode: "tozero", fixedrange: true });
-    Object.assign(own.yaxis, { tickvals: [...shown.keys()], ticktext: shown.map((asset) => labels[asset]), range: [rows - 0.4, -0.6], zeroline: false, showgrid: key === "posterior", fixedrange: true });
+    Object.assign(own.yaxis, { tickvals: [...shown.keys()], ticktext: shown.map((asset) => labels[asset]), range: [Math.max(shown.length, 5) - 0.4, -0.6], zeroline: false, showgrid: key === "posterior", fixedrange: true });
     Object.assign(own, { height: 90 + 18 * Math.max(rows, 5), showlegend: data.length > 1 });
     // Drawing waits until every figure is shown or hidden, as that sets their widths.
     return () => draw(figure.querySelector(".chart"), { data, layout: own });

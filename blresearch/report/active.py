@@ -1,0 +1,85 @@
+"""The section on returns against the benchmark."""
+
+import numpy as np
+import pandas as pd
+
+from blresearch.inference.active import active_figures
+from blresearch.report.columns import ACTIVE
+from blresearch.report.document import Section, Sheet
+from blresearch.report.figures import figure
+from blresearch.report.history import trailing_bars, years_in_words
+from blresearch.report.run_tables import comparison_table
+from blresearch.report.series import strategies_as_lines, through_time
+from blresearch.report.style import Chart, axis
+from blresearch.report.subject import NothingToDrawError, Subject
+from blresearch.spans import Span
+
+
+def _against_benchmark(subject: Subject) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The returns of the strategies to draw, and of their benchmarks. NaN for one with no active risk."""
+    departing = subject.summary.information_ratio.notna()
+    if not departing[subject.featured].any():
+        raise NothingToDrawError("None of these strategies departs from a benchmark.")
+    names = subject.record.strategies if subject.crowded else subject.featured
+    returns = subject.record.returns[names]
+    returns.loc[:, ~departing[names]] = np.nan
+    return returns, returns - subject.record.active_returns[names]
+
+
+def active_return(subject: Subject) -> Chart:
+    """Each strategy's wealth over its benchmark's, less one."""
+    returns, benchmarks = _against_benchmark(subject)
+    relative = ((1 + returns) / (1 + benchmarks).where(benchmarks > -1)).cumprod() - 1
+    y = axis("Wealth over the benchmark's", tickformat="+,~%", hoverformat="+.1%", rangemode="tozero")
+    return through_time("Cumulative active return", strategies_as_lines(subject, relative), y)
+
+
+def tracking_error(subject: Subject, window: Span | None = None) -> Chart:
+    """The annual standard deviation of active returns over a trailing window."""
+    (returns, benchmarks), periods = _against_benchmark(subject), subject.record.periods_per_year
+    # A year of monthly returns is too few for a standard deviation.
+    bars = trailing_bars(subject, window or ("1y" if periods > 26 else None), "tracking error")
+    errors = np.sqrt(periods) * (returns - benchmarks).rolling(bars).std().iloc[bars - 1 :]
+    title = f"Tracking error over {years_in_words(bars / periods)}"
+    y = axis(title, tickformat=",~%", hoverformat=".2%", rangemode="tozero")
+    return through_time("Tracking error", strategies_as_lines(subject, errors), y)
+
+
+def against_benchmark(subject: Subject) -> Section | None:
+    """Active return and tracking error, and under a relative mandate the tests of the information ratio."""
+    names = subject.summary.benchmark[subject.summary.information_ratio.notna()].unique()
+    if not len(names):
+        return None
+    against = (
+        repr(subject.labels.get(names[0], names[0])) if len(names) == 1 else "each strategy's own benchmark"
+    )
+    caption = f"Annual figures against {against}, after costs."
+    if subject.active is None:
+        figures = active_figures(subject.record.active_returns, subject.record.periods_per_year)
+        figures = figures.where(subject.summary.ruined.isna(), axis=0).join(
+            subject.comparison[["same_as", "level"]]
+        )
+        table = comparison_table(
+            subject, figures, {key: each for key, each in ACTIVE.items() if key in figures}
+        )
+    else:
+        table = comparison_table(subject, subject.active, ACTIVE)
+        caption += (
+            " Each p allows for the number of strategies tried, and is bold where luck is an unlikely cause."
+        )
+    blocks = [
+        Sheet(table, "", caption, "against_benchmark"),
+        figure(
+            active_return,
+            subject,
+            heading="Cumulative active return",
+            caption="A line rises while the strategy beats its benchmark.",
+        ),
+        figure(
+            tracking_error,
+            subject,
+            heading="Tracking error",
+            caption="The annual standard deviation of the return less the benchmark's, as it turned out.",
+        ),
+    ]
+    return Section("benchmark", "Against the benchmark", blocks, "Benchmark")

@@ -1,0 +1,126 @@
+"""Comparing by information ratio, and leading with it where the mandate is relative."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import blresearch as bl
+from blresearch.inference import leading_metric, verdict
+from blresearch.inference.active import ACTIVE_COLUMNS
+from blresearch.inference.differences import differences
+
+ALPHAS = {"index": 0, "steady": 0.002, "bold": 0.003, "poor": -0.002}
+ERRORS = {"index": 0, "steady": 0.004, "bold": 0.03, "poor": 0.004}
+
+
+def funds(bars=240):
+    """An index, and funds that have exactly these mean monthly active returns."""
+    random = np.random.default_rng(0)
+    noise = random.normal(size=(bars + 1, len(ALPHAS)))
+    active = (noise - noise[1:].mean(axis=0)) * list(ERRORS.values()) + list(ALPHAS.values())
+    dates = pd.date_range("1990-01-31", periods=bars + 1, freq="ME")
+    return pd.DataFrame(random.normal(0.006, 0.04, (bars + 1, 1)) + active, dates, list(ALPHAS))
+
+
+def run(returns, names=tuple(ALPHAS), extra=None, **options):
+    strategies = {name: bl.Hold(bl.FixedWeights({name: 1})) for name in names} | (extra or {})
+    return bl.Study(strategies, cost_bps=0, **options).run(bl.Market(returns=returns))
+
+
+@pytest.fixture(scope="module")
+def result():
+    return run(funds(), benchmark="index")
+
+
+def test_the_table_agrees_with_the_summary_and_with_the_test_of_a_pair(result):
+    table, summary = result.compare("bold", metric="information_ratio"), result.summary()
+    assert table.dtypes.astype(str).to_dict() == ACTIVE_COLUMNS and table.trials.eq(3).all()
+    assert_allclose(table.active_return, 12 * np.array(list(ALPHAS.values())), atol=1e-12)
+    assert_allclose(
+        table[["information_ratio", "tracking_error"]], summary[["information_ratio", "tracking_error"]]
+    )
+    assert_allclose(table.benchmark_difference, summary.information_ratio)
+    active = result.returns.sub(result.returns["index"], axis=0)
+    pair, row = bl.sharpe_test(active.steady, active.bold), table.loc["steady"]
+    assert row[
+        [f"information_ratio_{part}" for part in ("difference", "low", "high", "pvalue")]
+    ].tolist() == (pytest.approx([pair.difference, *pair.interval, pair.pvalue]))
+    assert table.benchmark_pvalue_adjusted.lt(0.05).tolist() == [False, True, False, True]
+    assert table.in_confidence_set.tolist() == [False, True, False, False]
+
+
+def test_the_error_of_one_ratio_is_lo_s_and_its_test_has_the_right_size():
+    """For independent normal returns the variance is (1 + ratio²/2)/T (Lo 2002)."""
+    shocks = np.random.default_rng(1).normal(size=(600, 240))
+    skilled = differences(0.01 * (shocks + 1), np.zeros(240), riskless=0.0)[0]
+    assert skilled.error.mean() == pytest.approx(np.sqrt(1.5 / 240), rel=0.03)
+    assert np.mean(differences(0.01 * shocks, np.zeros(240), riskless=0.0)[0].pvalue < 0.05) == pytest.approx(
+        0.05, abs=0.025
+    )
+
+
+def test_a_relative_verdict_leads_with_the_information_ratio(result):
+    first, *rest = result.verdict().split("\n")
+    assert first.startswith("'steady', the best of 3 that depart from the benchmark 'index', beat it by more")
+    assert f"information ratio of {result.summary().information_ratio.steady:+.2f}" in first
+    assert "an active return of +2.40% a year" in first and rest[0].startswith("Judged by the Sharpe ratio")
+    assert "information ratio" not in result.verdict("sharpe")
+    against = verdict(result, result.compare("bold", metric="information_ratio"))[1]
+    assert against.startswith("The baseline 'bold' has") and against.endswith("more than luck would explain.")
+    assert (
+        run(funds(), ("index", "poor"), benchmark="index")
+        .verdict()
+        .startswith("No strategy beat the benchmark")
+    )
+
+
+@pytest.mark.parametrize(
+    ("limits", "metric"),
+    [
+        ({"max_weight": 0.5}, "sharpe"),
+        ({"groups": bl.Group(["bold"], max_weight=0.5)}, "sharpe"),
+        ({"max_tracking_error": 0.01}, "information_ratio"),
+        ({"max_active_weight": 0.1}, "information_ratio"),
+        ({"groups": bl.Group(["bold"], max_weight=0.1, relative=True)}, "information_ratio"),
+    ],
+)
+def test_a_limit_against_the_benchmark_makes_a_mandate_relative(limits, metric):
+    views, limits = [bl.View({"bold": 1}, 0.1)], bl.Constraints(**limits)
+    strategy = bl.BlackLitterman(
+        covariance=bl.Sample(24), prior=bl.EqualWeight(), views=views, constraints=limits
+    )
+    assert leading_metric(run(funds(40), (), {"bl": strategy})) == metric
+
+
+def test_short_ruined_and_passive_studies_get_words_and_a_page(tmp_path):
+    crashed = funds(60)
+    crashed.iloc[40, 2] = -0.6
+    levered = {"levered": bl.Hold(bl.FixedWeights({"bold": 3, "index": -2}))}
+    cases = {
+        "too few to tell": run(funds(10), benchmark="index"),
+        "'levered' lost everything": run(crashed, extra=levered, benchmark="index", baseline="levered"),
+        "the benchmark 'levered'": run(crashed, extra=levered, benchmark="levered"),
+        "No strategy has an information ratio": run(funds(30), ("index",), benchmark="index"),
+    }
+    for words, result in cases.items():
+        text = result.verdict("information_ratio")
+        assert words in text and "nan" not in text
+        result.report(tmp_path / "report.html", metric="information_ratio")
+
+
+def test_mistakes_are_named(result):
+    with pytest.raises(bl.ConfigError, match="Did you mean 'information_ratio'"):
+        result.compare(metric="information ratio")
+    alone = run(funds(40), (), {"minimum": bl.MinimumVariance(bl.Sample(24))})
+    with pytest.raises(bl.ConfigError, match="no benchmark"):
+        alone.compare(metric="information_ratio")
+
+
+def test_the_charts_hold_the_active_figures(result):
+    lines = {trace.name: trace.y for trace in result.plot.active_return().data}
+    wealth = result.summary().final_wealth
+    assert set(lines) == {"steady", "bold", "poor"}
+    assert lines["poor"][-1] == pytest.approx(wealth.poor / wealth["index"] - 1)
+    (line,) = result.plot.tracking_error("bold", window="5y").data
+    assert line.y[-1] == pytest.approx(np.sqrt(12) * (funds().bold - funds()["index"]).iloc[-60:].std())
