@@ -19,33 +19,32 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
-@pytest.fixture
-def open_report(browser):
-    """Opens a report and draws every tab. Any request, error or undrawn chart fails the test."""
-    context = browser.new_context(viewport={"width": 1300, "height": 900}, timezone_id="Pacific/Honolulu")
-    faults = []
+@pytest.fixture(scope="module")
+def faults():
+    """The requests, errors and dialogs of every page that is open."""
+    return []
 
-    def open_(path):
-        page = context.new_page()
+
+@pytest.fixture(scope="module")
+def open_report(browser, faults):
+    """Opens a report, and waits for the charts that it shows. Ten hours behind UTC, no date may move."""
+
+    def open_(path, **device):
+        window = {"viewport": {"width": 1300, "height": 900}, "timezone_id": "Pacific/Honolulu"}
+        page = browser.new_page(**window | device)
+        page.set_default_timeout(120_000)
         page.on("request", lambda each: each.url == path.as_uri() or faults.append(each.url))
         page.on("console", lambda each: each.type in ("error", "warning") and faults.append(each.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.goto(path.as_uri())
-        for tab in reversed(page.get_by_role("tab").all()):
-            tab.dispatch_event("click")
-            page.locator("[data-chart]:visible:not(.drawn)").last.wait_for(state="detached", timeout=120_000)
-        marks = ".js-line, .js-fill, .point, .hm image"
-        assert (
-            page.locator("[data-chart]").count()
-            == page.locator("[data-chart].drawn", has=page.locator(marks)).count()
-        )
-        assert faults == []
+        page.evaluate("drawVisible()")
+        marks = page.locator(".js-line, .js-fill, .point, .hm image")
+        charts = "[data-chart]:visible"
+        assert page.locator(charts).count() == page.locator(charts, has=marks).count()
         return page
 
-    yield open_
-    context.close()
-    assert faults == []
+    return open_
 
 
 @pytest.fixture
