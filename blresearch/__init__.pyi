@@ -26,6 +26,10 @@ from .inference import deflated_sharpe as deflated_sharpe
 from .inference import probabilistic_sharpe as probabilistic_sharpe
 from .inference import sharpe_test as sharpe_test
 from .memo.portfolio import Allocation as Allocation
+from .protocols import Benchmark as Benchmark
+from .protocols import Forecaster as Forecaster
+from .protocols import Policy as Policy
+from .protocols import RiskModel as RiskModel
 from .risk import ConstantCorrelation as ConstantCorrelation
 from .risk import Exponential as Exponential
 from .risk import LedoitWolf as LedoitWolf
@@ -34,6 +38,7 @@ from .risk import NonlinearCorrelation as NonlinearCorrelation
 from .risk import Sample as Sample
 from .risk import ScikitLearn as ScikitLearn
 from .risk import SingleIndex as SingleIndex
+from .risk.labelled import FactorCovariance as FactorCovariance
 from .risk.one_date import estimate_covariance as estimate_covariance
 from .strategies import BlackLitterman as BlackLitterman
 from .strategies import Hold as Hold
@@ -69,6 +74,7 @@ from .views.forecasts.trailing import Reversal as Reversal
 from .views.one_date import Posterior as Posterior
 from .views.one_date import black_litterman as black_litterman
 from .views.priors import EqualWeight as EqualWeight
+from .views.priors import Fitted as Fitted
 from .views.priors import FixedWeights as FixedWeights
 from .views.priors import InverseVolatility as InverseVolatility
 from .views.priors import MarketCap as MarketCap

@@ -1,8 +1,10 @@
 """The errors that blresearch raises. Each message names the cause and a remedy."""
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Self
 
 
 class Error(Exception):
@@ -10,6 +12,27 @@ class Error(Exception):
 
     result: Any = None
     """When some strategies of a study fail, the `Result` of those that finished."""
+    places: tuple[str, ...] = ()
+    """Where it happened, from the outside in, such as a file and then a strategy. They lead the message."""
+    advice: str = ""
+    """What a caller knows to add after the message."""
+
+    def __str__(self) -> str:
+        return ": ".join([*self.places, super().__str__()]) + self.advice
+
+    def at(self, place: str, instead_of: str | None = None) -> Self:
+        """This error as seen from further out. An inner place that users do not know can be left out."""
+        return self._with(places=(place, *(each for each in self.places if each != instead_of)))
+
+    def advising(self, advice: str) -> Self:
+        """This error with more text at its end, such as a further remedy."""
+        return self._with(advice=self.advice + advice)
+
+    def _with(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        vars(other).update(changes)
+        other.__cause__ = self.__cause__
+        return other
 
 
 class ConfigError(Error, ValueError):
@@ -34,6 +57,15 @@ class InfeasibleError(Error):
 
 class StorageError(Error):
     """A run folder or cache cannot be read or written safely."""
+
+
+@contextmanager
+def within(place: str, instead_of: str | None = None) -> Iterator[None]:
+    """Name `place` in any of our errors from this block. See `Error.at`."""
+    try:
+        yield
+    except Error as error:
+        raise error.at(place, instead_of) from error.__cause__
 
 
 def listing(names: Iterable[object], most: int = 6) -> str:

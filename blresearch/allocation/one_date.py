@@ -22,7 +22,7 @@ from blresearch.allocation.resampling import Draws, Seed
 from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.components import AssetValues, NonNegative, Positive, component
-from blresearch.errors import ConfigError, DataError, listing
+from blresearch.errors import ConfigError, DataError, listing, within
 from blresearch.risk.labelled import read_covariance
 from blresearch.units import check_typical
 
@@ -181,10 +181,8 @@ def optimize(
     """
     costs: Any = (cost_bps, impact, holding_years, borrow_bps, financing_bps)
     resampling: Any = (draws, bars, periods_per_year, seed, draw_covariance)
-    try:
+    with within("optimize", instead_of=_Settings.__name__):
         given = _Settings(risk_aversion, constraints, objective, target_volatility, *costs, *resampling)
-    except ConfigError as error:
-        raise ConfigError(f"optimize: {str(error).removeprefix('_Settings: ')}") from None
     assets, risk = read_covariance(covariance)
     limits = given.constraints or Constraints()
     kind = given.objective if given.target_volatility is None else "target_volatility"

@@ -1,7 +1,7 @@
 """Running a plan: each distinct forecaster once, then the strategies, then those that choose among them."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from blresearch.backtest.plan import Job, Plan
 from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.stores import Store
-from blresearch.backtest.walk import walk
+from blresearch.backtest.walk import peer, walk
 from blresearch.backtest.workers import Workers
 from blresearch.data.market import History, Panel
 from blresearch.errors import Error, ForecasterError, listing
@@ -27,12 +27,11 @@ def execute(plan: Plan, workers: Workers, store: Store, progress: Progress | Non
     """Add to `store` whatever it lacks, and return the error of each strategy that failed."""
     done = set(store.finished())
     waiting = [job for job in plan.jobs.values() if job.name not in done]
-    broken = _forecast_all(plan, workers, store, progress)
+    broken = forecast_all(plan, workers, store, progress)
     failures: dict[str, Error] = {}
     for job in waiting:
         for model in sorted(job.all_models & broken.keys())[:1]:
-            failures[job.name] = ForecasterError(f"Strategy {job.name!r}: {broken[model]}")
-            failures[job.name].__cause__ = broken[model].__cause__
+            failures[job.name] = broken[model].at(f"Strategy {job.name!r}")
     tick = None if progress is None else partial(_tick, progress, "Strategies", len(plan.jobs))
 
     def task(jobs: Sequence[Job], peers: dict[str, Peer], local: bool) -> tuple[Any, ...]:
@@ -57,7 +56,7 @@ def execute(plan: Plan, workers: Workers, store: Store, progress: Progress | Non
         if lost := [name for name in job.follows if name in failures]:
             failures[job.name] = Error(f"Strategy {job.name!r} chooses among {listing(lost)}, which failed.")
         else:
-            collect(walk(plan.panel, *task([job], peers_of(plan, store, job.follows), True)))
+            collect(walk(plan.panel, *task([job], _peers(plan, store, job.follows), True)))
     return {name: failures[name] for name in plan.jobs if name in failures}
 
 
@@ -92,9 +91,14 @@ def _fresh(forecaster: Any) -> Any:
         ) from error
 
 
-def _forecast_all(plan: Plan, workers: Workers, store: Store, progress: Progress | None) -> dict[int, Error]:
+def forecast_all(
+    plan: Plan, workers: Workers, store: Store, progress: Progress | None, only: Container[int] | None = None
+) -> dict[int, Error]:
+    """Add the forecasts that `store` lacks, of every model or of `only` some, and return each one's error."""
     missing = [
         [row for row in model.rows.tolist() if row not in store.forecasts.get(number, ())]
+        if only is None or number in only
+        else []
         for number, model in enumerate(plan.models)
     ]
     tick = None if progress is None else partial(_tick, progress, "Forecasts", sum(map(len, missing)))
@@ -121,11 +125,10 @@ def _forecast_all(plan: Plan, workers: Workers, store: Store, progress: Progress
     return broken
 
 
-def peers_of(plan: Plan, store: Store, names: Sequence[str]) -> dict[str, Peer]:
-    first, wanted, peers = plan.setup.decisions[0] + plan.setup.trading.lag + 1, set(names), {}
+def _peers(plan: Plan, store: Store, names: Sequence[str]) -> dict[str, Peer]:
+    first_trade, wanted, peers = plan.setup.decisions[0] + plan.setup.trading.lag, set(names), {}
     for name in store.finished():
         if name in wanted:
-            backtest, excess = store.backtest(name), np.full(len(plan.panel.days), np.nan)
-            excess[first : first + len(backtest.account.returns)] = backtest.account.returns
-            peers[name] = Peer(backtest.weights.copy(), excess - plan.panel.cash)
+            backtest = store.backtest(name)
+            peers[name] = peer(plan.panel, first_trade, backtest.weights, backtest.account.returns)
     return {name: peers[name] for name in names}

@@ -1,8 +1,8 @@
 """A study resolved against a market: its dates, its distinct models, and the tasks that will run it."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,11 +14,12 @@ from blresearch.backtest.schedule import decision_rows, holding_years
 from blresearch.components import key
 from blresearch.context import Trading
 from blresearch.data.market import Panel
-from blresearch.errors import ConfigError, DataError, Error
+from blresearch.data.market.readiness import first_with_age
+from blresearch.errors import ConfigError, DataError, within
 from blresearch.risk import CovarianceModel
 from blresearch.strategies import RunContext, Strategy
 from blresearch.views.forecasts.base import View
-from blresearch.views.forecasts.calling import first_row_of, model_names, models_of
+from blresearch.views.forecasts.calling import first_row_of, model_names, models_of, states_warmup
 
 SOURCES = ("prior", "portfolio", "constraints", "costs", "unfilled", "ruin")
 """The parts of an attribution that are not models."""
@@ -35,7 +36,9 @@ class Job(NamedTuple):
     estimator: CovarianceModel | None
     models: dict[str, tuple[int, ...]]
     first: int
-    """The first row that it looks at."""
+    """The first row on which it forms beliefs."""
+    earliest: int
+    """The first row that it looks at: for one that learns, that of its models' first forecast."""
     follows: list[str]
 
     @property
@@ -62,31 +65,21 @@ class Setup:
     names: list[str]
     stated: list[bool]
 
-    def run(self, panel: Panel, **extras: Any) -> RunContext:
+    def run_context(self, panel: Panel, **extras: Any) -> RunContext:
         return RunContext(
             panel.assets, panel.periods_per_year, self.trading, self.names, self.stated, **extras
         )
 
 
-def age_needed(estimator: CovarianceModel | None, periods_per_year: float) -> int:
-    """How many returns make an asset eligible."""
-    return 0 if estimator is None else estimator.shortest(periods_per_year)
-
-
-@contextmanager
-def blaming(name: str, date: Any = None) -> Iterator[None]:
+def blaming(name: str, date: Any = None) -> AbstractContextManager[None]:
     """Name a strategy, and the date if given, in any of our errors from this block."""
-    try:
-        yield
-    except Error as error:
-        when = "" if date is None else f" on {date:%Y-%m-%d}"
-        raise type(error)(f"Strategy {name!r}{when}: {error}") from error.__cause__
+    return within(f"Strategy {name!r}" + ("" if date is None else f" on {date:%Y-%m-%d}"))
 
 
 class Plan:
     """Built before any work is done, so that a bad setting fails at once.
 
-    With `today`, the data's final bar is a decision too, and may be the only one.
+    With `today`, the data's final bar is a decision too, and the only one unless a strategy needs its past.
     """
 
     def __init__(
@@ -108,16 +101,18 @@ class Plan:
         for name, strategy in strategies.items():
             with blaming(name):
                 job = self._job(name, strategy, strategies)
+                waits = [self._once(rule.default_start) for rule in strategy.benchmarks() if start is None]
             jobs.append(job)
-            ready[name] = max([job.first, *(self._warmups[model] for model in job.all_models)])
+            ready[name] = max([job.first, *waits, *(self._warmups[model] for model in job.all_models)])
         rows, decisions = self._calendar(ready, rebalance, lag, start, today)
-        self.jobs = {
-            job.name: job if job.strategy.learns() else job._replace(first=decisions[0]) for job in jobs
-        }
+        if today and not any(job.follows or job.strategy.remembers() for job in jobs):
+            decisions = decisions[-1:]
+        self.jobs = {job.name: self._from(job, int(decisions[0])) for job in jobs}
         needed = [int(decisions[0])] * len(self._forecasters)
         for job in self.jobs.values():
             for model in job.all_models:
-                needed[model] = min(needed[model], job.first)
+                early = states_warmup(self._forecasters[model])
+                needed[model] = min(needed[model], job.earliest if early else job.first)
         self.models = [
             Model(forecaster, rows[rows >= max(first, warmup)])
             for forecaster, first, warmup in zip(self._forecasters, needed, self._warmups, strict=True)
@@ -133,10 +128,12 @@ class Plan:
         for name in names:
             groups.setdefault(key(self.jobs[name].estimator), []).append(self.jobs[name])
         total = sum(len(group) for group in groups.values())
-        cells = len(self.setup.decisions) * len(self.panel.assets)
-        size = max(1, min(_TASK_STRATEGIES, _TASK_CELLS // cells, math.ceil(total / workers)))
-        tasks = []
+        assets, tasks = len(self.panel.assets), []
         for group in groups.values():
+            # Each strategy has its record and, under a dense covariance, a factorisation in the date's cache.
+            dense = group[0].estimator is not None and group[0].estimator.dense
+            cells = assets * max(len(self.setup.decisions), assets // 8 if dense else 0)
+            size = max(1, min(_TASK_STRATEGIES, _TASK_CELLS // cells, math.ceil(total / workers)))
             group.sort(key=lambda job: job.models.get("views", ()))
             step = math.ceil(len(group) / math.ceil(len(group) / size))
             tasks += [group[at : at + step] for at in range(0, len(group), step)]
@@ -149,16 +146,31 @@ class Plan:
             purpose: tuple(number for forecaster in forecasters for number in self._register(forecaster))
             for purpose, forecasters in strategy.forecasters().items()
         }
-        age = age_needed(estimator, periods)
-        starts = [self._first_eligible(age), *(self._warmups[model] for model in models.get("prior", ()))]
-        starts += [] if estimator is None else [estimator.first_row(self.panel)]
-        for benchmark in strategy.benchmarks():
-            identity = (key(benchmark), age)
-            if identity not in self._ready:
-                self._ready[identity] = benchmark.first_row(self.panel, age)
-            starts.append(self._ready[identity])
+        age = 0 if estimator is None else estimator.shortest(periods)
+        if age not in self._ready:
+            self._ready[age] = first_with_age(self.panel, age, "its covariance", "set min_history, ")
+        first = max(
+            self._ready[age],
+            strategy.first_row(self.panel),
+            *(self._once(each.first_row) for each in (estimator, *strategy.benchmarks()) if each is not None),
+            *(self._warmups[model] for model in models.get("prior", ())),
+        )
         follows = strategy.follows(other for other in names if other != name)
-        return Job(name, strategy, estimator, models, max(starts), follows)
+        return Job(name, strategy, estimator, models, first, first, follows)
+
+    def _once(self, method: Any) -> int:
+        """A component's `method(panel)`, asked once of equal components."""
+        identity = (method.__self__, method.__name__)
+        if identity not in self._ready:
+            self._ready[identity] = method(self.panel)
+        return self._ready[identity]
+
+    def _from(self, job: Job, first_decision: int) -> Job:
+        """The job with the rows that it looks at. One that learns goes back as far as it can."""
+        if not job.strategy.learns():
+            return job._replace(first=first_decision, earliest=first_decision)
+        begun = (self._warmups[model] for model in job.all_models if states_warmup(self._forecasters[model]))
+        return job._replace(earliest=min([job.first, *begun]))
 
     def _register(self, forecaster: Any) -> tuple[int, ...]:
         """The numbers of a forecaster's models. Equal forecasters get the same ones."""
@@ -174,21 +186,6 @@ class Plan:
                     number for model in models for number in self._register(model)
                 )
         return self._numbers[identity]
-
-    def _first_eligible(self, bars: int) -> int:
-        panel = self.panel
-        if bars not in self._ready:
-            rows = range(max(bars - 1, 0), len(panel.days))
-            first = next(
-                (row for row in rows if (panel.tradable[row] & (panel.age[row] >= bars)).any()), None
-            )
-            if first is None:
-                raise DataError(
-                    f"Too little history: its covariance needs {bars} bars of returns, and no asset has "
-                    f"more than {panel.age.max()}. Shorten the window, set min_history, or load more data."
-                )
-            self._ready[bars] = first
-        return self._ready[bars]
 
     def _calendar(
         self, ready: dict[str, int], rebalance: int | str, lag: int, start: int | None, today: bool
@@ -222,7 +219,7 @@ class Plan:
         return rows, decisions
 
     def _rehearse(self) -> None:
-        run = self.setup.run(self.panel)
+        run = self.setup.run_context(self.panel)
         for job in self.jobs.values():
             with blaming(job.name):
                 if any(self.jobs[other].follows for other in job.follows):

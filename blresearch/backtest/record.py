@@ -1,23 +1,34 @@
 """The compact record of one strategy's run, from which every table is built."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from operator import attrgetter, is_
+from typing import Any
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.backtest.ledger import Account
 from blresearch.backtest.plan import Setup
 from blresearch.data.market import Event, Panel
 from blresearch.strategies import Decision
 
+_KEEP = attrgetter("mean", "risk_aversion", "tau", "prior", "anchor", "tilts", "confidence")
+_Kept = tuple[Any, ...]
 
-class Journal(NamedTuple):
-    """What a strategy has decided and noted so far."""
 
-    decisions: list[Decision]
-    events: list[Event]
+class Journal:
+    """What a strategy has decided and noted so far, less the covariances, which are too large to keep."""
+
+    def __init__(self) -> None:
+        self.decisions: list[tuple[Positions, str, Array | None]] = []
+        self.beliefs: list[_Kept | None] = []
+        self.events: list[Event] = []
+
+    def add(self, decision: Decision, events: Sequence[Event]) -> None:
+        self.decisions.append((decision.assets, decision.binding, decision.frictionless))
+        self.beliefs.append(None if decision.beliefs is None else _KEEP(decision.beliefs))
+        self.events += events
 
 
 @dataclass
@@ -25,7 +36,7 @@ class BacktestRecord:
     """Arrays over decisions stop at ruin. *Cells* are the true entries of `universe`, row after row."""
 
     universe: Mask
-    """Decision by asset: eligible."""
+    """Decision by asset: eligible, or a young member of the benchmark."""
     weights: Array
     """Decision by asset: the targets."""
     account: Account
@@ -58,64 +69,70 @@ class BacktestRecord:
 
 
 class RecordMaker:
-    """Makes the tracks of one task. What its strategies shared on every date, their tracks share too."""
+    """Makes the records of one task. What its strategies shared on every date, their records share too."""
 
-    def __init__(self, panel: Panel, setup: Setup, universe: Mask, shrinkage: Array) -> None:
-        self._panel, self._universe, self._shrinkage = panel, universe, shrinkage
+    def __init__(self, panel: Panel, setup: Setup, shrinkage: Array) -> None:
+        self._panel, self._shrinkage = panel, shrinkage
         self._decisions, self._trades = setup.decisions, setup.decisions + setup.trading.lag
-        self._joined: dict[tuple[int, ...], Array] = {}
+        self._made: list[tuple[Sequence[Any], Any]] = []
 
-    def backtest(
+    def record(
         self, journal: Journal, targets: Array, variances: Array, account: Account, benchmark: Array | None
     ) -> BacktestRecord:
         last_row = self._trades[0] + len(account.returns)
-        count = int(np.count_nonzero(self._decisions < last_row))
-        decisions, last_date = journal.decisions[:count], self._panel.dates[last_row]
-        events = [event for event in journal.events if event.date < last_date]
+        count, last_date = int(np.count_nonzero(self._decisions < last_row)), self._panel.dates[last_row]
+        assets, binding, frictionless = zip(*journal.decisions[:count], strict=True)
         backtest = BacktestRecord(
-            self._universe if count == len(self._universe) else self._universe[:count],
+            self._once(assets, self._mask),
             targets[:count].copy(),
             account,
             benchmark,
             self._shrinkage[:count],
             np.sqrt(np.maximum(variances[:count], 0)),
-            [decision.binding for decision in decisions],
-            events,
+            list(binding),
+            [event for event in journal.events if event.date < last_date],
         )
-        events += self._unfilled(backtest)
+        backtest.events += self._unfilled(backtest)
         if backtest.ruined:
-            events.append(Event(last_date, "ruin", None, "Wealth fell to zero, and the strategy stopped."))
-        all_beliefs = [decision.beliefs for decision in decisions if decision.beliefs is not None]
-        if all_beliefs:
-            means, aversions, priors, anchors, tilts, confidences, taus = zip(*all_beliefs, strict=True)
-            backtest.mean, backtest.risk_aversion, backtest.tau = (
-                self._join(means),
-                np.array(aversions),
-                np.array(taus),
+            backtest.events.append(
+                Event(last_date, "ruin", None, "Wealth fell to zero, and the strategy stopped.")
             )
-            if priors[0] is not None:
-                backtest.prior, backtest.anchor, backtest.tilts = (
-                    self._join(priors),
-                    self._join(anchors),
-                    self._join(tilts),
-                )
-                backtest.confidence = np.array(confidences)
-        if any(decision.frictionless is not None for decision in decisions):
+        self._add_beliefs(backtest, journal.beliefs[:count])
+        if any(each is not None for each in frictionless):
+            rows = zip(frictionless, backtest.weights, assets, strict=True)
             backtest.frictionless = np.concatenate(
-                [
-                    weights[members] if decision.frictionless is None else decision.frictionless
-                    for decision, weights, members in zip(
-                        decisions, backtest.weights, backtest.universe, strict=True
-                    )
-                ]
+                [weights[among] if each is None else each for each, weights, among in rows]
             )
         return backtest
 
-    def _join(self, parts: Sequence[Array]) -> Array:
-        identity = tuple(map(id, parts))
-        if identity not in self._joined:
-            self._joined[identity] = np.concatenate(parts, axis=-1)
-        return self._joined[identity]
+    def _add_beliefs(self, backtest: BacktestRecord, beliefs: Sequence[_Kept | None]) -> None:
+        example = next((each for each in beliefs if each is not None), None)
+        if example is None:
+            return
+        # A date with no eligible asset has no beliefs, and no cells.
+        sources, empty = np.size(example[-1]), np.empty(0)
+        nothing = (empty, np.nan, np.nan, empty, empty, np.empty((sources, 0)), np.full(sources, np.nan))
+        means, aversions, taus, priors, anchors, tilts, confidences = zip(
+            *(each or nothing for each in beliefs), strict=True
+        )
+        backtest.mean = self._once(means, _joined)
+        backtest.risk_aversion, backtest.tau = np.array(aversions), np.array(taus)
+        if example[3] is not None:
+            backtest.prior, backtest.anchor = self._once(priors, _joined), self._once(anchors, _joined)
+            backtest.tilts, backtest.confidence = self._once(tilts, _joined), np.array(confidences)
+
+    def _once(self, parts: Sequence[Any], make: Callable[[Sequence[Any]], Any]) -> Any:
+        """`make(parts)`, or what it gave for an earlier strategy that had the very same arrays."""
+        for earlier, made in self._made:
+            if earlier[-1] is parts[-1] and len(earlier) == len(parts) and all(map(is_, earlier, parts)):
+                return made
+        self._made.append((parts, make(parts)))
+        return self._made[-1][1]
+
+    def _mask(self, assets: Sequence[Positions]) -> Mask:
+        mask = np.zeros((len(assets), len(self._panel.assets)), bool)
+        mask[np.repeat(np.arange(len(assets)), list(map(len, assets))), np.concatenate(assets)] = True
+        return mask
 
     def _unfilled(self, backtest: BacktestRecord) -> list[Event]:
         panel, events = self._panel, []
@@ -134,3 +151,7 @@ class RecordMaker:
                     Event(panel.dates[self._trades[trade]], "unfilled", panel.assets.names[asset], detail)
                 )
         return events
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    return np.concatenate(parts, axis=-1)

@@ -1,111 +1,203 @@
-"""The second pass: strategies that share a covariance, walked through the dates together."""
+"""Strategies that share a risk model, walked through the dates together."""
 
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.backtest.ledger import Ledger
-from blresearch.backtest.plan import Job, Setup, age_needed
+from blresearch.arrays import Array, Mask
+from blresearch.backtest.dates import contexts
+from blresearch.backtest.ledger import Account, Ledger
+from blresearch.backtest.plan import Job, Setup
 from blresearch.backtest.record import BacktestRecord, Journal, RecordMaker
-from blresearch.components import key
+from blresearch.backtest.step import Step, holdings_of, step
 from blresearch.context import DecisionContext
-from blresearch.data.market import History, Panel
-from blresearch.errors import DataError, Error, EstimationError
-from blresearch.risk import CovarianceModel
-from blresearch.strategies import Allocator, Hold, Holdings
+from blresearch.data.market import Panel
+from blresearch.errors import Error, EstimationError
+from blresearch.strategies import Allocator
+from blresearch.strategies.hold import Holder
 from blresearch.strategies.run_context import Forecasts, Peer
-
-_NO_ASSETS: Positions = np.empty(0, np.intp)
-
-
-def eligible(panel: Panel, estimator: CovarianceModel | None, rows: Positions) -> Mask:
-    """Row by asset: a member with as much history as the estimator needs, and priced or only halted.
-
-    Leaving a halted asset out would move the benchmark, and with it every weight, for a day's holiday.
-    """
-    members = panel.tradable[rows]
-    for at, asset in zip(*np.nonzero(panel.halted(rows)), strict=True):
-        last = rows[at] - 1
-        while not panel.priced[last, asset]:
-            last -= 1
-        members[at, asset] = panel.tradable[last, asset]
-    return members & (panel.age[rows] >= age_needed(estimator, panel.periods_per_year))
+from blresearch.views.priors import BenchmarkRule
 
 
-def moments(panel: Panel, estimator: CovarianceModel | None, rows: Positions) -> Iterator[DecisionContext]:
-    """Each row as a `DecisionContext`. Its covariance must be asked for before the next is drawn."""
-    model = None if estimator is None else estimator.start(panel.periods_per_year)
-    universe = eligible(panel, estimator, rows)
-    changes = [True, *(universe[1:] != universe[:-1]).any(axis=1).tolist()]
-    halts = np.count_nonzero(universe & ~panel.priced[rows], axis=1).tolist()
-    memo: dict[Any, Any] = {}
-    for row, members, changed, halted in zip(rows.tolist(), universe, changes, halts, strict=True):
-        if changed:
-            assets = members.nonzero()[0]
-        yield DecisionContext(
-            History(panel, row, memo), assets, model, ~panel.priced[row, assets] if halted else None
-        )
+class _Participant:
+    """One column of the ledger: a strategy, or a benchmark that some are measured against."""
 
-
-def observe(allocator: Allocator, context: DecisionContext) -> None:
-    """Show a strategy a date before its study. One on which it could not have decided teaches it nothing."""
-    if len(context.assets):
-        with suppress(DataError, EstimationError):
-            allocator.observe(context)
-
-
-def check_universe(context: DecisionContext) -> None:
-    """Refuse to decide with no assets."""
-    if not len(context.assets):
-        raise DataError("No asset is eligible. Stop before this date, or check the data.")
-
-
-def holdings_of(context: DecisionContext, weights: Array, halted: Mask | None) -> Holdings:
-    """Drifted weights, with the `halted` assets frozen."""
-    if halted is None:
-        return Holdings(weights, _NO_ASSETS)
-    frozen = halted & (weights != 0)
-    for asset in np.flatnonzero(frozen):
-        detail = f"It has no price today, so it keeps its weight of {weights[asset]:.2%}."
-        context.note("frozen", context.history.assets.names[asset], detail)
-    frozen[context.assets] = halted[context.assets]
-    return Holdings(weights, np.flatnonzero(frozen))
-
-
-class _Seat:
-    """One column of the ledger: a strategy, or the benchmark that some are measured against."""
-
-    def __init__(self, name: str, allocator: Allocator, first: int) -> None:
-        self.name, self.allocator, self.first = name, allocator, first
-        self.journal = Journal([], [])
+    def __init__(self, job: Job, allocator: Allocator) -> None:
+        self.job, self.allocator, self.journal = job, allocator, Journal()
         self.error: Error | None = None
 
-    def fail(self, error: Exception, context: DecisionContext) -> None:
-        where = f"Strategy {self.name!r} on {context.history.date:%Y-%m-%d}"
-        if isinstance(error, Error):
-            self.error = type(error)(f"{where}: {error}")
-        else:
-            self.error = EstimationError(f"{where}: {type(error).__name__}: {error}")
-        self.error.__cause__ = error.__cause__ if isinstance(error, Error) else error
+    def fail(self, error: Exception, day: str) -> None:
+        ours = error if isinstance(error, Error) else EstimationError(f"{type(error).__name__}: {error}")
+        self.error = ours.at(f"Strategy {self.job.name!r} on {day}")
+        self.error.__cause__ = error.__cause__ if ours is error else error
 
 
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """A walk keeps many small records and makes no cycles. Looking for some costs a tenth of its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+class Walk:
+    """The backtest of `jobs`, which share a risk model. An error stops only its own strategy."""
+
+    def __init__(
+        self,
+        panel: Panel,
+        setup: Setup,
+        jobs: Sequence[Job],
+        forecasts: Mapping[int, Forecasts],
+        peers: Mapping[str, Peer],
+    ) -> None:
+        self._panel, self._setup, decisions = panel, setup, setup.decisions
+        self.run = setup.run_context(panel, forecasts=forecasts, peers=peers)
+        self._strategies = [_Participant(job, job.strategy.start(self.run, job.models)) for job in jobs]
+        self.needs_holdings = self._strategies[0].allocator.needs_holdings
+        self._everyone = list(self._strategies)
+        self._benchmarks: dict[BenchmarkRule, int] = {}
+        for job in jobs:
+            for rule in job.strategy.benchmarks()[:1]:
+                if self._benchmarks.setdefault(rule, len(self._everyone)) == len(self._everyone):
+                    self._everyone.append(_Participant(job, Holder(self.run, rule)))
+        self._rows = setup.rows[setup.rows >= min(job.earliest for job in jobs)]
+        self._contexts = contexts(panel, jobs[0].estimator, self._rows, min(job.first for job in jobs))
+        self._first_trade = min(decisions[0] + setup.trading.lag, len(panel.days) - 1)
+        self._ledger = Ledger(panel, setup.fees, len(self._everyone), self._first_trade)
+        self._targets = np.zeros((len(decisions), len(self._everyone), len(panel.assets)))
+        self._variances = np.full(self._targets.shape[:2], np.nan)
+        self._shrinkage = np.full(len(decisions), np.nan)
+        self._halted = panel.halted(decisions)
+
+    def through_the_past(self, tick: Callable[[float], None] | None = None) -> "Walk":
+        """Go through every date but the data's last. `tick` is told of each share of a job done."""
+        decisions, last = self._setup.decisions, len(self._panel.days) - 1
+        early = len(self._rows) - len(decisions)
+        any_halted: Any = self._halted.any(axis=1).tolist()
+        with _without_cycle_collection():
+            for number, row in enumerate(self._rows[self._rows < last].tolist(), -early):
+                if (context := self._next(row)) is None:
+                    break
+                if number < 0:
+                    self._observe(context)
+                    continue
+                self._decide(context, number, self._halted[number] if any_halted[number] else None)
+                if tick is not None:
+                    tick(len(self._strategies) / len(decisions))
+        return self
+
+    def records(self) -> dict[str, BacktestRecord | Error]:
+        """Each strategy's record, or the error that stopped it."""
+        maker = RecordMaker(self._panel, self._setup, self._shrinkage)
+        outcomes: dict[str, BacktestRecord | Error] = {}
+        for column, each in enumerate(self._strategies):
+            benchmark = next((self._benchmarks[rule] for rule in each.job.strategy.benchmarks()), None)
+            error = each.error or (None if benchmark is None else self._everyone[benchmark].error)
+            outcomes[each.job.name] = error or maker.record(
+                each.journal,
+                self._targets[:, column],
+                self._variances[:, column],
+                self._accounts[column],
+                None if benchmark is None else self._accounts[benchmark].returns,
+            )
+        return outcomes
+
+    def today(self, held: Array) -> Step:
+        """The first strategy's decision on the data's last bar, from the weights `held`."""
+        return self._today(0, held)
+
+    def peers_today(self) -> dict[str, Peer]:
+        """Each strategy's past returns, with the decision that its own holdings lead to on the last bar."""
+        last, peers = len(self._panel.days) - 1, {}
+        traded = self._first_trade < last and not any(each.error for each in self._strategies)
+        returns = [account.returns for account in self._accounts] if traded else None
+        for column, each in enumerate(self._strategies):
+            net = np.empty(0) if returns is None else returns[column]
+            count = len(self._targets)
+            if len(net) and net[-1] <= -1:
+                count = int(np.count_nonzero(self._setup.decisions < self._first_trade + len(net)))
+            else:
+                self._today(column, self._ledger.holdings(last)[column]).context.events.clear()
+            peers[each.job.name] = peer(self._panel, self._first_trade, self._targets[:count, column], net)
+        return peers
+
+    @cached_property
+    def _accounts(self) -> list[Account]:
+        return self._ledger.close()
+
+    @cached_property
+    def _last_context(self) -> DecisionContext | None:
+        return self._next(len(self._panel.days) - 1)
+
+    def _today(self, column: int, held: Array) -> Step:
+        each, targets = self._strategies[column], self._targets[-1, column]
+        if each.error is None and (context := self._last_context) is not None:
+            try:
+                holdings = holdings_of(context, held, self._halted[-1] if self._halted[-1].any() else None)
+                return Step(context, holdings, step(each.allocator, context, holdings, targets), targets)
+            except Exception as error:
+                each.fail(error, self._panel.day(-1))
+        assert each.error is not None
+        raise each.error
+
+    def _next(self, row: int) -> DecisionContext | None:
+        """The next date, or None if the risk model fails there, which stops every strategy."""
+        try:
+            return next(self._contexts)
+        except Exception as error:
+            for each in self._everyone:
+                if each.error is None:
+                    each.fail(error, self._panel.day(row))
+            return None
+
+    def _observe(self, context: DecisionContext) -> None:
+        row = context.history.row
+        for each in self._strategies:
+            if each.error is None and each.job.earliest <= row:
+                try:
+                    each.allocator.observe(context, each.job.first <= row and len(context.assets) > 0)
+                except Exception as error:
+                    each.fail(error, self._panel.day(row))
+
+    def _decide(self, context: DecisionContext, number: int, halted: Mask | None) -> None:
+        """Take each participant's step, and place the orders."""
+        row, ledger, targets = context.history.row, self._ledger, self._targets[number]
+        ledger.advance(row)
+        drifted: Array | None = None
+        idle: Mask | None = None
+        wider = []
+        for column, (each, alive) in enumerate(zip(self._everyone, ledger.alive.tolist(), strict=True)):
+            if each.error is not None or not alive:
+                continue
+            holdings = None
+            try:
+                if halted is not None or each.allocator.needs_holdings:
+                    drifted = ledger.holdings(row) if drifted is None else drifted
+                    holdings = holdings_of(context, drifted[column], halted)
+                decision = step(each.allocator, context, holdings, targets[column])
+            except Exception as error:
+                drifted = ledger.holdings(row)  # Brings `alive` up to date: a ruined strategy cannot fail.
+                if ledger.alive[column]:
+                    each.fail(error, self._panel.day(row))
+                context.events.clear()
+                continue
+            if decision.weights is None:
+                drifted = ledger.holdings(row) if drifted is None else drifted
+                idle = np.zeros(len(targets), bool) if idle is None else idle
+                targets[column], idle[column] = drifted[column], True
+            if column < len(self._strategies):
+                each.journal.add(decision, context.events)
+                if len(decision.assets) > len(context.assets):
+                    wider.append((column, decision.assets))
+            context.events.clear()
+        ledger.order(row + self._setup.trading.lag, targets, idle)
+        if (risk := context.estimate) is not None:
+            whole = len(context.assets) == targets.shape[1]
+            self._variances[number] = risk.quadratic(targets if whole else targets[:, context.assets])
+            self._shrinkage[number] = risk.shrinkage
+            for column, assets in wider:
+                self._variances[number, column] = context.including(assets).risk.quadratic(
+                    targets[column, assets]
+                )
 
 
-@_without_cycle_collection()
 def walk(
     panel: Panel,
     setup: Setup,
@@ -114,95 +206,24 @@ def walk(
     peers: Mapping[str, Peer],
     tick: Callable[[float], None] | None = None,
 ) -> dict[str, BacktestRecord | Error]:
-    """Each job's record, or the error that stopped it. `tick` is told of each share of a job done."""
-    run = setup.run(panel, forecasts=forecasts, peers=peers)
-    seats = [_Seat(job.name, job.strategy.start(run, job.models), job.first) for job in jobs]
-    decisions, estimator = setup.decisions, jobs[0].estimator
-    references: dict[Any, int] = {}
-    for job in jobs:
-        for benchmark in job.strategy.benchmarks()[:1]:
-            if references.setdefault(key(benchmark), len(seats)) == len(seats):
-                seats.append(_Seat(job.name, Hold(benchmark).start(run, {}), decisions[0]))
-
-    rows = setup.rows[setup.rows >= min(seat.first for seat in seats)]
-    dates = moments(panel, estimator, rows)
-    for _ in range(len(rows) - len(decisions)):
-        _observe(seats, next(dates))
-    ledger = Ledger(panel, setup.fees, len(seats), decisions[0] + setup.trading.lag)
-    targets = np.zeros((len(decisions), len(seats), len(panel.assets)))
-    shrinkage, variances = np.full(len(decisions), np.nan), np.full(targets.shape[:2], np.nan)
-    halted = panel.halted(decisions)
-    any_halted = np.count_nonzero(halted, axis=1).tolist()
-    for number, context in enumerate(dates):
-        today = targets[number]
-        idle = _decide(seats, context, ledger, today, halted[number] if any_halted[number] else None)
-        ledger.order(context.history.row + setup.trading.lag, today, idle)
-        if "risk" in vars(context):
-            held = today if len(context.assets) == today.shape[1] else today[:, context.assets]
-            variances[number] = context.risk.quadratic(held)
-            shrinkage[number] = context.risk.shrinkage
-        if tick is not None:
-            tick(len(jobs) / len(decisions))
-
-    accounts = ledger.close()
-    maker = RecordMaker(panel, setup, eligible(panel, estimator, decisions), shrinkage)
-    outcomes: dict[str, BacktestRecord | Error] = {}
-    for column, (job, seat) in enumerate(zip(jobs, seats, strict=False)):
-        reference = next((references[key(each)] for each in job.strategy.benchmarks()), None)
-        error = seat.error or (None if reference is None else seats[reference].error)
-        outcomes[job.name] = error or maker.backtest(
-            seat.journal,
-            targets[:, column],
-            variances[:, column],
-            accounts[column],
-            None if reference is None else accounts[reference].returns,
-        )
-    return outcomes
+    """One task of a study: each job's record, or the error that stopped it."""
+    return Walk(panel, setup, jobs, forecasts, peers).through_the_past(tick).records()
 
 
-def _observe(seats: Sequence[_Seat], context: DecisionContext) -> None:
-    for seat in seats:
-        if seat.error is None and seat.first <= context.history.row:
-            try:
-                observe(seat.allocator, context)
-            except Exception as error:
-                seat.fail(error, context)
+def peer(panel: Panel, first_trade: int, targets: Array, returns: Array) -> Peer:
+    """A strategy as those that choose among strategies see it. `returns` start after row `first_trade`."""
+    net = np.full(len(panel.days), np.nan)
+    net[first_trade + 1 : first_trade + 1 + len(returns)] = returns
+    return Peer(targets.copy(), net - panel.cash)
 
 
-def _decide(
-    seats: Sequence[_Seat], context: DecisionContext, ledger: Ledger, targets: Array, halted: Mask | None
-) -> Mask | None:
-    """Fill in each seat's row of `targets`, and return which seats keep their holdings, if any do."""
-    row, events = context.history.row, context.events
-    columns = slice(None) if len(context.assets) == targets.shape[1] else context.assets
-    ledger.advance(row)
-    drifted: Array | None = None
-    idle: Mask | None = None
-    for column, (seat, alive) in enumerate(zip(seats, ledger.alive.tolist(), strict=True)):
-        if seat.error is not None or not alive:
-            continue
-        allocator, holdings = seat.allocator, None
-        try:
-            check_universe(context)
-            if halted is not None or allocator.needs_holdings:
-                drifted = ledger.holdings(row) if drifted is None else drifted
-                holdings = holdings_of(context, drifted[column], halted)
-                targets[column, holdings.frozen] = holdings.weights[holdings.frozen]
-            decision = allocator.decide(context, holdings)
-        except Exception as error:
-            drifted = ledger.holdings(row)  # Brings `alive` up to date: a ruined strategy cannot fail.
-            if ledger.alive[column]:
-                seat.fail(error, context)
-            events.clear()
-            continue
-        if decision.weights is None:
-            drifted = ledger.holdings(row) if drifted is None else drifted
-            idle = np.zeros(len(seats), bool) if idle is None else idle
-            targets[column], idle[column] = drifted[column], True
-        else:
-            targets[column, columns] = decision.weights
-        seat.journal.decisions.append(decision)
-        if events:
-            seat.journal.events.extend(events)
-            events.clear()
-    return idle
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """A walk keeps many small records and leaves no cycles. Looking for some costs a tenth of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

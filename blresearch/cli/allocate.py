@@ -61,7 +61,6 @@ def allocate(
     from blresearch.errors import ConfigError
     from blresearch.memo.stated import allocate_stated
     from blresearch.study import load_study
-    from blresearch.study.allocate import allocate as allocate_study
 
     if holdings is None and (column or sheet or decimal):
         raise ConfigError("--column, --sheet and --decimal say how to read --holdings. Give that file too.")
@@ -69,7 +68,8 @@ def allocate(
         raise ConfigError("--overwrite applies to the folder in --out. Give that too.")
     held = None if holdings is None else File(holdings, column=column, sheet=sheet, decimal=decimal)  # type: ignore[arg-type]
     if {"market", "strategies"} & read_toml(file.expanduser()).keys():
-        allocation = allocate_study(*load_study(file), strategy, held, date=date)
+        study, source = load_study(file)
+        allocation = study.allocate(source, strategy, held, date=date)
     elif strategy is not None or date is not None:
         raise ConfigError(f"--strategy and --date need a study, and {file.name} has no [market] table.")
     else:

@@ -8,10 +8,12 @@ from typing import Any, TypeVar, dataclass_transform
 import pydantic
 from pydantic_core import ErrorDetails
 
-from blresearch.components.identity import MARK, key
+from blresearch.components.describing import PlainSignature, with_inherited_parameters
+from blresearch.components.identity import MARK, is_component, key
 from blresearch.errors import ConfigError, suggestion
 
 T = TypeVar("T")
+_HASH = "_hash"
 _TYPE_NAMES = ("bool", "float", "int", "str")  # In an error's location, these mark members of a union.
 _CONFIG = pydantic.ConfigDict(extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
 
@@ -22,6 +24,22 @@ def component(cls: type[T]) -> type[T]:
 
     A component can be named in a study file, swept by `grid`, and is recorded in the manifest.
     Equal components are computed once per study.
+
+    Parameters
+    ----------
+    cls
+        A class with annotated attributes and no `__init__`. It may check them in `__post_init__`.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> @bl.component
+    ... class Trend:
+    ...     bars: int = 126
+    ...     def forecast(self, history):
+    ...         return history.excess_returns.tail(self.bars).mean() * history.periods_per_year
+    >>> Trend(63) == Trend(bars=63)
+    True
     """
     if "__init__" in vars(cls):
         raise ConfigError(
@@ -42,11 +60,14 @@ def component(cls: type[T]) -> type[T]:
         try:
             validate(self, *args, **kwargs)
         except pydantic.ValidationError as error:
-            raise ConfigError(_explain(type(self), error)) from None
+            raise ConfigError(_explain(type(self), error)).at(type(self).__name__) from None
 
     made.__init__ = initialise
     made.__eq__ = _equal
     made.__hash__ = _hash
+    made.__getstate__ = vars(cls).get("__getstate__", _state)
+    made.__signature__ = PlainSignature()
+    made.__doc__ = with_inherited_parameters(cls)
     return made
 
 
@@ -60,21 +81,35 @@ def _known_names(cls: Any, given: Any) -> Any:
 
 
 def _equal(self: object, other: object) -> bool:
-    return type(self) is type(other) and key(self) == key(other)
+    return self is other or (type(self) is type(other) and key(self) == key(other))
 
 
 def _hash(self: object) -> int:
-    return hash(key(self))
+    """Worked out once, as components are keys on every date. Only a decorated class is known to be frozen."""
+    if not is_component(self):
+        return hash(key(self))
+    if _HASH not in (kept := vars(self)):
+        kept[_HASH] = hash(key(self))
+    return kept[_HASH]
 
 
-def role(base: type, what: str, adapt: Callable[[Any], Any] | None = None) -> pydantic.PlainValidator:
-    """Validator for a field that takes any instance of `base`, or what `adapt` turns into one."""
+def _state(self: object) -> dict[str, Any]:
+    """What a copy or a pickle takes along. A hash is valid in one process only."""
+    return {name: value for name, value in vars(self).items() if name != _HASH}
+
+
+def role(
+    base: type, what: str, adapt: Callable[[Any], Any] | None = None, method: str = ""
+) -> pydantic.PlainValidator:
+    """Validator for a field that takes any instance of `base`, what `adapt` turns into one, or a user's
+    object with the `method` of a protocol.
+    """
 
     def check(value: Any) -> Any:
         if isinstance(value, type):
             raise ConfigError(f"got the class {value.__name__}. Call it: {value.__name__}().")
         adapted = value if isinstance(value, base) or adapt is None else adapt(value)
-        if isinstance(adapted, base):
+        if isinstance(adapted, base) or callable(getattr(adapted, method, None)):
             return adapted
         hint = ' In a study file, write { kind = "..." }.' if isinstance(value, dict | str) else ""
         shown = repr(value) if isinstance(value, str | int | float) else type(value).__name__
@@ -91,7 +126,7 @@ def _explain(cls: type, error: pydantic.ValidationError) -> str:
         where = details["loc"][0] if details["loc"] else ""
         name = names[where] if isinstance(where, int) and where < len(names) else str(where)
         problems.setdefault(name, _problem(name, details, names))
-    return f"{cls.__name__}: " + " ".join(problems.values())
+    return " ".join(problems.values())
 
 
 def _problem(name: str, details: ErrorDetails, names: list[str]) -> str:

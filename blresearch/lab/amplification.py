@@ -40,7 +40,8 @@ def weight_sensitivity(
     given = Arguments(step=step, risk_aversion=risk_aversion, constraints=constraints)
     if not given.step:
         raise ConfigError("A step of zero changes nothing. Try 0.005, half a percentage point.")
-    assets, risk = read_covariance(covariance)
+    assets, given_risk = read_covariance(covariance)
+    risk = given_risk.dense()
     means = read_means(mean, assets)
     delta = resolve_risk_aversion(given.risk_aversion, means, risk)
     solve = solver(given.constraints or UNCONSTRAINED, assets)
@@ -66,7 +67,8 @@ def eigenportfolios(covariance: pd.DataFrame) -> pd.DataFrame:
     δ times its variance. `amplification` is that move relative to the first portfolio's, so the last is
     the condition number. `frame["weights"]` is by asset, signed so that the largest weight is positive.
     """
-    assets, risk = read_covariance(covariance)
+    assets, given_risk = read_covariance(covariance)
+    risk = given_risk.dense()
     values, vectors = np.linalg.eigh(risk.matrix)
     variances, weights = np.where(values > _ROUNDING * values[-1], values, 0.0)[::-1], vectors.T[::-1]
     largest = np.take_along_axis(weights, np.abs(weights).argmax(axis=1, keepdims=True), axis=1)

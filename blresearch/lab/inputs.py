@@ -13,7 +13,7 @@ from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.components import Positive, Share, component
-from blresearch.errors import ConfigError, Error, EstimationError
+from blresearch.errors import ConfigError, EstimationError, within
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.units import check_decimal, check_typical
 
@@ -72,12 +72,8 @@ def experiment(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def run(*arguments: P.args, **options: P.kwargs) -> T:
-        try:
-            with one_blas_thread():
-                return function(*arguments, **options)
-        except Error as error:
-            cause = str(error).removeprefix(f"{Arguments.__name__}: ")
-            raise type(error)(f"{function.__name__}: {cause}") from error.__cause__
+        with within(function.__name__, instead_of=Arguments.__name__), one_blas_thread():
+            return function(*arguments, **options)
 
     return run
 

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Positions
+from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.backtest.ledger import kept_share
 from blresearch.errors import StorageError, listing
 from blresearch.storage import parquet_bytes, put
-from blresearch.strategies import Beliefs, Decision, Holdings
+from blresearch.strategies import Decision, Holdings
+from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.views import ViewSet
 
 FORMAT_VERSION = 1
@@ -126,19 +127,10 @@ def _ours(path: Path) -> Any:
         return None
 
 
-def targets_of(decision: Decision, eligible: Positions, holdings: Holdings) -> Array:
-    """A decision's weights over all of the market's assets."""
-    if decision.weights is None:
-        return holdings.weights.copy()
-    targets = np.zeros(len(holdings.weights))
-    targets[holdings.frozen], targets[eligible] = holdings.weights[holdings.frozen], decision.weights
-    return targets
-
-
 def assemble(
     assets: Assets,
-    eligible: Positions,
     decision: Decision,
+    weights: Array,
     benchmark: Array | None,
     views: dict[str, ViewSet | None],
     holdings: Holdings,
@@ -146,7 +138,8 @@ def assemble(
     costs: Array,
     **labels: Any,
 ) -> Allocation:
-    """Label a decision over the `eligible` assets. `views` follows the rows of its outlook's tilts."""
+    """Label a decision. `weights` and `benchmark` cover all `assets`; `views` follows its tilts."""
+    eligible = decision.assets
 
     def spread(values: Array | None, fill: float = np.nan) -> Array:
         full = np.full(len(assets), np.nan if values is None else fill)
@@ -154,13 +147,12 @@ def assemble(
         return full
 
     beliefs, held = decision.beliefs, holdings.weights
-    weights = targets_of(decision, eligible, holdings)
     tilts = np.empty((0, len(eligible))) if beliefs is None or beliefs.tilts is None else beliefs.tilts
     ideal = None if beliefs is None or beliefs.anchor is None else beliefs.anchor + tilts.sum(axis=0)
     columns = {
         "prior": spread(None if beliefs is None else beliefs.prior),
         "posterior": spread(None if beliefs is None else beliefs.mean),
-        "benchmark": spread(benchmark, 0.0),
+        "benchmark": spread(None) if benchmark is None else benchmark,
         "unconstrained": spread(ideal, 0.0),
         "weight": weights,
         "held": held,

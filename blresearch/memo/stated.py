@@ -19,10 +19,10 @@ from blresearch.data.reading import File
 from blresearch.data.reading.file import as_table_input
 from blresearch.data.reading.holdings import read_holdings
 from blresearch.data.reading.undated import read_amounts, read_matrix
-from blresearch.errors import ConfigError, DataError, Error, listing
+from blresearch.errors import ConfigError, DataError, listing, within
 from blresearch.memo.portfolio import Allocation, assemble
 from blresearch.risk.labelled import read_covariance
-from blresearch.strategies import Beliefs, Decision, Holdings
+from blresearch.strategies import Decision, Holdings
 from blresearch.views.forecasts.base import View, stack
 from blresearch.views.one_date import black_litterman
 
@@ -91,7 +91,7 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
     """The portfolio for an allocation file, and the trades from `holdings`."""
     path = Path(path).expanduser()
     settings = read_toml(path)
-    try:
+    with within(path.name, instead_of=Stated.__name__):
         with relative_to(path.parent):
             stated = Stated(**build(settings))
             covariance = _covariance(stated.covariance)
@@ -101,32 +101,21 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
         options = ("confidence", "omega", "tau", "risk_aversion", "market_premium", "years")
         post = black_litterman(covariance, market, views, **{name: getattr(stated, name) for name in options})
         costs = basis_points(assets, "cost_bps", stated.cost_bps)
-    except Error as error:
-        raise type(error)(f"{path.name}: {str(error).removeprefix('Stated: ')}") from error.__cause__
     held, everything = read_holdings(holdings, assets), np.arange(len(assets))
-    risk = read_covariance(post.covariance if stated.risk == "covariance" else post.predictive_covariance)[1]
-    benchmark, mean, tilts = post.benchmark.to_numpy(), post.mean.to_numpy(), post.weight_tilts.to_numpy().T
-    parts = np.vstack([benchmark, tilts])
-    if stated.risk == "predictive":
-        parts = risk.solve(post.covariance.to_numpy() @ parts.T).T
+    beliefs, benchmark = post.beliefs(stated.risk), post.benchmark.to_numpy()
     optimizer = Optimizer(stated.constraints, Objective("utility"), assets)
     if optimizer.needs_previous and holdings is None:
         raise ConfigError("max_turnover is measured from your holdings. Give them with --holdings.")
-    problem = Problem(risk, everything, mean, post.risk_aversion, benchmark, held.weights)
-    weights, binding, *_ = optimizer.solve(
-        problem._replace(ideal=parts.sum(axis=0), prior=post.prior.to_numpy())
-    )
-    confidence = post.views["confidence"]
-    beliefs = Beliefs(
-        mean, post.risk_aversion, post.prior.to_numpy(), parts[0], parts[1:], confidence.to_numpy()
-    )
-    sets = [stack([view], assets).among(everything, risk)[0] for view in views]
+    problem = Problem(beliefs.risk, everything, beliefs.mean, post.risk_aversion, benchmark, held.weights)
+    problem = problem._replace(ideal=beliefs.ideal, prior=beliefs.prior)
+    weights, binding, *_ = optimizer.solve(problem)
+    sets = [stack([view], assets).among(everything, beliefs.risk)[0] for view in views]
     return assemble(
         assets,
-        everything,
-        Decision(weights, binding, None, beliefs),
+        Decision(everything, weights, binding, None, beliefs, problem),
+        weights,
         benchmark,
-        dict(zip(confidence.index, sets, strict=True)),
+        dict(zip(post.views.index, sets, strict=True)),
         Holdings(held.weights, everything[:0]),
         held.wealth,
         costs,

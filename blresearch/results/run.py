@@ -8,14 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from blresearch.arrays import Array
+from blresearch.backtest.dates import contexts
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.stores import Store
-from blresearch.backtest.walk import moments
 from blresearch.components import key, label
 from blresearch.data.market import Event
 from blresearch.risk.conditioning import condition_number
-from blresearch.strategies import Hold
 
 T = TypeVar("T")
 
@@ -94,7 +93,7 @@ class Run:
         if self._benchmark is not None:
             return self._benchmark, self.store.backtest(self._benchmark).account.returns.copy()
         strategies = {name: self.plan.jobs[name].strategy for name in self.names}
-        for name in sorted(strategies, key=lambda name: not isinstance(strategies[name], Hold)):
+        for name in sorted(strategies, key=lambda name: not strategies[name].passive):
             for benchmark in strategies[name].benchmarks():
                 return label(benchmark), np.array(self.store.backtest(name).benchmark_returns)
         return None, None
@@ -109,8 +108,8 @@ class Run:
             return None
         known = self._memo.get((Run, key(estimator)), ())
         if len(known) < count:
-            dates = moments(self.panel, estimator, self.setup.decisions[:count])
+            dates = contexts(self.panel, estimator, self.setup.decisions[:count])
             known = self._memo[Run, key(estimator)] = np.array(
-                [condition_number(date.risk.dense()) for date in dates]
+                [condition_number(date.risk.dense()) if len(date.assets) else np.nan for date in dates]
             )
         return known[:count]

@@ -1,7 +1,7 @@
 """Covariance estimators, and their application to a moving window."""
 
 from blresearch.risk.base import CovarianceModel
-from blresearch.risk.choice import AnyCovariance, DefaultCovariance, as_estimator
+from blresearch.risk.choice import AnyCovariance, DefaultCovariance, as_covariance_model, as_estimator
 from blresearch.risk.estimators import (
     ConstantCorrelation,
     Exponential,
@@ -27,5 +27,6 @@ __all__ = [
     "Sample",
     "ScikitLearn",
     "SingleIndex",
+    "as_covariance_model",
     "as_estimator",
 ]

@@ -3,12 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, Self
 
-import numpy as np
-
 from blresearch.arrays import Positions
 from blresearch.data.market import History, Panel
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.moments import Moments
+from blresearch.risk.young import padded_window
 from blresearch.spans import default_window
 
 
@@ -31,11 +30,8 @@ class RiskWalk(ABC):
 
         Here, the default window, in which a young asset's missing rows hold the average of the others.
         """
-        ages = history.age[assets]
-        bars = max(min(int(ages.max()), history.bars(default_window(history.periods_per_year))), 1)
-        returns, known = history.window(bars).take(assets, axis=1), np.arange(bars)[::-1, None] < ages
-        average = (returns * known).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
-        return Moments(np.where(known, returns, average[:, None]))
+        longest = history.bars(default_window(history.periods_per_year))
+        return padded_window(history, assets, max(min(int(history.age[assets].max()), longest), 1))
 
 
 class CovarianceModel(ABC):

@@ -8,6 +8,7 @@ from blresearch.risk.base import CovarianceModel
 from blresearch.risk.estimators import NonlinearCorrelation
 from blresearch.risk.rolling import Estimator
 from blresearch.risk.scikit import ScikitLearn, is_scikit
+from blresearch.risk.users import UsersRiskModel
 
 DefaultCovariance = NonlinearCorrelation
 
@@ -16,13 +17,16 @@ def _adapt(value: Any) -> Any:
     return ScikitLearn(value) if is_scikit(value) else value
 
 
-_ROLE = role(CovarianceModel, "a covariance estimator, such as LedoitWolf()", _adapt)
-AnyCovariance = Annotated[CovarianceModel, _ROLE]
+_ROLE = role(
+    CovarianceModel, "a covariance estimator, such as LedoitWolf(), or a RiskModel", _adapt, "covariance"
+)
+AnyCovariance = Annotated[Any, _ROLE]
 
 
 def as_covariance_model(value: Any) -> CovarianceModel:
-    """`value` if it is one of ours; wrapped if it is scikit-learn's."""
-    return _ROLE.func(value)  # type: ignore[call-arg]
+    """`value` if it is one of ours; wrapped if it is scikit-learn's or a user's."""
+    model = _ROLE.func(value)  # type: ignore[call-arg]
+    return model if isinstance(model, CovarianceModel) else UsersRiskModel(model)
 
 
 def as_estimator(value: Any) -> Estimator:

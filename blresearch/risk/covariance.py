@@ -3,11 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from blresearch.arrays import Array, Positions
 from blresearch.risk.cholesky import Cholesky
+
+
+class Solver(Protocol):
+    """A positive semi-definite system of equations, ready to solve."""
+
+    @property
+    def singular(self) -> bool: ...
+    def solve(self, values: Array, /) -> Array: ...
 
 
 class Covariance(ABC):
@@ -50,6 +59,10 @@ class Covariance(ABC):
     def dense(self) -> "DenseCovariance":
         """The same covariance as a matrix, for the few uses that need every cell."""
 
+    def solver(self, diagonal: Array) -> Solver:
+        """`plus_diagonal`, for a caller that only solves with it."""
+        return self.plus_diagonal(diagonal)
+
     def quadratic(self, weights: Array) -> Array:
         """w'Σw, for a vector or for each row of a matrix."""
         return np.vecdot((self @ weights.T).T, weights)
@@ -59,6 +72,7 @@ class DenseCovariance(Covariance):
     """A covariance held as its symmetric `matrix`, which it takes over."""
 
     def __init__(self, matrix: Array, shrinkage: float = np.nan) -> None:
+        matrix.flags.writeable = False
         self.matrix = matrix
         self.variances = matrix.diagonal().copy()
         self.shrinkage = shrinkage
@@ -80,6 +94,9 @@ class DenseCovariance(Covariance):
 
     def solve(self, values: Array) -> Array:
         return self.cholesky.solve(values)
+
+    def solver(self, diagonal: Array) -> Solver:
+        return Cholesky(self.matrix, diagonal)
 
     def quadratic(self, weights: Array) -> Array:
         return np.vecdot(weights.dot(self.matrix), weights)

@@ -1,47 +1,143 @@
-"""A labelled covariance, checked and turned into arrays."""
+"""A labelled covariance, as a frame or as a factor model, checked and turned into an operator."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.errors import DataError, listing
-from blresearch.risk.covariance import DenseCovariance
+from blresearch.risk.conditioning import has_negative_variance
+from blresearch.risk.covariance import Covariance, DenseCovariance, FactoredCovariance
+from blresearch.units import PERCENT
 
-# A covariance typed from a table is symmetric and definite only to its printed precision.
+# A covariance typed from a table is symmetric only to its printed precision.
 _ROUNDING = 1e-6
 _LARGEST_VARIANCE = 10.0  # A volatility of 316% a year.
 
 
-def read_covariance(covariance: Any) -> tuple[Assets, DenseCovariance]:
-    """The assets, in the order of the columns, and their annual covariance. Rows may be in any order."""
+@dataclass(frozen=True, eq=False)
+class FactorCovariance:
+    """An annual covariance in factor form, Σ = BFB' + D. It goes wherever a covariance frame does.
+
+    Σ is never formed, so time and memory grow in proportion to the number of assets.
+
+    Parameters
+    ----------
+    exposures
+        B: a frame of asset by factor.
+    factor_covariance
+        F: the annual covariance of the factors' returns in decimals, as a frame labelled by factor.
+    specific_variance
+        D: each asset's annual variance that the factors do not explain, as a Series. It must be above zero.
+
+    Examples
+    --------
+    >>> import pandas as pd, blresearch as bl
+    >>> betas = pd.DataFrame({"market": {"A": 1.2, "B": 0.8}})
+    >>> market = pd.DataFrame({"market": {"market": 0.04}})
+    >>> covariance = bl.FactorCovariance(betas, market, pd.Series({"A": 0.05, "B": 0.02}))
+    >>> covariance.to_frame().round(4).to_numpy().tolist()
+    [[0.1076, 0.0384], [0.0384, 0.0456]]
+    """
+
+    exposures: pd.DataFrame
+    factor_covariance: pd.DataFrame
+    specific_variance: pd.Series
+
+    def __post_init__(self) -> None:
+        _ = self._checked
+
+    def __len__(self) -> int:
+        return len(self.exposures)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Σ itself, asset by asset."""
+        assets, risk = self._checked
+        return pd.DataFrame(risk.dense().matrix, assets.index, assets.index, copy=True)
+
+    @cached_property
+    def _checked(self) -> tuple[Assets, FactoredCovariance]:
+        if not isinstance(self.exposures, pd.DataFrame) or self.exposures.empty:
+            raise DataError("Give the exposures as a DataFrame of asset by factor.")
+        assets = Assets(self.exposures.index)
+        factors, common = _read_frame(self.factor_covariance, "the factor covariance")
+        if missing := {str(name) for name in self.exposures.columns}.symmetric_difference(factors.names):
+            raise DataError(f"The exposures and the factor covariance differ in {listing(sorted(missing))}.")
+        exposures = np.empty((len(assets), len(factors)))
+        exposures[:, factors.locate(self.exposures.columns, "the exposures")] = _numbers(
+            self.exposures, "the exposures"
+        )
+        specific = assets.vector(self.specific_variance, "the specific variances")
+        if (specific <= 0).any():
+            raise DataError(
+                f"The specific variance of {listing(assets.index[specific <= 0])} must be above zero."
+            )
+        _check_units(specific, "the specific variance")
+        return assets, FactoredCovariance(exposures, common.matrix, specific, factors.names)
+
+
+def labelled(risk: Covariance, assets: pd.Index) -> pd.DataFrame | FactorCovariance:
+    """A copy of a covariance with labels, in the form that it has."""
+    if not isinstance(risk, FactoredCovariance):
+        return pd.DataFrame(risk.dense().matrix, assets, assets, copy=True)
+    factors = list(risk.factors) or [f"factor {at + 1}" for at in range(risk.exposures.shape[1])]
+    return FactorCovariance(
+        pd.DataFrame(risk.exposures, assets, factors, copy=True),
+        pd.DataFrame(risk.factor_covariance, factors, factors, copy=True),
+        pd.Series(risk.specific, assets, copy=True),
+    )
+
+
+def read_covariance(covariance: Any) -> tuple[Assets, Covariance]:
+    """The assets and their annual covariance, from a frame or a `FactorCovariance`."""
+    if isinstance(covariance, FactorCovariance):
+        return covariance._checked
+    return _read_frame(covariance, "the covariance")
+
+
+def _numbers(frame: pd.DataFrame, what: str) -> Array:
+    try:
+        values = frame.to_numpy(dtype=float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"Not every cell of {what} is a number: {error}.") from None
+    if (broken := ~np.isfinite(values).all(axis=1)).any():
+        raise DataError(f"A cell of {what} is missing or infinite for {listing(frame.index[broken])}.")
+    return values
+
+
+def _check_units(variances: Array, what: str) -> None:
+    if np.median(variances) > _LARGEST_VARIANCE:
+        raise DataError(
+            f"{what.capitalize()} looks like percent squared. Divide it by {PERCENT**2:,.0f} to get decimals."
+        )
+
+
+def _read_frame(covariance: Any, what: str) -> tuple[Assets, DenseCovariance]:
+    """The names, in the order of the columns, and the matrix. Rows may be in any order."""
     if not isinstance(covariance, pd.DataFrame) or covariance.empty:
-        raise DataError("Give the covariance as a DataFrame with the assets' names on both axes.")
+        raise DataError(f"Give {what} as a DataFrame with the names on both axes.")
     assets = Assets(covariance.columns)
-    rows = assets.locate(covariance.index, "the covariance's rows")
+    rows = assets.locate(covariance.index, f"{what}'s rows")
     if len(rows) < len(assets):
         raise DataError(
-            f"The covariance has no row for {listing(assets.index.delete(rows))}. Make it square."
+            f"{what.capitalize()} has no row for {listing(assets.index.delete(rows))}. Make it square."
         )
     matrix = np.empty((len(assets), len(assets)))
-    try:
-        matrix[rows] = covariance.to_numpy(dtype=float, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"Not every cell of the covariance is a number: {error}.") from None
-    if (broken := ~np.isfinite(matrix).all(axis=1)).any():
-        raise DataError(f"The covariance is missing or infinite for {listing(assets.index[broken])}.")
+    matrix[rows] = _numbers(covariance, what)
     variances = matrix.diagonal()
     if (lopsided := (np.abs(matrix - matrix.T) > _ROUNDING * variances.max()).any(axis=1)).any():
         raise DataError(
-            f"The covariance is not symmetric for {listing(assets.index[lopsided])}. Check those cells."
+            f"{what.capitalize()} is not symmetric for {listing(assets.index[lopsided])}. Check those cells."
         )
-    if np.median(variances) > _LARGEST_VARIANCE:
-        raise DataError("The covariance looks like percent squared. Divide it by 10,000 to get decimals.")
+    _check_units(variances, what)
     risk = DenseCovariance((matrix + matrix.T) / 2)
-    if risk.singular and np.linalg.eigvalsh(risk.matrix)[0] < -_ROUNDING * abs(variances.max()):
+    if has_negative_variance(risk):
         raise DataError(
-            "The covariance gives some portfolio a negative variance, as pairwise estimates and typed "
+            f"{what.capitalize()} gives some portfolio a negative variance, as pairwise estimates and typed "
             "correlations can. Correct it, or use estimate_covariance."
         )
     return assets, risk

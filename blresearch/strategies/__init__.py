@@ -1,6 +1,6 @@
-"""Strategies: rules that turn one date's estimates into target weights."""
+"""Strategies: a risk model, a prior, views and a mandate put together."""
 
-from blresearch.strategies.base import Allocator, AnyStrategy, Beliefs, Decision, Holdings, Strategy
+from blresearch.strategies.base import Allocator, Decision, Holdings, Strategy
 from blresearch.strategies.black_litterman import BlackLitterman
 from blresearch.strategies.hold import Hold
 from blresearch.strategies.plug_in import MeanVariance, MinimumVariance
@@ -8,8 +8,6 @@ from blresearch.strategies.run_context import RunContext
 
 __all__ = [
     "Allocator",
-    "AnyStrategy",
-    "Beliefs",
     "BlackLitterman",
     "Decision",
     "Hold",

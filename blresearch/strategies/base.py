@@ -1,46 +1,39 @@
-"""The contract between a strategy and the engine."""
+"""The contract between a strategy and the backtest."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from blresearch.allocation import Problem
 from blresearch.arrays import Array, Positions
-from blresearch.components import role
 from blresearch.context import DecisionContext
+from blresearch.data.market import Panel
+from blresearch.errors import ConfigError
 from blresearch.risk import CovarianceModel
 from blresearch.strategies.run_context import RunContext
+from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.calling import models_of
-from blresearch.views.priors import Benchmark
+from blresearch.views.priors import BenchmarkRule
 
 Models = Mapping[str, tuple[int, ...]]
-"""For each role in `Strategy.forecasters`, the numbers of its models at the desk."""
-
-
-class Beliefs(NamedTuple):
-    """What a strategy expects on one date, over the eligible assets."""
-
-    mean: Array
-    risk_aversion: float
-    prior: Array | None = None
-    anchor: Array | None = None
-    """The unconstrained portfolio under the prior alone."""
-    tilts: Array | None = None
-    """What each of the "views" models adds to the anchor, model by asset."""
-    confidence: Sequence[float] | None = None
-    tau: float = np.nan
+"""For each role in `Strategy.forecasters`, the numbers of its models in the run."""
 
 
 class Decision(NamedTuple):
-    """Targets for the eligible assets. Frozen assets keep their weights, and all others are sold."""
+    """Targets for some of the market's `assets`. Frozen assets keep their weights, and others are sold."""
 
+    assets: Positions
     weights: Array | None
     """None keeps all the holdings as they are."""
     binding: str = ""
+    """For display: the limits that the weights rest on."""
     frictionless: Array | None = None
     """The targets had trading costs not been in the objective."""
     beliefs: Beliefs | None = None
+    problem: Problem | None = None
+    """What the optimiser was asked, for whoever explains the decision."""
 
 
 class Holdings(NamedTuple):
@@ -49,16 +42,16 @@ class Holdings(NamedTuple):
     weights: Array
     """Drifted weights over all of the market's assets."""
     frozen: Positions
-    """The halted assets that are held or eligible. Their targets must be their weights."""
+    """The halted assets that are held or are members. Their targets must be their weights."""
 
-    def around(self, context: DecisionContext, targets: Array, total: float = 1.0) -> Array:
-        """`targets` with the frozen weights put in, and the other long ones scaled to make `total`."""
-        frozen = np.isin(context.assets, self.frozen)
+    def around(self, assets: Positions, targets: Array, invested: float) -> Array:
+        """`targets` with the frozen weights put in, and the other long ones scaled to make `invested`."""
+        frozen = np.isin(assets, self.frozen)
         free = np.where(frozen, 0.0, targets)
         longs = np.maximum(free, 0)
         if longs.any():
-            free += longs * max((total - self.weights[self.frozen].sum() - free.sum()) / longs.sum(), -1)
-        return np.where(frozen, self.weights[context.assets], free)
+            free += longs * max((invested - self.weights[self.frozen].sum() - free.sum()) / longs.sum(), -1)
+        return np.where(frozen, self.weights[assets], free)
 
 
 class Allocator(ABC):
@@ -66,9 +59,11 @@ class Allocator(ABC):
 
     needs_holdings = False
     """Otherwise `decide` gets holdings only on dates when some asset is halted."""
+    needs_risk = True
+    """It holds cash, and is not asked to decide, on a date when no asset is eligible."""
 
-    def observe(self, context: DecisionContext) -> None:  # noqa: B027
-        """Learn from a date before the study starts."""
+    def observe(self, context: DecisionContext, ready: bool) -> None:  # noqa: B027
+        """Learn from a date on which it does not decide. If `ready`, it has a covariance and a prior."""
 
     @abstractmethod
     def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
@@ -76,39 +71,61 @@ class Allocator(ABC):
 
 
 class Strategy(ABC):
-    """A strategy's settings. These methods tell the engine what it needs."""
+    """A strategy's settings. These methods tell the rest of the package all that it needs to know."""
+
+    passive: ClassVar[bool] = False
+    """It holds its benchmark."""
+    baseline_rank: ClassVar[int] = 2
+    """Unless a study names its baseline, that is the strategy with the lowest rank."""
 
     @abstractmethod
     def start(self, run: RunContext, models: Models) -> Allocator:
         """An allocator with nothing learnt yet."""
 
     def estimator(self) -> CovarianceModel | None:
-        """Its covariance, whose window also decides which assets are eligible."""
+        """Its risk model, which also decides which assets are eligible."""
         return None
 
     def forecasters(self) -> dict[str, tuple[Any, ...]]:
         """Its forecasters by role. Those in the role "views" are scored and attributed."""
         return {}
 
-    def core(self) -> "Strategy":
-        """The strategy that it wraps, or else itself."""
-        return self
-
     def view_models(self) -> list[Any]:
         """The separate models behind its views."""
         return [model for each in self.forecasters().get("views", ()) for model in models_of(each)]
 
-    def benchmarks(self) -> list[Benchmark]:
+    def with_models(self, models: Sequence[Any]) -> "Strategy":
+        """A copy whose views come from `models`."""
+        raise ConfigError(f"{type(self).__name__} takes no views or forecasts.")
+
+    def benchmarks(self) -> list[BenchmarkRule]:
         """The benchmarks that it uses. Tracking error is measured against the first."""
         return []
 
+    def has_prior(self) -> bool:
+        """Whether it blends views into a prior."""
+        return False
+
+    def preferred_risk_aversion(self) -> float | None:
+        """The δ that it optimises with, if it weighs return against risk."""
+        return None
+
+    def first_row(self, panel: Panel) -> int:
+        """The first bar on which it can decide, apart from its risk model, benchmarks and forecasters."""
+        return 0
+
     def learns(self) -> bool:
         """Whether it should `observe` the dates before the study starts."""
+        return False
+
+    def remembers(self) -> bool:
+        """Whether a decision depends on its own earlier ones in more than its holdings."""
         return False
 
     def follows(self, names: Iterable[str]) -> list[str]:
         """Those of the study's strategies that must run before it."""
         return []
 
-
-AnyStrategy = Annotated[Strategy, role(Strategy, "a strategy, such as BlackLitterman() or Hold(MarketCap())")]
+    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
+        """Its entries in the manifest. `stated` tells, for each of its models, if it is a stated `View`."""
+        return {"kind": type(self).__name__, "constraints": None}

@@ -1,6 +1,6 @@
 """The Black-Litterman strategy."""
 
-import weakref
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Annotated, Any, Literal
 
@@ -9,24 +9,25 @@ from pydantic import PlainValidator
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
 from blresearch.arrays import Array
-from blresearch.components import component
+from blresearch.components import component, label
+from blresearch.components.grids import replace
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, EstimationError, listing
-from blresearch.risk.covariance import Covariance, DenseCovariance
-from blresearch.strategies.base import Allocator, Beliefs, Decision, Holdings, Models
+from blresearch.strategies.base import Models, Strategy
+from blresearch.strategies.beliefs import BeliefModel
 from blresearch.strategies.optimized import ReturnSeeking, Solver
 from blresearch.strategies.run_context import RunContext
-from blresearch.views.confidence import AnyConfidence, Basis, Blender, Tau, tau_value
+from blresearch.views.beliefs import Beliefs, posterior
+from blresearch.views.confidence import AnyConfidence, Blender, Confidence, Tau, tau_value
 from blresearch.views.confidence.blend import rules_for
 from blresearch.views.forecasts.base import View
 from blresearch.views.forecasts.calling import Forecasters, as_forecaster
-from blresearch.views.forecasts.views import ViewSet
-from blresearch.views.priors import Benchmark, MarketCap
-from blresearch.views.priors.equilibrium import check_risk_aversion, reverse_optimise
+from blresearch.views.priors import BenchmarkRule, MarketCap, as_rule, is_benchmark
+from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, reverse_optimise
 
 
 def _as_prior(value: Any) -> Any:
-    if isinstance(value, Benchmark):
+    if is_benchmark(value):
         return value
     if not isinstance(value, type) and not hasattr(value, "forecast"):
         raise ConfigError(
@@ -38,12 +39,39 @@ def _as_prior(value: Any) -> Any:
 
 @component
 class BlackLitterman(ReturnSeeking):
-    """Blends `views` into a `prior`, and optimises on the posterior.
+    """Blends views into an equilibrium prior, and optimises on the posterior.
 
-    The prior is reverse-optimised from a benchmark, or is a forecaster that covers every asset. δ is
-    `risk_aversion` (2.5 by default), or follows from the benchmark's annual `market_premium`. Without a
-    `confidence` rule, models earn theirs by `TrackRecord`, and stated views get `HeLitterman`.
-    `risk="predictive"` optimises on Σ + h·M, with h the holding period in years.
+    Π = δΣw makes the benchmark w optimal, and μ = Π + τΣP'(τPΣP' + Ω)⁻¹(Q − PΠ) adds the views. With no
+    views, and constraints that allow it, the portfolio is the benchmark.
+
+    Parameters
+    ----------
+    prior
+        The benchmark that Π is reverse-optimised from; or a forecaster that covers every asset, which is Π.
+    views
+        Forecasters and stated views: one, or a list.
+    confidence
+        The rule for Ω. By default, models earn theirs by `TrackRecord`, and stated views get `HeLitterman`.
+    tau
+        The prior's uncertainty as a share of Σ: a number, "sampling" (1 / years in the window), or a
+        `RiskyShare`. Under most confidence rules it cancels out of the mean.
+    market_premium
+        The benchmark's annual excess return, as a decimal. It sets δ on each date, in place of
+        `risk_aversion`.
+    risk
+        "covariance" optimises on Σ. "predictive" adds the posterior's uncertainty over the holding period.
+
+    References
+    ----------
+    Black and Litterman (1992), "Global Portfolio Optimization"; He and Litterman (1999), "The Intuition
+    Behind Black-Litterman Model Portfolios".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.BlackLitterman(prior=bl.MarketCap(), views=[bl.Momentum()], confidence=bl.Idzorek(0.1))
+    >>> bl.Study({"bl": strategy}).run(bl.Simulated(assets=5, years=4)).strategies
+    ['bl']
     """
 
     prior: Annotated[Any, PlainValidator(_as_prior)] = field(default_factory=MarketCap)
@@ -56,94 +84,104 @@ class BlackLitterman(ReturnSeeking):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_risk_aversion(self.risk_aversion, self.market_premium)
-        if self.market_premium is not None and not isinstance(self.prior, Benchmark):
+        if self.market_premium is not None and not is_benchmark(self.prior):
             raise ConfigError("market_premium needs a benchmark as the prior. Give risk_aversion instead.")
 
     def forecasters(self) -> dict[str, tuple[Any, ...]]:
-        return {"views": self.views, "prior": () if isinstance(self.prior, Benchmark) else (self.prior,)}
+        return {"views": self.views, "prior": () if is_benchmark(self.prior) else (self.prior,)}
 
-    def benchmarks(self) -> list[Benchmark]:
-        return [each for each in (self.benchmark, self.prior) if isinstance(each, Benchmark)]
+    def with_models(self, models: Sequence[Any]) -> Strategy:
+        return replace(self, {"views": models})
+
+    def prior_benchmark(self) -> BenchmarkRule | None:
+        return as_rule(self.prior) if is_benchmark(self.prior) else None
+
+    def has_prior(self) -> bool:
+        return True
 
     def learns(self) -> bool:
         stated = [isinstance(view, View) for view in self.views]
         return any(rule.learns for rule in rules_for(self.confidence, stated))
 
-    def start(self, run: RunContext, models: Models) -> Allocator:
-        return _Blended(self, run, models)
+    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
+        rules = [label(rule) for rule in dict.fromkeys(rules_for(self.confidence, stated))]
+        return super().outline(stated) | {"prior": label(self.prior), "confidence": rules}
 
-
-class _Blended(Solver):
-    def __init__(self, strategy: BlackLitterman, run: RunContext, models: Models) -> None:
-        super().__init__(strategy, run, attribution=True)
-        self._settings, self._run = strategy, run
-        self._models, self._prior_models = models["views"], models["prior"]
-        if len(self._prior_models) > 1:
+    def start(self, run: RunContext, models: Models) -> Solver:
+        if len(models["prior"]) > 1:
             raise ConfigError("The prior holds several models. Choose one.")
-        source = self._prior_models or strategy.prior
-        self._anchor_token = run.token(source)
-        self._prior_token = run.token(source, strategy.risk_aversion, strategy.market_premium)
-        self._token = run.token(
-            self._prior_token, self._models, strategy.confidence, strategy.tau, strategy.risk
-        )
-        self._basis_token = run.token("basis", self._prior_token, self._models, strategy.tau)
-        names = [run.names[model] for model in self._models]
-        stated = [run.stated[model] for model in self._models]
-        self._blender = run.once(
-            self._token, lambda: Blender(strategy.confidence, names, stated, run.assets.names, run.trading)
-        )
+        source = self.prior_benchmark() or models["prior"][0]
+        prior = run.part(_PriorModel, source, self.risk_aversion, self.market_premium, self.tau)
+        years = run.trading.holding_years if self.risk == "predictive" else None
+        model = run.part(_PosteriorModel, prior, models["views"], self.confidence, years, self.references())
+        return Solver(self, run, model)
 
-    def observe(self, context: DecisionContext) -> None:
-        context.shared(self._token, self._posterior, context)
 
-    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
-        beliefs, risk, ideal = context.shared(self._token, self._posterior, context)
-        return self.solve(context, holdings, beliefs, risk, ideal)
+class _PriorModel:
+    """Π on each date: from a benchmark, or from the model with the number `source`."""
 
-    def _prior(self, context: DecisionContext) -> tuple[Array, Array, float]:
-        """The prior, the portfolio that is optimal under it, and δ."""
-        settings, risk = self._settings, context.risk
-        if not self._prior_models:
-            anchor = context.shared(self._anchor_token, settings.prior.portfolio, context)
-            prior, risk_aversion = reverse_optimise(
-                risk, anchor, settings.risk_aversion, settings.market_premium
-            )
-            return prior, anchor, risk_aversion
-        prior = self._run.expectations(context, self._prior_models[0])
-        missing = np.isnan(prior)
-        if context.halted is not None:  # Their weights are fixed, so their returns change nothing.
-            prior[missing & context.halted], missing = 0.0, missing & ~context.halted
+    def __init__(
+        self,
+        run: RunContext,
+        source: BenchmarkRule | int,
+        risk_aversion: float | None,
+        market_premium: float | None,
+        tau: Tau,
+    ) -> None:
+        self._run, self._source = run, source if isinstance(source, int) else run.benchmark(source)
+        self._risk_aversion, self._market_premium, self._tau = risk_aversion, market_premium, tau
+        self.is_forecast = isinstance(source, int)
+
+    def __call__(self, date: DecisionContext, context: DecisionContext) -> Prior:
+        risk = context.risk
+        if isinstance(self._source, int):
+            mean, delta = self._forecast(context, self._source), self._risk_aversion or DEFAULT_RISK_AVERSION
+            weights = risk.solve(mean) / delta
+        else:
+            weights = date.shared(self._source, date).over(context.assets)
+            mean, delta = reverse_optimise(risk, weights, self._risk_aversion, self._market_premium)
+        tau = tau_value(self._tau, lambda: len(date.window.data) / self._run.periods_per_year)
+        return Prior(risk, mean, weights, delta, tau, context)
+
+    def _forecast(self, context: DecisionContext, model: int) -> Array:
+        mean = self._run.expectations(context, model)
+        missing = np.isnan(mean)
+        if (closed := context.closed_to_views) is not None:  # Their weights are fixed, whatever they return.
+            mean[missing & closed], missing = 0.0, missing & ~closed
         if missing.any():
             raise EstimationError(
-                f"The prior, {self._run.names[self._prior_models[0]]}, gives no expected return for "
+                f"The prior, {self._run.names[model]}, gives no expected return for "
                 f"{listing(context.names(missing))}. It must cover every eligible asset: make its window no "
                 "longer than the covariance's, or use it as a view."
             )
-        risk_aversion = settings.risk_aversion or DEFAULT_RISK_AVERSION
-        return prior, risk.solve(prior) / risk_aversion, risk_aversion
+        return mean
 
-    def _basis(self, context: DecisionContext) -> tuple[Basis, Array, list[ViewSet | None]]:
-        """All that does not depend on the confidence rule."""
-        prior, anchor, risk_aversion = context.shared(self._prior_token, self._prior, context)
-        tau = tau_value(self._settings.tau, len(context.window.data) / self._run.periods_per_year)
-        sets = [self._run.views(context, model) for model in self._models]
-        # The moment keeps this, and a reference back to it would make a cycle that outlives the date.
-        return Basis(context.risk, prior, tau, risk_aversion, weakref.proxy(context)), anchor, sets
 
-    def _posterior(self, context: DecisionContext) -> tuple[Beliefs, Covariance, Array | None]:
-        settings, run, risk = self._settings, self._run, context.risk
-        basis, anchor, sets = context.shared(self._basis_token, self._basis, context)
-        _, prior, tau, risk_aversion, _ = basis
-        mean, update, confidence = self._blender(sets, basis)
-        tilts, tilt = update.pulls / risk_aversion, update.pull / risk_aversion
-        if settings.risk == "predictive":
-            wider = DenseCovariance(
-                risk.dense().matrix + run.trading.holding_years * tau * update.uncertainty()
-            )
-            parts = wider.solve(risk @ np.vstack([anchor, tilts]).T).T
-            risk, anchor, tilts = wider, parts[0], parts[1:]
-            tilt = tilts.sum(axis=0)
+class _PosteriorModel(BeliefModel):
+    """The posterior on each date. It holds what the confidence rules have learnt."""
+
+    def __init__(
+        self,
+        run: RunContext,
+        prior: _PriorModel,
+        models: Sequence[int],
+        confidence: Confidence | None,
+        predictive_years: float | None,
+        references: Sequence[BenchmarkRule],
+    ) -> None:
+        super().__init__(run, references)
+        self._prior, self._models, self._predictive_years = prior, models, predictive_years
+        names, stated = [run.names[model] for model in models], [run.stated[model] for model in models]
+        self._blender = Blender(confidence, names, stated, run.assets.names, run.trading)
+
+    def beliefs(self, date: DecisionContext, context: DecisionContext) -> Beliefs:
+        if self._blender.learners:
+            date.shared(self.learn, date)
+        prior = date.shared(self._prior, date, context)
+        views = [self.run.views(context, model) for model in self._models]
+        beliefs = posterior(prior, views, self._blender, self._predictive_years)
         # A forecast as the prior may lie outside the range of a singular Σ, and then has no optimum.
-        known = not (self._prior_models and risk.singular)
-        ideal = anchor + tilt if known else None
-        return Beliefs(mean, risk_aversion, prior, anchor, tilts, confidence, tau), risk, ideal
+        return beliefs._replace(ideal=None) if self._prior.is_forecast and prior.risk.singular else beliefs
+
+    def learn(self, date: DecisionContext) -> None:
+        self._blender.learn([self.run.forecasts[model].get(date.history.row) for model in self._models], date)

@@ -1,28 +1,49 @@
-"""What the optimising strategies share: their settings, and the call to the optimiser."""
+"""What the optimising strategies share: their settings, and the step from beliefs to weights."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from blresearch.allocation import Constraints, Costs, Objective, Optimizer, Problem, Resampler, Solution
-from blresearch.arrays import Array, Positions
-from blresearch.components import NonNegative, Positive, component
+from blresearch.allocation import (
+    DEFAULT_RISK_AVERSION,
+    Constraints,
+    Costs,
+    Objective,
+    Optimizer,
+    Problem,
+    Resampler,
+)
+from blresearch.arrays import Array
+from blresearch.components import NonNegative, Positive, component, fields_of
 from blresearch.context import DecisionContext
-from blresearch.errors import ConfigError, InfeasibleError
-from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance
-from blresearch.risk.covariance import Covariance
-from blresearch.strategies.base import Allocator, Beliefs, Decision, Holdings, Strategy
+from blresearch.errors import ConfigError, DataError, EstimationError, InfeasibleError
+from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
+from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
+from blresearch.strategies.beliefs import Assessment, BeliefModel
 from blresearch.strategies.run_context import RunContext
-from blresearch.views.priors import AnyBenchmark, Benchmark
+from blresearch.views.beliefs import Beliefs
+from blresearch.views.priors import AnyBenchmark, BenchmarkRule, Portfolio, as_rule
 
 
 @component
 class Optimized(Strategy):
-    """A strategy that solves for its weights under `constraints`.
+    """A strategy that solves for its weights.
 
-    `benchmark` is what tracking error and relative bounds refer to. With `on_failure="hold"`, a date on
-    which the constraints clash keeps the holdings and records an event.
+    Parameters
+    ----------
+    covariance
+        The risk model: an estimator such as `LedoitWolf("3y")`, one of scikit-learn's, or your own
+        `RiskModel`.
+    constraints
+        The mandate. By default it is long-only and fully invested.
+    benchmark
+        What tracking error and relative limits refer to. A Black-Litterman strategy defaults to its prior.
+    on_failure
+        On a date when the constraints clash: "raise" an error, or "hold" the holdings and record an event.
     """
 
     covariance: AnyCovariance = field(default_factory=DefaultCovariance)
@@ -30,11 +51,28 @@ class Optimized(Strategy):
     benchmark: AnyBenchmark | None = field(default=None, kw_only=True)
     on_failure: Literal["raise", "hold"] = field(default="raise", kw_only=True)
 
-    def estimator(self) -> CovarianceModel:
-        return self.covariance
+    @abstractmethod
+    def start(self, run: RunContext, models: Models) -> "Solver": ...
 
-    def benchmarks(self) -> list[Benchmark]:
-        return [] if self.benchmark is None else [self.benchmark]
+    def estimator(self) -> CovarianceModel:
+        return as_covariance_model(self.covariance)
+
+    def prior_benchmark(self) -> BenchmarkRule | None:
+        """The portfolio that it holds when it has no views, if there is one."""
+        return None
+
+    def benchmarks(self) -> list[BenchmarkRule]:
+        stated = None if self.benchmark is None else as_rule(self.benchmark)
+        return [each for each in (stated, self.prior_benchmark()) if each is not None]
+
+    def references(self) -> list[BenchmarkRule]:
+        """The benchmarks that its weights depend on: that of relative limits first, the prior last."""
+        benchmarks = self.benchmarks()
+        if self.constraints.relative and not benchmarks:
+            raise ConfigError("The constraints are relative to a benchmark. Give the strategy benchmark=.")
+        if self.constraints.relative or self.constraints.exposures:
+            return benchmarks
+        return [] if self.prior_benchmark() is None else benchmarks[-1:]
 
     def goal(self, run: RunContext) -> Objective:
         """What the optimiser is to do."""
@@ -44,12 +82,24 @@ class Optimized(Strategy):
         """Each asset's annual cost of trading in the objective."""
         return None
 
+    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
+        return super().outline(stated) | {"constraints": _in_words(self.constraints)}
+
 
 @component
 class ReturnSeeking(Optimized):
-    """An optimising strategy with expected returns. It maximises μ'w − (δ/2) w'Σw unless told otherwise.
+    """An optimising strategy with expected returns.
 
-    `trading_costs` puts the study's costs in the objective: True, or a multiple of them.
+    Parameters
+    ----------
+    risk_aversion
+        δ in the utility μ'w − (δ/2) w'Σw. It is 2.5 by default.
+    objective
+        "utility", or "max_sharpe" for the highest Sharpe ratio.
+    target_volatility
+        In place of `objective`: seek the highest return at this annual volatility, as a decimal.
+    trading_costs
+        Put the study's trading costs in the objective: True, or a multiple of them.
     """
 
     risk_aversion: Positive | None = field(default=None, kw_only=True)
@@ -61,6 +111,9 @@ class ReturnSeeking(Optimized):
         if self.target_volatility is not None and self.objective != "utility":
             raise ConfigError("give objective or target_volatility, not both.")
 
+    def preferred_risk_aversion(self) -> float:
+        return self.risk_aversion or DEFAULT_RISK_AVERSION
+
     def goal(self, run: RunContext) -> Objective:
         kind = self.objective if self.target_volatility is None else "target_volatility"
         return Objective(kind, self.target_volatility, self.cost_rates(run) is not None)
@@ -71,94 +124,94 @@ class ReturnSeeking(Optimized):
 
 
 class Solver(Allocator):
-    """An allocator that ends each date with `solve`."""
+    """On each date: beliefs from `model`, a problem from those and the mandate, and its solution."""
 
-    def __init__(self, strategy: Optimized, run: RunContext, attribution: bool = False) -> None:
-        self._strategy, self._rates = strategy, strategy.cost_rates(run)
-        optimizer = Optimizer(strategy.constraints, strategy.goal(run), run.assets, attribution)
+    def __init__(self, strategy: Optimized, run: RunContext, model: BeliefModel) -> None:
+        self._strategy, self._model, self._rates = strategy, model, strategy.cost_rates(run)
+        optimizer = Optimizer(strategy.constraints, strategy.goal(run), run.assets, strategy.has_prior())
         self.optimizer: Optimizer | Resampler = optimizer
-        self.needs_holdings = optimizer.needs_previous
-        self._benchmark = None
-        if optimizer.needs_benchmark:
-            if not strategy.benchmarks():
-                raise ConfigError(
-                    "The constraints are relative to a benchmark. Give the strategy benchmark=."
-                )
-            self._benchmark = strategy.benchmarks()[0]
-            self._benchmark_token = run.token(self._benchmark)
+        self._seeks_return = optimizer.seeks_return
+        self.needs_holdings, self._relative = optimizer.needs_previous, optimizer.uses_benchmark
 
-    def solve(
-        self,
-        context: DecisionContext,
-        holdings: Holdings | None,
-        beliefs: Beliefs | None,
-        risk: Covariance,
-        ideal: Array | None = None,
-    ) -> Decision:
-        """Optimise on `outlook`, or for least variance without one. `ideal` is the unconstrained answer."""
-        assets = context.assets
-        mean, risk_aversion = (np.zeros(len(assets)), 1.0) if beliefs is None else beliefs[:2]
-        benchmark = None
-        if self._benchmark is not None:
-            benchmark = context.shared(self._benchmark_token, self._benchmark.portfolio, context)
-        halted = holdings is not None and len(holdings.frozen) > 0
+    def observe(self, context: DecisionContext, ready: bool) -> None:
+        context.shared(self._model.learn, context)
+        if ready:
+            with suppress(DataError, EstimationError):  # A date on which it could not decide teaches nothing.
+                context.shared(self._model, context)
+
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        today = context.shared(self._model, context)
+        assets, beliefs = today.context.assets, today.beliefs if self._seeks_return else None
+        problem = self._problem(today, holdings)
         try:
-            if holdings is not None and halted:
-                solution = self._around_halts(context, holdings, risk, mean, risk_aversion, benchmark)
-            else:
-                previous = None if holdings is None else holdings.weights
-                problem = Problem(risk, assets, mean, risk_aversion, benchmark, previous, None, ideal)
-                solution = self.optimizer.solve(self._dated(context, problem))
+            weights, binding, frictionless, _, notes = self.optimizer.solve(problem)
         except InfeasibleError as error:
             # A clash that a halt does not cause comes back on the next date.
-            if self._strategy.on_failure == "raise" and not halted:
-                raise InfeasibleError(f'{error} Or set on_failure="hold" to keep the holdings.') from None
+            if self._strategy.on_failure == "raise" and problem.frozen is None:
+                raise error.advising(' Or set on_failure="hold" to keep the holdings.') from None
             context.note("infeasible", None, f"The holdings were kept. {error}")
-            return Decision(None, beliefs=beliefs)
-        for kind, detail in solution.notes:
+            return Decision(assets, None, beliefs=beliefs)
+        for kind, detail in notes:
             context.note(kind, None, detail)
-        return Decision(*solution[:3], beliefs)
+        if len(weights) > len(assets):
+            inside = problem.assets.searchsorted(assets)
+            weights, frictionless = weights[inside], None if frictionless is None else frictionless[inside]
+        return Decision(assets, weights, binding, frictionless, beliefs, problem)
 
-    def _dated(self, context: DecisionContext, problem: Problem) -> Problem:
-        costs = None if self._rates is None else Costs(self._rates[problem.assets])
-        return problem._replace(costs=costs, history=context.history)
-
-    def _around_halts(
-        self,
-        context: DecisionContext,
-        holdings: Holdings,
-        risk: Covariance,
-        mean: Array,
-        risk_aversion: float,
-        benchmark: Array | None,
-    ) -> Solution:
-        """A frozen position may also lie outside the eligible assets, as one that has left the index does."""
-        wider = np.union1d(context.assets, holdings.frozen)
-        inside = np.isin(wider, context.assets)
-        if not inside.all():
-            risk = context.shared(wider.tobytes(), self._risk_with_halted, context, wider)
-
-        def widened(values: Array) -> Array:
-            full = np.zeros(len(wider))
-            full[inside] = values
-            return full
-
-        problem = Problem(
-            risk,
-            wider,
-            widened(mean),
-            risk_aversion,
-            None if benchmark is None else widened(benchmark),
-            holdings.weights,
-            np.isin(wider, holdings.frozen),
-        )
-        solution = self.optimizer.solve(self._dated(context, problem))
-        free = solution.frictionless
-        return solution._replace(
-            weights=solution.weights[inside], frictionless=None if free is None else free[inside]
+    def _problem(self, today: Assessment, holdings: Holdings | None) -> Problem:
+        """The date's beliefs and holdings, as the optimiser takes them."""
+        context, benchmarks, beliefs = today
+        frozen = None
+        if holdings is not None and len(holdings.frozen):
+            context, beliefs = _around_halts(today, holdings)
+            frozen = np.isin(context.assets, holdings.frozen)
+        assets, fixed = context.assets, None
+        if benchmarks and context.young is not None:  # With no risk of their own yet, they take no bet.
+            fixed = np.where(context.young, benchmarks[0].over(assets), np.nan)
+        return Problem(
+            beliefs.risk,
+            assets,
+            beliefs.mean,
+            beliefs.risk_aversion,
+            benchmarks[0].over(assets) if self._relative and benchmarks else None,
+            None if holdings is None else holdings.weights,
+            frozen,
+            beliefs.ideal,
+            benchmarks[-1].invested if benchmarks else 1.0,
+            fixed,
+            beliefs.prior,
+            None if self._rates is None else Costs(self._rates[assets]),
+            context.history,
         )
 
-    def _risk_with_halted(self, context: DecisionContext, assets: Positions) -> Covariance:
-        """A halted position still carries risk, so the rest is optimised with it in the covariance."""
-        model = self._strategy.covariance.start(context.history.periods_per_year)
-        return DecisionContext(context.history, assets, model).risk
+
+def _around_halts(today: Assessment, holdings: Holdings) -> tuple[DecisionContext, Beliefs]:
+    """The date with every frozen position in it. One that is no longer eligible still carries risk."""
+    context, _, beliefs = today
+    assets = np.union1d(context.assets, holdings.frozen[holdings.weights[holdings.frozen] != 0])
+    if len(assets) == len(context.assets):
+        return context, beliefs._replace(ideal=None)
+    wider = context.including(assets)
+    mean, prior = (
+        None if values is None else Portfolio(context.assets, values).over(assets)
+        for values in (beliefs.mean, beliefs.prior)
+    )
+    assert mean is not None
+    return wider, Beliefs(mean, wider.risk, beliefs.risk_aversion, prior)
+
+
+def _in_words(constraints: Constraints) -> str:
+    """A mandate with its defaults spelt out."""
+    settings = {
+        name: value for name, value in (fields_of(constraints) or {}).items() if _is_stated(name, value)
+    }
+    words = ["long-only" if settings.pop("long_only") else "long-short"]
+    if settings.pop("fully_invested", True) and not {"min_cash", "max_cash"} & settings.keys():
+        words.append("fully invested")
+    limits = (f"{name}={value:g}" if isinstance(value, float) else name for name, value in settings.items())
+    return ", ".join([*words, *limits])
+
+
+def _is_stated(name: str, value: Any) -> bool:
+    empty = value is None or (isinstance(value, tuple | dict) and not value)
+    return not empty and not (name == "calibrate" and not value)

@@ -1,72 +1,102 @@
 """Strategies that take their estimates at face value."""
 
+from collections.abc import Sequence
 from dataclasses import field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from blresearch.allocation import DEFAULT_RISK_AVERSION
-from blresearch.arrays import Array
 from blresearch.components import component
+from blresearch.components.grids import replace
 from blresearch.context import DecisionContext
 from blresearch.risk import AnyCovariance, Sample
-from blresearch.strategies.base import Allocator, Beliefs, Decision, Holdings, Models
+from blresearch.strategies.base import Models, Strategy
+from blresearch.strategies.beliefs import BeliefModel
 from blresearch.strategies.optimized import Optimized, ReturnSeeking, Solver
 from blresearch.strategies.run_context import RunContext
+from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.calling import Forecasters
+from blresearch.views.priors import BenchmarkRule
 
 
 @component
 class MinimumVariance(Optimized):
-    """The portfolio of least variance."""
+    """The portfolio of least variance under the constraints. It needs no expected returns.
 
-    def start(self, run: RunContext, models: Models) -> Allocator:
-        return _LeastVariance(self, run)
+    Parameters
+    ----------
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.MinimumVariance(bl.LedoitWolf("1y"), constraints=bl.Constraints(max_weight=0.1))
+    """
+
+    def start(self, run: RunContext, models: Models) -> Solver:
+        return Solver(self, run, run.part(_RiskAlone, self.references()))
 
 
-class _LeastVariance(Solver):
-    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
-        return self.solve(context, holdings, None, context.risk)
+class _RiskAlone(BeliefModel):
+    def beliefs(self, date: DecisionContext, context: DecisionContext) -> Beliefs:
+        return Beliefs(np.zeros(len(context.assets)), context.risk, 1.0)
 
 
 @component
 class MeanVariance(ReturnSeeking):
-    """Plug-in mean-variance, on the mean over the covariance window or the average of `forecasts`.
+    """Plug-in mean-variance: Markowitz's optimiser on estimates that are taken to be true.
 
-    Each asset takes the average of the models that cover it, and its window mean if none does. A view on
-    a portfolio is plugged in as the smallest change to the window means that makes it hold.
+    Parameters
+    ----------
+    covariance
+        The risk model. It is the sample covariance by default.
+    forecasts
+        Forecasters and stated views. Each asset takes the average of the models that cover it, and its mean
+        over the covariance's window if none does. A view on a portfolio is plugged in as the smallest change
+        to the window means that makes it hold.
+
+    References
+    ----------
+    Markowitz (1952), "Portfolio Selection".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> baseline = bl.MeanVariance(forecasts=[bl.Momentum()], risk_aversion=4)
     """
 
+    baseline_rank: ClassVar[int] = 0
     covariance: AnyCovariance = field(default_factory=Sample)
     forecasts: Forecasters = ()
 
     def forecasters(self) -> dict[str, tuple[Any, ...]]:
         return {"views": self.forecasts}
 
-    def start(self, run: RunContext, models: Models) -> Allocator:
-        return _PlugIn(self, run, models["views"])
+    def with_models(self, models: Sequence[Any]) -> Strategy:
+        return replace(self, {"forecasts": models})
+
+    def start(self, run: RunContext, models: Models) -> Solver:
+        model = run.part(_PlugIn, self.references(), models["views"], self.preferred_risk_aversion())
+        return Solver(self, run, model)
 
 
-class _PlugIn(Solver):
-    def __init__(self, strategy: MeanVariance, run: RunContext, models: tuple[int, ...]) -> None:
-        super().__init__(strategy, run)
-        self._run, self._models = run, models
-        self._token = run.token("plug-in mean", models)
-        self._risk_aversion = strategy.risk_aversion or DEFAULT_RISK_AVERSION
+class _PlugIn(BeliefModel):
+    def __init__(
+        self,
+        run: RunContext,
+        references: Sequence[BenchmarkRule],
+        models: Sequence[int],
+        risk_aversion: float,
+    ) -> None:
+        super().__init__(run, references)
+        self._models, self._risk_aversion = models, risk_aversion
 
-    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
-        mean = context.shared(self._token, self._mean, context)
-        return self.solve(context, holdings, Beliefs(mean, self._risk_aversion), context.risk)
-
-    def _mean(self, context: DecisionContext) -> Array:
-        window, periods = context.window, context.history.periods_per_year
+    def beliefs(self, date: DecisionContext, context: DecisionContext) -> Beliefs:
+        risk, window = context.risk, context.window
         # Weighted windows serve the covariance alone; their mean would be a short-term momentum signal.
-        base = periods * (window.mean if window.decay == 1 else window.data.mean(axis=0))
-        if not self._models:
-            return base
+        base = self.run.periods_per_year * (window.mean if window.decay == 1 else window.data.mean(axis=0))
         total, count = np.zeros((2, len(base)))
         for model in self._models:
-            views = self._run.views(context, model)
+            views = self.run.views(context, model)
             if views is None:
                 continue
             picks, surprise = views.picks, views.surprise(base)
@@ -76,4 +106,4 @@ class _PlugIn(Solver):
             else:
                 total += np.linalg.lstsq(picks.weights, surprise)[0]
                 count += picks.weights.any(axis=0)
-        return base + total / np.maximum(count, 1)
+        return Beliefs(base + total / np.maximum(count, 1), risk, self._risk_aversion)

@@ -1,20 +1,22 @@
 """Michaud's resampling, around any optimising strategy."""
 
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Annotated, Any
 
 from blresearch.allocation import Optimizer, Resampler
 from blresearch.allocation.resampling import Draws, Seed
 from blresearch.components import component, role
+from blresearch.components.grids import replace
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError
 from blresearch.risk import CovarianceModel
 from blresearch.spans import Span, to_bars
 from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
-from blresearch.strategies.optimized import Optimized, Solver
+from blresearch.strategies.optimized import Optimized
 from blresearch.strategies.plug_in import MeanVariance
 from blresearch.strategies.run_context import RunContext
-from blresearch.views.priors import Benchmark
+from blresearch.views.priors import BenchmarkRule
 
 _Optimizing = Annotated[Optimized, role(Optimized, "MeanVariance(), BlackLitterman() or MinimumVariance()")]
 
@@ -23,9 +25,30 @@ _Optimizing = Annotated[Optimized, role(Optimized, "MeanVariance(), BlackLitterm
 class Resampled(Strategy):
     """The average of `strategy`'s portfolios over `draws` estimates of its mean and covariance.
 
-    Each draw is what a normal `history` would give if the strategy's own estimates were true. The history is
-    as long as the covariance's window by default; a longer one means more trust in the estimates.
-    `draw_covariance=False` draws only the means, which is the default under a limit on risk.
+    Each draw is what a normal history would give if the strategy's own estimates were true.
+
+    Parameters
+    ----------
+    strategy
+        The optimising strategy to resample.
+    draws
+        How many portfolios are averaged.
+    seed
+        Seeds the draws, together with each date.
+    history
+        The length of each simulated history, as bars or a span. By default it is the covariance's window. A
+        longer one means more trust in the estimates.
+    draw_covariance
+        False draws only the means, which is the default under a limit on risk.
+
+    References
+    ----------
+    Michaud (1998), "Efficient Asset Management".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.Resampled(bl.MeanVariance(), draws=100)
     """
 
     strategy: _Optimizing = field(default_factory=MeanVariance)
@@ -34,17 +57,29 @@ class Resampled(Strategy):
     history: Span | None = None
     draw_covariance: bool | None = None
 
-    def core(self) -> Strategy:
-        return self.strategy
-
     def estimator(self) -> CovarianceModel:
         return self.strategy.estimator()
 
     def forecasters(self) -> dict[str, tuple[Any, ...]]:
         return self.strategy.forecasters()
 
-    def benchmarks(self) -> list[Benchmark]:
+    def benchmarks(self) -> list[BenchmarkRule]:
         return self.strategy.benchmarks()
+
+    def with_models(self, models: Sequence[Any]) -> Strategy:
+        return replace(self, {"strategy": self.strategy.with_models(models)})
+
+    def has_prior(self) -> bool:
+        return self.strategy.has_prior()
+
+    def preferred_risk_aversion(self) -> float | None:
+        return self.strategy.preferred_risk_aversion()
+
+    def remembers(self) -> bool:
+        return self.strategy.remembers()
+
+    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
+        return self.strategy.outline(stated) | {"kind": type(self).__name__}
 
     def learns(self) -> bool:
         return self.strategy.learns()
@@ -56,7 +91,7 @@ class Resampled(Strategy):
 class _Averaged(Allocator):
     def __init__(self, settings: Resampled, run: RunContext, models: Models) -> None:
         solver = settings.strategy.start(run, models)
-        assert isinstance(solver, Solver) and isinstance(solver.optimizer, Optimizer)
+        assert isinstance(solver.optimizer, Optimizer)
         self._resampler = Resampler(solver.optimizer, run.assets, settings.draws, settings.draw_covariance)
         solver.optimizer = self._resampler
         self._solver, self._seed, self.needs_holdings = solver, settings.seed, solver.needs_holdings
@@ -64,8 +99,8 @@ class _Averaged(Allocator):
         if self._bars is not None and self._bars < 2:
             raise ConfigError("Resampled: history must be 2 bars or more. Lengthen it.")
 
-    def observe(self, context: DecisionContext) -> None:
-        self._solver.observe(context)
+    def observe(self, context: DecisionContext, ready: bool) -> None:
+        self._solver.observe(context, ready)
 
     def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
         history = context.history

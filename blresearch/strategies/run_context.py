@@ -1,4 +1,4 @@
-"""What the strategies of one task have in common."""
+"""What the strategies of one run have in common."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +12,7 @@ from blresearch.components import key
 from blresearch.context import DecisionContext, Trading
 from blresearch.errors import listing
 from blresearch.views.forecasts.views import Views, ViewSet
+from blresearch.views.priors import BenchmarkRule, PortfolioRule
 
 T = TypeVar("T")
 Forecasts = Mapping[int, Views | None]
@@ -27,9 +28,9 @@ class Peer(NamedTuple):
     """Net of costs, for each row of the market; NaN before its first trade and after ruin."""
 
 
-@dataclass
+@dataclass(eq=False)
 class RunContext:
-    """The study's forecasts and trading rules, and the means for strategies to share work."""
+    """The study's forecasts and trading rules, and the parts that strategies with equal settings share."""
 
     assets: Assets
     periods_per_year: float
@@ -40,22 +41,22 @@ class RunContext:
     """Whether each model is a stated `View`."""
     forecasts: Mapping[int, Forecasts] = field(default_factory=dict)
     peers: Mapping[str, Peer] = field(default_factory=dict)
-    _tokens: dict[Hashable, int] = field(default_factory=dict)
-    _made: dict[int, Any] = field(default_factory=dict)
+    _parts: dict[Hashable, Any] = field(default_factory=dict)
 
-    def token(self, *settings: Any) -> int:
-        """A number that equal settings share, for `DecisionContext.shared`."""
-        return self._tokens.setdefault(key(settings), len(self._tokens))
+    def part(self, make: Callable[..., T], *settings: Any) -> T:
+        """`make(self, *settings)`. Equal settings get one object, whose work a date's cache then shares."""
+        identity = (make, key(settings))
+        if identity not in self._parts:
+            self._parts[identity] = make(self, *settings)
+        return self._parts[identity]
 
-    def once(self, token: int, make: Callable[[], T]) -> T:
-        """`make()`, called once for each token."""
-        if token not in self._made:
-            self._made[token] = make()
-        return self._made[token]
+    def benchmark(self, rule: BenchmarkRule) -> PortfolioRule:
+        """The function that gives a benchmark's portfolio on a date."""
+        return self.part(_portfolio_of, rule)
 
     def views(self, context: DecisionContext, model: int) -> ViewSet | None:
         """A model's views on the eligible assets."""
-        return context.shared(~model, self._restrict, context, model)  # Tokens are never negative.
+        return context.shared(self._restrict, context, model)
 
     def expectations(self, context: DecisionContext, model: int) -> Array:
         """A model's expected return for each eligible asset, halted ones too; NaN where it gives none."""
@@ -68,12 +69,17 @@ class RunContext:
         views = self.forecasts[model].get(context.history.row)
         if views is None:
             return None
-        usable, dropped = views.among(context.assets, context.risk, context.halted)
+        closed = context.closed_to_views
+        usable, dropped = views.among(context.assets, context.risk, closed)
         if len(dropped):
             if views.picks is not None:
                 named = np.flatnonzero(views.picks[dropped].any(axis=0))
-                dropped = named[~np.isin(named, context.assets) | ~context.history.tradable[named]]
+                dropped = np.setdiff1d(named, context.assets if closed is None else context.assets[~closed])
             names = [self.assets.names[asset] for asset in dropped]
             detail = f"{self.names[model]}: dropped its views on {listing(names)}, ineligible or halted."
             context.note("view_dropped", names[0] if len(names) == 1 else None, detail)
         return usable
+
+
+def _portfolio_of(run: RunContext, rule: BenchmarkRule) -> PortfolioRule:
+    return rule.portfolio

@@ -19,8 +19,24 @@ from blresearch.strategies.run_context import RunContext
 class BestOf(Strategy):
     """Holds the average targets of the `top` strategies by trailing net performance, and pays to switch.
 
-    `among` is the name of one of the study's grids, or a list of grids and strategies. Until they have
-    a record as long as `lookback` (a year, if it is "expanding"), it holds the average of them all.
+    Until they have a record as long as `lookback`, it holds the average of them all.
+
+    Parameters
+    ----------
+    among
+        The name of one of the study's grids, or a list of grids and strategies.
+    lookback
+        The span over which performance is measured, or "expanding" for all of it, once there is a year.
+    top
+        How many strategies it follows at once.
+    measure
+        "sharpe" or "return", both net of costs.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> grid = bl.grid("least", bl.MinimumVariance(), {"covariance.window": ["1y", "3y"]})
+    >>> study = bl.Study({**grid, "chosen": bl.BestOf("least", lookback="2y")})
     """
 
     among: str | list[str]
@@ -51,6 +67,8 @@ class BestOf(Strategy):
 
 
 class _Chooser(Allocator):
+    needs_risk = False
+
     def __init__(self, settings: BestOf, run: RunContext) -> None:
         self._settings = settings
         self._names = settings.follows(run.peers)
@@ -70,7 +88,7 @@ class _Chooser(Allocator):
         self._decision += 1
         alive = np.flatnonzero([len(peer.weights) > self._decision for peer in self._peers])
         if not len(alive):
-            return Decision(np.zeros(len(context.assets)))
+            return Decision(context.assets, np.zeros(len(context.assets)))
         scores = self._scores(context.history.row, alive)
         chosen = alive if scores is None else alive[np.argsort(-scores, kind="stable")[: self._settings.top]]
         targets = np.mean([self._peers[peer].weights[self._decision] for peer in chosen], axis=0)
@@ -78,9 +96,9 @@ class _Chooser(Allocator):
         if holdings is not None and len(
             holdings.frozen
         ):  # The chosen are frozen in other amounts than we are.
-            weights = holdings.around(context, weights, targets.sum())
+            weights = holdings.around(context.assets, weights, targets.sum())
         names = "; ".join(self._names[peer] for peer in chosen)
-        return Decision(weights, "follows all" if scores is None else f"follows {names}")
+        return Decision(context.assets, weights, "follows all" if scores is None else f"follows {names}")
 
     def _scores(self, row: int, alive: Positions) -> Array | None:
         first = 0 if self._expanding else max(row + 1 - self._bars, 0)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,8 @@ from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError, listing
 from blresearch.study.leakage import too_good
 from blresearch.study.running import Runner, as_market
+from blresearch.study.settings import StudySettings
 from blresearch.views.forecasts.views import Views
-
-if TYPE_CHECKING:
-    from blresearch.study.study import Study
 
 _SAME = 1e-9  # Equal inputs give equal numbers. This leaves room for a learner's threads to sum in any order.
 _UNCHECKED = "unchecked"
@@ -76,7 +74,7 @@ class Audit:
         return "\n".join(lines)
 
 
-def audit(study: "Study", data: Market | Source, dates: int, seed: int, replay: bool) -> Audit:
+def audit(study: StudySettings, data: Market | Source, dates: int, seed: int, replay: bool) -> Audit:
     """See `Study.audit`."""
     if not isinstance(dates, int) or dates < 1:
         raise ConfigError(f"An audit needs at least one date to cut at, not {dates!r}.")
@@ -145,7 +143,7 @@ def _scrambled(panel: Panel, row: int, random: np.random.Generator) -> Panel:
 
 
 def _changes(
-    study: "Study", plan: Plan, store: Store, variant: Panel, last: int, kind: str, cause: str
+    study: StudySettings, plan: Plan, store: Store, variant: Panel, last: int, kind: str, cause: str
 ) -> Iterator[Finding]:
     """The forecasts, and then the other decisions, that differ on `variant` up to row `last`."""
     again, dates, moved = Store(), plan.panel.dates, set()

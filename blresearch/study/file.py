@@ -8,7 +8,7 @@ from blresearch.components.fields import relative_to
 from blresearch.components.grids import grid, parts_at
 from blresearch.components.kinds import build, read_toml
 from blresearch.data.sources.base import Source
-from blresearch.errors import ConfigError, Error
+from blresearch.errors import ConfigError, within
 from blresearch.strategies import Strategy
 from blresearch.strategies.ablation import ablate
 from blresearch.study.study import Study
@@ -25,15 +25,12 @@ def load_study(path: str | Path) -> StudyFile:
     """Read a study file. Paths and modules that it names are looked for beside it."""
     path = Path(path).expanduser()
     settings = read_toml(path)
-    try:
-        with relative_to(path.parent):
-            for table in ("market", "strategies"):
-                if not isinstance(settings.get(table), dict):
-                    raise ConfigError(f"It needs a [{table}] table. `blresearch init` writes an example.")
-            source = _source(settings.pop("market"))
-            return StudyFile(Study(_strategies(settings.pop("strategies")), **build(settings)), source)
-    except Error as error:
-        raise type(error)(f"{path.name}: {error}") from error.__cause__
+    with within(path.name), relative_to(path.parent):
+        for table in ("market", "strategies"):
+            if not isinstance(settings.get(table), dict):
+                raise ConfigError(f"It needs a [{table}] table. `blresearch init` writes an example.")
+        source = _source(settings.pop("market"))
+        return StudyFile(Study(_strategies(settings.pop("strategies")), **build(settings)), source)
 
 
 def _source(table: dict[str, Any]) -> Source:

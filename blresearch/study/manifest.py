@@ -6,11 +6,10 @@ import platform
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from blresearch.allocation import Constraints
 from blresearch.backtest.plan import Job
-from blresearch.components import describe, fields_of, label
+from blresearch.components import describe, label
 from blresearch.components.fingerprint import Fingerprint
 from blresearch.data.market import Market, Panel
 from blresearch.data.sources.base import Source
@@ -18,12 +17,7 @@ from blresearch.errors import Error
 from blresearch.results.folder import FILES
 from blresearch.results.run import Run
 from blresearch.results.schemas import FORMAT_VERSION
-from blresearch.strategies import BlackLitterman
-from blresearch.strategies.optimized import Optimized
-from blresearch.views.confidence.blend import rules_for
-
-if TYPE_CHECKING:
-    from blresearch.study.study import Study
+from blresearch.study.settings import StudySettings
 
 _PACKAGES = ("blresearch", "numpy", "pandas", "scipy", "scikit-learn", "pyarrow", "daqp", "clarabel")
 
@@ -33,7 +27,7 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
 
 
-def fingerprint(study: "Study", panel: Panel) -> dict[str, str]:
+def fingerprint(study: StudySettings, panel: Panel) -> dict[str, str]:
     """Digests of all that a run's results depend on."""
     return {
         "study": hashlib.sha256(json.dumps(describe(study)).encode()).hexdigest(),
@@ -44,7 +38,7 @@ def fingerprint(study: "Study", panel: Panel) -> dict[str, str]:
 
 
 def manifest(
-    study: "Study",
+    study: StudySettings,
     source: Source | None,
     market: Market,
     run: Run,
@@ -77,8 +71,7 @@ def manifest(
             "start": panel.day(0),
             "end": panel.day(-1),
             "periods_per_year": panel.periods_per_year,
-            "mean_cash_rate": float(panel.cash[run.first :].sum() / panel.years[run.first :].sum()),
-            "day_count": "bars" if (panel.years == 1 / panel.periods_per_year).all() else "dates",
+            "mean_cash_rate": float(panel.cash[run.first :].mean() * panel.periods_per_year),
         },
         "fingerprint": identity,
         "run": hashlib.sha256(json.dumps([identity, run.names]).encode()).hexdigest()[:32],
@@ -89,37 +82,12 @@ def manifest(
 
 def _outline(run: Run, job: Job) -> dict[str, Any]:
     """A strategy in words, with its defaults filled in, and its place in a grid."""
-    strategy, models = job.strategy.core(), run.view_models(job.name)
-    outline = {
-        "kind": type(job.strategy).__name__,
+    strategy, models = job.strategy, run.view_models(job.name)
+    return {
         "grid": getattr(job.name, "grid", None),
         "axes": getattr(job.name, "axes", {}),
         "models": [run.setup.names[model] for model in dict.fromkeys(models)],
         "covariance": None if job.estimator is None else label(job.estimator),
         "benchmark": next(map(label, strategy.benchmarks()), None),
-        "constraints": _mandate(strategy.constraints) if isinstance(strategy, Optimized) else None,
+        **strategy.outline([run.setup.stated[model] for model in models]),
     }
-    if isinstance(strategy, BlackLitterman):
-        rules = rules_for(strategy.confidence, [run.setup.stated[model] for model in models])
-        outline |= {
-            "prior": label(strategy.prior),
-            "confidence": [label(rule) for rule in dict.fromkeys(rules)],
-        }
-    return outline
-
-
-def _is_stated(name: str, value: Any) -> bool:
-    empty = value is None or (isinstance(value, tuple | dict) and not value)
-    return not empty and not (name == "calibrate" and not value)
-
-
-def _mandate(constraints: Constraints) -> str:
-    """Constraints in words, with the defaults spelt out."""
-    settings = {
-        name: value for name, value in (fields_of(constraints) or {}).items() if _is_stated(name, value)
-    }
-    words = ["long-only" if settings.pop("long_only") else "long-short"]
-    if settings.pop("fully_invested", True) and not {"min_cash", "max_cash"} & settings.keys():
-        words.append("fully invested")
-    limits = (f"{name}={value:g}" if isinstance(value, float) else name for name, value in settings.items())
-    return ", ".join([*words, *limits])

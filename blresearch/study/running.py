@@ -3,7 +3,7 @@
 import warnings
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from blresearch.backtest.execute import Progress, execute
 from blresearch.backtest.stores import DiskStore, Store
@@ -19,9 +19,7 @@ from blresearch.study.manifest import fingerprint, manifest
 from blresearch.study.notes import tau_notes
 from blresearch.study.progress import progress_bars
 from blresearch.study.result import Result, load_result
-
-if TYPE_CHECKING:
-    from blresearch.study.study import Study
+from blresearch.study.settings import StudySettings
 
 
 def as_market(market: Market | Source) -> Market:
@@ -36,7 +34,7 @@ def as_market(market: Market | Source) -> Market:
 class Runner:
     """One run of a study. `Study.run` gives the meaning of the arguments."""
 
-    def __init__(self, study: "Study", data: Market | Source) -> None:
+    def __init__(self, study: StudySettings, data: Market | Source) -> None:
         self._study, self._market = study, as_market(data)
         self._source = data if isinstance(data, Source) else None
         self.plan = study.plan(self._market.panel)
@@ -104,11 +102,8 @@ class Runner:
 
     def _failure(self, result: Result | None, where: str) -> Error:
         (_, first), *rest = self._failures.items()
-        message = str(first)
-        if rest:
-            message += f"\n{listing(name for name, _ in rest)} failed as well."
+        error = first.advising(f"\n{listing(name for name, _ in rest)} failed as well.") if rest else first
         if result is not None:
-            message += f"\nThe other strategies finished, and their results are in {where}."
-        error = type(first)(message)
-        error.result, error.__cause__ = result, first.__cause__
+            error = error.advising(f"\nThe other strategies finished, and their results are in {where}.")
+        error.result = result
         return error

@@ -1,81 +1,38 @@
-"""`Study`: strategies, and the rules under which they are all tested."""
+"""`Study`: strategies, and what can be done with them."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, PlainValidator
-
-from blresearch.allocation import DEFAULT_RISK_AVERSION
-from blresearch.allocation.costs import basis_points
-from blresearch.backtest.ledger import Fees
-from blresearch.backtest.plan import Plan
-from blresearch.components import AssetValues, Day, NonNegative, Positive, component
-from blresearch.components.fields import first_day, last_day
-from blresearch.components.grids import MAX_STRATEGIES, replace
-from blresearch.data.market import Market, Panel
+from blresearch.backtest.plan import blaming
+from blresearch.components import Day, component
+from blresearch.components.grids import replace
+from blresearch.data.market import Market
 from blresearch.data.sources.base import Source
-from blresearch.errors import ConfigError, DataError, suggestion
+from blresearch.errors import ConfigError, listing, suggestion, within
 from blresearch.memo.portfolio import Allocation
-from blresearch.spans import Span, is_daily
-from blresearch.strategies import Hold, MeanVariance, Strategy
+from blresearch.memo.today import allocate
+from blresearch.spans import split
 from blresearch.strategies.ablation import ablate
-from blresearch.strategies.optimized import ReturnSeeking
-from blresearch.study.allocate import allocate
 from blresearch.study.audit import Audit, audit
 from blresearch.study.result import Result
-from blresearch.study.running import Runner
-
-
-def _strategies(value: Any) -> dict[str, Strategy]:
-    if not isinstance(value, Mapping) or not value:
-        raise ConfigError('expected a dict of at least one named strategy, such as {"bl": BlackLitterman()}.')
-    if len(value) > MAX_STRATEGIES:
-        raise ConfigError(f"{len(value):,} is more than the limit of {MAX_STRATEGIES:,}. Split the study.")
-    for name, strategy in value.items():
-        if not isinstance(name, str) or not name.strip():
-            raise ConfigError(f"each name must be text, and {name!r} is not.")
-        if not isinstance(strategy, Strategy):
-            raise ConfigError(
-                f"{name!r} is a {type(strategy).__name__}, not a strategy such as BlackLitterman() or "
-                "Hold(MarketCap()). Spread a grid into the dict with **."
-            )
-    return dict(value)
+from blresearch.study.running import Runner, as_market
+from blresearch.study.settings import StudySettings
 
 
 @component
-class Study:
-    """Named strategies, tested on the same dates and at the same costs.
+class Study(StudySettings):
+    """Named strategies, walked forward on the same dates and at the same costs.
 
-    Decisions fall on the last bar of each `rebalance` period, and trade `lag` bars later: by default 1 on
-    daily data and 0 on coarser. Costs are in basis points: `cost_bps` of what is traded, `borrow_bps` a
-    year on short positions (each a number, or one for every asset), and `financing_bps` a year over the
-    cash rate on borrowed cash. `benchmark` names the strategy that tracking errors refer to, `baseline`
-    the one that the others are compared with, and `risk_aversion` is the δ of certainty equivalents.
+    Parameters
+    ----------
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> study = bl.Study({"least": bl.MinimumVariance(), "market": bl.Hold(bl.MarketCap())}, cost_bps=5)
+    >>> study.run(bl.Simulated(assets=5, years=4)).summary().index.tolist()
+    ['least', 'market']
     """
-
-    strategies: Annotated[dict[str, Strategy], PlainValidator(_strategies)]
-    rebalance: Span = "1m"
-    lag: Annotated[int, Field(ge=0)] | None = None
-    cost_bps: NonNegative | AssetValues = 10.0
-    borrow_bps: NonNegative | AssetValues = 0.0
-    financing_bps: NonNegative = 0.0
-    start: Day | None = None
-    end: Day | None = None
-    benchmark: str | None = None
-    baseline: str | None = None
-    risk_aversion: Positive | None = None
-
-    def __post_init__(self) -> None:
-        for name in (self.benchmark, self.baseline):
-            if name is not None:
-                self.check(name)
-
-    def check(self, name: str) -> str:
-        """`name`, if the study has such a strategy."""
-        if name not in self.strategies:
-            raise ConfigError(f"There is no strategy {name!r}. {suggestion(name, self.strategies)}")
-        return name
 
     def run(
         self,
@@ -113,7 +70,12 @@ class Study:
         by asset, as a dict, a Series or a file, and by default cash. `strategy` may be left out if the study
         has one strategy, or one `BlackLitterman`. The study's `end` limits its backtest, and is ignored here.
         """
-        return allocate(self, market, strategy, holdings, date=date)
+        name, loaded = self._to_allocate(strategy), as_market(market)
+        with within("allocate", instead_of=_AsOf.__name__):
+            end = _AsOf(date).date
+        return allocate(
+            self._narrowed(name, end).plan(loaded.panel, today=True), name, holdings, loaded.events
+        )
 
     def audit(self, market: Market | Source, *, dates: int = 3, seed: int = 0, replay: bool = True) -> Audit:
         """Look for look-ahead, and check the accounting against vectorbt.
@@ -138,31 +100,34 @@ class Study:
         }
         return replace(self, {"strategies": self.strategies | variants})
 
-    def plan(self, panel: Panel, today: bool = False) -> Plan:
-        """The study resolved against a market's data. With `today`, it decides on the final bar as well."""
-        if self.end is not None:
-            bars = int(panel.dates.searchsorted(last_day(self.end), "right"))
-            if bars < 2:
-                raise DataError(f"The study ends in {self.end}, but the data starts on {panel.day(0)}.")
-            panel = panel.head(bars)
-        start = None if self.start is None else int(panel.dates.searchsorted(first_day(self.start)))
-        lag = int(is_daily(panel.periods_per_year)) if self.lag is None else self.lag
-        costs, borrow = (
-            basis_points(panel.assets, name, getattr(self, name)) for name in ("cost_bps", "borrow_bps")
-        )
-        fees = Fees(costs, borrow, self.financing_bps / 1e4)
-        return Plan(panel, self.strategies, self.rebalance, lag, fees, start, today)
+    def _to_allocate(self, strategy: str | None) -> str:
+        if strategy is None:
+            candidates = [name for name, each in self.strategies.items() if each.has_prior()] or [
+                *self.strategies
+            ]
+            if len(candidates) == 1:
+                return candidates[0]
+            raise ConfigError(
+                f"Choose a strategy with --strategy (strategy=): {listing(self.strategies, 16)}."
+            )
+        if not isinstance(strategy, str) or strategy not in self.strategies:
+            raise ConfigError(
+                f"The study has no strategy {strategy!r}. {suggestion(strategy, self.strategies)}"
+            )
+        return strategy
 
-    @property
-    def scoring_risk_aversion(self) -> float:
-        """`risk_aversion`; else the one that the strategies agree on; else 2.5."""
-        cores = (each.core() for each in self.strategies.values())
-        seekers = (each for each in cores if isinstance(each, ReturnSeeking))
-        given = {each.risk_aversion or DEFAULT_RISK_AVERSION for each in seekers}
-        return self.risk_aversion or (given.pop() if len(given) == 1 else DEFAULT_RISK_AVERSION)
+    def _narrowed(self, name: str, date: Any) -> "Study":
+        """The study up to `date`, without the strategies that cannot bear on this one's decision."""
+        strategy, changes = self.strategies[name], {"end": date}
+        # The strategy with the longest windows sets where records begin, and the phase of a count of bars.
+        counted = isinstance(self.rebalance, int) or split(self.rebalance)[1] == "d"
+        with blaming(name):
+            chooses = strategy.follows(other for other in self.strategies if other != name)
+        if not (chooses or strategy.remembers() or (counted and strategy.learns())):
+            changes |= {"strategies": {name: strategy}, "benchmark": None, "baseline": None}
+        return replace(self, changes)
 
-    def baseline_among(self, names: list[str]) -> str:
-        """`baseline`; else the first plug-in strategy; else the first `Hold`; else the first of `names`."""
-        if self.baseline is not None and self.baseline in names:
-            return self.baseline
-        return min(names, key=lambda name: {MeanVariance: 0, Hold: 1}.get(type(self.strategies[name]), 2))
+
+@component
+class _AsOf:
+    date: Day | None

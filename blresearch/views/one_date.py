@@ -13,13 +13,15 @@ from blresearch.allocation.one_date import optimize
 from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.components import Positive, component
-from blresearch.errors import ConfigError, DataError, EstimationError
-from blresearch.risk.labelled import read_covariance
-from blresearch.views.confidence import AnyConfidence, Basis, Blend, Blender, Given, Idzorek, Tau, tau_value
+from blresearch.context import Cache
+from blresearch.errors import ConfigError, DataError, EstimationError, within
+from blresearch.risk.labelled import FactorCovariance, labelled, read_covariance
+from blresearch.views.beliefs import Beliefs, posterior
+from blresearch.views.confidence import AnyConfidence, Blender, Given, Idzorek, Tau, tau_value
 from blresearch.views.forecasts.base import View, stack
 from blresearch.views.forecasts.calling import model_names
 from blresearch.views.forecasts.views import Views, ViewSet
-from blresearch.views.priors.equilibrium import check_risk_aversion, reverse_optimise
+from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, reverse_optimise
 
 
 @component
@@ -38,34 +40,42 @@ class Posterior:
     benchmark: pd.Series
     prior: pd.Series
     mean: pd.Series
-    covariance: pd.DataFrame = field(repr=False)
+    covariance: pd.DataFrame | FactorCovariance = field(repr=False)
     risk_aversion: float
     tau: float
     _names: list[str] = field(repr=False)
     _sets: list[ViewSet] = field(repr=False)
-    _basis: Basis = field(repr=False)
-    _blend: Blend = field(repr=False)
+    _prior: Prior = field(repr=False)
+    _blender: Blender = field(repr=False)
+    _beliefs: Beliefs = field(repr=False)
+
+    def beliefs(self, risk: str = "covariance") -> Beliefs:
+        """The posterior as arrays, for the optimiser."""
+        if risk not in ("covariance", "predictive"):
+            raise ConfigError(f"risk must be 'covariance' or 'predictive', not {risk!r}.")
+        return (
+            self._beliefs if risk == "covariance" else posterior(self._prior, self._sets, self._blender, 1.0)
+        )
 
     @cached_property
     def mean_covariance(self) -> pd.DataFrame:
         """M, the uncertainty of the posterior mean."""
-        matrix = self.tau * self._blend.update.uncertainty()
+        assert self._beliefs.update is not None
+        matrix = self.tau * self._beliefs.update.uncertainty()
         return pd.DataFrame(matrix, index=self.mean.index, columns=self.mean.index)
 
     @property
     def predictive_covariance(self) -> pd.DataFrame:
         """Σ + M."""
-        return self.covariance + self.mean_covariance
+        return self._prior.risk.dense().matrix + self.mean_covariance
 
     def weights(
         self, risk: Literal["covariance", "predictive"] = "covariance", constraints: Constraints | None = None
     ) -> pd.Series:
         """The optimal weights, unconstrained by default. They are never rescaled: the rest is cash."""
-        if risk not in ("covariance", "predictive"):
-            raise ConfigError(f"risk must be 'covariance' or 'predictive', not {risk!r}.")
-        if risk == "covariance" and constraints is None:
-            return (self.benchmark + self.weight_tilts.sum(axis=1)).rename("weight")
-        constraints = constraints or Constraints(long_only=False, fully_invested=False)
+        beliefs = self.beliefs(risk)
+        if constraints is None:
+            return pd.Series(beliefs.ideal, self.mean.index, name="weight")
         covariance = self.covariance if risk == "covariance" else self.predictive_covariance
         relative = {"benchmark": self.benchmark} if constraints.relative else {}
         return optimize(
@@ -75,13 +85,13 @@ class Posterior:
     @property
     def weight_tilts(self) -> pd.DataFrame:
         """What each view adds to the unconstrained weights, asset by view."""
-        tilts = self._blend.update.pulls.T / self.risk_aversion
+        tilts = np.transpose(self._beliefs.tilts)  # type: ignore[arg-type]
         return pd.DataFrame(tilts, index=self.mean.index, columns=self._views)
 
     @property
     def tilts(self) -> pd.Series:
         """How much of each view's portfolio the unconstrained weights add to the benchmark."""
-        return pd.Series(self._sizes(self._blend), index=self._views, name="tilt")
+        return pd.Series(self._sizes(self._beliefs), index=self._views, name="tilt")
 
     @cached_property
     def implied_confidence(self) -> pd.Series:
@@ -92,7 +102,7 @@ class Posterior:
         ]
         blender = Blender(Idzorek(1), self._names, [True] * len(sets), [])
         try:
-            certain = self._sizes(blender(sets, self._basis))
+            certain = self._sizes(posterior(self._prior, sets, blender))
         except EstimationError:
             certain = np.full(len(sets), np.nan)
         return (self.tilts / np.where(np.abs(certain) > 1e-12, certain, np.nan)).rename("implied_confidence")
@@ -101,11 +111,11 @@ class Posterior:
     def views(self) -> pd.DataFrame:
         """For each view: its return under the prior, as stated and under the posterior, and its effect."""
         rows = [
-            (views.picks.of(self._basis.prior)[0], views.values[0], views.picks.of(self._blend.mean)[0])
+            (views.picks.of(self._prior.mean)[0], views.values[0], views.picks.of(self._beliefs.mean)[0])
             for views in self._sets
         ]
         table = pd.DataFrame(rows, index=self._views, columns=["prior", "view", "posterior"], dtype=float)
-        return table.assign(confidence=self._blend.confidence).join([self.tilts, self.implied_confidence])
+        return table.assign(confidence=self._beliefs.confidence).join([self.tilts, self.implied_confidence])
 
     def summary(self) -> pd.DataFrame:
         """For each asset: prior, posterior, benchmark weight and unconstrained weight."""
@@ -119,16 +129,15 @@ class Posterior:
     def _views(self) -> pd.Index:
         return pd.Index(self._names, name="view", dtype=str)
 
-    def _sizes(self, blend: Blend) -> Array:
-        """Each pull is a multiple of its view's portfolio; this is that multiple, over δ."""
-        portfolios = np.reshape([views.picks.dense()[0] for views in self._sets], blend.update.pulls.shape)
-        return (
-            np.vecdot(blend.update.pulls, portfolios) / np.vecdot(portfolios, portfolios) / self.risk_aversion
-        )
+    def _sizes(self, beliefs: Beliefs) -> Array:
+        """Each view's tilt as a multiple of its portfolio."""
+        assert beliefs.tilts is not None
+        portfolios = np.reshape([views.picks.dense()[0] for views in self._sets], beliefs.tilts.shape)
+        return np.vecdot(beliefs.tilts, portfolios) / np.vecdot(portfolios, portfolios)
 
 
 def black_litterman(
-    covariance: pd.DataFrame,
+    covariance: pd.DataFrame | FactorCovariance,
     market_weights: pd.Series | Mapping[Any, float],
     views: Sequence[View] | View | pd.Series | Mapping[Any, float] | None = (),
     *,
@@ -148,12 +157,10 @@ def black_litterman(
     """
     if omega is not None and confidence is not None:
         raise ConfigError("Give confidence or omega, not both.")
-    try:
+    with within("black_litterman", instead_of=_Settings.__name__):
         rule = confidence if omega is None else Given(omega)
         settings = _Settings(rule, tau, risk_aversion, market_premium, years)
         check_risk_aversion(settings.risk_aversion, settings.market_premium)
-    except ConfigError as error:
-        raise ConfigError(f"black_litterman: {str(error).removeprefix('_Settings: ')}") from None
     if (settings.tau == "sampling") != (years is not None):
         raise ConfigError('tau="sampling" and years= go together: τ is 1 / years.')
     if rule is not None and rule.learns:
@@ -163,24 +170,25 @@ def black_litterman(
     if not sizes.sum() > 0:
         raise DataError("The market weights sum to zero or less. Give weights or caps with a positive sum.")
     benchmark = sizes / sizes.sum()
-    prior, delta = reverse_optimise(risk, benchmark, settings.risk_aversion, settings.market_premium)
+    mean, delta = reverse_optimise(risk, benchmark, settings.risk_aversion, settings.market_premium)
+    prior = Prior(risk, mean, benchmark, delta, tau_value(settings.tau, lambda: years or 1.0), Cache())
     stated = as_views(views, assets)
     names, everything = model_names(stated), np.arange(len(assets))
     sets = [found for view in stated if (found := stack([view], assets).among(everything, risk)[0])]
-    basis = Basis(risk, prior, tau_value(settings.tau, years or 1.0), delta, None)
-    blend = Blender(rule, names, [True] * len(sets), assets.names)(sets, basis)
-    index = assets.index
+    blender = Blender(rule, names, [True] * len(sets), assets.names)
+    beliefs, index = posterior(prior, sets, blender), assets.index
     return Posterior(
-        pd.Series(benchmark, index, name="benchmark"),
-        pd.Series(prior, index, name="prior"),
-        pd.Series(blend.mean, index, name="posterior"),
-        pd.DataFrame(risk.matrix, index, index),
+        pd.Series(benchmark, index, name="benchmark", copy=True),
+        pd.Series(mean, index, name="prior", copy=True),
+        pd.Series(beliefs.mean, index, name="posterior", copy=True),
+        labelled(risk, index),
         delta,
-        basis.tau,
+        prior.tau,
         names,
         sets,
-        basis,
-        blend,
+        prior,
+        blender,
+        beliefs,
     )
 
 

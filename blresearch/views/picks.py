@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blresearch.arrays import Array, Positions
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.risk.covariance import Covariance, DenseCovariance
 
 
@@ -34,6 +34,12 @@ class Picks:
     def everything(self) -> bool:
         """Whether P is the identity."""
         return self.rows is None and self.weights is None
+
+    def only(self, kept: Mask) -> "Picks":
+        """Some of these views."""
+        if self.weights is not None:
+            return Picks(self._risk, weights=self.weights[kept])
+        return Picks(self._risk, np.flatnonzero(kept) if self.rows is None else self.rows[kept])
 
     def of(self, values: Array) -> Array:
         """P times a vector or matrix over assets."""

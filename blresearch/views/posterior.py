@@ -1,8 +1,8 @@
-"""The Black-Litterman update.
+"""The Black-Litterman update: μ = Π + τΣP'(τPΣP' + Ω)⁻¹(Q − PΠ).
 
-Everything is expressed through *pulls*. A source of views with pull u shifts expected returns by Σu and
-unconstrained weights by u/δ, so pulls add up, and attribution needs no inverse of Σ. Noise is Ω/τ,
-so τ drops out of the mean.
+It is worked out in *tilts*. A source of views with the tilt u moves expected returns by Σu, and the
+unconstrained weights by u/δ. Tilts add up, so each source's part is known without inverting Σ. The *noise* of
+a view is Ω/τ, which takes τ out of the formula for the mean.
 """
 
 from collections.abc import Sequence
@@ -11,8 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.arrays import Array, Positions
-from blresearch.risk.covariance import Covariance, DenseCovariance
+from blresearch.context import Cache
+from blresearch.risk.cholesky import Cholesky
+from blresearch.risk.covariance import Solver
 from blresearch.views.picks import Picks
+from blresearch.views.priors.equilibrium import Prior
 
 # Certain views that disagree by less than a hundredth of a basis point differ only by rounding.
 _CONTRADICTION = 1e-6
@@ -44,7 +47,7 @@ class Trust(NamedTuple):
     source: int
     picks: Picks
     direction: Array
-    """Its pull if it were certain: see `certain_pull`."""
+    """Its tilt if it were certain: see `certain_tilt`."""
     confidence: float
 
 
@@ -56,79 +59,105 @@ class ContradictionError(ArithmeticError):
         self.views = views
 
 
-def certain_pull(picks: Picks, surprise: Array) -> Array:
-    """P'(PΣP')⁻¹(Q − PΠ), the pull that makes every view hold exactly."""
-    return picks.spread(picks.covariance.solve(surprise))
+def certain_tilt(cache: Cache, picks: Picks, surprise: Array) -> Array:
+    """P'(PΣP')⁻¹(Q − PΠ), the tilt that makes every view hold exactly."""
+    return picks.spread(cache.shared(_factorised, picks, None).solve(surprise))
+
+
+def _factorised(picks: Picks, noise: bytes | None) -> Solver:
+    """PΣP' plus a diagonal, ready to solve with. The diagonal comes as bytes, to be a key of the cache."""
+    return picks.covariance if noise is None else picks.covariance.solver(np.frombuffer(noise))
 
 
 class Update:
     """The prior moved first by the trusted models, then conditioned on the evidence.
 
-    `pulls` has a row for each of `count` sources, `pull` is their sum, and `shift` is μ − Π.
+    `tilts` has a row for each of `count` sources, `tilt` is their sum, and `shift` is μ − Π.
     """
 
-    __slots__ = ("_factor", "_picks", "_risk", "_trusted", "pull", "pulls", "shift")
+    __slots__ = ("_cache", "_risk", "_stages", "_trusted", "shift", "tilt", "tilts")
 
     def __init__(
-        self, risk: Covariance, count: int, trusted: Sequence[Trust], evidence: Sequence[Evidence]
+        self, prior: Prior, count: int, trusted: Sequence[Trust], evidence: Sequence[Evidence]
     ) -> None:
-        self._risk, self._trusted = risk, trusted
-        self._picks: Picks | None = None
-        # The multipliers are τ·A⁻¹(Q − PΠ).
-        multipliers = self._solve(evidence) if evidence else []
+        self._risk, self._cache, self._trusted = prior.risk, prior.cache, trusted
+        self._stages: list[tuple[Picks, Solver]] = []
+        multipliers = self._multipliers(evidence) if evidence else []
         if len(evidence) == 1 and len(evidence[0].sources) == count and not trusted:
-            self.pulls = _pulls(evidence[0], multipliers[0])
-            self.pull: Array = evidence[0].picks.spread(multipliers[0])
+            self.tilts = _tilts(evidence[0], multipliers[0])
+            self.tilt: Array = evidence[0].picks.spread(multipliers[0])
         else:
-            self.pulls = np.zeros((count, len(risk.variances)))
+            self.tilts = np.zeros((count, len(prior.mean)))
             for source, _, direction, confidence in trusted:
-                self.pulls[source] = confidence * direction
+                self.tilts[source] = confidence * direction
             for piece, own in zip(evidence, multipliers, strict=True):
-                self.pulls[list(piece.sources)] += self._doubted(_pulls(piece, own).T).T
-            self.pull = self.pulls[0] if count == 1 else np.add.reduce(self.pulls)
-        self.shift: Array = risk @ self.pull
+                self.tilts[list(piece.sources)] += self._after_trust(_tilts(piece, own).T).T
+            self.tilt = self.tilts[0] if count == 1 else np.add.reduce(self.tilts)
+        self.shift: Array = prior.risk @ self.tilt
 
     def uncertainty(self) -> Array:
-        """M/τ, the covariance of the posterior mean."""
+        """M/τ, the covariance of the posterior mean, as a matrix."""
         matrix = self._risk.dense().matrix
         if self._trusted:
-            matrix = matrix @ self._doubted(np.eye(len(matrix)))
-        if self._picks is not None:
-            exposure = self._picks.of(matrix)
-            matrix = matrix - exposure.T @ self._factor.solve(exposure)
+            matrix = matrix @ self._after_trust(np.eye(len(matrix)))
+        for picks, system in self._stages:
+            exposure = picks.of(matrix)
+            matrix = matrix - exposure.T @ system.solve(exposure)
         return (matrix + matrix.T) / 2
 
-    def _doubted(self, values: Array) -> Array:
+    def _after_trust(self, values: Array) -> Array:
         """Σ⁻¹(M/τ) times `values`, with M as the trusted models leave it."""
         left = values
-        for trust in self._trusted:
-            picks = trust.picks
-            explained = values if picks.everything else certain_pull(picks, picks.of(self._risk @ values))
-            left = left - trust.confidence * (1 - _LEAST_DOUBT) * explained
+        for _, picks, _, confidence in self._trusted:
+            explained = (
+                values
+                if picks.everything
+                else certain_tilt(self._cache, picks, picks.of(self._risk @ values))
+            )
+            left = left - confidence * (1 - _LEAST_DOUBT) * explained
         return left
 
-    def _solve(self, evidence: Sequence[Evidence]) -> list[Array]:
-        """The multipliers of each piece. Models with views on single assets are pooled first."""
-        if len(evidence) == 1 or sum(poolable := [_poolable(piece) for piece in evidence]) < 2:
-            return self._solve_stacked(evidence)
-        members = [piece for piece, pooled in zip(evidence, poolable, strict=True) if pooled]
-        others = [piece for piece, pooled in zip(evidence, poolable, strict=True) if not pooled]
-        pool = _pool(self._risk, members)
-        first, *rest = self._solve_stacked([pool, *others])
+    def _multipliers(self, evidence: Sequence[Evidence]) -> list[Array]:
+        """(PΣP' + Ω/τ)⁻¹(Q − PΠ), piece by piece. Views on single assets are pooled first."""
+        first = evidence[0]
+        alone = len(evidence) == 1 and not self._trusted and first.noise.ndim == 1
+        if alone and (first.confidence or np.add.reduce(first.noise) < np.inf):
+            system = self._cache.shared(_factorised, first.picks, first.noise.tobytes())
+            if not system.singular:
+                self._stages.append((first.picks, system))
+                return [system.solve(first.surprise)]
+        precisions = [_precision(piece) for piece in evidence]
+        members = [
+            (piece, each) for piece, each in zip(evidence, precisions, strict=True) if each is not None
+        ]
+        others = [piece for piece, each in zip(evidence, precisions, strict=True) if each is None]
+        if not any(each.any() for _, each in members):
+            return self._solve_together(evidence)
+        pool = _pooled(Picks(self._risk), members)
+        if self._trusted or pool.noise.ndim == 2:
+            pooled, *rest = self._solve_together([pool, *others])
+        else:
+            pooled, *rest = self._solve_in_turn(pool, others)
         # What is left of the pooled surprise is noise·multiplier; each member is measured against the same.
-        reached = pool.picks.spread(pool.surprise - pool.noise * first)
+        reached = pool.picks.spread(pool.surprise - _times(pool.noise, pooled))
         return [
-            (piece.surprise - piece.picks.of(reached)) / piece.noise if pooled else rest.pop(0)
-            for piece, pooled in zip(evidence, poolable, strict=True)
+            rest.pop(0) if each is None else _times(each, piece.surprise - piece.picks.of(reached))
+            for piece, each in zip(evidence, precisions, strict=True)
         ]
 
-    def _solve_stacked(self, evidence: Sequence[Evidence]) -> list[Array]:
-        risk, (_, picks, surprise, noise, _, confidence) = self._risk, evidence[0]
-        alone = len(evidence) == 1 and not self._trusted and noise.ndim == 1
-        if alone and (confidence or np.add.reduce(noise) < np.inf):
-            self._picks, self._factor = picks, picks.covariance.plus_diagonal(noise)
-            if not self._factor.singular:
-                return [self._factor.solve(surprise)]
+    def _solve_in_turn(self, pool: Evidence, others: Sequence[Evidence]) -> list[Array]:
+        """Views on single assets, then the few others given those. A factored Σ stays factored."""
+        system = self._cache.shared(_factorised, pool.picks, pool.noise.tobytes())
+        self._stages.append((pool.picks, system))
+        pooled = system.solve(pool.surprise)
+        if not others:
+            return [pooled]
+        rest = self._solve_together(others, pool.picks.spread(pooled))
+        tilt = np.add.reduce([piece.picks.spread(own) for piece, own in zip(others, rest, strict=True)])
+        return [pooled - system.solve(pool.picks.of(self._risk @ tilt)), *rest]
+
+    def _solve_together(self, evidence: Sequence[Evidence], tilt_so_far: Array | None = None) -> list[Array]:
+        """The general case, with an equation for each view, given the trusted models and earlier stages."""
         ends = np.cumsum([len(piece.surprise) for piece in evidence])
         noise = np.zeros((ends[-1], ends[-1]))
         for piece, end in zip(evidence, ends, strict=True):
@@ -136,24 +165,27 @@ class Update:
             noise[block, block] = piece.noise if piece.noise.ndim == 2 else np.diag(piece.noise)
         heard = np.flatnonzero(np.isfinite(noise.diagonal()))
         multipliers = np.zeros(len(noise))
-        self._picks = None
         if len(heard):
             weights = np.vstack([piece.picks.dense() for piece in evidence])[heard]
-            exposure = (risk @ weights.T).T
+            exposure = (self._risk @ weights.T).T
             surprise = np.concatenate([piece.surprise for piece in evidence])[heard]
             for trust in self._trusted:
                 surprise -= trust.confidence * exposure @ trust.direction
-            self._picks = Picks(risk, weights=weights)
-            system = DenseCovariance(exposure @ self._doubted(weights.T) + noise[np.ix_(heard, heard)])
-            self._factor = system
-            clashing = heard[np.abs(system.cholesky.unreachable(surprise)) > _CONTRADICTION]
+            if tilt_so_far is not None:
+                surprise -= exposure @ tilt_so_far
+            left = self._after_trust(weights.T)
+            for picks, earlier in self._stages:
+                left = left - picks.spread(earlier.solve(picks.of(exposure.T)))
+            system = Cholesky(exposure @ left + noise[np.ix_(heard, heard)])
+            clashing = heard[np.abs(system.unreachable(surprise)) > _CONTRADICTION]
             if len(clashing):
                 raise ContradictionError(_locate(evidence, clashing))
-            multipliers[heard] = self._factor.solve(surprise)
+            self._stages.append((Picks(self._risk, weights=weights), system))
+            multipliers[heard] = system.solve(surprise)
         return np.split(multipliers, ends[:-1])
 
 
-def _pulls(piece: Evidence, multipliers: Array) -> Array:
+def _tilts(piece: Evidence, multipliers: Array) -> Array:
     """Source by asset, before any allowance for trusted models."""
     if len(piece.sources) == 1:
         return piece.picks.spread(multipliers)[None]
@@ -162,24 +194,39 @@ def _pulls(piece: Evidence, multipliers: Array) -> Array:
     return piece.picks.spread((piece.disagreement + multipliers / len(piece.sources)).T).T
 
 
-def _poolable(piece: Evidence) -> bool:
+def _times(matrix: Array, values: Array) -> Array:
+    """A full matrix, or a diagonal one given as a vector, times a vector."""
+    return matrix * values if matrix.ndim == 1 else matrix @ values
+
+
+def _precision(piece: Evidence) -> Array | None:
+    """The inverse of the noise of views on single assets. None for other views, and for certain ones."""
     noise, picks = piece.noise, piece.picks
-    return (
-        picks.weights is None
-        and noise.ndim == 1
-        and not np.count_nonzero(noise < NEARLY_CERTAIN * picks.variances)
-    )
+    variances = noise if noise.ndim == 1 else noise.diagonal()
+    if picks.weights is not None or np.count_nonzero(variances < NEARLY_CERTAIN * picks.variances):
+        return None
+    if noise.ndim == 1:
+        return 1 / noise
+    factors = Cholesky(noise)
+    return None if factors.singular else factors.solve(np.eye(len(noise)))
 
 
-def _pool(risk: Covariance, members: Sequence[Evidence]) -> Evidence:
-    """Views on the same asset act as one at their precision-weighted mean: N equations, not K·N."""
-    precision, weighted = np.zeros((2, len(risk.variances)))
-    for _, picks, surprise, noise, *_ in members:
-        precision += picks.spread(1 / noise)
-        weighted += picks.spread(surprise / noise)
-    picks = Picks(risk, precision.nonzero()[0])
-    noise = 1 / picks.of(precision)
-    return Evidence(members[0].sources, picks, picks.of(weighted) * noise, noise)
+def _pooled(assets: Picks, members: Sequence[tuple[Evidence, Array]]) -> Evidence:
+    """Views on the same assets act as one set, at their precision-weighted mean."""
+    diagonal, weighted = np.zeros((2, len(assets.variances)))
+    full = None
+    for piece, precision in members:
+        weighted += piece.picks.spread(_times(precision, piece.surprise))
+        if precision.ndim == 1:
+            diagonal += piece.picks.spread(precision)
+        else:
+            full = piece.picks.spread(piece.picks.spread(precision).T) + (0 if full is None else full)
+    picks = assets.only((diagonal if full is None else diagonal + full.diagonal()) > 0)
+    if full is None:
+        noise = 1 / picks.of(diagonal)
+    else:
+        noise = Cholesky(picks.of(picks.of(full).T), picks.of(diagonal)).solve(np.eye(len(picks.variances)))
+    return Evidence(members[0][0].sources, picks, _times(noise, picks.of(weighted)), noise)
 
 
 def _locate(evidence: Sequence[Evidence], rows: Positions) -> list[tuple[int, int]]:

@@ -6,9 +6,9 @@ from sklearn.covariance import OAS
 import blresearch as bl
 from blresearch import replay
 from blresearch.cli import main
-from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Views
-from blresearch.views.priors import Benchmark
+from blresearch.views.priors import BenchmarkRule
 
 PRICES = random_prices(3, 8, 110)
 COMING = PRICES.pct_change().shift(-1)
@@ -87,15 +87,15 @@ def test_a_forecaster_with_its_own_copy_of_the_future_is_flagged():
 
 
 @bl.component
-class WholeSampleMean(Forecaster):
+class WholeSampleMean(BuiltInForecaster):
     def views(self, history):
         return Views(12 * history._panel.excess.mean(axis=0))
 
 
 @bl.component
-class FinalCaps(Benchmark):
-    def sizes(self, moment):
-        return moment.history._panel.caps[-1, moment.assets]
+class FinalCaps(BenchmarkRule):
+    def portfolio(self, context):
+        return self.fully_invested(context.assets, context.history._panel.caps[-1, context.assets])
 
 
 def test_a_component_that_reads_later_rows_is_named_with_its_first_date():

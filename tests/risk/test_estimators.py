@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.covariance import OAS, GraphicalLasso, ledoit_wolf
 
 import blresearch as bl
-from blresearch.backtest.walk import moments
+from blresearch.backtest.dates import contexts
 from blresearch.risk.conditioning import condition_number
 from blresearch.risk.covariance import DenseCovariance
 
@@ -61,7 +61,7 @@ def test_every_date_of_a_long_run_with_a_changing_universe(estimator, reference)
     prices.iloc[500:, 5] *= 30  # Once this leaves the window, running sums have lost digits.
     market = market_of(prices)
     excess = market.history().excess_returns
-    for context in moments(market.panel, estimator, np.arange(60, 1500, 3)):
+    for context in contexts(market.panel, estimator, np.arange(60, 1500, 3)):
         window = excess.loc[: context.history.date].iloc[-60:, context.assets].to_numpy()
         expected = 252 * reference(window)
         assert_allclose(context.risk.matrix, expected, rtol=1e-10, atol=1e-12 * expected.max())
@@ -72,7 +72,7 @@ def test_ledoit_wolf_equals_scikit_learn_on_every_month_of_the_real_stocks(share
         :, :150
     ]
     panel = bl.Market(returns=returns).panel
-    for context in moments(panel, bl.LedoitWolf(756), np.arange(755, len(returns), 21)):
+    for context in contexts(panel, bl.LedoitWolf(756), np.arange(755, len(returns), 21)):
         expected, intensity = ledoit_wolf(returns.loc[: context.history.date].iloc[-756:])
         assert_allclose(context.risk.matrix, 252 * expected, rtol=0, atol=1e-12)
         assert context.risk.shrinkage == pytest.approx(intensity, abs=1e-12)
@@ -81,7 +81,7 @@ def test_ledoit_wolf_equals_scikit_learn_on_every_month_of_the_real_stocks(share
 def test_expanding_window_uses_all_history():
     market = market_of(random_prices())
     excess = market.history().excess_returns
-    for context in moments(market.panel, bl.Sample("expanding", min_history=20), np.arange(20, 90)):
+    for context in contexts(market.panel, bl.Sample("expanding", min_history=20), np.arange(20, 90)):
         assert_allclose(context.risk.matrix, 12 * excess.loc[: context.history.date].cov(), atol=1e-14)
 
 

@@ -74,6 +74,7 @@ def _few(hessian: Array, slope: Array, caps: Array | None, total: float) -> tupl
     if caps is not None:
         most = most.copy()
         most[:-1] = caps
+    hessian = hessian if hessian.flags.writeable else hessian.copy()  # daqp takes no read-only array.
     weights, _, status, details = daqp.solve(
         hessian, slope, ones, most, least, sense, primal_tol=PRIMAL_TOLERANCE, eps_prox=0
     )

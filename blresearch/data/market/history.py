@@ -116,13 +116,17 @@ class History:
         """`date`, as NumPy's type."""
         return self._panel.days[self.row]
 
-    def remember(self, owner: object, make: Callable[[], T]) -> T:
-        """`make()`, called once for `owner`, or for (purpose, owner), in a walk through time."""
-        # The entry keeps its owner alive, so that no other object can take over the id.
-        token = (owner[0], id(owner[1])) if isinstance(owner, tuple) else id(owner)
-        if token not in self.memo:
-            self.memo[token] = (owner, make())
-        return self.memo[token][1]
+    def remember(self, owner: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, called once in a walk through time for each `owner`, such as (purpose, component)."""
+        try:
+            return self.memo[owner]
+        except KeyError:
+            return self.memo.setdefault(owner, make())
+
+    @property
+    def halted(self) -> Mask:
+        """Whether each asset has no price today, and is not yet delisted."""
+        return self._panel.halted(self.row)
 
     def latest_signal(self, name: str) -> tuple[Array, bool]:
         """Today's row of a signal, and whether it is by asset."""

@@ -1,7 +1,7 @@
 """How far each view moves the prior: the rules for Ω and τ, and the blend that applies them."""
 
-from blresearch.views.confidence.base import AnyConfidence, Basis, Confidence
-from blresearch.views.confidence.blend import Blend, Blender
+from blresearch.views.confidence.base import AnyConfidence, Confidence
+from blresearch.views.confidence.blend import Blender
 from blresearch.views.confidence.forecast_error import ForecastError
 from blresearch.views.confidence.stated import Given, Haesen, HeLitterman, Idzorek, Proportional
 from blresearch.views.confidence.tau import RiskyShare, Tau, tau_value
@@ -9,8 +9,6 @@ from blresearch.views.confidence.track_record import TrackRecord
 
 __all__ = [
     "AnyConfidence",
-    "Basis",
-    "Blend",
     "Blender",
     "Confidence",
     "ForecastError",

@@ -2,29 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar
 
-from blresearch.arrays import Array
 from blresearch.components import role
 from blresearch.context import DecisionContext, Trading
-from blresearch.risk.covariance import Covariance
-from blresearch.views.forecasts.views import ViewSet
+from blresearch.views.forecasts.views import Views, ViewSet
 from blresearch.views.posterior import Evidence, Trust
+from blresearch.views.priors.equilibrium import Prior
 
-
-class Basis(NamedTuple):
-    """What views are weighed against."""
-
-    risk: Covariance
-    prior: Array
-    tau: float
-    risk_aversion: float
-    context: DecisionContext | None
-    """None outside a study."""
-
-
-Weigher = Callable[[dict[int, ViewSet], Basis], Sequence[Evidence | Trust]]
+Weigher = Callable[[dict[int, ViewSet], Prior], Sequence[Evidence | Trust]]
 """Takes one date's views by source, and gives them their weight. In a study it is called on every date."""
+
+
+class Learner(ABC):
+    """A weigher that also sees each model's forecasts from its first one, before there is a covariance."""
+
+    persistence: float | None = None
+    """After weighing: the autocorrelation of the blend from one decision to the next, if it has one."""
+
+    @abstractmethod
+    def learn(self, forecasts: dict[int, Views], context: DecisionContext) -> None:
+        """Take in one date's forecasts by source, before they are weighed. `context.assets` may be empty."""
+
+    @abstractmethod
+    def __call__(self, sets: dict[int, ViewSet], prior: Prior) -> Sequence[Evidence | Trust]:
+        """Weigh one date's views."""
 
 
 class Confidence(ABC):

@@ -1,30 +1,19 @@
-"""From a prior and several sources of views to the posterior."""
+"""Giving each source of views its confidence, under the rule that applies to it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from blresearch.arrays import Array
-from blresearch.context import Trading
+from blresearch.context import DecisionContext, Trading
 from blresearch.errors import EstimationError, listing
-from blresearch.views.confidence.base import Basis, Confidence, Weigher
+from blresearch.views.confidence.base import Confidence, Learner, Weigher
 from blresearch.views.confidence.stated import HeLitterman
 from blresearch.views.confidence.track_record import TrackRecord
-from blresearch.views.forecasts.views import ViewSet
+from blresearch.views.forecasts.views import Views, ViewSet
 from blresearch.views.posterior import ContradictionError, Evidence, Trust, Update
-
-
-class Blend(NamedTuple):
-    """The posterior, and each source's part in it."""
-
-    mean: Array
-    update: Update
-    confidence: Sequence[Any]
-    """For each source, the share of the way that its views move the prior; NaN if it has none today.
-
-    For a diagonal Ω, this is the average over its views of τp'Σp / (τp'Σp + ω).
-    """
+from blresearch.views.priors.equilibrium import Prior
 
 
 def rules_for(rule: Confidence | None, stated: Sequence[bool]) -> list[Confidence]:
@@ -49,9 +38,22 @@ class Blender:
         distinct = list(dict.fromkeys(rules))
         self._weighers: list[Weigher] = [each.aligned(names).start(stated, trading) for each in distinct]
         self._rule_of = [distinct.index(each) for each in rules]
+        self.learners = {at: each for at, each in enumerate(self._weighers) if isinstance(each, Learner)}
 
-    def __call__(self, sets: Sequence[ViewSet | None], basis: Basis) -> Blend:
-        """`sets` holds today's views from each source."""
+    def learn(self, forecasts: Sequence[Views | None], context: DecisionContext) -> None:
+        """Show the rules that learn one date's forecasts from each source."""
+        for number, learner in self.learners.items():
+            ruled = zip(forecasts, self._rule_of, strict=True)
+            own = {
+                at: views for at, (views, rule) in enumerate(ruled) if rule == number and views is not None
+            }
+            learner.learn(own, context)
+
+    def __call__(self, sets: Sequence[ViewSet | None], prior: Prior) -> tuple[Update, Sequence[float]]:
+        """The update from today's views, by source, and each source's confidence; NaN if it has no views.
+
+        For a diagonal Ω, a source's confidence is the average over its views of τp'Σp / (τp'Σp + ω).
+        """
         confidence: list[Any] = [0.0] * len(sets)
         evidence: list[Evidence] = []
         trusted: list[Trust] = []
@@ -60,11 +62,11 @@ class Blender:
             if views is None:
                 confidence[source] = np.nan
             elif views.origin.variances is not None or views.origin.confidences is not None:
-                views = _take_own(source, views, basis, evidence)
+                views = _take_own(source, views, prior, evidence)
             if views is not None:
                 ruled[self._rule_of[source]][source] = views
         for number, weigher in enumerate(self._weighers):
-            for term in weigher(ruled[number], basis):
+            for term in weigher(ruled[number], prior):
                 if isinstance(term, Trust):
                     trusted.append(term)
                     confidence[term.source] = term.confidence
@@ -75,10 +77,10 @@ class Blender:
             for place, source in enumerate(piece.sources):
                 confidence[source] = piece.confidence if shares is None else shares[place]
         try:
-            update = Update(basis.risk, len(sets), trusted, evidence)
+            update = Update(prior, len(sets), trusted, evidence)
         except ContradictionError as error:
             raise EstimationError(self._contradiction(sets, error.views)) from None
-        return Blend(basis.prior + update.shift, update, confidence)
+        return update, confidence
 
     def _contradiction(self, sets: Sequence[ViewSet | None], clashing: list[tuple[int, int]]) -> str:
         names = []
@@ -100,17 +102,17 @@ def _shares(piece: Evidence) -> Array:
     return shares if len(piece.sources) > 1 else shares.mean(keepdims=True)
 
 
-def _take_own(source: int, views: ViewSet, basis: Basis, evidence: list[Evidence]) -> ViewSet | None:
+def _take_own(source: int, views: ViewSet, prior: Prior, evidence: list[Evidence]) -> ViewSet | None:
     """Move the views that state their own uncertainty into `evidence`, and return the others."""
     origin, noise = views.origin, np.full(len(views.rows), np.nan)
     if origin.variances is not None:
-        noise = origin.variances[views.rows] / basis.tau
+        noise = origin.variances[views.rows] / prior.tau
     if origin.confidences is not None:
         shares = origin.confidences[views.rows]
         odds = np.divide(1 - shares, shares, np.ones(len(shares)), where=shares != 0)
         noise = np.where(np.isnan(shares), noise, np.where(shares == 0, np.inf, odds * views.picks.variances))
     own = ~np.isnan(noise)
     if own.any():
-        mine = views if own.all() else views.only(own, basis.risk)
-        evidence.append(Evidence((source,), mine.picks, mine.surprise(basis.prior), noise[own]))
-    return None if own.all() else views.only(~own, basis.risk)
+        mine = views if own.all() else views.only(own)
+        evidence.append(Evidence((source,), mine.picks, mine.surprise(prior.mean), noise[own]))
+    return None if own.all() else views.only(~own)

@@ -9,10 +9,11 @@ from pydantic import Field
 from blresearch.arrays import Array, Positions
 from blresearch.components import component
 from blresearch.context import Trading
-from blresearch.views.confidence.base import Basis, Confidence, Weigher
+from blresearch.views.confidence.base import Confidence, Weigher
 from blresearch.views.confidence.periods import Periods
 from blresearch.views.forecasts.views import ViewSet
 from blresearch.views.posterior import Evidence
+from blresearch.views.priors.equilibrium import Prior
 
 
 @component
@@ -42,9 +43,8 @@ class _Errors:
         self._slots: list[dict[str, int]] = [{} for _ in range(sources)]
         self._totals = [np.zeros((2, self._assets)) for _ in range(sources)]
 
-    def __call__(self, sets: dict[int, ViewSet], basis: Basis) -> list[Evidence]:
-        context = basis.context
-        assert context is not None
+    def __call__(self, sets: dict[int, ViewSet], prior: Prior) -> list[Evidence]:
+        context = prior.context
         for record, (returns, bars) in self._periods.ended(context):
             years = len(bars) / context.history.periods_per_year
             for source, slots, assets, weights, values in record:
@@ -55,13 +55,13 @@ class _Errors:
                 np.add.at(squares, slots, (realised / years - values) ** 2)
         record, evidence = [], []
         for source, views in sets.items():
-            slots, surprise = self._find_slots(source, views), views.surprise(basis.prior)
-            values = surprise + views.picks.of(basis.prior)
+            slots, surprise = self._find_slots(source, views), views.surprise(prior.mean)
+            values = surprise + views.picks.of(prior.mean)
             record.append((source, slots, context.assets, views.picks.weights, values))
             counts, squares = self._totals[source][:, slots]
             seasoned = counts >= self._min_periods
             if np.count_nonzero(seasoned):
-                noise = np.divide(squares, counts * basis.tau, np.full(len(slots), np.inf), where=seasoned)
+                noise = np.divide(squares, counts * prior.tau, np.full(len(slots), np.inf), where=seasoned)
                 evidence.append(Evidence((source,), views.picks, surprise, noise))
         self._periods.open(context, record)
         return evidence

@@ -39,7 +39,7 @@ class Periods(Generic[T]):
                 break
             row, record = self._open.popleft()
             start = row + self._lag
-            ended.append((record, context.shared(("period", start, stop), _period, history, start, stop)))
+            ended.append((record, context.shared(_period, history, start, stop)))
         return ended
 
     def open(self, context: DecisionContext, record: T) -> None:

@@ -13,10 +13,11 @@ from blresearch.arrays import Array
 from blresearch.components import NonNegative, Positive, Share, component
 from blresearch.context import Trading
 from blresearch.errors import ConfigError, listing
-from blresearch.views.confidence.base import Basis, Confidence, Weigher
+from blresearch.views.confidence.base import Confidence, Weigher
 from blresearch.views.forecasts.views import ViewSet
 from blresearch.views.picks import Picks
 from blresearch.views.posterior import NEARLY_CERTAIN, Evidence, Trust
+from blresearch.views.priors.equilibrium import Prior
 
 
 class _Scaled(Confidence):
@@ -29,40 +30,36 @@ class _Scaled(Confidence):
     def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
         return self._weigh
 
-    def _weigh(self, sets: dict[int, ViewSet], basis: Basis) -> list[Evidence]:
-        odds = self.odds(basis.tau)
+    def _weigh(self, sets: dict[int, ViewSet], prior: Prior) -> list[Evidence]:
+        odds = self.odds(prior.tau)
         if odds == np.inf:
             return []
         share = 1 / (1 + odds)
-        if len(sets) > 1 and odds > NEARLY_CERTAIN and (alike := _alike(sets, basis)):
+        if (
+            len(sets) > 1
+            and odds > NEARLY_CERTAIN
+            and (alike := prior.cache.shared(_alike, prior, *sets.values()))
+        ):
             picks, average, gaps = alike
             return [
                 Evidence(tuple(sets), picks, average, odds / len(sets) * picks.variances, gaps / odds, share)
             ]
         return [
             Evidence(
-                (source,), views.picks, views.surprise(basis.prior), odds * views.picks.variances, None, share
+                (source,), views.picks, views.surprise(prior.mean), odds * views.picks.variances, None, share
             )
             for source, views in sets.items()
         ]
 
 
-def _alike(sets: dict[int, ViewSet], basis: Basis) -> tuple[Picks, Array, Array] | None:
+def _alike(prior: Prior, *sets: ViewSet) -> tuple[Picks, Array, Array] | None:
     """For models with one P: it, their average surprise, and each one's gap from that over p'Σp."""
-
-    def compute() -> tuple[Picks, Array, Array] | None:
-        picks, *others = (views.picks for views in sets.values())
-        if picks.weights is not None or any(other != picks for other in others):
-            return None
-        surprises = np.array([views.surprise(basis.prior) for views in sets.values()])
-        average = np.add.reduce(surprises) / len(sets)
-        return picks, average, (surprises - average) / picks.variances
-
-    if basis.context is None:
-        return compute()
-    # The entry keeps the views and the prior alive, so that their ids stay their own.
-    token = (id(basis.prior), *map(id, sets.values()))
-    return basis.context.shared(token, lambda: (compute(), sets, basis.prior))[0]
+    picks, *others = (views.picks for views in sets)
+    if picks.weights is not None or any(other != picks for other in others):
+        return None
+    surprises = np.array([views.surprise(prior.mean) for views in sets])
+    average = np.add.reduce(surprises) / len(sets)
+    return picks, average, (surprises - average) / picks.variances
 
 
 @component
@@ -106,16 +103,17 @@ class Haesen(Confidence):
         return partial(self._weigh, stated)
 
     def _weigh(
-        self, stated: Sequence[bool], sets: dict[int, ViewSet], basis: Basis
+        self, stated: Sequence[bool], sets: dict[int, ViewSet], prior: Prior
     ) -> Sequence[Evidence | Trust]:
         if len({views.picks for views in sets.values()}) == 1:  # One P has a closed form.
             share = self.ratio / (1 + self.ratio * len(sets))
             return [
-                Trust(source, views.picks, views.pull(basis.prior), share) for source, views in sets.items()
+                Trust(source, views.picks, prior.cache.shared(views.certain_tilt, prior), share)
+                for source, views in sets.items()
             ]
         blocks = [{source: views} for source, views in sets.items() if not stated[source]]
         blocks.append({source: views for source, views in sets.items() if stated[source]})
-        pieces = [_joined(block, basis) for block in blocks if block]
+        pieces = [_joined(block, prior) for block in blocks if block]
         return [piece._replace(noise=piece.picks.covariance.dense().matrix / self.ratio) for piece in pieces]
 
 
@@ -179,16 +177,16 @@ class Given(Confidence):
         return partial(self._weigh, self._matrix())
 
     @staticmethod
-    def _weigh(omega: Array, sets: dict[int, ViewSet], basis: Basis) -> list[Evidence]:
-        noise = omega[np.ix_(list(sets), list(sets))] / basis.tau
-        return [_joined(sets, basis)._replace(noise=noise)] if sets else []
+    def _weigh(omega: Array, sets: dict[int, ViewSet], prior: Prior) -> list[Evidence]:
+        noise = omega[np.ix_(list(sets), list(sets))] / prior.tau
+        return [_joined(sets, prior)._replace(noise=noise)] if sets else []
 
 
-def _joined(sets: dict[int, ViewSet], basis: Basis) -> Evidence:
+def _joined(sets: dict[int, ViewSet], prior: Prior) -> Evidence:
     """One model, or several single views, as one certain piece of evidence."""
     picks = [views.picks for views in sets.values()]
     joint = (
-        picks[0] if len(sets) == 1 else Picks(basis.risk, weights=np.vstack([each.dense() for each in picks]))
+        picks[0] if len(sets) == 1 else Picks(prior.risk, weights=np.vstack([each.dense() for each in picks]))
     )
-    surprise = np.concatenate([views.surprise(basis.prior) for views in sets.values()])
+    surprise = np.concatenate([views.surprise(prior.mean) for views in sets.values()])
     return Evidence(tuple(sets), joint, surprise, np.zeros(len(surprise)))

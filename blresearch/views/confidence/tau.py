@@ -1,5 +1,6 @@
 """τ, the uncertainty of the prior as a share of the covariance."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -18,8 +19,8 @@ Tau = Positive | Literal["sampling"] | RiskyShare
 """A number; "sampling", which is 1 / (years in the covariance window); or a `RiskyShare`."""
 
 
-def tau_value(tau: Tau, window_years: float) -> float:
+def tau_value(tau: Tau, window_years: Callable[[], float]) -> float:
     """The number that a rule stands for."""
     if isinstance(tau, RiskyShare):
         return 1 / tau.share - 1
-    return 1 / window_years if isinstance(tau, str) else tau
+    return 1 / window_years() if isinstance(tau, str) else tau

@@ -11,13 +11,13 @@ from blresearch.arrays import Array
 from blresearch.components import component
 from blresearch.context import Trading
 from blresearch.data.market import History
-from blresearch.risk.covariance import Covariance
 from blresearch.spans import Span
-from blresearch.views.confidence.base import Basis, Confidence, Weigher
+from blresearch.views.confidence.base import Confidence, Weigher
 from blresearch.views.confidence.periods import Period, Periods
 from blresearch.views.confidence.skill import Stretch, Tally, Verdict, stakes
 from blresearch.views.forecasts.views import ViewSet
 from blresearch.views.posterior import Trust
+from blresearch.views.priors.equilibrium import Prior
 
 # A quarter, even a short one. Evidence grows over years, so more frequent reviews only add work and trades.
 _REVIEW_YEARS = 0.24
@@ -55,10 +55,9 @@ class _Tilt(NamedTuple):
     """The pull's annual return under the prior."""
 
 
-def _tilt(views: ViewSet, prior: Array, risk: Covariance) -> _Tilt:
-    pull = views.pull(prior)
-    claimed = pull.dot(risk @ pull)
-    return _Tilt(views, pull, math.sqrt(max(claimed, 0)), pull.dot(prior))
+def _tilt(views: ViewSet, prior: Prior) -> _Tilt:
+    pull = prior.cache.shared(views.certain_tilt, prior)
+    return _Tilt(views, pull, math.sqrt(max(pull.dot(prior.risk @ pull), 0)), pull.dot(prior.mean))
 
 
 class _Entry(NamedTuple):
@@ -83,9 +82,8 @@ class _Record:
         # For each set of sources that has had tilts since the review: (source, stake, most confidence).
         self._stakes: dict[tuple[int, ...], list[tuple[int, float, float]]] = {}
 
-    def __call__(self, sets: dict[int, ViewSet], basis: Basis) -> list[Trust]:
-        context, prior = basis.context, basis.prior
-        assert context is not None
+    def __call__(self, sets: dict[int, ViewSet], prior: Prior) -> list[Trust]:
+        context = prior.context
         for ended in self._periods.ended(context):
             self._unreviewed.append(ended)
             self._unreviewed_bars += len(ended[1].bars)
@@ -97,8 +95,7 @@ class _Record:
         columns = slice(None) if len(context.assets) == assets else context.assets
         today: dict[int, tuple[_Tilt, float]] = {}
         for source, views in sets.items():
-            # The moment keeps the prior alive and the tilt keeps the views, so neither id can be reused.
-            tilt = context.shared(("tilt", id(views), id(prior)), _tilt, views, prior, basis.risk)
+            tilt = context.shared(_tilt, views, prior)
             if tilt.size > _NO_TILT:
                 scale = self._scale(source, tilt.size)
                 entry.weights[source, columns] = tilt.pull / scale

@@ -11,7 +11,7 @@ from blresearch.components import component
 from blresearch.data.market import History, Panel
 from blresearch.errors import ConfigError, DataError
 from blresearch.spans import Span, default_window, is_daily
-from blresearch.views.forecasts.base import Forecaster, View
+from blresearch.views.forecasts.base import BuiltInForecaster, View
 from blresearch.views.forecasts.calling import AnyForecaster, first_row_of, models_of, views_of, warmup_of
 from blresearch.views.forecasts.regression import Regression
 from blresearch.views.forecasts.signal import Signal
@@ -20,7 +20,7 @@ from blresearch.views.forecasts.views import Views
 
 
 @component
-class Bagged(Forecaster):
+class Bagged(BuiltInForecaster):
     """The mean of `forecaster` over `bags` seeded bootstraps. With `standard_error`, their variance is ω.
 
     A `Regression` is refitted on bootstraps of its training dates. Any other forecaster sees histories whose
@@ -49,7 +49,7 @@ class Bagged(Forecaster):
     def first_row(self, panel: Panel) -> int:
         return first_row_of(self.forecaster, panel)
 
-    def models(self) -> list[Forecaster]:
+    def models(self) -> list[BuiltInForecaster]:
         inner = models_of(self.forecaster)
         return [self] if len(inner) == 1 else [dataclasses.replace(self, forecaster=each) for each in inner]
 

@@ -18,10 +18,13 @@ from blresearch.views.forecasts.views import Views
 
 
 @component
-class Forecaster(ABC):
-    """A built-in forecaster. `name` labels it in the result tables.
+class BuiltInForecaster(ABC):
+    """A built-in forecaster. Users' classes follow the protocol `Forecaster` instead.
 
-    Users' classes need not derive from this: a `forecast(history)` method is enough.
+    Parameters
+    ----------
+    name
+        Its label in the result tables.
     """
 
     name: str | None = field(default=None, kw_only=True)
@@ -43,7 +46,7 @@ class Forecaster(ABC):
         """The first bar on which the dated inputs that it needs have begun."""
         return 0
 
-    def models(self) -> list["Forecaster"]:
+    def models(self) -> list["BuiltInForecaster"]:
         """The separate models that this stands for. Each earns its own confidence."""
         return [self]
 
@@ -64,7 +67,7 @@ def _one_asset(weights: Any) -> Any:
 
 
 @component
-class View(Forecaster):
+class View(BuiltInForecaster):
     """The annual excess return `value` that you expect from the portfolio `weights`.
 
     `View("Gold", 0.03)` is absolute, `View({"Equity": 1, "Bonds": -1}, 0.06)` is relative, and any

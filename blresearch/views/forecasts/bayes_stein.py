@@ -9,12 +9,12 @@ from blresearch.risk.cholesky import Cholesky
 from blresearch.risk.moments import Moments
 from blresearch.risk.shrinkage import towards_constant_correlation
 from blresearch.spans import Span, default_window, to_bars
-from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Views
 
 
 @component
-class BayesStein(Forecaster):
+class BayesStein(BuiltInForecaster):
     """Jorion's (1986) estimator: each mean moves towards that of the minimum-variance portfolio.
 
     His covariance needs more bars than assets, and is wild until there are twice as many. Below that, the

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import FrozenInstanceError
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,11 +9,12 @@ import pandas as pd
 from pydantic import BeforeValidator, PlainValidator
 
 from blresearch.assets import Assets
-from blresearch.components import fields_of, is_component, label
+from blresearch.components import fields_of, is_component, key, label
+from blresearch.components.users import cause_of, stated_warmup
 from blresearch.data.market import History, Panel
-from blresearch.errors import ConfigError, DataError, Error, ForecasterError, listing
-from blresearch.spans import to_bars
-from blresearch.views.forecasts.base import Forecaster, View, stack
+from blresearch.data.market.readiness import row_after
+from blresearch.errors import ConfigError, DataError, ForecasterError, listing
+from blresearch.views.forecasts.base import BuiltInForecaster, View, stack
 from blresearch.views.forecasts.views import Views
 
 _LARGEST_USUAL = 1.5
@@ -48,23 +48,23 @@ Forecasters = Annotated[tuple[AnyForecaster, ...], BeforeValidator(as_list)]
 def warmup_of(forecaster: Any, periods_per_year: float) -> int:
     """The bars that a forecaster needs. A user's class may state them as a span named `warmup`."""
     warmup = getattr(forecaster, "warmup", None) or 0
-    if isinstance(forecaster, Forecaster) and callable(warmup):
+    if isinstance(forecaster, BuiltInForecaster) and callable(warmup):
         return warmup(periods_per_year)
-    if not isinstance(warmup, int | str):
-        raise ConfigError(f"The warmup of {label(forecaster)} must be a span, such as warmup = '12m'.")
-    return to_bars(warmup, periods_per_year)
+    return stated_warmup(forecaster, periods_per_year)
 
 
 def first_row_of(forecaster: Any, panel: Panel) -> int:
     """The first bar on which a model can forecast."""
     warmup = warmup_of(forecaster, panel.periods_per_year)
-    first = forecaster.first_row(panel) if isinstance(forecaster, Forecaster) else 0
-    return max(first, warmup + panel.first_return - 1 if warmup else 0)
+    first = forecaster.first_row(panel) if isinstance(forecaster, BuiltInForecaster) else 0
+    return max(first, row_after(panel, warmup))
 
 
 def is_built_in(forecaster: Any) -> bool:
     """A user's subclass of a built-in that overrides `forecast` is the user's code."""
-    return isinstance(forecaster, Forecaster) and type(forecaster).forecast is Forecaster.forecast
+    return (
+        isinstance(forecaster, BuiltInForecaster) and type(forecaster).forecast is BuiltInForecaster.forecast
+    )
 
 
 def may_keep_state(value: Any) -> bool:
@@ -72,6 +72,18 @@ def may_keep_state(value: Any) -> bool:
     if isinstance(value, list | tuple | dict):
         return any(map(may_keep_state, value.values() if isinstance(value, dict) else value))
     return may_keep_state(fields_of(value)) if is_component(value) else hasattr(value, "forecast")
+
+
+def states_warmup(value: Any) -> bool:
+    """Whether a forecaster, and each one inside it, says when it is ready.
+
+    A user's class with no `warmup` may rely on not being called before the covariance has its window.
+    """
+    if isinstance(value, list | tuple):
+        return all(map(states_warmup, value))
+    if is_built_in(value):
+        return all(map(states_warmup, (fields_of(value) or {}).values()))
+    return not hasattr(value, "forecast") or bool(getattr(value, "warmup", None))
 
 
 def check_scale(forecaster: Any, forecasts: Iterable[Views | None], panel: Panel) -> None:
@@ -89,12 +101,12 @@ def check_scale(forecaster: Any, forecasts: Iterable[Views | None], panel: Panel
 
 def models_of(forecaster: Any) -> list[Any]:
     """The separate models that a forecaster stands for."""
-    return forecaster.models() if isinstance(forecaster, Forecaster) else [forecaster]
+    return forecaster.models() if isinstance(forecaster, BuiltInForecaster) else [forecaster]
 
 
 def name_of(forecaster: Any) -> str:
     """A forecaster's label, in full."""
-    return (forecaster.label if isinstance(forecaster, Forecaster) else None) or label(forecaster)
+    return (forecaster.label if isinstance(forecaster, BuiltInForecaster) else None) or label(forecaster)
 
 
 def model_names(models: Sequence[Any], reserved: Iterable[str] = ()) -> list[str]:
@@ -102,7 +114,7 @@ def model_names(models: Sequence[Any], reserved: Iterable[str] = ()) -> list[str
     full = [name_of(model) for model in models]
     short = [
         name
-        if getattr(model, "label" if isinstance(model, Forecaster) else "name", None)
+        if getattr(model, "label" if isinstance(model, BuiltInForecaster) else "name", None)
         else type(model).__name__
         for model, name in zip(models, full, strict=True)
     ]
@@ -119,15 +131,12 @@ def views_of(forecaster: Any, history: History) -> Views | None:
     try:
         if is_built_in(forecaster):
             return forecaster.views(history)
-        return to_views(forecaster.forecast(history.sealed(id(forecaster))), history.assets)
+        return to_views(forecaster.forecast(history.sealed(key(forecaster))), history.assets)
     except ForecasterError:
         raise
     except Exception as error:
-        cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-        if isinstance(error, FrozenInstanceError):
-            cause += ". A component is frozen: keep fitted models in history.memo, or leave @component off."
         raise ForecasterError(
-            f"Forecaster {name_of(forecaster)} failed on {history.date:%Y-%m-%d}. {cause}"
+            f"Forecaster {name_of(forecaster)} failed on {history.date:%Y-%m-%d}. {cause_of(error)}"
         ) from error
 
 

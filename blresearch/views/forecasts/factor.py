@@ -14,7 +14,7 @@ from blresearch.data.reading import TableInput, read_returns
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.spans import EXPANDING, Span, Window, default_window, to_bars
 from blresearch.units import check_decimal
-from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Views
 
 _PERIODS = {52: "W", 12: "M", 4: "Q", 1: "Y"}
@@ -23,7 +23,7 @@ _COVERAGE = 0.9  # Of the window's bars. Vendors keep slightly different holiday
 
 
 @component
-class FactorModel(Forecaster):
+class FactorModel(BuiltInForecaster):
     """Each asset's betas, over `window`, times the factors' annual premia. It may stand as the prior.
 
     The factors are the market's `signal` of that name, or a table of `factors`, both as excess returns per

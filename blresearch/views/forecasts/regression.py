@@ -11,7 +11,7 @@ from blresearch.data.market import History, Panel
 from blresearch.errors import ConfigError
 from blresearch.seeding import seeded_clone
 from blresearch.spans import EXPANDING, Span, Window, default_window
-from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import as_list
 from blresearch.views.forecasts.score import standardised
 from blresearch.views.forecasts.signal import Input, columns_of, start_of
@@ -45,7 +45,7 @@ class _Fit(NamedTuple):
 
 
 @component
-class Regression(Forecaster):
+class Regression(BuiltInForecaster):
     """Learns the annualised excess return over `horizon` from `features`: forecasters, or names of signals.
 
     `model` is a scikit-learn regressor or pipeline; by default, ridge on standardised features. It is fitted

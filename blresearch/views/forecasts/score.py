@@ -11,7 +11,7 @@ from blresearch.components import component
 from blresearch.data.market import History, Panel
 from blresearch.errors import ConfigError, DataError
 from blresearch.spans import Span, to_bars
-from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import name_of
 from blresearch.views.forecasts.signal import Input, columns_of, start_of
 from blresearch.views.forecasts.views import Views
@@ -30,7 +30,7 @@ def standardised(values: Array, method: str) -> Array:
 
 
 @component
-class Score(Forecaster):
+class Score(BuiltInForecaster):
     """Turns a signal or a forecaster into views on top of the prior: information × volatility × score.
 
     `information` is the correlation that you expect between the score and the next year's return; make it

@@ -6,16 +6,16 @@ import numpy as np
 from pydantic import PlainValidator
 
 from blresearch.arrays import Array
-from blresearch.components import component
+from blresearch.components import component, key
 from blresearch.data.market import History, Panel
 from blresearch.errors import DataError
-from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import as_forecaster, first_row_of, models_of, name_of, views_of
 from blresearch.views.forecasts.views import Views
 
 
 @component
-class Signal(Forecaster):
+class Signal(BuiltInForecaster):
     """The latest value of one of the market's signals, times `scale`, as the annual excess return."""
 
     signal: str
@@ -53,7 +53,7 @@ def columns_of(source: Any, history: History) -> Array:
     if isinstance(source, Signal):
         return source.columns(history)
     columns = []
-    for model in history.remember(("models", source), lambda: models_of(source)):
+    for model in history.remember(("models", key(source)), lambda: models_of(source)):
         views = views_of(model, history)
         if views is not None and views.picks is not None:
             raise DataError(

@@ -18,7 +18,7 @@ from blresearch.data.reading.loading import open_table
 from blresearch.data.reading.table import Table
 from blresearch.errors import ConfigError, DataError, listing, suggestion
 from blresearch.spans import Span
-from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.columns import without
 from blresearch.views.forecasts.conventions import Units, check_not_demeaned
 from blresearch.views.forecasts.lookup import Lookup, Terms, years_in, years_of
@@ -29,7 +29,7 @@ _WHAT = "the forecast table"
 
 
 @component
-class ForecastTable(Forecaster):
+class ForecastTable(BuiltInForecaster):
     """Forecasts from a frame or a file, each dated by when it was made.
 
     A wide table is date by asset. A long one has the columns date, asset and value, and may add model,
@@ -80,11 +80,11 @@ class ForecastTable(Forecaster):
         if None not in (stated, self.percent) and stated != self.percent:
             raise ConfigError("percent is both true and false. Give it once.")
 
-    def models(self) -> list[Forecaster]:
+    def models(self) -> list[BuiltInForecaster]:
         everything = self._records()
         if self.model is not None or None in everything:
             return [self]
-        parts: list[Forecaster] = []
+        parts: list[BuiltInForecaster] = []
         for model in everything:
             name = (
                 model if self.name is None else self.name if len(everything) == 1 else f"{self.name}: {model}"

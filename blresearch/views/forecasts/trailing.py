@@ -4,12 +4,12 @@ from blresearch.components import component
 from blresearch.data.market import History
 from blresearch.errors import ConfigError
 from blresearch.spans import EXPANDING, Offset, Span, Window, default_window, to_bars
-from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Views
 
 
 @component
-class HistoricalMean(Forecaster):
+class HistoricalMean(BuiltInForecaster):
     """The annualised mean excess return over `window`: by default 3 years of daily bars, else 5."""
 
     window: Window | None = None
@@ -28,7 +28,7 @@ class HistoricalMean(Forecaster):
 
 
 @component
-class Momentum(Forecaster):
+class Momentum(BuiltInForecaster):
     """The annualised mean excess return over the last `lookback`, without the latest `skip`."""
 
     lookback: Span = "12m"

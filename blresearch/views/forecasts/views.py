@@ -1,13 +1,14 @@
 """One model's views on one date, as arrays."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.risk.covariance import Covariance
 from blresearch.views.picks import Picks
-from blresearch.views.posterior import certain_pull
+from blresearch.views.posterior import certain_tilt
+from blresearch.views.priors.equilibrium import Prior
 
 
 @dataclass(slots=True)
@@ -76,7 +77,7 @@ def _restrict(weights: Array, assets: Positions, elastic: bool) -> tuple[Array, 
     return inside, usable
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class ViewSet:
     """The part of a model's `Views` that holds on the eligible assets, under their covariance."""
 
@@ -85,27 +86,18 @@ class ViewSet:
     """Which of the origin's values these are: assets of the market, or rows of its `picks`."""
     picks: Picks
     values: Array
-    # By the id of a prior, which each entry keeps alive.
-    _pulls: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     def surprise(self, prior: Array) -> Array:
         """Q − PΠ."""
         return self.values if self.origin.over_prior else self.values - self.picks.of(prior)
 
-    def pull(self, prior: Array) -> Array:
-        """The pull of these views were they certain, solved once for each prior."""
-        if id(prior) not in self._pulls:
-            self._pulls[id(prior)] = (certain_pull(self.picks, self.surprise(prior)), prior)
-        return self._pulls[id(prior)][0]
+    def certain_tilt(self, prior: Prior) -> Array:
+        """Σ⁻¹(μ − Π) were these views certain. Call it through `prior.cache.shared` to solve it once."""
+        return certain_tilt(prior.cache, self.picks, self.surprise(prior.mean))
 
-    def only(self, kept: Mask, risk: Covariance) -> "ViewSet":
+    def only(self, kept: Mask) -> "ViewSet":
         """Some of these views."""
-        picks = self.picks
-        if picks.weights is not None:
-            picks = Picks(risk, weights=picks.weights[kept])
-        else:
-            picks = Picks(risk, np.flatnonzero(kept) if picks.rows is None else picks.rows[kept])
-        return ViewSet(self.origin, self.rows[kept], picks, self.values[kept])
+        return ViewSet(self.origin, self.rows[kept], self.picks.only(kept), self.values[kept])
 
     def label(self, row: int, assets: list[str]) -> str:
         """The name of one view, given the names of all of the market's assets."""

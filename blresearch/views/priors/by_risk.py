@@ -10,21 +10,24 @@ from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, EstimationError
 from blresearch.risk.parity import risk_parity
 from blresearch.views.picks import Picks
-from blresearch.views.priors.base import Benchmark
+from blresearch.views.priors.base import BenchmarkRule, Portfolio
 
 
 @component
-class InverseVolatility(Benchmark):
+class InverseVolatility(BenchmarkRule):
     """Weights in proportion to 1 / volatility."""
 
     needs_covariance: ClassVar[bool] = True
 
-    def sizes(self, context: DecisionContext) -> Array:
+    def portfolio(self, context: DecisionContext) -> Portfolio:
+        return self.fully_invested(context.assets, self._sizes(context))
+
+    def _sizes(self, context: DecisionContext) -> Array:
         return context.risk.variances**-0.5
 
 
 @component
-class RiskParity(Benchmark):
+class RiskParity(BenchmarkRule):
     """Long-only weights under which each asset contributes equally to risk, or as its `budgets` say.
 
     Budgets are relative, and must name every asset. An asset with a budget of zero is not held.
@@ -37,7 +40,10 @@ class RiskParity(Benchmark):
         if self.budgets is not None and min(self.budgets.values(), default=-1) < 0:
             raise ConfigError("budgets must be zero or more for each asset.")
 
-    def sizes(self, context: DecisionContext) -> Array:
+    def portfolio(self, context: DecisionContext) -> Portfolio:
+        return self.fully_invested(context.assets, self._sizes(context))
+
+    def _sizes(self, context: DecisionContext) -> Array:
         risk, history = context.risk, context.history
         try:
             if self.budgets is None:

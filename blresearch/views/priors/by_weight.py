@@ -14,22 +14,25 @@ from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
 from blresearch.data.reading import TableInput, load_table
 from blresearch.errors import DataError
-from blresearch.views.priors.base import Benchmark
+from blresearch.views.priors.base import BenchmarkRule, Portfolio
 
 
 @component
-class EqualWeight(Benchmark):
+class EqualWeight(BenchmarkRule):
     """The same weight for each eligible asset."""
 
-    def sizes(self, context: DecisionContext) -> Array:
+    def portfolio(self, context: DecisionContext) -> Portfolio:
+        return self.fully_invested(context.assets, self._sizes(context))
+
+    def _sizes(self, context: DecisionContext) -> Array:
         return np.ones(len(context.assets))
 
 
 @component
-class MarketCap(Benchmark):
+class MarketCap(BenchmarkRule):
     """Weights in proportion to the caps known on each date. An asset with no cap yet gets none."""
 
-    def first_row(self, panel: Panel, age: int) -> int:
+    def first_row(self, panel: Panel) -> int:
         if panel.caps is not None:
             for row, (caps, tradable) in enumerate(zip(panel.caps, panel.tradable, strict=True)):
                 if 2 * np.count_nonzero(caps[tradable] > 0) > np.count_nonzero(tradable):
@@ -39,7 +42,10 @@ class MarketCap(Benchmark):
             "Give the market caps=, or use RiskParity() or FixedWeights({...}) in its place."
         )
 
-    def sizes(self, context: DecisionContext) -> Array:
+    def portfolio(self, context: DecisionContext) -> Portfolio:
+        return self.fully_invested(context.assets, self._sizes(context))
+
+    def _sizes(self, context: DecisionContext) -> Array:
         latest = context.history.latest_caps
         assert latest is not None
         caps = latest[context.assets]
@@ -52,7 +58,7 @@ class MarketCap(Benchmark):
 
 
 @component
-class FixedWeights(Benchmark):
+class FixedWeights(BenchmarkRule):
     """Stated weights, scaled to sum to 1 over the eligible assets. Assets left out get none.
 
     `weights` is a dict or Series by asset; or a table of date by asset, as a frame or a file, whose
@@ -67,16 +73,19 @@ class FixedWeights(Benchmark):
             return pd.DataFrame([self.weights], index=pd.DatetimeIndex(["1000-01-01"]))
         return load_table(self.weights, "the fixed weights").dropna(how="all")
 
-    def first_row(self, panel: Panel, age: int) -> int:
+    def first_row(self, panel: Panel) -> int:
         dates, weights = self._aligned(panel.assets)
         for row, latest in enumerate(dates.searchsorted(panel.days, "right") - 1):
-            if latest >= 0 and (weights[latest, panel.tradable[row] & (panel.age[row] >= age)] > 0).any():
+            if latest >= 0 and (weights[latest, panel.tradable[row]] > 0).any():
                 return row
         raise DataError(
             "No asset with a fixed weight is ever eligible. Check the weights' dates and the windows."
         )
 
-    def sizes(self, context: DecisionContext) -> Array:
+    def portfolio(self, context: DecisionContext) -> Portfolio:
+        return self.fully_invested(context.assets, self._sizes(context))
+
+    def _sizes(self, context: DecisionContext) -> Array:
         history = context.history
         dates, weights = history.remember(self, lambda: self._aligned(history.assets))
         stated = weights[dates.searchsorted(history.day, "right") - 1]

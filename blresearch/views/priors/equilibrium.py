@@ -1,9 +1,38 @@
-"""The prior that makes a benchmark optimal, and the risk aversion that goes with it."""
+"""The prior: the expected returns that views are blended into, and the risk aversion that goes with them."""
+
+from dataclasses import dataclass
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
 from blresearch.arrays import Array
+from blresearch.context import Cache, DecisionContext
 from blresearch.errors import ConfigError, EstimationError
 from blresearch.risk.covariance import Covariance
+from blresearch.units import check_decimal
+
+
+@dataclass(eq=False, slots=True)
+class Prior:
+    """Expected returns before any view: normal, with mean Π and covariance τΣ."""
+
+    risk: Covariance
+    """Σ."""
+    mean: Array
+    """Π."""
+    weights: Array
+    """The unconstrained optimum under Π, which is the benchmark if there is one."""
+    risk_aversion: float
+    tau: float
+    cache: Cache
+    """In a study, the date's context."""
+
+    def __post_init__(self) -> None:
+        self.mean.flags.writeable = self.weights.flags.writeable = False
+
+    @property
+    def context(self) -> DecisionContext:
+        """The date that it belongs to. Only a study has one."""
+        assert isinstance(self.cache, DecisionContext)
+        return self.cache
 
 
 def check_risk_aversion(risk_aversion: float | None, market_premium: float | None) -> None:
@@ -17,10 +46,7 @@ def check_risk_aversion(risk_aversion: float | None, market_premium: float | Non
             f"a market_premium of {market_premium:g} makes risk aversion zero or negative. "
             "Give a long-run premium, such as 0.04, or give risk_aversion."
         )
-    if market_premium >= 1:
-        raise ConfigError(
-            f"market_premium is a decimal: write {market_premium / 100:g} for {market_premium:g}%."
-        )
+    check_decimal("market_premium", market_premium)
 
 
 def reverse_optimise(

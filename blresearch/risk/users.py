@@ -1,0 +1,59 @@
+"""A user's `RiskModel` as one of ours."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Positions
+from blresearch.components import component
+from blresearch.components.users import Adapter, reported_as, stated_warmup
+from blresearch.data.market import History, Panel
+from blresearch.data.market.readiness import row_after
+from blresearch.errors import EstimationError
+from blresearch.risk.base import CovarianceModel, RiskWalk
+from blresearch.risk.covariance import Covariance
+from blresearch.risk.labelled import read_covariance
+from blresearch.spans import EXPANDING
+
+
+@component
+class UsersRiskModel(Adapter, CovarianceModel):
+    """Calls `own.covariance(history)` on each date."""
+
+    def start(self, periods_per_year: float) -> RiskWalk:
+        return _Calls(self)
+
+    def first_row(self, panel: Panel) -> int:
+        window = getattr(self.own, "window", None)
+        default = window if isinstance(window, int | str) and window != EXPANDING else "1y"
+        return row_after(panel, stated_warmup(self.own, panel.periods_per_year, default))
+
+
+class _Calls(RiskWalk):
+    def __init__(self, settings: UsersRiskModel) -> None:
+        self._settings, self._own, self._failed = (
+            settings,
+            settings.fresh(),
+            f"Risk model {settings.name} failed.",
+        )
+
+    def covered(self, history: History, candidates: Positions) -> Positions:
+        with reported_as(EstimationError, self._failed):
+            given = _without_unknown(self._own.covariance(history.sealed(self._settings)))
+            if given is None or not len(given):
+                return candidates[:0]
+            assets, self._risk = read_covariance(given)
+            self._places = np.full(len(history.assets), -1)
+            self._places[history.assets.locate(assets.index, "its covariance")] = np.arange(len(assets))
+        return candidates[self._places[candidates] >= 0]
+
+    def covariance(self, history: History, assets: Positions) -> Covariance:
+        return self._risk.subset(self._places[assets])
+
+
+def _without_unknown(given: Any) -> Any:
+    """A frame less the assets that have no figures at all, as pandas gives for those that are not listed."""
+    if not isinstance(given, pd.DataFrame):
+        return given
+    return given.dropna(how="all").dropna(axis=1, how="all")

@@ -1,0 +1,65 @@
+"""A user's `Policy` as a strategy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from blresearch.components import component
+from blresearch.components.users import Adapter, implements, reported_as, stated_warmup
+from blresearch.context import DecisionContext
+from blresearch.data.market import Panel
+from blresearch.data.market.readiness import row_after
+from blresearch.errors import EstimationError
+from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
+from blresearch.strategies.run_context import RunContext
+from blresearch.units import check_decimal
+from blresearch.views.priors.users import held_among_members
+
+_MOST_WEIGHT = 10.0  # Ten times wealth in one asset is a weight in percent.
+
+
+@component
+class UsersPolicy(Adapter, Strategy):
+    """Calls `own.decide(history, holdings)` on each date."""
+
+    def first_row(self, panel: Panel) -> int:
+        return row_after(panel, stated_warmup(self.own, panel.periods_per_year))
+
+    def remembers(self) -> bool:
+        return True  # It may keep anything in itself or in history.memo.
+
+    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
+        return super().outline(stated) | {"kind": type(self.own).__name__}
+
+    def start(self, run: RunContext, models: Models) -> Allocator:
+        return _Calls(self)
+
+
+class _Calls(Allocator):
+    needs_holdings = True
+
+    def __init__(self, settings: UsersPolicy) -> None:
+        self._own, self._failed = settings.fresh(), f"Policy {settings.name} failed."
+
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        assert holdings is not None
+        history = context.history
+        with reported_as(EstimationError, self._failed):
+            held = pd.Series(holdings.weights, history.assets.index, name="held", copy=True)
+            given = self._own.decide(history.sealed(self), held)
+            if given is None:
+                return Decision(context.members, None)
+            targets = history.assets.vector(given, "its targets", 0.0)
+            check_decimal("A target weight", targets, _MOST_WEIGHT)
+            invested = targets.sum()
+            targets[holdings.frozen] = 0.0
+            weights = held_among_members(context, targets)
+        if len(holdings.frozen):
+            weights = holdings.around(context.members, weights, invested)
+        return Decision(context.members, weights)
+
+
+def as_strategy(value: Any) -> Any:
+    """A user's policy as a strategy. Anything else comes back as it is."""
+    return UsersPolicy(value) if not isinstance(value, Strategy) and implements(value, "decide") else value

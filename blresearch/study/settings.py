@@ -1,0 +1,118 @@
+"""A study's settings, and the plan that they make on a market."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field, PlainValidator
+
+from blresearch.allocation import DEFAULT_RISK_AVERSION
+from blresearch.allocation.costs import basis_points
+from blresearch.backtest.ledger import Fees
+from blresearch.backtest.plan import Plan
+from blresearch.components import AssetValues, Day, NonNegative, Positive, component
+from blresearch.components.fields import first_day, last_day
+from blresearch.components.grids import MAX_STRATEGIES
+from blresearch.data.market import Panel
+from blresearch.errors import ConfigError, DataError, suggestion
+from blresearch.spans import Span, is_daily
+from blresearch.strategies import Strategy
+from blresearch.strategies.users import as_strategy
+
+
+def _strategies(value: Any) -> dict[str, Strategy]:
+    if not isinstance(value, Mapping) or not value:
+        raise ConfigError('expected a dict of at least one named strategy, such as {"bl": BlackLitterman()}.')
+    if len(value) > MAX_STRATEGIES:
+        raise ConfigError(f"{len(value):,} is more than the limit of {MAX_STRATEGIES:,}. Split the study.")
+    value = {name: as_strategy(strategy) for name, strategy in value.items()}
+    for name, strategy in value.items():
+        if not isinstance(name, str) or not name.strip():
+            raise ConfigError(f"each name must be text, and {name!r} is not.")
+        if not isinstance(strategy, Strategy):
+            raise ConfigError(
+                f"{name!r} is a {type(strategy).__name__}, not a strategy such as BlackLitterman() or "
+                "Hold(MarketCap()), or a Policy. Spread a grid into the dict with **."
+            )
+    return value
+
+
+@component
+class StudySettings:
+    """The settings of a `Study`.
+
+    Parameters
+    ----------
+    strategies
+        Strategies by name: built-in ones, or your own `Policy`.
+    rebalance
+        Decisions fall on the last bar of each such period: "1w", "1m", "3m" or "1y"; or every so many bars.
+    lag
+        Bars from a decision to its trade. By default 1 on daily data, and 0 on coarser.
+    cost_bps
+        The cost of trading, in basis points of the value traded: a number, or one for every asset.
+    borrow_bps
+        The fee on short positions, in basis points a year: a number, or one for every asset.
+    financing_bps
+        What borrowed cash costs over the cash rate, in basis points a year.
+    start, end
+        The first decision is the first on or after `start`, and no data after `end` is used. By default the
+        study starts once every strategy has its windows.
+    benchmark
+        The strategy that tracking errors refer to. By default, each strategy's own benchmark.
+    baseline
+        The strategy that the others are compared with. By default the plug-in one, or else the first `Hold`.
+    risk_aversion
+        The δ of certainty equivalents. By default the one that the strategies agree on, or 2.5.
+    """
+
+    strategies: Annotated[dict[str, Strategy], PlainValidator(_strategies)]
+    rebalance: Span = "1m"
+    lag: Annotated[int, Field(ge=0)] | None = None
+    cost_bps: NonNegative | AssetValues = 10.0
+    borrow_bps: NonNegative | AssetValues = 0.0
+    financing_bps: NonNegative = 0.0
+    start: Day | None = None
+    end: Day | None = None
+    benchmark: str | None = None
+    baseline: str | None = None
+    risk_aversion: Positive | None = None
+
+    def __post_init__(self) -> None:
+        for name in (self.benchmark, self.baseline):
+            if name is not None:
+                self.check(name)
+
+    def check(self, name: str) -> str:
+        """`name`, if the study has such a strategy."""
+        if name not in self.strategies:
+            raise ConfigError(f"There is no strategy {name!r}. {suggestion(name, self.strategies)}")
+        return name
+
+    def plan(self, panel: Panel, today: bool = False) -> Plan:
+        """The study resolved against a market's data. With `today`, it decides on the final bar as well."""
+        if self.end is not None:
+            bars = int(panel.dates.searchsorted(last_day(self.end), "right"))
+            if bars < 2:
+                raise DataError(f"The study ends in {self.end}, but the data starts on {panel.day(0)}.")
+            panel = panel.head(bars)
+        start = None if self.start is None else int(panel.dates.searchsorted(first_day(self.start)))
+        lag = int(is_daily(panel.periods_per_year)) if self.lag is None else self.lag
+        costs, borrow = (
+            basis_points(panel.assets, name, getattr(self, name)) for name in ("cost_bps", "borrow_bps")
+        )
+        fees = Fees(costs, borrow, self.financing_bps / 1e4)
+        return Plan(panel, self.strategies, self.rebalance, lag, fees, start, today)
+
+    @property
+    def scoring_risk_aversion(self) -> float:
+        """`risk_aversion`; else the one that the strategies agree on; else 2.5."""
+        given = {
+            aversion for each in self.strategies.values() if (aversion := each.preferred_risk_aversion())
+        }
+        return self.risk_aversion or (given.pop() if len(given) == 1 else DEFAULT_RISK_AVERSION)
+
+    def baseline_among(self, names: list[str]) -> str:
+        """`baseline`; else the first plug-in strategy; else the first `Hold`; else the first of `names`."""
+        if self.baseline is not None and self.baseline in names:
+            return self.baseline
+        return min(names, key=lambda name: self.strategies[name].baseline_rank)

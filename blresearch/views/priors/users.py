@@ -1,0 +1,130 @@
+"""Benchmarks from users' own code: a `Benchmark`, or any estimator that fits weights to returns."""
+
+import copy
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array
+from blresearch.components import component, role
+from blresearch.components.users import Adapter, implements, reported_as, stated_warmup
+from blresearch.context import DecisionContext
+from blresearch.data.market import Panel
+from blresearch.data.market.readiness import first_with_age, row_after
+from blresearch.errors import ConfigError, DataError, EstimationError, listing
+from blresearch.risk.labelled import labelled
+from blresearch.seeding import seeded_clone
+from blresearch.spans import Span, default_window, to_bars
+from blresearch.views.priors.base import BenchmarkRule, Portfolio
+from blresearch.views.priors.scaling import divisors
+
+
+@component
+class UsersBenchmark(Adapter, BenchmarkRule):
+    """Calls `own.weights(history, covariance)` on each date."""
+
+    @property
+    def needs_covariance(self) -> bool:  # type: ignore[override]
+        return bool(getattr(self.own, "needs_covariance", True))
+
+    def first_row(self, panel: Panel) -> int:
+        return row_after(panel, stated_warmup(self.own, panel.periods_per_year))
+
+    def portfolio(self, context: DecisionContext) -> Portfolio:
+        history, covariance = context.history, None
+        if self.needs_covariance:
+            if not len(context.assets):
+                return Portfolio(context.assets, np.zeros(0), 0.0)
+            covariance = labelled(context.risk, history.assets.index[context.assets])
+        with reported_as(EstimationError, f"Benchmark {self.name} failed."):
+            given = history.remember(self, self.fresh).weights(history.sealed(self), covariance)
+            weights = history.assets.vector(given, "its weights", 0.0)
+            weights = held_among_members(context, weights)
+            weights /= divisors(weights[None], getattr(self.own, "normalize", None), typed=False)
+        return Portfolio(context.members, weights, float(weights.sum()))
+
+
+def held_among_members(context: DecisionContext, weights: Array) -> Array:
+    """The members' part of weights over the whole market. No other asset may have any."""
+    outside = np.setdiff1d(np.flatnonzero(weights), context.members)
+    if len(outside):
+        raise DataError(
+            f"It puts weight on {listing(context.history.assets.index[outside])}, which cannot be held on "
+            f"this "
+            "date. Choose among history.universe."
+        )
+    return weights[context.members]
+
+
+@component
+class Fitted(BenchmarkRule):
+    """A benchmark from any optimiser with `fit(returns)` and `weights_`, such as those of skfolio.
+
+    On each date a fresh copy is fitted to a frame of the total returns per bar of the assets that have the
+    whole window. Its weights are used as they are, and what they leave is cash.
+
+    Parameters
+    ----------
+    estimator
+        The optimiser, not yet fitted. An open `random_state` is seeded.
+    window
+        How many returns it sees: a number of bars, or a span such as "3y". By default, 3 years of daily bars
+        or 5 of coarser ones.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> class InverseVariance:
+    ...     def fit(self, returns):
+    ...         self.weights_ = (1 / returns.var()) / (1 / returns.var()).sum()
+    >>> baseline = bl.Hold(bl.Fitted(InverseVariance(), window="1y"))
+    """
+
+    estimator: Any
+    window: Span | None = None
+
+    def __post_init__(self) -> None:
+        if not implements(self.estimator, "fit"):
+            raise ConfigError(
+                "estimator must have fit(returns) and weights_, as HierarchicalRiskParity() has."
+            )
+
+    def first_row(self, panel: Panel) -> int:
+        return first_with_age(panel, self._bars(panel.periods_per_year), "the window of Fitted")
+
+    def portfolio(self, context: DecisionContext) -> Portfolio:
+        history, bars = context.history, self._bars(context.history.periods_per_year)
+        assets = context.members[history.age[context.members] >= bars]
+        if not len(assets):
+            return Portfolio(assets, np.zeros(0), 0.0)
+        names, past = history.assets.index[assets], history.past
+        returns = history.window(bars)[:, assets] + past.cash[-bars:, None]
+        with reported_as(EstimationError, f"{type(self.estimator).__name__} failed."):
+            model = (seeded_clone if hasattr(self.estimator, "get_params") else copy.deepcopy)(self.estimator)
+            model.fit(pd.DataFrame(returns, past.dates[-bars:].copy(deep=True), names))
+            weights = pd.Series(model.weights_, names, float).to_numpy(copy=True)
+            if not np.isfinite(weights).all():
+                raise DataError("Its weights_ must hold a number for each column of the returns.")
+        return Portfolio(assets, weights, float(weights.sum()))
+
+    def _bars(self, periods_per_year: float) -> int:
+        return to_bars(self.window or default_window(periods_per_year), periods_per_year)
+
+
+def is_benchmark(value: Any) -> bool:
+    """Whether `value` is one of our benchmarks or a user's."""
+    return isinstance(value, BenchmarkRule) or implements(value, "weights")
+
+
+def as_rule(benchmark: Any) -> BenchmarkRule:
+    """A benchmark as the backtest uses it."""
+    return benchmark if isinstance(benchmark, BenchmarkRule) else UsersBenchmark(benchmark)
+
+
+AnyBenchmark = Annotated[
+    Any,
+    role(
+        BenchmarkRule, "a benchmark, such as MarketCap(), RiskParity() or Fitted(optimiser)", method="weights"
+    ),
+]
