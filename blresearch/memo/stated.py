@@ -23,6 +23,7 @@ from blresearch.errors import ConfigError, DataError, listing, within
 from blresearch.memo.portfolio import Allocation, assemble
 from blresearch.risk.labelled import read_covariance
 from blresearch.strategies import Decision, Holdings
+from blresearch.units import check_decimal
 from blresearch.views.forecasts.base import View, stack
 from blresearch.views.one_date import black_litterman
 
@@ -52,8 +53,7 @@ class Covariance:
         if len(self.volatilities) != len(self.assets):
             raise DataError(f"There are {len(self.volatilities)} volatilities for {len(self.assets)} assets.")
         correlations = self._square(self.correlations, "correlations")
-        if (largest := max(self.volatilities)) >= _LARGEST_VOLATILITY:
-            raise DataError(f"Volatilities are decimals: write {largest / 100:g} for {largest:g}%.")
+        check_decimal("each volatility", self.volatilities, _LARGEST_VOLATILITY)
         if (correlations.diagonal() != 1).any() or (np.abs(correlations) > 1).any():
             raise DataError("Correlations run from -1 to 1, and are 1 on the diagonal. Check them.")
         matrix = correlations * np.outer(self.volatilities, self.volatilities)

@@ -14,6 +14,7 @@ from blresearch.assets import Assets
 from blresearch.components import AssetValues, NonNegative, Share, component
 from blresearch.data.market import History, Panel
 from blresearch.errors import ConfigError
+from blresearch.units import check_decimal
 from blresearch.views.forecasts.views import Views
 
 
@@ -99,12 +100,8 @@ class View(BuiltInForecaster):
 
     def check_units(self) -> None:
         """Refuse a view typed in percent. Computed views are exempt, as noise can make them this large."""
-        if abs(self.value) >= 1:
-            raise ConfigError(
-                f"The view on {self.label} is {self.value:.0%} a year. Views are decimals: write "
-                f"{self.value / 100:g} for {self.value:g}%. If you mean it, scale its weights and "
-                "value down alike."
-            )
+        remedy = "If you mean it, scale its weights and value down alike."
+        check_decimal(f"The view on {self.label}", self.value, remedy=remedy)
 
     def views(self, history: History) -> Views:
         return history.remember(self, lambda: stack([self], history.assets))

@@ -14,6 +14,7 @@ from blresearch.components.users import cause_of, stated_warmup
 from blresearch.data.market import History, Panel
 from blresearch.data.market.readiness import row_after
 from blresearch.errors import ConfigError, DataError, ForecasterError, listing
+from blresearch.units import typical_size
 from blresearch.views.forecasts.base import BuiltInForecaster, View, stack
 from blresearch.views.forecasts.views import Views
 
@@ -89,8 +90,7 @@ def states_warmup(value: Any) -> bool:
 def check_scale(forecaster: Any, forecasts: Iterable[Views | None], panel: Panel) -> None:
     """Refuse a user's forecasts if they are usually larger than even one bar's return, annualised."""
     values = np.abs(np.concatenate([[], *(views.values for views in forecasts if views is not None)]))
-    values = values[values > 0]
-    if len(values) and (usual := np.median(values)) > _LARGEST_USUAL:
+    if (usual := typical_size(values[values > 0])) > _LARGEST_USUAL:
         moves = np.abs(panel.excess[panel.observed])
         if usual > 1.25 * panel.periods_per_year * np.median(moves):
             raise ForecasterError(
