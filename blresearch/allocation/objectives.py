@@ -28,7 +28,7 @@ def best_weights(
     if kind in ("utility", "max_sharpe") and (ideal := _ideal(problem, region)) is not None:
         programs.weights = ideal
         return ideal
-    anchored = position.rebalancing and region.trading is not None
+    last, anchored = programs.weights, position.rebalancing and region.trading is not None
     if anchored:
         programs.weights, programs.breadth = position.held, programs.traded
     elif programs.weights is None:
@@ -38,6 +38,7 @@ def best_weights(
     hessian = Hessian(problem.risk)
     frontier = _search(Frontier(programs, hessian, problem.mean, region), kind, problem, region)
     if not _within_tail(frontier.weights, region):
+        programs.weights = frontier.weights if last is None else last
         frontier = _search(TailFrontier(programs, hessian, problem.mean, region), kind, problem, region)
     weights = frontier.weights
     if kind == "max_sharpe":

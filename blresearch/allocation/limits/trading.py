@@ -28,8 +28,8 @@ from blresearch.errors import ConfigError
 def _nearest(others: Others, centre: Array, allowance: Array | None = None) -> Array | None:
     """The weights under the other limits with the least Σ max(|w − centre| − allowance, 0)."""
 
-    def build() -> ConicProgram:
-        program = ConicProgram(others.region, np.zeros(len(centre)))
+    def build(region: Region) -> ConicProgram:
+        program = ConicProgram(region, np.zeros(len(centre)))
         if allowance is None:
             program.gaps(centre, np.ones(len(centre)))
         else:

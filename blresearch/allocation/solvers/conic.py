@@ -25,6 +25,7 @@ class ConicProgram:
         self._constants: list[Array] = []
         self._cones: list[tuple[str, int]] = []
         self._width = self._height = 0
+        self.slopes = np.empty(0)
         carry = 0.0 if region.carry is None else cost_scale * region.carry
         self.weights = weights = self.variables(carry - linear)
         for least, most, rows in (
@@ -87,8 +88,11 @@ class ConicProgram:
             root = root_of(matrix) / limit
             self._within_unit_ball(-root @ centre, (weights, root))
 
-    def solve(self) -> Array | None:
-        """All the variables, to about 1e-9; None if nothing meets the limits."""
+    def solve(self, idle: Positions | None = None) -> Array | None:
+        """All the variables, to about 1e-9; None if nothing meets the limits.
+
+        The `idle` variables are left out, as zeros. `slopes` then says what raising each variable would cost.
+        """
         import clarabel
         from scipy import sparse
 
@@ -100,12 +104,12 @@ class ConicProgram:
 
         kinds = {"zero": clarabel.ZeroConeT, "positive": clarabel.NonnegativeConeT}
         cones = [kinds.get(cone, clarabel.SecondOrderConeT)(size) for cone, size in self._cones]
-        problem = (
-            matrix(self._curvature, self._width),
-            np.concatenate(self._slopes),
-            matrix(self._entries, self._height),
-            np.concatenate(self._constants),
-        )
+        curvature, slopes = matrix(self._curvature, self._width), np.concatenate(self._slopes)
+        rows, constants = matrix(self._entries, self._height), np.concatenate(self._constants)
+        problem, used = (curvature, slopes, rows, constants), np.arange(self._width)
+        if idle is not None and len(idle):
+            used = np.delete(used, idle)
+            problem = (curvature[:, used][used].sorted_indices(), slopes[used], rows[:, used], constants)
         settings = clarabel.DefaultSettings()
         settings.verbose, settings.max_threads = False, 1
         settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = settings.reduced_tol_feas = 1e-8
@@ -114,8 +118,14 @@ class ConicProgram:
             settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
             solution = clarabel.DefaultSolver(*problem, cones, settings).solve()
             status = str(solution.status).removeprefix("Almost")
-            if status in ("Solved", "PrimalInfeasible"):
-                return np.array(solution.x) if status == "Solved" else None
+            if status == "PrimalInfeasible":
+                return None
+            if status == "Solved":
+                found = np.zeros(self._width)
+                found[used] = solution.x
+                if len(used) < self._width:  # Only the upper triangle of the curvature is stored.
+                    self.slopes = slopes + curvature @ found + found @ curvature + np.array(solution.z) @ rows
+                return found
         raise EstimationError(
             f"The optimiser could not finish ({solution.status}). The constraints may leave next to no room, "
             "or the covariance be nearly singular. Loosen the constraints, or use a shrinkage estimator."

@@ -134,7 +134,7 @@ class TailFrontier(Frontier):
         scale = max(risk.variances.mean(), tolerance * np.abs(self._mean).max())
         linear, cost_scale = tolerance * self._mean / scale, tolerance / scale
         found = tail.solve(
-            region, risk, lambda: ConicProgram(region, linear, cost_scale), guess, None, 1 / scale
+            region, risk, lambda some: ConicProgram(some, linear, cost_scale), guess, None, 1 / scale, linear
         )
         if found is None:
             assert region.tail is not None
