@@ -10,7 +10,7 @@ from blresearch.allocation.solvers import tail
 from blresearch.allocation.solvers.frontier import BOLDEST, Frontier, TailFrontier
 from blresearch.allocation.solvers.hessian import ABSURD, Hessian
 from blresearch.allocation.solvers.program import Programs
-from blresearch.allocation.solvers.region import SLACK, OutOfReach, Region
+from blresearch.allocation.solvers.region import OutOfReach, Region
 from blresearch.arrays import Array
 from blresearch.errors import EstimationError, InfeasibleError
 
@@ -37,7 +37,7 @@ def best_weights(
         )
     hessian = Hessian(problem.risk)
     frontier = _search(Frontier(programs, hessian, problem.mean, region), kind, problem, region)
-    if not _within_tail(frontier.weights, region):
+    if region.tail is not None and not region.bears(frontier.weights, problem.risk):
         programs.weights = frontier.weights if last is None else last
         frontier = _search(TailFrontier(programs, hessian, problem.mean, region), kind, problem, region)
     weights = frontier.weights
@@ -55,16 +55,8 @@ def _ideal(problem: Problem, region: Region) -> Array | None:
     if problem.ideal is None or (region.trading is not None and region.trading.charged):
         return None
     ideal = ideal_within(problem.ideal, problem.fixed)
-    if not region.holds(ideal) or not _within_tail(ideal, region) or region.cost(ideal) > 1e-15:
-        return None
-    for centre, limit, _ in region.ellipsoids:
-        if problem.risk.quadratic(ideal - centre) > (limit + SLACK) ** 2:
-            return None
-    return ideal
-
-
-def _within_tail(weights: Array, region: Region) -> bool:
-    return region.tail is None or region.tail.scenarios.cvar(weights) <= region.tail.limit + SLACK
+    allowed = region.holds(ideal) and region.bears(ideal, problem.risk)
+    return ideal if allowed and region.cost(ideal) <= 1e-15 else None
 
 
 def _search(frontier: Frontier, kind: str, problem: Problem, region: Region) -> Frontier:

@@ -122,7 +122,7 @@ def _roughly(hessian: Hessian, linear: Array, region: Region, cost_scale: float)
 
 def _checked(rough: Array, region: Region) -> Point:
     """The interior-point method's answer, unless it misses the limits by more than that method can."""
-    weights = region.snap(rough, SLACK)
+    weights = region.tidy(rough)
     if not region.holds(weights, 1e-7 * max(1.0, np.abs(weights).sum())):
         raise EstimationError(
             "The optimiser could not meet the constraints accurately. They may leave next to no room, or the "

@@ -1,11 +1,13 @@
 """The set that weights must lie in, and what they are charged, as the solvers take them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from blresearch.allocation.scenarios import Scenarios
 from blresearch.arrays import Array, Mask
+from blresearch.risk.covariance import Covariance
 
 SLACK = 1e-10
 """How far past a limit a solution may be: well above rounding, and far below one share of any fund."""
@@ -142,6 +144,27 @@ class Region(NamedTuple):
         for end in (*(distance.centre for distance in self.distances), self.lower, self.upper):
             weights = np.where(np.abs(weights - end) < reach, end, weights)
         return self.clip(weights)
+
+    def tidy(self, rough: Array, allowed: Callable[[Array], bool] = lambda weights: True) -> Array:
+        """An interior-point solution with as much of its dust swept up as leaves it inside and `allowed`.
+
+        Weights next to a bound go onto it, and the free ones make up the rows that they then miss.
+        """
+        for reach in (1e-7, 1e-8, 1e-9, 1e-10):
+            weights = self.snap(rough, reach)
+            sums, free = self.rows @ weights, self.inside(weights)
+            gaps = np.clip(sums, self.least, self.most) - sums
+            tight = (sums <= self.least + reach) | (sums >= self.most - reach)
+            weights[free] += np.linalg.lstsq(self.rows[tight][:, free], gaps[tight], 1e-9)[0]
+            if self.holds(weights) and allowed(weights):
+                return weights
+        return self.snap(rough, 1e-12)
+
+    def bears(self, weights: Array, risk: Covariance) -> bool:
+        """Whether the weights are within the limits on risk."""
+        if self.tail is not None and self.tail.scenarios.cvar(weights) > self.tail.limit + SLACK:
+            return False
+        return all(risk.quadratic(weights - centre) <= (limit + SLACK) ** 2 for centre, limit, _ in self.ellipsoids)
 
     def inside(self, weights: Array) -> Mask:
         """Which weights are on no bound and no centre, so that a small change in any slope moves them."""

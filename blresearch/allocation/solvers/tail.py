@@ -7,12 +7,13 @@ hold, and takes in any that it would pay to buy. When nothing is missing, the an
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from blresearch.allocation.scenarios import Scenarios
 from blresearch.allocation.solvers.conic import ConicProgram
-from blresearch.allocation.solvers.region import SLACK, OutOfReach, Region
+from blresearch.allocation.solvers.region import OutOfReach, Region
 from blresearch.arrays import Array, Mask
 from blresearch.errors import EstimationError
 from blresearch.risk.covariance import Covariance
@@ -45,11 +46,12 @@ def solve(
         program.add_risk(risk, aversion, region.ellipsoids)
         return program
 
+    bearable = partial(region.bears, risk=risk)
     size, idle = len(risk), np.zeros(len(risk), bool)
     scenarios = minimised if region.tail is None else region.tail.scenarios
     if scenarios is None:
         found = start(idle).solve()
-        return None if found is None else region.snap(found[:size], SLACK)
+        return None if found is None else region.tidy(found[:size], bearable)
     if guess is None or not guess.any():
         guess = np.ones(size)
     elif size > _FEW:
@@ -80,7 +82,7 @@ def solve(
             np.where(idle & (region.upper > 0), program.slopes[:size], np.inf) if idle.any() else 0 * weights
         )
         if not missed.any() and slopes.min() >= -1e-10:
-            return region.snap(weights, SLACK)
+            return region.tidy(weights, bearable)
         idle[
             np.argsort(slopes)[: min(np.count_nonzero(slopes < 0), size - idle.sum()) + _CANDIDATES // 2]
         ] = False

@@ -1,0 +1,50 @@
+"""A strategy's own record of realised against claimed risk, which `Constraints(calibrate=True)` scales by.
+
+An optimiser seeks out the portfolios whose risk the model understates, so even an unbiased model claims too
+little for the optimal one. Each later bar's return on a decision's weights is divided by the volatility that
+was claimed for them. The root mean square of those is the bias statistic of commercial risk models.
+"""
+
+import numpy as np
+
+from blresearch.allocation.problem import Problem, RiskRatios
+from blresearch.arrays import Array, Positions
+from blresearch.data.market.history import History
+
+# In bars. The ratio has an error near 1 / √(2n), which a half-life of this many keeps well within a tenth.
+_LEAST_MEMORY = 36
+_HALF_LIFE_YEARS = 1.0
+_PRIOR_BARS = 6  # The weight of the belief that the model is right.
+_FURTHEST = 3.0  # One bad tick must not close a mandate down, or one quiet spell throw it open.
+_LARGEST_MOVE = 10.0  # In claimed volatilities, for the same reason.
+_NO_RISK = 1e-12
+
+
+class Calibration:
+    """Call `ratios` before each decision, and `record` after it."""
+
+    def __init__(self) -> None:
+        self._squares, self._counts = np.zeros(2), np.zeros(2)
+        self._last: tuple[int, Positions, Array] | None = None
+
+    def ratios(self, history: History) -> RiskRatios:
+        """The ratios as of today, from the bars since each earlier decision."""
+        if self._last is not None and history.row > self._last[0]:
+            row, assets, scaled = self._last
+            returns = history.window(history.row - row)[:, assets] @ scaled.T
+            half_life = max(_HALF_LIFE_YEARS * history.periods_per_year, _LEAST_MEMORY)
+            decay = 0.5 ** (np.arange(len(returns), -1, -1) / half_life)
+            squares = np.minimum(history.periods_per_year * returns**2, _LARGEST_MOVE**2)
+            self._squares = decay[0] * self._squares + decay[1:] @ squares
+            self._counts = decay[0] * self._counts + decay[1:].sum() * scaled.any(axis=1)
+            self._last = (history.row, assets, scaled)
+        ratios = np.sqrt((self._squares + _PRIOR_BARS) / (self._counts + _PRIOR_BARS))
+        return RiskRatios(*np.clip(ratios, 1 / _FURTHEST, _FURTHEST).tolist())
+
+    def record(self, problem: Problem, weights: Array) -> None:
+        """Keep the weights, and the weights less the benchmark's, each scaled to a claimed volatility of 1."""
+        assert problem.history is not None
+        both = np.vstack([weights, 0 * weights if problem.benchmark is None else weights - problem.benchmark])
+        variances = problem.risk.quadratic(both)
+        scales = np.where(variances > _NO_RISK, 1 / np.sqrt(np.maximum(variances, _NO_RISK)), 0.0)
+        self._last = (problem.history.row, problem.assets, scales[:, None] * both)
