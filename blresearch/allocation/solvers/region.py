@@ -164,7 +164,9 @@ class Region(NamedTuple):
         """Whether the weights are within the limits on risk."""
         if self.tail is not None and self.tail.scenarios.cvar(weights) > self.tail.limit + SLACK:
             return False
-        return all(risk.quadratic(weights - centre) <= (limit + SLACK) ** 2 for centre, limit, _ in self.ellipsoids)
+        return all(
+            risk.quadratic(weights - centre) <= (limit + SLACK) ** 2 for centre, limit, _ in self.ellipsoids
+        )
 
     def inside(self, weights: Array) -> Mask:
         """Which weights are on no bound and no centre, so that a small change in any slope moves them."""
