@@ -42,7 +42,7 @@ class Calibration:
         return RiskRatios(*np.clip(ratios, 1 / _FURTHEST, _FURTHEST).tolist())
 
     def record(self, problem: Problem, weights: Array) -> None:
-        """Keep the weights, and the weights less the benchmark's, each scaled to a claimed volatility of 1."""
+        """Keep the weights and the active weights, each scaled to a claimed volatility of 1."""
         assert problem.history is not None
         both = np.vstack([weights, 0 * weights if problem.benchmark is None else weights - problem.benchmark])
         variances = problem.risk.quadratic(both)

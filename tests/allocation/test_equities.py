@@ -251,11 +251,11 @@ def test_the_highest_sharpe_ratio_under_a_cvar_limit():
     returns = scenarios_of(5, 100)
     mean, covariance = pd.Series(np.linspace(0, 0.2, 5)), 12 * returns.cov()
     weights = bl.optimize(
-        mean, covariance, None, bl.Constraints(max_cvar=0.038), objective="max_sharpe", scenarios=returns
+        mean, covariance, None, bl.Constraints(max_cvar=0.026), objective="max_sharpe", scenarios=returns
     )
     scaled = cp.Variable(5, nonneg=True)
     limits = [
-        cp.sum_largest(-returns.to_numpy() @ scaled, 5) / 5 <= 0.038 * cp.sum(scaled),
+        cp.sum_largest(-returns.to_numpy() @ scaled, 5) / 5 <= 0.026 * cp.sum(scaled),
         cp.quad_form(scaled, covariance.to_numpy()) <= 1,
     ]
     best = cp.Problem(cp.Maximize(mean.to_numpy() @ scaled), limits).solve(cp.CLARABEL)

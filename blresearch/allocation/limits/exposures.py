@@ -127,6 +127,8 @@ class Cash(Sum):
 class Loading(Sum):
     """An exposure, which is a plain number and not a share of wealth."""
 
+    blame = 1
+
     def show(self, value: float) -> str:
         return f"{round(value / self.unit, 8) * self.unit + 0.0:.5g}"
 

@@ -207,7 +207,6 @@ def _solve(
     Rows that the moving weights cannot meet are broken at a steep price, which draws in those that can.
     """
     settings = {"primal_tol": PRIMAL_TOLERANCE, "eps_prox": 0, "eq_reduction": daqp.EQ_REDUCTION_OFF}
-    hessian = hessian if hessian.flags.writeable else hessian.copy()  # daqp takes no read-only array.
     step, _, status, details = daqp.solve(hessian, linear, rows, most, least, **settings)
     if status != 1 and np.count_nonzero(least[-len(rows) :] == most[-len(rows) :]) > 1:
         # Neutral sectors add up to the budget. In rounding, daqp sees a clash unless it removes them first.

@@ -25,7 +25,7 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
     """The optimal weights, or None if they were not found. `guess` has no negative weights."""
     size = len(linear)
     if size <= _ALL:
-        found = _few(hessian, -linear, caps, total)
+        found = _few(hessian.copy(), -linear, caps, total)  # daqp takes no read-only array.
         return None if found is None else found[0]
     held = len(guess.nonzero()[0])
     # Each asset's gain were it not held, taking about half of its variance to be its own.
@@ -74,7 +74,6 @@ def _few(hessian: Array, slope: Array, caps: Array | None, total: float) -> tupl
     if caps is not None:
         most = most.copy()
         most[:-1] = caps
-    hessian = hessian if hessian.flags.writeable else hessian.copy()  # daqp takes no read-only array.
     weights, _, status, details = daqp.solve(
         hessian, slope, ones, most, least, sense, primal_tol=PRIMAL_TOLERANCE, eps_prox=0
     )
