@@ -59,7 +59,7 @@ def build_panel(tables: Tables, settings: MarketSettings) -> tuple[Panel, list[E
     _note_filled(aligner, values, listings)
     caps = volumes = None
     if tables.caps is not None:
-        caps = aligner.caps(tables.caps, to_bars(settings.caps_lag, periods), listings)
+        caps = aligner.caps(tables.caps, settings.caps_lag, listings)
     if tables.volumes is not None:
         volumes = aligner.volumes(tables.volumes, settings.volumes_in, values if are_prices else None, caps)
     del values
@@ -73,7 +73,7 @@ def build_panel(tables: Tables, settings: MarketSettings) -> tuple[Panel, list[E
         name: aligner.signal(
             name,
             table,
-            to_bars(lags.get(name, 0), periods),
+            lags.get(name, 0),
             to_bars(ages[name], periods) if name in ages else None,
         )
         for name, table in signals.items()

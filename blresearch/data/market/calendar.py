@@ -12,7 +12,7 @@ from blresearch.data.market.bars import bar_years, bars_earlier, month_ends, usu
 from blresearch.data.market.dated import Dated
 from blresearch.data.market.events import Event
 from blresearch.errors import DataError
-from blresearch.spans import is_daily
+from blresearch.spans import is_daily, split, to_bars
 
 _LAST_DAYS = 4  # A weekend and a holiday can put a month's last bar this many days before its end.
 
@@ -81,16 +81,24 @@ class Calendar:
         """See `known_dates`."""
         return known_dates(days, self.dates, self.periods_per_year)
 
-    def cutoffs(self, what: str, lag: int = 0) -> pd.DatetimeIndex:
-        """For each bar, the latest date whose values are published `lag` bars later."""
+    def cutoffs(self, what: str, span: int | str = 0) -> pd.DatetimeIndex:
+        """For each bar, the latest date whose values are known by then, if publishing takes `span`."""
+        lag = to_bars(span, self.periods_per_year)
         if lag > 100 * self.periods_per_year:
             raise DataError(f"The lag of {what} is {lag:,} bars, which is over a century. Shorten it.")
         if not lag:
             return self.dates
+        count, unit = (lag, "d") if isinstance(span, int) else split(span)
+        months = count * {"m": 1, "y": 12}.get(unit, 0)
+        if self.periods_per_year > 12 and months >= 1 and months == int(months):
+            # Months differ in their bars, and a month-end figure that misses a month's last bar waits long.
+            closing = self.dates.isin(self.known((self.dates + pd.offsets.MonthEnd(0)).unique()))
+            earlier = self.dates - pd.DateOffset(months=int(months))
+            return earlier.where(~closing, earlier + pd.offsets.MonthEnd(0))
         # By the next bar, a figure dated on the weekend that ended the month is old news.
         return month_ends(bars_earlier(self.dates, lag, self.periods_per_year), self.periods_per_year)
 
-    def latest(self, days: pd.DatetimeIndex, what: str, lag: int = 0) -> Positions:
+    def latest(self, days: pd.DatetimeIndex, what: str, lag: int | str = 0) -> Positions:
         """For each bar, the position of the last of `days` that is known by then; -1 before the first."""
         known = self.known(days)
         if known[0] > self.dates[-1]:

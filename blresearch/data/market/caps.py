@@ -9,7 +9,9 @@ from blresearch.data.market.listings import Listings, blocks
 from blresearch.spans import is_daily
 
 
-def carry_caps(table: pd.DataFrame, what: str, lag: int, calendar: Calendar, listings: Listings) -> Array:
+def carry_caps(
+    table: pd.DataFrame, what: str, lag: int | str, calendar: Calendar, listings: Listings
+) -> Array:
     """Each asset's latest published cap, moved by its returns since the date of that report.
 
     A value that repeats the one before it has been filled in, and is no new report.

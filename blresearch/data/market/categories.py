@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from blresearch.assets import Assets
+from blresearch.data.market.listings import blocks
 from blresearch.data.reading import layout, names
 from blresearch.data.reading.dates import UndatedError, is_date
 from blresearch.data.reading.file import File, Options
@@ -33,10 +35,9 @@ class Coded(NamedTuple):
     labels: list[str]
 
 
-def read_categories(name: str, value: Any, what: str, aliases: Mapping[str, str]) -> Coded:
+def read_categories(name: str, value: Any, what: str, assets: Assets, aliases: Mapping[str, str]) -> Coded:
     """A dict or Series by asset, or a table with or without dates, with each label in one spelling."""
-    cells = _cells(name, value, what)
-    positions, distinct = zip(*(pd.factorize(column) for _, column in cells.items()), strict=True)
+    cells = _cells(name, value, what, assets)
     renamed = {_key(old): new for old, new in aliases.items()}
     numbers: dict[str, int] = {}
     labels: list[str] = []
@@ -53,13 +54,14 @@ def read_categories(name: str, value: Any, what: str, aliases: Mapping[str, str]
         return numbers[_key(text)]
 
     codes = np.empty(cells.shape, np.int16)
-    for column, (rows, found) in enumerate(zip(positions, distinct, strict=True)):
+    for block in blocks(cells.shape):
+        positions, found = pd.factorize(cells.iloc[:, block].to_numpy(object).ravel())
         lookup = np.array([*map(number, found), -1])
         if len(labels) > MOST_LABELS:
             raise DataError(
                 f"There are more than {MOST_LABELS:,} different labels in {what}. Check its column."
             )
-        codes[:, column] = lookup[rows]
+        codes[:, block] = lookup[positions].reshape(len(cells), -1)
     if not labels:
         raise DataError(f"Every label in {what} is missing. Check what was saved or selected.")
     return Coded(pd.DataFrame(codes, cells.index, cells.columns, copy=False), labels)
@@ -99,19 +101,21 @@ def _key(label: str) -> str:
     return _PLURAL.sub("", " ".join(names.folded(label).replace("&", " and ").split()))
 
 
-def _cells(name: str, value: Any, what: str) -> pd.DataFrame:
+def _cells(name: str, value: Any, what: str, assets: Assets) -> pd.DataFrame:
     """The labels as they are written, by date and asset."""
     if isinstance(value, Mapping) and "path" not in value:
         value = pd.Series(dict(value), dtype=object)
     if isinstance(value, pd.Series) and value.index.nlevels == 1:
         if value.empty or value.index.dtype.kind == "M":
             raise DataError(f"There are no assets in {what}. Give a label for each asset.")
-        return pd.DataFrame([value.to_numpy(object)], pd.DatetimeIndex([ALWAYS]), value.index)
+        return pd.DataFrame(
+            value.to_numpy(object)[None], pd.DatetimeIndex([ALWAYS]), value.index, dtype=object
+        )
     source = value if isinstance(value, Table | Folder) else checked_input(value, what)
     try:
         table = open_table(source, what)
     except UndatedError:
-        table = _undated(source, what)
+        table = _undated(source, what, assets)
     if isinstance(table, Folder):
         raise DataError(f"{table.what} is a folder. Give {what} as one table.")
     key = layout.asset_column(table) if table.options.asset else _key_column(table, name)
@@ -162,14 +166,16 @@ def _label_column(table: Table, key: Any, name: str) -> Any:
     return found[0]
 
 
-def _undated(source: Any, what: str) -> Table:
+def _undated(source: Any, what: str, assets: Assets) -> Table:
     """A row for each asset, as a table whose one date is before all others."""
     options = Options()
     if isinstance(source, File):
         rows = [row for row in read_rows(source.path, source)[0] if any(row)]
         widest = max(map(len, rows), default=0)
-        top = next((at for at, row in enumerate(rows) if sum(map(bool, row)) > 1), 0)
+        top = next((at for at, row in enumerate(rows) if any(row[1:])), 0)
         rows = [[*row, *[""] * (widest - len(row))] for row in rows[top:]]
+        if widest == 2 and rows[0][0] in assets:
+            rows.insert(0, ["asset", "label"])
         options, what = source, source.path.name
         source = pd.DataFrame(rows[1:], columns=rows[0] if rows else None)
     cells = flat_columns(pd.DataFrame(source)).rename(columns=lambda label: label or "asset")

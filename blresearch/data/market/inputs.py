@@ -62,7 +62,7 @@ class Aligner:
         self.everything.locate(spelt, what)
         return table.set_axis(spelt, axis=1).reindex(columns=self.assets.names, fill_value=fill)
 
-    def caps(self, value: Any, lag: int, listings: Listings) -> Array:
+    def caps(self, value: Any, lag: int | str, listings: Listings) -> Array:
         """The latest cap of each asset that was published by each bar, moved with its price since."""
         remedy = (
             "One set of caps for every date would put today's winners into the past, which is look-ahead. "
@@ -98,7 +98,7 @@ class Aligner:
     def category(self, name: str, value: Any, aliases: Mapping[str, str]) -> tuple[Dated, tuple[str, ...]]:
         """The code of each asset's latest label on each bar, and the labels."""
         what = f"the category {name!r}"
-        table, spellings = categories.read_categories(name, value, what, aliases)
+        table, spellings = categories.read_categories(name, value, what, self.everything, aliases)
         table = self._by_asset(table, what, -1).astype(np.int16)
         carried = categories.carried(table.to_numpy())
         changed = np.append(True, (carried[1:] != carried[:-1]).any(axis=1))
@@ -117,7 +117,7 @@ class Aligner:
             self.calendar.note(None, "no_label", None, detail)
         return Dated(codes, dated.rows), labels
 
-    def signal(self, name: str, value: Any, lag: int, max_age: int | None) -> tuple[Dated, pd.Index]:
+    def signal(self, name: str, value: Any, lag: int | str, max_age: int | None) -> tuple[Dated, pd.Index]:
         """A signal and its columns: the market's assets if it names any of them, else its own."""
         what = f"the signal {name!r}"
         if is_undated(value):
@@ -135,7 +135,9 @@ class Aligner:
             table = table.mask(infinite)
         units.extremes(table, source)
         columns = table.columns.rename(None)
-        by_asset = any(label in self.everything for label in names.respell(columns, self.everything.names))
+        by_asset = columns.equals(self.assets.index) or any(
+            label in self.everything for label in names.respell(columns, self.everything.names)
+        )
         expires = max_age is not None or (by_asset and len(table) > 1)
         fate = "is too old to last until" if expires else "is carried on to"
         self.calendar.note_early_end(table.index, "stale_signal", what, fate)

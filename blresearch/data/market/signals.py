@@ -14,9 +14,9 @@ _INTERVALS = 4
 
 
 def carry_signal(
-    table: pd.DataFrame, what: str, lag: int, calendar: Calendar, max_age: int | None, expires: bool
+    table: pd.DataFrame, what: str, lag: int | str, calendar: Calendar, max_age: int | None, expires: bool
 ) -> Dated:
-    """Each column's latest value on each bar, `lag` bars after its date.
+    """Each column's latest value on each bar, from `lag` after its date.
 
     One that `expires` is dropped `max_age` bars after it is published, or else once its updates have stopped.
     """
