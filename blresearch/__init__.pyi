@@ -73,6 +73,7 @@ from .views.forecasts.trailing import Momentum as Momentum
 from .views.forecasts.trailing import Reversal as Reversal
 from .views.one_date import Posterior as Posterior
 from .views.one_date import black_litterman as black_litterman
+from .views.priors import Cash as Cash
 from .views.priors import EqualWeight as EqualWeight
 from .views.priors import Fitted as Fitted
 from .views.priors import FixedWeights as FixedWeights

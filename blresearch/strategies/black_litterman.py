@@ -22,7 +22,7 @@ from blresearch.views.confidence import AnyConfidence, Blender, Confidence, Tau,
 from blresearch.views.confidence.blend import rules_for
 from blresearch.views.forecasts.base import View
 from blresearch.views.forecasts.calling import Forecasters, as_forecaster
-from blresearch.views.priors import BenchmarkRule, MarketCap, as_rule, is_benchmark
+from blresearch.views.priors import BenchmarkRule, Cash, MarketCap, as_rule, is_benchmark
 from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, reverse_optimise
 
 
@@ -86,6 +86,13 @@ class BlackLitterman(ReturnSeeking):
         check_risk_aversion(self.risk_aversion, self.market_premium)
         if self.market_premium is not None and not is_benchmark(self.prior):
             raise ConfigError("market_premium needs a benchmark as the prior. Give risk_aversion instead.")
+        limits = self.constraints
+        fully_invested = limits.fully_invested and limits.min_cash is None and limits.max_cash is None
+        if isinstance(self.prior, Cash) and limits.long_only and fully_invested:
+            raise ConfigError(
+                "with prior=Cash() longs and shorts balance, so a long-only book could hold nothing. Give it "
+                "Constraints(long_only=False), or let it choose how much to invest with min_cash=0."
+            )
 
     def forecasters(self) -> dict[str, tuple[Any, ...]]:
         return {"views": self.views, "prior": () if is_benchmark(self.prior) else (self.prior,)}

@@ -167,7 +167,8 @@ class Solver(Allocator):
             frozen = np.isin(context.assets, holdings.frozen)
         assets, fixed = context.assets, None
         if benchmarks and context.young is not None:  # With no risk of their own yet, they take no bet.
-            fixed = np.where(context.young, benchmarks[0].over(assets), np.nan)
+            held = benchmarks[0].over(assets) if frozen is None or beliefs.ideal is None else beliefs.ideal
+            fixed = np.where(context.young, held, np.nan)
         return Problem(
             beliefs.risk,
             assets,
@@ -187,17 +188,22 @@ class Solver(Allocator):
 
 def _around_halts(today: Assessment, holdings: Holdings) -> tuple[DecisionContext, Beliefs]:
     """The date with every frozen position in it. One that is no longer eligible still carries risk."""
-    context, _, beliefs = today
+    context, benchmarks, beliefs = today
     assets = np.union1d(context.assets, holdings.frozen[holdings.weights[holdings.frozen] != 0])
+    ideal = None
+    if benchmarks and beliefs.tilts is not None and not beliefs.tilts.any() and beliefs.ideal is not None:
+        # With no view it does just what its benchmark does, or else it would seem to be making bets.
+        anchor = Portfolio(context.assets, beliefs.ideal).over(assets)
+        ideal = holdings.around(assets, anchor, anchor.sum())
     if len(assets) == len(context.assets):
-        return context, beliefs._replace(ideal=None)
+        return context, beliefs._replace(ideal=ideal)
     wider = context.including(assets)
     mean, prior = (
         None if values is None else Portfolio(context.assets, values).over(assets)
         for values in (beliefs.mean, beliefs.prior)
     )
     assert mean is not None
-    return wider, Beliefs(mean, wider.risk, beliefs.risk_aversion, prior)
+    return wider, Beliefs(mean, wider.risk, beliefs.risk_aversion, prior, ideal=ideal)
 
 
 def _in_words(constraints: Constraints) -> str:

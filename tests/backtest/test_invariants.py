@@ -30,9 +30,20 @@ def test_no_views_gives_the_benchmark(seed, covariance, prior, constraints):
         "bl": bl.BlackLitterman(covariance, prior, constraints=constraints),
         "held": bl.Hold(prior, covariance),
     }
-    result = bl.Study(strategies).run(market_of(prices, max_gap=0))
+    result = bl.Study(strategies).run(market_of(prices))
     assert_allclose(result.weights["bl"], result.weights["held"], rtol=0, atol=1e-15)
     assert result.summary().tracking_error["bl"] < 1e-12
+
+
+@given(seeds, covariances, priors, st.floats(1, 8))
+def test_the_prior_makes_the_benchmark_optimal(seed, covariance, prior, risk_aversion):
+    """With no views the strategy returns its benchmark without solving, so here Π is solved for by hand."""
+    market = market_of(random_prices(seed))
+    result = run_one(bl.BlackLitterman(covariance, prior, risk_aversion=risk_aversion), market)
+    date = result.weights["s"].index[-1]
+    sigma = bl.estimate_covariance(market.returns.sub(market.cash_returns, axis=0)[:date], covariance)
+    mean = result.expected_returns.query("date == @date").prior
+    assert_allclose(np.linalg.solve(risk_aversion * sigma, mean), result.weights["s"].loc[date], atol=1e-9)
 
 
 @given(seeds, covariances, priors, rules, limits, st.permutations(range(7)))

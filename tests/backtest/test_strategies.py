@@ -227,7 +227,7 @@ def test_fixed_weights_wait_for_a_listing_and_never_lever_up():
     prices = PRICES.copy()
     prices.iloc[:10, [0, 1]] = prices.iloc[40:, 0] = np.nan
     weights = run_one(
-        bl.Hold(bl.FixedWeights({"A0": 0.9, "A1": 0.6, "A2": -0.5})), bl.Market(prices)
+        bl.Hold(bl.FixedWeights({"A0": 0.9, "A1": 0.6, "A2": -0.5}, normalize=True)), bl.Market(prices)
     ).weights["s"]
     assert weights.index[0] == PRICES.index[10]
     assert_allclose(weights.iloc[[0, -1], :3], [[0.9, 0.6, -0.5], [0, 1.5, -0.5]])

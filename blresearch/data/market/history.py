@@ -123,6 +123,10 @@ class History:
         except KeyError:
             return self.memo.setdefault(owner, make())
 
+    def prepared(self, owner: Hashable, make: Callable[[Panel], T]) -> T:
+        """`remember` for a dated table of `owner`'s, which `make` aligns to all of the market's bars."""
+        return self.remember(owner, lambda: make(self._panel))
+
     @property
     def halted(self) -> Mask:
         """Whether each asset has no price today, and is not yet delisted."""

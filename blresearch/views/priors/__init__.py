@@ -2,12 +2,13 @@
 
 from blresearch.views.priors.base import BenchmarkRule, Portfolio, PortfolioRule, covering
 from blresearch.views.priors.by_risk import InverseVolatility, RiskParity
-from blresearch.views.priors.by_weight import EqualWeight, FixedWeights, MarketCap
+from blresearch.views.priors.by_weight import Cash, EqualWeight, FixedWeights, MarketCap
 from blresearch.views.priors.users import AnyBenchmark, Fitted, as_rule, is_benchmark
 
 __all__ = [
     "AnyBenchmark",
     "BenchmarkRule",
+    "Cash",
     "EqualWeight",
     "Fitted",
     "FixedWeights",

@@ -15,22 +15,40 @@ from blresearch.views.priors.base import BenchmarkRule, Portfolio
 
 @component
 class InverseVolatility(BenchmarkRule):
-    """Weights in proportion to 1 / volatility."""
+    """Weights in proportion to 1 / volatility, over the assets that the strategy's risk model covers.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.Hold(bl.InverseVolatility(), covariance=bl.Sample("1y"))
+    """
 
     needs_covariance: ClassVar[bool] = True
 
     def portfolio(self, context: DecisionContext) -> Portfolio:
-        return self.fully_invested(context.assets, self._sizes(context))
-
-    def _sizes(self, context: DecisionContext) -> Array:
-        return context.risk.variances**-0.5
+        return self.fully_invested(context.assets, context.risk.variances**-0.5)
 
 
 @component
 class RiskParity(BenchmarkRule):
     """Long-only weights under which each asset contributes equally to risk, or as its `budgets` say.
 
-    Budgets are relative, and must name every asset. An asset with a budget of zero is not held.
+    An asset's contribution is w_i(Σw)_i, under the strategy's own risk model and over the assets it covers.
+
+    Parameters
+    ----------
+    budgets
+        Each asset's share of the risk, in any scale. They must name every asset, and zero means not held.
+
+    References
+    ----------
+    Maillard, Roncalli and Teïletche (2010), "The Properties of Equally Weighted Risk Contribution
+    Portfolios".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.BlackLitterman(prior=bl.RiskParity({"Equities": 2, "Bonds": 1}))
     """
 
     needs_covariance: ClassVar[bool] = True
