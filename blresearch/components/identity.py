@@ -112,4 +112,5 @@ def label(value: Any) -> str:
 
 
 def _default(field: dataclasses.Field[Any]) -> Any:
-    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+    # A class sent to a worker has its own copy of dataclasses.MISSING, so identity cannot tell.
+    return field.default_factory() if callable(field.default_factory) else field.default

@@ -151,7 +151,7 @@ class FixedWeights(BenchmarkRule):
     def _first_with(self, panel: Panel, share: float) -> int | None:
         """The first bar on which `share` of the stated weights can be held."""
         weights, rows = self._schedule(panel)
-        sizes = np.abs(weights)
+        sizes = np.maximum(weights, 0) if self.normalize else np.abs(weights)
         for row in np.flatnonzero(rows >= 0).tolist():
             if sizes[rows[row]] @ panel.tradable[row] >= share * sizes[rows[row]].sum() > 0:
                 return row
