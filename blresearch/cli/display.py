@@ -87,7 +87,7 @@ def show_result(result: Result) -> None:
         show_table(rows, _SCORECARD, f"Views in {result.names.labels[strategy]}")
     screen.print("\nVerdict", style="bold")
     screen.print(result.verdict(), end="\n\n", width=min(screen.width, 110))
-    for line in _events(result.events):
+    for line in _events(result.events, result.names.labels):
         screen.print(line, soft_wrap=True)
 
 
@@ -116,13 +116,13 @@ def _listed(value: Any) -> list[str]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
-def _events(events: pd.DataFrame) -> list[str]:
+def _events(events: pd.DataFrame, labels: Mapping[str, str]) -> list[str]:
     """A line for each kind of event, with its first instance."""
     lines = []
     for kind, rows in events.drop_duplicates(["date", "kind", "asset"]).groupby("kind", sort=False):
         first = rows.iloc[0]
         parts = {
-            "in": first.strategy,
+            "in": labels.get(first.strategy),
             "for": first.asset,
             "on": None if pd.isna(first.date) else f"{first.date:%Y-%m-%d}",
         }

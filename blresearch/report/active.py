@@ -5,9 +5,9 @@ import pandas as pd
 
 from blresearch.inference.active import active_figures
 from blresearch.report.columns import ACTIVE
-from blresearch.report.document import Section, Sheet
+from blresearch.report.document import Block, Section, Sheet
 from blresearch.report.figures import figure
-from blresearch.report.history import trailing_bars, years_in_words
+from blresearch.report.history import trailing_bars, wealth_axis, years_in_words
 from blresearch.report.run_tables import comparison_table
 from blresearch.report.series import strategies_as_lines, through_time
 from blresearch.report.style import Chart, axis
@@ -27,11 +27,13 @@ def _against_benchmark(subject: Subject) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def active_return(subject: Subject) -> Chart:
-    """Each strategy's wealth over its benchmark's, less one."""
+    """Each strategy's wealth over its benchmark's."""
     returns, benchmarks = _against_benchmark(subject)
-    relative = ((1 + returns) / (1 + benchmarks).where(benchmarks > -1)).cumprod() - 1
-    y = axis("Wealth over the benchmark's", tickformat="+,~%", hoverformat="+.1%", rangemode="tozero")
-    return through_time("Cumulative active return", strategies_as_lines(subject, relative), y)
+    relative = ((1 + returns) / (1 + benchmarks).where(benchmarks > -1)).cumprod()
+    traces = strategies_as_lines(subject, relative.where(relative > 0))
+    return through_time(
+        "Active return", traces, wealth_axis("Wealth over the benchmark's, log scale", traces)
+    )
 
 
 def tracking_error(subject: Subject, window: Span | None = None) -> Chart:
@@ -50,8 +52,11 @@ def against_benchmark(subject: Subject) -> Section | None:
     names = subject.summary.benchmark[subject.summary.information_ratio.notna()].unique()
     if not len(names):
         return None
+    held = subject.holdings.benchmark_strategy(subject.summary.information_ratio.idxmax())
     against = (
-        repr(subject.labels.get(names[0], names[0])) if len(names) == 1 else "each strategy's own benchmark"
+        repr(subject.labels[held] if held else names[0])
+        if len(names) == 1
+        else "each strategy's own benchmark"
     )
     caption = f"Annual figures against {against}, after costs."
     if subject.active is None:
@@ -63,17 +68,24 @@ def against_benchmark(subject: Subject) -> Section | None:
             subject, figures, {key: each for key, each in ACTIVE.items() if key in figures}
         )
     else:
-        table = comparison_table(subject, subject.active, ACTIVE)
+        # A lead over a baseline that holds the benchmark would repeat the information ratio.
+        repeated = pd.isna(subject.active.information_ratio[subject.baseline])
+        columns = {
+            key: each
+            for key, each in ACTIVE.items()
+            if not (repeated and key.startswith("information_ratio_"))
+        }
+        table = comparison_table(subject, subject.active, columns)
         caption += (
             " Each p allows for the number of strategies tried, and is bold where luck is an unlikely cause."
         )
-    blocks = [
+    blocks: list[Block | None] = [
         Sheet(table, "", caption, "against_benchmark"),
         figure(
             active_return,
             subject,
             heading="Cumulative active return",
-            caption="A line rises while the strategy beats its benchmark.",
+            caption="A line rises while the strategy beats its benchmark. At 1.2, it has 20% more wealth.",
         ),
         figure(
             tracking_error,

@@ -16,11 +16,10 @@ _VENDORS = {
 
 
 def data_source(manifest: dict[str, Any]) -> str:
-    """The vendor or the files that the data came from."""
+    """The vendor or the files that the data came from. Nothing, if only its description says that."""
     source = manifest["data"]["source"]
     if source is None:
-        unknown = "" if manifest["data"]["description"] else ", with no description of where it came from"
-        return f"The researcher's own data, given in Python{unknown}"
+        return "" if manifest["data"]["description"] else "Not recorded, as the market has no description"
     files = _files(source)
     detail = listing(dict.fromkeys(files), most=12) if files else source.get("dataset", "").replace("_", " ")
     return _VENDORS.get(source["kind"], source["kind"]) + (f": {detail}" if detail else "")
@@ -43,6 +42,7 @@ def assumptions(manifest: dict[str, Any]) -> dict[str, str]:
         "Data": data["description"],
         "Source": data_source(manifest),
         "History": "{start} to {end}: {bars:,} bars, {periods_per_year:g} a year".format(**data),
+        "Benchmark": _index(study["benchmark"]),
         "Decisions": f"Every {_length(study['rebalance'])}",
         "Trades": f"At the close, {count(lag, 'bar')} after the decision"
         if lag
@@ -57,6 +57,12 @@ def assumptions(manifest: dict[str, Any]) -> dict[str, str]:
         "Versions": ", ".join(f"{name} {version}" for name, version in manifest["versions"].items()),
     }
     return {name: text for name, text in found.items() if text}
+
+
+def _index(benchmark: Any) -> str:
+    if not isinstance(benchmark, dict):
+        return ""
+    return f"An index{''.join(f' from {name!r}' for name in _files(benchmark))}, which pays no costs"
 
 
 def _length(span: int | str) -> str:

@@ -25,8 +25,8 @@ def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
         drawn(
             weights.stacked,
             "Weights",
-            "Targets at each decision, stacked. Shorts and borrowed cash lie below zero. Click a date for "
-            "all its holdings.",
+            "Targets at each decision, stacked. Shorts and borrowed cash lie below zero. With many assets, "
+            "the bands are ranks. Click a date for all its holdings.",
             wide=True,
         ),
         drawn(

@@ -40,10 +40,15 @@ def wealth(subject: Subject) -> Chart:
             }
             | {"marker": marker, "name": f"{subject.label(name)} is ruined", "hoverinfo": "name"}
         )
+    return through_time("Wealth", traces, wealth_axis("Value of 1, log scale", traces), height=460)
+
+
+def wealth_axis(title: str, traces: list[Trace]) -> dict[str, Any]:
+    """A log axis with round ticks, for lines that start from 1."""
     values = np.concatenate([[1.0], *(trace["y"] for trace in traces)])
     low, high = np.log10([max(np.nanmin(values), _LEAST_WEALTH), np.nanmax(values)])
     margin = 0.04 * (high - low) + 0.002
-    y = axis("Value of 1, log scale", type="log", range=[low - margin, high + margin], hoverformat=",.3f")
+    y = axis(title, type="log", range=[low - margin, high + margin], hoverformat=",.3f")
     if high - low > 0.5:
         steps = (1, 1.5, 2, 3, 5, 7) if high - low < 1.6 else (1, 2, 5) if high - low < 4 else (1,)
         powers = range(-2, int(high) + 1, int(high) // 10 + 1)
@@ -51,7 +56,7 @@ def wealth(subject: Subject) -> Chart:
         y |= {"tickvals": ticks, "ticktext": [f"{tick:,.7g}" for tick in ticks]}
     else:
         y |= {"tickformat": ",.4~f"}
-    return through_time("Wealth", traces, y, height=460)
+    return y
 
 
 def drawdown(subject: Subject) -> Chart:
@@ -112,7 +117,10 @@ def concentration(subject: Subject) -> Chart:
     counts = {}
     for name in subject.featured:
         weights = subject.holdings.weights(name)
-        squares = (weights**2).sum(axis=1)
-        counts[name] = weights.abs().sum(axis=1) ** 2 / squares.where(squares > 0)
+        sizes = np.abs(weights.to_numpy())
+        squares = np.vecdot(sizes, sizes)
+        counts[name] = pd.Series(
+            sizes.sum(axis=1) ** 2 / np.where(squares > 0, squares, np.nan), weights.index
+        )
     y = axis("Effective number of holdings", hoverformat=",.1f", rangemode="tozero")
     return through_time("Diversification", strategies_as_lines(subject, pd.DataFrame(counts)), y)

@@ -49,7 +49,8 @@ def page_html(
     """The whole report, with Plotly inside it."""
     subject = Subject(record, comparison=comparison, metric=metric)
     subject.feature([feature] if isinstance(feature, str) else feature)
-    origin = (record.manifest["data"]["description"].rstrip("."), f"Source: {data_source(record.manifest)}.")
+    source = data_source(record.manifest)
+    origin = (record.manifest["data"]["description"].rstrip("."), source and f"Source: {source}")
     return render_page(_scope(subject), ". ".join(filter(None, origin)), (make(subject) for make in SECTIONS))
 
 

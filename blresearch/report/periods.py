@@ -41,7 +41,7 @@ def calendar_chart(subject: Subject, name: str | None = None) -> Chart:
         }
         for values, label, colour in zip(years.to_numpy().T, labels, colours, strict=True)
     ]
-    x = axis(showgrid=False, tickformat="d", **({"dtick": 1} if len(years) < 10 else {}))
+    x = axis(showgrid=False, tickformat="d") | ({"dtick": 1} if len(years) < 10 else {})
     y = axis("Return in the year", tickformat=",~%", hoverformat="+.1%")
     return chart("Calendar years", traces, x, y, showlegend=True, hovermode="x unified", height=320)
 
@@ -51,11 +51,13 @@ def _by_period(subject: Subject, corner: str, periods: dict[str, tuple[str, str]
     returns, labels, _ = _returns(subject, subject.featured)
     bounds, dates = episodes.period_bounds(periods), subject.record.dates
     figures, rows = episodes.period_returns(returns, bounds).to_numpy(), []
+    opened, closed = f"from {dates[0]:%Y-%m-%d}", f"to {dates[-1]:%Y-%m-%d}"
     for (name, (start, end)), values in zip(bounds.items(), figures, strict=True):
         if np.isnan(values).all():
             continue
-        part = f"only {max(start, dates[0]):%Y-%m-%d} to {min(end, dates[-1]):%Y-%m-%d}"
-        tags = () if episodes.covers(dates, start, end) else (part,)
+        tags = tuple(
+            words for words, day in ((opened, start), (closed, end)) if not episodes.covers(dates, day, day)
+        )
         when = [Cell(" to ".join(periods[name]))] if dated else []
         rows.append(Row(name, [*when, *(shaded(value, "+.1%", _FULL_SHADE) for value in values)], tags=tags))
     columns = [Column(label, "", "The compound return, after costs.") for label in labels]
@@ -80,7 +82,7 @@ def extreme_years(subject: Subject) -> str:
     if len(years) < 3 or pd.notna(subject.summary.ruined[name]):
         return ""
     rest = returns[returns.index.year != years.idxmax()]
-    without = (1 + rest).prod() ** (subject.record.periods_per_year / len(rest)) - 1
+    without = (1 + rest).prod() ** (len(returns) / len(rest) / subject.years(name)) - 1
     best, worst, annual, without = (
         number(value, "+.1%").text
         for value in (years.max(), years.min(), subject.summary.annual_return[name], without)

@@ -68,7 +68,7 @@ class Plots:
         return self._of_several(history.rolling_sharpe, strategies, _span(window))
 
     def active_return(self, strategies: Names = None) -> Any:
-        """Each strategy's wealth over its benchmark's, less one."""
+        """Each strategy's wealth over its benchmark's, on a log scale."""
         return self._of_several(active.active_return, strategies)
 
     def tracking_error(self, strategies: Names = None, *, window: Span | None = None) -> Any:

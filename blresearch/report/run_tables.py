@@ -88,8 +88,7 @@ def summary_table(subject: Subject, most: int) -> Table:
 
 def scorecard_table(subject: Subject, name: str) -> Table:
     """How each of a strategy's models forecast."""
-    scores = subject.scorecard[subject.scorecard.strategy == name]
-    return frame_table(scores.set_index("model"), "Model", SCORECARD)
+    return frame_table(subject.scores(name), "Model", SCORECARD)
 
 
 def settings_of(subject: Subject, name: str) -> dict[str, str]:

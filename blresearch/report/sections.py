@@ -52,9 +52,10 @@ def comparison(subject: Subject) -> Section:
         "Annual figures, after costs. Leads are over the baseline, and CE is the certainty equivalent. Each "
         "p allows for the number of strategies tried, and is bold where luck is an unlikely cause; the "
         "intervals make no such allowance. “Beats cash” is the deflated Sharpe ratio, which can be high "
-        "while a lead over the baseline is luck. Click a name for its details, or a heading to sort."
+        "while a lead over the baseline is luck. “Could be best” is a stricter test than p. Click a name "
+        "for its details, or a heading to sort."
     )
-    blocks = [
+    blocks: list[Block | None] = [
         Sheet(run_tables.comparison_table(subject, subject.comparison), "", caption, "comparison"),
         Text(" ".join(tests)),
         figure(
@@ -80,7 +81,7 @@ def performance(subject: Subject) -> Section:
         "One line may cover another: click a name in a legend to hide it. Drag the mouse to zoom.",
         "The ruined are left out of the charts of risk, turnover and costs." * bool(len(subject.outliers)),
     ]
-    blocks = [
+    blocks: list[Block | None] = [
         Text(" ".join(filter(None, notes))),
         figure(
             history.wealth,
@@ -124,7 +125,7 @@ def years_and_crises(subject: Subject) -> Section:
     crises = "From a month-end peak of US stocks to their trough. Compound returns, after costs."
     if (subject.record.manifest["data"]["source"] or {}).get("kind") == "Simulated":
         crises += " This market is simulated, so it shares only the dates of these crises."
-    blocks = [
+    blocks: list[Block | None] = [
         Text(periods.extreme_years(subject), plain=True),
         Sheet(
             periods.calendar_table(subject), "Calendar years", "Compound returns, after costs.", "calendar"
@@ -142,7 +143,7 @@ def years_and_crises(subject: Subject) -> Section:
 
 def trading(subject: Subject) -> Section:
     """Turnover, costs and concentration."""
-    blocks = [
+    blocks: list[Block | None] = [
         figure(
             history.turnover,
             subject,
@@ -231,7 +232,7 @@ def happenings(subject: Subject) -> Section:
 
 def assumptions(subject: Subject) -> Section:
     """The data and the settings."""
-    blocks = [
+    blocks: list[Block | None] = [
         Text("Every figure above rests on these. The run's manifest has all the settings of every strategy."),
         Facts(assumed(subject.record.manifest)),
         Sheet(run_tables.settings_table(subject), name="settings"),

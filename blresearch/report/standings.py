@@ -136,9 +136,7 @@ def costs(subject: Subject) -> Chart:
 
 
 def risk_calibration(subject: Subject) -> Chart:
-    claimed, realised = (
-        subject.record.wide(f"{kind}_volatility", "diagnostics") ** 2 for kind in ("claimed", "realised")
-    )
+    claimed, realised = subject.variances
     both = claimed.notna() & realised.notna()
     x, y = (np.sqrt(each.where(both).mean()).drop(subject.outliers) for each in (claimed, realised))
     traces = _dots(subject, x, y, "Claimed %{x:.1%}, realised %{y:.1%}")

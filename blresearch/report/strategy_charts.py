@@ -16,6 +16,7 @@ from blresearch.results.names import shorten
 
 _MOST_MODELS = 10
 _DUST = 1e-9
+_MISHAPS = {"unfilled": "unfilled orders", "ruin": "ruin"}
 _LEAST_SHOWN = 5e-5  # A smaller annual return would be written as 0.00%.
 
 
@@ -81,7 +82,7 @@ def confidence(subject: Subject, name: str) -> Chart:
 
 
 def scorecard(subject: Subject, name: str) -> Chart:
-    rows = subject.scorecard[subject.scorecard.strategy == name].dropna(subset="rank_correlation")
+    rows = subject.scores(name).dropna(subset="rank_correlation")
     if rows.empty:
         raise NothingToDrawError(
             f"The strategy {name!r} has no forecasts that could be scored. Choose another."
@@ -90,41 +91,42 @@ def scorecard(subject: Subject, name: str) -> Chart:
     rows = rows.loc[_largest(rows.rank_correlation.abs(), 3 * _MOST_MODELS)]
     middle = rows.rank_correlation.to_numpy()
     reach = 2 * (rows.rank_correlation / rows.t_statistic).abs().to_numpy()
-    hover = {"hovertext": [escape(model) for model in rows.model], "y": np.arange(len(rows))}
+    hover = {"hovertext": [escape(model) for model in rows.index], "y": np.arange(len(rows))}
     hover["hovertemplate"] = "%{hovertext}: %{x:.3f}<extra></extra>"
     trace = intervals(middle, middle - reach, middle + reach, style.BLUE, **hover)
     x = axis("Rank correlation with the returns that followed", rangemode="tozero", zerolinewidth=2)
-    title, y = title_of(subject, name, "Forecast skill"), rows_axis(labels_of(rows.model))
+    title, y = title_of(subject, name, "Forecast skill"), rows_axis(labels_of(rows.index))
     return chart(title, [trace], x, y, showlegend=False, height=rows_height(len(rows) + 1, 0))
 
 
-def _sources(subject: Subject, name: str) -> pd.Series:
+def _sources(subject: Subject, name: str) -> list[tuple[str, float]]:
     """The mean annual return by source, with the scorecard's figure for each model and the summary's costs.
 
     The stored attribution has each model's tilt before constraints, which can be many times what it added.
     """
     rows = _rows(subject, "attribution", name, "attribution")
-    years = subject.record.returns[name].count() / subject.record.periods_per_year
-    stored = rows.groupby("source", sort=False)["return"].sum() / years
-    scores = subject.scorecard[subject.scorecard.strategy == name]
-    models = scores.set_index("model").contribution.dropna()
-    minor = models.index.difference(_largest(models.abs(), _MOST_MODELS))
-    models = models.groupby(
-        models.index.where(~models.index.isin(minor), f"{len(minor)} other models"), sort=False
-    ).sum()
-    others = stored[stored.index.isin(["unfilled", "ruin"])].rename({"unfilled": "unfilled orders"})
-    paid = pd.Series({"costs": -subject.summary.cost[name]})
-    first = stored.iloc[:1].rename({"prior": "prior portfolio"})
-    rest = stored.sum() - sum(part.sum() for part in (first, models, others, paid))
-    if "constraints" not in stored or abs(rest) < _LEAST_SHOWN:
-        return pd.concat([first + rest, models, others, paid])
-    return pd.concat([first, models, pd.Series({"constraints, other": rest}), others, paid])
+    codes, sources = rows.source.factorize()
+    totals = np.bincount(codes, rows["return"].to_numpy()) / subject.years(name)
+    stored = dict(zip(sources.tolist(), totals.tolist(), strict=True))
+    added = subject.scores(name).contribution.dropna()
+    major = _largest(added.abs(), _MOST_MODELS)
+    models = list(added[major].items())
+    if len(major) < len(added):
+        models.append((f"{len(added) - len(major)} other models", added.drop(major).sum()))
+    last = [(words, stored[source]) for source, words in _MISHAPS.items() if source in stored]
+    last.append(("costs", -subject.summary.cost[name]))
+    first, base = ("prior portfolio" if "prior" in stored else "portfolio"), totals[0]
+    rest = totals.sum() - base - sum(amount for _, amount in [*models, *last])
+    if not models or abs(rest) < _LEAST_SHOWN:
+        return [(first, base + rest), *models, *last]
+    return [(first, base), *models, ("constraints, other", rest), *last]
 
 
 def attribution(subject: Subject, name: str) -> Chart:
-    parts, compound = _sources(subject, name), subject.summary.annual_return[name]
-    amounts = np.append(parts, [parts.sum(), compound - parts.sum(), compound])
-    names = [*parts.index, "mean return", "compounding", "compound return"]
+    sources, parts = zip(*_sources(subject, name), strict=True)
+    mean, compound = sum(parts), subject.summary.annual_return[name]
+    amounts = np.array([*parts, mean, compound - mean, compound])
+    names = [*sources, "mean return", "compounding", "compound return"]
     measures = ["relative"] * len(parts) + ["total", "relative", "total"]
     trace = {
         "type": "waterfall",
@@ -148,8 +150,7 @@ def attribution(subject: Subject, name: str) -> Chart:
 
 
 def risk(subject: Subject, name: str) -> Chart:
-    rows = subject.record.table("diagnostics", name).set_index("date")
-    variances = rows[["claimed_volatility", "realised_volatility"]].dropna() ** 2
+    variances = pd.concat([each[name] for each in subject.variances], axis=1).dropna()
     if variances.empty:
         raise NothingToDrawError(f"The strategy {name!r} estimates no covariance. Choose another.")
     # One holding period may be a single bar, whose size says little of the risk.

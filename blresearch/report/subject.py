@@ -51,6 +51,7 @@ class Subject:
         self.whole = chosen is None
         """The rest of the study is drawn behind the featured strategies."""
         self.featured = self._automatic() if chosen is None else self._checked(chosen)
+        self._scores: dict[str, pd.DataFrame] = {}
 
     def _checked(self, chosen: str | Iterable[str]) -> list[str]:
         names = [chosen] if isinstance(chosen, str) else list(dict.fromkeys(chosen))
@@ -128,6 +129,17 @@ class Subject:
         models = dict.fromkeys(model for outline in self.outlines.values() for model in outline["models"])
         return {model: style.colour(position) for position, model in enumerate(models)}
 
+    def years(self, name: str) -> float:
+        """The length of a strategy's history, as its summary reckons it."""
+        return self._years[name]
+
+    @cached_property
+    def _years(self) -> dict[str, float]:
+        """A summary's turnover is the total over the years. Without any, they are counted in bars."""
+        traded = self.record.wide("turnover")
+        reckoned = traded.sum() / self.summary.turnover
+        return reckoned.fillna(traded.count() / self.record.periods_per_year).to_dict()
+
     def roles(self, name: str) -> list[str]:
         """Which of the best, the baseline and the benchmark a strategy is."""
         best = "best" if self.metric == "sharpe" else "best information ratio"
@@ -168,3 +180,15 @@ class Subject:
     @cached_property
     def scorecard(self) -> pd.DataFrame:
         return self.record.scorecard
+
+    def scores(self, name: str) -> pd.DataFrame:
+        """A strategy's rows of the scorecard, by model."""
+        if name not in self._scores:
+            self._scores[name] = self.scorecard[self.scorecard.strategy == name].set_index("model")
+        return self._scores[name]
+
+    @cached_property
+    def variances(self) -> tuple[pd.DataFrame, ...]:
+        """The claimed and the realised annual variance of each holding period, decision by strategy."""
+        kinds = ("claimed", "realised")
+        return tuple(self.record.wide(f"{kind}_volatility", "diagnostics") ** 2 for kind in kinds)

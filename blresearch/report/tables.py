@@ -78,11 +78,14 @@ def cells_of(record: Mapping[str, Any], columns: Mapping[str, Column]) -> dict[s
 
 def frame_table(frame: pd.DataFrame, corner: str, columns: Mapping[str, Column], most: int = 200) -> Table:
     """The first `most` rows of a frame, named by its index. A column that is absent or empty is left out."""
-    shown = {name: each for name, each in columns.items() if name in frame and frame[name].notna().any()}
-    head = frame.head(most if shown else 0)
+    filled = frame.count()
+    shown = {name: column for name, column in columns.items() if filled.get(name)}
+    cells = [
+        [number(value, column.spec) for value in frame[name].tolist()[:most]]
+        for name, column in shown.items()
+    ]
     rows = [
-        Row(str(name), list(cells_of(record, shown).values()))
-        for name, record in zip(head.index, head.to_dict("records"), strict=True)
+        Row(str(name), list(each)) for name, each in zip(frame.index, zip(*cells, strict=True), strict=False)
     ]
     return Table(corner, list(shown.values()), rows, len(frame) - len(rows))
 

@@ -69,12 +69,16 @@ def _rank_bands(ranked: Array) -> list[_Band]:
 def _hover(frame: pd.DataFrame, order: Positions, x: list[str]) -> Trace:
     """An unseen trace that lists the largest holdings of each date, whatever the bands are."""
     labels, texts = labels_of(frame.columns), []
-    for weights, assets in zip(frame.to_numpy(), order, strict=True):
-        held = assets[: np.count_nonzero(np.abs(weights) > _DUST)]
-        lines = [f"{labels[asset]}: {weights[asset]:.1%}" for asset in held[:_MOST_IN_HOVER]]
-        if len(rest := held[_MOST_IN_HOVER:]):
-            lines.append(f"{len(rest):,} smaller: {weights[rest].sum():.1%}")
-        if abs(cash := 1 - weights.sum()) > _DUST:
+    ranked, leaders = np.take_along_axis(frame.to_numpy(), order, axis=1), slice(_MOST_IN_HOVER)
+    counts, smaller = (np.abs(ranked) > _DUST).sum(axis=1), ranked[:, _MOST_IN_HOVER:].sum(axis=1)
+    columns = (order[:, leaders], ranked[:, leaders], counts, smaller, 1 - ranked.sum(axis=1))
+    for assets, weights, held, rest, cash in zip(*(each.tolist() for each in columns), strict=True):
+        lines = [
+            f"{labels[asset]}: {weight:.1%}" for asset, weight in zip(assets[:held], weights, strict=False)
+        ]
+        if held > _MOST_IN_HOVER:
+            lines.append(f"{held - _MOST_IN_HOVER:,} smaller: {rest:.1%}")
+        if abs(cash) > _DUST:
             lines.append(f"cash: {cash:.1%}")
         texts.append("<br>".join(lines))
     hover = {"text": texts, "hovertemplate": "%{text}<extra></extra>", "showlegend": False}

@@ -53,15 +53,20 @@ def period_returns(
     returns: pd.DataFrame, bounds: Mapping[str, tuple[pd.Timestamp, pd.Timestamp]]
 ) -> pd.DataFrame:
     """The compound return of the bars dated within each period, period by series."""
-    rows = [(1 + returns.loc[start:end]).prod(min_count=1) - 1 for start, end in bounds.values()]
-    return pd.DataFrame(rows, pd.Index(list(bounds), name="period"), returns.columns)
+    growth, days = 1 + returns.to_numpy(), returns.index
+    compounded = np.full((len(bounds), returns.shape[1]), np.nan)
+    for row, (start, end) in zip(compounded, bounds.values(), strict=True):
+        bars = growth[days.searchsorted(start) : days.searchsorted(end, "right")]
+        np.copyto(row, np.nanprod(bars, axis=0) - 1, where=~np.isnan(bars).all(axis=0))
+    return pd.DataFrame(compounded, pd.Index(list(bounds), name="period"), returns.columns)
 
 
 def covers(dates: pd.DatetimeIndex, start: pd.Timestamp, end: pd.Timestamp) -> bool:
     """Whether a run has every bar from `start` to `end`. `dates` are its first trade's and its returns'."""
+    first, last = dates[0], dates[-1]
     # The last bar of a period may fall a few days before its end.
-    slack = max(dates.diff().median() / 2, _LONG_WEEKEND)
-    return bool(dates[0] < start and end <= dates[-1] + slack)
+    slack = max((last - first) / (len(dates) - 1) / 2, _LONG_WEEKEND)
+    return bool(first < start and end <= last + slack)
 
 
 def drawdowns(returns: pd.DataFrame, first_trade: pd.Timestamp, top: int | None) -> pd.DataFrame:

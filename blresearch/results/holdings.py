@@ -66,7 +66,7 @@ class Holdings:
 
     def positions(self, name: str) -> Positions:
         """Everything about a strategy's decisions that is known by asset."""
-        weights, held = self.weights(name), self._benchmark_strategy(name)
+        weights, held = self.weights(name), self.benchmark_strategy(name)
         prior, posterior = (
             None if frame.isna().all(axis=None) else frame.reindex(weights.index)
             for frame in self._record.by_assets(["prior", "posterior"], "expected_returns", name)
@@ -82,11 +82,13 @@ class Holdings:
         trade_dates = self._record.trade_dates.reindex(weights.index)
         return Positions(weights, benchmark, prior, posterior, self._trades(name), trade_dates, held)
 
-    def _benchmark_strategy(self, name: str) -> str | None:
+    def benchmark_strategy(self, name: str) -> str | None:
         """The strategy that holds what the tracking error of `name` is measured against, if there is one."""
         manifest = self._record.manifest
         given, outlines = manifest["study"]["benchmark"], manifest["strategies"]
-        if isinstance(given, str) and given in outlines:
+        if isinstance(given, dict):  # An index has no known weights.
+            return None
+        if given in outlines:
             return given
         holds = (each for each, outline in outlines.items() if outline["kind"] == "Hold")
         return next((each for each in holds if outlines[each]["benchmark"] == self._measured[name]), None)

@@ -39,7 +39,7 @@ class StrategyNames:
         """Each name in full, with the titles of its axes in place of their paths."""
         self.keys: list[str] = []
         """For each grid whose labels list only the settings, what those are: "bl[covariance window]"."""
-        short = {}
+        short: dict[str, str] = {}
         for grid, names in members.items():
             paths = dict.fromkeys(path for name in names for path in outlines[name]["axes"])
             titles = self.axes[grid] = _titles(list(paths), [settings[name] for name in names])

@@ -51,7 +51,9 @@ def grid(open_report, tmp_path_factory):
 def stocks(open_report, tmp_path_factory):
     """A relative mandate on 150 stocks of daily data with a weekend row, as a touch screen shows it."""
     prices = random_prices(assets=150, bars=330, freq="B")
-    prices.loc[prices.index[prices.index.day_of_week == 4][3] + pd.Timedelta(days=1), "A0"] = prices.A0.iloc[15]
+    prices.loc[prices.index[prices.index.day_of_week == 4][3] + pd.Timedelta(days=1), "A0"] = prices.A0.iloc[
+        15
+    ]
     limits = bl.Constraints(max_active_weight=0.004)
     strategy = bl.BlackLitterman(
         covariance=bl.LedoitWolf(window=60),

@@ -93,8 +93,9 @@ def test_attribution_adds_up_to_the_mean_holding_period_return(result):
     amounts, net = result.plot.attribution("bl").data[0].x, result.returns.bl
     trades = result.table("diagnostics", "bl").trade_date.dropna()
     periods = (1 + net).groupby(trades.searchsorted(net.index)).prod() - 1
+    years = (net.index[-1] - trades.iloc[0]).days / 365.25
     *parts, mean, compounding, compound = amounts
-    assert sum(parts) == pytest.approx(mean) and mean == pytest.approx(periods.sum() * 252 / len(net))
+    assert sum(parts) == pytest.approx(mean) and mean == pytest.approx(periods.sum() / years, rel=1e-3)
     assert mean + compounding == pytest.approx(compound) and compound == result.summary().annual_return.bl
     assert parts[1:3] == pytest.approx(result.table("scorecard", "bl").contribution.tolist())
     assert parts[-1] == -result.summary().cost.bl

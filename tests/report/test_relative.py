@@ -121,6 +121,6 @@ def test_the_charts_hold_the_active_figures(result):
     lines = {trace.name: trace.y for trace in result.plot.active_return().data}
     wealth = result.summary().final_wealth
     assert set(lines) == {"steady", "bold", "poor"}
-    assert lines["poor"][-1] == pytest.approx(wealth.poor / wealth["index"] - 1)
+    assert lines["poor"][-1] == pytest.approx(wealth.poor / wealth["index"])
     (line,) = result.plot.tracking_error("bold", window="5y").data
     assert line.y[-1] == pytest.approx(np.sqrt(12) * (funds().bold - funds()["index"]).iloc[-60:].std())

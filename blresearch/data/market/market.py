@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,15 @@ from blresearch.data.market.history import History
 from blresearch.data.market.settings import MarketSettings
 from blresearch.data.market.volumes import Unit
 from blresearch.data.reading.dates import to_days
-from blresearch.data.reading.file import Options
+from blresearch.data.reading.file import File, Options
 from blresearch.errors import ConfigError, DataError
+
+
+def _origin(prices: Any, returns: Any) -> str:
+    """The file that the prices or returns came from, in words. Nothing, if they came from a frame."""
+    name, given = ("Prices", prices) if returns is None else ("Returns", returns)
+    path = given.path if isinstance(given, File) else given
+    return f"{name} from {Path(path).name}" if isinstance(path, str | Path) else ""
 
 
 class Market:
@@ -139,7 +147,7 @@ class Market:
             signals,
             categories,
         )
-        self.description = description
+        self.description = description or _origin(prices, returns)
         self.panel, noted = build_panel(tables, settings)
         self._skipped, self._given_events, self._noted = settings.skip_checks, tuple(events), tuple(noted)
 

@@ -28,10 +28,11 @@
     return found;
   }
 
-  // The assets with the largest `sizes`, in falling order of `values`.
+  // The assets with the largest `sizes`, of both signs if there are both, in falling order of `values`.
   function largest(sizes, values = sizes) {
     const ranked = [...assets.keys()].filter((asset) => sized(sizes[asset])).sort((a, b) => Math.abs(sizes[b]) - Math.abs(sizes[a]));
-    return ranked.slice(0, BARS).sort((a, b) => values[b] - values[a]);
+    const ofEachSign = [1, -1].flatMap((sign) => ranked.filter((asset) => sign * sizes[asset] > 0).slice(0, BARS / 3));
+    return [...new Set([...ofEachSign, ...ranked])].slice(0, BARS).sort((a, b) => values[b] - values[a]);
   }
 
   function marks(shown, values, name, look) {
@@ -51,7 +52,7 @@
     const rows = Math.min(BARS, assets.length);
     const own = structuredClone(layout);
     Object.assign(own.xaxis, { tickformat: ",~%", rangemode: "tozero", fixedrange: true });
-    Object.assign(own.yaxis, { tickvals: [...shown.keys()], ticktext: shown.map((asset) => labels[asset]), range: [Math.max(shown.length, 5) - 0.4, -0.6], zeroline: false, showgrid: key === "posterior", fixedrange: true });
+    Object.assign(own.yaxis, { tickvals: [...shown.keys()], ticktext: shown.map((asset) => labels[asset]), range: [Math.max(shown.length, Math.min(rows, 10)) - 0.4, -0.6], zeroline: false, showgrid: key === "posterior", fixedrange: true });
     Object.assign(own, { height: 90 + 18 * Math.max(rows, 5), showlegend: data.length > 1 });
     // Drawing waits until every figure is shown or hidden, as that sets their widths.
     return () => draw(figure.querySelector(".chart"), { data, layout: own });
