@@ -43,7 +43,12 @@ def panels(data: Path) -> Iterator[tuple[str, bl.Market, str]]:
     yield "431 stocks", stocks, "3y"
     yield "monthly 431 stocks", bl.Market((1 + stocks.returns).cumprod().resample("ME").last()), "5y"
     members = pd.read_parquet(folder / "index_members_prices_volumes.parquet")
-    yield "index members", bl.Market(members.pivot(index="date", columns="ticker", values="close")), "2y"
+    prices, sectors = (
+        members.pivot(index="date", columns="ticker", values="close"),
+        folder / "index_members_sectors.csv",
+    )
+    aliases = {"Industries": "Industrials"}
+    yield "index members", bl.Market(prices, categories={"sector": sectors}, category_aliases=aliases), "2y"
 
 
 def measure(market: bl.Market, model: object, window: str) -> dict[str, float]:
@@ -80,5 +85,11 @@ def measure(market: bl.Market, model: object, window: str) -> dict[str, float]:
 if __name__ == "__main__":
     for name, market, window in panels(Path(os.environ["BLRESEARCH_TEST_DATA"], "data")):
         if name in (sys.argv[1:] or [name]):
-            rows = [{"model": kind.__name__, **measure(market, kind(window), window)} for kind in ESTIMATORS]
+            models = {kind.__name__: kind(window) for kind in ESTIMATORS}
+            models["FactorRisk"] = bl.FactorRisk(window=window)
+            if market.panel.categories:
+                models["FactorRisk, with sectors and momentum"] = bl.FactorRisk(
+                    [bl.Momentum()], ["sector"], 5, window
+                )
+            rows = [{"model": label, **measure(market, model, window)} for label, model in models.items()]
             harness.print_table(f"{name}, window {window}", rows)

@@ -95,7 +95,9 @@ def risk_walk(market, model, rows):
     state, needed = model.start(panel.periods_per_year), model.shortest(panel.periods_per_year)
     for row in rows:
         history = History(panel, int(row), memo)
-        assets = state.covered(history, np.flatnonzero(history.tradable & (history.age >= needed)))
+        assets = state.covered(
+            history, np.flatnonzero((history.tradable | history.halted) & (history.age >= needed))
+        )
         if len(assets):
             yield history, assets, state.covariance(history, assets)
 
@@ -109,10 +111,14 @@ def industries(shared):
     ).load()
 
 
+def real_stocks(shared):
+    stocks = pd.read_csv(shared / "data/panels/sp500_returns.csv.gz", index_col=0, parse_dates=True)
+    return bl.Market(returns=stocks.drop(columns="USDOLLAR"), cash_returns=stocks["USDOLLAR"])
+
+
 def real_markets(shared):
     """Each shared panel as a market, by name."""
     folder = shared / "data" / "panels"
-    stocks = pd.read_csv(folder / "sp500_returns.csv.gz", index_col=0, parse_dates=True)
     members = pd.read_parquet(folder / "index_members_prices_volumes.parquet")
     thirty = pd.read_csv(folder / "long_returns_and_caps.csv", parse_dates=["DATE"])
     return {
@@ -120,6 +126,6 @@ def real_markets(shared):
         "funds": bl.Market(folder / "multiasset_prices.parquet"),
         "late listings": bl.Market(folder / "late_listings_prices.csv"),
         "30 stocks": bl.Market(returns=thirty.pivot(index="DATE", columns="PERMNO", values="RETURN")),
-        "431 stocks": bl.Market(returns=stocks.drop(columns="USDOLLAR"), cash_returns=stocks["USDOLLAR"]),
+        "431 stocks": real_stocks(shared),
         "index members": bl.Market(members.pivot(index="date", columns="ticker", values="close")),
     }

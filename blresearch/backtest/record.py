@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from blresearch.arrays import Array, Mask, Positions
+from blresearch.backtest.factors import FactorRecord
 from blresearch.backtest.ledger import Account
 from blresearch.backtest.plan import Setup
 from blresearch.data.market import Event, Panel
@@ -56,6 +57,8 @@ class BacktestRecord:
     """Decision by model."""
     risk_aversion: Array | None = None
     tau: Array | None = None
+    factors: FactorRecord | None = None
+    """Its bets on factors, if its covariance was factored."""
 
     @property
     def ruined(self) -> bool:
@@ -77,7 +80,13 @@ class RecordMaker:
         self._made: list[tuple[Sequence[Any], Any]] = []
 
     def record(
-        self, journal: Journal, targets: Array, variances: Array, account: Account, benchmark: Array | None
+        self,
+        journal: Journal,
+        targets: Array,
+        variances: Array,
+        account: Account,
+        benchmark: Array | None,
+        factors: FactorRecord | None,
     ) -> BacktestRecord:
         last_row = self._trades[0] + len(account.returns)
         count, last_date = int(np.count_nonzero(self._decisions < last_row)), self._panel.dates[last_row]
@@ -91,6 +100,7 @@ class RecordMaker:
             np.sqrt(np.maximum(variances[:count], 0)),
             list(binding),
             [event for event in journal.events if event.date < last_date],
+            factors=factors,
         )
         backtest.events += self._unfilled(backtest)
         if backtest.ruined:

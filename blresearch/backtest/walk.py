@@ -10,6 +10,7 @@ import numpy as np
 
 from blresearch.arrays import Array, Mask
 from blresearch.backtest.dates import contexts
+from blresearch.backtest.factors import FactorJournal
 from blresearch.backtest.ledger import Account, Ledger
 from blresearch.backtest.plan import Job, Setup
 from blresearch.backtest.record import BacktestRecord, Journal, RecordMaker
@@ -64,6 +65,10 @@ class Walk:
         self._targets = np.zeros((len(decisions), len(self._everyone), len(panel.assets)))
         self._variances = np.full(self._targets.shape[:2], np.nan)
         self._shrinkage = np.full(len(decisions), np.nan)
+        self._measured_against = [
+            next((self._benchmarks[rule] for rule in job.strategy.benchmarks()), None) for job in jobs
+        ]
+        self._factors = FactorJournal(panel, decisions + setup.trading.lag, self._measured_against)
         self._halted = panel.halted(decisions)
 
     def through_the_past(self, tick: Callable[[float], None] | None = None) -> "Walk":
@@ -88,7 +93,7 @@ class Walk:
         maker = RecordMaker(self._panel, self._setup, self._shrinkage)
         outcomes: dict[str, BacktestRecord | Error] = {}
         for column, each in enumerate(self._strategies):
-            benchmark = next((self._benchmarks[rule] for rule in each.job.strategy.benchmarks()), None)
+            benchmark = self._measured_against[column]
             error = each.error or (None if benchmark is None else self._everyone[benchmark].error)
             outcomes[each.job.name] = error or maker.record(
                 each.journal,
@@ -96,6 +101,7 @@ class Walk:
                 self._variances[:, column],
                 self._accounts[column],
                 None if benchmark is None else self._accounts[benchmark].returns,
+                self._factors.record(column),
             )
         return outcomes
 
@@ -192,6 +198,7 @@ class Walk:
             whole = len(context.assets) == targets.shape[1]
             self._variances[number] = risk.quadratic(targets if whole else targets[:, context.assets])
             self._shrinkage[number] = risk.shrinkage
+            self._factors.add(number, context, targets)
             for column, assets in wider:
                 self._variances[number, column] = context.including(assets).risk.quadratic(
                     targets[column, assets]

@@ -102,9 +102,10 @@ class Run:
         """Those of a strategy's covariance on its first `count` decisions.
 
         They cost more than the decisions did, so they wait until the diagnostics are read or saved.
+        A factor model has none, as it is never formed.
         """
         estimator = self.plan.jobs[name].estimator
-        if estimator is None:
+        if estimator is None or self.store.backtest(name).factors is not None:
             return None
         known = self._memo.get((Run, key(estimator)), ())
         if len(known) < count:

@@ -7,6 +7,7 @@ from blresearch.data.market import History
 
 _SAME = 1e-12  # Two returns this close differ by rounding alone.
 _RECENT_BARS = 4
+_FEWEST_BARS = 3  # A new listing has not yet had the time to move.
 _BARS_PER_CHANGE = 25  # Fewer changes than this, as of a deposit's rate, are steps and not risk.
 
 
@@ -16,9 +17,10 @@ def without_constant(history: History, assets: Positions, bars: int) -> Position
     That is so when it has not changed in the later half of them, or has changed on at most one bar in 25.
     Such an asset would seem riskless, and would take nearly all of any portfolio that is built on risk.
     """
-    window, cash = history.window(bars), history.past.cash[-bars:]
+    window, cash = history.window(bars), history.recent(bars)[1]
     # Nearly every asset is cleared by its last few bars.
     suspects = assets[_repeats(window[-_RECENT_BARS:], cash[-_RECENT_BARS:]).any(axis=0)[assets]]
+    suspects = suspects[history.age[suspects] >= _FEWEST_BARS]
     if not len(suspects):
         return assets
     ages, back = np.minimum(history.age[suspects], bars), np.arange(len(window) - 1, 0, -1)[:, None]

@@ -64,7 +64,7 @@ class FactorCovariance:
         if not isinstance(self.exposures, pd.DataFrame) or self.exposures.empty:
             raise DataError("Give the exposures as a DataFrame of asset by factor.")
         assets = Assets(self.exposures.index)
-        factors, common = _read_frame(self.factor_covariance, "the factor covariance")
+        factors, common = read_frame(self.factor_covariance, "the factor covariance")
         if missing := {str(name) for name in self.exposures.columns}.symmetric_difference(factors.names):
             raise DataError(f"The exposures and the factor covariance differ in {listing(sorted(missing))}.")
         exposures = np.empty((len(assets), len(factors)))
@@ -96,7 +96,7 @@ def read_covariance(covariance: Any) -> tuple[Assets, Covariance]:
     """The assets and their annual covariance, from a frame or a `FactorCovariance`."""
     if isinstance(covariance, FactorCovariance):
         return covariance._checked
-    return _read_frame(covariance, "the covariance")
+    return read_frame(covariance, "the covariance")
 
 
 def _numbers(frame: pd.DataFrame, what: str) -> Array:
@@ -116,7 +116,7 @@ def _check_units(variances: Array, what: str) -> None:
         )
 
 
-def _read_frame(covariance: Any, what: str) -> tuple[Assets, DenseCovariance]:
+def read_frame(covariance: Any, what: str) -> tuple[Assets, DenseCovariance]:
     """The names, in the order of the columns, and the matrix. Rows may be in any order."""
     if not isinstance(covariance, pd.DataFrame) or covariance.empty:
         raise DataError(f"Give {what} as a DataFrame with the names on both axes.")

@@ -62,7 +62,7 @@ def test_every_date_of_a_long_run_with_a_changing_universe(estimator, reference)
     market = market_of(prices)
     excess = market.history().excess_returns
     for context in contexts(market.panel, estimator, np.arange(60, 1500, 3)):
-        window = excess.loc[: context.history.date].iloc[-60:, context.assets].to_numpy()
+        window = excess.loc[: context.history.date].iloc[-60:, context.assets].fillna(0).to_numpy()
         expected = 252 * reference(window)
         assert_allclose(context.risk.matrix, expected, rtol=1e-10, atol=1e-12 * expected.max())
 

@@ -160,6 +160,11 @@ class History:
         """The last `bars` excess returns. Cells from before an asset's `age` mean nothing."""
         return self._panel.excess[max(self.row + 1 - bars, 0) : self.row + 1]
 
+    def recent(self, bars: int) -> tuple[NDArray[np.datetime64], Array, Mask]:
+        """For the rows of `window(bars)`: their dates, their cash returns, and who had a return on each."""
+        panel, rows = self._panel, slice(max(self.row + 1 - bars, 0), self.row + 1)
+        return panel.days[rows], panel.cash[rows], panel.observed[rows]
+
     def mean(self, bars: int, skip: int = 0) -> Array:
         """Annualised mean excess return over the last `bars` less the latest `skip`; NaN if too young."""
         block = self.window(bars)[: bars - skip]

@@ -1,6 +1,7 @@
 """`File`: a path, with the answers to whatever its contents leave open."""
 
 import os
+from collections.abc import Hashable
 from dataclasses import field
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ import pandas as pd
 from pydantic import BeforeValidator, Field, PlainValidator
 
 from blresearch.components import FilePath, component
+from blresearch.components.identity import digest
 from blresearch.errors import ConfigError
 
 
@@ -101,6 +103,15 @@ def as_table_input(value: Any) -> Any:
     raise ConfigError(
         f'expected a DataFrame, a path or {{ path = "...", ... }}, not a {type(value).__name__}.'
     )
+
+
+def version_of(table: Any) -> Hashable:
+    """A value that changes when a frame or a `File` does. It is empty for a file that is not there."""
+    if not isinstance(table, File):
+        return digest(table)
+    path = table.path
+    files = sorted(path.iterdir()) if path.is_dir() else [path] if path.exists() else []
+    return tuple((file.stat().st_mtime_ns, file.stat().st_size) for file in files)
 
 
 TableInput = Annotated[Any, PlainValidator(as_table_input)]

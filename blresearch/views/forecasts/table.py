@@ -1,19 +1,17 @@
 """`ForecastTable`: forecasts that were made elsewhere."""
 
 import dataclasses
-from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from blresearch.components import component
-from blresearch.components.identity import digest
 from blresearch.data.market import History
 from blresearch.data.market.panel import Panel
 from blresearch.data.market.period import dates_of
 from blresearch.data.reading import File, TableInput
-from blresearch.data.reading.file import Names
+from blresearch.data.reading.file import Names, version_of
 from blresearch.data.reading.loading import open_table
 from blresearch.data.reading.table import Table
 from blresearch.errors import ConfigError, DataError, listing, suggestion
@@ -117,18 +115,9 @@ class ForecastTable(BuiltInForecaster):
         """The table as last read, shared by the forecasters of its models."""
         return {}
 
-    def _version(self) -> Hashable:
-        if not isinstance(self.table, File):
-            return digest(self.table)
-        path = self.table.path
-        # A worker on another machine has the records but not the file.
-        files = sorted(path.iterdir()) if path.is_dir() else [path] if path.exists() else []
-        return tuple((file.stat().st_mtime_ns, file.stat().st_size) for file in files) or self._kept.get(
-            "version"
-        )
-
     def _records(self) -> dict[str | None, Records]:
-        kept, version = self._kept, self._version()
+        # A worker on another machine has the records but not the file.
+        kept, version = self._kept, version_of(self.table) or self._kept.get("version")
         if not kept or kept["version"] != version:
             table = open_table(self.table, _WHAT)
             table = table if self.percent is None else table.using(percent=self.percent)

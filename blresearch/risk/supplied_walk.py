@@ -1,0 +1,150 @@
+"""A supplied risk model walked through time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Positions
+from blresearch.data.market import History
+from blresearch.data.market.bars import usual_days
+from blresearch.data.market.calendar import known_dates
+from blresearch.data.reading import names
+from blresearch.errors import DataError, listing
+from blresearch.risk.base import RiskWalk
+from blresearch.risk.covariance import Covariance, FactoredCovariance
+from blresearch.risk.labelled import read_frame
+from blresearch.risk.vendor_tables import Matrices
+
+
+class VendorTables(NamedTuple):
+    """The tables of a supplied model, as annual decimals."""
+
+    covariances: Matrices
+    """Those of the factors, or else of the assets."""
+    exposures: Matrices | None = None
+    specific: Matrices | None = None
+    """Variances, as one row for each date."""
+
+
+class SuppliedWalk(RiskWalk):
+    """Finds each table's latest date, and builds the covariance once for each combination of them."""
+
+    def __init__(self, tables: VendorTables, max_age: int | str | None) -> None:
+        self._max_age, self._tables = max_age, tables
+        self._dates: list[int] = []
+        self._positions: list[Positions] = []
+
+    def covered(self, history: History, candidates: Positions) -> Positions:
+        covariances, exposures, specific = self._tables
+        tables = [table for table in self._tables if table is not None]
+        dates = [latest_date(table.days, history) for table in tables]
+        if min(dates) < 0:
+            return candidates[:0]
+        for table, date in zip(tables, dates, strict=True):
+            self._check_age(table, date, history)
+        if not self._positions:
+            named = (
+                [covariances.column_labels]
+                if exposures is None or specific is None
+                else [exposures.row_labels, specific.column_labels]
+            )
+            self._positions = [
+                _in_market(labels, history, table.what)
+                for labels, table in zip(named, tables[-len(named) :], strict=True)
+            ]
+        if dates != self._dates:
+            assets, self._risk = (
+                self._dense(dates[0]) if exposures is None else self._factored(history, *dates)
+            )
+            self._places, self._dates = np.full(len(history.assets) + 1, -1), dates
+            self._places[assets] = np.arange(len(assets))
+        return candidates[self._places[candidates] >= 0]
+
+    def covariance(self, history: History, assets: Positions) -> Covariance:
+        return self._risk.subset(self._places[assets])
+
+    def _check_age(self, table: Matrices, date: int, history: History) -> None:
+        if self._max_age is not None:
+            most = 365.25 * history.bars(self._max_age) / history.periods_per_year
+        else:
+            most = 3 * usual_days(table.days) + 45 if len(table.days) > 1 else np.inf
+        if (history.date - table.days[date]).days > most:
+            raise DataError(
+                f"The latest date in {table.what} is {table.days[date]:%Y-%m-%d}, which is too old. "
+                "Update it, end the market sooner, or give SuppliedRisk a longer max_age."
+            )
+
+    def _matrix(self, date: int) -> tuple[Positions, Any]:
+        """Which of the table's names have a variance on a date, and their checked covariance."""
+        table = self._tables.covariances
+        frame = table.symmetric_on(date)
+        risk = read_frame(frame, f"the matrix for {table.days[date]:%Y-%m-%d} in {table.what}")[1]
+        return pd.Index(table.column_labels).get_indexer(frame.columns), risk
+
+    def _dense(self, date: int) -> tuple[Positions, Covariance]:
+        kept, risk = self._matrix(date)
+        # An asset with no variance would take all of a portfolio that is built on risk.
+        return np.where(risk.variances > 0, self._positions[0][kept], -1), risk
+
+    def _factored(self, history: History, *dates: int) -> tuple[Positions, Covariance]:
+        _, exposures, specific = self._tables
+        assert exposures is not None and specific is not None
+        factors, common = self._matrix(dates[0])
+        rows, values = exposures.on(dates[1], absent=0.0)
+        assets, variances = self._positions[0][rows], np.full(len(history.assets) + 1, np.nan)
+        variances[self._positions[1]] = specific.on(dates[2])[1][0]
+        kept = (assets >= 0) & ~np.isnan(variances[assets]) & ~np.isnan(values).all(axis=1)
+        assets, values, variances = assets[kept], values[kept], variances[assets[kept]]
+
+        def refuse(wrong: Any, problem: str, table: Matrices, date: int, remedy: str) -> None:
+            if wrong.any():
+                whose = listing(history.assets.index[assets[wrong]])
+                raise DataError(
+                    f"{problem} for {whose} on {table.days[date]:%Y-%m-%d} in {table.what}. {remedy}"
+                )
+
+        used, unused = values[:, factors], np.delete(values, factors, axis=1)
+        refuse(
+            ~np.isfinite(used).all(axis=1),
+            "An exposure is blank or infinite",
+            exposures,
+            dates[1],
+            "Write 0 where there is none.",
+        )
+        refuse(
+            (np.abs(unused) > 0).any(axis=1),
+            "There is an exposure to a factor with no variance",
+            exposures,
+            dates[1],
+            "Add the factor to that date's factor covariance.",
+        )
+        refuse(
+            ~np.isfinite(variances) | (variances <= 0),
+            "The specific risk is not a number above zero",
+            specific,
+            dates[2],
+            "Correct it, or leave it blank.",
+        )
+        labels = [exposures.column_labels[at] for at in factors]
+        return assets, FactoredCovariance(used, common.matrix, variances, labels)
+
+
+def latest_date(days: pd.DatetimeIndex, history: History) -> int:
+    """The position of the last of `days` that is known today; -1 if none is."""
+    count = int(days.searchsorted(history.date, "right"))
+    if count < len(days) and days[count].is_month_end:  # It may be a Sunday, and stand for today.
+        known = known_dates(days[: count + 1], history.past.dates[-1:], history.periods_per_year)
+        count += known[-1] <= history.date
+    return count - 1
+
+
+def _in_market(labels: list[str], history: History, what: str) -> Positions:
+    """The position of each label among the market's assets, or -1."""
+    positions = pd.Index(history.assets.names).get_indexer(names.respell(labels, history.assets.names))
+    if (positions < 0).all():
+        raise DataError(
+            f"No asset of {what} is in the market: it has {listing(labels, 3)}, and the market has "
+            f"{listing(history.assets.names, 3)}. Use the same identifiers in both."
+        )
+    return positions
