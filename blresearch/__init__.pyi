@@ -61,12 +61,16 @@ from .views.confidence import Proportional as Proportional
 from .views.confidence import RiskyShare as RiskyShare
 from .views.confidence import TrackRecord as TrackRecord
 from .views.forecasts.bagged import Bagged as Bagged
-from .views.forecasts.base import View as View
 from .views.forecasts.bayes_stein import BayesStein as BayesStein
 from .views.forecasts.factor import FactorModel as FactorModel
 from .views.forecasts.regression import Regression as Regression
 from .views.forecasts.score import Score as Score
 from .views.forecasts.signal import Signal as Signal
+from .views.forecasts.stated import CorrelationView as CorrelationView
+from .views.forecasts.stated import FactorView as FactorView
+from .views.forecasts.stated import Ranking as Ranking
+from .views.forecasts.stated import View as View
+from .views.forecasts.stated import VolatilityView as VolatilityView
 from .views.forecasts.table import ForecastTable as ForecastTable
 from .views.forecasts.trailing import HistoricalMean as HistoricalMean
 from .views.forecasts.trailing import Momentum as Momentum

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from blresearch.data.market import History
     from blresearch.risk.labelled import FactorCovariance
-    from blresearch.views.forecasts.base import View
+    from blresearch.views.forecasts.stated import View
 
 
 @runtime_checkable

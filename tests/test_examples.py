@@ -30,6 +30,17 @@ def test_a_users_forecaster_beside_its_study():
     assert result.summary().sharpe.notna().all()
 
 
+def test_the_committee_has_ten_years_of_views_by_three_desks():
+    result = run("committee.toml")
+    card = result.table("view_scorecard")
+    assert card[card.view.isna()].set_index("author").calls.to_dict() == {
+        "Bond desk": 20,
+        "Equity desk": 40,
+        "Strategy desk": 53,
+    }
+    assert len(result.weights["committee"]) == 40 and result.table("events").empty
+
+
 def test_the_ensembles_on_the_industries(shared, tmp_path, monkeypatch):
     shutil.copytree(shared / "data/french", tmp_path / "french", copy_function=shutil.copyfile)
     monkeypatch.setenv("BLRESEARCH_CACHE", str(tmp_path))
@@ -67,6 +78,8 @@ SETTINGS = {
         "Bagged": f", forecaster = {MOMENTUM}, bags = 2",
         "ForecastTable": ', table = { kind = "File", path = "views.csv" }',
         "View": ', weights = "S1", value = 0.05',
+        "Ranking": ', order = ["S1", "S2", { S3 = 0.5, S4 = 0.5 }]',
+        "FactorView": ', factor = "oil", value = 0.1, betas = { S1 = 0.5 }',
     },
     "confidence": {
         **dict.fromkeys(["HeLitterman", "Haesen", "ForecastError", "TrackRecord"], ""),
@@ -102,4 +115,5 @@ def test_every_component_works_from_a_study_file(tmp_path):
     study, source = bl.load_study(tmp_path / "study.toml")
     assert study.run(source).summary().sharpe.notna().sum() == len(lines) - 1
     components = {name for name in bl.__all__ if MARK in getattr(getattr(bl, name), "__dict__", ())}
+    components -= {"VolatilityView", "CorrelationView"}  # Black-Litterman refuses them.
     assert {name for name in components if f'"{name}"' not in text} == {"Files", "French", "Yahoo", "Study"}

@@ -13,13 +13,19 @@ from blresearch.backtest.ledger import Fees
 from blresearch.backtest.schedule import decision_rows, holding_years
 from blresearch.components import key
 from blresearch.context import Trading
-from blresearch.data.market import Panel
+from blresearch.data.market import Event, Panel
 from blresearch.data.market.readiness import first_with_age
 from blresearch.errors import ConfigError, DataError, within
 from blresearch.risk import CovarianceModel
 from blresearch.strategies import RunContext, Strategy
-from blresearch.views.forecasts.base import View
-from blresearch.views.forecasts.calling import first_row_of, model_names, models_of, states_warmup
+from blresearch.views.forecasts.calling import (
+    events_of,
+    first_row_of,
+    is_stated,
+    model_names,
+    models_of,
+    states_warmup,
+)
 
 SOURCES = ("prior", "portfolio", "constraints", "costs", "unfilled", "ruin")
 """The parts of an attribution that are not models."""
@@ -118,9 +124,14 @@ class Plan:
             for forecaster, first, warmup in zip(self._forecasters, needed, self._warmups, strict=True)
         ]
         trading = Trading(lag, fees.costs, holding_years(rebalance, panel.periods_per_year))
-        stated = [isinstance(forecaster, View) for forecaster in self._forecasters]
+        stated = list(map(is_stated, self._forecasters))
         self.setup = Setup(rows, decisions, trading, fees, model_names(self._forecasters, SOURCES), stated)
         self._rehearse()
+
+    def model_events(self, models: Iterable[int]) -> list[Event]:
+        """What some models have to say of how they meet the market, such as names that are not in it."""
+        found = (event for model in models for event in events_of(self._forecasters[model], self.panel))
+        return list(dict.fromkeys(found))
 
     def tasks(self, names: Iterable[str], workers: int) -> list[list[Job]]:
         """Strategies in batches that share a covariance, with those that share views side by side."""

@@ -11,8 +11,10 @@ from blresearch.arrays import Array, Mask, Positions
 from blresearch.backtest.factors import FactorRecord
 from blresearch.backtest.ledger import Account
 from blresearch.backtest.plan import Setup
+from blresearch.backtest.view_record import ViewRecord, record_views
 from blresearch.data.market import Event, Panel
 from blresearch.strategies import Decision
+from blresearch.views.effects import ViewEffect
 
 _KEEP = attrgetter("mean", "risk_aversion", "tau", "prior", "anchor", "tilts", "confidence")
 _Kept = tuple[Any, ...]
@@ -24,11 +26,13 @@ class Journal:
     def __init__(self) -> None:
         self.decisions: list[tuple[Positions, str, Array | None]] = []
         self.beliefs: list[_Kept | None] = []
+        self.views: list[Sequence[ViewEffect]] = []
         self.events: list[Event] = []
 
     def add(self, decision: Decision, events: Sequence[Event]) -> None:
         self.decisions.append((decision.assets, decision.binding, decision.frictionless))
         self.beliefs.append(None if decision.beliefs is None else _KEEP(decision.beliefs))
+        self.views.append(() if decision.beliefs is None else decision.beliefs.views)
         self.events += events
 
 
@@ -59,6 +63,7 @@ class BacktestRecord:
     tau: Array | None = None
     factors: FactorRecord | None = None
     """Its bets on factors, if its covariance was factored."""
+    views: ViewRecord | None = None
 
     @property
     def ruined(self) -> bool:
@@ -108,6 +113,10 @@ class RecordMaker:
                 Event(last_date, "ruin", None, "Wealth fell to zero, and the strategy stopped.")
             )
         self._add_beliefs(backtest, journal.beliefs[:count])
+        if any(views := journal.views[:count]):
+            backtest.views = self._once(
+                [*views, *assets, max(views, key=len)], lambda _: record_views(views, assets)
+            )
         if any(each is not None for each in frictionless):
             rows = zip(frictionless, backtest.weights, assets, strict=True)
             backtest.frictionless = np.concatenate(

@@ -14,8 +14,8 @@ from blresearch.arrays import Array
 from blresearch.errors import ConfigError, suggestion
 from blresearch.lab.inputs import UNCONSTRAINED, Arguments, by_asset, experiment, read_means
 from blresearch.risk.labelled import read_covariance
-from blresearch.views.forecasts.base import View, stack
 from blresearch.views.forecasts.calling import model_names
+from blresearch.views.forecasts.stated import View
 from blresearch.views.one_date import as_views, black_litterman
 
 Labelled: TypeAlias = pd.Series | Mapping[Any, float]
@@ -34,6 +34,16 @@ def overwrite(means: Array, picks: Array, values: Array) -> Array:
     if not np.allclose(picks @ change, surprise, rtol=0, atol=1e-12):
         change = np.linalg.lstsq(picks, surprise)[0]
     return means + change
+
+
+def _as_point(view: View) -> View:
+    """A range as the view at its middle, so that its value can be swept."""
+    if view.value is not None:
+        return view
+    statement = view.statement()
+    return View(
+        view.weights, statement.value, variance=statement.variance, name=view.name, author=view.author
+    )
 
 
 class _Comparison:
@@ -55,9 +65,10 @@ class _Comparison:
         self._constraints = Arguments(constraints=constraints).constraints
         self.assets = read_covariance(covariance)[0]
         self._house = None if house_means is None else read_means(house_means, self.assets, "the house means")
-        self.views = as_views(views, self.assets)
-        if not self.views:
-            raise ConfigError("Give at least one View to compare.")
+        stated = as_views(views, self.assets)
+        self.views = [_as_point(view) for view in stated if isinstance(view, View)]
+        if not self.views or len(self.views) < len(stated):
+            raise ConfigError("Give at least one View to compare, and no other kind of view.")
         self.names = model_names(self.views)
 
     def position(self, view: int | str | View | None) -> int:
@@ -71,10 +82,13 @@ class _Comparison:
 
     def table(self, views: Sequence[View]) -> pd.DataFrame:
         post = black_litterman(self._covariance, self._market, views, **self._options)
-        stacked = stack(views, self.assets)
-        assert stacked.picks is not None
+        effects = post.beliefs().views
+        picks, values = (
+            np.array([each.portfolio for each in effects]),
+            np.array([each.stated for each in effects]),
+        )
         start = post.prior.to_numpy() if self._house is None else self._house
-        plugged = pd.Series(overwrite(start, stacked.picks, stacked.values), self.assets.index)
+        plugged = pd.Series(overwrite(start, picks, values), self.assets.index)
         constraints = self._constraints or UNCONSTRAINED
         relative = {"benchmark": post.benchmark} if constraints.relative else {}
         columns = {
@@ -145,7 +159,7 @@ def view_sweep(
     comparison = _Comparison(covariance, market_weights, views, house_means, constraints, options)
     at = comparison.position(view)
     if values is None:
-        around = (comparison.views[at].value + np.linspace(-_SPAN, _SPAN, 21)).round(12)
+        around = (comparison.views[at].statement().value + np.linspace(-_SPAN, _SPAN, 21)).round(12)
         values = around[np.abs(around) < 1]
     return comparison.sweep(at, "value", Arguments(values=values).values)  # type: ignore[arg-type]
 

@@ -1,6 +1,5 @@
 """`Allocation`: one date's portfolio, the reasons for it, and the trades that reach it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -161,12 +160,14 @@ def assemble(
     traded = _self_financed(weights, holdings, costs)
     if wealth is not None:
         columns |= {"held_value": wealth * held, "trade_value": wealth * traded}
-    names = pd.Index(list(views)[: len(tilts)], name="view", dtype="str")
+    view_table, view_tilts = _view_table(views, beliefs)
     return Allocation(
         pd.DataFrame(columns, assets.index),
-        _view_table(names, list(views.values()), beliefs),
+        view_table,
         pd.DataFrame(
-            np.reshape([spread(tilt, 0.0) for tilt in tilts], (-1, len(assets))).T, assets.index, names
+            np.reshape([spread(tilt, 0.0) for tilt in view_tilts], (-1, len(assets))).T,
+            assets.index,
+            view_table.index,
         ),
         float(np.abs(traded) @ costs),
         wealth,
@@ -185,16 +186,33 @@ def _self_financed(weights: Array, holdings: Holdings, costs: Array) -> Array:
     return kept_share(targets[None] / free, held[None] / free, costs)[0] * targets - held
 
 
-def _view_table(names: pd.Index, sets: Sequence[ViewSet | None], beliefs: Beliefs | None) -> pd.DataFrame:
-    rows = np.full((len(names), 6), np.nan)
-    for at, row in enumerate(rows):
-        assert beliefs and beliefs.prior is not None and beliefs.tilts is not None
-        assert beliefs.confidence is not None
-        views, tilt = sets[at], beliefs.tilts[at]
-        row[3], row[5] = beliefs.confidence[at], np.abs(tilt).sum()
-        if views is not None and len(views.values) == 1:
-            portfolio = views.picks.spread(np.ones(1))
-            prior = portfolio @ beliefs.prior
-            row[:3] = prior, prior + views.surprise(beliefs.prior)[0], portfolio @ beliefs.mean
-            row[4] = tilt @ portfolio / (portfolio @ portfolio)
-    return pd.DataFrame(rows, names, ["prior", "stated", "posterior", "confidence", "tilt", "gross_tilt"])
+def _view_table(
+    models: dict[str, ViewSet | None], beliefs: Beliefs | None
+) -> tuple[pd.DataFrame, list[Array]]:
+    """A row and a tilt for each stated view that holds today, and for each other model."""
+    names, rows, tilts = [], [], []
+    if beliefs is not None and beliefs.tilts is not None:
+        assert beliefs.prior is not None and beliefs.confidence is not None
+        for source, (model, views) in enumerate(models.items()):
+            effects = [each for each in beliefs.views if each.source == source]
+            for each in effects:
+                title = each.statement.title
+                name = model if len(effects) == 1 and model.startswith(title) else title
+                names.append(
+                    f"{model}: {name}" if name in names or (name != model and name in models) else name
+                )
+                rows.append([each.prior, each.stated, each.posterior, each.confidence, each.size])
+                tilts.append(each.tilt)
+            if not effects:
+                tilt, row = beliefs.tilts[source], [np.nan] * 3 + [beliefs.confidence[source], np.nan]
+                if views is not None and len(views.values) == 1:
+                    portfolio = views.picks.spread(np.ones(1))
+                    prior = portfolio @ beliefs.prior
+                    row[:3] = prior, prior + views.surprise(beliefs.prior)[0], portfolio @ beliefs.mean
+                    row[4] = tilt @ portfolio / (portfolio @ portfolio)
+                names.append(model)
+                rows.append(row)
+                tilts.append(tilt)
+    columns = ["prior", "stated", "posterior", "confidence", "tilt"]
+    table = pd.DataFrame(rows, pd.Index(names, name="view", dtype="str"), columns, dtype=float)
+    return table.assign(gross_tilt=np.array([np.abs(tilt).sum() for tilt in tilts], float)), tilts

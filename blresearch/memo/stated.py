@@ -24,7 +24,7 @@ from blresearch.memo.portfolio import Allocation, assemble
 from blresearch.risk.labelled import read_covariance
 from blresearch.strategies import Decision, Holdings
 from blresearch.units import check_decimal
-from blresearch.views.forecasts.base import View, stack
+from blresearch.views.forecasts.stated import View
 from blresearch.views.one_date import black_litterman
 
 _LARGEST_VOLATILITY = 3.0
@@ -79,9 +79,10 @@ class Stated:
     constraints: Constraints = field(default_factory=Constraints)
     risk: Literal["covariance", "predictive"] = "covariance"
     cost_bps: NonNegative | AssetValues = 10.0
+    categories: Any = None
     confidence: Any = None
     omega: Any = None
-    tau: Any = 0.05
+    tau: Any = None
     risk_aversion: Positive | None = None
     market_premium: float | None = None
     years: Positive | None = None
@@ -98,7 +99,7 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
             assets = read_covariance(covariance)[0]
             market = _market_weights(stated.market_weights, assets)
         views = [View(**view) if isinstance(view, dict) else view for view in stated.views]
-        options = ("confidence", "omega", "tau", "risk_aversion", "market_premium", "years")
+        options = ("confidence", "omega", "tau", "risk_aversion", "market_premium", "years", "categories")
         post = black_litterman(covariance, market, views, **{name: getattr(stated, name) for name in options})
         costs = basis_points(assets, "cost_bps", stated.cost_bps)
     held, everything = read_holdings(holdings, assets), np.arange(len(assets))
@@ -109,13 +110,12 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
     problem = Problem(beliefs.risk, everything, beliefs.mean, post.risk_aversion, benchmark, held.weights)
     problem = problem._replace(ideal=beliefs.ideal, prior=beliefs.prior)
     weights, binding, *_ = optimizer.solve(problem)
-    sets = [stack([view], assets).among(everything, beliefs.risk)[0] for view in views]
     return assemble(
         assets,
         Decision(everything, weights, binding, None, beliefs, problem),
         weights,
         benchmark,
-        dict(zip(post.views.index, sets, strict=True)),
+        dict.fromkeys(post.views.index),
         Holdings(held.weights, everything[:0]),
         held.wealth,
         costs,

@@ -29,6 +29,7 @@ def allocate(plan: Plan, name: str, holdings: Any, warnings: Sequence[Event]) ->
         decision, date = today.decision, today.context
         context = date.including(decision.assets) if len(date.assets) else date
         notes = [*_unwanted(panel, held.weights, today), *map(_in_words, date.events)]
+        notes += map(_in_words, plan.model_events(sorted(job.all_models)))
         benchmark, views = None, {}
         with blaming(name, date.history.date):
             for rule in job.strategy.benchmarks()[:1] if len(context.assets) else ():

@@ -64,4 +64,4 @@ def market(run: Run) -> Iterator[pa.Table]:
 
 
 def events(run: Run) -> Iterator[pa.Table]:
-    yield event_table(run.events(), None)
+    yield event_table([*run.events(), *run.plan.model_events(range(len(run.setup.names)))], None)

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 FORMAT_VERSION = 2
 
-_DATES = {"date", "trade_date", "end_date", "start", "end", "ruined"}
+_DATES = {"date", "trade_date", "end_date", "start", "end", "ruined", "made"}
 _TEXTS = {"strategy", "asset", "model", "other", "view", "source", "kind", "detail", "binding", "benchmark"}
-_OTHERS = {"assets": pa.int64(), "periods": pa.int64()} | dict.fromkeys(
+_TEXTS |= {"author", "subject"}
+_OTHERS = {"calls": pa.int64(), "assets": pa.int64(), "periods": pa.int64()} | dict.fromkeys(
     ("priced", "delisted", "resumed", "over_prior"), pa.bool_()
 )
 # Texts repeat, so they travel as codes. Parquet stores them as plain strings.
@@ -30,6 +31,11 @@ _COLUMNS = {
     "realised_volatility risk_aversion tau leverage cash binding",
     "events": "date strategy kind asset detail",
     "market": "date asset return priced delisted resumed",
+    "views": "date strategy model view author kind subject made stated low high prior posterior confidence "
+    "gross_tilt realised tilt_return",
+    "view_weights": "date strategy model view author asset weight tilt",
+    "view_scorecard": "strategy model author view kind start end calls periods stated prior realised "
+    "hit_rate mean_confidence contribution t_statistic",
     "summary": "strategy annual_return excess_return volatility sharpe sortino max_drawdown "
     "certainty_equivalent turnover cost leverage tracking_error information_ratio final_wealth benchmark "
     "no_model_share ruined start end",

@@ -10,7 +10,7 @@ import pyarrow as pa
 from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.errors import StorageError
-from blresearch.results import attribution, decisions, inputs, performance, scorecard
+from blresearch.results import attribution, decisions, inputs, performance, scorecard, stated
 from blresearch.results.migration import completed
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, TEXT
@@ -30,6 +30,9 @@ _OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], pa.Table | None]]
         attribution.attribution_weights,
         scorecard.scorecard,
         scorecard.model_correlations,
+        stated.views,
+        stated.view_weights,
+        stated.view_scorecard,
     )
 }
 _OF_STUDY: dict[str, Callable[[Run], Iterator[pa.Table]]] = {

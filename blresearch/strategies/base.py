@@ -127,5 +127,5 @@ class Strategy(ABC):
         return []
 
     def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
-        """Its entries in the manifest. `stated` tells, for each of its models, if it is a stated `View`."""
+        """Its entries in the manifest. `stated` tells, for each of its models, if a person stated it."""
         return {"kind": type(self).__name__, "constraints": None}

@@ -20,8 +20,9 @@ from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs, posterior
 from blresearch.views.confidence import AnyConfidence, Blender, Confidence, Tau, tau_value
 from blresearch.views.confidence.blend import rules_for
-from blresearch.views.forecasts.base import View
-from blresearch.views.forecasts.calling import Forecasters, as_forecaster
+from blresearch.views.forecasts.calling import Forecasters, as_forecaster, is_stated
+from blresearch.views.forecasts.stated import StatedView
+from blresearch.views.forecasts.statements import needs_entropy_pooling
 from blresearch.views.priors import BenchmarkRule, Cash, MarketCap, as_rule, is_benchmark
 from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, reverse_optimise
 
@@ -84,6 +85,9 @@ class BlackLitterman(ReturnSeeking):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_risk_aversion(self.risk_aversion, self.market_premium)
+        for view in self.views:
+            if isinstance(view, StatedView) and view.statement().about_risk:
+                raise ConfigError(needs_entropy_pooling(view.statement()))
         if self.market_premium is not None and not is_benchmark(self.prior):
             raise ConfigError("market_premium needs a benchmark as the prior. Give risk_aversion instead.")
         limits = self.constraints
@@ -107,7 +111,7 @@ class BlackLitterman(ReturnSeeking):
         return True
 
     def learns(self) -> bool:
-        stated = [isinstance(view, View) for view in self.views]
+        stated = list(map(is_stated, self.views))
         return any(rule.learns for rule in rules_for(self.confidence, stated))
 
     def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
@@ -185,7 +189,7 @@ class _PosteriorModel(BeliefModel):
         if self._blender.learners:
             date.shared(self.learn, date)
         prior = date.shared(self._prior, date, context)
-        views = [self.run.views(context, model) for model in self._models]
+        views = [self.views(date, context, model, prior.mean) for model in self._models]
         beliefs = posterior(prior, views, self._blender, self._predictive_years)
         # A forecast as the prior may lie outside the range of a singular Σ, and then has no optimum.
         return beliefs._replace(ideal=None) if self._prior.is_forecast and prior.risk.singular else beliefs

@@ -15,8 +15,10 @@ from blresearch.strategies.beliefs import BeliefModel
 from blresearch.strategies.optimized import Optimized, ReturnSeeking, Solver
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs
+from blresearch.views.effects import plugged_in
 from blresearch.views.forecasts.calling import Forecasters
 from blresearch.views.priors import BenchmarkRule
+from blresearch.views.resolve import StatedSet
 
 
 @component
@@ -96,8 +98,12 @@ class _PlugIn(BeliefModel):
         base = self.run.periods_per_year * (window.mean if window.decay == 1 else window.data.mean(axis=0))
         total, count = np.zeros((2, len(base)))
         for model in self._models:
-            views = self.run.views(context, model)
+            views = self.views(date, context, model, base)
             if views is None:
+                continue
+            if isinstance(views, StatedSet):
+                shift, covered = plugged_in(views, base, risk)
+                total, count = total + shift, count + covered
                 continue
             picks, surprise = views.picks, views.surprise(base)
             if picks.weights is None:

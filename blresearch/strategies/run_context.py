@@ -38,7 +38,7 @@ class RunContext:
     names: Sequence[str]
     """The name of each model."""
     stated: Sequence[bool]
-    """Whether each model is a stated `View`."""
+    """Whether a person stated each model's views."""
     forecasts: Mapping[int, Forecasts] = field(default_factory=dict)
     peers: Mapping[str, Peer] = field(default_factory=dict)
     _parts: dict[Hashable, Any] = field(default_factory=dict)

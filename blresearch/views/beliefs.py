@@ -8,9 +8,11 @@ import numpy as np
 from blresearch.arrays import Array
 from blresearch.risk.covariance import Covariance, DenseCovariance
 from blresearch.views.confidence import Blender
+from blresearch.views.effects import ViewEffect, blend
 from blresearch.views.forecasts.views import ViewSet
 from blresearch.views.posterior import Update
 from blresearch.views.priors.equilibrium import Prior
+from blresearch.views.resolve import StatedSet
 
 
 class Beliefs(NamedTuple):
@@ -31,22 +33,38 @@ class Beliefs(NamedTuple):
     """For each source, the share of the way that its views move the prior; NaN if it has none today."""
     tau: float = np.nan
     update: Update | None = None
+    views: Sequence[ViewEffect] = ()
+    """Each stated view that holds today, with its own effect."""
 
 
 def posterior(
-    prior: Prior, views: Sequence[ViewSet | None], blender: Blender, predictive_years: float | None = None
+    prior: Prior,
+    views: Sequence[ViewSet | StatedSet | None],
+    blender: Blender,
+    predictive_years: float | None = None,
+    risk: Covariance | None = None,
 ) -> Beliefs:
     """Blend each source's `views` into the prior, with the confidence that `blender` gives it.
 
     The covariance is Σ or, with `predictive_years` h, Σ + h·M, where M is the uncertainty of the mean.
+    Σ is the prior's, unless that only shapes its uncertainty and `risk` is given.
     """
-    update, confidence = blender(views, prior)
-    risk, delta = prior.risk, prior.risk_aversion
+    update, confidence, effects = blend(prior, views, blender)
+    risk, delta = prior.risk if risk is None else risk, prior.risk_aversion
     anchor, tilts, tilt = prior.weights, update.tilts / delta, update.tilt / delta
     if predictive_years is not None:
+        narrow = risk
         risk = DenseCovariance(risk.dense().matrix + predictive_years * prior.tau * update.uncertainty())
-        parts = risk.solve(prior.risk @ np.vstack([anchor, tilts]).T).T
-        anchor, tilts, tilt = parts[0], parts[1:], parts[1:].sum(axis=0)
+        anchor = risk.solve(narrow @ anchor)
+    if risk is not prior.risk:
+        parts = risk.solve(prior.risk @ np.vstack([tilts, *(each.tilt for each in effects)]).T).T
+        tilts, own = parts[: len(tilts)], parts[len(tilts) :]
+        tilt, effects = (
+            tilts.sum(axis=0),
+            tuple(each._replace(tilt=part) for each, part in zip(effects, own, strict=True)),
+        )
     mean = prior.mean + update.shift
     mean.flags.writeable = False
-    return Beliefs(mean, risk, delta, prior.mean, anchor, tilts, anchor + tilt, confidence, prior.tau, update)
+    return Beliefs(
+        mean, risk, delta, prior.mean, anchor, tilts, anchor + tilt, confidence, prior.tau, update, effects
+    )

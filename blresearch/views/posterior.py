@@ -75,12 +75,13 @@ class Update:
     `tilts` has a row for each of `count` sources, `tilt` is their sum, and `shift` is μ − Π.
     """
 
-    __slots__ = ("_cache", "_risk", "_stages", "_trusted", "shift", "tilt", "tilts")
+    __slots__ = ("_cache", "_risk", "_stages", "evidence", "shift", "tilt", "tilts", "trusted")
 
     def __init__(
         self, prior: Prior, count: int, trusted: Sequence[Trust], evidence: Sequence[Evidence]
     ) -> None:
-        self._risk, self._cache, self._trusted = prior.risk, prior.cache, trusted
+        self._risk, self._cache, self.trusted = prior.risk, prior.cache, trusted
+        self.evidence = evidence
         self._stages: list[tuple[Picks, Solver]] = []
         multipliers = self._multipliers(evidence) if evidence else []
         if len(evidence) == 1 and len(evidence[0].sources) == count and not trusted:
@@ -98,17 +99,29 @@ class Update:
     def uncertainty(self) -> Array:
         """M/τ, the covariance of the posterior mean, as a matrix."""
         matrix = self._risk.dense().matrix
-        if self._trusted:
+        if self.trusted:
             matrix = matrix @ self._after_trust(np.eye(len(matrix)))
         for picks, system in self._stages:
             exposure = picks.of(matrix)
             matrix = matrix - exposure.T @ system.solve(exposure)
         return (matrix + matrix.T) / 2
 
+    def uncertainty_of(self, weights: Array) -> Array:
+        """WMW'/τ, for a few portfolios W, without forming M."""
+        return weights @ self._uncertainty_times(weights.T, self._stages)
+
+    def _uncertainty_times(self, values: Array, stages: Sequence[tuple[Picks, Solver]]) -> Array:
+        """M/τ times `values`, with M as the trusted models and these stages leave it."""
+        if not stages:
+            return self._risk @ self._after_trust(values)
+        *earlier, (picks, system) = stages
+        before = self._uncertainty_times(values, earlier)
+        return before - self._uncertainty_times(picks.spread(system.solve(picks.of(before))), earlier)
+
     def _after_trust(self, values: Array) -> Array:
         """Σ⁻¹(M/τ) times `values`, with M as the trusted models leave it."""
         left = values
-        for _, picks, _, confidence in self._trusted:
+        for _, picks, _, confidence in self.trusted:
             explained = (
                 values
                 if picks.everything
@@ -120,7 +133,7 @@ class Update:
     def _multipliers(self, evidence: Sequence[Evidence]) -> list[Array]:
         """(PΣP' + Ω/τ)⁻¹(Q − PΠ), piece by piece. Views on single assets are pooled first."""
         first = evidence[0]
-        alone = len(evidence) == 1 and not self._trusted and first.noise.ndim == 1
+        alone = len(evidence) == 1 and not self.trusted and first.noise.ndim == 1
         if alone and (first.confidence or np.add.reduce(first.noise) < np.inf):
             system = self._cache.shared(_factorised, first.picks, first.noise.tobytes())
             if not system.singular:
@@ -134,7 +147,7 @@ class Update:
         if not any(each.any() for _, each in members):
             return self._solve_together(evidence)
         pool = _pooled(Picks(self._risk), members)
-        if self._trusted or pool.noise.ndim == 2:
+        if self.trusted or pool.noise.ndim == 2:
             pooled, *rest = self._solve_together([pool, *others])
         else:
             pooled, *rest = self._solve_in_turn(pool, others)
@@ -169,14 +182,11 @@ class Update:
             weights = np.vstack([piece.picks.dense() for piece in evidence])[heard]
             exposure = (self._risk @ weights.T).T
             surprise = np.concatenate([piece.surprise for piece in evidence])[heard]
-            for trust in self._trusted:
+            for trust in self.trusted:
                 surprise -= trust.confidence * exposure @ trust.direction
             if tilt_so_far is not None:
                 surprise -= exposure @ tilt_so_far
-            left = self._after_trust(weights.T)
-            for picks, earlier in self._stages:
-                left = left - picks.spread(earlier.solve(picks.of(exposure.T)))
-            system = Cholesky(exposure @ left + noise[np.ix_(heard, heard)])
+            system = Cholesky(self.uncertainty_of(weights) + noise[np.ix_(heard, heard)])
             clashing = heard[np.abs(system.unreachable(surprise)) > _CONTRADICTION]
             if len(clashing):
                 raise ContradictionError(_locate(evidence, clashing))

@@ -112,6 +112,11 @@ class History:
         return self._panel.head(self.row + 1)
 
     @property
+    def market(self) -> Panel:
+        """For matching names and dates, once. Unless the history is sealed it has later rows: read none."""
+        return self._panel
+
+    @property
     def day(self) -> np.datetime64:
         """`date`, as NumPy's type."""
         return self._panel.days[self.row]

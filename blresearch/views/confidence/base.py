@@ -35,13 +35,17 @@ class Confidence(ABC):
     learns: ClassVar[bool] = False
     """The rule needs past dates, so a study also walks it through those before `start`."""
 
+    def share(self, tau: float) -> float | None:
+        """The confidence that it gives every view, if it weighs each on its own and all alike."""
+        return None
+
     def aligned(self, names: Sequence[str]) -> "Confidence":
         """This rule, with any settings that are labelled by view put in the order of `names`."""
         return self
 
     @abstractmethod
     def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
-        """A weigher with no record yet. `stated` tells, for each source, whether it is a stated `View`."""
+        """A weigher with no record yet. `stated` tells, for each source, whether a person stated it."""
 
 
 AnyConfidence = Annotated[Confidence, role(Confidence, "a confidence rule, such as Idzorek(0.25)")]

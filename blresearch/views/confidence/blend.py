@@ -34,11 +34,15 @@ class Blender:
         trading: Trading | None = None,
     ) -> None:
         self._names, self._assets = names, assets
-        rules = rules_for(rule, stated)
+        self._rules = rules = rules_for(rule, stated)
         distinct = list(dict.fromkeys(rules))
         self._weighers: list[Weigher] = [each.aligned(names).start(stated, trading) for each in distinct]
         self._rule_of = [distinct.index(each) for each in rules]
         self.learners = {at: each for at, each in enumerate(self._weighers) if isinstance(each, Learner)}
+
+    def share(self, source: int, tau: float) -> float | None:
+        """The confidence that a source's rule gives every view, if there is such a number."""
+        return self._rules[source].share(tau)
 
     def learn(self, forecasts: Sequence[Views | None], context: DecisionContext) -> None:
         """Show the rules that learn one date's forecasts from each source."""

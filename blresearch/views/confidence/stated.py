@@ -27,6 +27,9 @@ class _Scaled(Confidence):
     def odds(self, tau: float) -> float:
         """ω over τ·p'Σp."""
 
+    def share(self, tau: float) -> float:
+        return 1 / (1 + self.odds(tau))
+
     def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
         return self._weigh
 
@@ -34,7 +37,7 @@ class _Scaled(Confidence):
         odds = self.odds(prior.tau)
         if odds == np.inf:
             return []
-        share = 1 / (1 + odds)
+        share = self.share(prior.tau)
         if (
             len(sets) > 1
             and odds > NEARLY_CERTAIN
@@ -111,8 +114,8 @@ class Haesen(Confidence):
                 Trust(source, views.picks, prior.cache.shared(views.certain_tilt, prior), share)
                 for source, views in sets.items()
             ]
-        blocks = [{source: views} for source, views in sets.items() if not stated[source]]
-        blocks.append({source: views for source, views in sets.items() if stated[source]})
+        single = {source: views for source, views in sets.items() if stated[source] and len(views.rows) == 1}
+        blocks = [*({source: views} for source, views in sets.items() if source not in single), single]
         pieces = [_joined(block, prior) for block in blocks if block]
         return [piece._replace(noise=piece.picks.covariance.dense().matrix / self.ratio) for piece in pieces]
 
@@ -178,6 +181,10 @@ class Given(Confidence):
 
     @staticmethod
     def _weigh(omega: Array, sets: dict[int, ViewSet], prior: Prior) -> list[Evidence]:
+        if any(len(views.rows) > 1 for views in sets.values()):
+            raise ConfigError(
+                "Given has one ω for each source, and a table has several views. Use another rule."
+            )
         noise = omega[np.ix_(list(sets), list(sets))] / prior.tau
         return [_joined(sets, prior)._replace(noise=noise)] if sets else []
 

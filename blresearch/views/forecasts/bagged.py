@@ -11,10 +11,11 @@ from blresearch.components import component
 from blresearch.data.market import History, Panel
 from blresearch.errors import ConfigError, DataError
 from blresearch.spans import Span, default_window, is_daily
-from blresearch.views.forecasts.base import BuiltInForecaster, View
+from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import AnyForecaster, first_row_of, models_of, views_of, warmup_of
 from blresearch.views.forecasts.regression import Regression
 from blresearch.views.forecasts.signal import Signal
+from blresearch.views.forecasts.stated import StatedView
 from blresearch.views.forecasts.table import ForecastTable
 from blresearch.views.forecasts.views import Views
 
@@ -38,7 +39,7 @@ class Bagged(BuiltInForecaster):
             raise ConfigError(
                 "block has no effect on a Regression, whose training dates are drawn one by one."
             )
-        if self.standard_error and isinstance(self.forecaster, View | Signal | ForecastTable):
+        if self.standard_error and isinstance(self.forecaster, StatedView | Signal | ForecastTable):
             raise ConfigError(
                 "these views do not depend on the returns, so bagging gives them no standard error."
             )
@@ -65,7 +66,9 @@ class Bagged(BuiltInForecaster):
         if any(views.values.shape != first.values.shape for views in drawn):
             raise DataError("The number of views changes from bag to bag, so they cannot be averaged.")
         values = np.ma.masked_invalid([views.values for views in drawn])
-        mean = dataclasses.replace(first, values=values.mean(axis=0).filled(np.nan))
+        if first.statements and np.isnan(first.values).any():
+            raise DataError("Only views on the returns of assets can be averaged over bags.")
+        mean = dataclasses.replace(first, values=values.mean(axis=0).filled(np.nan), statements=())
         if first.picks is not None:
             mean.picks = np.mean([views.picks for views in drawn if views.picks is not None], axis=0)
         if self.standard_error:

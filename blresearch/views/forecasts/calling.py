@@ -11,12 +11,15 @@ from pydantic import BeforeValidator, PlainValidator
 from blresearch.assets import Assets
 from blresearch.components import fields_of, is_component, key, label
 from blresearch.components.users import cause_of, stated_warmup
-from blresearch.data.market import History, Panel
+from blresearch.data.market import Event, History, Panel
 from blresearch.data.market.readiness import row_after
 from blresearch.errors import ConfigError, DataError, ForecasterError, listing
 from blresearch.units import typical_size
-from blresearch.views.forecasts.base import BuiltInForecaster, View, stack
-from blresearch.views.forecasts.views import Views
+from blresearch.views.forecasts.base import BuiltInForecaster
+from blresearch.views.forecasts.baskets import Baskets
+from blresearch.views.forecasts.stated import StatedView
+from blresearch.views.forecasts.statements import check_names
+from blresearch.views.forecasts.views import Views, stack
 
 _LARGEST_USUAL = 1.5
 _COLUMNS = ("value", "standard_error", "variance", "confidence")
@@ -31,7 +34,7 @@ def as_forecaster(value: Any) -> Any:
             f"{label(value)} is not a forecaster. Use a View, a built-in such as Momentum(), "
             "ForecastTable(frame), or a class with a forecast(history) method."
         )
-    if isinstance(value, View):
+    if isinstance(value, StatedView):
         value.check_units()
     return value
 
@@ -99,6 +102,16 @@ def check_scale(forecaster: Any, forecasts: Iterable[Views | None], panel: Panel
             )
 
 
+def is_stated(forecaster: Any) -> bool:
+    """Whether a person stated a forecaster's views, so that by default they need no track record."""
+    return isinstance(forecaster, BuiltInForecaster) and forecaster.is_stated()
+
+
+def events_of(forecaster: Any, panel: Panel) -> list[Event]:
+    """What a forecaster has to say of how it meets a market."""
+    return forecaster.events(panel) if isinstance(forecaster, BuiltInForecaster) else []
+
+
 def models_of(forecaster: Any) -> list[Any]:
     """The separate models that a forecaster stands for."""
     return forecaster.models() if isinstance(forecaster, BuiltInForecaster) else [forecaster]
@@ -131,7 +144,7 @@ def views_of(forecaster: Any, history: History) -> Views | None:
     try:
         if is_built_in(forecaster):
             return forecaster.views(history)
-        return to_views(forecaster.forecast(history.sealed(key(forecaster))), history.assets)
+        return to_views(forecaster.forecast(history.sealed(key(forecaster))), history)
     except ForecasterError:
         raise
     except Exception as error:
@@ -140,16 +153,17 @@ def views_of(forecaster: Any, history: History) -> Views | None:
         ) from error
 
 
-def to_views(forecast: Any, assets: Assets) -> Views | None:
+def to_views(forecast: Any, history: History) -> Views | None:
     """What a `forecast` method may return, as arrays."""
-    if isinstance(forecast, View):
+    assets = history.assets
+    if isinstance(forecast, StatedView):
         forecast = [forecast]
     if forecast is None or (isinstance(forecast, list | tuple) and not forecast):
         return None
     if isinstance(forecast, pd.Series | Mapping):
         return Views(assets.vector(forecast, "the forecast", np.nan))
-    if isinstance(forecast, list | tuple) and all(isinstance(view, View) for view in forecast):
-        return stack(forecast, assets)
+    if isinstance(forecast, list | tuple) and all(isinstance(view, StatedView) for view in forecast):
+        return _from_stated(forecast, history)
     if isinstance(forecast, pd.DataFrame) and "value" in forecast and len(forecast.columns) <= 2:
         return _from_columns(forecast, assets)
     shape = f" of shape {forecast.shape}" if hasattr(forecast, "shape") else ""
@@ -157,6 +171,17 @@ def to_views(forecast: Any, assets: Assets) -> Views | None:
         f"The forecast is a {type(forecast).__name__}{shape}. Return a Series by asset, a list of View, or a "
         f"frame by asset with the column 'value' and one of {listing(_COLUMNS[1:])}."
     )
+
+
+def _from_stated(stated: Sequence[StatedView], history: History) -> Views:
+    """A model's list of views. Those on assets alone, by no author, need nothing of a strategy."""
+    statements, assets = [view.statement() for view in stated], history.assets
+    check_names(statements, assets, history.market.category_labels)
+    views = stack(statements, assets)
+    if np.isnan(views.values).any() or any(each.author for each in statements):
+        return stack(statements, assets, Baskets.of_market(history).weights)
+    views.statements = ()
+    return views
 
 
 def _from_columns(frame: pd.DataFrame, assets: Assets) -> Views:

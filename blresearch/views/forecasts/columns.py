@@ -11,6 +11,7 @@ from blresearch.data.reading import layout, names
 from blresearch.data.reading.dates import to_days
 from blresearch.data.reading.table import Table, holds_dates, sample
 from blresearch.errors import DataError, listing
+from blresearch.spans import split
 
 FORECASTS = layout.Role(
     "forecasts", ("value", "forecast", "expectedreturn", "prediction", "predictedreturn", "pred", "mu")
@@ -23,11 +24,20 @@ _HEADINGS = {
     "weight": "weight",
     "standard_error": "standarderror stderr stderror se",
     "variance": "variance",
-    "confidence": "confidence",
+    "confidence": "confidence conviction",
     "horizon": "horizon timehorizon horizondays horizonweeks horizonmonths horizonyears",
     "expires": "expires expiry expiration expirydate expirationdate expireson until validuntil validto "
     "validthrough",
 }
+SHEET_HEADINGS = {
+    "name": "name viewname title label theme",
+    "author": "author owner who member proposedby proposer",
+    "kind": "kind type viewtype",
+    "low": "low lower lowerbound min minimum",
+    "high": "high upper upperbound max maximum",
+    "probability": "probability",
+}
+"""The further columns of a sheet of stated views."""
 # These describe a row, its asset or what followed, and so cannot change what the view says.
 _REMARKS = re.compile(
     r"(notes?|comments?|remarks?|rationale|reason(ing)?|thesis|description|source|company(name)?|sector"
@@ -42,10 +52,10 @@ _SPAN = re.compile(r"(\d+(?:\.\d+)?)[ -]?([dwmqy])(?:ay|eek|k|onth|o|th|uarter|t
 _SPAN_WORDS = {"monthly": "1m", "quarterly": "3m", "annual": "1y", "yearly": "1y", "weekly": "1w"}
 
 
-def find_roles(table: Table) -> dict[str, Any]:
+def find_roles(table: Table, roles: dict[str, str] = _HEADINGS) -> dict[str, Any]:
     """The label of the column that plays each role, for the roles that the table has."""
     found = {}
-    for role, headings in _HEADINGS.items():
+    for role, headings in roles.items():
         labels = names.known(table.cells.columns, headings.split())
         if len(labels) > 1:
             raise DataError(f"{listing(labels)} in {table.what} mean the same. Keep one of these columns.")
@@ -66,6 +76,7 @@ def refuse_unused(table: Table, used: Iterable[Any], typed: bool) -> None:
     A model's table may carry other numbers, such as its features. In one that a person `typed`, they count.
     """
     rest = table.cells.drop(columns=list(used))
+    roles = ["asset", "value", *_HEADINGS, *(SHEET_HEADINGS if typed else ())]
     numeric = set(layout.value_columns(table, rest))
     harmless = (*names.ASSETS, *names.VAGUE_ASSETS, *names.COUNTERS, *names.DATE_PARTS)
     for label, column in rest.items():
@@ -75,7 +86,7 @@ def refuse_unused(table: Table, used: Iterable[Any], typed: bool) -> None:
         if typed or label not in numeric or _MEANINGFUL.fullmatch(name):
             raise DataError(
                 f"The column {label!r} in {table.what} has no meaning here, and might change the views. "
-                f"Rename it as one of {listing(_HEADINGS, most=20)}, or give ignore=[{label!r}]."
+                f"Rename it as one of {listing(roles, most=20)}, or give ignore=[{label!r}]."
             )
 
 
@@ -100,6 +111,11 @@ def check_other_dates(table: Table, used: Iterable[Any], horizon_stated: bool) -
                 f"{label!r} in {table.what} is a second column of dates. Keep only the one that says "
                 "when each forecast was made or, for a file, name it with date=."
             )
+
+
+def texts_of(table: Table, label: Any) -> list[str]:
+    """A column's cells as text, empty where blank."""
+    return ["" if pd.isna(cell) else names.text_of(cell) for cell in table.column(label)]
 
 
 def cell_error(table: Table, label: Any, row: int, problem: str) -> DataError:
@@ -134,10 +150,14 @@ def read_horizons(table: Table, label: Any, setting: int | str | None) -> Any:
 
 
 def read_expiries(table: Table, label: Any) -> pd.DatetimeIndex:
-    """The last day on which each row holds; NaT where its cell is blank."""
+    """The last day on which each row holds; NaT where its cell is blank. A cell may be a span, too."""
     days, wrong = to_days(table.column(label), table.options, table.what)
-    for row in wrong:
-        raise cell_error(table, label, row, "is not a date. Write the last day on which the view holds.")
-    for row in np.flatnonzero(days < table.cells.index)[:1]:
+    made, last = table.cells.index, days.to_numpy(copy=True)
+    for row, text in wrong.items():
+        if (span := span_of(text)) is None or (count := split(span)[0]) % 1 or count > 1200:
+            raise cell_error(table, label, row, "is not a date. Write the last day on which the view holds.")
+        unit = {"d": "days", "w": "weeks", "m": "months", "y": "years"}[split(span)[1]]
+        last[row] = made[row] + pd.DateOffset(**{unit: int(count)}) - pd.Timedelta(days=1)
+    for row in np.flatnonzero(last < made)[:1]:
         raise cell_error(table, label, row, "is before the view was made. Correct one of the dates.")
-    return days
+    return pd.DatetimeIndex(last)

@@ -7,17 +7,18 @@ import pandas as pd
 
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
-from blresearch.data.market import History
-from blresearch.data.market.bars import month_ends
+from blresearch.data.market import History, Panel
+from blresearch.data.market.calendar import known_dates
 from blresearch.data.reading import names
-from blresearch.errors import DataError
 from blresearch.spans import is_daily, split, to_bars
+from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.conventions import Units, locate_known
 from blresearch.views.forecasts.records import Records
+from blresearch.views.forecasts.statements import category_names
 from blresearch.views.forecasts.views import Views
 
 
-class Terms(NamedTuple):
+class Reading(NamedTuple):
     """The settings of a `ForecastTable` that say how its values are read, and how long they last."""
 
     horizon: int | str | None
@@ -69,44 +70,45 @@ def _left_out(known: Mask) -> Mask:
 class Lookup:
     """One model's records, matched to a market's assets."""
 
-    def __init__(self, records: Records, terms: Terms, history: History, what: str) -> None:
-        self.terms, self.records, self.count = terms, records, len(history.assets)
-        self.days, self.values = records.values.index.to_numpy(), records.values.to_numpy()
+    def __init__(self, records: Records, reading: Reading, panel: Panel, what: str) -> None:
+        self.reading, self.records, self.count = reading, records, len(panel.assets)
+        self.days = known_dates(records.values.index, panel.dates, panel.periods_per_year).to_numpy()
+        """The day from which each row may be used."""
+        self.values = records.values.to_numpy()
         self.years = np.broadcast_to(
-            years_of(records, terms.horizon, history.periods_per_year), self.values.shape
+            years_of(records, reading.horizon, panel.periods_per_year), self.values.shape
         )
-        self.stated = records.states_certainty
-        self.positions, self.outside = self._locate(history.assets, what)
+        self.positions, self.outside = self._locate(panel, what)
         news = ~np.isnan(self.values)
-        timed = terms.horizon or terms.max_age or records.spans or records.expiries is not None
-        if not timed and not (self.stated and records.confidences is not None):
+        timed = reading.horizon or reading.max_age or records.spans or records.expiries is not None
+        if not timed:
             news |= _left_out(news)
         rows = np.arange(len(self.days), dtype=np.int32)[:, None]
         self.latest = np.maximum.accumulate(np.where(news, rows, np.int32(0)), axis=0)
         """Date by view: the row that last stated or withdrew it."""
 
-    def _locate(self, assets: Assets, what: str) -> tuple[Positions, tuple[str, ...]]:
-        """Among typed views, an unknown name is a slip of the hand and not a wider universe."""
-        records = self.records
+    def _locate(self, panel: Panel, what: str) -> tuple[Positions, tuple[str, ...]]:
+        """The position of each name: among the assets, after them if it is a category's label, or -1."""
+        records, assets = self.records, panel.assets
         labels = records.values.columns if records.baskets is None else records.baskets.labels
-        spelt = names.respell(labels, assets.names)
-        if self.stated and records.confidences is not None:
-            return assets.locate(spelt, what), ()
-        return locate_known(spelt, assets, what)
+        spelt, known = names.respell(labels, assets.names), category_names(panel.category_labels)
+        self.categories = [name for name in spelt if name not in assets and name in known]
+        if not self.categories:
+            return locate_known(spelt, assets, what)
+        return locate_known(spelt, Assets([*assets.names, *self.categories]), what)
 
     def views(self, history: History) -> Views | None:
         row = int(self.days.searchsorted(history.day, "right")) - 1
         if row < 0:
             return None
         rows, columns = self._live(row, history)
-        picks, inside = self._picks(rows, columns)
+        picks, inside = self._picks(rows, columns, history)
         cells, records = (rows[inside], columns[inside]), self.records
         if not inside.any():
-            self._refuse_near_miss(row, history)
             return None
         years = self.years[cells]
         values = self.values[cells] / years
-        if self.terms.units == "total":
+        if self.reading.units == "total":
             cash = history.past.cash_rates[-1]
             values -= cash if picks is None else cash * picks.sum(axis=1)
 
@@ -119,57 +121,50 @@ class Lookup:
 
         variances = None if records.variances is None else records.variances[cells] / years**2
         confidences = None if records.confidences is None else records.confidences[cells]
-        if self.stated:
-            confidences = np.full(len(values), np.nan) if confidences is None else confidences
-            blank = np.isnan(confidences) & (True if variances is None else np.isnan(variances))
-            confidences = np.where(blank, 0.5, confidences)
         return Views(
             placed(values),
             picks,
             () if picks is None else tuple(records.values.columns[cells[1]]),
             None if variances is None else placed(variances),
             None if confidences is None else placed(confidences),
-            over_prior=self.terms.units == "alpha",
+            over_prior=self.reading.units == "alpha",
         )
 
     def _live(self, row: int, history: History) -> tuple[Positions, Positions]:
         """The cells that hold today: each view's latest, unless its time is up."""
-        records, terms, rows = self.records, self.terms, self.latest[row].astype(np.intp)
+        records, reading, rows = self.records, self.reading, self.latest[row].astype(np.intp)
         columns = np.flatnonzero(~np.isnan(self.values[rows, np.arange(len(rows))]))
         rows = rows[columns]
         distinct, which = np.unique(rows, return_inverse=True)
         made = self.days[distinct]
-        live = is_fresh(made, terms.max_age or terms.horizon or "1y", history)[which]
-        if records.horizons is not None and terms.max_age is None:
+        live = is_fresh(made, reading.max_age or reading.horizon or "1y", history)[which]
+        if records.horizons is not None and reading.max_age is None:
             for code, span in enumerate(records.spans):
                 own = records.horizons[rows, columns] == code
                 live[own] = is_fresh(made, span, history)[which[own]]
         if records.expiries is not None:
             last = records.expiries[rows, columns]
-            live = np.where(np.isnat(last), live, (history.day <= last) & (live | (terms.max_age is None)))
+            live = np.where(np.isnat(last), live, (history.day <= last) & (live | (reading.max_age is None)))
         return rows[live], columns[live]
 
-    def _refuse_near_miss(self, row: int, history: History) -> None:
-        """Calendar month-ends on bars of last trading days would lose a forecast in three, unseen."""
-        if self.terms.max_age is not None or history.periods_per_year > 12:
-            return
-        month_end = month_ends(pd.DatetimeIndex([history.date]), history.periods_per_year)[0]
-        if month_end in self.days[row + 1 : row + 2] and self.records.values.index.is_month_end.all():
-            raise DataError(
-                f"A forecast is dated {month_end:%Y-%m-%d}, just after the month's bar on "
-                f"{history.date:%Y-%m-%d}, which would have none. If each was known at the month's last "
-                'close, give it that date. If not, let the one before stand, as with max_age="2m".'
-            )
-
-    def _picks(self, rows: Positions, columns: Positions) -> tuple[Array | None, Mask]:
-        """Which of these cells name only assets of the market, and their portfolios if they are baskets."""
+    def _picks(self, rows: Positions, columns: Positions, history: History) -> tuple[Array | None, Mask]:
+        """Which cells name only what the market has, and their portfolios unless each is one asset."""
         baskets = self.records.baskets
-        if baskets is None:
+        if baskets is None and not self.categories:
             return None, self.positions[columns] >= 0
-        cells = rows * self.values.shape[1] + columns
-        picks = np.zeros((len(cells), self.count + 1))  # The last column takes what is outside the market.
-        starts, stops = baskets.cells.searchsorted(cells), baskets.cells.searchsorted(cells, "right")
-        for pick, start, stop in zip(picks, starts, stops, strict=True):
-            pick[self.positions[baskets.assets[start:stop]]] = baskets.weights[start:stop]
-        inside = picks[:, -1] == 0
-        return picks[inside, :-1], inside
+        # The last column takes what is outside the market.
+        picks = np.zeros((len(rows), self.count + len(self.categories) + 1))
+        if baskets is None:
+            picks[np.arange(len(rows)), self.positions[columns]] = 1
+        else:
+            cells = rows * self.values.shape[1] + columns
+            starts, stops = baskets.cells.searchsorted(cells), baskets.cells.searchsorted(cells, "right")
+            for pick, start, stop in zip(picks, starts, stops, strict=True):
+                pick[self.positions[baskets.assets[start:stop]]] = baskets.weights[start:stop]
+        inside, market = picks[:, -1] == 0, Baskets.of_market(history) if self.categories else None
+        for label, held in zip(self.categories, picks[:, self.count : -1].T, strict=True):
+            if market is None or (weights := market.weights({label: 1.0})) is None:
+                inside &= held == 0
+            else:
+                picks[:, : self.count] += np.outer(held, weights)
+        return picks[inside, : self.count], inside

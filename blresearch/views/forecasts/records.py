@@ -18,7 +18,7 @@ from blresearch.views.forecasts.columns import CERTAINTIES, FORECASTS
 _EPOCH = np.datetime64("1970-01-01", "us")
 
 
-class Baskets(NamedTuple):
+class Legs(NamedTuple):
     """The portfolios behind views that are not on single assets, sorted by the cell that they belong to."""
 
     cells: NDArray[np.intp]
@@ -36,13 +36,18 @@ class Records(NamedTuple):
     """Date by asset or, with `baskets`, by view."""
     variances: Array | None = None
     confidences: Array | None = None
-    baskets: Baskets | None = None
+    baskets: Legs | None = None
     spans: tuple[str, ...] = ()
     """The distinct horizons that the rows state."""
     horizons: NDArray[np.intp] | None = None
     """Each cell's position in `spans`, or -1 if it states none."""
     expiries: NDArray[np.datetime64] | None = None
     """The last day on which each cell holds, or NaT."""
+
+    def spans_in_use(self) -> set[str | None]:
+        """The horizons that its forecasts state, with None if any states none."""
+        codes = [-1] if self.horizons is None else np.unique(self.horizons[self.values.notna().to_numpy()])
+        return {None if code < 0 else self.spans[code] for code in codes}
 
     @property
     def states_certainty(self) -> bool:
@@ -197,7 +202,7 @@ def _model(rows: pd.DataFrame, what: str) -> Records:
             legs["view"]
         )
         order, (assets, labels) = np.argsort(cells), pd.factorize(legs["asset"])
-        baskets = Baskets(cells[order], assets[order], legs["weight"].to_numpy()[order], labels)
+        baskets = Legs(cells[order], assets[order], legs["weight"].to_numpy()[order], labels)
     horizons = np.nan_to_num(own["horizon"], nan=-1).astype(np.intp) if "horizon" in own else None
     expiries = _EPOCH + own["expires"].astype("m8[D]") if "expires" in own else None
     return Records(values, variances, own.get("confidence"), baskets, (), horizons, expiries)

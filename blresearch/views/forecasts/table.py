@@ -1,13 +1,16 @@
 """`ForecastTable`: forecasts that were made elsewhere."""
 
 import dataclasses
+from collections.abc import Hashable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator
 
-from blresearch.components import component
-from blresearch.data.market import History
+from blresearch.components import Share, component
+from blresearch.data.market import Event, History
 from blresearch.data.market.panel import Panel
 from blresearch.data.market.period import dates_of
 from blresearch.data.reading import File, TableInput
@@ -16,44 +19,68 @@ from blresearch.data.reading.loading import open_table
 from blresearch.data.reading.table import Table
 from blresearch.errors import ConfigError, DataError, listing, suggestion
 from blresearch.spans import Span
+from blresearch.views.forecasts.agenda import Agenda
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.columns import without
 from blresearch.views.forecasts.conventions import Units, check_not_demeaned
-from blresearch.views.forecasts.lookup import Lookup, Terms, years_in, years_of
-from blresearch.views.forecasts.records import Records, check_units, read_records
+from blresearch.views.forecasts.lookup import Lookup, Reading, years_in, years_of
+from blresearch.views.forecasts.records import check_units, read_records
+from blresearch.views.forecasts.sheet import Sheet, find_labels, is_sheet, read_sheet
 from blresearch.views.forecasts.views import Views
 
 _WHAT = "the forecast table"
 
 
+def _by_word(scale: Any) -> Any:
+    return {str(word): share for word, share in scale.items()} if isinstance(scale, Mapping) else scale
+
+
+@dataclasses.dataclass(frozen=True)
+class _Contents:
+    """A table as read: each model's records or, if it is a `sheet`, each model's rows of it."""
+
+    version: Hashable
+    what: str
+    models: Mapping[str | None, Any]
+    unit_stated: bool = True
+    sheet: Sheet | None = None
+
+
 @component
 class ForecastTable(BuiltInForecaster):
-    """Forecasts from a frame or a file, each dated by when it was made.
+    """A model's forecasts or a committee's sheet of views, from a frame or a file, dated by when made.
 
-    A wide table is date by asset. A long one has the columns date, asset and value, and may add model,
-    horizon and expires; standard_error, variance or confidence; and versus (relative views) or view and
-    weight (baskets). Each forecast holds until it is restated, expires or reaches its horizon.
+    A model's table is wide, date by asset, or long, with the columns date, asset and value. A long one may
+    add model, horizon and expires; standard_error, variance or confidence; and versus, or view and weight.
+
+    A sheet has a row for each view, and may add name, author and conviction. Its views may be typed as
+    "Equities - Bonds", "EEM > SPY > EFA" or "inflation surprise", and its values as "150bp" or "2% to 4%".
+    Each forecast or view holds until it is restated, expires or reaches its horizon.
 
     Parameters
     ----------
-    table : DataFrame, path or File
+    table
         The forecasts, as decimals unless a cell or a heading says % or bp.
-    horizon : span, optional
+    horizon
         The time over which a value is earned, such as "1m", for rows that state none. Without it, values
         are annual rates, and a date that restates the one before also ends the forecasts that it leaves out.
-    units : {"excess", "total", "alpha"}, optional
+    units
         Returns over cash; returns from which the cash rate is taken off; or returns on top of the prior.
         They are excess returns by default, but a table that averages zero across its assets must say.
-    max_age : span, optional
+    max_age
         The age at which a forecast ends, in place of its horizon.
-    percent : bool, optional
+    percent
         Whether a bare 6 means 6%. By default it does not, and values that look like percent are an error.
-    model : str, optional
+    model
         The one model to use, of a table that has several.
-    ignore : list of str
+    ignore
         Columns to pass over. One that is not understood and might change a view is otherwise an error.
-    name : str, optional
-        Its label in the result tables.
+    stated
+        Whether it is a sheet, whose views count from the start, or a model's table, which by default must
+        earn its confidence. Convictions, names, authors, expiries, ranges or rankings make it a sheet.
+    convictions
+        The confidence, from 0 to 1, that each word stands for. By default "very low" is 0.1, "low" 0.25,
+        "medium" 0.5, "high" 0.75, "very high" 0.9 and "certain" 1.
 
     Examples
     --------
@@ -72,6 +99,8 @@ class ForecastTable(BuiltInForecaster):
     percent: bool | None = None
     model: str | None = None
     ignore: Names = ()
+    stated: bool | None = None
+    convictions: Annotated[dict[str, Share], BeforeValidator(_by_word)] | None = None
 
     def __post_init__(self) -> None:
         stated = self.table.percent if isinstance(self.table, File) else None
@@ -79,7 +108,7 @@ class ForecastTable(BuiltInForecaster):
             raise ConfigError("percent is both true and false. Give it once.")
 
     def models(self) -> list[BuiltInForecaster]:
-        everything = self._records()
+        everything = self._contents().models
         if self.model is not None or None in everything:
             return [self]
         parts: list[BuiltInForecaster] = []
@@ -91,67 +120,123 @@ class ForecastTable(BuiltInForecaster):
             parts[-1].__dict__["_kept"] = self._kept
         return parts
 
+    def is_stated(self) -> bool:
+        contents = self._contents()
+        if contents.sheet is not None:
+            return True
+        own = contents.models.values() if self.model is None else [contents.models[self.model]]
+        return self.stated is None and all(records.states_certainty for records in own)
+
     def views(self, history: History) -> Views | None:
-        return history.remember(self, lambda: self._lookup(history)).views(history)
+        return history.remember(self, lambda: self._matched(history.market, self.model)).views(history)
 
     def first_row(self, panel: Panel) -> int:
-        """The first bar on which the table has a view."""
-        if (models := self.models())[0] is not self:
-            return min(model.first_row(panel) for model in models if isinstance(model, ForecastTable))
-        lookup = self._lookup(History(panel, 0))
-        rows = np.unique(panel.days.searchsorted(lookup.days))
-        for row in rows[rows < len(panel.days)].tolist():
-            if lookup.views(History(panel, row)) is not None:
-                return row
-        whose = "" if self.model is None else f" of the model {self.model!r}"
+        """The first bar on which the table has a view. The models of a sheet do not wait for each other."""
+        contents = self._contents()
+        whole = self.model is None or contents.sheet is not None
+        firsts, days = [], []
+        for model in contents.models if whole else [self.model]:
+            matched = self._matched(panel, model)
+            rows = np.unique(panel.days.searchsorted(matched.days))
+            live = (
+                row for row in rows[rows < len(panel.days)].tolist() if matched.views(History(panel, row))
+            )
+            firsts.append(next(live, len(panel.days)))
+            days += list(matched.days)
+        if min(firsts) < len(panel.days):
+            return min(firsts)
+        dated = dates_of(pd.DataFrame(index=pd.DatetimeIndex(sorted(days))))
+        whose = "" if whole else f" of the model {self.model!r}"
         raise DataError(
-            f"No forecast{whose} in {self._kept['what']} holds on any bar: they are dated "
-            f"{dates_of(lookup.records.values)}, and the market runs from {panel.day(0)} to {panel.day(-1)}. "
+            f"No forecast{whose} in {contents.what} holds on any bar: they are dated "
+            f"{dated}, and the market runs from {panel.day(0)} to {panel.day(-1)}. "
             "Check the dates, horizon and max_age."
         )
 
+    def events(self, panel: Panel) -> list[Event]:
+        matched, what, found = self._matched(panel, self.model), self._contents().what, []
+        if isinstance(matched, Lookup) and (outside := matched.outside):
+            detail = (f"Dropped the forecasts in {what} for {len(outside):,} names outside the market: "
+ f"{listing(outside)}.")
+            found.append(Event(None, "forecasts_outside_market", None, detail))
+        if isinstance(matched, Agenda) and (late := np.count_nonzero(matched.days > panel.days[-1])):
+            detail = (
+                f"{late} of the views in {what} are dated after the last bar, {panel.day(-1)}, and are "
+                "not used. To act on them, bring the prices up to date, or date them on that bar."
+            )
+            found.append(Event(None, "views_after_last_bar", None, detail))
+        return found
+
     @cached_property
-    def _kept(self) -> dict[str, Any]:
+    def _kept(self) -> dict[str, _Contents]:
         """The table as last read, shared by the forecasters of its models."""
         return {}
 
-    def _records(self) -> dict[str | None, Records]:
-        # A worker on another machine has the records but not the file.
-        kept, version = self._kept, version_of(self.table) or self._kept.get("version")
-        if not kept or kept["version"] != version:
-            table = open_table(self.table, _WHAT)
-            table = table if self.percent is None else table.using(percent=self.percent)
-            if self.ignore and not isinstance(table, Table):
-                raise ConfigError("ignore names columns of one table, and this is a folder. Leave it out.")
-            table = without(table, self.ignore) if isinstance(table, Table) else table
-            records, stated = read_records(table, self.horizon)
-            kept.update(version=version, records=records, stated=stated, what=table.what)
-        if self.model is not None and self.model not in kept["records"]:
-            hint = suggestion(self.model, filter(None, kept["records"]))
-            raise DataError(f"There is no model {self.model!r} in {kept['what']}. {hint}")
-        return kept["records"]
+    def _contents(self) -> _Contents:
+        kept, version = self._kept, version_of(self.table)
+        # A worker on another machine has the contents but not the file.
+        if not kept or (version and kept["contents"].version != version):
+            kept["contents"] = self._read(version)
+        contents = kept["contents"]
+        if self.model is not None and self.model not in contents.models:
+            hint = suggestion(self.model, filter(None, contents.models))
+            raise DataError(f"There is no model {self.model!r} in {contents.what}. {hint}")
+        return contents
 
-    def _lookup(self, history: History) -> Lookup:
-        everything, what = self._records(), self._kept["what"]
-        if self.model is None and len(everything) > 1:
-            raise ConfigError(f"The table holds the models {listing(everything)}. Choose one with model=.")
-        records = next(iter(everything.values())) if self.model is None else everything[self.model]
-        self._check_horizon(records, history.periods_per_year)
-        years = years_of(records, self.horizon, history.periods_per_year)
-        check_units(records, years, what, guess=not self._kept["stated"])
-        if self.units is None and records.baskets is None and records.confidences is None:
-            whose = what if self.model is None else f"the model {self.model!r} of {what}"
-            check_not_demeaned(records.values.to_numpy() / years, whose)
-        return Lookup(records, Terms(self.horizon, self.units, self.max_age), history, what)
+    def _read(self, version: Hashable) -> _Contents:
+        table, labels = open_table(self.table, _WHAT), None
+        table = table if self.percent is None else table.using(percent=self.percent)
+        if isinstance(table, Table):
+            table = without(table, self.ignore)
+            labels = None if self.stated is False else find_labels(table)
+        elif self.ignore:
+            raise ConfigError("ignore names columns of one table, and this is a folder. Leave it out.")
+        if self.convictions is not None and not {"confidence", "probability"} & set(labels or ()):
+            raise ConfigError(
+                f"convictions needs a sheet with a column of them, and {table.what} is not one."
+            )
+        if (
+            isinstance(table, Table)
+            and labels
+            and (self.stated or self.convictions or is_sheet(table, labels))
+        ):
+            sheet, models = read_sheet(table, labels, self.horizon, self.convictions), {}
+            for row in sorted(sheet.rows, key=lambda row: row.model):
+                models.setdefault(row.model or None, []).append(row)
+            return _Contents(version, table.what, models, sheet=sheet)
+        if self.stated:
+            raise DataError(
+                f"A sheet has a row for each view. Give {table.what} the columns date, view and value."
+            )
+        return _Contents(version, table.what, *read_records(table, self.horizon))
 
-    def _check_horizon(self, records: Records, periods_per_year: float) -> None:
+    def _matched(self, panel: Panel, model: str | None) -> Lookup | Agenda:
+        """One model's part of the table, checked and matched to a market."""
+        contents, periods = self._contents(), panel.periods_per_year
+        if model is None and len(contents.models) > 1:
+            raise ConfigError(
+                f"The table holds the models {listing(contents.models)}. Choose one with model=."
+            )
+        own = next(iter(contents.models.values())) if model is None else contents.models[model]
+        reading = Reading(self.horizon, self.units, self.max_age)
+        if contents.sheet is not None:
+            self._check_horizon({row.horizon for row in own if not row.closed}, periods)
+            return Agenda(contents.sheet, own, reading, panel)
+        self._check_horizon(own.spans_in_use(), periods)
+        years = years_of(own, self.horizon, periods)
+        check_units(own, years, contents.what, guess=not contents.unit_stated)
+        if self.units is None and own.baskets is None:
+            whose = contents.what if model is None else f"the model {model!r} of {contents.what}"
+            check_not_demeaned(own.values.to_numpy() / years, whose)
+        return Lookup(own, reading, panel, contents.what)
+
+    def _check_horizon(self, spans: set[Any], periods_per_year: float) -> None:
         """The setting serves the rows that state no horizon. If every row does, it must agree with them."""
-        if self.horizon is None or records.horizons is None:
+        if self.horizon is None or None in spans:
             return
-        codes = np.unique(records.horizons[records.values.notna().to_numpy()])
-        for span in (records.spans[code] for code in codes) if codes.min(initial=0) >= 0 else ():
+        for span in sorted(spans):
             if abs(years_in(span, periods_per_year) / years_in(self.horizon, periods_per_year) - 1) > 0.1:
                 raise DataError(
-                    f"A horizon in {self._kept['what']} is {span!r}, and the setting is {self.horizon!r}. "
+                    f"A horizon in {self._contents().what} is {span!r}, and the setting is {self.horizon!r}. "
                     "Leave the setting out, or list the column in ignore=."
                 )

@@ -1,11 +1,14 @@
 """One model's views on one date, as arrays."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from blresearch.arrays import Array, Mask, Positions
+from blresearch.assets import Assets
 from blresearch.risk.covariance import Covariance
+from blresearch.views.forecasts.statements import Statement, Terms
 from blresearch.views.picks import Picks
 from blresearch.views.posterior import certain_tilt
 from blresearch.views.priors.equilibrium import Prior
@@ -29,6 +32,34 @@ class Views:
     """The values are Q − PΠ, what is expected on top of the prior, and not Q."""
     elastic: bool = False
     """If a portfolio holds an ineligible asset, scale up the rest of that leg; do not drop the view."""
+    statements: Sequence[Statement] = ()
+    """The views as a person stated them, if one did. A strategy then works from these, and not the arrays,
+    in which whatever depends on its benchmark, prior or risk model is NaN."""
+
+    @classmethod
+    def of_statements(cls, statements: Sequence[Statement], values: Array, picks: Array) -> "Views":
+        """Views with the names and the certainty of `statements`."""
+        variances, confidences = (
+            [each.variance for each in statements],
+            [each.confidence for each in statements],
+        )
+        labels = tuple(each.title for each in statements)
+        return cls(values, picks, labels, _unless_blank(variances), _unless_blank(confidences))
+
+    def by_asset(self) -> "Views":
+        """The same views with a value for each asset, if each is on one asset of its own."""
+        assert self.picks is not None
+        rows, assets = self.picks.nonzero()
+        if len(np.unique(assets)) < len(self.values) or len(rows) > len(self.values):
+            return self
+        spread = np.full((3, self.picks.shape[1]), np.nan)
+        own = (self.values, self.variances, self.confidences)
+        for full, given in zip(spread, own, strict=True):
+            full[assets] = np.nan if given is None else given
+        variances, confidences = (None if own[at] is None else spread[at] for at in (1, 2))
+        return replace(
+            self, values=spread[0], picks=None, labels=(), variances=variances, confidences=confidences
+        )
 
     def among(
         self, assets: Positions, risk: Covariance, halted: Mask | None = None
@@ -63,6 +94,30 @@ class Views:
 
 
 _NONE: Positions = np.empty(0, np.intp)
+
+
+def stack(
+    statements: Sequence[Statement],
+    assets: Assets,
+    weigh: Callable[[Terms], Array | None] | None = None,
+    over_prior: bool = False,
+) -> Views:
+    """Statements as one model's views. `weigh` gives the weights of portfolios that name categories."""
+    values, picks = np.full(len(statements), np.nan), np.zeros((len(statements), len(assets)))
+    for row, statement in enumerate(statements):
+        terms = statement.subjects[0]
+        if statement.kind == "return" and all(name in assets for name in terms):
+            picks[row, assets.locate(terms, f"the view on {statement.name}")] = list(terms.values())
+            values[row] = statement.value
+        elif statement.kind == "return" and weigh is not None and (weights := weigh(terms)) is not None:
+            picks[row], values[row] = weights, statement.value
+    return replace(
+        Views.of_statements(statements, values, picks), over_prior=over_prior, statements=statements
+    )
+
+
+def _unless_blank(values: list[float]) -> Array | None:
+    return np.array(values) if any(value == value for value in values) else None
 
 
 def _restrict(weights: Array, assets: Positions, elastic: bool) -> tuple[Array, Mask]:

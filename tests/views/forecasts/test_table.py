@@ -112,7 +112,7 @@ def test_a_file_is_read_again_when_it_changes_and_travels_with_its_forecaster(tm
         (typed("date,A0,A1,A2 @,0.05,6,0.04"), "percent among decimals: 6 for 'A1'"),
         (WIDE.assign(A0=np.inf), "Infinite"),
         (WIDE.rename(columns={"A0": "a0 US", "A1": "a1 US"}), "'a0 US', 'a1 US'. Only 1 of its 3"),
-        (LONG.replace("A1", "AI").assign(confidence=0.5), "Unknown assets.*'AI'"),
+        (LONG.replace("A1", "AI").assign(confidence=0.5), "'AI', which is not an asset"),
         (WIDE.assign(Confidence=0.5), "'Confidence' .* long table"),
         (LONG.assign(Direction="short"), "'Direction' .* no meaning"),
         (LONG.assign(side=-1), "'side' .* no meaning"),
@@ -157,12 +157,9 @@ def test_first_row_is_the_first_bar_with_a_view():
             bl.ForecastTable(WIDE.shift(months, freq="ME")).first_row(MARKET.panel)
 
 
-def test_month_end_forecasts_are_not_lost_unseen_on_last_trading_days():
+def test_month_end_forecasts_are_used_on_last_trading_days():
     market = bl.Market(PRICES.set_axis(pd.date_range("2001", periods=80, freq="BME")))
-    with pytest.raises(bl.Error, match=r"dated 2001-03-31.*2001-03-30"):
-        through_time(bl.ForecastTable(WIDE / 12, horizon="1m"), market)
-    held = bl.ForecastTable(WIDE / 12, horizon="1m", max_age="2m")
-    assert_allclose(held.forecast(market.history("2001-03-30")), WIDE.iloc[1])
+    assert_allclose(through_time(bl.ForecastTable(WIDE / 12, horizon="1m"), market), WIDE)
 
 
 def test_a_column_of_horizons_is_used_and_never_overruled():

@@ -1,0 +1,120 @@
+"""Stated views through a run: what each said and did on each date, and how it and its author turned out."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from blresearch.backtest.record import BacktestRecord
+from blresearch.backtest.view_record import FIGURES, Call
+from blresearch.results.run import Run
+from blresearch.results.schemas import SCHEMAS, coded, from_rows, make
+from blresearch.results.scorecard import _transferred
+
+_LABELS = ("model", "view", "author", "kind", "subject")
+
+
+def _entries(run: Run, name: str, backtest: BacktestRecord) -> pd.DataFrame:
+    """A row for each stated view on each decision. The outcomes are NaN until a holding period follows."""
+    record = backtest.views
+    assert record is not None
+    calls = pd.DataFrame(list(record.calls), columns=Call._fields)
+    calls["model"] = [run.setup.names[run.view_models(name)[source]] for source in calls["source"]]
+    table = calls.take(record.call).reset_index(names="call").assign(decision=record.decision)
+    table[list(FIGURES)] = record.figures
+    count, ended = len(backtest.weights), min(len(backtest.weights), len(run.trades))
+    excess, years = np.full((count, len(run.panel.assets)), np.nan), np.full(count, np.nan)
+    excess[:ended] = run.period_excess[:ended]
+    elapsed = np.cumsum(run.panel.years)
+    years[:ended] = (elapsed[run.ends] - elapsed[run.trades])[:ended]
+    outcomes = excess[record.decision[record.entry], record.asset]
+
+    def summed(cells: Any) -> Any:
+        return np.bincount(record.entry, cells, len(table))
+
+    return table.assign(
+        date=run.decision_days[record.decision],
+        made=table["made"].astype("datetime64[us]"),
+        years=years[record.decision],
+        gross_tilt=summed(np.abs(record.tilt)),
+        realised=summed(record.weight * outcomes) / years[record.decision] + record.offset,
+        tilt_return=summed(record.tilt * outcomes),
+    )
+
+
+def _columns(table: pd.DataFrame, stored: str) -> dict[str, Any]:
+    """The columns of a frame that a stored table has."""
+    columns: dict[str, Any] = {}
+    for label in table.columns.intersection(SCHEMAS[stored].names):
+        cells = table[label]
+        columns[label] = (
+            cells.astype(object).where(cells.notna(), None).tolist() if label in _LABELS else cells.to_numpy()
+        )
+    return columns
+
+
+def views(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+    if backtest.views is None:
+        return None
+    table = _entries(run, name, backtest)
+    return make("views", len(table), _columns(table, "views") | {"strategy": name})
+
+
+def view_weights(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+    if (record := backtest.views) is None:
+        return None
+    columns = _columns(_entries(run, name, backtest).take(record.entry), "view_weights")
+    columns |= {"strategy": name, "asset": coded(record.asset, run.asset_names)}
+    return make("view_weights", len(record.entry), columns | {"weight": record.weight, "tilt": record.tilt})
+
+
+def view_scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+    """A row for each view, and then one for each author, which has no view."""
+    if backtest.views is None:
+        return None
+    table = _entries(run, name, backtest)
+    years = run.panel.years[run.first : run.first + len(backtest.account.returns)].sum()
+    table["contribution"] = table["tilt_return"] * _transferred(backtest)[table["decision"]] / years
+    by_view = table.groupby(["model", "author", "view"], dropna=False, sort=False)
+    rows = [_score(own) | _describe(own) for _, own in by_view]
+    rows += [_score(own) | {"author": author} for author, own in table.groupby("author")]
+    return from_rows("view_scorecard", [row | {"strategy": name} for row in rows])
+
+
+def _averages(entries: pd.DataFrame, by: Any) -> pd.DataFrame:
+    """The stated, prior and realised returns of each group, averaged over the periods that have ended."""
+    ended = entries.dropna(subset="years")
+    figures = ended[["stated", "prior", "realised"]].mul(ended["years"], axis=0)
+    return figures.groupby(ended[by]).sum(min_count=1).div(ended["years"].groupby(ended[by]).sum(), axis=0)
+
+
+def _describe(entries: pd.DataFrame) -> dict[str, Any]:
+    """One view's labels and, if it was always about the same thing, its average figures."""
+    last = entries.iloc[-1]
+    row = {
+        label: None if pd.isna(last[label]) else last[label] for label in ("model", "view", "author", "kind")
+    }
+    if entries["subject"].nunique() == 1 or (entries["kind"] == "ranking").all():
+        row |= _averages(entries, "model").mean().to_dict()
+    return row
+
+
+def _score(entries: pd.DataFrame) -> dict[str, Any]:
+    """A call is right if the outcome fell on its side of the prior, or a ranking's first beat its last."""
+    calls = _averages(entries, "call")
+    surprise = calls["stated"] - calls["prior"]
+    right = np.where(
+        surprise.isna(), calls["realised"] > 0, surprise * (calls["realised"] - calls["prior"]) > 0
+    )
+    earned = entries.dropna(subset="years").groupby("decision")["contribution"].sum()
+    return {
+        "start": entries["date"].min(),
+        "end": entries["date"].max(),
+        "calls": len(calls),
+        "periods": len(earned),
+        "hit_rate": right[surprise != 0].mean() if (surprise != 0).any() else None,
+        "mean_confidence": entries["confidence"].mean(),
+        "contribution": earned.sum(),
+        "t_statistic": earned.mean() / earned.sem() if len(earned) > 2 and earned.sem() > 0 else None,
+    }

@@ -1,0 +1,131 @@
+"""What a cell of a views sheet is about: "Equities - Bonds", "EEM > SPY > EFA", "volatility of SPY"."""
+
+import re
+from collections.abc import Iterable
+
+from blresearch.data.reading import names
+from blresearch.errors import DataError, suggestion
+from blresearch.views.forecasts.statements import Kind, Terms
+
+MOST_CHARACTERS = 2_000
+_KINDS: dict[Kind, str] = {
+    "return": "return absolute relative range basket mean",
+    "ranking": "ranking rank order",
+    "factor": "factor surprise macro",
+    "volatility": "volatility vol",
+    "correlation": "correlation corr",
+}
+KINDS = {word: kind for kind, words in _KINDS.items() for word in words.split()}
+"""The kind of view that each word of a column of kinds stands for."""
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(text, re.IGNORECASE)
+
+
+_ABOVE = _pattern(r"\s*[>≥]=?\s*|\s(?:beats?|outperforms?)\s")
+_BELOW = _pattern(r"\s*[<≤]=?\s*|\s(?:lags?|trails?|underperforms?)\s")
+_VERSUS = _pattern(r"\s(?:vs\.?|versus|over|minus|against|relative to)\s")
+_AND = _pattern(r"\s*[,;/&]\s*|\s(?:and|with|to|vs\.?|versus)\s")
+_SIGN = _pattern(r"[-+−–—]")
+_WEIGHTED = _pattern(r"(\d*[.,]?\d+) ?(%?)(?: ?[*×] ?| x | )(.+)")
+_RISK = [
+    _pattern(r"(?P<kind>vol(?:atility)?|corr(?:elation)?)(?: of | between |: ?| ?\(| )(?P<about>.+?)\)?"),
+    _pattern(r"(?P<about>.+) (?P<kind>vol(?:atility)?|corr(?:elation)?|surprise|factor)"),
+    _pattern(r"(?P<kind>surprise|factor)(?: in |: ?| )(?P<about>.+)"),
+]
+
+
+def _folded(name: str) -> str:
+    return names.folded(" ".join(name.split()))
+
+
+class Vocabulary:
+    """The names that a sheet may use: of `holdings`, which are assets and categories, and of `series`."""
+
+    def __init__(self, holdings: Iterable[str], series: Iterable[str] = ()) -> None:
+        self._holdings = dict.fromkeys(holdings)
+        self._spellings: dict[str, list[str]] = {}
+        for name in self._holdings:
+            self._spellings.setdefault(_folded(name), []).append(name)
+        self._series = {_folded(name): name for name in series}
+
+    def _name(self, text: str) -> str | None:
+        text = text.strip()
+        if text in self._holdings:
+            return text
+        spellings = self._spellings.get(_folded(text), [])
+        return spellings[0] if len(spellings) == 1 else None
+
+    def read(self, text: str, kind: Kind | None = None) -> tuple[Kind | None, list[Terms]]:
+        """The kind of view, if the text or `kind` says, and the portfolios that it names."""
+        text = text if self._name(text) else " ".join(text.split())
+        for pattern in _RISK if not self._name(text) else ():
+            if match := pattern.fullmatch(text):
+                said, text = KINDS[match["kind"].lower()], match["about"]
+                if kind not in (None, said):
+                    raise DataError(f"is about a {said}, and its row's kind is {kind}. Correct one of them.")
+                kind = said
+                break
+        if kind == "factor":
+            return kind, [{self._series.get(_folded(text), text): 1.0}]
+        if kind == "correlation":
+            return kind, self._pair(text, _AND) or self._pair(text, _SIGN) or [self.portfolio(text)]
+        above, below = (sign.split(text) if not self._name(text) else [text] for sign in (_ABOVE, _BELOW))
+        if len(above) > 1 and len(below) > 1:
+            raise DataError("ranks in both directions. Write the best first, as in A > B > C.")
+        return kind, [self.portfolio(place) for place in (above if len(above) > 1 else below[::-1])]
+
+    def portfolio(self, text: str) -> Terms:
+        """A name, a sum such as "60% A + 40% B - C", or one of these "vs" another."""
+        if terms := self._sum(text):
+            return terms
+        if pair := self._pair(text, _VERSUS):
+            return difference(*pair)
+        pieces = (piece for side in _VERSUS.split(text) for piece in re.split(r" [-+−–—] ", side))
+        unknown = next((piece.strip() for piece in pieces if not self._sum(piece)), text)
+        if _folded(unknown) in self._series:
+            raise DataError(
+                f"names a signal. Write '{unknown} surprise', and as its value how far {unknown} will turn "
+                "out above what is expected."
+            )
+        raise DataError(
+            f"names {unknown!r}, which is not an asset or a category of the market. "
+            f"{suggestion(unknown, self._holdings)}"
+        )
+
+    def _pair(self, text: str, between: re.Pattern[str]) -> list[Terms] | None:
+        for mark in between.finditer(text):
+            if (first := self._sum(text[: mark.start()])) and (second := self._sum(text[mark.end() :])):
+                return [first, second]
+        return None
+
+    def _sum(self, text: str) -> Terms | None:
+        """Names may hold hyphens, so each term is the longest stretch that reads as one."""
+        terms: Terms = {}
+        start, ends = 0, [*(mark.start() for mark in _SIGN.finditer(text)), len(text)]
+        while start < len(text):
+            later = [end for end in ends if end > start][:8]
+            found = next(((end, term) for end in later[::-1] if (term := self._term(text[start:end]))), None)
+            if found is None:
+                return None
+            start, (name, weight) = found
+            if name in terms:
+                raise DataError(f"names {name!r} twice. Name it once.")
+            terms[name] = weight
+        return terms
+
+    def _term(self, text: str) -> tuple[str, float] | None:
+        text, weight = text.strip(), 1.0
+        if _SIGN.match(text) and not self._name(text):
+            text, weight = text[1:].strip(), 1.0 if text[0] == "+" else -1.0
+        if name := self._name(text):
+            return name, weight
+        if (match := _WEIGHTED.fullmatch(text)) and (name := self._name(match[3])):
+            return name, weight * float(match[1].replace(",", ".")) / (100 if match[2] else 1)
+        return None
+
+
+def difference(first: Terms, second: Terms) -> Terms:
+    """One portfolio less another."""
+    return {name: first.get(name, 0.0) - second.get(name, 0.0) for name in first | second}

@@ -1,0 +1,130 @@
+"""Stated views as portfolios of one date's assets, under one strategy's benchmark and risk model."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from blresearch.arrays import Array
+from blresearch.context import DecisionContext
+from blresearch.errors import ConfigError, listing, suggestion
+from blresearch.risk.covariance import Covariance
+from blresearch.units import check_decimal
+from blresearch.views import factors
+from blresearch.views.forecasts.baskets import Baskets
+from blresearch.views.forecasts.statements import Statement, needs_entropy_pooling
+from blresearch.views.forecasts.views import Views, ViewSet
+from blresearch.views.picks import Picks
+
+
+class Resolved(NamedTuple):
+    """One statement about means, on one date."""
+
+    statement: Statement
+    portfolio: Array
+    """What it is about. For a ranking, the first place less the last; for a factor, what mimics it."""
+    stated: float
+    """NaN for a ranking."""
+    offset: float = 0.0
+    """What turns the portfolio's return into the statement's terms. Only a factor has one."""
+    gaps: Array | None = None
+    """For a ranking, each place less the next."""
+
+
+class StatedSet(NamedTuple):
+    """One model's statements that hold on a date's assets. There is at least one."""
+
+    views: Sequence[Resolved]
+    baskets: Baskets
+
+    def as_view_set(self, views: Sequence[Resolved], risk: Covariance) -> ViewSet | None:
+        """Some of them, none a ranking, in the form that a confidence rule takes."""
+        if not views:
+            return None
+        weights, picks = (
+            np.array([view.portfolio for view in views]),
+            np.zeros((len(views), len(self.baskets.market))),
+        )
+        picks[:, self.baskets.assets] = weights
+        values = np.array([view.stated - view.offset for view in views])
+        origin = Views.of_statements([view.statement for view in views], values, picks)
+        return ViewSet(origin, np.arange(len(views)), Picks(risk, weights=weights), values)
+
+
+class Resolver(NamedTuple):
+    """Gives statements their meaning on one date. `risk` and `prior` follow the assets of `baskets`."""
+
+    baskets: Baskets
+    risk: Covariance
+    prior: Array
+    context: DecisionContext | None = None
+    """In a study: it holds the signals, and takes the events."""
+    uncertainty: Covariance | None = None
+    """That of the prior, if it is not in proportion to `risk`."""
+
+    def resolve_all(self, views: Views, source: str) -> StatedSet | None:
+        """The statements that can be expressed today. The others are noted as events of the `source`."""
+        found = []
+        for statement in views.statements:
+            if (resolved := self.resolve(statement, views.over_prior)) is not None:
+                found.append(resolved)
+            elif self.context is not None:
+                closed = self.baskets.closed_among(statement.subjects)
+                whose = source if statement.title in source else f"{source}, {statement.title}"
+                cause = (
+                    f"{listing(closed)}, ineligible or halted"
+                    if closed
+                    else f"{statement.subject}, for want of assets or history"
+                )
+                detail = f"{whose}: dropped its views on {cause}."
+                self.context.note("view_dropped", closed[0] if len(closed) == 1 else None, detail)
+        return StatedSet(found, self.baskets) if found else None
+
+    def resolve(self, statement: Statement, over_prior: bool = False) -> Resolved | None:
+        """A statement about means, or None if today's assets cannot express it."""
+        if statement.about_risk:
+            raise ConfigError(needs_entropy_pooling(statement))
+        if statement.kind == "factor":
+            return self._factor(statement, over_prior)
+        places = [each for terms in statement.subjects if (each := self.baskets.weights(terms)) is not None]
+        if statement.kind == "ranking":
+            if len(places) < 2 or not (spread := places[0] - places[-1]).any():
+                return None
+            return Resolved(statement, spread, np.nan, 0.0, -np.diff(places, axis=0))
+        if not places:
+            return None
+        return Resolved(statement, places[0], statement.value + (places[0] @ self.prior if over_prior else 0))
+
+    def _factor(self, statement: Statement, over_prior: bool) -> Resolved | None:
+        (betas, expected), usable = self._betas(statement), self.baskets.open
+        if betas is None or not usable.any():
+            return None
+        risk = self.risk if self.uncertainty is None else self.uncertainty
+        mimic = factors.mimicking(betas[usable], risk if usable.all() else risk.subset(usable.nonzero()[0]))
+        if mimic is None:
+            return None
+        portfolio = np.zeros(len(usable))
+        portfolio[usable] = mimic
+        stated = statement.value + over_prior * expected
+        return Resolved(statement, portfolio, stated, expected - float(portfolio @ self.prior))
+
+    def _betas(self, statement: Statement) -> tuple[Array | None, float]:
+        """The assets' betas to a statement's factor, and the value that the prior expects of it."""
+        name, assets, context = next(iter(statement.subjects[0])), self.baskets.assets, self.context
+        if statement.betas is not None:
+            return self.baskets.market.vector(statement.betas, f"the betas to {name}", 0.0)[assets], 0.0
+        if found := factors.model_factor(name, self.risk, self.prior):
+            if statement.window is not None:
+                raise ConfigError(f"{name!r} is a factor of the risk model, so its view takes no window.")
+            check_decimal(f"The view on {name}", statement.value)
+            return found
+        series = {} if context is None else factors.series_names(context.history.past)
+        if context is None or name not in series:
+            known = [*factors.factor_names(self.risk), *series]
+            hint = suggestion(name, known) if known else "Use a factor model, add the signal, or give betas=."
+            raise ConfigError(
+                f"{name!r} is neither a factor of the risk model nor a series among the signals. {hint}"
+            )
+        window = statement.window or factors.WINDOW
+        betas = context.shared(factors.series_betas, name, statement.value, context.history, window)
+        return None if betas is None else betas[assets], 0.0
