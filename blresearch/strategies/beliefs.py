@@ -53,7 +53,7 @@ class BeliefModel(ABC):
 
     def baskets(self, date: DecisionContext, context: DecisionContext) -> Baskets:
         """What gives weights to the assets and categories that stated views name."""
-        return date.shared(_baskets, date, context, *self._references[:1])
+        return date.shared(_baskets, date, context, *self._references[-1:])
 
     def learn(self, date: DecisionContext) -> None:  # noqa: B027
         """Take in a date on which there may be no covariance yet."""

@@ -310,7 +310,7 @@ def read_labels(categories: Any, assets: Assets) -> Categories:
     several = all(isinstance(each, Mapping | pd.Series) for _, each in categories.items())
     found = {}
     for name, given in (categories if several else {"category": categories}).items():
-        codes, labels = read_categories(str(name), given, f"the category {name!r}", {})
+        codes, labels = read_categories(str(name), given, f"the category {name!r}", assets, {})
         own = codes.iloc[-1]
         found[str(name)] = (
             assets.vector(own[[asset in assets for asset in own.index]], "categories", -1),

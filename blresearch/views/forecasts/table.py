@@ -156,8 +156,10 @@ class ForecastTable(BuiltInForecaster):
     def events(self, panel: Panel) -> list[Event]:
         matched, what, found = self._matched(panel, self.model), self._contents().what, []
         if isinstance(matched, Lookup) and (outside := matched.outside):
-            detail = (f"Dropped the forecasts in {what} for {len(outside):,} names outside the market: "
- f"{listing(outside)}.")
+            detail = (
+                f"Dropped the forecasts in {what} for {len(outside):,} names outside the market: "
+                f"{listing(outside)}."
+            )
             found.append(Event(None, "forecasts_outside_market", None, detail))
         if isinstance(matched, Agenda) and (late := np.count_nonzero(matched.days > panel.days[-1])):
             detail = (
