@@ -48,7 +48,7 @@ class FactorJournal:
             return
         start, stop = self._bounds[number : number + 2]
         moves = self._panel.period_excess(start, stop) if start < stop else np.full(targets.shape[1], np.nan)
-        held = targets.any(axis=0)
+        held = np.asarray(targets.any(axis=0))
         held[context.assets] = True
         assets = np.flatnonzero(held)
         risk = context.including(assets).risk

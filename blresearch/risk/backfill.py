@@ -125,7 +125,10 @@ class _Rescaled(Moments):
         sums = np.array([[block.sum(axis=0), np.einsum("ti,ti->i", block, block)] for block in blocks])
         sums = sums[::-1].cumsum(axis=0)[::-1]
         own = sums[np.searchsorted(cuts, self.count - ages), :, np.arange(len(ages))].T
-        (mean, spread), (filled_mean, filled_spread) = _spread(*own, ages), _spread(*sums[0], self.count)
+        (mean, spread), (filled_mean, filled_spread) = (
+            _spread(own[0], own[1], ages),
+            _spread(sums[0, 0], sums[0, 1], self.count),
+        )
         self._stretch = np.divide(spread, filled_spread, out=np.ones(len(ages)), where=filled_spread > 0)
         self._shift = mean - self._stretch * filled_mean
         self.mean = whole.mean * self._stretch + self._shift

@@ -20,9 +20,6 @@ class NonlinearCorrelation(Estimator):
     window : int or str, optional
         A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
         daily bars or 5 of coarser ones.
-    min_history : int or str, optional
-        The history that makes an asset eligible. The default is the window, or the default window if it
-        expands. The missing rows of a younger asset are filled in by regression on older ones.
 
     References
     ----------
@@ -49,9 +46,6 @@ class Sample(Estimator):
     window : int or str, optional
         A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
         daily bars or 5 of coarser ones.
-    min_history : int or str, optional
-        The history that makes an asset eligible. The default is the window, or the default window if it
-        expands. The missing rows of a younger asset are filled in by regression on older ones.
 
     Examples
     --------
@@ -73,12 +67,6 @@ class LedoitWolf(Estimator):
 
     Parameters
     ----------
-    window : int or str, optional
-        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
-        daily bars or 5 of coarser ones.
-    min_history : int or str, optional
-        The history that makes an asset eligible. The default is the window, or the default window if it
-        expands. The missing rows of a younger asset are filled in by regression on older ones.
     shrinkage : float, optional
         The weight of the target, from 0 to 1. By default it is estimated.
 
@@ -109,12 +97,6 @@ class ConstantCorrelation(Estimator):
 
     Parameters
     ----------
-    window : int or str, optional
-        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
-        daily bars or 5 of coarser ones.
-    min_history : int or str, optional
-        The history that makes an asset eligible. The default is the window, or the default window if it
-        expands. The missing rows of a younger asset are filled in by regression on older ones.
     shrinkage : float, optional
         The weight of the target, from 0 to 1. By default it is estimated.
 
@@ -145,12 +127,6 @@ class SingleIndex(Estimator):
 
     Parameters
     ----------
-    window : int or str, optional
-        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
-        daily bars or 5 of coarser ones.
-    min_history : int or str, optional
-        The history that makes an asset eligible. The default is the window, or the default window if it
-        expands. The missing rows of a younger asset are filled in by regression on older ones.
     shrinkage : float, optional
         The weight of the target, from 0 to 1. By default it is estimated.
 
@@ -184,9 +160,6 @@ class Nonlinear(Estimator):
     window : int or str, optional
         A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
         daily bars or 5 of coarser ones.
-    min_history : int or str, optional
-        The history that makes an asset eligible. The default is the window, or the default window if it
-        expands. The missing rows of a younger asset are filled in by regression on older ones.
 
     References
     ----------
@@ -210,12 +183,6 @@ class Exponential(Estimator):
 
     Parameters
     ----------
-    window : int or str, optional
-        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
-        daily bars or 5 of coarser ones.
-    min_history : int or str, optional
-        The history that makes an asset eligible. The default is the window, or the default window if it
-        expands. The missing rows of a younger asset are filled in by regression on older ones.
     halflife : int or str, optional
         A number of bars, or a span such as "6m". The default is a quarter of the window.
 

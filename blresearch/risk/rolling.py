@@ -24,7 +24,17 @@ _FEWEST_BARS = 3
 
 @component
 class Estimator(CovarianceModel):
-    """The base of the estimators that turn a window of excess returns into an annualised covariance."""
+    """The base of the estimators that turn a window of excess returns into an annualised covariance.
+
+    Parameters
+    ----------
+    window : int or str, optional
+        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
+        daily bars or 5 of coarser ones.
+    min_history : int or str, optional
+        The history that makes an asset eligible. The default is the window, or the default window if it
+        expands. The missing rows of a younger asset are filled in by regression on older ones.
+    """
 
     window: Window | None = None
     min_history: Span | None = field(default=None, kw_only=True)

@@ -27,11 +27,6 @@ class ScikitLearn(Estimator):
     ----------
     estimator : object
         Anything with `fit(returns)`, `get_params()` and `covariance_`.
-    window : int or str, optional
-        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
-        daily bars or 5 of coarser ones.
-    min_history : int or str, optional
-        The history that makes an asset eligible. The default is the window.
 
     Examples
     --------

@@ -78,7 +78,7 @@ class Exposures:
             returns = np.where(observed, returns, average[:, None])
         right = np.zeros((len(self._normal), len(returns)))
         right[: len(self.names)] = self.values @ (returns * self._weights).T
-        factors = np.linalg.solve(self._normal, right)[: len(self.names)].T
+        factors = np.asarray(np.linalg.solve(self._normal, right), float)[: len(self.names)].T
         residuals = returns - factors @ self.values
         return factors, residuals if observed is None else residuals * observed
 

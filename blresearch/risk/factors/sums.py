@@ -170,7 +170,7 @@ def _reliability(loadings: Array, residual: Array, asset_bars: Array, bars: floa
     The first row holds regression slopes, which are shrunk as by James and Stein. For the principal
     components it is the optimal shrinkage of a spiked covariance (Donoho, Gavish and Johnstone, 2018).
     """
-    size = max(np.count_nonzero(asset_bars), 1)
+    size = int(np.count_nonzero(asset_bars)) or 1
     strengths, ratio = np.square(loadings) @ (1 / (residual + 1e-300)), size / bars
     noise = max(1 - strengths.sum() / size, _LEAST_SPECIFIC_SHARE) / max(1 - len(loadings) / bars, 0.5)
     strengths = np.maximum(strengths / noise, 1e-300)

@@ -49,7 +49,7 @@ class FactorWalk(RiskWalk):
             (eve, sums, exposures), then = self._eve, history.at(row)
             returns, observed = then.window(row - eve), then.recent(row - eve)[2]
             if len(exposures.assets) < len(history.assets):
-                returns, observed = (each.take(exposures.assets, axis=1) for each in (returns, observed))
+                returns, observed = returns.take(exposures.assets, 1), observed.take(exposures.assets, 1)
             if exposures.caps.any():
                 gaps = None if observed.all() else observed
                 sums = sums.after(exposures, returns, gaps, self._decay, self._statistical)
