@@ -12,7 +12,10 @@ from blresearch.report.run_tables import comparison_table
 from blresearch.report.series import strategies_as_lines, through_time
 from blresearch.report.style import Chart, axis
 from blresearch.report.subject import NothingToDrawError, Subject
+from blresearch.report.tables import Table
 from blresearch.spans import Span
+
+_OWN = "each strategy's own benchmark"
 
 
 def _against_benchmark(subject: Subject) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -47,40 +50,32 @@ def tracking_error(subject: Subject, window: Span | None = None) -> Chart:
     return through_time("Tracking error", strategies_as_lines(subject, errors), y)
 
 
-def against_benchmark(subject: Subject) -> Section | None:
-    """Active return and tracking error, and under a relative mandate the tests of the information ratio."""
-    names = subject.summary.benchmark[subject.summary.information_ratio.notna()].unique()
-    if not len(names):
-        return None
-    held = subject.holdings.benchmark_strategy(subject.summary.information_ratio.idxmax())
-    against = (
-        repr(subject.labels[held] if held else names[0])
-        if len(names) == 1
-        else "each strategy's own benchmark"
-    )
-    caption = f"Annual figures against {against}, after costs."
+def _table(subject: Subject) -> Table:
+    """Under a relative mandate, the tests of every strategy. Otherwise, the figures of the leading ones."""
     if subject.active is None:
         figures = active_figures(subject.record.active_returns, subject.record.periods_per_year)
-        figures = figures.where(subject.summary.ruined.isna(), axis=0).join(
-            subject.comparison[["same_as", "level"]]
-        )
-        table = comparison_table(
-            subject, figures, {key: each for key, each in ACTIVE.items() if key in figures}
-        )
-    else:
-        # A lead over a baseline that holds the benchmark would repeat the information ratio.
-        repeated = pd.isna(subject.active.information_ratio[subject.baseline])
-        columns = {
-            key: each
-            for key, each in ACTIVE.items()
-            if not (repeated and key.startswith("information_ratio_"))
-        }
-        table = comparison_table(subject, subject.active, columns)
-        caption += (
-            " Each p allows for the number of strategies tried, and is bold where luck is an unlikely cause."
-        )
+        figures = figures.where(subject.summary.ruined.isna(), axis=0)
+        columns = {key: column for key, column in ACTIVE.items() if key in figures}
+        described = figures.join(subject.comparison[["same_as", "level"]])
+        return comparison_table(subject, described, columns, len(subject.detailed))
+    columns = dict(ACTIVE)
+    if pd.isna(subject.active.information_ratio[subject.baseline]):  # A lead over it would repeat the ratio.
+        del columns["information_ratio_difference"], columns["information_ratio_pvalue_adjusted"]
+    return comparison_table(subject, subject.active, columns)
+
+
+def against_benchmark(subject: Subject) -> Section | None:
+    """Active return and tracking error, and under a relative mandate the tests of the information ratio."""
+    benchmarks = subject.summary.benchmark[subject.summary.information_ratio.notna()]
+    if benchmarks.empty:
+        return None
+    held = subject.holdings.benchmark_strategy(benchmarks.index[0])
+    against = repr(benchmarks.iloc[0] if held is None else subject.labels[held])
+    caption = f"Annual figures after costs, against {against if benchmarks.nunique() == 1 else _OWN}."
+    if subject.active is not None:
+        caption += " Each p allows for the number of strategies tried, and is bold where luck is unlikely."
     blocks: list[Block | None] = [
-        Sheet(table, "", caption, "against_benchmark"),
+        Sheet(_table(subject), "", caption, "against_benchmark"),
         figure(
             active_return,
             subject,

@@ -12,6 +12,8 @@ from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.results.measures import annualised, sharpe_ratio
 from blresearch.spans import Span, to_bars
 
+_WIDE_RANGE = 5
+_COUNTS = [step * 10**power for power in range(5) for step in (1, 2, 5)]
 _LEAST_WEALTH = 0.01  # The axis stops here, so that one collapse does not flatten every other line.
 
 
@@ -123,4 +125,7 @@ def concentration(subject: Subject) -> Chart:
             sizes.sum(axis=1) ** 2 / np.where(squares > 0, squares, np.nan), weights.index
         )
     y = axis("Effective number of holdings", hoverformat=",.1f", rangemode="tozero")
+    typical = pd.DataFrame(counts).mean()
+    if typical.max() > _WIDE_RANGE * typical.min():  # A broad index would flatten the other lines.
+        y |= {"type": "log", "tickvals": _COUNTS}
     return through_time("Diversification", strategies_as_lines(subject, pd.DataFrame(counts)), y)

@@ -31,12 +31,15 @@ def _tags(subject: Subject, name: str) -> list[str]:
 
 
 def comparison_table(
-    subject: Subject, comparison: pd.DataFrame, columns: Mapping[str, Column] = COMPARISON
+    subject: Subject,
+    comparison: pd.DataFrame,
+    columns: Mapping[str, Column] = COMPARISON,
+    most: int = MOST_STRATEGIES,
 ) -> Table:
     """The featured strategies, then the rest from the best down. What is blank in every row is left out."""
     joined = comparison.join(subject.summary.drop(columns=comparison.columns, errors="ignore"))
     rows = []
-    for name, record in joined.loc[subject.leading(MOST_STRATEGIES)].to_dict("index").items():
+    for name, record in joined.loc[subject.leading(most)].to_dict("index").items():
         cells = [_compared(record, key, column, name == subject.baseline) for key, column in columns.items()]
         copy = [f"same as {subject.labels[record['same_as']]}"] if pd.notna(record["same_as"]) else []
         rows.append(strategy_row(subject, name, cells, *_tags(subject, name), *copy))

@@ -85,7 +85,8 @@ def _bands(x: list[str], crowd: Array) -> list[Trace]:
     known = np.flatnonzero(np.isfinite(ordered[:, 0]))
     dates = [x[row] for row in known]
     traces = []
-    for name, tail, opacity in ((f"range of all {crowd.shape[1]:,}", 0.0, 0.25), ("middle half", 0.25, 0.45)):
+    members = np.isfinite(crowd).any(axis=0).sum()
+    for name, tail, opacity in ((f"range of all {members:,}", 0.0, 0.25), ("middle half", 0.25, 0.45)):
         low, high = (ordered[known, np.rint(share * last[known]).astype(int)] for share in (tail, 1 - tail))
         edge = {"x": dates, "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip", "legendgroup": name}
         fill = {"fill": "tonexty", "fillcolor": style.translucent(style.GREY, opacity), "name": name}

@@ -94,7 +94,7 @@ def scorecard(subject: Subject, name: str) -> Chart:
     hover = {"hovertext": [escape(model) for model in rows.index], "y": np.arange(len(rows))}
     hover["hovertemplate"] = "%{hovertext}: %{x:.3f}<extra></extra>"
     trace = intervals(middle, middle - reach, middle + reach, style.BLUE, **hover)
-    x = axis("Rank correlation with the returns that followed", rangemode="tozero", zerolinewidth=2)
+    x = axis("Rank correlation with later returns", rangemode="tozero", zerolinewidth=2)
     title, y = title_of(subject, name, "Forecast skill"), rows_axis(labels_of(rows.index))
     return chart(title, [trace], x, y, showlegend=False, height=rows_height(len(rows) + 1, 0))
 

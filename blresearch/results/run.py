@@ -14,6 +14,7 @@ from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.stores import Store
 from blresearch.components import key, label
 from blresearch.data.market import Event
+from blresearch.data.market.index import MarketIndex
 from blresearch.risk.conditioning import condition_number
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ class Run:
         self,
         plan: Plan,
         store: Store,
-        benchmark: str | None,
+        benchmark: str | MarketIndex | None,
         risk_aversion: float,
         events: Callable[[], list[Event]],
     ) -> None:
@@ -35,7 +36,7 @@ class Run:
         self.events = events
         finished = set(store.finished())
         self.names = [name for name in plan.jobs if name in finished]
-        self._benchmark = benchmark if benchmark in finished else None
+        self._benchmark = None if isinstance(benchmark, str) and benchmark not in finished else benchmark
         self._memo: dict[Hashable, Any] = {}
         last = len(self.panel.days) - 1
         trades = self.setup.decisions + self.setup.trading.lag
@@ -90,6 +91,8 @@ class Run:
 
     @cached_property
     def _common_benchmark(self) -> tuple[str | None, Array | None]:
+        if isinstance(self._benchmark, MarketIndex):
+            return self._benchmark
         if self._benchmark is not None:
             return self._benchmark, self.store.backtest(self._benchmark).account.returns.copy()
         strategies = {name: self.plan.jobs[name].strategy for name in self.names}

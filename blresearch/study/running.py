@@ -38,6 +38,7 @@ class Runner:
         self._study, self._market = study, as_market(data)
         self._source = data if isinstance(data, Source) else None
         self.plan = study.plan(self._market.panel)
+        self._benchmark = study.reference(self.plan)
         self._notes: list[Event] = []
         self._failures: dict[str, Error] = {}
 
@@ -74,7 +75,7 @@ class Runner:
         self._notes = tau_notes(plan, store)
         for note in self._notes:
             warnings.warn(note.detail, stacklevel=4)
-        return Run(plan, store, study.benchmark, study.scoring_risk_aversion, self._events)
+        return Run(plan, store, self._benchmark, study.scoring_risk_aversion, self._events)
 
     def _events(self) -> list[Event]:
         last = self.plan.panel.dates[-1]

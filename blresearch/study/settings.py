@@ -1,6 +1,7 @@
 """A study's settings, and the plan that they make on a market."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
@@ -13,6 +14,9 @@ from blresearch.components import AssetValues, Day, NonNegative, Positive, compo
 from blresearch.components.fields import first_day, last_day
 from blresearch.components.grids import MAX_STRATEGIES
 from blresearch.data.market import Panel
+from blresearch.data.market.index import MarketIndex, read_index
+from blresearch.data.reading.file import as_table_input
+from blresearch.data.reading.formats import SUFFIXES
 from blresearch.errors import ConfigError, DataError, suggestion
 from blresearch.spans import Span, is_daily
 from blresearch.strategies import Strategy
@@ -34,6 +38,18 @@ def _strategies(value: Any) -> dict[str, Strategy]:
                 "Hold(MarketCap()), or a Policy. Spread a grid into the dict with **."
             )
     return value
+
+
+def _benchmark(value: Any) -> Any:
+    if value is None or isinstance(value, str):
+        return value
+    try:
+        return as_table_input(value)
+    except ConfigError:
+        raise ConfigError(
+            f"expected the name of a strategy, or an index's returns as a Series or a file, not a "
+            f"{type(value).__name__}. To measure against a portfolio, add Hold(...) to the study and name it."
+        ) from None
 
 
 @component
@@ -58,7 +74,9 @@ class StudySettings:
         The first decision is the first on or after `start`, and no data after `end` is used. By default the
         study starts once every strategy has its windows.
     benchmark
-        The strategy that tracking errors refer to. By default, each strategy's own benchmark.
+        What active returns and tracking errors refer to: the name of a strategy; or an index, as a Series, a
+        path or a `File` of its returns or levels. With one, the verdict leads with the information ratio. By
+        default, each strategy's own benchmark.
     baseline
         The strategy that the others are compared with. By default the plug-in one, or else the first `Hold`.
     risk_aversion
@@ -73,13 +91,16 @@ class StudySettings:
     financing_bps: NonNegative = 0.0
     start: Day | None = None
     end: Day | None = None
-    benchmark: str | None = None
+    benchmark: Annotated[Any, PlainValidator(_benchmark)] = None
     baseline: str | None = None
     risk_aversion: Positive | None = None
 
     def __post_init__(self) -> None:
+        given = self.benchmark
+        if isinstance(given, str) and given not in self.strategies and Path(given).suffix.lower() in SUFFIXES:
+            object.__setattr__(self, "benchmark", as_table_input(given))
         for name in (self.benchmark, self.baseline):
-            if name is not None:
+            if isinstance(name, str):
                 self.check(name)
 
     def check(self, name: str) -> str:
@@ -102,6 +123,13 @@ class StudySettings:
         )
         fees = Fees(costs, borrow, self.financing_bps / 1e4)
         return Plan(panel, self.strategies, self.rebalance, lag, fees, start, today)
+
+    def reference(self, plan: Plan) -> str | MarketIndex | None:
+        """`benchmark`, with an index read and matched to the bars on which the plan earns returns."""
+        if self.benchmark is None or isinstance(self.benchmark, str):
+            return self.benchmark
+        first_trade = int(plan.setup.decisions[0]) + plan.setup.trading.lag
+        return read_index(self.benchmark, plan.panel.dates[first_trade:], plan.panel.periods_per_year)
 
     @property
     def scoring_risk_aversion(self) -> float:

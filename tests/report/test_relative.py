@@ -124,3 +124,56 @@ def test_the_charts_hold_the_active_figures(result):
     assert lines["poor"][-1] == pytest.approx(wealth.poor / wealth["index"])
     (line,) = result.plot.tracking_error("bold", window="5y").data
     assert line.y[-1] == pytest.approx(np.sqrt(12) * (funds().bold - funds()["index"]).iloc[-60:].std())
+
+
+FUNDS = ("steady", "bold", "poor")
+
+
+def test_an_index_s_returns_measure_as_holding_it_does(result, tmp_path):
+    indexed = run(funds(), FUNDS, benchmark=funds()["index"].rename("S&P 500"))
+    columns = ["tracking_error", "information_ratio"]
+    assert_allclose(indexed.summary()[columns], result.summary().loc[list(FUNDS), columns])
+    assert indexed.verdict().startswith("'steady', the best of 3 that depart from the benchmark 'S&P 500'")
+    assert indexed.comparison.benchmark.eq("S&P 500").all() and indexed.holdings("bold").active.isna().all()
+    (line,) = indexed.plot.wealth().select_traces({"name": "S&amp;P 500 (benchmark)"})
+    assert line.y[-1] == pytest.approx(result.summary().final_wealth["index"])
+
+
+@pytest.mark.parametrize("form", ["returns", "percent", "levels", "bars"])
+def test_a_daily_index_in_a_file_compounds_into_monthly_bars(form, tmp_path):
+    days = pd.bdate_range("1990-01-29", "1992-03-15", name="Date")
+    daily = pd.Series(np.random.default_rng(2).normal(0, 0.01, len(days)), days, name="SPX")
+    levels = 400 * (1 + daily).cumprod()
+    bars = pd.DataFrame(dict.fromkeys(["Open", "High", "Low", "Close"], levels + 50) | {"Adj Close": levels})
+    table = {"returns": daily, "percent": (100 * daily).rename("Return (%)"), "levels": levels, "bars": bars}
+    table[form].to_csv(tmp_path / "spx.csv")
+    funds(24).to_csv(tmp_path / "funds.csv")
+    (tmp_path / "study.toml").write_text(
+        'benchmark = "spx.csv"\n[market]\nkind = "Files"\nreturns = "funds.csv"\n'
+        '[strategies.equal]\nkind = "Hold"\nbenchmark = { kind = "EqualWeight" }'
+    )
+    study, source = bl.load_study(tmp_path / "study.toml")
+    result = study.run(source, tmp_path / "run" if form == "returns" else None)
+    expected = levels.resample("ME").last().pct_change()[result.returns.index]
+    assert_allclose(result.table("returns").benchmark_return, expected, atol=1e-12)
+    assert result.summary().benchmark.item() == "spx"
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "message"),
+    [
+        (funds(24)["index"].iloc[:-2], "no index return in the index for '1991-12-31'"),
+        (funds(24)["index"].iloc[3:], "no index return"),
+        (funds(24)["index"].drop(pd.Timestamp("1991-06-30")), "1991-06-30"),
+        (pd.Series(0.001, pd.bdate_range("1990-01", "1992-01-28")), "run from 1990-01-01 to 1992-01-28"),
+        (100 * funds(24)["index"], "percent"),
+        (funds(24), "one series"),
+        (funds(24)["index"].iloc[::3], "days apart"),
+        (bl.MarketCap(), "add Hold"),
+        ("bolt", "Did you mean 'bold'"),
+        ("absent.csv", "absent.csv"),
+    ],
+)
+def test_an_index_that_cannot_serve_is_refused(benchmark, message):
+    with pytest.raises(bl.Error, match=message):
+        run(funds(24), FUNDS, benchmark=benchmark)

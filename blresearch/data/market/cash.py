@@ -83,7 +83,7 @@ def from_returns(value: Any, calendar: Calendar, guess: bool) -> Cash:
         )
     else:
         series, what, stated = _series(value, "cash_returns", layout.RETURNS)
-        cash = _per_bar(series, calendar, what)
+        cash = per_bar(series, calendar, what, "cash", ", or an annual rate as cash_rate=")
     annual = float(np.quantile(np.abs(cash), 0.9)) * calendar.periods_per_year
     if cash.min() <= -1 or (guess and not stated and annual > units.MOST_RATE):
         raise DataError(
@@ -98,7 +98,8 @@ def from_returns(value: Any, calendar: Calendar, guess: bool) -> Cash:
     return Cash(cash, np.concatenate([np.zeros(first), earned / years]))
 
 
-def _per_bar(series: pd.Series, calendar: Calendar, what: str) -> Array:
+def per_bar(series: pd.Series, calendar: Calendar, what: str, kind: str, instead: str = "") -> Array:
+    """Returns on any calendar, for each bar. Errors call them `kind` returns, and may offer `instead`."""
     dates, first = calendar.dates, calendar.first_return
     own = series.reindex(dates).to_numpy()
     inside = series.loc[dates[0] : dates[-1]]
@@ -107,8 +108,8 @@ def _per_bar(series: pd.Series, calendar: Calendar, what: str) -> Array:
         return np.concatenate([np.zeros(first), own[first:]])
     if len(series) > 1 and step > 1.5 * bar + 1:
         raise DataError(
-            f"The cash returns in {what} are {step:g} days apart, and the bars {bar:g}. Give returns as fine "
-            "as the bars, or an annual rate as cash_rate=."
+            f"The {kind} returns in {what} are {step:g} days apart, and the bars {bar:g}. Give returns as "
+            f"fine as the bars{instead}."
         )
     days, closes, opens = series.index, dates, calendar.opens
     if step > 4:
@@ -132,10 +133,10 @@ def _per_bar(series: pd.Series, calendar: Calendar, what: str) -> Array:
         lacking |= stops == starts
     if lacking[first:].any():
         missing = dates[first:][lacking[first:]].strftime("%Y-%m-%d")
-        raise DataError(f"There is no cash return in {what} for {listing(missing, most=3)}. {_NARROW}")
+        raise DataError(f"There is no {kind} return in {what} for {listing(missing, most=3)}. {_NARROW}")
     values = series.to_numpy()
-    cash = np.where(stops > starts, values[np.maximum(stops - 1, 0)], 0.0)
+    returns = np.where(stops > starts, values[np.maximum(stops - 1, 0)], 0.0)
     for row in np.flatnonzero(stops > starts + 1):
-        cash[row] = np.prod(1 + values[starts[row] : stops[row]]) - 1
-    cash[:first] = 0.0
-    return cash
+        returns[row] = np.prod(1 + values[starts[row] : stops[row]]) - 1
+    returns[:first] = 0.0
+    return returns
