@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
+from blresearch.arrays import Mask, Positions
+from blresearch.costs import CostModel, CostRates
 from blresearch.data.market import Event, History
 from blresearch.risk.base import RiskWalk
 from blresearch.risk.covariance import Covariance
@@ -20,8 +21,7 @@ class Trading(NamedTuple):
 
     lag: int
     """Bars from a decision to its trade."""
-    costs: Array
-    """Each asset's cost per unit traded, as a decimal."""
+    costs: CostModel
     holding_years: float
     """The usual time between decisions."""
 
@@ -70,7 +70,9 @@ class DecisionContext(Cache):
         members: Positions,
         model: RiskWalk | None = None,
         halted: Mask | None = None,
+        costs_on: Callable[[int], CostRates] | None = None,
     ) -> None:
+        self._costs_on = costs_on
         self.history, self.assets, self.members, self._model = history, assets, members, model
         self.halted = halted
         """Which of `assets` have no price today, if any. They count in the prior, and cannot be traded."""
@@ -89,6 +91,17 @@ class DecisionContext(Cache):
     def window(self) -> Moments:
         """The recent excess returns of `assets`: for an estimator, those behind the covariance."""
         return self.shared(self._window)
+
+    @property
+    def costs(self) -> CostRates:
+        """What trading and holding `assets` cost, as far as is known today."""
+        return self.market_costs.subset(self.assets)
+
+    @property
+    def market_costs(self) -> CostRates:
+        """`costs`, for all of the market's assets."""
+        assert self._costs_on is not None
+        return self.shared(self._costs_on, self.history.row)
 
     @property
     def closed_to_views(self) -> Mask | None:
@@ -127,7 +140,9 @@ class _Widened(DecisionContext):
     def __init__(self, narrow: DecisionContext, positions: bytes) -> None:
         assets, history = np.frombuffer(positions, np.intp).copy(), narrow.history
         halted = history.halted[assets]
-        super().__init__(history, assets, narrow.members, None, halted if halted.any() else None)
+        super().__init__(
+            history, assets, narrow.members, None, halted if halted.any() else None, narrow._costs_on
+        )
         self._narrow, self.events, self._results = narrow, narrow.events, narrow._results
         self.young = np.ones(len(assets), bool)
         self.young[assets.searchsorted(narrow.assets)] = False

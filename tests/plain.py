@@ -27,7 +27,9 @@ def posterior(covariance, prior, picks, values, omega, tau):
     return uncertainty @ (inv(tau * covariance) @ prior + picks.T @ inv(omega) @ values), uncertainty
 
 
-def backtest(prices, targets, *, lag, cost, cash_rate, borrow=0.0, spread=0.0, gap=5, on_delisting=0.0):
+def backtest(
+    prices, targets, *, lag, cost, cash_rate, borrow=0.0, spread=0.0, impact=0.0, gap=5, on_delisting=0.0
+):
     """Net returns from money positions, bar by bar. Positions without a price cannot be traded.
 
     After `gap` bars without one they are paid out. If a price comes again the payment is undone, and the
@@ -39,11 +41,13 @@ def backtest(prices, targets, *, lag, cost, cash_rate, borrow=0.0, spread=0.0, g
     positions, cash, wealth = np.zeros(quotes.shape[1]), 1.0, []
     paid_out, traded_since = np.zeros(quotes.shape[1]), np.zeros(quotes.shape[1], bool)
     years = prices.index.to_series().diff().dt.days.to_numpy() / 365.25
+    cost, borrow, impact = (np.broadcast_to(each, quotes.shape) for each in (cost, borrow, impact))
+    spread = np.broadcast_to(spread, len(quotes))
     for row, today in enumerate(quotes):
         priced = ~np.isnan(today)
         if row > min(trades):
             cash += (
-                cash * cash_rate + min(cash, 0) * spread + borrow * positions[positions < 0].sum()
+                cash * cash_rate + min(cash, 0) * spread[row - 1] + borrow[row - 1] @ np.minimum(positions, 0)
             ) * years[row]
             back = np.where(priced, paid_out, 0)
             cash -= back.sum() * (1 + on_delisting) * (1 + cash_rate * years[row])
@@ -67,8 +71,9 @@ def backtest(prices, targets, *, lag, cost, cash_rate, borrow=0.0, spread=0.0, g
                 longs = np.where(priced, np.maximum(new, 0), 0)
                 return new - longs * overdraft / (longs.sum() or 1)
 
-            def unbalanced(kept, positions=positions, after=after):
-                return wealth[-1] - kept - (cost * np.abs(after(kept) - positions)).sum()
+            def unbalanced(kept, positions=positions, after=after, row=row):
+                traded = np.abs(after(kept) - positions)
+                return wealth[-1] - kept - traded @ (cost[row] + impact[row] * np.sqrt(traded / wealth[-1]))
 
             kept = brentq(unbalanced, 1e-9, 2 * wealth[-1], xtol=1e-16, rtol=1e-15)
             positions = after(kept)

@@ -1,4 +1,4 @@
-"""Costs as users give them, and as the optimiser charges them."""
+"""Costs as the optimiser charges them."""
 
 from typing import NamedTuple
 
@@ -6,18 +6,7 @@ import numpy as np
 
 from blresearch.allocation.solvers.region import Distance, Region
 from blresearch.arrays import Array
-from blresearch.assets import Assets
-from blresearch.errors import ConfigError
-
-
-def basis_points(assets: Assets, name: str, bps: float | dict[str, float]) -> Array:
-    """A rate for each asset, in decimals, from the setting `name`."""
-    values = assets.vector(bps, name) if isinstance(bps, dict) else np.full(len(assets), bps)
-    if (values < 0).any() or (name == "cost_bps" and (values >= 1e4).any()):
-        raise ConfigError(f"{name} is in basis points, from 0 to below 10,000.")
-    if 0 < values.max() < 0.01:
-        raise ConfigError(f"{name} is in basis points: write {values.max() * 1e4:g} for {values.max():g}.")
-    return values / 1e4
+from blresearch.costs import CostRates
 
 
 class Costs(NamedTuple):
@@ -34,6 +23,14 @@ class Costs(NamedTuple):
     """Each asset's fee on a short position."""
     financing: float = 0.0
     """The spread over cash on borrowed money."""
+
+    @classmethod
+    def of(cls, rates: CostRates, trades_a_year: float) -> "Costs":
+        """A date's rates, if a trade's costs come `trades_a_year` times. With none, trades count as free."""
+        if not trades_a_year:
+            return cls(None, None, rates.borrow, rates.financing)
+        impact = None if rates.impact is None else trades_a_year * rates.impact
+        return cls(trades_a_year * rates.linear, impact, rates.borrow, rates.financing)
 
     def charged_on(self, region: Region, held: Array) -> Region:
         """The region with those of the costs that can arise in it."""

@@ -17,11 +17,11 @@ from blresearch.allocation import (
     Resampler,
     Scenarios,
 )
-from blresearch.allocation.costs import basis_points
 from blresearch.allocation.resampling import Draws, Seed
 from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.components import AssetValues, NonNegative, Positive, component
+from blresearch.costs import basis_points
 from blresearch.errors import ConfigError, DataError, listing, within
 from blresearch.risk.labelled import read_covariance
 from blresearch.units import check_typical

@@ -1,12 +1,14 @@
 """The decision dates of a run, each with its eligible assets."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from blresearch.arrays import Mask, Positions
 from blresearch.context import DecisionContext
+from blresearch.costs import CostModel
 from blresearch.data.market import History, Panel
 from blresearch.risk import CovarianceModel
 
@@ -26,7 +28,11 @@ def members_on(panel: Panel, rows: Positions) -> Mask:
 
 
 def contexts(
-    panel: Panel, estimator: CovarianceModel | None, rows: Positions, first: int = 0
+    panel: Panel,
+    estimator: CovarianceModel | None,
+    rows: Positions,
+    first: int = 0,
+    costs: CostModel | None = None,
 ) -> Iterator[DecisionContext]:
     """Each row's context, which lasts until the next is drawn. No asset is eligible before row `first`."""
     periods = panel.periods_per_year
@@ -36,7 +42,7 @@ def contexts(
     old_enough[rows < first] = False
     halts: Any = (in_universe & ~panel.priced[rows]).any(axis=1).tolist()
     memo: dict[Any, Any] = {}
-    context = None
+    context, costs_on = None, None if costs is None else partial(costs.on, panel)
     for row, members, assets, halted in zip(
         rows.tolist(), _positions(in_universe), _positions(old_enough), halts, strict=True
     ):
@@ -52,6 +58,7 @@ def contexts(
             assets if len(assets) == len(members) else members,
             model,
             unpriced if unpriced is not None and unpriced.any() else None,
+            costs_on,
         )
         yield context
 

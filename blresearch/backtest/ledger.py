@@ -7,20 +7,10 @@ import numpy as np
 
 from blresearch.arrays import Array, Mask
 from blresearch.backtest.claims import Claims
+from blresearch.costs import CostModel, CostRates, kept_share
 from blresearch.data.market import Panel
 
-_BATCH_CELLS = 20_000  # Trades are costed together, in batches that stay in the processor's cache.
-
-
-class Fees(NamedTuple):
-    """What trading and leverage cost, as decimals."""
-
-    costs: Array
-    """For each asset, per unit traded."""
-    borrow: Array
-    """For each asset, a year, on the value that is sold short."""
-    spread: float
-    """A year, over the cash rate, on negative cash."""
+_BATCH_CELLS = 20_000  # Trades at equal rates are costed together, in batches that fit the CPU's cache.
 
 
 class Account(NamedTuple):
@@ -40,30 +30,13 @@ class Account(NamedTuple):
     """For each trade, what was gained until the next on assets that had been written off and traded again."""
 
 
-def kept_share(targets: Array, held: Array, costs: Array) -> Array:
-    """For each row, the k that solves k = 1 − Σc|k·w − h|; zero if the trade would cost everything.
-
-    The right side is concave and piecewise linear, so Newton's method from 1 ends on the exact root.
-    """
-    kept = np.ones(len(targets))
-    rates = np.copysign(costs, targets - held)
-    for _ in range(targets.shape[1] + 2):
-        slope = 1 + np.vecdot(rates, targets)
-        kept = np.divide(1 + np.vecdot(rates, held), slope, np.zeros(len(slope)), where=slope > 0).clip(
-            0, kept
-        )
-        previous, rates = rates, np.copysign(costs, kept[:, None] * targets - held)
-        if np.array_equal(previous, rates):
-            break
-    return kept
-
-
 class Ledger:
     """Follows `size` strategies that all trade on the same bars. Weights are strategy by asset."""
 
-    def __init__(self, panel: Panel, fees: Fees, size: int, first_trade: int) -> None:
-        self._panel, self._fees, self._first = panel, fees, first_trade
-        self._financed = bool(fees.spread or fees.borrow.any())
+    def __init__(self, panel: Panel, costs: CostModel, size: int, first_trade: int) -> None:
+        self._panel, self._costs, self._first = panel, costs, first_trade
+        self._financed = costs.charges_holding
+        self._constant = costs.on(panel, first_trade) if costs.constant else None
         self._all_priced: Any = panel.priced.all(axis=1)
         self._cash_growth = panel.cash[:, None] + 1.0
         self._orders: deque[tuple[int, Array, Mask | None]] = deque()
@@ -72,7 +45,7 @@ class Ledger:
         # Wealth on each bar, and what was paid for financing, in units of the wealth after the last trade.
         self._wealth = np.ones((len(panel.days) - 1 - first_trade, size))
         self._paid = np.zeros(self._wealth.shape)
-        self._uncosted: list[tuple[Array, Array]] = []
+        self._uncosted: list[tuple[Array, Array, CostRates]] = []
         self._kept: list[Array] = []
         self._turnover: list[Array] = []
         self._fills: list[list[Array]] = [[] for _ in range(size)]
@@ -166,33 +139,34 @@ class Ledger:
 
     def _run_cash(self, start: int, cash: Array, path: Array, flows: Array | None, paid: Array) -> Array:
         """The cash balance bar by bar, with fees going out and `flows` coming in."""
-        bars = slice(start + 1, start + 1 + len(path))
+        # A bar pays the fees that stood at the close before it.
+        opens, bars = slice(start, start + len(path)), slice(start + 1, start + 1 + len(path))
         balances, years = np.zeros(paid.shape) if flows is None else flows, self._panel.years[bars]
-        paid[:] = 0.0
+        paid[:], spreads = 0.0, self._costs.financing[opens][:, 0] * years
         if self._financed:
-            opening = np.vstack([np.ones(path.shape[1]), path[:-1]]) * years[:, None]
-            paid[:] = opening @ (np.maximum(-self._weights, 0) * self._fees.borrow).T
+            fees = np.vstack([np.ones(path.shape[1]), path[:-1]]) * self._costs.borrow[opens]
+            paid[:] = fees @ np.maximum(-self._weights, 0).T * years[:, None]
         for bar, growth in enumerate(self._cash_growth[bars]):
-            paid[bar] -= np.minimum(cash, 0) * (self._fees.spread * years[bar])
+            paid[bar] -= np.minimum(cash, 0) * spreads[bar]
             cash = balances[bar] = cash * growth + balances[bar] - paid[bar]
         return balances
 
     def _trade(self, row: int, targets: Array, idle: Mask | None, held: Array) -> None:
-        self._weights = targets
+        self._weights, rates = targets, self._constant or self._costs.on(self._panel, row)
         if idle is not None or not self._all_priced[row]:
             stuck = ~self._panel.priced[row] | (False if idle is None else idle[:, None])
             stuck = stuck & ((targets != 0) | (held != 0))
             if stuck.any():
-                self._weights = self._fill_around(targets, held, stuck)
+                self._weights = self._fill_around(targets, held, stuck, rates)
         self._trades.append(row)
-        self._uncosted.append((self._weights, held))
+        self._uncosted.append((self._weights, held, rates))
         if self._claims:  # Claims are shares of wealth, so they need this trade's cost at once.
             self._cost_trades()
             self._claims.rebase(self._wealth[row - self._first - 1] * self._kept[-1][-len(held) :])
-        elif len(self._uncosted) * held.size > _BATCH_CELLS:
+        elif self._constant is None or len(self._uncosted) * held.size > _BATCH_CELLS:
             self._cost_trades()
 
-    def _fill_around(self, targets: Array, held: Array, stuck: Mask) -> Array:
+    def _fill_around(self, targets: Array, held: Array, stuck: Mask, rates: CostRates) -> Array:
         """Weights after a trade in which some positions keep their value, whatever their targets.
 
         A purchase that cannot fill stays in cash. A sale that cannot fill is not made up for by borrowing:
@@ -210,7 +184,7 @@ class Ledger:
             share = np.maximum(kept, 1e-12)[:, None]
             excess = np.maximum(frozen.sum(axis=1) / share[:, 0] - room, 0)
             filled = free - longs * np.minimum(excess / np.maximum(longs.sum(axis=1), 1e-300), 1)[:, None]
-            previous, kept = kept, kept_share(filled, movable, self._fees.costs)
+            previous, kept = kept, kept_share(filled, movable, rates.linear, rates.impact)
             if np.abs(kept - previous).max() < 1e-15:
                 break
         weights = np.where(stuck.any(axis=1, keepdims=True), filled + frozen / share, targets)
@@ -222,7 +196,8 @@ class Ledger:
 
     def _cost_trades(self) -> None:
         if self._uncosted:
-            weights, held = (np.concatenate(parts) for parts in zip(*self._uncosted, strict=True))
-            self._kept.append(kept_share(weights, held, self._fees.costs))
+            *parts, (rates, *_) = zip(*self._uncosted, strict=True)
+            weights, held = map(np.concatenate, parts)
+            self._kept.append(kept_share(weights, held, rates.linear, rates.impact))
             self._turnover.append(np.abs(weights - held).sum(axis=1))
             self._uncosted.clear()

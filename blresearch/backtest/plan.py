@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blresearch.arrays import Positions
-from blresearch.backtest.ledger import Fees
 from blresearch.backtest.schedule import decision_rows, holding_years
 from blresearch.components import key
 from blresearch.context import Trading
+from blresearch.costs import CostModel
 from blresearch.data.market import Event, Panel
 from blresearch.data.market.readiness import first_with_age
 from blresearch.errors import ConfigError, DataError, within
@@ -67,7 +67,6 @@ class Setup:
     """The whole calendar of decisions, including the rows before the study starts."""
     decisions: Positions
     trading: Trading
-    fees: Fees
     names: list[str]
     stated: list[bool]
 
@@ -94,7 +93,7 @@ class Plan:
         strategies: Mapping[str, Strategy],
         rebalance: int | str,
         lag: int,
-        fees: Fees,
+        costs: CostModel,
         start: int | None,
         today: bool = False,
     ) -> None:
@@ -110,7 +109,17 @@ class Plan:
                 waits = [self._once(rule.default_start) for rule in strategy.benchmarks() if start is None]
             jobs.append(job)
             ready[name] = max([job.first, *waits, *(self._warmups[model] for model in job.all_models)])
-        rows, decisions = self._calendar(ready, rebalance, lag, start, today)
+        if (costed := costs.first_row(panel)) > min(len(panel.days) - 1, np.inf if start is None else start):
+            when = (
+                f"until {panel.day(costed)}" if costed < len(panel.days) else "on any of the market's dates"
+            )
+            raise DataError(
+                f"The costs are not known {when}: their tables, and the volumes and returns behind market "
+                "impact, must begin before the first decision. Start later, or give more history."
+            )
+        rows, decisions = self._calendar(
+            {name: max(row, costed) for name, row in ready.items()}, rebalance, lag, start, today
+        )
         if today and not any(job.follows or job.strategy.remembers() for job in jobs):
             decisions = decisions[-1:]
         self.jobs = {job.name: self._from(job, int(decisions[0])) for job in jobs}
@@ -123,9 +132,9 @@ class Plan:
             Model(forecaster, rows[rows >= max(first, warmup)])
             for forecaster, first, warmup in zip(self._forecasters, needed, self._warmups, strict=True)
         ]
-        trading = Trading(lag, fees.costs, holding_years(rebalance, panel.periods_per_year))
+        trading = Trading(lag, costs, holding_years(rebalance, panel.periods_per_year))
         stated = list(map(is_stated, self._forecasters))
-        self.setup = Setup(rows, decisions, trading, fees, model_names(self._forecasters, SOURCES), stated)
+        self.setup = Setup(rows, decisions, trading, model_names(self._forecasters, SOURCES), stated)
         self._rehearse()
 
     def model_events(self, models: Iterable[int]) -> list[Event]:

@@ -59,9 +59,11 @@ class Walk:
                 if self._benchmarks.setdefault(rule, len(self._everyone)) == len(self._everyone):
                     self._everyone.append(_Participant(job, Holder(self.run, rule)))
         self._rows = setup.rows[setup.rows >= min(job.earliest for job in jobs)]
-        self._contexts = contexts(panel, jobs[0].estimator, self._rows, min(job.first for job in jobs))
+        self._contexts = contexts(
+            panel, jobs[0].estimator, self._rows, min(job.first for job in jobs), setup.trading.costs
+        )
         self._first_trade = min(decisions[0] + setup.trading.lag, len(panel.days) - 1)
-        self._ledger = Ledger(panel, setup.fees, len(self._everyone), self._first_trade)
+        self._ledger = Ledger(panel, setup.trading.costs, len(self._everyone), self._first_trade)
         self._targets = np.zeros((len(decisions), len(self._everyone), len(panel.assets)))
         self._variances = np.full(self._targets.shape[:2], np.nan)
         self._shrinkage = np.full(len(decisions), np.nan)

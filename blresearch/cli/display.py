@@ -93,7 +93,9 @@ def show_result(result: Result) -> None:
 
 def _settings(result: Result, summary: pd.DataFrame) -> list[str]:
     study, data, outlines = (result.manifest[part] for part in ("study", "data", "strategies"))
-    cost = "by asset" if isinstance(study["cost_bps"], dict) else f"{study['cost_bps']:g} bp"
+    cost = "from a table" if isinstance(study["cost_bps"], dict) else f"{study['cost_bps']:g} bp"
+    if study.get("capital") and study["impact"] != 0:
+        cost += f" plus the market impact of {study['capital']:,.0f}"
     cash = f"{data['mean_cash_rate']:.2%} a year on average" if data["mean_cash_rate"] else "zero"
     lines = [
         data["description"],

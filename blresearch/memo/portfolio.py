@@ -9,7 +9,7 @@ import pandas as pd
 
 from blresearch.arrays import Array
 from blresearch.assets import Assets
-from blresearch.backtest.ledger import kept_share
+from blresearch.costs import CostRates, kept_share
 from blresearch.errors import StorageError, listing
 from blresearch.storage import parquet_bytes, put
 from blresearch.strategies import Decision, Holdings
@@ -134,7 +134,7 @@ def assemble(
     views: dict[str, ViewSet | None],
     holdings: Holdings,
     wealth: float | None,
-    costs: Array,
+    costs: CostRates,
     **labels: Any,
 ) -> Allocation:
     """Label a decision. `weights` and `benchmark` cover all `assets`; `views` follows its tilts."""
@@ -169,7 +169,7 @@ def assemble(
             assets.index,
             view_table.index,
         ),
-        float(np.abs(traded) @ costs),
+        float(costs.of_trades(traded).sum()),
         wealth,
         decision.binding,
         np.nan if beliefs is None else beliefs.risk_aversion,
@@ -177,13 +177,14 @@ def assemble(
     )
 
 
-def _self_financed(weights: Array, holdings: Holdings, costs: Array) -> Array:
+def _self_financed(weights: Array, holdings: Holdings, costs: CostRates) -> Array:
     """Each trade as a share of today's wealth, with the costs paid out of the part that is not frozen."""
     targets, held = weights.copy(), holdings.weights.copy()
     targets[holdings.frozen] = held[holdings.frozen] = 0
     free = 1 - holdings.weights[holdings.frozen].sum()
     free = free if free > 0 else 1.0
-    return kept_share(targets[None] / free, held[None] / free, costs)[0] * targets - held
+    impact = None if costs.impact is None else costs.impact * np.sqrt(free)
+    return kept_share(targets[None] / free, held[None] / free, costs.linear, impact)[0] * targets - held
 
 
 def _view_table(

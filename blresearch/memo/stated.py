@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import Constraints, Objective, Optimizer, Problem
-from blresearch.allocation.costs import basis_points
 from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.components import AssetValues, NonNegative, Positive, component
 from blresearch.components.fields import relative_to
 from blresearch.components.kinds import build, read_toml
+from blresearch.costs import CostRates, basis_points
 from blresearch.data.reading import File
 from blresearch.data.reading.file import as_table_input
 from blresearch.data.reading.holdings import read_holdings
@@ -101,7 +101,7 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
         views = [View(**view) if isinstance(view, dict) else view for view in stated.views]
         options = ("confidence", "omega", "tau", "risk_aversion", "market_premium", "years", "categories")
         post = black_litterman(covariance, market, views, **{name: getattr(stated, name) for name in options})
-        costs = basis_points(assets, "cost_bps", stated.cost_bps)
+        costs = CostRates(basis_points(assets, "cost_bps", stated.cost_bps), None, np.zeros(len(assets)), 0.0)
     held, everything = read_holdings(holdings, assets), np.arange(len(assets))
     beliefs, benchmark = post.beliefs(stated.risk), post.benchmark.to_numpy()
     optimizer = Optimizer(stated.constraints, Objective("utility"), assets)

@@ -51,7 +51,7 @@ def allocate(plan: Plan, name: str, holdings: Any, warnings: Sequence[Event]) ->
         views,
         today.holdings,
         held.wealth,
-        plan.setup.fees.costs,
+        date.market_costs,
         strategy=str(name),
         date=date.history.date,
         notes=list(dict.fromkeys([*notes, *_data_warnings(warnings, panel)])),

@@ -48,7 +48,7 @@ def book_of(terms: Terms, init_cash: float) -> Book:
     units, uninvested, financing = 0.0, float(init_cash), 0.0
     returning = np.vstack([terms.resumed[1:], np.zeros_like(spent)])
     relisted = np.vstack([np.zeros_like(spent), terms.priced[1:] & ~terms.priced[:-1] & ~terms.resumed[1:]])
-    busy = (terms.delisted | terms.resumed | returning | relisted).any(axis=1) | terms.financed
+    busy = (terms.delisted | terms.resumed | returning | relisted).any(axis=1) | terms.fees.on_holdings
     busy[list(terms.targets)] = True
     entries = []
     for row in np.flatnonzero(busy).tolist():
@@ -64,7 +64,8 @@ def book_of(terms: Terms, init_cash: float) -> Book:
             trades, fees = _rebalance(terms, row, shares + sizes, wealth)
             sizes, spent = sizes + trades, np.ones_like(spent)
         paid = sizes @ prices + fees.sum() + financing - uninvested
-        coming = terms.financing(row, (shares + sizes) * prices, units * cash_price - paid)
+        coming = terms.fees.annual(row, (shares + sizes) * prices, units * cash_price - paid)
+        coming *= terms.years[row + 1 : row + 2].sum()
         bought_back = np.where(returning[row], written_off, 0.0)
         sizes, paid = sizes + bought_back, paid + bought_back @ prices
         if paid or sizes.any():
@@ -76,22 +77,27 @@ def book_of(terms: Terms, init_cash: float) -> Book:
 def _rebalance(terms: Terms, row: int, shares: Array, wealth: float) -> tuple[Array, Array]:
     """The shares to trade so that, once their fees are paid, the weights are the targets; and those fees."""
     weights, prices, priced = terms.targets[row], terms.prices[row], terms.priced[row]
-    values, rates = shares * prices, terms.costs * priced
-    # Wealth after fees is the top root of a convex, piecewise linear function. Newton's method ends on it.
+    values, stated = shares * prices, terms.fees.rows[row]
+    linear, impact = terms.fees.linear[stated] * priced, terms.fees.impact[stated] * priced
+
+    def fees(money: Array) -> Array:
+        return np.abs(money) * (linear + impact * np.sqrt(np.abs(money) / wealth))
+
+    # Wealth after fees is the top root of a convex function, to which Newton's method falls from above.
     after = wealth
-    for _ in range(len(weights) + 2):
-        signed = rates * np.sign(weights * after - values)
-        slope = 1 + signed @ weights
-        previous, after = after, max((wealth + signed @ values) / slope, 0.0) if slope > 0 else 0.0
-        if after >= previous or not after:
-            after = min(after, previous)
+    for _ in range(len(weights) + 100):
+        money = weights * after - values
+        slope = 1 + (linear + 1.5 * impact * np.sqrt(np.abs(money) / wealth)) * np.sign(money) @ weights
+        step = (after + fees(money).sum() - wealth) / slope if slope > 0 else after
+        after = max(after - step, 0.0)
+        if step <= 1e-15 * wealth or not after:
             break
     wanted = weights * after / prices
     wanted[np.abs(wanted) < _LEAST_REMAINDER * np.abs(shares)] = 0.0
     sizes = wanted - shares
     worthwhile = (np.abs(sizes) * prices > _DUST * wealth) | (wanted == 0)
     sizes = np.where(priced & worthwhile & (np.abs(sizes) > _FEWEST_SHARES), sizes, 0.0)
-    return sizes, rates * np.abs(sizes) * prices
+    return sizes, fees(sizes * prices)
 
 
 def orders(record: Record, strategy: str, *, init_cash: float = INIT_CASH) -> pd.DataFrame:

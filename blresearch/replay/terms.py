@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.assets import Assets
+from blresearch.arrays import Array, Mask
 from blresearch.data.market.bars import calendar_years
+from blresearch.replay.fees import Fees, fees_of
 from blresearch.results import Record
 
 _FIRST_PRICE = 100.0
@@ -39,24 +39,9 @@ class Terms(NamedTuple):
     """The value of 1 left in cash from the first bar."""
     targets: dict[int, Array]
     """For each bar with a trade, the weights after it."""
-    costs: Array
-    """For each asset, per unit traded."""
-    borrow: Array
-    """For each asset, a year, on the value sold short."""
-    spread: float
-    """A year, on negative cash."""
+    fees: Fees
     years: Array
     """The length of each bar."""
-
-    @property
-    def financed(self) -> bool:
-        """Whether borrowing costs anything beyond the cash return."""
-        return bool(self.spread or self.borrow.any())
-
-    def financing(self, row: int, values: Array, cash: float) -> float:
-        """What positions worth `values`, and `cash`, at the close of `row` pay over the next bar."""
-        annual = np.maximum(-values, 0) @ self.borrow + max(-cash, 0) * self.spread
-        return float(annual * self.years[row + 1 : row + 2].sum())
 
 
 # An audit replays many strategies of one run. An entry lives as long as its record.
@@ -90,7 +75,7 @@ def terms_of(record: Record, strategy: str) -> Terms:
     # On a bar when no asset is listed, the market table has no rows.
     cells = np.ix_(prices.index.get_indexer(dates, method="ffill"), held)
     quoted = dates.isin(prices.index)[:, None]
-    study, years = record.manifest["study"], np.full(len(dates), 1 / record.periods_per_year)
+    years = np.full(len(dates), 1 / record.periods_per_year)
     if record.manifest["data"].get("day_count") == "dates":
         years = calendar_years(dates, record.periods_per_year)
     return Terms(
@@ -102,13 +87,6 @@ def terms_of(record: Record, strategy: str) -> Terms:
         resumed[cells] & quoted,
         np.cumprod([1.0, *(1 + returns["return"] - returns.excess_return)]),
         dict(zip(dates.get_indexer(trades.trade_date).tolist(), weights[:, held], strict=True)),
-        _rates(study["cost_bps"], prices.columns, held),
-        _rates(study["borrow_bps"], prices.columns, held),
-        study["financing_bps"] / 1e4,
+        fees_of(record, dates, held),
         years,
     )
-
-
-def _rates(bps: float | dict[str, float], assets: pd.Index, held: Positions) -> Array:
-    every = Assets(assets).vector(bps, "the fees") if isinstance(bps, dict) else np.full(len(assets), bps)
-    return every[held] / 1e4

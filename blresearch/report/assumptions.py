@@ -48,6 +48,7 @@ def assumptions(manifest: dict[str, Any]) -> dict[str, str]:
         if lag
         else "At the decision's own close",
         "Trading cost": f"{basis_points(study['cost_bps'])}, on what is traded",
+        "Market impact": _impact(study),
         "Borrow fee": f"{basis_points(study['borrow_bps'])} a year, on short positions",
         "Financing": f"{basis_points(study['financing_bps'])} a year over cash, on borrowed money",
         "Cash": f"Earns {cash:.2%} a year on average" if cash else "Earns nothing",
@@ -69,6 +70,13 @@ def _length(span: int | str) -> str:
     number, unit = (span, "") if isinstance(span, int) else split(span)
     word = {"": "bar", "d": "day", "w": "week", "m": "month", "y": "year"}[unit]
     return word if number == 1 else f"{number:g} {word}s"
+
+
+def _impact(study: dict[str, Any]) -> str:
+    capital, scale = study.get("capital"), study.get("impact")
+    if capital is None or scale == 0:
+        return ""
+    return f"Square-root law with a coefficient of {scale or 1:g}, for a constant capital of {capital:,.0f}"
 
 
 def basis_points(value: Any) -> str:

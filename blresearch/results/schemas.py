@@ -36,6 +36,7 @@ _COLUMNS = {
     "view_weights": "date strategy model view author asset weight tilt",
     "view_scorecard": "strategy model author view kind start end calls periods stated prior realised "
     "hit_rate mean_confidence contribution t_statistic",
+    "cost_rates": "date asset trading_cost impact borrow_fee financing_spread",
     "summary": "strategy annual_return excess_return volatility sharpe sortino max_drawdown "
     "certainty_equivalent turnover cost leverage tracking_error information_ratio final_wealth benchmark "
     "no_model_share ruined start end",

@@ -10,7 +10,7 @@ import pyarrow as pa
 from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.errors import StorageError
-from blresearch.results import attribution, decisions, inputs, performance, scorecard, stated
+from blresearch.results import attribution, costs, decisions, inputs, performance, scorecard, stated
 from blresearch.results.migration import completed
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, TEXT
@@ -36,7 +36,7 @@ _OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], pa.Table | None]]
     )
 }
 _OF_STUDY: dict[str, Callable[[Run], Iterator[pa.Table]]] = {
-    build.__name__: build for build in (inputs.forecasts, inputs.market, inputs.events)
+    build.__name__: build for build in (inputs.forecasts, inputs.market, costs.cost_rates, inputs.events)
 }
 _ROW_GROUP = 200_000  # Small enough that one strategy's rows are found without reading the others'.
 

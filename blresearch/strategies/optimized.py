@@ -17,7 +17,6 @@ from blresearch.allocation import (
     Problem,
     Resampler,
 )
-from blresearch.arrays import Array
 from blresearch.components import NonNegative, Positive, component, fields_of
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, DataError, EstimationError, InfeasibleError
@@ -78,9 +77,9 @@ class Optimized(Strategy):
         """What the optimiser is to do."""
         return Objective("min_variance")
 
-    def cost_rates(self, run: RunContext) -> Array | None:
-        """Each asset's annual cost of trading in the objective."""
-        return None
+    def cost_multiple(self, run: RunContext) -> float:
+        """The multiple of the study's trading costs and market impact that is in the objective."""
+        return 0.0
 
     def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
         return super().outline(stated) | {"constraints": _in_words(self.constraints)}
@@ -99,13 +98,14 @@ class ReturnSeeking(Optimized):
     target_volatility
         In place of `objective`: seek the highest return at this annual volatility, as a decimal.
     trading_costs
-        Put the study's trading costs in the objective: True, or a multiple of them.
+        Put the study's trading costs and market impact in the objective: True, False, or a multiple of them.
+        By default they are in it if the study has market impact. Borrow fees and financing always are.
     """
 
     risk_aversion: Positive | None = field(default=None, kw_only=True)
     objective: Literal["utility", "max_sharpe"] = field(default="utility", kw_only=True)
     target_volatility: Positive | None = field(default=None, kw_only=True)
-    trading_costs: bool | NonNegative = field(default=False, kw_only=True)
+    trading_costs: bool | NonNegative | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.target_volatility is not None and self.objective != "utility":
@@ -116,21 +116,24 @@ class ReturnSeeking(Optimized):
 
     def goal(self, run: RunContext) -> Objective:
         kind = self.objective if self.target_volatility is None else "target_volatility"
-        return Objective(kind, self.target_volatility, self.cost_rates(run) is not None)
+        return Objective(kind, self.target_volatility, self.cost_multiple(run) > 0)
 
-    def cost_rates(self, run: RunContext) -> Array | None:
-        costs = self.trading_costs * run.trading.costs / run.trading.holding_years
-        return costs if costs.any() else None
+    def cost_multiple(self, run: RunContext) -> float:
+        costs = run.trading.costs
+        wanted = costs.impact is not None if self.trading_costs is None else self.trading_costs
+        return float(wanted) * costs.charges_trading
 
 
 class Solver(Allocator):
     """On each date: beliefs from `model`, a problem from those and the mandate, and its solution."""
 
     def __init__(self, strategy: Optimized, run: RunContext, model: BeliefModel) -> None:
-        self._strategy, self._model, self._rates = strategy, model, strategy.cost_rates(run)
+        self._strategy, self._model, costs = strategy, model, run.trading.costs
         optimizer = Optimizer(strategy.constraints, strategy.goal(run), run.assets, strategy.has_prior())
         self.optimizer: Optimizer | Resampler = optimizer
         self._seeks_return = optimizer.seeks_return
+        self._trades_a_year = strategy.cost_multiple(run) / run.trading.holding_years
+        self._costed = bool(self._trades_a_year or costs.capital or costs.charges_holding)
         self.needs_holdings, self._relative = optimizer.needs_previous, optimizer.uses_benchmark
 
     def observe(self, context: DecisionContext, ready: bool) -> None:
@@ -169,6 +172,7 @@ class Solver(Allocator):
         if benchmarks and context.young is not None:  # With no risk of their own yet, they take no bet.
             held = benchmarks[0].over(assets) if frozen is None or beliefs.ideal is None else beliefs.ideal
             fixed = np.where(context.young, held, np.nan)
+        rates = context.costs if self._costed else None
         return Problem(
             beliefs.risk,
             assets,
@@ -181,8 +185,10 @@ class Solver(Allocator):
             benchmarks[-1].invested if benchmarks else 1.0,
             fixed,
             beliefs.prior,
-            None if self._rates is None else Costs(self._rates[assets]),
+            None if rates is None or not self._seeks_return else Costs.of(rates, self._trades_a_year),
             context.history,
+            None if rates is None else rates.traded_value,
+            None if rates is None else rates.caps,
         )
 
 

@@ -7,12 +7,11 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
-from blresearch.allocation.costs import basis_points
-from blresearch.backtest.ledger import Fees
 from blresearch.backtest.plan import Plan
-from blresearch.components import AssetValues, Day, NonNegative, Positive, component
+from blresearch.components import Day, NonNegative, Positive, component
 from blresearch.components.fields import first_day, last_day
 from blresearch.components.grids import MAX_STRATEGIES
+from blresearch.costs import BasisPoints, CostModel, MarketImpact, dated_rates
 from blresearch.data.market import Panel
 from blresearch.data.market.index import MarketIndex, read_index
 from blresearch.data.reading.file import as_table_input
@@ -65,11 +64,12 @@ class StudySettings:
     lag
         Bars from a decision to its trade. By default 1 on daily data, and 0 on coarser.
     cost_bps
-        The cost of trading, in basis points of the value traded: a number, or one for every asset.
+        The cost of trading, such as half the spread, in basis points of the value traded: a number, one for
+        every asset, or a dated table.
     borrow_bps
-        The fee on short positions, in basis points a year: a number, or one for every asset.
+        The fee on short positions, in basis points a year, in any of the same forms.
     financing_bps
-        What borrowed cash costs over the cash rate, in basis points a year.
+        What borrowed cash costs over the cash rate, in basis points a year: a number or a dated series.
     start, end
         The first decision is the first on or after `start`, and no data after `end` is used. By default the
         study starts once every strategy has its windows.
@@ -81,19 +81,27 @@ class StudySettings:
         The strategy that the others are compared with. By default the plug-in one, or else the first `Hold`.
     risk_aversion
         The δ of certainty equivalents. By default the one that the strategies agree on, or 2.5.
+    capital
+        The fund's size, in the currency of the market's volumes. It is the same on every date. With it,
+        trades move prices, and strategies that forecast returns allow for that.
+    impact
+        Scales the market impact: trading a whole day's volume costs this many daily standard deviations of
+        the value traded. It is 1 by default once there is `capital`, and 0 turns it off.
     """
 
     strategies: Annotated[dict[str, Strategy], PlainValidator(_strategies)]
     rebalance: Span = "1m"
     lag: Annotated[int, Field(ge=0)] | None = None
-    cost_bps: NonNegative | AssetValues = 10.0
-    borrow_bps: NonNegative | AssetValues = 0.0
-    financing_bps: NonNegative = 0.0
+    cost_bps: BasisPoints = 10.0
+    borrow_bps: BasisPoints = 0.0
+    financing_bps: BasisPoints = 0.0
     start: Day | None = None
     end: Day | None = None
     benchmark: Annotated[Any, PlainValidator(_benchmark)] = None
     baseline: str | None = None
     risk_aversion: Positive | None = None
+    capital: Positive | None = None
+    impact: NonNegative | None = None
 
     def __post_init__(self) -> None:
         given = self.benchmark
@@ -118,11 +126,28 @@ class StudySettings:
             panel = panel.head(bars)
         start = None if self.start is None else int(panel.dates.searchsorted(first_day(self.start)))
         lag = int(is_daily(panel.periods_per_year)) if self.lag is None else self.lag
-        costs, borrow = (
-            basis_points(panel.assets, name, getattr(self, name)) for name in ("cost_bps", "borrow_bps")
+        return Plan(panel, self.strategies, self.rebalance, lag, self._cost_model(panel), start, today)
+
+    def _cost_model(self, panel: Panel) -> CostModel:
+        if self.capital is None and self.impact is not None:
+            raise ConfigError("impact depends on the fund's size. Give the study capital=, or leave it out.")
+        impact = None if self.capital is None or self.impact == 0 else MarketImpact(self.impact or 1.0)
+        if impact is not None and panel.volumes is None:
+            raise DataError(
+                "The market impact of capital needs volumes, and the market has none. Give it volumes=; or, if "
+                "capital is only for max_ownership, give the study impact=0."
+            )
+        return CostModel(
+            dated_rates(panel, "cost_bps", self.cost_bps),
+            dated_rates(panel, "borrow_bps", self.borrow_bps),
+            dated_rates(panel, "financing_bps", self.financing_bps, by_asset=False),
+            self.capital,
+            impact,
+            not all(
+                isinstance(each, float | dict)
+                for each in (self.cost_bps, self.borrow_bps, self.financing_bps)
+            ),
         )
-        fees = Fees(costs, borrow, self.financing_bps / 1e4)
-        return Plan(panel, self.strategies, self.rebalance, lag, fees, start, today)
 
     def reference(self, plan: Plan) -> str | MarketIndex | None:
         """`benchmark`, with an index read and matched to the bars on which the plan earns returns."""

@@ -68,6 +68,16 @@ def test_the_gap_is_rounding_under_any_terms(lag, rebalance, cost, financing, on
     assert max(replay_gap(result, name) for name in strategies) < EXACT
 
 
+def test_impact_and_dated_costs_replay_from_a_folder(tmp_path):
+    dated = (random_prices(3, 7, 330, "B") / 100).iloc[::3] ** 9
+    market = market_of(DAILY, volumes=1e5 * DAILY, delisting_returns=-0.3)
+    costs = {"cost_bps": 20 * dated, "borrow_bps": 300 * dated, "financing_bps": 99 * dated.A0.rename(None)}
+    study = bl.Study(STRATEGIES, capital=1e7, **costs)
+    loaded = bl.load_result(study.run(market, tmp_path / "run").folder)
+    assert max(replay_gap(loaded, name) for name in STRATEGIES) < EXACT
+    assert study.audit(market, dates=1, replay=False).passed
+
+
 def test_orders_by_hand():
     dates = pd.date_range("2020-01-31", periods=3, freq="ME")
     prices = pd.DataFrame({10: [20, 22, 23.0], 11: [50, 50, 55.0]}, dates)

@@ -35,7 +35,7 @@ class ForecastError(Confidence):
 class _Errors:
     def __init__(self, min_periods: int, sources: int, trading: Trading) -> None:
         self._min_periods = min_periods
-        self._assets = len(trading.costs)
+        self._assets = trading.costs.size
         self._periods: Periods[list[tuple[int, Positions, Positions, Array | None, Array]]] = Periods(
             trading.lag
         )

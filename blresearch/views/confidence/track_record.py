@@ -75,7 +75,7 @@ class _Record:
         self._periods: Periods[_Entry] = Periods(trading.lag)
         self._unreviewed: list[tuple[_Entry, Period]] = []
         self._unreviewed_bars = 0
-        self._held = np.zeros((sources, len(trading.costs)))
+        self._held = np.zeros((sources, trading.costs.size))
         self._root_sizes, self._dates = [0.0] * sources, [0] * sources
         self._tally: Tally | None = None
         self._verdict: Verdict | None = None
@@ -125,7 +125,7 @@ class _Record:
         path = np.array([self._held, *weights])
         bars = np.array([len(period.bars) for period in periods])
         earned = np.matvec(path[1:], np.array([period.returns for period in periods]))
-        costs = np.abs(path[1:] - path[:-1]) @ self._trading.costs
+        costs = np.abs(path[1:] - path[:-1]) @ self._trading.costs.linear_on(0)
         by_bar = earned
         if self._unreviewed_bars > len(periods):
             by_bar = np.concatenate([period.bars @ entry.weights.T for entry, period in self._unreviewed])

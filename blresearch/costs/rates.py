@@ -1,0 +1,92 @@
+"""Spreads and fees in basis points: one number, a number for each asset, or a dated table."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainValidator, TypeAdapter, ValidationError
+
+from blresearch.arrays import Array
+from blresearch.assets import Assets
+from blresearch.components import AssetValues
+from blresearch.data.market import Panel
+from blresearch.data.market.calendar import Calendar
+from blresearch.data.market.dated import Dated
+from blresearch.data.market.inputs import check_not_negative, is_undated
+from blresearch.data.reading import layout, names
+from blresearch.data.reading.file import as_table_input
+from blresearch.data.reading.loading import load
+from blresearch.data.reading.numbers import is_number
+from blresearch.errors import ConfigError, DataError, listing
+
+_FIELDS = ("cost", "costbps", "borrow", "borrowbps", "borrowfee", "fee", "halfspread", "bps")
+_LEAST_BPS = 0.01  # A smaller number is a decimal.
+_BY_ASSET = TypeAdapter(AssetValues)
+
+
+def _basis_points(value: Any) -> Any:
+    if isinstance(value, bool) or (isinstance(value, str) and is_number(value)):
+        raise ConfigError(f"expected basis points, such as 10, or a table of them, not {value!r}.")
+    if isinstance(value, Real):
+        if not 0 <= float(value) < np.inf:
+            raise ConfigError(f"expected basis points, from 0 up, not {value!r}.")
+        return float(value)
+    if not is_undated(value):
+        return as_table_input(value)
+    try:
+        return _BY_ASSET.validate_python(value)
+    except ValidationError as error:
+        wrong = error.errors()[0]
+        raise ConfigError(f"{'.'.join(map(str, wrong['loc']))}: {wrong['msg']}.") from None
+
+
+BasisPoints = Annotated[Any, PlainValidator(_basis_points)]
+"""A number; a dict or Series by asset; or a table of date by asset, or one dated series for all assets."""
+
+
+def basis_points(assets: Assets, name: str, bps: float | Mapping[str, float]) -> Array:
+    """A rate for each asset, in decimals, from the setting `name`."""
+    values = assets.vector(bps, name) if isinstance(bps, Mapping) else np.full(len(assets), bps)
+    _check_range(name, values.min(), values.max(), values.max())
+    return values / 1e4
+
+
+def dated_rates(panel: Panel, name: str, bps: Any, by_asset: bool = True) -> Dated:
+    """The rate in force on each bar, in decimals; NaN before the first date of a table.
+
+    An asset with no value yet pays the highest that any asset has on that date.
+    """
+    assets = panel.assets if by_asset else Assets(["cash"])
+    if isinstance(bps, Mapping) and not by_asset:
+        raise ConfigError(f"{name} is not by asset. Give a number, or one dated series.")
+    if isinstance(bps, Real | Mapping):
+        return Dated(basis_points(assets, name, bps)[None], np.zeros(len(panel.days), np.intp))  # type: ignore[arg-type]
+    calendar = Calendar(panel.dates, panel.periods_per_year, panel.first_return)
+    table, what, stated = load(bps, name, layout.Role("basis points", _FIELDS))
+    check_not_negative(table, "rate", what)
+    # The reader turns values with a unit, such as "5bp" or "0.05%", into decimals.
+    if stated and getattr(bps, "percent", None) is not False:
+        table = table * 1e4
+    given = table.to_numpy()[table.to_numpy() > 0]
+    if len(given):
+        _check_range(name, 0.0, given.max(), float(np.median(given)))
+    table = table.set_axis(names.respell(table.columns, assets.names), axis=1).ffill() / 1e4
+    if table.shape[1] == 1 and table.columns[0] not in assets:
+        rates = calendar.as_of(table, what)
+        return Dated(np.broadcast_to(rates.values, (len(rates.values), len(assets))), rates.rows)
+    if not by_asset:
+        raise DataError(f"{name} needs one series, and there are {listing(table.columns)} in {what}.")
+    lacking = panel.tradable.any(axis=0) & ~np.isin(assets.names, table.columns)
+    if lacking.any():
+        raise DataError(f"No value in {what} for {listing(assets.index[lacking])}. Cover every asset.")
+    rates = calendar.as_of(table.reindex(columns=assets.names), what)
+    highest = np.fmax.reduce(rates.values, axis=1, keepdims=True)
+    return Dated(np.where(np.isnan(rates.values), highest, rates.values), rates.rows)
+
+
+def _check_range(name: str, least: float, most: float, usual: float) -> None:
+    if least < 0 or (name == "cost_bps" and most >= 1e4):
+        raise ConfigError(f"{name} is in basis points, from 0 to below 10,000.")
+    if 0 < usual < _LEAST_BPS:
+        raise ConfigError(f"{name} is in basis points: write {usual * 1e4:g} for {usual:g}.")

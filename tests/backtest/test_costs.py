@@ -1,0 +1,156 @@
+"""Dated costs, market impact and capacity."""
+
+import numpy as np
+import pandas as pd
+import plain
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markets import FREE, random_prices, run_one, with_holes
+from numpy.testing import assert_allclose
+
+import blresearch as bl
+from blresearch.costs import kept_share
+
+PRICES = random_prices(6, 6, 330, "B")
+VOLUMES = random_prices(7, 6, 330, "B") * [1e4, 1e5, 1e6, 1e5, 1e6, 3e4]
+MARKET = bl.Market(PRICES, volumes=VOLUMES, caps=200 * VOLUMES.iloc[0] * PRICES / 100, cash_rate=0.02)
+SPREADS = (random_prices(8, 6, 330, "B") / 100).iloc[::7] ** 8 * 20
+EQUAL = bl.Hold(bl.EqualWeight())
+HEDGED = bl.MeanVariance(bl.Sample(60), risk_aversion=40, constraints=FREE)
+
+
+def impact_of(capital):
+    volatility = (MARKET.returns.sub(MARKET.cash_returns, axis=0) ** 2).rolling(63, 1).mean() ** 0.5
+    return (volatility * (capital / VOLUMES.rolling(63, 1).mean()) ** 0.5).reindex(PRICES.index)
+
+
+@pytest.mark.parametrize(("lag", "rebalance"), [(1, "1m"), (0, "1w")])
+def test_returns_match_a_plain_simulation(lag, rebalance):
+    fees, spread = 30 * SPREADS.iloc[::2], 5 * SPREADS.A0.rename(None)
+    study = bl.Study(
+        {"equal": EQUAL, "hedged": HEDGED}, rebalance, lag, SPREADS, fees, spread, capital=2e7, impact=0.7
+    )
+    result = study.run(MARKET)
+    daily = [each.reindex(PRICES.index).ffill().to_numpy() / 1e4 for each in (SPREADS, fees, spread)]
+    for name in result.strategies:
+        expected = plain.backtest(
+            PRICES,
+            result.weights[name],
+            lag=lag,
+            cash_rate=0.02,
+            **dict(zip(("cost", "borrow", "spread"), daily, strict=True)),
+            impact=0.7 * impact_of(2e7).to_numpy(),
+        )
+        assert_allclose(result.returns[name], expected, atol=1e-9)
+
+
+@given(st.integers(0, 999), st.sampled_from([0.0, 0.01, 0.3]))
+def test_a_trade_pays_for_itself(seed, scale):
+    random = np.random.default_rng(seed)
+    targets, held = random.normal(0.1, 0.3, (2, 4, 7))
+    linear, impact = random.uniform(0, [[0.02], [scale]], (2, 7))
+    kept = kept_share(targets, held, linear, impact)
+    trades = np.abs(kept[:, None] * targets - held)
+    assert_allclose(kept, np.maximum(1 - trades @ linear - trades**1.5 @ impact, 0), atol=1e-14)
+
+
+def test_a_borrow_fee_and_a_financing_spread_change_the_weights():
+    strategy = bl.MeanVariance(bl.Sample(60), risk_aversion=10, constraints=FREE)
+    free, dear, levered = (
+        run_one(strategy, MARKET, **fees).weights["s"]
+        for fees in ({}, {"borrow_bps": 5000}, {"financing_bps": 5000})
+    )
+    assert dear.clip(upper=0).sum(axis=None) > 0.6 * free.clip(upper=0).sum(axis=None)
+    assert (levered.sum(axis=1) - 1).clip(0).sum() < 0.6 * (free.sum(axis=1) - 1).clip(0).sum()
+
+
+def test_the_optimiser_weighs_the_costs_that_the_ledger_charges():
+    import cvxpy as cp
+
+    study = bl.Study({"s": HEDGED}, cost_bps=SPREADS, borrow_bps=900, financing_bps=400, capital=3e7)
+    held = pd.Series([0.3, -0.2, 0.5, 0.0, 0.4, 0.3], PRICES.columns)
+    today = study.allocate(MARKET, holdings=held.to_dict() | {"cash": -0.3})
+    excess, w = MARKET.returns.sub(MARKET.cash_returns, axis=0).iloc[-60:], cp.Variable(6)
+    trades = cp.abs(w - held.to_numpy())
+    costs = trades @ (SPREADS.iloc[-1].to_numpy() / 1e4) + trades**1.5 @ impact_of(3e7).iloc[-1].to_numpy()
+    utility = 252 * (excess.mean().to_numpy() @ w - 20 * cp.quad_form(w, excess.cov().to_numpy()))
+    cp.Problem(
+        cp.Maximize(utility - 12 * costs - 0.09 * cp.sum(cp.neg(w)) - 0.04 * cp.pos(cp.sum(w) - 1))
+    ).solve()
+    assert_allclose(today.table.weight, w.value, atol=1e-4)
+    assert today.cost == pytest.approx(costs.value, rel=0.02)
+
+
+def test_a_large_fund_avoids_illiquid_assets_unless_told_not_to():
+    aware, blind = (bl.MeanVariance(bl.Sample(60), trading_costs=each) for each in (None, False))
+    strategies = {"aware": aware, "blind": blind}
+    result = bl.Study(strategies, capital=5e8).run(MARKET)
+    assert result.summary().cost["aware"] < result.summary().cost["blind"] / 3
+    without = bl.Study(strategies).run(MARKET).weights
+    assert_allclose(without["aware"], result.weights["blind"], atol=1e-12)
+
+
+def test_limits_on_participation_and_ownership_use_the_capital():
+    limits = bl.Constraints(max_participation=0.5, max_ownership=0.02, min_cash=0)
+    result = run_one(bl.MeanVariance(bl.Sample(60), constraints=limits), MARKET, capital=1e8, impact=0, lag=0)
+    weights = result.weights["s"]
+    assert (1e8 * weights / MARKET.caps.loc[weights.index]).max(axis=None) == pytest.approx(0.02)
+    assert (1e8 * weights.iloc[0] / VOLUMES.rolling(63).mean().loc[weights.index[0]]).max() == pytest.approx(
+        0.5
+    )
+
+
+def test_an_asset_without_volumes_or_history_is_costed_as_a_hard_one():
+    volumes = VOLUMES.assign(A2=np.nan, A4=0.0)
+    result = run_one(EQUAL, bl.Market(with_holes(PRICES), volumes=volumes), capital=1e7)
+    assert np.isfinite(result.returns["s"]).all()
+    impact, known = result.by_asset("impact", "cost_rates").iloc[5], impact_of(1e7).mean()
+    assert impact[["A2", "A4"]].min() > 5 * known[["A2", "A4"]].max()
+
+
+def test_coarser_bars_are_costed_as_days():
+    market = bl.Simulated(assets=20, years=4, volumes=True).load()
+    monthly = bl.Market(
+        market.history().prices.resample("BME").last().iloc[:-1], volumes=market.volumes, volumes_in="value"
+    )
+    one, other = (
+        run_one(EQUAL, each, capital=1e9, start="2002").table("cost_rates").impact.mean()
+        for each in (market, monthly)
+    )
+    assert one == pytest.approx(other, rel=0.1)
+
+
+def test_every_form_of_a_cost_table_agrees(tmp_path):
+    long = SPREADS.rename_axis(columns="ticker").stack()
+    SPREADS.to_csv(tmp_path / "wide.csv")
+    long.rename("cost_bps").to_csv(tmp_path / "bps.csv")
+    (long / 100).rename("Half spread (%)").to_csv(tmp_path / "percent.csv")
+    expected = run_one(EQUAL, MARKET, cost_bps=SPREADS).returns
+    for given_as in (long, SPREADS.assign(other=1).iloc[::-1, ::-1], *tmp_path.iterdir()):
+        assert_allclose(run_one(EQUAL, MARKET, cost_bps=given_as).returns, expected, atol=1e-15)
+
+
+def test_a_study_waits_for_its_costs():
+    assert run_one(EQUAL, MARKET, cost_bps=SPREADS["2001-05-10":]).weights["s"].index[0].month == 5
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"impact": 1}, "capital="),
+        ({"capital": 1e8, "market": bl.Market(PRICES)}, "needs volumes"),
+        ({"capital": 1e8, "market": bl.Market(PRICES, volumes=VOLUMES[:"2001-06"])}, "three months to 2001-"),
+        ({"cost_bps": SPREADS / 1e4}, "in basis points: write"),
+        ({"cost_bps": -SPREADS}, "negative"),
+        ({"cost_bps": "10"}, "such as 10"),
+        ({"cost_bps": {"A0": "ten"}}, "A0"),
+        ({"borrow_bps": SPREADS.iloc[:, :4]}, "No value in borrow_bps for 'A4'"),
+        ({"financing_bps": SPREADS}, "one series"),
+        ({"cost_bps": SPREADS["2001-06":], "start": "2001-03"}, "not known until 2001-06"),
+    ],
+)
+def test_bad_input_names_its_cause(settings, message):
+    settings = dict(settings)
+    with pytest.raises(bl.Error, match=message):
+        run_one(EQUAL, settings.pop("market", MARKET), **settings)
