@@ -54,7 +54,7 @@ def daily_volatility(panel: Panel, row: int) -> Array:
 
 
 def usual_traded_value(panel: Panel, row: int) -> Array:
-    """Each asset's mean traded value a day over the last three months. Blanks are left out, and zeros count."""
+    """Each asset's mean daily traded value over three months. Blanks are left out, and zeros count."""
     assert panel.volumes is not None
     window = panel.volumes[max(row + 1 - to_bars(_WINDOW, panel.periods_per_year), 0) : row + 1]
     traded = window.sum(axis=0, dtype=float) / len(window)

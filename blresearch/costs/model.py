@@ -91,7 +91,7 @@ class CostModel:
         )
 
     def linear_on(self, row: int) -> Array:
-        """The cost per unit traded on `row`. Before a table's first date, which no study precedes, its first."""
+        """The cost per unit traded on `row`; or, for rules that learn before a study starts, the first."""
         return self.linear[max(row, self.linear.first_known)]
 
     def first_row(self, panel: Panel) -> int:

@@ -10,7 +10,7 @@ from blresearch.results.schemas import coded, make
 
 
 def cost_rates(run: Run) -> Iterator[pa.Table]:
-    """The listed assets' rates on each trade date, and whenever a borrow fee or the financing spread changes."""
+    """The listed assets' rates on each trade date, and whenever a fee on holdings changes."""
     panel, model = run.panel, run.setup.trading.costs
     if model.constant or not len(run.trades):
         return

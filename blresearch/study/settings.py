@@ -134,8 +134,8 @@ class StudySettings:
         impact = None if self.capital is None or self.impact == 0 else MarketImpact(self.impact or 1.0)
         if impact is not None and panel.volumes is None:
             raise DataError(
-                "The market impact of capital needs volumes, and the market has none. Give it volumes=; or, if "
-                "capital is only for max_ownership, give the study impact=0."
+                "The market impact of capital needs volumes, and the market has none. Give it volumes=; "
+                "or, if capital is only for max_ownership, give the study impact=0."
             )
         return CostModel(
             dated_rates(panel, "cost_bps", self.cost_bps),

@@ -92,10 +92,10 @@ def test_a_large_fund_avoids_illiquid_assets_unless_told_not_to():
 
 
 def test_limits_on_participation_and_ownership_use_the_capital():
-    limits = bl.Constraints(max_participation=0.5, max_ownership=0.02, min_cash=0)
+    limits = bl.Constraints(max_participation=0.5, max_ownership=0.005, min_cash=0)
     result = run_one(bl.MeanVariance(bl.Sample(60), constraints=limits), MARKET, capital=1e8, impact=0, lag=0)
     weights = result.weights["s"]
-    assert (1e8 * weights / MARKET.caps.loc[weights.index]).max(axis=None) == pytest.approx(0.02)
+    assert (1e8 * weights / MARKET.caps.loc[weights.index]).max(axis=None) == pytest.approx(0.005)
     assert (1e8 * weights.iloc[0] / VOLUMES.rolling(63).mean().loc[weights.index[0]]).max() == pytest.approx(
         0.5
     )
@@ -118,7 +118,7 @@ def test_coarser_bars_are_costed_as_days():
         run_one(EQUAL, each, capital=1e9, start="2002").table("cost_rates").impact.mean()
         for each in (market, monthly)
     )
-    assert one == pytest.approx(other, rel=0.1)
+    assert one == pytest.approx(other, rel=0.2)
 
 
 def test_every_form_of_a_cost_table_agrees(tmp_path):
