@@ -10,6 +10,7 @@ import typer
 import blresearch
 from blresearch.cli.allocate import allocate
 from blresearch.cli.audit import audit
+from blresearch.cli.capacity import capacity
 from blresearch.cli.demo import demo
 from blresearch.cli.fetch import fetch
 from blresearch.cli.init import init
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, init, fetch, run, audit, report, allocate):
+for command in (demo, init, fetch, run, audit, report, allocate, capacity):
     app.command()(command)
 
 

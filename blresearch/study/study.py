@@ -1,7 +1,10 @@
 """`Study`: strategies, and what can be done with them."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from blresearch.backtest.plan import blaming
 from blresearch.components import Day, component
@@ -14,6 +17,7 @@ from blresearch.memo.today import allocate
 from blresearch.spans import split
 from blresearch.strategies.ablation import ablate
 from blresearch.study.audit import Audit, audit
+from blresearch.study.capacity import capacity
 from blresearch.study.result import Result
 from blresearch.study.running import Runner, as_market
 from blresearch.study.settings import StudySettings
@@ -70,7 +74,7 @@ class Study(StudySettings):
         by asset, as a dict, a Series or a file, and by default cash. `strategy` may be left out if the study
         has one strategy, or one `BlackLitterman`. The study's `end` limits its backtest, and is ignored here.
         """
-        name, loaded = self._to_allocate(strategy), as_market(market)
+        name, loaded = self.one_strategy(strategy), as_market(market)
         with within("allocate", instead_of=_AsOf.__name__):
             end = _AsOf(date).date
         return allocate(
@@ -84,6 +88,39 @@ class Study(StudySettings):
         change. Forecasts and signals that fit the coming returns implausibly well are flagged.
         """
         return audit(self, market, dates, seed, replay)
+
+    def capacity(
+        self, market: Market | Source, strategy: str | None = None, capital: Iterable[float] | None = None
+    ) -> pd.DataFrame:
+        """A strategy's performance after market impact, at several sizes of fund.
+
+        The strategy is run anew at each size, so it trades less where that pays, and its limits on
+        participation and ownership apply.
+
+        Parameters
+        ----------
+        market
+            A market with volumes.
+        strategy
+            Its name. It may be left out if the study has one strategy, or one `BlackLitterman`.
+        capital
+            The sizes, in the currency of the volumes. By default, a tenth to ten times the study's `capital`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each size: `gross_return`, the annual growth before costs; the summary's figures; and
+            `failure`, which says why the constraints cannot be met at that size, if so.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> study = bl.Study({"equal": bl.Hold(bl.EqualWeight())})
+        >>> table = study.capacity(bl.Simulated(years=2, volumes=True), capital=[1e8, 1e9, 1e10])
+        >>> table["annual_return"].is_monotonic_decreasing
+        True
+        """
+        return capacity(self, as_market(market), self.one_strategy(strategy), capital)
 
     def with_ablations(self, *names: str) -> "Study":
         """This study plus the leave-one-model-out and single-model variants of the named strategies.
@@ -100,7 +137,8 @@ class Study(StudySettings):
         }
         return replace(self, {"strategies": self.strategies | variants})
 
-    def _to_allocate(self, strategy: str | None) -> str:
+    def one_strategy(self, strategy: str | None = None) -> str:
+        """`strategy` if it is given; else the study's only strategy, or its only `BlackLitterman`."""
         if strategy is None:
             candidates = [name for name, each in self.strategies.items() if each.has_prior()] or [
                 *self.strategies

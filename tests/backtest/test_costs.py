@@ -154,3 +154,37 @@ def test_bad_input_names_its_cause(settings, message):
     settings = dict(settings)
     with pytest.raises(bl.Error, match=message):
         run_one(EQUAL, settings.pop("market", MARKET), **settings)
+
+
+def test_capacity_is_the_study_at_each_size():
+    limits = bl.Constraints(max_ownership=0.01)
+    strategies = {
+        "slow": bl.MinimumVariance(bl.Sample(150)),
+        "s": bl.MeanVariance(bl.Sample(60), constraints=limits),
+    }
+    study = bl.Study(strategies, capital=1e7)
+    table = study.capacity(MARKET, "s", capital=[1e10, 1e5, 1e7])
+    result, figures = study.run(MARKET), ["annual_return", "sharpe", "turnover", "cost"]
+    assert_allclose(table.loc[1e7, figures].astype(float), result.summary().loc["s", figures].astype(float))
+    assert table.turnover[1e5] > table.turnover[1e7] and "max_ownership" in table.failure[1e10]
+    assert_allclose((table.gross_return - table.annual_return)[:2], table.cost[:2], rtol=0.5)
+    with pytest.raises(bl.Error, match="volumes="):
+        study.capacity(bl.Market(PRICES), "s")
+    with pytest.raises(bl.Error, match="above zero"):
+        study.capacity(MARKET, "s", capital=[0])
+
+
+def test_capacity_from_the_command_line(tmp_path, capsys):
+    from blresearch.cli import main
+
+    (tmp_path / "study.toml").write_text(
+        'capital = 1e9\ncost_bps = "spreads.csv"\n[market]\nkind = "Simulated"\nyears = 1\nvolumes = true\n'
+        '[strategies."<equal>"]\nkind = "Hold"\nbenchmark = { kind = "EqualWeight" }\n'
+    )
+    (tmp_path / "spreads.csv").write_text("date,spread\n1999-12-31,8\n2000-06-30,4\n")
+    with pytest.raises(SystemExit, match="0"):
+        main(["capacity", str(tmp_path / "study.toml"), "--out", str(tmp_path / "sizes")])
+    table = pd.read_parquet(tmp_path / "sizes/capacity.parquet")
+    assert table.capital.tolist() == [1e8, 3e8, 1e9, 3e9, 1e10] and table.cost.is_monotonic_increasing
+    assert "10bn" in capsys.readouterr().out
+    assert "Capacity of &lt;equal&gt;" in (tmp_path / "sizes/capacity.html").read_text(encoding="utf-8")

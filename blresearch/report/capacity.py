@@ -1,0 +1,69 @@
+"""The page and the table of a strategy's capacity."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from blresearch.report import style
+from blresearch.report.columns import SUMMARY, Column
+from blresearch.report.document import Figure, Section, Sheet, render_page
+from blresearch.report.files import refuse_foreign, save, write_page
+from blresearch.report.tables import frame_table
+from blresearch.storage import parquet_bytes
+
+COLUMNS = {
+    "gross_return": Column("Before costs", ".2%", "Compound annual growth, had the same trades been free."),
+    "annual_return": SUMMARY["annual_return"]._replace(heading="After costs", spec=".2%"),
+    **{name: SUMMARY[name] for name in ("cost", "sharpe", "tracking_error", "information_ratio", "turnover")},
+}
+
+
+def amount(capital: float) -> str:
+    """Such as "250m" and "1.5bn"."""
+    size, unit = next(
+        (each for each in ((1e12, "tn"), (1e9, "bn"), (1e6, "m")) if capital >= each[0]), (1, "")
+    )
+    return f"{capital / size:,.10g}{unit}"
+
+
+def write_capacity(table: pd.DataFrame, strategy: str, description: str, folder: Path) -> None:
+    """Write capacity.parquet and capacity.html, from the table of `Study.capacity`."""
+    parquet, page = folder / "capacity.parquet", folder / "capacity.html"
+    for path in (parquet, page):
+        refuse_foreign(path)
+    shown = table.rename(index=amount)
+    blocks = [
+        Figure(
+            _lines(table, "gross_return", "annual_return"),
+            "Annual return",
+            "The gap is what trading cost. The upper line moves too, if a larger fund trades differently.",
+        ),
+        Figure(_lines(table, "turnover"), "Turnover", COLUMNS["turnover"].meaning),
+        Sheet(frame_table(shown, "Capital", COLUMNS | {"failure": Column("Failure", "")}), name="capacity"),
+    ]
+    write_page(page, render_page(f"Capacity of {strategy}", description, [Section("capacity", "", blocks)]))
+    rows = pa.Table.from_pandas(table.reset_index().assign(strategy=strategy), preserve_index=False)
+    save({parquet: parquet_bytes(rows.replace_schema_metadata({"run": "capacity"}))})
+
+
+def _lines(table: pd.DataFrame, *columns: str) -> style.Chart:
+    table, spec = table.dropna(subset=list(columns)), COLUMNS[columns[0]].spec
+    sizes, labels = table.index.tolist(), [amount(size) for size in table.index]
+    traces = [
+        {
+            "type": "scatter",
+            "mode": "lines+markers",
+            "name": COLUMNS[column].heading,
+            "x": sizes,
+            "y": table[column].tolist(),
+            "text": labels,
+            "hovertemplate": f"%{{text}}: %{{y:{spec}}}",
+            "line": {"color": style.BLUE if column == columns[-1] else style.GREY},
+        }
+        for column in columns
+    ]
+    across = style.axis("Capital", type="log", tickvals=sizes, ticktext=labels)
+    return style.chart(
+        "", traces, across, style.axis(tickformat=spec, rangemode="tozero"), showlegend=len(columns) > 1
+    )
