@@ -167,7 +167,8 @@ def test_capacity_is_the_study_at_each_size():
     result, figures = study.run(MARKET), ["annual_return", "sharpe", "turnover", "cost"]
     assert_allclose(table.loc[1e7, figures].astype(float), result.summary().loc["s", figures].astype(float))
     assert table.turnover[1e5] > table.turnover[1e7] and "max_ownership" in table.failure[1e10]
-    assert_allclose((table.gross_return - table.annual_return)[:2], table.cost[:2], rtol=0.5)
+    drag = np.log1p(table.gross_return) - np.log1p(table.annual_return)
+    assert_allclose(drag.iloc[:2], table.cost.iloc[:2], rtol=0.01)
     with pytest.raises(bl.Error, match="volumes="):
         study.capacity(bl.Market(PRICES), "s")
     with pytest.raises(bl.Error, match="above zero"):
