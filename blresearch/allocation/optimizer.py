@@ -61,6 +61,7 @@ class Optimizer:
         self.needs_scenarios = self._kind == "min_cvar" or any(term.needs_scenarios for term in terms)
         self.depends_on_risk = any(term.depends_on_risk for term in terms)
         self.seeks_return = self._kind not in ("min_variance", "min_cvar")
+        self.uses_views = self._kind != "min_variance"
         self._dated, self._neutral_noted = any(term.dated for term in terms), False
         self._programs, self._frictionless = Programs(), Programs() if attribution else None
         self._may_be_plain = self._kind in ("utility", "min_variance") and not (

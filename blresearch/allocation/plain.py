@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from blresearch.allocation.limits.weights import Bounds
 from blresearch.allocation.mandate import Mandate
 from blresearch.allocation.problem import Problem, Solution
 from blresearch.allocation.solvers import simplex
@@ -19,8 +20,10 @@ class PlainMandate:
         self._mandate, self._region, self._programs = mandate, mandate.region, programs
         self._caps, self._total = mandate.region.caps, mandate.region.most.item()
         self._seeks_return = seeks_return
-        # The budget comes last. With one bound before it, that bound is the floor of zero.
-        self._floor = mandate.limits[0].name if len(mandate.limits) == 2 else None
+        # Usually one limit gives the floors and at most one the caps, and then naming them takes no search.
+        bounds = [limit for limit in mandate.limits if isinstance(limit, Bounds)]
+        self._floors = [limit.name for limit in bounds if limit.lower is not None]
+        self._ceilings = [limit.name for limit in bounds if limit.upper is not None]
 
     def solve(self, problem: Problem) -> Solution | None:
         programs, risk, ideal, fixed = self._programs, problem.risk, problem.ideal, problem.fixed
@@ -43,9 +46,12 @@ class PlainMandate:
             weights = self._around(fixed, risk, linear)
         if weights is None:
             return None
-        if self._floor is None:
+        if len(self._floors) > 1 or len(self._ceilings) > 1:
             return Solution(weights, self._mandate.binding(weights))
-        return Solution(weights, "" if weights[weights.argmin()] else self._floor)
+        names = [] if weights[weights.argmin()] else self._floors
+        if self._caps is not None and np.count_nonzero(weights >= self._caps):
+            names = names + self._ceilings
+        return Solution(weights, ", ".join(names))
 
     def _around(self, fixed: Array, risk: DenseCovariance, linear: Array) -> Array | None:
         """The free weights share what the fixed ones leave of the budget."""

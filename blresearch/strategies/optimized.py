@@ -16,11 +16,15 @@ from blresearch.allocation import (
     Optimizer,
     Problem,
     Resampler,
+    Scenarios,
 )
+from blresearch.allocation.calibration import Calibration
 from blresearch.components import NonNegative, Positive, component, fields_of
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, DataError, EstimationError, InfeasibleError
 from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
+from blresearch.risk.young import padded_window
+from blresearch.spans import to_bars
 from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
 from blresearch.strategies.beliefs import Assessment, BeliefModel
 from blresearch.strategies.run_context import RunContext
@@ -81,6 +85,9 @@ class Optimized(Strategy):
         """The multiple of the study's trading costs and market impact that is in the objective."""
         return 0.0
 
+    def remembers(self) -> bool:
+        return self.constraints.calibrate
+
     def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
         return super().outline(stated) | {"constraints": _in_words(self.constraints)}
 
@@ -94,7 +101,8 @@ class ReturnSeeking(Optimized):
     risk_aversion
         δ in the utility μ'w − (δ/2) w'Σw. It is 2.5 by default.
     objective
-        "utility", or "max_sharpe" for the highest Sharpe ratio.
+        "utility", "max_sharpe" for the highest Sharpe ratio, or "min_cvar" for the lowest conditional value
+        at risk over the window's returns, centred on the expected ones.
     target_volatility
         In place of `objective`: seek the highest return at this annual volatility, as a decimal.
     trading_costs
@@ -103,13 +111,15 @@ class ReturnSeeking(Optimized):
     """
 
     risk_aversion: Positive | None = field(default=None, kw_only=True)
-    objective: Literal["utility", "max_sharpe"] = field(default="utility", kw_only=True)
+    objective: Literal["utility", "max_sharpe", "min_cvar"] = field(default="utility", kw_only=True)
     target_volatility: Positive | None = field(default=None, kw_only=True)
     trading_costs: bool | NonNegative | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.target_volatility is not None and self.objective != "utility":
             raise ConfigError("give objective or target_volatility, not both.")
+        if self.objective == "min_cvar" and self.trading_costs:
+            raise ConfigError("min_cvar has no return to set costs against. Use max_turnover instead.")
 
     def preferred_risk_aversion(self) -> float:
         return self.risk_aversion or DEFAULT_RISK_AVERSION
@@ -131,7 +141,12 @@ class Solver(Allocator):
         self._strategy, self._model, costs = strategy, model, run.trading.costs
         optimizer = Optimizer(strategy.constraints, strategy.goal(run), run.assets, strategy.has_prior())
         self.optimizer: Optimizer | Resampler = optimizer
-        self._seeks_return = optimizer.seeks_return
+        self._calibration = Calibration() if strategy.constraints.calibrate else None
+        self._cvar_bars = None
+        if optimizer.needs_scenarios:
+            holding = max(round(run.trading.holding_years * run.periods_per_year), 1)
+            self._cvar_bars = to_bars(strategy.constraints.cvar_horizon or holding, run.periods_per_year)
+        self._uses_views = optimizer.uses_views
         self._trades_a_year = strategy.cost_multiple(run) / run.trading.holding_years
         self._costed = bool(self._trades_a_year or costs.capital or costs.charges_holding)
         self.needs_holdings, self._relative = optimizer.needs_previous, optimizer.uses_benchmark
@@ -144,8 +159,12 @@ class Solver(Allocator):
 
     def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
         today = context.shared(self._model, context)
-        assets, beliefs = today.context.assets, today.beliefs if self._seeks_return else None
+        assets, beliefs = today.context.assets, today.beliefs if self._uses_views else None
         problem = self._problem(today, holdings)
+        if self._cvar_bars is not None:
+            problem = problem._replace(scenarios=self._scenarios(today, problem, self._cvar_bars))
+        if self._calibration is not None:
+            problem = problem._replace(risk_ratios=self._calibration.ratios(context.history))
         try:
             weights, binding, frictionless, _, notes = self.optimizer.solve(problem)
         except InfeasibleError as error:
@@ -154,12 +173,26 @@ class Solver(Allocator):
                 raise error.advising(' Or set on_failure="hold" to keep the holdings.') from None
             context.note("infeasible", None, f"The holdings were kept. {error}")
             return Decision(assets, None, beliefs=beliefs)
+        if self._calibration is not None:
+            self._calibration.record(problem, weights)
         for kind, detail in notes:
             context.note(kind, None, detail)
         if len(weights) > len(assets):
             inside = problem.assets.searchsorted(assets)
             weights, frictionless = weights[inside], None if frictionless is None else frictionless[inside]
         return Decision(assets, weights, binding, frictionless, beliefs, problem)
+
+    def _scenarios(self, today: Assessment, problem: Problem, bars: int) -> Scenarios:
+        """The window's bars, or the beliefs' own scenarios, stretched to the horizon of CVaR."""
+        context, scenarios = today.context, today.beliefs.scenarios
+        if scenarios is None:
+            scenarios = Scenarios.equally_likely(context.window.data)
+        if len(problem.assets) > len(context.assets):  # Halted positions that are no longer eligible.
+            returns = padded_window(context.history, problem.assets, len(scenarios.returns)).data.copy()
+            returns[:, problem.assets.searchsorted(context.assets)] = scenarios.returns
+            scenarios = scenarios._replace(returns=returns)
+        limited = self._strategy.constraints.max_cvar is not None  # Hopeful views must not loosen a limit.
+        return scenarios.over(bars, None if limited else problem.mean / context.history.periods_per_year)
 
     def _problem(self, today: Assessment, holdings: Holdings | None) -> Problem:
         """The date's beliefs and holdings, as the optimiser takes them."""
@@ -185,7 +218,7 @@ class Solver(Allocator):
             benchmarks[-1].invested if benchmarks else 1.0,
             fixed,
             beliefs.prior,
-            None if rates is None or not self._seeks_return else Costs.of(rates, self._trades_a_year),
+            None if rates is None or not self._uses_views else Costs.of(rates, self._trades_a_year),
             context.history,
             None if rates is None else rates.traded_value,
             None if rates is None else rates.caps,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blresearch.allocation import Scenarios
 from blresearch.arrays import Array
 from blresearch.risk.covariance import Covariance, DenseCovariance
 from blresearch.views.confidence import Blender
@@ -35,6 +36,8 @@ class Beliefs(NamedTuple):
     update: Update | None = None
     views: Sequence[ViewEffect] = ()
     """Each stated view that holds today, with its own effect."""
+    scenarios: Scenarios | None = None
+    """One bar's excess returns with their probabilities, for CVaR. By default, the window's."""
 
 
 def posterior(

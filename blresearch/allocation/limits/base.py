@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -19,13 +20,18 @@ TOUCHING = 1e-9
 """Weights this near to a limit rest on it."""
 
 
+@lru_cache(maxsize=4)
+def _unlimited(size: int) -> tuple[Array, Array, Array]:
+    """No lower bounds, no upper bounds, and the budget's row. Limits replace these, and never change them."""
+    return np.full(size, -np.inf), np.full(size, np.inf), np.ones(size)
+
+
 class RegionBuilder:
     """A region while the limits add themselves to it. The first row is the budget."""
 
     def __init__(self, size: int) -> None:
-        self.upper = np.full(size, np.inf)
-        self.lower = -self.upper
-        self.rows = [(np.ones(size), -np.inf, np.inf)]
+        self.lower, self.upper, ones = _unlimited(size)
+        self.rows = [(ones, -np.inf, np.inf)]
         self.gross: Distance | None = None
         self.trading: Distance | None = None
         self.tracking: Ellipsoid | None = None
@@ -35,7 +41,7 @@ class RegionBuilder:
     def build(self) -> Region:
         rows, least, most = map(np.array, zip(*self.rows, strict=True))
         linear = (self.lower, self.upper, rows, least, most, self.gross, self.trading)
-        return Region(*linear, tracking=self.tracking, volatility=self.volatility, tail=self.tail)
+        return Region(*linear, None, 0.0, self.tracking, self.volatility, self.tail)
 
 
 class Others(NamedTuple):

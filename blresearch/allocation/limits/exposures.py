@@ -20,7 +20,7 @@ from blresearch.allocation.limits.base import (
 )
 from blresearch.allocation.problem import Note, Position
 from blresearch.allocation.solvers import conic
-from blresearch.arrays import Array, Mask
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
 from blresearch.errors import ConfigError, DataError, listing, suggestion
 from blresearch.risk.covariance import FactoredCovariance
@@ -52,7 +52,7 @@ class Sum(Limit):
         return total <= self.least + near, total >= self.most - near
 
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
-        return self.name if any(self.touching(weights)) else None
+        return self.name if True in self.touching(weights) else None
 
     def describe(self) -> str:
         beyond = "" if self.offset is None else " beyond the benchmark"
@@ -160,6 +160,8 @@ class GroupLimit(Term):
         self.needs_benchmark = group.relative
         self.dated = group.relative or isinstance(group.assets, str)
         self._codes, self._sectors = np.full(len(assets), -1), [""]
+        self._membership = (b"", 0)
+        self._sums: list[Sum] = []
         if isinstance(group.assets, dict):
             # A classification of a wider universe is common. If it covers every asset, no name is a typo.
             complete = all(name in group.assets for name in assets.names)
@@ -179,25 +181,30 @@ class GroupLimit(Term):
         sectors: Sequence[str] = self._sectors
         if isinstance(group.assets, str):
             instead = "a list of assets, or a dict from each asset to its sector"
-            codes, known = market_of(position, f"Group({group.assets!r})", instead).latest_category(
-                group.assets
-            )
+            history = market_of(position, f"Group({group.assets!r})", instead)
+            codes, known = history.latest_category(group.assets)
             self._check_names(known)
             codes, sectors = np.where(codes < 0, len(known), codes), [*known, _UNCLASSIFIED]
-        members = codes[position.assets] == np.arange(len(sectors))[:, None]
-        rows, present = members.astype(float), members.any(axis=1).tolist()
-        offsets = (rows @ position.benchmark).tolist() if group.relative else [None] * len(sectors)
-        for sector, code in sorted(zip(sectors, range(len(sectors)), strict=True)):
-            least, most = (
-                bound_of(group.min_weight, sector, -np.inf),
-                bound_of(group.max_weight, sector, np.inf),
-            )
-            if (
-                sector == _UNCLASSIFIED and least > 0
-            ):  # They are limited like a sector, but need not be bought.
+        codes = codes[position.assets]
+        if (membership := (codes.tobytes(), len(sectors))) != self._membership:
+            self._membership, self._sums = membership, list(self._absolute(codes, sectors))
+        if not group.relative:
+            return self._sums
+        benchmark = position.benchmark
+        return [
+            Sum(each.name, each.coefficients, each.least, each.most, float(each.coefficients.dot(benchmark)))
+            for each in self._sums
+        ]
+
+    def _absolute(self, codes: Positions, sectors: Sequence[str]) -> Iterator[Sum]:
+        for code in sorted(range(len(sectors)), key=sectors.__getitem__):
+            sector, members = sectors[code], codes == code
+            least = bound_of(self.value.min_weight, sector, -np.inf)
+            most = bound_of(self.value.max_weight, sector, np.inf)
+            if sector == _UNCLASSIFIED and least > 0:  # It is limited like a sector, but need not be bought.
                 least = -np.inf
-            if present[code] and (least > -np.inf or most < np.inf):
-                yield Sum(f"group {self._title(sector)}", rows[code], least, most, offsets[code])
+            if members.any() and (least > -np.inf or most < np.inf):
+                yield Sum(f"group {self._title(sector)}", members.astype(float), least, most)
 
     def _title(self, sector: str) -> str:
         group = self.value
@@ -211,7 +218,9 @@ class GroupLimit(Term):
         named = [name for limit in limits if isinstance(limit, dict) for name in limit]
         unnamed = [name for name in known if name not in named]
         for name in named if known else ():
-            if name not in known and (len(unnamed) == len(known) or get_close_matches(name, unnamed, 1, 0.8)):
+            if name not in known and (
+                len(unnamed) == len(known) or get_close_matches(name, unnamed, 1, 0.75)
+            ):
                 raise ConfigError(f"No asset's {self.value.assets} is {name!r}. {suggestion(name, known)}")
 
 

@@ -33,6 +33,7 @@ class Frontier:
         self._mean, self._region, self._guesses = mean, region, programs.guesses
         self._anchor = None if region.tracking is None else self._risk @ region.tracking.centre
         self._simplex = hessian.matrix is not None and region.is_simplex
+        self._caps = region.caps if self._simplex else None
         self._tolerance: float | None = None
         self.weights = np.empty(0)
 
@@ -108,7 +109,7 @@ class Frontier:
     def _once(self, linear: Array, cost_scale: float) -> Array:
         programs, region, matrix = self._programs, self._region, self._hessian.matrix
         if self._simplex and matrix is not None:
-            weights = programs.on_simplex(matrix, linear, region.caps, region.most.item())
+            weights = programs.on_simplex(matrix, linear, self._caps, region.most.item())
             if weights is not None:
                 return weights
         return programs.solve(self._hessian, linear, region, cost_scale)

@@ -87,15 +87,12 @@ class Region(NamedTuple):
     volatility: Ellipsoid | None = None
     tail: Tail | None = None
 
-    @classmethod
-    def everywhere(cls, size: int) -> "Region":
-        """The region with no limits."""
-        endless = np.full(size, np.inf)
-        return cls(-endless, endless, np.ones((1, size)), -endless[:1], endless[:1])
-
     @property
-    def distances(self) -> list[Distance]:
-        return [each for each in (self.gross, self.trading) if each is not None]
+    def distances(self) -> tuple[Distance, ...]:
+        gross, trading = self.gross, self.trading
+        if gross is None:
+            return () if trading is None else (trading,)
+        return (gross,) if trading is None else (gross, trading)
 
     @property
     def ellipsoids(self) -> list[Ellipsoid]:
