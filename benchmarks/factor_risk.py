@@ -68,9 +68,9 @@ def study(assets: int) -> None:
     market = harness.simulated(assets, 20, sectors=SECTORS, styles=STYLES - STATISTICAL, listings=0.1)
     risk = bl.FactorRisk(styles(STYLES - STATISTICAL), ["sector"], STATISTICAL)
     strategy = bl.BlackLitterman(risk, views=bl.Momentum(), confidence=bl.Idzorek(0.01))
-    start = time.perf_counter()
+    start = time.process_time()
     dates = len(bl.Study({"bl": strategy}, cost_bps=5).run(market).weights["bl"])
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     row = {"assets": assets, "study, s": seconds, "ms a date": 1000 * seconds / dates}
     print(json.dumps(row | {"µs a date and asset": 1e6 * seconds / dates / assets, "peak, GB": peak}))
