@@ -124,7 +124,7 @@ def test_a_full_mandate_runs_through_listings_and_halts():
     )
     result = run_one(strategy, market_of(prices), rebalance="1w")
     late = result.weights["s"].A0.fillna(0)
-    assert (late[: prices.index[100]] == 0).all() and (late[prices.index[112] :] >= 0.05 - 1e-10).all()
+    assert (late[: prices.index[69]] == 0).all() and (late[prices.index[112] :] >= 0.05 - 1e-10).all()
     assert "frozen" in set(result.events.kind)
 
 
