@@ -1,6 +1,7 @@
 """Running a plan: each distinct forecaster once, then the strategies, then those that choose among them."""
 
 import copy
+import uuid
 from collections.abc import Callable, Container, Sequence
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.stores import Store
 from blresearch.backtest.walk import peer, walk
 from blresearch.backtest.workers import Workers
+from blresearch.components.fingerprint import Fingerprint
 from blresearch.data.market import History, Panel
 from blresearch.errors import Error, ForecasterError, listing
 from blresearch.strategies.run_context import Peer
@@ -66,22 +68,30 @@ def _tick(progress: Progress, stage: str, total: int, done: float) -> None:
 
 def forecast(
     panel: Panel, model: int, forecaster: Any, rows: list[int], tick: Callable[[float], None] | None
-) -> tuple[int, dict[int, Views | None] | Error]:
-    """The first pass: one model's views on some rows, or the error that stopped it."""
+) -> tuple[int, dict[int, Views | None] | Error, str | None]:
+    """The first pass: one model's views on some rows, or the error that stopped it, and its final state."""
     memo: dict[Any, Any] = {}
     views = {}
     try:
-        forecaster = _fresh(forecaster)
+        forecaster = fresh_copy(forecaster)
         for row in rows:
             views[row] = views_of(forecaster, History(panel, row, memo))
             if tick is not None:
                 tick(1)
     except Error as error:
-        return model, error
-    return model, views
+        return model, error, None
+    return model, views, state_of(forecaster)
 
 
-def _fresh(forecaster: Any) -> Any:
+def state_of(forecaster: Any) -> str | None:
+    """A digest of all that a forecaster holds, or None if it is frozen."""
+    try:
+        return Fingerprint(forecaster).digest if may_keep_state(forecaster) else None
+    except Exception:  # A state that cannot be read equals no other, and must not end the run.
+        return uuid.uuid4().hex
+
+
+def fresh_copy(forecaster: Any) -> Any:
     """A copy of a forecaster that may keep state, so that one run never starts from the end of another."""
     try:
         return copy.deepcopy(forecaster) if may_keep_state(forecaster) else forecaster
@@ -109,11 +119,11 @@ def forecast_all(
         if len(block)
     ]
     broken: dict[int, Error] = {}
-    for number, views in workers.map(forecast, tasks):
+    for number, views, state in workers.map(forecast, tasks):
         if isinstance(views, Error):
             broken.setdefault(number, views)
             continue
-        store.add_forecasts(number, views)
+        store.add_forecasts(number, views, state)
         if tick is not None and not workers.local:
             tick(len(views))
     for number, (forecaster, _) in enumerate(plan.models):

@@ -7,8 +7,9 @@ numbers and text. Its arrays are the file's columns, and the rest is JSON in the
 import dataclasses
 import importlib
 import json
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ import pyarrow as pa
 from blresearch.storage import drafts_of
 
 SUFFIX = ".arrow"
+_MOST_STACKED = 10_000
 _PACKAGE = __name__.partition(".")[0]
 # A mapped file is read only where it is used, but Windows cannot delete one.
 _open = pa.OSFile if os.name == "nt" else pa.memory_map
@@ -44,8 +46,9 @@ def read_arrays(path: Path) -> tuple[list[np.ndarray], dict[bytes, bytes]]:
 
 def pack(path: Path, record: Any) -> None:
     """Write a record so that the file is either whole or absent. An array that recurs is stored once."""
-    arrays: list[np.ndarray] = []
-    columns: dict[int, int] = {}
+    # A column costs as much as a few thousand numbers, so small arrays of one type and shape share one.
+    stacks: dict[Hashable, tuple[int, list[np.ndarray]]] = {}
+    places: dict[int, tuple[int, int]] = {}
 
     def encode(item: Any) -> Any:
         if isinstance(item, np.generic):
@@ -53,9 +56,12 @@ def pack(path: Path, record: Any) -> None:
         if item is None or isinstance(item, str | int | float):
             return item
         if isinstance(item, np.ndarray):
-            if columns.setdefault(id(item), len(arrays)) == len(arrays):
-                arrays.append(item)
-            return {"array": [columns[id(item)], item.dtype.str, item.shape]}
+            if id(item) not in places:
+                alike = (item.dtype, item.shape) if 0 < item.size <= _MOST_STACKED else id(item)
+                column, stack = stacks.setdefault(alike, (len(stacks), []))
+                places[id(item)] = (column, len(stack))
+                stack.append(item)
+            return {"array": [*places[id(item)], item.dtype.str, item.shape]}
         if isinstance(item, pd.Timestamp):
             return {"date": item.isoformat()}
         if isinstance(item, dict):
@@ -69,20 +75,22 @@ def pack(path: Path, record: Any) -> None:
 
     layout = json.dumps(encode(record))
     with drafts_of(path) as (draft,):
-        write_arrays(draft, [array.ravel() for array in arrays], {"record": layout})
+        columns = [np.stack(stack) if len(stack) > 1 else stack[0] for _, stack in stacks.values()]
+        write_arrays(draft, [column.ravel() for column in columns], {"record": layout})
 
 
 def unpack(path: Path) -> Any:
     """The record that `pack` wrote. A file that is damaged, or from other classes, raises ValueError."""
 
     @cache
-    def array(column: int, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
-        return arrays[column].astype(dtype, copy=False).reshape(shape)
+    def array(column: int, place: int, dtype: str, *shape: int) -> np.ndarray:
+        size = math.prod(shape)
+        return arrays[column][place * size : (place + 1) * size].astype(dtype, copy=False).reshape(shape)
 
     def decode(item: dict[str, Any]) -> Any:
         ((kind, parts),) = item.items()
         if kind == "array":
-            return array(parts[0], parts[1], tuple(parts[2]))
+            return array(*parts[:3], *parts[3])
         simple = {"date": pd.Timestamp, "dict": dict, "tuple": tuple}
         return simple[kind](parts) if kind in simple else _restore(_record_type(kind), dict(parts))
 

@@ -14,10 +14,19 @@ class Store:
     def __init__(self) -> None:
         self.forecasts: dict[int, dict[int, Views | None]] = {}
         """By model, then by row."""
+        self.states: dict[int, str | None] = {}
+        """By model: a digest of the state that its last forecast left it in, or None if it is frozen."""
         self._backtests: dict[str, BacktestRecord] = {}
 
-    def add_forecasts(self, model: int, views: dict[int, Views | None]) -> None:
-        self.forecasts.setdefault(model, {}).update(views)
+    def add_forecasts(self, model: int, views: dict[int, Views | None], state: str | None) -> None:
+        self.hold_forecasts(model, views, state)
+
+    def hold_forecasts(self, model: int, views: dict[int, Views | None], state: str | None) -> None:
+        """Add forecasts that are safe on disk already."""
+        known = self.forecasts.setdefault(model, {})
+        if max(views) >= max(known, default=0):
+            self.states[model] = state
+        known.update(views)
 
     def add_backtests(self, backtests: dict[str, BacktestRecord]) -> None:
         self._backtests.update(backtests)
@@ -40,22 +49,22 @@ class DiskStore(Store):
         folder.mkdir(exist_ok=True)
         for path in sorted(folder.glob(f"*{SUFFIX}")):
             try:
-                model, work = unpack(path)
+                model, work, state = unpack(path)
             except ValueError:
                 path.unlink()  # Damaged, so the task runs again.
                 continue
             if model is None:
                 self._files |= dict.fromkeys(work, path)
             else:
-                super().add_forecasts(model, work)
+                self.hold_forecasts(model, work, state)
 
-    def add_forecasts(self, model: int, views: dict[int, Views | None]) -> None:
-        pack(self._folder / f"forecasts-{uuid.uuid4().hex}{SUFFIX}", [model, views])
-        super().add_forecasts(model, views)
+    def add_forecasts(self, model: int, views: dict[int, Views | None], state: str | None) -> None:
+        pack(self._folder / f"forecasts-{uuid.uuid4().hex}{SUFFIX}", [model, views, state])
+        self.hold_forecasts(model, views, state)
 
     def add_backtests(self, backtests: dict[str, BacktestRecord]) -> None:
         path = self._folder / f"backtests-{uuid.uuid4().hex}{SUFFIX}"
-        pack(path, [None, backtests])
+        pack(path, [None, backtests, None])
         self._files |= dict.fromkeys(backtests, path)
         self._backtests = backtests
 

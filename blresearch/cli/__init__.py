@@ -1,5 +1,7 @@
 """The `blresearch` command. Its modules import the library only once a command runs."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -12,6 +14,7 @@ from blresearch.cli.allocate import allocate
 from blresearch.cli.audit import audit
 from blresearch.cli.capacity import capacity
 from blresearch.cli.demo import demo
+from blresearch.cli.diff import diff
 from blresearch.cli.fetch import fetch
 from blresearch.cli.init import init
 from blresearch.cli.report import report
@@ -19,6 +22,7 @@ from blresearch.cli.run import run
 from blresearch.errors import Error
 
 _DEBUG = "BLRESEARCH_DEBUG"
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     add_completion=False,
@@ -27,7 +31,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, init, fetch, run, audit, report, allocate, capacity):
+for command in (demo, init, fetch, run, diff, audit, report, allocate, capacity):
     app.command()(command)
 
 
@@ -52,6 +56,11 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. A failure is one message, with a traceback only if BLRESEARCH_DEBUG is set."""
+    if arguments is None:
+        # The process is ours. By default, Python would search the libraries' objects for cycles hundreds of
+        # times while they load, and again as it exits.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -28,6 +28,9 @@ class Fingerprint:
 
     def __init__(self, value: Any) -> None:
         self.modules: set[ModuleType] = set()
+        self.libraries: dict[str, str] = {}
+        """The versions of the installed packages that it reaches."""
+        self._sources: dict[str, set[str]] = {}
         hashed, waiting = hashlib.sha256(), [value]
         seen: dict[int, Any] = {}
         while waiting:
@@ -43,6 +46,11 @@ class Fingerprint:
                 waiting += parts
         self.digest = hashed.hexdigest()
 
+    @property
+    def sources(self) -> dict[str, str]:
+        """By name, a digest of each of the user's functions and files that it reaches."""
+        return {name: _sha256(*sorted(digests)) for name, digests in sorted(self._sources.items())}
+
     def _parts(self, value: Any) -> Iterator[Any]:
         if isinstance(value, list | tuple):
             yield from value
@@ -54,7 +62,8 @@ class Fingerprint:
             yield digest(value)
         elif isinstance(value, Path):
             files = [value] if value.is_file() else sorted(value.glob("*.*"))
-            yield from (_file_digest(file) for file in files if file.is_file())
+            for file in filter(Path.is_file, files):
+                yield self._note(file.name, file_digest(file))
         elif isinstance(value, CodeType):
             yield from (value.co_code, value.co_consts, value.co_names)
         elif isinstance(value, type | FunctionType | ModuleType):
@@ -76,16 +85,22 @@ class Fingerprint:
     def _code(self, value: Any) -> Iterator[Any]:
         module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
         yield value.__name__ if isinstance(value, ModuleType) else kind_of(value)
-        if not is_users(module):
+        if module is not None and not is_users(module):
+            package = module.__name__.partition(".")[0]
+            if isinstance(version := vars(sys.modules.get(package, module)).get("__version__"), str):
+                self.libraries[package] = version
             return
         if module is not None and module.__name__ != "__main__":
             self.modules.add(module)
         if isinstance(value, FunctionType):
             yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
             yield [cell.cell_contents for cell in value.__closure__ or ()]
-            yield {
+            named = {
                 name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__
             }
+            yield named
+            constants = {name: item for name, item in named.items() if isinstance(item, _LEAVES)}
+            self._note(kind_of(value), Fingerprint((value.__code__, constants)).digest)
         else:
             yield getattr(value, "__bases__", None)
             own = vars(value).items()
@@ -95,6 +110,14 @@ class Fingerprint:
                 if name in ("__post_init__", "__call__") or not name.startswith(("__", "_abc"))
             }
 
+    def _note(self, name: str, source_digest: str) -> str:
+        self._sources.setdefault(name, set()).add(source_digest)
+        return source_digest
+
+
+def _sha256(*texts: str) -> str:
+    return hashlib.sha256("".join(texts).encode()).hexdigest()
+
 
 def _names(code: CodeType) -> list[str]:
     inner = (
@@ -103,6 +126,7 @@ def _names(code: CodeType) -> list[str]:
     return [*code.co_names, *inner]
 
 
-def _file_digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
+    """The SHA-256 digest of a file's contents."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

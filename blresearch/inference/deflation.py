@@ -5,26 +5,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
 from blresearch.arrays import Array
 from blresearch.errors import ConfigError, DataError
 from blresearch.inference.inputs import as_returns, bars_per_year, check_risky, check_whole
-from blresearch.inference.series import originals, standardised
+from blresearch.inference.series import normal_cdf, normal_quantile, originals, standardised
 from blresearch.results.measures import sharpe_ratio
 
 
 def probability_above(hurdle: float, sharpe: Any, bars: int, skewness: Any, kurtosis: Any) -> Array:
     """The confidence that the true Sharpe ratio exceeds `hurdle`. Both are per bar; normal kurtosis is 3."""
     variance = np.maximum(1 - skewness * sharpe + (kurtosis - 1) / 4 * sharpe**2, 1e-300)
-    return ndtr((sharpe - hurdle) * np.sqrt((bars - 1) / variance))
+    return normal_cdf((sharpe - hurdle) * np.sqrt((bars - 1) / variance))
 
 
 def expected_best(trials: int, variance: float) -> float:
     """The highest Sharpe ratio to expect from `trials` strategies without skill, whose ratios so vary."""
     if trials < 2:
         return 0.0
-    first, second = ndtri(1 - 1 / trials), ndtri(1 - 1 / (trials * np.e))
+    first, second = normal_quantile(1 - 1 / trials), normal_quantile(1 - 1 / (trials * np.e))
     return float(np.sqrt(variance) * ((1 - np.euler_gamma) * first + np.euler_gamma * second))
 
 
@@ -42,8 +41,31 @@ def probabilistic_sharpe(
 ) -> Any:
     """The confidence that the true Sharpe ratio is above `benchmark`, an annual Sharpe ratio.
 
-    It allows for the length, skewness and kurtosis of `returns`, which are excess returns per bar.
-    A series gives a number, and a frame gives a Series with one for each column.
+    It allows for the length, skewness and kurtosis of the returns, and assumes that bars are independent.
+
+    Parameters
+    ----------
+    returns : Series, DataFrame or array
+        Excess returns per bar, as decimals.
+    benchmark : float, default 0
+        The annual Sharpe ratio to exceed.
+    periods_per_year : float, optional
+        The bars in a year. It is needed only for a `benchmark` other than zero, on returns without dates.
+
+    Returns
+    -------
+    float or Series
+        A probability, or for a frame one for each column.
+
+    References
+    ----------
+    Bailey and López de Prado (2012), "The Sharpe ratio efficient frontier", Journal of Risk 15(2).
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> bl.probabilistic_sharpe([0.02, -0.01, 0.03, -0.02] * 30, benchmark=0.5, periods_per_year=12) > 0.8
+    True
     """
     if not isinstance(benchmark, Real) or not np.isfinite(benchmark):
         raise ConfigError("benchmark is an annual Sharpe ratio. To compare two series, use sharpe_test.")
@@ -61,8 +83,34 @@ def deflated_sharpe(
 ) -> Any:
     """The confidence that the true Sharpe ratio is above the best that luck would give in `trials` tries.
 
-    Give a frame of the excess returns of everything that was tried, for a Series with a figure for each
-    column. Or give one series, the number of `trials`, and the `variance` of their annual Sharpe ratios.
+    Parameters
+    ----------
+    returns : DataFrame, Series or array
+        Excess returns per bar, as decimals: a column for each strategy that was tried, or one series.
+    trials : int, optional
+        How many strategies were tried. The default is the number of distinct columns; one series needs it.
+    variance : float, optional
+        The variance of the trials' annual Sharpe ratios. The default is that of the columns; one series
+        needs it.
+    periods_per_year : float, optional
+        The bars in a year. It is needed only with `variance`, on returns without dates.
+
+    Returns
+    -------
+    float or Series
+        A probability, or for a frame one for each column.
+
+    References
+    ----------
+    Bailey and López de Prado (2014), "The deflated Sharpe ratio", Journal of Portfolio Management 40(5).
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> returns = [0.02, -0.01, 0.03, -0.02] * 30
+    >>> few, many = (bl.deflated_sharpe(returns, trials, 0.1, periods_per_year=12) for trials in (2, 200))
+    >>> few > 0.95 > many
+    True
     """
     columns = _columns(returns)
     if len(columns) == 1 and (trials is None or variance is None):

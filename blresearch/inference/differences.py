@@ -6,10 +6,9 @@ Both measures are functions of a pair's first two moments, so one prewhitening s
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from blresearch.arrays import Array
-from blresearch.inference.series import SAME, block_sums, standardised
+from blresearch.inference.series import SAME, block_sums, normal_cdf, normal_quantile, standardised
 from blresearch.results.measures import certainty_equivalent, sharpe_ratio
 
 # With fewer bars, four moments and their autoregression leave too little to estimate a variance from.
@@ -35,10 +34,10 @@ class Differences(NamedTuple):
     @property
     def pvalue(self) -> Array:
         """Two-sided."""
-        return 2 * ndtr(-np.abs(self.statistic))
+        return 2 * normal_cdf(-np.abs(self.statistic))
 
     def interval(self, level: float) -> tuple[Array, Array]:
-        margin = ndtri((1 + level) / 2) * self.error
+        margin = normal_quantile((1 + level) / 2) * self.error
         return self.estimate - margin, self.estimate + margin
 
 
@@ -115,7 +114,7 @@ def _bandwidth(series: Array) -> Array:
 def _long_run_variance(noise: Array, bandwidth: Array) -> Array:
     """The kernel-weighted sum of all the autocovariances, with the small-sample factor T/(T − 4)."""
     bars = noise.shape[-1]
-    padded = 1 << (2 * bars - 1).bit_length()
+    padded = min(odd << ((2 * bars - 1) // odd).bit_length() for odd in (1, 3, 5, 9))  # Quick for the FFT.
     spectrum = np.fft.rfft(noise, padded)
     products = np.fft.irfft(spectrum.real**2 + spectrum.imag**2, padded)[..., :bars]
     x = 1.2 * np.pi * np.arange(1, bars) / bandwidth[:, None, None]

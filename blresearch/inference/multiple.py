@@ -1,6 +1,9 @@
 """Tests that allow for how many strategies were tried."""
 
+from functools import lru_cache
+
 import numpy as np
+from numpy.typing import NDArray
 
 from blresearch.arrays import Array, Positions
 from blresearch.inference.differences import Differences
@@ -27,10 +30,10 @@ def adjusted_pvalues(found: Differences, seed: int) -> Array:
     order = tested[np.argsort(sizes[tested], kind="stable")]
     noise = standardised(found.noise[order])[2]
     squares, blocks = noise**2, noise.shape[1]
-    random, exceeded = np.random.default_rng(seed), np.zeros(len(order))
+    every_count, exceeded = _resampled(blocks, seed), np.zeros(len(order))
     step = max(_CHUNK_CELLS // max(blocks, len(order)), 1)
     for done in range(0, _DRAWS, step):
-        counts = _counts(random.integers(blocks, size=(min(step, _DRAWS - done), blocks)))
+        counts = every_count[done : done + step].astype(float)
         sums = counts @ noise.T
         # A series that differs from the baseline on a few bars has no variance in the draws that miss them.
         # Without a floor, its huge statistic there would hide every other series' real difference.
@@ -41,11 +44,17 @@ def adjusted_pvalues(found: Differences, seed: int) -> Array:
     return adjusted
 
 
-def _counts(taken: Positions) -> Array:
+@lru_cache(maxsize=1)  # Every measure of a comparison uses the same draws.
+def _resampled(blocks: int, seed: int) -> NDArray[np.uint8]:
+    """Draw by block: how often an ordinary bootstrap takes each block."""
+    return _counts(np.random.default_rng(seed).integers(blocks, size=(_DRAWS, blocks)))
+
+
+def _counts(taken: Positions) -> NDArray[np.uint8]:
     """Draw by block: how often each block is among those `taken` in each draw."""
     draws, blocks = taken.shape
     taken = taken + blocks * np.arange(draws)[:, None]
-    return np.bincount(taken.ravel(), minlength=draws * blocks).reshape(draws, blocks).astype(float)
+    return np.bincount(taken.ravel(), minlength=draws * blocks).reshape(draws, blocks).astype(np.uint8)
 
 
 def sharpe_losses(returns: Array) -> Array:

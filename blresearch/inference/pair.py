@@ -19,11 +19,28 @@ _CHUNK_CELLS = 500_000
 
 @dataclass(frozen=True)
 class SharpeTest:
-    """The Sharpe ratio of `a` less that of `b`: annual, or per bar if `periods_per_year` is None."""
+    """The outcome of `sharpe_test`. Figures are annual, or per bar if `periods_per_year` is None.
+
+    Attributes
+    ----------
+    difference : float
+        The Sharpe ratio of `a` less that of `b`.
+    pvalue : float
+        Two-sided, for the hypothesis that the true ratios are equal.
+    interval : tuple of float
+        The confidence interval for the difference.
+    standard_error, statistic : float
+        The standard error of the difference, and the difference over it.
+    method : str
+        The test that was used.
+    bars : int
+        The number of bars that both series have.
+    periods_per_year : float or None
+        The bars in a year, as given or as the dates imply.
+    """
 
     difference: float
     pvalue: float
-    """Two-sided, for the hypothesis that the true ratios are equal."""
     interval: tuple[float, float]
     standard_error: float
     statistic: float
@@ -46,9 +63,44 @@ def sharpe_test(
 ) -> SharpeTest:
     """Test whether two series of excess returns have the same Sharpe ratio, on the bars that both have.
 
-    "hac" (Ledoit and Wolf 2008) allows for fat tails and autocorrelation. "bootstrap" is their studentised
-    circular bootstrap, with `draws` (4,999) of blocks of `block` bars (the cube root of the length) and a
-    `seed` (0). "memmel" is the corrected Jobson-Korkie test, which assumes independent normal returns.
+    Parameters
+    ----------
+    a, b : Series or array
+        Excess returns per bar, as decimals. Series are matched by label. Leverage has no effect.
+    method : {"hac", "memmel", "bootstrap"}, default "hac"
+        "hac" is Ledoit and Wolf's test, which allows for fat tails and autocorrelation, and "bootstrap" is
+        their studentised circular block bootstrap. Both need 24 bars. "memmel" is the corrected
+        Jobson-Korkie test, which assumes independent normal returns.
+    level : float, default 0.95
+        The coverage of the confidence interval.
+    periods_per_year : float, optional
+        The bars in a year. By default it follows from the dates; without dates, figures are per bar.
+    prewhiten : bool, default True
+        Whether to filter the moments by a VAR(1) before their long-run variance is estimated.
+    block : int, optional
+        For the bootstrap, the bars in a block. The default is the cube root of the number of bars.
+    draws : int, optional
+        For the bootstrap, the number of samples, 4,999 by default.
+    seed : int, optional
+        For the bootstrap, the random seed, 0 by default.
+
+    Returns
+    -------
+    SharpeTest
+        The difference, its confidence interval and the two-sided p-value.
+
+    References
+    ----------
+    Ledoit and Wolf (2008), "Robust performance hypothesis testing with the Sharpe ratio", Journal of
+    Empirical Finance 15(5). Memmel (2003), "Performance hypothesis testing with the Sharpe ratio".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> returns = bl.Simulated(assets=2, years=20, frequency="monthly").load().returns
+    >>> test = bl.sharpe_test(returns.iloc[:, 0] + 0.03, returns.iloc[:, 1])
+    >>> test.difference > 0, test.pvalue < 0.05
+    (True, True)
     """
     if method not in _METHODS:
         raise ConfigError(f"There is no method {method!r}. {suggestion(method, _METHODS)}")

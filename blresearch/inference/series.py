@@ -1,5 +1,9 @@
 """Small facts about return series. Arrays are series by bar, and figures are per bar."""
 
+import math
+from statistics import NormalDist
+from typing import Any
+
 import numpy as np
 
 from blresearch.arrays import Array, Positions
@@ -7,6 +11,16 @@ from blresearch.results.measures import NO_RISK
 
 # Solvers that reach one portfolio by different routes leave returns that differ by less than this.
 SAME = 1e-9
+
+
+def normal_cdf(values: Any) -> Array:
+    """The standard normal distribution function. Importing SciPy's would take longer than a comparison."""
+    return np.vectorize(math.erfc, otypes=[float])(-np.asarray(values) / math.sqrt(2)) / 2
+
+
+def normal_quantile(probability: float) -> float:
+    """The inverse of `normal_cdf`."""
+    return NormalDist().inv_cdf(probability)
 
 
 def standardised(returns: Array) -> tuple[Array, Array, Array]:

@@ -1,7 +1,8 @@
 """A run folder, which is either complete or plainly marked as not.
 
 Work goes into the subfolder `unfinished`. Only when every file is there do they move up, the manifest
-last, so an earlier run stays whole until the new one is.
+last, so an earlier run stays whole until the new one is. A move that was cut short is finished by whoever
+opens the folder next.
 """
 
 import json
@@ -9,13 +10,13 @@ import os
 import shutil
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from blresearch.backtest.packing import SUFFIX
+from blresearch.components.fingerprint import file_digest
 from blresearch.errors import StorageError, listing
 from blresearch.results.schemas import FORMAT_VERSION, SCHEMAS
 from blresearch.storage import DRAFT, put, sync
@@ -23,9 +24,10 @@ from blresearch.storage import DRAFT, put, sync
 MANIFEST = "manifest.json"
 UNFINISHED = "unfinished"
 COMPARISON, REPORT, ORDERS = "comparison.parquet", "report.html", "orders.parquet"
-FILES = (*(f"{name}.parquet" for name in SCHEMAS), COMPARISON, REPORT)
+FORECASTS = "forecasts.arrow"
+FILES = (*(f"{name}.parquet" for name in SCHEMAS), FORECASTS, COMPARISON, REPORT)
 """What every run writes. Orders are saved on request."""
-_STATE = "state.json"
+_STATE, _TASKS = "state.json", "tasks"
 _LOCK = ".blresearch.lock"
 _MANIFEST_START = b'{\n "format": "blresearch"'
 _DAMAGED_MANIFEST = "The manifest in {} is damaged. Run the study again with --overwrite (overwrite=True)."
@@ -54,21 +56,23 @@ def run_of(path: Path) -> str | None:
 
 def damaged_files(folder: Path, manifest: dict[str, Any]) -> list[str]:
     """The files of a run that are missing, cut short, corrupt or another run's. Every table is read."""
-    return [name for name in manifest["files"] if not _is_whole(folder / name, manifest["run"])]
+    return [name for name in manifest["files"] if not _is_whole(folder / name, manifest)]
 
 
-def _is_whole(path: Path, run: str) -> bool:
+def _is_whole(path: Path, manifest: dict[str, Any]) -> bool:
     import pyarrow.parquet as pq
 
     try:
         if path.name == REPORT:
             return path.read_bytes().rstrip().endswith(b"</html>")
+        if path.name == FORECASTS:
+            return file_digest(path) == manifest["forecasts_sha256"]
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             for group in range(file.num_row_groups):
                 file.read_row_group(group)
     except (OSError, pa.ArrowException, UnicodeDecodeError):
         return False
-    return run_of(path) == run
+    return run_of(path) == manifest["run"]
 
 
 @contextmanager
@@ -102,6 +106,9 @@ def _has_damaged_manifest(folder: Path) -> bool:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     """The manifest of a complete run."""
+    if not (folder / MANIFEST).exists() and _is_moving(folder):
+        with suppress(OSError), locked(folder):
+            _finish_moving(folder)
     manifest = _read_ours(folder / MANIFEST)
     if manifest is not None:
         if manifest["format_version"] > FORMAT_VERSION:
@@ -119,63 +126,103 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     raise StorageError(f"{folder} is not a run folder: it has no {MANIFEST} of ours.")
 
 
+def _is_moving(folder: Path) -> bool:
+    """Whether a new run is whole, and its files have begun to take the place of the old ones."""
+    state = _read_ours(folder / UNFINISHED / _STATE)
+    if state is None or not state["moving"] or state["failed"]:
+        return False
+    manifest = _read_ours(folder / UNFINISHED / MANIFEST) or _read_ours(folder / MANIFEST)
+    return manifest is not None and manifest["fingerprint"] == state["fingerprint"]
+
+
+def _finish_moving(folder: Path) -> None:
+    """Move into place whichever staged files are left. It can be cut short and called again."""
+    staging = folder / UNFINISHED
+    if not _is_moving(folder):
+        return
+    if (manifest := _read_ours(staging / MANIFEST)) is not None:
+        (folder / MANIFEST).unlink(missing_ok=True)
+        if run_of(folder / ORDERS) not in (None, manifest["run"]):
+            (folder / ORDERS).unlink()
+        for name in (*FILES, MANIFEST):
+            if (staging / name).exists():
+                (staging / name).replace(folder / name)
+    _clear(staging)
+    (staging / _STATE).unlink()
+    if not any(staging.iterdir()):
+        staging.rmdir()
+
+
+def _clear(staging: Path) -> None:
+    """Remove our own files from a staging folder, but for its state."""
+    for path in [*(staging / name for name in (MANIFEST, *FILES)), *staging.glob(f".*{DRAFT}")]:
+        path.unlink(missing_ok=True)
+    if (staging / _TASKS).exists():
+        shutil.rmtree(staging / _TASKS)
+
+
 class RunFolder:
     """A folder claimed for one run. `fingerprint` says which run that is."""
 
     def __init__(self, path: Path, fingerprint: dict[str, str]) -> None:
         self.path, self.fingerprint = path, fingerprint
         self.staging = path / UNFINISHED
-        self.tasks = self.staging / "tasks"
-        self.complete = False
-        """The folder already holds this very run, and was to be resumed."""
+        self.tasks = self.staging / _TASKS
 
     @contextmanager
-    def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
-        """Keep other runs out, and make the folder ready. Faults of the disk become `StorageError`."""
+    def claimed(self) -> Iterator[None]:
+        """Keep other runs out. Faults of the disk become `StorageError`."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with locked(self.path):
-                self._prepare(resume, overwrite)
+                _finish_moving(self.path)
                 yield
         except OSError as error:
             kept = " Finished work is kept: put it right, then resume." if self.tasks.is_dir() else ""
             raise StorageError(f"Cannot write to {self.path}: {error}.{kept}") from error
 
-    def _prepare(self, resume: bool, overwrite: bool) -> None:
+    def has_run(self) -> bool:
+        """Whether the folder holds a complete run."""
+        return _read_ours(self.path / MANIFEST) is not None
+
+    def prepare(self, *, resume: bool, update: bool, overwrite: bool) -> bool:
+        """Make the folder ready for work. False if there is none, as the run to resume is there and whole."""
         earlier, state = _read_ours(self.path / MANIFEST), _read_ours(self.staging / _STATE)
         if earlier is None and _has_damaged_manifest(self.path):
             if not overwrite:
                 raise StorageError(_DAMAGED_MANIFEST.format(self.path))
             earlier = {"files": FILES}
         self._refuse_foreign_files(earlier, state)
-        if resume and (state or earlier):
-            self._refuse_changes((state or earlier or {})["fingerprint"])
-            if state is not None:
-                return
-            damaged = damaged_files(self.path, earlier or {})
-            self.complete = not damaged
-            if self.complete:
-                return
+        if state and (resume or (update and state["fingerprint"] == self.fingerprint)):
+            self._refuse_changes(state["fingerprint"])
+            return True
+        if earlier and resume:
+            self._refuse_changes(earlier["fingerprint"])
+            if not (damaged := damaged_files(self.path, earlier)):
+                return False
             warnings.warn(
-                f"{self.path} has no whole {listing(damaged)}, so the study runs again.", stacklevel=2
+                f"{self.path} has no whole {listing(damaged)}, so the study runs again.", stacklevel=4
             )
-        if not overwrite:
-            if earlier and earlier["fingerprint"] != self.fingerprint:
-                raise StorageError(
-                    f"{self.path} holds the results of a different run. Use another folder, or replace "
-                    "them with --overwrite (overwrite=True)."
-                )
-            if state and not state["failed"] and any(self.tasks.glob(f"*{SUFFIX}")):
-                raise StorageError(
-                    f"{self.path} holds an interrupted run. Finish it with --resume (resume=True), or start "
-                    "again with --overwrite (overwrite=True)."
-                )
-        self._clear()
-        self.staging.mkdir(exist_ok=True)
-        self._state(failed=False, moving=bool(state and state["moving"]))
+        elif not overwrite and not (update and earlier):
+            self._refuse_other_runs(earlier, state)
+        _clear(self.staging)
+        self._write_state(failed=False, moving=False)
+        return True
+
+    def _refuse_other_runs(self, earlier: dict[str, Any] | None, state: dict[str, Any] | None) -> None:
+        if earlier and earlier["fingerprint"] != self.fingerprint:
+            raise StorageError(
+                f"{self.path} holds the results of a different run. Use another folder, extend them with "
+                "--update (update=True), or replace them with --overwrite (overwrite=True)."
+            )
+        if state and not state["failed"] and any(self.tasks.glob("[!.]*")):
+            raise StorageError(
+                f"{self.path} holds an interrupted run. Finish it with --resume (resume=True), or start "
+                "again with --overwrite (overwrite=True)."
+            )
 
     def _refuse_foreign_files(self, earlier: dict[str, Any] | None, state: dict[str, Any] | None) -> None:
-        ours = [MANIFEST, *earlier["files"]] if earlier else FILES if state and state["moving"] else ()
+        ours = [MANIFEST, *earlier["files"]] if earlier else ()
         foreign = [
             name for name in (*FILES, MANIFEST) if name not in ours and os.path.lexists(self.path / name)
         ]
@@ -199,33 +246,17 @@ class RunFolder:
                     "change, or start again with --overwrite (overwrite=True)."
                 )
 
-    def _state(self, *, failed: bool, moving: bool) -> None:
+    def _write_state(self, *, failed: bool, moving: bool) -> None:
         state = {"format": "blresearch", "fingerprint": self.fingerprint, "failed": failed, "moving": moving}
         write_json(self.staging / _STATE, state)
 
-    def _clear(self) -> None:
-        """Remove our own files from the staging folder, but for its state."""
-        for path in [*(self.staging / name for name in (MANIFEST, *FILES)), *self.staging.glob(f".*{DRAFT}")]:
-            path.unlink(missing_ok=True)
-        if self.tasks.exists():
-            shutil.rmtree(self.tasks)
-
     def give_up(self) -> None:
         """Mark the run as ended by errors, so that a corrected study may take its place."""
-        state = _read_ours(self.staging / _STATE)
-        self._state(failed=True, moving=bool(state and state["moving"]))
+        self._write_state(failed=True, moving=False)
 
     def commit(self) -> None:
         """Move the staged files into place."""
         for name in FILES:
             sync(self.staging / name)
-        self._state(failed=False, moving=True)
-        (self.path / MANIFEST).unlink(missing_ok=True)
-        if run_of(self.path / ORDERS) not in (None, run_of(self.staging / FILES[0])):
-            (self.path / ORDERS).unlink()
-        for name in (*FILES, MANIFEST):
-            (self.staging / name).replace(self.path / name)
-        self._clear()
-        (self.staging / _STATE).unlink()
-        if not any(self.staging.iterdir()):
-            self.staging.rmdir()
+        self._write_state(failed=False, moving=True)
+        _finish_moving(self.path)

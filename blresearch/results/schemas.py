@@ -9,12 +9,13 @@ FORMAT_VERSION = 2
 
 _DATES = {"date", "trade_date", "end_date", "start", "end", "ruined", "made"}
 _TEXTS = {"strategy", "asset", "model", "other", "view", "source", "kind", "detail", "binding", "benchmark"}
-_TEXTS |= {"author", "subject"}
-_OTHERS = {"calls": pa.int64(), "assets": pa.int64(), "periods": pa.int64()} | dict.fromkeys(
+_TEXTS |= {"author", "subject", "series"}
+_OTHERS = dict.fromkeys(("assets", "periods", "calls", "digest", "locator"), pa.int64()) | dict.fromkeys(
     ("priced", "delisted", "resumed", "over_prior"), pa.bool_()
 )
 # Texts repeat, so they travel as codes. Parquet stores them as plain strings.
 TEXT = pa.dictionary(pa.int32(), pa.string())
+_SHAREABLE = {pa.float64(): "float64", pa.timestamp("us"): "datetime64[us]"}
 _COLUMNS = {
     "returns": "date strategy return gross_return excess_return turnover cost financing benchmark_return",
     "weights": "date strategy asset weight",
@@ -37,6 +38,7 @@ _COLUMNS = {
     "view_scorecard": "strategy model author view kind start end calls periods stated prior realised "
     "hit_rate mean_confidence contribution t_statistic",
     "cost_rates": "date asset trading_cost impact borrow_fee financing_spread",
+    "data_digests": "date series digest locator",
     "summary": "strategy annual_return excess_return volatility sharpe sortino max_drawdown "
     "certainty_equivalent turnover cost leverage tracking_error information_ratio final_wealth benchmark "
     "no_model_share ruined start end",
@@ -71,9 +73,22 @@ def make(name: str, rows: int, columns: dict[str, Any]) -> pa.Table:
         elif isinstance(values, str):
             values = coded(np.zeros(rows, np.int32), [str(values)])
         elif not isinstance(values, pa.Array):
-            values = pa.array(values, field.type, from_pandas=True)
+            values = _array(values, field.type)
         arrays.append(values)
     return pa.Table.from_arrays(arrays, schema=SCHEMAS[name])
+
+
+def _array(values: Any, kind: pa.DataType) -> pa.Array:
+    """An Arrow array. It shares the memory of numbers or dates without gaps, which Arrow checks slowly."""
+    if (
+        isinstance(values, np.ndarray)
+        and values.dtype == _SHAREABLE.get(kind, "V")
+        and not np.isnan(values).any()
+    ):
+        return pa.Array.from_buffers(
+            kind, len(values), [None, pa.py_buffer(np.ascontiguousarray(values).view("i8"))]
+        )
+    return pa.array(values, kind, from_pandas=True)
 
 
 def from_rows(name: str, rows: list[dict[str, Any]]) -> pa.Table:

@@ -10,10 +10,11 @@ import pyarrow as pa
 from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.errors import StorageError
-from blresearch.results import attribution, costs, decisions, inputs, performance, scorecard, stated
+from blresearch.results import attribution, costs, decisions, digests, inputs, performance, scorecard, stated
 from blresearch.results.migration import completed
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, TEXT
+from blresearch.results.writer import TableWriter
 
 _OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], pa.Table | None]] = {
     build.__name__: build
@@ -36,9 +37,10 @@ _OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], pa.Table | None]]
     )
 }
 _OF_STUDY: dict[str, Callable[[Run], Iterator[pa.Table]]] = {
-    build.__name__: build for build in (inputs.forecasts, inputs.market, costs.cost_rates, inputs.events)
+    build.__name__: build
+    for build in (inputs.forecasts, inputs.market, costs.cost_rates, inputs.events, digests.data_digests)
 }
-_ROW_GROUP = 200_000  # Small enough that one strategy's rows are found without reading the others'.
+_MOST_EXACT_CELLS = 2_000_000  # Strategies by decisions by assets. A larger study's bulky tables are rounded.
 
 
 class Tables(Protocol):
@@ -111,8 +113,9 @@ def _rows_of(file: Any, strategy: str | None, columns: list[str]) -> pa.Table:
 
 def write_tables(run: Run, folder: Path, run_id: str, tick: Callable[[float], None]) -> None:
     """Write every table, holding one task's backtests and a row group of each table in memory."""
+    rounded = len(run.names) * len(run.decision_days) * len(run.panel.assets) > _MOST_EXACT_CELLS
     with ExitStack() as stack:
-        writers = {name: stack.enter_context(_Writer(folder, name, run_id)) for name in SCHEMAS}
+        writers = {name: stack.enter_context(TableWriter(folder, name, run_id, rounded)) for name in SCHEMAS}
         for name, parts in _OF_STUDY.items():
             for part in parts(run):
                 writers[name].add(part)
@@ -121,42 +124,3 @@ def write_tables(run: Run, folder: Path, run_id: str, tick: Callable[[float], No
             for name, build in _OF_STRATEGIES.items():
                 writers[name].add(build(run, strategy, backtest))
             tick(1 / len(run.names))
-
-
-class _Writer:
-    def __init__(self, folder: Path, name: str, run_id: str) -> None:
-        import pyarrow.parquet as pq
-
-        schema = SCHEMAS[name]
-        labels = [field.name for field in schema if field.type != pa.float64()]
-        self._file = pq.ParquetWriter(
-            folder / f"{name}.parquet",
-            schema,
-            use_dictionary=labels,
-            write_statistics=[label for label in labels if label in ("date", "strategy")],
-            write_page_checksum=True,
-            store_schema=False,  # Without Arrow's schema, every reader sees the coded texts as strings.
-        )
-        self._file.add_key_value_metadata({"run": run_id})
-        self._waiting: list[pa.Table] = []
-        self._rows = 0
-
-    def add(self, part: pa.Table | None) -> None:
-        if part is not None and len(part):
-            self._waiting.append(part)
-            self._rows += len(part)
-        if self._rows >= _ROW_GROUP:
-            self._flush()
-
-    def _flush(self) -> None:
-        if self._waiting:
-            self._file.write_table(pa.concat_tables(self._waiting).unify_dictionaries())
-        self._waiting, self._rows = [], 0
-
-    def __enter__(self) -> "_Writer":
-        return self
-
-    def __exit__(self, kind: object, *_: object) -> None:
-        with self._file:
-            if kind is None:
-                self._flush()

@@ -23,17 +23,18 @@ _PACKAGES = ("blresearch", "numpy", "pandas", "scipy", "scikit-learn", "pyarrow"
 
 
 @cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
+    """Those of Python and of the packages that every result depends on."""
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
 
 
-def fingerprint(study: StudySettings, panel: Panel) -> dict[str, str]:
+def fingerprint(study: StudySettings, code: Fingerprint, panel: Panel) -> dict[str, str]:
     """Digests of all that a run's results depend on."""
     return {
         "study": hashlib.sha256(json.dumps(describe(study)).encode()).hexdigest(),
         "data": panel.digest(),
-        "code": Fingerprint(study).digest,
-        "version": _versions()["blresearch"],
+        "code": code.digest,
+        "version": versions()["blresearch"],
     }
 
 
@@ -44,6 +45,7 @@ def manifest(
     run: Run,
     failures: dict[str, Error],
     identity: dict[str, str],
+    code: Fingerprint,
 ) -> dict[str, Any]:
     """The contents of manifest.json."""
     panel, settings = run.panel, describe(study)
@@ -77,7 +79,8 @@ def manifest(
         "fingerprint": identity,
         "run": hashlib.sha256(json.dumps([identity, run.names]).encode()).hexdigest()[:32],
         "files": list(FILES),
-        "versions": _versions(),
+        "code": code.sources,
+        "versions": code.libraries | versions(),
     }
 
 

@@ -19,7 +19,9 @@ from blresearch.study.manifest import fingerprint, manifest
 from blresearch.study.notes import tau_notes
 from blresearch.study.progress import progress_bars
 from blresearch.study.result import Result, load_result
+from blresearch.study.reuse import model_keys, reuse_forecasts, save_forecasts
 from blresearch.study.settings import StudySettings
+from blresearch.study.updating import account, refuse_losses
 
 
 def as_market(market: Market | Source) -> Market:
@@ -53,15 +55,30 @@ class Runner:
         return result
 
     def into(
-        self, out: Path, resume: bool, overwrite: bool, n_jobs: int, scheduler: Any, progress: bool
+        self,
+        out: Path,
+        n_jobs: int,
+        scheduler: Any,
+        progress: bool,
+        *,
+        resume: bool,
+        update: bool,
+        overwrite: bool,
     ) -> Result:
-        folder = RunFolder(out, self._fingerprint)
-        with folder.claimed(resume, overwrite), progress_bars(progress) as report:
-            if folder.complete:
+        folder, keys = RunFolder(out, self._fingerprint), model_keys(self.plan)
+        with folder.claimed(), progress_bars(progress) as report, one_blas_thread():
+            old = load_result(out) if update and folder.has_run() else None
+            if old is not None and not overwrite:
+                refuse_losses(old, self.plan)
+            if not folder.prepare(resume=resume, update=update, overwrite=overwrite):
                 return load_result(out)
-            run = self._work(DiskStore(folder.tasks), n_jobs, scheduler, report)
+            store = DiskStore(folder.tasks)
+            reuse = {} if old is None else reuse_forecasts(old, self.plan, keys, store)
+            run = self._work(store, n_jobs, scheduler, report)
             if run.names:
-                self._save(run, folder.staging, report or (lambda *_: None))
+                saved = self._save(run, keys, folder.staging, report or (lambda *_: None))
+                notes = {} if old is None else {"update": account(old, saved, reuse)}
+                write_json(folder.staging / MANIFEST, saved.manifest | notes)
             if self._failures:
                 folder.give_up()
                 raise self._failure(load_result(folder.staging) if run.names else None, str(folder.staging))
@@ -70,7 +87,7 @@ class Runner:
 
     def _work(self, store: Store, n_jobs: int, scheduler: Any, report: Progress | None) -> Run:
         study, plan = self._study, self.plan
-        with hire(plan.panel, n_jobs, scheduler, lambda: Fingerprint(study).modules) as workers:
+        with hire(plan.panel, n_jobs, scheduler, lambda: self._code.modules) as workers:
             self._failures = execute(plan, workers, store, report)
         self._notes = tau_notes(plan, store)
         for note in self._notes:
@@ -84,22 +101,27 @@ class Runner:
         ] + self._notes
 
     @cached_property
+    def _code(self) -> Fingerprint:
+        return Fingerprint(self._study)
+
+    @cached_property
     def _fingerprint(self) -> dict[str, str]:
-        return fingerprint(self._study, self.plan.panel)
+        return fingerprint(self._study, self._code, self.plan.panel)
 
     def _manifest(self, run: Run) -> dict[str, Any]:
-        return manifest(self._study, self._source, self._market, run, self._failures, self._fingerprint)
+        identity, code = self._fingerprint, self._code
+        return manifest(self._study, self._source, self._market, run, self._failures, identity, code)
 
-    def _save(self, run: Run, folder: Path, report: Progress) -> None:
+    def _save(self, run: Run, keys: list[str], folder: Path, report: Progress) -> Result:
+        """Write every file but the manifest."""
         from blresearch.report import write_conclusions
 
-        content = self._manifest(run)
         (folder / MANIFEST).unlink(missing_ok=True)
-        with one_blas_thread():
-            write_tables(run, folder, content["run"], partial(report, "Saving"))
-            result = Result.stored(folder, content)
-            write_conclusions(result, result.compare(), folder)
-        write_json(folder / MANIFEST, content)
+        content = self._manifest(run) | {"forecasts_sha256": save_forecasts(folder, keys, run.store)}
+        write_tables(run, folder, content["run"], partial(report, "Saving"))
+        result = Result.stored(folder, content)
+        write_conclusions(result, result.compare(), folder)
+        return result
 
     def _failure(self, result: Result | None, where: str) -> Error:
         (_, first), *rest = self._failures.items()

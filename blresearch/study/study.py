@@ -46,24 +46,58 @@ class Study(StudySettings):
         n_jobs: int = 1,
         scheduler: Any = None,
         resume: bool = False,
+        update: bool = False,
         overwrite: bool = False,
         progress: bool = False,
     ) -> Result:
         """Walk every strategy forward through the market.
 
-        `out` is a folder for the tables, manifest and report; `resume` finishes an interrupted run there,
-        and `overwrite` replaces a different one. The work runs in `n_jobs` processes, or on Dask if
-        `scheduler` is a client or an address. If some strategies fail, the others finish first, and the
-        error carries their result as `.result`.
+        If some strategies fail, the others finish first, and the error carries their result as `.result`.
+
+        Parameters
+        ----------
+        market : Market or source
+            The data, or a source that loads them, such as `Files`, `Yahoo`, `French` or `Simulated`.
+        out : path, optional
+            A folder for the tables, the manifest and the report. Without it, nothing is saved.
+        n_jobs : int, default 1
+            The number of worker processes, or -1 for one on each core.
+        scheduler : Dask client or address, optional
+            A cluster to run on, in place of local processes.
+        resume : bool, default False
+            Finish the interrupted run in `out`. If the run there is complete, check its files.
+        update : bool, default False
+            Extend the run in `out` with new data. The result equals a fresh run's, but the stored forecasts
+            of each date whose history is unchanged are reused. A warning names any restated data, and
+            `result.manifest["update"]` says what changed.
+        overwrite : bool, default False
+            Replace a different run in `out`. With `update`, go on even if strategies or dates are lost.
+        progress : bool, default False
+            Show progress bars.
+
+        Returns
+        -------
+        Result
+            The run's tables, comparison and charts.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> study = bl.Study({"equal": bl.Hold(bl.EqualWeight())})
+        >>> study.run(bl.Simulated(assets=3, years=2)).strategies
+        ['equal']
         """
-        if out is None and (resume or overwrite):
-            raise ConfigError("resume and overwrite apply to a run folder. Give out= as well.")
+        if out is None and (resume or update or overwrite):
+            raise ConfigError("resume, update and overwrite apply to a run folder. Give out= as well.")
         if resume and overwrite:
             raise ConfigError("Choose resume or overwrite, not both.")
+        if resume and update:
+            raise ConfigError("An interrupted update resumes by itself. Leave resume out.")
         runner = Runner(self, market)
         if out is None:
             return runner.in_memory(n_jobs, scheduler, progress)
-        return runner.into(Path(out).expanduser().absolute(), resume, overwrite, n_jobs, scheduler, progress)
+        folder = Path(out).expanduser().absolute()
+        return runner.into(folder, n_jobs, scheduler, progress, resume=resume, update=update, overwrite=overwrite)
 
     def allocate(
         self, market: Market | Source, strategy: str | None = None, holdings: Any = None, *, date: Any = None

@@ -132,6 +132,15 @@ def test_heavy_libraries_load_only_when_used():
     }
 
 
+def test_the_demo_loads_no_heavy_library(tmp_path):
+    demo = (
+        f"import blresearch.cli as cli\ncli.app(['demo', '--out', {str(tmp_path)!r}], standalone_mode=False)"
+    )
+    heavy = {"arch", "clarabel", "cvxpy", "joblib", "matplotlib", "plotly.graph_objs", "sklearn", "vectorbt"}
+    heavy |= {"yfinance", *(f"scipy.{part}" for part in ("optimize", "sparse", "special", "stats"))}
+    assert not loaded_by(demo) & heavy and (tmp_path / "report.html").exists()
+
+
 def test_a_grid_is_printed_by_its_values_with_the_mandate_in_words(command):
     Path("study.toml").write_text(
         'market = { kind = "Simulated", years = 5 }\n[strategies.mv]\nkind = "MeanVariance"\n'

@@ -111,7 +111,7 @@ def test_an_interruption_or_a_full_disk_leaves_the_earlier_run_whole(tmp_path, m
     assert STUDY.run(MARKET, tmp_path, resume=True).strategies == list(STUDY.strategies)
 
 
-def test_a_crash_while_files_move_is_marked_and_can_be_finished(tmp_path, monkeypatch):
+def test_a_crash_while_files_move_is_finished_by_the_next_reader(tmp_path, monkeypatch):
     OTHER.run(MARKET, tmp_path)
     replace = Path.replace
 
@@ -123,9 +123,9 @@ def test_a_crash_while_files_move_is_marked_and_can_be_finished(tmp_path, monkey
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Path, "replace", crashing)
         STUDY.run(MARKET, tmp_path, overwrite=True)
-    with pytest.raises(bl.StorageError, match="not complete"):
-        bl.load_result(tmp_path)
-    assert_same(STUDY.run(MARKET, tmp_path, resume=True), STUDY.run(MARKET))
+    assert not (tmp_path / "manifest.json").exists()
+    assert_same(bl.load_result(tmp_path), STUDY.run(MARKET))
+    assert not (tmp_path / "unfinished").exists()
 
 
 def test_a_failing_strategy_keeps_the_others_and_the_earlier_run(tmp_path):

@@ -1,0 +1,75 @@
+"""Where the data of two runs differ, on the dates that both have."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from blresearch.results.digests import lone_assets
+from blresearch.results.record import Record
+
+_ROUNDING = 1e-13  # Stored returns are excess returns plus cash, which leaves this much noise.
+_WORDS = {"excess": "returns", "cash": "cash returns", "cash_rates": "cash rate", "tradable": "membership"}
+# These follow from other series, and are named only on dates on which nothing else changed.
+_DERIVED = ("observed", "priced", "delisted", "resumed", "age", "years", "cash_rates", "tradable")
+_COLUMNS = {"series": "str", "asset": "str", "date": "datetime64[us]", "change": "float64"}
+
+
+def changed_digests(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """The dates and series that two `data_digests` tables share and disagree on, with both sides' sums."""
+    both = old.merge(new, on=["date", "series"], suffixes=("_old", "_new"))
+    return both[both.digest_old != both.digest_new]
+
+
+def restated(old: Record, new: Record) -> pd.DataFrame:
+    """A row for each series and asset whose values differ, with the first and last such date.
+
+    `asset` is null for cash, and where several assets changed on one date of a series other than returns.
+    `largest_change` is known for the returns from the first trade on, which a run stores in full.
+    """
+    before, after = (run.by_asset("return", "market").set_axis(_names(run.assets), axis=1) for run in (old, new))
+    exact, found = _changed_returns(before, after), _located(old, new)
+    # A change in the cash return moves every excess return.
+    explained = pd.concat([exact.date, found.date[found.series == "cash"]])
+    found = found[(found.series != "excess") | ~found.date.isin(explained)]
+    derived = found.series.isin(_DERIVED)
+    found = found[~derived | ~found.date.isin(pd.concat([exact.date, found.date[~derived]]))]
+    found = found[(found.series != "age") & ~_from_unshared_assets(found, before, after)]
+    stored = (found.series == "excess") & found.date.isin(before.index.intersection(after.index))
+    found.loc[stored, "series"] = "last digits of returns"
+    cells = pd.concat([exact, found.replace({"series": _WORDS})])
+    groups = cells.groupby(["series", "asset"], dropna=False)
+    table = groups.date.agg(first="min", last="max", dates="count").assign(largest_change=groups.change.max())
+    return table.reset_index().sort_values(["first", "series"], kind="stable", ignore_index=True)
+
+
+def _names(assets: Iterable[object]) -> list[str]:
+    return [str(asset) for asset in assets]
+
+
+def _from_unshared_assets(found: pd.DataFrame, before: pd.DataFrame, after: pd.DataFrame) -> pd.Series:
+    """Which changes may be no more than the data of assets that only one run has."""
+    unshared = before.columns.symmetric_difference(after.columns)
+    theirs = found.asset.isin(unshared)
+    for returns in (before, after):
+        listed = returns.loc[:, returns.columns.isin(unshared)].notna().any(axis=1)
+        if listed.any():
+            since = found.date.min() if listed.iloc[0] else listed.idxmax()
+            theirs |= found.asset.isna() & ~found.series.isin(("cash", "cash_rates")) & (found.date >= since)
+    return theirs
+
+
+def _changed_returns(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    before, after = before.align(after, join="inner")
+    old, new = before.to_numpy(float), after.to_numpy(float)
+    change = np.abs(new - old)
+    rows, assets = np.nonzero((change > _ROUNDING) | (np.isnan(old) != np.isnan(new)))
+    cells = {"asset": before.columns[assets], "date": before.index[rows], "change": change[rows, assets]}
+    return pd.DataFrame(cells | {"series": "returns"}).astype(_COLUMNS)
+
+
+def _located(old: Record, new: Record) -> pd.DataFrame:
+    changed = changed_digests(old.table("data_digests"), new.table("data_digests"))
+    moves = ((changed[f"{sum_}_new"] - changed[f"{sum_}_old"]).to_numpy() for sum_ in ("digest", "locator"))
+    assets = lone_assets(next(moves), next(moves), {*_names(old.assets), *_names(new.assets)})
+    return changed[["series", "date"]].assign(asset=assets, change=np.nan).astype(_COLUMNS)

@@ -1,0 +1,199 @@
+"""Keeping a run's forecasts, and deciding which of them an update can use again.
+
+A stored forecast is reused only if the model is the same, the market is the same up to its date, and the
+model still gives the stored answer on a few dates that are computed again. The last check catches what no
+digest shows, such as a file that the model opens for itself or a random draw without a seed.
+"""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from blresearch.backtest.execute import fresh_copy, state_of
+from blresearch.backtest.packing import pack, unpack
+from blresearch.backtest.plan import Plan
+from blresearch.backtest.stores import Store
+from blresearch.components.fingerprint import Fingerprint, file_digest
+from blresearch.data.market import History, Panel
+from blresearch.errors import Error, listing
+from blresearch.results.digests import digests_of
+from blresearch.results.folder import FORECASTS
+from blresearch.results.restated import changed_digests
+from blresearch.results.schemas import plain
+from blresearch.study.manifest import versions
+from blresearch.study.result import Result
+from blresearch.views.forecasts.calling import views_of
+from blresearch.views.forecasts.views import Views
+
+Forecasts = dict[int, Views | None]
+"""One model's views, by row."""
+_TOLERANCE = 1e-12  # A running total and a fresh sum differ by rounding.
+_MOST_REPLAYED = 1 / 8  # Of a model's dates, in search of the state that it was left in.
+
+
+class Reuse(NamedTuple):
+    """What an update did about one model."""
+
+    reused: int
+    computed: int
+    reason: str | None
+    """Why stored forecasts went unused, if any did."""
+
+
+class _UnusableError(Exception):
+    """None of a model's stored forecasts can be used. The message gives the reason."""
+
+
+def model_keys(plan: Plan) -> list[str]:
+    """For each model, a digest of its settings, code, files and libraries. Take it before the model runs."""
+    keys = []
+    for model in plan.models:
+        found = Fingerprint(model.forecaster)
+        parts = [found.digest, found.libraries, plan.panel.periods_per_year, plan.panel.first_return]
+        keys.append(hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest())
+    return keys
+
+
+def save_forecasts(folder: Path, keys: list[str], store: Store) -> str:
+    """Write every model's forecasts and final state, and return the digest of the file."""
+    models = {
+        key: (store.forecasts.get(model, {}), store.states.get(model)) for model, key in enumerate(keys)
+    }
+    pack(folder / FORECASTS, models)
+    return file_digest(folder / FORECASTS)
+
+
+def reuse_forecasts(old: Result, plan: Plan, keys: list[str], store: Store) -> dict[str, Reuse]:
+    """Put into `store` the forecasts of `old` that still hold, and say by model what was done.
+
+    A model that keeps state is replaced in the plan by a copy in the state that it was left in.
+    """
+    try:
+        earlier, reason = _EarlierRun(old, plan.panel), None
+    except _UnusableError as error:
+        earlier, reason = None, str(error)
+    outcomes = {}
+    for number, (model, key) in enumerate(zip(plan.models, keys, strict=True)):
+        kept: Forecasts = {}
+        if earlier is not None:
+            try:
+                kept, forecaster, reason = earlier.forecasts(key, model.forecaster, model.rows.tolist())
+            except _UnusableError as error:
+                reason = str(error)
+            else:
+                plan.models[number] = model._replace(forecaster=forecaster)
+                store.hold_forecasts(number, kept, state_of(forecaster))
+        outcomes[plan.setup.names[number]] = Reuse(len(kept), len(model.rows) - len(kept), reason)
+    return outcomes
+
+
+class _EarlierRun:
+    """The forecasts of a saved run, set against a market that may have grown or been restated."""
+
+    def __init__(self, old: Result, panel: Panel) -> None:
+        assert old.folder is not None
+        manifest, path = old.manifest, old.folder / FORECASTS
+        if FORECASTS not in manifest["files"]:
+            raise _UnusableError("the folder's format keeps no forecasts for updates")
+        if changed := [name for name, now in versions().items() if manifest["versions"].get(name) != now]:
+            raise _UnusableError(f"the version of {listing(changed)} has changed")
+        try:
+            if file_digest(path) != manifest["forecasts_sha256"]:
+                raise ValueError(path)
+            self._models = unpack(path)
+            self._unchanged = _unchanged_bars(old.table("data_digests"), panel)
+        except (OSError, ValueError, Error):
+            raise _UnusableError("the stored files are damaged") from None
+        self._panel = panel
+        before = pd.Index([str(asset) for asset in old.assets])
+        # For each of today's assets, its position in the earlier run, or -1.
+        self._positions = (
+            None if list(before) == list(panel.assets.names) else before.get_indexer(panel.assets.names)
+        )
+
+    def forecasts(self, key: str, forecaster: Any, rows: list[int]) -> tuple[Forecasts, Any, str | None]:
+        """The stored views that hold among `rows`, the forecaster to go on with, and why any were left."""
+        if key not in self._models:
+            raise _UnusableError("it is new, or its settings, code, files or libraries have changed")
+        stored, state = self._models[key]
+        usable = [row for row in rows if row in stored and row < self._unchanged]
+        restated = None
+        if max(stored, default=-1) >= self._unchanged:
+            restated = (
+                f"the data differ from {self._panel.day(min(self._unchanged, len(self._panel.days) - 1))} on"
+            )
+        if not usable:
+            raise _UnusableError(restated or "none of its dates was stored")
+        kept = {row: _on_assets(stored[row], self._positions) for row in usable}
+        if state == state_of(forecaster):  # It ended as it began, so each forecast stands alone.
+            for row in {*usable[-2:], *usable[: self._positions is not None]}:
+                self._confirm(self._replay(forecaster, [row])[1], kept[row], row)
+            return kept, forecaster, restated
+        if usable == sorted(stored) == rows[: len(usable)]:
+            count = 1
+            while count <= max(_MOST_REPLAYED * len(usable), 1):
+                replayed, views = self._replay(forecaster, usable[-count:])
+                if state_of(replayed) == state:
+                    self._confirm(views, kept[usable[-1]], usable[-1])
+                    return kept, replayed, None
+                count *= 2
+        raise _UnusableError("it carries state from date to date, which only a run from the start restores")
+
+    def _replay(self, forecaster: Any, rows: list[int]) -> tuple[Any, Views | None]:
+        """A new copy of a forecaster after it has seen these rows, and its views on the last."""
+        try:
+            copy = fresh_copy(forecaster)
+            return copy, [views_of(copy, History(self._panel, row, {})) for row in rows][-1]
+        except Error:
+            raise _UnusableError(f"it cannot start on {self._panel.day(rows[0])}") from None
+
+    def _confirm(self, views: Views | None, stored: Views | None, row: int) -> None:
+        if not _same(views, stored):
+            raise _UnusableError(
+                f"it no longer gives the forecast that was stored for {self._panel.day(row)}"
+            )
+
+
+def _unchanged_bars(stored: pd.DataFrame, panel: Panel) -> int:
+    """The number of bars at the start of the market that are as they were."""
+    dates = stored.date.unique().to_numpy()[: len(panel.days)]
+    changed = changed_digests(stored, plain(pa.concat_tables(digests_of(panel))).to_pandas())
+    moved = np.flatnonzero(dates != panel.days[: len(dates)])
+    return int(min([len(dates), *moved[:1], *panel.days.searchsorted(changed.date.unique().to_numpy())]))
+
+
+def _on_assets(views: Views | None, positions: Any) -> Views | None:
+    """Views over another list of assets. An asset that is new has no view, and is in no portfolio."""
+    if views is None or positions is None:
+        return views
+    # Portfolios have the assets on their second axis. Without portfolios, every array is by asset.
+    axes, blank = (1, np.nan) if views.picks is None else (2, 0.0)
+    moved = {
+        field.name: np.where(
+            positions >= 0, value[..., positions], blank if value.dtype.kind == "f" else False
+        )
+        for field in dataclasses.fields(views)
+        if isinstance(value := getattr(views, field.name), np.ndarray) and value.ndim == axes
+    }
+    return dataclasses.replace(views, **moved)  # type: ignore[arg-type]
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Whether two records are equal to within rounding."""
+    if dataclasses.is_dataclass(one) and type(one) is type(other):
+        return all(
+            _same(getattr(one, each.name), getattr(other, each.name)) for each in dataclasses.fields(one)
+        )
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_same, one, other))
+    if np.shape(one) != np.shape(other):
+        return False
+    if np.asarray(one).dtype.kind == np.asarray(other).dtype.kind == "f":
+        return np.allclose(one, other, _TOLERANCE, _TOLERANCE, equal_nan=True)
+    return bool(np.all(one == other))

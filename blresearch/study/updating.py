@@ -1,0 +1,47 @@
+"""Updating a saved run: what must not be lost, and the account of what changed."""
+
+import warnings
+from typing import Any
+
+from blresearch.backtest.plan import Plan
+from blresearch.errors import StorageError, listing
+from blresearch.study.changes import diff
+from blresearch.study.changes_text import restatements
+from blresearch.study.result import Result
+from blresearch.study.reuse import Reuse
+
+
+def refuse_losses(old: Result, plan: Plan) -> None:
+    """Raise if the new run is no extension of the old one, so that results would be lost."""
+    data, panel = old.manifest["data"], plan.panel
+    if dropped := [name for name in old.strategies if name not in plan.jobs]:
+        loss = f"the study no longer has {listing(dropped)}"
+    elif not set(map(str, old.assets)) & set(panel.assets.names):
+        loss = "the market has none of its assets"
+    elif panel.day(-1) < data["end"]:
+        loss = f"it reaches {data['end']}, and the new run ends on {panel.day(-1)}"
+    elif panel.day(0) > data["start"]:
+        loss = f"its data start on {data['start']}, and the new data on {panel.day(0)}"
+    else:
+        return
+    raise StorageError(
+        f"An update would lose part of the run in {old.folder}: {loss}. Use another folder, or add "
+        "--overwrite (overwrite=True) to update it all the same."
+    )
+
+
+def account(old: Result, new: Result, reuse: dict[str, Reuse]) -> dict[str, Any]:
+    """The manifest's record of an update. Restated data are also a warning."""
+    try:
+        found = diff(old, new)
+        changes, restated = str(found), restatements(found.restated)
+    except StorageError:
+        changes, restated = "The earlier run's tables were damaged, so the runs cannot be compared.", []
+    if restated:
+        warnings.warn(f"The earlier run's data were {'; '.join(restated)}.", stacklevel=5)
+    return {
+        "previous_run": old.manifest["run"],
+        "previous_end": old.manifest["data"]["end"],
+        "forecasts": {name: outcome._asdict() for name, outcome in reuse.items()},
+        "changes": changes,
+    }
