@@ -69,7 +69,7 @@ def pack(path: Path, record: Any) -> None:
         if type(item) in (list, tuple):
             parts = [encode(part) for part in item]
             return parts if isinstance(item, list) else {"tuple": parts}
-        kind = type(item)
+        kind: Any = type(item)
         fields = [[name, encode(getattr(item, name))] for name in _fields(kind)]
         return {f"{kind.__module__}:{kind.__name__}": fields}
 
@@ -107,7 +107,7 @@ def _fields(kind: Any) -> tuple[str, ...]:
         if dataclasses.is_dataclass(kind):
             return tuple(field.name for field in dataclasses.fields(kind) if field.init)
         if issubclass(kind, tuple):
-            return kind._fields  # type: ignore[attr-defined]
+            return kind._fields
     raise TypeError(f"{kind.__name__} is not one of our dataclasses or named tuples")
 
 

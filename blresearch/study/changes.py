@@ -171,7 +171,8 @@ def _data(old: Result, new: Result) -> pd.DataFrame:
 
 def _code(old: dict[str, Any], new: dict[str, Any]) -> pd.DataFrame:
     shared = [name for name in old["versions"] if name in new["versions"]]
-    rows = list(_changes(*({name: run["versions"][name] for name in shared} for run in (old, new))))
+    before, after = ({name: run["versions"][name] for name in shared} for run in (old, new))
+    rows = list(_changes(before, after))
     before, after = old.get("code", {}), new.get("code", {})
     edits = [
         (name, before[name][:8], after[name][:8])
