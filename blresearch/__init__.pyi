@@ -52,6 +52,8 @@ from .study import Study as Study
 from .study import load_result as load_result
 from .study import load_study as load_study
 from .study.audit import Audit as Audit
+from .study.changes import Diff as Diff
+from .study.changes import diff as diff
 from .views.confidence import ForecastError as ForecastError
 from .views.confidence import Given as Given
 from .views.confidence import Haesen as Haesen

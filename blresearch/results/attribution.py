@@ -79,12 +79,15 @@ def attribution_weights(run: Run, name: str, backtest: BacktestRecord) -> pa.Tab
     parts = split_weights(run, name, backtest)
     stacked = np.stack(list(parts.values()), axis=1)
     kept = np.abs(stacked) > _DUST
-    dates, sources, assets = np.nonzero(kept)
+    # This is the longest table, and repeating labels is several times quicker than looking them up.
+    counts = np.count_nonzero(kept, axis=2)
+    sources = np.tile(np.arange(len(parts), dtype=np.int32), len(kept)).repeat(counts.ravel())
+    assets = np.broadcast_to(np.arange(kept.shape[2], dtype=np.int32), kept.shape)[kept]
     columns = {
-        "date": run.decision_days[dates],
+        "date": run.decision_days[: len(kept)].repeat(counts.sum(axis=1)),
         "strategy": name,
         "source": coded(sources, list(parts)),
         "asset": coded(assets, run.asset_names),
         "weight": stacked[kept],
     }
-    return make("attribution_weights", len(dates), columns)
+    return make("attribution_weights", len(assets), columns)

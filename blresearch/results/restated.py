@@ -27,7 +27,9 @@ def restated(old: Record, new: Record) -> pd.DataFrame:
     `asset` is null for cash, and where several assets changed on one date of a series other than returns.
     `largest_change` is known for the returns from the first trade on, which a run stores in full.
     """
-    before, after = (run.by_asset("return", "market").set_axis(_names(run.assets), axis=1) for run in (old, new))
+    before, after = (
+        run.by_asset("return", "market").set_axis(_names(run.assets), axis=1) for run in (old, new)
+    )
     exact, found = _changed_returns(before, after), _located(old, new)
     # A change in the cash return moves every excess return.
     explained = pd.concat([exact.date, found.date[found.series == "cash"]])

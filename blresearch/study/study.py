@@ -97,7 +97,9 @@ class Study(StudySettings):
         if out is None:
             return runner.in_memory(n_jobs, scheduler, progress)
         folder = Path(out).expanduser().absolute()
-        return runner.into(folder, n_jobs, scheduler, progress, resume=resume, update=update, overwrite=overwrite)
+        return runner.into(
+            folder, n_jobs, scheduler, progress, resume=resume, update=update, overwrite=overwrite
+        )
 
     def allocate(
         self, market: Market | Source, strategy: str | None = None, holdings: Any = None, *, date: Any = None

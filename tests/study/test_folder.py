@@ -18,6 +18,7 @@ from markets import market_of, random_prices
 import blresearch as bl
 from blresearch.backtest import execute, stores, workers
 from blresearch.cli.report import save_orders
+from blresearch.results import tables, writer
 from blresearch.results.folder import damaged_files
 from blresearch.results.schemas import SCHEMAS
 
@@ -280,3 +281,26 @@ def test_rows_are_stored_in_one_order_whichever_task_ends_first(tmp_path, monkey
     STUDY.run(MARKET, tmp_path / "backward")
     for path in (tmp_path / "forward").glob("*.parquet"):
         assert path.read_bytes() == (tmp_path / "backward" / path.name).read_bytes(), path.name
+
+
+def test_a_large_study_is_rounded_only_in_its_two_bulky_tables(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "_MOST_EXACT_CELLS", 0)
+    monkeypatch.setattr(writer, "_BULKY_ROW_GROUP", 500)
+    study = bl.Study(STUDY.strategies | {"plug_in": bl.MeanVariance(covariance=bl.Sample(24))})
+    saved, exact = study.run(MARKET, tmp_path), study.run(MARKET)
+    for name in SCHEMAS:
+        rounded = name in ("attribution_weights", "expected_returns")
+        pd.testing.assert_frame_equal(saved.table(name), exact.table(name), rtol=0, atol=7.3e-12)
+        assert saved.table(name).equals(exact.table(name)) != rounded, name
+    assert pq.read_table(tmp_path / "expected_returns.parquet")["prior"].null_count > 0
+    assert len(saved.table("expected_returns", "plug_in")) == len(exact.table("expected_returns", "plug_in"))
+
+
+def test_a_full_disk_while_a_table_is_written_is_an_error(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", full)
+    with pytest.raises(bl.StorageError, match="No space left"):
+        OTHER.run(MARKET, tmp_path)
+    assert not (tmp_path / "manifest.json").exists()
