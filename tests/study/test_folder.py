@@ -155,7 +155,7 @@ def test_a_different_run_is_replaced_only_on_request(tmp_path):
     STUDY.run(MARKET, tmp_path, overwrite=True)
     assert (tmp_path / "notes.txt").read_text() == "mine"
     with pytest.raises(bl.StorageError, match="another run"):
-        earlier.summary()
+        earlier.table("weights")
 
 
 @pytest.mark.parametrize("name", ["returns.parquet", "manifest.json", "report.html", "unfinished/notes.txt"])
