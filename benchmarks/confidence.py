@@ -18,7 +18,7 @@ import pandas as pd
 import blresearch as bl
 from blresearch.risk import Estimator
 from blresearch.risk.covariance import DenseCovariance
-from blresearch.views.forecasts.base import Forecaster
+from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Views
 
 RULES = {
@@ -55,7 +55,7 @@ class Known(Estimator):
 
 
 @bl.component
-class Drawn(Forecaster):
+class Drawn(BuiltInForecaster):
     """Forecasts drawn in advance, bar by asset."""
 
     values: Any

@@ -64,9 +64,7 @@ class Optimizer:
         self.uses_views = self._kind != "min_variance"
         self._dated, self._neutral_noted = any(term.dated for term in terms), False
         self._programs, self._frictionless = Programs(), Programs() if attribution else None
-        self._may_be_plain = self._kind in ("utility", "min_variance") and not (
-            self._dated or objective.trading_costs
-        )
+        self._may_be_plain = self._kind in ("utility", "min_variance") and not self._dated
         self._plain: PlainMandate | None = None
         self._assets, self._budget = np.arange(0), 1.0
 
@@ -74,7 +72,8 @@ class Optimizer:
         """The best weights for the problem's eligible assets."""
         if problem.assets is not self._assets or abs(problem.budget - self._budget) > _SAME_BUDGET:
             self._move_to(problem)
-        if self._plain is not None and problem.frozen is None and (found := self._plain.solve(problem)):
+        plain = self._plain if problem.frozen is None and problem.costs is None else None
+        if plain is not None and (found := plain.solve(problem)):
             return found
         problem, position, stated = self._pose(problem)
         mandate, weights = self._meet(problem, position, stated, self._programs)

@@ -18,7 +18,7 @@ from blresearch.strategies.beliefs import BeliefModel
 from blresearch.strategies.optimized import ReturnSeeking, Solver
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs, posterior
-from blresearch.views.confidence import AnyConfidence, Blender, Confidence, Tau, tau_value
+from blresearch.views.confidence import AnyConfidence, Blender, Confidence, EarlyPrior, Tau, tau_value
 from blresearch.views.confidence.blend import rules_for
 from blresearch.views.forecasts.calling import Forecasters, as_forecaster, is_stated
 from blresearch.views.forecasts.stated import StatedView
@@ -111,8 +111,13 @@ class BlackLitterman(ReturnSeeking):
         return True
 
     def learns(self) -> bool:
-        stated = list(map(is_stated, self.views))
-        return any(rule.learns for rule in rules_for(self.confidence, stated))
+        return any(rule.learns for rule in self._rules())
+
+    def spreads_costs(self) -> bool:
+        return self.trading_costs is None and any(rule.reports_persistence for rule in self._rules())
+
+    def _rules(self) -> list[Confidence]:
+        return rules_for(self.confidence, list(map(is_stated, self.views)))
 
     def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
         rules = [label(rule) for rule in dict.fromkeys(rules_for(self.confidence, stated))]
@@ -142,6 +147,7 @@ class _PriorModel:
         self._run, self._source = run, source if isinstance(source, int) else run.benchmark(source)
         self._risk_aversion, self._market_premium, self._tau = risk_aversion, market_premium, tau
         self.is_forecast = isinstance(source, int)
+        self._early = EarlyPrior(0.0 if isinstance(source, Cash) else risk_aversion or DEFAULT_RISK_AVERSION)
 
     def __call__(self, date: DecisionContext, context: DecisionContext) -> Prior:
         risk = context.risk
@@ -153,6 +159,13 @@ class _PriorModel:
             mean, delta = reverse_optimise(risk, weights, self._risk_aversion, self._market_premium)
         tau = tau_value(self._tau, lambda: len(date.window.data) / self._run.periods_per_year)
         return Prior(risk, mean, weights, delta, tau, context)
+
+    def early(self, row: int) -> EarlyPrior:
+        """What can be said of Π on a row that may have no covariance."""
+        views = self._run.forecasts[self._source].get(row) if isinstance(self._source, int) else None
+        if views is None or views.picks is not None or views.over_prior:
+            return self._early
+        return self._early._replace(forecast=views.values)
 
     def _forecast(self, context: DecisionContext, model: int) -> Array:
         mean = self._run.expectations(context, model)
@@ -195,4 +208,6 @@ class _PosteriorModel(BeliefModel):
         return beliefs._replace(ideal=None) if self._prior.is_forecast and prior.risk.singular else beliefs
 
     def learn(self, date: DecisionContext) -> None:
-        self._blender.learn([self.run.forecasts[model].get(date.history.row) for model in self._models], date)
+        row = date.history.row
+        forecasts = [self.run.forecasts[model].get(row) for model in self._models]
+        self._blender.learn(forecasts, self._prior.early(row), date)

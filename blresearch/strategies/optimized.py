@@ -85,6 +85,10 @@ class Optimized(Strategy):
         """The multiple of the study's trading costs and market impact that is in the objective."""
         return 0.0
 
+    def spreads_costs(self) -> bool:
+        """Whether the costs in its objective are spread over the measured life of its tilt."""
+        return False
+
     def remembers(self) -> bool:
         return self.constraints.calibrate
 
@@ -107,7 +111,8 @@ class ReturnSeeking(Optimized):
         In place of `objective`: seek the highest return at this annual volatility, as a decimal.
     trading_costs
         Put the study's trading costs and market impact in the objective: True, False, or a multiple of them.
-        By default they are in it if the study has market impact. Borrow fees and financing always are.
+        By default `TrackRecord` spreads them over the time that its blend lasts, and other strategies have
+        them in full if the study has market impact. Borrow fees and financing are always in the objective.
     """
 
     risk_aversion: Positive | None = field(default=None, kw_only=True)
@@ -126,7 +131,12 @@ class ReturnSeeking(Optimized):
 
     def goal(self, run: RunContext) -> Objective:
         kind = self.objective if self.target_volatility is None else "target_volatility"
-        return Objective(kind, self.target_volatility, self.cost_multiple(run) > 0)
+        costed = self.cost_multiple(run) > 0 or (self.spreads_costs() and run.trading.costs.charges_trading)
+        return Objective(kind, self.target_volatility, costed)
+
+    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
+        costs = "spread" if self.spreads_costs() else self.trading_costs
+        return super().outline(stated) | {"trading_costs": costs}
 
     def cost_multiple(self, run: RunContext) -> float:
         costs = run.trading.costs
@@ -148,7 +158,9 @@ class Solver(Allocator):
             self._cvar_bars = to_bars(strategy.constraints.cvar_horizon or holding, run.periods_per_year)
         self._uses_views = optimizer.uses_views
         self._trades_a_year = strategy.cost_multiple(run) / run.trading.holding_years
-        self._costed = bool(self._trades_a_year or costs.capital or costs.charges_holding)
+        self._spreads_costs = strategy.spreads_costs() and costs.charges_trading
+        self._holding_years = run.trading.holding_years
+        self._always_costed = bool(costs.capital or costs.charges_holding)
         self.needs_holdings, self._relative = optimizer.needs_previous, optimizer.uses_benchmark
 
     def observe(self, context: DecisionContext, ready: bool) -> None:
@@ -205,7 +217,8 @@ class Solver(Allocator):
         if benchmarks and context.young is not None:  # With no risk of their own yet, they take no bet.
             held = benchmarks[0].over(assets) if frozen is None or beliefs.ideal is None else beliefs.ideal
             fixed = np.where(context.young, held, np.nan)
-        rates = context.costs if self._costed else None
+        trades_a_year = self._trading_rate(today.beliefs)
+        rates = context.costs if trades_a_year or self._always_costed else None
         return Problem(
             beliefs.risk,
             assets,
@@ -218,11 +231,20 @@ class Solver(Allocator):
             benchmarks[-1].invested if benchmarks else 1.0,
             fixed,
             beliefs.prior,
-            None if rates is None or not self._uses_views else Costs.of(rates, self._trades_a_year),
+            None if rates is None or not self._uses_views else Costs.of(rates, trades_a_year),
             context.history,
             None if rates is None else rates.traded_value,
             None if rates is None else rates.caps,
         )
+
+    def _trading_rate(self, beliefs: Beliefs) -> float:
+        """How many times a year the objective counts the cost of a trade."""
+        if self._spreads_costs:
+            if beliefs.persistence is not None:  # A tilt with persistence φ lasts 1 / (1 − φ) periods.
+                return (1 - beliefs.persistence) / self._holding_years
+            if beliefs.tilts is not None and not beliefs.tilts.any():  # It trades as its benchmark does.
+                return 0.0
+        return self._trades_a_year
 
 
 def _around_halts(today: Assessment, holdings: Holdings) -> tuple[DecisionContext, Beliefs]:

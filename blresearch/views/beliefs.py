@@ -36,6 +36,8 @@ class Beliefs(NamedTuple):
     update: Update | None = None
     views: Sequence[ViewEffect] = ()
     """Each stated view that holds today, with its own effect."""
+    persistence: float | None = None
+    """The correlation of the learnt tilt from one decision to the next; None if there is no such tilt."""
     scenarios: Scenarios | None = None
     """One bar's excess returns with their probabilities, for CVaR. By default, the window's."""
 
@@ -69,5 +71,16 @@ def posterior(
     mean = prior.mean + update.shift
     mean.flags.writeable = False
     return Beliefs(
-        mean, risk, delta, prior.mean, anchor, tilts, anchor + tilt, confidence, prior.tau, update, effects
+        mean,
+        risk,
+        delta,
+        prior.mean,
+        anchor,
+        tilts,
+        anchor + tilt,
+        confidence,
+        prior.tau,
+        update,
+        effects,
+        blender.persistence,
     )

@@ -134,7 +134,7 @@ def test_a_strategy_does_not_depend_on_its_company():
 
 def test_track_records_use_the_history_before_start():
     market = bl.Simulated(assets=15, years=25, frequency="monthly", alpha=0.2).load()
-    strategy = bl.BlackLitterman(views=[bl.Momentum()])
+    strategy = bl.BlackLitterman(views=[bl.Momentum()], trading_costs=False)  # Costs bring in the holdings.
     whole, late = run_one(strategy, market), run_one(strategy, market, start="2018")
     assert late.confidence.confidence.iloc[0] > 0
     assert_allclose(late.weights["s"], whole.weights["s"].loc["2018":], atol=1e-10)

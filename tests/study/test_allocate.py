@@ -42,7 +42,10 @@ def test_today_is_the_walk_forward_decision_with_a_learnt_confidence(frequency, 
     market = bl.Simulated(assets=8, years=12, frequency=frequency, alpha=0.25, listings=0.25).load()
     strategies = {
         "bl": bl.BlackLitterman(
-            bl.ConstantCorrelation("2y"), views=[Analyst(), bl.Momentum()], constraints=FREE
+            bl.ConstantCorrelation("2y"),
+            views=[Analyst(), bl.Momentum()],
+            constraints=FREE,
+            trading_costs=False,
         ),
         "slow": bl.MeanVariance(bl.Sample("37m"), forecasts=bl.Reversal()),
     }

@@ -1,6 +1,6 @@
 """How far each view moves the prior: the rules for Ω and τ, and the blend that applies them."""
 
-from blresearch.views.confidence.base import AnyConfidence, Confidence
+from blresearch.views.confidence.base import AnyConfidence, Confidence, EarlyPrior
 from blresearch.views.confidence.blend import Blender
 from blresearch.views.confidence.forecast_error import ForecastError
 from blresearch.views.confidence.stated import Given, Haesen, HeLitterman, Idzorek, Proportional
@@ -11,6 +11,7 @@ __all__ = [
     "AnyConfidence",
     "Blender",
     "Confidence",
+    "EarlyPrior",
     "ForecastError",
     "Given",
     "Haesen",

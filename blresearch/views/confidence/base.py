@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
+from blresearch.arrays import Array
 from blresearch.components import role
 from blresearch.context import DecisionContext, Trading
 from blresearch.views.forecasts.views import Views, ViewSet
@@ -14,6 +15,15 @@ Weigher = Callable[[dict[int, ViewSet], Prior], Sequence[Evidence | Trust]]
 """Takes one date's views by source, and gives them their weight. In a study it is called on every date."""
 
 
+class EarlyPrior(NamedTuple):
+    """What is known of Π without a covariance."""
+
+    risk_aversion: float
+    """δ for an equilibrium prior; 0 if the benchmark is cash."""
+    forecast: Array | None = None
+    """Π over the whole market, if a forecaster gives it; NaN where it does not."""
+
+
 class Learner(ABC):
     """A weigher that also sees each model's forecasts from its first one, before there is a covariance."""
 
@@ -21,7 +31,7 @@ class Learner(ABC):
     """After weighing: the autocorrelation of the blend from one decision to the next, if it has one."""
 
     @abstractmethod
-    def learn(self, forecasts: dict[int, Views], context: DecisionContext) -> None:
+    def learn(self, forecasts: dict[int, Views], prior: EarlyPrior, context: DecisionContext) -> None:
         """Take in one date's forecasts by source, before they are weighed. `context.assets` may be empty."""
 
     @abstractmethod
@@ -34,6 +44,8 @@ class Confidence(ABC):
 
     learns: ClassVar[bool] = False
     """The rule needs past dates, so a study also walks it through those before `start`."""
+    reports_persistence: ClassVar[bool] = False
+    """Its `Learner` measures how long the blend lasts, so that trading can allow for costs by default."""
 
     def share(self, tau: float) -> float | None:
         """The confidence that it gives every view, if it weighs each on its own and all alike."""

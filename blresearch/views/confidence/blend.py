@@ -8,7 +8,7 @@ import numpy as np
 from blresearch.arrays import Array
 from blresearch.context import DecisionContext, Trading
 from blresearch.errors import EstimationError, listing
-from blresearch.views.confidence.base import Confidence, Learner, Weigher
+from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner, Weigher
 from blresearch.views.confidence.stated import HeLitterman
 from blresearch.views.confidence.track_record import TrackRecord
 from blresearch.views.forecasts.views import Views, ViewSet
@@ -44,14 +44,19 @@ class Blender:
         """The confidence that a source's rule gives every view, if there is such a number."""
         return self._rules[source].share(tau)
 
-    def learn(self, forecasts: Sequence[Views | None], context: DecisionContext) -> None:
+    @property
+    def persistence(self) -> float | None:
+        """After weighing: the autocorrelation of the learnt blend, if any model has earned a place in it."""
+        return next((each.persistence for each in self.learners.values()), None)
+
+    def learn(self, forecasts: Sequence[Views | None], prior: EarlyPrior, context: DecisionContext) -> None:
         """Show the rules that learn one date's forecasts from each source."""
         for number, learner in self.learners.items():
             ruled = zip(forecasts, self._rule_of, strict=True)
             own = {
                 at: views for at, (views, rule) in enumerate(ruled) if rule == number and views is not None
             }
-            learner.learn(own, context)
+            learner.learn(own, prior, context)
 
     def __call__(self, sets: Sequence[ViewSet | None], prior: Prior) -> tuple[Update, Sequence[float]]:
         """The update from today's views, by source, and each source's confidence; NaN if it has no views.

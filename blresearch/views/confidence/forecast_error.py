@@ -63,7 +63,7 @@ class _Errors:
             if np.count_nonzero(seasoned):
                 noise = np.divide(squares, counts * prior.tau, np.full(len(slots), np.inf), where=seasoned)
                 evidence.append(Evidence((source,), views.picks, surprise, noise))
-        self._periods.open(context, record)
+        self._periods.open(context.history.row, record)
         return evidence
 
     def _find_slots(self, source: int, views: ViewSet) -> Positions:

@@ -42,9 +42,9 @@ class Periods(Generic[T]):
             ended.append((record, context.shared(_period, history, start, stop)))
         return ended
 
-    def open(self, context: DecisionContext, record: T) -> None:
-        """Start today's period. Call it on every date, after `ended`."""
-        self._open.append((context.history.row, record))
+    def open(self, row: int, record: T) -> None:
+        """Start the period of the decision on `row`. Call it for every date, after that date's `ended`."""
+        self._open.append((row, record))
 
 
 def _period(history: History, start: int, stop: int) -> Period:

@@ -1,164 +1,163 @@
-"""From the past returns of models' tilts to the risk that each deserves. docs/confidence.md has the method.
+"""From the payoffs of models' paper portfolios to the Sharpe ratio that each can be counted on for.
 
-A tilt is a long-short portfolio with a claimed annual volatility of at most 1. A stake θ on it is a pull
-(see `posterior`), so the best stake on a lone tilt is its Sharpe ratio over its volatility.
+A hierarchical Bayesian filter. Each model's skill is zero or positive, and may change. The models are drawn
+from one *population*, which says what share of them work, how well, and for how long. The population is
+itself learnt from all of them: a lucky model among many failures is doubted, and many weak models lend each
+other credit. docs/confidence.md has the formulas.
 """
 
-from typing import NamedTuple
+import itertools
 
-import daqp
 import numpy as np
 
-from blresearch.arrays import Array, Positions
+from blresearch.arrays import Array
+from blresearch.views.confidence.mix import Skill, model_shares, ramp
+from blresearch.views.confidence.paper import Payoffs, overlapping_correlations
 
-# Before any record: even odds that no model works, and otherwise any share of them, in five equal steps.
-_WORKING_SHARES = np.array([0.0, 0.1, 0.3, 0.5, 0.7, 0.9])
-_LOG_PRIOR = np.log([0.5, 0.1, 0.1, 0.1, 0.1, 0.1])
-# A model that works has a net Sharpe ratio of 0.5 ± 1/3, which weighs as much as nine years of record.
-_USUAL_SHARPE, _PRIOR_YEARS = 0.5, 9.0
-# The chance of working is 1/4 before any record. Luck alone often lifts it a little, so that earns nothing.
-_HURDLE = 1 / 3
-# The half-life, in years, of the recent volatility. Much less is mostly noise on monthly bars.
-_RECENT_YEARS = 1.0
-# Copies differ by rounding alone.
-_COPY = 1 - 1e-9
-# This power of a correlation is 0.85 at 0.99 and 0.01 at 0.75: it tells near-copies from mere relatives.
-_NEAR_COPY_POWER = 16
+# The levels of skill, as the annual Sharpe ratio before costs of independent bets on _USUAL_BREADTH assets.
+_SKILLS = np.array([0, 0.15, 0.3, 0.45, 0.65, 0.9, 1.2, 1.6, 2.1, 2.8, 3.8, 5.2, 7.0])
+_USUAL_BREADTH = 30
+# With a fixed information coefficient the power would be 1/2, but wide universes have lower coefficients.
+_BREADTH_POWER = 0.25
+# The populations: the typical skill of a model that works and the share of models that do, each with its
+# prior odds; and how many times a year a model's skill is drawn afresh. In one more, no model ever works.
+_TYPICAL_SKILLS = {0.3: 3.0, 0.6: 4.0, 1.2: 2.0, 2.4: 0.5}
+_WORKING_SHARES = {0.01: 1.0, 0.04: 1.0, 0.15: 3.0, 0.5: 4.0, 0.9: 4.0}
+_CHANGE_RATES = (0.003, 0.1)
+_NOTHING_WORKS = 0.4
+# A model counts for nothing below the first probability, and in full above the second: that any of the models
+# works, which starts at 0.6, and that this one does.
+_ANY_WORKS, _IT_WORKS = (0.6, 0.8), (0.1, 0.4)
+# The variance of payoffs starts at the market model's, with the weight of this many periods. A lower one is
+# believed more slowly, so that a quiet spell does not pass for skill.
+_PRIOR_PERIODS, _PRIOR_PERIODS_IF_QUIET = 3, 12
+# Up to this multiple of the market model's variance may be chance. The rest comes from common factors.
+_UNLESS_FACTORS = 1.5
+_YOUNG_YEARS = 3.1
+_RECENT_YEARS = 3.0
 _TINY = 1e-300
 
 
-class Stretch(NamedTuple):
-    """Some consecutive holding periods. Arrays are period by model, and zero where a model had no tilt."""
-
-    bars: Positions
-    """The length of each period."""
-    claimed: Array
-    """The annual variance that the covariance gave the tilt."""
-    earned: Array
-    """The tilt's excess return."""
-    net: Array
-    """`earned`, less what the prior expected and the cost of trading."""
-    by_bar: Array
-    """Bar by model: the tilt's excess return."""
+def _populations() -> tuple[Array, Array, Array]:
+    """For each population: the chance of each level of skill, its rate of change, and its own log chance."""
+    useless = np.eye(len(_SKILLS))[0]
+    levels, rates, odds = [useless], [0.0], []
+    for typical, share, rate in itertools.product(_TYPICAL_SKILLS, _WORKING_SHARES, _CHANGE_RATES):
+        maxwell = _SKILLS**2 * np.exp(-1.5 * (_SKILLS / typical) ** 2) * np.gradient(_SKILLS)
+        levels.append((1 - share) * useless + share * maxwell / maxwell.sum())
+        rates.append(rate)
+        odds.append(_TYPICAL_SKILLS[typical] * _WORKING_SHARES[share])
+    chances = [_NOTHING_WORKS, *((1 - _NOTHING_WORKS) * np.array(odds) / sum(odds))]
+    return np.array(levels), np.array(rates)[:, None], np.log(chances)
 
 
-class Verdict(NamedTuple):
-    """The models that have earned a stake."""
-
-    models: Positions
-    sharpes: Array
-    """The net Sharpe ratio to count on."""
-    volatilities: Array
-    years: Array
-    correlations: Array
+_LEVELS, _RATES, _LOG_PRIOR = _populations()
+_ONES = np.ones(len(_SKILLS))
 
 
-class Tally:
-    """Running sums of each model's record, in which a year counts half after `half_life` years."""
+class SkillFilter:
+    """The belief about each model's skill, in which a result counts half after `half_life` years."""
 
-    def __init__(self, models: int, periods_per_year: float, half_life: float = np.inf) -> None:
-        self._periods_per_year, self._half_life = periods_per_year, half_life
-        self._lengths = np.zeros((2, models))
-        self._sums = np.zeros((6, models))
-        self._pairs = np.zeros((2, models, models))
-        self._recent = np.zeros((2, models))
+    def __init__(self, models: int, half_life: float = np.inf) -> None:
+        self._half_life = half_life
+        self._beliefs = np.tile(_LEVELS, (models, 1, 1))  # Model by population by level.
+        self._log_likelihoods = np.zeros((models, len(_LEVELS)))
+        self._units, self._variances = np.ones((2, models))
+        # Sums of the raw payoffs and of the exposures, over the whole record and over its recent part.
+        self._whole, self._recent = np.zeros((2, 2, models))
+        # Sums of the steadied payoffs, of the periods, and of the degrees of freedom of the residuals.
+        self._sums = np.zeros((3, models))
+        # Over the periods that two models share: their residuals' products and squares, and the periods.
+        self._pairs = np.zeros((3, models, models))
+        self.years = np.zeros(models)
+        """How long each model has had views."""
+        self.periods = np.zeros(models)
+        """How many of each model's holding periods have ended."""
 
-    def add(self, stretch: Stretch) -> None:
-        """Extend the record."""
-        bars, claimed, earned, net, by_bar = stretch
-        years, active, squares = len(by_bar) / self._periods_per_year, np.sign(claimed), by_bar * by_bar
-        length = bars[:, None]
-        sums = np.add.reduce([active * length, active, claimed * length, earned, earned * earned, net], 1)
-        pairs = np.array([by_bar.T @ by_bar, squares.T @ active.repeat(bars, 0)])
+    def add(self, payoffs: Payoffs, breadth: Array) -> None:
+        """Take in some consecutive periods. `breadth` is the number of assets that each model holds."""
+        years, active = np.add.reduce(payoffs.years), np.sign(payoffs.exposures)
+        raw, earned, exposure, periods = np.add.reduce([*payoffs[:3], active], 1)
+        self._fade(years)
+        self.years += payoffs.years @ active
+        self.periods += periods
+        self._whole += (raw, exposure)
+        self._recent += (raw, exposure)
+        total = self._whole[1] + _TINY
+        self._sums += (earned, periods, periods - exposure / total)
+        residuals = payoffs.steadied - self._sums[0] / total * payoffs.exposures
+        self._pairs += (residuals.T @ residuals, (residuals**2).T @ active, active.T @ active)
+
+        count, freedom = self._sums[1:]
+        measured = self._pairs[0].diagonal() * count / (total * freedom + _TINY)
+        self._variances = np.where(
+            measured > 1,
+            (freedom * measured + _PRIOR_PERIODS) / (freedom + _PRIOR_PERIODS),
+            np.maximum(measured, 1e-12) ** (freedom / (freedom + _PRIOR_PERIODS_IF_QUIET)),
+        )
+        # A variance from few periods may well be too low.
+        self._variances *= (freedom + _PRIOR_PERIODS) / (freedom + _PRIOR_PERIODS - 2)
+        # Payoffs that vary more than independent bets would are a few bets on factors, with less breadth.
+        # So a level of skill is a return, and gives them a lower Sharpe ratio.
+        self._units = (breadth / _USUAL_BREADTH) ** _BREADTH_POWER * np.sqrt(np.minimum(self._variances, 1))
+        # A young record is weighed afresh each time, or its first results would count for ever as if their
+        # variance had been known.
+        if (young := self.years <= _YOUNG_YEARS).any():
+            self._beliefs[young], self._log_likelihoods[young] = _LEVELS, 0.0
+            earned, exposure = np.where(young, (self._sums[0], self._whole[1]), (earned, exposure))
+        # Factors trend for years, which passes for skill, so their part of the variance counts twice.
+        noise = self._variances + np.maximum(self._variances - _UNLESS_FACTORS, 0)
+        returns = self._units[:, None] * _SKILLS
+        logs = returns * (earned[:, None] - returns * exposure[:, None] / 2) / noise[:, None]
+        self._beliefs *= np.exp(logs.clip(-300, 300))[:, None]
+        likelihoods = self._beliefs @ _ONES
+        self._log_likelihoods += np.log(likelihoods)
+        changed = -np.expm1(-years * _RATES)
+        self._beliefs *= (1 - changed) / likelihoods[..., None]
+        self._beliefs += changed * _LEVELS
+
+    def _fade(self, years: float) -> None:
+        self._recent *= 0.5 ** (years / _RECENT_YEARS)
         if self._half_life < np.inf:
             kept = 0.5 ** (years / self._half_life)
-            self._sums *= kept
-            self._pairs *= kept
-        self._lengths += sums[:2]
-        self._sums += sums
-        self._pairs += pairs
-        self._recent *= 0.5 ** (years / _RECENT_YEARS)
-        self._recent += (sums[0], pairs[0].diagonal())
+            self._beliefs = self._beliefs**kept * _LEVELS ** (1 - kept)
+            self._beliefs /= (self._beliefs @ _ONES)[..., None]
+            for sums in (self._log_likelihoods, self._whole, self._recent, self._sums, self._pairs):
+                sums *= kept
 
-    def judge(self, min_bars: int, min_periods: int) -> Verdict | None:
-        """Which of the models with this much record deserve a stake, if any do."""
-        lengths, sums, pairs, recent = self._lengths, self._sums, self._pairs, self._recent
-        seasoned = (lengths[0] >= min_bars) & (lengths[1] >= min_periods) & (sums[1] > 1e-9)
-        models = seasoned.nonzero()[0]
-        if len(models) < len(seasoned):
-            if not len(models):
-                return None
-            sums, pairs, recent = sums[:, models], pairs[:, models[:, None], models], recent[:, models]
-        (bars, periods, claimed, earned, squares, net), (products, overlaps) = sums, pairs
-        years, mean_square = bars / self._periods_per_year, earned * earned
-        # The largest of three: bars give the most precise figure, periods catch stale prices, and the
-        # claimed one keeps a quiet spell from passing for skill.
-        realised = np.maximum(products.diagonal() - mean_square / bars, squares - mean_square / periods)
-        variances = np.maximum(realised / years, claimed / bars)
-        sharpes = net / (years * np.sqrt(variances))
-        if sharpes.max() <= 0:
+    def judge(self, likeness: Array, min_years: float, min_periods: int) -> Skill | None:
+        """The models with this much record that have shown skill, if any have.
+
+        `likeness` holds the correlations of their portfolios under the market model.
+        """
+        realised = overlapping_correlations(self._pairs[0], self._pairs[1])
+        # Models that ride the same factor are more alike than the market model knows. Their payoffs show it,
+        # and are believed less two standard errors.
+        correlations = np.maximum(likeness, realised - 2 / np.sqrt(self._pairs[2] + _TINY)).clip(0, 1)
+        shares = model_shares(correlations)
+        independent = shares / (correlations**2 @ shares)
+        logs = _LOG_PRIOR + independent @ self._log_likelihoods
+        any_works = 1 - _normalised(logs)[0]
+        # Alike models are not independent evidence about the population, but a model's own record counts in
+        # full towards its own skill.
+        populations = _normalised(logs + (1 - independent / shares)[:, None] * self._log_likelihoods)
+        beliefs = np.vecmat(populations, self._beliefs)
+        expected = self._units * (beliefs @ _SKILLS)
+
+        credit = ramp(any_works, *_ANY_WORKS) * ramp(1 - beliefs[:, 0], *_IT_WORKS)
+        # No model is counted on for more than it has really earned, over its whole record or of late.
+        earned = np.maximum(*(raw / (exposure + _TINY) for raw, exposure in (self._whole, self._recent)))
+        returns = np.minimum(credit * expected, earned)
+        models = ((returns > 0) & (self.years >= min_years) & (self.periods >= min_periods)).nonzero()[0]
+        if not len(models):
             return None
-        # Each pair is compared on the bars that both were active, so a late start does not hide a likeness.
-        correlations = products / np.sqrt(overlaps * overlaps.T + _TINY)
-        correlations.flat[:: len(models) + 1] = 1.0
-        expected = expected_sharpes(sharpes, years, correlations)
-        kept = (expected > 0).nonzero()[0]
-        if not len(kept):
-            return None
-        variances = np.maximum(variances, recent[1] * self._periods_per_year / (recent[0] + _TINY))
-        return Verdict(
-            models[kept], expected[kept], np.sqrt(variances[kept]), years[kept], correlations[kept][:, kept]
+        volatilities, pairs = np.sqrt(self._variances[models]), (models[:, None], models)
+        return Skill(
+            models, returns[models] / volatilities, volatilities, correlations[pairs], realised[pairs]
         )
 
 
-def expected_sharpes(sharpes: Array, years: Array, correlations: Array) -> Array:
-    """The Sharpe ratio to count on for each model, given those measured. Only one above zero counts.
-
-    The share of models that work is learnt from them all: a lucky one among many failures is doubted.
-    """
-    weight = years + _PRIOR_YEARS
-    if_working = (years * sharpes + _PRIOR_YEARS * _USUAL_SHARPE) / weight
-    evidence = (
-        weight * if_working**2 - np.log(weight) + (np.log(_PRIOR_YEARS) - _PRIOR_YEARS * _USUAL_SHARPE**2)
-    )
-    # The likelihood of working over that of not. Past the limit it is certain, and would soon overflow.
-    working = np.exp(np.minimum(evidence / 2, 100))[:, None] * _WORKING_SHARES
-    likelihoods = working + (1 - _WORKING_SHARES)
-    shares = _shares(correlations)
-    independent = shares / (correlations**2 @ shares)
-    logs = _LOG_PRIOR + independent @ np.log(likelihoods)
-    beliefs = np.exp(logs - logs.max())
-    chances = (working / likelihoods) @ beliefs / np.add.reduce(beliefs)
-    return np.minimum(np.maximum(chances - _HURDLE, 0) / (1 - _HURDLE) * if_working, sharpes)
-
-
-def stakes(verdict: Verdict, present: Positions) -> tuple[Array, Array]:
-    """The stakes on the verdict's models at positions `present`, and the part of one model that each is."""
-    _, sharpes, volatilities, years, correlations = verdict
-    sharpes, volatilities, size = sharpes[present], volatilities[present], len(present)
-    if size <= 1:
-        return sharpes / volatilities, np.ones(size)
-    # A negative correlation earns no credit: two models could otherwise justify any leverage on each other.
-    correlations = np.maximum(correlations.take(present, 0).take(present, 1), 0)
-    shares = _shares(correlations)
-    # The ridge fades as the record grows, so alike models are averaged until it can tell them apart.
-    # Correlations from unequal records can be inconsistent; the ridge then also makes up for that.
-    lowest = np.linalg.eigvalsh(correlations * np.sqrt(shares * shares[:, None]))[0] if size > 2 else 0
-    ridge = (_PRIOR_YEARS / years[present] - min(lowest, 0)) / shares
-    mix = daqp.solve(
-        correlations + np.diag(ridge),
-        -sharpes,
-        np.empty((0, size)),
-        np.full(size, 1e30),
-        np.zeros(size),
-        primal_tol=1e-14,
-    )[0]
-    mix[mix < 1e-13] = 0.0
-    # The ridge sets the proportions only: the Sharpe ratios are shrunk already.
-    return mix * (mix @ sharpes / (mix @ correlations @ mix + _TINY)) / volatilities, shares
-
-
-def _shares(correlations: Array) -> Array:
-    """The part of one model that each counts as: 1/n for n copies, and about that for near-copies."""
-    exact = 1 / np.add.reduce(correlations > _COPY)
-    return exact / (correlations**_NEAR_COPY_POWER @ exact)
+def _normalised(logs: Array) -> Array:
+    """Probabilities along the last axis, from their logarithms up to a constant."""
+    odds = np.exp(logs - np.maximum.reduce(logs, -1, keepdims=True))
+    return odds / np.add.reduce(odds, -1, keepdims=True)

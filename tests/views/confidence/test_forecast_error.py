@@ -31,6 +31,7 @@ def test_omega_is_the_mean_squared_error_of_ended_periods(step, lag):
     views = [bl.HistoricalMean(12), PAIR]
     result = run(prices, views, bl.ForecastError(min_periods=4), rebalance=step, lag=lag)
     means = result.by_asset("posterior", "expected_returns", "s")
+    priors = result.by_asset("prior", "expected_returns", "s")
     made, moved = [], 0
     for date, found in means.iterrows():
         row = prices.index.get_loc(date)
@@ -46,7 +47,7 @@ def test_omega_is_the_mean_squared_error_of_ended_periods(step, lag):
                     errors[name].append(realised[name] - value)
         made.append((row, today))
         covariance = 12 * past.cov().to_numpy()
-        wanted = 2.5 * covariance.mean(axis=1)
+        wanted = priors.loc[date, past.columns].to_numpy()
         if ready := [name for name in today if len(errors[name]) >= 4]:
             picks, values = (np.array([today[name][part] for name in ready]) for part in (0, 1))
             omega = np.diag([np.mean(np.square(errors[name])) for name in ready])

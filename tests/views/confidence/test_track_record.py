@@ -3,14 +3,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from markets import FREE, industries
-from scipy.optimize import nnls
-from scipy.stats import norm
 
 import blresearch as bl
-from blresearch.views.confidence.skill import Verdict, expected_sharpes, stakes
 
 
 @bl.component
@@ -20,6 +15,7 @@ class Told:
     name: str
     table: Any
     basket: bool = False
+    warmup = 1
 
     def forecast(self, history):
         row = self.table.loc[history.date]
@@ -48,16 +44,15 @@ class World:
     def forecast(self, error=0.15):
         return 0.04 + self.means + self.noise(error)
 
-    def run(self, views, rule=None, covariance=None, returns=None, prior=None, **options):
-        covariance = covariance or bl.Sample("2y")
+    def run(self, views, rule=None, covariance=None, returns=None, prior=None, settings=None, **options):
+        covariance = covariance or bl.LedoitWolf("2y")
         strategies = {
             name: bl.BlackLitterman(
                 covariance=covariance,
-                prior=prior or bl.EqualWeight(),
+                prior=prior or Told("prior", self.blank + 0.04),
                 views=models,
                 confidence=rule,
-                constraints=FREE,
-                risk_aversion=25,
+                **{"constraints": FREE, "risk_aversion": 25} | (settings or {}),
             )
             for name, models in (views if isinstance(views, dict) else {"s": views}).items()
         }
@@ -69,144 +64,167 @@ def confidence(result, name="s"):
     return result.table("confidence", name).pivot(index="date", columns="model", values="confidence")
 
 
-def plain_chances(sharpes, years, correlations):
-    """The chance that each model works, by Bayes's rule over the share of models that do."""
-    ratios = norm.pdf(sharpes, 0.5, np.sqrt(1 / 9 + 1 / years)) / norm.pdf(sharpes, 0, np.sqrt(1 / years))
-    parts = 1 / (correlations**16).sum(axis=1)
-    counts = parts / (correlations**2 @ parts)
-    chances, total = 0, 0
-    for share, belief in {0: 0.5, 0.1: 0.1, 0.3: 0.1, 0.5: 0.1, 0.7: 0.1, 0.9: 0.1}.items():
-        belief *= np.prod((1 - share + share * ratios) ** counts)
-        chances, total = chances + belief * share * ratios / (1 - share + share * ratios), total + belief
-    return chances / total
+def test_evidence_starts_before_the_covariance_does():
+    world = World(years=6, assets=20, alpha=0.3)
+    found = confidence(world.run([Told("good", world.forecast())], covariance=bl.LedoitWolf("4y"))).good
+    assert found.index[0] == world.returns.index[47]
+    assert found.iloc[0] > 0.1
 
 
-def plain_verdict(ended, per_year, rule):
-    """By model: the Sharpe ratio to count on, volatility and years; and the correlations."""
-    ended = pd.DataFrame(ended)
-    ages = (ended.batch_end.max() - ended.batch_end) / per_year
-    ended["weight"] = 0.5 ** (ages / (float(rule.half_life[:-1]) if rule.half_life else np.inf))
-    ended["fresh"] = 0.5**ages
-    facts, series, weights = {}, {}, {}
-    for model, rows in ended.groupby("model"):
-        on = rows[rows.claimed > 0]
-        if on.bars.sum() < int(rule.min_record[:-1]) * per_year or len(on) < rule.min_periods:
-            continue
-        series[model] = pd.concat(list(on.by_bar))
-        weights[model] = pd.Series(np.repeat(on.weight, on.bars).to_numpy(), series[model].index)
-        bars, earned, squares = on.weight @ on.bars, on.weight @ on.earned, on.by_bar.map(lambda x: x @ x)
-        years = bars / per_year
-        variance = max(
-            (on.weight @ squares - earned**2 / bars) / years,
-            on.weight @ (on.earned - earned / on.weight.sum()) ** 2 / years,
-            np.average(on.claimed, weights=on.weight * on.bars),
-        )
-        recent = on.fresh @ squares / (on.fresh @ on.bars) * per_year
-        facts[model] = (rows.weight @ rows.net / years / variance**0.5, max(variance, recent) ** 0.5, years)
-    facts = pd.DataFrame(facts, ["sharpe", "volatility", "years"], dtype=float).T
-    correlations = pd.DataFrame(0.0, facts.index, facts.index)
-    for one in series:
-        for other in series:
-            x, y, w = pd.concat([series[one], series[other], weights[one]], axis=1, join="inner").T.to_numpy()
-            correlations.loc[one, other] = w @ (x * y) / np.sqrt((w @ x**2) * (w @ y**2))
-    if len(facts):
-        chances = plain_chances(facts.sharpe.to_numpy(), facts.years.to_numpy(), correlations.to_numpy())
-        if_working = (facts.years * facts.sharpe + 4.5) / (facts.years + 9)
-        facts["sharpe"] = np.minimum(np.maximum(1.5 * chances - 0.5, 0) * if_working, facts.sharpe)
-    return facts[facts.sharpe > 0], correlations
-
-
-def plain_confidences(facts, correlations, scales):
-    facts = facts[facts.index.isin(scales)]
-    if facts.empty:
-        return {}
-    alike = correlations.loc[facts.index, facts.index].clip(0).to_numpy()
-    parts = 1 / (alike**16).sum(axis=1)
-    lower = np.linalg.cholesky(alike + np.diag(9 / facts.years / parts))
-    mix = nnls(lower.T, np.linalg.solve(lower, facts.sharpe))[0]
-    mix *= mix @ facts.sharpe / (mix @ alike @ mix)
-    wanted = np.minimum(mix / facts.volatility / pd.Series(scales)[facts.index], parts)
-    return dict(wanted / max(wanted.sum(), 1))
-
-
-def plain_rule(world, models, rows, lag, cost, holding_years, rule):
-    """The documented method, with every period kept and every sum taken afresh."""
-    returns, per_year, window = world.returns, world.per_year, 2 * world.per_year
-    tilts, roots, counts, ended, answers, reviewed, verdict = [], {}, {}, [], {}, 0, None
-    for row in rows:
-        known = sum(later + lag <= row for later in rows[1:])
-        if rows[known] - rows[reviewed] >= 0.24 * per_year:
-            for number in range(reviewed, known):
-                bars = returns.iloc[rows[number] + lag + 1 : rows[number + 1] + lag + 1].fillna(0)
-                for model, (tilt, claimed, expected) in tilts[number].items():
-                    earned = tilt @ ((1 + bars).prod() - 1)
-                    traded = (tilt - (tilts[number - 1][model][0] if number else 0)).abs().sum()
-                    net = earned - expected * len(bars) / per_year - cost * traded
-                    ended.append(
-                        {"model": model, "bars": len(bars), "claimed": claimed, "earned": earned, "net": net}
-                        | {"by_bar": bars @ tilt, "batch_end": rows[known]}
-                    )
-            reviewed, verdict = known, plain_verdict(ended, per_year, rule)
-        past = returns.iloc[row + 1 - window : row + 1].dropna(axis=1)
-        covariance = past.cov() * per_year
-        prior, scales = 25 * covariance.mean(axis=1), {}
-        tilts.append({model.name: (world.blank.iloc[0], 0, 0) for model in models})
-        for model in models:
-            values = model.table.iloc[row].reindex(past.columns).dropna()
-            picks = pd.DataFrame(np.eye(len(prior)), prior.index, prior.index).loc[values.index].to_numpy()
-            if model.basket:
-                picks, values = picks[:1] - picks[1:], values.iloc[:1] - values.iloc[1]
-            if len(values):
-                pull = picks.T @ np.linalg.solve(picks @ covariance @ picks.T, values - picks @ prior)
-                size, name = np.sqrt(pull @ covariance @ pull), model.name
-                counts[name] = counts.get(name, 0) + 1
-                step = max(1 / counts[name], holding_years)
-                roots[name] = (1 - step) * roots.get(name, 0) + step * size**0.5
-                scales[name] = max(size, roots[name] ** 2)
-                tilt = pd.Series(pull / scales[name], prior.index)
-                whole = tilt.reindex(returns.columns, fill_value=0)
-                tilts[-1][name] = (whole, tilt @ covariance @ tilt, tilt @ prior)
-        earned = plain_confidences(*verdict, scales) if verdict else {}
-        answers[returns.index[row]] = dict.fromkeys(scales, 0.0) | earned
-    return pd.DataFrame(answers).T
-
-
-@pytest.mark.parametrize(
-    ("per_year", "rebalance", "lag", "rule"),
-    [
-        (12, 1, 0, bl.TrackRecord()),
-        (12, 1, 2, bl.TrackRecord(half_life="6y")),
-        (252, 15, 1, bl.TrackRecord(min_record="2y", min_periods=40)),
-    ],
-)
-def test_it_follows_the_documented_method(per_year, rebalance, lag, rule):
-    world = World(3, years=12 if per_year == 12 else 8, per_year=per_year, spell=per_year // 4, alpha=0.3)
-    world.returns.iloc[: 3 * per_year, -1] = np.nan
-    gappy, late = world.forecast(0.3), world.forecast(0.3).iloc[:, 2:]
-    gappy.iloc[6 * per_year : 13 * per_year // 2] = late.iloc[: 3 * per_year] = np.nan
-    models = [
-        Told("gappy", gappy),
-        Told("late", late),
-        Told("basket", world.forecast(0.05).iloc[:, :2], basket=True),
-        Told("useless", world.noise()),
-    ]
-    found = confidence(world.run(models, rule, rebalance=rebalance, lag=lag, cost_bps=20))
-    rows = world.returns.index.get_indexer(found.index).tolist()
-    wanted = plain_rule(world, models, rows, lag, 0.002, rebalance / per_year, rule)
-    assert (wanted[["gappy", "late", "basket"]].max() > 0.01).all()
-    np.testing.assert_allclose(found, wanted[found.columns], atol=1e-9)
+def test_the_early_record_is_measured_against_cash_if_that_is_the_prior():
+    world = World(years=6, assets=20, alpha=0.3)
+    models = [Told("good", world.forecast() - 0.04)]
+    late, soon = (
+        confidence(world.run(models, covariance=bl.LedoitWolf(window), prior=bl.Cash(), cost_bps=0)).good
+        for window in ("4y", "1y")
+    )
+    assert 0 < late.iloc[0] < 1
+    assert late.mean() == pytest.approx(soon[late.index].mean(), rel=0.25)
 
 
 def test_each_model_waits_for_its_own_record():
-    world = World(alpha=0.4)
+    world = World(assets=20, years=10, alpha=0.4)
     late = world.forecast(0.1)
-    late.iloc[:59] = np.nan
+    late.iloc[:60] = np.nan
     models = [Told("early", world.forecast(0.1)), Told("late", late)]
-    found = confidence(world.run(models))
-    assert (found > 0).to_numpy().argmax(axis=0).tolist() == [36, 36 + 36]
-    twice_a_year = confidence(world.run(models[:1], rebalance="6m", cost_bps=0))
-    assert not twice_a_year.iloc[:12].to_numpy().any()
-    assert twice_a_year.iloc[12:].to_numpy().any()
+    for rule, months in [
+        (None, 6),
+        (bl.TrackRecord(min_record="3y"), 36),
+        (bl.TrackRecord(min_periods=15), 15),
+    ]:
+        found = confidence(world.run(models, rule))
+        assert (found.late > 0).idxmax() == world.returns.index[60 + months]
+        assert (found.early["2004-01":] > 0).all()
+
+
+def active_returns(result, name="s"):
+    returns = result.table("returns", name)
+    return returns["return"] - returns["benchmark_return"]
+
+
+def test_useless_models_leave_the_strategy_on_its_benchmark():
+    world = World(assets=20, years=8)
+    models = [Told(f"noise {number}", world.noise()) for number in range(8)]
+    settings = {"constraints": bl.Constraints(), "risk_aversion": 2.5}
+    result = world.run(models, prior=bl.EqualWeight(), settings=settings)
+    assert result.summary().loc["s", "no_model_share"] == 1
+    assert active_returns(result).abs().max() < 1e-12
+    assert pd.isna(result.summary().loc["s", "information_ratio"])
+
+
+@pytest.mark.parametrize("kind", ["one asset", "basket", "hedged basket"])
+def test_a_single_view_earns_its_place_and_moves_only_its_assets(kind):
+    world = World(years=14, alpha=0.35)
+    if kind == "hedged basket":  # Two near twins, whose difference the market model takes to be far riskier.
+        world.returns["A1"] = world.returns.A0 + (world.returns.A1 - world.returns.A0) / 20
+    held = ["A0"] if kind == "one asset" else ["A0", "A1"]
+    tables = {"good": world.forecast(0.1)[held], "noise": world.noise()[held]}
+    models = [Told(name, table, kind != "one asset") for name, table in tables.items()]
+    result = world.run({"s": models, "plain": []}, covariance=bl.Sample("3y"), cost_bps=0)
+    found = confidence(result).iloc[-60:].mean()
+    assert found.good > 5 * found.noise
+    moved = (result.weights["s"] - result.weights["plain"]).abs().max()
+    assert moved.index[moved > 1e-9].tolist() == held
+    gain = result.table("returns", "s")["return"].to_numpy() - result.table("returns", "plain")["return"]
+    assert gain.mean() / gain.std() * 12**0.5 > 0.5
+
+
+def test_a_single_views_confidence_is_the_share_of_the_way_that_it_moves_the_prior():
+    world = World(years=20, alpha=0.25)
+    table = world.forecast(0.25)[["A0"]]
+    result = world.run([Told("good", table)])
+    found = confidence(result).good
+    mean = result.table("expected_returns", "s").query("asset == 'A0'").set_index("date").posterior
+    partial = (found > 0.05) & (found < 1)
+    assert partial.sum() > 60
+    np.testing.assert_allclose((mean - 0.04)[partial], (found * (table.A0 - 0.04))[partial.index][partial])
+
+
+def test_a_market_of_one_asset_can_be_timed():
+    world = World(assets=1, years=20, alpha=0.3)
+    result = world.run([Told("timer", world.forecast(0.1))])
+    assert confidence(result).timer.iloc[-60:].min() > 0.02
+
+
+def test_a_price_level_does_not_pass_for_skill_on_random_walks():
+    world = World(assets=8, years=12, alpha=0.0)
+    cheapness = 0.04 - np.log1p(world.returns - 0.04 / 12).cumsum() / 5
+    models = {name: [Told(name, cheapness[[name]])] for name in cheapness}
+    summary = world.run(models).summary()
+    assert summary.no_model_share.mean() > 0.85
+
+
+def test_a_factored_covariance_gives_the_weights_of_its_matrix():
+    world = World(assets=12, years=6, alpha=0.3)
+    names = world.returns.columns
+    exposures = pd.DataFrame(world.random.normal(0.5, 0.5, (12, 2)), names, ["f", "g"])
+    factors, specific = pd.DataFrame(0.01 * np.eye(2), ["f", "g"], ["f", "g"]), pd.Series(0.04, names)
+
+    @bl.component
+    class Fixed:
+        factored: bool
+
+        def covariance(self, history):
+            if self.factored:
+                return bl.FactorCovariance(exposures, factors, specific)
+            return exposures @ factors @ exposures.T + np.diag(specific)
+
+    models = [Told(f"m{gap}", world.forecast().drop(columns=names[gap])) for gap in range(3)]
+    dense, factored = (world.run(models, covariance=Fixed(each), cost_bps=0) for each in (False, True))
+    assert confidence(dense).iloc[-1].min() > 0
+    np.testing.assert_allclose(factored.weights["s"], dense.weights["s"], atol=1e-8)
+
+
+def test_an_asset_that_no_model_covers_keeps_its_weight():
+    world = World(assets=10, years=6, alpha=0.3)
+    models = [Told(name, world.forecast().drop(columns=["A0", name])) for name in ("A1", "A2")]
+    weights = world.run(models, prior=bl.EqualWeight(), cost_bps=0).weights["s"]
+    np.testing.assert_allclose(weights.A0, 0.1)
+    assert (weights.A1 - 0.1).abs().max() > 0.01
+
+
+def test_skill_is_measured_before_costs_and_the_blend_pays_them_once():
+    world = World(assets=12, years=10, alpha=0.2)
+    models = [Told("fast", world.forecast())]
+    free, dear = (world.run(models, cost_bps=cost) for cost in (0, 200))
+    pd.testing.assert_frame_equal(confidence(free), confidence(dear))
+    careless = world.run(models, cost_bps=200, settings={"trading_costs": False})
+    np.testing.assert_allclose(careless.weights["s"], free.weights["s"], atol=1e-9)
+    prior, dear, careless = (each.summary().excess_return.s for each in (world.run([]), dear, careless))
+    assert dear > prior > careless
+
+
+def test_costs_are_spread_over_the_time_that_the_forecasts_last():
+    world = World(assets=20, years=8, spell=4, alpha=0.15)
+    models = [Told("slow", world.forecast(0.1))]
+    multiples = (None, 0.25, 0.1, 0.5)  # A forecast lasts four months.
+    default, *stated = (
+        world.run(models, cost_bps=100, start="2005", settings={"trading_costs": multiple})
+        .summary()
+        .turnover.s
+        for multiple in multiples
+    )
+    assert stated[2] < default < stated[1]
+    assert default == pytest.approx(stated[0], rel=0.05)
+
+
+def test_dear_trading_favours_the_slow_model_of_two_equally_good_ones():
+    world = World(assets=30, years=12, spell=12, alpha=0.06)
+    quick = world.blank + world.random.normal(0, 0.06, world.blank.shape)
+    world.returns += quick.shift(fill_value=0) / 12
+    models = [Told("slow", world.means), Told("fast", quick)]
+    free, dear = (
+        confidence(world.run(models, prior=Told("prior", world.blank), cost_bps=cost)).iloc[-48:].mean()
+        for cost in (0, 100)
+    )
+    assert dear.fast / dear.slow < free.fast / free.slow / 2
+
+
+def test_stated_confidences_leave_costs_out_of_the_objective():
+    world = World(years=4)
+    models = [Told("m", world.forecast())]
+    free, dear = (world.run(models, bl.Idzorek(0.2), cost_bps=cost).weights["s"] for cost in (0, 100))
+    pd.testing.assert_frame_equal(free, dear)
 
 
 def test_the_record_uses_the_years_before_the_start():
@@ -220,19 +238,18 @@ def test_the_record_uses_the_years_before_the_start():
 @pytest.mark.parametrize("scale", [1, 0.05])
 def test_copies_share_one_confidence(scale):
     world = World(1, alpha=0.3)
-    prior = Told("prior", world.blank + 0.04)
     table = 0.04 + scale * (world.forecast(0.3) - 0.04)
     others = [Told("other", world.forecast(0.3)), Told("kin", table + world.noise(0.03 * scale))]
     copies = [Told(f"copy {number}", table) for number in range(3)]
     near = Told("near", table + world.noise(0.001 * scale))
     sets = {"one": [copies[0], *others], "three": [*others, *copies], "near": [copies[0], near, *others]}
-    result = world.run(sets, prior=prior)
+    result = world.run(sets)
     one, three = confidence(result, "one"), confidence(result, "three")
     assert one["copy 0"].iloc[-1] > 0.02
     np.testing.assert_allclose(result.weights["three"], result.weights["one"], atol=1e-9)
     np.testing.assert_allclose(three.filter(like="copy"), one[["copy 0"] * 3] / 3, atol=1e-9)
     assert np.abs(result.weights["near"] - result.weights["one"]).max(axis=None) < 0.02
-    np.testing.assert_allclose(*confidence(result, "near")[["near", "copy 0"]].T.to_numpy(), atol=0.005)
+    np.testing.assert_allclose(*confidence(result, "near")[["near", "copy 0"]].T.to_numpy(), rtol=0.1)
 
 
 def test_a_copy_takes_over_while_the_other_is_silent():
@@ -283,7 +300,7 @@ def test_a_tiny_tilt_stays_tiny_and_a_wild_one_is_reined_in():
     table = world.forecast(0.3)
     table.iloc[-6] = 0.04 + 1e-4 * world.means.iloc[-6]
     table.iloc[-3] *= 1000
-    result = world.run([Told("good", table)], prior=Told("prior", world.blank + 0.04))
+    result = world.run([Told("good", table)])
     found, leverage = confidence(result).good, result.weights["s"].abs().sum(axis=1)
     assert 0 < found[table.index[-6]] < 1.5 * found[table.index[-18:-6]].max() < 1
     assert leverage[table.index[-3]] < 1.5 * leverage[table.index[-18:-6]].max()
@@ -293,17 +310,12 @@ def test_the_scale_of_a_forecast_does_not_change_the_weights():
     world = World(alpha=0.3)
     table = world.forecast(0.3) - 0.04
     sets = {"a": [Told("a", 0.04 + table)], "b": [Told("b", 0.04 + 4 * table)]}
-    result = world.run(sets, prior=Told("prior", world.blank + 0.04))
-    assert 0 < confidence(result, "a").a.max() < 1
+    sets["timid"] = [Told("timid", 0.04 + table / 100)]
+    result = world.run(sets)
+    assert confidence(result, "a").a.max() > 0
     np.testing.assert_allclose(result.weights["a"], result.weights["b"], atol=1e-9)
-
-
-def test_costs_take_away_the_confidence_of_a_fast_model():
-    world = World(alpha=0.3)
-    models = [Told("fast", world.forecast())]
-    free, dear = (confidence(world.run(models, cost_bps=cost)).fast for cost in (0, 300))
-    assert free.iloc[-1] > 0.1
-    assert not dear.any()
+    np.testing.assert_allclose(result.weights["a"], result.weights["timid"], atol=1e-9)
+    assert confidence(result, "timid").timid.max() == pytest.approx(1)
 
 
 def test_a_half_life_drops_a_model_that_stopped_working():
@@ -318,41 +330,11 @@ def test_a_half_life_drops_a_model_that_stopped_working():
 
 def test_a_singular_covariance_gives_finite_confidence():
     world = World(assets=12, alpha=0.4)
-    result = world.run([Told("good", world.forecast())], covariance=bl.Sample(8), cost_bps=0)
+    result = world.run(
+        [Told("good", world.forecast())], covariance=bl.Sample(8), prior=bl.EqualWeight(), cost_bps=0
+    )
     assert np.isfinite(result.weights["s"]).all(axis=None)
     assert 0 < confidence(result).good.iloc[-1] <= 1
-
-
-def test_a_lucky_model_among_many_failures_is_doubted():
-    def expected(others):
-        sharpes = np.array([0.6, *others])
-        return expected_sharpes(sharpes, np.full(len(sharpes), 10.0), np.eye(len(sharpes)))[0]
-
-    assert expected([0.0] * 20) < expected([0.0]) < expected([]) < expected([0.8]) < 0.6
-    assert expected([0.0] * 20) == 0
-
-
-@settings(max_examples=100)
-@given(st.integers(0, 2**32), st.integers(1, 12))
-def test_stakes_are_bounded_and_blind_to_copies_for_any_record(seed, size):
-    random = np.random.default_rng(seed)
-    # Correlations over unequal records need not form a valid matrix.
-    upper = np.triu(random.choice([-0.99, 0.0, 0.4, 0.99], (size, size)), 1)
-    correlations = upper + upper.T + np.eye(size)
-    sharpes, years = random.normal(0.5, 3, size), random.uniform(1, 200, size)
-
-    def staked(order):
-        alike = correlations[np.ix_(order, order)]
-        expected = expected_sharpes(sharpes[order], years[order], alike)
-        verdict = Verdict(order, expected, np.ones(len(order)), years[order], alike)
-        kept = np.flatnonzero(expected > 0)
-        return np.bincount(order[kept], stakes(verdict, kept)[0], size)
-
-    once = staked(np.arange(size))
-    assert (once >= 0).all()
-    assert not once[sharpes <= 0].any()
-    assert once.sum() <= 2 * sharpes.clip(0).sum()
-    np.testing.assert_allclose(staked(random.permutation([*range(size), 0, 0, size - 1])), once, atol=1e-8)
 
 
 def test_it_beats_the_prior_on_the_industries(shared):

@@ -1,0 +1,98 @@
+"""A plain risk model for judging forecasts, which exists from a market's first returns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from blresearch.arrays import Array, Mask, Positions
+from blresearch.data.market import History
+from blresearch.risk.cholesky import Cholesky
+
+# Each asset starts as an average one, with the weight of this many bars.
+_PRIOR_BARS = 6
+# The half-life is a year, or this many bars if that is longer: fewer give betas that are mostly noise.
+_HALF_LIFE_BARS = 48
+# A lone asset is the market, and would otherwise have no specific variance to divide by.
+_LEAST_SPECIFIC_SHARE = 1e-4
+_TINY = 1e-16
+
+
+class MarketModel(NamedTuple):
+    """S = σ²ββ' + diag(specific): one market factor, and independent specific returns. All are annual.
+
+    Its methods take a row for each model, and cost O(N) a row.
+    """
+
+    betas: Array
+    specific: Array
+    market_variance: float
+
+    def subset(self, assets: Positions) -> "MarketModel":
+        """The model of some of the assets."""
+        if len(assets) == len(self.betas):
+            return self
+        return MarketModel(self.betas[assets], self.specific[assets], self.market_variance)
+
+    def times(self, weights: Array) -> Array:
+        """S times each row."""
+        return weights * self.specific + (self.market_variance * weights @ self.betas)[:, None] * self.betas
+
+    def solve(self, values: Array, covered: Mask) -> Array:
+        """S⁻¹ times each row, using only the assets that the row `covered`. The others get zero."""
+        precisions = covered / self.specific
+        loadings = precisions * self.betas
+        market = np.vecdot(loadings, values) / (1 / self.market_variance + loadings @ self.betas)
+        return precisions * values - market[..., None] * loadings
+
+    def basket_tilt(self, baskets: Array, surprises: Array) -> Array:
+        """P'(PSP')⁻¹ times the `surprises` of views on the rows of P, the `baskets`."""
+        covariance = self.times(baskets) @ baskets.T
+        if len(baskets) == 1:
+            return baskets[0] * (surprises[0] / (covariance[0, 0] + _TINY))
+        return Cholesky(covariance).solve(surprises) @ baskets
+
+    def whiten(self, weights: Array) -> Array:
+        """Each row as bets on independent risks of unit variance, so that dot products are covariances."""
+        market = self.market_variance**0.5 * weights @ self.betas
+        return np.concatenate([weights * np.sqrt(self.specific), market[:, None]], axis=1)
+
+
+class MarketModelFit:
+    """Fits a `MarketModel` to exponentially weighted returns. The market is the average asset."""
+
+    def __init__(self) -> None:
+        self._row = -1
+        self._sums: Array | float = 0.0
+        self.model: MarketModel | None = None
+        """The latest fit, or None while there have been no returns."""
+
+    def update(self, history: History) -> None:
+        """Take in the bars since the last update."""
+        half_life = max(history.periods_per_year, _HALF_LIFE_BARS)
+        returns = history.window(min(history.row - self._row, int(5 * half_life)))
+        ages = np.arange(len(returns), 0, -1)
+        known = ages[:, None] <= history.age
+        returns = np.where(known, returns, 0.0)
+        market = np.add.reduce(returns, 1) / np.maximum(np.add.reduce(known, 1), 1)
+        weights = 0.5 ** ((ages - 1) / half_life)
+        fresh = [
+            weights @ known,
+            weights * market**2 @ known,
+            weights * market @ returns,
+            weights @ returns**2,
+        ]
+        self._sums = 0.5 ** ((history.row - self._row) / half_life) * self._sums + np.array(fresh)
+        self._row = history.row
+
+        bars, market_squares, products, squares = self._sums
+        total = np.add.reduce(bars)
+        if np.add.reduce(market_squares) <= _TINY * total:
+            return
+        variance = np.add.reduce(market_squares) / total
+        betas = (products + _PRIOR_BARS * variance) / (market_squares + _PRIOR_BARS * variance)
+        residuals = squares - betas * (2 * products - betas * market_squares)
+        usual = max(np.add.reduce(residuals) / total, _LEAST_SPECIFIC_SHARE * variance)
+        specific = (residuals + _PRIOR_BARS * usual) / (bars + _PRIOR_BARS)
+        self.model = MarketModel(
+            betas, history.periods_per_year * specific, history.periods_per_year * variance
+        )
