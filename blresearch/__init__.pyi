@@ -84,6 +84,7 @@ from .views.priors import EqualWeight as EqualWeight
 from .views.priors import Fitted as Fitted
 from .views.priors import FixedWeights as FixedWeights
 from .views.priors import InverseVolatility as InverseVolatility
+from .views.priors import Levered as Levered
 from .views.priors import MarketCap as MarketCap
 from .views.priors import RiskParity as RiskParity
 

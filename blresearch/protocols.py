@@ -116,7 +116,8 @@ class Policy(Protocol):
     """A whole strategy of your own, given to a `Study` beside the built-in ones.
 
     The study trades to its targets with the same lag and costs as the others. An optional attribute `warmup`,
-    such as "12m", says how much history it needs before its first decision.
+    such as "12m", says how much history it needs before its first decision, and `band` is a rebalancing
+    band, as in the built-in strategies.
 
     Examples
     --------

@@ -25,7 +25,7 @@ def best_weights(
     """The optimum of an `Objective`'s kind. `names` are those of all the market's assets."""
     if kind == "min_cvar":
         return _least_cvar(problem, region, programs)
-    if kind in ("utility", "max_sharpe") and (ideal := _ideal(problem, region)) is not None:
+    if kind != "min_variance" and (ideal := _ideal(kind, problem, region)) is not None:
         programs.weights = ideal
         return ideal
     last, anchored = programs.weights, position.rebalancing and region.trading is not None
@@ -50,11 +50,15 @@ def best_weights(
     return weights
 
 
-def _ideal(problem: Problem, region: Region) -> Array | None:
+def _ideal(kind: str, problem: Problem, region: Region) -> Array | None:
     """The unconstrained optimum, if it is known, meets every limit and costs nothing."""
     if problem.ideal is None or (region.trading is not None and region.trading.charged):
         return None
     ideal = ideal_within(problem.ideal, problem.fixed)
+    if kind == "target_volatility":  # The ideal is efficient, so it is the answer if it has that very risk.
+        assert region.volatility is not None
+        if problem.risk.quadratic(ideal) < (1 - 1e-12) * region.volatility.limit**2:
+            return None
     allowed = region.holds(ideal) and region.bears(ideal, problem.risk)
     return ideal if allowed and region.cost(ideal) <= 1e-15 else None
 

@@ -245,4 +245,4 @@ class Plan:
                 if any(self.jobs[other].follows for other in job.follows):
                     raise ConfigError("It chooses among strategies that themselves choose. Leave those out.")
                 if not job.follows:
-                    job.strategy.start(run, job.models)
+                    job.strategy.allocator(run, job.models)

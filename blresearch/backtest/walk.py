@@ -50,7 +50,7 @@ class Walk:
     ) -> None:
         self._panel, self._setup, decisions = panel, setup, setup.decisions
         self.run = setup.run_context(panel, forecasts=forecasts, peers=peers)
-        self._strategies = [_Participant(job, job.strategy.start(self.run, job.models)) for job in jobs]
+        self._strategies = [_Participant(job, job.strategy.allocator(self.run, job.models)) for job in jobs]
         self.needs_holdings = self._strategies[0].allocator.needs_holdings
         self._everyone = list(self._strategies)
         self._benchmarks: dict[BenchmarkRule, int] = {}

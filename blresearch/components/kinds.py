@@ -33,7 +33,7 @@ def build(value: Any) -> Any:
     settings = {name: build(item) for name, item in value.items() if name != "kind"}
     if "kind" not in value:
         return settings
-    made = _find(str(value["kind"]))
+    made = find_kind(str(value["kind"]))
     try:
         return made(**settings)
     except Error:
@@ -42,7 +42,8 @@ def build(value: Any) -> Any:
         raise ConfigError(f"{value['kind']} cannot be made from these settings: {error}") from error
 
 
-def _find(kind: str) -> Any:
+def find_kind(kind: str) -> Any:
+    """The class that a study file's `kind` names."""
     module_name, colon, name = kind.rpartition(":")
     module = _import(module_name) if colon else importlib.import_module("blresearch")
     found = getattr(module, name, None)

@@ -82,6 +82,10 @@ class Strategy(ABC):
     def start(self, run: RunContext, models: Models) -> Allocator:
         """An allocator with nothing learnt yet."""
 
+    def allocator(self, run: RunContext, models: Models) -> Allocator:
+        """What the backtest runs: `start`'s allocator, under any rule on when to trade."""
+        return self.start(run, models)
+
     def estimator(self) -> CovarianceModel | None:
         """Its risk model, which also decides which assets are eligible."""
         return None

@@ -23,7 +23,7 @@ from blresearch.views.confidence.blend import rules_for
 from blresearch.views.forecasts.calling import Forecasters, as_forecaster, is_stated
 from blresearch.views.forecasts.stated import StatedView
 from blresearch.views.forecasts.statements import needs_entropy_pooling
-from blresearch.views.priors import BenchmarkRule, Cash, MarketCap, as_rule, is_benchmark
+from blresearch.views.priors import BenchmarkRule, Cash, Levered, MarketCap, as_rule, is_benchmark
 from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, reverse_optimise
 
 
@@ -105,7 +105,8 @@ class BlackLitterman(ReturnSeeking):
         return replace(self, {"views": models})
 
     def prior_benchmark(self) -> BenchmarkRule | None:
-        return as_rule(self.prior) if is_benchmark(self.prior) else None
+        rule, target = as_rule(self.prior) if is_benchmark(self.prior) else None, self.target_volatility
+        return Levered(rule, target) if rule is not None and rule.scale_free and target is not None else rule
 
     def has_prior(self) -> bool:
         return True

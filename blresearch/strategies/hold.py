@@ -1,19 +1,23 @@
 """Holding a benchmark."""
 
+from dataclasses import field
 from typing import ClassVar
 
 import numpy as np
 
-from blresearch.components import component
+from blresearch.components import Positive, component
 from blresearch.context import DecisionContext
+from blresearch.errors import ConfigError
 from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
-from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
+from blresearch.strategies.bands import Banded
+from blresearch.strategies.base import Allocator, Decision, Holdings, Models
 from blresearch.strategies.run_context import RunContext
-from blresearch.views.priors import AnyBenchmark, BenchmarkRule, as_rule, covering
+from blresearch.units import check_decimal
+from blresearch.views.priors import AnyBenchmark, BenchmarkRule, Levered, as_rule, covering
 
 
 @component
-class Hold(Strategy):
+class Hold(Banded):
     """Rebalances to a benchmark on each decision date.
 
     Parameters
@@ -24,6 +28,10 @@ class Hold(Strategy):
     covariance
         The risk model of a benchmark that needs one, such as `RiskParity()`, which otherwise gets the
         default. With one, the diagnostics also show the volatility that it claims.
+    target_volatility
+        Lever the benchmark, with cash or borrowing, to this annual volatility. See `Levered`.
+    buy_and_hold
+        Buy the benchmark once, and never rebalance.
 
     Examples
     --------
@@ -37,17 +45,25 @@ class Hold(Strategy):
     baseline_rank: ClassVar[int] = 1
     benchmark: AnyBenchmark
     covariance: AnyCovariance | None = None
+    target_volatility: Positive | None = field(default=None, kw_only=True)
+    buy_and_hold: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_decimal("target_volatility", self.target_volatility)
+        if self.buy_and_hold and self.band is not None:
+            raise ConfigError("band has no effect with buy_and_hold. Leave one of them out.")
 
     def estimator(self) -> CovarianceModel | None:
         if self.covariance is not None:
             return as_covariance_model(self.covariance)
-        return DefaultCovariance() if as_rule(self.benchmark).needs_covariance else None
+        return DefaultCovariance() if self.benchmarks()[0].needs_covariance else None
 
     def benchmarks(self) -> list[BenchmarkRule]:
-        return [as_rule(self.benchmark)]
+        target = self.target_volatility
+        return [as_rule(self.benchmark) if target is None else Levered(self.benchmark, target)]
 
     def start(self, run: RunContext, models: Models) -> Allocator:
-        return Holder(run, as_rule(self.benchmark))
+        return (_BuyAndHold if self.buy_and_hold else Holder)(run, self.benchmarks()[0])
 
 
 class Holder(Allocator):
@@ -65,3 +81,12 @@ class Holder(Allocator):
         if holdings is not None and len(holdings.frozen):
             weights = holdings.around(assets, weights, portfolio.invested)
         return Decision(assets, weights)
+
+
+class _BuyAndHold(Holder):
+    needs_holdings = True
+
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        if holdings is not None and holdings.weights.any():
+            return Decision(context.assets, None)
+        return super().decide(context, holdings)

@@ -25,7 +25,8 @@ from blresearch.errors import ConfigError, DataError, EstimationError, Infeasibl
 from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
 from blresearch.risk.young import padded_window
 from blresearch.spans import to_bars
-from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
+from blresearch.strategies.bands import Banded
+from blresearch.strategies.base import Allocator, Decision, Holdings, Models
 from blresearch.strategies.beliefs import Assessment, BeliefModel
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs
@@ -33,7 +34,7 @@ from blresearch.views.priors import AnyBenchmark, BenchmarkRule, Portfolio, as_r
 
 
 @component
-class Optimized(Strategy):
+class Optimized(Banded):
     """A strategy that solves for its weights.
 
     Parameters
@@ -108,7 +109,8 @@ class ReturnSeeking(Optimized):
         "utility", "max_sharpe" for the highest Sharpe ratio, or "min_cvar" for the lowest conditional value
         at risk over the window's returns, centred on the expected ones.
     target_volatility
-        In place of `objective`: seek the highest return at this annual volatility, as a decimal.
+        In place of `objective`: seek the highest return at this annual volatility, as a decimal. A prior of
+        `RiskParity` or `InverseVolatility` is levered to it.
     trading_costs
         Put the study's trading costs and market impact in the objective: True, False, or a multiple of them.
         By default `TrackRecord` spreads them over the time that its blend lasts, and other strategies have

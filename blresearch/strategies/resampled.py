@@ -12,6 +12,7 @@ from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError
 from blresearch.risk import CovarianceModel
 from blresearch.spans import Span, to_bars
+from blresearch.strategies.bands import Banded
 from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
 from blresearch.strategies.optimized import Optimized
 from blresearch.strategies.plug_in import MeanVariance
@@ -22,7 +23,7 @@ _Optimizing = Annotated[Optimized, role(Optimized, "MeanVariance(), BlackLitterm
 
 
 @component
-class Resampled(Strategy):
+class Resampled(Banded):
     """The average of `strategy`'s portfolios over `draws` estimates of its mean and covariance.
 
     Each draw is what a normal history would give if the strategy's own estimates were true.
@@ -56,6 +57,10 @@ class Resampled(Strategy):
     seed: Seed = 0
     history: Span | None = None
     draw_covariance: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.strategy.band is not None:
+            raise ConfigError("give band to Resampled itself, as the average is what is traded.")
 
     def estimator(self) -> CovarianceModel:
         return self.strategy.estimator()

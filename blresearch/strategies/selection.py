@@ -11,12 +11,13 @@ from blresearch.components import component
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, suggestion
 from blresearch.spans import EXPANDING, Window, to_bars
-from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
+from blresearch.strategies.bands import Banded
+from blresearch.strategies.base import Allocator, Decision, Holdings, Models
 from blresearch.strategies.run_context import RunContext
 
 
 @component
-class BestOf(Strategy):
+class BestOf(Banded):
     """Holds the average targets of the `top` strategies by trailing net performance, and pays to switch.
 
     Until they have a record as long as `lookback`, it holds the average of them all.

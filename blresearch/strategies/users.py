@@ -11,6 +11,7 @@ from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
 from blresearch.data.market.readiness import row_after
 from blresearch.errors import EstimationError
+from blresearch.strategies.bands import WithinBand
 from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
 from blresearch.strategies.run_context import RunContext
 from blresearch.units import check_decimal
@@ -33,7 +34,8 @@ class UsersPolicy(Adapter, Strategy):
         return super().outline(stated) | {"kind": type(self.own).__name__}
 
     def start(self, run: RunContext, models: Models) -> Allocator:
-        return _Calls(self)
+        band = getattr(self.own, "band", None)
+        return _Calls(self) if band is None else WithinBand(_Calls(self), band, run.assets)
 
 
 class _Calls(Allocator):

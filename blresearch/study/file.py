@@ -11,6 +11,7 @@ from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError, within
 from blresearch.strategies import Strategy
 from blresearch.strategies.ablation import ablate
+from blresearch.study.defaults import with_defaults
 from blresearch.study.study import Study
 
 
@@ -22,7 +23,22 @@ class StudyFile(NamedTuple):
 
 
 def load_study(path: str | Path) -> StudyFile:
-    """Read a study file. Paths and modules that it names are looked for beside it."""
+    """Read a study file. It gives the study and the source of its market.
+
+    Parameters
+    ----------
+    path
+        A TOML file. Paths and modules that it names are looked for beside it.
+
+    Examples
+    --------
+    >>> import pathlib, blresearch as bl
+    >>> text = "market.kind = 'Simulated'\\nstrategies.least.kind = 'MinimumVariance'"
+    >>> _ = pathlib.Path("study.toml").write_text(text)
+    >>> study, source = bl.load_study("study.toml")
+    >>> list(study.strategies)
+    ['least']
+    """
     path = Path(path).expanduser()
     settings = read_toml(path)
     with within(path.name), relative_to(path.parent):
@@ -30,7 +46,8 @@ def load_study(path: str | Path) -> StudyFile:
             if not isinstance(settings.get(table), dict):
                 raise ConfigError(f"It needs a [{table}] table. `blresearch init` writes an example.")
         source = _source(settings.pop("market"))
-        return StudyFile(Study(_strategies(settings.pop("strategies")), **build(settings)), source)
+        tables = with_defaults(settings.pop("strategies"), settings.pop("defaults", {}))
+        return StudyFile(Study(_strategies(tables), **build(settings)), source)
 
 
 def _source(table: dict[str, Any]) -> Source:

@@ -9,6 +9,7 @@ from markets import awkward_prices, market_of, random_prices, run_one, with_hole
 from numpy.testing import assert_allclose
 
 import blresearch as bl
+from blresearch.backtest.dates import contexts
 
 VIEWS = {"views": [bl.Momentum(12, 1)], "confidence": bl.Idzorek(0.2)}
 
@@ -168,3 +169,14 @@ def test_allocate_shows_the_warnings_of_the_data():
     kinds = {event.kind.replace("_", " ") for event in market.events}
     notes = " ".join(bl.Study({"equal": bl.Hold(bl.EqualWeight())}).allocate(market).notes)
     assert kinds and all(kind in notes for kind in kinds)
+
+
+def test_young_members_leave_the_covariance_of_the_others_as_it_is(young):
+    panel = market_of(young).panel
+    date = next(contexts(panel, bl.Sample(36), np.array([102])))
+    wider = date.including(date.members)
+    old = np.flatnonzero(~wider.young)
+    assert wider.names(wider.young) == ["A4", "A8"]
+    assert_allclose(wider.risk.subset(old).dense().matrix, date.risk.dense().matrix)
+    own = young.A4.pct_change().iloc[71:103].var() * 12
+    assert wider.risk.variances[4] == pytest.approx(own, rel=0.3)

@@ -3,6 +3,7 @@
 from blresearch.views.priors.base import BenchmarkRule, Portfolio, PortfolioRule, covering
 from blresearch.views.priors.by_risk import InverseVolatility, RiskParity
 from blresearch.views.priors.by_weight import Cash, EqualWeight, FixedWeights, MarketCap
+from blresearch.views.priors.levered import Levered
 from blresearch.views.priors.users import AnyBenchmark, Fitted, as_rule, is_benchmark
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Fitted",
     "FixedWeights",
     "InverseVolatility",
+    "Levered",
     "MarketCap",
     "Portfolio",
     "PortfolioRule",

@@ -36,6 +36,8 @@ class BenchmarkRule(ABC):
     """The settings of a benchmark."""
 
     needs_covariance: ClassVar[bool] = False
+    scale_free: ClassVar[bool] = False
+    """It says how to divide risk and not how much to take, so a target for volatility levers it."""
 
     @abstractmethod
     def portfolio(self, context: DecisionContext) -> Portfolio:

@@ -24,6 +24,7 @@ class InverseVolatility(BenchmarkRule):
     """
 
     needs_covariance: ClassVar[bool] = True
+    scale_free: ClassVar[bool] = True
 
     def portfolio(self, context: DecisionContext) -> Portfolio:
         return self.fully_invested(context.assets, context.risk.variances**-0.5)
@@ -52,6 +53,7 @@ class RiskParity(BenchmarkRule):
     """
 
     needs_covariance: ClassVar[bool] = True
+    scale_free: ClassVar[bool] = True
     budgets: AssetValues | None = None
 
     def __post_init__(self) -> None:

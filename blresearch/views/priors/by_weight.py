@@ -112,7 +112,7 @@ class FixedWeights(BenchmarkRule):
     Examples
     --------
     >>> import blresearch as bl
-    >>> policy = bl.Hold(bl.FixedWeights({"S01": 0.55, "S02": 0.35}))
+    >>> policy = bl.Hold(bl.FixedWeights({"S1": 0.55, "S2": 0.35}))
     >>> bl.Study({"policy": policy}).run(bl.Simulated(assets=2, years=1)).weights["policy"].iloc[0].tolist()
     [0.55, 0.35]
     """

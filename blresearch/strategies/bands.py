@@ -1,0 +1,59 @@
+"""Rebalancing bands: trading only when the holdings have drifted far enough from the targets."""
+
+from dataclasses import field
+
+import numpy as np
+
+from blresearch.assets import Assets
+from blresearch.components import AssetValues, Positive, component
+from blresearch.context import DecisionContext
+from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
+from blresearch.strategies.run_context import RunContext
+from blresearch.units import check_decimal
+
+
+@component
+class Banded(Strategy):
+    """A strategy that may wait for its holdings to drift before it trades.
+
+    Parameters
+    ----------
+    band
+        Trade only when some weight is further than this from its target, as a share of wealth: 0.03 is three
+        points. The whole portfolio then goes back to its targets. A dict gives each asset its own band, and
+        one that it leaves out never causes a trade.
+    """
+
+    band: Positive | AssetValues | None = field(default=None, kw_only=True)
+
+    def allocator(self, run: RunContext, models: Models) -> Allocator:
+        inner = self.start(run, models)
+        return inner if self.band is None else WithinBand(inner, self.band, run.assets)
+
+
+class WithinBand(Allocator):
+    """Keeps the holdings while each is within its band of what `inner` wants."""
+
+    needs_holdings = True
+
+    def __init__(self, inner: Allocator, band: float | dict[str, float], assets: Assets) -> None:
+        self._inner, self.needs_risk = inner, inner.needs_risk
+        self._bands = (
+            assets.vector(band, "band", np.inf) if isinstance(band, dict) else np.full(len(assets), band)
+        )
+        check_decimal("band", self._bands)
+
+    def observe(self, context: DecisionContext, ready: bool) -> None:
+        self._inner.observe(context, ready)
+
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        assert holdings is not None
+        decision, held = self._inner.decide(context, holdings), holdings.weights
+        if decision.weights is None or not held.any():
+            return decision
+        drift = np.abs(held[decision.assets] - decision.weights)
+        # What has left the universe must be sold, however small it is.
+        leavers = np.setdiff1d(np.flatnonzero(held), np.union1d(decision.assets, holdings.frozen))
+        if len(leavers) or (drift > self._bands[decision.assets]).any():
+            return decision
+        return decision._replace(weights=None, binding="band", frictionless=None)
