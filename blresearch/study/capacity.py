@@ -12,21 +12,24 @@ from blresearch.backtest.stores import Store
 from blresearch.components.grids import replace
 from blresearch.data.market import Market
 from blresearch.errors import ConfigError, DataError, InfeasibleError, within
+from blresearch.results.measures import NO_RISK
 from blresearch.study.result import Result
 from blresearch.study.running import Runner
 from blresearch.study.settings import StudySettings
 
 MOST_SIZES = 100
 _AROUND_CAPITAL = (0.1, 0.3, 1.0, 3.0, 10.0)
-_FROM_SUMMARY = [
-    *("annual_return", "cost", "volatility", "sharpe", "max_drawdown"),
-    *("tracking_error", "information_ratio", "turnover"),
-]
+_FROM_SUMMARY = ["annual_return", "cost", "turnover", "volatility", "sharpe", "max_drawdown"]
+_COLUMNS = ["gross_return", *_FROM_SUMMARY, "active_return", "tracking_error", "information_ratio", "failure"]
 
 
 def capacity(study: StudySettings, market: Market, name: str, capital: Any) -> pd.DataFrame:
     """See `Study.capacity`."""
     sizes = _sizes(study, capital)
+    if study.impact == 0:
+        raise ConfigError(
+            "With impact=0 trading costs the same at every size. Leave it out to find the capacity."
+        )
     if market.panel.volumes is None:
         raise DataError("Capacity depends on how much is traded in each asset. Give the market volumes=.")
     # The other strategies are left out, but they still set the first date.
@@ -42,28 +45,39 @@ def capacity(study: StudySettings, market: Market, name: str, capital: Any) -> p
         "baseline": None,
     }
     years = plan.panel.years[plan.setup.decisions[0] + plan.setup.trading.lag + 1 :]
-    rows: list[dict[str, Any]] = []
     forecasts = Store().forecasts
-    for size in sizes:
+
+    def run(size: float, **changes: Any) -> Result:
         store = Store()
         store.forecasts = forecasts  # They do not depend on the size, so each is made once.
+        with within(f"With a capital of {size:,.0f}"):
+            return Runner(replace(study, narrowed | {"capital": size} | changes), market).in_memory(
+                store=store
+            )
+
+    # A benchmark that paid for its own impact would make a large fund look good beside it.
+    benchmark = run(sizes[0], impact=0).table("returns", name).benchmark_return
+    rows: list[dict[str, Any]] = []
+    for size in sizes:
         try:
-            with within(f"With a capital of {size:,.0f}"):
-                result = Runner(replace(study, narrowed | {"capital": size}), market).in_memory(store=store)
+            rows.append(_figures(run(size), name, years, benchmark))
         except InfeasibleError as error:
-            if not rows:
-                raise
-            rows.append({"failure": str(error).partition("\n")[0]})
-        else:
-            rows.append(_figures(result, name, years))
-    table = pd.DataFrame(rows, pd.Index(sizes, name="capital"), ["gross_return", *_FROM_SUMMARY, "failure"])
+            rows.append({"failure": str(error)})
+    table = pd.DataFrame(rows, pd.Index(sizes, name="capital"), _COLUMNS)
     return table.astype(dict.fromkeys(table.columns[:-1], float) | {"failure": "str"})
 
 
-def _figures(result: Result, name: str, years: Array) -> dict[str, Any]:
-    growth = np.maximum(1 + result.table("returns", name).gross_return.to_numpy(), 0)
-    gross = growth.prod() ** (1 / years[: len(growth)].sum()) - 1
-    return {"gross_return": gross, **result.summary().loc[name, _FROM_SUMMARY]}
+def _figures(result: Result, name: str, years: Array, benchmark: pd.Series) -> dict[str, Any]:
+    returns, periods = result.table("returns", name), result.periods_per_year
+    growth, active = np.maximum(1 + returns.gross_return.to_numpy(), 0), returns["return"] - benchmark
+    mean, risk = periods * active.mean(), np.sqrt(periods) * active.std()
+    return {
+        "gross_return": growth.prod() ** (1 / years[: len(growth)].sum()) - 1,
+        **result.summary().loc[name, _FROM_SUMMARY],
+        "active_return": mean,
+        "tracking_error": risk,
+        "information_ratio": mean / risk if risk > NO_RISK else None,
+    }
 
 
 def _sizes(study: StudySettings, capital: Any) -> list[float]:

@@ -145,7 +145,8 @@ class Study(StudySettings):
         Returns
         -------
         DataFrame
-            A row for each size: `gross_return`, the annual growth before costs; the summary's figures; and
+            A row for each size: `gross_return`, the annual growth before costs; the summary's figures; the
+            `active_return`, tracking error and information ratio against a benchmark that has no impact; and
             `failure`, which says why the constraints cannot be met at that size, if so.
 
         Examples

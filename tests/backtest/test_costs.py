@@ -187,5 +187,60 @@ def test_capacity_from_the_command_line(tmp_path, capsys):
         main(["capacity", str(tmp_path / "study.toml"), "--out", str(tmp_path / "sizes")])
     table = pd.read_parquet(tmp_path / "sizes/capacity.parquet")
     assert table.capital.tolist() == [1e8, 3e8, 1e9, 3e9, 1e10] and table.cost.is_monotonic_increasing
+    assert_allclose(table.active_return.diff()[1:], -table.cost.diff()[1:], rtol=0.1)
     assert "10bn" in capsys.readouterr().out
     assert "Capacity of &lt;equal&gt;" in (tmp_path / "sizes/capacity.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_costs_match_cvxportfolio_on_the_same_trades():
+    cvx = pytest.importorskip("cvxportfolio")
+    capital, fees = 5e7, pd.Series(100.0 * np.arange(1, 7), PRICES.columns)
+    market = bl.Market(PRICES, volumes=VOLUMES)
+    result = run_one(
+        HEDGED,
+        market,
+        cost_bps=15,
+        borrow_bps=fees,
+        financing_bps=80,
+        capital=capital,
+        impact=0.8,
+        start="2001-05",
+    )
+    ours, returns = result.table("returns").set_index("date"), market.returns.assign(cash=0.0)
+    orders = result.orders("s", init_cash=1)
+    trades = (
+        (orders.value * orders.side.map({"buy": 1, "sell": -1})).groupby([orders.date, orders.asset]).sum()
+    )
+    for (_, targets), (day, money) in zip(
+        result.weights["s"].iterrows(), trades.unstack(fill_value=0).iterrows(), strict=True
+    ):
+        following = PRICES.index[PRICES.index.get_loc(day) + 1]
+        # cvxportfolio makes its own estimates of volatility and volume, from the same 63 bars.
+        window = following - returns[:day].index[-63]
+        trading = cvx.TransactionCost(
+            a=0.0015,
+            b=0.8,
+            volume_hat=cvx.forecast.HistoricalMeanVolume(rolling=window),
+            sigma=cvx.forecast.HistoricalStandardDeviation(rolling=window),
+        )
+        years = (following - day).days / 365.25
+        holding = cvx.HoldingCost(short_fees=100 * np.expm1(fees / 1e4), periods_per_year=1 / years)
+        traded = money.reindex(returns.columns, fill_value=0) * capital / result.wealth["s"].get(day, 1.0)
+        held = capital * targets.reindex(returns.columns, fill_value=0)
+        state = {
+            "t": following,
+            "past_returns": returns[:day],
+            "past_volumes": VOLUMES[:day],
+            "current_prices": None,
+            "current_weights": None,
+            "current_portfolio_value": capital,
+        }
+        theirs = []
+        for cost in (trading, holding):
+            cost.initialize_estimator_recursive(universe=returns.columns, trading_calendar=returns.index)
+            cost.values_in_time_recursive(**state)
+            theirs.append(cost.simulate(u=traded, h_plus=held, **state) / capital)
+        spread = 0.008 * years * max(targets.sum() - 1, 0)
+        assert ours.cost[following] == pytest.approx(theirs[0], rel=1e-7)
+        assert ours.financing[following] - spread == pytest.approx(theirs[1], rel=1e-3)
