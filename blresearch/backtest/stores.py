@@ -22,7 +22,7 @@ class Store:
         self.hold_forecasts(model, views, state)
 
     def hold_forecasts(self, model: int, views: dict[int, Views | None], state: str | None) -> None:
-        """Add forecasts that are safe on disk already."""
+        """Add forecasts without writing them, as they can be had again after a crash."""
         known = self.forecasts.setdefault(model, {})
         if max(views) >= max(known, default=0):
             self.states[model] = state

@@ -28,13 +28,14 @@ from blresearch.results.restated import changed_digests
 from blresearch.results.schemas import plain
 from blresearch.study.manifest import versions
 from blresearch.study.result import Result
-from blresearch.views.forecasts.calling import views_of
+from blresearch.views.forecasts.calling import is_built_in, may_keep_state, views_of
 from blresearch.views.forecasts.views import Views
 
 Forecasts = dict[int, Views | None]
 """One model's views, by row."""
 _TOLERANCE = 1e-12  # A running total and a fresh sum differ by rounding.
 _MOST_REPLAYED = 1 / 8  # Of a model's dates, in search of the state that it was left in.
+_MOST_AFTER_CHECKS = 12  # More new dates than this are left to the workers.
 
 
 class Reuse(NamedTuple):
@@ -44,6 +45,15 @@ class Reuse(NamedTuple):
     computed: int
     reason: str | None
     """Why stored forecasts went unused, if any did."""
+
+
+class _Salvage(NamedTuple):
+    views: Forecasts
+    reused: int
+    """How many of the views were stored."""
+    forecaster: Any
+    """In the state from which to go on."""
+    reason: str | None
 
 
 class _UnusableError(Exception):
@@ -80,16 +90,18 @@ def reuse_forecasts(old: Result, plan: Plan, keys: list[str], store: Store) -> d
         earlier, reason = None, str(error)
     outcomes = {}
     for number, (model, key) in enumerate(zip(plan.models, keys, strict=True)):
-        kept: Forecasts = {}
+        reused = 0
         if earlier is not None:
             try:
-                kept, forecaster, reason = earlier.forecasts(key, model.forecaster, model.rows.tolist())
+                views, reused, forecaster, reason = earlier.forecasts(
+                    key, model.forecaster, model.rows.tolist()
+                )
             except _UnusableError as error:
                 reason = str(error)
             else:
                 plan.models[number] = model._replace(forecaster=forecaster)
-                store.hold_forecasts(number, kept, state_of(forecaster))
-        outcomes[plan.setup.names[number]] = Reuse(len(kept), len(model.rows) - len(kept), reason)
+                store.hold_forecasts(number, views, state_of(forecaster))
+        outcomes[plan.setup.names[number]] = Reuse(reused, len(model.rows) - reused, reason)
     return outcomes
 
 
@@ -117,8 +129,8 @@ class _EarlierRun:
             None if list(before) == list(panel.assets.names) else before.get_indexer(panel.assets.names)
         )
 
-    def forecasts(self, key: str, forecaster: Any, rows: list[int]) -> tuple[Forecasts, Any, str | None]:
-        """The stored views that hold among `rows`, the forecaster to go on with, and why any were left."""
+    def forecasts(self, key: str, forecaster: Any, rows: list[int]) -> _Salvage:
+        """What can be had of a model's views on `rows` without running it from the start."""
         if key not in self._models:
             raise _UnusableError("it is new, or its settings, code, files or libraries have changed")
         stored, state = self._models[key]
@@ -132,24 +144,40 @@ class _EarlierRun:
             raise _UnusableError(restated or "none of its dates was stored")
         kept = {row: _on_assets(stored[row], self._positions) for row in usable}
         if state == state_of(forecaster):  # It ended as it began, so each forecast stands alone.
-            for row in {*usable[-2:], *usable[: self._positions is not None]}:
-                self._confirm(self._replay(forecaster, [row])[1], kept[row], row)
-            return kept, forecaster, restated
+            later = [row for row in rows if row > usable[-1]]
+            return _Salvage(kept | self._check(forecaster, kept, later), len(kept), forecaster, restated)
         if usable == sorted(stored) == rows[: len(usable)]:
             count = 1
             while count <= max(_MOST_REPLAYED * len(usable), 1):
                 replayed, views = self._replay(forecaster, usable[-count:])
                 if state_of(replayed) == state:
                     self._confirm(views, kept[usable[-1]], usable[-1])
-                    return kept, replayed, None
+                    return _Salvage(kept, len(kept), replayed, None)
                 count *= 2
         raise _UnusableError("it carries state from date to date, which only a run from the start restores")
 
-    def _replay(self, forecaster: Any, rows: list[int]) -> tuple[Any, Views | None]:
+    def _check(self, forecaster: Any, kept: Forecasts, later: list[int]) -> Forecasts:
+        """Compute some of the `kept` views again, and return any `later` ones that come cheaply after that.
+
+        A user's model starts each check with an empty memo, which shows whether it depends on that. Our own
+        models do not, and fill theirs by going over their training window, so they go straight on with it.
+        """
+        rows, ours = list(kept), is_built_in(forecaster) and not may_keep_state(forecaster)
+        memo: dict[Any, Any] | None = {} if ours else None
+        for row in sorted({*rows[-2:], *(rows[:1] if self._positions is not None else ())}):
+            self._confirm(self._replay(forecaster, [row], memo)[1], kept[row], row)
+        if not ours or len(later) > _MOST_AFTER_CHECKS:
+            return {}
+        try:
+            return {row: views_of(forecaster, History(self._panel, row, memo)) for row in later}
+        except Error:  # The run will meet it too, and name the strategies that it stops.
+            return {}
+
+    def _replay(self, forecaster: Any, rows: list[int], memo: Any = None) -> tuple[Any, Views | None]:
         """A new copy of a forecaster after it has seen these rows, and its views on the last."""
         try:
             copy = fresh_copy(forecaster)
-            return copy, [views_of(copy, History(self._panel, row, {})) for row in rows][-1]
+            return copy, [views_of(copy, History(self._panel, row, memo)) for row in rows][-1]
         except Error:
             raise _UnusableError(f"it cannot start on {self._panel.day(rows[0])}") from None
 

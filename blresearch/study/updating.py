@@ -20,14 +20,24 @@ def refuse_losses(old: Result, plan: Plan) -> None:
         loss = "the market has none of its assets"
     elif panel.day(-1) < data["end"]:
         loss = f"it reaches {data['end']}, and the new run ends on {panel.day(-1)}"
-    elif panel.day(0) > data["start"]:
-        loss = f"its data start on {data['start']}, and the new data on {panel.day(0)}"
+    elif (first := panel.day(plan.setup.decisions[0] + plan.setup.trading.lag + 1)) > (
+        start := _start(old) or first
+    ):
+        loss = f"its returns start on {start}, and the new run's on {first}"
     else:
         return
     raise StorageError(
         f"An update would lose part of the run in {old.folder}: {loss}. Use another folder, or add "
         "--overwrite (overwrite=True) to update it all the same."
     )
+
+
+def _start(run: Result) -> str | None:
+    """The date of a run's first return, unless its summary is damaged."""
+    try:
+        return f"{run.summary().start.min():%Y-%m-%d}"
+    except StorageError:
+        return None
 
 
 def account(old: Result, new: Result, reuse: dict[str, Reuse]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import blresearch as bl
 from blresearch.backtest import execute, stores
@@ -172,6 +173,16 @@ class ReadsItsOwnFile:
         return {"A": float(Path("view.txt").read_text())}
 
 
+def test_a_built_in_model_that_trains_on_its_past_goes_over_it_once(tmp_path, monkeypatch):
+    both = study(bl.Regression(features=[Trend()], model=LinearRegression(), window="3y"))
+    _, models = updated(tmp_path, both, both, market(bars=78), market(bars=79))
+    assert models["Regression"]["computed"] == 1
+    calls, returns = [], bl.History.returns.fget
+    monkeypatch.setattr(bl.History, "returns", property(lambda self: calls.append(self.row) or returns(self)))
+    both.run(market(), tmp_path, update=True)
+    assert 36 <= len(calls) < 60
+
+
 def test_a_change_that_no_digest_shows_is_caught(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("view.txt").write_text("0.1")
@@ -207,7 +218,7 @@ def test_an_interrupted_update_leaves_the_old_run_whole_and_can_be_finished(tmp_
     [
         (bl.Study({"equal": bl.Hold(bl.EqualWeight())}), market(), "no longer has 'bl'"),
         (study(Trend()), market(bars=70), "ends on 2015-10-31"),
-        (study(Trend()), market(RETURNS.iloc[5:]), "the new data on 2010-06-30"),
+        (study(Trend()), market(RETURNS.iloc[5:]), "the new run's on 2011-06-30"),
         (study(Trend()), bl.Market(returns=RETURNS.add_prefix("x")), "none of its assets"),
     ],
 )
