@@ -53,7 +53,7 @@ def test_today_is_the_walk_forward_decision_with_a_learnt_confidence(frequency, 
     result = study.run(market)
     for date in result.weights["bl"].index[[0, -14, -1]]:
         for name in ("slow", "bl"):
-            today = bl.Study.allocate(study, market, name, date=date)
+            today = study.allocate(market, name, date=date)
             close(today.weights, targets(result, name, date))
     assert today.date == date and today.views.confidence["Analyst"] > 0.01
     close(today.table.benchmark + today.tilts.sum(axis=1), today.weights)
@@ -74,7 +74,7 @@ def test_on_data_cut_at_each_decision_with_halts_and_drifted_holdings(limits):
     # Periods without a delisting, over which `drifted` is right.
     for before, date in [(dates[-6], dates[-5]), (dates[-5], dates[-4]), (dates[-2], dates[-1])]:
         held = drifted(prices, targets(result, "bl", before), before, date)
-        today = bl.Study.allocate(study, market_of(prices[:date]), holdings=held)
+        today = study.allocate(market_of(prices[:date]), holdings=held)
         close(today.weights, targets(result, "bl", date), 1e-7)
         notes += today.notes
         if "A2: It has no price today" in " ".join(today.notes):
@@ -89,7 +89,7 @@ def test_a_chooser_follows_the_backtests_of_its_candidates(constraints):
     study = bl.Study(grid | {"best": bl.BestOf("mv", lookback=12)})
     result = study.run(market)
     for date in result.weights["best"].index[[0, 5, 20, -1]]:
-        today = bl.Study.allocate(study, market, "best", date=date)
+        today = study.allocate(market, "best", date=date)
         close(today.weights, targets(result, "best", date), 1e-7)
     assert today.binding.startswith("follows mv[")
 
@@ -97,7 +97,7 @@ def test_a_chooser_follows_the_backtests_of_its_candidates(constraints):
 def test_real_industries(shared):
     market = industries(shared)
     study = bl.Study({"bl": bl.BlackLitterman(bl.ConstantCorrelation("10y"), views=bl.Momentum())})
-    today = bl.Study.allocate(study, market, date="2025-11")
+    today = study.allocate(market, date="2025-11")
     close(today.weights, targets(study.run(market), "bl", "2025-11-30"), 1e-7)
     assert today.views.confidence.item() > 0
 
@@ -107,23 +107,22 @@ def test_data_just_long_enough_to_decide_once():
     study = bl.Study(
         {"bl": bl.BlackLitterman(bl.Sample(24), views=bl.Momentum()), "slow": bl.MeanVariance()}, end="2001"
     )
-    today = bl.Study.allocate(study, market_of(prices))
+    today = study.allocate(market_of(prices))
     assert today.date == prices.index[-1] and "No model has earned" in today.notes[0]
     close(today.weights, today.table.benchmark)
     with pytest.raises(bl.DataError, match="Too little history"):
-        bl.Study.allocate(study, market_of(prices[:-1]))
+        study.allocate(market_of(prices[:-1]))
 
 
 def test_trades_in_money_pay_their_own_costs():
     prices = random_prices(bars=30)
     prices.iloc[:25, 4] = prices.iloc[20:, 5] = np.nan
-    study = bl.Study({"equal": bl.Hold(bl.EqualWeight(), bl.Sample(12))}, cost_bps=50)
-    today = bl.Study.allocate(
-        study, market_of(prices), holdings={"a0": 6000, "A4": 1000, "A5": 1000, "Cash": 2000}
-    )
+    study = bl.Study({"parity": bl.Hold(bl.RiskParity(), bl.Sample(12))}, cost_bps=50)
+    today = study.allocate(market_of(prices), holdings={"a0": 6000, "A4": 1000, "A5": 1000, "Cash": 2000})
     table, fees = today.table, 0.005 * today.table.trade_value.abs().sum()
     close(table.held_value, [6000, 0, 0, 0, 1000, 0])
-    close(table.held_value + table.trade_value, np.array([1, 1, 1, 1, 0, 0]) * (10_000 - fees) / 4)
+    close(table.held_value + table.trade_value, today.weights * (10_000 - fees))
+    assert (today.weights > 0).tolist() == [True] * 4 + [False] * 2
     close(today.cost * today.wealth, fees)
     assert "not eligible" in today.notes[0] and "counts as cash" in today.notes[1]
 
@@ -131,12 +130,12 @@ def test_trades_in_money_pay_their_own_costs():
 def test_choosing_a_strategy():
     study, market = bl.Study({"a": bl.MeanVariance(), "b": bl.MinimumVariance()}), market_of(random_prices())
     with pytest.raises(bl.ConfigError, match=r"--strategy.*'a', 'b'"):
-        bl.Study.allocate(study, market)
+        study.allocate(market)
     with pytest.raises(bl.ConfigError, match="no strategy 'c'"):
-        bl.Study.allocate(study, market, "c")
+        study.allocate(market, "c")
     with pytest.raises(bl.ConfigError, match=r"^allocate: date: 'last week' is not a date"):
-        bl.Study.allocate(study, market, "a", date="last week")
-    assert bl.Study.allocate(study, market, "b").table.posterior.isna().all()
+        study.allocate(market, "a", date="last week")
+    assert study.allocate(market, "b").table.posterior.isna().all()
 
 
 SAME_HOLDINGS = [
