@@ -147,7 +147,10 @@ def _selection(ranked: pd.DataFrame, distinct: pd.DataFrame) -> str:
         return ""
     close, entered = int(ranked.in_confidence_set.sum()), int(ranked.mcs_pvalue.count())
     if close == entered:
-        rivals = f"A stricter test, of each against all, cannot rule out any of the {entered:,} as the best."
+        # The confidence set has less power than the tests of pairs, so it adds nothing once one has passed.
+        pvalues = ranked[["sharpe_pvalue_adjusted", "benchmark_pvalue_adjusted"]]
+        apart = (pvalues < 1 - best.level).any(axis=None)
+        rivals = "" if apart else f"The data cannot rule out any of the {entered:,} strategies as the best."
     elif close == 1:
         rivals = (
             f"The data rules out all but {name_of(ranked[ranked.in_confidence_set].iloc[0])} as the best."
@@ -157,7 +160,7 @@ def _selection(ranked: pd.DataFrame, distinct: pd.DataFrame) -> str:
     return (
         f"{rivals} The winner on one half of the history falls below the median on the other half "
         f"{best.overfitting_probability:.0%} of the time; picking at random would give 50%."
-    )
+    ).lstrip()
 
 
 def _ruin(summary: pd.DataFrame, baseline: str) -> str:

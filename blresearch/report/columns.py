@@ -48,7 +48,11 @@ COMPARISON = {
         "The deflated Sharpe ratio: the confidence that the strategy beats cash by more than the luckiest of "
         "so many trials would. It says nothing of the baseline.",
     ),
-    "mcs_pvalue": Column("Could be best", ".3f", "Whether it is in the model confidence set."),
+    "mcs_pvalue": Column(
+        "Could be best",
+        ".3f",
+        "Whether it is in the model confidence set, which is slower than p to rule a strategy out.",
+    ),
     "break_even_cost_bps": Column(
         "Break-even bp", ",.0f", "The trading cost at which it is level with the baseline."
     ),

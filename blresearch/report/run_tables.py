@@ -38,6 +38,8 @@ def comparison_table(
 ) -> Table:
     """The featured strategies, then the rest from the best down. What is blank in every row is left out."""
     joined = comparison.join(subject.summary.drop(columns=comparison.columns, errors="ignore"))
+    if "mcs_pvalue" in columns and joined.in_confidence_set[joined.mcs_pvalue.notna()].all():
+        joined["mcs_pvalue"] = float("nan")  # A set that rules out nothing is no evidence of equality.
     rows = []
     for name, record in joined.loc[subject.leading(most)].to_dict("index").items():
         cells = [_compared(record, key, column, name == subject.baseline) for key, column in columns.items()]

@@ -52,8 +52,7 @@ def comparison(subject: Subject) -> Section:
         "Annual figures, after costs. Leads are over the baseline, and CE is the certainty equivalent. Each "
         "p allows for the number of strategies tried, and is bold where luck is an unlikely cause; the "
         "intervals make no such allowance. “Beats cash” is the deflated Sharpe ratio, which can be high "
-        "while a lead over the baseline is luck. “Could be best” is a stricter test than p. Click a name "
-        "for its details, or a heading to sort."
+        "while a lead over the baseline is luck. Click a name for its details, or a heading to sort."
     )
     blocks: list[Block | None] = [
         Sheet(run_tables.comparison_table(subject, subject.comparison), "", caption, "comparison"),

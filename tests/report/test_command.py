@@ -69,6 +69,13 @@ def test_out_leaves_the_folder_alone(report):
     assert after == before
 
 
+def test_a_strategy_is_featured_by_its_shown_name_and_the_metric_is_chosen(report):
+    assert report("run", "--feature", "g[tau=0.1, risk aversion=9]", "--metric", "information_ratio")[0] == 0
+    page = Path("run/report.html").read_text(encoding="utf-8")
+    assert 'data-name="g[tau=0.1, risk_aversion=9]" class="printed' in page
+    assert page.index('id="benchmark"') < page.index('id="comparison"')
+
+
 def test_orders_collect_in_one_file_whatever_the_names(report):
     before = set(files())
     assert report("run", "--orders", "../x", "--orders", "../x")[0] == 0
@@ -111,6 +118,7 @@ def test_a_user_s_file_is_never_replaced(report, theirs, arguments):
     [
         (["run", "--baseline", "markt"], "Did you mean 'market'"),
         (["run", "--baseline", "market", "--orders", "markt"], "Did you mean 'market'"),
+        (["run", "--metric", "sharp"], "Did you mean 'sharpe'"),
         (["run", "--feature", "markt"], "Did you mean 'market'"),
         (["run", "--out", "run/summary.parquet"], "does not end in .html"),
         (["run", "--baseline", "market", "--out", "copy"], "report of another run"),

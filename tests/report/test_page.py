@@ -11,6 +11,11 @@ from markets import FREE, market_of, random_prices, with_holes
 
 import blresearch as bl
 from blresearch.report import summary_html, write_report
+from blresearch.report.columns import Column
+from blresearch.report.document import Section, Sheet, Text, render_page
+from blresearch.report.files import write_page
+from blresearch.report.page import page_html
+from blresearch.report.tables import frame_table
 from blresearch.results.tables import StoredTables
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -156,6 +161,25 @@ def test_big_tables_are_read_only_for_featured_strategies(tmp_path, monkeypatch)
         reads.strategy.nunique() <= 6
         and not reads.dropna().query("table != 'diagnostics'").duplicated().any()
     )
+
+
+def test_a_weak_confidence_set_does_not_contradict_a_real_lead():
+    result = bl.Study({"a": bayes(), "b": bl.MeanVariance(SHORT), "c": bl.MinimumVariance(SHORT)}).run(PLAIN)
+    table = result.compare().assign(in_confidence_set=True, benchmark_pvalue_adjusted=0.5)
+    for pvalue, said in ((0.5, True), (0.001, False)):
+        page = page_html(result, table.assign(sharpe_pvalue_adjusted=pvalue))
+        assert ("cannot rule out" in page) == said and "Could be best" not in page
+    assert "Could be best" in page_html(result, table.assign(in_confidence_set=[True, True, False]))
+
+
+def test_a_page_of_another_kind_has_the_look_and_no_plotly_without_charts(tmp_path):
+    frame = pd.DataFrame({"t": [2.5, np.nan], "none": np.nan}, ["<a>", "b"])
+    columns = {name: Column(name.upper(), ".1f") for name in ("t", "none", "absent")}
+    blocks = [Text("1 < 2"), None, Sheet(frame_table(frame, "Model", columns))]
+    write_page(tmp_path / "page.html", render_page("Title", "", [Section("one", "One", blocks), None]))
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert len(page) < 50_000 and "1 &lt; 2" in page and "&lt;a&gt;" in page and "<nav>" not in page
+    assert re.findall(r'<th scope="col"[^>]*>(\w+)', page) == ["Model", "T"]
 
 
 def test_the_notebook_summary_is_short_and_plain_text():

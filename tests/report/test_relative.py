@@ -129,7 +129,7 @@ def test_the_charts_hold_the_active_figures(result):
 FUNDS = ("steady", "bold", "poor")
 
 
-def test_an_index_s_returns_measure_as_holding_it_does(result, tmp_path):
+def test_an_index_s_returns_measure_as_holding_it_does(result):
     indexed = run(funds(), FUNDS, benchmark=funds()["index"].rename("S&P 500"))
     columns = ["tracking_error", "information_ratio"]
     assert_allclose(indexed.summary()[columns], result.summary().loc[list(FUNDS), columns])
@@ -144,7 +144,9 @@ def test_a_daily_index_in_a_file_compounds_into_monthly_bars(form, tmp_path):
     days = pd.bdate_range("1990-01-29", "1992-03-15", name="Date")
     daily = pd.Series(np.random.default_rng(2).normal(0, 0.01, len(days)), days, name="SPX")
     levels = 400 * (1 + daily).cumprod()
-    bars = pd.DataFrame(dict.fromkeys(["Open", "High", "Low", "Close"], levels + 50) | {"Adj Close": levels})
+    bars = pd.DataFrame(
+        dict.fromkeys(["Open", "High", "Low", "Close"], levels + 50) | {"Adj Close": levels, "Volume": 0}
+    )
     table = {"returns": daily, "percent": (100 * daily).rename("Return (%)"), "levels": levels, "bars": bars}
     table[form].to_csv(tmp_path / "spx.csv")
     funds(24).to_csv(tmp_path / "funds.csv")
@@ -167,6 +169,7 @@ def test_a_daily_index_in_a_file_compounds_into_monthly_bars(form, tmp_path):
         (funds(24)["index"].drop(pd.Timestamp("1991-06-30")), "1991-06-30"),
         (pd.Series(0.001, pd.bdate_range("1990-01", "1992-01-28")), "run from 1990-01-01 to 1992-01-28"),
         (100 * funds(24)["index"], "percent"),
+        (1 + funds(24)["index"], "like prices or 1"),
         (funds(24), "one series"),
         (funds(24)["index"].iloc[::3], "days apart"),
         (bl.MarketCap(), "add Hold"),

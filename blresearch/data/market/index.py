@@ -1,5 +1,6 @@
 """An index that strategies are measured against, from its returns or levels on any calendar."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,11 @@ import pandas as pd
 from blresearch.arrays import Array
 from blresearch.data.market.calendar import Calendar
 from blresearch.data.market.cash import per_bar
-from blresearch.data.reading import File, layout
-from blresearch.data.reading.loading import load, read_prices, read_returns
+from blresearch.data.reading import File
+from blresearch.data.reading.loading import read_prices, read_returns
 from blresearch.errors import DataError, listing, within
 
-_LEAST_LEVEL = 20  # Values that are all above this are not returns, in decimals or in percent.
+_LEAST_LEVEL = 2  # Lower values could be one plus the return.
 _MOST_DAYS_SHORT = 1  # An index may keep a holiday on the study's first or last bar.
 
 
@@ -30,7 +31,7 @@ def read_index(source: Any, dates: pd.DatetimeIndex, periods_per_year: float) ->
         if frame.shape[1] > 1:
             raise DataError(
                 f"An index is one series, and {what} has {listing(frame.columns)}. Give one, or choose it "
-                "with File(path, column=...)."
+                "with the column= or assets= of File."
             )
         series = frame.iloc[:, 0].dropna()
         if series.empty:
@@ -44,10 +45,15 @@ def read_index(source: Any, dates: pd.DatetimeIndex, periods_per_year: float) ->
 
 
 def _returns(source: Any) -> pd.DataFrame:
-    values = load(source, "the index", layout.VALUES).frame.iloc[:, 0].dropna()
-    if not (len(values) and values.min() > _LEAST_LEVEL):
+    """What is refused as returns may be levels. If it is not, the first refusal stands."""
+    try:
         return read_returns(source)
-    return read_prices(source).dropna(how="all").pct_change().iloc[1:]
+    except DataError:
+        with suppress(DataError):
+            levels = read_prices(source).dropna(how="all")
+            if levels.shape[1] > 1 or levels.min(axis=None) > _LEAST_LEVEL:
+                return levels.pct_change().iloc[1:]
+        raise
 
 
 def _check_ends(days: pd.DatetimeIndex, bars: pd.DatetimeIndex, what: str) -> None:
