@@ -1,7 +1,5 @@
 """The probability of backtest overfitting (Bailey, Borwein, López de Prado and Zhu)."""
 
-from itertools import combinations
-
 import numpy as np
 
 from blresearch.arrays import Array
@@ -21,9 +19,10 @@ def overfitting_probability(returns: Array) -> float:
     sums = np.stack([block_sums(each, _BLOCKS).T for each in (returns, returns**2)])
     bars = block_sums(np.ones(returns.shape[1]), _BLOCKS)
     # Each split once: the half with the first block, and its complement.
-    others = np.array(list(combinations(range(1, _BLOCKS), _BLOCKS // 2 - 1)))
-    halves = np.zeros((len(others), _BLOCKS))
-    halves[:, 0] = halves[np.arange(len(others))[:, None], others] = 1
+    subsets = np.arange(1, 2**_BLOCKS, 2)
+    halves = (subsets[np.bitwise_count(subsets) == _BLOCKS // 2, None] >> np.arange(_BLOCKS) & 1).astype(
+        float
+    )
     below = 0.0
     for chunk in np.array_split(halves, 1 + len(halves) * len(returns) // _CHUNK_CELLS):
         one, other = (_sharpe(half @ sums, (half @ bars)[:, None]) for half in (chunk, 1 - chunk))
