@@ -19,8 +19,8 @@ class Claims:
         rows = np.flatnonzero(panel.resumed.any(axis=1))
         gaps = [
             (np.flatnonzero(panel.delisted[:row, asset])[-1], row, asset)
-            for row in rows
-            for asset in np.flatnonzero(panel.resumed[row])
+            for row in rows.tolist()
+            for asset in np.flatnonzero(panel.resumed[row]).tolist()
         ]
         self._gaps = sorted(gaps, reverse=True)
         self._open: dict[tuple[int, int], Array] = {}

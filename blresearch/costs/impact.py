@@ -57,11 +57,15 @@ def usual_traded_value(panel: Panel, row: int) -> Array:
     """Each asset's mean daily traded value over three months. Blanks are left out, and zeros count."""
     assert panel.volumes is not None
     window = panel.volumes[max(row + 1 - to_bars(_WINDOW, panel.periods_per_year), 0) : row + 1]
-    traded = window.sum(axis=0, dtype=float) / len(window)
+    traded = np.where(panel.priced[row] | panel.observed[row], window.sum(axis=0), 0).astype(float) / len(
+        window
+    )
     holed = np.flatnonzero(np.isnan(traded))
-    given = ~np.isnan(window[:, holed])
-    traded[holed] = window[:, holed].sum(axis=0, dtype=float, where=given) / np.maximum(given.sum(axis=0), 1)
+    some = window[:, holed]
+    traded[holed] = np.nansum(some, axis=0) / np.maximum(np.count_nonzero(some == some, axis=0), 1)
     known = traded > 0
+    if not known.any() and not panel.priced[row].any():  # Nothing can trade, so any figure will do.
+        return np.ones(len(traded))
     if not known.any():
         raise DataError(
             f"No asset has a volume in the three months to {panel.day(row)}, so the cost of trading is not "

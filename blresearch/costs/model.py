@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,8 @@ class CostRates(NamedTuple):
         """The costs of some of the assets, whose positions are in increasing order."""
         if len(assets) == len(self.linear):
             return self
-        return self._make(each.take(assets) if isinstance(each, np.ndarray) else each for each in self)
+        parts: list[Any] = [each.take(assets) if isinstance(each, np.ndarray) else each for each in self]
+        return CostRates(*parts)
 
     def of_trades(self, trades: Array) -> Array:
         """What each asset's trade costs. Both are shares of wealth."""

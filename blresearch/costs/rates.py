@@ -11,6 +11,7 @@ from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.components import AssetValues
 from blresearch.data.market import Panel
+from blresearch.data.market.by_asset import open_by_asset
 from blresearch.data.market.calendar import Calendar
 from blresearch.data.market.dated import Dated
 from blresearch.data.market.inputs import check_not_negative, is_undated
@@ -63,7 +64,9 @@ def dated_rates(panel: Panel, name: str, bps: Any, by_asset: bool = True) -> Dat
     if isinstance(bps, Real | Mapping):
         return Dated(basis_points(assets, name, bps)[None], np.zeros(len(panel.days), np.intp))  # type: ignore[arg-type]
     calendar = Calendar(panel.dates, panel.periods_per_year, panel.first_return)
-    table, what, stated = load(bps, name, layout.Role("basis points", _FIELDS))
+    table, what, stated = load(
+        open_by_asset(bps, name, panel.assets), name, layout.Role("basis points", _FIELDS)
+    )
     check_not_negative(table, "rate", what)
     # The reader turns values with a unit, such as "5bp" or "0.05%", into decimals.
     if stated and getattr(bps, "percent", None) is not False:

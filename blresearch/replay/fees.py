@@ -43,11 +43,8 @@ def fees_of(record: Record, dates: pd.DatetimeIndex, assets: Positions) -> Fees:
     )
     if len(linear):
         rows = linear.index.get_indexer(dates, method="ffill")
-        return Fees(
-            *(each.to_numpy()[:, assets] for each in (linear, impact, borrow)),
-            spread.max(axis=1).to_numpy(),
-            rows,
-        )
+        linear, impact, borrow = (each.to_numpy()[:, assets] for each in (linear, impact, borrow))
+        return Fees(linear, impact, borrow, spread.max(axis=1).to_numpy(), rows)
     study = record.manifest["study"]
     linear, borrow = (
         Assets(record.assets).vector(bps, "the fees")

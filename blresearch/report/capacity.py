@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from blresearch.report import style
 from blresearch.report.columns import SUMMARY, Column
-from blresearch.report.document import Figure, Section, Sheet, render_page
+from blresearch.report.document import Block, Figure, Section, Sheet, render_page
 from blresearch.report.files import refuse_foreign, save, write_page
 from blresearch.report.tables import frame_table
 from blresearch.storage import parquet_bytes
@@ -33,11 +33,11 @@ def write_capacity(table: pd.DataFrame, strategy: str, description: str, folder:
     for path in (parquet, page):
         refuse_foreign(path)
     shown = table.rename(index=amount)
-    blocks = [
+    blocks: list[Block] = [
         Figure(
             _lines(table, "gross_return", "annual_return"),
             "Annual return",
-            "The gap is what trading cost. The upper line moves too, if a larger fund trades differently.",
+            "The gap between the lines is what the fund paid.",
         ),
         Figure(_lines(table, "turnover"), "Turnover", COLUMNS["turnover"].meaning),
         Sheet(frame_table(shown, "Capital", COLUMNS | {"failure": Column("Failure", "")}), name="capacity"),

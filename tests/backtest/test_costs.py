@@ -131,6 +131,14 @@ def test_every_form_of_a_cost_table_agrees(tmp_path):
         assert_allclose(run_one(EQUAL, MARKET, cost_bps=given_as).returns, expected, atol=1e-15)
 
 
+def test_costs_by_asset_from_a_file_without_dates(tmp_path):
+    bps = SPREADS.iloc[9].rename_axis("Ticker")
+    bps.rename("spread").to_csv(tmp_path / "bare.csv")
+    (bps / 100).rename("Cost (%)").to_excel(tmp_path / "percent.xlsx")
+    for path in tmp_path.iterdir():
+        assert_allclose(*(run_one(EQUAL, MARKET, cost_bps=each).returns for each in (path, bps)), atol=1e-15)
+
+
 def test_a_study_waits_for_its_costs():
     assert run_one(EQUAL, MARKET, cost_bps=SPREADS["2001-05-10":]).weights["s"].index[0].month == 5
 

@@ -134,7 +134,22 @@ def test_one_long_file_gives_volumes_and_categories(tmp_path):
     assert_allclose(history.volumes, SHARES * DAILY, rtol=1e-6)
 
 
-def test_the_audit_catches_a_look_at_later_volumes_or_categories():
+@bl.component
+class LiquidEnergy:
+    def forecast(self, history):
+        assert history.volumes.index[-1] == history.category("sector").index[-1] == history.date
+        return (history.category("sector").iloc[-1] != "Financials") * history.volumes.iloc[-1].rank() / 50
+
+
+def test_a_forecaster_sees_each_dates_volumes_and_categories():
+    market = bl.Market(DAILY, volumes=SHARES * DAILY, categories={"sector": CHANGES})
+    study = bl.Study({"s": bl.MeanVariance(bl.Sample(20), forecasts=[LiquidEnergy()])})
+    views = study.run(market).forecasts.query("asset == 'A1'").set_index("date").value
+    assert (views[:"2001-03"] == 0).all() and (views["2001-04":] > 0).all()
+    assert study.audit(market, dates=1, replay=False).passed
+
+
+def test_the_audit_scrambles_later_volumes_and_categories():
     from blresearch.study.audit import _scrambled
 
     panel = bl.Market(DAILY, volumes=SHARES * DAILY, categories={"sector": CHANGES}).panel

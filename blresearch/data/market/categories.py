@@ -11,16 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from blresearch.assets import Assets
+from blresearch.data.market.by_asset import ALWAYS, open_by_asset
 from blresearch.data.market.listings import blocks
 from blresearch.data.reading import layout, names
-from blresearch.data.reading.dates import UndatedError, is_date
-from blresearch.data.reading.file import File, Options
-from blresearch.data.reading.formats import read_rows
-from blresearch.data.reading.loading import Folder, checked_input, open_table
-from blresearch.data.reading.table import Table, flat_columns, holds_dates
+from blresearch.data.reading.loading import Folder
+from blresearch.data.reading.table import Table
 from blresearch.errors import DataError, listing
 
-ALWAYS = pd.Timestamp("1000-01-01").as_unit("us")
 MOST_LABELS = 30_000
 _BLANKS = {"", "nan", "none", "null", "n/a", "#n/a", "-", "."}
 _PLURAL = re.compile(r"(?<=[^\W\d_]{4})s\b")
@@ -111,11 +108,7 @@ def _cells(name: str, value: Any, what: str, assets: Assets) -> pd.DataFrame:
         return pd.DataFrame(
             value.to_numpy(object)[None], pd.DatetimeIndex([ALWAYS]), value.index, dtype=object
         )
-    source = value if isinstance(value, Table | Folder) else checked_input(value, what)
-    try:
-        table = open_table(source, what)
-    except UndatedError:
-        table = _undated(source, what, assets)
+    table = open_by_asset(value, what, assets)
     if isinstance(table, Folder):
         raise DataError(f"{table.what} is a folder. Give {what} as one table.")
     key = layout.asset_column(table) if table.options.asset else _key_column(table, name)
@@ -164,25 +157,3 @@ def _label_column(table: Table, key: Any, name: str) -> Any:
             f"{listing(columns) or 'no other'}. Name it with column=."
         )
     return found[0]
-
-
-def _undated(source: Any, what: str, assets: Assets) -> Table:
-    """A row for each asset, as a table whose one date is before all others."""
-    options = Options()
-    if isinstance(source, File):
-        rows = [row for row in read_rows(source.path, source)[0] if any(row)]
-        widest = max(map(len, rows), default=0)
-        top = next((at for at, row in enumerate(rows) if any(row[1:])), 0)
-        rows = [[*row, *[""] * (widest - len(row))] for row in rows[top:]]
-        if widest == 2 and rows[0][0] in assets:
-            rows.insert(0, ["asset", "label"])
-        options, what = source, source.path.name
-        source = pd.DataFrame(rows[1:], columns=rows[0] if rows else None)
-    cells = flat_columns(pd.DataFrame(source)).rename(columns=lambda label: label or "asset")
-    if cells.shape[1] < 2 or cells.empty or any(is_date(str(label)) for label in cells.columns):
-        raise DataError(f"{what} needs a column of assets and a column of labels, and may have one of dates.")
-    if any(holds_dates(column) for _, column in cells.items()):
-        raise DataError(
-            f"Cannot tell what the dates in {what} mean. Name their column with date=, or drop it."
-        )
-    return Table(cells.set_axis(pd.DatetimeIndex([ALWAYS] * len(cells))), options, what)

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from blresearch.arrays import Array, Mask
+from blresearch.data.market.dated import Dated
 from blresearch.data.market.panel import Panel
 from blresearch.errors import DataError
 from blresearch.spans import to_bars
@@ -87,10 +88,9 @@ class History:
 
     def category(self, name: str) -> pd.DataFrame:
         """One of the market's categories: each asset's label as it stood on each date; NaN where unknown."""
-        past = self.past
-        codes, labels = past.category(name)
-        cells = np.array([*labels, np.nan], object)[codes.values][codes.rows]
-        return pd.DataFrame(cells, index=past.dates, columns=self.assets.index, dtype=object, copy=False)
+        codes, labels = self._panel.category(name)[0].head(self.row + 1), self._panel.labels(name, self.row)
+        spelt = Dated(np.array([*labels, np.nan], object)[codes.values], codes.rows)
+        return self._frame(("category", name), spelt, self.assets.index)
 
     def _observed(self, name: str) -> pd.DataFrame:
         panel = self._panel
@@ -99,7 +99,7 @@ class History:
 
     def _frame(self, name: Hashable, values: Any, columns: pd.Index, known: Mask | None = None) -> Any:
         shown = _reveal(self.memo, ("frame", name), values, self.row + 1, known)
-        frame = pd.DataFrame(shown, index=self.past.dates, columns=columns, copy=False)
+        frame = pd.DataFrame(shown, index=self.past.dates, columns=columns, dtype=shown.dtype, copy=False)
         # While this reference lives, pandas copies on write, so changes stay in the caller's frame.
         self.__dict__.setdefault("_frames", []).append(frame)
         return frame.copy(deep=False)

@@ -1,5 +1,7 @@
 """Signals on the market's bars. A value holds until the next, or until it is too old."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -26,7 +28,8 @@ def carry_signal(
     if expires:
         published = latest.searchsorted(np.arange(len(table)))
         days, cutoffs = (_day_numbers(each) for each in (table.index, calendar.cutoffs(what, lag)))
-        complete, shared = given.all(axis=0), None
+        complete = given.all(axis=0)
+        shared: Any = None  # Columns without blanks all lapse together.
         for column in range(values.shape[1]):
             if shared is None or not complete[column]:
                 rows = np.flatnonzero(given[:, column])
