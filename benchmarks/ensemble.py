@@ -1,0 +1,148 @@
+"""The default ensemble on real returns with planted skill, and its speed: see docs/confidence.md.
+
+Run `python benchmarks/ensemble.py skill` (it needs BLRESEARCH_TEST_DATA) or `... speed`.
+"""
+
+import argparse
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness import print_table, real_stocks, simulated, timed
+
+# isort: split
+import numpy as np
+import pandas as pd
+
+import blresearch as bl
+
+MANDATE = bl.Constraints(max_tracking_error=0.03)
+
+
+class Model(NamedTuple):
+    """A signal, and the annual Sharpe ratio that it would have if each asset were an independent bet."""
+
+    sharpe: float
+    persistence: float = 0.7
+    works: tuple[float, float] = (0.0, 1.0)
+    """The part of the history in which it has skill."""
+    starts: float = 0.0
+
+
+USELESS = Model(0.0)
+ENSEMBLES = {
+    "3 good of 8": [Model(1.5), Model(1.0), Model(0.7), *[USELESS] * 5],
+    "10 weak of 20": [*[Model(0.5)] * 10, *[USELESS] * 10],
+    "5 good of 200": [*[Model(1.2)] * 5, *[USELESS] * 195],
+    "fast and slow": [Model(1.2, 0.0), Model(1.0, 0.95), USELESS, USELESS],
+    "one stops, one starts": [Model(1.5, works=(0.0, 0.5)), Model(1.5, starts=0.5), USELESS, USELESS],
+    "8 useless": [USELESS] * 8,
+}
+
+
+def planted(returns: pd.DataFrame, models: list[Model], seed: int) -> tuple[bl.Market, list[str]]:
+    """A market in which month-end scores, drawn at random, add an alpha to the next month's real returns.
+
+    Its signals are the models' scores, their best blend, and the scores weighted by their trailing IC.
+    """
+    random, (bars, size) = np.random.default_rng(seed), returns.shape
+    month, _ = pd.factorize(returns.index.to_period("M"))
+    ends = returns.index[np.diff(month, append=-1) != 0]
+    sharpes, persistence, works, starts = map(np.array, zip(*models, strict=True))
+    scores = random.standard_normal((len(ends), len(models), size))
+    for row in range(1, len(ends)):
+        kept = persistence[:, None]
+        scores[row] = kept * scores[row - 1] + np.sqrt(1 - kept**2) * scores[row]
+    scores -= scores.mean(axis=2, keepdims=True)
+    when = np.linspace(0, 1, len(ends))[:, None]
+    scores[when < starts] = 0.0
+    skill = sharpes * (works[:, 0] <= when) * (when <= works[:, 1]) / size**0.5
+    per_year = 12 * bars / len(ends)
+    specific = returns.sub(returns.mean(axis=1), axis=0).std().to_numpy() * per_year**0.5
+    best = np.vecmat(skill, scores)
+    returns = returns + np.where(month[:, None] > 0, specific * best[month - 1], 0) / per_year
+
+    ranks = (1 + returns).groupby(month).prod().rank(axis=1).to_numpy()
+    ranks = (ranks - ranks.mean(axis=1, keepdims=True)) / ranks.std(axis=1, keepdims=True)
+    ics = np.concatenate([np.zeros((1, len(models))), np.matvec(scores[:-1], ranks[1:]) / size])
+    trailing = ics.cumsum(axis=0) / np.maximum((ics != 0).cumsum(axis=0), 1)
+    names = [f"model {number}" for number in range(len(models))]
+    tables = dict(zip(names, scores.swapaxes(0, 1), strict=True))
+    tables |= {"best": best, "by IC": np.vecmat(trailing.clip(0) + 1e-9, scores)}
+    signals = {name: pd.DataFrame(table, ends, returns.columns) for name, table in tables.items()}
+    return bl.Market(returns=returns, signals=signals), names
+
+
+def gains(returns: pd.DataFrame, models: list[Model], seed: int, cost_bps: float) -> pd.Series:
+    """Each strategy's certainty equivalent over the prior's, in points a year."""
+    market, names = planted(returns, models, seed)
+
+    def strategy(views: Any, **settings: Any) -> bl.BlackLitterman:
+        return bl.BlackLitterman(prior=bl.EqualWeight(), views=views, constraints=MANDATE, **settings)
+
+    certain = bl.Idzorek(1.0)
+    strategies: dict[str, Any] = {
+        "TrackRecord": strategy([bl.Score(name) for name in names]),
+        "IC weights": strategy(bl.Score("by IC"), confidence=certain),
+        "prior": bl.Hold(bl.EqualWeight()),
+    }
+    if any(model.sharpe for model in models):
+        information = (sum(model.sharpe**2 for model in models) / returns.shape[1]) ** 0.5
+        truth = bl.Score("best", method="zscore", information=information)
+        strategies["oracle"] = strategy(truth, confidence=certain, trading_costs=0.3)
+    scores = bl.Study(strategies, cost_bps=cost_bps).run(market).summary()["certainty_equivalent"]
+    return 100 * (scores.drop("prior") - scores["prior"])
+
+
+def panels(data: Path) -> dict[str, pd.DataFrame]:
+    stocks = real_stocks()
+    assert stocks is not None
+    funds = pd.read_parquet(data / "panels/multiasset_prices.parquet").drop(columns="BTC-USD").dropna()
+    industries = bl.French(data / "french/49_Industry_Portfolios_CSV.zip", factors=False, start="2006").load()
+    return {
+        "431 stocks": stocks.returns.dropna(),
+        "10 funds": funds.pct_change().iloc[1:],
+        "49 industries": industries.returns.dropna(),
+    }
+
+
+def skill_rows(returns: pd.DataFrame, seeds: range, cost_bps: float) -> Iterator[dict[str, str]]:
+    for ensemble, models in ENSEMBLES.items():
+        table = pd.DataFrame([gains(returns, models, seed, cost_bps) for seed in seeds])
+        yield {"models": ensemble} | {name: f"{gain:+z.1f}" for name, gain in table.mean().items()}
+
+
+def speed_row(assets: int, years: int, rebalance: str) -> dict[str, Any]:
+    """Ten models, of which six have skill, so that the rule has a blend to work out on most dates."""
+    models = [*[Model(1.2)] * 6, *[USELESS] * 4]
+    market, names = planted(simulated(assets, years).returns.dropna(), models, 0)
+    views, row = [bl.Score(name) for name in names], {"assets": assets, "decides": rebalance}
+    for title, rule in {"Idzorek(0.1)": bl.Idzorek(0.1), "TrackRecord": None}.items():
+        strategy = bl.BlackLitterman(prior=bl.EqualWeight(), views=views, confidence=rule)
+        study = bl.Study({"bl": strategy}, rebalance=rebalance)
+        row[title] = timed(lambda study=study: study.run(market))[0]
+    return row | {"ratio": row["TrackRecord"] / row["Idzorek(0.1)"]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=["skill", "speed"])
+    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--cost-bps", type=float, default=10)
+    parser.add_argument("--quick", action="store_true", help="A tiny size, to check that it runs.")
+    options = parser.parse_args()
+    if options.table == "speed":
+        sizes = [(20, 20, "1m"), (100, 20, "1m"), (100, 10, "1w"), (500, 10, "1m")]
+        rows = [speed_row(*size) for size in ([(10, 5, "1m")] if options.quick else sizes)]
+        print_table("One strategy with ten models, in seconds", rows)
+    elif folder := os.environ.get("BLRESEARCH_TEST_DATA"):
+        for panel, returns in panels(Path(folder, "data")).items():
+            rows = list(skill_rows(returns, range(options.seeds), options.cost_bps))
+            print_table(f"{panel}: certainty equivalent over the prior's, in points a year", rows)
+    else:
+        parser.error("The real panels need BLRESEARCH_TEST_DATA.")
+
+
+if __name__ == "__main__":
+    main()
