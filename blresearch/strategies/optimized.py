@@ -242,8 +242,9 @@ class Solver(Allocator):
     def _trading_rate(self, beliefs: Beliefs) -> float:
         """How many times a year the objective counts the cost of a trade."""
         if self._spreads_costs:
-            if beliefs.persistence is not None:  # A tilt with persistence φ lasts 1 / (1 − φ) periods.
-                return (1 - beliefs.persistence) / self._holding_years
+            if beliefs.persistence is not None:
+                # A forecast and the trade made on it both fade by φ, so it pays for 1 / (1 − φ²) periods.
+                return (1 - beliefs.persistence**2) / self._holding_years
             if beliefs.tilts is not None and not beliefs.tilts.any():  # It trades as its benchmark does.
                 return 0.0
         return self._trades_a_year

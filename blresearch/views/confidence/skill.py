@@ -23,7 +23,7 @@ _BREADTH_POWER = 0.25
 # prior odds; and how many times a year a model's skill is drawn afresh. In one more, no model ever works.
 _TYPICAL_SKILLS = {0.3: 3.0, 0.6: 4.0, 1.2: 2.0, 2.4: 0.5}
 _WORKING_SHARES = {0.01: 1.0, 0.04: 1.0, 0.15: 3.0, 0.5: 4.0, 0.9: 4.0}
-_CHANGE_RATES = (0.003, 0.1)
+_CHANGE_RATES = (0.003, 0.2)
 _NOTHING_WORKS = 0.4
 # A model counts for nothing below the first probability, and in full above the second: that any of the models
 # works, which starts at 0.6, and that this one does.

@@ -113,7 +113,7 @@ def plain_sharpes(earned, breadth, half_life):
     levels = np.array([0, 0.15, 0.3, 0.45, 0.65, 0.9, 1.2, 1.6, 2.1, 2.8, 3.8, 5.2, 7])
     populations = [(0.4, 1.0 * (levels == 0), 0)]
     typicals, shares = {0.3: 6, 0.6: 8, 1.2: 4, 2.4: 1}, {0.01: 1, 0.04: 1, 0.15: 3, 0.5: 4, 0.9: 4}
-    for typical, share, rate in itertools.product(typicals, shares, (0.003, 0.1)):
+    for typical, share, rate in itertools.product(typicals, shares, (0.003, 0.2)):
         working = maxwell.pdf(levels, scale=typical / 3**0.5) * np.gradient(levels)
         start = (1 - share) * (levels == 0) + share * working / working.sum()
         populations.append((0.6 * typicals[typical] / 19 * shares[share] / 13 / 2, start, rate))

@@ -197,7 +197,7 @@ def test_skill_is_measured_before_costs_and_the_blend_pays_them_once():
 def test_costs_are_spread_over_the_time_that_the_forecasts_last():
     world = World(assets=20, years=8, spell=4, alpha=0.15)
     models = [Told("slow", world.forecast(0.1))]
-    multiples = (None, 0.25, 0.1, 0.5)  # A forecast lasts four months.
+    multiples = (None, 1 - 0.75**2, 0.25, 0.7)  # The forecasts' autocorrelation is 0.75.
     default, *stated = (
         world.run(models, cost_bps=100, start="2005", settings={"trading_costs": multiple})
         .summary()
