@@ -25,7 +25,7 @@ class Plots:
 
     `strategies` is a name or a list of names. Left out, it is the report's choice: every strategy of a small
     study; else the best, the baseline and the benchmark against the rest. `strategy` is one name. Left out,
-    it is the one with the highest Sharpe ratio that the chart applies to.
+    it is the best one that the chart applies to.
     """
 
     def __init__(self, record: Record) -> None:
