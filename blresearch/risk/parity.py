@@ -20,7 +20,7 @@ def risk_parity(covariance: Covariance, budgets: Array) -> Array:
         start = np.sqrt(budgets / covariance.variances)
         for method in (_fixed_point, _newton):
             weights = method(covariance, budgets, start)
-            if _meets_budgets(covariance, budgets, weights):
+            if weights is not None and _meets_budgets(covariance, budgets, weights):
                 return weights / weights.sum()
     raise np.linalg.LinAlgError("a long-only portfolio has no risk")
 
@@ -32,8 +32,8 @@ def _meets_budgets(covariance: Covariance, budgets: Array, weights: Array) -> bo
     return bool(weights.min() > 0 and contributions.min() > 0 and error < _TOLERANCE)
 
 
-def _fixed_point(covariance: Covariance, budgets: Array, weights: Array) -> Array:
-    """Iterate w ← b/Σw while it converges fast, as it does when one factor dominates."""
+def _fixed_point(covariance: Covariance, budgets: Array, weights: Array) -> Array | None:
+    """Iterate w ← b/Σw, which converges fast when one factor dominates. None if it does not."""
     error = np.inf
     while True:
         for _ in range(4):
@@ -41,7 +41,7 @@ def _fixed_point(covariance: Covariance, budgets: Array, weights: Array) -> Arra
         change = weights / previous
         last, error = error, change.max() / change.min() - 1
         if not _SETTLED < error < 0.1 * last:
-            return weights
+            return weights if error <= _SETTLED else None
 
 
 def _newton(covariance: Covariance, budgets: Array, weights: Array) -> Array:
