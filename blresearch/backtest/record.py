@@ -64,6 +64,8 @@ class BacktestRecord:
     factors: FactorRecord | None = None
     """Its bets on factors, if its covariance was factored."""
     views: ViewRecord | None = None
+    claimed_tracking_error: Array | None = None
+    """By decision, against the strategy's own benchmark."""
 
     @property
     def ruined(self) -> bool:
@@ -93,6 +95,7 @@ class RecordMaker:
         benchmark: Array | None,
         factors: FactorRecord | None,
     ) -> BacktestRecord:
+        """`variances` holds, for each decision, that of the targets and that of the active weights."""
         last_row = self._trades[0] + len(account.returns)
         count, last_date = int(np.count_nonzero(self._decisions < last_row)), self._panel.dates[last_row]
         assets, binding, frictionless = zip(*journal.decisions[:count], strict=True)
@@ -102,10 +105,13 @@ class RecordMaker:
             account,
             benchmark,
             self._shrinkage[:count],
-            np.sqrt(np.maximum(variances[:count], 0)),
+            np.sqrt(np.maximum(variances[:count, 0], 0)),
             list(binding),
             [event for event in journal.events if event.date < last_date],
             factors=factors,
+            claimed_tracking_error=None
+            if benchmark is None
+            else np.sqrt(np.maximum(variances[:count, 1], 0)),
         )
         backtest.events += self._unfilled(backtest)
         if backtest.ruined:

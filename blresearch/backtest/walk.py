@@ -65,11 +65,14 @@ class Walk:
         self._first_trade = min(decisions[0] + setup.trading.lag, len(panel.days) - 1)
         self._ledger = Ledger(panel, setup.trading.costs, len(self._everyone), self._first_trade)
         self._targets = np.zeros((len(decisions), len(self._everyone), len(panel.assets)))
-        self._variances = np.full(self._targets.shape[:2], np.nan)
+        self._variances = np.full((len(decisions), 2 * len(jobs)), np.nan)
         self._shrinkage = np.full(len(decisions), np.nan)
         self._measured_against = [
             next((self._benchmarks[rule] for rule in job.strategy.benchmarks()), None) for job in jobs
         ]
+        self._active_against = np.array(
+            [own if other is None else other for own, other in enumerate(self._measured_against)]
+        )
         self._factors = FactorJournal(panel, decisions + setup.trading.lag, self._measured_against)
         self._halted = panel.halted(decisions)
 
@@ -100,7 +103,7 @@ class Walk:
             outcomes[each.job.name] = error or maker.record(
                 each.journal,
                 self._targets[:, column],
-                self._variances[:, column],
+                self._variances[:, column :: len(self._strategies)],
                 self._accounts[column],
                 None if benchmark is None else self._accounts[benchmark].returns,
                 self._factors.record(column),
@@ -197,14 +200,16 @@ class Walk:
             context.events.clear()
         ledger.order(row + self._setup.trading.lag, targets, idle)
         if (risk := context.estimate) is not None:
+            count = len(self._strategies)
+            # Each strategy's weights, and then those less its benchmark's.
+            both = np.concatenate([targets[:count], targets[:count] - targets[self._active_against]])
             whole = len(context.assets) == targets.shape[1]
-            self._variances[number] = risk.quadratic(targets if whole else targets[:, context.assets])
+            self._variances[number] = risk.quadratic(both if whole else both[:, context.assets])
             self._shrinkage[number] = risk.shrinkage
             self._factors.add(number, context, targets)
             for column, assets in wider:
-                self._variances[number, column] = context.including(assets).risk.quadratic(
-                    targets[column, assets]
-                )
+                own = both[column::count, assets]
+                self._variances[number, column::count] = context.including(assets).risk.quadratic(own)
 
 
 def walk(

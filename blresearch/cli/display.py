@@ -10,7 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from blresearch.inference import leading_metric
-from blresearch.report.columns import RATIOS
+from blresearch.report.columns import RATIOS, RISK_RATIOS
+from blresearch.results.risk_ratios import FAR_FROM_ONE, far_from_one
 from blresearch.study import Result
 
 _MOST_ROWS = 30
@@ -80,6 +81,9 @@ def show_result(result: Result) -> None:
     dropped = _DISPENSABLE[metric][: max(len(_SUMMARY) - room, 0)]
     columns = {name: style for name, style in _SUMMARY.items() if name not in dropped}
     show_table(shown, columns, "\n".join([f"{title} (annual, after costs)", *legends]))
+    if len(far := far_from_one(result.risk_ratios(), len(result.dates))):
+        columns = {name: (column.heading, column.spec) for name, column in RISK_RATIOS.items()}
+        show_table(far.head(_MOST_ROWS).rename(index=result.names.labels), columns, FAR_FROM_ONE)
     scorecard = result.scorecard.dropna(subset="mean_confidence")
     if len(scorecard):
         strategy = scorecard.groupby("strategy", sort=False).size().idxmax()

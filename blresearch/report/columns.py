@@ -89,3 +89,11 @@ SCORECARD = {
         "Adds a year", "+.2%", "The return of its tilt, net of constraints, before costs."
     ),
 }
+RISK_RATIOS = {
+    "claimed_volatility": Column("Claimed vol", ".1%", "The volatility of its weights under its covariance."),
+    "realised_volatility": Column("Realised", ".1%", "The volatility of its excess returns."),
+    "volatility_ratio": Column("Ratio", ".2f", "Realised over claimed volatility."),
+    "claimed_tracking_error": Column("Claimed TE", ".1%", "Its tracking error under its covariance."),
+    "realised_tracking_error": Column("Realised TE", ".1%", "Its tracking error against its own benchmark."),
+    "tracking_error_ratio": Column("TE ratio", ".2f", "Realised over claimed tracking error."),
+}

@@ -4,10 +4,12 @@ from blresearch.inference import verdict as verdict_words
 from blresearch.report import details, events, grids, history, periods, run_tables, standings
 from blresearch.report.assumptions import assumptions as assumed
 from blresearch.report.chooser import chooser
-from blresearch.report.columns import RATIOS
+from blresearch.report.columns import RATIOS, RISK_RATIOS
 from blresearch.report.document import Block, Callout, Facts, Section, Sheet, Text
 from blresearch.report.figures import figure
 from blresearch.report.subject import Subject
+from blresearch.report.tables import frame_table
+from blresearch.results.risk_ratios import FAR_FROM_ONE, far_from_one
 
 _MOST_HEATMAPS = 12
 _DRAWDOWNS = 3
@@ -75,6 +77,7 @@ def comparison(subject: Subject) -> Section:
 
 def performance(subject: Subject) -> Section:
     """Wealth and risk through time."""
+    far = far_from_one(subject.record.table("risk_ratios").set_index("strategy"), len(subject.record.dates))
     notes = [
         f"{len(subject.featured)} strategies are drawn by name, and the rest in grey." * subject.crowded,
         "One line may cover another: click a name in a legend to hide it. Drag the mouse to zoom.",
@@ -114,6 +117,13 @@ def performance(subject: Subject) -> Section:
             subject,
             heading="Claimed against realised risk",
             caption="Above the line, a strategy took more risk than its covariance claimed.",
+        ),
+        Sheet(
+            frame_table(far.rename(index=subject.record.names.labels), "Strategy", RISK_RATIOS),
+            FAR_FROM_ONE,
+            "Limits on risk apply to the claimed figure. Constraints(calibrate=True) makes them hold for the "
+            "realised one.",
+            "risk_ratios",
         ),
     ]
     return Section("performance", "Performance", blocks, "Performance")

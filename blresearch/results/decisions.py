@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from blresearch.backtest.record import BacktestRecord
 from blresearch.data.market import Event
+from blresearch.results.risk_ratios import risk_by_period
 from blresearch.results.run import Run
 from blresearch.results.schemas import coded, from_rows, make
 
@@ -58,13 +59,9 @@ def confidence_by_model(run: Run, name: str, backtest: BacktestRecord) -> tuple[
 
 def diagnostics(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
     count, net = len(backtest.weights), backtest.account.returns
-    excess = net - run.panel.cash[run.first : run.first + len(net)]
-    # Around zero, not the period's mean, so that a holding period of one bar has a figure too.
-    variances = run.by_period(np.add, excess**2) / run.by_period(np.add, np.ones(len(net)))
-    realised = np.full(count, np.nan)
-    realised[: len(variances)] = np.sqrt(run.panel.periods_per_year * variances)
+    trades = run.trades[run.trades - run.trades[0] < len(net)]
     trade_days = np.full(count, np.datetime64("NaT", "us"))
-    trade_days[: len(variances)] = run.panel.days[run.trades[: len(variances)]]
+    trade_days[: len(trades)] = run.panel.days[trades]
     estimated = not np.isnan(backtest.claimed_volatility).all()
     columns = {
         "date": run.decision_days[:count],
@@ -73,14 +70,14 @@ def diagnostics(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
         "assets": backtest.universe.sum(axis=1),
         "shrinkage": backtest.shrinkage,
         "condition_number": run.condition_numbers(name, count) if estimated else None,
-        "claimed_volatility": backtest.claimed_volatility,
-        "realised_volatility": realised,
         "risk_aversion": backtest.risk_aversion,
         "tau": backtest.tau,
         "leverage": np.abs(backtest.weights).sum(axis=1),
         "cash": 1 - backtest.weights.sum(axis=1),
         "binding": backtest.binding,
     }
+    for kind, (claimed, realised) in risk_by_period(run, backtest).items():
+        columns |= {f"claimed_{kind}": claimed, f"realised_{kind}": realised}
     return make("diagnostics", count, columns)
 
 

@@ -29,7 +29,10 @@ _COLUMNS = {
     "mean_correlation mean_confidence share_used contribution",
     "model_correlations": "strategy model other correlation",
     "diagnostics": "date strategy trade_date assets shrinkage condition_number claimed_volatility "
-    "realised_volatility risk_aversion tau leverage cash binding",
+    "realised_volatility risk_aversion tau leverage cash binding claimed_tracking_error "
+    "realised_tracking_error",
+    "risk_ratios": "strategy claimed_volatility realised_volatility volatility_ratio claimed_tracking_error "
+    "realised_tracking_error tracking_error_ratio",
     "events": "date strategy kind asset detail",
     "market": "date asset return priced delisted resumed",
     "views": "date strategy model view author kind subject made stated low high prior posterior confidence "

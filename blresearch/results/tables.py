@@ -12,6 +12,7 @@ from blresearch.backtest.workers import one_blas_thread
 from blresearch.errors import StorageError
 from blresearch.results import attribution, costs, decisions, digests, inputs, performance, scorecard, stated
 from blresearch.results.migration import completed
+from blresearch.results.risk_ratios import risk_ratios
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, TEXT
 from blresearch.results.writer import TableWriter
@@ -27,6 +28,7 @@ _OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], pa.Table | None]]
         decisions.confidence,
         decisions.diagnostics,
         decisions.events,
+        risk_ratios,
         attribution.attribution,
         attribution.attribution_weights,
         scorecard.scorecard,

@@ -12,6 +12,7 @@ from blresearch.crises import CRISES
 from blresearch.results import Record, episodes
 from blresearch.results.folder import COMPARISON, read_manifest
 from blresearch.results.holdings import Holdings
+from blresearch.results.risk_ratios import FAR_FROM_ONE, far_from_one
 from blresearch.results.tables import StoredTables
 
 if TYPE_CHECKING:
@@ -140,6 +141,22 @@ class Result(Record):
 
         active = active_comparison(self, self.comparison.baseline.iloc[0], metric)
         return "\n".join(verdict(self, self.comparison, active))
+
+    def risk_ratios(self) -> pd.DataFrame:
+        """Each strategy's realised risk over what its covariance claimed, in total and against its benchmark.
+
+        Both are annual root mean squares over the holding periods. A ratio well above 1 means that limits on
+        risk hold less than they say, which `Constraints(calibrate=True)` mends.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=12, frequency="monthly")
+        >>> ratios = bl.Study({"least": bl.MinimumVariance()}).run(market).risk_ratios()
+        >>> bool(0.7 < ratios.volatility_ratio["least"] < 1.4)
+        True
+        """
+        return self.table("risk_ratios").set_index("strategy")
 
     def subperiods(self, baseline: str | None = None, *, parts: int = 3) -> pd.DataFrame:
         """Each strategy's annual performance in equal parts of the study.
@@ -335,6 +352,9 @@ class Result(Record):
     def __repr__(self) -> str:
         shown = ["annual_return", "volatility", "sharpe", "max_drawdown", "certainty_equivalent", "turnover"]
         table = self.summary()[shown].round(3).to_string(max_rows=30, index_names=False)
+        if len(far := far_from_one(self.risk_ratios(), len(self.dates))):
+            ratios = far.filter(like="ratio").round(2).to_string(max_rows=10, index_names=False)
+            table += f"\n\n{FAR_FROM_ONE}\n{ratios}"
         return f"Result of {len(self.strategies)} strategies\n{table}"
 
     def _repr_html_(self) -> str:

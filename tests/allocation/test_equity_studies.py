@@ -1,0 +1,212 @@
+"""Equity mandates through time: dated sectors and bounds, exposures, fund size, calibration and CVaR."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from markets import run_one
+from numpy.testing import assert_allclose
+
+import blresearch as bl
+
+NAMES, DATES = [f"S{number}" for number in range(12)], pd.date_range("2000-01-31", periods=96, freq="ME")
+_RANDOM = np.random.default_rng(0)
+BETAS = np.linspace(0.4, 1.8, 12)
+RETURNS = pd.DataFrame(
+    _RANDOM.normal(0.005, 0.04, (96, 1)) * BETAS + _RANDOM.normal(0, 0.05, (96, 12)), DATES, NAMES
+)
+SCORES = pd.DataFrame(_RANDOM.normal(0, 0.1, (96, 12)), DATES, NAMES)
+CAPS = (1 + RETURNS).cumprod() * np.geomspace(2e8, 2e10, 12)
+SECTORS = pd.DataFrame([["Banks", "Oil", "Tech"] * 4] * 96, DATES, NAMES)
+SECTORS.loc["2006":, ["S0", "S3"]] = "Property"
+SECTORS["S11"] = None
+MARKET = bl.Market(
+    returns=RETURNS, caps=CAPS, volumes=CAPS / 10, categories={"sector": SECTORS}, signals={"alpha": SCORES}
+)
+VIEWS = {"views": [bl.Signal("alpha")], "confidence": bl.Idzorek(0.5)}
+BENCHMARK = CAPS.div(CAPS.sum(axis=1), axis=0)
+
+
+def weights_under(study=None, **limits):
+    strategy = bl.BlackLitterman(bl.Sample(36), **VIEWS, constraints=bl.Constraints(**limits))
+    return run_one(strategy, MARKET, **study or {}).weights["s"]
+
+
+def test_sectors_are_neutral_as_they_stand_on_each_date():
+    weights = weights_under(groups=bl.Group("sector", min_weight=-0.01, max_weight=0.01, relative=True))
+    active = (weights - BENCHMARK.loc[weights.index]).stack()
+    totals = active.groupby(
+        [active.index.get_level_values(0), SECTORS.fillna("none").stack()[active.index].to_numpy()]
+    ).sum()
+    assert totals.abs().max() == pytest.approx(0.01) and {"Property", "none"} < set(totals.index.levels[1])
+
+
+def test_a_sector_may_be_named_before_it_exists_but_not_misspelt():
+    weights = weights_under(groups=bl.Group("sector", max_weight={"Property": 0.05, "Oil": 0.5}))
+    both = weights.S0 + weights.S3
+    assert both["2006":].max() == pytest.approx(0.05) and both[:"2005"].max() > 0.1
+    with pytest.raises(bl.Error, match="Did you mean 'Tech'"):
+        weights_under(groups=bl.Group("sector", max_weight={"Teck": 0.05, "Oil": 0.5}))
+
+
+def test_a_dated_bound_holds_from_its_date_as_a_frame_a_file_or_a_signal(tmp_path):
+    table = pd.DataFrame(
+        {"S1": [0.02, np.nan], "S2": [0.0, 0.01]}, pd.to_datetime(["2004-06-15", "2006-06-15"])
+    )
+    weights = weights_under(max_weight=table)
+    during = weights["2004-06":"2006-05"]
+    assert during.S1.max() == 0.02 and during.S2.max() == 0 and weights.S2["2006-06":].max() == 0.01
+    assert min(weights.S1["2006-06":].max(), weights.S2[:"2004-05"].max()) > 0.05
+    table.rename_axis("date").to_csv(tmp_path / "caps.csv")
+    assert weights_under(max_weight=str(tmp_path / "caps.csv")).equals(weights)
+    market = bl.Market(returns=RETURNS, signals={"room": SCORES.abs() + 0.1})
+    held = run_one(
+        bl.MeanVariance(bl.Sample(36), constraints=bl.Constraints(max_weight="room")), market
+    ).weights["s"]
+    assert (held - SCORES.abs() - 0.1).max(axis=None) == pytest.approx(0, abs=1e-15)
+    with pytest.raises(bl.Error, match=r"For 2%, write 0\.02"):
+        weights_under(max_weight=100 * table)
+
+
+def test_beta_and_a_signal_are_those_of_the_date():
+    exposures = {
+        "beta": bl.Exposure("beta", low=0.9, high=0.9),
+        "tilt": bl.Exposure("alpha", high=0.02, relative=True),
+    }
+    weights = weights_under(exposures=exposures)
+    for date in weights.index[::10]:
+        covariances = RETURNS[:date].iloc[-36:].cov() @ BENCHMARK.loc[date]
+        assert weights.loc[date] @ covariances / (BENCHMARK.loc[date] @ covariances) == pytest.approx(0.9)
+    assert ((weights - BENCHMARK) * SCORES).sum(axis=1).max() == pytest.approx(0.02)
+
+
+def test_a_large_fund_keeps_to_its_share_of_each_company_and_of_each_days_trading():
+    study = {"capital": 5e8, "lag": 0}
+    owned = weights_under(study, max_ownership=0.05) * 5e8 / CAPS
+    assert owned.max(axis=None) == pytest.approx(0.05)
+    weights = weights_under(study, max_participation=0.5)
+    grown = weights.shift() * (1 + RETURNS.loc[weights.index])
+    trades = (weights - grown.div(grown.sum(axis=1), axis=0)).abs() * 5e8
+    assert (trades / (CAPS / 10 / 21).rolling(3).mean()).max(axis=None) == pytest.approx(0.5, rel=1e-5)
+
+
+def test_a_dollar_neutral_book_takes_no_bet_from_a_long_only_prior():
+    limits = bl.Constraints(long_only=False, min_cash=1, max_cash=1, max_leverage=2)
+    result = run_one(bl.BlackLitterman(bl.Sample(36), constraints=limits), MARKET)
+    assert result.weights["s"].abs().max(axis=None) < 1e-12 and "prior_left_out" in set(result.events.kind)
+    books = [
+        run_one(
+            bl.BlackLitterman(
+                bl.Sample(36),
+                prior=prior,
+                views=[bl.Score("alpha")],
+                confidence=bl.Idzorek(0.5),
+                constraints=each,
+            ),
+            MARKET,
+        ).weights["s"]
+        for prior, each in (
+            (bl.MarketCap(), limits),
+            (bl.Cash(), bl.Constraints(long_only=False, max_leverage=2)),
+        )
+    ]
+    assert_allclose(*books, atol=1e-9)
+    assert books[0].sum(axis=1).abs().max() < 1e-9 < books[0].max(axis=None)
+
+
+class Understated:
+    """Half of the true volatilities."""
+
+    def covariance(self, history):
+        return pd.DataFrame(12 * (0.04**2 * np.outer(BETAS, BETAS) + 0.05**2 * np.eye(12)) / 4, NAMES, NAMES)
+
+
+@pytest.mark.parametrize(
+    ("limit", "kind"), [("max_tracking_error", "tracking_error"), ("max_volatility", "volatility")]
+)
+def test_calibration_makes_a_limit_hold_under_a_model_that_halves_risk(limit, kind):
+    strategies = {
+        name: bl.BlackLitterman(
+            Understated(),
+            **VIEWS,
+            constraints=bl.Constraints(min_cash=0, calibrate=name == "on", **{limit: 0.03}),
+        )
+        for name in ("off", "on")
+    }
+    study = bl.Study(strategies, cost_bps=0)
+    result = study.run(MARKET)
+    ratios = result.risk_ratios()
+    assert ratios.loc["off", f"claimed_{kind}"] == pytest.approx(0.03, rel=0.02)
+    assert_allclose(ratios[f"{kind}_ratio"], 2, rtol=0.2)
+    assert ratios.loc["on", f"realised_{kind}"] == pytest.approx(0.03, rel=0.25)
+    assert "realised over claimed" in repr(result).lower()
+    date = result.weights["on"].index[-1]
+    shorter = bl.Market(returns=RETURNS[:date], caps=CAPS[:date], signals={"alpha": SCORES[:date]})
+    assert_allclose(
+        study.allocate(shorter, strategy="on").weights[NAMES], result.weights["on"].loc[date], atol=1e-9
+    )
+
+
+def test_calibration_tightens_a_limit_only_as_far_as_the_others_allow():
+    limits = bl.Constraints(max_volatility=0.07, calibrate=True)
+    result = run_one(bl.BlackLitterman(Understated(), **VIEWS, constraints=limits), MARKET)
+    least = bl.optimize(None, covariance := Understated().covariance(None), objective="min_variance")
+    assert result.diagnostics.claimed_volatility.iloc[-1] == pytest.approx(
+        (least @ covariance @ least) ** 0.5, rel=2e-3
+    )
+
+
+def test_cvar_is_over_the_holding_period_on_the_windows_bars():
+    for study, limits, bars in (({}, {}, 1), ({"rebalance": "3m"}, {}, 3), ({}, {"cvar_horizon": "6m"}, 6)):
+        constraints = bl.Constraints(max_cvar=0.03, min_cash=0, **limits)
+        weights = run_one(
+            bl.MeanVariance(bl.Sample(40), constraints=constraints), MARKET, start="2007", **study
+        ).weights["s"]
+        returns = RETURNS[: weights.index[-1]].iloc[-40:] @ weights.iloc[-1]
+        stretched = bars * returns.mean() + bars**0.5 * (returns - returns.mean())
+        assert stretched.nsmallest(2).mean() == pytest.approx(-0.03, abs=1e-9)
+
+
+def test_the_least_cvar_counts_the_strategys_views():
+    strategies = {
+        name: bl.MeanVariance(bl.Sample(40), forecasts=views, objective="min_cvar")
+        for name, views in (("plain", []), ("hopeful", [bl.View("S9", 0.9)]))
+    }
+    weights = bl.Study(strategies, start="2007-06").run(MARKET).weights
+    window = RETURNS[: weights["plain"].index[-1]].iloc[-40:]
+    least = bl.optimize(None, 12 * window.cov(), objective="min_cvar", scenarios=window)
+    assert_allclose(weights["plain"].iloc[-1], least, atol=1e-7)
+    assert weights["hopeful"].S9.iloc[-1] > least.S9 + 0.05
+
+
+def test_a_factor_model_and_the_same_matrix_give_the_same_study():
+    class Factored:
+        def parts(self, history):
+            recent = history.returns.iloc[-12:]
+            exposures = pd.DataFrame({"market": BETAS, "trend": 10 * recent.mean()})
+            factors = pd.DataFrame([[0.02, 0.001], [0.001, 0.004]], exposures.columns, exposures.columns)
+            return exposures, factors, 0.01 + 6 * recent.var()
+
+        def covariance(self, history):
+            return bl.FactorCovariance(*self.parts(history))
+
+    class Dense(Factored):
+        def covariance(self, history):
+            exposures, factors, specific = self.parts(history)
+            return exposures @ factors @ exposures.T + np.diag(specific)
+
+    limits = bl.Constraints(
+        long_only=False,
+        max_leverage=1.6,
+        max_tracking_error=0.05,
+        calibrate=True,
+        max_turnover=0.4,
+        groups=bl.Group("sector", min_weight=-0.02, max_weight=0.02, relative=True),
+        exposures=bl.Exposure("beta", low=0, high=0, relative=True),
+    )
+    strategies = {
+        kind.__name__: bl.BlackLitterman(kind(), **VIEWS, constraints=limits) for kind in (Factored, Dense)
+    }
+    for costs in ({}, {"capital": 1e8, "impact": 1.0, "borrow_bps": 80}):
+        result = bl.Study(strategies, start="2006", **costs).run(MARKET)
+        assert_allclose(result.weights["Factored"], result.weights["Dense"], rtol=0, atol=1e-8)
+        assert_allclose(result.returns.Factored, result.returns.Dense, rtol=0, atol=1e-8)
