@@ -9,7 +9,7 @@ FORMAT_VERSION = 2
 
 _DATES = {"date", "trade_date", "end_date", "start", "end", "ruined", "made"}
 _TEXTS = {"strategy", "asset", "model", "other", "view", "source", "kind", "detail", "binding", "benchmark"}
-_TEXTS |= {"author", "subject", "series"}
+_TEXTS |= {"factor", "author", "subject", "series"}
 _OTHERS = dict.fromkeys(("assets", "periods", "calls", "digest", "locator"), pa.int64()) | dict.fromkeys(
     ("priced", "delisted", "resumed", "over_prior"), pa.bool_()
 )
@@ -33,6 +33,8 @@ _COLUMNS = {
     "realised_tracking_error",
     "risk_ratios": "strategy claimed_volatility realised_volatility volatility_ratio claimed_tracking_error "
     "realised_tracking_error tracking_error_ratio",
+    "factor_exposures": "date strategy factor exposure benchmark_exposure active_exposure",
+    "factor_attribution": "date strategy factor factor_return active_return active_risk end_date",
     "events": "date strategy kind asset detail",
     "market": "date asset return priced delisted resumed",
     "views": "date strategy model view author kind subject made stated low high prior posterior confidence "

@@ -10,7 +10,17 @@ import pyarrow as pa
 from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.errors import StorageError
-from blresearch.results import attribution, costs, decisions, digests, inputs, performance, scorecard, stated
+from blresearch.results import (
+    attribution,
+    costs,
+    decisions,
+    digests,
+    factors,
+    inputs,
+    performance,
+    scorecard,
+    stated,
+)
 from blresearch.results.migration import completed
 from blresearch.results.risk_ratios import risk_ratios
 from blresearch.results.run import Run
@@ -29,6 +39,8 @@ _OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], pa.Table | None]]
         decisions.diagnostics,
         decisions.events,
         risk_ratios,
+        factors.factor_exposures,
+        factors.factor_attribution,
         attribution.attribution,
         attribution.attribution_weights,
         scorecard.scorecard,

@@ -137,8 +137,8 @@ def test_calibration_makes_a_limit_hold_under_a_model_that_halves_risk(limit, ki
     ratios = result.risk_ratios()
     assert ratios.loc["off", f"claimed_{kind}"] == pytest.approx(0.03, rel=0.02)
     assert_allclose(ratios[f"{kind}_ratio"], 2, rtol=0.2)
-    settled = result.wide(f"realised_{kind}", "diagnostics")["on"].iloc[24:]
-    assert (settled**2).mean() ** 0.5 == pytest.approx(0.03, rel=0.2)
+    true = 2 * result.wide(f"claimed_{kind}", "diagnostics")["on"]
+    assert true.iloc[0] == pytest.approx(0.06) and true.iloc[-24:].mean() == pytest.approx(0.03, rel=0.15)
     assert "realised over claimed" in repr(result).lower()
     date = result.weights["on"].index[-1]
     shorter = bl.Market(returns=RETURNS[:date], caps=CAPS[:date], signals={"alpha": SCORES[:date]})
