@@ -5,6 +5,7 @@ from typing import Any
 from blresearch.report import periods, strategy_charts, style, weights
 from blresearch.report.columns import SUMMARY
 from blresearch.report.document import Block, Facts, Sheet, Tab, Tabs, Widget
+from blresearch.report.factor_charts import factor_blocks
 from blresearch.report.figures import figure
 from blresearch.report.run_tables import MOST_STRATEGIES, scorecard_table, settings_of
 from blresearch.report.subject import Subject
@@ -64,6 +65,7 @@ def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
             "Forecast skill",
             "Whiskers are two standard errors: one that crosses zero has not shown skill.",
         ),
+        *factor_blocks(subject, name),
         Sheet(
             scorecard_table(subject, name),
             "Scorecard",

@@ -9,7 +9,17 @@ from blresearch.components.fields import last_day
 from blresearch.errors import ConfigError
 from blresearch.inference import compare
 from blresearch.inference.inputs import check_whole
-from blresearch.report import active, events, grids, history, periods, standings, strategy_charts, weights
+from blresearch.report import (
+    active,
+    events,
+    factor_charts,
+    grids,
+    history,
+    periods,
+    standings,
+    strategy_charts,
+    weights,
+)
 from blresearch.report.style import Chart, to_figure
 from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.results import Record
@@ -143,6 +153,19 @@ class Plots:
     def risk(self, strategy: str | None = None) -> Any:
         """Claimed and realised volatility, each over the decisions of the past year."""
         return self._of_one(strategy_charts.risk, strategy)
+
+    def factor_attribution(self, strategy: str | None = None) -> Any:
+        """Active return and active risk by factor, for a strategy whose covariance is a factor model."""
+        return self._of_one(factor_charts.attribution, strategy)
+
+    def factor_exposures(self, strategy: str | None = None, *, factors: Names = None) -> Any:
+        """Active exposures through time to some `factors`: by default, the market and the largest styles."""
+        chosen = [factors] if isinstance(factors, str) else None if factors is None else list(factors)
+        return self._of_one(factor_charts.exposures, strategy, chosen)
+
+    def category_exposures(self, strategy: str | None = None) -> Any:
+        """The largest active weights in a factor model's categories, such as sectors, through time."""
+        return self._of_one(factor_charts.category_exposures, strategy)
 
     def heatmap(
         self, grid: str | None = None, *, x: str | None = None, y: str | None = None, metric: str = "sharpe"

@@ -174,7 +174,8 @@ def test_a_study_file_in_workers(tmp_path):
     """)
     file = bl.load_study(tmp_path / "study.toml")
     here, there = file.study.run(file.source), file.study.run(file.source, n_jobs=2, out=tmp_path / "run")
-    pd.testing.assert_frame_equal(here.table("weights"), there.table("weights"))
+    pd.testing.assert_frame_equal(here.table("factor_attribution"), there.table("factor_attribution"))
+    assert {"market", "style1", "Reversal", "sector: Sector 1"} < set(there.table("factor_exposures").factor)
 
 
 @pytest.mark.parametrize(
