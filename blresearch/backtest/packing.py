@@ -22,6 +22,7 @@ from blresearch.storage import drafts_of
 
 SUFFIX = ".arrow"
 _MOST_STACKED = 10_000
+_PLAIN = (str, int, float, type(None))
 _PACKAGE = __name__.partition(".")[0]
 # A mapped file is read only where it is used, but Windows cannot delete one.
 _open = pa.OSFile if os.name == "nt" else pa.memory_map
@@ -51,10 +52,10 @@ def pack(path: Path, record: Any) -> None:
     places: dict[int, tuple[int, int]] = {}
 
     def encode(item: Any) -> Any:
-        if isinstance(item, np.generic):
-            item = item.item()
-        if item is None or isinstance(item, str | int | float):
+        if isinstance(item, _PLAIN):
             return item
+        if isinstance(item, np.generic):
+            return item.item()
         if isinstance(item, np.ndarray):
             if id(item) not in places:
                 alike = (item.dtype, item.shape) if 0 < item.size <= _MOST_STACKED else id(item)

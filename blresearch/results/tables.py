@@ -122,7 +122,8 @@ def _rows_of(file: Any, strategy: str | None, columns: list[str]) -> pa.Table:
         if not known or not known.has_min_max or known.min <= strategy <= known.max
     ]
     table = file.read_row_groups(groups, list(dict.fromkeys([*columns, "strategy"])))
-    return table.filter(pc.field("strategy") == strategy)
+    own = [pc.equal(chunk.dictionary, strategy).take(chunk.indices) for chunk in table["strategy"].chunks]
+    return table.filter(pa.chunked_array(own, pa.bool_()))
 
 
 def write_tables(run: Run, folder: Path, run_id: str, tick: Callable[[float], None]) -> None:
