@@ -46,6 +46,8 @@ class Job(NamedTuple):
     earliest: int
     """The first row that it looks at: for one that learns, that of its models' first forecast."""
     follows: list[str]
+    conditioning: bool = False
+    """Its walk records the condition numbers of its covariance."""
 
     @property
     def all_models(self) -> set[int]:
@@ -141,6 +143,13 @@ class Plan:
         """What some models have to say of how they meet the market, such as names that are not in it."""
         found = (event for model in models for event in events_of(self._forecasters[model], self.panel))
         return list(dict.fromkeys(found))
+
+    def record_conditioning(self) -> None:
+        """Have the first strategy of each dense covariance record its condition numbers as it goes."""
+        firsts = {key(task[0].estimator): task[0] for task in reversed(self.tasks(self.jobs, 1))}
+        for job in firsts.values():
+            if job.estimator is not None and job.estimator.dense:
+                self.jobs[job.name] = job._replace(conditioning=True)
 
     def tasks(self, names: Iterable[str], workers: int) -> list[list[Job]]:
         """Strategies in batches that share a covariance, with those that share views side by side."""

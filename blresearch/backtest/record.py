@@ -66,6 +66,8 @@ class BacktestRecord:
     views: ViewRecord | None = None
     claimed_tracking_error: Array | None = None
     """By decision, against the strategy's own benchmark."""
+    condition_numbers: Array | None = None
+    """By decision, if its job asked for them."""
 
     @property
     def ruined(self) -> bool:

@@ -18,6 +18,8 @@ from blresearch.backtest.step import Step, holdings_of, step
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
 from blresearch.errors import Error, EstimationError
+from blresearch.risk.conditioning import condition_number
+from blresearch.risk.covariance import DenseCovariance
 from blresearch.strategies import Allocator
 from blresearch.strategies.hold import Holder
 from blresearch.strategies.run_context import Forecasts, Peer
@@ -67,6 +69,7 @@ class Walk:
         self._targets = np.zeros((len(decisions), len(self._everyone), len(panel.assets)))
         self._variances = np.full((len(decisions), 2 * len(jobs)), np.nan)
         self._shrinkage = np.full(len(decisions), np.nan)
+        self._conditions = np.full(len(decisions), np.nan) if any(job.conditioning for job in jobs) else None
         self._measured_against = [
             next((self._benchmarks[rule] for rule in job.strategy.benchmarks()), None) for job in jobs
         ]
@@ -108,6 +111,8 @@ class Walk:
                 None if benchmark is None else self._accounts[benchmark].returns,
                 self._factors.record(column),
             )
+            if each.job.conditioning and isinstance(record := outcomes[each.job.name], BacktestRecord):
+                record.condition_numbers = self._conditions
         return outcomes
 
     def today(self, held: Array) -> Step:
@@ -206,6 +211,8 @@ class Walk:
             whole = len(context.assets) == targets.shape[1]
             self._variances[number] = risk.quadratic(both if whole else both[:, context.assets])
             self._shrinkage[number] = risk.shrinkage
+            if self._conditions is not None and isinstance(risk, DenseCovariance):
+                self._conditions[number] = condition_number(risk)
             self._factors.add(number, context, targets)
             for column, assets in wider:
                 own = both[column::count, assets]

@@ -104,12 +104,15 @@ class Run:
     def condition_numbers(self, name: str, count: int) -> Array | None:
         """Those of a strategy's covariance on its first `count` decisions.
 
-        They cost more than the decisions did, so they wait until the diagnostics are read or saved.
-        A factor model has none, as it is never formed.
+        They cost as much as the decisions, so a run that is not saved leaves them until the diagnostics are
+        read, and then estimates the covariances again. A factor model has none, as it is never formed.
         """
         estimator = self.plan.jobs[name].estimator
         if estimator is None or self.store.backtest(name).factors is not None:
             return None
+        recorded = self.store.backtest(name).condition_numbers
+        if recorded is not None and not np.isnan(recorded).any():
+            self._memo[Run, key(estimator)] = recorded
         known = self._memo.get((Run, key(estimator)), ())
         if len(known) < count:
             dates = contexts(self.panel, estimator, self.setup.decisions[:count])

@@ -73,6 +73,7 @@ class Runner:
             if not folder.prepare(resume=resume, update=update, overwrite=overwrite):
                 return load_result(out)
             store = DiskStore(folder.tasks)
+            self.plan.record_conditioning()
             reuse = {} if old is None else reuse_forecasts(old, self.plan, keys, store)
             run = self._work(store, n_jobs, scheduler, report)
             if run.names:

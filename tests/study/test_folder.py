@@ -304,3 +304,11 @@ def test_a_full_disk_while_a_table_is_written_is_an_error(tmp_path, monkeypatch)
     with pytest.raises(bl.StorageError, match="No space left"):
         OTHER.run(MARKET, tmp_path)
     assert not (tmp_path / "manifest.json").exists()
+
+
+def test_a_saved_run_takes_its_condition_numbers_from_the_walk(tmp_path, monkeypatch):
+    study = bl.Study(bl.grid("bl", BASE, {"covariance.window": [24, 36], "risk_aversion": [2, 3]}))
+    expected = study.run(MARKET).diagnostics
+    monkeypatch.setattr("blresearch.results.run.contexts", None)
+    pd.testing.assert_frame_equal(study.run(MARKET, tmp_path).diagnostics, expected, rtol=0, atol=1e-10)
+    assert expected.condition_number.min() > 1
