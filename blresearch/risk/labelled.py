@@ -1,7 +1,9 @@
 """A labelled covariance, as a frame or as a factor model, checked and turned into an operator."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -64,7 +66,7 @@ class FactorCovariance:
         if not isinstance(self.exposures, pd.DataFrame) or self.exposures.empty:
             raise DataError("Give the exposures as a DataFrame of asset by factor.")
         assets = Assets(self.exposures.index)
-        factors, common = read_frame(self.factor_covariance, "the factor covariance")
+        factors, common = _read_frame(self.factor_covariance, "the factor covariance")
         if missing := {str(name) for name in self.exposures.columns}.symmetric_difference(factors.names):
             raise DataError(f"The exposures and the factor covariance differ in {listing(sorted(missing))}.")
         exposures = np.empty((len(assets), len(factors)))
@@ -96,7 +98,11 @@ def read_covariance(covariance: Any) -> tuple[Assets, Covariance]:
     """The assets and their annual covariance, from a frame or a `FactorCovariance`."""
     if isinstance(covariance, FactorCovariance):
         return covariance._checked
-    return read_frame(covariance, "the covariance")
+    return _read_frame(covariance, "the covariance")
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _numbers(frame: pd.DataFrame, what: str) -> Array:
@@ -112,11 +118,11 @@ def _numbers(frame: pd.DataFrame, what: str) -> Array:
 def _check_units(variances: Array, what: str) -> None:
     if np.median(variances) > _LARGEST_VARIANCE:
         raise DataError(
-            f"{what.capitalize()} looks like percent squared. Divide it by {PERCENT**2:,.0f} to get decimals."
+            f"{_capital(what)} looks like percent squared. Divide it by {PERCENT**2:,.0f} to get decimals."
         )
 
 
-def read_frame(covariance: Any, what: str) -> tuple[Assets, DenseCovariance]:
+def _read_frame(covariance: Any, what: str) -> tuple[Assets, DenseCovariance]:
     """The names, in the order of the columns, and the matrix. Rows may be in any order."""
     if not isinstance(covariance, pd.DataFrame) or covariance.empty:
         raise DataError(f"Give {what} as a DataFrame with the names on both axes.")
@@ -124,20 +130,25 @@ def read_frame(covariance: Any, what: str) -> tuple[Assets, DenseCovariance]:
     rows = assets.locate(covariance.index, f"{what}'s rows")
     if len(rows) < len(assets):
         raise DataError(
-            f"{what.capitalize()} has no row for {listing(assets.index.delete(rows))}. Make it square."
+            f"{_capital(what)} has no row for {listing(assets.index.delete(rows))}. Make it square."
         )
     matrix = np.empty((len(assets), len(assets)))
     matrix[rows] = _numbers(covariance, what)
+    return assets, checked_matrix(matrix, assets.names, what)
+
+
+def checked_matrix(matrix: Array, names: Sequence[str], what: str) -> DenseCovariance:
+    """A finite square matrix as a covariance, if it is symmetric, in decimals and positive semi-definite."""
     variances = matrix.diagonal()
     if (lopsided := (np.abs(matrix - matrix.T) > _ROUNDING * variances.max()).any(axis=1)).any():
         raise DataError(
-            f"{what.capitalize()} is not symmetric for {listing(assets.index[lopsided])}. Check those cells."
+            f"{_capital(what)} is not symmetric for {listing(compress(names, lopsided))}. Check those cells."
         )
     _check_units(variances, what)
     risk = DenseCovariance((matrix + matrix.T) / 2)
     if has_negative_variance(risk):
         raise DataError(
-            f"{what.capitalize()} gives some portfolio a negative variance, as pairwise estimates and typed "
+            f"{_capital(what)} gives some portfolio a negative variance, as pairwise estimates and typed "
             "correlations can. Correct it, or use estimate_covariance."
         )
-    return assets, risk
+    return risk

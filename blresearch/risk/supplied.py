@@ -117,7 +117,7 @@ class SuppliedRisk(CovarianceModel):
         return {}
 
     def _tables(self) -> VendorTables:
-        kept, versions = self._kept, [version_of(table) for table in self._inputs if table is not None]
+        kept, versions = self._kept, [version_of(table) for table in self._inputs if isinstance(table, File)]
         if not kept or (all(versions) and kept["versions"] != versions):
             kept.update(tables=self._read(), versions=versions)
         return kept["tables"]

@@ -13,8 +13,9 @@ from blresearch.data.reading import names
 from blresearch.errors import DataError, listing
 from blresearch.risk.base import RiskWalk
 from blresearch.risk.covariance import Covariance, FactoredCovariance
-from blresearch.risk.labelled import read_frame
 from blresearch.risk.vendor_tables import Matrices
+
+_GRACE_DAYS = 45
 
 
 class VendorTables(NamedTuple):
@@ -62,40 +63,45 @@ class SuppliedWalk(RiskWalk):
         return candidates[self._places[candidates] >= 0]
 
     def covariance(self, history: History, assets: Positions) -> Covariance:
-        return self._risk.subset(self._places[assets])
+        places = self._places[assets]
+        return self._risk if np.array_equal(places, np.arange(len(self._risk))) else self._risk.subset(places)
 
     def _check_age(self, table: Matrices, date: int, history: History) -> None:
+        age = (history.date - table.days[date]).days
         if self._max_age is not None:
             most = 365.25 * history.bars(self._max_age) / history.periods_per_year
         else:
-            most = 3 * usual_days(table.days) + 45 if len(table.days) > 1 else np.inf
-        if (history.date - table.days[date]).days > most:
+            most = (
+                3 * usual_days(table.days) + _GRACE_DAYS
+                if age > _GRACE_DAYS and len(table.days) > 1
+                else np.inf
+            )
+        if age > most:
             raise DataError(
                 f"The latest date in {table.what} is {table.days[date]:%Y-%m-%d}, which is too old. "
                 "Update it, end the market sooner, or give SuppliedRisk a longer max_age."
             )
 
-    def _matrix(self, date: int) -> tuple[Positions, Any]:
-        """Which of the table's names have a variance on a date, and their checked covariance."""
-        table = self._tables.covariances
-        frame = table.symmetric_on(date)
-        risk = read_frame(frame, f"the matrix for {table.days[date]:%Y-%m-%d} in {table.what}")[1]
-        return pd.Index(table.column_labels).get_indexer(frame.columns), risk
-
     def _dense(self, date: int) -> tuple[Positions, Covariance]:
-        kept, risk = self._matrix(date)
+        kept, risk = self._tables.covariances.covariance_on(date)
         # An asset with no variance would take all of a portfolio that is built on risk.
         return np.where(risk.variances > 0, self._positions[0][kept], -1), risk
 
     def _factored(self, history: History, *dates: int) -> tuple[Positions, Covariance]:
-        _, exposures, specific = self._tables
+        covariances, exposures, specific = self._tables
         assert exposures is not None and specific is not None
-        factors, common = self._matrix(dates[0])
+        factors, common = covariances.covariance_on(dates[0])
         rows, values = exposures.on(dates[1], absent=0.0)
         assets, variances = self._positions[0][rows], np.full(len(history.assets) + 1, np.nan)
         variances[self._positions[1]] = specific.on(dates[2])[1][0]
-        kept = (assets >= 0) & ~np.isnan(variances[assets]) & ~np.isnan(values).all(axis=1)
-        assets, values, variances = assets[kept], values[kept], variances[assets[kept]]
+        blank = np.flatnonzero(~np.isfinite(values @ np.ones(values.shape[1])))
+        kept = (assets >= 0) & ~np.isnan(variances[assets])
+        kept[blank] &= ~np.isnan(values[blank]).all(axis=1)
+        assets, values, variances = (
+            assets[kept],
+            values if kept.all() else values[kept],
+            variances[assets[kept]],
+        )
 
         def refuse(wrong: Any, problem: str, table: Matrices, date: int, remedy: str) -> None:
             if wrong.any():
@@ -104,9 +110,10 @@ class SuppliedWalk(RiskWalk):
                     f"{problem} for {whose} on {table.days[date]:%Y-%m-%d} in {table.what}. {remedy}"
                 )
 
-        used, unused = values[:, factors], np.delete(values, factors, axis=1)
+        used = values if len(factors) == values.shape[1] else values[:, factors]
+        unused = np.delete(values, factors, axis=1)
         refuse(
-            ~np.isfinite(used).all(axis=1),
+            ~np.isfinite(used @ np.ones(len(factors))),
             "An exposure is blank or infinite",
             exposures,
             dates[1],
@@ -133,15 +140,18 @@ class SuppliedWalk(RiskWalk):
 def latest_date(days: pd.DatetimeIndex, history: History) -> int:
     """The position of the last of `days` that is known today; -1 if none is."""
     count = int(days.searchsorted(history.date, "right"))
-    if count < len(days) and days[count].is_month_end:  # It may be a Sunday, and stand for today.
-        known = known_dates(days[: count + 1], history.past.dates[-1:], history.periods_per_year)
+    # The next may be a Sunday that ends the month, and so stand for today.
+    if count < len(days) and (following := days[count]).is_month_end and (following - history.date).days < 7:
+        known = known_dates(days[: count + 1], pd.DatetimeIndex([history.date]), history.periods_per_year)
         count += known[-1] <= history.date
     return count - 1
 
 
 def _in_market(labels: list[str], history: History, what: str) -> Positions:
     """The position of each label among the market's assets, or -1."""
-    positions = pd.Index(history.assets.names).get_indexer(names.respell(labels, history.assets.names))
+    known = pd.Index(history.assets.names, dtype=object)
+    if ((positions := known.get_indexer(labels)) < 0).any():
+        positions = known.get_indexer(names.respell(labels, known))
     if (positions < 0).all():
         raise DataError(
             f"No asset of {what} is in the market: it has {listing(labels, 3)}, and the market has "

@@ -1,6 +1,7 @@
 """A vendor's tables of exposures and covariances, which hold a whole matrix for each date."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from blresearch.data.reading.file import as_table_input
 from blresearch.data.reading.loading import open_table
 from blresearch.data.reading.table import Table
 from blresearch.errors import ConfigError, DataError, listing
+from blresearch.risk.covariance import DenseCovariance
+from blresearch.risk.labelled import checked_matrix
 
 
 def _as_stacked(value: Any) -> Any:
@@ -22,7 +25,8 @@ def _as_stacked(value: Any) -> Any:
         and all(isinstance(each, pd.DataFrame | pd.Series) for each in value.values())
     ):
         value = pd.concat(value)
-    return as_table_input(value)
+    # pandas copies on write, so later changes to the caller's frame do not reach this one.
+    return value.copy(deep=False) if isinstance(value, pd.DataFrame | pd.Series) else as_table_input(value)
 
 
 StackedInput = Annotated[Any, PlainValidator(_as_stacked)]
@@ -53,14 +57,19 @@ class Matrices(NamedTuple):
         matrix[places, self.columns[part]] = self.values[part, 0]
         return rows, matrix
 
-    def symmetric_on(self, date: int) -> pd.DataFrame:
-        """A date's covariance, over the names that have a variance. One triangle is enough."""
+    def covariance_on(self, date: int) -> tuple[Positions, DenseCovariance]:
+        """The columns that have a variance on a date, and their covariance. One triangle is enough."""
         rows, given = self.on(date)
         matrix = np.full((len(self.column_labels),) * 2, np.nan)
         matrix[rows] = given
         kept = np.flatnonzero(~np.isnan(matrix.diagonal()))
-        matrix, labels = matrix[np.ix_(kept, kept)], [self.column_labels[at] for at in kept]
-        return pd.DataFrame(np.where(np.isnan(matrix), matrix.T, matrix), labels, labels)
+        matrix, labels = matrix.take(kept, 0).take(kept, 1), [self.column_labels[at] for at in kept.tolist()]
+        matrix = np.where(np.isnan(matrix), matrix.T, matrix)
+        what = f"the matrix for {self.days[date]:%Y-%m-%d} in {self.what}"
+        if not len(kept) or not np.isfinite(matrix).all():
+            whose = listing(compress(labels, ~np.isfinite(matrix).all(axis=1))) or "every name"
+            raise DataError(f"A cell of {what} is missing or infinite for {whose}. Write 0 where it is zero.")
+        return kept, checked_matrix(matrix, labels, what)
 
 
 def read_covariances(value: Any, what: str) -> Matrices:
@@ -171,7 +180,7 @@ def _by_date(
         raise DataError(
             f"{row_labels[rows[at]]!r} appears twice on {days[dates[at]]:%Y-%m-%d} in {table.what}. Keep one."
         )
-    values = table.numbers(table.cells[fields])[0][order]
+    values = table.numbers(table.cells[fields])[0].take(order, axis=0)
     bounds = np.append(0, np.bincount(dates).cumsum())
     return Matrices(
         table.what,
