@@ -1,17 +1,19 @@
 """Minimise ½w'(LL' + D)w − q'w plus costs over a region, by Newton's method on the dual.
 
-Bounds, costs and the diagonal D act on one weight at a time. Only the K factors, the m rows and the
-distances couple the weights, so those get multipliers, called prices here. Given the prices each weight has a
-closed form, and the dual is a concave function of about K + m numbers. A Newton step costs O(N(K + m)²).
+Bounds, costs and the diagonal D act on one weight at a time. Only the K factor exposures f = L'w, the m rows,
+the distances and the limits on volatility couple the weights, so those get multipliers, called prices here.
+Given the prices, each weight and each exposure has a closed form, and the dual is a concave function of about
+K + m numbers. A Newton step on it costs O(N(K + m)²).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import daqp
 import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf, dtrtrs
 
-from blresearch.allocation.solvers.region import Point, Region
+from blresearch.allocation.solvers.region import Ellipsoid, Point, Region
 from blresearch.arrays import Array, Positions
 
 _STEPS = 150
@@ -20,92 +22,133 @@ _SETTLED = 1e-13  # The error allowed in a weight. A sum over 10,000 of them is 
 _ROUNDING = 4e-15  # Some units in the last place of a slope, which D then turns into an error in a weight.
 _FIRST_DAMPING = 1e-6
 _LEAST_DAMPING = 1e-9  # Neutral sectors add up to the budget. With less, daqp takes such rows for a clash.
-_ENDLESS = 1e10  # Prices grow without end when the limits clash.
+_ENDLESS = 1e9  # Prices grow without end when the limits clash.
 
 
 class _State(NamedTuple):
-    """Some prices, each asset's slope at zero under them, and the weights and distances that follow."""
+    """Some prices, and the optimum under them."""
 
     prices: Array
     gains: Array
+    """q, less what the prices of the factors and rows charge each asset."""
     weights: Array
+    exposures: Array
     sizes: Array
+    """Each distance, and then half of each limited variance as a share of its limit."""
+    aversion: float
+    """The multiple of Σ in the objective: 1, and more for each limit on volatility that binds."""
+
+
+class _Model(NamedTuple):
+    """The dual's curvature. A step Δ in the prices moves the `free` weights by −scale·couplings·Δ."""
+
+    free: Positions
+    scale: Array
+    couplings: Array
+    curvature: Array
 
 
 class _Dual:
-    """The dual of one program. Its prices are those of the factors, then the rows, then the distances."""
+    """The dual of one program. Its prices are the factors', rows', distances' and ellipsoids'."""
 
-    def __init__(self, root: Array, diagonal: Array, region: Region, cost_scale: float) -> None:
+    def __init__(
+        self, root: Array, diagonal: Array, region: Region, ellipsoids: Sequence[Ellipsoid], cost_scale: float
+    ) -> None:
         self.root, self.diagonal, self.region, self.factors = root, diagonal, region, root.shape[1]
         self.distances = distances = region.distances
-        self.least = np.append(region.least, [-np.inf] * len(distances))
-        self.most = np.append(region.most, [each.limit for each in distances])
+        self.least = np.append(region.least, [-np.inf] * (len(distances) + len(ellipsoids)))
+        self.most = np.append(region.most, [each.limit for each in distances] + [0.5] * len(ellipsoids))
+        self.linear_end = self.factors + len(region.rows)
+        self.ellipsoids = [(centre, centre @ root, limit**-2) for centre, limit, _ in ellipsoids]
         self._costs = [0.0 if each.costs is None else cost_scale * each.costs for each in distances]
         impact = None if region.trading is None else region.trading.impact
         self._impact = None if impact is None or not cost_scale else 0.75 * cost_scale * impact + 1e-150
         self._shorts = bool(np.count_nonzero(region.lower < 0))
 
+    def start(self, linear: Array, guess: Point) -> _State:
+        """The guess's prices for the limits, and for the factors those that give its exposures."""
+        known = np.zeros(len(self.most)) if guess.prices is None else guess.prices
+        known, exposures = np.where(np.isfinite(self.ends(known)), known, 0.0), guess.weights @ self.root
+        own = known[len(known) - len(self.ellipsoids) :]
+        pulls = (
+            price * unit * (exposures - at) for price, (_, at, unit) in zip(own, self.ellipsoids, strict=True)
+        )
+        prices = np.append(exposures + sum(pulls), known)
+        return self.at(prices, linear - self.charges(prices))
+
     def charges(self, prices: Array) -> Array:
         """What the prices of the factors and rows take off each asset's slope."""
-        factors, rows = self.factors, self.region.rows
-        return self.root @ prices[:factors] + prices[factors : factors + len(rows)] @ rows
+        return self.root @ prices[: self.factors] + prices[self.factors : self.linear_end] @ self.region.rows
 
     def at(self, prices: Array, gains: Array) -> _State:
-        """Each weight's own optimum."""
-        region, extra = self.region, prices[len(prices) - len(self.distances) :].tolist()
-        fees = [cost + price for cost, price in zip(self._costs, extra, strict=True)]
+        """Each weight's and each exposure's own optimum."""
+        region, extra = self.region, prices[self.linear_end :].tolist()
+        slopes, exposures, aversion = gains, prices[: self.factors], 1.0
+        for price, (centre, at, unit) in zip(extra[len(self.distances) :], self.ellipsoids, strict=True):
+            slopes, exposures = slopes + price * unit * self.diagonal * centre, exposures + price * unit * at
+            aversion += price * unit
+        diagonal, exposures = aversion * self.diagonal, exposures / aversion
+        fees = [cost + price for cost, price in zip(self._costs, extra, strict=False)]
         trading = 0.0 if region.trading is None else fees[-1]
-        weights = self._traded(gains if region.gross is None else gains - fees[0], trading)
+        weights = self._traded(slopes if region.gross is None else slopes - fees[0], diagonal, trading)
         if region.gross is not None and self._shorts:
-            weights = np.maximum(weights, 0) + np.minimum(self._traded(gains + fees[0], trading), 0)
+            weights = np.maximum(weights, 0) + np.minimum(
+                self._traded(slopes + fees[0], diagonal, trading), 0
+            )
         weights = region.clip(weights)
         sizes = [each.of(weights) if each.limit < np.inf else 0.0 for each in self.distances]
-        return _State(prices, gains, weights, np.array(sizes))
+        for centre, at, unit in self.ellipsoids:
+            sizes.append(
+                unit / 2 * (self.diagonal @ np.square(weights - centre) + np.square(exposures - at).sum())
+            )
+        return _State(prices, gains, weights, exposures, np.array(sizes), aversion)
 
-    def _traded(self, gains: Array, fee: Array | float) -> Array:
+    def _traded(self, slopes: Array, diagonal: Array, fee: Array | float) -> Array:
         """A trade's size x solves Dx + 1.5k√x = |slope| − fee, which is a quadratic in √x."""
         if self.region.trading is None:
-            return gains / self.diagonal
+            return slopes / diagonal
         held, impact = self.region.trading.centre, self._impact
-        slope = gains - self.diagonal * held
-        spare = np.maximum(np.abs(slope) - fee, 0)
+        slopes = slopes - diagonal * held
+        spare = np.maximum(np.abs(slopes) - fee, 0)
         if impact is None:
-            return held + np.copysign(spare / self.diagonal, slope)
-        size = np.square(spare / (impact + np.sqrt(impact * impact + self.diagonal * spare)))
-        return held + np.copysign(size, slope)
+            return held + np.copysign(spare / diagonal, slopes)
+        size = np.square(spare / (impact + np.sqrt(impact * impact + diagonal * spare)))
+        return held + np.copysign(size, slopes)
 
-    def responses(self, weights: Array) -> tuple[Positions, Array, Array]:
-        """The free weights, and s and C such that a step Δ in the prices moves those weights by −s·CΔ."""
+    def model(self, state: _State) -> _Model:
         region, factors = self.region, self.factors
-        free = region.inside(weights).nonzero()[0]
-        moving, curvature = weights.take(free), self.diagonal.take(free)
+        free = region.inside(state.weights).nonzero()[0]
+        moving, diagonal = state.weights.take(free), self.diagonal.take(free)
+        stiffness = state.aversion * diagonal
         if self._impact is not None and region.trading is not None:
-            curvature += self._impact.take(free) / np.sqrt(np.abs(moving - region.trading.centre.take(free)))
-        sides = [np.sign(moving - each.centre.take(free)) for each in self.distances]
-        couplings = np.empty((len(free), factors + len(self.most)))
-        couplings[:, :factors] = self.root[free]
-        couplings[:, factors:] = np.vstack([region.rows.take(free, 1), *sides]).T
-        scale = 1 / np.sqrt(curvature)
+            stiffness += self._impact.take(free) / np.sqrt(np.abs(moving - region.trading.centre.take(free)))
+        normals = [np.sign(moving - each.centre.take(free)) for each in self.distances]
+        normals += [unit * diagonal * (moving - centre.take(free)) for centre, _, unit in self.ellipsoids]
+        limits = np.vstack([region.rows.take(free, 1), *normals])
+        couplings, scale = np.hstack([self.root.take(free, 0), limits.T]), 1 / np.sqrt(stiffness)
         couplings *= scale[:, None]
-        return free, scale, couplings
+        # The exposures are K more free variables, which only their own prices and the ellipsoids' move.
+        others = np.eye(factors, couplings.shape[1])
+        for column, (_, at, unit) in enumerate(self.ellipsoids, -len(self.ellipsoids)):
+            others[:, column] = unit * (at - state.exposures)
+        return _Model(free, scale, couplings, couplings.T @ couplings + others.T @ others / state.aversion)
 
     def ends(self, prices: Array) -> Array:
         """The end of each limit that its price presses on, and 0 where the price is 0."""
         return np.where(prices > 0, self.most, np.where(prices < 0, self.least, 0.0))
 
-    def newton_step(self, state: _State, couplings: Array, damping: Array) -> Array | None:
+    def newton_step(self, state: _State, curvature: Array, damping: Array) -> Array | None:
         """The step in the prices that maximises the dual's quadratic model."""
         factors, prices = self.factors, state.prices[self.factors :]
-        curvature = couplings.T @ couplings
-        curvature.ravel()[:: len(curvature) + 1] += np.append(np.ones(factors), damping)
+        curvature.ravel()[factors * (len(curvature) + 1) :: len(curvature) + 1] += damping
         lower, failed = dpotrf(curvature.T, 1, 1, 1)
         if failed:
             return None
         # The factors' prices have no limits, so they are eliminated, and a small program finds the rest.
         top, side, corner = lower[:factors, :factors], lower[factors:, :factors], lower[factors:, factors:]
-        exposures = state.weights @ self.root - state.prices[:factors]
-        turned = dtrtrs(top, exposures, 1)[0] if factors else exposures
-        sums = np.append(self.region.rows @ state.weights, state.sizes) - side @ turned
+        gaps = state.weights @ self.root - state.exposures
+        turned = dtrtrs(top, gaps, 1)[0] if factors else gaps
+        sums = np.concatenate([self.region.rows @ state.weights, state.sizes]) - side @ turned
         schur = corner @ corner.T
         unpriced, count = sums + schur @ prices, len(prices)
         *_, status, details = daqp.solve(
@@ -129,23 +172,21 @@ class _Dual:
             step[binding] = dposv(schur.take(binding, 0).take(binding, 1), gaps)[1]
             step = np.where(((prices + step) * found < 0) & (self.least < self.most), -prices, step)
         rest = turned - step @ side
-        return np.append(dtrtrs(top, rest, 1, 1)[0] if factors else rest, step)
+        return np.concatenate([dtrtrs(top, rest, 1, 1)[0] if factors else rest, step])
 
     def line_search(self, start: _State, full: _State, step: Array, shift: Array) -> tuple[_State, float]:
         """A point of the step at which the dual has about stopped rising, and its share of the step."""
-        factors, count = self.factors, len(self.distances)
-        before, after = start.prices[factors:], full.prices[factors:]
+        factors = self.factors
         # The limits' own part of the dual is concave along the step, so its chord is a safe stand-in.
-        ends = self.ends(after)
+        before, ends = start.prices[factors:], self.ends(full.prices[factors:])
         chord = ends @ step[factors:] + (ends - self.ends(before)) @ before
 
         def slope(state: _State) -> float:
-            distances = step[len(step) - count :] @ state.sizes
-            return float(shift @ state.weights + distances - step[:factors] @ state.prices[:factors] - chord)
+            others = step[self.linear_end :] @ state.sizes - step[:factors] @ state.exposures
+            return float(shift @ state.weights + others - chord)
 
         first, last = slope(start), slope(full)
-        noise = _ROUNDING * (np.abs(shift) @ np.abs(start.weights) + abs(chord))
-        if last >= -0.1 * first or first <= noise:
+        if last >= -0.1 * first or first <= _ROUNDING * (np.abs(shift) @ np.abs(start.weights) + abs(chord)):
             return full, 1.0
         low, high, rising, falling, best = 0.0, 1.0, first, last, start
         for trial in range(_TRIALS):
@@ -162,37 +203,50 @@ class _Dual:
                 high, falling = share, value
         return best, low
 
+    def is_optimal(self, weights: Array, state: _State) -> bool:
+        """Whether the weights that the state's prices call for meet the limits, and rest on those priced."""
+        prices = state.prices[self.factors :]
+        sums = np.concatenate([self.region.rows @ weights, state.sizes])
+        sums[len(self.region.rows) :][: len(self.distances)] = [each.of(weights) for each in self.distances]
+        gaps = np.where(prices, self.ends(prices), np.clip(sums, self.least, self.most)) - sums
+        gaps = np.append(gaps, weights @ self.root - state.exposures)
+        return bool(np.abs(gaps).max() <= 20 * _SETTLED * max(1.0, np.abs(weights).sum()))
+
 
 def solve(
-    root: Array, diagonal: Array, linear: Array, region: Region, cost_scale: float, guess: Point
+    root: Array,
+    diagonal: Array,
+    linear: Array,
+    region: Region,
+    cost_scale: float,
+    guess: Point,
+    ellipsoids: Sequence[Ellipsoid] = (),
 ) -> Point | None:
     """The optimum, or None if its conditions were not met. `root` is L, and D is above zero."""
-    dual = _Dual(root, diagonal, region, cost_scale)
-    factors, inverse = dual.factors, 1 / diagonal
-    known = np.zeros(len(dual.most)) if guess.prices is None else guess.prices
-    prices = np.append(guess.weights @ root, np.where(np.isfinite(dual.ends(known)), known, 0.0))
-    state = dual.at(prices, linear - dual.charges(prices))
+    dual = _Dual(root, diagonal, region, ellipsoids, cost_scale)
+    state, inverse = dual.start(linear, guess), 1 / diagonal
     # Damping is a share of each limit's curvature with every weight free. It bridges flat parts of the dual.
-    reach = np.append(np.square(region.rows) @ inverse, [inverse.sum()] * len(dual.distances))
+    others = [inverse.sum()] * len(dual.distances) + [unit for *_, unit in dual.ellipsoids]
+    reach = np.append(np.square(region.rows) @ inverse, others)
     reach[reach == 0] = 1.0
     damping, largest = _FIRST_DAMPING, np.abs(linear).max()
     for _ in range(_STEPS):
-        free, scale, couplings = dual.responses(state.weights)
-        step = dual.newton_step(state, couplings, damping * reach)
+        free, scale, couplings, curvature = dual.model(state)
+        step = dual.newton_step(state, curvature, damping * reach / state.aversion)
         if step is None:
             return None
         shift = dual.charges(step)
         full = dual.at(state.prices + step, state.gains - shift)
-        # `model` meets the limits, and `full` is optimal for its prices. At the optimum they agree.
-        model = state.weights.copy()
-        model[free] -= scale * (couplings @ step)
+        # The model's weights meet the limits to more digits than `full`'s do. At the optimum, the two agree.
+        weights = state.weights.copy()
+        weights[free] -= scale * (couplings @ step)
         allowed = _SETTLED + _ROUNDING * inverse * (largest + np.abs(state.gains).max())
-        if (np.abs(model - full.weights) <= allowed).all():
-            weights = region.snap(model, _SETTLED)
-            if np.abs(damping * reach * step[factors:]).max() <= _SETTLED and region.holds(weights):
-                return Point(weights, full.prices[factors:])
+        if (np.abs(weights - full.weights) <= allowed).all():
+            weights = region.snap(weights, _SETTLED)
+            if dual.is_optimal(weights, full):
+                return Point(weights, full.prices[dual.factors :])
         state, share = dual.line_search(state, full, step, shift)
         damping = max(damping / 30, _LEAST_DAMPING) if share == 1 else min(damping / max(share, 1e-3), 1e-2)
-        if not np.abs(state.prices).max() < _ENDLESS * (1 + largest):
+        if not max(np.abs(state.prices).max(), state.aversion) < _ENDLESS * (1 + largest):
             return None
     return None

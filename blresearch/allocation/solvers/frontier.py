@@ -4,6 +4,7 @@ With a tolerance t for risk, the frontier portfolio maximises t(μ'w − costs) 
 volatility limit lowers t, and that of a tracking-error limit blends the objective with the distance from
 the benchmark. Either way the program keeps its Σ and its region, and only its linear term changes. While
 the same constraints bind, a variance is linear in t², so each search ends exactly, after a few programs.
+Newton's method on the dual finds those multipliers by itself, so with it the searches are a fallback.
 """
 
 from math import sqrt
@@ -53,6 +54,8 @@ class Frontier:
         if tracking is None or anchor is None:
             self._solve(tolerance * self._mean, tolerance)
             return
+        if self._in_one_go(tolerance, [tracking]):
+            return
 
         def excess(square: float) -> float:
             share = sqrt(square)
@@ -70,6 +73,9 @@ class Frontier:
         ceiling = self._region.volatility
         if ceiling is None:
             self.at(tolerance)
+            return
+        if self._in_one_go(tolerance, self._region.ellipsoids):
+            self._tolerance = None
             return
 
         def excess(square: float) -> float:
@@ -100,6 +106,16 @@ class Frontier:
             return (point * self.net_return - self.variance) / scale - nudge
 
         return crossing(excess, tolerance, BOLDEST, self.precision)
+
+    def _in_one_go(self, tolerance: float, ellipsoids: list[Ellipsoid]) -> bool:
+        """Whether the program could take the limits on risk as they are, which saves searching."""
+        if not 0 < tolerance < BOLDEST:
+            return False
+        found = self._programs.within(
+            self._hessian, tolerance * self._mean, self._region, tolerance, ellipsoids
+        )
+        self.weights = self.weights if found is None else found
+        return found is not None
 
     def _solve(self, linear: Array, cost_scale: float) -> None:
         self.weights = self._once(linear, cost_scale)

@@ -1,11 +1,13 @@
 """One program after another, each starting from the answer to the last."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from blresearch.allocation.solvers import conic, dual, simplex
 from blresearch.allocation.solvers.active_set import descend
 from blresearch.allocation.solvers.hessian import Hessian
-from blresearch.allocation.solvers.region import SLACK, OutOfReach, Point, Region
+from blresearch.allocation.solvers.region import SLACK, Ellipsoid, OutOfReach, Point, Region
 from blresearch.arrays import Array
 from blresearch.errors import EstimationError
 
@@ -43,17 +45,44 @@ class Programs:
             linear, region = linear - cost_scale * region.carry, region._replace(carry=None)
         if region.financing and cost_scale:
             return self._financed(hessian, linear, region, cost_scale)
-        start = np.zeros(len(linear)) if self.weights is None else self.weights
-        known = self.prices is not None and len(self.prices) == len(region.rows) + len(region.distances)
-        guess = Point(start, self.prices if known else None)
-        curved = cost_scale and region.trading is not None and region.trading.impact is not None
-        if hessian.matrix is None or curved:
+        guess = self._guess(region)
+        if _needs_dual(hessian, region, cost_scale):
             point = _by_dual(hessian, linear, region, cost_scale, guess)
         else:
             point = _by_active_set(hessian, linear, region, cost_scale, guess, self.breadth)
         self.weights, self.prices = point
         self.breadth = 0
         return point.weights
+
+    def within(
+        self,
+        hessian: Hessian,
+        linear: Array,
+        region: Region,
+        cost_scale: float,
+        ellipsoids: Sequence[Ellipsoid],
+    ) -> Array | None:
+        """The same program with limits on volatility, in one go. None if that takes a search."""
+        if not _needs_dual(hessian, region, cost_scale) or hessian.ridge is not None or region.financing:
+            return None
+        if np.count_nonzero(region.lower > region.upper):
+            raise OutOfReach
+        if region.carry is not None:
+            linear = linear - cost_scale * region.carry
+        guess = self._guess(region, len(ellipsoids))
+        point = dual.solve(*hessian.split, linear, region, cost_scale, guess, ellipsoids)
+        if point is None:
+            return None
+        self.weights, self.prices = point
+        return point.weights
+
+    def _guess(self, region: Region, ellipsoids: int = 0) -> Point:
+        count = len(region.rows) + len(region.distances) + ellipsoids
+        known = self.prices is not None and len(self.prices) == count
+        return Point(
+            np.zeros(len(region.lower)) if self.weights is None else self.weights,
+            self.prices if known else None,
+        )
 
     def _financed(self, hessian: Hessian, linear: Array, region: Region, cost_scale: float) -> Array:
         """Either the optimum borrows, and every weight bears the rate, or it is the best that does not."""
@@ -62,6 +91,12 @@ class Programs:
         if weights.sum() >= 1 - SLACK:
             return weights
         return self.solve(hessian, linear, free.with_budget(region.least[0], 1.0), cost_scale)
+
+
+def _needs_dual(hessian: Hessian, region: Region, cost_scale: float) -> bool:
+    """The active-set method takes only a matrix, and only costs that are made of straight pieces."""
+    curved = region.trading is not None and region.trading.impact is not None
+    return hessian.matrix is None or (curved and cost_scale > 0)
 
 
 def _by_dual(hessian: Hessian, linear: Array, region: Region, cost_scale: float, guess: Point) -> Point:
