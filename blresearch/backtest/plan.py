@@ -86,7 +86,8 @@ def blaming(name: str, date: Any = None) -> AbstractContextManager[None]:
 class Plan:
     """Built before any work is done, so that a bad setting fails at once.
 
-    With `today`, the data's final bar is a decision too, and the only one unless a strategy needs its past.
+    With `today`, the data's final bar is a decision too, and the only one unless a strategy needs its past
+    or `from_start` is set. `previous` is then the row of the decision before it, if there was one.
     """
 
     def __init__(
@@ -98,6 +99,7 @@ class Plan:
         costs: CostModel,
         start: int | None,
         today: bool = False,
+        from_start: bool = False,
     ) -> None:
         self.panel = panel
         self._forecasters: list[Any] = []
@@ -122,7 +124,8 @@ class Plan:
         rows, decisions = self._calendar(
             {name: max(row, costed) for name, row in ready.items()}, rebalance, lag, start, today
         )
-        if today and not any(job.follows or job.strategy.remembers() for job in jobs):
+        self.previous = int(decisions[-2]) if today and len(decisions) > 1 else None
+        if today and not (from_start or any(job.follows or job.strategy.remembers() for job in jobs)):
             decisions = decisions[-1:]
         self.jobs = {job.name: self._from(job, int(decisions[0])) for job in jobs}
         needed = [int(decisions[0])] * len(self._forecasters)
