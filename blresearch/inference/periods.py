@@ -31,6 +31,15 @@ def subperiods(record: Record, baseline: str | None = None, *, parts: int = 3) -
     """A row for each strategy in each of `parts` periods of equal length, numbered from 1.
 
     Figures are annual. There is no difference from the baseline for a period that either did not complete.
+
+    Parameters
+    ----------
+    record : Result
+        A finished run.
+    baseline : str, optional
+        The strategy that differences refer to. The default is the study's.
+    parts : int, default 3
+        The number of periods, from 1 to 100.
     """
     name, excess = baseline_of(record, baseline), record.excess_returns
     starts = block_starts(len(excess), check_whole("parts", parts, 1, 100))
