@@ -152,10 +152,14 @@ class FactoredCovariance(Covariance):
         return self.loadings @ (self.loadings.T @ values) + (values.T * self.specific).T
 
     @cached_property
+    def information(self) -> Array:
+        """L'D⁻¹L, for the loadings L: how well one period's returns reveal the factors'."""
+        scaled = self.loadings * (1 / np.sqrt(self.specific))[:, None]
+        return scaled.T @ scaled
+
+    @cached_property
     def _capacitance(self) -> Cholesky:
-        """I + L'D⁻¹L, for the loadings L."""
-        scaled = self.loadings / np.sqrt(self.specific)[:, None]
-        return Cholesky(scaled.T @ scaled, np.ones(scaled.shape[1]))
+        return Cholesky(self.information, np.ones(len(self.information)))
 
     def solve(self, values: Array) -> Array:
         first = (values.T / self.specific).T

@@ -134,3 +134,32 @@ def test_the_search_finds_a_crossing_in_few_calls(heights, share, guess):
     point = crossing(excess, guess, 10.0)
     assert calls[-1] == point and len(calls) < 80
     assert abs(excess(point)) <= 1e-12
+
+
+@given(st.integers(0, 10_000), st.sampled_from([3, 20, 40, 120]), st.sampled_from([None, 3]), st.booleans())
+def test_hedges_and_very_unequal_volatilities_still_meet_the_optimality_conditions(
+    seed, size, breadth, grouped
+):
+    random, cap = np.random.default_rng(seed), breadth and min(breadth / size, 1)
+    moves = random.standard_t(3, (3 * size + 9, 1)) * random.choice([-1, 1], size) + random.normal(
+        0, 0.3, (3 * size + 9, size)
+    )
+    volatilities = np.exp(random.uniform(np.log(0.002), 0, size))
+    covariance = np.corrcoef(moves.T) * np.outer(volatilities, volatilities)
+    # A group that cannot bind sends the same problem to the general method.
+    limits = bl.Constraints(max_weight=cap, groups=bl.Group([0, 1], min_weight=-1) if grouped else None)
+    optimizer = Optimizer(limits, Objective(), Assets(range(size)))
+    for strength in (0, 0.02, 0.5):
+        mean = strength * volatilities * random.normal(size=size)
+        weights = optimizer.solve(Dated(DenseCovariance(covariance), np.arange(size), mean)).weights
+        gain = mean - 2.5 * covariance @ weights
+        assert abs(weights.sum() - 1) < 1e-10 and weights.min() >= 0 and weights.max() <= (cap or 1 + 1e-10)
+        assert gain[weights < (cap or 2)].max(initial=-1) <= gain[weights > 0].min() + 1e-10
+
+
+def test_a_limit_that_cannot_bind_changes_nothing():
+    problem = dataclasses.replace(random_problem(0, sizes=[12]), objective=Objective(), costs=None)
+    plain, slack = (
+        dataclasses.replace(problem, constraints=bl.Constraints(max_leverage=each)) for each in (None, 2)
+    )
+    assert_allclose(slack.solve().weights, plain.solve().weights, atol=1e-12)

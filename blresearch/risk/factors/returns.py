@@ -15,8 +15,7 @@ def factor_returns(risk: FactoredCovariance, returns: Array) -> Array:
     A mix of factors that barely moves under F, such as the cap-weighted sum of the sectors, is held at zero.
     Otherwise the sectors, whose exposures sum to 1, would take a part of the market's return.
     """
-    loadings, scaled = risk.loadings, risk.loadings / np.sqrt(risk.specific)[:, None]
-    signals, mixes = np.linalg.eigh(scaled.T @ scaled)
+    loadings, (signals, mixes) = risk.loadings, np.linalg.eigh(risk.information)
     signals, mixes = signals[signals > _LEAST_SIGNAL], mixes[:, signals > _LEAST_SIGNAL]
     # With L = BR, the answer is R(L'D⁻¹L)⁻¹L'D⁻¹r. As FB'D⁻¹L = R(L'D⁻¹L), R itself is not needed.
     solved = mixes @ ((returns / risk.specific) @ loadings @ mixes / signals**2)
