@@ -39,7 +39,7 @@ ENSEMBLES: dict[str, list[float | None]] = {
     "one weak": [0.25],
     "six very weak": [0.6] * 6,
 }
-CALENDARS = {"monthly": ("ME", 12), "weekly": ("W-FRI", 52), "daily": ("B", 252)}
+CALENDARS = {"monthly": ("ME", 12), "weekly": ("W-FRI", 52)}
 # Weights are run at a hundredth of their size and scaled back, as ruin would end a bad rule's score early.
 DELEVERING = 100
 
@@ -110,8 +110,7 @@ def simulate(seed: int, errors: list[float | None], calendar: str) -> dict[str, 
 
 def simulation_rows(seeds: int) -> Iterator[dict[str, str]]:
     cases = [(ensemble, "monthly", seeds) for ensemble in ENSEMBLES]
-    for calendar in ("weekly", "daily"):
-        cases += [(ensemble, calendar, max(seeds // 4, 2)) for ensemble in ("two good", "two useless")]
+    cases += [(ensemble, "weekly", max(seeds // 5, 2)) for ensemble in ("two good", "two useless")]
     for ensemble, calendar, count in cases:
         errors = ENSEMBLES[ensemble]
         gains = 100 * pd.DataFrame([simulate(seed, errors, calendar) for seed in range(count)])
@@ -133,7 +132,7 @@ def panels(data: Path) -> Iterator[tuple[str, bl.Market, dict[str, Any], list[st
         "views": [bl.Momentum(), bl.Reversal("5y", "1y"), bl.HistoricalMean("10y")],
     }
     yield "49 industries, slow", industries, {"prior": bl.MarketCap(), **slow}, ["1m"]
-    yield "431 stocks", real_stocks(), {"prior": bl.EqualWeight()}, every
+    yield "431 stocks", real_stocks(), {"prior": bl.EqualWeight()}, every[:2]
     prices = pd.read_parquet(data / "panels/multiasset_prices.parquet")
     yield "11 asset classes", bl.Market(prices), {"prior": bl.RiskParity()}, every
     prices = pd.read_csv(data / "panels/late_listings_prices.csv", index_col=0, parse_dates=True)
@@ -149,44 +148,40 @@ def panels(data: Path) -> Iterator[tuple[str, bl.Market, dict[str, Any], list[st
         {"prior": bl.MarketCap()},
         ["1m"],
     )
+    members = pd.read_parquet(data / "panels/index_members_prices_volumes.parquet")
+    prices = members.pivot(index="date", columns="ticker", values="close")
+    yield "640 index members", bl.Market(prices), {"prior": bl.EqualWeight()}, every[:2]
 
 
-def real_rows(data: Path) -> dict[str, list[dict[str, str]]]:
-    limits = {"Long-only": bl.Constraints(), "Unconstrained": FREE}
-    tables: dict[str, list[dict[str, str]]] = {title: [] for title in limits}
+def real_rows(data: Path) -> Iterator[dict[str, str]]:
+    limits = {"long-only": bl.Constraints(), "unconstrained": FREE}
     for panel, market, given, intervals in panels(data):
         settings = {"views": [bl.Momentum(), bl.Reversal(), bl.HistoricalMean()]} | given
         strategies = {
-            f"{title} {name}": bl.BlackLitterman(**settings, confidence=rule, constraints=constraints)
+            f"{name}, {title}": bl.BlackLitterman(**settings, confidence=RULES[name], constraints=constraints)
+            for name in ("TrackRecord", "Idzorek(0.05)")
             for title, constraints in limits.items()
-            for name, rule in RULES.items()
         }
         strategies["prior"] = bl.BlackLitterman(**settings | {"views": []})
         for interval in intervals:
             summary = bl.Study(strategies, rebalance=interval, cost_bps=10).run(market).summary()
             scores, prior = 100 * summary["certainty_equivalent"], summary.loc["prior"]
-            for title, rows in tables.items():
-                row = {"panel": panel, "years": f"{prior['start']:%Y}–{prior['end']:%Y}", "decides": interval}
-                row["prior"] = f"{scores['prior']:.1f}"
-                for name in RULES:
-                    gain = f"{scores[f'{title} {name}'] - scores['prior']:+z.1f}"
-                    row[name] = gain if pd.isna(summary.loc[f"{title} {name}", "ruined"]) else "ruin"
-                ours = summary.loc[f"{title} TrackRecord"]
-                row["volatility"] = f"{prior['volatility']:.0%} → {ours['volatility']:.0%}"
-                row["no model"] = f"{ours['no_model_share']:.0%}"
-                rows.append(row)
-    return tables
+            row = {"panel": panel, "years": f"{prior['start']:%Y}–{prior['end']:%Y}", "decides": interval}
+            row["prior"] = f"{scores['prior']:.1f}"
+            for name, gain in (scores.drop("prior") - scores["prior"]).items():
+                row[name] = f"{gain:+z.1f}" if pd.isna(summary.loc[name, "ruined"]) else "ruin"
+            yield row | {"no model": f"{summary.loc['TrackRecord, long-only', 'no_model_share']:.0%}"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=200, help="0 skips the simulation")
+    parser.add_argument("--seeds", type=int, default=50, help="0 skips the simulation")
     seeds = parser.parse_args().seeds
     if seeds:
         print_table("Simulation: utility over the prior's, in points a year", list(simulation_rows(seeds)))
     if folder := os.environ.get("BLRESEARCH_TEST_DATA"):
-        for title, rows in real_rows(Path(folder, "data")).items():
-            print_table(f"{title}: certainty equivalent over the prior's, in points a year", rows)
+        rows = list(real_rows(Path(folder, "data")))
+        print_table("Real panels: certainty equivalent over the prior's, in points a year", rows)
     else:
         print("\nBLRESEARCH_TEST_DATA is not set, so the real panels are left out.")
 
