@@ -28,6 +28,10 @@ class Assets:
     def __contains__(self, label: object) -> bool:
         return str(label) in self._positions
 
+    def position(self, label: object) -> int | None:
+        """The position of one asset, or None if it is not among them."""
+        return self._positions.get(str(label))
+
     def locate(self, labels: Iterable[Any], what: str) -> NDArray[np.intp]:
         """The positions of `labels`. `what` names their owner in the error for unknown ones."""
         if isinstance(labels, pd.Index) and labels.equals(self.index):

@@ -29,6 +29,7 @@ _HEADINGS = [
         r"(?P<percent>%|percent(?:age)?[ _]|(?-i:[Pp]ct)[ _]) ?(?P<name>.+)",
     )
 ]
+_FULL_WIDTH = str.maketrans("（）［］％", "()[]%")
 
 
 class Heading(NamedTuple):
@@ -43,9 +44,10 @@ class Heading(NamedTuple):
 def split_heading(label: object) -> Heading:
     """The name and the unit in a heading such as "Value (%)", "cost_bps" or "% of assets"."""
     text = str(label).strip()
-    if _HINT.search(text):  # Most of a wide table's thousands of tickers stop here.
+    usual = text.translate(_FULL_WIDTH)
+    if _HINT.search(usual):  # Most of a wide table's thousands of tickers stop here.
         for pattern in _HEADINGS:
-            if match := pattern.fullmatch(text):
+            if match := pattern.fullmatch(usual):
                 return Heading(match["name"], PERCENT if match["percent"] else BASIS_POINTS)
     return Heading(text)
 

@@ -22,6 +22,11 @@ class Scenarios(NamedTuple):
     def equally_likely(cls, returns: Array) -> "Scenarios":
         return cls(returns, np.full(len(returns), 1 / len(returns)))
 
+    @property
+    def effective_number(self) -> float:
+        """How many equally likely scenarios they are worth: the exponential of their entropy."""
+        return float(np.exp(-self.probabilities @ np.log(np.maximum(self.probabilities, 1e-300))))
+
     def over(self, bars: float, mean: Array | None = None) -> "Scenarios":
         """One bar's scenarios stretched to `bars`: means grow with time, and deviations with its root.
 

@@ -25,7 +25,7 @@ class Call(NamedTuple):
 
 
 class ViewRecord(NamedTuple):
-    """The first arrays are by entry. The last four list the assets that each entry is about or tilts."""
+    """The first arrays are by entry. The last five list the assets that each entry is about or tilts."""
 
     calls: Sequence[Call]
     call: Positions
@@ -38,12 +38,15 @@ class ViewRecord(NamedTuple):
     asset: Positions
     weight: Array
     tilt: Array
+    partner: Array
+    """The weight in a correlation's second portfolio."""
 
 
 def record_views(views: Sequence[Sequence[ViewEffect]], assets: Sequence[Positions]) -> ViewRecord:
     """The record of each decision's views, given the assets of each decision."""
     numbers: dict[tuple[int, str, pd.Timestamp | None], int] = {}
-    calls, rows, cells = [], [], []
+    calls: list[Call] = []
+    rows, cells = [], []
     for decision, effects in enumerate(views):
         for each in effects:
             statement = each.statement
@@ -56,20 +59,18 @@ def record_views(views: Sequence[Sequence[ViewEffect]], assets: Sequence[Positio
             rows.append(
                 (call, decision, each.offset, each.stated, *ends, each.prior, each.posterior, each.confidence)
             )
-            cells.append((assets[decision], each.portfolio, each.tilt))
+            cells.append(
+                (
+                    assets[decision],
+                    each.portfolio,
+                    each.tilt,
+                    0 * each.tilt if each.partner is None else each.partner,
+                )
+            )
     table = np.array(rows)
     entry = np.repeat(np.arange(len(rows)), [len(cell[0]) for cell in cells])
-    asset, weight, tilt = map(np.concatenate, zip(*cells, strict=True))
-    kept = (weight != 0) | (tilt != 0)
+    asset, weight, tilt, partner = map(np.concatenate, zip(*cells, strict=True))
+    kept = (weight != 0) | (tilt != 0) | (partner != 0)
     call, decision = table[:, :2].T.astype(np.intp)
-    return ViewRecord(
-        calls,
-        call,
-        decision,
-        table[:, 3:].copy(),
-        table[:, 2].copy(),
-        entry[kept],
-        asset[kept],
-        weight[kept],
-        tilt[kept],
-    )
+    listed = (each[kept] for each in (entry, asset, weight, tilt, partner))
+    return ViewRecord(calls, call, decision, table[:, 3:].copy(), table[:, 2].copy(), *listed)

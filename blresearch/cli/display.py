@@ -11,6 +11,7 @@ from rich.text import Text
 
 from blresearch.inference import leading_metric
 from blresearch.report.columns import RATIOS, RISK_RATIOS
+from blresearch.report.stated import STATED
 from blresearch.results.risk_ratios import FAR_FROM_ONE, far_from_one
 from blresearch.study import Result
 
@@ -89,10 +90,25 @@ def show_result(result: Result) -> None:
         strategy = scorecard.groupby("strategy", sort=False).size().idxmax()
         rows = scorecard[scorecard.strategy == strategy].set_index("model")
         show_table(rows, _SCORECARD, f"Views in {result.names.labels[strategy]}")
+    _show_stated_views(result)
     screen.print("\nVerdict", style="bold")
     screen.print(result.verdict(), end="\n\n", width=min(screen.width, 110))
     for line in _events(result.events, result.names.labels):
         screen.print(line, soft_wrap=True)
+
+
+def _show_stated_views(result: Result) -> None:
+    """How each view and author of one strategy turned out, unless the scorecard has shown each view."""
+    card = result.table("view_scorecard")
+    if not (card.view.astype(object) != card.model.astype(object)).any():
+        return
+    card = card[card.strategy == card.strategy.iloc[0]].sort_values("contribution", ascending=False)
+    for rows, name in ((card[card.view.notna()], "view"), (card[card.view.isna()], "author")):
+        rows = rows.head(_MOST_ROWS).set_index(name)
+        filled = {key: column for key, column in STATED.items() if key in rows and rows[key].notna().any()}
+        if len(rows):
+            columns = {key: (column.heading, column.spec) for key, column in filled.items()}
+            show_table(rows, columns, f"How each {name} turned out")
 
 
 def _settings(result: Result, summary: pd.DataFrame) -> list[str]:

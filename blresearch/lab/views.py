@@ -16,7 +16,8 @@ from blresearch.lab.inputs import UNCONSTRAINED, Arguments, by_asset, experiment
 from blresearch.risk.labelled import read_covariance
 from blresearch.views.forecasts.calling import model_names
 from blresearch.views.forecasts.stated import View
-from blresearch.views.one_date import as_views, black_litterman
+from blresearch.views.labelled import as_views
+from blresearch.views.one_date import black_litterman
 
 Labelled: TypeAlias = pd.Series | Mapping[Any, float]
 _SPAN = 0.05  # By default a view's value runs this far either side of where it was stated.

@@ -208,8 +208,8 @@ def _view_table(
                 tilt, row = beliefs.tilts[source], [np.nan] * 3 + [beliefs.confidence[source], np.nan]
                 if views is not None and len(views.values) == 1:
                     portfolio = views.picks.spread(np.ones(1))
-                    prior = portfolio @ beliefs.prior
-                    row[:3] = prior, prior + views.surprise(beliefs.prior)[0], portfolio @ beliefs.mean
+                    prior = float(portfolio @ beliefs.prior)
+                    row[:3] = prior, prior + views.surprise(beliefs.prior)[0], float(portfolio @ beliefs.mean)
                     row[4] = tilt @ portfolio / (portfolio @ portfolio)
                 names.append(model)
                 rows.append(row)

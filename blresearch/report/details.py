@@ -8,6 +8,7 @@ from blresearch.report.document import Block, Facts, Sheet, Tab, Tabs, Widget
 from blresearch.report.factor_charts import factor_blocks
 from blresearch.report.figures import figure
 from blresearch.report.run_tables import MOST_STRATEGIES, scorecard_table, settings_of
+from blresearch.report.stated import stated_views
 from blresearch.report.subject import Subject
 from blresearch.report.tables import number
 
@@ -72,6 +73,7 @@ def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
             "A model earns its place with a t above 2, and a gain that is left after constraints.",
             name="scorecard",
         ),
+        *stated_views(subject, name),
         # The featured have theirs in the section on years and crises.
         None
         if name in subject.featured

@@ -18,6 +18,8 @@ _KINDS = {
     "caps_look_ahead": "Look-ahead in market caps",
     "constant_caps": "Market caps never change",
     "dropped_rows": "Dates left out of the data",
+    "few_scenarios": "Few effective scenarios",
+    "forecasts_outside_market": "Forecasts for names outside the market",
     "frozen": "Position could not be traded",
     "halt": "Trading halt",
     "hundredfold": "Hundredfold price move",

@@ -13,6 +13,8 @@ from blresearch.results.schemas import SCHEMAS, coded, from_rows, make
 from blresearch.results.scorecard import _transferred
 
 _LABELS = ("model", "view", "author", "kind", "subject")
+_MOMENTS = ["first_square", "second_square", "product"]
+"""For a view on risk: annual mean squares and products of its portfolios' returns, around zero."""
 
 
 def _entries(run: Run, name: str, backtest: BacktestRecord) -> pd.DataFrame:
@@ -33,7 +35,7 @@ def _entries(run: Run, name: str, backtest: BacktestRecord) -> pd.DataFrame:
     def summed(cells: Any) -> Any:
         return np.bincount(record.entry, cells, len(table))
 
-    return table.assign(
+    table = table.assign(
         date=run.decision_days[record.decision],
         made=table["made"].astype("datetime64[us]"),
         years=years[record.decision],
@@ -41,6 +43,22 @@ def _entries(run: Run, name: str, backtest: BacktestRecord) -> pd.DataFrame:
         realised=summed(record.weight * outcomes) / years[record.decision] + record.offset,
         tilt_return=summed(record.tilt * outcomes),
     )
+    table[_MOMENTS] = np.nan
+    for entry in np.flatnonzero(table["kind"].isin(["volatility", "correlation"]) & table["years"].notna()):
+        cells, period = slice(*record.entry.searchsorted([entry, entry + 1])), record.decision[entry]
+        bars = run.panel.excess[run.trades[period] + 1 : run.ends[period] + 1, record.asset[cells]]
+        first, second = bars @ record.weight[cells], bars @ record.partner[cells]
+        table.loc[entry, _MOMENTS] = (
+            np.array([first @ first, second @ second, first @ second]) / years[period]
+        )
+    return table.assign(realised=_realised(table))
+
+
+def _realised(table: pd.DataFrame) -> pd.Series:
+    """The realised return or, where there are `_MOMENTS`, the volatility or the correlation."""
+    first, second, product = (table[name] for name in _MOMENTS)
+    risk = (product / np.sqrt(first * second)).where(second > 0, np.sqrt(first))
+    return risk.where(first.notna(), table["realised"])
 
 
 def _columns(table: pd.DataFrame, stored: str) -> dict[str, Any]:
@@ -85,8 +103,9 @@ def view_scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | 
 def _averages(entries: pd.DataFrame, by: Any) -> pd.DataFrame:
     """The stated, prior and realised returns of each group, averaged over the periods that have ended."""
     ended = entries.dropna(subset="years")
-    figures = ended[["stated", "prior", "realised"]].mul(ended["years"], axis=0)
-    return figures.groupby(ended[by]).sum(min_count=1).div(ended["years"].groupby(ended[by]).sum(), axis=0)
+    figures = ended[["stated", "prior", "realised", *_MOMENTS]].mul(ended["years"], axis=0)
+    means = figures.groupby(ended[by]).sum(min_count=1).div(ended["years"].groupby(ended[by]).sum(), axis=0)
+    return means.assign(realised=_realised(means))
 
 
 def _describe(entries: pd.DataFrame) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from blresearch.strategies.base import Allocator, Decision, Holdings, Strategy
 from blresearch.strategies.black_litterman import BlackLitterman
+from blresearch.strategies.entropy_pooling import EntropyPooling
 from blresearch.strategies.hold import Hold
 from blresearch.strategies.plug_in import MeanVariance, MinimumVariance
 from blresearch.strategies.run_context import RunContext
@@ -10,6 +11,7 @@ __all__ = [
     "Allocator",
     "BlackLitterman",
     "Decision",
+    "EntropyPooling",
     "Hold",
     "Holdings",
     "MeanVariance",

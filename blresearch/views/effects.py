@@ -21,7 +21,10 @@ _RANKING_CONFIDENCE = 0.5
 
 
 class ViewEffect(NamedTuple):
-    """One stated view on one date. Returns are annual, and arrays follow the date's assets."""
+    """One stated view on one date. Figures are annual, and arrays follow the date's assets.
+
+    They are expected returns or, for a view on risk, its volatility or correlation.
+    """
 
     source: int
     """The place of its model among the strategy's."""
@@ -37,6 +40,8 @@ class ViewEffect(NamedTuple):
     """What it adds to the unconstrained weights. The tilts of a model's views sum to the model's."""
     offset: float = 0.0
     """What turns the return of `portfolio` into the terms of the figures above. Only a factor has one."""
+    partner: Array | None = None
+    """For a correlation, the second portfolio."""
 
     @property
     def size(self) -> float:
@@ -61,7 +66,7 @@ def blend(
     for source, each in stated.items():
         share, ruled[source] = blender.share(source, prior.tau), []
         for view in each.views:
-            own = _own_confidence(view, share, prior)
+            own = own_confidence(view, share, prior)
             if view.gaps is None and (own is None or len(each.views) == 1):
                 ruled[source].append(view)
             else:
@@ -86,16 +91,16 @@ def blend(
     ]
     if not apart:
         return update, shares, tuple(effects)
-    for each, tilt in zip(apart, update.tilts[len(sets) :], strict=True):
-        effects.append(effect(*each, tilt))
-        tilts[each[0]] += tilt
+    for (source, view, confidence), tilt in zip(apart, update.tilts[len(sets) :], strict=True):
+        effects.append(effect(source, view, confidence, tilt))
+        tilts[source] += tilt
     update.tilts, confidences = tilts, list(shares)
     for source in stated:
         confidences[source] = float(np.mean([each.confidence for each in effects if each.source == source]))
     return update, confidences, tuple(sorted(effects, key=lambda each: each.source))
 
 
-def _own_confidence(view: Resolved, share: float | None, prior: Prior) -> float | None:
+def own_confidence(view: Resolved, share: float | None, prior: Prior) -> float | None:
     """τp'Σp / (τp'Σp + ω): from the view's own ω or confidence, or else the rule's `share`."""
     statement = view.statement
     if statement.variance == statement.variance:

@@ -78,8 +78,8 @@ def series_betas(name: str, surprise: float, history: History, window: int | str
     listed = np.logical_and.reduceat(past.observed[bars], rows[:-1] - rows[0])
     counts = listed.sum(axis=0)
     centred = listed * (surprises[:, None] - surprises @ listed / np.maximum(counts, 1))
-    spread = np.where(counts >= FEWEST_PERIODS, np.vecdot(centred, centred, axis=0), np.inf)
-    return np.vecdot(centred, returns, axis=0) / spread
+    spread = np.where(counts >= FEWEST_PERIODS, np.vecdot(centred.T, centred.T), np.inf)
+    return np.vecdot(centred.T, returns.T) / spread
 
 
 def _check_scale(name: str, surprise: float, level: float, yearly: float) -> None:

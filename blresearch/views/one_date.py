@@ -8,25 +8,17 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints
+from blresearch.allocation import Constraints
 from blresearch.allocation.one_date import optimize
-from blresearch.arrays import Array
-from blresearch.assets import Assets
 from blresearch.components import Positive, component
-from blresearch.context import Cache
-from blresearch.data.market.categories import read_categories
-from blresearch.errors import ConfigError, DataError, EstimationError, listing, within
-from blresearch.risk.covariance import Covariance
+from blresearch.errors import ConfigError, EstimationError, within
 from blresearch.risk.labelled import FactorCovariance, labelled, read_covariance
-from blresearch.units import check_typical
 from blresearch.views.beliefs import Beliefs, posterior
 from blresearch.views.confidence import AnyConfidence, Blender, Given, Idzorek, Proportional, Tau, tau_value
-from blresearch.views.forecasts.baskets import Baskets, Categories
-from blresearch.views.forecasts.calling import model_names
-from blresearch.views.forecasts.stated import StatedView, View
-from blresearch.views.forecasts.statements import check_names
-from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, reverse_optimise
-from blresearch.views.resolve import Resolver, StatedSet
+from blresearch.views.forecasts.stated import StatedView
+from blresearch.views.labelled import read_benchmark, read_prior, read_uncertainty, stated_sets
+from blresearch.views.priors.equilibrium import Prior, check_risk_aversion
+from blresearch.views.resolve import StatedSet
 
 
 @component
@@ -222,27 +214,14 @@ def black_litterman(
             "prior_covariance takes the place of τΣ, so it goes with neither tau nor Proportional."
         )
     assets, risk = read_covariance(covariance)
-    benchmark = _benchmark(market_weights, assets)
-    start = _prior(assets, risk, benchmark, prior, settings)
+    benchmark, index = read_benchmark(market_weights, assets), assets.index
+    tau = tau_value(settings.tau, lambda: settings.years or 1.0)
+    start = read_prior(assets, risk, benchmark, prior, tau, settings.risk_aversion, settings.market_premium)
     if prior_covariance is not None:
-        start = replace(start, risk=_uncertainty(prior_covariance, assets), tau=1.0)
-    stated = as_views(views, assets)
-    names, index = model_names(stated), assets.index
-    baskets = Baskets(assets, np.arange(len(assets)), benchmark, labels := read_labels(categories, assets))
-    check_names(
-        (view.statement() for view in stated), assets, {name: own for name, (_, own) in labels.items()}
-    )
-    resolver, sets = Resolver(baskets, risk, start.mean, None, start.risk), []
-    for name, view in zip(names, stated, strict=True):
-        if (resolved := resolver.resolve(view.statement())) is None:
-            raise DataError(
-                f"The view {name!r} comes to no portfolio of these assets. Correct it or drop it."
-            )
-        if omega is not None and resolved.gaps is not None:
-            raise ConfigError(
-                f"The ranking {name!r} has no ω. Give each view its own certainty, and no omega."
-            )
-        sets.append(StatedSet([resolved], baskets))
+        start = replace(start, risk=read_uncertainty(prior_covariance, assets), tau=1.0)
+    names, sets = stated_sets(views, assets, benchmark, categories, risk, start)
+    if omega is not None and any(each.views[0].gaps is not None for each in sets):
+        raise ConfigError("A ranking has no ω. Give each view its own certainty, and no omega.")
     blender = Blender(rule, names, [True] * len(sets), assets.names)
     beliefs = posterior(start, sets, blender, risk=risk)
     return Posterior(
@@ -258,80 +237,3 @@ def black_litterman(
         blender,
         beliefs,
     )
-
-
-def _benchmark(market_weights: Any, assets: Assets) -> Array | None:
-    if market_weights is None:
-        return None
-    sizes = assets.vector(market_weights, "the market weights")
-    if not sizes.sum() > 0:
-        raise DataError("The market weights sum to zero or less. Give weights or caps with a positive sum.")
-    return sizes / sizes.sum()
-
-
-def _prior(
-    assets: Assets, risk: Covariance, benchmark: Array | None, means: Any, settings: _Settings
-) -> Prior:
-    tau = tau_value(settings.tau, lambda: settings.years or 1.0)
-    if benchmark is None and (means is None or settings.market_premium is not None):
-        raise ConfigError("Give market_weights or, with no market_premium, the prior means as prior=.")
-    delta = settings.risk_aversion or DEFAULT_RISK_AVERSION
-    if benchmark is not None:
-        implied, delta = reverse_optimise(risk, benchmark, settings.risk_aversion, settings.market_premium)
-        if means is None:
-            return Prior(risk, implied, benchmark, delta, tau, Cache())
-    mean = assets.vector(means, "the prior means")
-    check_typical("the prior means", mean)
-    return Prior(risk, mean, risk.solve(mean) / delta, delta, tau, Cache())
-
-
-def _uncertainty(given: Any, assets: Assets) -> Covariance:
-    if isinstance(given, pd.Series | Mapping):
-        given = pd.DataFrame(
-            np.diag(assets.vector(given, "the prior's variances")), assets.index, assets.index
-        )
-    with within("prior_covariance"):
-        own, uncertainty = read_covariance(given)
-    if different := sorted(set(own.names) ^ set(assets.names)):
-        raise DataError(
-            f"The covariance and prior_covariance differ in {listing(different)}. Cover the same assets."
-        )
-    return uncertainty.subset(own.locate(assets.names, "prior_covariance"))
-
-
-def read_labels(categories: Any, assets: Assets) -> Categories:
-    """Categories for one date: a label for each asset, or several such dicts or Series by name."""
-    if categories is None:
-        return {}
-    if not isinstance(categories, Mapping | pd.Series | pd.DataFrame):
-        raise ConfigError(
-            "Give categories as a dict or Series with a label for each asset, or several by name."
-        )
-    several = all(isinstance(each, Mapping | pd.Series) for _, each in categories.items())
-    found = {}
-    for name, given in (categories if several else {"category": categories}).items():
-        codes, labels = read_categories(str(name), given, f"the category {name!r}", assets, {})
-        own = codes.iloc[-1]
-        found[str(name)] = (
-            assets.vector(own[[asset in assets for asset in own.index]], "categories", -1),
-            labels,
-        )
-    return found
-
-
-def as_views(views: Any, assets: Assets) -> list[StatedView]:
-    """One view, several, or a Series of absolute views, as a list."""
-    if isinstance(views, pd.Series | Mapping):
-        values = assets.vector(views, "the views", np.nan)
-        given = assets.locate(views.keys(), "the views")  # The order of omega is the order given.
-        views = [
-            View({assets.names[asset]: 1}, values[asset]) for asset in given if not np.isnan(values[asset])
-        ]
-    stated = list(views) if isinstance(views, list | tuple) else [] if views is None else [views]
-    for view in stated:
-        if not isinstance(view, StatedView):
-            raise ConfigError(
-                f"views must hold View objects, not {type(view).__name__}. Forecasters need a Study."
-            )
-        view.check_units()
-    return stated

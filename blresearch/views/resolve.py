@@ -18,7 +18,7 @@ from blresearch.views.picks import Picks
 
 
 class Resolved(NamedTuple):
-    """One statement about means, on one date."""
+    """One statement on one date."""
 
     statement: Statement
     portfolio: Array
@@ -29,6 +29,8 @@ class Resolved(NamedTuple):
     """What turns the portfolio's return into the statement's terms. Only a factor has one."""
     gaps: Array | None = None
     """For a ranking, each place less the next."""
+    partner: Array | None = None
+    """For a correlation, the second portfolio."""
 
 
 class StatedSet(NamedTuple):
@@ -36,6 +38,11 @@ class StatedSet(NamedTuple):
 
     views: Sequence[Resolved]
     baskets: Baskets
+
+    def about_means(self) -> "StatedSet | None":
+        """Without the views on risk."""
+        views = [view for view in self.views if not view.statement.about_risk]
+        return StatedSet(views, self.baskets) if views else None
 
     def as_view_set(self, views: Sequence[Resolved], risk: Covariance) -> ViewSet | None:
         """Some of them, none a ranking, in the form that a confidence rule takes."""
@@ -61,6 +68,8 @@ class Resolver(NamedTuple):
     """In a study: it holds the signals, and takes the events."""
     uncertainty: Covariance | None = None
     """That of the prior, if it is not in proportion to `risk`."""
+    about_risk: bool = False
+    """Whether views on volatility and correlation can be used."""
 
     def resolve_all(self, views: Views, source: str) -> StatedSet | None:
         """The statements that can be expressed today. The others are noted as events of the `source`."""
@@ -81,8 +90,8 @@ class Resolver(NamedTuple):
         return StatedSet(found, self.baskets) if found else None
 
     def resolve(self, statement: Statement, over_prior: bool = False) -> Resolved | None:
-        """A statement about means, or None if today's assets cannot express it."""
-        if statement.about_risk:
+        """None if today's assets cannot express the statement."""
+        if statement.about_risk and not self.about_risk:
             raise ConfigError(needs_entropy_pooling(statement))
         if statement.kind == "factor":
             return self._factor(statement, over_prior)
@@ -90,10 +99,13 @@ class Resolver(NamedTuple):
         if statement.kind == "ranking":
             if len(places) < 2 or not (spread := places[0] - places[-1]).any():
                 return None
-            return Resolved(statement, spread, np.nan, 0.0, -np.diff(places, axis=0))
-        if not places:
+            return Resolved(statement, spread, np.nan, 0.0, np.subtract(places[:-1], places[1:]))
+        if len(places) < len(statement.subjects):
             return None
-        return Resolved(statement, places[0], statement.value + (places[0] @ self.prior if over_prior else 0))
+        if statement.about_risk:
+            return Resolved(statement, places[0], statement.value, partner=places[1] if places[1:] else None)
+        base = float(places[0] @ self.prior) if over_prior else 0.0
+        return Resolved(statement, places[0], statement.value + base)
 
     def _factor(self, statement: Statement, over_prior: bool) -> Resolved | None:
         (betas, expected), usable = self._betas(statement), self.baskets.open

@@ -60,3 +60,16 @@ def test_it_never_overwrites(init, tmp_path, argument, written):
 def test_another_suffix_is_refused(init, tmp_path):
     assert init("study.yaml") == (1, "Error: A study file ends in .toml. Try study.toml.\n")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_committees_starter_runs_and_reports_each_view_and_author(init, tmp_path, capsys):
+    assert init("--views")[0] == 0
+    with pytest.raises(SystemExit) as stop:
+        main(["run", "study.toml", "--out", "run"])
+    shown, page = capsys.readouterr().out, (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert stop.value.code == 0
+    for text in ("How each view turned out", "How each author turned out", "Recovery", "Equity desk"):
+        assert text in shown and text in page
+    code, text = init("other.toml", "--views")
+    assert code == 1 and "views.xlsx already exists" in text
+    assert not (tmp_path / "other.toml").exists()

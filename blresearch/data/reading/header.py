@@ -18,6 +18,7 @@ Rows = Sequence[Sequence[str]]
 HEAD_ROWS = 120
 _DATE_NAMES = names.DATES + names.STARTS
 _KEYS = (*names.ASSETS, *names.VAGUE_ASSETS, *names.DATES, "model", "view", "versus")
+_KEYS += ("author", "conviction", "horizon", "expires")  # A views sheet may merge these down its rows too.
 _LEVEL_NAMES = ("", "price", "ticker", "symbol", "symbols", "attributes", "field", "security", "asset")
 
 

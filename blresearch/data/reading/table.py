@@ -33,6 +33,8 @@ class Table:
     """The file's name, which names the asset when nothing else does."""
     decimal: str | None = None
     point_is_usual: bool = True
+    notes: pd.DataFrame | None = None
+    """The rows with no date that were passed over as notes or totals."""
 
     def using(self, **options: Any) -> "Table":
         """The same cells under other options."""
@@ -176,13 +178,14 @@ def dated_table(sheet: Sheet, options: Options, what: str, stem: str | None = No
     else:
         raw, cells, options = _dates_and_values(flat_columns(cells), sheet.date_column, options, what)
     days, wrong = to_days(raw, options, what)
+    notes = cells[days.isna()] if days.hasnans else None
     if days.hasnans:
         _check_undated(cells, days, wrong, what)
         cells, days = cells[days.notna()], days.dropna()
     if not len(days) or not cells.shape[1]:
         raise DataError(f"There are no dates with values in {what}. Check what was saved or selected.")
     cells = _named_columns(cells.set_axis(days), what, stem)
-    return Table(cells, options, what, stem, sheet.decimal, sheet.point_is_usual)
+    return Table(cells, options, what, stem, sheet.decimal, sheet.point_is_usual, notes)
 
 
 def _dates_and_values(

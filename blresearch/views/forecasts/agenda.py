@@ -11,7 +11,8 @@ from blresearch.data.market import History, Panel
 from blresearch.data.market.calendar import known_dates
 from blresearch.errors import DataError
 from blresearch.views.factors import series_names
-from blresearch.views.forecasts.lookup import Reading, is_fresh, years_in
+from blresearch.views.forecasts.columns import Reading
+from blresearch.views.forecasts.lookup import is_fresh, years_in
 from blresearch.views.forecasts.phrases import Vocabulary, difference
 from blresearch.views.forecasts.sheet import Row, Sheet
 from blresearch.views.forecasts.statements import Kind, Statement, Terms, category_names, describe
@@ -91,7 +92,7 @@ class Agenda:
         self._check_shape(row, kind, subjects)
         if kind != "ranking" and not row.closed:
             self._check_value(row, kind)
-        years = self._years(row) if kind in ("return", "factor") else 1.0
+        years = self._earned_in(row) if kind in ("return", "factor") else 1.0
         low, high = (row.low / years, row.high / years) if row.low < row.high else (np.nan, np.nan)
         value, variance = (row.low + row.high) / 2 / years, row.variance / years**2
         name, author = row.name or describe(kind, subjects), row.author or None
@@ -101,6 +102,10 @@ class Agenda:
 
     def _years(self, row: Row) -> float:
         return years_in(row.horizon or self._reading.horizon or "1y", self._periods)
+
+    def _earned_in(self, row: Row) -> float:
+        period = self._sheet.period
+        return self._years(row) if period is None else years_in(period, self._periods)
 
     def _subjects(self, row: Row) -> tuple[Kind | None, list[Terms]]:
         if not row.subject:
@@ -165,10 +170,11 @@ class Agenda:
             raise self._sheet.error(row, "value", f"has a range or an error. Give a {kind} a conviction.")
 
     def _check_value(self, row: Row, kind: Kind) -> None:
-        amounts, size, years = self._sheet.amounts, max(abs(row.low), abs(row.high)), self._years(row)
+        amounts, size, years = self._sheet.amounts, max(abs(row.low), abs(row.high)), self._earned_in(row)
         bare, problem = amounts.bare[row.number], None
         if np.isnan(size):
             problem = f'gives {row.subject!r} no value. Fill it in, or write "closed" to end the view.'
+            problem += " If a model made the table, and a blank is no view, give stated=False."
         elif kind == "correlation":
             scaled = not bare and not amounts.signed[row.number] and 0 < size <= 0.01
             if size >= 1 or scaled:

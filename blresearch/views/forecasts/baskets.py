@@ -40,17 +40,20 @@ class Baskets:
     def of_market(cls, history: History) -> "Baskets":
         """Over all of a market's assets, with no benchmark: a category's tradable assets at their caps."""
         caps = 1.0 if history.latest_caps is None else np.nan_to_num(history.latest_caps)
-        return cls(history.assets, np.arange(len(history.assets)), history.tradable * caps, history)
+        return cls(
+            history.assets, np.arange(len(history.assets)), np.where(history.tradable, caps, 0.0), history
+        )
 
     def weights(self, terms: Terms) -> Array | None:
         """None if the portfolio names an asset that is not open, or a category with no such asset."""
-        named = {name: weight for name, weight in terms.items() if weight and name in self.market}
-        places = self._places[self.market.locate(named, "a view")]
-        if -1 in places:
-            return None
-        weights = np.zeros(len(self.assets))
-        weights[places] = list(named.values())
-        labels = [name for name, weight in terms.items() if weight and name not in named]
+        weights, labels = np.zeros(len(self.assets)), []
+        for name, weight in terms.items():
+            if (position := self.market.position(name)) is None:
+                labels += [name] * (weight != 0)
+            elif (place := self._places[position]) >= 0:
+                weights[place] = weight
+            elif weight:
+                return None
         for label in labels:
             if (basket := self._basket(label)) is None:
                 return None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from blresearch.data.reading.dates import to_days
 from blresearch.data.reading.table import Table, holds_dates, sample
 from blresearch.errors import DataError, listing
 from blresearch.spans import split
+from blresearch.views.forecasts.conventions import Units
 
 FORECASTS = layout.Role(
     "forecasts", ("value", "forecast", "expectedreturn", "prediction", "predictedreturn", "pred", "mu")
@@ -50,6 +51,21 @@ _MEANINGFUL = re.compile(
 _TARGET = re.compile(r"target|(\b|_)end(\b|_)|horizon", re.IGNORECASE)
 _SPAN = re.compile(r"(\d+(?:\.\d+)?)[ -]?([dwmqy])(?:ay|eek|k|onth|o|th|uarter|tr|ear|r)?s?")
 _SPAN_WORDS = {"monthly": "1m", "quarterly": "3m", "annual": "1y", "yearly": "1y", "weekly": "1w"}
+_PERIODS = {
+    "1y": r"annual|yearly|\bp\.? ?a\b|\b(a|per) (year|annum)|/ ?y(ea)?r",
+    "3m": r"quarterly|\b(a|per) quarter",
+    "1m": r"monthly|\b(a|per) month",
+    "1w": r"weekly|\b(a|per) week",
+    "1d": r"daily|\b(a|per) day",
+}
+
+
+class Reading(NamedTuple):
+    """The settings of a `ForecastTable` that say how its values are read, and how long they last."""
+
+    horizon: int | str | None
+    units: Units | None
+    max_age: int | str | None
 
 
 def find_roles(table: Table, roles: dict[str, str] = _HEADINGS) -> dict[str, Any]:
@@ -111,6 +127,23 @@ def check_other_dates(table: Table, used: Iterable[Any], horizon_stated: bool) -
                 f"{label!r} in {table.what} is a second column of dates. Keep only the one that says "
                 "when each forecast was made or, for a file, name it with date=."
             )
+
+
+def period_of(heading: Any) -> str | None:
+    """The time over which values are earned, if a heading such as "Return (% p.a.)" or "pred_1m" says."""
+    words = str(heading).lower().replace("_", " ")
+    spans = (span_of(match[0]) for match in _SPAN.finditer(words) if not words[match.end() :][:1].isalpha())
+    return next((span for span, said in _PERIODS.items() if re.search(said, words)), next(spans, None))
+
+
+def check_basis(table: Table, heading: Any, reading: Reading) -> None:
+    """A heading that speaks of total returns or of alphas must not be read as excess returns unasked."""
+    said = re.search(r"total|alpha", str(heading).lower())
+    if said and reading.units is None:
+        raise DataError(
+            f"The values under {heading!r} in {table.what} may not be excess returns. "
+            f'Give units="{said[0]}", or units="excess" if they are.'
+        )
 
 
 def texts_of(table: Table, label: Any) -> list[str]:

@@ -1,6 +1,6 @@
 """Which of a table's forecasts hold on a date, and what they say about the market's assets."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,18 +12,11 @@ from blresearch.data.market.calendar import known_dates
 from blresearch.data.reading import names
 from blresearch.spans import is_daily, split, to_bars
 from blresearch.views.forecasts.baskets import Baskets
-from blresearch.views.forecasts.conventions import Units, locate_known
+from blresearch.views.forecasts.columns import Reading
+from blresearch.views.forecasts.conventions import locate_known
 from blresearch.views.forecasts.records import Records
 from blresearch.views.forecasts.statements import category_names
 from blresearch.views.forecasts.views import Views
-
-
-class Reading(NamedTuple):
-    """The settings of a `ForecastTable` that say how its values are read, and how long they last."""
-
-    horizon: int | str | None
-    units: Units | None
-    max_age: int | str | None
 
 
 def years_in(span: int | str, periods_per_year: float) -> float:

@@ -89,9 +89,10 @@ class Vocabulary:
                 f"names a signal. Write '{unknown} surprise', and as its value how far {unknown} will turn "
                 "out above what is expected."
             )
+        offered = [name for name in self._holdings if name.partition(":")[2] not in self._holdings]
         raise DataError(
             f"names {unknown!r}, which is not an asset or a category of the market. "
-            f"{suggestion(unknown, self._holdings)}"
+            f"{suggestion(unknown, offered)}"
         )
 
     def _pair(self, text: str, between: re.Pattern[str]) -> list[Terms] | None:

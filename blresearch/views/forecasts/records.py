@@ -55,9 +55,7 @@ class Records(NamedTuple):
         return any(own is not None and not np.isnan(own).all() for own in (self.variances, self.confidences))
 
 
-def read_records(
-    table: Table | Folder, horizon: int | str | None = None
-) -> tuple[dict[str | None, Records], bool]:
+def read_records(table: Table | Folder, reading: columns.Reading) -> tuple[dict[str | None, Records], bool]:
     """Each model's forecasts, under None if the table names no models, and whether their unit was stated."""
     if isinstance(table, Table) and table.cells.columns.nlevels == 2 and not table.options.column:
         return _by_header(table)
@@ -65,7 +63,7 @@ def read_records(
         found = columns.find_roles(table)
         key = layout.asset_column(table.with_cells(table.cells.drop(columns=list(found.values()))))
         if key is not None:
-            return _from_long(table, key, found, horizon)
+            return _from_long(table, key, found, reading)
         # SE and VS are also tickers.
         if misplaced := [label for role, label in found.items() if role != "model" and len(str(label)) > 2]:
             raise DataError(
@@ -96,9 +94,9 @@ def _by_header(table: Table) -> tuple[dict[str | None, Records], bool]:
 
 
 def _from_long(
-    table: Table, key: Any, found: dict[str, Any], horizon: int | str | None
+    table: Table, key: Any, found: dict[str, Any], reading: columns.Reading
 ) -> tuple[dict[str | None, Records], bool]:
-    what, cells = table.what, table.cells
+    what, cells, horizon = table.what, table.cells, reading.horizon
     if table.options.assets:
         raise DataError(f"assets= cannot select from the long table {what}. Drop the other rows from it.")
     if sum(role in found for role in ("view", "versus")) > 1 or ("view" in found) != ("weight" in found):
@@ -111,6 +109,15 @@ def _from_long(
     used = [key, field, *found.values()]
     columns.check_other_dates(table, used, horizon is not None or "horizon" in found)
     columns.refuse_unused(table, used, typed="confidence" in found)
+    columns.check_basis(table, field, reading)
+    period = columns.period_of(field)
+    unsettled = period != "1y" if "horizon" not in found else period == "1y"
+    if period and horizon is None and unsettled:
+        raise DataError(
+            f"The values under {field!r} in {what} seem to be earned over {period}. "
+            f'Give horizon="{period}", or horizon="1y" if they are annualised, and '
+            "list any column of horizons in ignore=."
+        )
     values, stated = layout.decimals(table, table.column(field).to_frame(), FORECASTS)
     rows = pd.DataFrame({"value": values[:, 0]} | read_certainties(table, found, field), cells.index)
     if "weight" in found:

@@ -1,5 +1,7 @@
 """A views sheet as a person types it: a row for each view, of any kind, read before the market is known."""
 
+import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -22,6 +24,7 @@ _FEW_ROWS = 5_000  # A longer table with only a model's columns is read as a mod
 _SUBJECTS = ("asset", "assets", "subject", "on", "about", "portfolio", *names.ASSETS[1:])
 _VAGUE_SUBJECTS = ("category", "assetclass", "sector", *names.VAGUE_ASSETS)
 _VALUES = (*columns.FORECASTS.fields, "return", "expected", "excessreturn", "by", "amount", "range", "target")
+_VALUE = re.compile(r"^(value|expected|forecast)")
 _SIGNS_OF_A_SHEET = ("author", "kind", "low", "high", "expires")
 _IN_WORDS = r"[<>±]|\d ?(?:%|bps?)? ?(?:to|and|[-–—]) ?[-+−]?\d| (?:[-+−–]|vs\.?|versus|beats?) "
 
@@ -57,6 +60,8 @@ class Sheet(NamedTuple):
     """The column that plays each role."""
     amounts: Amounts
     rows: list[Row]
+    period: str | None
+    """The time over which every value is earned, if the heading says. A horizon is then only a lifetime."""
 
     def error(self, row: Row, role: str, problem: str) -> DataError:
         """An error that names the cell of `row` in the column of this role."""
@@ -77,6 +82,9 @@ def find_labels(table: Table) -> dict[str, Any] | None:
         subjects = [labels.pop("view")] if "view" in labels else names.known(rest, _VAGUE_SUBJECTS)
         subjects = subjects or ([labels.pop("name")] if "name" in labels else [])
     values = [names.find(options.column, rest, table.what)] if options.column else names.known(rest, _VALUES)
+    values = (
+        values or [each for each in rest if _VALUE.search(names.plain(each)) and each not in subjects][:1]
+    )
     if not values and "view" in labels and not {"weight", "low"} & set(labels):
         values = [labels.pop("view")]
     if "view" in labels and "name" not in labels:
@@ -113,10 +121,10 @@ def is_sheet(table: Table, labels: dict[str, Any]) -> bool:
 
 
 def read_sheet(
-    table: Table, labels: dict[str, Any], horizon: int | str | None, scale: Mapping[str, float] | None
+    table: Table, labels: dict[str, Any], reading: columns.Reading, scale: Mapping[str, float] | None
 ) -> Sheet:
     """Every row of a table whose columns play the roles in `labels`."""
-    count, what = len(table.cells), table.what
+    count, what, horizon = len(table.cells), table.what, reading.horizon
     if count > MOST_ROWS:
         raise DataError(
             f"{what} has {count:,} rows, and a sheet of stated views may have {MOST_ROWS:,}. If a model made "
@@ -128,6 +136,9 @@ def read_sheet(
         raise DataError(f"The columns of {what} do not describe baskets. Give both 'view' and 'weight'.")
     columns.check_other_dates(table, labels.values(), horizon is not None or "horizon" in labels)
     columns.refuse_unused(table, labels.values(), typed=True)
+    _refuse_undated(table, labels)
+    heading = labels.get("value", labels.get("low"))
+    columns.check_basis(table, heading, reading)
     blank, nothing = [""] * count, np.full(count, np.nan)
     text = {
         role: texts_of(table, labels[role]) if role in labels else blank
@@ -158,7 +169,7 @@ def read_sheet(
         columns.read_expiries(table, labels["expires"]) if "expires" in labels else [pd.NaT] * count,
         strict=True,
     )
-    sheet = Sheet(table, labels, amounts, [Row(*each) for each in fields])
+    sheet = Sheet(table, labels, amounts, [Row(*each) for each in fields], columns.period_of(heading))
     for row, word in zip(sheet.rows, text["kind"], strict=True):
         if word and row.kind is None:
             raise sheet.error(
@@ -173,11 +184,21 @@ def read_sheet(
     return sheet
 
 
+def _refuse_undated(table: Table, labels: dict[str, Any]) -> None:
+    """A ranking has no number in its row, so with no date it would pass for a note."""
+    notes = pd.DataFrame() if table.notes is None else table.notes.rename(columns=names.text_of)
+    for _, row in notes.loc[:, notes.columns.isin(list(labels.values()))].iterrows():
+        cells = [text for cell in row.dropna() if (text := names.text_of(cell)) and text not in row.index]
+        if len(cells) > 1 or any(">" in text for text in cells):
+            raise DataError(f"The row with {listing(cells)} in {table.what} has no date. Date it or drop it.")
+
+
 def _one_spelling(texts: list[str]) -> list[str]:
-    """Names that differ only in case or spacing are one, under the spelling that sorts first."""
-    keys = [names.folded(" ".join(text.split())) for text in texts]
-    spellings = dict(sorted(zip(keys, texts, strict=True), reverse=True))
-    return [" ".join(spellings[key].split()) for key in keys]
+    """Names that differ only in case or spacing are one, under their commonest spelling."""
+    texts = [" ".join(text.split()) for text in texts]
+    counts = Counter(texts)
+    spellings = {names.folded(text): text for text in sorted(counts, key=lambda text: (counts[text], text))}
+    return [spellings[names.folded(text)] for text in texts]
 
 
 def _read_values(table: Table, labels: dict[str, Any], skipped: Mask) -> Amounts:
@@ -207,7 +228,7 @@ def _read_certainty(
     table: Table, labels: dict[str, Any], amounts: Amounts, scale: Mapping[str, float]
 ) -> tuple[Array, Array]:
     """Each row's variance and confidence. The conviction in a range is the probability that it holds."""
-    errors = {role: labels[role] for role in ("standard_error", "variance") if role in labels}
+    errors: dict[str, Any] = {role: labels[role] for role in ("standard_error", "variance") if role in labels}
     own = pd.DataFrame(read_certainties(table, errors, labels.get("value", "")), range(len(table.cells)))
     for role in ("confidence", "probability"):
         if role in labels:

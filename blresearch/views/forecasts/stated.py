@@ -346,7 +346,7 @@ def as_view(statement: Statement) -> StatedView:
     if kind == "correlation":
         return CorrelationView(subjects[0], subjects[1], value, **own)
     if np.isinf(statement.variance):
-        return View(subjects[0], value, **own | {"confidence": 0})
+        return View(subjects[0], value, 0, name=statement.name, author=statement.author)
     return View(
         subjects[0], value, variance=None if np.isnan(statement.variance) else statement.variance, **own
     )

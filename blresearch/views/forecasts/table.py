@@ -21,11 +21,11 @@ from blresearch.errors import ConfigError, DataError, listing, suggestion
 from blresearch.spans import Span
 from blresearch.views.forecasts.agenda import Agenda
 from blresearch.views.forecasts.base import BuiltInForecaster
-from blresearch.views.forecasts.columns import without
+from blresearch.views.forecasts.columns import Reading, without
 from blresearch.views.forecasts.conventions import Units, check_not_demeaned
-from blresearch.views.forecasts.lookup import Lookup, Reading, years_in, years_of
+from blresearch.views.forecasts.lookup import Lookup, years_in, years_of
 from blresearch.views.forecasts.records import check_units, read_records
-from blresearch.views.forecasts.sheet import Sheet, find_labels, is_sheet, read_sheet
+from blresearch.views.forecasts.sheet import Row, Sheet, find_labels, is_sheet, read_sheet
 from blresearch.views.forecasts.views import Views
 
 _WHAT = "the forecast table"
@@ -169,6 +169,10 @@ class ForecastTable(BuiltInForecaster):
             found.append(Event(None, "views_after_last_bar", None, detail))
         return found
 
+    @property
+    def _reading(self) -> Reading:
+        return Reading(self.horizon, self.units, self.max_age)
+
     @cached_property
     def _kept(self) -> dict[str, _Contents]:
         """The table as last read, shared by the forecasters of its models."""
@@ -202,7 +206,8 @@ class ForecastTable(BuiltInForecaster):
             and labels
             and (self.stated or self.convictions or is_sheet(table, labels))
         ):
-            sheet, models = read_sheet(table, labels, self.horizon, self.convictions), {}
+            sheet = read_sheet(table, labels, self._reading, self.convictions)
+            models: dict[str | None, list[Row]] = {}
             for row in sorted(sheet.rows, key=lambda row: row.model):
                 models.setdefault(row.model or None, []).append(row)
             return _Contents(version, table.what, models, sheet=sheet)
@@ -210,7 +215,7 @@ class ForecastTable(BuiltInForecaster):
             raise DataError(
                 f"A sheet has a row for each view. Give {table.what} the columns date, view and value."
             )
-        return _Contents(version, table.what, *read_records(table, self.horizon))
+        return _Contents(version, table.what, *read_records(table, self._reading))
 
     def _matched(self, panel: Panel, model: str | None) -> Lookup | Agenda:
         """One model's part of the table, checked and matched to a market."""
@@ -220,17 +225,16 @@ class ForecastTable(BuiltInForecaster):
                 f"The table holds the models {listing(contents.models)}. Choose one with model=."
             )
         own = next(iter(contents.models.values())) if model is None else contents.models[model]
-        reading = Reading(self.horizon, self.units, self.max_age)
         if contents.sheet is not None:
             self._check_horizon({row.horizon for row in own if not row.closed}, periods)
-            return Agenda(contents.sheet, own, reading, panel)
+            return Agenda(contents.sheet, own, self._reading, panel)
         self._check_horizon(own.spans_in_use(), periods)
         years = years_of(own, self.horizon, periods)
         check_units(own, years, contents.what, guess=not contents.unit_stated)
         if self.units is None and own.baskets is None:
             whose = contents.what if model is None else f"the model {model!r} of {contents.what}"
             check_not_demeaned(own.values.to_numpy() / years, whose)
-        return Lookup(own, reading, panel, contents.what)
+        return Lookup(own, self._reading, panel, contents.what)
 
     def _check_horizon(self, spans: set[Any], periods_per_year: float) -> None:
         """The setting serves the rows that state no horizon. If every row does, it must agree with them."""

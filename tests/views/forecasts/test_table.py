@@ -238,3 +238,5 @@ def test_forecasts_outside_the_market_are_dropped():
     assert_allclose(through_time(bl.ForecastTable(WIDE.join(others))), WIDE)
     pairs = bl.ForecastTable(typed("date,asset,versus,value @,A0,A1,0.03 @,A2,Z,0.05"))
     assert pairs.views(MARKET.history(DAYS[0])).labels == ("A0 - A1",)
+    events = run_one(bl.BlackLitterman(views=bl.ForecastTable(WIDE.join(others))), MARKET).events
+    assert events.detail.str.contains("20 names outside the market").sum() == 1

@@ -1,0 +1,134 @@
+"""The entropy-pooling strategy."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any
+
+from blresearch.allocation.scenarios import Scenarios
+from blresearch.arrays import Array
+from blresearch.components import Positive, Share, component
+from blresearch.context import DecisionContext
+from blresearch.errors import ConfigError
+from blresearch.risk import AnyCovariance, Sample
+from blresearch.strategies.base import Models
+from blresearch.strategies.beliefs import BeliefModel
+from blresearch.strategies.optimized import Solver
+from blresearch.strategies.run_context import RunContext
+from blresearch.strategies.with_prior import PriorModel, WithPrior
+from blresearch.views.beliefs import Beliefs
+from blresearch.views.entropy.pooling import pool, with_covariance
+from blresearch.views.priors import BenchmarkRule
+from blresearch.views.resolve import Resolver
+
+_FEW = 0.1  # Of the scenarios. Below this many effective ones, a handful of bars set the covariance.
+
+
+@component
+class EntropyPooling(WithPrior):
+    """Reweights the window's bars so that stated views hold, and optimises on what they then say.
+
+    The bars are recentred on the prior, and get the probabilities of least relative entropy that meet the
+    views. Those may be on volatilities and correlations as well as means, and limits on CVaR see the same
+    probabilities. With no views, and constraints that allow it, the portfolio is the benchmark.
+
+    Parameters
+    ----------
+    covariance
+        The risk model, whose window gives the scenarios. By default it is the sample covariance, and they
+        are the bars themselves. Under any other, they are changed as little as gives them its covariance.
+    views
+        Stated views and sheets of them: one, or a list.
+    confidence
+        For views that state none, from 0 to 1. By default they hold exactly.
+    tau
+        The uncertainty of the prior means, as a share of Σ, against which ranges and errors are weighed.
+    market_premium
+        The benchmark's annual excess return, as a decimal. It sets δ, in place of `risk_aversion`.
+
+    References
+    ----------
+    Meucci (2008), "Fully Flexible Views: Theory and Practice".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.EntropyPooling(prior=bl.EqualWeight(), views=[bl.VolatilityView("S1", 0.3)])
+    >>> bl.Study({"pooled": strategy}).run(bl.Simulated(assets=4, years=4)).strategies
+    ['pooled']
+    """
+
+    covariance: AnyCovariance = field(default_factory=Sample)
+    confidence: Share = 1.0
+    tau: Positive = 0.05
+    market_premium: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_prior(self.market_premium)
+
+    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
+        return super().outline(stated) | {
+            "confidence": [f"{self.confidence:g}, unless a view states its own"]
+        }
+
+    def start(self, run: RunContext, models: Models) -> Solver:
+        for model in (model for model in models["views"] if not run.stated[model]):
+            raise ConfigError(
+                f"EntropyPooling takes stated views, and {run.names[model]} is a model. Use it in "
+                "BlackLitterman or, if it is a sheet, give it stated=True."
+            )
+        prior = self._prior_model(run, models, self.market_premium, self.tau)
+        return Solver(
+            self, run, run.part(_Pooled, prior, models["views"], self.confidence, self.references())
+        )
+
+
+class _Pooled(BeliefModel):
+    def __init__(
+        self,
+        run: RunContext,
+        prior: PriorModel,
+        models: Sequence[int],
+        confidence: float,
+        references: Sequence[BenchmarkRule],
+    ) -> None:
+        super().__init__(run, references)
+        self._prior, self._models, self._confidence = prior, models, confidence
+
+    def beliefs(self, date: DecisionContext, context: DecisionContext) -> Beliefs:
+        run, prior = self.run, date.shared(self._prior, date, context)
+        resolver = Resolver(self.baskets(date, context), prior.risk, prior.mean, context, about_risk=True)
+        sources = []
+        for model in self._models:
+            views = run.forecasts[model].get(date.history.row)
+            if views is not None and not views.statements:
+                raise ConfigError(f"{run.names[model]} is read as a model's table. Give it stated=True.")
+            sources.append(None if views is None else resolver.resolve_all(views, run.names[model]))
+        scenarios, unexplained = date.shared(_scenarios, date, context)
+        beliefs = pool(prior, scenarios, run.periods_per_year, sources, self._confidence, unexplained)
+        assert beliefs.scenarios is not None
+        if (number := beliefs.scenarios.effective_number) < _FEW * date.window.total:
+            detail = (
+                f"The views leave {number:.0f} effective scenarios of {len(scenarios.returns):,}, so a few "
+                "bars decide the risk. Soften the views, or lengthen the window."
+            )
+            context.note("few_scenarios", None, detail)
+        return beliefs._replace(ideal=None) if beliefs.views and beliefs.risk.singular else beliefs
+
+
+def _scenarios(date: DecisionContext, context: DecisionContext) -> tuple[Scenarios, Array | None]:
+    """The window's deviations from its mean, with the risk model's covariance, and any that they lack.
+
+    A young member of the benchmark has no window. It moves as its covariance with the others implies, which
+    leaves out its own risk.
+    """
+    window = date.window
+    deviations = with_covariance(window, date.history.periods_per_year, date.risk)
+    if context.young is None:
+        return Scenarios(deviations, window.weights / window.total), None
+    matrix = context.risk.dense().matrix
+    betas = date.risk.solve(matrix[~context.young])
+    explained = matrix[~context.young].T @ betas
+    return Scenarios(deviations @ betas, window.weights / window.total), matrix - (
+        explained + explained.T
+    ) / 2

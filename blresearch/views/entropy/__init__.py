@@ -1,0 +1,1 @@
+"""Entropy pooling: scenarios reweighted, as little as possible, so that views hold."""

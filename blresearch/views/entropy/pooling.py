@@ -1,0 +1,236 @@
+"""From a prior, scenarios and stated views to beliefs, by entropy pooling."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from blresearch.allocation.scenarios import Scenarios
+from blresearch.arrays import Array
+from blresearch.errors import EstimationError, listing
+from blresearch.risk.covariance import Covariance, DenseCovariance
+from blresearch.risk.moments import Moments
+from blresearch.views.beliefs import Beliefs
+from blresearch.views.confidence import Blender, Idzorek
+from blresearch.views.effects import ViewEffect, blend, own_confidence
+from blresearch.views.entropy.dual import Reweighting, UnreachableError, reweight
+from blresearch.views.priors.equilibrium import Prior
+from blresearch.views.resolve import Resolved, StatedSet
+
+
+class _Constraint(NamedTuple):
+    """A function of the scenario whose mean is to be zero, or at least zero."""
+
+    view: int
+    gap: Array
+    at_least: bool = False
+    start: float = 0.0
+
+
+def pool(
+    prior: Prior,
+    scenarios: Scenarios,
+    periods: float,
+    sources: Sequence[StatedSet | None],
+    confidence: float,
+    unexplained: Array | None = None,
+) -> Beliefs:
+    """The beliefs under which the views hold, each as far as its confidence, or else `confidence`, says.
+
+    `scenarios` are one bar's deviations from the prior's mean, of which a year has `periods`. Views on means
+    are met first, then those on volatilities with them, and then those on correlations. The means stay as the
+    first step leaves them: what the later ones would do to them is the noise of a few scenarios.
+
+    The scenarios have the prior's covariance, but for an `unexplained` part, which the views leave alone.
+    """
+    returns, delta = scenarios.returns, prior.risk_aversion
+    tilts, shares = np.zeros((len(sources), len(prior.mean))), [np.nan] * len(sources)
+    if not any(sources):
+        unmoved = scenarios._replace(returns=returns + prior.mean / periods)
+        fields = (
+            prior.mean,
+            prior.risk,
+            delta,
+            prior.mean,
+            prior.weights,
+            tilts,
+            prior.weights,
+            shares,
+            prior.tau,
+        )
+        return Beliefs(*fields, scenarios=unmoved)
+    pooling = _Pooling(prior, scenarios, periods)
+    pooling.meet_means(sources, confidence)
+    changes, solution = pooling.changes(), pooling.solution
+    shifts = periods * changes.dot(returns)
+    for kind in ("volatility", "correlation"):
+        pooling.meet_risks(kind, sources, confidence)
+    after = pooling.solution.probabilities
+    if pooling.solution is not solution or len(changes) < len(pooling.effects):
+        changes = pooling.changes()
+    drift = after @ returns
+    weighted = returns * np.sqrt(periods * after)[:, None]
+    covariance = weighted.T.dot(weighted) - periods * drift[:, None] * drift
+    risk = DenseCovariance((covariance + covariance.T) / 2 + (0 if unexplained is None else unexplained))
+    mean = prior.mean + shifts.sum(axis=0)
+    # Σ̃(w̃ − w) = (μ − Π)/δ − (Σ̃ − Σ)w, and both terms are sums over the views' changes in probability.
+    held = returns @ prior.weights
+    pulls = -periods * (changes * (held - after @ held)) @ returns
+    pulls[: len(shifts)] += shifts / delta
+    effects, confidences = [], [list[float]() for _ in sources]
+    for each, tilt in zip(pooling.effects, risk.solve(pulls.T).T, strict=True):
+        now = (
+            _measure(each, risk) if each.statement.about_risk else float(each.portfolio @ mean) + each.offset
+        )
+        effects.append(each._replace(posterior=now, tilt=tilt))
+        tilts[each.source] += tilt
+        confidences[each.source].append(each.confidence)
+    shares = [sum(own) / len(own) if own else np.nan for own in confidences]
+    mean.flags.writeable = False
+    return Beliefs(
+        *(
+            mean,
+            risk,
+            delta,
+            prior.mean,
+            prior.weights,
+            tilts,
+            prior.weights + tilts.sum(axis=0),
+            shares,
+            prior.tau,
+        ),
+        views=tuple(sorted(effects, key=lambda each: each.source)),
+        scenarios=scenarios._replace(returns=returns + (mean / periods - drift), probabilities=after),
+    )
+
+
+def _measure(view: Resolved | ViewEffect, risk: Covariance) -> float:
+    """A volatility or a correlation under a covariance."""
+    marginal = risk @ view.portfolio
+    variance = max(float(marginal.dot(view.portfolio)), 0.0)
+    if view.partner is None:
+        return variance**0.5
+    scale = (variance * float(risk.quadratic(view.partner))) ** 0.5
+    return float(marginal.dot(view.partner)) / scale if scale > 0 else 0.0
+
+
+class _Pooling:
+    """The views so far, their constraints, and the probabilities that meet them."""
+
+    def __init__(self, prior: Prior, scenarios: Scenarios, periods: float) -> None:
+        self._prior, self._periods = prior, periods
+        self._returns, self._before = scenarios.returns, scenarios.probabilities
+        self._constraints: list[_Constraint] = []
+        self.effects: list[ViewEffect] = []
+        count = len(self._before)
+        self.solution = Reweighting(self._before, np.zeros(count), np.empty(0), np.empty((0, count)))
+
+    def changes(self) -> Array:
+        """View by scenario: each one's part of the change in probability."""
+        owners = np.arange(len(self.effects))[:, None] == [each.view for each in self._constraints]
+        return self.solution.parts(self._before, owners)
+
+    def meet_means(self, sources: Sequence[StatedSet | None], confidence: float) -> None:
+        """Each view's portfolio gets Black-Litterman's return for it. A certain ranking is obeyed."""
+        prior, sets = self._prior, [each and each.about_means() for each in sources]
+        views = [(source, view) for source, each in enumerate(sets) if each for view in each.views]
+        shares = [own_confidence(view, confidence, prior) for _, view in views]
+        blended, shift = {}, np.zeros(len(prior.mean))
+        if any(share != 1 for share in shares):  # Otherwise every view gets just what it states.
+            names = [each.views[0].statement.title if each else "" for each in sets]
+            update, _, effects = blend(
+                prior, sets, Blender(Idzorek(confidence), names, [True] * len(sets), [])
+            )
+            blended, shift = {(each.source, each.statement.title): each for each in effects}, update.shift
+        for number, ((source, view), share) in enumerate(zip(views, shares, strict=True)):
+            level = float(view.portfolio.dot(prior.mean)) + view.offset
+            self._add_effect(source, view, level, share or 0.0)
+            each = blended.get((source, view.statement.title))
+            if view.gaps is not None and share == 1:
+                rows = view.gaps.dot(self._returns.T) + (view.gaps.dot(prior.mean) / self._periods)[:, None]
+                self._constraints += [_Constraint(number, row, at_least=True) for row in rows]
+            elif each is None:
+                gap = self._returns.dot(view.portfolio) - (view.stated - level) / self._periods
+                self._constraints.append(_Constraint(number, gap))
+            elif share and (view.gaps is None or each.tilt.any()):
+                portfolio, size = (each.portfolio, each.size) if view.gaps is None else (each.tilt, 1.0)
+                gap = self._returns.dot(portfolio) - portfolio.dot(shift) / self._periods
+                # On normal scenarios, the multiplier is that of Black-Litterman.
+                self._constraints.append(_Constraint(number, gap, start=prior.risk_aversion * size))
+        self._solve()
+
+    def _add_effect(self, source: int, view: Resolved, level: float, share: float) -> None:
+        """Its posterior and its tilt are filled in at the end."""
+        figures = (view.stated, level, np.nan, share, view.portfolio, view.offset, view.partner)
+        self.effects.append(ViewEffect(source, view.statement, view.portfolio, *figures))
+
+    def meet_risks(self, kind: str, sources: Sequence[StatedSet | None], confidence: float) -> None:
+        """Views of one kind on risk. What they are measured around stays where the earlier views left it."""
+        alike: dict[frozenset[bytes], list[tuple[int, Resolved]]] = {}
+        for source, held in enumerate(sources):
+            for view in (view for view in (held.views if held else ()) if view.statement.kind == kind):
+                portfolios = (each.tobytes() for each in (view.portfolio, view.partner) if each is not None)
+                alike.setdefault(frozenset(portfolios), []).append((source, view))
+        for views in alike.values():
+            first, level = len(self.effects), _measure(views[0][1], self._prior.risk)
+            shares = [own_confidence(view, confidence, self._prior) or 0.0 for _, view in views]
+            for (source, view), share in zip(views, shares, strict=True):
+                self._add_effect(source, view, level, share)
+            targets = {at: views[at][1].stated for at, share in enumerate(shares) if share == 1}
+            if not targets:  # Views on one thing are averaged with the prior, each by its odds.
+                odds = np.divide(shares, np.subtract(1, shares))
+                average = (level + odds @ [view.stated for _, view in views]) / (1 + odds.sum())
+                targets = dict.fromkeys(odds.nonzero()[0].tolist(), average)
+            for at, target in targets.items():
+                self._constraints += self._on_risk(first + at, views[at][1], target)
+        self._solve()
+
+    def _on_risk(self, number: int, view: Resolved, target: float) -> list[_Constraint]:
+        probabilities = self.solution.probabilities
+        series = [self._returns.dot(each) for each in (view.portfolio, view.partner) if each is not None]
+        gaps = [each - probabilities.dot(each) for each in series]
+        squares = [each * each for each in gaps]
+        if view.partner is None:
+            gaps.append(squares[0] - target**2 / self._periods)
+        else:
+            first, second = (float(probabilities.dot(each)) for each in squares)
+            gaps += [
+                squares[0] - first,
+                squares[1] - second,
+                gaps[0] * gaps[1] - target * (first * second) ** 0.5,
+            ]
+        return [_Constraint(number, gap) for gap in gaps]
+
+    def _solve(self) -> None:
+        if len(self._constraints) == len(self.solution.multipliers):
+            return
+        views, gaps, at_least, start = map(np.array, zip(*self._constraints, strict=True))
+        start[: len(self.solution.multipliers)] = self.solution.multipliers
+        try:
+            self.solution = reweight(self._before, gaps, at_least, start)
+        except UnreachableError as error:
+            names = list(dict.fromkeys(self.effects[view].statement.title for view in views[error.culprits]))
+            what = f"the view {names[0]!r}" if len(names) == 1 else f"the views {listing(names)} together"
+            raise EstimationError(
+                f"No reweighting of the {len(self._before):,} scenarios meets {what}: that lies beyond "
+                "what they contain. Soften the view, lower its confidence, or use a longer window."
+            ) from None
+
+
+def with_covariance(window: Moments, periods: float, risk: Covariance) -> Array:
+    """The scenarios nearest to the window's deviations, in mean square, whose annual covariance is `risk`."""
+    matrix, deviations, own = risk.dense().matrix, window.centred, window.scatter * (periods / window.total)
+    ratio = matrix.trace() / max(own.trace(), 1e-300)
+    if np.abs(matrix - ratio * own).max() <= 1e-9 * matrix.diagonal().max():
+        return deviations * ratio**0.5
+    # With Σ = LL', the nearest are QL', where Q is the orthogonal polar factor of the scenarios times L.
+    values, vectors = np.linalg.eigh(matrix)
+    kept = values > 1e-12 * values[-1]
+    root = vectors[:, kept] * np.sqrt(values[kept])
+    sizes, directions = np.linalg.eigh(root.T @ own @ root)
+    if sizes[0] <= 1e-14 * sizes[-1]:
+        raise EstimationError(
+            f"{len(deviations)} scenarios cannot be given this covariance of {len(matrix)} assets: they "
+            "are too few, or some assets repeat others. Lengthen the window, or use covariance=Sample()."
+        )
+    return deviations @ (root @ (directions / np.sqrt(sizes)) @ directions.T @ root.T)
