@@ -31,11 +31,36 @@ def weight_sensitivity(
     risk_aversion: float | Literal["tangency"] = DEFAULT_RISK_AVERSION,
     constraints: Constraints | None = None,
 ) -> pd.DataFrame:
-    """The optimal weights as each expected return in turn is raised by `step`, one row a nudge.
+    """The optimal weights as each expected return in turn is raised by `step`, with a row for each asset.
 
     `frame["change"]` and `frame["weights"]` are by asset, `weight_before` is the nudged asset's weight
-    without any nudge, and `turnover` sums a row's absolute changes. Weights are unconstrained by default.
-    `risk_aversion="tangency"` is the δ at which they start out summing to 1.
+    without any nudge, and `turnover` sums a row's absolute changes.
+
+    Parameters
+    ----------
+    mean
+        Annual excess returns by asset, in decimals.
+    covariance
+        The annual covariance in decimals, as a frame of asset by asset.
+    step
+        The rise in one annual expected return, as a decimal.
+    risk_aversion
+        δ; or "tangency", the δ at which the unconstrained weights sum to 1.
+    constraints
+        The mandate. By default there is none.
+
+    References
+    ----------
+    Best and Grauer (1991), "On the Sensitivity of Mean-Variance-Efficient Portfolios to Changes in Asset
+    Means".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> covariance = bl.estimate_covariance(bl.Simulated(assets=3, years=4).load())
+    >>> means = dict.fromkeys(covariance, 0.05)
+    >>> bl.lab.weight_sensitivity(means, covariance)["change"].shape
+    (3, 3)
     """
     given = Arguments(step=step, risk_aversion=risk_aversion, constraints=constraints)
     if not given.step:
@@ -66,6 +91,18 @@ def eigenportfolios(covariance: pd.DataFrame) -> pd.DataFrame:
     An error in expected returns along one of them moves the optimal position in it by that error over
     δ times its variance. `amplification` is that move relative to the first portfolio's, so the last is
     the condition number. `frame["weights"]` is by asset, signed so that the largest weight is positive.
+
+    Parameters
+    ----------
+    covariance
+        The annual covariance in decimals, as a frame of asset by asset.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> covariance = bl.estimate_covariance(bl.Simulated(assets=3, years=4).load())
+    >>> float(bl.lab.eigenportfolios(covariance)["amplification"].iloc[0])
+    1.0
     """
     assets, given_risk = read_covariance(covariance)
     risk = given_risk.dense()

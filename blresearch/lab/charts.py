@@ -38,7 +38,18 @@ _MOST_LINES = 8
 
 
 def plot(frame: pd.DataFrame) -> Any:
-    """The Plotly figure for a frame that the lab returned, or for some of its rows."""
+    """The Plotly figure for a frame that the lab returned, or for some of its rows.
+
+    Parameters
+    ----------
+    frame
+        What any function of the lab returned. Its columns tell which chart to draw.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> figure = bl.lab.plot(bl.lab.standard_errors(0.16))
+    """
     if isinstance(frame, pd.DataFrame) and len(frame):
         for index, column, draw in _CHARTS:
             if tuple(frame.index.names) == index and column in frame:

@@ -84,9 +84,40 @@ def simulated_weights(
 ) -> pd.DataFrame:
     """Plug-in weights from each of `draws` histories of a market with this true mean and covariance.
 
-    Each history gives a sample mean and a covariance by `estimator`, `Sample()` by default. Beside
-    `frame["weights"]` and `frame["best_weights"]` stand the return, volatility and Sharpe ratio that
-    the estimates claim and that the weights truly have. Weights are unconstrained by default.
+    Beside `frame["weights"]` and `frame["best_weights"]` stand the return, volatility and Sharpe ratio that
+    the estimates claim and that the weights truly have.
+
+    Parameters
+    ----------
+    mean
+        The true annual excess returns by asset, in decimals.
+    covariance
+        The true annual covariance in decimals, as a frame of asset by asset.
+    bars
+        The length of each history.
+    estimator
+        What estimates the covariance from a history. It is `Sample()` by default.
+    risk_aversion
+        δ; or "tangency", the δ at which the unconstrained weights sum to 1.
+    constraints
+        The mandate. By default there is none.
+    periods_per_year
+        The number of bars in a year.
+    draws
+        The number of simulated histories.
+    seed
+        Seeds the histories.
+
+    References
+    ----------
+    Jobson and Korkie (1980), "Estimation for Markowitz Efficient Portfolios".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> covariance = bl.estimate_covariance(bl.Simulated(assets=3, years=4).load())
+    >>> bl.lab.simulated_weights(dict.fromkeys(covariance, 0.05), covariance, draws=10)["weights"].shape
+    (10, 3)
     """
     given = Arguments(
         bars=bars,  # type: ignore[arg-type]
@@ -175,10 +206,32 @@ def minimum_variance_risk(
 ) -> pd.DataFrame:
     """The volatility that an estimated minimum-variance portfolio claims, and the one that it has.
 
-    One row for each length of history and each of `estimators`: a list, or a dict that names them, by
-    default `Sample()` and `ConstantCorrelation()`. Figures are means over `draws` histories from the true
-    `covariance`. `covariance_error` is the Frobenius distance from it. Portfolios are fully invested,
-    and by default may sell short.
+    There is a row for each length of history and each estimator. Figures are means over the simulated
+    histories, and `covariance_error` is the Frobenius distance from the true covariance.
+
+    Parameters
+    ----------
+    covariance
+        The true annual covariance in decimals, as a frame of asset by asset.
+    bars
+        One length of history, or several.
+    estimators
+        A list, or a dict that names them. By default, `Sample()` and `ConstantCorrelation()`.
+    constraints
+        The mandate. By default portfolios are fully invested, and may sell short.
+    periods_per_year
+        The number of bars in a year.
+    draws
+        The number of simulated histories.
+    seed
+        Seeds the histories.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> covariance = bl.estimate_covariance(bl.Simulated(assets=3, years=4).load())
+    >>> len(bl.lab.minimum_variance_risk(covariance, bars=[24, 60], draws=5))
+    4
     """
     given = Arguments(
         bars=bars,  # type: ignore[arg-type]
@@ -215,8 +268,27 @@ def shrinkage_sweep(
 ) -> pd.DataFrame:
     """As `minimum_variance_risk`, for one estimator with its shrinkage fixed at each of `intensities`.
 
-    The estimator is `ConstantCorrelation()` by default. `estimated_intensity` is the mean of what it
-    would choose for itself.
+    `estimated_intensity` is the mean of what the estimator would choose for itself.
+
+    Parameters
+    ----------
+    covariance, bars, constraints, periods_per_year, draws, seed
+        As in `minimum_variance_risk`.
+    intensities
+        The weights of the shrinkage target to try, from 0 to 1.
+    estimator
+        A linear shrinkage estimator. It is `ConstantCorrelation()` by default.
+
+    References
+    ----------
+    Ledoit and Wolf (2004), "Honey, I Shrunk the Sample Covariance Matrix".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> covariance = bl.estimate_covariance(bl.Simulated(assets=3, years=4).load())
+    >>> len(bl.lab.shrinkage_sweep(covariance, intensities=[0, 0.5, 1], draws=5))
+    3
     """
     given = Arguments(
         bars=bars,  # type: ignore[arg-type]

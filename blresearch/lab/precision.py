@@ -37,6 +37,27 @@ def standard_errors(
 
     Each `_error` is a standard error, and each `_margin` is half the width of the interval at `level`.
     More bars a year sharpen the volatility, and do nothing for the mean.
+
+    Parameters
+    ----------
+    volatility
+        The true annual volatility, as a decimal.
+    years
+        One length of history, or several.
+    periods_per_year
+        The number of bars in a year.
+    level
+        The probability that an interval covers the truth.
+
+    References
+    ----------
+    Merton (1980), "On Estimating the Expected Return on the Market".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> bl.lab.standard_errors(0.16, years=[16, 64])["mean_error"].tolist()
+    [0.04, 0.02]
     """
     given = Arguments(volatility=volatility, years=years, periods_per_year=periods_per_year, level=level)  # type: ignore[arg-type]
     spans = np.array(given.years)
@@ -63,7 +84,22 @@ def years_needed(
 ) -> pd.DataFrame:
     """The years of normal returns that bring the standard error down to each `precision`.
 
-    With a `level`, such as 0.95, the precision is half the width of that interval instead.
+    Parameters
+    ----------
+    volatility
+        The true annual volatility, as a decimal.
+    precision
+        One standard error to reach, or several, as annual decimals.
+    periods_per_year
+        The number of bars in a year.
+    level
+        With a probability, such as 0.95, the precision is half the width of that interval instead.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> bl.lab.years_needed(0.16, precision=0.01).round().iloc[0, :2].tolist()
+    [256.0, 11.0]
     """
     given = Arguments(volatility=volatility, precision=precision, periods_per_year=periods_per_year)  # type: ignore[arg-type]
     errors = np.array(given.precision) / (1 if level is None else _deviations(Arguments(level=level).level))
@@ -83,8 +119,22 @@ def intervals(
 ) -> pd.DataFrame:
     """Each asset's annual mean and volatility, with standard errors and intervals, over its own history.
 
-    `returns` are per bar; a market gives its excess returns. Bars are taken to be independent. The error
-    in volatility allows for the returns' own fat tails.
+    Bars are taken to be independent. The error in volatility allows for the returns' own fat tails.
+
+    Parameters
+    ----------
+    returns
+        Returns per bar in decimals, as a frame or a Series; or a `Market`, which gives its excess returns.
+    level
+        The probability that an interval covers the truth.
+    periods_per_year
+        The number of bars in a year. By default it is read from the dates.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> len(bl.lab.intervals(bl.Simulated(assets=3, years=2).load(), level=0.9))
+    3
     """
     from scipy.special import stdtrit
 
