@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from blresearch.components.identity import fields_of, key, label
-from blresearch.errors import ConfigError, suggestion
+from blresearch.errors import ConfigError, suggestion, within
 
 T = TypeVar("T")
 MAX_STRATEGIES = 20_000
@@ -64,10 +64,8 @@ def grid(name: str, base: T, axes: Mapping[str, Iterable[Any] | Mapping[str, Any
         where = ", ".join(f"{path}={text}" for path, text in point.items())
         full = GridName(f"{name}[{where}]" if point else name)
         full.grid, full.axes = name, point
-        try:
+        with within(f"Grid {name!r}, at {where}"):
             strategies[full] = replace(base, {path: choices[path][text] for path, text in point.items()})
-        except ConfigError as error:
-            raise ConfigError(f"Grid {name!r}, at {where}: {error}") from None
     return strategies
 
 

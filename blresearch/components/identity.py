@@ -29,6 +29,19 @@ def fields_of(value: Any) -> dict[str, Any] | None:
     return dict(value.get_params(deep=False)) if hasattr(value, "get_params") else None
 
 
+class _Itself:
+    """The key of an object that equals only itself. It keeps the object, so no other can take its address."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Itself) and self.value is other.value
+
+    def __hash__(self) -> int:
+        return object.__hash__(self.value)
+
+
 def key(value: Any) -> Hashable:
     """Equal for values that compute the same thing. Valid within one process only.
 
@@ -44,7 +57,7 @@ def key(value: Any) -> Hashable:
     unfitted = hasattr(value, "get_params") and not hasattr(value, "n_features_in_")
     settings = fields_of(value) if is_component(value) or unfitted else None
     if settings is None:
-        return (id, id(value))
+        return _Itself(value)
     return (type(value), *(key(item) for item in settings.values()))
 
 

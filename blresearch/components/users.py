@@ -52,7 +52,11 @@ class Adapter:
     def name(self) -> str:
         return label(self.own)
 
+    def keeps_state(self) -> bool:
+        """Whether the user's object may remember earlier dates, as any that is not frozen may."""
+        return not is_component(self.own)
+
     def fresh(self) -> Any:
         """A copy, if it may keep state, so that one run never starts from the end of another."""
         with reported_as(ConfigError, f"{self.name} cannot be copied. Make it a frozen @component."):
-            return self.own if is_component(self.own) else copy.deepcopy(self.own)
+            return copy.deepcopy(self.own) if self.keeps_state() else self.own

@@ -12,7 +12,7 @@ def benchmark_strategy(record: Record) -> str | None:
     given, outlines = record.manifest["study"]["benchmark"], record.manifest["strategies"]
     if isinstance(given, dict):
         return None
-    holds = [name for name in record.strategies if outlines[name]["kind"] == "Hold"]
+    holds = [name for name in record.strategies if outlines[name]["passive"]]
     return next((name for name in (given, *holds) if name in outlines), None)
 
 

@@ -99,7 +99,7 @@ def scorecard_table(subject: Subject, name: str) -> Table:
 def settings_of(subject: Subject, name: str) -> dict[str, str]:
     """A strategy's settings in words, by heading. Those that it does not have are left out."""
     outline = subject.outlines[name]
-    outline = {"prior": outline["benchmark"] if outline["kind"] == "Hold" else None} | outline
+    outline = {"prior": outline["benchmark"] if outline["passive"] else None} | outline
     outline["constraints"] = (outline["constraints"] or "").replace("_", " ").replace("=", " ")
     found = {heading: outline.get(part) for part, heading in _SETTINGS.items()}
     return {

@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from blresearch.components.fingerprint import file_digest
 from blresearch.errors import StorageError, listing
+from blresearch.results.migration import completed_manifest
 from blresearch.results.schemas import FORMAT_VERSION, SCHEMAS
 from blresearch.storage import DRAFT, put, sync
 
@@ -113,7 +114,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if manifest is not None:
         if manifest["format_version"] > FORMAT_VERSION:
             raise StorageError(f"{folder} was written by a newer blresearch. Upgrade to read it.")
-        return manifest
+        return completed_manifest(manifest)
     if (partial := _read_ours(folder / UNFINISHED / MANIFEST)) and partial["failures"]:
         raise StorageError(
             f"The run in {folder} is not complete, as {listing(partial['failures'])} failed. "

@@ -90,7 +90,7 @@ class Holdings:
             return None
         if given in outlines:
             return given
-        holds = (each for each, outline in outlines.items() if outline["kind"] == "Hold")
+        holds = (each for each, outline in outlines.items() if outline["passive"])
         return next((each for each in holds if outlines[each]["benchmark"] == self._measured[name]), None)
 
     @cached_property

@@ -2,7 +2,7 @@
 
 The format grows by addition only: a table or a column is never removed, renamed or given another meaning.
 A table that a folder lacks reads as empty. A column that it lacks reads as null, unless `FILLS` knows the
-value that it had in effect.
+value that it had in effect. The manifest's newer entries are filled in from its older ones.
 """
 
 from collections.abc import Callable
@@ -25,3 +25,12 @@ def completed(name: str, stored: pa.Table) -> pa.Table:
         if column not in columns and (name, column) in FILLS:
             columns[column] = FILLS[name, column](stored)
     return make(name, len(stored), columns)
+
+
+def completed_manifest(stored: dict[str, Any]) -> dict[str, Any]:
+    """A stored manifest, with all of today's entries for each strategy."""
+    outlines = {
+        name: {"passive": outline["kind"] == "Hold"} | outline
+        for name, outline in stored["strategies"].items()
+    }
+    return stored | {"strategies": outlines}

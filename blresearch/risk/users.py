@@ -32,11 +32,8 @@ class UsersRiskModel(Adapter, CovarianceModel):
 
 class _Calls(RiskWalk):
     def __init__(self, settings: UsersRiskModel) -> None:
-        self._settings, self._own, self._failed = (
-            settings,
-            settings.fresh(),
-            f"Risk model {settings.name} failed.",
-        )
+        self._settings, self._own = settings, settings.fresh()
+        self._failed = f"Risk model {settings.name} failed."
 
     def covered(self, history: History, candidates: Positions) -> Positions:
         with reported_as(EstimationError, self._failed):
@@ -53,7 +50,10 @@ class _Calls(RiskWalk):
 
 
 def _without_unknown(given: Any) -> Any:
-    """A frame less the assets that have no figures at all, as pandas gives for those that are not listed."""
-    if not isinstance(given, pd.DataFrame):
+    """A frame less the assets whose variance is NaN, as pandas gives for those that are not listed."""
+    if not isinstance(given, pd.DataFrame) or not (given.index.is_unique and given.columns.is_unique):
         return given
-    return given.dropna(how="all").dropna(axis=1, how="all")
+    rows = given.index.get_indexer(given.columns)
+    columns = np.flatnonzero(rows >= 0)
+    unknown = given.columns[columns[pd.isna(given.to_numpy()[rows[columns], columns])]]
+    return given.drop(index=unknown, columns=unknown)

@@ -11,6 +11,8 @@ from blresearch.strategies.base import Allocator, Decision, Holdings, Models, St
 from blresearch.strategies.run_context import RunContext
 from blresearch.units import check_decimal
 
+Band = Positive | AssetValues
+
 
 @component
 class Banded(Strategy):
@@ -24,7 +26,7 @@ class Banded(Strategy):
         one that it leaves out never causes a trade.
     """
 
-    band: Positive | AssetValues | None = field(default=None, kw_only=True)
+    band: Band | None = field(default=None, kw_only=True)
 
     def allocator(self, run: RunContext, models: Models) -> Allocator:
         inner = self.start(run, models)

@@ -63,16 +63,26 @@ class Hold(Banded):
         return [as_rule(self.benchmark) if target is None else Levered(self.benchmark, target)]
 
     def start(self, run: RunContext, models: Models) -> Allocator:
-        return (_BuyAndHold if self.buy_and_hold else Holder)(run, self.benchmarks()[0])
+        holder = _BuyAndHold if self.buy_and_hold else Holder
+        return holder(run, self.benchmarks()[0], claims_risk=self.estimator() is not None)
 
 
 class Holder(Allocator):
-    """Holds a benchmark's portfolio, as far as halted assets allow."""
+    """Holds a benchmark's portfolio, as far as halted assets allow.
 
-    def __init__(self, run: RunContext, rule: BenchmarkRule) -> None:
+    With `claims_risk` it has the covariance estimated on each date, so that its volatility is recorded.
+    """
+
+    def __init__(self, run: RunContext, rule: BenchmarkRule, claims_risk: bool = False) -> None:
         self._portfolio, self.needs_risk = run.benchmark(rule), rule.needs_covariance
+        self._claims_risk = claims_risk
 
     def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        if self._claims_risk and len(context.assets):
+            _ = context.risk
+        return self._targets(context, holdings)
+
+    def _targets(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
         if not len(context.members):
             return Decision(context.members, np.zeros(0))
         portfolio = context.shared(self._portfolio, context)
@@ -86,7 +96,7 @@ class Holder(Allocator):
 class _BuyAndHold(Holder):
     needs_holdings = True
 
-    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+    def _targets(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
         if holdings is not None and holdings.weights.any():
-            return Decision(context.assets, None)
-        return super().decide(context, holdings)
+            return Decision(np.union1d(context.assets, np.flatnonzero(holdings.weights)), None)
+        return super()._targets(context, holdings)

@@ -82,4 +82,4 @@ class RunContext:
 
 
 def _portfolio_of(run: RunContext, rule: BenchmarkRule) -> PortfolioRule:
-    return rule.portfolio
+    return rule.on

@@ -94,9 +94,8 @@ class _Chooser(Allocator):
         chosen = alive if scores is None else alive[np.argsort(-scores, kind="stable")[: self._settings.top]]
         targets = np.mean([self._peers[peer].weights[self._decision] for peer in chosen], axis=0)
         weights = targets[context.assets]
-        if holdings is not None and len(
-            holdings.frozen
-        ):  # The chosen are frozen in other amounts than we are.
+        if holdings is not None and len(holdings.frozen):
+            # The chosen strategies hold other amounts of the halted assets than this one does.
             weights = holdings.around(context.assets, weights, targets.sum())
         names = "; ".join(self._names[peer] for peer in chosen)
         return Decision(context.assets, weights, "follows all" if scores is None else f"follows {names}")

@@ -10,8 +10,8 @@ from blresearch.components.users import Adapter, implements, reported_as, stated
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
 from blresearch.data.market.readiness import row_after
-from blresearch.errors import EstimationError
-from blresearch.strategies.bands import WithinBand
+from blresearch.errors import EstimationError, within
+from blresearch.strategies.bands import Band, WithinBand
 from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
 from blresearch.strategies.run_context import RunContext
 from blresearch.units import check_decimal
@@ -34,8 +34,16 @@ class UsersPolicy(Adapter, Strategy):
         return super().outline(stated) | {"kind": type(self.own).__name__}
 
     def start(self, run: RunContext, models: Models) -> Allocator:
-        band = getattr(self.own, "band", None)
+        with within(self.name, instead_of=_StatedBand.__name__):
+            band = _StatedBand(getattr(self.own, "band", None)).band
         return _Calls(self) if band is None else WithinBand(_Calls(self), band, run.assets)
+
+
+@component
+class _StatedBand:
+    """Checks a policy's attribute `band` as the built-in strategies check theirs."""
+
+    band: Band | None
 
 
 class _Calls(Allocator):

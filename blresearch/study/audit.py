@@ -38,7 +38,16 @@ class Finding(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Audit:
-    """What `Study.audit` found."""
+    """What `Study.audit` found. Print it for a summary.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> study = bl.Study({"equal": bl.Hold(bl.EqualWeight())})
+    >>> audit = study.audit(bl.Simulated(assets=3, years=1), replay=False)
+    >>> audit.passed, len(audit.findings)
+    (True, 0)
+    """
 
     findings: pd.DataFrame
     """kind, component, strategy, date and detail. A component is named once, on its first date."""

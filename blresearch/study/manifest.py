@@ -91,6 +91,7 @@ def _outline(run: Run, job: Job) -> dict[str, Any]:
         "grid": getattr(job.name, "grid", None),
         "axes": getattr(job.name, "axes", {}),
         "models": [run.setup.names[model] for model in dict.fromkeys(models)],
+        "passive": strategy.passive,
         "covariance": None if job.estimator is None else label(job.estimator),
         "benchmark": next(map(label, strategy.benchmarks()), None),
         **strategy.outline([run.setup.stated[model] for model in models]),

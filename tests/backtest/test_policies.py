@@ -122,3 +122,14 @@ def test_a_study_file_states_its_policy_and_mandate_once(tmp_path):
     (tmp_path / "study.toml").write_text(STUDY.replace("band = 0.02", "bands = 0.02"))
     with pytest.raises(bl.ConfigError, match=r"No strategy takes the default 'bands'. Did you mean 'band'"):
         bl.load_study(tmp_path / "study.toml")
+
+
+def test_defaults_reach_a_resampled_strategy_and_constraints_with_a_kind(tmp_path):
+    text = STUDY.replace("{ max_turnover", '{ kind = "Constraints", max_turnover')
+    (tmp_path / "study.toml").write_text(f'{text}\n[strategies.michaud]\nkind = "Resampled"\n')
+    strategies = bl.load_study(tmp_path / "study.toml").study.strategies
+    assert strategies["views"].constraints == bl.Constraints(max_weight=0.7, max_turnover=0.5)
+    inner = bl.MeanVariance(
+        benchmark=strategies["policy"].benchmark, constraints=bl.Constraints(max_weight=0.7)
+    )
+    assert strategies["michaud"] == bl.Resampled(inner, band=0.02)

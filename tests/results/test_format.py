@@ -22,6 +22,7 @@ def test_a_folder_of_format_1_opens_whole(tmp_path):
     assert result.wealth.iloc[-1].tolist() == pytest.approx(result.summary().final_wealth.tolist())
     assert result.weights["bl"].shape == (6, 3)
     assert result.comparison.index.tolist() == ["bl", "market"]
+    assert [name for name, each in result.manifest["strategies"].items() if each["passive"]] == ["market"]
     result.report(tmp_path / "report.html")
     assert "Momentum" in (tmp_path / "report.html").read_text(encoding="utf-8")
 

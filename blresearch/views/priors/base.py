@@ -43,6 +43,14 @@ class BenchmarkRule(ABC):
     def portfolio(self, context: DecisionContext) -> Portfolio:
         """What it holds on one date, among the context's members."""
 
+    def on(self, context: DecisionContext) -> Portfolio:
+        """`portfolio`, worked out once a date for equal rules."""
+        return context.shared(type(self).portfolio, self, context)
+
+    def keeps_state(self) -> bool:
+        """Whether its portfolio may depend on the dates on which it was called before."""
+        return False
+
     def first_row(self, panel: Panel) -> int:
         """The first bar on which the rule has its data."""
         return 0

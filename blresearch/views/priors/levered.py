@@ -41,6 +41,9 @@ class Levered(BenchmarkRule):
     def __post_init__(self) -> None:
         check_decimal("target_volatility", self.target_volatility)
 
+    def keeps_state(self) -> bool:
+        return as_rule(self.benchmark).keeps_state()
+
     def first_row(self, panel: Panel) -> int:
         return as_rule(self.benchmark).first_row(panel)
 
@@ -48,7 +51,7 @@ class Levered(BenchmarkRule):
         return as_rule(self.benchmark).default_start(panel)
 
     def portfolio(self, context: DecisionContext) -> Portfolio:
-        plain = as_rule(self.benchmark).portfolio(context)
+        plain = as_rule(self.benchmark).on(context)
         wider = covering(context, plain)
         variance = float(wider.risk.quadratic(plain.over(wider.assets)))
         if not variance > 0:

@@ -24,15 +24,13 @@ def divisors(rows: Array, normalize: bool | None, typed: bool) -> Array:
         for total in totals[whole & (totals >= PERCENT / 2) & (totals < PERCENT * (1 - _ROUNDING))][:1]:
             raise DataError(
                 f"The weights add up to {total:g}. If they are percent that leave cash, write decimals, "
-                f"such as "
-                "0.55 for 55%. If they are sizes, set normalize=True."
+                "such as 0.55 for 55%. If they are sizes, set normalize=True."
             )
         counts = (rows == np.round(rows)).all(axis=1)
         for total in totals[~counts & (totals > _LEVERED[0]) & (totals < _LEVERED[1])][:1]:
             raise DataError(
                 f"The weights add up to {total:.0%}. Set normalize=False to hold them with borrowed money, "
-                f"or "
-                "normalize=True to scale them to 100%."
+                "or normalize=True to scale them to 100%."
             )
     if normalize and (totals <= 0).any():
         raise DataError("Weights are scaled to sum to 1, so their sum must be above zero on every date.")

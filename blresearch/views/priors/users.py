@@ -51,8 +51,7 @@ def held_among_members(context: DecisionContext, weights: Array) -> Array:
     if len(outside):
         raise DataError(
             f"It puts weight on {listing(context.history.assets.index[outside])}, which cannot be held on "
-            f"this "
-            "date. Choose among history.universe."
+            "this date. Choose among history.universe."
         )
     return weights[context.members]
 

@@ -1,0 +1,80 @@
+"""A strategy decides the same alone, beside others and in `allocate`, even if users' code keeps state."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from markets import market_of, random_prices, run_one
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+import blresearch as bl
+from blresearch.components import key
+from blresearch.inference.benchmark import benchmark_strategy
+
+PRICES = random_prices(3, 6, 70)
+PRICES.iloc[:50, 5] = np.nan
+MARKET, RISK = market_of(PRICES), bl.LedoitWolf(24)
+
+
+class Counting:
+    """A benchmark that leans a little less each time that it is called."""
+
+    normalize, calls = True, 0
+
+    def weights(self, history, covariance):
+        self.calls += 1
+        return pd.Series(np.arange(len(covariance)) + self.calls / 10, covariance.index)
+
+
+@pytest.mark.parametrize("buy_and_hold", [False, True])
+def test_a_hold_with_a_covariance_claims_a_volatility_alone(buy_and_hold):
+    hold = bl.Hold(bl.EqualWeight(), RISK, buy_and_hold=buy_and_hold)
+    alone = run_one(hold, MARKET).table("diagnostics", "s")
+    beside = bl.Study({"s": hold, "least": bl.MinimumVariance(RISK)}).run(MARKET).table("diagnostics", "s")
+    assert alone.claimed_volatility.gt(0).all()
+    assert_allclose(alone.claimed_volatility, beside.claimed_volatility)
+
+
+def test_a_users_benchmark_is_called_once_a_date_when_it_is_also_levered():
+    own = Counting()
+    both = bl.Study({"s": bl.Hold(own, RISK), "levered": bl.Hold(own, RISK, target_volatility=0.1)})
+    assert_frame_equal(both.run(MARKET).weights["s"], run_one(bl.Hold(own, RISK), MARKET).weights["s"])
+
+
+def test_a_variance_of_nan_leaves_an_asset_out():
+    class Diagonal:
+        window = 24
+
+        def covariance(self, history):
+            variances = 12 * history.returns.tail(24).var(skipna=False)
+            return pd.DataFrame(np.diag(variances), variances.index, variances.index)
+
+    weights = run_one(bl.MinimumVariance(Diagonal()), MARKET).weights["s"]
+    precisions = 1 / PRICES.pct_change().loc[: weights.index[-1]].tail(24).var(skipna=False)
+    assert_allclose(weights.iloc[-1], (precisions / precisions.sum()).fillna(0), atol=1e-10)
+
+
+class Equal:
+    def __init__(self, band):
+        self.band = band
+
+    def decide(self, history, holdings):
+        return pd.Series(0.5, ["A0", "A1"])
+
+
+def test_a_policys_bands_go_by_name():
+    bands = pd.Series([0.9, 0.9, 0.9, 0.9, 0.9, 0.001], PRICES.columns[::-1])
+    named, series = (run_one(Equal(each), MARKET).weights["s"] for each in (bands.to_dict(), bands))
+    assert_frame_equal(series, named)
+    with pytest.raises(bl.ConfigError, match="Equal: band should be greater than 0"):
+        run_one(Equal(-0.1), MARKET)
+
+
+def test_a_key_outlives_its_object():
+    assert len({key(Counting()) for _ in range(5)}) == 5
+
+
+def test_a_policy_that_is_called_hold_is_not_taken_for_the_benchmark():
+    hold = type("Hold", (Equal,), {})(None)
+    result = bl.Study({"own": hold, "market": bl.Hold(bl.MarketCap())}).run(MARKET)
+    assert benchmark_strategy(result) == "market"
