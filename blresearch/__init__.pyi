@@ -22,6 +22,8 @@ from .errors import EstimationError as EstimationError
 from .errors import ForecasterError as ForecasterError
 from .errors import InfeasibleError as InfeasibleError
 from .errors import StorageError as StorageError
+from .evaluation import Evaluation as Evaluation
+from .evaluation import evaluate as evaluate
 from .inference import deflated_sharpe as deflated_sharpe
 from .inference import probabilistic_sharpe as probabilistic_sharpe
 from .inference import sharpe_test as sharpe_test
@@ -64,6 +66,7 @@ from .views.confidence import RiskyShare as RiskyShare
 from .views.confidence import TrackRecord as TrackRecord
 from .views.forecasts.bagged import Bagged as Bagged
 from .views.forecasts.bayes_stein import BayesStein as BayesStein
+from .views.forecasts.combine import Combine as Combine
 from .views.forecasts.factor import FactorModel as FactorModel
 from .views.forecasts.regression import Regression as Regression
 from .views.forecasts.score import Score as Score

@@ -89,6 +89,10 @@ class Optimizer:
         """For display, the limits that some other solution of the problem rests on."""
         return self._pose(problem)[2].binding(solution.weights, solution.exceeded)
 
+    def region(self, problem: Problem) -> Region:
+        """The weights that the problem's limits allow."""
+        return self._pose(problem)[2].region
+
     def sensitivity(self, problem: Problem) -> Sensitivity:
         """The problem's optimal weights, with the multipliers of the limits that bind there."""
         problem, position, stated = self._pose(problem)

@@ -15,6 +15,7 @@ from blresearch.cli.audit import audit
 from blresearch.cli.capacity import capacity
 from blresearch.cli.demo import demo
 from blresearch.cli.diff import diff
+from blresearch.cli.evaluate import evaluate
 from blresearch.cli.fetch import fetch
 from blresearch.cli.init import init
 from blresearch.cli.report import report
@@ -31,7 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, init, fetch, run, diff, audit, report, allocate, capacity):
+for command in (demo, init, fetch, evaluate, run, diff, audit, report, allocate, capacity):
     app.command()(command)
 
 

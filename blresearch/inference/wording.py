@@ -7,6 +7,7 @@ import pandas as pd
 from blresearch.errors import listing
 from blresearch.inference.active_wording import active_findings
 from blresearch.inference.differences import MIN_BARS
+from blresearch.inference.model_wording import model_findings
 from blresearch.inference.phrases import bracketed, estimate, name_of, p_value
 from blresearch.results import Record
 
@@ -31,7 +32,7 @@ def verdict(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | Non
             *active_findings(_labelled(record, active)),
             f"Judged by the Sharpe ratio instead: {by_sharpe}",
         ]
-    found += [_ruin(summary, comparison.baseline.iloc[0]), _copies(comparison), _unused_models(summary)]
+    found += [_ruin(summary, comparison.baseline.iloc[0]), _copies(comparison), *model_findings(record)]
     return [text for text in found if text]
 
 
@@ -180,20 +181,6 @@ def _copies(comparison: pd.DataFrame) -> str:
     if len(copies) == 1:
         return f"{pair}, so they count as one."
     return f"{len(copies):,} strategies repeat another and are not counted twice. For one, {pair}."
-
-
-def _unused_models(summary: pd.DataFrame) -> str:
-    shares = summary.no_model_share.dropna()
-    unused = shares[shares > 0].sort_values(ascending=False, kind="stable")
-    if unused.empty:
-        return ""
-    least, most = f"{unused.min():.0%}", f"{unused.max():.0%}"
-    share = most if least == most else f"{least} to {most}"
-    who = listing(unused.index) if len(unused) <= _MOST_NAMES else f"{len(unused):,} strategies"
-    return (
-        f"{who} used no model on {share} of dates. By default a model counts only once its track record has "
-        "earned it a confidence. To impose one, use Idzorek."
-    )
 
 
 def _tested(row: Any) -> bool:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from blresearch.results.decisions import event_table
 from blresearch.results.run import Run
 from blresearch.results.schemas import coded, make
+from blresearch.views.forecasts.calling import outside_events
 from blresearch.views.forecasts.views import Views
 
 _CHUNK_CELLS = 1_000_000
@@ -64,4 +65,7 @@ def market(run: Run) -> Iterator[pa.Table]:
 
 
 def events(run: Run) -> Iterator[pa.Table]:
-    yield event_table([*run.events(), *run.plan.model_events(range(len(run.setup.names)))], None)
+    found = [*run.events(), *run.plan.model_events(range(len(run.setup.names)))]
+    for model, name in enumerate(run.setup.names):
+        found += outside_events(name, run.store.forecasts.get(model, {}))
+    yield event_table(found, None)

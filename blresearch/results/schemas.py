@@ -7,11 +7,12 @@ import pyarrow as pa
 
 FORMAT_VERSION = 2
 
-_DATES = {"date", "trade_date", "end_date", "start", "end", "ruined", "made"}
+_DATES = {"used_since", "last_used"}
+_DATES |= {"date", "trade_date", "end_date", "start", "end", "ruined", "made"}
 _TEXTS = {"strategy", "asset", "model", "other", "view", "source", "kind", "detail", "binding", "benchmark"}
 _TEXTS |= {"factor", "author", "subject", "series"}
 _OTHERS = dict.fromkeys(("assets", "periods", "calls", "digest", "locator"), pa.int64()) | dict.fromkeys(
-    ("priced", "delisted", "resumed", "over_prior"), pa.bool_()
+    ("priced", "delisted", "resumed", "over_prior", "too_good", "earned"), pa.bool_()
 )
 # Texts repeat, so they travel as codes. Parquet stores them as plain strings.
 TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -26,7 +27,7 @@ _COLUMNS = {
     "attribution": "date strategy source return net_weight gross_weight end_date",
     "attribution_weights": "date strategy source asset weight",
     "scorecard": "strategy model periods rank_correlation t_statistic hit_rate calibration_slope skill "
-    "mean_correlation mean_confidence share_used contribution",
+    "mean_correlation mean_confidence share_used contribution used_since last_used too_good earned",
     "model_correlations": "strategy model other correlation",
     "diagnostics": "date strategy trade_date assets shrinkage condition_number claimed_volatility "
     "realised_volatility risk_aversion tau leverage cash binding claimed_tracking_error "

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.view_record import FIGURES, Call
+from blresearch.results.contributions import contributions
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, coded, from_rows, make
-from blresearch.results.scorecard import _transferred
 
 _LABELS = ("model", "view", "author", "kind", "subject")
 _MOMENTS = ["first_square", "second_square", "product"]
@@ -92,8 +92,7 @@ def view_scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | 
     if backtest.views is None:
         return None
     table = _entries(run, name, backtest)
-    years = run.panel.years[run.first : run.first + len(backtest.account.returns)].sum()
-    table["contribution"] = table["tilt_return"] * _transferred(backtest)[table["decision"]] / years
+    table["contribution"] = contributions(run, name, backtest).entries
     by_view = table.groupby(["model", "author", "view"], dropna=False, sort=False)
     rows = [_score(own) | _describe(own) for _, own in by_view]
     rows += [_score(own) | {"author": author} for author, own in table.groupby("author")]

@@ -106,6 +106,10 @@ class Strategy(ABC):
         """The benchmarks that it uses. Tracking error is measured against the first."""
         return []
 
+    def optimizing(self) -> "Strategy":
+        """The strategy whose beliefs and limits it decides by: itself, unless it wraps another."""
+        return self
+
     def has_prior(self) -> bool:
         """Whether it blends views into a prior."""
         return False

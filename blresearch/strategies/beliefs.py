@@ -32,8 +32,12 @@ class BeliefModel(ABC):
     def __init__(self, run: RunContext, references: Sequence[BenchmarkRule]) -> None:
         self.run, self._references = run, [run.benchmark(rule) for rule in references]
 
+    def benchmarks(self, date: DecisionContext) -> list[Portfolio]:
+        """The portfolios of its references on a date."""
+        return [date.shared(portfolio, date) for portfolio in self._references]
+
     def __call__(self, date: DecisionContext) -> Assessment:
-        benchmarks = [date.shared(portfolio, date) for portfolio in self._references]
+        benchmarks = self.benchmarks(date)
         context = covering(date, *benchmarks)
         return Assessment(context, benchmarks, self.beliefs(date, context))
 
@@ -46,7 +50,9 @@ class BeliefModel(ABC):
     ) -> ViewSet | StatedSet | None:
         """A model's views on the assets of `context`. Stated ones depend on the benchmark and the `prior`."""
         views = self.run.forecasts[model].get(context.history.row)
-        if views is None or not views.statements:
+        if views is None:
+            return None
+        if not views.statements:
             return self.run.views(context, model)
         resolver = Resolver(self.baskets(date, context), context.risk, prior, context)
         return resolver.resolve_all(views, self.run.names[model])

@@ -19,6 +19,7 @@ from blresearch.allocation import (
     Scenarios,
 )
 from blresearch.allocation.calibration import Calibration
+from blresearch.arrays import Positions
 from blresearch.components import NonNegative, Positive, component, fields_of
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, DataError, EstimationError, InfeasibleError
@@ -207,6 +208,15 @@ class Solver(Allocator):
             scenarios = scenarios._replace(returns=returns)
         limited = self._strategy.constraints.max_cvar is not None  # Hopeful views must not loosen a limit.
         return scenarios.over(bars, None if limited else problem.mean / context.history.periods_per_year)
+
+    def beliefs(self, date: DecisionContext) -> Beliefs:
+        """Its beliefs on a date, worked out afresh from the run's forecasts."""
+        return self._model(date).beliefs
+
+    def without_holdings(self, date: DecisionContext, assets: Positions, beliefs: Beliefs) -> Problem:
+        """The problem of a past date, with `beliefs` about `assets`, had trading been free."""
+        today = Assessment(date.including(assets), self._model.benchmarks(date), beliefs)
+        return self._problem(today, None)._replace(costs=None)
 
     def _problem(self, today: Assessment, holdings: Holdings | None) -> Problem:
         """The date's beliefs and holdings, as the optimiser takes them."""

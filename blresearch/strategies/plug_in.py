@@ -54,7 +54,8 @@ class MeanVariance(ReturnSeeking):
     forecasts
         Forecasters and stated views. Each asset takes the average of the models that cover it, and its mean
         over the covariance's window if none does. A view on a portfolio is plugged in as the smallest change
-        to the window means that makes it hold.
+        to the window means that makes it hold. Once any model gives alphas, as a `Score` does, the average of
+        the window means takes the place of each asset's own, and the alphas are added to that.
 
     References
     ----------
@@ -91,11 +92,15 @@ class _PlugIn(BeliefModel):
     ) -> None:
         super().__init__(run, references)
         self._models, self._risk_aversion = models, risk_aversion
+        made = (each for model in models for each in run.forecasts.get(model, {}).items())
+        self._first_alpha = min((row for row, views in made if views and views.over_prior), default=np.inf)
 
     def beliefs(self, date: DecisionContext, context: DecisionContext) -> Beliefs:
         risk, window = context.risk, context.window
         # Weighted windows serve the covariance alone; their mean would be a short-term momentum signal.
         base = self.run.periods_per_year * (window.mean if window.decay == 1 else window.data.mean(axis=0))
+        if context.history.row >= self._first_alpha:  # The noise in each asset's own mean would drown them.
+            base = np.full(len(base), base.mean())
         total, count = np.zeros((2, len(base)))
         for model in self._models:
             views = self.views(date, context, model, base)

@@ -74,6 +74,9 @@ class Resampled(Banded):
     def with_models(self, models: Sequence[Any]) -> Strategy:
         return replace(self, {"strategy": self.strategy.with_models(models)})
 
+    def optimizing(self) -> Strategy:
+        return self.strategy
+
     def has_prior(self) -> bool:
         return self.strategy.has_prior()
 

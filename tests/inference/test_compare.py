@@ -95,7 +95,10 @@ def test_verdicts_on_skill_luck_and_defeat(result):
     assert "Against holding the benchmark 'base', the Sharpe ratio of 'good' is 0.8" in defeat
     many = holding({"base": 0.004, "lucky": 0.0075} | {f"s{n}": 0.004 for n in range(300)})
     luck = said(many)[1]
-    assert "'lucky', the best of 301 rivals to the baseline 'base', is ahead of it, but that could be luck" in luck
+    assert (
+        "'lucky', the best of 301 rivals to the baseline 'base', is ahead of it, but that could be luck"
+        in luck
+    )
     assert "Had it been the only one tried" in luck and len(luck) < 800
 
 
@@ -165,13 +168,13 @@ def test_only_the_best_enter_a_confidence_set_that_is_too_large(result, monkeypa
 
 def test_unused_models_and_a_benchmark_that_is_no_strategy():
     strategies = {
-        "bl": bl.BlackLitterman(bl.Sample(24), views=[bl.Momentum(12, 1)]),
+        "bl": bl.BlackLitterman(bl.Sample(24), views=[bl.Momentum(12, 1)], confidence=bl.TrackRecord("5y")),
         "plug_in": bl.MeanVariance(bl.Sample(24), risk_aversion=30, constraints=FREE),
     }
     result = bl.Study(strategies).run(market_of(random_prices(1, 6, 55)))
     table, text = said(result)
     assert (table.baseline == "plug_in").all() and table.benchmark_sharpe_difference["bl"] == 0
-    assert "'bl' used no model on 100% of dates" in text and "Idzorek" in text
+    assert "No model earned its place in 'bl'" in text and "Idzorek" in text
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 from markets import FREE, market_of, random_prices, run_one, with_holes
 from numpy.testing import assert_allclose
-from scipy import stats
 
 import blresearch as bl
 from blresearch.results.schemas import SCHEMAS
@@ -81,34 +80,6 @@ def test_each_part_of_the_attribution_is_what_it_says():
     assert_allclose(paid, costly.returns.one - free.returns.one, atol=1e-14)
 
 
-def test_scorecard_from_the_definitions():
-    prices = random_prices(2, 9, 80)
-    strategy = bl.BlackLitterman(
-        bl.Sample(36), views=[bl.Momentum(), bl.Reversal(3)], confidence=bl.Idzorek(0.2)
-    )
-    result = run_one(strategy, market_of(prices))
-    prior = result.expected_returns.pivot(index="date", columns="asset", values="prior")
-    forecast, other = (
-        rows.pivot(index="date", columns="asset", values="value")
-        for _, rows in result.forecasts.groupby("model")
-    )
-    realised = (12 * prices.pct_change().shift(-1) - 0.02).loc[prior.index]
-    ranks = [stats.spearmanr(forecast.loc[date], realised.loc[date]).statistic for date in prior.index]
-    bet, rival, outcome = ((frame - prior).to_numpy().ravel() for frame in (forecast, other, realised))
-    expected = {
-        "rank_correlation": np.mean(ranks),
-        "t_statistic": stats.ttest_1samp(ranks, 0).statistic,
-        "hit_rate": np.mean(np.sign(bet) == np.sign(outcome)),
-        "calibration_slope": np.linalg.lstsq(bet[:, None], outcome)[0][0],
-        "skill": 1 - np.mean((outcome - bet) ** 2) / np.mean(outcome**2),
-        "mean_correlation": bet @ rival / np.linalg.norm(bet) / np.linalg.norm(rival),
-        "mean_confidence": 0.2,
-    }
-    assert result.scorecard.set_index("model").loc["Momentum", list(expected)].to_dict() == pytest.approx(
-        expected
-    )
-
-
 def test_diagnostics_from_the_definitions():
     prices = random_prices(3, 5, 200, "B")
     result = run_one(bl.MinimumVariance(bl.ConstantCorrelation(60)), bl.Market(prices))
@@ -135,9 +106,12 @@ def test_a_folder_gives_the_same_tables_to_every_reader(result, folder, name):
     path = folder / f"{name}.parquet"
     pd.testing.assert_frame_equal(bl.load_result(folder).table(name), result.table(name))
     stored = pd.read_parquet(path)
-    assert len(stored) and stored.select_dtypes(["category", "datetimetz"]).empty
+    assert len(stored) or name in ("factor_exposures", "factor_attribution", "cost_rates")
+    assert stored.select_dtypes(["category", "datetimetz"]).empty
     for other in (pl.read_parquet(path).to_pandas(), duckdb.read_parquet(str(path)).df()):
-        pd.testing.assert_frame_equal(other.fillna(np.nan), stored.fillna(np.nan), check_dtype=False)
+        pd.testing.assert_frame_equal(
+            *(each.astype(object).where(each.notna(), None) for each in (other, stored))
+        )
 
 
 def test_wide_frames_survive_a_folder_with_integer_assets(tmp_path):
@@ -164,18 +138,3 @@ def test_unknown_names_get_suggestions(result):
         result.weights["plugin"]
     with pytest.raises(bl.Error, match="Did you mean 'weights'"):
         result.table("weight")
-
-
-def test_a_models_contribution_is_what_the_constraints_let_through():
-    market = bl.Simulated(assets=12, years=30, frequency="monthly", alpha=0.2).load()
-    base = {"views": [bl.Momentum()], "confidence": bl.HeLitterman()}
-    strategies = {
-        "free": bl.BlackLitterman(**base, risk_aversion=30, constraints=FREE),
-        "long": bl.BlackLitterman(**base),
-        "prior": bl.BlackLitterman(),
-    }
-    result = bl.Study(strategies, cost_bps=0).run(market)
-    added = 12 * result.returns.sub(result.returns.prior, axis=0).mean()
-    contribution = result.scorecard.set_index("strategy").contribution
-    assert contribution["free"] == pytest.approx(added["free"])
-    assert contribution["long"] == pytest.approx(added["long"], rel=0.35)

@@ -22,10 +22,34 @@ from blresearch.views.forecasts.views import Views
 
 @component
 class Bagged(BuiltInForecaster):
-    """The mean of `forecaster` over `bags` seeded bootstraps. With `standard_error`, their variance is ω.
+    """The mean of a forecaster over seeded bootstraps of its data.
 
     A `Regression` is refitted on bootstraps of its training dates. Any other forecaster sees histories whose
-    recent bars are redrawn within each `block` (a month of daily bars, else 3), so their order in time holds.
+    recent bars are redrawn within blocks, so that their order in time holds.
+
+    Parameters
+    ----------
+    forecaster
+        The model to bag. It is run `bags` times on each date.
+    bags : int
+        The number of bootstraps.
+    seed : int
+        Seeds the draws, together with each date.
+    block : span, optional
+        The length of a block: by default a month of daily bars, and 3 coarser ones.
+    standard_error : bool
+        Use the variance over the bags as each view's ω, in place of the confidence rule.
+
+    References
+    ----------
+    Breiman (1996), "Bagging Predictors".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=4, years=8, frequency="monthly").load()
+    >>> int(bl.Bagged(bl.Momentum(), bags=10).forecast(market.history()).count())
+    4
     """
 
     forecaster: AnyForecaster
@@ -50,7 +74,7 @@ class Bagged(BuiltInForecaster):
     def first_row(self, panel: Panel) -> int:
         return first_row_of(self.forecaster, panel)
 
-    def models(self) -> list[BuiltInForecaster]:
+    def separate_models(self) -> list[BuiltInForecaster]:
         inner = models_of(self.forecaster)
         return [self] if len(inner) == 1 else [dataclasses.replace(self, forecaster=each) for each in inner]
 

@@ -42,7 +42,7 @@ class BuiltInForecaster(ABC):
         """The first bar on which the dated inputs that it needs have begun."""
         return 0
 
-    def models(self) -> list["BuiltInForecaster"]:
+    def separate_models(self) -> list["BuiltInForecaster"]:
         """The separate models that this stands for. Each earns its own confidence."""
         return [self]
 

@@ -15,10 +15,28 @@ from blresearch.views.forecasts.views import Views
 
 @component
 class BayesStein(BuiltInForecaster):
-    """Jorion's (1986) estimator: each mean moves towards that of the minimum-variance portfolio.
+    """Historical means, each shrunk towards that of the minimum-variance portfolio.
 
-    His covariance needs more bars than assets, and is wild until there are twice as many. Below that, the
-    constant-correlation estimate takes its place.
+    Jorion's covariance needs more bars than assets, and is wild until there are twice as many. Below that,
+    the constant-correlation estimate takes its place.
+
+    Parameters
+    ----------
+    window : span, optional
+        The time over which means and covariances are taken: by default 3 years of daily bars, and 5 of
+        coarser ones. A younger asset gets no view.
+
+    References
+    ----------
+    Jorion (1986), "Bayes-Stein Estimation for Portfolio Analysis".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=4, years=8, frequency="monthly").load()
+    >>> history = market.history()
+    >>> bool(bl.BayesStein().forecast(history).std() < bl.HistoricalMean().forecast(history).std())
+    True
     """
 
     window: Span | None = None

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,13 @@ from blresearch.errors import ConfigError, DataError, ForecasterError, listing
 from blresearch.units import typical_size
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.baskets import Baskets
+from blresearch.views.forecasts.conventions import Units, check_not_demeaned, locate_known
 from blresearch.views.forecasts.stated import StatedView
 from blresearch.views.forecasts.statements import check_names
 from blresearch.views.forecasts.views import Views, stack
 
 _LARGEST_USUAL = 1.5
+_FEWEST_DATES = 12
 _COLUMNS = ("value", "standard_error", "variance", "confidence")
 
 
@@ -91,8 +94,12 @@ def states_warmup(value: Any) -> bool:
 
 
 def check_scale(forecaster: Any, forecasts: Iterable[Views | None], panel: Panel) -> None:
-    """Refuse a user's forecasts if they are usually larger than even one bar's return, annualised."""
-    values = np.abs(np.concatenate([[], *(views.values for views in forecasts if views is not None)]))
+    """Refuse a user's forecasts if they look like percent or ranks, or like alphas without saying so.
+
+    The first are usually larger than even one bar's return, annualised.
+    """
+    made = [views for views in forecasts if views is not None]
+    values = np.abs(np.concatenate([[], *(views.values for views in made)]))
     if (usual := typical_size(values[values > 0])) > _LARGEST_USUAL:
         moves = np.abs(panel.excess[panel.observed])
         if usual > 1.25 * panel.periods_per_year * np.median(moves):
@@ -100,6 +107,53 @@ def check_scale(forecaster: Any, forecasts: Iterable[Views | None], panel: Panel
                 f"Forecaster {name_of(forecaster)} usually forecasts {usual:.0%} a year. Forecasts "
                 "are decimals: divide percent by 100, and wrap ranks or scores in Score(...)."
             )
+    if not isinstance(getattr(forecaster, "units", None), str):
+        _check_level(forecaster, made)
+
+
+def _check_level(forecaster: Any, forecasts: list[Views]) -> None:
+    """Ask for the units of forecasts that look like alphas."""
+    values = np.array(
+        [views.values for views in forecasts if views.picks is None and views.confidences is None]
+    )
+    # On a few dates, honest forecasts can average about zero by chance.
+    exact = np.abs(np.nansum(values, axis=-1)) <= 1e-6 * np.nansum(np.abs(values), axis=-1)
+    if not len(values) or (len(values) < _FEWEST_DATES and not exact.all()):
+        return
+    remedy = (
+        'Give units="alpha"' if is_built_in(forecaster) else 'Give its class the attribute units = "alpha"'
+    )
+    try:
+        check_not_demeaned(values, f"the model {name_of(forecaster)}", remedy)
+    except DataError as error:
+        raise ForecasterError(str(error)) from None
+
+
+def units_of(forecaster: Any) -> Any:
+    """What a forecaster says its values are measured from. A number is another setting with that name."""
+    units = getattr(forecaster, "units", None)
+    if isinstance(units, str) and units not in get_args(Units):
+        raise ConfigError(f"Its units must be one of {listing(get_args(Units))}, not {units!r}.")
+    return units if isinstance(units, str) else None
+
+
+def in_units(views: Views, units: Units | None, history: History) -> Views:
+    """Views as a model gave them, as excess returns or as alphas."""
+    if units == "total":
+        cash = history.past.cash_rates[-1]
+        return replace(
+            views, values=views.values - cash * (1 if views.picks is None else views.picks.sum(axis=1))
+        )
+    return replace(views, over_prior=True) if units == "alpha" else views
+
+
+def outside_events(name: str, forecasts: Mapping[int, Views | None]) -> list[Event]:
+    """A count of the names outside the market in a user's forecasts, which are given by row."""
+    notes = [views.outside for _, views in sorted(forecasts.items()) if views is not None and views.outside]
+    if not notes:
+        return []
+    detail = f"Dropped forecasts of {name} on {len(notes):,} dates; on the last of them, for {notes[-1]}."
+    return [Event(None, "forecasts_outside_market", None, detail)]
 
 
 def is_stated(forecaster: Any) -> bool:
@@ -114,7 +168,7 @@ def events_of(forecaster: Any, panel: Panel) -> list[Event]:
 
 def models_of(forecaster: Any) -> list[Any]:
     """The separate models that a forecaster stands for."""
-    return forecaster.models() if isinstance(forecaster, BuiltInForecaster) else [forecaster]
+    return forecaster.separate_models() if isinstance(forecaster, BuiltInForecaster) else [forecaster]
 
 
 def name_of(forecaster: Any) -> str:
@@ -144,7 +198,8 @@ def views_of(forecaster: Any, history: History) -> Views | None:
     try:
         if is_built_in(forecaster):
             return forecaster.views(history)
-        return to_views(forecaster.forecast(history.sealed(key(forecaster))), history)
+        views = to_views(forecaster.forecast(history.sealed(key(forecaster))), history)
+        return None if views is None else in_units(views, units_of(forecaster), history)
     except ForecasterError:
         raise
     except Exception as error:
@@ -161,7 +216,9 @@ def to_views(forecast: Any, history: History) -> Views | None:
     if forecast is None or (isinstance(forecast, list | tuple) and not forecast):
         return None
     if isinstance(forecast, pd.Series | Mapping):
-        return Views(assets.vector(forecast, "the forecast", np.nan))
+        labelled = forecast if isinstance(forecast, pd.Series) else pd.Series(dict(forecast), dtype=object)
+        inside, outside = _inside(labelled, assets)
+        return Views(assets.vector(inside, "the forecast", np.nan), outside=outside)
     if isinstance(forecast, list | tuple) and all(isinstance(view, StatedView) for view in forecast):
         return _from_stated(forecast, history)
     if isinstance(forecast, pd.DataFrame) and "value" in forecast and len(forecast.columns) <= 2:
@@ -171,6 +228,16 @@ def to_views(forecast: Any, history: History) -> Views | None:
         f"The forecast is a {type(forecast).__name__}{shape}. Return a Series by asset, a list of View, or a "
         f"frame by asset with the column 'value' and one of {listing(_COLUMNS[1:])}."
     )
+
+
+def _inside(forecast: Any, assets: Assets) -> tuple[Any, str]:
+    """The rows of a Series or a frame that are about the market's assets, and a note on the others."""
+    if forecast.index.equals(assets.index):
+        return forecast, ""
+    positions, outside = locate_known(forecast.index.tolist(), assets, "the forecast")
+    if not outside:
+        return forecast, ""
+    return forecast[positions >= 0], f"{len(outside):,} names outside the market: {listing(outside)}"
 
 
 def _from_stated(stated: Sequence[StatedView], history: History) -> Views:
@@ -185,7 +252,8 @@ def _from_stated(stated: Sequence[StatedView], history: History) -> Views:
 
 
 def _from_columns(frame: pd.DataFrame, assets: Assets) -> Views:
-    views = Views(assets.vector(frame["value"], "the forecast", np.nan))
+    frame, outside = _inside(frame, assets)
+    views = Views(assets.vector(frame["value"], "the forecast", np.nan), outside=outside)
     for name in frame.columns.drop("value"):
         own = assets.vector(frame[name], f"the forecast's {name}", np.nan)
         if name not in _COLUMNS or (own < 0).any() or (name == "confidence" and (own > 1).any()):

@@ -24,12 +24,36 @@ _COVERAGE = 0.9  # Of the window's bars. Vendors keep slightly different holiday
 
 @component
 class FactorModel(BuiltInForecaster):
-    """Each asset's betas, over `window`, times the factors' annual premia. It may stand as the prior.
+    """Each asset's betas times the factors' annual premia. It may stand as the prior.
 
-    The factors are the market's `signal` of that name, or a table of `factors`, both as excess returns per
-    bar; a column named RF is left out. With neither, it is the CAPM, on the cap-weighted market if there are
-    caps and else on the average asset. `premia` is a number or a dict by factor; without it, they are the
-    factors' means over `premium_window`. With `min_history`, younger assets get betas from what they have.
+    With neither `factors` nor `signal` it is the CAPM: on the cap-weighted market if there are caps, and
+    else on the average asset.
+
+    Parameters
+    ----------
+    factors : DataFrame, path or File, optional
+        The factors' excess returns per bar, date by factor. A column named RF is left out.
+    signal : str, optional
+        In place of `factors`, the signal of the market that holds them.
+    premia : float or dict, optional
+        The annual excess return of the one factor, or of each by name, as decimals.
+    window : span, optional
+        The time over which betas are measured: by default 3 years of daily bars, and 5 of coarser ones.
+    premium_window : span or "expanding"
+        Without `premia`, they are the factors' means over this time.
+    min_history : span, optional
+        An asset this old gets betas from the returns that it has. By default it needs the whole window.
+
+    References
+    ----------
+    Sharpe (1964), "Capital Asset Prices"; Ross (1976), "The Arbitrage Theory of Capital Asset Pricing".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=4, years=8, frequency="monthly").load()
+    >>> bool(bl.FactorModel(premia=0.05).forecast(market.history()).between(0, 0.1).all())
+    True
     """
 
     factors: TableInput | None = None

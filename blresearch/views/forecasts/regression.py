@@ -13,9 +13,9 @@ from blresearch.seeding import seeded_clone
 from blresearch.spans import EXPANDING, Span, Window, default_window
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import as_list
-from blresearch.views.forecasts.score import standardised
 from blresearch.views.forecasts.signal import Input, columns_of, start_of
 from blresearch.views.forecasts.views import Views
+from blresearch.views.ranks import standardised
 
 _FEWEST_DATES = 6  # With fewer labelled dates than this, a fit is noise, and there is no view.
 
@@ -46,13 +46,40 @@ class _Fit(NamedTuple):
 
 @component
 class Regression(BuiltInForecaster):
-    """Learns the annualised excess return over `horizon` from `features`: forecasters, or names of signals.
+    """Learns each asset's annualised excess return from features, and is refitted walk-forward.
 
-    `model` is a scikit-learn regressor or pipeline; by default, ridge on standardised features. It is fitted
-    every `refit`, on the labels that ended within the last `window`: one model for all assets, or one for
-    each if `pooled` is false. `standardise` ranks or z-scores each feature across the assets of each date.
-    With `relative`, it learns returns less that date's average, and its views sit on top of the prior. With
-    `residual_variance`, each view's ω is the error on the last quarter of the training dates, held out.
+    A label is used only once its horizon has ended. An asset that lacks a feature gets no view.
+
+    Parameters
+    ----------
+    model : scikit-learn regressor, or list of a pipeline's steps, optional
+        What is fitted. By default it is ridge regression on standardised features.
+    features : list
+        Forecasters, names of signals, or tables. A signal that is not by asset adds each of its columns.
+    horizon : span
+        The label is the excess return over this time, annualised.
+    window : span or "expanding", optional
+        It trains on the labels that ended within this time: by default 3 years of daily bars, else 5.
+    refit : span
+        The time between fits.
+    pooled : bool
+        Fit one model for all the assets, or else one for each.
+    standardise : {"rank", "zscore"}, optional
+        Standardise each feature across the assets of each date.
+    relative : bool
+        Learn returns less that date's average, and put the views on top of the prior.
+    residual_variance : bool
+        Give each view its own ω: the squared error on the last quarter of the training dates, held out.
+    seed : int
+        Fills each `random_state` of the model that is left open.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=4, years=8, frequency="monthly").load()
+    >>> model = bl.Regression(features=[bl.Momentum(), "analyst"], relative=True)
+    >>> int(model.forecast(market.history()).count())
+    4
     """
 
     model: Annotated[Any, AfterValidator(_regressor)] = None

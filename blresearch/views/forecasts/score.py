@@ -1,74 +1,139 @@
 """Views from scores, which say how assets compare but not what they will return."""
 
+import dataclasses
 from typing import Annotated, Literal
 
 import numpy as np
-import pandas as pd
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from blresearch.arrays import Array
+from blresearch.arrays import Array, Positions
 from blresearch.components import component
-from blresearch.data.market import History, Panel
+from blresearch.data.market import Event, History, Panel
 from blresearch.errors import ConfigError, DataError
 from blresearch.spans import Span, to_bars
 from blresearch.views.forecasts.base import BuiltInForecaster
-from blresearch.views.forecasts.calling import name_of
+from blresearch.views.forecasts.calling import as_list, events_of, model_names, models_of, name_of
+from blresearch.views.forecasts.exposures import exposures, first_exposed_row, residuals
 from blresearch.views.forecasts.signal import Input, columns_of, start_of
 from blresearch.views.forecasts.views import Views
+from blresearch.views.ranks import standardised
 
-_LARGEST_Z = 3.0
+Information = Annotated[float, Field(ge=-1, le=1)]
+_NOTHING_LEFT = 1e-8
 
 
-def standardised(values: Array, method: str) -> Array:
-    """Ranks, or the values cut off at three deviations, with mean 0 and deviation 1. Equal values give 0."""
-    if method == "rank":
-        values = pd.Series(values).rank().to_numpy()
-    if len(values) < 2 or values.min() == values.max():
-        return np.zeros(len(values))
-    scores = ((values - values.mean()) / values.std()).clip(-_LARGEST_Z, _LARGEST_Z)
-    return scores - scores.mean()
+def volatility_bars(window: int | str, periods_per_year: float) -> int:
+    """The bars in a window over which volatility is measured."""
+    bars = to_bars(window, periods_per_year)
+    if bars < 3:
+        raise ConfigError(
+            f"A score is scaled by the volatility over its window, and {bars} bars are too few."
+        )
+    return bars
+
+
+def alphas_of(scores: Array, returns: Array, information: float, periods_per_year: float) -> Array:
+    """Grinold's rule: information × volatility × score, with the volatility against the average asset."""
+    volatility = (returns - returns.mean(axis=1, keepdims=True)).std(axis=0, ddof=1)
+    return information * np.sqrt(periods_per_year) * volatility * scores
+
+
+def on_assets(alphas: Array, assets: Positions, history: History) -> Views:
+    """Alphas for some of the market's `assets`, as views on top of the prior."""
+    values = np.full(len(history.assets), np.nan)
+    values[assets] = alphas
+    return Views(values, over_prior=True)
 
 
 @component
 class Score(BuiltInForecaster):
-    """Turns a signal or a forecaster into views on top of the prior: information × volatility × score.
+    """Turns a score, whose scale means nothing, into alphas on top of the prior.
 
-    `information` is the correlation that you expect between the score and the next year's return; make it
-    negative if low scores are good. The volatility is that against the average asset, over `window`. With
-    `basket`, there is one view: that share of the assets with the highest scores, less that with the lowest.
+    An annual alpha is `information` × the volatility against the average asset × the standard score.
+
+    Parameters
+    ----------
+    source : str, forecaster, DataFrame or File
+        The name of one of the market's signals, a forecaster, or a table as `ForecastTable` reads it. The
+        values may be ranks, z-scores or anything else. A table of several models gives a model for each.
+    method : {"rank", "zscore"}
+        Standardise the ranks across the assets, or the values themselves, cut off at three deviations.
+    information : float
+        The correlation that you expect between the score and the next year's return. Make it negative if
+        low scores are good.
+    basket : float, optional
+        Give one view in place of many: this share of the assets with the highest scores, less the same
+        share with the lowest, equally weighted.
+    window : span
+        The time over which volatility and beta are measured. A younger asset gets no view.
+    neutral_to : str or list of str
+        Categories of the market, its signals, or "beta". They are regressed out of the scores on each date,
+        so that the alphas sum to zero within each category and are uncorrelated with each of the others.
+
+    References
+    ----------
+    Grinold (1994), "Alpha is Volatility Times IC Times Score".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=20, years=2, frequency="monthly", sectors=2).load()
+    >>> alphas = bl.Score("analyst", neutral_to=["sector", "beta"]).forecast(market.history())
+    >>> sectors = market.history().category("sector").iloc[-1]
+    >>> alphas.groupby(sectors).sum().abs().round(9).tolist()
+    [0.0, 0.0]
     """
 
     source: Input
     method: Literal["rank", "zscore"] = "rank"
-    information: Annotated[float, Field(ge=-1, le=1)] = 0.1
+    information: Information = 0.1
     basket: Annotated[float, Field(gt=0, le=0.5)] | None = None
     window: Span = "1y"
+    neutral_to: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
 
     def warmup(self, periods_per_year: float) -> int:
-        bars = to_bars(self.window, periods_per_year)
-        if bars < 3:
-            raise ConfigError(f"Score measures volatility over its window, and {bars} bars are too few.")
-        return bars
+        return volatility_bars(self.window, periods_per_year)
 
     def first_row(self, panel: Panel) -> int:
-        return start_of((self.source,), panel)
+        return max(start_of((self.source,), panel), first_exposed_row(self.neutral_to, panel))
 
-    def views(self, history: History) -> Views | None:
+    def events(self, panel: Panel) -> list[Event]:
+        return events_of(self.source, panel)
+
+    def separate_models(self) -> list[BuiltInForecaster]:
+        inner = models_of(self.source)
+        if len(inner) == 1:
+            return [self]
+        names = [name if self.name is None else f"{self.name}: {name}" for name in model_names(inner)]
+        return [
+            dataclasses.replace(self, source=each, name=name) for each, name in zip(inner, names, strict=True)
+        ]
+
+    def scores(self, history: History) -> tuple[Positions, Array, Array | None]:
+        """The assets that have a score, their standard scores, and any exposures taken out."""
         columns, bars = columns_of(self.source, history), self.warmup(history.periods_per_year)
         if columns.shape[1] > 1:
             raise DataError(f"{name_of(self.source)} has several columns or models. Score one at a time.")
         scored = np.flatnonzero(history.tradable & (history.age >= bars) & ~np.isnan(columns[:, 0]))
         scores = standardised(columns[scored, 0], self.method)
+        if not self.neutral_to or not scores.any():
+            return scored, scores, None
+        exposed = exposures(self.neutral_to, history, scored, history.window(bars)[:, scored])
+        left = residuals(scores, exposed)
+        return scored, left / left.std() if left.std() > _NOTHING_LEFT else 0 * left, exposed
+
+    def views(self, history: History) -> Views | None:
+        scored, scores, exposed = self.scores(history)
         if not scores.any():
             return None
-        returns = history.window(bars)[:, scored]
-        volatility = (returns - returns.mean(axis=1, keepdims=True)).std(axis=0, ddof=1)
-        alphas = self.information * np.sqrt(history.periods_per_year) * volatility * scores
+        returns = history.window(self.warmup(history.periods_per_year))[:, scored]
+        alphas = alphas_of(scores, returns, self.information, history.periods_per_year)
+        if exposed is not None:  # Volatilities differ, so neutral scores alone would not give neutral alphas.
+            alphas = residuals(alphas, exposed)
         if self.basket is None:
-            values = np.full(len(history.assets), np.nan)
-            values[scored] = alphas
-            return Views(values, over_prior=True)
+            return on_assets(alphas, scored, history)
         # Assets that tie at the edge of a leg are all in it, so the order of the columns cannot matter.
+        scores = scores.round(12)
         ordered, size = np.sort(scores), max(int(self.basket * len(scores)), 1)
         high, low = scores >= ordered[-size], scores <= ordered[size - 1]
         high, low = (high & ~low, low) if low.sum() < high.sum() else (high, low & ~high)

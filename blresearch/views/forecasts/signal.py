@@ -1,25 +1,60 @@
 """The market's signals, as forecasts and as the inputs of other forecasters."""
 
+import dataclasses
+from pathlib import PurePath
 from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
 from pydantic import PlainValidator
 
 from blresearch.arrays import Array
 from blresearch.components import component, key
 from blresearch.data.market import History, Panel
+from blresearch.data.reading import File
 from blresearch.errors import DataError
 from blresearch.views.forecasts.base import BuiltInForecaster
-from blresearch.views.forecasts.calling import as_forecaster, first_row_of, models_of, name_of, views_of
+from blresearch.views.forecasts.calling import (
+    as_forecaster,
+    first_row_of,
+    in_units,
+    models_of,
+    name_of,
+    views_of,
+)
+from blresearch.views.forecasts.conventions import Units
+from blresearch.views.forecasts.table import ForecastTable
 from blresearch.views.forecasts.views import Views
 
 
 @component
 class Signal(BuiltInForecaster):
-    """The latest value of one of the market's signals, times `scale`, as the annual excess return."""
+    """The latest value of one of the market's signals, taken as each asset's annual return.
+
+    For a signal whose scale means nothing, such as a rank or a z-score, use `Score`.
+
+    Parameters
+    ----------
+    signal : str
+        The signal's name.
+    scale : float
+        What its values are multiplied by to give annual decimals: 12 for monthly returns, 0.01 for percent.
+    units : {"excess", "total", "alpha"}, optional
+        Returns over cash; returns from which the cash rate is taken off; or returns on top of the prior.
+        They are excess returns by default, but a signal that averages zero across its assets must say.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=4, years=8, frequency="monthly").load()
+    >>> history = market.history()
+    >>> bl.Signal("analyst").forecast(history).equals(history.signal("analyst").iloc[-1])
+    True
+    """
 
     signal: str
     scale: float = 1.0
+    units: Units | None = None
 
     @property
     def label(self) -> str:
@@ -39,13 +74,29 @@ class Signal(BuiltInForecaster):
             raise DataError(
                 f"The signal {self.signal!r} is not by asset. Use it as a feature of a Regression."
             )
-        return Views(np.where(history.tradable, columns[:, 0], np.nan))
+        return in_units(Views(np.where(history.tradable, columns[:, 0], np.nan)), self.units, history)
 
 
-Input = Annotated[
-    Any, PlainValidator(lambda value: Signal(value) if isinstance(value, str) else as_forecaster(value))
-]
-"""A forecaster with a value for each asset, or the name of a signal."""
+def as_input(value: Any) -> Any:
+    """A forecaster whose values are only compared or learnt from, so that a table's may be on any scale."""
+    if isinstance(value, str):
+        return Signal(value)
+    if isinstance(value, pd.DataFrame | File | PurePath):
+        value = ForecastTable(value)
+    if not isinstance(value, ForecastTable):
+        return as_forecaster(value)
+    unit_given = value.percent is not None or (
+        isinstance(value.table, File) and value.table.percent is not None
+    )
+    if unit_given and value.units is not None:
+        return value
+    return dataclasses.replace(
+        value, percent=value.percent if unit_given else False, units=value.units or "excess"
+    )
+
+
+Input = Annotated[Any, PlainValidator(as_input)]
+"""A forecaster with a value for each asset, the name of a signal, or a table."""
 
 
 def columns_of(source: Any, history: History) -> Array:

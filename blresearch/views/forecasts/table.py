@@ -107,7 +107,7 @@ class ForecastTable(BuiltInForecaster):
         if None not in (stated, self.percent) and stated != self.percent:
             raise ConfigError("percent is both true and false. Give it once.")
 
-    def models(self) -> list[BuiltInForecaster]:
+    def separate_models(self) -> list[BuiltInForecaster]:
         everything = self._contents().models
         if self.model is not None or None in everything:
             return [self]

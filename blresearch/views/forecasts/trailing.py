@@ -10,7 +10,23 @@ from blresearch.views.forecasts.views import Views
 
 @component
 class HistoricalMean(BuiltInForecaster):
-    """The annualised mean excess return over `window`: by default 3 years of daily bars, else 5."""
+    """Each asset's annualised mean excess return.
+
+    Parameters
+    ----------
+    window : span or "expanding", optional
+        The time over which the mean is taken: by default 3 years of daily bars, and 5 of coarser ones. An
+        expanding mean starts once it has that much. A younger asset gets no view.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=4, years=8, frequency="monthly").load()
+    >>> history = market.history()
+    >>> forecast = bl.HistoricalMean("2y").forecast(history)
+    >>> bool((forecast - 12 * history.excess_returns.iloc[-24:].mean()).abs().max() < 1e-12)
+    True
+    """
 
     window: Window | None = None
 
@@ -29,7 +45,26 @@ class HistoricalMean(BuiltInForecaster):
 
 @component
 class Momentum(BuiltInForecaster):
-    """The annualised mean excess return over the last `lookback`, without the latest `skip`."""
+    """The annualised mean excess return over the last `lookback`, without the latest `skip`.
+
+    Parameters
+    ----------
+    lookback : span
+        How far back the mean reaches. A younger asset gets no view.
+    skip : span or 0
+        The most recent time to leave out, over which returns tend to reverse.
+
+    References
+    ----------
+    Jegadeesh and Titman (1993), "Returns to Buying Winners and Selling Losers".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=4, years=8, frequency="monthly").load()
+    >>> bl.Momentum("6m").forecast(market.history()).index.tolist()
+    ['S1', 'S2', 'S3', 'S4']
+    """
 
     lookback: Span = "12m"
     skip: Offset = "1m"
@@ -49,7 +84,27 @@ class Momentum(BuiltInForecaster):
 
 @component
 class Reversal(Momentum):
-    """Minus the annualised mean excess return over the last `lookback`, without the latest `skip`."""
+    """Minus the annualised mean excess return over the last `lookback`, without the latest `skip`.
+
+    Parameters
+    ----------
+    lookback : span
+        How far back the mean reaches. A younger asset gets no view.
+    skip : span or 0
+        The most recent time to leave out.
+
+    References
+    ----------
+    Jegadeesh (1990), "Evidence of Predictable Behavior of Security Returns".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=4, years=8, frequency="monthly").load()
+    >>> history = market.history()
+    >>> bl.Reversal().forecast(history).idxmax() == history.returns.iloc[-1].idxmin()
+    True
+    """
 
     lookback: Span = "1m"
     skip: Offset = 0

@@ -35,6 +35,8 @@ class Views:
     statements: Sequence[Statement] = ()
     """The views as a person stated them, if one did. A strategy then works from these, and not the arrays,
     in which whatever depends on its benchmark, prior or risk model is NaN."""
+    outside: str = ""
+    """A note on the names outside the market that a user's model gave forecasts for."""
 
     @classmethod
     def of_statements(cls, statements: Sequence[Statement], values: Array, picks: Array) -> "Views":

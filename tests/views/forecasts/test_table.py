@@ -151,7 +151,7 @@ def test_first_row_is_the_first_bar_with_a_view():
     assert bl.ForecastTable(WIDE[30:].shift(3, freq="D")).first_row(MARKET.panel) == 31
     assert bl.ForecastTable(WIDE[:1].shift(-3, freq="ME")).first_row(MARKET.panel) == 0
     both = bl.ForecastTable(pd.concat({"late": late, "early": WIDE[7:]}, axis=1, sort=True))
-    assert [model.first_row(MARKET.panel) for model in (both, *both.models())] == [7, 30, 7]
+    assert [model.first_row(MARKET.panel) for model in (both, *both.separate_models())] == [7, 30, 7]
     for months in (-200, 200):
         with pytest.raises(bl.Error, match=r"No forecast .* holds on any bar"):
             bl.ForecastTable(WIDE.shift(months, freq="ME")).first_row(MARKET.panel)

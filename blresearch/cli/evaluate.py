@@ -1,0 +1,64 @@
+"""`blresearch evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blresearch.cli.run import StudyPath
+
+_SHOWN = ("rank_correlation", "t_statistic", "added_t_statistic", "spread", "turnover", "coverage")
+_MOST_ROWS = 20
+
+
+def evaluate(
+    study: StudyPath,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", help="The folder. By default, evaluations/ and the study's name."),
+    ] = None,
+    horizon: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SPAN", help="A horizon, such as 5d. Repeat it for more. [default: 1m 3m 12m]"),
+    ] = None,
+    every: Annotated[
+        str | None,
+        typer.Option(metavar="SPAN", help="The time between forecasts. By default, the study's rebalance."),
+    ] = None,
+    quantiles: Annotated[int, typer.Option(help="How many groups the assets are sorted into.")] = 5,
+) -> None:
+    """Measure how well a study's models predict returns, and save the tables and a page of charts."""
+    import blresearch as bl
+    from blresearch.cli.display import console, show_table
+    from blresearch.evaluation.evaluation import PAGE, check_folder
+    from blresearch.evaluation.page import COLUMNS, scope
+    from blresearch.evaluation.running import HORIZONS
+    from blresearch.evaluation.wording import horizon_label
+    from blresearch.views.forecasts.calling import is_stated
+
+    settings, source = bl.load_study(study)
+    models = [each for strategy in settings.strategies.values() for each in strategy.view_models()]
+    if not (models := [model for model in models if not is_stated(model)]):
+        raise bl.ConfigError(f"{study.name} has no model to evaluate. Give a strategy views or forecasts.")
+    folder, screen = (out or Path("evaluations") / study.stem).expanduser(), console()
+    check_folder(folder)
+    with screen.status("Evaluating"):
+        evaluation = bl.evaluate(
+            models,
+            source,
+            [span for each in horizon or HORIZONS for span in each.split(",")],
+            every=every or settings.rebalance,
+            lag=settings.lag,
+            quantiles=quantiles,
+            start=settings.start,
+            end=settings.end,
+        )
+        evaluation.save(folder)
+    screen.print("\n".join(scope(evaluation)), soft_wrap=True)
+    for span, rows in evaluation.summary.groupby("horizon", sort=False):
+        shown = rows.set_index("model").sort_values("t_statistic", ascending=False).head(_MOST_ROWS)
+        title = f"Over {horizon_label(str(span))}" + f", the best {_MOST_ROWS}" * (len(rows) > _MOST_ROWS)
+        show_table(shown, {name: (COLUMNS[name].heading, COLUMNS[name].spec) for name in _SHOWN}, title)
+    screen.print("\nVerdict", style="bold")
+    screen.print(evaluation.verdict(), width=min(screen.width, 110))
+    typer.echo(f"\nSaved in {folder}. Open {folder / PAGE} for the charts.")

@@ -1,0 +1,73 @@
+"""The models of an evaluation, and their forecasts on its dates."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array, Positions
+from blresearch.backtest.execute import forecast
+from blresearch.components import key
+from blresearch.data.market import Panel
+from blresearch.errors import ConfigError, Error
+from blresearch.results.calls import Calls
+from blresearch.views.forecasts.calling import as_list, first_row_of, model_names, models_of
+from blresearch.views.forecasts.signal import Signal, as_input
+from blresearch.views.forecasts.views import Views
+
+
+class Model(NamedTuple):
+    """One distinct forecaster. `frame` is the wide table that it was made from, if any."""
+
+    name: str
+    forecaster: Any
+    frame: pd.DataFrame | None
+
+
+def named_models(models: Any) -> list[Model]:
+    """The separate models in one forecaster, signal's name or table, or in a list or dict of them."""
+    given = models.items() if isinstance(models, Mapping) else [(None, each) for each in as_list(models)]
+    found: dict[Any, tuple[str | None, Any, pd.DataFrame | None]] = {}
+    for name, each in given:
+        if isinstance(each, pd.Series) and each.index.nlevels == 2:  # By date and asset, as alphalens has it.
+            name, each = each.name if name is None else name, each.unstack()
+        parts = models_of(as_input(each))
+        frame = each if isinstance(each, pd.DataFrame) and len(parts) == 1 else None
+        for part, own in zip(parts, model_names(parts), strict=True):
+            label = None if name is None else str(name) if len(parts) == 1 else f"{name}: {own}"
+            found.setdefault(label or key(part), (label, part, frame))
+    if not found:
+        raise ConfigError("There is no model to evaluate. Give forecasters, names of signals, or tables.")
+    unnamed = [part for label, part, _ in found.values() if label is None]
+    names = iter(model_names(unnamed, [label for label, _, _ in found.values() if label]))
+    return [Model(label or next(names), part, frame) for label, part, frame in found.values()]
+
+
+def calls_of(model: Model, panel: Panel, rows: Positions) -> Calls:
+    """A model's forecasts on `rows`, for the assets that can be traded there."""
+    if (table := _whole_table(model, panel, rows)) is not None:
+        return Calls([Views(values) for values in table], panel.tradable[rows])
+    begun = rows[rows >= first_row_of(model.forecaster, panel)]
+    made = forecast(panel, 0, model.forecaster, begun.tolist(), None)[1]
+    if isinstance(made, Error):
+        raise made
+    return Calls([made.get(row) for row in rows.tolist()], panel.tradable[rows])
+
+
+def _whole_table(model: Model, panel: Panel, rows: Positions) -> Array | None:
+    """Date by asset at one stroke: for a signal, or a plain wide frame with a row for each of the dates."""
+    forecaster, frame = model.forecaster, model.frame
+    if type(forecaster) is Signal and forecaster.units != "total":
+        values, columns = panel.signal(forecaster.signal)
+        return forecaster.scale * values[rows] if columns.equals(panel.assets.index) else None
+    if frame is None or not frame.index.is_unique or not frame.columns.is_unique:
+        return None
+    days = panel.dates[rows]
+    plain = frame.columns.isin(panel.assets.index).all() and all(each.kind in "fiu" for each in frame.dtypes)
+    if not plain or not isinstance(frame.index, pd.DatetimeIndex) or frame.index.tz is not None:
+        return None
+    if not len(frame) or not days[days >= frame.index.min()].isin(frame.index).all():
+        return None
+    table = frame.reindex(index=days, columns=panel.assets.index).to_numpy(float, na_value=np.nan)
+    return None if np.isinf(table).any() or np.isnan(table).all() else table

@@ -1,0 +1,94 @@
+"""An evaluation as one page."""
+
+from typing import TYPE_CHECKING
+
+from blresearch.evaluation.charts import Charts
+from blresearch.evaluation.wording import findings, horizon_label
+from blresearch.report.columns import Column
+from blresearch.report.document import Callout, Section, Sheet, Tab, Tabs, render_page
+from blresearch.report.figures import figure
+from blresearch.report.tables import count, frame_table
+
+if TYPE_CHECKING:
+    from blresearch.evaluation.evaluation import Evaluation
+
+COLUMNS = {
+    "rank_correlation": Column("IC", ".3f", "The mean rank correlation with the returns that followed."),
+    "t_statistic": Column("t", ".1f", "The IC over its Newey-West standard error."),
+    "share_positive": Column("Positive", ".0%", "The share of dates with an IC above zero."),
+    "added_rank_correlation": Column("Added IC", ".3f", "The IC of what the other models do not explain."),
+    "added_t_statistic": Column("Added t", ".1f", "That over its standard error."),
+    "spread": Column("Spread", "+.1%", "The highest quantile less the lowest, a year, before costs."),
+    "spread_t_statistic": Column("Spread t", ".1f", "That over its standard error."),
+    "turnover": Column("Turnover", ".0%", "The share of those two quantiles that is replaced on each date."),
+    "half_life": Column("Half-life", ".2f", "The delay, in years, that halves the IC."),
+    "coverage": Column("Coverage", ".0%", "The share of the tradable assets that have a forecast."),
+    "periods": Column("Dates", ",.0f", "The number of dates with an IC."),
+}
+
+
+def scope(evaluation: "Evaluation") -> tuple[str, str]:
+    """What was evaluated, and how."""
+    settings, first = evaluation.settings, evaluation.coverage.date.min()
+    return (
+        f"{count(evaluation.summary.model.nunique(), 'model')} on {count(settings['assets'], 'asset')}, "
+        f"{first:%Y-%m-%d} to {settings['end']}",
+        f"Forecasts are taken every {horizon_label(str(settings['every']))}, and their returns start "
+        f"{count(settings['lag'], 'bar')} later. All figures are before costs.",
+    )
+
+
+def page_html(evaluation: "Evaluation") -> str:
+    """The whole page, with Plotly inside it."""
+    charts = Charts(evaluation)
+    tabs = [_tab(evaluation, charts, horizon) for horizon in charts.horizons]
+    skill = [
+        figure(
+            charts.ic,
+            heading="IC by horizon",
+            caption="The information coefficient (IC) is the rank correlation of forecasts with the returns "
+            "that followed. Whiskers are two standard errors.",
+        ),
+        figure(
+            charts.decay,
+            heading="Decay",
+            caption="The IC over one period, of forecasts that are used late. Slow decay means less trading.",
+        ),
+    ]
+    behaviour = [
+        figure(
+            charts.correlations,
+            heading="Correlations",
+            caption="Of the models' ranks, on the dates they share.",
+        ),
+        figure(
+            charts.turnover,
+            heading="Turnover",
+            caption="The share of the highest and lowest quantiles that is replaced on each date.",
+        ),
+        figure(charts.coverage, heading="Coverage", caption="A sudden fall is often a gap in the data."),
+    ]
+    sections = [
+        Section("verdict", "", [Callout(findings(evaluation))]),
+        Section("skill", "Skill", skill, "Skill"),
+        Section("horizons", "By horizon", [Tabs(tabs, tabs[0].name)], "Horizons"),
+        Section("behaviour", "The forecasts themselves", behaviour, "Forecasts"),
+    ]
+    return render_page(*scope(evaluation), sections)
+
+
+def _tab(evaluation: "Evaluation", charts: Charts, horizon: str) -> Tab:
+    rows = evaluation.summary[evaluation.summary.horizon == horizon].set_index("model").loc[charts.models]
+    drawn = [
+        (
+            charts.rolling_ic,
+            "IC through time",
+            "The mean of the past year, or of a third of a shorter history.",
+        ),
+        (charts.added, "What each model adds", "A dot near zero repeats what the other models know."),
+        (charts.quantiles, "Quantile returns", "Equally weighted, from the lowest forecasts to the highest."),
+        (charts.cumulative_spread, "Highest less lowest quantile", "The running sum, before costs."),
+    ]
+    blocks = [figure(draw, horizon, heading=heading, caption=caption) for draw, heading, caption in drawn]
+    table = Sheet(frame_table(rows, "Model", COLUMNS), "Summary", name="summary")
+    return Tab(horizon, horizon_label(horizon), [table, *blocks])

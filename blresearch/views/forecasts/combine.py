@@ -1,0 +1,221 @@
+"""`Combine`: several models blended into one, as a quant would blend them by hand."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator
+
+from blresearch.arrays import Array
+from blresearch.components import component
+from blresearch.data.market import Event, History, Panel
+from blresearch.errors import ConfigError, DataError
+from blresearch.spans import EXPANDING, Span, Window, to_bars
+from blresearch.views.forecasts.base import BuiltInForecaster
+from blresearch.views.forecasts.calling import (
+    as_list,
+    events_of,
+    first_row_of,
+    model_names,
+    models_of,
+    name_of,
+)
+from blresearch.views.forecasts.score import Information, Score, alphas_of, on_assets, volatility_bars
+from blresearch.views.forecasts.signal import Input, columns_of
+from blresearch.views.forecasts.views import Views
+from blresearch.views.ranks import FEWEST_ASSETS, standardised
+
+_FEWEST_DATES = 6
+_RIDGE = 0.01  # Enough to make copies of a model share its weight.
+
+
+class _Evidence(NamedTuple):
+    """One training date whose horizon has ended."""
+
+    information: Array
+    """Each model's IC; zero if it had no scores."""
+    correlations: Array
+    """Of the models' scores. The diagonal is 1 for a model that had any."""
+
+
+@component
+class Combine(BuiltInForecaster):
+    """Blends several models into one: by equal weights, by their past ICs, or by a stacking regression.
+
+    On each date, each model's forecasts become standardised ranks across the assets. Their weighted sum is
+    standardised again and scaled to alphas as a `Score` is. Weights use only returns that have ended.
+
+    Parameters
+    ----------
+    models : list
+        Forecasters with a value for each asset, names of signals, or tables. A table of several models adds
+        each of them, and a `Score` adds its own standard scores. A model joins from its first forecast.
+    method : {"equal", "ic", "stacked"}
+        "ic" weights each model by its mean rank correlation with returns, or by zero if that is negative.
+        "stacked" regresses the ranks of returns on all the scores, with no weight below zero, so that models
+        which repeat each other count once. Both give a model weight only after six training dates, use equal
+        weights until some model has six, and give no view while no weight is above zero.
+    horizon : span
+        The returns that the weights are learnt from. Training dates lie this far apart, or a month at most.
+    window : span or "expanding"
+        How far back the training dates go.
+    information : float
+        The correlation that you expect between the blend and the next year's return. It sets the scale.
+    volatility_window : span
+        The time over which volatility is measured. A younger asset gets no view.
+
+    References
+    ----------
+    Breiman (1996), "Stacked Regressions".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=50, years=8, frequency="monthly", alpha=0.2).load()
+    >>> blend = bl.Combine(["analyst", "noise"], method="ic")
+    >>> blend.weights(market.history()).idxmax()
+    'analyst'
+    >>> strategy = bl.BlackLitterman(views=[blend], confidence=bl.Idzorek(0.5))
+    >>> len(bl.grid("bl", strategy, {"views.0.method": ["equal", "ic", "stacked"]}))
+    3
+    """
+
+    models: Annotated[tuple[Input, ...], BeforeValidator(as_list)]
+    method: Literal["equal", "ic", "stacked"] = "equal"
+    horizon: Span = "1m"
+    window: Window = "5y"
+    information: Information = 0.1
+    volatility_window: Span = "1y"
+
+    def __post_init__(self) -> None:
+        if not self.models:
+            raise ConfigError('it needs models, such as models=[Momentum(), "a signal\'s name"].')
+
+    def warmup(self, periods_per_year: float) -> int:
+        least = _FEWEST_DATES * self._step(periods_per_year)
+        if self.window != EXPANDING and to_bars(self.window, periods_per_year) < least:
+            raise ConfigError(f"Combine's window must hold at least {_FEWEST_DATES} training dates.")
+        return volatility_bars(self.volatility_window, periods_per_year)
+
+    def first_row(self, panel: Panel) -> int:
+        return min(first_row_of(model, panel) for model in self._members())
+
+    def events(self, panel: Panel) -> list[Event]:
+        return [event for model in self._members() for event in events_of(model, panel)]
+
+    def weights(self, history: History) -> pd.Series:
+        """The weight of each model on `history.date`. They sum to 1, or are all zero."""
+        weights = self._blend(history)[0]
+        return pd.Series(weights / (weights.sum() or 1), model_names(self._members()), name=history.date)
+
+    def views(self, history: History) -> Views | None:
+        (weights, scores), bars = self._blend(history), self.warmup(history.periods_per_year)
+        scored = np.flatnonzero(~np.isnan(scores[weights > 0]).all(axis=0) & (history.age >= bars))
+        if len(scored) < 2:
+            return None
+        blend = weights @ np.nan_to_num(scores[:, scored]) / weights.sum()
+        if blend.std() < 1e-9:
+            return None
+        blend, returns = (blend - blend.mean()) / blend.std(), history.window(bars)[:, scored]
+        return on_assets(
+            alphas_of(blend, returns, self.information, history.periods_per_year), scored, history
+        )
+
+    def _members(self) -> list[Any]:
+        return [model for each in self.models for model in models_of(each)]
+
+    def _step(self, periods_per_year: float) -> int:
+        return min(to_bars(self.horizon, periods_per_year), to_bars("1m", periods_per_year))
+
+    def _blend(self, history: History) -> tuple[Array, Array]:
+        """Today's weights, and the scores that they apply to."""
+        record = [] if self.method == "equal" else self._record(history)
+        scores = self._scores(history)
+        present = ~np.isnan(scores).all(axis=1)
+        dates = sum((each.correlations.diagonal() for each in record), np.zeros(len(scores))).round()
+        if not (dates >= _FEWEST_DATES).any():
+            return present + 0.0, scores
+        weights, known = np.zeros(len(scores)), np.flatnonzero(present & (dates >= _FEWEST_DATES))
+        means = np.sum([each.information[known] for each in record], axis=0) / dates[known]
+        if self.method == "ic" or not len(known):
+            weights[known] = np.maximum(means, 0)
+        else:
+            products = np.sum([each.correlations for each in record], axis=0)[np.ix_(known, known)]
+            weights[known] = _stacked(products / np.sqrt(np.outer(dates[known], dates[known])), means)
+        return weights, scores
+
+    def _record(self, history: History) -> list[_Evidence]:
+        """The evidence in the window. Training dates count from the data's start, whichever are asked for."""
+        horizon, step = history.bars(self.horizon), self._step(history.periods_per_year)
+        oldest = (
+            0 if self.window == EXPANDING else max(history.row - history.bars(self.window) - horizon + 1, 0)
+        )
+        first = oldest + -oldest % step
+        known: dict[int, _Evidence] = history.remember(("evidence", self), dict)
+        waiting: dict[int, Array] = history.remember(("scores", self), dict)
+        for row in range(first, history.row, step):
+            if row not in known:
+                scores = self._scores(history.at(row))
+                if row + horizon <= history.row:
+                    known[row] = _evidence(scores, history.period_excess(row, row + horizon))
+                    del waiting[row]
+        for row in [row for row in known if row < first]:
+            del known[row]
+        return [known[row] for row in range(first, history.row - horizon + 1, step)]
+
+    def _scores(self, history: History) -> Array:
+        """Model by asset, NaN for no score. They are kept while needed, so no model is asked twice."""
+        waiting: dict[int, Array] = history.remember(("scores", self), dict)
+        if history.row in waiting:
+            return waiting[history.row]
+        members = history.prepared(("members", self), lambda panel: _with_starts(self._members(), panel))
+        scores = np.full((len(members), len(history.assets)), np.nan)
+        for own, (model, first) in zip(scores, members, strict=True):
+            if first <= history.row:
+                _score_into(own, model, history)
+        if self.method != "equal" and history.row % self._step(history.periods_per_year) == 0:
+            waiting[history.row] = scores
+        return scores
+
+
+def _with_starts(models: list[Any], panel: Panel) -> list[tuple[Any, int]]:
+    """Each model with its first row. One that has not begun by the end of the data is asked on every row."""
+    starts = [0] * len(models)
+    for at, model in enumerate(models):
+        with suppress(DataError):
+            starts[at] = first_row_of(model, panel)
+    return list(zip(models, starts, strict=True))
+
+
+def _score_into(row: Array, model: Any, history: History) -> None:
+    if isinstance(model, Score) and model.basket is None:
+        assets, scores, _ = model.scores(history)
+        scores = scores * np.sign(model.information)
+    else:
+        columns = columns_of(model, history)
+        if columns.shape[1] > 1:
+            raise DataError(f"The signal {name_of(model)!r} is not by asset, so it cannot rank them.")
+        assets = np.flatnonzero(history.tradable & ~np.isnan(columns[:, 0]))
+        scores = standardised(columns[assets, 0], "rank")
+    if scores.any():
+        row[assets] = scores
+
+
+def _evidence(scores: Array, returns: Array) -> _Evidence:
+    covered = ~np.isnan(scores)
+    units = np.nan_to_num(scores) * (covered.sum(axis=1, keepdims=True) >= FEWEST_ASSETS)
+    units /= np.maximum(np.linalg.norm(units, axis=1, keepdims=True), 1e-300)
+    information = np.zeros(len(units))
+    for at in np.flatnonzero(units.any(axis=1)):
+        ranks = standardised(returns[covered[at]], "rank")
+        information[at] = units[at, covered[at]] @ ranks / (np.linalg.norm(ranks) or 1)
+    return _Evidence(information, units @ units.T)
+
+
+def _stacked(correlations: Array, information: Array) -> Array:
+    """Non-negative least squares, from its normal equations."""
+    from scipy.optimize import nnls
+
+    root = np.linalg.cholesky(correlations + _RIDGE * np.eye(len(information)))
+    return nnls(root.T, np.linalg.solve(root, information))[0]

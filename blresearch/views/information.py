@@ -1,0 +1,97 @@
+"""Information coefficients (ICs): how forecasts correlate with the returns that followed, and how surely."""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array
+from blresearch.views.ranks import FEWEST_ASSETS
+
+_FEWEST_DATES = 3
+_LEVEL, _NORMAL_QUANTILE = 0.05, 1.959964
+# Good equity signals have ICs of 0.02 to 0.1 with the next month's returns. By horizon in years:
+_IMPLAUSIBLE = {1 / 12: 0.25, 0.25: 0.375, 1.0: 0.5}
+_STANDARD_ERRORS = 2.5
+_FEWEST_TO_ACCUSE = 6
+
+
+class Mean(NamedTuple):
+    """The mean of a series of dates, with its standard error. Either may be NaN."""
+
+    value: float
+    error: float
+    dates: int
+
+    @property
+    def t_statistic(self) -> float:
+        return self.value / self.error if self.error > 0 else np.nan
+
+    def too_good(self, years: float) -> bool:
+        """Whether, as an IC over a horizon of `years`, it is clearly beyond what honest forecasts reach."""
+        limit = np.interp(years, list(_IMPLAUSIBLE), list(_IMPLAUSIBLE.values()))
+        beyond = abs(self.value) - _STANDARD_ERRORS * self.error > limit
+        return bool(beyond and self.dates >= _FEWEST_TO_ACCUSE)
+
+
+def newey_west(series: Array, overlap: int = 0) -> Mean:
+    """The mean of the values that are not NaN. Each shares its returns with the `overlap` that follow it.
+
+    Autocovariances count in full through the overlap, and then fade over Newey and West's (1994) number of
+    lags. The error is widened by Student's correction for the degrees of freedom that this leaves, so that
+    a t-statistic of 2 keeps its meaning in a short sample.
+    """
+    from scipy.special import stdtrit
+
+    values = series[~np.isnan(series)]
+    count = len(values)
+    if count < _FEWEST_DATES * (overlap + 1):
+        return Mean(float(values.mean()) if count else np.nan, np.nan, count)
+    fading = min(int(4 * (count / 100) ** (2 / 9)), count // 8)
+    weights = np.append(np.ones(overlap), 1 - np.arange(1, fading + 1) / (fading + 1))
+    gaps = values - values.mean()
+    products = np.correlate(np.append(gaps, 0 * weights), gaps)
+    # Chance can make the autocovariances cancel the variance, which overlapping returns never truly do.
+    total = max(products[0] + 2 * weights @ products[1:], products[0] * (1.0 if overlap else 0.5))
+    variance = total / (count - 1 - 2 * weights.sum()) / count
+    widening = stdtrit(count / (1 + 2 * weights @ weights), 0.975) / _NORMAL_QUANTILE
+    return Mean(float(values.mean()), float(np.sqrt(variance) * widening), count)
+
+
+def required_t(models: int) -> float:
+    """The t-statistic that shows skill among this many models: 2, or Bonferroni's if that is more."""
+    return max(2.0, NormalDist().inv_cdf(1 - _LEVEL / max(models, 1)))
+
+
+def has_cross_section(forecasts: Array) -> bool:
+    """Whether a table of date by view usually has enough views to rank, on the dates that have any."""
+    counts = np.count_nonzero(~np.isnan(forecasts), axis=1)
+    return bool(counts.sum() >= FEWEST_ASSETS * max(np.count_nonzero(counts), 1))
+
+
+def timing_scores(bets: Array) -> Array:
+    """Date by view: where each bet stands among that view's bets so far, from −1 to 1.
+
+    Centring on the whole sample would use later bets. Those of a slow signal, such as a valuation ratio,
+    depend on the returns being forecast, and it would show skill on a random walk (Stambaugh, 1999).
+    """
+    so_far = pd.DataFrame(bets).expanding()
+    counts = so_far.count().to_numpy()
+    return (2 * so_far.rank().to_numpy() - 1) / np.where(counts > 0, counts, np.nan) - 1
+
+
+def timing_correlations(scores: Array, outcomes: Array) -> Array:
+    """Each date's part in the uncentred correlation of two tables. Their mean is that correlation."""
+    both = ~np.isnan(scores) & ~np.isnan(outcomes)
+    scores, outcomes, dated = np.where(both, scores, 0.0), np.where(both, outcomes, 0.0), both.any(axis=1)
+    scale = np.linalg.norm(scores) * np.linalg.norm(outcomes)
+    return np.where(dated, np.vecdot(scores, outcomes) * dated.sum() / (scale or np.nan), np.nan)
+
+
+def shared_date_correlations(bets: Array) -> Array:
+    """Model by model, from `bets` of model by date by asset. Each pair is compared on shared dates."""
+    flat, squares = bets.reshape(len(bets), -1), np.vecdot(bets, bets).astype(float)
+    shared = squares @ (squares > 0).T
+    scale = np.sqrt(shared * shared.T)
+    return (flat @ flat.T / np.where(scale > 0, scale, np.nan)).clip(-1, 1)

@@ -1,0 +1,161 @@
+"""`evaluate`, against plain pandas."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from markets import random_prices
+from numpy.testing import assert_allclose
+
+import blresearch as bl
+from blresearch.cli import main
+
+PRICES = random_prices(1, 20, 160, "B")
+PRICES.iloc[:30, 0] = np.nan
+RANDOM = np.random.default_rng(0)
+
+
+def table():
+    return pd.DataFrame(RANDOM.normal(size=PRICES.shape), PRICES.index, PRICES.columns)
+
+
+def ahead(bars, lag=1):
+    return (PRICES.shift(-bars - lag) / PRICES.shift(-lag) - 1).where(PRICES.notna())
+
+
+GOOD = (100 * ahead(1) + 6 * table()).fillna(0)
+MODELS = {
+    "good": GOOD,
+    "copy": 3 * GOOD + 1,
+    "tied": table().round().mask(table() > 1),
+    "<b>late": table().iloc[60:],
+}
+MARKET = bl.Market(PRICES, signals={"good": GOOD})
+EVALUATION = bl.evaluate(MODELS, MARKET, [5, 1], quantiles=4)
+SUMMARY = EVALUATION.summary.set_index(["model", "horizon"])
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("bars", [1, 5])
+def test_ics_are_pandas(name, bars):
+    returns = ahead(bars).dropna(how="all")
+    expected = MODELS[name].corrwith(returns, axis=1, method="spearman", drop=True).dropna()
+    found = EVALUATION.ic.query(f"model == @name and horizon == '{bars}'")
+    assert found.date.tolist() == expected.index.tolist()
+    assert_allclose(found.rank_correlation, expected, atol=1e-12)
+    assert SUMMARY.rank_correlation[name, str(bars)] == pytest.approx(expected.mean())
+
+
+def test_quantiles_turnover_coverage_and_decay_are_pandas():
+    scores = MODELS["<b>late"]
+    buckets = scores.apply(lambda row: pd.qcut(row, 4, labels=False) + 1, axis=1)
+    returns = ahead(5).loc[scores.index]
+    over = returns.sub(returns.mean(axis=1), axis=0) * 252 / 5
+    expected = [over[buckets == number].mean(axis=1).mean() for number in range(1, 5)]
+    assert_allclose(EVALUATION.quantiles.query("model == '<b>late' and horizon == '5'")["return"], expected)
+    row = SUMMARY.loc["<b>late", "5"]
+    assert row.spread == pytest.approx(expected[-1] - expected[0])
+    assert row.turnover == pytest.approx(
+        ((buckets != buckets.shift()) & buckets.isin([1, 4]))[1:-1].sum(axis=1).mean() / 10
+    )
+    assert row.autocorrelation == pytest.approx(
+        scores.corrwith(scores.shift(), 1, method="spearman")[:-1].mean()
+    )
+    covered = MODELS["tied"].where(PRICES.notna()).count(axis=1) / PRICES.count(axis=1)
+    assert SUMMARY.coverage["tied", "1"] == pytest.approx(covered[:-1].mean())
+    late = scores.corrwith(ahead(1, 4).dropna(how="all"), axis=1, method="spearman").mean()
+    assert EVALUATION.decay.query(
+        "model == '<b>late' and delay == 3"
+    ).rank_correlation.item() == pytest.approx(late)
+
+
+def test_what_a_model_adds_is_the_ic_of_its_residual():
+    models = {"a": MODELS["<b>late"], "b": MODELS["<b>late"] + GOOD.iloc[60:] / 6}
+    found = bl.evaluate(models, MARKET, 1)
+    one, other = ((each.rank(axis=1) - 10.5).iloc[:-1] for each in models.values())
+    likeness = one.stack().corr(other.stack())
+    residual, returns = other - likeness * one, ahead(1).iloc[60:-1].rank(axis=1) - 10.5
+    added = (
+        (residual * returns).dropna().mean(axis=None)
+        / residual.stack().std(ddof=0)
+        / returns.stack().std(ddof=0)
+    )
+    assert found.correlations.correlation[0] == pytest.approx(likeness, abs=1e-5)
+    assert found.summary.added_rank_correlation[1] == pytest.approx(added, abs=1e-5)
+    assert SUMMARY.added_rank_correlation["copy", "1"] == 0 and SUMMARY.t_statistic["copy", "1"] > 4
+    assert "explain the skill of 'good'" in EVALUATION.verdict()
+
+
+def test_every_way_of_giving_a_signal_agrees(tmp_path):
+    GOOD.assign(OTHER=1.0).to_csv(tmp_path / "good.csv")
+    ways = ["good", GOOD.stack(), tmp_path / "good.csv", bl.ForecastTable(GOOD)]
+    found = bl.evaluate(dict(enumerate(ways)), MARKET, 1).summary.rank_correlation
+    assert_allclose(found, [SUMMARY.rank_correlation["good", "1"]] * 4)
+
+
+def test_timing_views_baskets_and_leaks():
+    models = {"leak": ahead(1), "timing": ahead(1)[["A3"]], "basket": bl.Score("good", basket=0.2, window=20)}
+    found = bl.evaluate(models, MARKET, 1)
+    assert found.summary.too_good.tolist() == [True, True, False] and "too good" in found.verdict()
+    assert found.summary.spread.notna().tolist() == [True, False, False]
+
+
+def test_a_delisting_return_counts():
+    returns = random_prices(3, 5, 12).pct_change().iloc[1:]
+    returns.iloc[5, 0], returns.iloc[6:, 0] = -1.0, np.nan
+    scores = pd.DataFrame([[5.0, 4, 3, 2, 1]] * 11, returns.index, returns.columns)
+    found = bl.evaluate(scores, bl.Market(returns=returns), "3m").ic.set_index("date").spread
+    assert found[returns.index[3]] == pytest.approx(-4 * (1 + returns.A4.iloc[4:7]).prod())
+
+
+def test_every_chart_draws():
+    for name in (name for name in dir(EVALUATION.plot) if not name.startswith("_")):
+        assert getattr(EVALUATION.plot, name)().data
+    trace = EVALUATION.plot.ic("good").data[1]
+    assert trace.x[0] == SUMMARY.rank_correlation["good", "5"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: bl.evaluate([], MARKET, 1), "no model"),
+        (lambda: bl.evaluate("god", MARKET, 1), "Did you mean 'good'"),
+        (lambda: bl.evaluate("good", PRICES, 1), "needs a Market"),
+        (lambda: bl.evaluate("good", MARKET), "horizon 12m"),
+        (lambda: bl.evaluate("good", MARKET, "soon"), "not a span"),
+        (lambda: bl.evaluate("good", MARKET, 1, quantiles=1), "quantiles"),
+        (lambda: bl.evaluate(bl.Momentum(), MARKET, 1), "has no forecast"),
+        (lambda: EVALUATION.plot.quantiles("1y"), "no horizon"),
+    ],
+)
+def test_mistakes_are_named(call, message):
+    with pytest.raises(bl.Error, match=message):
+        call()
+
+
+def test_saving_replaces_only_an_evaluation(tmp_path):
+    for _ in range(2):
+        EVALUATION.save(tmp_path)
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "summary.parquet"), EVALUATION.summary)
+    assert "<b>late" not in (tmp_path / "evaluation.html").read_text(encoding="utf-8")
+    PRICES.to_parquet(tmp_path / "ic.parquet")
+    with pytest.raises(bl.StorageError, match="did not write"):
+        EVALUATION.save(tmp_path)
+
+
+def test_the_command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "s.toml").write_text(
+        '[market]\nkind = "Simulated"\nyears = 7\nfrequency = "monthly"\n'
+        '[strategies.bl]\nkind = "BlackLitterman"\n'
+        'views = [{ kind = "Momentum" }, { kind = "Score", source = "analyst" }]\nablate = true'
+    )
+    study, source = bl.load_study("s.toml")
+    bl.Study({"held": bl.Hold(bl.EqualWeight())}).run(source, "run")
+    for arguments, code in ((["--horizon", "1m,3m"], 0), (["--out", "run"], 1)):
+        with pytest.raises(SystemExit) as stopped:
+            main(["evaluate", "s.toml", *arguments])
+        assert stopped.value.code == code
+    printed = capsys.readouterr()
+    assert "Over 3m" in printed.out and "holds the tables of a run" in printed.err
+    expected = bl.evaluate(study.strategies["bl"].views, source, ["1m", "3m"]).summary
+    pd.testing.assert_frame_equal(pd.read_parquet("evaluations/s/summary.parquet"), expected)

@@ -1,0 +1,185 @@
+"""Alphas, scores and blends, as teams have them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markets import market_of, random_prices, run_one
+from numpy.testing import assert_allclose
+from scipy.optimize import nnls
+
+import blresearch as bl
+
+PRICES = random_prices(7, 12, 70)
+RETURNS = PRICES.pct_change()
+RANDOM = np.random.default_rng(0)
+
+
+def table(scale=1.0):
+    values = pd.DataFrame(RANDOM.normal(0, scale, PRICES.shape), PRICES.index, PRICES.columns)
+    return values.sub(values.mean(axis=1), axis=0)
+
+
+GOOD, NOISE, SIZE = RETURNS.shift(-1).fillna(0) + table(0.1), table(), table()
+SECTORS = pd.Series(["x", "y", "z"] * 4, PRICES.columns)
+SIGNALS = {"good": GOOD, "twin": 2 * GOOD, "noise": NOISE, "size": SIZE, "alpha": 0.02 * NOISE}
+MARKET = market_of(PRICES, signals=SIGNALS | {"late": SIZE.iloc[50:]}, categories={"sector": SECTORS})
+TODAY = MARKET.history()
+
+
+class Mine:
+    def __init__(self, units=None, more=()):
+        self.units, self.more = units, more
+
+    def forecast(self, history):
+        return pd.concat([history.signal("alpha").iloc[-1], pd.Series(0.01, list(self.more))])
+
+
+def shifts(model, confidence=1):
+    strategy = bl.BlackLitterman(bl.Sample(36), views=model, confidence=bl.Idzorek(confidence))
+    result = run_one(strategy, MARKET)
+    rows = result.expected_returns
+    return (rows.posterior - rows.prior).to_numpy().reshape(-1, 12), result
+
+
+@pytest.mark.parametrize(
+    "model", [bl.Signal("alpha", units="alpha"), Mine("alpha"), Mine("alpha", ["Q", "R"])]
+)
+def test_alphas_sit_on_top_of_the_prior(model):
+    moved, result = shifts(model)
+    assert_allclose(moved, 0.02 * NOISE.iloc[36:-1], atol=1e-10)
+    notes = result.events.query("kind == 'forecasts_outside_market'").detail
+    assert ["2 names outside the market: 'Q'" in note for note in notes] == [True] * bool(
+        getattr(model, "more", ())
+    )
+
+
+@pytest.mark.parametrize("model", [bl.Signal("alpha", units="total"), Mine("total")])
+def test_total_returns_lose_the_cash_rate(model):
+    assert_allclose(
+        shifts(model)[1].expected_returns.posterior, 0.02 * NOISE.iloc[36:-1].stack() - 0.02, atol=1e-9
+    )
+
+
+class Misspelt:
+    def forecast(self, history):
+        return {f"{name} US": 0.05 for name in history.universe}
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: bl.Signal("alpha"), 'average zero.*Give units="alpha"'),
+        (lambda: bl.Signal("alpha", 0), "average zero"),
+        (Mine, 'the attribute units = "alpha"'),
+        (lambda: Mine(32), 'the attribute units = "alpha"'),
+        (lambda: Mine("alphas"), "units must be one of"),
+        (Misspelt, "Only 0 of its 12 names"),
+        (lambda: bl.Score("good", neutral_to="sectr"), "Did you mean 'sector'"),
+        (lambda: bl.Combine([]), "needs models"),
+        (lambda: bl.Combine(["good"], "ic", window=3), "at least 6 training dates"),
+        (lambda: bl.Combine([bl.View({"A0": 1, "A1": -1}, 0.1)]), "views on portfolios"),
+    ],
+)
+def test_mistakes_are_named(make, message):
+    with pytest.raises(bl.Error, match=message):
+        shifts(make())
+
+
+def test_a_table_of_z_scores_gives_a_score_for_each_model(tmp_path):
+    long = pd.concat({"size": SIZE, "noise": NOISE}, names=["model"]).rename_axis(columns="asset").stack()
+    long.rename("value").reset_index().to_csv(tmp_path / "scores.csv", index=False)
+    expected = shifts([bl.Score("noise", "zscore"), bl.Score("size", "zscore")], 0.2)[0]
+    for source in (bl.ForecastTable(tmp_path / "scores.csv"), tmp_path / "scores.csv"):
+        moved, result = shifts(bl.Score(source, "zscore"), 0.2)
+        assert sorted(result.scorecard.model) == ["noise", "size"]
+        assert_allclose(moved, expected, atol=1e-9)
+
+
+def test_neutral_alphas_have_no_exposure():
+    alphas = bl.Score("good", neutral_to=["sector", "size", "beta"]).forecast(TODAY)
+    recent = TODAY.excess_returns.iloc[-12:]
+    betas = recent.apply((recent @ TODAY.caps.iloc[-1]).cov)
+    assert_allclose(
+        [*alphas.groupby(SECTORS).sum(), alphas.corr(SIZE.iloc[-1]), alphas.corr(betas)], 0, atol=1e-10
+    )
+    assert alphas.corr(GOOD.iloc[-1]) > 0.3
+    assert bl.Score("size", "zscore", neutral_to="size").forecast(TODAY).isna().all()
+
+
+def test_mean_variance_adds_alphas_to_a_common_level():
+    result = run_one(bl.MeanVariance(bl.Sample(36), forecasts=bl.Score("late")), MARKET)
+    means = result.expected_returns.pivot(index="date", columns="asset", values="posterior").iloc[-1]
+    history = MARKET.history(means.name)
+    level = 12 * history.excess_returns.iloc[-36:].mean(axis=None)
+    assert_allclose(means[PRICES.columns], level + bl.Score("late").forecast(history))
+
+
+def z(frame):
+    ranks = frame.rank(axis=1)
+    return ranks.sub(ranks.mean(axis=1), axis=0).div(ranks.std(axis=1, ddof=0), axis=0)
+
+
+def test_the_blends_from_their_definitions():
+    names = ["good", "noise", "size"]
+    scores = [z(SIGNALS[name]).iloc[-25:-1] for name in names]
+    ahead = z(RETURNS.shift(-1)).iloc[-25:-1]
+    features = np.column_stack([each.stack() for each in scores])
+    expected = {
+        "equal": np.ones(3),
+        "ic": np.maximum([each.corrwith(ahead, axis=1).mean() for each in scores], 0),
+        "stacked": nnls(features, ahead.stack())[0],
+    }
+    recent = RETURNS.iloc[-12:]
+    volatility = recent.sub(recent.mean(axis=1), axis=0).std() * 12**0.5
+    for method, weights in expected.items():
+        model = bl.Combine(names, method, window=24)
+        found = model.weights(TODAY)
+        assert_allclose(found, weights / weights.sum(), atol=2e-3 if method == "stacked" else 1e-12)
+        blend = sum(found[name] * z(SIGNALS[name]).iloc[-1] for name in names)
+        assert_allclose(model.forecast(TODAY), 0.1 * volatility * blend / blend.std(ddof=0), atol=1e-12)
+
+
+def test_stacking_counts_copies_once_and_a_blend_of_losers_has_no_view():
+    once, twice = (
+        bl.Combine(names, "stacked").forecast(TODAY) for names in (["good", "size"], ["good", "twin", "size"])
+    )
+    assert_allclose(once, twice, atol=1e-4)
+    assert bl.Combine([bl.Score("good", information=-0.1)], "ic").forecast(TODAY).isna().all()
+
+
+class Forward:
+    warmup, last = 3, -1
+
+    def forecast(self, history):
+        assert history.row > self.last
+        self.last = history.row
+        return history.returns.iloc[-3:].mean()
+
+
+@settings(max_examples=10)
+@given(st.sampled_from(["equal", "ic", "stacked"]), st.sampled_from([1, 3]), st.integers(50, 68))
+def test_a_blend_depends_on_the_past_alone(method, horizon, row):
+    def model():
+        return bl.Combine(["good", "late", Forward(), bl.Momentum()], method, horizon, 12)
+
+    walker, whole = model(), MARKET.history()
+    for earlier in range(row - 7, row, 2):
+        walker.views(whole.at(earlier))
+    signals = {"good": GOOD.iloc[: row + 1], "late": SIZE.iloc[50:]}
+    cut = model().forecast(market_of(PRICES.iloc[: row + 1], signals=signals).history())
+    assert cut.notna().all()
+    assert_allclose(walker.forecast(whole.at(row)), cut, atol=1e-12)
+
+
+def test_blends_are_one_axis_of_a_study_file(tmp_path):
+    (tmp_path / "s.toml").write_text(
+        '[market]\nkind = "Simulated"\nyears = 7\nfrequency = "monthly"\n'
+        '[strategies.bl]\nkind = "BlackLitterman"\n'
+        'views = [{ kind = "Combine", models = ["analyst", "noise", { kind = "Momentum" }] }]\n'
+        'confidence = { kind = "Idzorek", confidence = 0.1 }\n'
+        'grid = { "views.0.method" = ["equal", "ic", "stacked"] }'
+    )
+    study, source = bl.load_study(tmp_path / "s.toml")
+    assert study.run(source).scorecard.rank_correlation.nunique() == 3
