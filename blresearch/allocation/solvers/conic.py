@@ -11,6 +11,11 @@ from blresearch.arrays import Array, Positions
 from blresearch.errors import EstimationError
 from blresearch.risk.covariance import Covariance, FactoredCovariance
 
+# Tolerances and regularisation. Pressed for more digits than a problem has, the method can lose those that it
+# had. With Clarabel's own regularisation of 1e-8, the linear programs of CVaR stall near 1e-8.
+_ATTEMPTS = ((1e-12, 1e-7), (1e-12, 1e-8), (1e-10, 1e-8), (1e-10, 1e-6), (1e-8, 1e-8))
+_SMALL = 400  # Up to about this many variables, the simpler factorisation takes half the time.
+
 _Part = tuple[Positions, Any]
 """Some variables and their coefficients: a matrix, or a number or vector for one variable in each row."""
 
@@ -113,8 +118,8 @@ class ConicProgram:
         settings = clarabel.DefaultSettings()
         settings.verbose, settings.max_threads = False, 1
         settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = settings.reduced_tol_feas = 1e-8
-        # Pressed for more digits than a problem has, the method can lose those that it had.
-        for tolerance in (1e-12, 1e-10, 1e-8):
+        settings.direct_solve_method = "qdldl" if len(used) < _SMALL else "auto"
+        for tolerance, settings.static_regularization_constant in _ATTEMPTS:
             settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
             solution = clarabel.DefaultSolver(*problem, cones, settings).solve()
             status = str(solution.status).removeprefix("Almost")
