@@ -1,6 +1,6 @@
 """One decision date, as the strategies that share a risk model see it, and the cache that they share."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -62,6 +62,8 @@ class DecisionContext(Cache):
 
     young: Mask | None = None
     """Which of `assets` the risk model does not cover, if any: see `including`."""
+    uncovered: Sequence[int] = ()
+    """The members that are old enough for the risk model, but to which it gives no risk."""
 
     def __init__(
         self,
@@ -124,6 +126,13 @@ class DecisionContext(Cache):
     def note(self, kind: str, asset: str | None, detail: str) -> None:
         """Record an event for the strategy that is deciding."""
         self.events.append(Event(self.history.date, kind, asset, detail))
+
+    def note_uncovered(self, already: Sequence[int] = ()) -> None:
+        """Record an event for each of `uncovered`, but for those that were `already` noted."""
+        for asset in sorted(set(self.uncovered).difference(already)):
+            assert self._model is not None
+            detail = f"{self._model.why_uncovered} It is held only as part of a benchmark that needs no risk."
+            self.note("no_risk", self.history.assets.names[asset], detail)
 
     def _estimate(self) -> Covariance:
         assert self._model is not None

@@ -49,6 +49,7 @@ def contexts(
         if context is not None:
             context.clear()
         history = History(panel, row, memo)
+        candidates = assets
         if model is not None and len(assets):
             assets = model.covered(history, assets)
         unpriced = ~panel.priced[row, assets] if halted else None
@@ -60,6 +61,8 @@ def contexts(
             unpriced if unpriced is not None and unpriced.any() else None,
             costs_on,
         )
+        if len(assets) < len(candidates):
+            context.uncovered = np.setdiff1d(candidates, assets, assume_unique=True).tolist()
         yield context
 
 

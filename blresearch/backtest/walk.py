@@ -78,6 +78,7 @@ class Walk:
         )
         self._factors = FactorJournal(panel, decisions + setup.trading.lag, self._measured_against)
         self._halted = panel.halted(decisions)
+        self._uncovered: Sequence[int] = ()
 
     def through_the_past(self, tick: Callable[[float], None] | None = None) -> "Walk":
         """Go through every date but the data's last. `tick` is told of each share of a job done."""
@@ -147,6 +148,7 @@ class Walk:
         if each.error is None and (context := self._last_context) is not None:
             try:
                 holdings = holdings_of(context, held, self._halted[-1] if self._halted[-1].any() else None)
+                context.note_uncovered()
                 return Step(context, holdings, step(each.allocator, context, holdings, targets), targets)
             except Exception as error:
                 each.fail(error, self._panel.day(-1))
@@ -199,10 +201,13 @@ class Walk:
                 idle = np.zeros(len(targets), bool) if idle is None else idle
                 targets[column], idle[column] = drifted[column], True
             if column < len(self._strategies):
+                if context.uncovered:
+                    context.note_uncovered(self._uncovered)
                 each.journal.add(decision, context.events)
                 if len(decision.assets) > len(context.assets):
                     wider.append((column, decision.assets))
             context.events.clear()
+        self._uncovered = context.uncovered
         ledger.order(row + self._setup.trading.lag, targets, idle)
         if (risk := context.estimate) is not None:
             count = len(self._strategies)

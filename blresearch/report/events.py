@@ -27,6 +27,7 @@ _KINDS = {
     "late_caps": "Market caps start late",
     "no_cap": "No market cap yet",
     "no_caps": "No market caps",
+    "no_risk": "Left out by the risk model",
     "period_cut": "History cut short",
     "split": "Possible unadjusted split",
     "stale_caps": "Market caps end early",

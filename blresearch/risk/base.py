@@ -17,6 +17,9 @@ class RiskWalk(ABC):
     On each date `covered` comes first. The others are called at most once, and only if they are needed.
     """
 
+    why_uncovered: ClassVar[str] = "The risk model gives it no risk."
+    """What users are told about an asset that `covered` leaves out."""
+
     def covered(self, history: History, candidates: Positions) -> Positions:
         """Those of the members that have `shortest` returns to which it can give a risk today."""
         return candidates

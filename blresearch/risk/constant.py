@@ -9,6 +9,7 @@ _SAME = 1e-12  # Two returns this close differ by rounding alone.
 _RECENT_BARS = 4
 _FEWEST_BARS = 3  # A new listing has not yet had the time to move.
 _BARS_PER_CHANGE = 25  # Fewer changes than this, as of a deposit's rate, are steps and not risk.
+WHY_CONSTANT = "Its return has stopped changing, so it would seem riskless. Give a deposit as cash_returns=."
 
 
 def without_constant(history: History, assets: Positions, bars: int) -> Positions:

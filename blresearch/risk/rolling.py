@@ -12,7 +12,7 @@ from blresearch.data.market import History
 from blresearch.errors import ConfigError, EstimationError, listing
 from blresearch.risk.backfill import ExpandingBackfill, backfill
 from blresearch.risk.base import CovarianceModel, RiskWalk
-from blresearch.risk.constant import without_constant
+from blresearch.risk.constant import WHY_CONSTANT, without_constant
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.moments import Moments, RollingMoments
 from blresearch.spans import EXPANDING, Span, Window, default_window, to_bars
@@ -74,6 +74,8 @@ class Estimator(CovarianceModel):
 
 class RollingWindow(RiskWalk):
     """Estimates the covariance at each date, reusing the sums of the date before."""
+
+    why_uncovered = WHY_CONSTANT
 
     def __init__(self, estimator: Estimator, periods_per_year: float) -> None:
         self.estimator = estimator

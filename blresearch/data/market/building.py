@@ -53,9 +53,9 @@ def build_panel(tables: Tables, settings: MarketSettings) -> tuple[Panel, list[E
     rules = Rules(
         are_prices, calendar.first_return, periods, max_gap, "stale_price" not in settings.skip_checks
     )
-    listings = follow_listings(
-        values, rules, aligner.delistings(tables.delisting_returns, own, values, are_prices)
-    )
+    members = None if tables.members is None else aligner.members(tables.members)
+    delistings = aligner.delistings(tables.delisting_returns, own, values, are_prices)
+    listings = follow_listings(values, rules, delistings, members)
     _note_filled(aligner, values, listings)
     caps = volumes = None
     if tables.caps is not None:
@@ -92,9 +92,7 @@ def build_panel(tables: Tables, settings: MarketSettings) -> tuple[Panel, list[E
         cash_rates=interest.rates,
         observed=listings.observed,
         priced=listings.priced,
-        tradable=listings.priced
-        if tables.members is None
-        else listings.priced & aligner.members(tables.members),
+        tradable=listings.priced if members is None else listings.priced & members,
         delisted=listings.delisted,
         resumed=listings.resumed,
         age=listings.age,
@@ -115,13 +113,14 @@ def _read_only(_: str, array: Any) -> Any:
 
 def _note_filled(aligner: Aligner, values: Array, listings: Listings) -> None:
     """Record the quotes that were set aside because they only repeat the last one."""
-    ignored = (values == values) & ~listings.priced & listings.observed & ~listings.delisted
-    for asset in np.flatnonzero(ignored.any(axis=0)):
+    rows, assets = np.divmod(np.flatnonzero(listings.observed > listings.priced), values.shape[1])
+    ignored = ~np.isnan(values[rows, assets]) & ~listings.delisted[rows, assets]
+    for asset, first in zip(*np.unique(assets[ignored], return_index=True), strict=True):
         detail = (
             "Its price has stood still for too long to be real, so it counts as missing until it moves. "
             'To accept such prices, give skip_checks=["stale_price"].'
         )
-        date = aligner.calendar.dates[ignored[:, asset].argmax()]
+        date = aligner.calendar.dates[rows[ignored][first]]
         aligner.calendar.note(date, "stale_price", aligner.assets.names[asset], detail)
 
 

@@ -133,11 +133,16 @@ def _delistings(panel: Panel) -> Iterator[Event]:
         terms = f"after a last return of {final:.0%}" if final else "at its last price"
         level = np.cumprod(1 + panel.returns[max(row - year, 0) : row + 1, asset])
         advice = ""
-        if len(back := row + 1 + np.flatnonzero(panel.resumed[row + 1 :, asset])):
+        back = row + 1 + np.flatnonzero(panel.priced[row + 1 :, asset] | panel.resumed[row + 1 :, asset])
+        if len(back) and panel.resumed[back[0], asset]:
             advice = (
                 f" It trades again on {panel.day(back[0])}, when its holders bear the move of "
                 f"{panel.returns[back[0], asset]:.0%}. If that is another company, give this one a dated "
-                "delisting return."
+                "delisting return. If it was only out of an index meanwhile, give members=."
+            )
+        elif len(back):
+            advice = (
+                f" Its prices from {panel.day(back[0])} are a new listing, which pays old holders nothing."
             )
         elif not final and (fall := 1 - level[-1] / level.max()) > _DISTRESS:
             advice = f" It is {fall:.0%} below its high of the year. If it failed, give delisting_returns=."

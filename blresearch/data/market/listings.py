@@ -14,6 +14,8 @@ from blresearch.spans import is_daily, to_bars
 _LEAST_VOLATILITY = 0.02
 _UPPER_QUARTILE = 1.15  # Of the size of a standard normal number.
 _FEWEST_MOVES = 6
+_LONGEST_HALT = "2y"  # Few exchanges keep a suspended listing for longer.
+_LEAST_ABSENCE = "11m"  # From the universe. An index that is rebuilt yearly takes leavers back after twelve.
 _BLOCK_CELLS = 125_000
 
 
@@ -35,6 +37,14 @@ class Delistings(NamedTuple):
     """For each asset, the return once it has had no price for longer than `max_gap`."""
     stated: Mapping[int, Mapping[int, float]]
     """By asset and then row, the last return of an asset that is known to end there."""
+
+
+class _Terms(NamedTuple):
+    """One asset's part of `Delistings`, and the bars on which it is in the universe, if that is stated."""
+
+    assumed: float
+    stated: Mapping[int, float]
+    member: Mask | None
 
 
 @dataclass(frozen=True)
@@ -79,48 +89,66 @@ def compound_into_bars(returns: Array, bars: Mask) -> Array:
     return kept
 
 
-def follow_listings(values: Array, rules: Rules, delistings: Delistings) -> Listings:
+def follow_listings(
+    values: Array, rules: Rules, delistings: Delistings, members: Mask | None = None
+) -> Listings:
     """Turn prices or returns with holes into returns, and the state of each asset on each bar."""
+    whole, eventful = _single_spells(values, rules, delistings.assumed)
+    # That is right for an asset that trades without a break. The others are followed one by one.
+    eventful |= whole.returns.min(axis=0) <= -1
+    eventful[list(delistings.stated)] = True
+    if rules.find_filled:
+        eventful |= _may_stand_still(whole, fewest_still_bars(rules.periods_per_year))
+    others = np.flatnonzero(eventful)
+    for block in blocks((len(values), len(others))):
+        assets = others[block]
+        found = Listings._make(np.zeros((len(assets), len(values)), each.dtype) for each in whole)
+        for at, (asset, column) in enumerate(zip(assets.tolist(), values[:, assets].T, strict=True)):
+            member = None if members is None else members[:, asset]
+            terms = _Terms(delistings.assumed[asset], delistings.stated.get(asset, {}), member)
+            _follow(Listings._make(each[at] for each in found), column, rules, terms)
+        for every, some in zip(whole, found, strict=True):
+            every[:, assets] = some.T
+    return whole
+
+
+def _single_spells(values: Array, rules: Rules, assumed: Array) -> tuple[Listings, Mask]:
+    """The listings if every asset's quotes are one unbroken run, and the assets for which they are not."""
+    priced, bars = values == values, len(values)
     returns = np.zeros(values.shape)
     if rules.are_prices:
         np.divide(values[1:], values[:-1], out=returns[1:])
         returns[1:] -= 1.0
     else:
         returns[rules.first_return :] = values[rules.first_return :]
-    observed, priced = np.ones(values.shape, bool), np.ones(values.shape, bool)
-    observed[: rules.first_return] = False
-    age = np.empty(values.shape, np.int32)
-    age[:] = np.arange(1, len(values) + 1)[:, None] - rules.first_return
-    whole = Listings(
-        returns, observed, priced, np.zeros(values.shape, bool), np.zeros(values.shape, bool), age
-    )
-
-    # That is right for an asset that trades throughout. The others are followed one by one.
-    eventful = ~(returns.min(axis=0) > -1)
-    eventful[list(delistings.stated)] = True
-    for block in blocks(values.shape):
-        if rules.find_filled:
-            eventful[block] |= _has_still_run(returns[:, block], fewest_still_bars(rules.periods_per_year))
-        assets = block.start + np.flatnonzero(eventful[block])
-        found = Listings._make(np.zeros((len(assets), len(values)), each.dtype) for each in whole)
-        for at, (asset, column) in enumerate(zip(assets.tolist(), values[:, assets].T, strict=True)):
-            one = Listings._make(each[at] for each in found)
-            _follow(one, column, rules, delistings.assumed[asset], delistings.stated.get(asset, {}))
-        for every, some in zip(whole, found, strict=True):
-            every[:, assets] = some.T
-    return whole
+        if rules.first_return:
+            priced[0] |= priced[1]
+    np.copyto(returns, 0.0, where=returns != returns)
+    rows, assets = np.divmod(np.flatnonzero(priced[1:] > priced[:-1]), values.shape[1])
+    broken = np.bincount(assets, minlength=values.shape[1]) + priced[0] != 1
+    first = np.zeros(values.shape[1], np.int32)
+    first[assets] = rows + 1
+    settled = first + priced.sum(axis=0, dtype=np.int32) + rules.max_gap
+    start = first + 1 if rules.are_prices else np.maximum(first, rules.first_return)
+    counts = np.arange(bars, dtype=np.int32)[:, None]
+    age = counts + 1 - start
+    observed = (age > 0) & (counts <= settled)
+    age *= observed
+    delisted, resumed = np.zeros(values.shape, bool), np.zeros(values.shape, bool)
+    ended = np.flatnonzero(settled < bars)
+    cells = settled[ended], ended
+    delisted[cells], returns[cells], age[cells] = True, assumed[ended], 0
+    return Listings(returns, observed, priced, delisted, resumed, age), broken
 
 
-def _has_still_run(returns: Array, least: int) -> Mask:
-    still = returns == 0
-    for _ in range(least - 1):
-        still = still[1:] & still[:-1]
-    return np.asarray(still.any(axis=0))
+def _may_stand_still(listings: Listings, least: int) -> Mask:
+    """The assets that are unchanged on three evenly spaced bars, as any is that stands still for `least`."""
+    bars = slice(None, None, least // 3)
+    still = (listings.returns[bars] == 0) & listings.priced[bars]
+    return np.asarray((still[2:] & still[1:-1] & still[:-2]).any(axis=0))
 
 
-def _follow(
-    asset: Listings, values: Array, rules: Rules, assumed: float, stated: Mapping[int, float]
-) -> None:
+def _follow(asset: Listings, values: Array, rules: Rules, terms: _Terms) -> None:
     """Fill in one asset's blank columns."""
     moves, quotes = asset.returns, np.flatnonzero(values == values)
     if rules.are_prices:
@@ -134,14 +162,14 @@ def _follow(
     lost = np.flatnonzero(moves == -1)[:1].tolist()
     if lost:
         moves[lost[0] + 1 :], quotes = 0.0, quotes[quotes <= lost[0]]
-    for end, last_return in sorted((dict.fromkeys(lost, 0.0) | dict(stated)).items()):
+    for end, last_return in sorted((dict.fromkeys(lost, 0.0) | dict(terms.stated)).items()):
         life, quotes = quotes[quotes <= end], quotes[quotes > end]
         # Unchanged prices after the end are filled in. Others are a new listing under the same name.
         quotes = quotes[np.logical_or.accumulate(moves[quotes] != 0)]
         if len(life):
-            _live(asset, life, end, rules, assumed, last_return)
+            _live(asset, life, end, rules, terms, last_return)
     if len(quotes):
-        _live(asset, quotes, len(values), rules, assumed)
+        _live(asset, quotes, len(values), rules, terms)
 
 
 def _live(
@@ -149,12 +177,12 @@ def _live(
     quotes: Positions,
     end: int,
     rules: Rules,
-    assumed: float,
+    terms: _Terms,
     last_return: float | None = None,
 ) -> None:
     """One listing, from its first quote to the row `end`: that of its last return, or past the data."""
     moves, observed, priced, delisted, resumed, age = asset
-    priced[quotes] = True
+    priced[quotes], assumed = True, terms.assumed
     start = quotes[0]
     if rules.are_prices or start < rules.first_return:
         moves[start], start = 0.0, start + 1
@@ -170,14 +198,23 @@ def _live(
         observed[settled + 1 : back], age[settled:back] = False, 0
         if back == len(moves):
             break
-        if assumed > -1:
+        if assumed > -1 and not (priced[back] and _had_left(last, back, rules, terms.member)):
             resumed[back], moves[back] = True, (moves[back] - assumed) / (1 + assumed)
-        else:  # Nothing is left to move, so this is a new listing.
+        else:  # Nothing was left to move, or the sale was real, so this is a new listing.
             observed[back], moves[back] = False, 0.0
-        if assumed == -1 or back - last - 1 > rules.short_gap:
+        if not resumed[back] or back - last - 1 > rules.short_gap:
             age[back:stop] = np.arange(stop - back)
     if last_return is not None:
         priced[end], delisted[end], age[end] = False, observed[end], 0
+
+
+def _had_left(last: int, back: int, rules: Rules, member: Mask | None) -> bool:
+    """Whether an asset with no quote between these rows was trading outside the data, and not halted.
+
+    Those that rejoin an index are its leavers' winners, so paying their old holders is survivorship bias.
+    """
+    rejoins = member is not None and member[back] and not member[last + 1 : back].all()
+    return back - last - 1 > to_bars(_LEAST_ABSENCE if rejoins else _LONGEST_HALT, rules.periods_per_year)
 
 
 def still_runs(still: Mask, least: int) -> Any:

@@ -17,7 +17,7 @@ from blresearch.data.market.settings import MarketSettings
 from blresearch.data.market.volumes import Unit
 from blresearch.data.reading.dates import to_days
 from blresearch.data.reading.file import File, Options
-from blresearch.errors import ConfigError, DataError
+from blresearch.errors import DataError, within
 
 
 def _origin(prices: Any, returns: Any) -> str:
@@ -68,7 +68,7 @@ class Market:
         Bars in a year. By default it comes from the dates.
     max_gap
         The most bars without a price for which a position is kept: 5 if daily, else 1. Then it turns into
-        cash, and if trading ever resumes its holder still bears the move.
+        cash. If trading resumes within two years, its holder still bears the move.
     skip_checks
         Kinds of event to leave out, and "units" to accept values that look like the wrong unit.
         "stale_price" also accepts prices that stand still for long, which otherwise count as missing.
@@ -131,10 +131,8 @@ class Market:
             "max_gap": max_gap,
             "skip_checks": skip_checks,
         }
-        try:
+        with within("Market", instead_of="MarketSettings"):
             settings = MarketSettings(**given)
-        except ConfigError as error:
-            raise ConfigError(str(error).replace("MarketSettings", "Market", 1)) from None
         tables = Tables(
             prices,
             returns,

@@ -7,7 +7,7 @@ import numpy as np
 from blresearch.arrays import Positions
 from blresearch.data.market import History
 from blresearch.risk.base import RiskWalk
-from blresearch.risk.constant import without_constant
+from blresearch.risk.constant import WHY_CONSTANT, without_constant
 from blresearch.risk.covariance import FactoredCovariance
 from blresearch.risk.factors.exposures import Exposures
 from blresearch.risk.factors.sums import Sums
@@ -19,6 +19,8 @@ class FactorWalk(RiskWalk):
     The months are those of the calendar, from the market's first. So an estimate does not depend on which
     dates were asked for before it, and a month costs the same however long the history is.
     """
+
+    why_uncovered = WHY_CONSTANT
 
     def __init__(
         self, exposures_on: Callable[[History, int], Exposures], statistical: int, window: int, halflife: int
