@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from blresearch.arrays import Array, Mask
 from blresearch.errors import ConfigError, DataError
 
 PERCENT = 100.0
 BASIS_POINTS = 10_000.0
+_LARGEST_VARIANCE = 10.0  # A volatility of 316% a year.
 
 # BP and PCT in capitals are tickers, and the 2.5% in a bond's name is its coupon.
 _UNIT = (
@@ -77,3 +79,18 @@ def check_typical(what: str, values: ArrayLike, below: float = 1.0, remedy: str 
             f"{what[:1].upper()}{what[1:]} look like percent: a typical one is {typical:.3g}. "
             f"{_as_decimal(float(f'{typical:.3g}'))} {remedy}".strip()
         )
+
+
+def check_variances(what: str, variances: ArrayLike) -> None:
+    """Refuse annual variances, such as those of "the covariance", that were probably in percent squared."""
+    if typical_size(variances) > _LARGEST_VARIANCE:
+        raise DataError(
+            f"{what[:1].upper()}{what[1:]} looks like percent squared. "
+            f"Divide it by {PERCENT**2:,.0f} to get decimals."
+        )
+
+
+def may_be_percent_with_cash(weights: Array) -> Mask:
+    """Whether each row could be percent that leave cash: whole or half numbers that add up to 50 to 99."""
+    totals, round_numbers = weights.sum(axis=1), (2 * weights == np.round(2 * weights)).all(axis=1)
+    return round_numbers & (totals >= PERCENT / 2) & (totals <= PERCENT - 1)

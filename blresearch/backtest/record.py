@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, is_
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,20 @@ from blresearch.data.market import Event, Panel
 from blresearch.strategies import Decision
 from blresearch.views.effects import ViewEffect
 
-_KEEP = attrgetter("mean", "risk_aversion", "tau", "prior", "anchor", "tilts", "confidence")
-_Kept = tuple[Any, ...]
+
+class _Kept(NamedTuple):
+    """The fields of `Beliefs` that a record keeps."""
+
+    mean: Array
+    risk_aversion: float
+    tau: float
+    prior: Array | None
+    anchor: Array | None
+    tilts: Array | None
+    confidence: Any
+
+
+_kept_fields = attrgetter(*_Kept._fields)
 
 
 class Journal:
@@ -31,7 +43,7 @@ class Journal:
 
     def add(self, decision: Decision, events: Sequence[Event]) -> None:
         self.decisions.append((decision.assets, decision.binding, decision.frictionless))
-        self.beliefs.append(None if decision.beliefs is None else _KEEP(decision.beliefs))
+        self.beliefs.append(None if decision.beliefs is None else _Kept._make(_kept_fields(decision.beliefs)))
         self.views.append(() if decision.beliefs is None else decision.beliefs.views)
         self.events += events
 
@@ -101,19 +113,18 @@ class RecordMaker:
         last_row = self._trades[0] + len(account.returns)
         count, last_date = int(np.count_nonzero(self._decisions < last_row)), self._panel.dates[last_row]
         assets, binding, frictionless = zip(*journal.decisions[:count], strict=True)
+        volatility, tracking_error = np.sqrt(np.maximum(variances[:count].T, 0), order="C")
         backtest = BacktestRecord(
             self._once(assets, self._mask),
             targets[:count].copy(),
             account,
             benchmark,
             self._shrinkage[:count],
-            np.sqrt(np.maximum(variances[:count, 0], 0)),
+            volatility,
             list(binding),
             [event for event in journal.events if event.date < last_date],
             factors=factors,
-            claimed_tracking_error=None
-            if benchmark is None
-            else np.sqrt(np.maximum(variances[:count, 1], 0)),
+            claimed_tracking_error=None if benchmark is None else tracking_error,
         )
         backtest.events += self._unfilled(backtest)
         if backtest.ruined:
@@ -137,14 +148,14 @@ class RecordMaker:
         if example is None:
             return
         # A date with no eligible asset has no beliefs, and no cells.
-        sources, empty = np.size(example[-1]), np.empty(0)
+        sources, empty = np.size(example.confidence), np.empty(0)
         nothing = (empty, np.nan, np.nan, empty, empty, np.empty((sources, 0)), np.full(sources, np.nan))
         means, aversions, taus, priors, anchors, tilts, confidences = zip(
             *(each or nothing for each in beliefs), strict=True
         )
         backtest.mean = self._once(means, _joined)
         backtest.risk_aversion, backtest.tau = np.array(aversions), np.array(taus)
-        if example[3] is not None:
+        if example.prior is not None:
             backtest.prior, backtest.anchor = self._once(priors, _joined), self._once(anchors, _joined)
             backtest.tilts, backtest.confidence = self._once(tilts, _joined), np.array(confidences)
 
@@ -168,9 +179,8 @@ class RecordMaker:
         for trade, asset, weight in zip(
             trades[unpriced], assets[unpriced], backtest.account.fills[unpriced, 2], strict=True
         ):
-            if panel.priced[
-                self._decisions[trade], asset
-            ]:  # Otherwise it was frozen, and no order was given.
+            # An asset that had no price at the decision was frozen, so no order was given for it.
+            if panel.priced[self._decisions[trade], asset]:
                 detail = (
                     f"With no price, it stayed at {weight:.2%}, not {backtest.weights[trade, asset]:.2%}."
                 )

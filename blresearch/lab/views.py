@@ -133,8 +133,28 @@ def compare_views(
 ) -> pd.DataFrame:
     """Each asset's mean and weight under Black-Litterman, and with the views plugged straight in.
 
-    The plug-in writes the views over `house_means`, by default the prior, and optimises with the same δ.
-    Weights are unconstrained by default. `options` go to `black_litterman`.
+    Parameters
+    ----------
+    covariance
+        The annual covariance in decimals, as a frame of asset by asset.
+    market_weights
+        The benchmark's weights by asset.
+    views
+        One `View` or several; or annual excess returns by asset, in decimals.
+    house_means
+        The annual excess returns that the plug-in writes the views over. By default, the prior.
+    constraints
+        The mandate. By default there is none.
+    **options
+        Other arguments of `black_litterman`. The plug-in optimises with the same δ.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> covariance = bl.estimate_covariance(bl.Simulated(assets=3, years=4).load())
+    >>> weights, view = dict.fromkeys(covariance, 1 / 3), bl.View("S1", 0.08)
+    >>> bl.lab.compare_views(covariance, weights, view)["weight"].round(3).tolist()[1:]
+    [0.333, 0.333]
     """
     comparison = _Comparison(covariance, market_weights, views, house_means, constraints, options)
     return comparison.table(comparison.views)
@@ -154,8 +174,24 @@ def view_sweep(
 ) -> pd.DataFrame:
     """The weights of `compare_views` as one view's return takes each of `values`.
 
-    `view` is its label or position. The values default to five points either side of the stated one.
     `frame["weights"]`, `frame["plug_in_weights"]` and `frame["benchmark"]` are by asset.
+
+    Parameters
+    ----------
+    covariance, market_weights, views, house_means, constraints, options
+        As in `compare_views`.
+    view
+        The label or position of the view that changes. It may be left out if there is only one.
+    values
+        Its annual excess returns, in decimals. By default, five points either side of the stated one.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> covariance = bl.estimate_covariance(bl.Simulated(assets=3, years=4).load())
+    >>> weights, view = dict.fromkeys(covariance, 1 / 3), bl.View("S1", 0.08)
+    >>> bl.lab.view_sweep(covariance, weights, view, values=[0.04, 0.08])["weights"].shape
+    (2, 3)
     """
     comparison = _Comparison(covariance, market_weights, views, house_means, constraints, options)
     at = comparison.position(view)
@@ -177,7 +213,29 @@ def confidence_sweep(
     constraints: Constraints | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """As `view_sweep`, as one view's confidence runs from 0 to 1. The plug-in has no use for confidence."""
+    """As `view_sweep`, as one view's confidence runs from 0 to 1. The plug-in has no use for confidence.
+
+    Parameters
+    ----------
+    covariance, market_weights, views, house_means, constraints, options
+        As in `compare_views`.
+    view
+        The label or position of the view that changes. It may be left out if there is only one.
+    confidences
+        Its confidences in Idzorek's sense, from 0 to 1.
+
+    References
+    ----------
+    Idzorek (2005), "A Step-by-Step Guide to the Black-Litterman Model".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> covariance = bl.estimate_covariance(bl.Simulated(assets=3, years=4).load())
+    >>> weights, view = dict.fromkeys(covariance, 1 / 3), bl.View("S1", 0.08)
+    >>> bl.lab.confidence_sweep(covariance, weights, view, confidences=[0, 0.5, 1])["weights"].shape
+    (3, 3)
+    """
     comparison = _Comparison(covariance, market_weights, views, house_means, constraints, options)
     points = Arguments(confidences=confidences).confidences  # type: ignore[arg-type]
     return comparison.sweep(

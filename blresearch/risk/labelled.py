@@ -14,11 +14,10 @@ from blresearch.assets import Assets
 from blresearch.errors import DataError, listing
 from blresearch.risk.conditioning import has_negative_variance
 from blresearch.risk.covariance import Covariance, DenseCovariance, FactoredCovariance
-from blresearch.units import PERCENT
+from blresearch.units import check_variances
 
 # A covariance typed from a table is symmetric only to its printed precision.
 _ROUNDING = 1e-6
-_LARGEST_VARIANCE = 10.0  # A volatility of 316% a year.
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +77,7 @@ class FactorCovariance:
             raise DataError(
                 f"The specific variance of {listing(assets.index[specific <= 0])} must be above zero."
             )
-        _check_units(specific, "the specific variance")
+        check_variances("the specific variance", specific)
         return assets, FactoredCovariance(exposures, common.matrix, specific, factors.names)
 
 
@@ -115,13 +114,6 @@ def _numbers(frame: pd.DataFrame, what: str) -> Array:
     return values
 
 
-def _check_units(variances: Array, what: str) -> None:
-    if np.median(variances) > _LARGEST_VARIANCE:
-        raise DataError(
-            f"{_capital(what)} looks like percent squared. Divide it by {PERCENT**2:,.0f} to get decimals."
-        )
-
-
 def _read_frame(covariance: Any, what: str) -> tuple[Assets, DenseCovariance]:
     """The names, in the order of the columns, and the matrix. Rows may be in any order."""
     if not isinstance(covariance, pd.DataFrame) or covariance.empty:
@@ -144,7 +136,7 @@ def checked_matrix(matrix: Array, names: Sequence[str], what: str) -> DenseCovar
         raise DataError(
             f"{_capital(what)} is not symmetric for {listing(compress(names, lopsided))}. Check those cells."
         )
-    _check_units(variances, what)
+    check_variances(what, variances)
     risk = DenseCovariance((matrix + matrix.T) / 2)
     if has_negative_variance(risk):
         raise DataError(

@@ -4,7 +4,7 @@ import numpy as np
 
 from blresearch.arrays import Array
 from blresearch.errors import DataError
-from blresearch.units import PERCENT
+from blresearch.units import may_be_percent_with_cash
 
 _ROUNDING = 0.005  # Three thirds, typed as 0.333, are fully invested.
 _LEVERED = (1.05, 3.0)
@@ -20,8 +20,7 @@ def divisors(rows: Array, normalize: bool | None, typed: bool) -> Array:
     if normalize is False:
         return np.ones(len(rows))
     if normalize is None and typed:
-        whole = (2 * rows == np.round(2 * rows)).all(axis=1)
-        for total in totals[whole & (totals >= PERCENT / 2) & (totals < PERCENT * (1 - _ROUNDING))][:1]:
+        for total in totals[may_be_percent_with_cash(rows)][:1]:
             raise DataError(
                 f"The weights add up to {total:g}. If they are percent that leave cash, write decimals, "
                 "such as 0.55 for 55%. If they are sizes, set normalize=True."
