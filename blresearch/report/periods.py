@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from blresearch.crises import CRISES
 from blresearch.report import style
 from blresearch.report.columns import DRAWDOWNS, Column
+from blresearch.report.crises import CRISES
 from blresearch.report.run_tables import strategy_row
 from blresearch.report.style import Chart, axis, chart, escape
 from blresearch.report.subject import Subject

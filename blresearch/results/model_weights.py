@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from blresearch.allocation import Constraints, Optimizer
+from blresearch.allocation import Constraints
 from blresearch.allocation.sharing import TiltOf, shared_among
 from blresearch.arrays import Array
 from blresearch.backtest.dates import contexts
@@ -47,7 +47,7 @@ class Replay:
         backtest, tilts, solver = self._backtest, self._tilts, self._solver
         assert backtest.anchor is not None and backtest.mean is not None and backtest.prior is not None
         optimizer = solver.optimizer
-        assert backtest.risk_aversion is not None and isinstance(optimizer, Optimizer)
+        assert backtest.risk_aversion is not None
         weights, bases = backtest.weights[:count], backtest.dense(backtest.anchor)[:count]
         holds_its_prior = (
             self._plain and bases.min() >= 0 and np.abs((weights - bases).sum(axis=1)).max() <= SAME

@@ -8,12 +8,12 @@ import numpy as np
 
 from blresearch.arrays import Array
 from blresearch.components import component
+from blresearch.components.seeding import seeded_clone
 from blresearch.errors import ConfigError, EstimationError
 from blresearch.risk.conditioning import has_negative_variance
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.moments import Moments
 from blresearch.risk.rolling import Estimator
-from blresearch.seeding import seeded_clone
 from blresearch.spans import Window
 
 

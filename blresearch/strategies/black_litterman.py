@@ -8,7 +8,6 @@ from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError
 from blresearch.strategies.base import Models
 from blresearch.strategies.beliefs import BeliefModel
-from blresearch.strategies.optimized import Solver
 from blresearch.strategies.run_context import RunContext
 from blresearch.strategies.with_prior import PriorModel, WithPrior
 from blresearch.views.beliefs import Beliefs, posterior
@@ -80,11 +79,10 @@ class BlackLitterman(WithPrior):
         rules = [label(rule) for rule in dict.fromkeys(rules_for(self.confidence, stated))]
         return super().outline(stated) | {"confidence": rules}
 
-    def start(self, run: RunContext, models: Models) -> Solver:
+    def belief_model(self, run: RunContext, models: Models) -> BeliefModel:
         prior = self._prior_model(run, models, self.market_premium, self.tau)
         years = run.trading.holding_years if self.risk == "predictive" else None
-        model = run.part(_PosteriorModel, prior, models["views"], self.confidence, years, self.references())
-        return Solver(self, run, model)
+        return run.part(_PosteriorModel, prior, models["views"], self.confidence, years, self.references())
 
 
 class _PosteriorModel(BeliefModel):

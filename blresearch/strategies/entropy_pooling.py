@@ -12,7 +12,6 @@ from blresearch.errors import ConfigError
 from blresearch.risk import AnyCovariance, Sample
 from blresearch.strategies.base import Models
 from blresearch.strategies.beliefs import BeliefModel
-from blresearch.strategies.optimized import Solver
 from blresearch.strategies.run_context import RunContext
 from blresearch.strategies.with_prior import PriorModel, WithPrior
 from blresearch.views.beliefs import Beliefs
@@ -71,16 +70,14 @@ class EntropyPooling(WithPrior):
             "confidence": [f"{self.confidence:g}, unless a view states its own"]
         }
 
-    def start(self, run: RunContext, models: Models) -> Solver:
+    def belief_model(self, run: RunContext, models: Models) -> BeliefModel:
         for model in (model for model in models["views"] if not run.stated[model]):
             raise ConfigError(
                 f"EntropyPooling takes stated views, and {run.names[model]} is a model. Use it in "
                 "BlackLitterman or, if it is a sheet, give it stated=True."
             )
         prior = self._prior_model(run, models, self.market_premium, self.tau)
-        return Solver(
-            self, run, run.part(_Pooled, prior, models["views"], self.confidence, self.references())
-        )
+        return run.part(_Pooled, prior, models["views"], self.confidence, self.references())
 
 
 class _Pooled(BeliefModel):

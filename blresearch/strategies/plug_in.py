@@ -12,7 +12,7 @@ from blresearch.context import DecisionContext
 from blresearch.risk import AnyCovariance, Sample
 from blresearch.strategies.base import Models, Strategy
 from blresearch.strategies.beliefs import BeliefModel
-from blresearch.strategies.optimized import Optimized, ReturnSeeking, Solver
+from blresearch.strategies.optimized import Optimized, ReturnSeeking
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.effects import plugged_in
@@ -34,8 +34,8 @@ class MinimumVariance(Optimized):
     >>> strategy = bl.MinimumVariance(bl.LedoitWolf("1y"), constraints=bl.Constraints(max_weight=0.1))
     """
 
-    def start(self, run: RunContext, models: Models) -> Solver:
-        return Solver(self, run, run.part(_RiskAlone, self.references()))
+    def belief_model(self, run: RunContext, models: Models) -> BeliefModel:
+        return run.part(_RiskAlone, self.references())
 
 
 class _RiskAlone(BeliefModel):
@@ -77,9 +77,8 @@ class MeanVariance(ReturnSeeking):
     def with_models(self, models: Sequence[Any]) -> Strategy:
         return replace(self, {"forecasts": models})
 
-    def start(self, run: RunContext, models: Models) -> Solver:
-        model = run.part(_PlugIn, self.references(), models["views"], self.preferred_risk_aversion())
-        return Solver(self, run, model)
+    def belief_model(self, run: RunContext, models: Models) -> BeliefModel:
+        return run.part(_PlugIn, self.references(), models["views"], self.preferred_risk_aversion())
 
 
 class _PlugIn(BeliefModel):

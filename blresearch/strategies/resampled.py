@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import field
 from typing import Annotated, Any
 
-from blresearch.allocation import Optimizer, Resampler
+from blresearch.allocation import Resampler
 from blresearch.allocation.resampling import Draws, Seed
 from blresearch.components import component, role
 from blresearch.components.grids import replace
@@ -99,9 +99,7 @@ class Resampled(Banded):
 class _Averaged(Allocator):
     def __init__(self, settings: Resampled, run: RunContext, models: Models) -> None:
         solver = settings.strategy.start(run, models)
-        assert isinstance(solver.optimizer, Optimizer)
         self._resampler = Resampler(solver.optimizer, run.assets, settings.draws, settings.draw_covariance)
-        solver.optimizer = self._resampler
         self._solver, self._seed, self.needs_holdings = solver, settings.seed, solver.needs_holdings
         self._bars = None if settings.history is None else to_bars(settings.history, run.periods_per_year)
         if self._bars is not None and self._bars < 2:
@@ -115,4 +113,4 @@ class _Averaged(Allocator):
         # Seeded by the date, so a decision does not depend on where the data starts or ends.
         seed = (self._seed, history.date.toordinal())
         self._resampler.prepare(seed, self._bars or len(context.window.data), history.periods_per_year)
-        return self._solver.decide(context, holdings)
+        return self._solver.decide_with(self._resampler.solve, context, holdings)

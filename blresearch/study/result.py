@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from blresearch.crises import CRISES
+from blresearch.report.crises import CRISES
 from blresearch.results import Record, episodes
 from blresearch.results.folder import COMPARISON, read_manifest
 from blresearch.results.holdings import Holdings

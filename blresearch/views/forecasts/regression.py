@@ -7,9 +7,9 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from blresearch.arrays import Array, Positions
 from blresearch.components import component
+from blresearch.components.seeding import seeded_clone
 from blresearch.data.market import History, Panel
 from blresearch.errors import ConfigError
-from blresearch.seeding import seeded_clone
 from blresearch.spans import EXPANDING, Span, Window, default_window
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import as_list

@@ -8,13 +8,13 @@ import pandas as pd
 
 from blresearch.arrays import Array
 from blresearch.components import component, role
+from blresearch.components.seeding import seeded_clone
 from blresearch.components.users import Adapter, implements, reported_as, stated_warmup
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
 from blresearch.data.market.readiness import first_with_age, row_after
 from blresearch.errors import ConfigError, DataError, EstimationError, listing
 from blresearch.risk.labelled import labelled
-from blresearch.seeding import seeded_clone
 from blresearch.spans import Span, default_window, to_bars
 from blresearch.views.priors.base import BenchmarkRule, Portfolio
 from blresearch.views.priors.scaling import divisors

@@ -1,0 +1,117 @@
+"""From a date's beliefs and holdings to the problem that the optimiser solves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from blresearch.allocation import Constraints, Costs, Optimizer, Problem, Scenarios
+from blresearch.context import DecisionContext
+from blresearch.risk.young import padded_window
+from blresearch.spans import to_bars
+from blresearch.strategies.base import Holdings
+from blresearch.strategies.beliefs import Assessment
+from blresearch.strategies.run_context import RunContext
+from blresearch.views.beliefs import Beliefs
+from blresearch.views.priors import Portfolio
+
+
+class CostWeighting(NamedTuple):
+    """How the cost of one trade is set against a year's expected return."""
+
+    multiple: float
+    """The multiple of the study's trading costs that is in the objective."""
+    spread: bool
+    """Whether they are spread over the measured life of the tilt instead."""
+    holding_years: float
+
+    def trades_a_year(self, beliefs: Beliefs) -> float:
+        """How many times a year the objective counts the cost of a trade."""
+        if self.spread and beliefs.persistence is not None:
+            # A forecast and the trade made on it both fade by φ, so it pays for 1 / (1 − φ²) periods.
+            return (1 - beliefs.persistence**2) / self.holding_years
+        if self.spread and _has_no_tilt(beliefs):  # It trades as its benchmark does.
+            return 0.0
+        return self.multiple / self.holding_years
+
+
+class ProblemMaker:
+    """Poses each date's problem, with only the inputs that `optimizer` has a use for."""
+
+    def __init__(
+        self, optimizer: Optimizer, constraints: Constraints, weighting: CostWeighting, run: RunContext
+    ) -> None:
+        self._weighting, self._limits_cvar = weighting, constraints.max_cvar is not None
+        self._uses_benchmark, self._uses_views = optimizer.uses_benchmark, optimizer.uses_views
+        self._always_costed = bool(run.trading.costs.capital or run.trading.costs.charges_holding)
+        self._cvar_bars = None
+        if optimizer.needs_scenarios:
+            holding_bars = max(round(run.trading.holding_years * run.periods_per_year), 1)
+            self._cvar_bars = to_bars(constraints.cvar_horizon or holding_bars, run.periods_per_year)
+
+    def problem(self, today: Assessment, holdings: Holdings | None) -> Problem:
+        """The problem over the assets of `today`, and any halted holdings besides."""
+        context, benchmarks, beliefs = today
+        frozen = fixed = None
+        if holdings is not None and len(holdings.frozen):
+            context, beliefs = _around_halts(today, holdings)
+            frozen = np.isin(context.assets, holdings.frozen)
+        assets = context.assets
+        if benchmarks and context.young is not None:  # With no risk of their own yet, they take no bet.
+            held = benchmarks[0].over(assets) if frozen is None or beliefs.ideal is None else beliefs.ideal
+            fixed = np.where(context.young, held, np.nan)
+        trades_a_year = self._weighting.trades_a_year(today.beliefs)
+        rates = context.costs if trades_a_year or self._always_costed else None
+        return Problem(
+            beliefs.risk,
+            assets,
+            beliefs.mean,
+            beliefs.risk_aversion,
+            benchmark=benchmarks[0].over(assets) if self._uses_benchmark and benchmarks else None,
+            previous=None if holdings is None else holdings.weights,
+            frozen=frozen,
+            ideal=beliefs.ideal,
+            budget=benchmarks[-1].invested if benchmarks else 1.0,
+            fixed=fixed,
+            prior=beliefs.prior,
+            costs=Costs.of(rates, trades_a_year) if rates is not None and self._uses_views else None,
+            history=context.history,
+            traded_value=None if rates is None else rates.traded_value,
+            caps=None if rates is None else rates.caps,
+        )
+
+    def with_scenarios(self, problem: Problem, today: Assessment) -> Problem:
+        """If CVaR is used, add the beliefs' scenarios, or else the window's bars, over its horizon."""
+        if self._cvar_bars is None:
+            return problem
+        context, scenarios = today.context, today.beliefs.scenarios
+        if scenarios is None:
+            scenarios = Scenarios.equally_likely(context.window.data)
+        if len(problem.assets) > len(context.assets):  # Halted positions that are no longer eligible.
+            returns = padded_window(context.history, problem.assets, len(scenarios.returns)).data.copy()
+            returns[:, problem.assets.searchsorted(context.assets)] = scenarios.returns
+            scenarios = scenarios._replace(returns=returns)
+        # Hopeful views must not loosen a limit, so only an objective centres the scenarios on them.
+        mean = None if self._limits_cvar else problem.mean / context.history.periods_per_year
+        return problem._replace(scenarios=scenarios.over(self._cvar_bars, mean))
+
+
+def _has_no_tilt(beliefs: Beliefs) -> bool:
+    """Whether the beliefs are a prior that no view has moved."""
+    return beliefs.tilts is not None and not beliefs.tilts.any()
+
+
+def _around_halts(today: Assessment, holdings: Holdings) -> tuple[DecisionContext, Beliefs]:
+    """The date with every frozen position in it. One that is no longer eligible still carries risk."""
+    context, benchmarks, beliefs = today
+    assets = np.union1d(context.assets, holdings.frozen[holdings.weights[holdings.frozen] != 0])
+    ideal = None
+    if benchmarks and _has_no_tilt(beliefs) and beliefs.ideal is not None:
+        # With no view it does just what its benchmark does, or else it would seem to be making bets.
+        anchor = Portfolio(context.assets, beliefs.ideal).over(assets)
+        ideal = holdings.around(assets, anchor, anchor.sum())
+    if len(assets) == len(context.assets):
+        return context, beliefs._replace(ideal=ideal)
+    wider = context.including(assets)
+    mean = Portfolio(context.assets, beliefs.mean).over(assets)
+    prior = None if beliefs.prior is None else Portfolio(context.assets, beliefs.prior).over(assets)
+    return wider, Beliefs(mean, wider.risk, beliefs.risk_aversion, prior, ideal=ideal)

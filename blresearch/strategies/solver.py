@@ -1,0 +1,75 @@
+"""An optimising strategy at work."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from blresearch.allocation import Optimizer, Problem
+from blresearch.allocation.calibration import Calibration
+from blresearch.allocation.problem import Solution
+from blresearch.arrays import Positions
+from blresearch.context import DecisionContext
+from blresearch.errors import DataError, EstimationError, InfeasibleError
+from blresearch.strategies.base import Allocator, Decision, Holdings
+from blresearch.strategies.beliefs import Assessment, BeliefModel
+from blresearch.strategies.problems import ProblemMaker
+from blresearch.views.beliefs import Beliefs
+
+
+class Solver(Allocator):
+    """On each date: beliefs from `model`, a problem from those and the holdings, and its solution."""
+
+    def __init__(
+        self,
+        model: BeliefModel,
+        maker: ProblemMaker,
+        optimizer: Optimizer,
+        calibration: Calibration | None,
+        holds_on_failure: bool,
+    ) -> None:
+        self._model, self._maker, self.optimizer = model, maker, optimizer
+        self._calibration, self._holds_on_failure = calibration, holds_on_failure
+        self._uses_views, self.needs_holdings = optimizer.uses_views, optimizer.needs_previous
+
+    def observe(self, context: DecisionContext, ready: bool) -> None:
+        context.shared(self._model.learn, context)
+        if ready:
+            with suppress(DataError, EstimationError):  # A date on which it could not decide teaches nothing.
+                context.shared(self._model, context)
+
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        return self.decide_with(self.optimizer.solve, context, holdings)
+
+    def decide_with(
+        self, solve: Callable[[Problem], Solution], context: DecisionContext, holdings: Holdings | None
+    ) -> Decision:
+        """The decision if `solve` answers the date's problem."""
+        today = context.shared(self._model, context)
+        assets, beliefs = today.context.assets, today.beliefs if self._uses_views else None
+        problem = self._maker.with_scenarios(self._maker.problem(today, holdings), today)
+        if self._calibration is not None:
+            problem = problem._replace(risk_ratios=self._calibration.ratios(context.history))
+        try:
+            weights, binding, frictionless, _, notes = solve(problem)
+        except InfeasibleError as error:
+            # A halt may be the cause, so it holds. Any other clash comes back on the next date.
+            if not self._holds_on_failure and problem.frozen is None:
+                raise error.advising(' Or set on_failure="hold" to keep the holdings.') from None
+            context.note("infeasible", None, f"The holdings were kept. {error}")
+            return Decision(assets, None, beliefs=beliefs)
+        if self._calibration is not None:
+            self._calibration.record(problem, weights)
+        for kind, detail in notes:
+            context.note(kind, None, detail)
+        if len(weights) > len(assets):  # The others are halted holdings, which stay as they are.
+            inside = problem.assets.searchsorted(assets)
+            weights, frictionless = weights[inside], None if frictionless is None else frictionless[inside]
+        return Decision(assets, weights, binding, frictionless, beliefs, problem)
+
+    def beliefs(self, date: DecisionContext) -> Beliefs:
+        """Its beliefs on a date, worked out afresh from the run's forecasts."""
+        return self._model(date).beliefs
+
+    def without_holdings(self, date: DecisionContext, assets: Positions, beliefs: Beliefs) -> Problem:
+        """The problem of a past date, with `beliefs` about `assets`, had trading been free."""
+        today = Assessment(date.including(assets), self._model.benchmarks(date), beliefs)
+        return self._maker.problem(today, None)._replace(costs=None)
