@@ -1,9 +1,9 @@
 """`evaluate` beside alphalens-reloaded: 20 signals, 500 stocks, 10 daily years, three horizons.
 
-    python benchmarks/evaluation.py [--python PATH] [--signals 20] [--assets 500] [--years 10] [--peer-signals 2]
+    python benchmarks/evaluation.py --python PATH
 
-`--python` is an interpreter that has alphalens-reloaded. alphalens takes one signal at a time, so it is timed on
-`--peer-signals` of them, and that time is scaled up. Both sides work out ICs, quantile returns, turnover and
+`--python` is an interpreter that has alphalens-reloaded. alphalens takes one signal at a time, so it is
+timed on `--peer-signals` of them, and that is scaled up. Both work out ICs, quantile returns, turnover and
 autocorrelation. `evaluate` also works out decay, correlations and what each signal adds.
 """
 
@@ -57,7 +57,7 @@ def main() -> None:
     for number in range(options.signals):
         values = 0.05 * number * ahead + random.normal(size=prices.shape)
         signals[f"signal {number}"] = values.mask(random.random(prices.shape) < 0.05 * (number % 2))
-    ours, evaluation = timed(lambda: bl.evaluate(signals, market, HORIZONS, lag=0), 1)
+    ours, evaluation = timed(lambda: bl.evaluate(signals, market, HORIZONS, lag=0), 2)
 
     names = list(signals)[: options.peer_signals]
     with tempfile.TemporaryDirectory() as folder:

@@ -30,6 +30,9 @@ class Charts:
     def __init__(self, evaluation: "Evaluation") -> None:
         self._evaluation = evaluation
         self.models: list[str] = strongest(evaluation.summary).index.tolist()
+        sorting = set(evaluation.summary.dropna(subset="coverage").model)
+        # ICs through time are far larger than those across assets, and would flatten them on a shared axis.
+        self._alike = [name for name in self.models if name in sorting][:_MOST_LINES]
         self.horizons: list[str] = evaluation.summary.horizon.unique().tolist()
 
     def ic(self, models: Names = None) -> Chart:
@@ -42,6 +45,11 @@ class Charts:
             colour = _HORIZON_COLOURS[at % len(_HORIZON_COLOURS)]
             traces.append(intervals(middle, middle - reach, middle + reach, colour, **look))
         x = axis("Information coefficient", rangemode="tozero", zerolinewidth=2)
+        # A long horizon's whiskers may run off the chart, so that they do not flatten the rest.
+        farthest = 1.5 * np.fmax.reduce([np.abs(each["x"]) for each in traces], axis=None)
+        edge = np.fmax(farthest, 2 * np.fmax.reduce(traces[0]["error_x"]["array"]))
+        if any((np.abs(each["x"]) + each["error_x"]["array"] > edge).any() for each in traces):
+            x["range"] = [-float(edge), float(edge)]
         height = rows_height(round(len(names) * max(len(self.horizons) / 2, 1)))
         return chart("IC by horizon", traces, x, rows_axis(labels_of(names)), height=height, showlegend=True)
 
@@ -65,7 +73,7 @@ class Charts:
         return chart("What each model adds", traces, x, y, height=rows_height(len(rows)))
 
     def decay(self, models: Names = None) -> Chart:
-        table, names = self._evaluation.decay, self._chosen(models, _MOST_LINES)
+        table, names = self._evaluation.decay, self._chosen(models or self._alike, _MOST_LINES)
         daily = self._evaluation.settings["dates_per_year"] > 100
         per_year, unit = (self._evaluation.settings["dates_per_year"], "days") if daily else (12, "months")
         traces = [
@@ -82,7 +90,7 @@ class Charts:
         return chart("Decay of the IC", traces, x, y, hovermode="x unified", showlegend=True)
 
     def rolling_ic(self, horizon: int | str | None = None, models: Names = None) -> Chart:
-        wide = self._wide(self._at(self._evaluation.ic, horizon), "rank_correlation", models)
+        wide = self._wide(self._at(self._evaluation.ic, horizon), "rank_correlation", models or self._alike)
         year = max(min(round(self._evaluation.settings["dates_per_year"]), len(wide) // 3), 2)
         means = wide.rolling(year, min_periods=year * 3 // 4).mean()
         return self._lines("IC through time", means, axis("Information coefficient", hoverformat=".3f"))

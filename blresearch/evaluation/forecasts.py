@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch.arrays import Array, Positions
+from blresearch.assets import Assets
 from blresearch.backtest.execute import forecast
 from blresearch.components import key
 from blresearch.data.market import Panel
@@ -18,22 +19,22 @@ from blresearch.views.forecasts.views import Views
 
 
 class Model(NamedTuple):
-    """One distinct forecaster. `frame` is the wide table that it was made from, if any."""
+    """One distinct forecaster. `frame` is the plain wide table that it was made from, if any."""
 
     name: str
     forecaster: Any
     frame: pd.DataFrame | None
 
 
-def named_models(models: Any) -> list[Model]:
+def named_models(models: Any, assets: Assets) -> list[Model]:
     """The separate models in one forecaster, signal's name or table, or in a list or dict of them."""
     given = models.items() if isinstance(models, Mapping) else [(None, each) for each in as_list(models)]
     found: dict[Any, tuple[str | None, Any, pd.DataFrame | None]] = {}
     for name, each in given:
         if isinstance(each, pd.Series) and each.index.nlevels == 2:  # By date and asset, as alphalens has it.
             name, each = each.name if name is None else name, each.unstack()
-        parts = models_of(as_input(each))
-        frame = each if isinstance(each, pd.DataFrame) and len(parts) == 1 else None
+        frame = each if _is_plain(each, assets) else None
+        parts = models_of(as_input(each)) if frame is None else [as_input(each)]
         for part, own in zip(parts, model_names(parts), strict=True):
             label = None if name is None else str(name) if len(parts) == 1 else f"{name}: {own}"
             found.setdefault(label or key(part), (label, part, frame))
@@ -42,6 +43,15 @@ def named_models(models: Any) -> list[Model]:
     unnamed = [part for label, part, _ in found.values() if label is None]
     names = iter(model_names(unnamed, [label for label, _, _ in found.values() if label]))
     return [Model(label or next(names), part, frame) for label, part, frame in found.values()]
+
+
+def _is_plain(table: Any, assets: Assets) -> bool:
+    """Whether it is a frame of numbers, by distinct dates and assets of the market, that needs no reading."""
+    if not isinstance(table, pd.DataFrame) or not isinstance(table.index, pd.DatetimeIndex):
+        return False
+    labelled = table.index.tz is None and table.index.is_unique and table.columns.is_unique and table.size > 0
+    numeric = all(kind.kind in "fiu" for kind in table.dtypes)
+    return labelled and numeric and all(name in assets.index for name in table.columns)
 
 
 def calls_of(model: Model, panel: Panel, rows: Positions) -> Calls:
@@ -61,13 +71,8 @@ def _whole_table(model: Model, panel: Panel, rows: Positions) -> Array | None:
     if type(forecaster) is Signal and forecaster.units != "total":
         values, columns = panel.signal(forecaster.signal)
         return forecaster.scale * values[rows] if columns.equals(panel.assets.index) else None
-    if frame is None or not frame.index.is_unique or not frame.columns.is_unique:
-        return None
     days = panel.dates[rows]
-    plain = frame.columns.isin(panel.assets.index).all() and all(each.kind in "fiu" for each in frame.dtypes)
-    if not plain or not isinstance(frame.index, pd.DatetimeIndex) or frame.index.tz is not None:
-        return None
-    if not len(frame) or not days[days >= frame.index.min()].isin(frame.index).all():
+    if frame is None or not days[days >= frame.index.min()].isin(frame.index).all():
         return None
     table = frame.reindex(index=days, columns=panel.assets.index).to_numpy(float, na_value=np.nan)
     return None if np.isinf(table).any() or np.isnan(table).all() else table

@@ -8,7 +8,7 @@ import numpy as np
 from blresearch.arrays import Array
 from blresearch.evaluation.outcomes import Outcomes
 from blresearch.results.calls import Calls
-from blresearch.views.information import has_cross_section, timing_correlations, timing_scores
+from blresearch.views.information import has_cross_section, timing_correlations
 from blresearch.views.ranks import FEWEST_ASSETS, Ordering, cosines
 
 _RIDGE = 1e-6
@@ -22,15 +22,14 @@ class Ranked:
         self._calls, self._quantiles = calls, quantiles
         self.known = ~np.isnan(calls.values)
         self.counts = np.count_nonzero(self.known, axis=1)
+        self.breadth = calls.breadth
         self.across = has_cross_section(calls.values)
         self.ranks_assets = self.across and calls.on_assets
         """Whether it sorts the assets, so that it has quantiles and can be set against other such models."""
         if self.across:
             self._ranks = Ordering(calls.values).ranks() * (self.counts >= FEWEST_ASSETS)[:, None]
         else:
-            values = calls.values
-            standing = np.fmax.reduce(values) == np.fmin.reduce(values)
-            self._ranks = np.where(standing, np.sign(values), timing_scores(values))
+            self._ranks = calls.timing_scores(calls.values)
 
     @cached_property
     def bets(self) -> Array:
@@ -52,7 +51,8 @@ class Ranked:
         early, late = slice(len(self.known) - delay), slice(delay, None)
         if not self.ranks_assets:
             later = np.full(outcomes.returns.shape, np.nan)
-            later[early] = outcomes.returns[late]
+            # An asset that has since left the market earns the cash return.
+            later[early] = np.where(outcomes.ended[late, None], np.nan_to_num(outcomes.returns[late]), np.nan)
             returns = self._calls.of(later)
             if not self.across:
                 return timing_correlations(self._ranks, returns)

@@ -99,7 +99,7 @@ def evaluate(
     market = market.load() if isinstance(market, Source) else market
     if not isinstance(market, Market):
         raise ConfigError(f"evaluate needs a Market, not a {type(market).__name__}. Use Market(prices=...).")
-    named, panel = named_models(models), market.panel
+    named, panel = named_models(models, market.panel.assets), market.panel
     if settings.end is not None:
         panel = panel.head(max(int(panel.dates.searchsorted(last_day(settings.end), "right")), 1))
     work = _Work(panel, settings, len(named))
@@ -172,7 +172,7 @@ class _Work:
                 "spread": spread.value,
                 "spread_t_statistic": spread.t_statistic,
             }
-            notes = {"periods": mean.dates, "too_good": mean.too_good(outcomes.years)}
+            notes = {"periods": mean.dates, "too_good": mean.too_good(outcomes.years, ranked.breadth)}
             self._rows["summary"].append(labels | skill | figures | notes)
 
     def _add_coverage(self, name: str, ranked: Ranked) -> dict[str, float]:

@@ -7,6 +7,9 @@ import numpy as np
 
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.views.forecasts.views import Views
+from blresearch.views.information import timing_scores
+
+_NO_NET_WEIGHT = 1e-9
 
 
 class _Legs(NamedTuple):
@@ -41,6 +44,24 @@ class Calls:
     def on_assets(self) -> bool:
         """Whether the views are the market's assets."""
         return self._legs is None
+
+    @property
+    def breadth(self) -> float:
+        """The number of pairs of assets in a typical view, and at least 1."""
+        if self._legs is None:
+            return 1.0
+        return max(len(self._legs.assets) / max(np.count_nonzero(~np.isnan(self.values)), 1) / 2, 1.0)
+
+    def timing_scores(self, bets: Array) -> Array:
+        """The `bets` behind the values, ranked through time, for a model with too few views to rank across.
+
+        An alpha, a long-short view and a view that never changes take a side, and their sign counts. The
+        level of any other forecast mostly reflects a risk premium, so only its movements do.
+        """
+        standing = np.fmax.reduce(self.values) == np.fmin.reduce(self.values)
+        long_short = np.abs(self.of(np.ones(self._shape))) < _NO_NET_WEIGHT
+        sided = np.sign(bets) * (1 + timing_scores(np.abs(bets))) / 2
+        return np.where(self.over_prior[:, None] | long_short | standing, sided, timing_scores(bets))
 
     def of(self, by_asset: Array) -> Array:
         """P times a table of date by asset: date by view, with NaN where there is no view."""

@@ -19,7 +19,6 @@ from blresearch.views.information import (
     required_t,
     shared_date_correlations,
     timing_correlations,
-    timing_scores,
 )
 from blresearch.views.ranks import rank_correlations
 
@@ -97,7 +96,7 @@ def _scores(run: Run, name: str, backtest: BacktestRecord) -> _Scores:
             bets = np.where(calls.over_prior[:, None], calls.values, calls.values - expected).round(_DIGITS)
             skill = newey_west(_information(calls, bets, outcomes.round(_DIGITS), years))
             row = {"rank_correlation": skill.value, "t_statistic": skill.t_statistic}
-            row["too_good"] = skill.too_good(run.setup.trading.holding_years)
+            row["too_good"] = skill.too_good(run.setup.trading.holding_years, calls.breadth)
             rows.append(row | _accuracy(bets, outcomes, years))
             own[at] = calls.spread(_apart_from(expected, bets, axis=int(has_cross_section(bets))))
         return _Scores(models, rows, shared_date_correlations(own))
@@ -109,10 +108,7 @@ def _information(calls: Calls, bets: Array, outcomes: Array, years: Array) -> Ar
     """The IC of each period. `bets` and `outcomes` are the forecast and the return, each less the prior."""
     if has_cross_section(bets):
         return rank_correlations(bets, outcomes)
-    # A view that never changes times nothing, and is a bet on one side of the prior.
-    standing = np.fmax.reduce(calls.values) == np.fmin.reduce(calls.values)
-    scores = np.where(standing, np.sign(bets), timing_scores(bets))
-    return timing_correlations(scores, outcomes * np.sqrt(years))
+    return timing_correlations(calls.timing_scores(bets), outcomes * np.sqrt(years))
 
 
 def _accuracy(bets: Array, outcomes: Array, years: Array) -> dict[str, Any]:

@@ -28,9 +28,12 @@ class Mean(NamedTuple):
     def t_statistic(self) -> float:
         return self.value / self.error if self.error > 0 else np.nan
 
-    def too_good(self, years: float) -> bool:
-        """Whether, as an IC over a horizon of `years`, it is clearly beyond what honest forecasts reach."""
-        limit = np.interp(years, list(_IMPLAUSIBLE), list(_IMPLAUSIBLE.values()))
+    def too_good(self, years: float, breadth: float = 1.0) -> bool:
+        """Whether, as an IC over a horizon of `years`, it is clearly beyond what honest forecasts reach.
+
+        A basket averages away the noise of `breadth` separate bets, and its IC may be that much higher.
+        """
+        limit = np.sqrt(breadth) * np.interp(years, list(_IMPLAUSIBLE), list(_IMPLAUSIBLE.values()))
         beyond = abs(self.value) - _STANDARD_ERRORS * self.error > limit
         return bool(beyond and self.dates >= _FEWEST_TO_ACCUSE)
 

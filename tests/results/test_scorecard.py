@@ -11,7 +11,9 @@ from markets import FREE, awkward_prices, market_of, random_prices, run_one
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.views.information import newey_west, timing_correlations, timing_scores
+from blresearch.results.calls import Calls
+from blresearch.views.forecasts.views import Views
+from blresearch.views.information import newey_west, timing_correlations
 from blresearch.views.ranks import rank_correlations
 
 PRICES = random_prices(2, 9, 100)
@@ -67,7 +69,9 @@ def test_rank_correlations_are_pandas_with_ties_and_gaps(seed, assets, digits, g
     assert_allclose(rank_correlations(*tables), [each.corr("spearman", 3).a.b for each in pairs], atol=1e-12)
 
 
-@pytest.mark.parametrize("kind", ["many views", "one view", "minus the log price", "overlapping"])
+@pytest.mark.parametrize(
+    "kind", ["many views", "one view", "minus the log price", "that as an alpha", "overlapping"]
+)
 def test_noise_is_rejected_about_one_time_in_twenty(kind):
     random, runs, dates = np.random.default_rng(0), 1000, 120
     returns = random.standard_t(5, (dates + 11, runs))
@@ -77,7 +81,8 @@ def test_noise_is_rejected_about_one_time_in_twenty(kind):
         series = pd.DataFrame(returns).rolling(12).sum().dropna().to_numpy().T
     else:
         bets = random.normal(size=returns.shape) if kind == "one view" else returns - returns.cumsum(axis=0)
-        pairs = zip(timing_scores(bets).T, returns.T, strict=True)
+        calls = Calls([Views(row, over_prior="alpha" in kind) for row in bets], np.ones(bets.shape, bool))
+        pairs = zip(calls.timing_scores(bets).T, returns.T, strict=True)
         series = [timing_correlations(scores[:, None], own[:, None]) for scores, own in pairs]
     rejected = [abs(newey_west(each, 11 * (kind == "overlapping")).t_statistic) > 1.96 for each in series]
     assert 0.03 <= np.mean(rejected) <= 0.08
@@ -100,6 +105,7 @@ def test_neither_skill_nor_likeness_comes_from_the_prior():
         run_one(blend(bl.Score("hint", information=size)), market).scorecard.t_statistic[0]
         for size in (0.5, 1e-4)
     )
+    assert run_one(blend(bl.Score("hint", basket=0.3)), market).scorecard.t_statistic[0] > 2.5
     assert loud > 3 and quiet == pytest.approx(loud)
 
 
