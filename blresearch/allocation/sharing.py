@@ -30,7 +30,7 @@ def shared_among(
 
     `problem` is the one without them, and `tilts` are the terms that they add to its unconstrained optimum.
     """
-    present, parts = tilts.any(axis=1).nonzero()[0], np.zeros(tilts.shape)
+    present, parts = np.flatnonzero(tilts.any(axis=1)), np.zeros(tilts.shape)
     if len(present) < 2:
         parts[present] = weights - base
         return parts

@@ -73,7 +73,7 @@ class Ranked:
         cells = (self._buckets + np.arange(len(self.known))[:, None] * (self._quantiles + 1)).ravel()
         return cells, self._by_quantile(cells, None)
 
-    def _by_quantile(self, cells: Any, values: Array | None) -> Array:
+    def _by_quantile(self, cells: Any, values: Array | None) -> Any:
         width = self._quantiles + 1
         return np.bincount(cells, values, len(self.known) * width).reshape(-1, width)[:, 1:]
 
@@ -137,4 +137,4 @@ def added_information(bets: Array, horizons: list[Outcomes]) -> Array:
         own = precision.diagonal()
         residuals = precision * ((np.abs(own) < 1 / _REPEATED) / np.sqrt(np.abs(own)))[:, None]
         added[np.ix_(dates, models)] = residuals @ information[np.ix_(dates, models)]
-    return np.where(returns.any(axis=1)[:, None], added, np.nan).T
+    return np.where(np.expand_dims(returns.any(axis=1), 1), added, np.nan).T

@@ -138,11 +138,16 @@ class _Work:
         reach = max(_LEAST_DELAY, max(bars.values()) // step)
         self._delays = [delay for delay in _DELAYS if delay <= min(reach, len(self.rows) // 2)]
         self._dates, self._members = panel.dates[self.rows], panel.tradable[self.rows].sum(axis=1)
-        self._bets = np.zeros(shape, np.float32)
+        self._bets: Any = np.zeros(shape, np.float32)
         self._sorts: dict[str, bool] = {}
         self._series: dict[str, list[pd.DataFrame]] = {"ic": [], "coverage": []}
         self._rows: dict[str, _Rows] = {"summary": [], "quantiles": [], "decay": []}
-        self.settings = {"every": every, "lag": lag, "quantiles": settings.quantiles, "assets": shape[2]}
+        self.settings: dict[str, Any] = {
+            "every": every,
+            "lag": lag,
+            "quantiles": settings.quantiles,
+            "assets": shape[2],
+        }
         self.settings |= {"dates_per_year": per_year / step, "end": panel.day(-1)}
 
     def add(self, name: str, ranked: Ranked) -> None:

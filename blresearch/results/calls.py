@@ -50,7 +50,7 @@ class Calls:
         """The number of pairs of assets in a typical view, and at least 1."""
         if self._legs is None:
             return 1.0
-        return max(len(self._legs.assets) / max(np.count_nonzero(~np.isnan(self.values)), 1) / 2, 1.0)
+        return max(len(self._legs.assets) / (np.isfinite(self.values).sum() or 1) / 2, 1.0)
 
     def timing_scores(self, bets: Array) -> Array:
         """The `bets` behind the values, ranked through time, for a model with too few views to rank across.
@@ -68,7 +68,7 @@ class Calls:
         if (legs := self._legs) is not None:
             cells = legs.dates * self.values.shape[1] + legs.views
             totals = np.bincount(cells, legs.weights * by_asset[legs.dates, legs.assets], self.values.size)
-            by_asset = totals.reshape(self.values.shape)
+            by_asset = totals.reshape(self.values.shape).astype(float, copy=False)
         return np.where(np.isnan(self.values), np.nan, by_asset)
 
     def spread(self, by_view: Array) -> Array:
@@ -77,7 +77,8 @@ class Calls:
         if (legs := self._legs) is None:
             return by_view
         cells, size = legs.dates * self._shape[1] + legs.assets, self._shape[0] * self._shape[1]
-        return np.bincount(cells, legs.weights * by_view[legs.dates, legs.views], size).reshape(self._shape)
+        totals = np.bincount(cells, legs.weights * by_view[legs.dates, legs.views], size)
+        return totals.reshape(self._shape).astype(float, copy=False)
 
 
 def _of_portfolios(forecasts: Sequence[Views | None], universe: Mask) -> tuple[Array, _Legs]:
@@ -86,7 +87,7 @@ def _of_portfolios(forecasts: Sequence[Views | None], universe: Mask) -> tuple[A
     for date, (views, members) in enumerate(zip(forecasts, universe, strict=True)):
         if views is None:
             continue
-        names: list[int | str]
+        names: Sequence[int | str]
         if views.picks is None:
             rows = assets = np.flatnonzero(members & ~np.isnan(views.values))
             which, weights, names = np.arange(len(rows)), np.ones(len(rows)), rows.tolist()

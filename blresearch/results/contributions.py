@@ -55,7 +55,7 @@ def _contributions(run: Run, name: str, backtest: BacktestRecord) -> Contributio
     latest = np.maximum.accumulate(latest)[: len(earned)]
     return Contributions(
         by_model + np.bincount(owners, by_view.sum(axis=0), len(models)),
-        np.bincount(latest[latest >= 0], by_view[latest >= 0], len(of_entry)),
+        np.bincount(latest[latest >= 0], by_view[latest >= 0], len(of_entry)).astype(float),
     )
 
 
@@ -68,7 +68,7 @@ def _earned(
     earned, used = np.zeros((count, len(tilts))), np.flatnonzero(tilts.any(axis=1))
     if not len(used):
         return earned
-    bases, parts = Replay(run, name, backtest, tilts[used], [models[at] for at in used]).parts(count)
+    bases, parts = Replay(run, name, backtest, tilts[used], [models[at] for at in used.tolist()]).parts(count)
     weights = backtest.weights[:count]
     if np.abs(weights - bases - parts.sum(axis=1)).max() > SAME:
         _add_inertia(parts, weights - bases)

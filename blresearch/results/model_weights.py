@@ -1,8 +1,9 @@
 """Each model's part of a strategy's weights, had trading been free. Past dates are posed again to find it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -98,7 +99,8 @@ class Replay:
 
 def _dates(run: Run, name: str, count: int) -> Iterator[DecisionContext]:
     """The first `count` decision dates. The last risk model's covariances are kept, if they are small."""
-    estimator, kept = run.plan.jobs[name].estimator, run.once(_dates, dict)
+    estimator = run.plan.jobs[name].estimator
+    kept: dict[Hashable, dict[int, Any]] = run.once(_dates, dict)
     if key(estimator) not in kept:
         kept.clear()
     known = kept.setdefault(key(estimator), {})

@@ -38,7 +38,7 @@ def scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
     models, scores, correlations = _scores(run, name, backtest)
     others = np.isfinite(correlations) & ~np.eye(len(models), dtype=bool)
     likeness = np.where(others, correlations, 0).sum(axis=1) / np.where(others.any(1), others.sum(1), np.nan)
-    rows = [
+    rows: list[dict[str, Any]] = [
         score | {"strategy": name, "model": run.setup.names[model], "mean_correlation": mean}
         for model, score, mean in zip(models, scores, likeness, strict=True)
     ]

@@ -9,10 +9,10 @@ from blresearch.arrays import Array, Positions
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import Store
 from blresearch.spans import to_bars
+from blresearch.views.information import Mean
+from blresearch.views.ranks import Ordering, cosines
 
-# Good equity signals have rank correlations of 0.02 to 0.1 with the next month's returns.
-_IMPLAUSIBLE = 0.25
-_STANDARD_ERRORS = 2.5
+_MONTH = 1 / 12
 _FEWEST = 6
 
 
@@ -33,24 +33,24 @@ def too_good(plan: Plan, store: Store) -> Iterator[tuple[str, int | None, str]]:
 
 
 def _outcomes(plan: Plan) -> Iterator[tuple[str, float, Array]]:
-    """For several stretches: the correlation that is too good, and each asset's return after each date."""
+    """For several stretches: the years by which an IC is judged, and each asset's return after each date."""
     panel, rows, lag = plan.panel, plan.setup.rows, plan.setup.trading.lag
     last = len(panel.days) - 1
     following = np.append(rows[1:], last)
     quarter, year = (to_bars(span, panel.periods_per_year) for span in ("3m", "1y"))
     stretches: dict[str, tuple[Positions, Positions, float]] = {
-        "the next bar": (rows, rows + 1, _IMPLAUSIBLE),
-        "the holding period": (rows + lag, following + lag, _IMPLAUSIBLE),
-        "the bar after the trade": (rows + lag, rows + lag + 1, _IMPLAUSIBLE),
-        "the next quarter": (rows, rows + quarter, 1.5 * _IMPLAUSIBLE),
-        "the next year": (rows, rows + year, 2 * _IMPLAUSIBLE),
+        "the next bar": (rows, rows + 1, _MONTH),
+        "the holding period": (rows + lag, following + lag, _MONTH),
+        "the bar after the trade": (rows + lag, rows + lag + 1, _MONTH),
+        "the next quarter": (rows, rows + quarter, 0.25),
+        "the next year": (rows, rows + year, 1.0),
     }
-    for name, (starts, stops, limit) in stretches.items():
+    for name, (starts, stops, years) in stretches.items():
         returns, reached = np.full((len(rows), len(panel.assets)), np.nan), 0
         for at in np.flatnonzero((starts < stops) & (stops <= last)):
             if starts[at] >= reached:  # Overlapping stretches would pass for more evidence than they are.
                 returns[at], reached = panel.period_excess(starts[at], stops[at]), stops[at]
-        yield name, limit, np.where(panel.tradable[rows], returns, np.nan)
+        yield name, years, np.where(panel.tradable[rows], returns, np.nan)
 
 
 def _bets(plan: Plan, store: Store, model: int) -> Array:
@@ -66,7 +66,7 @@ def _bets(plan: Plan, store: Store, model: int) -> Array:
 
 
 def _evidence(values: Array, outcomes: list[tuple[str, float, Array]]) -> str | None:
-    for stretch, limit, returns in outcomes:
+    for stretch, years, returns in outcomes:
         known = ~np.isnan(values) & ~np.isnan(returns)
         forecast, realised = (pd.DataFrame(np.where(known, each, np.nan)) for each in (values, returns))
         across = _correlations(forecast, realised)
@@ -77,7 +77,7 @@ def _evidence(values: Array, outcomes: list[tuple[str, float, Array]]) -> str | 
         if (dates := np.count_nonzero(known.any(axis=1))) >= _FEWEST and len(timing):
             tests.append(("through time", timing[0], 1 / np.sqrt(dates - 1)))
         for direction, correlation, error in tests:
-            if abs(correlation) - _STANDARD_ERRORS * error > limit:
+            if Mean(correlation, error, dates).too_good(years):
                 return (
                     f"Its rank correlation {direction} with the returns of {stretch} is {correlation:.2f}, "
                     "which is too good to be true. Check that each value is dated by when it was known."
@@ -87,9 +87,5 @@ def _evidence(values: Array, outcomes: list[tuple[str, float, Array]]) -> str | 
 
 def _correlations(first: pd.DataFrame, second: pd.DataFrame) -> Array:
     """The rank correlation within each row, where there is one."""
-    one, other = (
-        np.nan_to_num(ranks.sub(ranks.mean(axis=1), axis=0))
-        for ranks in (first.rank(axis=1), second.rank(axis=1))
-    )
-    scale = np.sqrt(np.vecdot(one, one) * np.vecdot(other, other))
-    return np.vecdot(one, other)[scale > 0] / scale[scale > 0]
+    found = cosines(*(Ordering(each.to_numpy()).ranks() for each in (first, second)))
+    return found[~np.isnan(found)]

@@ -70,7 +70,7 @@ def required_t(models: int) -> float:
 def has_cross_section(forecasts: Array) -> bool:
     """Whether a table of date by view usually has enough views to rank, on the dates that have any."""
     counts = np.count_nonzero(~np.isnan(forecasts), axis=1)
-    return bool(counts.sum() >= FEWEST_ASSETS * max(np.count_nonzero(counts), 1))
+    return bool(counts.sum() >= FEWEST_ASSETS * max(int(np.count_nonzero(counts)), 1))
 
 
 def timing_scores(bets: Array) -> Array:

@@ -135,7 +135,7 @@ class Combine(BuiltInForecaster):
         present = ~np.isnan(scores).all(axis=1)
         dates = sum((each.correlations.diagonal() for each in record), np.zeros(len(scores))).round()
         if not (dates >= _FEWEST_DATES).any():
-            return present + 0.0, scores
+            return np.where(present, 1.0, 0.0), scores
         weights, known = np.zeros(len(scores)), np.flatnonzero(present & (dates >= _FEWEST_DATES))
         means = np.sum([each.information[known] for each in record], axis=0) / dates[known]
         if self.method == "ic" or not len(known):

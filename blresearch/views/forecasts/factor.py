@@ -117,6 +117,7 @@ class FactorModel(BuiltInForecaster):
 
     def _returns(self, history: History) -> tuple[Array, list[str]]:
         """Each factor's return on every bar so far, NaN where unknown, and the factors' names."""
+        values: Any
         if self.signal is not None:
             values, columns = history.past.signal(self.signal)
         elif self.factors is not None:
