@@ -1,6 +1,6 @@
 """How time and memory grow: workers, assets, dates and strategies, and the cost of starting up.
 
-python benchmarks/scale.py [workers] [memory] [growth] [startup]
+python benchmarks/scale.py [workers] [memory] [growth] [coverage] [startup]
 """
 
 import sys
@@ -88,6 +88,22 @@ def growth() -> None:
     harness.print_table("100 assets", rows)
 
 
+def coverage() -> None:
+    """`Haesen` over models that each cover another four fifths of the assets."""
+    market, random, rows = harness.simulated(100, 8), np.random.default_rng(0), []
+    like = market.returns.iloc[::21]
+    for count in (5, 10, 20, 40):
+        tables = [
+            (like * 0 + random.normal(0.05, 0.05, like.shape)).loc[:, random.random(like.shape[1]) < 0.8]
+            for _ in range(count)
+        ]
+        models = [bl.ForecastTable(table, name=f"model {at}") for at, table in enumerate(tables)]
+        study = bl.Study({"bl": bl.BlackLitterman(views=models, confidence=bl.Haesen(0.05))})
+        seconds = harness.timed(lambda study=study: study.run(market), 1)[0]
+        rows.append({"models": count, "seconds": seconds, "for each model": seconds / count})
+    harness.print_table("Haesen with models of different coverage, 100 assets", rows)
+
+
 def startup() -> None:
     commands = {
         "import pandas": ["-c", "import pandas"],
@@ -109,6 +125,6 @@ if __name__ == "__main__":
         # Linux only. The figure from getrusage would start from the parent's peak.
         print(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
     else:
-        for part in (workers, memory, growth, startup):
+        for part in (workers, memory, growth, coverage, startup):
             if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 part()

@@ -22,6 +22,7 @@ from blresearch.views.forecasts.calling import (
     events_of,
     first_row_of,
     is_stated,
+    may_keep_state,
     model_names,
     models_of,
     states_warmup,
@@ -125,10 +126,12 @@ class Plan:
             {name: max(row, costed) for name, row in ready.items()}, rebalance, lag, start, today
         )
         self.previous = int(decisions[-2]) if today and len(decisions) > 1 else None
+        study_start = int(decisions[0])
         if today and not (from_start or any(job.follows or job.strategy.remembers() for job in jobs)):
             decisions = decisions[-1:]
         self.jobs = {job.name: self._from(job, int(decisions[0])) for job in jobs}
-        needed = [int(decisions[0])] * len(self._forecasters)
+        # A forecaster that may keep state sees the dates that a backtest would show it, even for today alone.
+        needed = [study_start if may_keep_state(each) else int(decisions[0]) for each in self._forecasters]
         for job in self.jobs.values():
             for model in job.all_models:
                 early = states_warmup(self._forecasters[model])
@@ -158,7 +161,10 @@ class Plan:
         """Strategies in batches that share a covariance, with those that share views side by side."""
         groups: dict[Hashable, list[Job]] = {}
         for name in names:
-            groups.setdefault(key(self.jobs[name].estimator), []).append(self.jobs[name])
+            job = self.jobs[name]
+            # A part that keeps state must not see the earlier dates of another strategy that learns.
+            begins = job.first if job.strategy.shares_state() else None
+            groups.setdefault((key(job.estimator), begins), []).append(job)
         total = sum(len(group) for group in groups.values())
         assets, tasks = len(self.panel.assets), []
         for group in groups.values():

@@ -85,7 +85,7 @@ class Walk:
         decisions, last = self._setup.decisions, len(self._panel.days) - 1
         early = len(self._rows) - len(decisions)
         any_halted: Any = self._halted.any(axis=1).tolist()
-        with _without_cycle_collection():
+        with _without_cycle_collection() as collect_if_needed:
             for number, row in enumerate(self._rows[self._rows < last].tolist(), -early):
                 if (context := self._next(row)) is None:
                     break
@@ -93,6 +93,8 @@ class Walk:
                     self._observe(context)
                     continue
                 self._decide(context, number, self._halted[number] if any_halted[number] else None)
+                if number == 1:
+                    collect_if_needed()
                 if tick is not None:
                     tick(len(self._strategies) / len(decisions))
         return self
@@ -180,7 +182,6 @@ class Walk:
         ledger.advance(row)
         drifted: Array | None = None
         idle: Mask | None = None
-        wider = []
         for column, (each, alive) in enumerate(zip(self._everyone, ledger.alive.tolist(), strict=True)):
             if each.error is not None or not alive:
                 continue
@@ -204,24 +205,31 @@ class Walk:
                 if context.uncovered:
                     context.note_uncovered(self._uncovered)
                 each.journal.add(decision, context.events)
-                if len(decision.assets) > len(context.assets):
-                    wider.append((column, decision.assets))
             context.events.clear()
         self._uncovered = context.uncovered
         ledger.order(row + self._setup.trading.lag, targets, idle)
-        if (risk := context.estimate) is not None:
-            count = len(self._strategies)
-            # Each strategy's weights, and then those less its benchmark's.
-            both = np.concatenate([targets[:count], targets[:count] - targets[self._active_against]])
-            whole = len(context.assets) == targets.shape[1]
-            self._variances[number] = risk.quadratic(both if whole else both[:, context.assets])
-            self._shrinkage[number] = risk.shrinkage
-            if self._conditions is not None and isinstance(risk, DenseCovariance):
-                self._conditions[number] = condition_number(risk)
-            self._factors.add(number, context, targets)
-            for column, assets in wider:
-                own = both[column::count, assets]
-                self._variances[number, column::count] = context.including(assets).risk.quadratic(own)
+        if context.estimate is not None:
+            self._record_risk(context, number)
+
+    def _record_risk(self, context: DecisionContext, number: int) -> None:
+        """Keep what the date's covariance claims for each strategy's targets."""
+        risk, targets, count = context.risk, self._targets[number], len(self._strategies)
+        self._shrinkage[number] = risk.shrinkage
+        if self._conditions is not None and isinstance(risk, DenseCovariance):
+            self._conditions[number] = condition_number(risk)
+        self._factors.add(number, context, targets)
+        # Each strategy's weights, and then those less its benchmark's.
+        both = np.concatenate([targets[:count], targets[:count] - targets[self._active_against]])
+        if len(context.assets) == targets.shape[1]:
+            self._variances[number] = risk.quadratic(both)
+            return
+        self._variances[number] = risk.quadratic(both[:, context.assets])
+        # Young members and halted holdings that the risk model does not cover carry risk too.
+        uncovered = np.delete(both, context.assets, axis=1).any(axis=1)
+        for column in np.flatnonzero(uncovered[:count] | uncovered[count:]):
+            own = both[column::count]
+            assets = np.union1d(context.assets, np.flatnonzero(own.any(axis=0)))
+            self._variances[number, column::count] = context.including(assets).risk.quadratic(own[:, assets])
 
 
 def walk(
@@ -244,12 +252,22 @@ def peer(panel: Panel, first_trade: int, targets: Array, returns: Array) -> Peer
 
 
 @contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """A walk keeps many small records and leaves no cycles. Looking for some costs a tenth of its time."""
+def _without_cycle_collection() -> Iterator[Callable[[], None]]:
+    """Pause the garbage collector, which would take a tenth of the time to search a walk's many records.
+
+    Built-in strategies leave no cycles, but users' code and other libraries may. The function that is given
+    looks for some, and turns the collector on again if there are any.
+    """
     was_on = gc.isenabled()
+
+    def collect_if_needed() -> None:
+        if was_on and gc.collect(0):
+            gc.enable()
+
     gc.disable()
+    gc.collect(0)
     try:
-        yield
+        yield collect_if_needed
     finally:
         if was_on:
             gc.enable()

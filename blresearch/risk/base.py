@@ -55,6 +55,10 @@ class CovarianceModel(ABC):
         """The first bar on which the model has its own history and dated inputs."""
         return 0
 
+    def keeps_state(self) -> bool:
+        """Whether its estimate may depend on the dates on which it was called before."""
+        return False
+
     def resolved(self, periods_per_year: float) -> Self:
         """These settings with the defaults filled in, so that equal models are seen to be equal."""
         return self

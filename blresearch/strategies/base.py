@@ -128,7 +128,11 @@ class Strategy(ABC):
 
     def remembers(self) -> bool:
         """Whether a decision depends on its own earlier ones in more than its holdings."""
-        return False
+        return self.shares_state()
+
+    def shares_state(self) -> bool:
+        """Whether its risk model or a benchmark, which other strategies may use too, keeps state."""
+        return any(part.keeps_state() for part in (self.estimator(), *self.benchmarks()) if part is not None)
 
     def follows(self, names: Iterable[str]) -> list[str]:
         """Those of the study's strategies that must run before it."""

@@ -92,7 +92,7 @@ class Optimized(Banded):
         return False
 
     def remembers(self) -> bool:
-        return self.constraints.calibrate
+        return self.constraints.calibrate or super().remembers()
 
     def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
         return super().outline(stated) | {"constraints": _in_words(self.constraints)}

@@ -1,5 +1,7 @@
 """A strategy decides the same alone, beside others and in `allocate`, even if users' code keeps state."""
 
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,3 +80,61 @@ def test_a_policy_that_is_called_hold_is_not_taken_for_the_benchmark():
     hold = type("Hold", (Equal,), {})(None)
     result = bl.Study({"own": hold, "market": bl.Hold(bl.MarketCap())}).run(MARKET)
     assert benchmark_strategy(result) == "market"
+
+
+class Widening:
+    """A risk model that adds more to the diagonal each time that it is called."""
+
+    window, calls = 24, 0
+
+    def covariance(self, history):
+        self.calls += 1
+        sample = 12 * history.returns.tail(24).dropna(axis=1).cov()
+        return sample + np.eye(len(sample)) * self.calls / 1000
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        bl.MinimumVariance(Widening()),
+        bl.Hold(Counting(), RISK, target_volatility=0.1),
+        bl.Resampled(bl.BlackLitterman(RISK, prior=Counting()), draws=2),
+    ],
+)
+def test_allocate_is_the_backtest_even_if_users_code_keeps_state(strategy):
+    study = bl.Study({"s": strategy, "slow": bl.MinimumVariance(bl.LedoitWolf(36))})
+    targets = study.run(MARKET).weights["s"].iloc[-3]
+    today = study.allocate(MARKET, "s", date=targets.name).weights
+    assert_allclose(today.reindex(targets.index, fill_value=0), targets, atol=1e-9)
+
+
+def test_a_strategy_that_learns_does_not_show_its_early_dates_to_anothers_risk_model():
+    risk = Widening()
+    strategies = {"s": bl.MinimumVariance(risk), "learns": bl.BlackLitterman(risk, views=[bl.Momentum()])}
+    alone = run_one(strategies["s"], MARKET, start="2005")
+    assert_frame_equal(bl.Study(strategies, start="2005").run(MARKET).weights["s"], alone.weights["s"])
+
+
+def test_claimed_tracking_error_counts_the_benchmarks_young_members():
+    young = bl.FixedWeights({"A5": 1})
+    strategies = {"s": bl.MinimumVariance(RISK, benchmark=young), "young": bl.Hold(young, RISK)}
+    last = bl.Study(strategies).run(MARKET).diagnostics.groupby("strategy", observed=True).last()
+    # The two portfolios are far from perfectly correlated, and the young asset has risk of its own.
+    own, theirs = last.claimed_volatility[["s", "young"]]
+    assert last.claimed_tracking_error["s"] != pytest.approx(own)
+    assert abs(own - theirs) < last.claimed_tracking_error["s"] < own + theirs
+
+
+def test_the_cycles_that_users_code_leaves_are_collected_during_the_run():
+    alive, counts = weakref.WeakSet(), []
+
+    class Litters(Equal):
+        def decide(self, history, holdings):
+            for _ in range(200):
+                litter = Equal(None)
+                litter.band = litter
+                alive.add(litter)
+            counts.append(len(alive))
+
+    run_one(Litters(None), MARKET)
+    assert max(counts) < 200 * len(counts) / 3
