@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
 from pydantic import PlainValidator, TypeAdapter, ValidationError
 
 from blresearch.arrays import Array
@@ -20,9 +21,11 @@ from blresearch.data.reading.file import as_table_input
 from blresearch.data.reading.loading import load
 from blresearch.data.reading.numbers import is_number
 from blresearch.errors import ConfigError, DataError, listing
+from blresearch.units import BASIS_POINTS, split_heading
 
 _FIELDS = ("cost", "costbps", "borrow", "borrowbps", "borrowfee", "fee", "halfspread", "bps")
-_LEAST_BPS = 0.01  # A smaller number is a decimal.
+# A smaller number is a decimal. Fees by the year are far larger than the cost of a trade.
+_LEAST_BPS, _LEAST_ANNUAL_BPS = 0.01, 0.5
 _BY_ASSET = TypeAdapter(AssetValues)
 
 
@@ -36,7 +39,8 @@ def _basis_points(value: Any) -> Any:
     if not is_undated(value):
         return as_table_input(value)
     try:
-        return _BY_ASSET.validate_python(value)
+        divisor = split_heading(value.name).divisor if isinstance(value, pd.Series) else None
+        return _BY_ASSET.validate_python(value * (BASIS_POINTS / divisor) if divisor else value)
     except ValidationError as error:
         wrong = error.errors()[0]
         raise ConfigError(f"{'.'.join(map(str, wrong['loc']))}: {wrong['msg']}.") from None
@@ -91,5 +95,5 @@ def dated_rates(panel: Panel, name: str, bps: Any, by_asset: bool = True) -> Dat
 def _check_range(name: str, least: float, most: float, usual: float) -> None:
     if least < 0 or (name == "cost_bps" and most >= 1e4):
         raise ConfigError(f"{name} is in basis points, from 0 to below 10,000.")
-    if 0 < usual < _LEAST_BPS:
+    if 0 < usual < (_LEAST_BPS if name == "cost_bps" else _LEAST_ANNUAL_BPS):
         raise ConfigError(f"{name} is in basis points: write {usual * 1e4:g} for {usual:g}.")

@@ -69,3 +69,14 @@ def test_an_asset_that_the_risk_model_leaves_out_is_reported_once():
         "vendor": ["A4", "deposit"],
     }
     assert "stopped changing" in events.detail[events.strategy == "own"].item()
+
+
+@pytest.mark.parametrize("as_returns", [False, True])
+def test_padding_before_a_listing_does_not_make_an_asset_seem_safe(as_returns):
+    late = MONTHLY.copy()
+    late.iloc[:40, 0] = np.nan
+    padded = bl.Market(returns=late.pct_change().fillna(0)) if as_returns else bl.Market(late.bfill())
+    strategy = bl.Hold(bl.RiskParity(), bl.Sample(30))
+    found, true = (run_one(strategy, each).weights["s"] for each in (padded, bl.Market(late)))
+    assert found.A0[: MONTHLY.index[70]].max() == 0
+    assert_allclose(found[MONTHLY.index[71] :], true[MONTHLY.index[71] :], atol=1e-8)

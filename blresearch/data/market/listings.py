@@ -170,6 +170,18 @@ def _follow(asset: Listings, values: Array, rules: Rules, terms: _Terms) -> None
             _live(asset, life, end, rules, terms, last_return)
     if len(quotes):
         _live(asset, quotes, len(values), rules, terms)
+    if rules.find_filled:
+        _forget_padding(asset, fewest_still_bars(rules.periods_per_year))
+
+
+def _forget_padding(asset: Listings, least: int) -> None:
+    """Start an asset's history at its first move, if `least` returns of zero come before it.
+
+    They were filled in for the time before it listed, and would make it seem safer than it is.
+    """
+    first = int((asset.returns != 0).argmax())
+    if first and asset.age[first - 1] >= least:
+        np.minimum(asset.age[first:], np.arange(len(asset.age) - first), out=asset.age[first:])
 
 
 def _live(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from blresearch.arrays import Mask
 from blresearch.data.reading import names
 from blresearch.data.reading.dates import to_days
 from blresearch.data.reading.numbers import is_number, parse_numbers
@@ -81,7 +82,7 @@ def value_columns(table: Table, cells: pd.DataFrame) -> list[Any]:
 
 def wide_columns(table: Table) -> pd.DataFrame:
     """The columns of a wide table, without those that hold notes."""
-    cells, what = _without_counters(table.cells), table.what
+    cells, what = without_counters(table.cells), table.what
     if is_numeric(cells).all():
         return cells
     kept = cells.columns.isin(value_columns(table, cells))
@@ -100,19 +101,36 @@ def wide_columns(table: Table) -> pd.DataFrame:
     return cells.iloc[:, kept]
 
 
-def _without_counters(cells: pd.DataFrame) -> pd.DataFrame:
+def without_counters(cells: pd.DataFrame) -> pd.DataFrame:
     """Without the named columns that number the rows or repeat the date or a part of it."""
-    days, kept = cells.index, np.ones(cells.shape[1], bool)
+    days, kept = cells.index, ~_dates_as_numbers(cells)
     for at, name in enumerate(map(names.plain, cells.columns)):
-        if name in ("period", "timeperiod"):
-            kept[at] = False
+        if name in ("period", "timeperiod", "week", "weekday", "dayofweek"):
+            kept[at] = str(cells.columns[at]) == "WEEK" and is_numeric(cells.iloc[:, [at]])[0]  # A ticker.
         elif name in names.DATE_PARTS or name in names.COUNTERS:
             numbers = pd.to_numeric(cells.iloc[:, at], errors="coerce").to_numpy(float, na_value=np.nan)
             if name in names.DATE_PARTS:
-                kept[at] = not np.array_equal(numbers, getattr(days, names.DATE_PARTS[name]))
+                kept[at] &= not np.array_equal(numbers, getattr(days, names.DATE_PARTS[name]))
             else:
-                kept[at] = not (numbers.min() in (0, 1) and (np.abs(np.diff(numbers)) == 1).all())
+                kept[at] &= not (numbers.min() in (0, 1) and (np.abs(np.diff(numbers)) == 1).all())
     return cells if kept.all() else cells.iloc[:, kept]
+
+
+def _dates_as_numbers(cells: pd.DataFrame) -> Mask:
+    """The columns that give each row's date again, as 2024.04, 202401 or 20240131, under any heading."""
+    found = np.zeros(cells.shape[1], bool)
+    if len(cells) < 3:
+        return found
+    days = cells.index
+    # Labels stand at the edges of a table, which spares reading all of a wide one.
+    for at in {*range(cells.shape[1])[:4], *range(cells.shape[1])[-4:]}:
+        first = names.text_of(cells.iat[0, at])
+        if first.startswith(str(days[0].year)):
+            numbers = pd.to_numeric(cells.iloc[:, at], errors="coerce").to_numpy(float, na_value=np.nan)
+            months = 100 * days.year + days.month
+            spellings = [months, 100 * months + days.day, *([days.year] * (days.year.nunique() > 1))]
+            found[at] = any(np.array_equal(np.floor(numbers), each) for each in spellings)
+    return found
 
 
 def _repeats_the_dates(table: Table, column: pd.Series) -> bool:

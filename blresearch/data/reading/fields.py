@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch.data.reading import names, price_bars
-from blresearch.data.reading.columns import value_columns
+from blresearch.data.reading.columns import value_columns, without_counters
 from blresearch.data.reading.roles import (
     PRICES,
     RETURNS,
@@ -20,6 +20,7 @@ from blresearch.errors import DataError, listing
 # Short ones such as LOW, OPEN and NAV are also tickers.
 _SURE_FIELDS = {name for name in names.FIELDS if len(name) > 4 or not name.isascii()}
 _BAR = "adj[ _.]?close|adjusted|open|high|low|close|volume"
+_NUMBERED = re.compile(r"\d[a-z]?\.( |$)")
 _JOINED = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (rf"(?P<field>{_BAR})[ _.](?P<asset>.+)", rf"(?P<asset>.+?)[ _.](?P<field>{_BAR})")
@@ -66,9 +67,9 @@ def close_by_shape(table: Table, role: Role, labels: list[Any] | None = None, ke
     cells, options = table.cells, table.options
     if role is not PRICES or options.column or (options.assets and key is None):
         return None
-    if not 4 <= cells.shape[1] <= price_bars.MOST_COLUMNS or cells.columns.has_duplicates:
+    if not 2 <= cells.shape[1] <= price_bars.MOST_COLUMNS or cells.columns.has_duplicates:
         return None
-    labels = value_columns(table, cells) if labels is None else labels
+    labels = value_columns(table, without_counters(cells)) if labels is None else labels
     named = names.known(labels, names.ADJUSTED + names.CRSP_PRICES)
     if named or names.FIELDS.issuperset(map(names.plain, labels)):
         return None
@@ -97,7 +98,9 @@ def split_joined_labels(cells: pd.DataFrame) -> pd.DataFrame:
             matches = [pattern.fullmatch(str(label)) for label in cells.columns]
             pairs = [(match["field"], match["asset"]) for match in matches if match]
             if len(pairs) == len(matches) and names.known({field for field, _ in pairs}, names.PRICES):
-                if names.known(cells.columns, tuple(names.FIELDS)):  # "Adj Close" beside "Close"
+                # Neither "Adj Close" beside "Close" nor "1. open" beside "4. close" names an asset.
+                numbered = all(_NUMBERED.match(asset) for _, asset in pairs)
+                if names.known(cells.columns, tuple(names.FIELDS)) or numbered:
                     break
                 return cells.set_axis(pd.MultiIndex.from_tuples(pairs), axis=1)
     return cells

@@ -129,6 +129,7 @@ def find_header(rows: Rows, options: Options, what: str) -> Header:
         for n in range(chosen[0] + 1, first) if chosen else ():
             labels = [with_unit(label, _cell(rows[n], column)) for column, label in enumerate(labels)]
         below = [n for n in named if n < first and not any(rows[n][at + 1 :])]
+        below += [n for n in range(first) if names.plain(_cell(rows[n], at)) in ("code", "currency")]
         labels[at] = labels[at] or "date"
         return Header(pd.Index(labels, dtype=object), max([-1, *chosen, *below]) + 1, at)
     pairs = list(zip(*(_spread(level, at) for level in levels), strict=True))
@@ -167,6 +168,7 @@ def _block_labels(rows: Rows, first: int) -> pd.Index | None:
             pairs[start + 1] = (heads[start], "")
         elif (
             heads[start]
+            and heads.count(heads[start]) < len(starts)  # Or else it is "date" in another language.
             and "date" not in names.plain(heads[start])
             and not names.is_date_heading(heads[start])
         ):
@@ -198,9 +200,16 @@ def _naming_rows(rows: Rows, first: int, at: int, named: list[int], what: str) -
         return [cell for column, cell in enumerate(rows[n]) if cell and column != at]
 
     above = [n for n in range(first) if labels(n)]
-    main = next((n for n in reversed(named) if labels(n)), None)
+    # "Start" beside a date is a line of the preamble.
+    headed = [
+        n for n in named if labels(n) and not (names.known(rows[n], names.STARTS) and is_date(labels(n)[0]))
+    ]
+    main = headed[-1] if headed else None
     if main is not None and names.known(rows[main], names.ASSETS):
         return [main]
+    stubs = {names.plain(_cell(rows[n], at)): n for n in above[-3:]}
+    if main is None and "name" in stubs and stubs.keys() & {"code", "currency"}:  # As Datastream writes.
+        return [stubs["name"]]
     near = [
         n
         for n in above[-3:]

@@ -13,6 +13,7 @@ _FEWEST_ROWS = 20  # In fewer, four assets can look like bars by chance, unless 
 _NEARLY_ALL = 0.9  # Vendors' bars have bad rows, and closing auctions outside the day's range.
 _WIDEST_RANGE = 8.0  # In mean moves from close to close. A random walk's is 2.
 _NIGHT = 0.85
+_LEAST_VOLUME_MOVE = 0.1  # The median change in its logarithm from one bar to the next.
 
 
 def price_column(values: Array, labels: list[Any], what: str) -> Any:
@@ -25,6 +26,7 @@ def price_column(values: Array, labels: list[Any], what: str) -> Any:
         logs = np.log(np.where(values > 0, values, np.nan))
     inside = _enclosed(logs[np.isfinite(logs).sum(axis=1) >= 4])
     if not inside:
+        _refuse_part_bars(values, logs, labels, what)
         return None
     rows = np.isfinite(logs[:, inside]).all(axis=1)
     logs, has_volume = logs[rows], _has_volume(values[rows], inside[0])
@@ -47,6 +49,34 @@ def price_column(values: Array, labels: list[Any], what: str) -> Any:
         "but not which is the price to use. Name the adjusted close with column=. If each is an asset, "
         "list them with assets=."
     )
+
+
+def _refuse_part_bars(values: Array, logs: Array, labels: list[Any], what: str) -> None:
+    """Refuse bars that lack an open: a price beside its volume, or between its high and its low."""
+    rows = np.isfinite(logs).all(axis=1)
+    if len(labels) < 2 or np.count_nonzero(rows) < _FEWEST_ROWS:
+        return
+    values, logs = values[rows], logs[rows]
+    steps = np.abs(np.diff(logs, axis=0))
+    moves = steps.mean(axis=0)
+    # A price wanders, and a volume comes back: it is little further off after ten bars than after one.
+    returning = np.abs(logs[10:] - logs[:-10]).mean(axis=0) < 2 * moves
+    jumpy = (np.median(steps, axis=0) > _LEAST_VOLUME_MOVE) & (moves > 5 * moves.min())
+    for at in np.flatnonzero((values % 1 == 0).all(axis=0) & returning & jumpy)[:1]:
+        raise UnclearBarsError(
+            f"{labels[at]!r} in {what} looks like a volume, not a price. Name the adjusted close with "
+            "column=, or list the assets with assets=."
+        )
+    if len(labels) == 3:
+        low, close, high = logs.T[logs.mean(axis=0).argsort()]
+        move, ranges = np.abs(np.diff(close)).mean(), high - low
+        enclosed = np.mean((low <= close) & (close <= high)) >= _NEARLY_ALL
+        # The spread between like assets drifts, but each day has a range of its own.
+        if enclosed and ranges.mean() < min(_WIDEST_RANGE * move, 5 * np.abs(np.diff(ranges)).mean()):
+            raise UnclearBarsError(
+                f"The columns {listing(labels)} of {what} look like one asset's high, low and close. Name "
+                "the close with column=. If each is an asset, list them with assets=."
+            )
 
 
 class UnclearBarsError(DataError):

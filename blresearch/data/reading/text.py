@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import math
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -20,16 +19,19 @@ _BLOCK_BYTES = 1 << 25
 
 def utf8_contents(path: Path, most_bytes: int | None = None) -> bytes:
     """The text of a file that may be compressed, as UTF-8 with no byte-order mark."""
-    data = _unpacked(path, most_bytes)
-    if data.isascii():  # Most large files are, and need no copy.
-        return data
     from charset_normalizer import from_bytes
 
-    # Figures and currency signs are not prose, so no reading is rejected or ranked by how it looks.
-    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    if not readings:
+    # A table is not prose, so no sample of it is judged by its looks: the first encoding that fits is used.
+    text = from_bytes(
+        _unpacked(path, most_bytes),
+        steps=1,
+        chunk_size=1,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()
+    if text is None:
         raise DataError(f"{path.name} is not Unicode or Windows-1252 text. Save it as CSV UTF-8 or Excel.")
-    return min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)).output()
+    return text.output()
 
 
 def _unpacked(path: Path, most_bytes: int | None) -> bytes:

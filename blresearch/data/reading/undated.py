@@ -13,6 +13,7 @@ from blresearch.data.reading import File, names
 from blresearch.data.reading.formats import read_rows
 from blresearch.data.reading.header import with_unit
 from blresearch.data.reading.numbers import Numbers, decimal_mark, is_missing, is_number, parse_numbers
+from blresearch.data.reading.qualifiers import qualified
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.units import PERCENT, split_heading
 
@@ -27,6 +28,7 @@ _MAX_CELLS = 1_000_000  # In a table of amounts.
 _HEAD_ROWS = 60
 # Headings, in order of preference, without their currency or unit.
 _MONEY = ("marketvalue", "mktvalue", "mktval", "currentvalue", "positionvalue", "value", "amount", "balance")
+_MONEY += ("marktwert", "valeurdemarché", "valordemercado")
 _WEIGHTS = ("weight", "weights", "portfolioweight", "allocation", "percent", "pct", "ofportfolio", "ofassets")
 _COUNTS = ("shares", "quantity", "qty", "units", "price", "lastprice")
 _UNIT = re.compile(r"\(.*\)|(?<![a-z])(in|usd|eur|gbp|chf|jpy|cad|aud|pct|percent)$", re.IGNORECASE)
@@ -146,6 +148,7 @@ def read_amounts(file: File, assets: Assets) -> Amounts:
             "write 0, or drop the row."
         )
     values, heading = np.nan_to_num(values), header[column]  # Accounts write a dash for zero.
+    values = qualified(values, heading, _bare(heading) in _MONEY, header, kept, sheet.what)
     if signed.any() and values[~signed].any() and file.percent is None and not split_heading(heading).divisor:
         raise DataError(f"Only some numbers in {sheet.what} have a percent sign. Give it to all or none.")
     if file.percent is not None or signed.any():
