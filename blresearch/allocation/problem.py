@@ -40,7 +40,10 @@ class Problem(NamedTuple):
     risk_aversion: float = DEFAULT_RISK_AVERSION
     benchmark: Array | None = None
     previous: Array | None = None
-    """The holdings, over all of the market's assets. Those that are not eligible are sold. None is cash."""
+    """The holdings, over all of the market's assets. Those that are not eligible are sold.
+
+    Without them, no limit on trading applies.
+    """
     frozen: Mask | None = None
     """The assets that stay at `previous`, whatever their bounds."""
     ideal: Array | None = None

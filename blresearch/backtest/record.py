@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from blresearch.allocation.problem import RiskRatios
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.backtest.factors import FactorRecord
 from blresearch.backtest.ledger import Account
@@ -38,6 +39,7 @@ class Journal:
     def __init__(self) -> None:
         self.decisions: list[tuple[Positions, str, Array | None]] = []
         self.beliefs: list[_Kept | None] = []
+        self.risk_ratios: list[RiskRatios] = []
         self.views: list[Sequence[ViewEffect]] = []
         self.events: list[Event] = []
 
@@ -45,6 +47,7 @@ class Journal:
         self.decisions.append((decision.assets, decision.binding, decision.frictionless))
         self.beliefs.append(None if decision.beliefs is None else _Kept._make(_kept_fields(decision.beliefs)))
         self.views.append(() if decision.beliefs is None else decision.beliefs.views)
+        self.risk_ratios.append(RiskRatios() if decision.problem is None else decision.problem.risk_ratios)
         self.events += events
 
 
@@ -80,6 +83,8 @@ class BacktestRecord:
     """By decision, against the strategy's own benchmark."""
     condition_numbers: Array | None = None
     """By decision, if its job asked for them."""
+    risk_ratios: Array | None = None
+    """Decision by total and active: what `calibrate` divided the limits on risk by."""
 
     @property
     def ruined(self) -> bool:
@@ -126,6 +131,8 @@ class RecordMaker:
             factors=factors,
             claimed_tracking_error=None if benchmark is None else tracking_error,
         )
+        if journal.risk_ratios.count(RiskRatios()) < len(journal.risk_ratios):
+            backtest.risk_ratios = np.array(journal.risk_ratios[:count])
         backtest.events += self._unfilled(backtest)
         if backtest.ruined:
             backtest.events.append(

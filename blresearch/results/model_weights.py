@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from blresearch.allocation import Constraints
+from blresearch.allocation.problem import RiskRatios
 from blresearch.allocation.sharing import TiltOf, shared_among
 from blresearch.arrays import Array
 from blresearch.backtest.dates import contexts
@@ -70,6 +71,8 @@ class Replay:
                     prior, date.including(assets).risk, backtest.risk_aversion[at], prior, ideal=anchor
                 )
                 problem = solver.without_holdings(date, assets, beliefs)
+                if backtest.risk_ratios is not None:
+                    problem = problem._replace(risk_ratios=RiskRatios(*backtest.risk_ratios[at]))
                 base = anchor if holds_its_prior else optimizer.solve(problem).weights
                 best = base if idle else weights[at, assets]
                 if solver.needs_holdings and not idle:

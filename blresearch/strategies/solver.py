@@ -72,4 +72,4 @@ class Solver(Allocator):
     def without_holdings(self, date: DecisionContext, assets: Positions, beliefs: Beliefs) -> Problem:
         """The problem of a past date, with `beliefs` about `assets`, had trading been free."""
         today = Assessment(date.including(assets), self._model.benchmarks(date), beliefs)
-        return self._maker.problem(today, None)._replace(costs=None)
+        return self._maker.with_scenarios(self._maker.problem(today, None), today)._replace(costs=None)

@@ -132,8 +132,12 @@ def test_trade_sizes_give_way_by_the_least_that_a_group_needs():
 
 
 def test_the_first_purchase_keeps_to_trade_sizes_if_it_can():
-    assert_allclose(solve(bl.Constraints(max_trade=0.4)).weights, [0.4, 0.4, 0.2, 0], atol=1e-12)
-    assert_allclose(solve(bl.Constraints(max_trade=0.1)).weights, solve(bl.Constraints()).weights)
+    assert_allclose(
+        solve(bl.Constraints(max_trade=0.4), previous=[0] * 4).weights, [0.4, 0.4, 0.2, 0], atol=1e-12
+    )
+    assert_allclose(
+        solve(bl.Constraints(max_trade=0.1), previous=[0] * 4).weights, solve(bl.Constraints()).weights
+    )
 
 
 def test_a_company_without_a_cap_counts_as_the_smallest():

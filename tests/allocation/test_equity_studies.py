@@ -1,5 +1,8 @@
 """Equity mandates through time: dated sectors and bounds, exposures, fund size, calibration and CVaR."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,7 +25,7 @@ SECTORS["S11"] = None
 MARKET = bl.Market(
     returns=RETURNS, caps=CAPS, volumes=CAPS / 10, categories={"sector": SECTORS}, signals={"alpha": SCORES}
 )
-VIEWS = {"views": [bl.Signal("alpha")], "confidence": bl.Idzorek(0.5)}
+VIEWS = {"views": [bl.Signal("alpha", units="excess")], "confidence": bl.Idzorek(0.5)}
 BENCHMARK = CAPS.div(CAPS.sum(axis=1), axis=0)
 
 
@@ -165,6 +168,32 @@ def test_cvar_is_over_the_holding_period_on_the_windows_bars():
         returns = RETURNS[: weights.index[-1]].iloc[-40:] @ weights.iloc[-1]
         stretched = bars * returns.mean() + bars**0.5 * (returns - returns.mean())
         assert stretched.nsmallest(2).mean() == pytest.approx(-0.03, abs=1e-9)
+
+
+@pytest.mark.parametrize("limits", [{"max_cvar": 0.05}, {"max_tracking_error": 0.02, "calibrate": True}])
+def test_a_models_contribution_is_found_under_the_same_limits(limits):
+    # Limits on trading that never bind make the scorecard solve each past date again.
+    strategies = {
+        name: bl.BlackLitterman(
+            Understated(), **VIEWS, constraints=bl.Constraints(min_cash=0, **limits, **more)
+        )
+        for name, more in (("kept", {}), ("again", {"max_turnover": 2, "max_trade": 1}))
+    }
+    kept, again = bl.Study(strategies, start="2006-06").run(MARKET).scorecard.contribution
+    assert again == pytest.approx(kept, abs=1e-6) and abs(kept) > 1e-4
+
+
+@pytest.mark.parametrize("name", ["enhanced_index", "market_neutral"])
+def test_the_examples_keep_to_their_mandates(name):
+    study, source = bl.load_study(Path(__file__).parents[2] / "strategies" / f"{name}.toml")
+    strategy = replace(next(iter(study.strategies.values())), confidence=bl.Idzorek(0.5))
+    small = replace(source, assets=40, years=4)
+    result = run_one(
+        strategy, small, cost_bps=1, capital=5e6, impact=study.impact, borrow_bps=study.borrow_bps
+    )
+    assert_allclose(result.weights["s"].sum(axis=1), strategy.constraints.long_only, atol=1e-9)
+    assert result.diagnostics.binding.str.contains("exposure beta").all()
+    assert result.summary().tracking_error["s"] > 0.002
 
 
 def test_the_least_cvar_counts_the_strategys_views():

@@ -175,7 +175,8 @@ class MaxTrades(ByAsset):
 
     def limits(self, position: Position) -> Iterable[Limit]:
         reach, held = self.reach(position), position.held
-        yield TradeSizes(self.setting, held - reach, held + reach, self.size, position=position)
+        if position.problem.previous is not None:
+            yield TradeSizes(self.setting, held - reach, held + reach, self.size, position=position)
 
     def reach(self, position: Position) -> Array:
         return self.values(position)
