@@ -7,6 +7,7 @@ import pandas as pd
 from blresearch.errors import listing
 from blresearch.inference.active_wording import active_findings
 from blresearch.inference.differences import MIN_BARS
+from blresearch.inference.fairness import unequal_care
 from blresearch.inference.model_wording import model_findings
 from blresearch.inference.phrases import bracketed, estimate, name_of, p_value
 from blresearch.results import Record
@@ -21,6 +22,7 @@ def verdict(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | Non
     Strategies are called as the report and the terminal show them.
     """
     summary = record.summary().rename(index=record.names.labels)
+    caveat = unequal_care(record, comparison.baseline.iloc[0])
     comparison = _labelled(record, comparison)
     if "information_ratio" in comparison:
         found = active_findings(comparison)
@@ -32,7 +34,12 @@ def verdict(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | Non
             *active_findings(_labelled(record, active)),
             f"Judged by the Sharpe ratio instead: {by_sharpe}",
         ]
-    found += [_ruin(summary, comparison.baseline.iloc[0]), _copies(comparison), *model_findings(record)]
+    found += [
+        caveat,
+        _ruin(summary, comparison.baseline.iloc[0]),
+        _copies(comparison),
+        *model_findings(record),
+    ]
     return [text for text in found if text]
 
 

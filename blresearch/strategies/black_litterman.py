@@ -70,7 +70,7 @@ class BlackLitterman(WithPrior):
         return any(rule.learns for rule in self._rules())
 
     def spreads_costs(self) -> bool:
-        return self.trading_costs is None and any(rule.reports_persistence for rule in self._rules())
+        return self.trading_costs is None and any(rule.spreads_costs for rule in self._rules())
 
     def _rules(self) -> list[Confidence]:
         return rules_for(self.confidence, list(map(is_stated, self.views)))

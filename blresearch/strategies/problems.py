@@ -26,9 +26,8 @@ class CostWeighting(NamedTuple):
 
     def trades_a_year(self, beliefs: Beliefs) -> float:
         """How many times a year the objective counts the cost of a trade."""
-        if self.spread and beliefs.persistence is not None:
-            # A forecast and the trade made on it both fade by φ, so it pays for 1 / (1 − φ²) periods.
-            return (1 - beliefs.persistence**2) / self.holding_years
+        if self.spread and beliefs.cost_multiple is not None:
+            return beliefs.cost_multiple / self.holding_years
         if self.spread and _has_no_tilt(beliefs):  # It trades as its benchmark does.
             return 0.0
         return self.multiple / self.holding_years

@@ -36,8 +36,8 @@ class Beliefs(NamedTuple):
     update: Update | None = None
     views: Sequence[ViewEffect] = ()
     """Each stated view that holds today, with its own effect."""
-    persistence: float | None = None
-    """The correlation of the learnt tilt from one decision to the next; None if there is no such tilt."""
+    cost_multiple: float | None = None
+    """The share of a trade's cost that one period of the learnt tilt must repay; None without such a tilt."""
     scenarios: Scenarios | None = None
     """One bar's excess returns with their probabilities, for CVaR. By default, the window's."""
 
@@ -82,5 +82,5 @@ def posterior(
         prior.tau,
         update,
         effects,
-        blender.persistence,
+        blender.cost_multiple,
     )

@@ -27,8 +27,8 @@ class EarlyPrior(NamedTuple):
 class Learner(ABC):
     """A weigher that also sees each model's forecasts from its first one, before there is a covariance."""
 
-    persistence: float | None = None
-    """After weighing: the autocorrelation of the blend from one decision to the next, if it has one."""
+    cost_multiple: float | None = None
+    """After weighing: the share of a trade's cost that one period of the blend must repay, if it has one."""
 
     @abstractmethod
     def learn(self, forecasts: dict[int, Views], prior: EarlyPrior, context: DecisionContext) -> None:
@@ -44,7 +44,7 @@ class Confidence(ABC):
 
     learns: ClassVar[bool] = False
     """The rule needs past dates, so a study also walks it through those before `start`."""
-    reports_persistence: ClassVar[bool] = False
+    spreads_costs: ClassVar[bool] = False
     """Its `Learner` measures how long the blend lasts, so that trading can allow for costs by default."""
 
     def share(self, tau: float) -> float | None:

@@ -45,9 +45,9 @@ class Blender:
         return self._rules[source].share(tau)
 
     @property
-    def persistence(self) -> float | None:
-        """After weighing: the autocorrelation of the learnt blend, if any model has earned a place in it."""
-        return next((each.persistence for each in self.learners.values()), None)
+    def cost_multiple(self) -> float | None:
+        """After weighing: `Learner.cost_multiple`, if any model has earned a place in a learnt blend."""
+        return next((each.cost_multiple for each in self.learners.values()), None)
 
     def learn(self, forecasts: Sequence[Views | None], prior: EarlyPrior, context: DecisionContext) -> None:
         """Show the rules that learn one date's forecasts from each source."""

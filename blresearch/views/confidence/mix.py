@@ -19,6 +19,9 @@ _NEAR_COPY_POWER = 16
 _RIDGE = 0.3
 # A blend below the first Sharpe ratio is not worth leaving the prior for. From the second, it counts in full.
 _WORTH_HOLDING = (0.1, 0.2)
+# No blend is sized for a higher Sharpe ratio than this, which is 36% of active risk at the default δ. The
+# loss from a wrong estimate grows with the square of the size, and the highest are the least likely to last.
+_LARGEST_SIZE = 0.9
 
 
 class Skill(NamedTuple):
@@ -40,8 +43,10 @@ class Mix(NamedTuple):
     models: Positions
     stakes: Array
     volatilities: Array
-    sharpe: float
-    """The blend's expected Sharpe ratio before costs, which is also its volatility."""
+    size: float
+    """The blend's volatility."""
+    fraction: float
+    """`size` over the best size for its expected Sharpe ratio: 1, unless that is very high."""
     persistence: float
     """The blend's correlation from one decision to the next."""
 
@@ -67,9 +72,10 @@ def best_mix(skill: Skill, present: Positions, persistence: Array, costs: Array)
     sharpe *= ramp(sharpe, *_WORTH_HOLDING)
     if not sharpe:
         return None
-    held, stakes = risks > 0, risks * (sharpe / variance**0.5) / volatilities
+    size = min(sharpe, _LARGEST_SIZE)
+    held, stakes = risks > 0, risks * (size / variance**0.5) / volatilities
     lasting = float(contributions @ persistence / np.add.reduce(contributions))
-    return Mix(models[held], stakes[held], volatilities[held], sharpe, lasting)
+    return Mix(models[held], stakes[held], volatilities[held], size, size / sharpe, lasting)
 
 
 def _proportions(correlations: Array, sharpes: Array) -> Array:

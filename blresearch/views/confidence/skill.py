@@ -19,11 +19,11 @@ _SKILLS = np.array([0, 0.15, 0.3, 0.45, 0.65, 0.9, 1.2, 1.6, 2.1, 2.8, 3.8, 5.2,
 _USUAL_BREADTH = 30
 # With a fixed information coefficient the power would be 1/2, but wide universes have lower coefficients.
 _BREADTH_POWER = 0.25
-# The populations: the typical skill of a model that works and the share of models that do, each with its
-# prior odds; and how many times a year a model's skill is drawn afresh. In one more, no model ever works.
+# The populations: the typical skill of a model that works, the share of models that do, and how many times a
+# year a model's skill is drawn afresh, each with its prior odds. In one more population, no model ever works.
 _TYPICAL_SKILLS = {0.3: 3.0, 0.6: 4.0, 1.2: 2.0, 2.4: 0.5}
 _WORKING_SHARES = {0.01: 1.0, 0.04: 1.0, 0.15: 3.0, 0.5: 4.0, 0.9: 4.0}
-_CHANGE_RATES = (0.003, 0.2)
+_CHANGE_RATES = {0.003: 3.0, 0.2: 1.0}
 _NOTHING_WORKS = 0.4
 # A model counts for nothing below the first probability, and in full above the second: that any of the models
 # works, which starts at 0.6, and that this one does.
@@ -46,7 +46,7 @@ def _populations() -> tuple[Array, Array, Array]:
         maxwell = _SKILLS**2 * np.exp(-1.5 * (_SKILLS / typical) ** 2) * np.gradient(_SKILLS)
         levels.append((1 - share) * useless + share * maxwell / maxwell.sum())
         rates.append(rate)
-        odds.append(_TYPICAL_SKILLS[typical] * _WORKING_SHARES[share])
+        odds.append(_TYPICAL_SKILLS[typical] * _WORKING_SHARES[share] * _CHANGE_RATES[rate])
     chances = [_NOTHING_WORKS, *((1 - _NOTHING_WORKS) * np.array(odds) / sum(odds))]
     return np.array(levels), np.array(rates)[:, None], np.log(chances)
 

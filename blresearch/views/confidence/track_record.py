@@ -63,7 +63,7 @@ class TrackRecord(Confidence):
     """
 
     learns: ClassVar[bool] = True
-    reports_persistence: ClassVar[bool] = True
+    spreads_costs: ClassVar[bool] = True
     min_record: Span = "6m"
     min_periods: Annotated[int, Field(ge=1)] = 6
     half_life: Span | None = None
@@ -107,9 +107,12 @@ class _Record(Learner):
         self._open_period(prior)
         mix, market = self._mix(sets, prior), self._market.model
         if mix is None or market is None:
-            self.persistence = None
+            self.cost_multiple = None
             return []
-        self.persistence = max(min(mix.persistence, 1 - self._trading.holding_years / _LONGEST_HOLD_YEARS), 0)
+        persistence = max(min(mix.persistence, 1 - self._trading.holding_years / _LONGEST_HOLD_YEARS), 0)
+        # A forecast and the trade made on it both fade by φ, so it pays for 1 / (1 − φ²) periods. A blend
+        # that is held at a fraction of its best size weighs costs at the same fraction.
+        self.cost_multiple = mix.fraction * (1 - persistence**2)
         return earned_trust(mix, sets, self._paper.scales, market.subset(prior.context.assets), prior)
 
     def _open_period(self, prior: Prior | None) -> None:

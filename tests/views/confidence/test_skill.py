@@ -116,7 +116,9 @@ def plain_sharpes(earned, breadth, half_life):
     for typical, share, rate in itertools.product(typicals, shares, (0.003, 0.2)):
         working = maxwell.pdf(levels, scale=typical / 3**0.5) * np.gradient(levels)
         start = (1 - share) * (levels == 0) + share * working / working.sum()
-        populations.append((0.6 * typicals[typical] / 19 * shares[share] / 13 / 2, start, rate))
+        populations.append(
+            (0.6 * typicals[typical] / 19 * shares[share] / 13 * (0.75 if rate < 0.1 else 0.25), start, rate)
+        )
     models, kept = range(earned.shape[1]), 0.5 ** (0.25 / half_life)
     beliefs = [[start for _, start, _ in populations] for _ in models]
     logs, (totals, squares, variances), count, freedom = np.zeros(41), np.zeros((3, len(models))), 0, 0
@@ -223,7 +225,7 @@ def mixed(sharpes, correlations, persistence=0.5, costs=0.0, realised=None):
 
 
 def test_the_mix_is_the_ridge_solution_at_its_best_size():
-    sharpes, alike = np.array([1.0, 0.8, 0.2]), np.array([[1, 0.2, 0.6], [0.2, 1, 0.1], [0.6, 0.1, 1]])
+    sharpes, alike = np.array([0.5, 0.4, 0.1]), np.array([[1, 0.2, 0.6], [0.2, 1, 0.1], [0.6, 0.1, 1]])
     lower = np.linalg.cholesky(alike + np.diag(0.3 * (alike**16).sum(axis=1)))
     wanted = nnls(lower.T, np.linalg.solve(lower, sharpes))[0]
     assert wanted[2] == 0
@@ -234,18 +236,24 @@ def test_the_mix_is_the_ridge_solution_at_its_best_size():
 
 def test_models_whose_payoffs_move_together_are_sized_as_one():
     stakes, mix = mixed([0.5] * 9, np.eye(9), realised=np.ones((9, 9)))
-    assert stakes.sum() == pytest.approx(0.5) == mix.sharpe
+    assert stakes.sum() == pytest.approx(0.5) == mix.size
 
 
 def test_costs_shift_the_mix_towards_the_slow_model_and_leave_a_lone_one_alone():
     (free, quick), (dear, slow) = (
-        mixed([1.0, 1.0], np.eye(2), np.array([0.0, 0.9]), cost) for cost in (0, 5)
+        mixed([0.5, 0.5], np.eye(2), np.array([0.0, 0.9]), cost) for cost in (0, 2.5)
     )
-    np.testing.assert_allclose(free, [1, 1])
+    np.testing.assert_allclose(free, [0.5, 0.5])
     assert dear[1] / dear[0] == pytest.approx((1 + 5) / (1 + 0.5))
     assert quick.persistence == pytest.approx(0.45)
     assert slow.persistence > 0.8
-    assert mixed([1.0], np.eye(1), 0.0, 5)[0] == pytest.approx(1)
+    assert mixed([0.5], np.eye(1), 0.0, 5)[0] == pytest.approx(0.5)
+
+
+def test_a_dazzling_record_is_held_at_a_fraction_of_its_best_size():
+    stakes, mix = mixed([3.0, 4.0], np.eye(2))
+    np.testing.assert_allclose(stakes, 0.9 * np.array([0.6, 0.8]))
+    assert mix.fraction == pytest.approx(0.9 / 5)
 
 
 def test_a_slight_edge_is_not_worth_leaving_the_prior():

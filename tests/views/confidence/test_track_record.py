@@ -16,6 +16,7 @@ class Told:
     table: Any
     basket: bool = False
     warmup = 1
+    units = "excess"
 
     def forecast(self, history):
         row = self.table.loc[history.date]
@@ -194,10 +195,11 @@ def test_skill_is_measured_before_costs_and_the_blend_pays_them_once():
     assert dear > prior > careless
 
 
-def test_costs_are_spread_over_the_time_that_the_forecasts_last():
+def test_costs_are_spread_over_the_time_that_the_forecasts_last(monkeypatch):
+    monkeypatch.setattr("blresearch.views.confidence.mix._LARGEST_SIZE", np.inf)
     world = World(assets=20, years=8, spell=4, alpha=0.15)
     models = [Told("slow", world.forecast(0.1))]
-    multiples = (None, 1 - 0.75**2, 0.25, 0.7)  # The forecasts' autocorrelation is 0.75.
+    multiples = (None, 1 - 0.75**2, 0.2, 0.8)  # The forecasts' autocorrelation is 0.75.
     default, *stated = (
         world.run(models, cost_bps=100, start="2005", settings={"trading_costs": multiple})
         .summary()
