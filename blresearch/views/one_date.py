@@ -44,6 +44,14 @@ class Posterior:
         Σ, in the form in which it was given.
     risk_aversion, tau
         δ and τ. τ is NaN if the prior has a covariance of its own.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> covariance = bl.estimate_covariance(bl.Simulated(assets=2, years=4).load())
+    >>> posterior = bl.black_litterman(covariance, {"S1": 0.6, "S2": 0.4}, [bl.View("S1", 0.08, confidence=1)])
+    >>> print(posterior.mean["S1"].round(4))
+    0.08
     """
 
     benchmark: pd.Series

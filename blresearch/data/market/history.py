@@ -21,6 +21,13 @@ class History:
     """The market up to and including the close of one date.
 
     The frames are date by asset, hold NaN where an asset was not listed, and are yours to change.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> history = bl.Simulated(assets=3, years=2).load().history()
+    >>> history.returns.tail(history.bars("1y")).shape
+    (252, 3)
     """
 
     def __init__(self, panel: Panel, row: int, memo: dict[Hashable, Any] | None = None) -> None:

@@ -18,10 +18,20 @@ from blresearch.views.priors.equilibrium import Prior
 
 @component
 class ForecastError(Confidence):
-    """ω is each view's mean squared error against the annualised returns of ended holding periods.
+    """Sets ω to each view's mean squared error against the annualised returns of ended holding periods.
 
-    A view counts once it has `min_periods` of them. One period's return noise swamps the error, so this
-    rule barely moves the prior; `TrackRecord` is the better way to learn from the past.
+    One period's return noise swamps the error, so this rule barely moves the prior. `TrackRecord` is the
+    better way to learn from the past.
+
+    Parameters
+    ----------
+    min_periods
+        How many ended holding periods a view needs before it counts.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.BlackLitterman(views=[bl.Momentum()], confidence=bl.ForecastError(min_periods=24))
     """
 
     learns: ClassVar[bool] = True

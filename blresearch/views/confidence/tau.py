@@ -10,7 +10,18 @@ from blresearch.components import Positive, component
 
 @component
 class RiskyShare:
-    """τ = 1/share − 1: with no views, the predictive portfolio keeps `share` in risky assets."""
+    """Sets τ = 1/share − 1, so that with no views the predictive portfolio keeps `share` in risky assets.
+
+    Parameters
+    ----------
+    share
+        The share of wealth that stays in risky assets, between 0 and 1.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.BlackLitterman(tau=bl.RiskyShare(0.95), risk="predictive")
+    """
 
     share: Annotated[float, Field(gt=0, lt=1)]
 

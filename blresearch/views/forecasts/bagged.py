@@ -15,13 +15,13 @@ from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import AnyForecaster, first_row_of, models_of, views_of, warmup_of
 from blresearch.views.forecasts.regression import Regression
 from blresearch.views.forecasts.signal import Signal
-from blresearch.views.forecasts.stated import StatedView
+from blresearch.views.forecasts.stated import ListsViews, StatedView
 from blresearch.views.forecasts.table import ForecastTable
 from blresearch.views.forecasts.views import Views
 
 
 @component
-class Bagged(BuiltInForecaster):
+class Bagged(ListsViews, BuiltInForecaster):
     """The mean of a forecaster over seeded bootstraps of its data.
 
     A `Regression` is refitted on bootstraps of its training dates. Any other forecaster sees histories whose

@@ -1,6 +1,7 @@
 """The contract of the built-in forecasters."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any
 
@@ -56,8 +57,6 @@ class BuiltInForecaster(ABC):
 
     def forecast(self, history: History) -> "pd.Series | list[Any]":
         """The views with labels: a Series by asset, NaN for no view, or a list of `View` and the like."""
-        from blresearch.views.forecasts.stated import as_view  # Those classes derive from this one.
-
         views, index = self.views(history), history.assets.index
         if views is None or views.picks is None:
             return pd.Series(np.nan if views is None else views.values, index=index, name=history.date)
@@ -66,4 +65,8 @@ class BuiltInForecaster(ABC):
             for row, value, name in zip(views.picks, views.values, views.labels, strict=True)
             if value == value
         ]
-        return list(map(as_view, statements))
+        return self._listed(statements)
+
+    def _listed(self, statements: Sequence[Statement]) -> list[Any]:
+        """Views on portfolios as `forecast` gives them. A model that has any derives from `ListsViews`."""
+        return list(statements)

@@ -15,6 +15,7 @@ from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import as_list, events_of, model_names, models_of, name_of
 from blresearch.views.forecasts.exposures import exposures, first_exposed_row, residuals
 from blresearch.views.forecasts.signal import Input, columns_of, start_of
+from blresearch.views.forecasts.stated import ListsViews
 from blresearch.views.forecasts.views import Views
 from blresearch.views.ranks import standardised
 
@@ -46,7 +47,7 @@ def on_assets(alphas: Array, assets: Positions, history: History) -> Views:
 
 
 @component
-class Score(BuiltInForecaster):
+class Score(ListsViews, BuiltInForecaster):
     """Turns a score, whose scale means nothing, into alphas on top of the prior.
 
     An annual alpha is `information` × the volatility against the average asset × the standard score.

@@ -1,6 +1,7 @@
 """Views that you state: on a portfolio's return, a ranking, a factor, a volatility or a correlation."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Annotated, Any
 
@@ -34,8 +35,15 @@ Portfolio = Annotated[AssetValues, BeforeValidator(_one_asset)]
 """An asset, a category's label, or a weight for each of several."""
 
 
+class ListsViews:
+    """For a forecaster with views on portfolios: its `forecast` gives them as `View` and the like."""
+
+    def _listed(self, statements: Sequence[Statement]) -> list[Any]:
+        return list(map(as_view, statements))
+
+
 @component
-class StatedView(BuiltInForecaster):
+class StatedView(ListsViews, BuiltInForecaster):
     """A view that is the same on every date.
 
     Parameters

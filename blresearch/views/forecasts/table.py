@@ -26,6 +26,7 @@ from blresearch.views.forecasts.conventions import Units, check_not_demeaned
 from blresearch.views.forecasts.lookup import Lookup, years_in, years_of
 from blresearch.views.forecasts.records import check_units, read_records
 from blresearch.views.forecasts.sheet import Row, Sheet, find_labels, is_sheet, read_sheet
+from blresearch.views.forecasts.stated import ListsViews
 from blresearch.views.forecasts.views import Views
 
 _WHAT = "the forecast table"
@@ -47,7 +48,7 @@ class _Contents:
 
 
 @component
-class ForecastTable(BuiltInForecaster):
+class ForecastTable(ListsViews, BuiltInForecaster):
     """A model's forecasts or a committee's sheet of views, from a frame or a file, dated by when made.
 
     A model's table is wide, date by asset, or long, with the columns date, asset and value. A long one may
