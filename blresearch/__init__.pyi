@@ -43,6 +43,7 @@ from .risk import SingleIndex as SingleIndex
 from .risk.labelled import FactorCovariance as FactorCovariance
 from .risk.one_date import estimate_covariance as estimate_covariance
 from .strategies import BlackLitterman as BlackLitterman
+from .strategies import EntropyPooling as EntropyPooling
 from .strategies import Hold as Hold
 from .strategies import MeanVariance as MeanVariance
 from .strategies import MinimumVariance as MinimumVariance
@@ -64,6 +65,8 @@ from .views.confidence import Idzorek as Idzorek
 from .views.confidence import Proportional as Proportional
 from .views.confidence import RiskyShare as RiskyShare
 from .views.confidence import TrackRecord as TrackRecord
+from .views.entropy.one_date import Pooled as Pooled
+from .views.entropy.one_date import entropy_pooling as entropy_pooling
 from .views.forecasts.bagged import Bagged as Bagged
 from .views.forecasts.bayes_stein import BayesStein as BayesStein
 from .views.forecasts.combine import Combine as Combine

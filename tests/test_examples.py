@@ -95,6 +95,8 @@ SETTINGS = {
 STRATEGIES = {
     **dict.fromkeys(["BlackLitterman", "MeanVariance", "MinimumVariance"], ""),
     "Resampled": ', strategy = { kind = "MeanVariance" }, draws = 3',
+    "EntropyPooling": ', views = [{ kind = "VolatilityView", weights = "S1", value = 0.25, '
+    'confidence = 0.3 }, { kind = "CorrelationView", first = "S1", second = "S2", value = 0.4 }]',
     "Hold": ', benchmark = { kind = "MarketCap" }',
     "BestOf": ', among = ["Hold", "MeanVariance"]',
 }
@@ -115,5 +117,4 @@ def test_every_component_works_from_a_study_file(tmp_path):
     study, source = bl.load_study(tmp_path / "study.toml")
     assert study.run(source).summary().sharpe.notna().sum() == len(lines) - 1
     components = {name for name in bl.__all__ if MARK in getattr(getattr(bl, name), "__dict__", ())}
-    components -= {"VolatilityView", "CorrelationView"}  # Black-Litterman refuses them.
     assert {name for name in components if f'"{name}"' not in text} == {"Files", "French", "Yahoo", "Study"}

@@ -62,9 +62,9 @@ def read_amounts(table: Table, label: Any, skipped: Mask, heading: Any = None) -
     flat = pd.Series(np.ravel(ends), dtype="str").mask(real.repeat(2), "")
     decimal = table.options.decimal or table.decimal
     parsed = parse_numbers(flat, decimal, table.point_is_usual, table.options.missing, table.what)
-    for at in np.flatnonzero(parsed.unreadable)[:1]:
+    for at in np.flatnonzero(parsed.unreadable)[:1].tolist():
         raise cell_error(
-            table, label, int(at) // 2, 'is not a number. Write one like 3%, 150bp or "2% to 4%".'
+            table, label, at // 2, 'is not a number. Write one like 3%, 150bp or "2% to 4%".'
         )
     values, signed = parsed.values.reshape(-1, 2).copy(), parsed.has_unit[::2]
     values[real] = cells[real].astype(float)[:, None]
@@ -73,7 +73,7 @@ def read_amounts(table: Table, label: Any, skipped: Mask, heading: Any = None) -
     values[~signed] /= divisor or 1
     around = np.array([bool(match) and match["mark"][0] in "±+" for match in ranges])  # type: ignore[index]
     values[around] = values[around, :1] + np.abs(values[around, 1:]) * [-1, 1]
-    for row in np.flatnonzero(np.isinf(values).any(axis=1))[:1]:
+    for row in np.flatnonzero(np.isinf(values).any(axis=1))[:1].tolist():
         raise cell_error(table, label, row, "is infinite. Correct it.")
     for row in np.flatnonzero(values[:, 0] > values[:, 1]):
         if values[row, 0] > 0 and ranges[row]["mark"] in "-–—":  # type: ignore[index]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from blresearch.arrays import Array, Mask
 from blresearch.data.reading import layout, names
+from blresearch.data.reading.numbers import is_number
 from blresearch.data.reading.table import Table
 from blresearch.errors import DataError, listing
 from blresearch.views.forecasts import columns
@@ -189,7 +190,7 @@ def _refuse_undated(table: Table, labels: dict[str, Any]) -> None:
     notes = pd.DataFrame() if table.notes is None else table.notes.rename(columns=names.text_of)
     for _, row in notes.loc[:, notes.columns.isin(list(labels.values()))].iterrows():
         cells = [text for cell in row.dropna() if (text := names.text_of(cell)) and text not in row.index]
-        if len(cells) > 1 or any(">" in text for text in cells):
+        if (len(cells) > 1 and not all(map(is_number, cells))) or any(">" in text for text in cells):
             raise DataError(f"The row with {listing(cells)} in {table.what} has no date. Date it or drop it.")
 
 
@@ -197,7 +198,8 @@ def _one_spelling(texts: list[str]) -> list[str]:
     """Names that differ only in case or spacing are one, under their commonest spelling."""
     texts = [" ".join(text.split()) for text in texts]
     counts = Counter(texts)
-    spellings = {names.folded(text): text for text in sorted(counts, key=lambda text: (counts[text], text))}
+    plainest = sorted(counts, key=lambda text: (counts[text], text.isascii(), -len(text), text))
+    spellings = {names.folded(text): text for text in plainest}
     return [spellings[names.folded(text)] for text in texts]
 
 
