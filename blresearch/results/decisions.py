@@ -75,6 +75,7 @@ def diagnostics(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
         "leverage": np.abs(backtest.weights).sum(axis=1),
         "cash": 1 - backtest.weights.sum(axis=1),
         "binding": backtest.binding,
+        "effective_scenarios": backtest.effective_scenarios,
     }
     for kind, (claimed, realised) in risk_by_period(run, backtest).items():
         columns |= {f"claimed_{kind}": claimed, f"realised_{kind}": realised}
