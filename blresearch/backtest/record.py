@@ -41,6 +41,7 @@ class Journal:
         self.beliefs: list[_Kept | None] = []
         self.risk_ratios: list[RiskRatios] = []
         self.views: list[Sequence[ViewEffect]] = []
+        self.effective_scenarios: list[float] = []
         self.events: list[Event] = []
 
     def add(self, decision: Decision, events: Sequence[Event]) -> None:
@@ -48,6 +49,8 @@ class Journal:
         self.beliefs.append(None if decision.beliefs is None else _Kept._make(_kept_fields(decision.beliefs)))
         self.views.append(() if decision.beliefs is None else decision.beliefs.views)
         self.risk_ratios.append(RiskRatios() if decision.problem is None else decision.problem.risk_ratios)
+        scenarios = None if decision.beliefs is None else decision.beliefs.scenarios
+        self.effective_scenarios.append(np.nan if scenarios is None else scenarios.effective_number)
         self.events += events
 
 
@@ -85,6 +88,8 @@ class BacktestRecord:
     """By decision, if its job asked for them."""
     risk_ratios: Array | None = None
     """Decision by total and active: what `calibrate` divided the limits on risk by."""
+    effective_scenarios: Array | None = None
+    """By decision; NaN unless its beliefs had scenarios of their own."""
 
     @property
     def ruined(self) -> bool:
@@ -129,6 +134,7 @@ class RecordMaker:
             list(binding),
             [event for event in journal.events if event.date < last_date],
             factors=factors,
+            effective_scenarios=np.array(journal.effective_scenarios[:count]),
             claimed_tracking_error=None if benchmark is None else tracking_error,
         )
         if journal.risk_ratios.count(RiskRatios()) < len(journal.risk_ratios):

@@ -63,9 +63,7 @@ def read_amounts(table: Table, label: Any, skipped: Mask, heading: Any = None) -
     decimal = table.options.decimal or table.decimal
     parsed = parse_numbers(flat, decimal, table.point_is_usual, table.options.missing, table.what)
     for at in np.flatnonzero(parsed.unreadable)[:1].tolist():
-        raise cell_error(
-            table, label, at // 2, 'is not a number. Write one like 3%, 150bp or "2% to 4%".'
-        )
+        raise cell_error(table, label, at // 2, 'is not a number. Write one like 3%, 150bp or "2% to 4%".')
     values, signed = parsed.values.reshape(-1, 2).copy(), parsed.has_unit[::2]
     values[real] = cells[real].astype(float)[:, None]
     values[np.isin(texts, table.options.missing)] = np.nan
