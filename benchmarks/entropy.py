@@ -67,7 +67,7 @@ def compare(assets: int, years: float, on_risk: bool) -> dict:
         "effective scenarios differ": float(np.abs(effective / [each[1] for each in answers] - 1).max()),
         "weights differ": ""
         if on_risk
-        else float(np.abs(weights.loc[dates] - [each[0] for each in answers]).max(axis=None)),
+        else float(np.abs(weights.loc[dates].to_numpy() - [each[0] for each in answers]).max()),
     }
 
 
