@@ -225,8 +225,8 @@ class Walk:
             return
         self._variances[number] = risk.quadratic(both[:, context.assets])
         # Young members and halted holdings that the risk model does not cover carry risk too.
-        uncovered = np.delete(both, context.assets, axis=1).any(axis=1)
-        for column in np.flatnonzero(uncovered[:count] | uncovered[count:]):
+        uncovered = np.delete(both, context.assets, axis=1).reshape(2, count, -1)
+        for column in np.flatnonzero(uncovered.any(axis=(0, 2))):
             own = both[column::count]
             assets = np.union1d(context.assets, np.flatnonzero(own.any(axis=0)))
             self._variances[number, column::count] = context.including(assets).risk.quadratic(own[:, assets])

@@ -49,7 +49,8 @@ class Posterior:
     --------
     >>> import blresearch as bl
     >>> covariance = bl.estimate_covariance(bl.Simulated(assets=2, years=4).load())
-    >>> posterior = bl.black_litterman(covariance, {"S1": 0.6, "S2": 0.4}, [bl.View("S1", 0.08, confidence=1)])
+    >>> certain = bl.View("S1", 0.08, confidence=1)
+    >>> posterior = bl.black_litterman(covariance, {"S1": 0.6, "S2": 0.4}, [certain])
     >>> print(posterior.mean["S1"].round(4))
     0.08
     """
