@@ -77,7 +77,8 @@ def test_a_months_opening_cap_is_dated_at_the_close_before(library, title):
 def test_daily_caps_reset_on_the_last_trading_day_and_drift_between():
     market = bl.French("3_Things_Daily").load()
     assert market.panel.periods_per_year == 252
-    assert_allclose(market.panel.cash, 0.0001)
+    assert_allclose((1 + market.cash_returns["2020"]).resample("ME").prod() - 1, THREE.RF[12:] / 100)
+    assert_allclose(market.cash_returns["2021"], 0.0001)  # The monthly file has ended.
     opening = FIRMS * SIZE
     cap, expected = opening.loc["202001"], []
     for day, after in zip(DAYS, [*DAYS[1:], ""], strict=True):
@@ -304,3 +305,11 @@ def test_an_international_file_under_another_name_needs_its_factors(tmp_path):
     (tmp_path / "mine.csv").write_text(portfolios().replace("CRSP", "Bloomberg"))
     with pytest.raises(bl.DataError, match="factors='Europe_3_Factors'"):
         bl.French(tmp_path / "mine.csv").load()
+
+
+def test_an_offline_load_keeps_rounded_daily_cash_and_says_so(library, tmp_path):
+    for name in ("3_Things_Daily", f"{FACTORS}_daily"):
+        (tmp_path / f"{name}.zip").write_bytes(library.files[name])
+    market = bl.French("3_Things_Daily", caps=False, folder=tmp_path).load()
+    assert_allclose(market.cash_returns, 0.0001)
+    assert "rounded_cash" in [event.kind for event in market.events] and not library.asked

@@ -39,6 +39,7 @@ _SPELLINGS = [
         r"\d{4}-\d\d-\d\d/(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)",  # pandas' weekly periods
     )
 ]
+_NUMBER = re.compile(r"-?\d*[.,]?\d*")
 _ISO = rf"\d{{4}}-\d\d-\d\d{_TIME}"
 _COMPACT = re.compile(r"(?P<year>(?:18|19|20)\d\d)(?:(?P<month>[01]\d)(?P<day>[0-3]\d)?)?")
 _SERIAL = re.compile(r"[1-6]\d{4}(?:\.\d+)?")
@@ -52,6 +53,8 @@ class UndatedError(DataError):
 
 
 def _spelt(text: str) -> re.Match[str] | None:
+    if _NUMBER.fullmatch(text):  # Most cells are, and no spelling is.
+        return None
     return next((match for spelling in _SPELLINGS if (match := spelling.fullmatch(text))), None)
 
 
@@ -89,7 +92,7 @@ def to_days(values: Any, options: Options, what: str) -> tuple[pd.DatetimeIndex,
     if isinstance(index, pd.DatetimeIndex):
         return _local_days(index, options, what), {}
     codes, distinct = pd.factorize(index)
-    texts = [text_of(value) for value in distinct]
+    texts = [text_of(value) for value in distinct.tolist()]
     days = _parse(texts, options, what)
     days = days.where(days.year >= 1600)  # An earlier year is a slip of the hand.
     unread = np.array([bool(text) for text in texts] + [False]) & np.append(days.isna(), False)

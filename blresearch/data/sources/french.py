@@ -12,13 +12,14 @@ from blresearch.components.fields import resolve
 from blresearch.data.market import Event, Market
 from blresearch.data.market.period import check_period, dates_of, within
 from blresearch.data.sources.base import Source
+from blresearch.data.sources.french_cash import unrounded
 from blresearch.data.sources.french_file import RETURNS, FrenchFile
 from blresearch.data.sources.french_library import NAME, Library
 from blresearch.errors import ConfigError, DataError, listing, suggestion
 from blresearch.units import PERCENT
 
-_US_FACTORS = "F-F_Research_Data_Factors"
 # A region's data sets start with its name. Developed was once called Global.
+_US_FACTORS = "F-F_Research_Data_Factors"
 _REGIONS = (
     "Developed_ex_US",
     "Developed",
@@ -121,7 +122,7 @@ class French(Source):
         if self.factors:
             factors = self._factors(library)
             returns = self._covered(returns, factors, library.events)
-            cash = factors["RF"].loc[returns.index]
+            cash = self._cash(library, factors).loc[returns.index]
             signals["factors"] = factors.drop(columns="RF").loc[returns.index]
         caps = self._caps(library, file) if self.caps else None
         vintage = f", vintage {file.vintage}" if file.vintage else ""
@@ -148,7 +149,7 @@ class French(Source):
         file = library.open(self.dataset)
         if not file.holds_factors:
             if self.factors:
-                self._factors(library)
+                self._cash(library, self._factors(library))
             if self.caps:
                 self._caps(library, file)
         return [f"{each.name}: {dates_of(each.table())}" for each in library.opened.values()]
@@ -210,6 +211,11 @@ class French(Source):
             tables.append(read(default)[["RF"]])
         joined = pd.concat(tables, axis=1, sort=True)
         return joined.loc[:, ~joined.columns.duplicated()]
+
+    def _cash(self, library: Library, factors: pd.DataFrame) -> pd.Series:
+        if not library.open(self.dataset).daily:
+            return factors["RF"]
+        return unrounded(factors["RF"], library, _regional_factors(self._name(), False) or _US_FACTORS)
 
     def _covered(self, returns: pd.DataFrame, factors: pd.DataFrame, events: list[Event]) -> pd.DataFrame:
         """`returns` without the rows that an open `start` or `end` adds beyond the factors."""

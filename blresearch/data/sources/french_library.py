@@ -24,6 +24,12 @@ class Library:
     refresh: bool
     events: list[Event] = field(default_factory=list)
     opened: dict[str | Path, FrenchFile] = field(default_factory=dict)
+    _online: bool = False
+
+    def within_reach(self, name: str) -> bool:
+        """Whether a data set can be had without making an offline load go online."""
+        cached = cache_folder("french") / f"{name}_CSV.zip"
+        return self._online or self._in_folders(name) is not None or cached.exists()
 
     def open(self, dataset: str | Path) -> FrenchFile:
         """The file at a path, or the data set of that name."""
@@ -59,7 +65,7 @@ class Library:
                 f"Cannot download {name} from the French library: {outage}. {state}Try again later, "
                 f"or download {URL}{path.name} yourself and save it as {path}."
             ) from None
-        fresh = parse_file(content, path.name)
+        fresh, self._online = parse_file(content, path.name), True
         if kept and (earlier := path.read_bytes()) != content:
             # The library revises past figures and serves only the latest, so an old vintage is irreplaceable.
             vintage = f"{kept.vintage or 'undated'}-{hashlib.sha256(earlier).hexdigest()[:8]}"
