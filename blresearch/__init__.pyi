@@ -95,5 +95,5 @@ from .views.priors import MarketCap as MarketCap
 from .views.priors import RiskParity as RiskParity
 
 __version__: str
-from .factor_risk import FactorRisk as FactorRisk
 from .risk.supplied import SuppliedRisk as SuppliedRisk
+from .strategies.factor_risk import FactorRisk as FactorRisk

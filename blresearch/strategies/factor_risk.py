@@ -1,4 +1,4 @@
-"""`FactorRisk`. It stands above the other risk models because its styles may be forecasters."""
+"""`FactorRisk`. It is here, and not in `risk`, because it puts a risk model together with forecasters."""
 
 import copy
 from dataclasses import replace
