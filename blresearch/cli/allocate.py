@@ -1,5 +1,6 @@
 """`blresearch allocate`."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,23 +9,9 @@ import typer
 if TYPE_CHECKING:
     from blresearch.memo.portfolio import Allocation
 
-_MOST_ROWS = 60
-_MOST_TILTS = 6
-_ASSETS = {
-    "prior": ("Prior", "z.2%"),
-    "posterior": ("Posterior", "z.2%"),
-    "benchmark": ("Benchmark", "z.1%"),
-    "weight": ("Weight", "z.1%"),
-}
-_TRADES = {"held": ("Held", "z.1%"), "trade": ("Trade", "+z.1%"), "trade_value": ("Trade value", "+z,.2f")}
-_VIEWS = {
-    "prior": ("Prior", "z.2%"),
-    "stated": ("Stated", "z.2%"),
-    "posterior": ("Posterior", "z.2%"),
-    "confidence": ("Confidence", ".0%"),
-    "tilt": ("Tilt", "+z.1%"),
-    "gross_tilt": ("Gross tilt", ".1%"),
-}
+_WIDE = 128
+# The columns that a narrower screen loses first.
+_DISPENSABLE = {"allocation": ("prior", "held", "posterior"), "views": ("subject", "gross_effect")}
 
 
 def allocate(
@@ -41,6 +28,10 @@ def allocate(
     date: Annotated[
         str | None, typer.Option(metavar="YYYY-MM-DD", help="Decide as of this date, not the data's last.")
     ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="YYYY-MM-DD", help="Explain the move since this date, not the last decision's."),
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option("--out", "-o", help="The folder to save in. By default, a new one under runs/."),
@@ -54,11 +45,12 @@ def allocate(
     ] = None,
     decimal: Annotated[str | None, typer.Option(metavar="MARK", help="The holdings' decimal mark.")] = None,
 ) -> None:
-    """Print and save today's portfolio, and the trades from your holdings."""
+    """Print and save today's portfolio, the trades from your holdings, and a one-page memo on why."""
     from blresearch.cli.run import default_folder
     from blresearch.components.kinds import read_toml
     from blresearch.data.reading import File
     from blresearch.errors import ConfigError
+    from blresearch.memo.saving import PAGE
     from blresearch.memo.stated import allocate_stated
     from blresearch.study import load_study
 
@@ -69,53 +61,39 @@ def allocate(
     held = None if holdings is None else File(holdings, column=column, sheet=sheet, decimal=decimal)  # type: ignore[arg-type]
     if {"market", "strategies"} & read_toml(file.expanduser()).keys():
         study, source = load_study(file)
-        allocation = study.allocate(source, strategy, held, date=date)
-    elif strategy is not None or date is not None:
-        raise ConfigError(f"--strategy and --date need a study, and {file.name} has no [market] table.")
+        allocation = study.allocate(source, strategy, held, date=date, since=since)
+    elif strategy is not None or date is not None or since is not None:
+        raise ConfigError(f"--strategy, --date and --since need a study, and {file.name} has no [market] table.")
     else:
         allocation = allocate_stated(file, held)
-    _show(allocation, trades=held is not None)
+    _show(allocation)
     out = out or default_folder(f"{file.stem}-allocation", reuse=False)
     allocation.save(out, overwrite=overwrite)
-    typer.echo(f"\nSaved in {out}.")
+    typer.echo(f"\nSaved in {out}. The page to print is {out / PAGE}.")
 
 
-def _show(allocation: "Allocation", trades: bool) -> None:
-    import pandas as pd
-
+def _show(allocation: "Allocation") -> None:
     from blresearch.cli.display import console, show_table
+    from blresearch.memo.exhibits import Room, exhibits, title
 
-    table, tilts = allocation.table, allocation.tilts
-    size = table[["weight", "held"]].abs().max(axis=1)
-    listed = (size > 0) | table.posterior.notna()
-    shown = table.index.isin(size[listed].nlargest(_MOST_ROWS).index)
-    columns = {name: how for name, how in (_ASSETS | (_TRADES if trades else {})).items() if name in table}
-    columns = {name: how for name, how in columns.items() if table[name].notna().any()}
-    cash = {"weight": allocation.cash, "held": 1 - table.held.sum(), "trade": -table.trade.sum()}
-    if allocation.wealth is not None:
-        cash["trade_value"] = -table.trade_value.sum() - allocation.cost * allocation.wealth
-    title = "Portfolio"
-    if allocation.date is not None:
-        title += f" of {allocation.strategy} on {allocation.date:%Y-%m-%d}"
-    if shown.sum() < listed.sum():
-        title += f": the {shown.sum()} largest positions, of {listed.sum()} assets"
-    rows = pd.concat([table[shown], pd.DataFrame(cash, ["(cash)"])]).rename_axis("asset")
-    show_table(rows, columns, f"{title} (returns are annual, over cash)" if "posterior" in columns else title)
-
-    if len(allocation.views):
-        known = {name: how for name, how in _VIEWS.items() if allocation.views[name].notna().any()}
-        show_table(allocation.views, known, "Views")
-    moved = tilts.loc[shown & tilts.any(axis=1), tilts.any()]
-    if 0 < moved.shape[1] <= _MOST_TILTS:
-        headings = {name: (name, "+z.1%") for name in moved}
-        show_table(moved, headings, "What each view adds to the weights, before constraints")
-
-    lines = [] if pd.isna(allocation.risk_aversion) else [f"Risk aversion {allocation.risk_aversion:.4g}"]
+    screen = console()
+    prose = min(screen.width, 110)
+    screen.print(title(allocation), style="bold")
+    screen.print(allocation.summary(), width=prose)
+    room = Room(60, 30, 30, 30, 15, 30, abreast=max((screen.width - 32) // 11, 3))
+    for each in exhibits(allocation, room):
+        columns = {name: (column.heading, column.spec) for name, column in each.columns.items()}
+        for name in _DISPENSABLE.get(each.name, ())[: max((_WIDE - screen.width) // 12, 0)]:
+            columns.pop(name, None)
+        show_table(each.frame, columns, each.heading)
+        if each.caption:
+            screen.print(each.caption, style="dim", width=prose)
+    lines = [] if math.isnan(allocation.risk_aversion) else [f"Risk aversion {allocation.risk_aversion:.4g}"]
     if allocation.binding:
         lines.append(f"Binding: {allocation.binding}")
-    if trades:
+    if allocation.from_holdings:
         money = "" if allocation.wealth is None else f", or {allocation.cost * allocation.wealth:,.2f}"
         lines.append(
             f"Turnover {allocation.turnover:.1%}, at a cost of {allocation.cost * 1e4:.1f} bp{money}"
         )
-    console().print("\n".join(["", *lines, *allocation.notes]), soft_wrap=True)
+    screen.print("\n".join(["", *lines, *allocation.notes]), soft_wrap=True)

@@ -20,12 +20,15 @@ from blresearch.data.reading.file import as_table_input
 from blresearch.data.reading.holdings import read_holdings
 from blresearch.data.reading.undated import read_amounts, read_matrix
 from blresearch.errors import ConfigError, DataError, listing, within
-from blresearch.memo.portfolio import Allocation, assemble
+from blresearch.memo.assemble import Case, assemble
+from blresearch.memo.portfolio import Allocation
+from blresearch.memo.stress import Scenery, Shocks
+from blresearch.views.forecasts.baskets import Baskets
 from blresearch.risk.labelled import read_covariance
 from blresearch.strategies import Decision, Holdings
 from blresearch.units import check_decimal
 from blresearch.views.forecasts.stated import View
-from blresearch.views.one_date import black_litterman
+from blresearch.views.one_date import black_litterman, read_labels
 
 _LARGEST_VOLATILITY = 3.0
 
@@ -86,6 +89,7 @@ class Stated:
     risk_aversion: Positive | None = None
     market_premium: float | None = None
     years: Positive | None = None
+    shocks: Shocks | None = None
 
 
 def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
@@ -110,7 +114,9 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
     problem = Problem(beliefs.risk, everything, beliefs.mean, post.risk_aversion, benchmark, held.weights)
     problem = problem._replace(ideal=beliefs.ideal, prior=beliefs.prior)
     weights, binding, *_ = optimizer.solve(problem)
-    return assemble(
+    categories = read_labels(stated.categories, assets)
+    scenery = Scenery(Baskets(assets, everything, benchmark, categories), categories, beliefs.risk, None)
+    case = Case(
         assets,
         Decision(everything, weights, binding, None, beliefs, problem),
         weights,
@@ -119,7 +125,12 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
         Holdings(held.weights, everything[:0]),
         held.wealth,
         costs,
+        optimizer,
+        categories,
+        scenery,
     )
+    with within(path.name):
+        return assemble(case, stated.shocks or {}, [], from_holdings=holdings is not None)
 
 
 def _file(value: Any) -> File | None:
