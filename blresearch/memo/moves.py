@@ -194,10 +194,15 @@ class _Again:
 
 
 def _costs_over(limits: Problem, problem: Problem) -> Any:
-    """One problem's costs for another's assets. One that it does not cover costs what the next one does."""
+    """One problem's costs for another's assets. Those that it does not cover get its median."""
+
+    def over(rates: Array) -> Array:
+        everywhere = np.full(max(limits.assets.max(), problem.assets.max()) + 1, np.median(rates))
+        everywhere[limits.assets] = rates
+        return everywhere[problem.assets]
+
     assert limits.costs is not None
-    places = np.minimum(limits.assets.searchsorted(problem.assets), len(limits.assets) - 1)
-    return limits.costs._make(each[places] if isinstance(each, np.ndarray) else each for each in limits.costs)
+    return limits.costs._make(over(each) if isinstance(each, np.ndarray) else each for each in limits.costs)
 
 
 def _among(key: tuple[int, str | None], made: Sequence[_Change]) -> bool:

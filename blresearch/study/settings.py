@@ -17,6 +17,7 @@ from blresearch.data.market.index import MarketIndex, read_index
 from blresearch.data.reading.file import as_table_input
 from blresearch.data.reading.formats import SUFFIXES
 from blresearch.errors import ConfigError, DataError, suggestion
+from blresearch.memo.stress import Shocks
 from blresearch.spans import Span, is_daily
 from blresearch.strategies import Strategy
 from blresearch.strategies.users import as_strategy
@@ -87,6 +88,10 @@ class StudySettings:
     impact
         Scales the market impact: trading a whole day's volume costs this many daily standard deviations of
         the value traded. It is 1 by default once there is `capital`, and 0 turns it off.
+    shocks
+        Named stress tests for `allocate`. Each gives the moves of some assets, categories or factors as
+        decimals, such as {"Crash": {"Equities": -0.2}}, and the other assets move by their betas; or it gives
+        the start and end of a past period, such as {"Taper tantrum": ["2013-05", "2013-06"]}.
     """
 
     strategies: Annotated[dict[str, Strategy], PlainValidator(_strategies)]
@@ -102,6 +107,7 @@ class StudySettings:
     risk_aversion: Positive | None = None
     capital: Positive | None = None
     impact: NonNegative | None = None
+    shocks: Shocks | None = None
 
     def __post_init__(self) -> None:
         given = self.benchmark

@@ -1,18 +1,20 @@
 """`Study`: strategies, and what can be done with them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from blresearch.backtest.plan import blaming
+from blresearch.backtest.plan import Plan, blaming
 from blresearch.components import Day, component
+from blresearch.components.fields import last_day
 from blresearch.components.grids import replace
 from blresearch.data.market import Market
 from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError, listing, suggestion, within
 from blresearch.memo.portfolio import Allocation
+from blresearch.memo.stress import Shocks
 from blresearch.memo.today import allocate
 from blresearch.spans import split
 from blresearch.strategies.ablation import ablate
@@ -93,7 +95,8 @@ class Study(StudySettings):
             raise ConfigError("Choose resume or overwrite, not both.")
         if resume and update:
             raise ConfigError("An interrupted update resumes by itself. Leave resume out.")
-        runner = Runner(self, market)
+        # Shocks belong to the memo, so editing them leaves a saved run the same run.
+        runner = Runner(self if self.shocks is None else replace(self, {"shocks": None}), market)
         if out is None:
             return runner.in_memory(n_jobs, scheduler, progress)
         folder = Path(out).expanduser().absolute()
@@ -102,20 +105,70 @@ class Study(StudySettings):
         )
 
     def allocate(
-        self, market: Market | Source, strategy: str | None = None, holdings: Any = None, *, date: Any = None
+        self,
+        market: Market | Source,
+        strategy: str | None = None,
+        holdings: Any = None,
+        *,
+        date: Any = None,
+        since: Any = None,
+        shocks: Mapping[str, Any] | None = None,
     ) -> Allocation:
-        """What a strategy decides on the data's last bar, or on the last one up to `date`.
+        """Today's portfolio, the trades that reach it, and a memo that explains it.
 
-        It is the decision that a walk-forward run would make there from these `holdings`: weights or money
-        by asset, as a dict, a Series or a file, and by default cash. `strategy` may be left out if the study
-        has one strategy, or one `BlackLitterman`. The study's `end` limits its backtest, and is ignored here.
+        It is the decision that a walk-forward run would make on the data's last bar, from your holdings.
+
+        Parameters
+        ----------
+        market : Market or source
+            The data, or a source that loads them.
+        strategy : str, optional
+            Its name. It may be left out if the study has one strategy, or one `BlackLitterman`.
+        holdings : dict, Series, path or File, optional
+            Weights or money by asset. By default, cash.
+        date : str or date, optional
+            Decide on the last bar up to this date. The study's `end` limits only its backtest.
+        since : str or date, optional
+            Explain the move since a decision on this date. By default, the calendar's last one before today.
+        shocks : dict, optional
+            Stress tests, added to the study's own `shocks` and in the same form.
+
+        Returns
+        -------
+        Allocation
+            The weights and trades, each view's effect, the risk, the binding limits, the stress tests, and
+            why the weights moved.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> study = bl.Study({"policy": bl.Hold(bl.FixedWeights({"S1": 0.6, "S2": 0.4}))})
+        >>> crash = {"Crash": {"S1": -0.2, "S2": 0.05}}
+        >>> today = study.allocate(bl.Simulated(assets=2, years=5), holdings={"S1": 1}, shocks=crash)
+        >>> today.trades.round(2).tolist()
+        [-0.4, 0.4]
+        >>> print(today.stress.loc["Crash", "portfolio"].round(4))
+        -0.1
         """
         name, loaded = self.one_strategy(strategy), as_market(market)
-        with within("allocate", instead_of=_AsOf.__name__):
-            end = _AsOf(date).date
-        return allocate(
-            self._narrowed(name, end).plan(loaded.panel, today=True), name, holdings, loaded.events
-        )
+        with within("allocate", instead_of=_Request.__name__):
+            asked = _Request(date, since, shocks)
+        plan = self._narrowed(name, asked.date).plan(loaded.panel, today=True)
+        row, days = plan.previous, plan.panel.dates
+        if asked.since is not None:
+            row = int(days.searchsorted(last_day(asked.since), "right")) - 1
+            if not 0 < row < len(days) - 1:
+                first, today = plan.panel.day(0), plan.panel.day(-1)
+                raise ConfigError(f"since must be after {first}, and before the decision of {today}.")
+
+        def last_plan(from_start: bool) -> Plan | None:
+            if row is None:
+                return None
+            study = self._narrowed(name, plan.panel.day(row), from_start)
+            return study.plan(loaded.panel, today=True, from_start=from_start)
+
+        stated = (self.shocks or {}) | (asked.shocks or {})
+        return allocate(plan, name, holdings, loaded.events, stated, last_plan)
 
     def audit(self, market: Market | Source, *, dates: int = 3, seed: int = 0, replay: bool = True) -> Audit:
         """Look for look-ahead, and check the accounting against vectorbt.
@@ -191,18 +244,20 @@ class Study(StudySettings):
             )
         return strategy
 
-    def _narrowed(self, name: str, date: Any) -> "Study":
+    def _narrowed(self, name: str, date: Any, from_start: bool = False) -> "Study":
         """The study up to `date`, without the strategies that cannot bear on this one's decision."""
         strategy, changes = self.strategies[name], {"end": date}
         # The strategy with the longest windows sets where records begin, and the phase of a count of bars.
         counted = isinstance(self.rebalance, int) or split(self.rebalance)[1] == "d"
         with blaming(name):
             chooses = strategy.follows(other for other in self.strategies if other != name)
-        if not (chooses or strategy.remembers() or (counted and strategy.learns())):
+        if not (from_start or chooses or strategy.remembers() or (counted and strategy.learns())):
             changes |= {"strategies": {name: strategy}, "benchmark": None, "baseline": None}
         return replace(self, changes)
 
 
 @component
-class _AsOf:
+class _Request:
     date: Day | None
+    since: Day | None
+    shocks: Shocks | None
