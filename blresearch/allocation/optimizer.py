@@ -93,6 +93,11 @@ class Optimizer:
         """The weights that the problem's limits allow."""
         return self._pose(problem)[2].region
 
+    def net_return(self, problem: Problem, weights: Array) -> float:
+        """The expected return of some weights as the objective counts it, after its costs."""
+        problem, position, mandate = self._pose(problem)
+        return float(problem.mean @ weights) - self._charged(mandate, position).cost(weights)
+
     def sensitivity(self, problem: Problem) -> Sensitivity:
         """The problem's optimal weights, with the multipliers of the limits that bind there."""
         problem, position, stated = self._pose(problem)

@@ -63,7 +63,9 @@ def allocate(
         study, source = load_study(file)
         allocation = study.allocate(source, strategy, held, date=date, since=since)
     elif strategy is not None or date is not None or since is not None:
-        raise ConfigError(f"--strategy, --date and --since need a study, and {file.name} has no [market] table.")
+        raise ConfigError(
+            f"--strategy, --date and --since need a study, and {file.name} has no [market] table."
+        )
     else:
         allocation = allocate_stated(file, held)
     _show(allocation)

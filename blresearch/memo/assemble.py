@@ -79,7 +79,10 @@ def assemble(case: Case, shocks: Mapping[str, Any], notes: list[str], **labels: 
     if case.wealth is not None:
         columns |= {"held_value": case.wealth * held, "trade_value": case.wealth * traded}
     columns["previous"] = spread(None) if case.previous is None else case.previous
-    for name, bets in (("volatility", weights), ("tracking_error", None if benchmark is None else weights - benchmark)):
+    for name, bets in (
+        ("volatility", weights),
+        ("tracking_error", None if benchmark is None else weights - benchmark),
+    ):
         columns[f"{name}_contribution"] = (
             spread(None)
             if case.scenery is None or bets is None
@@ -90,7 +93,9 @@ def assemble(case: Case, shocks: Mapping[str, Any], notes: list[str], **labels: 
     if moves is None and anchor is None:
         moves = {"strategy": weights}
     elif moves is None:
-        moves = {"prior": spread(anchor, 0.0)} | {VIEW + name: each for name, each in zip(views.index, effects, strict=True)}
+        moves = {"prior": spread(anchor, 0.0)} | {
+            VIEW + name: each for name, each in zip(views.index, effects, strict=True)
+        }
         moves["limits"] = weights - sum(moves.values())
     scenarios = stress(weights, benchmark, shocks, case.scenery, case.panel, notes)
     return Allocation(

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 _RETURNS = {"prior": Column("Prior", "z.2%"), "posterior": Column("Posterior", "z.2%")}
 _RISKS = {
     "volatility_contribution": Column("Volatility", "z.2%", "Its contribution to the volatility."),
-    "tracking_error_contribution": Column("Tracking error", "z.2%", "Its contribution to the tracking error."),
+    "tracking_error_contribution": Column(
+        "Tracking error", "z.2%", "Its contribution to the tracking error."
+    ),
 }
 _WEIGHTS = {"benchmark": Column("Benchmark", "z.1%"), "weight": Column("Weight", "z.1%")}
 _TRADES = {
@@ -30,11 +32,15 @@ _VIEWS = {
     "stated": Column("Stated", ""),
     "posterior": Column("Posterior", ""),
     "confidence": Column("Confidence", ".0%"),
-    "gross_effect": Column("Moves", ".1%", "The sum of its absolute changes to the weights, under the limits."),
+    "gross_effect": Column(
+        "Moves", ".1%", "The sum of its absolute changes to the weights, under the limits."
+    ),
     "largest": Column("Largest effects", ""),
 }
 _LIMITS = {
-    "cost": Column("Cost", "z.2%", "The return that it gives up, net of the price of the risk that it avoids."),
+    "cost": Column(
+        "Cost", "z.2%", "The return that it gives up, net of the price of the risk that it avoids."
+    ),
     "expected_return": Column("Return", "+z.2%"),
     "volatility": Column("Volatility", "+z.2%"),
     "turnover": Column("Trades", ".1%"),
@@ -90,7 +96,9 @@ def exhibits(allocation: "Allocation", room: Room) -> list[Exhibit]:
     ]
 
 
-def _largest(frame: pd.DataFrame, sizes: pd.Series, most: int, what: str, summed: bool = True) -> pd.DataFrame:
+def _largest(
+    frame: pd.DataFrame, sizes: pd.Series, most: int, what: str, summed: bool = True
+) -> pd.DataFrame:
     """At most `most` rows, in their own order. If some are left out, the last row stands for them."""
     frame = frame.set_axis(frame.index.astype("str"))
     if len(frame) <= most:
@@ -116,7 +124,9 @@ def _weights(allocation: "Allocation", room: Room) -> Exhibit:
         ends = ends[1:]
     returns = _RETURNS if table["posterior"].abs().max() > 0 else {}
     caption = "Prior and posterior are expected annual returns over cash. " * bool(returns)
-    caption += "The risks are annual, and each asset's parts add up to the total." * (allocation.volatility > 0)
+    caption += "The risks are annual, and each asset's parts add up to the total." * bool(
+        allocation.volatility > 0
+    )
     columns = returns | _WEIGHTS | (_TRADES if allocation.from_holdings else {}) | _RISKS
     frame = pd.concat([frame, ends.dropna(how="all")]).rename_axis("Asset")
     return Exhibit("allocation", "Weights and risk", caption, frame, columns)
@@ -142,8 +152,13 @@ def _moves(allocation: "Allocation", room: Room) -> Exhibit:
     columns = {str(at): Column(name, "") for at, name in enumerate(frame.columns)}
     signed = ~frame.index.isin(ends.index)
     digits = 1 if not len(parts) or parts.abs().to_numpy().max() >= 0.02 else 2
-    cells = [[format(value, f"{'+' * sign}z.{digits}%") for value in row] for row, sign in zip(frame.to_numpy(), signed, strict=True)]
-    frame = pd.DataFrame(cells, frame.index, list(columns)).replace(rf"^\+0\.0{{{digits}}}%$", "·", regex=True)
+    cells = [
+        [format(value, f"{'+' if sign else ''}z.{digits}%") for value in row]
+        for row, sign in zip(frame.to_numpy(), signed, strict=True)
+    ]
+    frame = pd.DataFrame(cells, frame.index, list(columns)).replace(
+        rf"^\+0\.0{{{digits}}}%$", "·", regex=True
+    )
     frame["size"] = parts.abs().sum(axis=1)
     columns["size"] = Column("In all", ".1%", "The sum of its absolute changes to all the weights.")
     if first:
@@ -165,7 +180,9 @@ def _views(allocation: "Allocation", room: Room) -> Exhibit:
         )
     frame.loc[frame["kind"] == "ranking", "stated"] = "order"
     frame["subject"] = frame["subject"].where(frame["subject"] != frame.index.to_numpy())
-    frame["largest"] = pd.Series({name: _both_ends(allocation.effects[name]) for name in shown.index}, dtype="str")
+    frame["largest"] = pd.Series(
+        {name: _both_ends(allocation.effects[name]) for name in shown.index}, dtype="str"
+    )
     caption = "The posterior is what is believed once the stated view is blended with the prior."
     caption += " A ranking shows its first place less its last." * bool((views["kind"] == "ranking").any())
     return Exhibit("views", "Views", caption, frame.rename_axis("View"), _VIEWS)
@@ -177,7 +194,11 @@ def _figure(value: float, kind: str) -> str | None:
 
 def _both_ends(effects: pd.Series) -> str | None:
     ends = ((effects.idxmax(), effects.max()), (effects.idxmin(), -effects.min()))
-    said = (f"{name} {effects[name]:+.{1 if size >= 0.00995 else 2}%}" for name, size in ends if size >= VISIBLE / 10)
+    said = (
+        f"{name} {effects[name]:+.{1 if size >= 0.00995 else 2}%}"
+        for name, size in ends
+        if size >= VISIBLE / 10
+    )
     return ", ".join(said) or None
 
 
@@ -187,11 +208,18 @@ def _categories(allocation: "Allocation", room: Room) -> Exhibit:
     for name in names:
         own = table.loc[name]
         own = own[own[["weight", "benchmark"]].abs().max(axis=1) > 0]
-        own = _largest(own, own["volatility_contribution"].fillna(own["weight"]).abs(), room.categories // len(names), "labels")
+        own = _largest(
+            own,
+            own["volatility_contribution"].fillna(own["weight"]).abs(),
+            room.categories // len(names),
+            "labels",
+        )
         parts.append(own.set_axis(f"{name}: " + own.index) if len(names) > 1 else own)
     frame = pd.concat(parts) if parts else table
     heading = f"By {names[0]}" if len(names) == 1 else "By category"
-    return Exhibit("categories", heading, "", frame.rename_axis("Category") if parts else frame, _WEIGHTS | _RISKS)
+    return Exhibit(
+        "categories", heading, "", frame.rename_axis("Category") if parts else frame, _WEIGHTS | _RISKS
+    )
 
 
 def _limits(allocation: "Allocation", room: Room) -> Exhibit:
@@ -205,7 +233,13 @@ def _stress(allocation: "Allocation", room: Room) -> Exhibit:
     table = allocation.stress
     stated, estimated = table["kind"] == "shock", table["estimated"] > 0
     marks = np.where(stated, " (shock)", np.where(estimated, "*", ""))
-    frame = _largest(table.set_axis(table.index + marks), 10 * stated - table["portfolio"], room.scenarios, "tests", summed=False)
+    frame = _largest(
+        table.set_axis(table.index + marks),
+        10 * stated - table["portfolio"],
+        room.scenarios,
+        "tests",
+        summed=False,
+    )
     caption = "Today's weights, held through each past period. " * bool((~stated).any())
     caption += "In a shock, unstated assets move by their betas. " * bool(stated.any())
     caption += "*Assets with no history then move by their betas." * bool(estimated.any())

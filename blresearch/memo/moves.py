@@ -51,7 +51,9 @@ def why_it_moved(then: Decided, now: Decided, own_holdings: bool, notes: list[st
     earlier, context = then.step.context, now.step.context
     unchanged = again.decide(earlier, [], start, todays_limits=False)
     limited = again.decide(earlier, [], unchanged)
-    with_prior = again.decide(context if job.estimator is None else _EarlierRisk(context, earlier), [], limited)
+    with_prior = again.decide(
+        context if job.estimator is None else _EarlierRisk(context, earlier), [], limited
+    )
     with_risk = with_prior if job.estimator is None else again.decide(context, [], with_prior)
     parts |= {"rebalancing": unchanged - start, "prior": with_prior - limited, "risk": with_risk - with_prior}
     # A benchmark of market caps moves with prices. Following it is no change of prior, and takes no trade.
@@ -122,9 +124,13 @@ class _Again:
             titles = list(after | before)
             changed = [title for title in titles if _said(before.get(title)) != _said(after.get(title))]
             if titles and len(changed) <= MOST_VIEWS_APART and not self._learns:
-                found |= {_Change(source, title): view_name(title, names[source], len(titles)) for title in changed}
+                found |= {
+                    _Change(source, title): view_name(title, names[source], len(titles)) for title in changed
+                }
             elif self._learns and 0 < len(titles) <= MOST_VIEWS_APART and self._all_apart(source):
-                found |= {_Change(source, title): view_name(title, names[source], len(titles)) for title in titles}
+                found |= {
+                    _Change(source, title): view_name(title, names[source], len(titles)) for title in titles
+                }
             elif old is not None or new is not None:
                 found[_Change(source)] = names[source]
         counts = Counter(found.values())
@@ -156,7 +162,12 @@ class _Again:
             allocator.optimizer = _Adjusted(allocator.optimizer, lambda own: self._adjust(own, limits, made))  # type: ignore[assignment,arg-type]
         holdings, weights = now.step.holdings, np.zeros(len(otherwise))
         try:
-            step(allocator, context, holdings if todays_limits else Holdings(holdings.weights, holdings.frozen[:0]), weights)
+            step(
+                allocator,
+                context,
+                holdings if todays_limits else Holdings(holdings.weights, holdings.frozen[:0]),
+                weights,
+            )
         except Error:
             self._notes.append("In why it moved, one step has no portfolio, so its part is in the next one.")
             return otherwise
@@ -167,7 +178,9 @@ class _Again:
         if limits is not None:
             problem = problem._replace(history=limits.history, risk_ratios=limits.risk_ratios)
             if np.array_equal(limits.assets, problem.assets):
-                problem = problem._replace(costs=limits.costs, traded_value=limits.traded_value, caps=limits.caps)
+                problem = problem._replace(
+                    costs=limits.costs, traded_value=limits.traded_value, caps=limits.caps
+                )
             elif limits.costs is not None:
                 problem = problem._replace(costs=_costs_over(limits, problem))
         if not self._learns:

@@ -76,7 +76,9 @@ def _long(**frames: pd.DataFrame) -> pd.DataFrame:
     """Frames of one shape, with a row for each of their cells."""
     first = next(iter(frames.values()))
     pairs = pd.MultiIndex.from_product([first.columns, first.index.astype("str")])
-    return pd.DataFrame({name: each.to_numpy(float).T.ravel() for name, each in frames.items()}, pairs).reset_index()
+    return pd.DataFrame(
+        {name: each.to_numpy(float).T.ravel() for name, each in frames.items()}, pairs
+    ).reset_index()
 
 
 def _arrow(frame: pd.DataFrame) -> Any:

@@ -23,10 +23,10 @@ from blresearch.errors import ConfigError, DataError, listing, within
 from blresearch.memo.assemble import Case, assemble
 from blresearch.memo.portfolio import Allocation
 from blresearch.memo.stress import Scenery, Shocks
-from blresearch.views.forecasts.baskets import Baskets
 from blresearch.risk.labelled import read_covariance
 from blresearch.strategies import Decision, Holdings
 from blresearch.units import check_decimal
+from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.stated import View
 from blresearch.views.one_date import black_litterman, read_labels
 

@@ -109,7 +109,10 @@ def _statement(name: str, move: float, scenery: Scenery) -> Statement:
     if name in market or name in labels:
         check_decimal(f"The move of {name}", move, 1.000001)
         return Statement("return", name, [{name: 1.0}], move)
-    known = [*factors.factor_names(scenery.risk), *(factors.series_names(context.history.past) if context else ())]
+    known = [
+        *factors.factor_names(scenery.risk),
+        *(factors.series_names(context.history.past) if context else ()),
+    ]
     if name not in known:
         hint = suggestion(name, [*labels, *known, *market.names])
         raise ConfigError(f"{name!r} is not an asset, the label of a category, or a factor. {hint}")

@@ -67,12 +67,17 @@ def allocate(
         since = None
         if (then := _last_decision(now, last_plan, notes)) is not None:
             moves = why_it_moved(then, now, holdings is not None, notes)
-            case, since = case._replace(moves=moves, previous=then.step.targets), then.step.context.history.date
+            case, since = (
+                case._replace(moves=moves, previous=then.step.targets),
+                then.step.context.history.date,
+            )
         labels = {"strategy": str(name), "date": date.history.date, "since": since}
         return assemble(case, shocks, notes, from_holdings=holdings is not None, **labels)
 
 
-def _last_decision(now: Decided, last_plan: Callable[[bool], Plan | None], notes: list[str]) -> Decided | None:
+def _last_decision(
+    now: Decided, last_plan: Callable[[bool], Plan | None], notes: list[str]
+) -> Decided | None:
     """The backtest's decision before today's. A failure in the past must not hold up today's weights."""
     try:
         plan = last_plan(now.needs_holdings)

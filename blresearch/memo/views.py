@@ -18,7 +18,9 @@ def view_name(title: str, source: str, among: int) -> str:
     return source if among == 1 and source.startswith(title) else title
 
 
-def view_table(models: Mapping[str, ViewSet | None], beliefs: Beliefs | None, size: int) -> tuple[pd.DataFrame, Array]:
+def view_table(
+    models: Mapping[str, ViewSet | None], beliefs: Beliefs | None, size: int
+) -> tuple[pd.DataFrame, Array]:
     """A row and a tilt for each stated view that holds today, and for each other model. `size` counts assets."""
     rows: dict[str, list[Any]] = {}
     tilts = []
@@ -41,8 +43,8 @@ def view_table(models: Mapping[str, ViewSet | None], beliefs: Beliefs | None, si
                 tilt, row = beliefs.tilts[source], [np.nan] * 3 + [beliefs.confidence[source], np.nan]
                 if views is not None and len(views.values) == 1:
                     portfolio = views.picks.spread(np.ones(1))
-                    prior = portfolio @ beliefs.prior
-                    row[:3] = prior, prior + views.surprise(beliefs.prior)[0], portfolio @ beliefs.mean
+                    prior = float(portfolio @ beliefs.prior)
+                    row[:3] = prior, prior + views.surprise(beliefs.prior)[0], float(portfolio @ beliefs.mean)
                     row[4] = tilt @ portfolio / (portfolio @ portfolio)
                 rows[model] = [*row, "model", None]
                 tilts.append(tilt)

@@ -67,7 +67,9 @@ def _name(label: object) -> str:
 def _extremes(changes: pd.Series, up: str, down: str) -> str:
     """The largest rise and the largest fall. `up` and `down` are formats of a name and a size."""
     ends = ((up, changes.idxmax(), changes.max()), (down, changes.idxmin(), -changes.min()))
-    return " and ".join(form.format(_name(name), points(size)) for form, name, size in ends if size >= VISIBLE / 10)
+    return " and ".join(
+        form.format(_name(name), points(size)) for form, name, size in ends if size >= VISIBLE / 10
+    )
 
 
 def _trades(allocation: "Allocation") -> str:
@@ -75,7 +77,9 @@ def _trades(allocation: "Allocation") -> str:
         weights = allocation.weights[allocation.weights != 0]
         largest = weights.abs().sort_values(ascending=False, kind="stable").index[:3]
         listed = ", ".join(f"{weights[name]:.1%} in {_name(name)}" for name in largest)
-        others = f", and {len(weights) - 3:,} more position{'s' * (len(weights) > 4)}" if len(weights) > 3 else ""
+        others = (
+            f", and {len(weights) - 3:,} more position{'s' * (len(weights) > 4)}" if len(weights) > 3 else ""
+        )
         cash = f", with {allocation.cash:.1%} in cash" if abs(allocation.cash) >= VISIBLE else ""
         return f"Hold {listed}{others}{cash}." if listed else "Hold cash."
     if not (largest_trades := _extremes(allocation.trades, "buy {1} of {0}", "sell {1} of {0}")):
@@ -121,7 +125,9 @@ def _risk(allocation: "Allocation") -> str:
     parts, categories = allocation.table["volatility_contribution"], allocation.categories
     if len(categories):
         parts = categories["volatility_contribution"].loc[categories.index[0][0]]
-    tracking = f", and tracking error {allocation.tracking_error:.1%}" if allocation.tracking_error > 0 else ""
+    tracking = (
+        f", and tracking error {allocation.tracking_error:.1%}" if allocation.tracking_error > 0 else ""
+    )
     source = f"{parts.max() / volatility:.0%} of it from {_name(parts.idxmax())}"
     return f"Expected volatility is {volatility:.1%} a year ({source}){tracking}."
 
@@ -132,7 +138,9 @@ def _limits(allocation: "Allocation") -> str:
         return ""
     name, cost = _name(limit_label(limits.index[0])), limits["cost"].iloc[0]
     if len(limits) == 1:
-        return f"One limit binds ({name})" + ("." if pd.isna(cost) else f", at a cost of {cost * 1e4:,.1f} bp a year.")
+        return f"One limit binds ({name})" + (
+            "." if pd.isna(cost) else f", at a cost of {cost * 1e4:,.1f} bp a year."
+        )
     dearest = "" if pd.isna(cost) else f"; the dearest ({name}) costs {cost * 1e4:,.1f} bp a year"
     return f"{len(limits):,} limits bind{dearest}."
 
@@ -142,5 +150,9 @@ def _worst(allocation: "Allocation") -> str:
         return ""
     name = allocation.stress["portfolio"].idxmin()
     own, other = allocation.stress.loc[name, ["portfolio", "benchmark"]]
-    against = "" if pd.isna(other) else f", where the benchmark {'loses' if other < 0 else 'gains'} {abs(other):.1%}"
+    against = (
+        ""
+        if pd.isna(other)
+        else f", where the benchmark {'loses' if other < 0 else 'gains'} {abs(other):.1%}"
+    )
     return f"In its worst stress test, “{_name(name)}”, it loses {-own:.1%}{against}."
