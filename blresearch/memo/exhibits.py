@@ -166,7 +166,7 @@ def _moves(allocation: "Allocation", room: Room) -> Exhibit:
         frame = frame if len(parts) > 1 else frame[:0]
     else:
         heading = f"Why it moved since {allocation.since:%Y-%m-%d}"
-        caption = "Each row is what one cause adds to the weights, after the limits. They lead from the last decision to today's."
+        caption = "Each row is what one cause adds to the weights, after the limits. The rows add up."
     return Exhibit("moves", heading, caption, frame.rename_axis("Cause"), columns)
 
 

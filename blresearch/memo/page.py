@@ -21,7 +21,8 @@ _CSS = """
 main { max-width: 978px; display: flex; flex-wrap: wrap; column-gap: 22px; }
 header, section { flex: 1 1 100%; min-width: 0; }
 #left, #right { flex: 1 1 400px; }
-h1 { margin-top: 20px; font-size: 21px; line-height: 1.2; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+h1 { margin-top: 20px; font-size: 21px; line-height: 1.2; }
+h1, th, td { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
 h3 { display: inline; margin-right: 8px; font-size: 14px; }
 .note { margin: 2px 0; font-size: 11.5px; line-height: 1.3; }
 .verdict { margin-top: 6px; padding: 2px 14px; font-size: 13.5px; line-height: 1.35; }
@@ -32,13 +33,13 @@ h3 { display: inline; margin-right: 8px; font-size: 14px; }
 .tools { display: none; }
 .sheet, .printing .sheet { margin-top: 3px; max-height: none; }
 table { font-size: 12px; line-height: 1.25; }
-th, td, .printing :is(th, td) { position: static; padding: 1px 6px; max-width: 190px; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+th, td, .printing :is(th, td) { position: static; padding: 1px 6px; max-width: 190px; }
 thead th { pointer-events: none; }
 .numeric tbody th { width: auto; min-width: 0; }
 .moves thead th + th { max-width: 100px; }
 .moves tbody th { max-width: 260px; }
 .name { font-weight: normal; }
-.moves tr:is([data-name="Last decision"], [data-name="Today"]) *, .allocation tr[data-name="(total)"] * { font-weight: 700; }
+tr:is([data-name="Last decision"], [data-name="Today"], [data-name="(total)"]) * { font-weight: 700; }
 #notes { margin-top: 8px; }
 .printing h1 { margin-top: 0; }
 @page { size: A4; margin: 10mm 12mm; @bottom-right { content: none; } }

@@ -75,7 +75,8 @@ def stress(
             if returns is not None:
                 rows[name] = "shock", both[:, scenery.baskets.assets] @ returns, np.nan
         elif isinstance(shock, tuple) and panel is not None:
-            if replayed := _replay(panel, *period_bounds({name: shock})[name], both, scenery):
+            replayed = _replay(panel, *period_bounds({name: shock})[name], both, scenery)
+            if replayed is not None:
                 rows[name] = "history", *replayed
         if name in shocks and name not in rows:
             notes.append(f"The shock {name!r} is left out: what it refers to has too little data.")

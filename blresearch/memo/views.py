@@ -21,7 +21,7 @@ def view_name(title: str, source: str, among: int) -> str:
 def view_table(
     models: Mapping[str, ViewSet | None], beliefs: Beliefs | None, size: int
 ) -> tuple[pd.DataFrame, Array]:
-    """A row and a tilt for each stated view that holds today, and for each other model. `size` counts assets."""
+    """A row and a tilt for each stated view that holds today and each other model, on `size` assets."""
     rows: dict[str, list[Any]] = {}
     tilts = []
     if beliefs is not None and beliefs.tilts is not None:

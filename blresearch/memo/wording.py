@@ -87,8 +87,8 @@ def _trades(allocation: "Allocation") -> str:
         return "No trade is needed" + (": every weight is within its band." if banded else ".")
     money = "" if allocation.wealth is None else f" ({allocation.cost * allocation.wealth:,.0f})"
     return (
-        f"Trade {allocation.turnover:.1%} of the portfolio, at a cost of {allocation.cost * 1e4:.1f} bp{money}: "
-        f"above all, {largest_trades}."
+        f"Buys and sales come to {allocation.turnover:.1%} of wealth, and cost "
+        f"{allocation.cost * 1e4:.1f} bp{money}. Above all, {largest_trades}."
     )
 
 
