@@ -13,8 +13,8 @@ from blresearch.backtest.step import Step
 from blresearch.backtest.stores import Store
 from blresearch.backtest.walk import Walk
 from blresearch.backtest.workers import Workers
-from blresearch.strategies.optimized import Solver
 from blresearch.strategies.run_context import Peer, RunContext
+from blresearch.strategies.solver import Solver
 from blresearch.views.forecasts.views import Views
 
 
@@ -43,7 +43,7 @@ class Decided:
         if self.step.decision.problem is None:
             return None
         solver = self.job.strategy.optimizing().start(self.run, self.job.models)
-        assert isinstance(solver, Solver) and isinstance(solver.optimizer, Optimizer)
+        assert isinstance(solver, Solver)
         return solver.optimizer
 
     @property

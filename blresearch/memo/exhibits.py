@@ -15,10 +15,8 @@ if TYPE_CHECKING:
 
 _RETURNS = {"prior": Column("Prior", "z.2%"), "posterior": Column("Posterior", "z.2%")}
 _RISKS = {
-    "volatility_contribution": Column("Volatility", "z.2%", "Its contribution to the volatility."),
-    "tracking_error_contribution": Column(
-        "Tracking error", "z.2%", "Its contribution to the tracking error."
-    ),
+    "volatility_contribution": Column("To volatility", "z.2%", "Its contribution to the volatility."),
+    "tracking_error_contribution": Column("To tracking", "z.2%", "Its contribution to the tracking error."),
 }
 _WEIGHTS = {"benchmark": Column("Benchmark", "z.1%"), "weight": Column("Weight", "z.1%")}
 _TRADES = {
@@ -124,9 +122,7 @@ def _weights(allocation: "Allocation", room: Room) -> Exhibit:
         ends = ends[1:]
     returns = _RETURNS if table["posterior"].abs().max() > 0 else {}
     caption = "Prior and posterior are expected annual returns over cash. " * bool(returns)
-    caption += "The risks are annual, and each asset's parts add up to the total." * bool(
-        allocation.volatility > 0
-    )
+    caption += "The last columns are contributions to annual risk." * bool(allocation.volatility > 0)
     columns = returns | _WEIGHTS | (_TRADES if allocation.from_holdings else {}) | _RISKS
     frame = pd.concat([frame, ends.dropna(how="all")]).rename_axis("Asset")
     return Exhibit("allocation", "Weights and risk", caption, frame, columns)

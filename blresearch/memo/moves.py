@@ -1,14 +1,13 @@
 """Why the weights moved: the last decision is made again, with today's inputs put in one at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from blresearch.allocation import Optimizer, Problem
-from blresearch.allocation.problem import Solution
+from blresearch.allocation import Problem
 from blresearch.arrays import Array
 from blresearch.backtest.ledger import Ledger
 from blresearch.backtest.step import step
@@ -18,8 +17,9 @@ from blresearch.memo.decided import Decided
 from blresearch.memo.views import view_name
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.moments import Moments
-from blresearch.strategies import Holdings
-from blresearch.strategies.optimized import Solver
+from blresearch.strategies import Allocator, Decision, Holdings
+from blresearch.strategies.solver import Solver
+from blresearch.views.factors import series_betas
 from blresearch.views.forecasts.statements import Statement
 from blresearch.views.forecasts.views import Views
 
@@ -159,7 +159,7 @@ class _Again:
         allocator = now.job.strategy.optimizing().start(run, models)
         if isinstance(allocator, Solver):
             limits = (now if todays_limits else then).step.decision.problem
-            allocator.optimizer = _Adjusted(allocator.optimizer, lambda own: self._adjust(own, limits, made))  # type: ignore[assignment,arg-type]
+            allocator = _Adjusted(allocator, lambda problem: self._adjust(problem, limits, made))
         holdings, weights = now.step.holdings, np.zeros(len(otherwise))
         try:
             step(
@@ -238,14 +238,15 @@ def _said(statements: Sequence[Statement] | None) -> str:
     return repr([each._replace(made=None) for each in statements or ()])
 
 
-class _Adjusted(NamedTuple):
-    """Stands in for an optimiser, and changes each problem before it is solved."""
+class _Adjusted(Allocator):
+    """A solver whose problem is changed before it is solved."""
 
-    optimizer: Optimizer
-    change: Callable[[Problem], Problem]
+    def __init__(self, solver: Solver, change: Callable[[Problem], Problem]) -> None:
+        self._solver, self._change = solver, change
 
-    def solve(self, problem: Problem) -> Solution:
-        return self.optimizer.solve(self.change(problem))
+    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+        solve = self._solver.optimizer.solve
+        return self._solver.decide_with(lambda problem: solve(self._change(problem)), context, holdings)
 
 
 class _EarlierRisk(DecisionContext):
@@ -257,6 +258,12 @@ class _EarlierRisk(DecisionContext):
         super().__init__(
             today.history, assets, today.members, None, halted if halted.any() else None, self._rates
         )
+
+    def shared(self, function: Callable[..., Any], *arguments: Hashable) -> Any:
+        """Betas to a series are estimates of risk too, so they are the earlier date's."""
+        if function is series_betas:
+            arguments = tuple(self._earlier.history if each is self.history else each for each in arguments)
+        return super().shared(function, *arguments)
 
     def _rates(self, row: int) -> Any:
         return self._today.market_costs

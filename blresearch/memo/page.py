@@ -4,7 +4,7 @@ from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from blresearch.memo.exhibits import Exhibit, Room, exhibits, title
-from blresearch.memo.wording import sentences
+from blresearch.memo.wording import paragraphs
 from blresearch.report.document import Callout, Section, Sheet, Text, render_page
 from blresearch.report.tables import count, frame_table
 
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 # No cell wraps, so the page's height follows from these counts.
 _ROOM = Room(assets=11, parts=9, views=6, categories=6, limits=4, scenarios=11, abreast=9)
-_MOST_ROWS = 52
-"""Of all the tables together. The weights get whatever the others leave."""
+_MOST_ROWS = 55
+"""Of all the tables together. What is spare goes to the causes, then the views, and then the assets."""
 _MOST_NOTES, _LONGEST_NOTE = 3, 160
 _SIDE_BY_SIDE = {"categories": "left", "limits": "left", "stress": "right"}
 _CSS = """
@@ -37,7 +37,7 @@ th, td, .printing :is(th, td) { position: static; padding: 1px 6px; max-width: 1
 thead th { pointer-events: none; }
 .numeric tbody th { width: auto; min-width: 0; }
 .moves thead th + th { max-width: 100px; }
-.moves tbody th { max-width: 260px; }
+:is(.moves, .views) tbody th { max-width: 260px; }
 .name { font-weight: normal; }
 tr:is([data-name="Last decision"], [data-name="Today"], [data-name="(total)"]) * { font-weight: 700; }
 #notes { margin-top: 8px; }
@@ -48,20 +48,22 @@ tr:is([data-name="Last decision"], [data-name="Today"], [data-name="(total)"]) *
 
 def page_html(allocation: "Allocation") -> str:
     """The whole page, as one file that opens offline."""
-    shown = exhibits(allocation, _ROOM)
-    if (spare := _MOST_ROWS - _rows(shown)) > 0:
-        shown = exhibits(allocation, _ROOM._replace(assets=_ROOM.assets + spare))
+    room, shown = _ROOM, exhibits(allocation, _ROOM)
+    for table_name in ("parts", "views", "assets"):
+        if (spare := _MOST_ROWS - _rows(shown)) > 0:
+            room = room._replace(**{table_name: getattr(room, table_name) + spare})
+            shown = exhibits(allocation, room)
+            room = room._replace(**{table_name: getattr(room, table_name) - (_MOST_ROWS - _rows(shown))})
     places: dict[str, list[Sheet]] = {}
     for each in shown:
         table = frame_table(each.frame, str(each.frame.index.name), each.columns)
         sheet = Sheet(table, each.heading, each.caption, each.name)
         places.setdefault(_SIDE_BY_SIDE.get(each.name, "tables"), []).append(sheet)
-    first, *rest = sentences(allocation)
     notes = [shorten(note, _LONGEST_NOTE, placeholder="…") for note in allocation.notes[:_MOST_NOTES]]
     if (more := len(allocation.notes) - len(notes)) > 0:
         notes.append(f"There {'is' if more == 1 else 'are'} {count(more, 'more note')} in portfolio.parquet.")
     sections = [
-        Section("summary", "", [Callout([first, " ".join(rest)])]),
+        Section("summary", "", [Callout(paragraphs(allocation))]),
         *(Section(place, "", sheets) for place, sheets in places.items()),
         Section("notes", "", [Text(note) for note in notes]),
     ]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from blresearch.memo.wording import sentences
+from blresearch.memo.wording import paragraphs
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,13 +111,13 @@ class Allocation:
 
     def summary(self) -> str:
         """The few plain sentences that lead the memo."""
-        return " ".join(sentences(self))
+        return "\n".join(paragraphs(self))
 
     def __repr__(self) -> str:
         day = "" if self.date is None else f"{self.strategy!r} on {self.date:%Y-%m-%d}, "
         table = self.table.dropna(axis=1, how="all").round(4)
         heading = f"Allocation({day}cash={self.cash:z.2%})"
-        return "\n".join([heading, *sentences(self), str(table), *self.notes])
+        return "\n".join([heading, self.summary(), str(table), *self.notes])
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the tables as parquet files, and the memo as memo.html, which prints on one A4 page.

@@ -28,7 +28,7 @@ from blresearch.strategies import Decision, Holdings
 from blresearch.units import check_decimal
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.stated import View
-from blresearch.views.labelled import _read_labels
+from blresearch.views.labelled import read_labels
 from blresearch.views.one_date import black_litterman
 
 _LARGEST_VOLATILITY = 3.0
@@ -115,7 +115,7 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
     problem = Problem(beliefs.risk, everything, beliefs.mean, post.risk_aversion, benchmark, held.weights)
     problem = problem._replace(ideal=beliefs.ideal, prior=beliefs.prior)
     weights, binding, *_ = optimizer.solve(problem)
-    categories = _read_labels(stated.categories, assets)
+    categories = read_labels(stated.categories, assets)
     scenery = Scenery(Baskets(assets, everything, benchmark, categories), categories, beliefs.risk, None)
     case = Case(
         assets,

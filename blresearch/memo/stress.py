@@ -10,9 +10,9 @@ from pydantic import PlainValidator, TypeAdapter, ValidationError
 from blresearch.arrays import Array, Positions
 from blresearch.components import AssetValues
 from blresearch.context import DecisionContext
-from blresearch.crises import CRISES
 from blresearch.data.market import Panel
 from blresearch.errors import ConfigError, suggestion, within
+from blresearch.report.crises import CRISES
 from blresearch.results.episodes import covers, period_bounds
 from blresearch.risk.covariance import Covariance
 from blresearch.units import check_decimal

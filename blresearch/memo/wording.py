@@ -1,6 +1,5 @@
 """The plain sentences that lead the memo."""
 
-from textwrap import shorten
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -53,15 +52,16 @@ def points(value: float) -> str:
     return f"{abs(value) * 100:.{1 if abs(value) >= 0.00995 else 2}f} points"
 
 
-def sentences(allocation: "Allocation") -> list[str]:
-    """What to do, where the portfolio stands, why it moved, its risk, its limits and its worst case."""
-    said = (say(allocation) for say in (_trades, _stance, _reasons, _risk, _limits, _worst))
-    return [sentence for sentence in said if sentence]
+def paragraphs(allocation: "Allocation") -> list[str]:
+    """What to do; where that leaves the portfolio; why it moved; and its limits and its worst case."""
+    groups = ((_trades,), (_stance, _risk), (_reasons,), (_limits, _worst))
+    said = (" ".join(filter(None, (say(allocation) for say in group))) for group in groups)
+    return [paragraph for paragraph in said if paragraph]
 
 
 def _name(label: object) -> str:
     text = str(label)
-    return text if len(text) <= _LONGEST_NAME else shorten(text, _LONGEST_NAME, placeholder="…")
+    return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 1] + "…"
 
 
 def _extremes(changes: pd.Series, up: str, down: str) -> str:
@@ -114,7 +114,9 @@ def _reasons(allocation: "Allocation") -> str:
     if sizes.max() < VISIBLE:
         return " ".join([*said, "Nothing else has moved the targets."])
     part = str(sizes.idxmax())
-    cause = PARTS[part][1] if part in PARTS else f"the change in the view “{_name(part.removeprefix(VIEW))}”"
+    view = part.removeprefix(VIEW)
+    fate = "change in" if view in allocation.views.index else "end of"
+    cause = PARTS[part][1] if part in PARTS else f"the {fate} the view “{_name(view)}”"
     effect = _extremes(causes[part], "adds {1} to {0}", "takes {1} from {0}")
     return " ".join([*said, f"What moved the targets most is {cause}{', which ' * bool(effect)}{effect}."])
 
@@ -142,7 +144,7 @@ def _limits(allocation: "Allocation") -> str:
             "." if pd.isna(cost) else f", at a cost of {cost * 1e4:,.1f} bp a year."
         )
     dearest = "" if pd.isna(cost) else f"; the dearest ({name}) costs {cost * 1e4:,.1f} bp a year"
-    return f"{len(limits):,} limits bind{dearest}."
+    return f"There are {len(limits):,} binding limits{dearest}."
 
 
 def _worst(allocation: "Allocation") -> str:

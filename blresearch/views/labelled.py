@@ -70,7 +70,7 @@ def read_uncertainty(given: Any, assets: Assets) -> Covariance:
     return uncertainty.subset(own.locate(assets.names, "prior_covariance"))
 
 
-def _read_labels(categories: Any, assets: Assets) -> Categories:
+def read_labels(categories: Any, assets: Assets) -> Categories:
     """Categories for one date: a label for each asset, or several such dicts or Series by name."""
     if categories is None:
         return {}
@@ -118,7 +118,7 @@ def stated_sets(
     about_risk: bool = False,
 ) -> tuple[list[str], list[StatedSet]]:
     """Each view's name, and the view as a source of its own. Views on risk need `about_risk`."""
-    stated, labels = as_views(views, assets), _read_labels(categories, assets)
+    stated, labels = as_views(views, assets), read_labels(categories, assets)
     statements, names = [view.statement() for view in stated], model_names(stated)
     check_names(statements, assets, {name: own for name, (_, own) in labels.items()})
     baskets = Baskets(assets, np.arange(len(assets)), benchmark, labels)

@@ -318,7 +318,7 @@ def test_saving_replaces_nothing_unasked(tmp_path):
         second.save(tmp_path)
     second.save(tmp_path, overwrite=True)
     edited = pd.read_parquet(tmp_path / "allocation.parquet")
-    assert edited.held.sum() == 1 and len(list(tmp_path.iterdir())) == 4
+    assert edited.held.sum() == 1 and len(list(tmp_path.iterdir())) == 9
     edited.assign(mine=1).to_parquet(tmp_path / "allocation.parquet")
     with pytest.raises(bl.StorageError, match="did not write"):
         first.save(tmp_path, overwrite=True)
