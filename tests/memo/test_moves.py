@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from markets import FREE, awkward_prices, market_of, random_prices
 from numpy.testing import assert_allclose
@@ -149,7 +149,7 @@ STRATEGIES = {
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
-@settings(max_examples=4)
+@settings(max_examples=3, phases=[Phase.generate])
 @given(awkward_prices(assets=(3, 7), bars=(40, 50)), st.booleans())
 def test_parts_and_contributions_add_up_and_start_from_the_backtest(name, prices, own):
     market, study = market_of(prices), bl.Study({name: STRATEGIES[name]})

@@ -284,7 +284,7 @@ def test_the_command_prints_and_saves_the_published_example(command):
     lines = [" ".join(line.split()) for line in command(EXAMPLE, "--holdings", "held.csv").splitlines()]
     for start in (
         "Equities 4.54% 4.83% 50.0% 63.0% 50.0% +13.0%",
-        "(cash) - - - 14.4% 0.0%",
+        "(cash) - - 0.0% 14.4% 0.0%",
         "Equities - Bonds 4.26%",
     ):
         assert any(line.startswith(start) for line in lines), start
