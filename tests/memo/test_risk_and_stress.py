@@ -2,10 +2,9 @@
 
 import cvxpy as cp
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import Phase, given, settings
-from markets import awkward_prices, market_of, random_prices
+from markets import awkward_returns, market_of, random_prices
 from numpy.testing import assert_allclose
 
 import blresearch as bl
@@ -28,8 +27,9 @@ def study(shocks=None, **limits):
 
 
 @settings(max_examples=10, phases=[Phase.generate])
-@given(awkward_prices(assets=(3, 8), bars=(30, 40)))
-def test_contributions_sum_to_the_risk_that_the_backtest_would_claim(prices):
+@given(awkward_returns(assets=(3, 8), bars=(30, 40)))
+def test_contributions_sum_to_the_risk_of_the_covariance(returns):
+    prices = 100 * (1 + returns).cumprod()
     market = market_of(prices, categories={"class": {"A0": "one", "A1": "two"}})
     strategy = bl.BlackLitterman(
         bl.LedoitWolf(20), prior=bl.FixedWeights({"A0": 0.5, "A1": 0.5}), views=bl.View("A0", 0.1)

@@ -97,7 +97,8 @@ def test_a_chooser_follows_the_backtests_of_its_candidates(constraints):
 def test_real_industries(shared):
     market = industries(shared)
     study = bl.Study({"bl": bl.BlackLitterman(bl.ConstantCorrelation("10y"), views=bl.Momentum())})
-    today = study.allocate(market, date="2025-11")
+    from_cash = study.allocate(market, date="2025-11")
+    today = study.allocate(market, holdings=from_cash.table.previous + from_cash.moves.prices, date="2025-11")
     close(today.weights, targets(study.run(market), "bl", "2025-11-30"), 1e-7)
     assert today.views.confidence.item() > 0
 
@@ -303,7 +304,8 @@ def test_the_command_takes_a_study(command):
         '[strategies."[bold]bl"]\nkind = "BlackLitterman"\nviews = [{ kind = "Momentum" }]\n'
         '[strategies.equal]\nkind = "Hold"\nbenchmark = { kind = "EqualWeight" }\n'
     )
-    assert "[bold]bl on 2006-01-31: the 60 largest" in command("study.toml")
+    printed = command("study.toml")
+    assert "[bold]bl on 2006-01-31" in printed and "(11 other assets)" in printed
     assert "equal on 2003-12-31" in command(
         "study.toml", "--strategy", "equal", "--date", "2003", "--out", "here"
     )
