@@ -14,13 +14,13 @@ from blresearch.backtest.workers import one_blas_thread
 from blresearch.data.market import Event, Panel
 from blresearch.data.reading.holdings import read_holdings
 from blresearch.errors import Error
-from blresearch.factor_risk import FactorRisk
 from blresearch.memo.assemble import Case, assemble
 from blresearch.memo.decided import Decided, decide
 from blresearch.memo.moves import why_it_moved
 from blresearch.memo.portfolio import Allocation
 from blresearch.memo.stress import Scenery
 from blresearch.risk import CovarianceModel, DefaultCovariance
+from blresearch.strategies.factor_risk import FactorRisk
 from blresearch.views.forecasts.baskets import Baskets, Categories
 
 _MOST_DENSE = 500  # For more assets, a strategy with no risk model of its own is measured by factors.
