@@ -114,14 +114,14 @@ class Ledger:
         start, weights = self._trades[-1], self._weights
         bars = slice(start - self._first, row - self._first)
         path, proceeds = self._panel.growth(start, row)
-        cash = 1 - np.add.reduce(weights, axis=1)
+        cash = 1 - np.add.reduce(weights, 1)
         interest = self._cash_growth[start + 1 : row + 1]
         flows = self._flows(start, row, proceeds)
         if flows is None and not self._financed:
             balances = np.multiply.accumulate(interest) * cash
         else:
             balances = self._run_cash(start, cash, path, flows, self._paid[bars])
-        wealth = np.add(path @ weights.T, balances, out=self._wealth[bars])
+        wealth = np.add(path.dot(weights.T), balances, out=self._wealth[bars])
         final = wealth[-1]
         if np.count_nonzero(wealth <= 0):
             self.alive &= (wealth > 0).all(axis=0)

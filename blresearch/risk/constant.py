@@ -20,7 +20,10 @@ def without_constant(history: History, assets: Positions, bars: int) -> Position
     """
     window, cash = history.window(bars), history.recent(bars)[1]
     # Nearly every asset is cleared by its last few bars.
-    suspects = assets[np.asarray(_repeats(window[-_RECENT_BARS:], cash[-_RECENT_BARS:]).any(axis=0))[assets]]
+    repeats = _repeats(window[-_RECENT_BARS:], cash[-_RECENT_BARS:])
+    if not np.count_nonzero(repeats):
+        return assets
+    suspects = assets[np.logical_or.reduce(repeats)[assets]]
     suspects = suspects[history.age[suspects] >= _FEWEST_BARS]
     if not len(suspects):
         return assets

@@ -36,6 +36,11 @@ class Moments:
         scaled = self.centred if self.decay == 1 else self.centred * np.sqrt(self.weights)[:, None]
         return scaled.T @ scaled
 
+    @cached_property
+    def row_squares(self) -> Array:
+        """Each row's sum of squares, not centred."""
+        return np.vecdot(self.data, self.data)
+
     @property
     def squares(self) -> Array:
         """The diagonal of `scatter`, which is not formed for this if it is larger than the window."""
@@ -47,6 +52,15 @@ class Moments:
 @lru_cache(maxsize=8)
 def _weights(count: int, decay: float) -> Array:
     return decay ** np.arange(count - 1.0, -1.0, -1.0)
+
+
+@lru_cache(maxsize=64)
+def _signs(before: int, after: int, entering: int, decay: float) -> tuple[Array, Array]:
+    """The weights of the rows that enter, those that leave and the mean's move; and their sizes."""
+    old, new = _weights(before, decay), _weights(after, decay)
+    leaving = -(decay**entering) * old[: before + entering - after]
+    signs = np.concatenate([new[-entering:], leaving, [-new.sum()]])
+    return signs, np.abs(signs)
 
 
 class RollingMoments:
@@ -91,8 +105,8 @@ class RollingMoments:
         fade = self._decay**entering
         rows = np.concatenate([now.data[-entering:], gone, mean[None]])
         rows -= mean
-        signs = np.concatenate([now.weights[-entering:], -fade * last.weights[:leaving], [-now.total]])
-        rows[-1] = signs @ rows / now.total
+        signs, sizes = _signs(last.count, now.count, entering, self._decay)
+        rows[-1] = signs.dot(rows) / now.total
         mean = mean + rows[-1]
         scatter = dgemm(1.0, (rows * signs[:, None]).T, rows.T, fade, scatter.T, 0, 1, 1).T
         if joined is not None and joined.any():
@@ -101,8 +115,11 @@ class RollingMoments:
             cross = fresh @ now.data - np.outer(fresh.sum(axis=1), mean)
             scatter[joined], scatter[:, joined], passed[joined] = cross, cross.T, 0.0
 
-        self._passed = fade * passed + np.abs(signs) @ (rows * rows)
+        self._passed = fade * passed + sizes.dot(rows * rows)
         if np.count_nonzero(self._passed > _TURNOVER * scatter.diagonal()):
             return False
         now.mean, now.scatter = mean, scatter
+        if joined is None and "row_squares" in vars(last):
+            entered = now.data[-entering:]
+            now.row_squares = np.concatenate([last.row_squares[leaving:], np.vecdot(entered, entered)])
         return True

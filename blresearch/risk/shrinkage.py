@@ -17,11 +17,12 @@ def towards_identity(moments: Moments, scale: float, intensity: float | None) ->
     """Ledoit and Wolf (2004), "A well-conditioned estimator", with divisor T as in scikit-learn."""
     data, mean, scatter = moments.data, moments.mean, moments.scatter
     count, size = data.shape
-    level = scatter.trace() / (count * size)
+    level = float(np.add.reduce(scatter.diagonal())) / (count * size)
     if intensity is None:
-        norms = np.vecdot(data, data) - data @ (2 * mean) + mean @ mean
-        squares = np.vdot(scatter, scatter) / count**2
-        intensity = _intensity(norms @ norms / count - squares, squares - size * level**2, squares, count)
+        norms = moments.row_squares - data.dot(mean + mean) + mean.dot(mean)
+        squares = float(np.vdot(scatter, scatter)) / count**2
+        error = float(norms.dot(norms)) / count - squares
+        intensity = _intensity(error, squares - size * level**2, squares, count)
     matrix = scatter * (scale * (1 - intensity) / count)
     matrix.ravel()[:: size + 1] += scale * intensity * level
     return matrix, intensity
