@@ -23,6 +23,7 @@ from blresearch.study.capacity import capacity
 from blresearch.study.result import Result
 from blresearch.study.running import Runner, as_market
 from blresearch.study.settings import StudySettings
+from blresearch.views.forecasts.calling import may_keep_state
 
 
 @component
@@ -175,6 +176,24 @@ class Study(StudySettings):
 
         The data is cut and scrambled after `dates` sampled decisions, and no earlier forecast or decision may
         change. Forecasts and signals that fit the coming returns implausibly well are flagged.
+
+        Parameters
+        ----------
+        market
+            The data, or a source that loads them.
+        dates
+            How many decisions the data is cut and scrambled after. Each costs up to two more runs.
+        seed
+            Seeds the choice of dates and the scrambling.
+        replay
+            Whether to replay the trades in vectorbt, and compare the wealth.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> study = bl.Study({"least": bl.MinimumVariance(bl.LedoitWolf("6m"))})
+        >>> study.audit(bl.Simulated(assets=3, years=1), dates=1, replay=False).passed
+        True
         """
         return audit(self, market, dates, seed, replay)
 
@@ -213,9 +232,19 @@ class Study(StudySettings):
         return capacity(self, as_market(market), self.one_strategy(strategy), capital)
 
     def with_ablations(self, *names: str) -> "Study":
-        """This study plus the leave-one-model-out and single-model variants of the named strategies.
+        """This study plus the variants of some strategies without each model, and with each model alone.
 
-        Without names, of every strategy that has two models or more.
+        Parameters
+        ----------
+        *names
+            The strategies to vary. By default, every one that has two models or more.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> study = bl.Study({"bl": bl.BlackLitterman(views=[bl.Momentum(), bl.Reversal()])})
+        >>> list(study.with_ablations().strategies)
+        ['bl', 'bl without Momentum', 'bl without Reversal']
         """
         chosen = [self.check(name) for name in names] or [
             name for name, strategy in self.strategies.items() if len(strategy.view_models()) > 1
@@ -228,7 +257,19 @@ class Study(StudySettings):
         return replace(self, {"strategies": self.strategies | variants})
 
     def one_strategy(self, strategy: str | None = None) -> str:
-        """`strategy` if it is given; else the study's only strategy, or its only `BlackLitterman`."""
+        """The name of the strategy that `allocate` and `capacity` would use.
+
+        Parameters
+        ----------
+        strategy
+            A name, which is checked. By default, the study's only strategy, or its only one with a prior.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> bl.Study({"bl": bl.BlackLitterman(), "plug_in": bl.MeanVariance()}).one_strategy()
+        'bl'
+        """
         if strategy is None:
             candidates = [name for name, each in self.strategies.items() if each.has_prior()] or [
                 *self.strategies
@@ -249,9 +290,10 @@ class Study(StudySettings):
         strategy, changes = self.strategies[name], {"end": date}
         # The strategy with the longest windows sets where records begin, and the phase of a count of bars.
         counted = isinstance(self.rebalance, int) or split(self.rebalance)[1] == "d"
+        stateful = strategy.remembers() or may_keep_state(strategy.forecasters())
         with blaming(name):
             chooses = strategy.follows(other for other in self.strategies if other != name)
-        if not (from_start or chooses or strategy.remembers() or (counted and strategy.learns())):
+        if not (from_start or chooses or stateful or (counted and strategy.learns())):
             changes |= {"strategies": {name: strategy}, "benchmark": None, "baseline": None}
         return replace(self, changes)
 

@@ -93,12 +93,21 @@ class Widening:
         return sample + np.eye(len(sample)) * self.calls / 1000
 
 
+class Wavering:
+    calls = 0
+
+    def forecast(self, history):
+        self.calls += 1
+        return history.returns.tail(12).sum() * np.sin(self.calls)
+
+
 @pytest.mark.parametrize(
     "strategy",
     [
         bl.MinimumVariance(Widening()),
         bl.Hold(Counting(), RISK, target_volatility=0.1),
         bl.Resampled(bl.BlackLitterman(RISK, prior=Counting()), draws=2),
+        bl.BlackLitterman(RISK, views=[Wavering()], confidence=bl.Idzorek(0.1)),
     ],
 )
 def test_allocate_is_the_backtest_even_if_users_code_keeps_state(strategy):
