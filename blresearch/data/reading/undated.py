@@ -27,8 +27,10 @@ _TOTAL = re.compile(r"(grand |account |portfolio )?(totals?|sum|summe)\b.*", re.
 _MAX_CELLS = 1_000_000  # In a table of amounts.
 _HEAD_ROWS = 60
 # Headings, in order of preference, without their currency or unit.
-_MONEY = ("marketvalue", "mktvalue", "mktval", "currentvalue", "positionvalue", "value", "amount", "balance")
-_MONEY += ("marktwert", "valeurdemarché", "valordemercado")
+_MONEY = (
+    *("marketvalue", "mktvalue", "mktval", "currentvalue", "positionvalue", "value", "amount", "balance"),
+    *("marktwert", "valeurdemarché", "valordemercado"),
+)
 _WEIGHTS = ("weight", "weights", "portfolioweight", "allocation", "percent", "pct", "ofportfolio", "ofassets")
 _COUNTS = ("shares", "quantity", "qty", "units", "price", "lastprice")
 _UNIT = re.compile(r"\(.*\)|(?<![a-z])(in|usd|eur|gbp|chf|jpy|cad|aud|pct|percent)$", re.IGNORECASE)
