@@ -80,3 +80,13 @@ def test_padding_before_a_listing_does_not_make_an_asset_seem_safe(as_returns):
     found, true = (run_one(strategy, each).weights["s"] for each in (padded, bl.Market(late)))
     assert found.A0[: MONTHLY.index[70]].max() == 0
     assert_allclose(found[MONTHLY.index[71] :], true[MONTHLY.index[71] :], atol=1e-8)
+
+
+def test_a_factor_model_forgets_the_padding_before_a_listing():
+    returns = random_prices(1, 20, 400, "B").pct_change().iloc[1:]
+    returns.iloc[:380, 0] = np.nan
+    true, padded = (
+        bl.estimate_covariance(bl.Market(returns=each), bl.FactorRisk(window="1y")).to_frame().iloc[0, 0]
+        for each in (returns, returns.fillna(0))
+    )
+    assert padded == pytest.approx(true, rel=0.3)

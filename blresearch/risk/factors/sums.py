@@ -15,6 +15,7 @@ _PEER_BARS = 10.0
 _SPARE_COMPONENTS = 10
 _YOUNG = 0.15  # Statistical exposures are halved for an asset that has about this share of the history.
 _LEAST_SPECIFIC_SHARE = 0.05  # Of an asset's residual variance, after the statistical factors.
+_BY_ASSET = ("squares", "asset_bars", "components")
 _LEAST_VARIANCE = 1e-6  # A specific volatility of 0.1% a year keeps every solve well conditioned.
 
 
@@ -125,6 +126,10 @@ class Sums:
         scales = bars**-0.5
         return self.products * np.outer(scales, scales) + np.diag(typical * borrowed / bars), scales
 
+    def forgetting(self, assets: Mask) -> "Sums":
+        """These sums without the past of some of their assets."""
+        return replace(self, **{name: getattr(self, name) * ~assets for name in _BY_ASSET})
+
     def over(self, exposures: Exposures) -> "Sums":
         """These sums for the assets and factors of `exposures`. Those that are new start from nothing."""
         assets, names = exposures.assets, exposures.names
@@ -132,9 +137,7 @@ class Sums:
         if not np.array_equal(assets, self.assets):
             source = self.assets.searchsorted(assets)
             source[np.append(self.assets, -1)[source] != assets] = -1
-            changes = {
-                name: _moved(getattr(self, name), source) for name in ("squares", "asset_bars", "components")
-            }
+            changes = {name: _moved(getattr(self, name), source) for name in _BY_ASSET}
         if names != self.names:
             places = {name: place for place, name in enumerate(self.names)}
             source = np.array([places.get(name, -1) for name in names])

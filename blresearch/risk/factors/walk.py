@@ -52,6 +52,11 @@ class FactorWalk(RiskWalk):
             returns, observed = then.window(row - eve), then.recent(row - eve)[2]
             if len(exposures.assets) < len(history.assets):
                 returns, observed = returns.take(exposures.assets, 1), observed.take(exposures.assets, 1)
+            # An asset whose history has begun again since the eve, as after padding, is a new listing.
+            ages = then.age[exposures.assets]
+            if (anew := (ages < row - eve) & then.tradable[exposures.assets]).any():
+                observed = observed & ~(anew & (np.arange(row - eve, 0, -1)[:, None] > ages))
+                sums = sums.over(exposures).forgetting(anew)
             if exposures.caps.any():
                 gaps = None if observed.all() else observed
                 sums = sums.after(exposures, returns, gaps, self._decay, self._statistical)
