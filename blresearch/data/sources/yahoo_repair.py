@@ -32,6 +32,7 @@ _CAUSES = {
     "repeat": "a dividend is listed twice",
     "date": "a large payout is dated on the wrong day",
     "phantom": "the adjustment is for a large payout, but the price does not fall",
+    "unexplained": "the adjusted close jumps with no payout, while the close does not",
 }
 
 
@@ -78,12 +79,17 @@ def repair(table: pd.DataFrame, symbol: str, in_hundredths: bool) -> tuple[pd.Da
     history, close = _history(bars), bars["close"].to_numpy()
     units = _unit_changes(history, in_hundredths)
     splits = _missed_splits(history, table["split"])
+    unexplained = history.payouts < 0
     if "dividend" in bars:
         before = np.r_[np.inf, close[:-1]]
         dividends, gains = (_on_bars(table[name], history.days) / before for name in ("dividend", "gain"))
+        unexplained |= dividends + gains == 0
         _reconcile(history, dividends, gains)
         _drop_repeats(history, dividends > 0)
     _drop_phantoms(history)
+    # A spin-off has no stated payout either, but there the close confirms the adjustment.
+    refuted = history.evidence(np.zeros(len(close))) > _DECISIVE
+    history.pay("unexplained", unexplained & (refuted | history.repaired.get("phantom", False)), 0.0)
     events = [
         Event(day, "repaired_price", symbol, f"In Yahoo's history, {_CAUSES[cause]}. It has been corrected.")
         for cause, where in history.repaired.items()
