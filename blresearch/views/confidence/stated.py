@@ -67,7 +67,17 @@ def _alike(prior: Prior, *sets: ViewSet) -> tuple[Picks, Array, Array] | None:
 
 @component
 class HeLitterman(_Scaled):
-    """Ω = diag(τPΣP'): each view is as certain as the prior, which is a confidence of 50%."""
+    """Ω = diag(τPΣP'): each view is as certain as the prior, which is a confidence of 50%.
+
+    References
+    ----------
+    He and Litterman (1999), "The Intuition Behind Black-Litterman Model Portfolios".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.BlackLitterman(views=[bl.View("S1", 0.05)], confidence=bl.HeLitterman())
+    """
 
     def odds(self, tau: float) -> float:
         return 1.0
@@ -75,7 +85,22 @@ class HeLitterman(_Scaled):
 
 @component
 class Idzorek(_Scaled):
-    """Each view, on its own, moves its portfolio's return the share `confidence` of the way."""
+    """Each view, on its own, moves its portfolio's return the share `confidence` of the way.
+
+    Parameters
+    ----------
+    confidence
+        From 0, which ignores the views, to 1, which makes them hold exactly.
+
+    References
+    ----------
+    Idzorek (2005), "A Step-by-Step Guide to the Black-Litterman Model".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.BlackLitterman(views=[bl.View("S1", 0.05)], confidence=bl.Idzorek(0.25))
+    """
 
     confidence: Share
 
@@ -85,7 +110,22 @@ class Idzorek(_Scaled):
 
 @component
 class Proportional(_Scaled):
-    """ω = alpha · p'Σp. Only τ/alpha moves the mean."""
+    """ω = alpha · p'Σp. Only τ/alpha moves the mean.
+
+    Parameters
+    ----------
+    alpha
+        A view's variance as a multiple of its portfolio's. A larger one means less trust.
+
+    References
+    ----------
+    Meucci (2010), "The Black-Litterman Approach: Original Model and Extensions".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.BlackLitterman(views=[bl.View("S1", 0.05)], confidence=bl.Proportional(0.1))
+    """
 
     alpha: NonNegative
 
@@ -98,6 +138,20 @@ class Haesen(Confidence):
     """Ω = (τ/ratio) · PΣP', the full matrix: one model on every asset gives (Π + ratio·Q)/(1 + ratio).
 
     Stated views share one matrix. The errors of different models are independent.
+
+    Parameters
+    ----------
+    ratio
+        The weight of the views, with the prior's taken as 1.
+
+    References
+    ----------
+    Haesen, Hallerbach, Markwat and Molenaar (2017), "Enhancing Risk Parity by Including Views".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.BlackLitterman(views=[bl.View("S1", 0.05)], confidence=bl.Haesen(0.5))
     """
 
     ratio: Positive = 1.0
@@ -133,6 +187,17 @@ class Given(Confidence):
     """Ω itself, for stated views: a variance for each, or a full matrix.
 
     A dict, Series or frame is matched by the views' names; a list or array, by their order.
+
+    Parameters
+    ----------
+    omega
+        The variances or covariances of the views' errors, in annual decimals squared: 0.0004 is a standard
+        error of 2% a year.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.BlackLitterman(views=[bl.View("S1", 0.05)], confidence=bl.Given([0.0004]))
     """
 
     omega: Annotated[

@@ -48,6 +48,14 @@ class Pooled:
         Their distance from the prior probabilities, which is what was minimised.
     views
         For each view: its value under the prior, as stated and under the posterior, and its confidence.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> returns = bl.Simulated(assets=2, years=2).load().returns.dropna()
+    >>> pooled = bl.entropy_pooling(returns, [bl.View("S1", 0.08, confidence=1)])
+    >>> print(pooled.probabilities.sum().round(6), pooled.mean["S1"].round(4))
+    1.0 0.08
     """
 
     probabilities: pd.Series = field(repr=False)
