@@ -37,7 +37,7 @@ _VIEWS = {
 }
 _LIMITS = {
     "cost": Column(
-        "Cost", "z.2%", "The return that it gives up, net of the price of the risk that it avoids."
+        "Cost (bp)", "z,.2f", "The return that it gives up, net of the price of the risk that it avoids."
     ),
     "expected_return": Column("Return", "+z.2%"),
     "volatility": Column("Volatility", "+z.2%"),
@@ -220,6 +220,7 @@ def _categories(allocation: "Allocation", room: Room) -> Exhibit:
 
 def _limits(allocation: "Allocation", room: Room) -> Exhibit:
     limits = allocation.limits.rename(index=lambda name: (label := limit_label(name))[:1].upper() + label[1:])
+    limits["cost"] *= 1e4
     frame = _largest(limits, -pd.Series(range(len(limits))), room.limits, "limits", summed=False)
     caption = "What would change a year without each. Its cost is that return less the price of the risk."
     return Exhibit("limits", "Limits that bind", caption, frame.rename_axis("Limit"), _LIMITS)

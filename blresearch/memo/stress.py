@@ -22,7 +22,7 @@ from blresearch.views.forecasts.statements import Statement, category_names
 from blresearch.views.resolve import Resolver
 
 COLUMNS = ["portfolio", "benchmark", "active", "estimated"]
-_MOST_ESTIMATED = 0.5  # Beyond this share of the positions, a replay would say more of the betas than of it.
+_MOST_ESTIMATED = 0.25  # Beyond this share of the positions, a replay would say more of the betas than of it.
 _EXAMPLE = '{"Crash": {"Equities": -0.2}, "Taper tantrum": ["2013-05", "2013-06"]}'
 
 

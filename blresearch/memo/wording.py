@@ -134,16 +134,18 @@ def _risk(allocation: "Allocation") -> str:
     return f"Expected volatility is {volatility:.1%} a year ({source}){tracking}."
 
 
+def _yearly(cost: float) -> str:
+    return "less than 0.1 bp a year" if cost < 1e-5 else f"{cost * 1e4:,.1f} bp a year"
+
+
 def _limits(allocation: "Allocation") -> str:
     limits = allocation.limits
     if not len(limits):
         return ""
     name, cost = _name(limit_label(limits.index[0])), limits["cost"].iloc[0]
     if len(limits) == 1:
-        return f"One limit binds ({name})" + (
-            "." if pd.isna(cost) else f", at a cost of {cost * 1e4:,.1f} bp a year."
-        )
-    dearest = "" if pd.isna(cost) else f"; the dearest ({name}) costs {cost * 1e4:,.1f} bp a year"
+        return f"One limit binds ({name})" + ("." if pd.isna(cost) else f", at a cost of {_yearly(cost)}.")
+    dearest = "" if pd.isna(cost) else f"; the dearest ({name}) costs {_yearly(cost)}"
     return f"There are {len(limits):,} binding limits{dearest}."
 
 
