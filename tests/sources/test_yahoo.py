@@ -98,7 +98,7 @@ def test_tickers_without_timely_caps_are_named(yahoo):
     market = bl.Yahoo("A, B, C, D, E").load()
     assert [(e.asset, e.date) for e in events(market, "late_caps")] == [("D", pd.Timestamp("2020-09-01"))]
     assert [event.asset for event in events(market, "no_caps")] == ["E"]
-    assert market.panel.day(bl.MarketCap().first_row(market.panel, 0)) == "2020-03-02"
+    assert market.panel.day(bl.MarketCap().first_row(market.panel)) == "2020-03-02"
 
 
 def test_funds_have_no_caps_and_are_pointed_to_other_priors(yahoo):
