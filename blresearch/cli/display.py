@@ -85,7 +85,7 @@ def show_result(result: Result) -> None:
     if len(far := far_from_one(result.risk_ratios(), len(result.dates))):
         columns = {name: (column.heading, column.spec) for name, column in RISK_RATIOS.items()}
         show_table(far.head(_MOST_ROWS).rename(index=result.names.labels), columns, FAR_FROM_ONE)
-    scorecard = result.scorecard.dropna(subset="mean_confidence")
+    scorecard = result.scorecard.dropna(subset=["mean_confidence", "contribution"])
     if len(scorecard):
         strategy = scorecard.groupby("strategy", sort=False).size().idxmax()
         rows = scorecard[scorecard.strategy == strategy].set_index("model")

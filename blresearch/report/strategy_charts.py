@@ -117,6 +117,8 @@ def _sources(subject: Subject, name: str) -> list[tuple[str, float]]:
     last.append(("costs", -subject.summary.cost[name]))
     first, base = ("prior portfolio" if "prior" in stored else "portfolio"), totals[0]
     rest = totals.sum() - base - sum(amount for _, amount in [*models, *last])
+    if not models and "prior" in stored and len(subject.scores(name)):  # One of a large study's many.
+        return [(first, base), ("all models, constraints", rest), *last]
     if not models or abs(rest) < _LEAST_SHOWN:
         return [(first, base + rest), *models, *last]
     return [(first, base), *models, ("constraints, other", rest), *last]

@@ -11,6 +11,7 @@ from blresearch.backtest.record import BacktestRecord
 from blresearch.results.calls import Calls
 from blresearch.results.contributions import contributions
 from blresearch.results.decisions import confidence_by_model
+from blresearch.results.leaders import has_contributions
 from blresearch.results.run import Run
 from blresearch.results.schemas import from_rows
 from blresearch.views.information import (
@@ -45,9 +46,9 @@ def scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
     if backtest.confidence is not None:
         confidences = np.nan_to_num(confidence_by_model(run, name, backtest)[1].T)
         required = required_t(sum(not run.setup.stated[model] for model in models))
-        for model, row, shares, added in zip(
-            models, rows, confidences, contributions(run, name, backtest).models, strict=True
-        ):
+        known = has_contributions(run, name)
+        parts = contributions(run, name, backtest).models if known else [None] * len(models)
+        for model, row, shares, added in zip(models, rows, confidences, parts, strict=True):
             used = np.flatnonzero(shares > 0)
             row["mean_confidence"], row["share_used"] = shares.mean(), len(used) / len(shares)
             row["contribution"] = added
@@ -56,7 +57,7 @@ def scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
                 steady = np.arange(len(used), 0, -1) >= _STEADY * (used[-1] - used + 1)
                 spell = run.setup.decisions[used[[steady.argmax(), -1]]]
                 row["used_since"], row["last_used"] = run.panel.dates[spell]
-            if not run.setup.stated[model]:
+            if added is not None and not run.setup.stated[model]:
                 row["earned"] = bool(row["t_statistic"] >= required and added > 0 and not row["too_good"])
     return from_rows("scorecard", rows)
 

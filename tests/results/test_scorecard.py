@@ -228,3 +228,21 @@ def test_the_verdict_names_the_models():
     assert (
         "confidence=bl.Idzorek(0.1)" in idle and 'confidence = { kind = "Idzorek", confidence = 0.1 }' in idle
     )
+
+
+def test_a_large_study_shares_out_the_returns_of_its_best_strategies_only(tmp_path):
+    market = bl.Simulated(assets=5, years=7, frequency="monthly").load()
+    blend = bl.BlackLitterman(bl.Sample(), views=[bl.Momentum(), bl.Reversal()])
+    rules = [bl.Idzorek(share) for share in np.geomspace(0.001, 0.1, 33)]
+    study = bl.Study(bl.grid("bl", blend, {"confidence": rules}))
+    result = study.run(market, tmp_path / "run")
+    card, ranked = result.scorecard, result.summary().sharpe.sort_values(ascending=False).index
+    known = set(card.strategy[card.contribution.notna()])
+    assert set(ranked[:4]) <= known
+    assert len(known) <= 8
+    assert card.t_statistic.notna().all()
+    assert card.earned.isna().equals(card.contribution.isna())
+    alone = bl.Study({"s": study.strategies[ranked[0]]}).run(market).scorecard
+    np.testing.assert_allclose(card.contribution[card.strategy == ranked[0]], alone.contribution, atol=1e-10)
+    other = next(name for name in ranked if name not in known)
+    assert "all models, constraints" in result.plot.attribution(other).to_json()
