@@ -74,7 +74,7 @@ def _evidence(values: Array, outcomes: list[tuple[str, float, Array]]) -> str | 
         tests = []
         if len(across) >= _FEWEST:
             tests.append(("across assets", across.mean(), across.std(ddof=1) / np.sqrt(len(across))))
-        if (dates := np.count_nonzero(known.any(axis=1))) >= _FEWEST and len(timing):
+        if (dates := int(np.count_nonzero(known.any(axis=1)))) >= _FEWEST and len(timing):
             tests.append(("through time", timing[0], 1 / np.sqrt(dates - 1)))
         for direction, correlation, error in tests:
             if Mean(correlation, error, dates).too_good(years):

@@ -351,3 +351,9 @@ def test_a_rate_typed_as_text_is_not_taken_for_a_path():
 def test_a_simulated_market_is_not_warned_of_survivors_or_refused_for_its_units():
     assert not bl.Simulated(assets=20, years=6, frequency="monthly").load().events
     assert_allclose(bl.Simulated(assets=2, years=1, cash_rate=0.4).load().panel.cash_rates, 0.4)
+
+
+@pytest.mark.parametrize(("week", "bars"), [("Sun Mon Tue Wed Thu", 252), ("Mon Tue Wed Thu Fri Sat", 312)])
+def test_a_year_has_as_many_bars_as_the_week_implies(week, bars):
+    dates = pd.bdate_range("2001", periods=len(DAILY), freq="C", weekmask=week)
+    assert bl.Market(DAILY.set_axis(dates)).periods_per_year == bars

@@ -18,11 +18,12 @@ def usual_days(dates: pd.DatetimeIndex) -> float:
 
 
 def infer_periods_per_year(dates: pd.DatetimeIndex) -> float:
-    """252, 365, 52, 26, 12, 4, 2 or 1, from the usual distance between dates."""
+    """252, 312, 365, 52, 26, 12, 4, 2 or 1, from the usual distance between dates."""
     days = usual_days(dates)
     if days <= 2 or (days <= 4 and len(dates) <= 3):
         weekdays = np.bincount(dates.day_of_week, minlength=7)
-        return 365 if weekdays.min() >= max(len(dates) // 10, 1) else 252
+        open_days = np.count_nonzero(weekdays >= max(len(dates) // 10, 1))
+        return 365 if open_days == 7 else 312 if open_days == 6 and len(dates) >= 20 else 252
     for shortest, longest, periods in _SPACINGS:
         if shortest <= days <= longest:
             return periods
