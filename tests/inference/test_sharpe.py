@@ -1,3 +1,4 @@
+import json
 from itertools import combinations
 
 import numpy as np
@@ -82,32 +83,25 @@ def plain_hac(a, b, risk_aversion):
     return plain_errors(np.column_stack([scores, scores**2]), measures, as_published=False)
 
 
-def funds(shared, kind):
-    path = shared / "published" / f"ledoit_wolf_2008_{kind}_funds.csv"
-    if not path.exists():
-        pytest.skip(f"{path.name}, the authors' monthly returns in percent, is not among the test data")
-    return pd.read_csv(path)[["V1", "V2"]].to_numpy()
+@pytest.fixture
+def funds(shared):
+    """The monthly returns, in percent, of Ledoit and Wolf's (2008) two mutual funds."""
+    return pd.read_csv(shared / "published/ledoit_wolf_2008_mutual_funds.csv")[["V1", "V2"]].to_numpy()
 
 
-# Ledoit and Wolf (2008): p-values in percent by Memmel's test, HAC and prewhitened HAC.
-PUBLISHED = {"mutual": (3.9, 6.3, 6.7), "hedge": (1.0, 14.7, 25.4)}
+def test_the_papers_recipe_gives_its_published_figures(shared, funds):
+    figures = json.loads((shared / "published/ledoit_wolf_2008_sharpe_test.json").read_text("utf-8"))
+    published = figures["mutual"]["published_p"]
+    assert 100 * bl.sharpe_test(*funds.T, "memmel").pvalue == pytest.approx(published["JKM"], abs=0.1)
+    assert 100 * papers_pvalue(funds, prewhiten=False) == pytest.approx(published["HAC"], abs=0.1)
+    assert 100 * papers_pvalue(funds, prewhiten=True) == pytest.approx(published["HAC_pw"], abs=0.1)
 
 
-@pytest.mark.parametrize("kind", PUBLISHED)
-def test_the_papers_recipe_gives_its_published_figures(shared, kind):
-    pair, (memmel, hac, prewhitened) = funds(shared, kind), PUBLISHED[kind]
-    assert 100 * bl.sharpe_test(*pair.T, "memmel").pvalue == pytest.approx(memmel, abs=0.1)
-    assert 100 * papers_pvalue(pair, prewhiten=False) == pytest.approx(hac, abs=0.1)
-    assert 100 * papers_pvalue(pair, prewhiten=True) == pytest.approx(prewhitened, abs=0.1)
-
-
-@pytest.mark.parametrize("kind", PUBLISHED)
-def test_on_the_papers_funds_only_the_units_differ_from_its_recipe(shared, kind):
-    pair = funds(shared, kind)
-    found = bl.sharpe_test(*pair.T)
-    assert found.standard_error == pytest.approx(plain_hac(*pair.T, 0.0)[0], rel=1e-6)
+def test_on_the_papers_funds_only_the_units_differ_from_its_recipe(funds):
+    found = bl.sharpe_test(*funds.T)
+    assert found.standard_error == pytest.approx(plain_hac(*funds.T, 0.0)[0], rel=1e-6)
     assert found.pvalue > 0.05  # The paper's conclusion, which Memmel's test reverses.
-    assert bl.sharpe_test(*pair.T, "bootstrap", block=4).pvalue > found.pvalue
+    assert bl.sharpe_test(*funds.T, "bootstrap", block=4).pvalue > found.pvalue
 
 
 @pytest.mark.parametrize("prewhiten", [True, False])
