@@ -1,10 +1,11 @@
 """What a study depends on beyond its settings: the files that it names and the user's own code."""
 
 import hashlib
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -31,12 +32,15 @@ class Fingerprint:
         self.libraries: dict[str, str] = {}
         """The versions of the installed packages that it reaches."""
         self._sources: dict[str, set[str]] = {}
+        self._texts: set[str] = set()
         hashed, waiting = hashlib.sha256(), [value]
         seen: dict[int, Any] = {}
         while waiting:
             item = waiting.pop()
             if isinstance(item, _LEAVES):
                 hashed.update(repr(item).encode())
+                if isinstance(item, str) and "." in item:
+                    self._texts.add(item)
             elif id(item) not in seen:
                 # Code and objects may refer to themselves. Equal settings must hash alike, shared or not.
                 if not isinstance(item, tuple) and not is_component(item):
@@ -50,6 +54,17 @@ class Fingerprint:
     def sources(self) -> dict[str, str]:
         """By name, a digest of each of the user's functions and files that it reaches."""
         return {name: _sha256(*sorted(digests)) for name, digests in sorted(self._sources.items())}
+
+    def files_in_texts(self) -> dict[str, str]:
+        """A digest of each file whose path is one of the strings in the settings or the code.
+
+        They are not part of `digest`, as such a file may be a log that the code writes.
+        """
+        found = {}
+        for text in filter(os.path.isfile, sorted(self._texts)):
+            with suppress(OSError):  # The code cannot read it either.
+                found[text] = file_digest(Path(text))
+        return found
 
     def _parts(self, value: Any) -> Iterator[Any]:
         if isinstance(value, list | tuple):
@@ -74,6 +89,8 @@ class Fingerprint:
             yield from (value.__func__, value.__self__)
         elif isinstance(value, property):
             yield value.fget
+        elif isinstance(value, cached_property):
+            yield value.func
         elif is_component(value):
             yield from (type(value), fields_of(value))
         else:

@@ -2,7 +2,7 @@
 
 A stored forecast is reused only if the model is the same, the market is the same up to its date, and the
 model still gives the stored answer on a few dates that are computed again. The last check catches what no
-digest shows, such as a file that the model opens for itself or a random draw without a seed.
+digest shows, such as a database that the model queries or a random draw without a seed.
 """
 
 import dataclasses
@@ -64,8 +64,8 @@ def model_keys(plan: Plan) -> list[str]:
     """For each model, a digest of its settings, code, files and libraries. Take it before the model runs."""
     keys = []
     for model in plan.models:
-        found = Fingerprint(model.forecaster)
-        parts = [found.digest, found.libraries, plan.panel.periods_per_year, plan.panel.first_return]
+        found, bars = Fingerprint(model.forecaster), [plan.panel.periods_per_year, plan.panel.first_return]
+        parts = [found.digest, found.files_in_texts(), found.libraries, bars]
         keys.append(hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest())
     return keys
 

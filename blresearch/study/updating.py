@@ -16,8 +16,9 @@ def refuse_losses(old: Result, plan: Plan) -> None:
     data, panel = old.manifest["data"], plan.panel
     if dropped := [name for name in old.strategies if name not in plan.jobs]:
         loss = f"the study no longer has {listing(dropped)}"
-    elif not set(map(str, old.assets)) & set(panel.assets.names):
-        loss = "the market has none of its assets"
+    elif gone := [name for name in map(str, old.assets) if name not in panel.assets]:
+        # A vendor that drops a delisted name would otherwise rewrite the history with survivors only.
+        loss = f"the market no longer has {listing(gone)}"
     elif panel.day(-1) < data["end"]:
         loss = f"it reaches {data['end']}, and the new run ends on {panel.day(-1)}"
     elif (first := panel.day(plan.setup.decisions[0] + plan.setup.trading.lag + 1)) > (

@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -170,7 +171,7 @@ def test_only_the_model_whose_code_changed_runs_again(tmp_path):
 @bl.component
 class ReadsItsOwnFile:
     def forecast(self, history):
-        return {"A": float(Path("view.txt").read_text())}
+        return {"A": float(Path("view").read_text())}
 
 
 def test_a_built_in_model_that_trains_on_its_past_goes_over_it_once(tmp_path, monkeypatch):
@@ -185,10 +186,47 @@ def test_a_built_in_model_that_trains_on_its_past_goes_over_it_once(tmp_path, mo
 
 def test_a_change_that_no_digest_shows_is_caught(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("view.txt").write_text("0.1")
+    Path("view").write_text("0.1")
     study(ReadsItsOwnFile()).run(market(bars=79), "run")
-    Path("view.txt").write_text("0.2")
+    Path("view").write_text("0.2")
     assert set(study(ReadsItsOwnFile()).run(market(), "run", update=True).forecasts.value) == {0.2}
+
+
+@bl.component
+class ReadsAlphas:
+    path: str | None = None
+
+    def forecast(self, history):
+        return {"A": float(Path(self.path or "alphas.txt").read_text().split()[history.row])}
+
+
+@pytest.mark.parametrize("path", [None, "other.txt"], ids=["in the code", "as a setting"])
+def test_an_old_row_restated_in_a_file_named_by_a_string_is_not_reused(tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    file, both, alphas = Path(path or "alphas.txt"), study(ReadsAlphas(path)), ["0.01"] * 80
+    file.write_text(" ".join(alphas))
+    both.run(market(bars=78), "run")
+    unchanged = both.run(market(bars=79), "run", update=True)
+    assert unchanged.manifest["update"]["forecasts"]["ReadsAlphas"]["reused"] == 66
+    alphas[30] = "0.3"
+    file.write_text(" ".join(alphas))
+    assert both.run(market(), "run", update=True).forecasts.set_index("date").value[DATES[30]] == 0.3
+
+
+def with_cached_property(first_year):
+    scope = {"cached_property": cached_property, "__name__": "__main__"}
+    code = (
+        f"class Mine:\n    @cached_property\n    def first_year(self): return {first_year}\n"
+        "    def forecast(self, history):\n"
+        "        return {'A': 0.1 * (history.date.year >= type(self)().first_year)}"
+    )
+    exec(code, scope)
+    return study(scope["Mine"]())
+
+
+def test_an_edit_to_a_cached_property_is_a_change_of_code(tmp_path):
+    first, then = with_cached_property(2012), with_cached_property(2013)
+    assert updated(tmp_path, first, then, market(bars=79), market())[1]["Mine"]["reused"] == 0
 
 
 @pytest.mark.parametrize("name", ["forecasts.arrow", "data_digests.parquet", "returns.parquet"])
@@ -219,7 +257,8 @@ def test_an_interrupted_update_leaves_the_old_run_whole_and_can_be_finished(tmp_
         (bl.Study({"equal": bl.Hold(bl.EqualWeight())}), market(), "no longer has 'bl'"),
         (study(Trend()), market(bars=70), "ends on 2015-10-31"),
         (study(Trend()), market(RETURNS.iloc[5:]), "the new run's on 2011-06-30"),
-        (study(Trend()), bl.Market(returns=RETURNS.add_prefix("x")), "none of its assets"),
+        (study(Trend()), bl.Market(returns=RETURNS.add_prefix("x")), "no longer has 'A'"),
+        (study(Trend()), market(RETURNS.drop(columns="C"), SIGNAL.drop(columns="C")), "no longer has 'C'"),
     ],
 )
 def test_an_update_that_would_lose_results_needs_overwrite(tmp_path, then, data, loss):
