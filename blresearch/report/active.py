@@ -70,8 +70,13 @@ def against_benchmark(subject: Subject) -> Section | None:
     if benchmarks.empty:
         return None
     held = subject.holdings.benchmark_strategy(benchmarks.index[0])
-    against = repr(benchmarks.iloc[0] if held is None else subject.labels[held])
-    caption = f"Annual figures after costs, against {against if benchmarks.nunique() == 1 else _OWN}."
+    against = repr(subject.labels.get(benchmarks.iloc[0], benchmarks.iloc[0]))
+    if held not in (None, benchmarks.iloc[0]):
+        against += f", which {subject.labels[held]!r} holds"
+    caption = (
+        f"Annual figures after costs, against {against if benchmarks.nunique() == 1 else _OWN}. Active "
+        "return is a mean, so it differs from the gap between compound returns."
+    )
     if subject.active is not None:
         caption += " Each p allows for the number of strategies tried, and is bold where luck is unlikely."
     blocks: list[Block | None] = [

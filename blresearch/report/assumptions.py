@@ -80,10 +80,10 @@ def _impact(study: dict[str, Any]) -> str:
 
 
 def basis_points(value: Any) -> str:
-    """A fee as the manifest describes it: one number, a number by asset, or a dated table."""
+    """A fee as the manifest describes it: one number, a number by asset, or a table or file."""
     if not isinstance(value, dict):
         return f"{value:g} bp"
     if not all(isinstance(each, int | float) for each in value.values()):
-        return "A dated table of bp"
+        return "A table of bp"
     low, high = min(value.values()), max(value.values())
     return f"{low:g} bp" if low == high else f"{low:g} to {high:g} bp by asset"

@@ -11,6 +11,7 @@ from blresearch.report.run_tables import MOST_STRATEGIES, scorecard_table, setti
 from blresearch.report.stated import stated_views
 from blresearch.report.subject import Subject
 from blresearch.report.tables import number
+from blresearch.views.information import required_t
 
 _FEW_ASSETS = 12  # The stacked weights of this many are read without a heat map.
 _DRAWDOWNS = 3
@@ -22,6 +23,7 @@ def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
     def drawn(draw: Any, heading: str, caption: str, wide: bool = False) -> Block | None:
         return figure(draw, subject, name, heading=heading, caption=caption, wide=wide)
 
+    judged = subject.scores(name).earned.count()
     return [
         Facts(_settings(subject, name)),
         drawn(
@@ -70,7 +72,8 @@ def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
         Sheet(
             scorecard_table(subject, name),
             "Scorecard",
-            "A model earns its place with a t above 2, and a gain that is left after constraints.",
+            f"A model earns its place with a t-statistic of {required_t(judged):.1f} or more, and a gain "
+            "that is left after constraints.",
             name="scorecard",
         ),
         *stated_views(subject, name),

@@ -17,10 +17,8 @@ STATED = {
     ),
     "realised": Column("Realised", ".1%", "What followed while it stood, annualised."),
     "mean_confidence": Column("Confidence", ".0%", "The average share of the way that it moved the prior."),
-    "contribution": Column(
-        "Added a year", ".2%", "After constraints and before costs, over the whole study."
-    ),
-    "t_statistic": Column("t", ".1f", "What it added, over its standard error. Below 2 may well be luck."),
+    "contribution": Column("Adds a year", ".2%", "After constraints and before costs, over the whole study."),
+    "t_statistic": Column("t of gain", ".1f", "What it added, over its standard error. Below 2 may be luck."),
 }
 
 
@@ -34,7 +32,8 @@ def stated_views(subject: Subject, name: str) -> list[Block | None]:
         Sheet(
             frame_table(views, "View", STATED),
             "How each view turned out",
-            "A call is right if the outcome fell on the same side of the prior as the view.",
+            "A call is right if the outcome over its whole life fell on the same side of the prior as the "
+            "view. The scorecard's hit rate counts each holding period.",
             name="views",
         ),
         Sheet(frame_table(authors, "Author", STATED), "How each author turned out", name="authors"),

@@ -1,5 +1,7 @@
 """Comparing by information ratio, and leading with it where the mandate is relative."""
 
+import html
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ import blresearch as bl
 from blresearch.inference import leading_metric, verdict
 from blresearch.inference.active import ACTIVE_COLUMNS
 from blresearch.inference.differences import differences
+from blresearch.report.page import page_html
 
 ALPHAS = {"index": 0, "steady": 0.002, "bold": 0.003, "poor": -0.002}
 ERRORS = {"index": 0, "steady": 0.004, "bold": 0.03, "poor": 0.004}
@@ -180,3 +183,26 @@ def test_a_daily_index_in_a_file_compounds_into_monthly_bars(form, tmp_path):
 def test_an_index_that_cannot_serve_is_refused(benchmark, message):
     with pytest.raises(bl.Error, match=message):
         run(funds(24), FUNDS, benchmark=benchmark)
+
+
+@pytest.fixture(scope="module")
+def three_models():
+    models = [bl.Momentum(lookback) for lookback in ("3m", "6m", "12m")]
+    limited = bl.BlackLitterman(
+        bl.Sample(24),
+        bl.EqualWeight(),
+        [*models, bl.View("bold", 0.2, confidence=0.5)],
+        constraints=bl.Constraints(max_tracking_error=0.01),
+    )
+    result = run(funds(60), (), {"limited": limited, "equal": bl.Hold(bl.EqualWeight())})
+    return html.unescape(page_html(result, result.compare()))
+
+
+def test_the_verdict_and_the_table_give_the_benchmark_one_name(three_models):
+    assert "the benchmark 'EqualWeight'" in three_models
+    assert "against 'EqualWeight', which 'equal' holds. Active return is a mean" in three_models
+
+
+def test_the_verdict_and_the_scorecard_ask_for_the_same_t_statistic(three_models):
+    assert "which takes a t-statistic of 2.1" in three_models
+    assert "with a t-statistic of 2.1 or more" in three_models
