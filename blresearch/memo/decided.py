@@ -71,7 +71,8 @@ class Decided:
 
     def shifts(self) -> dict[tuple[int, str | None], Array]:
         """What each stated view, by source and title, and each other source adds to the expected returns."""
-        beliefs, found = self.step.decision.beliefs, {}
+        beliefs = self.step.decision.beliefs
+        found: dict[tuple[int, str | None], Array] = {}
         if beliefs is None or beliefs.tilts is None:
             return {}
         stated = {each.source for each in beliefs.views}

@@ -104,14 +104,14 @@ def _largest(
     kept = np.zeros(len(frame), bool)
     kept[np.argsort(-sizes.to_numpy(), kind="stable")[: most - 1]] = True
     rest = frame[~kept].select_dtypes(float).sum(min_count=1) if summed else pd.Series(dtype=float)
-    return pd.concat([frame[kept], rest.to_frame(f"({np.count_nonzero(~kept):,} other {what})").T])
+    return pd.concat([frame[kept], rest.to_frame(f"({np.count_nonzero(~kept):,} {what})").T])
 
 
 def _weights(allocation: "Allocation", room: Room) -> Exhibit:
     table = allocation.table
     sizes = table[["weight", "held", "benchmark"]].abs().max(axis=1)
     listed = (sizes > 0) | table["posterior"].notna()
-    frame = _largest(table[listed].drop(columns=list(_RETURNS)), sizes[listed], room.assets, "assets")
+    frame = _largest(table[listed].drop(columns=list(_RETURNS)), sizes[listed], room.assets, "other assets")
     frame = frame.join(table[list(_RETURNS)].set_axis(table.index.astype("str")))
     totals = table.drop(columns=list(_RETURNS)).sum(min_count=1)
     cash = pd.concat([1 - totals[["benchmark", "weight", "held"]], -totals[["trade"]]])
@@ -137,14 +137,14 @@ def _moves(allocation: "Allocation", room: Room) -> Exhibit:
     labels = [PARTS[part][0] if part in PARTS else f"View: {part.removeprefix(VIEW)}" for part in moves]
     parts = moves.T.set_axis(labels)
     if len(parts) > room.parts:
-        most, at = max(room.parts - np.count_nonzero(~views), 2), int(views.argmax())
-        grouped = _largest(parts[views], parts[views].abs().sum(axis=1), most, "views")
+        most, at = max(room.parts - int(np.count_nonzero(~views)), 2), int(views.argmax())
+        grouped = _largest(parts[views], parts[views].abs().sum(axis=1), most, "other views")
         parts = pd.concat([parts[:at], grouped, parts[at:][~views[at:]]])
     ends = allocation.table[["previous", "weight"]].T.set_axis(["Last decision", "Today"])
     whole = pd.concat([ends[:1].dropna(how="all"), parts, ends[1:]])
     weight = parts.abs().sum()
     listed = whole.abs().sum() > 0
-    frame = _largest(whole.T[listed], weight[listed], room.abreast, "assets").T
+    frame = _largest(whole.T[listed], weight[listed], room.abreast, "others").T
     columns = {str(at): Column(name, "") for at, name in enumerate(frame.columns)}
     signed = ~frame.index.isin(ends.index)
     digits = 1 if not len(parts) or parts.abs().to_numpy().max() >= 0.02 else 2
@@ -168,7 +168,7 @@ def _moves(allocation: "Allocation", room: Room) -> Exhibit:
 
 def _views(allocation: "Allocation", room: Room) -> Exhibit:
     views = allocation.views
-    frame = _largest(views, views["gross_effect"], room.views, "views", summed=False)
+    frame = _largest(views, views["gross_effect"], room.views, "other views", summed=False)
     shown = frame[frame.index.isin(views.index)]
     for column in ("prior", "stated", "posterior"):
         frame[column] = pd.Series(
@@ -179,7 +179,7 @@ def _views(allocation: "Allocation", room: Room) -> Exhibit:
     frame["largest"] = pd.Series(
         {name: _both_ends(allocation.effects[name]) for name in shown.index}, dtype="str"
     )
-    caption = "The posterior is what is believed once the stated view is blended with the prior."
+    caption = "The posterior blends the views with the prior. Effects assume that no further limit binds."
     caption += " A ranking shows its first place less its last." * bool((views["kind"] == "ranking").any())
     return Exhibit("views", "Views", caption, frame.rename_axis("View"), _VIEWS)
 
@@ -208,7 +208,7 @@ def _categories(allocation: "Allocation", room: Room) -> Exhibit:
             own,
             own["volatility_contribution"].fillna(own["weight"]).abs(),
             room.categories // len(names),
-            "labels",
+            "other labels",
         )
         parts.append(own.set_axis(f"{name}: " + own.index) if len(names) > 1 else own)
     frame = pd.concat(parts) if parts else table
@@ -221,7 +221,7 @@ def _categories(allocation: "Allocation", room: Room) -> Exhibit:
 def _limits(allocation: "Allocation", room: Room) -> Exhibit:
     limits = allocation.limits.rename(index=lambda name: (label := limit_label(name))[:1].upper() + label[1:])
     limits["cost"] *= 1e4
-    frame = _largest(limits, -pd.Series(range(len(limits))), room.limits, "limits", summed=False)
+    frame = _largest(limits, -pd.Series(range(len(limits))), room.limits, "other limits", summed=False)
     caption = "What would change a year without each. Its cost is that return less the price of the risk."
     return Exhibit("limits", "Limits that bind", caption, frame.rename_axis("Limit"), _LIMITS)
 
@@ -234,7 +234,7 @@ def _stress(allocation: "Allocation", room: Room) -> Exhibit:
         table.set_axis(table.index + marks),
         10 * stated - table["portfolio"],
         room.scenarios,
-        "tests",
+        "other tests",
         summed=False,
     )
     caption = "Today's weights, held through each past period. " * bool((~stated).any())

@@ -1,13 +1,13 @@
 """Why the weights moved: the last decision is made again, with today's inputs put in one at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from blresearch.allocation import Problem
+from blresearch.allocation import Costs, Problem
 from blresearch.arrays import Array
 from blresearch.backtest.ledger import Ledger
 from blresearch.backtest.step import step
@@ -206,7 +206,7 @@ class _Again:
         return replace(new or old, statements=statements) if statements else None  # type: ignore[type-var]
 
 
-def _costs_over(limits: Problem, problem: Problem) -> Any:
+def _costs_over(limits: Problem, problem: Problem) -> Costs:
     """One problem's costs for another's assets. Those that it does not cover get its median."""
 
     def over(rates: Array) -> Array:
@@ -215,7 +215,8 @@ def _costs_over(limits: Problem, problem: Problem) -> Any:
         return everywhere[problem.assets]
 
     assert limits.costs is not None
-    return limits.costs._make(over(each) if isinstance(each, np.ndarray) else each for each in limits.costs)
+    trading, impact, borrow = (None if each is None else over(each) for each in limits.costs[:3])
+    return Costs(trading, impact, borrow, limits.costs.financing)
 
 
 def _among(key: tuple[int, str | None], made: Sequence[_Change]) -> bool:
@@ -226,7 +227,7 @@ def _statements(views: Views | None) -> Sequence[Statement]:
     return () if views is None else views.statements
 
 
-def _by_title(views: Views | None) -> Mapping[str, list[Statement]]:
+def _by_title(views: Views | None) -> dict[str, list[Statement]]:
     found: dict[str, list[Statement]] = {}
     for each in _statements(views):
         found.setdefault(each.title, []).append(each)

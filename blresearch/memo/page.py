@@ -68,6 +68,8 @@ def page_html(allocation: "Allocation") -> str:
         Section("notes", "", [Text(note) for note in notes]),
     ]
     subtitle = "Weights are shares of wealth. A point is 1% of wealth, and a basis point (bp) is 0.01%."
+    if allocation.binding and not len(allocation.limits):
+        subtitle += f" Binding: {shorten(allocation.binding, 50, placeholder='…')}."
     return render_page(title(allocation), subtitle, sections, _CSS)
 
 

@@ -44,7 +44,7 @@ def _shocks(value: Any) -> Any:
     return checked
 
 
-Shocks = Annotated[dict[str, Any], PlainValidator(_shocks)]
+Shocks = Annotated[Mapping[str, Any], PlainValidator(_shocks)]
 """By name: the moves of some assets, categories and factors; or the start and end of a past period."""
 
 
@@ -129,7 +129,7 @@ def _replay(
         return None
     cash = np.prod(1 + panel.cash[bars]) - 1
     excess = np.prod(1 + panel.excess[bars] + panel.cash[bars, None], axis=0) - 1 - cash
-    known, sizes = panel.observed[bars].all(axis=0), np.abs(np.nan_to_num(both))
+    known, sizes = np.asarray(panel.observed[bars].all(axis=0)), np.abs(np.nan_to_num(both))
     shares = sizes[:, ~known].sum(axis=1) / np.maximum(sizes.sum(axis=1), 1e-300)
     if shares.any():
         if scenery is None or shares.max() > _MOST_ESTIMATED:
