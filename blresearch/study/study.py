@@ -168,7 +168,7 @@ class Study(StudySettings):
             study = self._narrowed(name, plan.panel.day(row), from_start)
             return study.plan(loaded.panel, today=True, from_start=from_start)
 
-        stated = (self.shocks or {}) | (asked.shocks or {})
+        stated = {**(self.shocks or {}), **(asked.shocks or {})}
         return allocate(plan, name, holdings, loaded.events, stated, last_plan)
 
     def audit(self, market: Market | Source, *, dates: int = 3, seed: int = 0, replay: bool = True) -> Audit:
