@@ -32,7 +32,8 @@ def earned_trust(
     hedged = np.minimum(np.minimum(mix.volatilities, 1) * np.sqrt(np.vecdot(paper, implied) / claimed), 1)
     tilts = (mix.stakes / scales[mix.models] / 2)[:, None] * (paper + hedged[:, None] * certain)
     # The record's volatility is an average over years, so Σ has the last word when it sees more risk today.
-    tilts *= mix.size / max(prior.risk.quadratic(np.add.reduce(tilts)), (mix.size / _MOST_GROWTH) ** 2) ** 0.5
+    variance = float(prior.risk.quadratic(np.add.reduce(tilts)))
+    tilts *= mix.size / max(variance, (mix.size / _MOST_GROWTH) ** 2) ** 0.5
 
     # The share of the way that the views move the prior, measured under Σ⁻¹. Views that are too timid for
     # their record go further than all the way, but cannot take more than all of the prior's uncertainty.

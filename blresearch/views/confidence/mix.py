@@ -59,7 +59,7 @@ def best_mix(skill: Skill, present: Positions, persistence: Array, costs: Array)
     """
     if not len(present):
         return None
-    models, sharpes, volatilities = (values[present] for values in skill[:3])
+    models, sharpes, volatilities = skill.models[present], skill.sharpes[present], skill.volatilities[present]
     correlations, realised = (matrix[present[:, None], present] for matrix in skill[3:])
     persistence = persistence[models].clip(0, 1)
     # When a trade takes several periods to pay for itself, a forecast that fades sooner counts for less

@@ -8,8 +8,8 @@ from blresearch.arrays import Array, Mask
 from blresearch.views.confidence.market_model import MarketModel
 from blresearch.views.forecasts.views import Views
 
-NO_TILT = 1e-7
-"""Views that claim a Sharpe ratio this small are the prior itself, but for rounding."""
+# Views that claim a Sharpe ratio this small are the prior itself, but for rounding.
+_NO_TILT = 1e-7
 # With few assets a period says little about its own turbulence, so the usual level counts as this many more.
 _PRIOR_ASSETS = 4
 # The half-life, in years, of what is known about the forecasts themselves. They have little noise to average.
@@ -83,7 +83,7 @@ class PaperPortfolios:
         tilts = _tilts(len(self.scales), forecasts, prior, risk, tradable)
         bets = risk.whiten(tilts)
         sizes = np.sqrt(np.vecdot(bets, bets))
-        active = sizes > NO_TILT
+        active = sizes > _NO_TILT
         # A large tilt comes down to unit risk, and a small one stays small. The usual size is an average
         # over about a year, of square roots so that a wild one counts less.
         self._dates += active
