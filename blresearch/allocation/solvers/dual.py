@@ -22,6 +22,7 @@ _SETTLED = 1e-13  # The error allowed in a weight. A sum over 10,000 of them is 
 _ROUNDING = 4e-15  # Some units in the last place of a slope, which D then turns into an error in a weight.
 _FIRST_DAMPING = 1e-6
 _LEAST_DAMPING = 1e-9  # Neutral sectors add up to the budget. With less, daqp takes such rows for a clash.
+_STILL_GOOD = 1e-3  # A model that foretold a step's weights to this share of their move serves again.
 _ENDLESS = 1e9  # Prices grow without end when the limits clash.
 
 
@@ -64,6 +65,9 @@ class _Dual:
         impact = None if region.trading is None else region.trading.impact
         self._impact = None if impact is None or not cost_scale else 0.75 * cost_scale * impact + 1e-150
         self._shorts = bool(np.count_nonzero(region.lower < 0))
+        # If every limit is an equality or has no ends, it is known which of them bind.
+        equal, endless = self.least == self.most, (self.least == -np.inf) & (self.most == np.inf)
+        self._equalities = equal.nonzero()[0] if (equal | endless).all() else None
 
     def start(self, linear: Array, guess: Point) -> _State:
         """The guess's prices for the limits, and for the factors those that give its exposures."""
@@ -87,7 +91,10 @@ class _Dual:
         for price, (centre, at, unit) in zip(extra[len(self.distances) :], self.ellipsoids, strict=True):
             slopes, exposures = slopes + price * unit * self.diagonal * centre, exposures + price * unit * at
             aversion += price * unit
-        diagonal, exposures = aversion * self.diagonal, exposures / aversion
+        diagonal, exposures = (
+            self.diagonal if aversion == 1 else aversion * self.diagonal,
+            exposures / aversion,
+        )
         fees = [cost + price for cost, price in zip(self._costs, extra, strict=False)]
         trading = 0.0 if region.trading is None else fees[-1]
         weights = self._traded(slopes if region.gross is None else slopes - fees[0], diagonal, trading)
@@ -124,14 +131,21 @@ class _Dual:
             stiffness += self._impact.take(free) / np.sqrt(np.abs(moving - region.trading.centre.take(free)))
         normals = [np.sign(moving - each.centre.take(free)) for each in self.distances]
         normals += [unit * diagonal * (moving - centre.take(free)) for centre, _, unit in self.ellipsoids]
-        limits = np.vstack([region.rows.take(free, 1), *normals])
-        couplings, scale = np.hstack([self.root.take(free, 0), limits.T]), 1 / np.sqrt(stiffness)
+        couplings, scale = np.empty((len(free), factors + len(self.most))), 1 / np.sqrt(stiffness)
+        couplings[:, :factors] = self.root.take(free, 0)
+        couplings[:, factors : self.linear_end] = region.rows.take(free, 1).T
+        for column, normal in enumerate(normals, self.linear_end):
+            couplings[:, column] = normal
         couplings *= scale[:, None]
         # The exposures are K more free variables, which only their own prices and the ellipsoids' move.
-        others = np.eye(factors, couplings.shape[1])
-        for column, (_, at, unit) in enumerate(self.ellipsoids, -len(self.ellipsoids)):
-            others[:, column] = unit * (at - state.exposures)
-        return _Model(free, scale, couplings, couplings.T @ couplings + others.T @ others / state.aversion)
+        curvature = couplings.T.dot(couplings)
+        _diagonal(curvature)[:factors] += 1 / state.aversion
+        if count := len(self.ellipsoids):
+            pulls = np.array([unit * (at - state.exposures) for _, at, unit in self.ellipsoids])
+            curvature[-count:, :factors] += pulls / state.aversion
+            curvature[:factors, -count:] += pulls.T / state.aversion
+            curvature[-count:, -count:] += pulls @ pulls.T / state.aversion
+        return _Model(free, scale, couplings, curvature)
 
     def ends(self, prices: Array) -> Array:
         """The end of each limit that its price presses on, and 0 where the price is 0."""
@@ -140,7 +154,8 @@ class _Dual:
     def newton_step(self, state: _State, curvature: Array, damping: Array) -> Array | None:
         """The step in the prices that maximises the dual's quadratic model."""
         factors, prices = self.factors, state.prices[self.factors :]
-        curvature.ravel()[factors * (len(curvature) + 1) :: len(curvature) + 1] += damping
+        curvature = curvature.copy()
+        _diagonal(curvature)[factors:] += damping
         lower, failed = dpotrf(curvature.T, 1, 1, 1)
         if failed:
             return None
@@ -150,6 +165,19 @@ class _Dual:
         turned = dtrtrs(top, gaps, 1)[0] if factors else gaps
         sums = np.concatenate([self.region.rows @ state.weights, state.sizes]) - side @ turned
         schur = corner @ corner.T
+        step = self._limits_step(prices, sums, schur, corner)
+        if step is None:
+            return None
+        rest = turned - step @ side
+        return np.concatenate([dtrtrs(top, rest, 1, 1)[0] if factors else rest, step])
+
+    def _limits_step(self, prices: Array, sums: Array, schur: Array, corner: Array) -> Array | None:
+        """The step in the limits' prices. A step Δ moves `sums` by −schur·Δ, and `corner` is schur's root."""
+        if (equal := self._equalities) is not None:
+            step = np.zeros(len(prices))
+            if len(equal):
+                step[equal] = dposv(schur.take(equal, 0).take(equal, 1), (sums - self.most).take(equal))[1]
+            return step
         unpriced, count = sums + schur @ prices, len(prices)
         *_, status, details = daqp.solve(
             np.eye(count),
@@ -171,8 +199,7 @@ class _Dual:
             gaps = (sums - schur @ step - self.ends(found)).take(binding)
             step[binding] = dposv(schur.take(binding, 0).take(binding, 1), gaps)[1]
             step = np.where(((prices + step) * found < 0) & (self.least < self.most), -prices, step)
-        rest = turned - step @ side
-        return np.concatenate([dtrtrs(top, rest, 1, 1)[0] if factors else rest, step])
+        return step
 
     def line_search(self, start: _State, full: _State, step: Array, shift: Array) -> tuple[_State, float]:
         """A point of the step at which the dual has about stopped rising, and its share of the step."""
@@ -213,6 +240,11 @@ class _Dual:
         return bool(np.abs(gaps).max() <= 20 * _SETTLED * max(1.0, np.abs(weights).sum()))
 
 
+def _diagonal(matrix: Array) -> Array:
+    """A view of it that can be written to."""
+    return matrix.ravel()[:: len(matrix) + 1]
+
+
 def solve(
     root: Array,
     diagonal: Array,
@@ -227,25 +259,29 @@ def solve(
     state, inverse = dual.start(linear, guess), 1 / diagonal
     # Damping is a share of each limit's curvature with every weight free. It bridges flat parts of the dual.
     others = [inverse.sum()] * len(dual.distances) + [unit for *_, unit in dual.ellipsoids]
-    reach = np.append(np.square(region.rows) @ inverse, others)
+    reach = np.append(np.vecdot(region.rows * inverse, region.rows), others)
     reach[reach == 0] = 1.0
     damping, largest = _FIRST_DAMPING, np.abs(linear).max()
+    model: _Model | None = None
     for _ in range(_STEPS):
-        free, scale, couplings, curvature = dual.model(state)
+        free, scale, couplings, curvature = model = model or dual.model(state)
         step = dual.newton_step(state, curvature, damping * reach / state.aversion)
         if step is None:
             return None
         shift = dual.charges(step)
         full = dual.at(state.prices + step, state.gains - shift)
         # The model's weights meet the limits to more digits than `full`'s do. At the optimum, the two agree.
-        weights = state.weights.copy()
-        weights[free] -= scale * (couplings @ step)
-        allowed = _SETTLED + _ROUNDING * inverse * (largest + np.abs(state.gains).max())
-        if (np.abs(weights - full.weights) <= allowed).all():
+        weights, moves = state.weights.copy(), scale * (couplings @ step)
+        weights[free] -= moves
+        misses = np.abs(weights - full.weights)
+        if (misses <= _SETTLED + _ROUNDING * (largest + np.abs(state.gains).max()) * inverse).all():
             weights = region.snap(weights, _SETTLED)
             if dual.is_optimal(weights, full):
                 return Point(weights, full.prices[dual.factors :])
-        state, share = dual.line_search(state, full, step, shift)
+        if misses.max() < _STILL_GOOD * np.abs(moves).max(initial=0):
+            state, share = full, 1.0
+        else:
+            model, (state, share) = None, dual.line_search(state, full, step, shift)
         damping = max(damping / 30, _LEAST_DAMPING) if share == 1 else min(damping / max(share, 1e-3), 1e-2)
         if not max(np.abs(state.prices).max(), state.aversion) < _ENDLESS * (1 + largest):
             return None

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from blresearch.arrays import Array, Mask
 from blresearch.assets import Assets
 from blresearch.data.market.dated import Dated, TotalReturns
 from blresearch.errors import DataError, suggestion
+
+_WIDE = 200  # NumPy accumulates one column at a time. With this many assets, a loop over the bars is quicker.
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +116,11 @@ class Panel:
         """
         bars = slice(start + 1, stop + 1)
         path = self.excess[bars] + self._cash_growth[bars]
-        np.multiply.accumulate(path, axis=0, out=path)
+        if path.shape[1] < _WIDE:
+            np.multiply.accumulate(path, axis=0, out=path)
+        else:
+            for before, bar in pairwise(path):
+                bar *= before
         if self._delistings[stop + 1] == self._delistings[start + 1]:
             return path, None
         some = np.flatnonzero(self.delisted[bars].any(axis=0))
