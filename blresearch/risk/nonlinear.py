@@ -1,8 +1,10 @@
 """Ledoit and Wolf's (2022) quadratic-inverse shrinkage, which corrects each eigenvalue separately."""
 
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dsyevd
 
 from blresearch.arrays import Array
 from blresearch.risk.moments import Moments
@@ -38,16 +40,16 @@ def of_correlations(moments: Moments, scale: float) -> Array:
     spectrum = _spectrum(moments, 1 / deviations)
     matrix = _assemble(spectrum, *_pool_smallest(spectrum, *_quadratic_inverse(spectrum)))
     stretch = deviations * np.sqrt(scale / matrix.diagonal())
-    matrix *= np.outer(stretch, stretch)
+    matrix *= stretch[:, None] * stretch
     return matrix
 
 
 def _spectrum(moments: Moments, multipliers: Array) -> _Spectrum:
     """The spectrum of the window with each asset's returns multiplied by a number."""
     size, freedom = len(multipliers), moments.count - 1
-    multipliers = multipliers / np.sqrt(freedom)
+    multipliers = multipliers / sqrt(freedom)
     if size <= moments.count:
-        values, vectors = _positive_part(moments.scatter * np.outer(multipliers, multipliers))
+        values, vectors = _positive_part(moments.scatter * (multipliers[:, None] * multipliers))
     else:  # The smaller matrix, of bar by bar, has the same positive eigenvalues.
         rows = moments.centred * multipliers
         values, vectors = _positive_part(rows @ rows.T)
@@ -62,8 +64,11 @@ def _spectrum(moments: Moments, multipliers: Array) -> _Spectrum:
 
 
 def _positive_part(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = np.linalg.eigh(matrix)
-    first = np.searchsorted(values, _ZERO * values[-1])
+    """The positive eigenvalues of a symmetric matrix, which is overwritten, and their eigenvectors."""
+    values, vectors, failed = dsyevd(matrix.T, lower=1, overwrite_a=1)  # A sixth quicker than NumPy's.
+    if failed:
+        raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+    first = values.searchsorted(_ZERO * values[-1])
     return values[first:], vectors.T[first:]
 
 
@@ -72,9 +77,12 @@ def _quadratic_inverse(spectrum: _Spectrum) -> tuple[Array, float]:
     ratio, inverse = spectrum.size / spectrum.freedom, 1 / spectrum.values
     bandwidth = min(ratio**2, ratio**-2) ** 0.35 / spectrum.size**0.35
     gaps = inverse - inverse[:, None]
-    kernel = 1 / (gaps**2 + (bandwidth * inverse) ** 2)
-    stein = (kernel * gaps) @ inverse / len(inverse)
-    amplitude = stein**2 + (bandwidth * kernel @ inverse**2 / len(inverse)) ** 2
+    kernel = np.square(gaps)
+    kernel += (bandwidth * inverse) ** 2
+    np.reciprocal(kernel, out=kernel)
+    gaps *= kernel
+    stein = gaps.dot(inverse) / len(inverse)
+    amplitude = stein**2 + (bandwidth / len(inverse) * kernel.dot(inverse**2)) ** 2
     if ratio > 1:
         return 1 / (inverse * amplitude), 1 / ((ratio - 1) * inverse.mean())
     return 1 / (inverse * ((1 - ratio) ** 2 + 2 * ratio * (1 - ratio) * stein + ratio**2 * amplitude)), 0.0
@@ -88,7 +96,7 @@ def _pool_smallest(spectrum: _Spectrum, shrunk: Array, unseen: float) -> tuple[A
     of λ/(λ + z) and n the degrees of freedom, tr Σ(S + z)⁻¹ ≈ k/(1 − k/n) (Ledoit and Péché, 2011).
     """
     values, _, size, freedom = spectrum
-    pooled = min(int(2 * np.sqrt(len(values)) - abs(size - freedom) / 2), len(values) // 2)
+    pooled = min(int(2 * sqrt(len(values)) - abs(size - freedom) / 2), len(values) // 2)
     if pooled < 1:
         return shrunk, unseen
     ridge = values[pooled - 1]
@@ -101,7 +109,7 @@ def _pool_smallest(spectrum: _Spectrum, shrunk: Array, unseen: float) -> tuple[A
 def _assemble(spectrum: _Spectrum, shrunk: Array, unseen: float) -> Array:
     """The matrix with these eigenvalues. A product of the form A'A is symmetric, at half the cost."""
     roots, below = spectrum.vectors * np.sqrt(np.abs(shrunk - unseen))[:, None], shrunk < unseen
-    if below.any():
+    if np.count_nonzero(below):
         roots, lower = roots[~below], roots[below]
         matrix = roots.T @ roots - lower.T @ lower
     else:

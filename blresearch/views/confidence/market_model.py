@@ -1,5 +1,6 @@
 """A plain risk model for judging forecasts, which exists from a market's first returns."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -35,13 +36,15 @@ class MarketModel(NamedTuple):
 
     def times(self, weights: Array) -> Array:
         """S times each row."""
-        return weights * self.specific + (self.market_variance * weights @ self.betas)[:, None] * self.betas
+        return (
+            weights * self.specific + (self.market_variance * weights.dot(self.betas))[:, None] * self.betas
+        )
 
     def solve(self, values: Array, covered: Mask) -> Array:
         """S⁻¹ times each row, using only the assets that the row `covered`. The others get zero."""
         precisions = covered / self.specific
         loadings = precisions * self.betas
-        market = np.vecdot(loadings, values) / (1 / self.market_variance + loadings @ self.betas)
+        market = np.vecdot(loadings, values) / (1 / self.market_variance + loadings.dot(self.betas))
         return precisions * values - market[..., None] * loadings
 
     def basket_tilt(self, baskets: Array, surprises: Array) -> Array:
@@ -53,23 +56,23 @@ class MarketModel(NamedTuple):
 
     def whiten(self, weights: Array) -> Array:
         """Each row as bets on independent risks of unit variance, so that dot products are covariances."""
-        market = self.market_variance**0.5 * weights @ self.betas
+        market = self.market_variance**0.5 * weights.dot(self.betas)
         return np.concatenate([weights * np.sqrt(self.specific), market[:, None]], axis=1)
 
 
+@dataclass(frozen=True, eq=False)
 class MarketModelFit:
-    """Fits a `MarketModel` to exponentially weighted returns. The market is the average asset."""
+    """A `MarketModel` of the exponentially weighted returns up to `row`. The market is the average asset."""
 
-    def __init__(self) -> None:
-        self._row = -1
-        self._sums: Array | float = 0.0
-        self.model: MarketModel | None = None
-        """The latest fit, or None while there have been no returns."""
+    row: int = -1
+    sums: Array | float = 0.0
+    model: MarketModel | None = None
+    """None while there have been no returns."""
 
-    def update(self, history: History) -> None:
-        """Take in the bars since the last update."""
+    def updated(self, history: History) -> "MarketModelFit":
+        """The fit with the bars since `row` taken in."""
         half_life = max(history.periods_per_year, _HALF_LIFE_BARS)
-        returns = history.window(min(history.row - self._row, int(5 * half_life)))
+        returns = history.window(min(history.row - self.row, int(5 * half_life)))
         ages = np.arange(len(returns), 0, -1)
         known = ages[:, None] <= history.age
         returns = np.where(known, returns, 0.0)
@@ -81,18 +84,20 @@ class MarketModelFit:
             weights * market @ returns,
             weights @ returns**2,
         ]
-        self._sums = 0.5 ** ((history.row - self._row) / half_life) * self._sums + np.array(fresh)
-        self._row = history.row
+        sums = 0.5 ** ((history.row - self.row) / half_life) * self.sums + np.array(fresh)
 
-        bars, market_squares, products, squares = self._sums
+        bars, market_squares, products, squares = sums
         total = np.add.reduce(bars)
         if np.add.reduce(market_squares) <= _TINY * total:
-            return
+            return MarketModelFit(history.row, sums, self.model)
         variance = np.add.reduce(market_squares) / total
         betas = (products + _PRIOR_BARS * variance) / (market_squares + _PRIOR_BARS * variance)
         residuals = squares - betas * (2 * products - betas * market_squares)
         usual = max(np.add.reduce(residuals) / total, _LEAST_SPECIFIC_SHARE * variance)
         specific = (residuals + _PRIOR_BARS * usual) / (bars + _PRIOR_BARS)
-        self.model = MarketModel(
-            betas, history.periods_per_year * specific, history.periods_per_year * variance
-        )
+        model = MarketModel(betas, history.periods_per_year * specific, history.periods_per_year * variance)
+        return MarketModelFit(history.row, sums, model)
+
+
+UNFITTED = MarketModelFit()
+"""Records all start from this one, so those that review on the same dates can share each later fit."""

@@ -48,9 +48,9 @@ def payoffs(holdings: Holdings, returns: Array, years: float) -> tuple[Array, Ar
     N assets' forecasts with their returns, both net of the market and in units of specific risk.
     """
     surprises = returns - holdings.prior * years
-    spread = holdings.risk.solve(surprises, holdings.tradable) @ surprises / years
+    spread = holdings.risk.solve(surprises, holdings.tradable).dot(surprises) / years
     turbulence = (spread + _PRIOR_ASSETS) / (np.count_nonzero(holdings.tradable) + _PRIOR_ASSETS)
-    raw = holdings.weights @ surprises
+    raw = holdings.weights.dot(surprises)
     return raw, raw / turbulence**0.5, holdings.variances * years, years
 
 
@@ -87,14 +87,14 @@ class PaperPortfolios:
         # A large tilt comes down to unit risk, and a small one stays small. The usual size is an average
         # over about a year, of square roots so that a wild one counts less.
         self._dates += active
-        step = active / np.clip(self._dates, 1, max(1 / self._holding_years, 4))
+        step = active / np.minimum(np.maximum(self._dates, 1), max(1 / self._holding_years, 4))
         self._root_sizes += step * (np.sqrt(sizes) - self._root_sizes)
         self.scales = np.where(active, np.maximum(sizes, self._root_sizes**2), np.inf)
         tilts /= self.scales[:, None]
         bets /= self.scales[:, None]
         variances = (sizes / self.scales) ** 2
 
-        self._products += bets @ bets.T
+        self._products += bets.dot(bets.T)
         self._squares += variances[:, None] * active
         lagged, held = np.add.reduce(bets * self._bets, 1), np.add.reduce(tilts != 0, 1)
         self._sums += (lagged, (variances + self._variances) / 2, held, active)

@@ -13,7 +13,7 @@ from blresearch.data.market import History
 from blresearch.spans import Span
 from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner
 from blresearch.views.confidence.earned import earned_trust
-from blresearch.views.confidence.market_model import MarketModelFit
+from blresearch.views.confidence.market_model import UNFITTED
 from blresearch.views.confidence.mix import Mix, Skill, best_mix
 from blresearch.views.confidence.paper import Holdings, PaperPortfolios, Payoffs, payoffs
 from blresearch.views.confidence.periods import Periods
@@ -78,7 +78,7 @@ class _Record(Learner):
 
     def __init__(self, rule: TrackRecord, models: int, trading: Trading) -> None:
         self._rule, self._models, self._trading = rule, models, trading
-        self._market = MarketModelFit()
+        self._market = UNFITTED
         self._paper = PaperPortfolios(models, trading.holding_years)
         self._periods: Periods[Holdings] = Periods(trading.lag)
         self._waiting: tuple[dict[int, Views], EarlyPrior, History] | None = None
@@ -98,8 +98,9 @@ class _Record(Learner):
             self._unreviewed_years += years
         if self._unreviewed_years >= _REVIEW_YEARS:
             self._review(history)
+            self._market = context.shared(self._market.updated, history)
         elif forecasts and self._market.model is None:
-            self._market.update(history)
+            self._market = context.shared(self._market.updated, history)
         if self._market.model is not None:
             self._waiting = forecasts, prior, history
 
@@ -140,7 +141,6 @@ class _Record(Learner):
         self._filter.add(Payoffs(*map(np.array, zip(*self._unreviewed, strict=True))), self._paper.breadth)
         min_years = (history.bars(rule.min_record) - 0.5) / per_year
         self._skill = self._filter.judge(self._paper.correlations, min_years, rule.min_periods)
-        self._market.update(history)
         self._paper.age(self._unreviewed_years)
         self._unreviewed, self._unreviewed_years, self._mixes = [], 0.0, {}
 

@@ -82,8 +82,8 @@ def test_the_market_model_recovers_betas_and_treats_a_new_listing_as_average():
     panel, at_once, in_steps = bl.Market(returns=returns).panel, MarketModelFit(), MarketModelFit()
     last = len(panel.dates) - 1
     for row in (*range(5, last, 37), last):
-        in_steps.update(History(panel, row))
-    at_once.update(History(panel, last))
+        in_steps = in_steps.updated(History(panel, row))
+    at_once = at_once.updated(History(panel, last))
     for found in (at_once.model, in_steps.model):
         np.testing.assert_allclose(found.betas[1:], betas[1:], atol=0.2)
         np.testing.assert_allclose(found.specific[1:] ** 0.5, volatilities[1:], rtol=0.2)
