@@ -23,6 +23,8 @@ class Claims:
             for asset in np.flatnonzero(panel.resumed[row]).tolist()
         ]
         self._gaps = sorted(gaps, reverse=True)
+        self.possible = bool(gaps)
+        """Whether any asset is written off and then trades again."""
         self._open: dict[tuple[int, int], Array] = {}
 
     def __bool__(self) -> bool:

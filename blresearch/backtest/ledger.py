@@ -63,7 +63,7 @@ class Ledger:
         while self._orders and self._orders[0][0] <= row:
             due, targets, idle = self._orders.popleft()
             held = self._drift(due)
-            if self._trades:
+            if self._claims.possible and self._trades:
                 self._claims.roll(self._trades[-1], due, self._weights)
             self._trade(due, targets, idle, held)
 
@@ -131,7 +131,7 @@ class Ledger:
     def _flows(self, start: int, stop: int, proceeds: Array | None) -> Array | None:
         """Bar by strategy, the cash that comes from delistings and from claims; None if there is none."""
         flows = None if proceeds is None else proceeds @ self._weights.T
-        if (gains := self._claims.gains(start, stop)) is None:
+        if not self._claims.possible or (gains := self._claims.gains(start, stop)) is None:
             return flows
         interest = np.multiply.accumulate(self._cash_growth[start + 1 : stop + 1, 0])
         self._reopened[len(self._trades) - 1] = (interest[-1] / interest) @ gains
@@ -160,7 +160,9 @@ class Ledger:
                 self._weights = self._fill_around(targets, held, stuck, rates)
         self._trades.append(row)
         self._uncosted.append((self._weights, held, rates))
-        if self._claims:  # Claims are shares of wealth, so they need this trade's cost at once.
+        if (
+            self._claims.possible and self._claims
+        ):  # Claims are shares of wealth, so they need this trade's cost at once.
             self._cost_trades()
             self._claims.rebase(self._wealth[row - self._first - 1] * self._kept[-1][-len(held) :])
         elif self._constant is None or len(self._uncosted) * held.size > _BATCH_CELLS:

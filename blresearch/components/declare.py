@@ -86,9 +86,9 @@ def _equal(self: object, other: object) -> bool:
 
 def _hash(self: object) -> int:
     """Worked out once, as components are keys on every date. Only a decorated class is known to be frozen."""
-    if not is_component(self):
-        return hash(key(self))
     if _HASH not in (kept := vars(self)):
+        if not is_component(self):
+            return hash(key(self))
         kept[_HASH] = hash(key(self))
     return kept[_HASH]
 

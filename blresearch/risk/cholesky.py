@@ -25,7 +25,7 @@ class Cholesky:
         # The transpose of a symmetric C array is the Fortran array that LAPACK overwrites without a copy.
         self._lower, failed = dpotrf(work.T, 1, 0, 1)
         margins = np.square(self._lower.diagonal()) - scale
-        self.singular = bool(failed or (len(margins) and margins[margins.argmin()] < 0))
+        self.singular = bool(failed or (len(margins) and margins.item(margins.argmin()) < 0))
         if self.singular:
             unit = 1 / np.sqrt(np.where(scale > 0, scale / _REDUNDANT, 1.0))[:, None]
             values, vectors = np.linalg.eigh(unit * _plus_diagonal(matrix, diagonal) * unit.T)
@@ -52,5 +52,6 @@ class Cholesky:
 def _plus_diagonal(matrix: Array, diagonal: Array | None) -> Array:
     work = matrix.copy()
     if diagonal is not None:
-        work.ravel()[:: len(work) + 1] += diagonal
+        cells = work.ravel()[:: len(work) + 1]
+        cells += diagonal
     return work

@@ -18,15 +18,16 @@ def without_constant(history: History, assets: Positions, bars: int) -> Position
     That is so when it has not changed in the later half of them, or has changed on at most one bar in 25.
     Such an asset would seem riskless, and would take nearly all of any portfolio that is built on risk.
     """
-    window, cash = history.window(bars), history.recent(bars)[1]
     # Nearly every asset is cleared by its last few bars.
-    repeats = _repeats(window[-_RECENT_BARS:], cash[-_RECENT_BARS:])
+    recent = min(bars, _RECENT_BARS)
+    repeats = _repeats(history.window(recent), history.recent(recent)[1])
     if not np.count_nonzero(repeats):
         return assets
     suspects = assets[np.logical_or.reduce(repeats)[assets]]
     suspects = suspects[history.age[suspects] >= _FEWEST_BARS]
     if not len(suspects):
         return assets
+    window, cash = history.window(bars), history.recent(bars)[1]
     ages, back = np.minimum(history.age[suspects], bars), np.arange(len(window) - 1, 0, -1)[:, None]
     changed = ~_repeats(window.take(suspects, axis=1), cash) & (back < ages)
     constant = (_BARS_PER_CHANGE * changed.sum(axis=0) <= ages) | ~(changed & (2 * back <= ages)).any(axis=0)

@@ -3,7 +3,7 @@
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.linalg.blas import dgemm
+from scipy.linalg.blas import dgemm, dgemv
 
 from blresearch.arrays import Array, Mask, Positions
 
@@ -115,7 +115,7 @@ class RollingMoments:
             cross = fresh @ now.data - np.outer(fresh.sum(axis=1), mean)
             scatter[joined], scatter[:, joined], passed[joined] = cross, cross.T, 0.0
 
-        self._passed = fade * passed + sizes.dot(rows * rows)
+        self._passed = dgemv(1.0, (rows * rows).T, sizes, fade, passed)
         if np.count_nonzero(self._passed > _TURNOVER * scatter.diagonal()):
             return False
         now.mean, now.scatter = mean, scatter

@@ -57,9 +57,9 @@ def blend(
     The rule weighs the models, and stated views that it must see together. Every other stated view joins the
     update as a source of its own, so that its tilt is exact, and is then added back into its model's.
     """
-    stated = {at: each for at, each in enumerate(sources) if isinstance(each, StatedSet)}
-    if not stated:
+    if StatedSet not in map(type, sources):
         return *blender(sources, prior), ()  # type: ignore[arg-type]
+    stated = {at: each for at, each in enumerate(sources) if isinstance(each, StatedSet)}
     sets: list[Any] = list(sources)
     ruled: dict[int, list[Resolved]] = {}
     apart: list[tuple[int, Resolved, float]] = []

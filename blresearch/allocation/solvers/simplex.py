@@ -9,7 +9,7 @@ from typing import Any
 
 import daqp
 import numpy as np
-from scipy.linalg.blas import dgemv
+from scipy.linalg.blas import daxpy, dgemv
 from scipy.linalg.lapack import dposv
 
 from blresearch.allocation.solvers.active_set import GAIN, PRIMAL_TOLERANCE
@@ -30,7 +30,7 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
     held = len(guess.nonzero()[0])
     # Each asset's gain were it not held, taking about half of its variance to be its own.
     gains = dgemv(-1.0, hessian.T, guess, 1.0, linear)
-    gains += hessian.diagonal() * guess * 0.5
+    gains = daxpy(hessian.diagonal() * guess, gains, size, 0.5)
     for _ in range(_ROUNDS):
         if held > _SPARSE:
             return _many(hessian, linear, caps, total, guess, gains)
@@ -45,10 +45,10 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
             continue
         some, price = found
         guess = np.zeros(size)
-        guess[chosen] = some
+        guess.put(chosen, some)
         gains = dgemv(-1.0, rows.T, some, 1.0, linear)
-        gains[chosen] = price
-        if gains[gains.argmax()] <= price + GAIN:
+        gains.put(chosen, price)
+        if gains.item(gains.argmax()) <= price + GAIN:
             return guess
         improving = int(np.count_nonzero(gains > price + GAIN))
         gains[chosen] = np.where(some, np.inf, price)
@@ -82,7 +82,7 @@ def _few(hessian: Array, slope: Array, caps: Array | None, total: float) -> tupl
     np.putmask(weights, weights < PRIMAL_TOLERANCE, 0.0)
     if caps is not None:
         np.copyto(weights, caps, where=weights > caps - PRIMAL_TOLERANCE)
-    return (weights, details["lam"][-1]) if abs(sum(weights.tolist()) - total) < 1e-11 else None
+    return (weights, details["lam"].item(-1)) if abs(sum(weights.tolist()) - total) < 1e-11 else None
 
 
 def _many(
@@ -109,12 +109,12 @@ def _many(
         _, both, failed = dposv(rows.take(chosen, 1).T, right.T, 1, 1, 0)
         if failed:
             return None
-        wanted, unit = (right[1] @ both).tolist()
+        wanted, unit = right[1].dot(both).tolist()
         price = (wanted - left) / unit
-        weights[chosen] = both @ (1.0, -price)
+        weights.put(chosen, both.dot((1.0, -price)))
         # A free weight has no slope, and a bound one no weight beyond its bound, so one sum tests both.
         slope = dgemv(-1.0, hessian.T, weights, 1.0, linear)
-        slope[chosen] = price
+        slope.put(chosen, price)
         slope += weights
         now = slope > price + GAIN
         if caps is not None and capped is not None:

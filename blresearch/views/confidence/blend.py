@@ -47,7 +47,7 @@ class Blender:
     @property
     def cost_multiple(self) -> float | None:
         """After weighing: `Learner.cost_multiple`, if any model has earned a place in a learnt blend."""
-        return next((each.cost_multiple for each in self.learners.values()), None)
+        return next(iter(self.learners.values())).cost_multiple if self.learners else None
 
     def learn(self, forecasts: Sequence[Views | None], prior: EarlyPrior, context: DecisionContext) -> None:
         """Show the rules that learn one date's forecasts from each source."""
