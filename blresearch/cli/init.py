@@ -10,55 +10,24 @@ import typer
 
 _HEADINGS = ("Date", "Name", "Author", "View", "Value", "Conviction", "Horizon", "Expires", "Notes")
 _VIEWS = [
-    (
-        date(2005, 3, 16),
-        "Rotation",
-        "Strategy desk",
-        "Sector 1 - Sector 2",
-        "2% to 4%",
-        "low",
-        "2y",
-        None,
-        None,
-    ),
-    (date(2005, 3, 16), "Order", "Equity desk", "S3 > S1 > S2", None, "high", "1y", None, None),
-    (date(2006, 6, 21), "Pair", "Equity desk", "S4 vs S5", "150bp", "medium", "6m", None, "3% a year."),
-    (
-        date(2007, 3, 21),
-        "Rotation",
-        "Strategy desk",
-        "Sector 1 - Sector 2",
-        "-1%",
-        "medium",
-        "2y",
-        None,
-        None,
-    ),
-    (
-        date(2007, 9, 19),
-        "Basket",
-        "Equity desk",
-        "50% S1 + 50% S2",
-        "4%",
-        "low",
-        "1y",
-        date(2008, 6, 30),
-        None,
-    ),
-    (
-        date(2008, 6, 18),
-        "Rotation",
-        "Strategy desk",
-        None,
-        "closed",
-        None,
-        None,
-        None,
-        "Ends the view early.",
-    ),
-    (date(2009, 3, 18), "Order", "Equity desk", "S2 > S3 > S1", None, "medium", "1y", None, None),
-    (date(2009, 9, 16), "Recovery", "Strategy desk", "S6", "5% to 9%", "medium", "1y", None, None),
+    (date(2020, 3, 18), "Premium", "Strategy desk", "Equities - Bonds", "2% to 6%", "low", "1y"),
+    (date(2020, 3, 18), "Regions", "Equity desk", "Emerging > US > Europe", None, "high", "1y"),
+    (date(2021, 6, 16), "Spread", "Bond desk", "Credit vs Treasuries", "75bp", "medium", "6m"),
+    (date(2022, 3, 16), "Premium", "Strategy desk", "Equities - Bonds", "-1%", "medium", "2y"),
+    (date(2022, 9, 21), "Abroad", "Equity desk", "50% Europe + 50% Emerging", "4%", "low", "1y"),
+    (date(2023, 6, 21), "Premium", "Strategy desk", None, "closed", None, None, None, "Ends the view early."),
+    (date(2024, 3, 20), "Regions", "Equity desk", "Europe > US", None, "medium", "1y", date(2025, 1, 31)),
+    (date(2024, 9, 18), "Gold", "Strategy desk", "Gold", "2% to 6%", "medium", "1y"),
 ]
+# The sample funds' annual loadings on an equity factor and a bond factor, and their specific volatilities.
+_FUNDS = {
+    "US": (0.15, 0.0, 0.04),
+    "Europe": (0.15, 0.0, 0.08),
+    "Emerging": (0.17, 0.0, 0.12),
+    "Treasuries": (-0.01, 0.055, 0.01),
+    "Credit": (0.03, 0.05, 0.02),
+    "Gold": (0.01, 0.04, 0.14),
+}
 _HELP = [
     ("Date", "When the view was stated. It is first used on the bar of that date, or the next."),
     ("Name", "Optional. A later row with the same name and author replaces the view."),
@@ -80,7 +49,8 @@ def init(
         Path, typer.Argument(metavar="[STUDY.toml]", help="The file to write, or a folder for study.toml.")
     ] = Path("study.toml"),
     views: Annotated[
-        bool, typer.Option("--views", help="Write a committee's study, with its sheet of views, views.xlsx.")
+        bool,
+        typer.Option("--views", help="Write a committee's study, with views.xlsx and sample_returns.csv."),
     ] = False,
 ) -> None:
     """Write a commented starter study that runs offline. Never overwrites a file."""
@@ -94,8 +64,9 @@ def init(
     files = {path: Path(__file__).with_name("starter_views.toml" if views else "starter.toml").read_bytes()}
     if views:
         files[path.with_name("views.xlsx")] = _sheet()
+        files[path.with_name("sample_returns.csv")] = _returns()
     try:
-        for each in filter(Path.exists, files):  # Neither is written if one is there.
+        for each in filter(Path.exists, files):  # None is written if one is there.
             raise StorageError(f"{each} already exists, and is unchanged. Give another name or folder.")
         path.parent.mkdir(parents=True, exist_ok=True)
         for each, content in files.items():
@@ -103,7 +74,7 @@ def init(
                 file.write(content)
     except OSError as error:
         raise StorageError(f"Cannot write {path}: {error.strerror}. Choose another folder.") from None
-    written = " and ".join(map(str, files))
+    written = ", ".join(map(str, files))
     typer.echo(f"Wrote {written}. Run it with: blresearch run {shlex.quote(path.as_posix())}")
 
 
@@ -126,3 +97,16 @@ def _sheet() -> bytes:
     buffer = io.BytesIO()
     book.save(buffer)
     return buffer.getvalue()
+
+
+def _returns() -> bytes:
+    """Fifteen years of simulated monthly returns: 2% on cash, and a Sharpe ratio of 0.3 on each factor."""
+    import numpy as np
+    import pandas as pd
+
+    dates = pd.date_range("2010-01", "2024-12-31", freq="ME", name="date")
+    equity, bonds, specific = np.array(list(_FUNDS.values())).T
+    draws = np.random.default_rng(0).standard_normal((len(dates), 2 + len(_FUNDS))) / 12**0.5
+    factors = draws[:, :2] + 0.3 / 12
+    returns = 0.02 / 12 + factors @ [equity, bonds] + draws[:, 2:] * specific
+    return pd.DataFrame(returns, dates, list(_FUNDS)).round(4).to_csv(lineterminator="\n").encode()

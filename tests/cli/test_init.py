@@ -68,7 +68,7 @@ def test_the_committees_starter_runs_and_reports_each_view_and_author(init, tmp_
         main(["run", "study.toml", "--out", "run"])
     shown, page = capsys.readouterr().out, (tmp_path / "run/report.html").read_text(encoding="utf-8")
     assert stop.value.code == 0
-    for text in ("How each view turned out", "How each author turned out", "Recovery", "Equity desk"):
+    for text in ("How each view turned out", "How each author turned out", "Abroad", "Equity desk"):
         assert text in shown and text in page
     code, text = init("other.toml", "--views")
     assert code == 1 and "views.xlsx already exists" in text
