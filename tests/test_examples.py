@@ -64,10 +64,15 @@ SETTINGS = {
         **dict.fromkeys(
             ["Sample", "LedoitWolf", "ConstantCorrelation", "Exponential", "SingleIndex", "Nonlinear"], ""
         ),
+        "NonlinearCorrelation": "",
+        "FactorRisk": ', styles = ["analyst"], statistical = 1',
+        "SuppliedRisk": ', covariance = "covariance.csv", max_age = "10y"',
         "ScikitLearn": ', estimator = { kind = "sklearn.covariance:OAS" }, window = 30',
     },
     "prior": {
         **dict.fromkeys(["MarketCap", "RiskParity", "EqualWeight", "InverseVolatility"], ""),
+        "Levered": ', benchmark = { kind = "RiskParity" }, target_volatility = 0.1',
+        "Fitted": ', estimator = { kind = "own_optimiser:Equal" }',
         "FixedWeights": ", weights = { S1 = 0.6, S2 = 0.4 }",
     },
     "views": {
@@ -75,6 +80,7 @@ SETTINGS = {
         "Signal": ', signal = "analyst"',
         "Score": ', source = "analyst"',
         "Regression": f', features = [{MOMENTUM}], model = [{{ kind = "sklearn.linear_model:Ridge" }}]',
+        "Combine": f', models = [{MOMENTUM}, "analyst"], method = "ic"',
         "Bagged": f", forecaster = {MOMENTUM}, bags = 2",
         "ForecastTable": ', table = { kind = "File", path = "views.csv" }',
         "View": ', weights = "S1", value = 0.05',
@@ -89,7 +95,8 @@ SETTINGS = {
     },
     "tau": {"RiskyShare": ", share = 0.9"},
     "constraints": {
-        "Constraints": ', groups = [{ kind = "Group", assets = ["S1", "S2"], max_weight = 0.3 }]'
+        "Constraints": ', groups = [{ kind = "Group", assets = ["S1", "S2"], max_weight = 0.3 }], '
+        'exposures.beta = { kind = "Exposure", to = "beta", high = 1.2 }'
     },
 }
 STRATEGIES = {
@@ -111,8 +118,15 @@ def test_every_component_works_from_a_study_file(tmp_path):
         for kind, rest in kinds.items():
             table = f'{setting} = {{ kind = "{kind}"{rest} }}{view}'
             lines.append(f'strategies.{kind} = {{ kind = "BlackLitterman", {table} }}')
+    book = 'views = { kind = "View", weights = "S3", value = 0.1 }, constraints = { long_only = false }'
+    lines.append(f'strategies.Cash = {{ kind = "BlackLitterman", prior = {{ kind = "Cash" }}, {book} }}')
     text = "\n".join(lines)
     (tmp_path / "views.csv").write_text("date,S1,S2\n2006-01-31,0.05,0.02\n")
+    rows = [f"2000-01-31,S{i},S{j},{0.04 if i == j else 0.01}" for i in range(1, 6) for j in range(1, i + 1)]
+    (tmp_path / "covariance.csv").write_text("\n".join(["date,first,second,value", *rows]))
+    (tmp_path / "own_optimiser.py").write_text(
+        "class Equal:\n    def fit(self, returns):\n        self.weights_ = [0.2] * returns.shape[1]\n"
+    )
     (tmp_path / "study.toml").write_text(text)
     study, source = bl.load_study(tmp_path / "study.toml")
     assert study.run(source).summary().sharpe.notna().sum() == len(lines) - 1
