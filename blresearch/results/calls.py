@@ -89,7 +89,6 @@ def _of_portfolios(forecasts: Sequence[Views | None], universe: Mask) -> tuple[A
             continue
         names: Sequence[int | str]
         if views.picks is None:
-            names: Sequence[int | str]
             rows = assets = np.flatnonzero(members & ~np.isnan(views.values))
             which, weights, names = np.arange(len(rows)), np.ones(len(rows)), rows.tolist()
         else:
