@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator
 
-from blresearch.arrays import Array
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.components import component
 from blresearch.data.market import Event, History, Panel
 from blresearch.errors import ConfigError, DataError
@@ -17,12 +17,14 @@ from blresearch.views.forecasts.calling import (
     as_list,
     events_of,
     first_row_of,
+    may_keep_state,
     model_names,
     models_of,
     name_of,
 )
 from blresearch.views.forecasts.score import Information, Score, alphas_of, on_assets, volatility_bars
 from blresearch.views.forecasts.signal import Input, columns_of
+from blresearch.views.forecasts.timing import Lone, Timing, lone_forecasts
 from blresearch.views.forecasts.views import Views
 from blresearch.views.ranks import FEWEST_ASSETS, standardised
 
@@ -39,12 +41,21 @@ class _Evidence(NamedTuple):
     """Of the models' scores. The diagonal is 1 for a model that had any."""
 
 
+class _Blend(NamedTuple):
+    """The models' weights and their scores, model by asset."""
+
+    weights: Array
+    scores: Array
+    timing: Timing | None = None
+
+
 @component
 class Combine(BuiltInForecaster):
     """Blends several models into one: by equal weights, by their past ICs, or by a stacking regression.
 
     On each date, each model's forecasts become standardised ranks across the assets. Their weighted sum is
     standardised again and scaled to alphas as a `Score` is. Weights use only returns that have ended.
+    If the models all forecast the same one asset, each forecast is ranked among that model's earlier ones.
 
     Parameters
     ----------
@@ -106,11 +117,13 @@ class Combine(BuiltInForecaster):
 
     def weights(self, history: History) -> pd.Series:
         """The weight of each model on `history.date`. They sum to 1, or are all zero."""
-        weights = self._blend(history)[0]
+        weights = self._blend(history).weights
         return pd.Series(weights / (weights.sum() or 1), model_names(self._members()), name=history.date)
 
     def views(self, history: History) -> Views | None:
-        (weights, scores), bars = self._blend(history), self.warmup(history.periods_per_year)
+        (weights, scores, timing), bars = self._blend(history), self.warmup(history.periods_per_year)
+        if timing is not None:
+            return timing.views(weights, self.information, bars, history)
         scored = np.flatnonzero(~np.isnan(scores[weights > 0]).all(axis=0) & (history.age >= bars))
         if len(scored) < 2:
             return None
@@ -128,30 +141,57 @@ class Combine(BuiltInForecaster):
     def _step(self, periods_per_year: float) -> int:
         return min(to_bars(self.horizon, periods_per_year), to_bars("1m", periods_per_year))
 
-    def _blend(self, history: History) -> tuple[Array, Array]:
+    def _blend(self, history: History) -> _Blend:
         """Today's weights, and the scores that they apply to."""
         record = [] if self.method == "equal" else self._record(history)
         scores = self._scores(history)
-        present = ~np.isnan(scores).all(axis=1)
-        dates = sum((each.correlations.diagonal() for each in record), np.zeros(len(scores))).round()
-        if not (dates >= _FEWEST_DATES).any():
-            return np.where(present, 1.0, 0.0), scores
-        weights, known = np.zeros(len(scores)), np.flatnonzero(present & (dates >= _FEWEST_DATES))
-        means = np.sum([each.information[known] for each in record], axis=0) / dates[known]
+        if (timing := self._timing(history)) is not None:
+            present, evidence = timing.present, timing.evidence(history.bars(self.horizon), history)
+            return _Blend(self._weights(present, *evidence), scores, timing)
+        products = sum((each.correlations for each in record), np.zeros((len(scores), len(scores))))
+        information = sum((each.information for each in record), np.zeros(len(scores)))
+        present, dates = ~np.isnan(scores).all(axis=1), products.diagonal().round()
+        return _Blend(self._weights(present, dates, information, products), scores)
+
+    def _weights(self, present: Mask, dates: Array, information: Array, products: Array) -> Array:
+        """From each model's number of training `dates`, and the sums over them of ICs and of correlations."""
+        if self.method == "equal" or not (dates >= _FEWEST_DATES).any():
+            return np.where(present, 1.0, 0.0)
+        weights, known = np.zeros(len(present)), np.flatnonzero(present & (dates >= _FEWEST_DATES))
+        means = information[known] / dates[known]
         if self.method == "ic" or not len(known):
             weights[known] = np.maximum(means, 0)
         else:
-            products = np.sum([each.correlations for each in record], axis=0)[np.ix_(known, known)]
-            weights[known] = _stacked(products / np.sqrt(np.outer(dates[known], dates[known])), means)
-        return weights, scores
+            scale = np.sqrt(np.outer(dates[known], dates[known]))
+            weights[known] = _stacked(products[np.ix_(known, known)] / scale, means)
+        return weights
+
+    def _first_training_row(self, history: History) -> int:
+        """Training dates count from the data's start, whichever dates are asked for."""
+        if self.window == EXPANDING:
+            return 0
+        oldest = max(history.row - history.bars(self.window) - history.bars(self.horizon) + 1, 0)
+        return oldest + -oldest % self._step(history.periods_per_year)
+
+    def _timing(self, history: History) -> Timing | None:
+        """The models' forecasts through the window, if today they are all about one asset."""
+        lone: dict[int, Lone | None] = history.remember(("lone", self), dict)
+        if (today := lone[history.row]) is None:
+            return None
+        first = self._first_training_row(history)
+        rows: Any = range(first, history.row, self._step(history.periods_per_year))
+        if self.method == "equal" and may_keep_state(self.models):  # These must see the dates in order.
+            rows = sorted(row for row in lone if first <= row < history.row)
+        for row in rows:
+            if row not in lone:
+                self._scores(history.at(row))
+        past = {row: each.values for row in rows if (each := lone[row]) and each.asset == today.asset}
+        return Timing(today.asset, past | {history.row: today.values})
 
     def _record(self, history: History) -> list[_Evidence]:
-        """The evidence in the window. Training dates count from the data's start, whichever are asked for."""
+        """The evidence in the window."""
         horizon, step = history.bars(self.horizon), self._step(history.periods_per_year)
-        oldest = (
-            0 if self.window == EXPANDING else max(history.row - history.bars(self.window) - horizon + 1, 0)
-        )
-        first = oldest + -oldest % step
+        first = self._first_training_row(history)
         known: dict[int, _Evidence] = history.remember(("evidence", self), dict)
         waiting: dict[int, Array] = history.remember(("scores", self), dict)
         for row in range(first, history.row, step):
@@ -171,9 +211,12 @@ class Combine(BuiltInForecaster):
             return waiting[history.row]
         members = history.prepared(("members", self), lambda panel: _with_starts(self._members(), panel))
         scores = np.full((len(members), len(history.assets)), np.nan)
-        for own, (model, first) in zip(scores, members, strict=True):
+        values = scores.copy()
+        for at, (model, first) in enumerate(members):
             if first <= history.row:
-                _score_into(own, model, history)
+                assets, values[at, assets], own = _scores_of(model, history)
+                scores[at, assets] = own if own.any() else np.nan
+        history.remember(("lone", self), dict)[history.row] = lone_forecasts(values)
         if self.method != "equal" and history.row % self._step(history.periods_per_year) == 0:
             waiting[history.row] = scores
         return scores
@@ -188,18 +231,16 @@ def _with_starts(models: list[Any], panel: Panel) -> list[tuple[Any, int]]:
     return list(zip(models, starts, strict=True))
 
 
-def _score_into(row: Array, model: Any, history: History) -> None:
+def _scores_of(model: Any, history: History) -> tuple[Positions, Array, Array]:
+    """The assets that a model covers, its values for them, and their standard scores."""
     if isinstance(model, Score) and model.basket is None:
         assets, scores, _ = model.scores(history)
-        scores = scores * np.sign(model.information)
-    else:
-        columns = columns_of(model, history)
-        if columns.shape[1] > 1:
-            raise DataError(f"The signal {name_of(model)!r} is not by asset, so it cannot rank them.")
-        assets = np.flatnonzero(history.tradable & ~np.isnan(columns[:, 0]))
-        scores = standardised(columns[assets, 0], "rank")
-    if scores.any():
-        row[assets] = scores
+        return assets, scores, scores * np.sign(model.information)
+    columns = columns_of(model, history)
+    if columns.shape[1] > 1:
+        raise DataError(f"The signal {name_of(model)!r} is not by asset, so it cannot rank them.")
+    assets = np.flatnonzero(history.tradable & ~np.isnan(columns[:, 0]))
+    return assets, columns[assets, 0], standardised(columns[assets, 0], "rank")
 
 
 def _evidence(scores: Array, returns: Array) -> _Evidence:
