@@ -1,5 +1,6 @@
 """The models of an evaluation, and their forecasts on its dates."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -30,13 +31,17 @@ def named_models(models: Any, assets: Assets) -> list[Model]:
     """The separate models in one forecaster, signal's name or table, or in a list or dict of them."""
     given = models.items() if isinstance(models, Mapping) else [(None, each) for each in as_list(models)]
     found: dict[Any, tuple[str | None, Any, pd.DataFrame | None]] = {}
+    seen: Counter[str | None] = Counter()
     for name, each in given:
-        if isinstance(each, pd.Series) and each.index.nlevels == 2:  # By date and asset, as alphalens has it.
-            name, each = each.name if name is None else name, each.unstack()
+        if isinstance(each, pd.Series):  # By date and asset, as alphalens has it, or one asset's by date.
+            name = each.name if name is None else name
+            each = each.unstack() if each.index.nlevels == 2 else each.to_frame()
         frame = each if _is_plain(each, assets) else None
         parts = models_of(as_input(each)) if frame is None else [as_input(each)]
         for part, own in zip(parts, model_names(parts), strict=True):
             label = None if name is None else str(name) if len(parts) == 1 else f"{name}: {own}"
+            seen[label] += 1
+            label = f"{label} #{seen[label]}" if label and seen[label] > 1 else label
             found.setdefault(label or key(part), (label, part, frame))
     if not found:
         raise ConfigError("There is no model to evaluate. Give forecasters, names of signals, or tables.")
@@ -62,6 +67,12 @@ def calls_of(model: Model, panel: Panel, rows: Positions) -> Calls:
     made = forecast(panel, 0, model.forecaster, begun.tolist(), None)[1]
     if isinstance(made, Error):
         raise made
+    stated = [views for views in made.values() if views is not None and views.statements]
+    if stated and all(np.isnan(views.values).all() for views in stated):
+        raise ConfigError(
+            "Rankings, and views on categories, factors or risk, take their meaning from a strategy. Run "
+            "them in a study, and read its view_scorecard."
+        )
     return Calls([made.get(row) for row in rows.tolist()], panel.tradable[rows])
 
 

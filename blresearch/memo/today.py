@@ -47,6 +47,10 @@ def allocate(
         decision, date = today.decision, today.context
         notes = [*_unwanted(panel, held.weights, today), *map(_in_words, date.events)]
         notes += map(_in_words, plan.model_events(sorted(job.all_models)))
+        row = date.history.row
+        for model in sorted(job.all_models):
+            if (made := run.forecasts[model].get(row)) is not None and made.outside:
+                notes.append(f"Dropped the forecasts of {run.names[model]} for {made.outside}.")
         views = {}
         if decision.beliefs is not None:
             context = date.including(decision.assets) if len(date.assets) else date

@@ -62,7 +62,7 @@ def _open(path: Path, options: Options, has_table: Callable[[Cells], bool]) -> t
 
 
 def _mark_percentages(rows: Cells, path: Path, title: str, options: Options) -> None:
-    """Under a heading in percent, write the cells that are formatted as percentages with their sign.
+    """Where bare numbers are in percent, write the cells that are formatted as percentages with their sign.
 
     A workbook stores the cell that shows 60% as 0.6, and only its format tells it from a typed 0.6.
     """
@@ -72,9 +72,10 @@ def _mark_percentages(rows: Cells, path: Path, title: str, options: Options) -> 
         for column, cell in enumerate(row)
         if isinstance(cell, str) and split_heading(cell).divisor
     }
-    if not headed or options.percent is not None:
+    has_formats = path.suffix.lower() in (".xlsx", ".xlsm")
+    if not (has_formats and options.percent) and (not headed or options.percent is not None):
         return
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+    if not has_formats:
         for column, (top, label) in headed.items():
             sizes = [abs(row[column]) for row in rows[top:] if isinstance(row[column], float)]
             if 0 < max(sizes, default=0) <= 1:
@@ -89,7 +90,8 @@ def _mark_percentages(rows: Cells, path: Path, title: str, options: Options) -> 
         sheet = load_workbook(file, read_only=True, data_only=True)[title]
         sheet.reset_dimensions()
         for row, formatted in zip(rows, sheet.iter_rows(), strict=False):
-            for column in headed.keys() & range(len(formatted)):
+            columns = range(min(len(row), len(formatted)))
+            for column in columns if options.percent else headed.keys() & columns:
                 is_amount = isinstance(row[column], int | float)
                 if is_amount and "%" in _LITERALS.sub("", formatted[column].number_format or ""):
                     row[column] = f"{100 * row[column]:.15g}%".replace(".", options.decimal or ".")

@@ -19,6 +19,7 @@ from blresearch.views.forecasts.statements import Kind, Statement, Terms, catego
 from blresearch.views.forecasts.views import Views, stack
 
 _NEVER = np.datetime64("9999-12-31", "us")
+_LARGEST_WEIGHT, _WHOLE = 10, 99  # Weights past both, singly and in all, are percent without the sign.
 
 
 class Agenda:
@@ -152,8 +153,13 @@ class Agenda:
 
     def _check_shape(self, row: Row, kind: Kind, subjects: list[Terms]) -> None:
         problem = None
-        if not all(any(terms.values()) for terms in subjects):
+        sizes = [np.abs(list(terms.values())) for terms in subjects]
+        if not all(each.any() for each in sizes):
             problem = "holds nothing. Give its assets weights."
+        elif any(each.max() > _LARGEST_WEIGHT and each.sum() >= _WHOLE for each in sizes):
+            problem = "has weights that look like percent. Write 60% or 0.6."
+        elif row.relative and min(subjects[0].values()) > 0 and self._reading.units != "alpha":
+            problem = 'is marked as relative, but not to what. Write it like "A - B".'
         elif kind == "ranking" and len(subjects) < 2:
             problem = "is not a ranking. Write one like A > B > C."
         elif len({frozenset(terms.items()) for terms in subjects}) < len(subjects):
@@ -179,6 +185,8 @@ class Agenda:
             scaled = not bare and not amounts.signed[row.number] and 0 < size <= 0.01
             if size >= 1 or scaled:
                 problem = "must be a correlation between -1 and 1, in its column's unit. Write it like 30%."
+        elif kind == "return" and row.low < 0 and row.high <= 0 and self._vocabulary.lags(row.subject):
+            problem = f"is a double negative beside {row.subject!r}. Give the margin with no sign."
         elif kind == "volatility" and row.low <= 0:
             problem = "must be a volatility above zero."
         elif kind == "factor":

@@ -35,6 +35,7 @@ _RANGE = re.compile(
     re.IGNORECASE,
 )
 _SPELT_UNITS = {r" ?(per ?cent|pp|pct)\b": "%", r" ?basis points?": "bp"}
+_UNLIKE = 15  # Ends of a range that differ by this factor, as in "3% ± 50", may not share their unit.
 
 
 class Amounts(NamedTuple):
@@ -54,7 +55,7 @@ def read_amounts(table: Table, label: Any, skipped: Mask, heading: Any = None) -
     """The cells under `label` that are not `skipped`. With no unit of their own, they take `heading`'s."""
     texts = pd.Series(texts_of(table, label), dtype="str").mask(skipped, "")
     for spelt, unit in _SPELT_UNITS.items():
-        texts = texts.str.replace(spelt, unit, regex=True)
+        texts = texts.str.replace(spelt, unit, case=False, regex=True)
     ranges = [_RANGE.fullmatch(" ".join(text.split())) for text in texts]
     ends = [_ends(match) if match else (text, text) for text, match in zip(texts, ranges, strict=True)]
     cells = table.column(label).to_numpy(object)
@@ -69,6 +70,9 @@ def read_amounts(table: Table, label: Any, skipped: Mask, heading: Any = None) -
     values[np.isin(texts, table.options.missing)] = np.nan
     divisor = _divisor(table, label) or (heading is not None and _divisor(table, heading))
     values[~signed] /= divisor or 1
+    for row, match in enumerate(ranges):
+        if match and (problem := _doubt(match, *np.abs(values[row]))):
+            raise cell_error(table, label, row, problem)
     around = np.array([bool(match) and match["mark"][0] in "±+" for match in ranges])  # type: ignore[index]
     values[around] = values[around, :1] + np.abs(values[around, 1:]) * [-1, 1]
     for row in np.flatnonzero(np.isinf(values).any(axis=1))[:1].tolist():
@@ -88,6 +92,21 @@ def _ends(match: re.Match[str]) -> tuple[str, str]:
     return match["first"] + (first or second or ""), match["second"] + (second or first or "")
 
 
+def _doubt(match: re.Match[str], first: float, second: float) -> str | None:
+    """Why a range, whose ends were read as having these sizes, could mean something else."""
+    lent = bool(match["first_unit"]) != bool(match["second_unit"])
+    if lent and max(first, second) > _UNLIKE * min(first, second) > 0:
+        return "has a unit on only one of two very different numbers. Give each its % or bp."
+    if (
+        match["mark"] in "-–—"
+        and match["first"][0] in "-−–"
+        and match["second"][0].isdigit()
+        and first <= second
+    ):
+        return 'could end above or below zero. Write it like "-2% to 4%" or "-4% to -2%".'
+    return None
+
+
 def _divisor(table: Table, label: Any) -> float | None:
     divisor, percent = split_heading(label).divisor, table.options.percent
     return divisor if percent is None or divisor == BASIS_POINTS else PERCENT if percent else 1.0
@@ -101,10 +120,16 @@ def read_shares(table: Table, label: Any, scale: Mapping[str, float]) -> Array:
     worded = pd.Series(texts, dtype="str").where(
         lambda cells: ~cells.str.contains(r"\d") & np.isnan(said), ""
     )
-    for row in np.flatnonzero(parse_numbers(worded, ".", True, table.options.missing, "").unreadable)[:1]:
+    # Elsewhere "none" marks a blank, but here it may mean no conviction at all.
+    unknown = parse_numbers(worded, ".", True, table.options.missing, "").unreadable
+    for row in np.flatnonzero(unknown | worded.eq("none").to_numpy(bool))[:1]:
         remedy = f"Use {listing(scale, most=12)}, a number, or convictions=."
         raise cell_error(table, label, row, f"is not on the scale. {remedy}")
-    low, high, *_ = read_amounts(table.using(percent=None), label, ~np.isnan(said))
+    low, high, _, _, signed = read_amounts(table.using(percent=None), label, ~np.isnan(said))
+    bare = ~signed & (low > 0)
+    if split_heading(label).divisor and bare.any() and low[bare].max() <= 0.01:
+        remedy = "Write 60 for sixty percent, or take the unit out of the heading."
+        raise cell_error(table, label, int(bare.argmax()), f"would be 1% or less. {remedy}")
     for row in np.flatnonzero((low < high) | (low < 0) | (low > 1))[:1]:
         remedy = "Write 0.6 or 60% for sixty percent, or give your own scale with convictions=."
         raise cell_error(table, label, row, f"is a confidence above 1, below 0 or a range. {remedy}")

@@ -116,15 +116,13 @@ def _check_level(forecaster: Any, forecasts: list[Views]) -> None:
     values = np.array(
         [views.values for views in forecasts if views.picks is None and views.confidences is None]
     )
-    # On a few dates, honest forecasts can average about zero by chance.
-    exact = np.abs(np.nansum(values, axis=-1)) <= 1e-6 * np.nansum(np.abs(values), axis=-1)
-    if not len(values) or (len(values) < _FEWEST_DATES and not exact.all()):
+    if not len(values):
         return
     remedy = (
         'Give units="alpha"' if is_built_in(forecaster) else 'Give its class the attribute units = "alpha"'
     )
     try:
-        check_not_demeaned(values, f"the model {name_of(forecaster)}", remedy)
+        check_not_demeaned(values, f"the model {name_of(forecaster)}", remedy, _FEWEST_DATES)
     except DataError as error:
         raise ForecasterError(str(error)) from None
 

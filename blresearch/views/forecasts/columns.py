@@ -52,7 +52,7 @@ _TARGET = re.compile(r"target|(\b|_)end(\b|_)|horizon", re.IGNORECASE)
 _SPAN = re.compile(r"(\d+(?:\.\d+)?)[ -]?([dwmqy])(?:ay|eek|k|onth|o|th|uarter|tr|ear|r)?s?")
 _SPAN_WORDS = {"monthly": "1m", "quarterly": "3m", "annual": "1y", "yearly": "1y", "weekly": "1w"}
 _PERIODS = {
-    "1y": r"annual|yearly|\bp\.? ?a\b|\b(a|per) (year|annum)|/ ?y(ea)?r",
+    "1y": r"annual|\bann\b|yearly|\bp\.? ?a\b|\b(a|per) (year|annum)|/ ?y(ea)?r",
     "3m": r"quarterly|\b(a|per) quarter",
     "1m": r"monthly|\b(a|per) month",
     "1w": r"weekly|\b(a|per) week",
@@ -138,11 +138,12 @@ def period_of(heading: Any) -> str | None:
 
 def check_basis(table: Table, heading: Any, reading: Reading) -> None:
     """A heading that speaks of total returns or of alphas must not be read as excess returns unasked."""
-    said = re.search(r"total|alpha", str(heading).lower())
+    words = str(heading).lower().replace("_", " ")
+    said = re.search(r"total|alpha|\bactive|residual|benchmark", words)
     if said and reading.units is None:
         raise DataError(
             f"The values under {heading!r} in {table.what} may not be excess returns. "
-            f'Give units="{said[0]}", or units="excess" if they are.'
+            f'Give units="{"total" if said[0] == "total" else "alpha"}", or units="excess" if they are.'
         )
 
 

@@ -15,19 +15,27 @@ Units = Literal["excess", "total", "alpha"]
 _CROSS_SECTION = 3  # Fewer forecasts than this on a date say nothing about how they were centred.
 _LEAST_PREMIUM = 0.01  # A year. Excess returns of risky assets average more than this.
 _LEVEL_TO_SPREAD = 0.25
+_FEWEST_FORECASTS = 36
 
 
-def check_not_demeaned(values: Array, what: str, remedy: str = 'Give units="alpha"') -> None:
+def check_not_demeaned(
+    values: Array, what: str, remedy: str = 'Give units="alpha"', fewest_dates: int = 1
+) -> None:
     """Ask for the units of annual forecasts, date by asset, whose average on each date is about zero.
 
     Taken as excess returns, they would say that no asset earns a premium, which is a bet against beta.
-    Call this only if the units were not stated.
+    Call this only if the units were not stated. A few forecasts, or those of under `fewest_dates`, may
+    average about zero by chance, and are questioned only if they do so exactly.
     """
     values = values[np.count_nonzero(~np.isnan(values), axis=1) >= _CROSS_SECTION]
     values = values[:: len(values) // 256 + 1]
     if not len(values):
         return
     levels, spread = np.nanmean(values, axis=1), np.nanstd(values, axis=1).mean()
+    distinct = np.unique(np.nan_to_num(values, nan=np.inf), axis=0)
+    few = len(values) < fewest_dates or np.isfinite(distinct).sum() < _FEWEST_FORECASTS
+    if few and np.abs(levels).max() > 1e-6 * spread:
+        return
     if abs(levels.mean()) < _LEAST_PREMIUM and np.abs(levels).mean() <= _LEVEL_TO_SPREAD * spread:
         raise DataError(
             f"The forecasts in {what} average zero across the assets, as alphas do. As excess returns they "

@@ -76,6 +76,10 @@ class Vocabulary:
             raise DataError("ranks in both directions. Write the best first, as in A > B > C.")
         return kind, [self.portfolio(place) for place in (above if len(above) > 1 else below[::-1])]
 
+    def lags(self, text: str) -> bool:
+        """Whether it names the worse thing first, as "A underperforms B" does."""
+        return not self._name(text) and bool(_BELOW.search(text))
+
     def portfolio(self, text: str) -> Terms:
         """A name, a sum such as "60% A + 40% B - C", or one of these "vs" another."""
         if terms := self._sum(text):
@@ -125,6 +129,11 @@ class Vocabulary:
         if (match := _WEIGHTED.fullmatch(text)) and (name := self._name(match[3])):
             return name, weight * float(match[1].replace(",", ".")) / (100 if match[2] else 1)
         return None
+
+
+def compares(text: str) -> bool:
+    """Whether it says that one thing beats or lags another."""
+    return bool(_ABOVE.search(text) or _BELOW.search(text))
 
 
 def difference(first: Terms, second: Terms) -> Terms:

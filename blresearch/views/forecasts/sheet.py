@@ -16,7 +16,7 @@ from blresearch.errors import DataError, listing
 from blresearch.views.forecasts import columns
 from blresearch.views.forecasts.amounts import CLOSED, CONVICTIONS, Amounts, read_amounts, read_shares
 from blresearch.views.forecasts.columns import CERTAINTIES, cell_error, texts_of
-from blresearch.views.forecasts.phrases import KINDS, MOST_CHARACTERS
+from blresearch.views.forecasts.phrases import KINDS, MOST_CHARACTERS, compares
 from blresearch.views.forecasts.records import read_certainties
 from blresearch.views.forecasts.statements import DEFAULT_PROBABILITY, Kind, range_variance
 
@@ -26,7 +26,10 @@ _SUBJECTS = ("asset", "assets", "subject", "on", "about", "portfolio", *names.AS
 _VAGUE_SUBJECTS = ("category", "assetclass", "sector", *names.VAGUE_ASSETS)
 _VALUES = (*columns.FORECASTS.fields, "return", "expected", "excessreturn", "by", "amount", "range", "target")
 _VALUE = re.compile(r"^(value|expected|forecast)")
+_NOT_RETURNS = re.compile(r"weight|allocation|price|level|volatility|vol$|risk$")
+_CALENDAR_DAYS = {f"{days}d" for days in (30, 60, 90, 120, 180, 270, 360, 365)}
 _SIGNS_OF_A_SHEET = ("author", "kind", "low", "high", "expires")
+_RANKED = r"[<>]=? ?[^\d\s=]"  # "Gilts <5y" is a name.
 _IN_WORDS = r"[<>±]|\d ?(?:%|bps?)? ?(?:to|and|[-–—]) ?[-+−]?\d| (?:[-+−–]|vs\.?|versus|beats?) "
 
 
@@ -40,6 +43,8 @@ class Row(NamedTuple):
     name: str
     author: str
     kind: Kind | None
+    relative: bool
+    """Its kind is given as a relative view."""
     subject: str
     versus: str
     weight: float
@@ -115,7 +120,7 @@ def is_sheet(table: Table, labels: dict[str, Any]) -> bool:
     )
     worded = any(
         pd.Series(texts_of(table, labels[role]), dtype="str").str.contains(pattern, case=False).any()
-        for role, pattern in (("subject", "[<>]"), ("value", _IN_WORDS))
+        for role, pattern in (("subject", _RANKED), ("value", _IN_WORDS))
     )
     confident = "confidence" in labels and table.column(labels["confidence"]).notna().any()
     return named or worded or confident or names.bare(labels["subject"]) == "view"
@@ -140,6 +145,7 @@ def read_sheet(
     _refuse_undated(table, labels)
     heading = labels.get("value", labels.get("low"))
     columns.check_basis(table, heading, reading)
+    _refuse_other_quantities(table, labels)
     blank, nothing = [""] * count, np.full(count, np.nan)
     text = {
         role: texts_of(table, labels[role]) if role in labels else blank
@@ -156,6 +162,7 @@ def read_sheet(
         table.cells.index,
         *(_one_spelling(text[role]) for role in ("model", "name", "author")),
         [KINDS.get(names.plain(word)) for word in text["kind"]],
+        [names.plain(word) == "relative" for word in text["kind"]],
         np.where(moved, text["value"], text["subject"]).tolist(),
         text["versus"],
         read_amounts(table.using(percent=None), labels["weight"], closed).low
@@ -176,6 +183,8 @@ def read_sheet(
             raise sheet.error(
                 row, "kind", f"is not a kind of view. Use {listing(dict.fromkeys(KINDS.values()))}."
             )
+        if row.horizon in _CALENDAR_DAYS and row.horizon != horizon:
+            raise sheet.error(row, "horizon", "could count calendar or trading days. Write it in months.")
         if "model" in labels and not row.model:
             raise sheet.error(row, "model", "names no model. Fill it in or drop the row.")
         if len(row.subject) + len(row.versus) > MOST_CHARACTERS:
@@ -185,13 +194,28 @@ def read_sheet(
     return sheet
 
 
+def _refuse_other_quantities(table: Table, labels: dict[str, Any]) -> None:
+    """A column such as "Target weight" or "Forecast price" is not one of returns, unless it was chosen."""
+    name = names.bare(labels.get("value", ""))
+    if _NOT_RETURNS.search(name) and "return" not in name and not (table.options.column or "kind" in labels):
+        raise DataError(
+            f"The values under {labels['value']!r} in {table.what} do not seem to be returns. A view states "
+            "an expected return. If these do, head their column 'Value'."
+        )
+
+
 def _refuse_undated(table: Table, labels: dict[str, Any]) -> None:
     """A ranking has no number in its row, so with no date it would pass for a note."""
     notes = pd.DataFrame() if table.notes is None else table.notes.rename(columns=names.text_of)
     for _, row in notes.loc[:, notes.columns.isin(list(labels.values()))].iterrows():
         cells = [text for cell in row.dropna() if (text := names.text_of(cell)) and text not in row.index]
-        if (len(cells) > 1 and not all(map(is_number, cells))) or any(">" in text for text in cells):
+        if (len(cells) > 1 and not all(map(is_number, cells))) or any(map(_is_ranking, cells)):
             raise DataError(f"The row with {listing(cells)} in {table.what} has no date. Date it or drop it.")
+
+
+def _is_ranking(text: str) -> bool:
+    """A note in a full sentence is not one."""
+    return ">" in text or (compares(text) and len(text.split()) <= 7)
 
 
 def _one_spelling(texts: list[str]) -> list[str]:

@@ -191,7 +191,10 @@ class ForecastTable(ListsViews, BuiltInForecaster):
         return contents
 
     def _read(self, version: Hashable) -> _Contents:
-        table, labels = open_table(self.table, _WHAT), None
+        source, labels = self.table, None
+        if isinstance(source, File) and self.percent is not None:  # It decides how a workbook is read.
+            source = dataclasses.replace(source, percent=self.percent)
+        table = open_table(source, _WHAT)
         table = table if self.percent is None else table.using(percent=self.percent)
         if isinstance(table, Table):
             table = without(table, self.ignore)

@@ -183,3 +183,51 @@ def test_blends_are_one_axis_of_a_study_file(tmp_path):
     )
     study, source = bl.load_study(tmp_path / "s.toml")
     assert study.run(source).scorecard.rank_correlation.nunique() == 3
+
+
+class Standing:
+    def forecast(self, history):
+        return {"A0": 0.03, "A1": -0.03, "A2": 0.01}
+
+
+def test_a_few_standing_views_are_not_taken_for_alphas():
+    result = shifts(Standing())[1]
+    assert_allclose(result.expected_returns.posterior.to_numpy().reshape(-1, 12)[:, 0], 0.03, rtol=1e-5)
+
+
+def test_allocate_counts_the_names_outside_the_market():
+    strategy = bl.BlackLitterman(bl.Sample(36), views=Mine("alpha", ["Q", "R"]), confidence=bl.Idzorek(0.5))
+    notes = bl.Study({"bl": strategy}).allocate(MARKET, "bl").notes
+    assert any("2 names outside the market: 'Q'" in note for note in notes)
+
+
+def test_a_blend_times_a_single_asset():
+    timers = [RETURNS[["A3"]].shift(-1).fillna(0), -RETURNS[["A3"]].shift(-1).fillna(0), NOISE[["A3"]]]
+    history = MARKET.history(PRICES.index[50])
+    for method in ("ic", "stacked"):
+        weights = bl.Combine(timers, method).weights(history).to_numpy()
+        assert weights[0] > 0.7
+        assert weights[1] == 0
+    own = NOISE.A3.iloc[:51]
+    scores = np.array([(2 * own[: n + 1].rank().iloc[-1] - 1) / (n + 1) - 1 for n in range(51)])
+    volatility = history.excess_returns.A3.iloc[-12:].std() * 12**0.5
+    alphas = bl.Combine([timers[2], 3 * timers[2]]).forecast(history).dropna()
+    assert alphas.to_dict() == pytest.approx(
+        {"A3": 0.1 * volatility * scores[-1] / np.mean(scores**2) ** 0.5}
+    )
+
+
+@pytest.mark.parametrize("method", ["equal", "stacked"])
+def test_a_timing_blend_in_a_study_is_that_of_each_date_alone(method):
+    blend = bl.Combine([GOOD[["A3"]], NOISE[["A3"]].iloc[20:]], method, horizon=2, window="2y")
+    moved, result = shifts(blend)
+    date = result.expected_returns.reset_index().date.unique()[-3]
+    alone = market_of(PRICES[:date]).history()
+    assert moved[-3, 3] == pytest.approx(blend.forecast(alone)["A3"], rel=1e-4)
+
+
+def test_evaluate_keeps_series_that_share_a_name_and_takes_one_asset():
+    models = [GOOD.stack().rename("factor"), NOISE.stack().rename("factor"), GOOD.A3]
+    assert bl.evaluate(models, MARKET, "1m").summary.model.tolist() == ["factor", "factor #2", "A3"]
+    with pytest.raises(bl.ConfigError, match="view_scorecard"):
+        bl.evaluate(bl.Ranking(["A0", "A1"]), MARKET, "1m")
