@@ -66,15 +66,17 @@ class Optimizer:
         self._programs, self._frictionless = Programs(), Programs() if attribution else None
         self._may_be_plain = self._kind in ("utility", "min_variance") and not self._dated
         self._plain: PlainMandate | None = None
+        self._plain_frictionless: PlainMandate | None = None
         self._assets, self._budget = np.arange(0), 1.0
 
     def solve(self, problem: Problem) -> Solution:
         """The best weights for the problem's eligible assets."""
         if problem.assets is not self._assets or abs(problem.budget - self._budget) > _SAME_BUDGET:
             self._move_to(problem)
-        plain = self._plain if problem.frozen is None and problem.costs is None else None
-        if plain is not None and (found := plain.solve(problem)):
-            return found
+        if (plain := self._plain) is not None and problem.frozen is None:
+            found = plain.solve(problem) if problem.costs is None else self._plain_with_costs(plain, problem)
+            if found is not None:
+                return found
         problem, position, stated = self._pose(problem)
         mandate, weights = self._meet(problem, position, stated, self._programs)
         widened = [new for new, old in zip(mandate.limits, stated.limits, strict=True) if new is not old]
@@ -110,6 +112,20 @@ class Optimizer:
         others = stated.having(limit for limit in stated.limits if limit.name != name)
         return self._meet(problem, position, others, Programs())[1]
 
+    def _plain_with_costs(self, plain: PlainMandate, problem: Problem) -> Solution | None:
+        """A plain mandate has no shorts and no borrowing, so only trading costs it anything."""
+        costs = problem.costs
+        assert costs is not None
+        if costs.impact is not None:
+            return None
+        if not self.seeks_return or costs.trading is None or not np.count_nonzero(costs.trading):
+            return plain.solve(problem)
+        found = plain.with_costs(problem, costs.trading)
+        if found is None or self._plain_frictionless is None:
+            return found
+        free = self._plain_frictionless.solve(problem)
+        return None if free is None else Solution(found.weights, found.binding, free.weights)
+
     def _move_to(self, problem: Problem) -> None:
         """Take up another universe or budget, and work out the limits that depend on nothing else."""
         assets, same_budget = problem.assets, abs(problem.budget - self._budget) <= _SAME_BUDGET
@@ -129,7 +145,10 @@ class Optimizer:
             )
             self._neutral = self._constraints.is_dollar_neutral(self._budget)
             plain = self._may_be_plain and self._undated.region.is_simplex
-            self._plain = PlainMandate(self._undated, self._programs, self.seeks_return) if plain else None
+            self._plain, self._plain_frictionless = (
+                PlainMandate(self._undated, each, self.seeks_return) if plain and each is not None else None
+                for each in (self._programs, self._frictionless)
+            )
         self._assets = assets
 
     def _pose(self, problem: Problem) -> tuple[Problem, Position, Mandate]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from blresearch.allocation.limits.weights import Bounds
 from blresearch.allocation.mandate import Mandate
-from blresearch.allocation.problem import Problem, Solution
-from blresearch.allocation.solvers import simplex
+from blresearch.allocation.problem import Position, Problem, Solution
+from blresearch.allocation.solvers import rebalance, simplex
 from blresearch.allocation.solvers.hessian import is_singular
 from blresearch.allocation.solvers.program import Programs
 from blresearch.allocation.solvers.region import Region
@@ -44,14 +44,32 @@ class PlainMandate:
             weights = programs.on_simplex(risk.matrix, linear, self._caps, self._total)
         else:
             weights = self._around(fixed, risk, linear)
+        return None if weights is None else Solution(weights, self._binding(weights))
+
+    def with_costs(self, problem: Problem, costs: Array) -> Solution | None:
+        """The optimum net of proportional `costs` of trading away from the holdings."""
+        programs, risk, fixed, delta = self._programs, problem.risk, problem.fixed, problem.risk_aversion
+        if not isinstance(risk, DenseCovariance) or is_singular(risk):
+            return None
+        lower, upper, held = self._region.lower, self._region.upper, Position(problem).held
+        if fixed is not None:
+            free, within = np.isnan(fixed), self._region.clip(fixed)
+            lower, upper = np.where(free, lower, within), np.where(free, upper, within)
+        weights = rebalance.solve(
+            risk.matrix, problem.mean / delta, costs / delta, lower, upper, self._total, held, programs.traded
+        )
         if weights is None:
             return None
+        programs.weights, programs.traded = weights, int(np.count_nonzero(weights != held))
+        return Solution(weights, self._binding(weights))
+
+    def _binding(self, weights: Array) -> str:
         if len(self._floors) > 1 or len(self._ceilings) > 1:
-            return Solution(weights, self._mandate.binding(weights))
+            return self._mandate.binding(weights)
         names = [] if weights[weights.argmin()] else self._floors
         if self._caps is not None and np.count_nonzero(weights >= self._caps):
             names = names + self._ceilings
-        return Solution(weights, ", ".join(names))
+        return ", ".join(names)
 
     def _around(self, fixed: Array, risk: DenseCovariance, linear: Array) -> Array | None:
         """The free weights share what the fixed ones leave of the budget."""

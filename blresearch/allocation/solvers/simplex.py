@@ -57,7 +57,7 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
 
 
 @lru_cache(maxsize=256)
-def _frame(size: int, total: float) -> tuple[Array, Array, Array, Any]:
+def budget_frame(size: int, total: float) -> tuple[Array, Array, Array, Any]:
     """daqp's arguments for a budget and no caps. It does not write to them."""
     sense = np.append(np.zeros(size), 5).astype(np.int32)
     return (
@@ -70,7 +70,7 @@ def _frame(size: int, total: float) -> tuple[Array, Array, Array, Any]:
 
 def _few(hessian: Array, slope: Array, caps: Array | None, total: float) -> tuple[Array, float] | None:
     """The weights and the price of the budget."""
-    ones, most, least, sense = _frame(len(slope), total)
+    ones, most, least, sense = budget_frame(len(slope), total)
     if caps is not None:
         most = most.copy()
         most[:-1] = caps
