@@ -1,19 +1,15 @@
 """The settings of a mandate. Weights are decimal shares of wealth, and volatilities are annual."""
 
 import dataclasses
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import field
 from math import inf, nextafter
-from pathlib import Path
 from typing import Annotated, Any
 
-import pandas as pd
-from pydantic import BeforeValidator, ValidationError, WrapValidator
+from pydantic import BeforeValidator, WrapValidator
 
-from blresearch.allocation.groups import Bound, Exposure, Group, check_order, values_of
+from blresearch.allocation.groups import Bound, Exposure, Group, check_order, dated_or_numbers, values_of
 from blresearch.components import NonNegative, Positive, component
-from blresearch.data.reading.file import File, as_table_input
 from blresearch.errors import ConfigError
 from blresearch.spans import Span
 from blresearch.units import check_decimal
@@ -22,21 +18,7 @@ _NEARLY_NEUTRAL = 0.2  # A mandate that keeps its net weight within this of zero
 _SIZES = ("max_active_weight", "max_trade", "max_participation", "max_ownership")
 
 
-def _dated(value: Any, as_numbers: Callable[[Any], Any]) -> Any:
-    """A table or its file, or the name of a signal, or else numbers."""
-    if isinstance(value, pd.DataFrame | File | os.PathLike):
-        return as_table_input(value)
-    if isinstance(value, dict) and isinstance(value.get("path"), str):
-        return as_table_input(value)
-    try:
-        return as_numbers(value)
-    except ValidationError:
-        if not isinstance(value, str) or value.strip().endswith("%"):
-            raise
-    return as_table_input(value) if Path(value).suffix else value
-
-
-ByAsset = Annotated[Bound, WrapValidator(_dated)]
+ByAsset = Annotated[Bound, WrapValidator(dated_or_numbers)]
 """One number, a number for each of some assets, a date-by-asset table, or the name of a signal."""
 
 
@@ -78,7 +60,8 @@ class Constraints:
     """A mandate: by default long-only and fully invested.
 
     Weights are decimal shares of wealth, and volatilities are annual decimals. A setting "by asset" is one
-    number for all, a dict or Series for some, a date-by-asset table or its file, or the name of a signal.
+    number for all, a dict or Series for some, a date-by-asset table or its file, the name of a signal, or a
+    Series by date for all.
 
     Parameters
     ----------

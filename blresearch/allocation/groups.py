@@ -1,19 +1,38 @@
 """`Group` and `Exposure`: limits on sums of weights."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import field
 from math import inf
 from numbers import Real
+from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import BeforeValidator, PlainValidator, ValidationError, WrapValidator
 
 from blresearch.components import AssetValues, component
+from blresearch.data.reading.file import File, as_table_input
 from blresearch.errors import ConfigError, listing, suggestion
 
 Bound = float | AssetValues | None
 """One number for all, or a number for each of some names."""
+
+
+def dated_or_numbers(value: Any, as_numbers: Callable[[Any], Any]) -> Any:
+    """A Series by date, a table or its file, the name of a signal, or else numbers."""
+    if isinstance(value, pd.Series) and isinstance(value.index, pd.DatetimeIndex | pd.PeriodIndex):
+        return value
+    if isinstance(value, pd.DataFrame | File | os.PathLike):
+        return as_table_input(value)
+    if isinstance(value, dict) and isinstance(value.get("path"), str):
+        return as_table_input(value)
+    try:
+        return as_numbers(value)
+    except ValidationError:
+        if not isinstance(value, str) or value.strip().endswith("%"):
+            raise
+    return as_table_input(value) if Path(value).suffix else value
 
 
 def _members(value: Any) -> str | tuple[str, ...] | dict[str, str]:
@@ -77,6 +96,12 @@ def check_order(low: Any, high: Any, what: str = "weight") -> None:
             raise ConfigError(f"min_{what} ({least:g}) is above max_{what} ({most:g}){whose}. Swap them.")
 
 
+def check_ends(low: Any, high: Any) -> None:
+    """Refuse an exposure's lower bound that is above its upper one."""
+    if bound_of(low, "", -inf) > bound_of(high, "", inf):
+        raise ConfigError(f"low ({low:g}) is above high ({high:g}). Swap them.")
+
+
 @component
 class Group:
     """Bounds on the total weight of some assets, or of each sector.
@@ -86,9 +111,10 @@ class Group:
     assets : list, dict, Series or str
         A list of assets is one group. A mapping from asset to sector makes one group of each sector. So does
         the name of one of the market's categories, such as "sector", whose members may change with the date.
-    min_weight, max_weight : float or dict, optional
+    min_weight, max_weight : float, dict or dated, optional
         The least and the most weight, as decimal shares of wealth. With sectors, one number applies to each
-        of them, and a dict gives numbers for some.
+        of them, and a dict gives numbers for some. A bound that changes with the date is a Series by date,
+        the name of a signal with one column, or a table or its file; with sectors, those are its columns.
     relative : bool, default False
         Whether the bounds apply to the group's weight less the benchmark's.
     name : str, optional
@@ -104,15 +130,16 @@ class Group:
     """
 
     assets: Annotated[str | tuple[str, ...] | dict[str, str], PlainValidator(_members)]
-    min_weight: Bound = field(default=None, kw_only=True)
-    max_weight: Bound = field(default=None, kw_only=True)
+    min_weight: Annotated[Bound, WrapValidator(dated_or_numbers)] = field(default=None, kw_only=True)
+    max_weight: Annotated[Bound, WrapValidator(dated_or_numbers)] = field(default=None, kw_only=True)
     relative: bool = field(default=False, kw_only=True)
     name: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not values_of(self.min_weight) + values_of(self.max_weight):
+        limits = (self.min_weight, self.max_weight)
+        if all(limit is None or (isinstance(limit, dict) and not limit) for limit in limits):
             raise ConfigError("give min_weight, max_weight or both.")
-        for limit in (self.min_weight, self.max_weight):
+        for limit in limits:
             if not isinstance(limit, dict) or isinstance(self.assets, str):
                 continue
             if not isinstance(self.assets, dict):
@@ -147,8 +174,9 @@ class Exposure:
         the market if the benchmark is cash or there is none. Any other name is a factor of the risk model or,
         failing that, a signal of the market; an asset without a value counts as the average one. A dict or
         Series gives the numbers themselves, and an asset that it leaves out has 0.
-    low, high : float, optional
-        The least and the most exposure, in the coefficients' own units.
+    low, high : float or dated, optional
+        The least and the most exposure, in the coefficients' own units. A bound that changes with the date is
+        a Series by date, a table or file with one column, or the name of such a signal.
     relative : bool, default False
         Whether the bounds apply to the portfolio's exposure less the benchmark's.
 
@@ -164,12 +192,11 @@ class Exposure:
     """
 
     to: Annotated[str | AssetValues, BeforeValidator(_coefficients)]
-    low: float | None = field(default=None, kw_only=True)
-    high: float | None = field(default=None, kw_only=True)
+    low: Annotated[float | None, WrapValidator(dated_or_numbers)] = field(default=None, kw_only=True)
+    high: Annotated[float | None, WrapValidator(dated_or_numbers)] = field(default=None, kw_only=True)
     relative: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.low is None and self.high is None:
             raise ConfigError("give low, high or both.")
-        if self.low is not None and self.high is not None and self.low > self.high:
-            raise ConfigError(f"low ({self.low:g}) is above high ({self.high:g}). Swap them.")
+        check_ends(self.low, self.high)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from blresearch.allocation import Problem
 from blresearch.arrays import Array, Mask
 from blresearch.backtest.dates import contexts
 from blresearch.backtest.factors import FactorJournal
@@ -182,6 +183,7 @@ class Walk:
         ledger.advance(row)
         drifted: Array | None = None
         idle: Mask | None = None
+        reweighted: dict[int, Problem] = {}
         for column, (each, alive) in enumerate(zip(self._everyone, ledger.alive.tolist(), strict=True)):
             if each.error is not None or not alive:
                 continue
@@ -205,11 +207,24 @@ class Walk:
                 if context.uncovered:
                     context.note_uncovered(self._uncovered)
                 each.journal.add(decision, context.events)
+                if decision.problem and decision.beliefs and decision.beliefs.scenarios:
+                    reweighted[column] = decision.problem
             context.events.clear()
         self._uncovered = context.uncovered
         ledger.order(row + self._setup.trading.lag, targets, idle)
         if context.estimate is not None:
             self._record_risk(context, number)
+        for column, problem in reweighted.items():
+            self._restate_risk(number, column, problem)
+
+    def _restate_risk(self, number: int, column: int, problem: Problem) -> None:
+        """A strategy whose views move the covariance claims its risk under that one, as its limits do."""
+        targets, claims = self._targets[number], self._variances[number, column :: len(self._strategies)]
+        both = np.array([targets[column], targets[column] - targets[self._active_against[column]]])
+        inside = both.take(problem.assets, 1)
+        # A benchmark may hold assets that the problem lacks.
+        covered = np.count_nonzero(inside, axis=1) == np.count_nonzero(both, axis=1)
+        claims[covered] = problem.risk.quadratic(inside)[covered]
 
     def _record_risk(self, context: DecisionContext, number: int) -> None:
         """Keep what the date's covariance claims for each strategy's targets."""

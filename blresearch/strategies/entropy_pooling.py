@@ -15,7 +15,7 @@ from blresearch.strategies.beliefs import BeliefModel
 from blresearch.strategies.run_context import RunContext
 from blresearch.strategies.with_prior import PriorModel, WithPrior
 from blresearch.views.beliefs import Beliefs
-from blresearch.views.entropy.pooling import pool, with_covariance
+from blresearch.views.entropy.pooling import UnreachableViewError, pool, with_covariance
 from blresearch.views.priors import BenchmarkRule
 from blresearch.views.resolve import Resolver
 
@@ -102,7 +102,11 @@ class _Pooled(BeliefModel):
                 raise ConfigError(f"{run.names[model]} is read as a model's table. Give it stated=True.")
             sources.append(None if views is None else resolver.resolve_all(views, run.names[model]))
         scenarios, unexplained = date.shared(_scenarios, date, context)
-        beliefs = pool(prior, scenarios, run.periods_per_year, sources, self._confidence, unexplained)
+        try:
+            beliefs = pool(prior, scenarios, run.periods_per_year, sources, self._confidence, unexplained)
+        except UnreachableViewError as error:
+            unmoved = pool(prior, scenarios, run.periods_per_year, [None] * len(sources), self._confidence)
+            return unmoved._replace(unmet=error)
         assert beliefs.scenarios is not None
         if (number := beliefs.scenarios.effective_number) < _FEW * date.window.total:
             detail = (

@@ -38,7 +38,8 @@ class Optimized(Banded):
     benchmark
         What tracking error and relative limits refer to. A Black-Litterman strategy defaults to its prior.
     on_failure
-        On a date when the constraints clash: "raise" an error, or "hold" the holdings and record an event.
+        On a date when the constraints clash, or entropy pooling cannot meet a view: "raise" an error, or
+        "hold" the holdings and record an event.
     """
 
     covariance: AnyCovariance = field(default_factory=DefaultCovariance)

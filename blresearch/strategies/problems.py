@@ -6,7 +6,7 @@ import numpy as np
 
 from blresearch.allocation import Constraints, Costs, Optimizer, Problem, Scenarios
 from blresearch.context import DecisionContext
-from blresearch.risk.young import padded_window
+from blresearch.risk.young import padded_window, with_young_assets
 from blresearch.spans import to_bars
 from blresearch.strategies.base import Holdings
 from blresearch.strategies.beliefs import Assessment
@@ -113,4 +113,7 @@ def _around_halts(today: Assessment, holdings: Holdings) -> tuple[DecisionContex
     wider = context.including(assets)
     mean = Portfolio(context.assets, beliefs.mean).over(assets)
     prior = None if beliefs.prior is None else Portfolio(context.assets, beliefs.prior).over(assets)
-    return wider, Beliefs(mean, wider.risk, beliefs.risk_aversion, prior, ideal=ideal)
+    risk = wider.risk
+    if beliefs.risk is not context.risk:  # Views have changed it, and they still hold.
+        risk = with_young_assets(beliefs.risk, context.history, assets, ~np.isin(assets, context.assets))
+    return wider, Beliefs(mean, risk, beliefs.risk_aversion, prior, ideal=ideal)

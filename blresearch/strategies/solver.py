@@ -8,7 +8,7 @@ from blresearch.allocation.calibration import Calibration
 from blresearch.allocation.problem import Solution
 from blresearch.arrays import Positions
 from blresearch.context import DecisionContext
-from blresearch.errors import DataError, EstimationError, InfeasibleError
+from blresearch.errors import DataError, Error, EstimationError, InfeasibleError
 from blresearch.strategies.base import Allocator, Decision, Holdings
 from blresearch.strategies.beliefs import Assessment, BeliefModel
 from blresearch.strategies.problems import ProblemMaker
@@ -45,17 +45,17 @@ class Solver(Allocator):
         """The decision if `solve` answers the date's problem."""
         today = context.shared(self._model, context)
         assets, beliefs = today.context.assets, today.beliefs if self._uses_views else None
+        if today.beliefs.unmet is not None:
+            return self._hold(today.beliefs.unmet, context, Decision(assets, None, beliefs=beliefs))
         problem = self._maker.with_scenarios(self._maker.problem(today, holdings), today)
         if self._calibration is not None:
             problem = problem._replace(risk_ratios=self._calibration.ratios(context.history))
         try:
             weights, binding, frictionless, _, notes = solve(problem)
         except InfeasibleError as error:
-            # A halt may be the cause, so it holds. Any other clash comes back on the next date.
-            if not self._holds_on_failure and problem.frozen is None:
-                raise error.advising(' Or set on_failure="hold" to keep the holdings.') from None
-            context.note("infeasible", None, f"The holdings were kept. {error}")
-            return Decision(assets, None, beliefs=beliefs)
+            # A clash that only a halt causes will pass, so it holds whatever `on_failure` says.
+            passing = not self._holds_on_failure and self._is_due_to_halts(problem)
+            return self._hold(error, context, Decision(assets, None, beliefs=beliefs), passing)
         if self._calibration is not None:
             self._calibration.record(problem, weights)
         for kind, detail in notes:
@@ -64,6 +64,23 @@ class Solver(Allocator):
             inside = problem.assets.searchsorted(assets)
             weights, frictionless = weights[inside], None if frictionless is None else frictionless[inside]
         return Decision(assets, weights, binding, frictionless, beliefs, problem)
+
+    def _is_due_to_halts(self, problem: Problem) -> bool:
+        """Whether a problem that has no solution would have one if every asset could trade."""
+        if problem.frozen is None:
+            return False
+        try:
+            self.optimizer.solve(problem._replace(frozen=None))
+        except InfeasibleError:
+            return False
+        return True
+
+    def _hold(self, error: Error, context: DecisionContext, kept: Decision, always: bool = False) -> Decision:
+        """The decision that keeps the holdings, or else the error, as `on_failure` says."""
+        if not self._holds_on_failure and not always:
+            raise error.advising(' Or set on_failure="hold" to keep the holdings.') from None
+        context.note("infeasible", None, f"The holdings were kept. {error}")
+        return kept
 
     def beliefs(self, date: DecisionContext) -> Beliefs:
         """Its beliefs on a date, worked out afresh from the run's forecasts."""

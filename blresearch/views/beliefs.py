@@ -7,6 +7,7 @@ import numpy as np
 
 from blresearch.allocation import Scenarios
 from blresearch.arrays import Array
+from blresearch.errors import Error
 from blresearch.risk.covariance import Covariance, DenseCovariance
 from blresearch.views.confidence import Blender
 from blresearch.views.effects import ViewEffect, blend
@@ -40,6 +41,8 @@ class Beliefs(NamedTuple):
     """The share of a trade's cost that one period of the learnt tilt must repay; None without such a tilt."""
     scenarios: Scenarios | None = None
     """One bar's excess returns with their probabilities, for CVaR. By default, the window's."""
+    unmet: Error | None = None
+    """Why the views could not be met. The beliefs are then the prior's, and no trade may rest on them."""
 
 
 def posterior(

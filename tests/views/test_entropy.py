@@ -1,5 +1,7 @@
 """Entropy pooling against its primal in cvxpy, skfolio, and Black-Litterman."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -205,3 +207,46 @@ def test_a_sheet_may_speak_of_risk_and_a_model_is_refused():
     assert views.query("kind == 'ranking'").posterior.min() > -1e-9
     with pytest.raises(bl.Error, match="Momentum is a model"):
         run_one(bl.EntropyPooling(bl.Sample("1y"), views=bl.Momentum()), MARKET)
+
+
+def test_on_failure_keeps_the_holdings_while_a_view_is_out_of_reach():
+    returns = PRICES.pct_change()[1:]
+    returns.loc["2002-02-15", "A1"] = 0.15  # The view is within reach only while this bar is in the window.
+    market = bl.Market(returns=returns)
+    settings = (bl.Sample("1y"), bl.EqualWeight(), [VIEWS[0], bl.VolatilityView("A1", 0.9)])
+    with pytest.raises(bl.EstimationError, match=r"volatility of A1.*on_failure"):
+        run_one(bl.EntropyPooling(*settings), market)
+    result = run_one(bl.EntropyPooling(*settings, on_failure="hold"), market)
+    events, diagnostics = result.table("events"), result.table("diagnostics").set_index("date")
+    held = diagnostics.index.isin(events.date[events.kind == "infeasible"])
+    assert (held == ((diagnostics.index < "2002-02-15") | (diagnostics.index > "2003-02-05"))).all()
+    assert held[-1] and not result.turnover["s"][held].any() and result.weights["s"].iloc[-1].any()
+    assert set(result.table("views").date) == set(diagnostics.index[~held])
+    assert np.isfinite(result.table("attribution")["return"]).all()
+
+
+def test_the_claimed_risk_is_that_under_the_views():
+    limits = bl.Constraints(min_weight={"A1": 1.0})
+    strategy = bl.EntropyPooling(bl.Sample("1y"), bl.EqualWeight(), VIEWS, constraints=limits)
+    diagnostics = run_one(strategy, MARKET).table("diagnostics")
+    assert_allclose(diagnostics.claimed_volatility, 0.25)
+    limited = replace(strategy, constraints=bl.Constraints(max_tracking_error=0.005))
+    assert_allclose(run_one(limited, MARKET).table("diagnostics").claimed_tracking_error, 0.005)
+
+
+def test_views_on_risk_outlast_a_halt_in_a_holding_that_has_left_the_universe():
+    prices, members = PRICES.copy(), PRICES.notna()
+    prices.loc["2002-09-27":"2002-10-01", "A0"], members.loc["2002-09-10":, "A0"] = np.nan, False
+    limits = bl.Constraints(min_weight={"A0": 1e-6}, max_weight={"A0": 1e-6, "A2": 0, "A3": 0, "A4": 0})
+    strategy = bl.EntropyPooling(bl.Sample("1y"), bl.EqualWeight(), VIEWS[1:2], constraints=limits)
+    result = run_one(strategy, bl.Market(prices, members=members))
+    assert "frozen" in set(result.table("events").kind)
+    assert_allclose(result.table("diagnostics").claimed_volatility, 0.25, atol=1e-5)
+
+
+def test_least_cvar_keeps_the_tables_of_its_views():
+    strategy = bl.EntropyPooling(bl.Sample("1y"), bl.EqualWeight(), VIEWS)
+    usual, safest = (run_one(each, MARKET) for each in (strategy, replace(strategy, objective="min_cvar")))
+    pd.testing.assert_frame_equal(safest.table("views"), usual.table("views"))
+    assert_allclose(*(each.table("diagnostics").effective_scenarios for each in (safest, usual)))
+    assert safest.table("diagnostics").effective_scenarios.between(1, 251).all()

@@ -1,6 +1,6 @@
 """The terms of a mandate. A new limit is a `Term`, listed here, and its setting in `Constraints`."""
 
-from blresearch.allocation.limits import exposures, risk, trading, weights
+from blresearch.allocation.limits import exposures, groups, risk, sums, trading, weights
 from blresearch.allocation.limits.base import Term
 
 TERMS: tuple[type[Term], ...] = (
@@ -11,8 +11,8 @@ TERMS: tuple[type[Term], ...] = (
     weights.OwnershipLimit,
     trading.ParticipationRateLimit,
     trading.MaxTrades,
-    exposures.Budget,
-    exposures.GroupLimit,
+    sums.Budget,
+    groups.GroupLimit,
     exposures.ExposureLimit,
     trading.LeverageLimit,
     trading.TurnoverLimit,

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from blresearch.data.market.history import History
 from blresearch.errors import ConfigError
 from blresearch.risk.covariance import Covariance
 
+T = TypeVar("T")
 TOUCHING = 1e-9
 """Weights this near to a limit rest on it."""
 
@@ -153,6 +154,12 @@ def market_of(position: Position, what: str, instead: str) -> History:
     if position.problem.history is None:
         raise ConfigError(f"{what} refers to a study's market, and there is none here. Give {instead}.")
     return position.problem.history
+
+
+def in_market(named: dict[str, T], assets: Assets) -> dict[str, T]:
+    """A table for a wider universe is common. If it covers every asset, no other name in it is a typo."""
+    complete = all(name in named for name in assets.names)
+    return {name: named[name] for name in assets.names} if complete else named
 
 
 def percent(value: float) -> str:

@@ -1,127 +1,24 @@
-"""Limits on sums of weights: the budget, groups, and exposures."""
+"""Limits on beta, factor exposures and other weighted sums."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from difflib import get_close_matches
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from blresearch.allocation.constraints import Constraints
-from blresearch.allocation.groups import Exposure, Group, bound_of
+from blresearch.allocation.groups import Exposure, bound_of, check_ends
 from blresearch.allocation.limits.base import (
     TOUCHING,
     Limit,
-    Normal,
-    Others,
-    RegionBuilder,
     Term,
-    market_of,
-    percent,
+    in_market,
 )
+from blresearch.allocation.limits.dated import End
+from blresearch.allocation.limits.sums import Sum
 from blresearch.allocation.problem import Note, Position
-from blresearch.allocation.solvers import conic
-from blresearch.arrays import Array, Mask, Positions
+from blresearch.arrays import Array
 from blresearch.assets import Assets
-from blresearch.errors import ConfigError, DataError, listing, suggestion
+from blresearch.errors import ConfigError, DataError, suggestion, within
 from blresearch.risk.covariance import FactoredCovariance
-
-_UNCLASSIFIED = "(none)"
-
-
-@dataclass(slots=True)
-class Sum(Limit):
-    """least ≤ coefficients·w − offset ≤ most. `offset` is the benchmark's sum, if the limit is relative."""
-
-    name: str
-    coefficients: Array
-    least: float
-    most: float
-    offset: float | None = None
-    unit: float = 1.0
-    """The size of the coefficients. The solvers' tolerances suit a row that is divided by it."""
-    blame = 2
-
-    def restrict(self, region: RegionBuilder) -> None:
-        offset, unit = self.offset or 0.0, self.unit
-        row = self.coefficients if unit == 1 else self.coefficients / unit
-        region.rows.append((row, (self.least + offset) / unit, (self.most + offset) / unit))
-
-    def touching(self, weights: Array) -> tuple[bool, bool]:
-        """Whether the weights rest on its lower end, and on its upper one."""
-        total, near = float(self.coefficients.dot(weights)) - (self.offset or 0.0), TOUCHING * self.unit
-        return total <= self.least + near, total >= self.most - near
-
-    def binding(self, weights: Array, movable: Mask | None) -> str | None:
-        return self.name if True in self.touching(weights) else None
-
-    def describe(self) -> str:
-        beyond = "" if self.offset is None else " beyond the benchmark"
-        return f"{self.name} ({self.span(self.least, self.most)}{beyond})"
-
-    def remedy(self, others: Others) -> str | None:
-        region, risk = others
-        # Asking for the most may be unbounded, so find the side that the others fall on first.
-        anywhere = conic.minimise(region, np.zeros(len(risk)), risk, 0.0, 0.0)
-        if anywhere is None:
-            return None
-        least, most = self.least + (self.offset or 0.0), self.most + (self.offset or 0.0)
-        short = bool(self.coefficients @ anywhere < least)
-        nearest = conic.minimise(region, (1 if short else -1) * self.coefficients / self.unit, risk, 0.0, 0.0)
-        if nearest is None:
-            return None
-        reach = f"{'at most' if short else 'at least'} {self.show(float(self.coefficients @ nearest))}"
-        gap = self.gap(reach, self.span(least, most))
-        return f"Under the others, {gap}. Loosen one of them{self.hint(short)}."
-
-    def normal(self, weights: Array) -> Normal | None:
-        floored, capped = self.touching(weights)
-        signs = (-np.inf if floored else 0.0, np.inf if capped else 0.0)
-        return Normal(self.coefficients, signs) if floored or capped else None
-
-    def show(self, value: float) -> str:
-        return percent(value)
-
-    def gap(self, reach: str, span: str) -> str:
-        return f"the weights of {self.name} add up to {reach}, and they must be {span}"
-
-    def hint(self, short: bool) -> str:
-        return ""
-
-    def span(self, least: float, most: float) -> str:
-        if least == -np.inf:
-            return f"at most {self.show(most)}"
-        if most == np.inf:
-            return f"at least {self.show(least)}"
-        return self.show(least) if least == most else f"{self.show(least)} to {self.show(most)}"
-
-
-@dataclass(slots=True)
-class Cash(Sum):
-    """The sum of all the weights. It is `implicit` if it comes from `fully_invested`."""
-
-    implicit: bool = False
-    unspoken = True
-
-    def restrict(self, region: RegionBuilder) -> None:
-        region.rows[0] = (self.coefficients, self.least, self.most)
-
-    def binding(self, weights: Array, movable: Mask | None) -> str | None:
-        """Being fully invested goes without saying."""
-        if self.least == self.most or self.implicit:
-            return None
-        floored, capped = self.touching(weights)
-        return None if floored == capped else "max_cash" if floored else "min_cash"
-
-    def describe(self) -> str:
-        return self.name if self.implicit else f"{self.name} ({self.span(1 - self.most, 1 - self.least)})"
-
-    def gap(self, reach: str, span: str) -> str:
-        count = len(self.coefficients)
-        whose = f"the {count} eligible asset{'s' * (count > 1)}"
-        return f"the weights of {whose} add up to {reach}, and they must be {span}"
-
-    def hint(self, short: bool) -> str:
-        return ", or allow cash with min_cash=0" if short else ""
 
 
 class Loading(Sum):
@@ -136,94 +33,6 @@ class Loading(Sum):
         return f"the {self.name} is {reach}, and it must be {span}"
 
 
-class Budget(Term):
-    dated = False
-
-    @classmethod
-    def stated(cls, constraints: Constraints, assets: Assets) -> Iterator[Term]:
-        if constraints.invested() != (-np.inf, np.inf):
-            yield cls(constraints, assets)
-
-    def limits(self, position: Position) -> Iterable[Limit]:
-        stated = " and ".join(
-            name for name in ("min_cash", "max_cash") if getattr(self.value, name) is not None
-        )
-        (least, most), ones = self.value.invested(position.problem.budget), np.ones(len(position.assets))
-        yield Cash(stated or "fully_invested", ones, least, most, implicit=not stated)
-
-
-class GroupLimit(Term):
-    """One `Group`. A sector with no eligible asset has no limit."""
-
-    def __init__(self, value: Group, assets: Assets) -> None:
-        self.value = group = value
-        self.needs_benchmark = group.relative
-        self.dated = group.relative or isinstance(group.assets, str)
-        self._codes, self._sectors = np.full(len(assets), -1), [""]
-        self._membership = (b"", 0)
-        self._sums: list[Sum] = []
-        if isinstance(group.assets, dict):
-            # A classification of a wider universe is common. If it covers every asset, no name is a typo.
-            complete = all(name in group.assets for name in assets.names)
-            placed = {name: sector for name, sector in group.assets.items() if name in assets or not complete}
-            sectors, codes = np.unique(list(placed.values()), return_inverse=True)
-            self._sectors = sectors.tolist()
-            self._codes[assets.locate(placed, f"the group {group.name or 'by sector'!r}")] = codes
-        elif isinstance(group.assets, tuple):
-            self._codes[assets.locate(group.assets, f"the group {self._title('')!r}")] = 0
-
-    @classmethod
-    def stated(cls, constraints: Constraints, assets: Assets) -> Iterator[Term]:
-        return (cls(group, assets) for group in constraints.groups)
-
-    def limits(self, position: Position) -> Iterable[Limit]:
-        group, codes = self.value, self._codes
-        sectors: Sequence[str] = self._sectors
-        if isinstance(group.assets, str):
-            instead = "a list of assets, or a dict from each asset to its sector"
-            history = market_of(position, f"Group({group.assets!r})", instead)
-            codes, known = history.latest_category(group.assets)
-            self._check_names(known)
-            codes, sectors = np.where(codes < 0, len(known), codes), [*known, _UNCLASSIFIED]
-        codes = codes[position.assets]
-        if (membership := (codes.tobytes(), len(sectors))) != self._membership:
-            self._membership, self._sums = membership, list(self._absolute(codes, sectors))
-        if not group.relative:
-            return self._sums
-        benchmark = position.benchmark
-        return [
-            Sum(each.name, each.coefficients, each.least, each.most, float(each.coefficients.dot(benchmark)))
-            for each in self._sums
-        ]
-
-    def _absolute(self, codes: Positions, sectors: Sequence[str]) -> Iterator[Sum]:
-        for code in sorted(range(len(sectors)), key=sectors.__getitem__):
-            sector, members = sectors[code], codes == code
-            least = bound_of(self.value.min_weight, sector, -np.inf)
-            most = bound_of(self.value.max_weight, sector, np.inf)
-            if sector == _UNCLASSIFIED and least > 0:  # It is limited like a sector, but need not be bought.
-                least = -np.inf
-            if members.any() and (least > -np.inf or most < np.inf):
-                yield Sum(f"group {self._title(sector)}", members.astype(float), least, most)
-
-    def _title(self, sector: str) -> str:
-        group = self.value
-        if group.name or sector:
-            return f"{group.name} {sector}" if group.name and sector else group.name or sector
-        return listing(group.assets, 3).replace(", ", "+").replace("'", "")
-
-    def _check_names(self, known: Sequence[str]) -> None:
-        """A sector may come into being later, so an unknown name is an error only if it looks like a slip."""
-        limits = (self.value.min_weight, self.value.max_weight)
-        named = [name for limit in limits if isinstance(limit, dict) for name in limit]
-        unnamed = [name for name in known if name not in named]
-        for name in named if known else ():
-            if name not in known and (
-                len(unnamed) == len(known) or get_close_matches(name, unnamed, 1, 0.75)
-            ):
-                raise ConfigError(f"No asset's {self.value.assets} is {name!r}. {suggestion(name, known)}")
-
-
 class ExposureLimit(Term):
     """One `Exposure`."""
 
@@ -232,22 +41,22 @@ class ExposureLimit(Term):
         self._name, to = f"exposure {name}", self.value.to
         self.needs_benchmark = self.value.relative
         self.uses_benchmark = self.depends_on_risk = to == "beta"
-        self.dated = self.value.relative or isinstance(to, str)
+        self._ends = [End(getattr(self.value, end), f"{end} of the {self._name}") for end in ("low", "high")]
+        self.dated = self.value.relative or isinstance(to, str) or any(end.dated for end in self._ends)
         if isinstance(to, dict):
-            # Coefficients for a wider universe are common. If they cover every asset, no name is a typo.
-            complete = all(asset in to for asset in assets.names)
-            own = {asset: to[asset] for asset in assets.names} if complete else to
-            self._given = assets.vector(own, f"the {self._name}", 0.0)
+            self._given = assets.vector(in_market(to, assets), f"the {self._name}", 0.0)
 
     @classmethod
     def stated(cls, constraints: Constraints, assets: Assets) -> Iterator[Term]:
         return (cls(item, assets) for item in constraints.exposures.items())
 
     def limits(self, position: Position) -> Iterable[Limit]:
-        exposure, coefficients = self.value, self._coefficients(position)
-        if coefficients is not None:
-            least, most = bound_of(exposure.low, "", -np.inf), bound_of(exposure.high, "", np.inf)
-            offset = float(coefficients @ position.benchmark) if exposure.relative else None
+        coefficients, (low, high) = self._coefficients(position), (end.on(position) for end in self._ends)
+        with within(f"the {self._name}"):
+            check_ends(low, high)
+        if coefficients is not None and (low, high) != (None, None):
+            least, most = bound_of(low, "", -np.inf), bound_of(high, "", np.inf)
+            offset = float(coefficients @ position.benchmark) if self.value.relative else None
             yield Loading(
                 self._name, coefficients, least, most, offset, float(np.abs(coefficients).max()) or 1.0
             )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from blresearch.allocation.limits.base import TOUCHING, Limit, Normal, RegionBuilder, Term, enough
-from blresearch.allocation.limits.exposures import Cash
+from blresearch.allocation.limits.sums import Cash
 from blresearch.allocation.problem import Position
 from blresearch.allocation.scenarios import Scenarios
 from blresearch.allocation.solvers.region import Ellipsoid, OutOfReach, Region, Tail

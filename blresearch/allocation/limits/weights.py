@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from blresearch.allocation.limits.base import TOUCHING, Limit, RegionBuilder, Term, market_of
+from blresearch.allocation.limits.base import TOUCHING, Limit, RegionBuilder, Term, in_market, market_of
+from blresearch.allocation.limits.dated import DatedTable, check_unnamed
 from blresearch.allocation.problem import Position
 from blresearch.arrays import Array, Mask
 from blresearch.assets import Assets
-from blresearch.data.reading import load_table
-from blresearch.errors import ConfigError, DataError
+from blresearch.errors import ConfigError, DataError, listing
 from blresearch.units import check_decimal
 
 _LARGEST = 1.000001  # A dated bound above the whole of wealth is far more likely to be in percent.
@@ -52,28 +53,34 @@ class ByAsset(Term):
 
     unlimited = np.inf
     """The value for an asset that has none."""
+    is_size = True
+    """Whether it holds in both directions, and so cannot be negative."""
 
     def __init__(self, value: Any, assets: Assets) -> None:
-        self.value, self._days = value, None
+        self.value = value
         self.size = value if isinstance(value, float | int) else None
         self.dated = self.needs_benchmark or self.needs_holdings or not isinstance(value, float | int | dict)
         if self.size is not None:
             self._values = np.full(len(assets), float(value))
         elif isinstance(value, dict):
-            self._values = assets.vector(value, self.setting, self.unlimited)
+            self._values = assets.vector(in_market(value, assets), self.setting, self.unlimited)
         elif not isinstance(value, str):
-            table = load_table(value, self.setting)
-            # The first row stands for the dates before the table's, which have no limit.
-            self._days, self._values = table.index.to_numpy(), np.full((len(table) + 1, len(assets)), np.nan)
-            self._values[1:, assets.locate(table.columns, self.setting)] = table.to_numpy(float)
+            self._table = DatedTable(value, self.setting)
+            columns = {name: column for column, name in enumerate(self._table.columns)}
+            if isinstance(value, pd.Series):
+                check_unnamed(value, assets.names, "asset")
+                columns = dict.fromkeys(assets.names, 0)
+            columns = in_market(columns, assets)
+            self._places, self._columns = assets.locate(columns, self.setting), list(columns.values())
 
     def values(self, position: Position) -> Array:
         """The setting for each eligible asset."""
         if isinstance(self.value, float | int | dict):
             return self._values[position.assets]
         history = market_of(position, f"A dated {self.setting}", "a number, or one for each asset")
-        if self._days is not None:
-            row = self._values[self._days.searchsorted(history.day, "right")]
+        if not isinstance(self.value, str):
+            row = np.full(len(history.assets), np.nan)
+            row[self._places] = self._table.on(history)[self._columns]
         else:
             row, by_asset = history.latest_signal(self.value)
             if not by_asset:
@@ -81,6 +88,11 @@ class ByAsset(Term):
         row = row[position.assets]
         if np.count_nonzero(np.abs(row) > _LARGEST):
             check_decimal(self.setting, row, _LARGEST)
+        if self.is_size and np.count_nonzero(row < 0):
+            raise DataError(
+                f"{self.setting} is a size, which holds in both directions, and it is negative for "
+                f"{listing(history.assets.index[position.assets[row < 0]])}. Make it positive."
+            )
         return np.where(np.isnan(row), self.unlimited, row)
 
 
@@ -95,6 +107,7 @@ class LongOnly(Term):
 class MinWeights(ByAsset):
     setting = "min_weight"
     unlimited = -np.inf
+    is_size = False
 
     def limits(self, position: Position) -> Iterable[Limit]:
         yield Bounds(self.setting, self.values(position), None, self.size)
@@ -102,6 +115,7 @@ class MinWeights(ByAsset):
 
 class MaxWeights(ByAsset):
     setting = "max_weight"
+    is_size = False
 
     def limits(self, position: Position) -> Iterable[Limit]:
         yield Bounds(self.setting, None, self.values(position), self.size)

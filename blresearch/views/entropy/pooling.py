@@ -18,6 +18,10 @@ from blresearch.views.priors.equilibrium import Prior
 from blresearch.views.resolve import Resolved, StatedSet
 
 
+class UnreachableViewError(EstimationError):
+    """No probabilities of the scenarios meet the views."""
+
+
 class _Constraint(NamedTuple):
     """A function of the scenario whose mean is to be zero, or at least zero."""
 
@@ -211,7 +215,7 @@ class _Pooling:
         except UnreachableError as error:
             names = list(dict.fromkeys(self.effects[view].statement.title for view in views[error.culprits]))
             what = f"the view {names[0]!r}" if len(names) == 1 else f"the views {listing(names)} together"
-            raise EstimationError(
+            raise UnreachableViewError(
                 f"No reweighting of the {len(self._before):,} scenarios meets {what}: that lies beyond "
                 "what they contain. Soften the view, lower its confidence, or use a longer window."
             ) from None
