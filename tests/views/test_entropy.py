@@ -220,7 +220,8 @@ def test_on_failure_keeps_the_holdings_while_a_view_is_out_of_reach():
     events, diagnostics = result.table("events"), result.table("diagnostics").set_index("date")
     held = diagnostics.index.isin(events.date[events.kind == "infeasible"])
     assert (held == ((diagnostics.index < "2002-02-15") | (diagnostics.index > "2003-02-05"))).all()
-    assert held[-1] and not result.turnover["s"][held].any() and result.weights["s"].iloc[-1].any()
+    assert held[-1] and result.weights["s"].iloc[-1].any()
+    assert not result.by_date("turnover")["s"][held].any()
     assert set(result.table("views").date) == set(diagnostics.index[~held])
     assert np.isfinite(result.table("attribution")["return"]).all()
 
