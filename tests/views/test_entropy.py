@@ -221,7 +221,7 @@ def test_on_failure_keeps_the_holdings_while_a_view_is_out_of_reach():
     held = diagnostics.index.isin(events.date[events.kind == "infeasible"])
     assert (held == ((diagnostics.index < "2002-02-15") | (diagnostics.index > "2003-02-05"))).all()
     assert held[-1] and result.weights["s"].iloc[-1].any()
-    assert not result.by_date("turnover")["s"][held].any()
+    assert not result.wide("turnover")["s"].reindex(diagnostics.trade_date[held]).any()
     assert set(result.table("views").date) == set(diagnostics.index[~held])
     assert np.isfinite(result.table("attribution")["return"]).all()
 
