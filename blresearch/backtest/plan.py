@@ -113,7 +113,7 @@ class Plan:
                 job = self._job(name, strategy, strategies)
                 waits = [self._once(rule.default_start) for rule in strategy.benchmarks() if start is None]
             jobs.append(job)
-            ready[name] = max([job.first, *waits, *(self._warmups[model] for model in job.all_models)])
+            ready[name] = max([job.first, *waits, *self._awaited(job, start is not None)])
         if (costed := costs.first_row(panel)) > min(len(panel.days) - 1, np.inf if start is None else start):
             when = (
                 f"until {panel.day(costed)}" if costed < len(panel.days) else "on any of the market's dates"
@@ -195,6 +195,14 @@ class Plan:
         )
         follows = strategy.follows(other for other in names if other != name)
         return Job(name, strategy, estimator, models, first, first, follows)
+
+    def _awaited(self, job: Job, start_given: bool) -> list[int]:
+        """The first rows of the models to wait for. From a given start, later views join as they begin."""
+        views = job.models.get("views", ())
+        firsts = [self._warmups[model] for model in views]
+        if start_given and firsts and max(firsts) < len(self.panel.days):
+            firsts = [min(firsts)]
+        return [*firsts, *(self._warmups[model] for model in job.all_models if model not in views)]
 
     def _once(self, method: Any) -> int:
         """A component's `method(panel)`, asked once of equal components."""

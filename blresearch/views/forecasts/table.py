@@ -118,7 +118,8 @@ class ForecastTable(ListsViews, BuiltInForecaster):
                 model if self.name is None else self.name if len(everything) == 1 else f"{self.name}: {model}"
             )
             parts.append(dataclasses.replace(self, model=model, name=name))
-            parts[-1].__dict__["_kept"] = self._kept
+            # Checking the whole table for changes once for each part would cost the square of their number.
+            parts[-1].__dict__.update(_kept=self._kept, _is_part=True)
         return parts
 
     def is_stated(self) -> bool:
@@ -180,7 +181,8 @@ class ForecastTable(ListsViews, BuiltInForecaster):
         return {}
 
     def _contents(self) -> _Contents:
-        kept, version = self._kept, version_of(self.table)
+        kept = self._kept
+        version = () if kept and "_is_part" in self.__dict__ else version_of(self.table)
         # A worker on another machine has the contents but not the file.
         if not kept or (version and kept["contents"].version != version):
             kept["contents"] = self._read(version)

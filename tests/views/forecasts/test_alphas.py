@@ -231,3 +231,22 @@ def test_evaluate_keeps_series_that_share_a_name_and_takes_one_asset():
     assert bl.evaluate(models, MARKET, "1m").summary.model.tolist() == ["factor", "factor #2", "A3"]
     with pytest.raises(bl.ConfigError, match="view_scorecard"):
         bl.evaluate(bl.Ranking(["A0", "A1"]), MARKET, "1m")
+
+
+def test_from_a_given_start_a_late_model_joins_when_it_begins():
+    def run(*models):
+        strategy = bl.BlackLitterman(bl.Sample(24), views=models, confidence=bl.Idzorek(0.5))
+        return bl.Study({"bl": strategy}, start=PRICES.index[30]).run(MARKET)
+
+    both, early = run(bl.Score("good"), bl.Score("late")), run(bl.Score("good"))
+    gaps = (both.weights["bl"] - early.weights["bl"]).abs().max(axis=1)
+    assert gaps[gaps > 1e-6].index[0] == PRICES.index[50]
+    assert both.table("scorecard", "bl").periods.tolist() == [39, 19]
+
+
+def test_a_table_of_many_models_is_not_hashed_for_each(monkeypatch):
+    calls = []
+    monkeypatch.setattr("blresearch.views.forecasts.table.version_of", lambda table: calls.append(1) or 1)
+    many = pd.concat({f"m{n}": 0.01 * NOISE + n / 1e4 for n in range(10)}, axis=1)
+    shifts(bl.ForecastTable(many, units="alpha"), 0.1)
+    assert len(calls) < 10
