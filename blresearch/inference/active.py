@@ -5,6 +5,7 @@ import pandas as pd
 
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.errors import ConfigError
+from blresearch.inference.benchmark import trackers
 from blresearch.inference.differences import differences
 from blresearch.inference.series import block_starts
 from blresearch.inference.trials import TESTS, Trials, among, rows_of, tested, untested
@@ -47,6 +48,9 @@ def compare_active(record: Record, baseline: str, level: float, seed: int) -> pd
         )
     trials = Trials(record, baseline, level)
     table = active_figures(active, periods).join(trials.table).assign(benchmark=record.summary().benchmark)
+    passive = trackers(record)
+    table.loc[passive, "information_ratio"] = np.nan
+    active = active * ~active.columns.isin(passive)
     starts = block_starts(len(active), 3)
     for third, (start, stop) in enumerate(zip(starts, [*starts[1:], len(active)], strict=True), 1):
         table[f"information_ratio_{third}"] = active_figures(

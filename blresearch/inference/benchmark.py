@@ -16,6 +16,25 @@ def benchmark_strategy(record: Record) -> str | None:
     return next((name for name in (given, *holds) if name in outlines), None)
 
 
+def trackers(record: Record) -> list[str]:
+    """The passive strategies that hold the very portfolio that they are measured against.
+
+    A band or buy-and-hold lets them drift from it, which gives them an information ratio by chance. There
+    are none if no other strategy has a ratio, as the drift is then what the study is about.
+    """
+    study, outlines = record.manifest["study"], record.manifest["strategies"]
+    held = {
+        name: [study["strategies"][name].get(setting) for setting in ("benchmark", "target_volatility")]
+        for name in record.strategies
+        if outlines[name]["passive"]
+    }
+    given = study["benchmark"]
+    found = [
+        name for name in held if given is None or (isinstance(given, str) and held[name] == held.get(given))
+    ]
+    return found if record.summary().information_ratio.drop(found).notna().any() else []
+
+
 def leading_metric(record: Record) -> str:
     """What a verdict leads with: "information_ratio" where the mandate is relative, and else "sharpe".
 

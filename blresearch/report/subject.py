@@ -8,7 +8,7 @@ import pandas as pd
 
 from blresearch.errors import ConfigError
 from blresearch.inference import active_comparison, compare, leading_metric
-from blresearch.inference.benchmark import benchmark_strategy
+from blresearch.inference.benchmark import benchmark_strategy, trackers
 from blresearch.inference.trials import check_metric
 from blresearch.report import style
 from blresearch.results import Record
@@ -45,6 +45,8 @@ class Subject:
         self.metric = leading_metric(record) if metric is None else check_metric(metric)
         """The column of the summary that strategies are ranked by."""
         scores = self.summary[self.metric].where(self.summary.ruined.isna())
+        if self.metric == "information_ratio":
+            scores = scores.mask(scores.index.isin(trackers(record)))
         self.ranked: list[str] = scores.sort_values(ascending=False, kind="stable").index.tolist()
         """Every strategy by that metric, with the ruined last."""
         self.best = self.ranked[0] if len(scores) > 1 and scores.notna().any() else None

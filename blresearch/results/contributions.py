@@ -1,6 +1,6 @@
 """Each model's part of the active return, once the limits and the costs have had their say.
 
-docs/methods.md gives the method. It needs each date's covariance and limits again, so it waits until the
+docs/attribution.md has the method. It needs each date's covariance and limits again, so it waits until the
 scorecard is read or saved.
 """
 

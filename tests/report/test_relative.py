@@ -12,6 +12,7 @@ from blresearch.inference import leading_metric, verdict
 from blresearch.inference.active import ACTIVE_COLUMNS
 from blresearch.inference.differences import differences
 from blresearch.report.page import page_html
+from blresearch.report.subject import Subject
 
 ALPHAS = {"index": 0, "steady": 0.002, "bold": 0.003, "poor": -0.002}
 ERRORS = {"index": 0, "steady": 0.004, "bold": 0.03, "poor": 0.004}
@@ -206,3 +207,19 @@ def test_the_verdict_and_the_table_give_the_benchmark_one_name(three_models):
 def test_the_verdict_and_the_scorecard_ask_for_the_same_t_statistic(three_models):
     assert "which takes a t-statistic of 2.1" in three_models
     assert "with a t-statistic of 2.1 or more" in three_models
+
+
+@pytest.mark.parametrize("benchmark", [None, "policy"])
+def test_a_hold_that_drifts_from_its_own_benchmark_is_no_trial_and_does_not_lead(benchmark):
+    policy = bl.FixedWeights({"steady": 0.5, "index": 0.5})
+    holds = {"policy": bl.Hold(policy), "drifting": bl.Hold(policy, buy_and_hold=True)}
+    view = bl.View({"poor": 1, "steady": -1}, 0.05, confidence=0.5)
+    strategies = holds | {"wrong": bl.BlackLitterman(bl.Sample(24), policy, [view])}
+    result = run(funds(), (), strategies, benchmark=benchmark)
+    ratios, table = result.summary().information_ratio, result.compare(metric="information_ratio")
+    assert ratios["drifting"] > 0 > ratios["wrong"]
+    assert table.trials.eq(1).all() and table.tracking_error["drifting"] > 0
+    assert "'wrong' has an information ratio" in verdict(result, table)[0]
+    assert Subject(result, metric="information_ratio").best == "wrong"
+    alone = run(funds(), (), holds, benchmark=benchmark).compare(metric="information_ratio")
+    assert alone.information_ratio["drifting"] > 0
