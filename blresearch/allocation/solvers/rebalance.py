@@ -13,7 +13,7 @@ from blresearch.allocation.solvers.active_set import GAIN, PRIMAL_TOLERANCE
 from blresearch.allocation.solvers.simplex import budget_frame
 from blresearch.arrays import Array
 
-_FEWEST, _SPARE, _MOST = 16, 6, 56  # How many assets a round lets trade.
+_FEWEST, _SPARE, _MOST = 24, 6, 56  # How many assets a round lets trade.
 _ROUNDS = 6
 
 
@@ -60,13 +60,16 @@ def solve(
         improving = (np.abs(net) > costs + GAIN) & (wanted != start)
         # The round has settled the trades that it allowed, and what gain is left there is rounding.
         improving[chosen] &= wanted.take(chosen) != limits
+        trading = np.abs(steps) > PRIMAL_TOLERANCE
         if not np.count_nonzero(improving):
-            after = np.where(np.abs(steps) < PRIMAL_TOLERANCE, before, before + steps)
+            after = np.where(trading, before + steps, before)
             start.put(chosen, np.where(np.abs(steps - room) < PRIMAL_TOLERANCE, limits, after))
             return start if abs(np.add.reduce(start) - total) < 1e-11 else None
+        if np.count_nonzero(trading) + _SPARE > _MOST:
+            return None
         np.copyto(ends, wanted, where=improving)
         gains = np.where(improving, np.abs(net) - costs, 0.0)
-        gains.put(chosen, np.where(improving.take(chosen) | (steps != 0), np.inf, 1e-300))
+        gains.put(chosen, np.where(trading, np.inf, gains.take(chosen) + GAIN))
         chosen = gains.nonzero()[0]
         if len(chosen) > _MOST:
             chosen = gains.argpartition(-_MOST)[-_MOST:]
