@@ -65,6 +65,9 @@ class Allocator(ABC):
     def observe(self, context: DecisionContext, ready: bool) -> None:  # noqa: B027
         """Learn from a date on which it does not decide. If `ready`, it has a covariance and a prior."""
 
+    def prepare(self, context: DecisionContext) -> None:  # noqa: B027
+        """Put in the date's cache what `decide` will need, whatever the holdings. It may not be called."""
+
     @abstractmethod
     def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
         """The targets for this date."""

@@ -36,6 +36,9 @@ class Solver(Allocator):
             with suppress(DataError, EstimationError):  # A date on which it could not decide teaches nothing.
                 context.shared(self._model, context)
 
+    def prepare(self, context: DecisionContext) -> None:
+        context.shared(self._model, context)
+
     def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
         return self.decide_with(self.optimizer.solve, context, holdings)
 

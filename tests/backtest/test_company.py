@@ -147,3 +147,20 @@ def test_the_cycles_that_users_code_leaves_are_collected_during_the_run():
 
     run_one(Litters(None), MARKET)
     assert max(counts) < 200 * len(counts) / 3
+
+
+def test_a_benchmark_that_fails_once_stops_its_own_strategy_only():
+    asked = []
+
+    class Flaky:
+        def weights(self, history, covariance):
+            asked.append(history.date)
+            if len(asked) == 3:
+                raise ValueError("no weights today")
+            return pd.Series(0.25, covariance.index)
+
+    strategies = {f"mv{delta}": bl.MeanVariance(bl.Sample(), risk_aversion=delta) for delta in (2, 3, 4)}
+    study = bl.Study(strategies | {"flaky": bl.BlackLitterman(bl.Sample(), prior=Flaky())})
+    with pytest.raises(bl.Error, match="no weights today") as caught:
+        study.run(bl.Simulated(assets=4, years=6, frequency="monthly"))
+    assert caught.value.result.strategies == list(strategies)
