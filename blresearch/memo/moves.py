@@ -87,6 +87,15 @@ def why_it_moved(then: Decided, now: Decided, own_holdings: bool, notes: list[st
     return parts
 
 
+def ended_views(then: Decided, now: Decided) -> tuple[str, ...]:
+    """The stated views, and the sources of views, that the last decision had and today's has not."""
+    ended = []
+    for source, old, new in zip(now.sources, then.forecasts("views"), now.forecasts("views"), strict=True):
+        ended += [title for title in _by_title(old) if title not in _by_title(new)]
+        ended += [source] * (old is not None and new is None)
+    return tuple(ended)
+
+
 def _drift(then: Decided, now: Decided) -> tuple[Array, Array]:
     """The last decision's weights at today's prices, and how far prices have moved its benchmark's."""
     panel, trading = now.plan.panel, now.plan.setup.trading

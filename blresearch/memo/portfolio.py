@@ -47,6 +47,8 @@ class Allocation:
         The strategy's name, the date of this decision, and that of the last one. Each may be None.
     from_holdings : bool
         Whether holdings were given. Otherwise the trades start from cash.
+    ended_views : tuple of str
+        The views that the last decision had, and that no longer stand.
     notes : list of str
         What the reader should know, such as halted assets and warnings about the data.
 
@@ -78,6 +80,7 @@ class Allocation:
     stress: pd.DataFrame = field(kw_only=True)
     since: pd.Timestamp | None = field(default=None, kw_only=True)
     from_holdings: bool = field(default=False, kw_only=True)
+    ended_views: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def weights(self) -> pd.Series:

@@ -16,7 +16,7 @@ from blresearch.data.reading.holdings import read_holdings
 from blresearch.errors import Error
 from blresearch.memo.assemble import Case, assemble
 from blresearch.memo.decided import Decided, decide
-from blresearch.memo.moves import why_it_moved
+from blresearch.memo.moves import ended_views, why_it_moved
 from blresearch.memo.portfolio import Allocation
 from blresearch.memo.stress import Scenery
 from blresearch.risk import CovarianceModel, DefaultCovariance
@@ -76,6 +76,7 @@ def allocate(
                 then.step.context.history.date,
             )
         labels = {"strategy": str(name), "date": date.history.date, "since": since}
+        labels["ended_views"] = () if then is None else ended_views(then, now)
         return assemble(case, shocks, notes, from_holdings=holdings is not None, **labels)
 
 

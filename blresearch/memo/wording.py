@@ -115,7 +115,7 @@ def _reasons(allocation: "Allocation") -> str:
         return " ".join([*said, "Nothing else has moved the targets."])
     part = str(sizes.idxmax())
     view = part.removeprefix(VIEW)
-    fate = "change in" if view in allocation.views.index else "end of"
+    fate = "end of" if view in allocation.ended_views else "change in"
     cause = PARTS[part][1] if part in PARTS else f"the {fate} the view “{_name(view)}”"
     effect = _extremes(causes[part], "adds {1} to {0}", "takes {1} from {0}")
     return " ".join([*said, f"What moved the targets most is {cause}{', which ' * bool(effect)}{effect}."])

@@ -108,7 +108,7 @@ def as_table_input(value: Any) -> Any:
 def version_of(table: Any) -> Hashable:
     """A value that changes when a frame or a `File` does. It is empty for a file that is not there."""
     if isinstance(table, pd.DataFrame) and (table.dtypes == "f8").all():  # pandas hashes column by column.
-        return digest(table.iloc[:, :0].assign(row=0)), tuple(table.columns), digest(table.to_numpy())
+        return digest(pd.Series(0, table.index)), tuple(table.columns), digest(table.to_numpy())
     if not isinstance(table, File):
         return digest(table)
     path = table.path

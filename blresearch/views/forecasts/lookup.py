@@ -37,7 +37,7 @@ def years_of(records: Records, horizon: int | str | None, periods_per_year: floa
 
 def is_fresh(made: Any, span: int | str, history: History) -> Mask:
     """Whether forecasts `made` on these days are younger than `span`. Age counts from their first bar."""
-    periods, days = history.periods_per_year, history.past.days
+    periods, days = history.periods_per_year, history.market.days[: history.row + 1]
     if is_daily(periods) and isinstance(span, str):
         count, unit = split(span)
         months = count * {"m": 1, "y": 12}.get(unit, 0)
