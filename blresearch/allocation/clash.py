@@ -25,7 +25,7 @@ def explain(mandate: Mandate, risk: Covariance, names: Sequence[str]) -> Infeasi
     limits = [limit.describe() for limit in clash.limits]
     shown = ", ".join(limits[:10]) + (f" and {len(limits) - 10} more" if len(limits) > 10 else "")
     halts = ""
-    if mandate.halted is not None:
+    if mandate.halted is not None and not attempt(Mandate(clash.limits, clash.size), hessian):
         halted = [name for name, weight in zip(names, mandate.halted, strict=True) if not np.isnan(weight)]
         halts = f" A halt fixes {np.nansum(mandate.halted):.2%} of wealth in {listing(halted)}."
     if failure.risk is None:

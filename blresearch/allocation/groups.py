@@ -143,7 +143,10 @@ class Group:
             if not isinstance(limit, dict) or isinstance(self.assets, str):
                 continue
             if not isinstance(self.assets, dict):
-                raise ConfigError("a list of assets is one group, so each bound is one number.")
+                raise ConfigError(
+                    "a list of assets is one group, so each bound is one number, or a Series with a "
+                    "DatetimeIndex."
+                )
             sectors = sorted(set(self.assets.values()))
             if unknown := [name for name in limit if name not in sectors]:
                 raise ConfigError(f"no asset is in {listing(unknown)}. {suggestion(unknown[0], sectors)}")

@@ -42,7 +42,7 @@ def best_weights(
         frontier = _search(TailFrontier(programs, hessian, problem.mean, region), kind, problem, region)
     weights = frontier.weights
     if kind == "max_sharpe":
-        _check_sharpe(frontier)
+        _check_sharpe(frontier, problem.mean)
     if hessian.ridge is not None:
         hessian.check_determined(weights, region, [names[asset] for asset in problem.assets])
     if anchored:
@@ -90,7 +90,12 @@ def _least_cvar(problem: Problem, region: Region, programs: Programs) -> Array:
     return programs.weights
 
 
-def _check_sharpe(frontier: Frontier) -> None:
+def _check_sharpe(frontier: Frontier, mean: Array) -> None:
+    if frontier.net_return <= 0 < mean @ frontier.weights:
+        raise NoPremium(
+            "After costs, no portfolio within the constraints expects to beat cash, so none has a highest "
+            "Sharpe ratio. Count less of the costs, as with trading_costs=0.25, or use the utility objective."
+        )
     if frontier.net_return <= 0 and np.count_nonzero(frontier.weights):
         raise NoPremium(
             "No portfolio within the constraints expects to beat cash, so none has a highest Sharpe ratio. "

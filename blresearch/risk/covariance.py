@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
 
 from blresearch.arrays import Array, Positions
 from blresearch.risk.cholesky import Cholesky
@@ -191,8 +192,11 @@ class FactoredCovariance(Covariance):
 
 def _square_root(matrix: Array) -> Array:
     """R with RR' equal to a positive semi-definite matrix."""
-    try:
-        return np.linalg.cholesky(matrix).astype(float, copy=False)
-    except np.linalg.LinAlgError:  # Categories that sum to the market make F singular.
-        values, vectors = np.linalg.eigh(matrix)
-        return vectors * np.sqrt(np.maximum(values, 0))
+    # Categories that sum to the market make F singular, which Cholesky's method allows if it may pivot.
+    factor, order, rank, _ = dpstrf(matrix, lower=1)
+    root = np.zeros(matrix.shape)
+    root[order - 1, :rank] = np.tril(factor)[:, :rank]
+    if rank == len(matrix) or np.abs(root @ root.T - matrix).max() <= 1e-13 * matrix.max():
+        return root
+    values, vectors = np.linalg.eigh(matrix)  # A vendor's rounding can leave it slightly indefinite.
+    return vectors * np.sqrt(np.maximum(values, 0))

@@ -94,5 +94,6 @@ def test_a_halt_on_every_date_does_not_hide_a_clash_that_it_did_not_cause():
     for number, day in enumerate(prices.index[prices.index.is_month_end | (prices.index.day_of_week == 4)]):
         prices.loc[day, NAMES[number % 6]] = np.nan
     strategy = bl.MeanVariance(bl.Sample(40), constraints=bl.Constraints(max_weight=0.1))
-    with pytest.raises(bl.InfeasibleError, match=r"max_weight=0\.1"):
+    with pytest.raises(bl.InfeasibleError, match=r"max_weight=0\.1") as caught:
         run_one(strategy, bl.Market(prices))
+    assert "halt" not in str(caught.value)

@@ -200,3 +200,10 @@ def test_a_riskless_asset_is_the_same_as_cash():
 def test_mistakes_are_named(make, message):
     with pytest.raises(bl.Error, match=message):
         make()
+
+
+def test_costs_are_named_when_they_leave_no_sharpe_ratio():
+    covariance = pd.DataFrame(0.04 * np.eye(2), ["A", "B"], ["A", "B"])
+    costs = {"previous": {"A": 0.0}, "cost_bps": 50, "holding_years": 0.05}
+    with pytest.raises(bl.InfeasibleError, match="After costs"):
+        bl.optimize({"A": 0.05, "B": 0.04}, covariance, objective="max_sharpe", **costs)

@@ -22,7 +22,7 @@ _SETTLED = 1e-13  # The error allowed in a weight. A sum over 10,000 of them is 
 _ROUNDING = 4e-15  # Some units in the last place of a slope, which D then turns into an error in a weight.
 _FIRST_DAMPING = 1e-6
 _LEAST_DAMPING = 1e-9  # Neutral sectors add up to the budget. With less, daqp takes such rows for a clash.
-_STILL_GOOD = 1e-3  # A model that foretold a step's weights to this share of their move serves again.
+_STILL_GOOD = 1e-2  # A model that foretold a step's weights to this share of their move serves again.
 _ENDLESS = 1e9  # Prices grow without end when the limits clash.
 
 
