@@ -1,4 +1,4 @@
-"""The tables of docs/confidence.md: the confidence rules on a simulation and on real panels.
+"""The tables of docs/benchmarks.md, "Confidence rules": each rule on a simulation and on real panels.
 
 Run `python benchmarks/confidence.py`. The real panels need BLRESEARCH_TEST_DATA.
 """
