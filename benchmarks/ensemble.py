@@ -1,4 +1,4 @@
-"""The default ensemble on real returns with planted skill, and its speed: see docs/confidence.md.
+"""The default ensemble on real returns with planted skill, and its speed: see docs/benchmarks.md.
 
 Run `python benchmarks/ensemble.py skill` (it needs BLRESEARCH_TEST_DATA) or `... speed`.
 """

@@ -44,7 +44,8 @@ def test_the_committee_has_ten_years_of_views_by_three_desks():
 def test_the_ensembles_on_the_industries(shared, tmp_path, monkeypatch):
     shutil.copytree(shared / "data/french", tmp_path / "french", copy_function=shutil.copyfile)
     monkeypatch.setenv("BLRESEARCH_CACHE", str(tmp_path))
-    result = run("ensembles.toml")
+    study, source = bl.load_study(EXAMPLES / "ensembles.toml")
+    result = study.run(dataclasses.replace(source, start="2005"))
     assert set(result.forecasts.model) == {"Momentum", "Reversal", "Ridge", "Boosting"}
     assert len(result.strategies) == 20 and result.returns.notna().all().all()
 

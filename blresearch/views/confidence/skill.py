@@ -3,7 +3,7 @@
 A hierarchical Bayesian filter. Each model's skill is zero or positive, and may change. The models are drawn
 from one *population*, which says what share of them work, how well, and for how long. The population is
 itself learnt from all of them: a lucky model among many failures is doubted, and many weak models lend each
-other credit. docs/confidence.md has the formulas.
+other credit. docs/track-record.md has the formulas.
 """
 
 import itertools

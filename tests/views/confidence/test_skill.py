@@ -109,7 +109,7 @@ def filtered(sharpes, years=10, seed=0, noise=1.0, half_life=np.inf, breadth=30)
 
 
 def plain_sharpes(earned, breadth, half_life):
-    """The method of docs/confidence.md for independent models, one model and population at a time."""
+    """The method of docs/track-record.md for independent models, one model and population at a time."""
     levels = np.array([0, 0.15, 0.3, 0.45, 0.65, 0.9, 1.2, 1.6, 2.1, 2.8, 3.8, 5.2, 7])
     populations = [(0.4, 1.0 * (levels == 0), 0)]
     typicals, shares = {0.3: 6, 0.6: 8, 1.2: 4, 2.4: 1}, {0.01: 1, 0.04: 1, 0.15: 3, 0.5: 4, 0.9: 4}
