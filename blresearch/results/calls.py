@@ -1,6 +1,6 @@
 """A model's views through time, as tables that can be set against the returns that followed."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -82,12 +82,12 @@ class Calls:
 
 
 def _of_portfolios(forecasts: Sequence[Views | None], universe: Mask) -> tuple[Array, _Legs]:
-    columns: dict[tuple[int | str, int], int] = {}
+    columns: dict[tuple[Hashable, int], int] = {}
     stated, legs = [], []
     for date, (views, members) in enumerate(zip(forecasts, universe, strict=True)):
         if views is None:
             continue
-        names: Sequence[int | str]
+        names: Sequence[Hashable]
         if views.picks is None:
             rows = assets = np.flatnonzero(members & ~np.isnan(views.values))
             which, weights, names = np.arange(len(rows)), np.ones(len(rows)), rows.tolist()
@@ -96,7 +96,7 @@ def _of_portfolios(forecasts: Sequence[Views | None], universe: Mask) -> tuple[A
             rows, portfolios = views.portfolios(eligible)
             which, held = np.nonzero(portfolios)
             assets, weights, names = eligible[held], portfolios[which, held], [views.labels[n] for n in rows]
-        repeats: dict[int | str, int] = {}
+        repeats: dict[Hashable, int] = {}
         places = np.empty(len(rows), np.intp)
         for at, name in enumerate(names):
             repeats[name] = repeats.get(name, 0) + 1

@@ -70,16 +70,16 @@ def read_amounts(table: Table, label: Any, skipped: Mask, heading: Any = None) -
     values[np.isin(texts, table.options.missing)] = np.nan
     divisor = _divisor(table, label) or (heading is not None and _divisor(table, heading))
     values[~signed] /= divisor or 1
-    for row, match in enumerate(ranges):
-        if match and (problem := _doubt(match, *np.abs(values[row]))):
-            raise cell_error(table, label, row, problem)
+    for at, match in enumerate(ranges):
+        if match and (problem := _doubt(match, *np.abs(values[at]))):
+            raise cell_error(table, label, at, problem)
     around = np.array([bool(match) and match["mark"][0] in "±+" for match in ranges])  # type: ignore[index]
     values[around] = values[around, :1] + np.abs(values[around, 1:]) * [-1, 1]
     for row in np.flatnonzero(np.isinf(values).any(axis=1))[:1].tolist():
         raise cell_error(table, label, row, "is infinite. Correct it.")
     for row in np.flatnonzero(values[:, 0] > values[:, 1]):
         if values[row, 0] > 0 and ranges[row]["mark"] in "-–—":  # type: ignore[index]
-            raise cell_error(table, label, row, "does not run from low to high. Write it like 2% to 4%.")
+            raise cell_error(table, label, int(row), "does not run from low to high. Write it like 2% to 4%.")
     bare = ~signed & (np.abs(values) > 0).any(axis=1) & (not divisor)
     # A workbook holds a typed 3% as the number 0.03, beside ranges and basis points that stay text.
     unclear = bare & signed.any() & (~real | (np.abs(values[:, 0]) >= 0.25))

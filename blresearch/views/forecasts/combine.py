@@ -146,11 +146,11 @@ class Combine(BuiltInForecaster):
         record = [] if self.method == "equal" else self._record(history)
         scores = self._scores(history)
         if (timing := self._timing(history)) is not None:
-            present, evidence = timing.present, timing.evidence(history.bars(self.horizon), history)
-            return _Blend(self._weights(present, *evidence), scores, timing)
+            evidence = timing.evidence(history.bars(self.horizon), history)
+            return _Blend(self._weights(timing.present, *evidence), scores, timing)
         products = sum((each.correlations for each in record), np.zeros((len(scores), len(scores))))
         information = sum((each.information for each in record), np.zeros(len(scores)))
-        present, dates = ~np.isnan(scores).all(axis=1), products.diagonal().round()
+        present, dates = np.asarray(~np.isnan(scores).all(axis=1)), products.diagonal().round()
         return _Blend(self._weights(present, dates, information, products), scores)
 
     def _weights(self, present: Mask, dates: Array, information: Array, products: Array) -> Array:
@@ -173,9 +173,13 @@ class Combine(BuiltInForecaster):
         oldest = max(history.row - history.bars(self.window) - history.bars(self.horizon) + 1, 0)
         return oldest + -oldest % self._step(history.periods_per_year)
 
+    def _lone(self, history: History) -> dict[int, Lone | None]:
+        """For each row that the models were asked about, their forecasts if these were all of one asset."""
+        return history.remember(("lone", self), dict)
+
     def _timing(self, history: History) -> Timing | None:
         """The models' forecasts through the window, if today they are all about one asset."""
-        lone: dict[int, Lone | None] = history.remember(("lone", self), dict)
+        lone = self._lone(history)
         if (today := lone[history.row]) is None:
             return None
         first = self._first_training_row(history)
@@ -216,7 +220,7 @@ class Combine(BuiltInForecaster):
             if first <= history.row:
                 assets, values[at, assets], own = _scores_of(model, history)
                 scores[at, assets] = own if own.any() else np.nan
-        history.remember(("lone", self), dict)[history.row] = lone_forecasts(values)
+        self._lone(history)[history.row] = lone_forecasts(values)
         if self.method != "equal" and history.row % self._step(history.periods_per_year) == 0:
             waiting[history.row] = scores
         return scores
