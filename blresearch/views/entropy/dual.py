@@ -52,49 +52,53 @@ def reweight(prior: Array, gaps: Array, at_least: Mask, start: Array) -> Reweigh
     `start` is a guess at λ.
     """
     scales = np.sqrt(np.square(gaps) @ prior) + 1e-300
-    # With a first row of ones, one product gives the total, the dual's slope and its curvature.
-    rows = np.empty((len(gaps) + 1, len(prior)))
-    rows[0], rows[1:] = 1.0, gaps / scales[:, None]
+    rows = gaps / scales[:, None]
     # No distribution is further from p₀ than the least likely scenario alone, so the dual stays above this.
     floor, bounded = math.log(prior.min()) - 1e-9, at_least.nonzero()[0].tolist()
 
     def evaluate(multipliers: Array) -> tuple[float, Array, Array]:
-        exponents = multipliers.dot(rows[1:])
-        moments = (rows * (prior * np.exp(exponents))).dot(rows.T)
-        total = float(moments[0, 0])
-        return math.log(total) if total > 0 else -math.inf, moments / total, exponents
+        """The dual, the probabilities, and λ'g."""
+        exponents = multipliers.dot(rows)
+        weights = np.exp(exponents)
+        total = float(weights.dot(prior))
+        weights *= prior
+        weights /= total
+        return math.log(total) if total > 0 else -math.inf, weights, exponents
 
     with np.errstate(all="ignore"):  # A step that overflows is halved.
         multipliers = start * scales
-        value, moments, exponents = evaluate(multipliers)
+        value, chances, exponents = evaluate(multipliers)
         if not value <= 1e-14:  # The guess is worse than none.
-            value, moments, exponents = evaluate(multipliers := 0 * start)
+            value, chances, exponents = evaluate(multipliers := 0 * start)
         for _ in range(_MOST_STEPS):
-            slope = moments[0, 1:]
-            slack = [at for at in bounded if multipliers[at] == 0 and slope[at] >= 0]
-            if all(abs(error) < _TOLERANCE or at in slack for at, error in enumerate(slope.tolist())):
-                log_ratio = exponents - value
-                return Reweighting(prior * np.exp(log_ratio), log_ratio, multipliers / scales, gaps)
-            if value < floor or (step := _newton_step(moments, multipliers, bounded, slack)) is None:
+            slope = rows.dot(chances)
+            errors = slope.tolist()
+            slack = [at for at in bounded if multipliers[at] == 0 and errors[at] >= 0]
+            for at in slack:
+                errors[at] = 0.0
+            if all(-_TOLERANCE < error < _TOLERANCE for error in errors):
+                return Reweighting(chances, exponents - value, multipliers / scales, gaps)
+            curvature = (rows * chances).dot(rows.T) - slope[:, None] * slope
+            curvature.ravel()[:: len(slope) + 1] += _RIDGE
+            if value < floor or (step := _newton_step(curvature, slope, multipliers, bounded, slack)) is None:
                 break
-            gain = 1e-4 * float(slope.dot(step))
+            gain = float(slope.dot(step))
             for _ in range(60):
-                trial = evaluate(multipliers + step)
-                if trial[0] <= value + gain + 1e-14:  # The last term is rounding.
+                trial = evaluate(moved := multipliers + step)
+                if trial[0] <= value + 1e-4 * gain + 1e-14:  # The last term is rounding.
                     break
                 step, gain = step / 2, gain / 2
-            multipliers, (value, moments, exponents) = multipliers + step, trial
+            multipliers, (value, chances, exponents) = moved, trial
     raise UnreachableError(np.abs(multipliers) >= 0.1 * np.abs(multipliers).max())
 
 
-def _newton_step(moments: Array, multipliers: Array, bounded: list[int], slack: list[int]) -> Array | None:
+def _newton_step(
+    curvature: Array, slope: Array, multipliers: Array, bounded: list[int], slack: list[int]
+) -> Array | None:
     """The minimum of the quadratic model, keeping the `bounded` multipliers at zero or more.
 
     None if the probability has gathered on too few scenarios for the model to have one.
     """
-    slope = moments[0, 1:]
-    curvature = moments[1:, 1:] - slope[:, None] * slope
-    curvature.ravel()[:: len(slope) + 1] += _RIDGE
     step = _step_holding(slack, curvature, slope, multipliers)
     if step is None or all(multipliers[at] + step[at] >= 0 for at in bounded):
         return step
