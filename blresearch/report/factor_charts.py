@@ -42,7 +42,7 @@ def factor_blocks(subject: Subject, name: str) -> list[Block | None]:
 
 
 def _rows(subject: Subject, table: str, name: str) -> pd.DataFrame:
-    rows = subject.record.table(table, name)
+    rows = subject.table(table, name)
     if rows.empty:
         raise NothingToDrawError(
             f"The strategy {name!r} has no factor model. Give it covariance=FactorRisk()."

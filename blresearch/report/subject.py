@@ -1,7 +1,7 @@
 """What the charts are of: a run, and the few of its strategies that are drawn by name."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import pandas as pd
@@ -54,6 +54,8 @@ class Subject:
         """The rest of the study is drawn behind the featured strategies."""
         self.featured = self._automatic() if chosen is None else self._checked(chosen)
         self._scores: dict[str, pd.DataFrame] = {}
+        self.table = lru_cache(maxsize=2)(record.table)
+        """`record.table`, for consecutive charts that draw the same rows. Do not change what it returns."""
 
     def _checked(self, chosen: str | Iterable[str]) -> list[str]:
         names = [chosen] if isinstance(chosen, str) else list(dict.fromkeys(chosen))
