@@ -41,7 +41,7 @@ print(result.compare(baseline="bl").filter(like="without", axis=0)[["sharpe_diff
 
 # %%
 print(result.verdict())
-print(study.audit(market, dates=1, replay=False))
+print(bl.Study(strategies).audit(market, dates=1, replay=False))
 
 # %% [markdown]
 # The last line of a cell shows a chart. `result.report("report.html")` writes them all to one page.
