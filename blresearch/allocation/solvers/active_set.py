@@ -50,7 +50,7 @@ def descend(
     """
     weights, size = region.clip(guess.weights), len(linear)
     costs = [0.0 if each.costs is None else cost_scale * each.costs for each in region.distances]
-    slope = linear - hessian @ weights
+    slope = linear - hessian.dot(weights)
     tolerance = GAIN * max(1.0, np.maximum.reduce(np.abs(linear)))
     inside = region.inside(weights)
     prices = np.zeros(len(region.rows) + len(costs)) if guess.prices is None else guess.prices
@@ -70,12 +70,12 @@ def descend(
         low, high = after <= problem.floor + PRIMAL_TOLERANCE, after >= problem.ceiling - PRIMAL_TOLERANCE
         weights[chosen] = stopped = np.where(low, problem.floor, np.where(high, problem.ceiling, after))
         inside[chosen] = ~(low | high)
-        slope = unstopped = linear - hessian @ weights
+        slope = unstopped = linear - hessian.dot(weights)
         overshot = 0 if exact else int(np.count_nonzero(np.abs(after - stopped) > PRIMAL_TOLERANCE))
         if overshot:
             beyond = weights.copy()
             beyond[chosen] = after
-            unstopped = linear - hessian @ beyond
+            unstopped = linear - hessian.dot(beyond)
 
         rise, fall = _gains(region, costs, weights, unstopped, prices)
         buyers, sellers = rise > tolerance, fall > tolerance
@@ -115,13 +115,14 @@ def _gains(
 ) -> tuple[Array, Array]:
     """What each weight gains for each unit that it rises, and that it falls."""
     count = len(region.rows)
-    rise = slope - prices[:count] @ region.rows
+    rise = slope - prices[:count].dot(region.rows)
     fall = -rise
     for distance, cost, price in zip(region.distances, costs, prices[count:].tolist(), strict=True):
         fee = cost + price
         rise -= np.copysign(fee, weights - distance.centre)
         fall -= np.copysign(fee, distance.centre - weights)
-    rise[weights >= region.upper] = fall[weights <= region.lower] = -np.inf
+    np.putmask(rise, weights >= region.upper, -np.inf)
+    np.putmask(fall, weights <= region.lower, -np.inf)
     return rise, fall
 
 
@@ -137,11 +138,15 @@ def _opening(inside: Mask, rise: Array, fall: Array, breadth: int) -> tuple[Mask
 
 def _most_promising(inside: Mask, rise: Array, fall: Array, count: int) -> tuple[Mask, Mask]:
     """The free weights and about `count` more, half rising and half falling: a buyer needs a seller."""
-    rise[inside] = fall[inside] = -np.inf
+    np.putmask(rise, inside, -np.inf)
+    np.putmask(fall, inside, -np.inf)
     cut = max(len(inside) - count // 2, 0)
-    up, down = (gain >= max(np.partition(gain, cut)[cut], -1e300) for gain in (rise, fall))
+    gains = np.array((rise, fall))
+    gains.partition(cut)
+    up, down = rise >= max(gains.item(0, cut), -1e300), fall >= max(gains.item(1, cut), -1e300)
     moving = inside | up | down
-    moving[0] |= not np.count_nonzero(moving)
+    if not np.count_nonzero(moving):
+        moving[0] = True
     return moving, up & (~down | (rise > fall))
 
 
@@ -157,7 +162,7 @@ def _restrict(
     floor, ceiling, slope = region.lower.take(chosen), region.upper.take(chosen), slope.take(chosen)
     count, total = len(region.rows), len(region.rows) + len(costs)
     rows, least, most = np.empty((total, len(chosen))), np.empty(total), np.empty(total)
-    sums = region.rows @ weights
+    sums = region.rows.dot(weights)
     rows[:count], least[:count], most[:count] = (
         region.rows.take(chosen, 1),
         region.least - sums,
