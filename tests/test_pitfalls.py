@@ -130,9 +130,9 @@ def test_wrong_units_name_their_likely_cause():
         bl.Market(returns=100 * PRICES.pct_change())
     with pytest.raises(bl.Error, match="prices"):
         bl.Market(returns=PRICES)
-    with pytest.raises(bl.Error, match=r"write 0\.06 for 6%"):
+    with pytest.raises(bl.Error, match=r"For 6%, write 0\.06"):
         bl.black_litterman(COV, WEIGHTS, [bl.View("A0", 6)])
-    with pytest.raises(bl.Error, match=r"write 0\.06 for 6%"):
+    with pytest.raises(bl.Error, match=r"For 6%, write 0\.06"):
         bl.BlackLitterman(views=[bl.View("A0", 6)])
     with pytest.raises(bl.Error, match=r"write 10 for 0\.001"):
         run_one(bl.Hold(bl.EqualWeight()), MARKET, cost_bps=0.001)

@@ -57,8 +57,13 @@ def _ideal(kind: str, problem: Problem, region: Region) -> Array | None:
     ideal = ideal_within(problem.ideal, problem.fixed)
     if kind == "target_volatility":  # The ideal is efficient, so it is the answer if it has that very risk.
         assert region.volatility is not None
-        if problem.risk.quadratic(ideal) < (1 - 1e-12) * region.volatility.limit**2:
+        # Around a halt, the ideal is as near as can be had to the unconstrained optimum, which is judged.
+        optimum = (
+            ideal if problem.frozen is None else problem.risk.solve(problem.mean) / problem.risk_aversion
+        )
+        if abs(problem.risk.quadratic(optimum) / region.volatility.limit**2 - 1) > 1e-9:
             return None
+        region = region._replace(volatility=None)
     allowed = region.holds(ideal) and region.bears(ideal, problem.risk)
     return ideal if allowed and region.cost(ideal) <= 1e-15 else None
 

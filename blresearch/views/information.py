@@ -45,8 +45,6 @@ def newey_west(series: Array, overlap: int = 0) -> Mean:
     lags. The error is widened by Student's correction for the degrees of freedom that this leaves, so that
     a t-statistic of 2 keeps its meaning in a short sample.
     """
-    from scipy.special import stdtrit
-
     values = series[~np.isnan(series)]
     count = len(values)
     if count < _FEWEST_DATES * (overlap + 1):
@@ -58,8 +56,23 @@ def newey_west(series: Array, overlap: int = 0) -> Mean:
     # Chance can make the autocovariances cancel the variance, which overlapping returns never truly do.
     total = max(products[0] + 2 * weights @ products[1:], products[0] * (1.0 if overlap else 0.5))
     variance = total / (count - 1 - 2 * weights.sum()) / count
-    widening = stdtrit(count / (1 + 2 * weights @ weights), 0.975) / _NORMAL_QUANTILE
+    widening = student_quantile(count / (1 + 2 * weights @ weights)) / _NORMAL_QUANTILE
     return Mean(float(values.mean()), float(np.sqrt(variance) * widening), count)
+
+
+def student_quantile(freedom: float) -> float:
+    """The 97.5% point of Student's t, by Fisher's expansion: within 1% from two degrees of freedom.
+
+    Every saved run needs it, and importing SciPy's would add to the start of each one.
+    """
+    z = _NORMAL_QUANTILE
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
 
 
 def required_t(models: int) -> float:

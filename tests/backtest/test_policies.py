@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from markets import hedged_returns, market_of, random_prices, run_one
+from markets import hedged_returns, market_of, random_prices, run_one, with_holes
 from numpy.testing import assert_allclose
 
 import blresearch as bl
@@ -133,3 +133,9 @@ def test_defaults_reach_a_resampled_strategy_and_constraints_with_a_kind(tmp_pat
         benchmark=strategies["policy"].benchmark, constraints=bl.Constraints(max_weight=0.7)
     )
     assert strategies["michaud"] == bl.Resampled(inner, band=0.02)
+
+
+def test_levered_risk_parity_follows_its_benchmark_through_halts():
+    market = market_of(with_holes(random_prices(5, 7, 500, "B")))
+    result = run_one(bl.BlackLitterman(bl.Sample(60), bl.RiskParity(), target_volatility=0.15), market)
+    assert "frozen" in set(result.events.kind) and result.summary().tracking_error["s"] < 1e-12

@@ -150,7 +150,8 @@ def read_amounts(file: File, assets: Assets) -> Amounts:
             "write 0, or drop the row."
         )
     values, heading = np.nan_to_num(values), header[column]  # Accounts write a dash for zero.
-    values = qualified(values, heading, _bare(heading) in _MONEY, header, kept, sheet.what)
+    others = [*header[:key], "", *header[key + 1 :]]  # A row of holdings may have "Date" above the names.
+    values = qualified(values, heading, _bare(heading) in _MONEY, others, kept, sheet.what)
     if signed.any() and values[~signed].any() and file.percent is None and not split_heading(heading).divisor:
         raise DataError(f"Only some numbers in {sheet.what} have a percent sign. Give it to all or none.")
     if file.percent is not None or signed.any():
