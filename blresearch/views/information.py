@@ -56,7 +56,7 @@ def newey_west(series: Array, overlap: int = 0) -> Mean:
     # Chance can make the autocovariances cancel the variance, which overlapping returns never truly do.
     total = max(products[0] + 2 * weights @ products[1:], products[0] * (1.0 if overlap else 0.5))
     variance = total / (count - 1 - 2 * weights.sum()) / count
-    widening = student_quantile(count / (1 + 2 * weights @ weights)) / _NORMAL_QUANTILE
+    widening = student_quantile(count / float(1 + 2 * weights @ weights)) / _NORMAL_QUANTILE
     return Mean(float(values.mean()), float(np.sqrt(variance) * widening), count)
 
 
