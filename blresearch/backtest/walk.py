@@ -76,9 +76,10 @@ class Walk:
         self._measured_against = [
             next((self._benchmarks[rule] for rule in job.strategy.benchmarks()), None) for job in jobs
         ]
-        self._active_against = np.array(
-            [own if other is None else other for own, other in enumerate(self._measured_against)]
-        )
+        # Times the targets, this gives each strategy's weights, and then those less its benchmark's.
+        own = np.eye(len(self._everyone))
+        against = [column if other is None else other for column, other in enumerate(self._measured_against)]
+        self._total_and_active = np.vstack([own[: len(jobs)], own[: len(jobs)] - own[against]])
         self._factors = FactorJournal(panel, decisions + setup.trading.lag, self._measured_against)
         self._halted = panel.halted(decisions)
         self._uncovered: Sequence[int] = ()
@@ -240,7 +241,7 @@ class Walk:
     def _restate_risk(self, number: int, column: int, problem: Problem) -> None:
         """A strategy whose views move the covariance claims its risk under that one, as its limits do."""
         targets, claims = self._targets[number], self._variances[number, column :: len(self._strategies)]
-        both = np.array([targets[column], targets[column] - targets[self._active_against[column]]])
+        both = self._total_and_active[column :: len(self._strategies)].dot(targets)
         inside = both.take(problem.assets, 1)
         # A benchmark may hold assets that the problem lacks.
         covered = np.count_nonzero(inside, axis=1) == np.count_nonzero(both, axis=1)
@@ -253,8 +254,7 @@ class Walk:
         if self._conditions is not None and isinstance(risk, DenseCovariance):
             self._conditions[number] = condition_number(risk)
         self._factors.add(number, context, targets)
-        # Each strategy's weights, and then those less its benchmark's.
-        both = np.concatenate([targets[:count], targets[:count] - targets[self._active_against]])
+        both = self._total_and_active.dot(targets)
         if len(context.assets) == targets.shape[1]:
             self._variances[number] = risk.quadratic(both)
             return

@@ -20,10 +20,12 @@ def without_constant(history: History, assets: Positions, bars: int) -> Position
     """
     # Nearly every asset is cleared by its last few bars.
     recent = min(bars, _RECENT_BARS)
-    repeats = _repeats(history.window(recent), history.recent(recent)[1])
-    if not np.count_nonzero(repeats):
+    excess, cash = history.window(recent), history.recent(recent)[1]
+    change = excess[1:] - excess[:-1]
+    change *= change + (cash[1:] - cash[:-1])[:, None]  # Next to zero if either kind of return repeats.
+    if not np.count_nonzero(np.abs(change, change) < _SAME):
         return assets
-    suspects = assets[np.logical_or.reduce(repeats)[assets]]
+    suspects = assets[np.logical_or.reduce(_repeats(excess, cash))[assets]]
     suspects = suspects[history.age[suspects] >= _FEWEST_BARS]
     if not len(suspects):
         return assets
