@@ -1,6 +1,6 @@
 """Listings, halts and delistings, each decided from that row and earlier ones alone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -107,7 +107,8 @@ def follow_listings(
             member = None if members is None else members[:, asset]
             terms = _Terms(delistings.assumed[asset], delistings.stated.get(asset, {}), member)
             _follow(Listings._make(each[at] for each in found), column, rules, terms)
-        for every, some in zip(whole, found, strict=True):
+        pairs: Iterable[tuple[Any, Any]] = zip(whole, found, strict=True)
+        for every, some in pairs:
             every[:, assets] = some.T
     return whole
 
