@@ -122,8 +122,8 @@ class Walk:
                 record.condition_numbers = self._conditions
         return outcomes
 
-    def today(self, held: Array) -> Step:
-        """The first strategy's decision on the data's last bar, from the weights `held`."""
+    def today(self, held: Array | None) -> Step:
+        """The first strategy's decision on the data's last bar, from the weights `held` or else its own."""
         return self._today(0, held)
 
     def peers_today(self) -> dict[str, Peer]:
@@ -137,7 +137,7 @@ class Walk:
             if len(net) and net[-1] <= -1:
                 count = int(np.count_nonzero(self._setup.decisions < self._first_trade + len(net)))
             else:
-                self._today(column, self._ledger.holdings(last)[column]).context.events.clear()
+                self._today(column, None).context.events.clear()
             peers[each.job.name] = peer(self._panel, self._first_trade, self._targets[:count, column], net)
         return peers
 
@@ -149,7 +149,9 @@ class Walk:
     def _last_context(self) -> DecisionContext | None:
         return self._next(len(self._panel.days) - 1)
 
-    def _today(self, column: int, held: Array) -> Step:
+    def _today(self, column: int, held: Array | None) -> Step:
+        if held is None:
+            held = self._ledger.holdings(len(self._panel.days) - 1)[column]
         each, targets = self._strategies[column], self._targets[-1, column]
         if each.error is None and (context := self._last_context) is not None:
             try:

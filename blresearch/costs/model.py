@@ -91,10 +91,6 @@ class CostModel:
             caps=None if panel.caps is None else panel.caps[row] / self.capital,
         )
 
-    def linear_on(self, row: int) -> Array:
-        """The cost per unit traded on `row`; or, for rules that learn before a study starts, the first."""
-        return self.linear[max(row, self.linear.first_known)]
-
     def first_row(self, panel: Panel) -> int:
         """The first row on which all of the costs are known."""
         rows = [each.first_known for each in self._tables]

@@ -86,12 +86,6 @@ class Decided:
         return found
 
 
-class _OwnWalk(Walk):
-    def holdings(self) -> Array:
-        """The strategy's own weights, drifted to the data's last bar."""
-        return self._ledger.holdings(len(self._panel.days) - 1)[0]
-
-
 def decide(plan: Plan, name: str, held: Array | None) -> Decided:
     """Walk a strategy, and any that it follows, to the last bar. It decides from `held`, or else its own."""
     job, store = plan.jobs[name], Store()
@@ -103,7 +97,6 @@ def decide(plan: Plan, name: str, held: Array | None) -> Decided:
     peers: dict[str, Peer] = {}
     for jobs in plan.tasks(job.follows, 1):
         peers |= Walk(plan.panel, plan.setup, jobs, forecasts, {}).through_the_past().peers_today()
-    walk = _OwnWalk(plan.panel, plan.setup, [job], forecasts, {each: peers[each] for each in job.follows})
-    walk.through_the_past()
-    today = walk.today(walk.holdings() if held is None else held)
+    walk = Walk(plan.panel, plan.setup, [job], forecasts, {each: peers[each] for each in job.follows})
+    today = walk.through_the_past().today(held)
     return Decided(plan, job, walk.run, today, walk.needs_holdings)
