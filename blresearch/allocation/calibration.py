@@ -1,4 +1,4 @@
-"""A strategy's own record of realised against claimed risk, which `Constraints(calibrate=True)` scales by.
+"""A strategy's own record of realised against claimed risk, by which its limits on risk are scaled.
 
 An optimiser seeks out the portfolios whose risk the model understates, so even an unbiased model claims too
 little for the optimal one. Each later bar's return on a decision's weights is divided by the volatility that
@@ -21,9 +21,13 @@ _NO_RISK = 1e-12
 
 
 class Calibration:
-    """Call `ratios` before each decision, and `record` after it."""
+    """Call `ratios` before each decision, and `record` after it.
 
-    def __init__(self) -> None:
+    With `both_ways` it also loosens a limit, and moves a target for volatility. Otherwise it only tightens.
+    """
+
+    def __init__(self, both_ways: bool) -> None:
+        self._both_ways = both_ways
         self._squares, self._counts = np.zeros(2), np.zeros(2)
         self._last: tuple[int, Positions, Array] | None = None
 
@@ -39,7 +43,8 @@ class Calibration:
             self._counts = decay[0] * self._counts + decay[1:].sum() * scaled.any(axis=1)
             self._last = (history.row, assets, scaled)
         ratios = np.sqrt((self._squares + _PRIOR_BARS) / (self._counts + _PRIOR_BARS))
-        return RiskRatios(*np.clip(ratios, 1 / _FURTHEST, _FURTHEST).tolist())
+        total, active = ratios.clip(1 / _FURTHEST if self._both_ways else 1.0, _FURTHEST).tolist()
+        return RiskRatios(total, active, target=total if self._both_ways else 1.0)
 
     def record(self, problem: Problem, weights: Array) -> None:
         """Keep the weights and the active weights, each scaled to a claimed volatility of 1."""

@@ -95,9 +95,10 @@ class Constraints:
         and the market's `volumes`.
     max_ownership : by asset, optional
         The largest position, long or short, as a share of the company's cap. It needs `capital` and `caps`.
-    calibrate : bool, default False
-        Whether to divide the limits on volatility and tracking error by the strategy's own past ratio of
-        realised to claimed risk, so that they hold for the risk that is realised.
+    calibrate : bool, optional
+        In a study, the limits on volatility and tracking error are divided by the strategy's own past ratio
+        of realised to claimed risk, so that they hold for the risk that is realised. By default that only
+        ever tightens them. True also loosens them, and scales `target_volatility`. False leaves them alone.
     max_cvar : float, optional
         The highest conditional value at risk: the mean loss against cash in the worst scenarios.
     cvar_level : float, optional
@@ -115,7 +116,6 @@ class Constraints:
     >>> import blresearch as bl
     >>> enhanced = bl.Constraints(
     ...     max_tracking_error=0.03,
-    ...     calibrate=True,
     ...     groups=bl.Group("sector", min_weight=-0.01, max_weight=0.01, relative=True),
     ...     exposures={"beta": bl.Exposure("beta", low=0, high=0, relative=True)},
     ... )
@@ -139,7 +139,7 @@ class Constraints:
     max_trade: ByAsset = None
     max_participation: ByAsset = None
     max_ownership: ByAsset = None
-    calibrate: bool = False
+    calibrate: bool | None = None
     max_cvar: Positive | None = None
     cvar_level: Positive | None = None
     cvar_horizon: Span | None = None
@@ -191,6 +191,13 @@ class Constraints:
         """Whether longs and shorts must be about equal, though the benchmark's weights sum to `budget`."""
         net = max(map(abs, self.invested(budget)))
         return not self.long_only and net <= _NEARLY_NEUTRAL + 1e-9 and net < budget
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether a study scales any limit or target by the ratio of realised to claimed risk."""
+        if self.calibrate is None:
+            return self.max_tracking_error is not None or self.max_volatility is not None
+        return self.calibrate
 
     @property
     def relative(self) -> bool:

@@ -28,6 +28,8 @@ class RiskRatios(NamedTuple):
 
     total: float = 1.0
     active: float = 1.0
+    target: float = 1.0
+    """What a target for volatility is divided by."""
 
 
 class Problem(NamedTuple):

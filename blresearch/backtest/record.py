@@ -87,7 +87,7 @@ class BacktestRecord:
     condition_numbers: Array | None = None
     """By decision, if its job asked for them."""
     risk_ratios: Array | None = None
-    """Decision by total and active: what `calibrate` divided the limits on risk by."""
+    """Decision by the fields of `RiskRatios`: what calibration divided the limits on risk by."""
     effective_scenarios: Array | None = None
     """By decision; NaN unless its beliefs had scenarios of their own."""
 

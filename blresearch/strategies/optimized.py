@@ -57,7 +57,7 @@ class Optimized(Banded):
         spread = self.spreads_costs() and trading.costs.charges_trading
         weighting = CostWeighting(self.cost_multiple(run), spread, trading.holding_years)
         maker = ProblemMaker(optimizer, limits, weighting, run)
-        calibration = Calibration() if limits.calibrate else None
+        calibration = Calibration(both_ways=bool(limits.calibrate)) if limits.calibrated else None
         return Solver(model, maker, optimizer, calibration, self.on_failure == "hold")
 
     def estimator(self) -> CovarianceModel:
@@ -93,7 +93,7 @@ class Optimized(Banded):
         return False
 
     def remembers(self) -> bool:
-        return self.constraints.calibrate or super().remembers()
+        return self.constraints.calibrated or super().remembers()
 
     def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
         return super().outline(stated) | {"constraints": _in_words(self.constraints)}

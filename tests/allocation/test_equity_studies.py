@@ -150,6 +150,33 @@ def test_calibration_makes_a_limit_hold_under_a_model_that_halves_risk(limit, ki
     )
 
 
+class Overstated:
+    """Twice the true volatilities."""
+
+    def covariance(self, history):
+        return 16 * Understated().covariance(history)
+
+
+@pytest.mark.parametrize(
+    ("limit", "kind"), [("max_tracking_error", "tracking_error"), ("max_volatility", "volatility")]
+)
+def test_by_default_calibration_tightens_a_limit_and_never_loosens_it(limit, kind):
+    def claimed(risk, **settings):
+        limits = bl.Constraints(min_cash=0, **{limit: 0.03}, **settings)
+        result = run_one(bl.BlackLitterman(risk, **VIEWS, constraints=limits), MARKET)
+        return result.diagnostics[f"claimed_{kind}"]
+
+    assert 2 * claimed(Understated()).iloc[-24:].mean() == pytest.approx(0.03, rel=0.15)
+    assert claimed(Overstated()).max() <= 0.03 + 1e-9
+    assert claimed(Overstated(), calibrate=True).max() > 0.04
+
+
+def test_by_default_calibration_leaves_a_target_alone():
+    limits = bl.Constraints(min_cash=0, max_volatility=0.5)
+    strategy = bl.BlackLitterman(Understated(), **VIEWS, constraints=limits, target_volatility=0.03)
+    assert_allclose(run_one(strategy, MARKET).diagnostics.claimed_volatility, 0.03, rtol=1e-6)
+
+
 def test_calibration_tightens_a_limit_only_as_far_as_the_others_allow():
     limits = bl.Constraints(max_volatility=0.07, calibrate=True)
     result = run_one(bl.BlackLitterman(Understated(), **VIEWS, constraints=limits), MARKET)

@@ -120,18 +120,21 @@ class TrackingErrorLimit(Term):
 class VolatilityLimit(Term):
     setting = "max_volatility"
     depends_on_risk = True
-    limit = Volatility
 
     def limits(self, position: Position) -> Iterable[Limit]:
         problem, cash = position.problem, np.zeros(len(position.assets))
-        yield self.limit(self.setting, self.value, problem.risk, cash, problem.risk_ratios.total)
+        yield Volatility(self.setting, self.value, problem.risk, cash, problem.risk_ratios.total)
 
 
-class VolatilityTarget(VolatilityLimit):
+class VolatilityTarget(Term):
     """Stated by the objective, and not by `Constraints`."""
 
     setting = "target_volatility"
-    limit = Target
+    depends_on_risk = True
+
+    def limits(self, position: Position) -> Iterable[Limit]:
+        problem, cash = position.problem, np.zeros(len(position.assets))
+        yield Target(self.setting, self.value, problem.risk, cash, problem.risk_ratios.target)
 
 
 class CvarLimit(Term):
