@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from blresearch.storage import drafts_of
+from blresearch.storage import draft_of
 
 SUFFIX = ".arrow"
 _MOST_STACKED = 10_000
@@ -75,7 +75,7 @@ def pack(path: Path, record: Any) -> None:
         return {f"{kind.__module__}:{kind.__name__}": fields}
 
     layout = json.dumps(encode(record))
-    with drafts_of(path) as (draft,):
+    with draft_of(path) as draft:
         columns = [np.stack(stack) if len(stack) > 1 else stack[0] for _, stack in stacks.values()]
         write_arrays(draft, [column.ravel() for column in columns], {"record": layout})
 

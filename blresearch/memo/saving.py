@@ -1,47 +1,25 @@
-"""An allocation's folder: its parquet tables and its page, written together and over no file but our own."""
+"""An allocation's folder: its parquet tables and its page."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from blresearch.errors import StorageError, listing
 from blresearch.memo.page import page_html
-from blresearch.report.files import refuse_foreign
-from blresearch.storage import parquet_bytes, put
+from blresearch.storage import save_tables
 
 if TYPE_CHECKING:
     from blresearch.memo.portfolio import Allocation
 
 FORMAT_VERSION = 2
 PAGE = "memo.html"
-_MARK = b"blresearch.allocation"
-"""The key, in each file's metadata, of the format's version. It also tells our files from others."""
 
 
 def save(allocation: "Allocation", folder: Path, overwrite: bool) -> None:
     """See `Allocation.save`."""
-    tables = {folder / f"{name}.parquet": _arrow(frame) for name, frame in _frames(allocation).items()}
-    try:
-        earlier = {path: _ours(path) for path in tables if path.exists() or path.is_symlink()}
-        if foreign := [path.name for path, table in earlier.items() if table is None]:
-            raise StorageError(
-                f"{folder} holds {listing(foreign)}, which blresearch did not write and will not "
-                "replace. Move them, or use another folder."
-            )
-        refuse_foreign(folder / PAGE)
-        if not overwrite and not all(tables[path].equals(table) for path, table in earlier.items()):
-            raise StorageError(
-                f"{folder} holds a different allocation. Use another folder, or replace it with "
-                "--overwrite (overwrite=True)."
-            )
-        files = {path: parquet_bytes(table) for path, table in tables.items()}
-        put(files | {folder / PAGE: page_html(allocation).encode(errors="replace")})
-    except OSError as error:
-        raise StorageError(f"Cannot write to {folder}: {error}. Choose another folder.") from None
+    pages = {PAGE: page_html(allocation)}
+    save_tables(folder, "allocation", _frames(allocation), pages, version=FORMAT_VERSION, overwrite=overwrite)
 
 
 def _frames(allocation: "Allocation") -> dict[str, pd.DataFrame]:
@@ -79,17 +57,3 @@ def _long(**frames: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {name: each.to_numpy(float).T.ravel() for name, each in frames.items()}, pairs
     ).reset_index()
-
-
-def _arrow(frame: pd.DataFrame) -> Any:
-    table = pa.Table.from_pandas(frame, preserve_index=False)
-    return table.replace_schema_metadata({_MARK: str(FORMAT_VERSION)})
-
-
-def _ours(path: Path) -> Any:
-    """The table in a file, if we wrote it."""
-    try:
-        with pq.ParquetFile(path) as file:
-            return file.read() if _MARK in (file.metadata.metadata or {}) else None
-    except (OSError, pa.ArrowException):
-        return None

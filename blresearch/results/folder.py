@@ -1,8 +1,7 @@
 """A run folder, which is either complete or plainly marked as not.
 
-Work goes into the subfolder `unfinished`. Only when every file is there do they move up, the manifest
-last, so an earlier run stays whole until the new one is. A move that was cut short is finished by whoever
-opens the folder next.
+Work goes into the subfolder `unfinished`. Only when every file is there do they take the place of an earlier
+run's, through `storage.write_folder`.
 """
 
 import json
@@ -20,16 +19,24 @@ from blresearch.components.fingerprint import file_digest
 from blresearch.errors import StorageError, listing
 from blresearch.results.migration import completed_manifest
 from blresearch.results.schemas import FORMAT_VERSION, SCHEMAS
-from blresearch.storage import DRAFT, put, sync
+from blresearch.storage import (
+    DRAFT,
+    LOCK,
+    MANIFEST,
+    READY,
+    claimed,
+    not_ours,
+    parquet_metadata,
+    put,
+    write_folder,
+)
 
-MANIFEST = "manifest.json"
 UNFINISHED = "unfinished"
 COMPARISON, REPORT, ORDERS = "comparison.parquet", "report.html", "orders.parquet"
 FORECASTS = "forecasts.arrow"
 FILES = (*(f"{name}.parquet" for name in SCHEMAS), FORECASTS, COMPARISON, REPORT)
 """What every run writes. Orders are saved on request."""
 _STATE, _TASKS = "state.json", "tasks"
-_LOCK = ".blresearch.lock"
 _MANIFEST_START = b'{\n "format": "blresearch"'
 _DAMAGED_MANIFEST = "The manifest in {} is damaged. Run the study again with --overwrite (overwrite=True)."
 _PARTS = {
@@ -47,12 +54,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 def run_of(path: Path) -> str | None:
     """The run that a parquet file belongs to, if it is one of ours."""
-    import pyarrow.parquet as pq
-
-    try:
-        return (pq.read_metadata(path).metadata or {}).get(b"run", b"").decode(errors="replace") or None
-    except (OSError, pa.ArrowException, UnicodeDecodeError):
-        return None
+    return parquet_metadata(path).get("run") or None
 
 
 def damaged_files(folder: Path, manifest: dict[str, Any]) -> list[str]:
@@ -78,14 +80,12 @@ def _is_whole(path: Path, manifest: dict[str, Any]) -> bool:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other writers out of a run folder."""
-    from filelock import FileLock, Timeout
-
-    try:
-        with FileLock(folder / _LOCK, timeout=0):
-            yield
-    except Timeout:
-        raise StorageError(f"Another run is writing to {folder}. Wait, or use another folder.") from None
+    """Keep other writers out of a run folder, and finish a move that was cut short."""
+    with claimed(folder):
+        if _was_left_moving(folder):
+            _commit(folder)
+        _drop_old_orders(folder)
+        yield
 
 
 def _read_ours(path: Path) -> dict[str, Any] | None:
@@ -107,9 +107,9 @@ def _has_damaged_manifest(folder: Path) -> bool:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     """The manifest of a complete run."""
-    if not (folder / MANIFEST).exists() and _is_moving(folder):
+    if (folder / READY).exists() or _was_left_moving(folder):
         with suppress(OSError), locked(folder):
-            _finish_moving(folder)
+            pass
     manifest = _read_ours(folder / MANIFEST)
     if manifest is not None:
         if manifest["format_version"] > FORMAT_VERSION:
@@ -127,36 +127,31 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     raise StorageError(f"{folder} is not a run folder: it has no {MANIFEST} of ours.")
 
 
-def _is_moving(folder: Path) -> bool:
-    """Whether a new run is whole, and its files have begun to take the place of the old ones."""
-    state = _read_ours(folder / UNFINISHED / _STATE)
-    if state is None or not state["moving"] or state["failed"]:
-        return False
-    manifest = _read_ours(folder / UNFINISHED / MANIFEST) or _read_ours(folder / MANIFEST)
-    return manifest is not None and manifest["fingerprint"] == state["fingerprint"]
+def _was_left_moving(folder: Path) -> bool:
+    """Whether a run of 0.2.0 or before was killed while its finished files moved into place."""
+    return bool((_read_ours(folder / UNFINISHED / _STATE) or {}).get("moving"))
 
 
-def _finish_moving(folder: Path) -> None:
-    """Move into place whichever staged files are left. It can be cut short and called again."""
+def _commit(folder: Path) -> None:
+    """Move the staged files into place, and remove what only served to make them."""
     staging = folder / UNFINISHED
-    if not _is_moving(folder):
-        return
-    if (manifest := _read_ours(staging / MANIFEST)) is not None:
-        (folder / MANIFEST).unlink(missing_ok=True)
-        if run_of(folder / ORDERS) not in (None, manifest["run"]):
-            (folder / ORDERS).unlink()
-        for name in (*FILES, MANIFEST):
-            if (staging / name).exists():
-                (staging / name).replace(folder / name)
+    write_folder(folder, {name: staging / name for name in (MANIFEST, *FILES) if (staging / name).exists()})
+    _drop_old_orders(folder)
     _clear(staging)
     (staging / _STATE).unlink()
     if not any(staging.iterdir()):
         staging.rmdir()
 
 
+def _drop_old_orders(folder: Path) -> None:
+    manifest = _read_ours(folder / MANIFEST)
+    if manifest is not None and run_of(folder / ORDERS) not in (None, manifest["run"]):
+        (folder / ORDERS).unlink()
+
+
 def _clear(staging: Path) -> None:
     """Remove our own files from a staging folder, but for its state."""
-    for path in [*(staging / name for name in (MANIFEST, *FILES)), *staging.glob(f".*{DRAFT}")]:
+    for path in [*(staging / name for name in (MANIFEST, *FILES, LOCK)), *staging.glob(f".*{DRAFT}")]:
         path.unlink(missing_ok=True)
     if (staging / _TASKS).exists():
         shutil.rmtree(staging / _TASKS)
@@ -174,9 +169,7 @@ class RunFolder:
     def claimed(self) -> Iterator[None]:
         """Keep other runs out. Faults of the disk become `StorageError`."""
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
             with locked(self.path):
-                _finish_moving(self.path)
                 yield
         except OSError as error:
             kept = " Finished work is kept: put it right, then resume." if self.tasks.is_dir() else ""
@@ -207,7 +200,7 @@ class RunFolder:
         elif not overwrite and not (update and earlier):
             self._refuse_other_runs(earlier, state)
         _clear(self.staging)
-        self._write_state(failed=False, moving=False)
+        self._write_state(failed=False)
         return True
 
     def _refuse_other_runs(self, earlier: dict[str, Any] | None, state: dict[str, Any] | None) -> None:
@@ -234,10 +227,7 @@ class RunFolder:
         ):
             foreign.append(UNFINISHED)
         if foreign:
-            raise StorageError(
-                f"{self.path} holds {listing(foreign)}, which blresearch did not write and will not "
-                "replace. Move them, or use another folder."
-            )
+            raise not_ours(self.path, foreign)
 
     def _refuse_changes(self, before: dict[str, str]) -> None:
         for part, words in _PARTS.items():
@@ -247,17 +237,14 @@ class RunFolder:
                     "change, or start again with --overwrite (overwrite=True)."
                 )
 
-    def _write_state(self, *, failed: bool, moving: bool) -> None:
-        state = {"format": "blresearch", "fingerprint": self.fingerprint, "failed": failed, "moving": moving}
+    def _write_state(self, *, failed: bool) -> None:
+        state = {"format": "blresearch", "fingerprint": self.fingerprint, "failed": failed}
         write_json(self.staging / _STATE, state)
 
     def give_up(self) -> None:
         """Mark the run as ended by errors, so that a corrected study may take its place."""
-        self._write_state(failed=True, moving=False)
+        self._write_state(failed=True)
 
     def commit(self) -> None:
         """Move the staged files into place."""
-        for name in FILES:
-            sync(self.staging / name)
-        self._write_state(failed=False, moving=True)
-        _finish_moving(self.path)
+        _commit(self.path)

@@ -126,6 +126,18 @@ def test_a_crash_while_files_move_is_finished_by_the_next_reader(tmp_path, monke
         STUDY.run(MARKET, tmp_path, overwrite=True)
     assert not (tmp_path / "manifest.json").exists()
     assert_same(bl.load_result(tmp_path), STUDY.run(MARKET))
+    assert_same(STUDY.run(MARKET, tmp_path, resume=True), STUDY.run(MARKET))
+    assert not (tmp_path / "unfinished").exists()
+
+
+def test_a_move_that_an_earlier_version_left_half_done_is_finished(tmp_path):
+    fingerprint = OTHER.run(MARKET, tmp_path).manifest["fingerprint"]
+    (tmp_path / "unfinished").mkdir()
+    for name in ("manifest.json", "report.html"):
+        (tmp_path / name).rename(tmp_path / "unfinished" / name)
+    state = {"format": "blresearch", "fingerprint": fingerprint, "failed": False, "moving": True}
+    (tmp_path / "unfinished/state.json").write_text(json.dumps(state))
+    assert damaged_files(tmp_path, bl.load_result(tmp_path).manifest) == []
     assert not (tmp_path / "unfinished").exists()
 
 
