@@ -31,6 +31,7 @@ def put(files: Mapping[Path, bytes]) -> None:
     for path, content in files.items():
         with draft_of(path) as draft:
             draft.write_bytes(content)
+            _sync(draft)
             for later in list(files)[list(files).index(path) + 1 :]:
                 later.unlink(missing_ok=True)
 
