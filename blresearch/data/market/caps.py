@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from blresearch.arrays import Array, Mask, Positions
-from blresearch.data.market.calendar import Calendar, private
+from blresearch.data.market.calendar import Calendar
+from blresearch.data.market.dated import private
 from blresearch.data.market.listings import Listings, blocks
 from blresearch.spans import is_daily
 
@@ -18,8 +19,8 @@ def carry_caps(
 
     A value that repeats the one before it has been filled in, and is no new report.
     """
-    values, latest = table.to_numpy(), calendar.latest(table.index, what, lag)
-    stood = _bars_of(calendar.known(table.index), calendar)
+    values, joined = table.to_numpy(), calendar.join(table.index, what, lag)
+    latest, stood = joined.rows, _bars_of(joined.known, calendar)
     fresh, listed = _fresh(values), listings.observed | listings.priced
     bars = np.arange(len(latest))
     same_day = (latest >= 0) & (stood[latest] == bars)

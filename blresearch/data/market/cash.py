@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch.arrays import Array
+from blresearch.data.market.as_of import as_of
 from blresearch.data.market.bars import bars_earlier, usual_days
 from blresearch.data.market.calendar import Calendar
 from blresearch.data.reading import layout, units
@@ -53,9 +54,9 @@ def from_rate(value: Any, calendar: Calendar, guess: bool) -> Cash:
         rates, what, stated = np.full(len(dates) + 1, _constant(value, "cash_rate")), "cash_rate", False
     else:
         series, what, stated = _series(value, "cash_rate", layout.RATES)
-        known = calendar.known(series.index)
-        rows = known.searchsorted(calendar.opens.append(dates[-1:]), "right") - 1
-        if known[0] > dates[0]:
+        joined = as_of(series.index, calendar)
+        rows = np.append(joined.known.searchsorted(calendar.opens[0], "right") - 1, joined.rows)
+        if joined.start[0] > 0:
             raise DataError(
                 f"The rates in {what} start on {series.index[0]:%Y-%m-%d}, after the market's first date, "
                 f"{dates[0]:%Y-%m-%d}. {_NARROW}"

@@ -64,3 +64,12 @@ class TotalReturns:
 
     def __len__(self) -> int:
         return len(self.excess)
+
+
+def private(values: Any) -> Any:
+    """An array that no caller can change: `values` itself if its memory is read-only, else a copy."""
+    root = values
+    while isinstance(root.base, np.ndarray):
+        root = root.base
+    frozen = root.base is None and not root.flags.writeable
+    return values if frozen and values.flags.c_contiguous else np.array(values, order="C")

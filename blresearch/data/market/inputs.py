@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from blresearch.arrays import Array, Mask
 from blresearch.assets import Assets
 from blresearch.data.market import categories, volumes
+from blresearch.data.market.as_of import as_of
 from blresearch.data.market.calendar import Calendar
 from blresearch.data.market.caps import carry_caps
 from blresearch.data.market.dated import Dated
@@ -198,9 +199,9 @@ class Aligner:
         """Add each return to `stated` on the first bar that knows it, and list those assets and rows."""
         values, dates = self._by_asset(table, what).to_numpy(), self.calendar.dates
         _check_losses(values[values == values], what)
-        known = self.calendar.known(table.index)
-        rows, placed = dates.searchsorted(known), []
-        inside = (known >= dates[0]) & (rows < len(dates))
+        joined = as_of(table.index, self.calendar)
+        rows, placed = joined.start, []
+        inside = (joined.known >= dates[0]) & (rows < len(dates))
         for at, asset in np.argwhere((values == values) & inside[:, None]).tolist():
             stated.setdefault(asset, {})[int(rows[at])] = values[at, asset]
             placed.append((asset, int(rows[at])))

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from blresearch.arrays import Array, Mask
-from blresearch.data.market.calendar import Calendar, on_bars
+from blresearch.data.market.as_of import as_of, cutoffs
+from blresearch.data.market.calendar import Calendar
 from blresearch.data.market.dated import Dated
 
 # In days. A value lasts twice the longest of its asset's last few intervals, within these bounds.
@@ -22,28 +23,28 @@ def carry_signal(
 
     One that `expires` is dropped `max_age` bars after it is published, or else once its updates have stopped.
     """
-    values, latest = table.to_numpy(), calendar.latest(table.index, what, lag)
+    values, joined = table.to_numpy(), calendar.join(table.index, what, lag)
     given = values == values
     lapses: list[tuple[int, int, int]] = []
     if expires:
-        published = latest.searchsorted(np.arange(len(table)))
-        days, cutoffs = (_day_numbers(each) for each in (table.index, calendar.cutoffs(what, lag)))
+        days, seen = (_day_numbers(each) for each in (table.index, cutoffs(calendar, lag)))
+        stops = None if max_age is None else as_of(table.index, calendar, lag, max_age + 1).stop
         complete = given.all(axis=0)
         shared: Any = None  # Columns without blanks all lapse together.
         for column in range(values.shape[1]):
             if shared is None or not complete[column]:
                 rows = np.flatnonzero(given[:, column])
-                if max_age is None:
-                    stale = cutoffs.searchsorted(days[rows] + _lives(days, rows), "right")
+                if stops is None:
+                    stale = seen.searchsorted(days[rows] + _lives(days, rows), "right")
                 else:
-                    stale = published[rows] + max_age + 1
-                renewed = np.append(published[rows[1:]], len(latest))[: len(rows)]
+                    stale = stops[rows]
+                renewed = np.append(joined.start[rows[1:]], joined.bars)[: len(rows)]
                 spans = np.column_stack([stale, renewed])[stale < renewed].tolist()
                 shared = spans if complete[column] else shared
             lapses += [(start, stop, column) for start, stop in (shared if complete[column] else spans)]
     if _has_holes(given):
         values = table.ffill().to_numpy()
-    signal = on_bars(values, latest, changes=[start for start, _, _ in lapses] or None)
+    signal = joined.take(values, changes=[start for start, _, _ in lapses])
     for start, stop, column in lapses:
         signal.values[signal.rows[start] : signal.rows[stop - 1] + 1, column] = np.nan
     return signal

@@ -31,8 +31,9 @@ def traded_value(
     if step > 1.5 * bar + 1:
         apart = f"are {step:g} days apart, and the bars {bar:g}" if len(table) > 1 else "have one date"
         raise DataError(f"The volumes in {what} {apart}. Give the value traded in each bar.")
-    starts = np.append(0, calendar.latest(table.index, what) + 1)
-    starts[0] = min(calendar.known(table.index).searchsorted(calendar.opens[0], "right"), starts[1])
+    joined = calendar.join(table.index, what)
+    starts = np.append(0, joined.rows + 1)
+    starts[0] = min(joined.known.searchsorted(calendar.opens[0], "right"), starts[1])
     covered = np.flatnonzero(np.diff(starts))
     if not len(covered):
         raise DataError(f"The volumes in {what} end on {table.index[-1]:%Y-%m-%d}, before the market starts.")

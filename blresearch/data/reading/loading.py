@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from blresearch.data.reading import layout, limits, names, units
+from blresearch.data.reading.dates import UndatedError, is_date
 from blresearch.data.reading.file import File, Options, as_table_input
-from blresearch.data.reading.formats import SUFFIXES, read_sheet
+from blresearch.data.reading.formats import SUFFIXES, read_rows, read_sheet
+from blresearch.data.reading.schema import Schema
 from blresearch.data.reading.sheet import Sheet
-from blresearch.data.reading.table import Table, dated_table
+from blresearch.data.reading.table import Table, dated_table, flat_columns, holds_dates
 from blresearch.errors import ConfigError, DataError, listing
 
 Readable: TypeAlias = str | os.PathLike[str] | File | pd.DataFrame | pd.Series
@@ -259,3 +261,59 @@ def _writable(frame: pd.DataFrame) -> pd.DataFrame:
     except ValueError:  # The memory is Arrow's.
         return frame.copy()
     return pd.DataFrame(values, frame.index, frame.columns, copy=False)
+
+
+def read(source: Any, schema: Schema) -> Table:
+    """The cells of a frame, a file or a folder, under their headings and indexed by day."""
+    try:
+        table = open_table(source, f"the {schema.name}")
+    except UndatedError:
+        if schema.dates == "required":
+            raise
+        table = undated(checked_input(source, schema.name), f"the {schema.name}", schema.assets)
+    if isinstance(table, Folder):
+        table = Table(pd.DataFrame(), table.options, table.what, parts=tuple(table.tables))
+    return replace(table, schema=schema)
+
+
+def wide(table: Table) -> Loaded:
+    """A table's values as decimals by date and asset."""
+    whole = Folder(list(table.parts), table.options, table.what) if table.parts else table
+    return load(whole, table.what, layout.Role(table.schema.name, table.schema.values))
+
+
+def numeric_columns(table: Table) -> list[Any]:
+    """The labels of the columns that hold numbers or nothing."""
+    return layout.value_columns(table, table.cells)
+
+
+def value_column(table: Table) -> Any:
+    """The label of the column that holds the values."""
+    role = layout.Role(table.schema.name, table.schema.values)
+    return layout.value_field(table, role, numeric_columns(table))
+
+
+def undated(source: Any, what: str, assets: Any) -> Table:
+    """A row for each asset, as a table whose one date is before all others."""
+    options = Options()
+    if isinstance(source, File):
+        rows = [row for row in read_rows(source.path, source)[0] if any(row)]
+        widest = max(map(len, rows), default=0)
+        top = next((at for at, row in enumerate(rows) if any(row[1:])), 0)
+        rows = [[*row, *[""] * (widest - len(row))] for row in rows[top:]]
+        if widest == 2 and rows[0][0] in assets:
+            rows.insert(0, ["asset", "value"])
+        options, what = source, source.path.name
+        source = pd.DataFrame(rows[1:], columns=rows[0] if rows else None)
+    cells = flat_columns(pd.DataFrame(source)).rename(columns=lambda label: label or "asset")
+    if cells.shape[1] < 2 or cells.empty or any(is_date(str(label)) for label in cells.columns):
+        raise DataError(f"{what} needs a column of assets and a column of values, and may have one of dates.")
+    if any(holds_dates(column) for _, column in cells.items()):
+        raise DataError(
+            f"Cannot tell what the dates in {what} mean. Name their column with date=, or drop it."
+        )
+    return Table(
+        cells.set_axis(pd.DatetimeIndex([pd.Timestamp("1000-01-01").as_unit("us")] * len(cells))),
+        options,
+        what,
+    )

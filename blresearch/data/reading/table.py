@@ -1,7 +1,7 @@
 """A sheet with its dates read: the step that files and frames share."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from blresearch.data.reading.dates import UndatedError, is_date, may_be_date, st
 from blresearch.data.reading.file import Options
 from blresearch.data.reading.numbers import is_number, parse_numbers
 from blresearch.data.reading.reshaping import joined_blocks, transposed
+from blresearch.data.reading.schema import Schema
 from blresearch.data.reading.sheet import Sheet
 from blresearch.errors import DataError, listing
 
@@ -35,10 +36,50 @@ class Table:
     point_is_usual: bool = True
     notes: pd.DataFrame | None = None
     """The rows with no date that were passed over as notes or totals."""
+    schema: Schema = field(default_factory=lambda: Schema("values"))
+    parts: tuple["Table", ...] = ()
+    """The tables of a folder of one file per asset, which has no cells of its own."""
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        """The label of the column that plays each of the schema's roles, for those that the table has."""
+        labels, found = [label for label in self.cells.columns if label not in self.schema.assets], {}
+        for role, headings in self.schema.roles.items():
+            if len(own := names.known(labels, headings)) > 1:
+                raise DataError(f"{listing(own)} in {self.what} mean the same. Keep one of these columns.")
+            if own:
+                found[role] = own[0]
+        return found
+
+    def without(self, labels: Any) -> "Table":
+        """The table less some columns."""
+        return self.with_cells(
+            self.cells.drop(columns=[names.find(x, self.cells, self.what) for x in labels])
+        )
+
+    def texts(self, label: Any) -> list[str]:
+        """A column's cells as text, empty where blank."""
+        return ["" if pd.isna(cell) else names.text_of(cell) for cell in self.column(label)]
+
+    def decimals(self, label: Any) -> tuple[Array, bool]:
+        """A column as decimals, and whether their unit was stated."""
+        from blresearch.data.reading.roles import Role, decimals
+
+        values, stated = decimals(self, self.column(label).to_frame(), Role(self.schema.name))
+        return values[:, 0], stated
+
+    def error(self, label: Any, row: int, problem: str) -> DataError:
+        """An error that quotes one cell, and names its column and its row's date."""
+        text = self.texts(label)[row]
+        return DataError(
+            f"{repr(text) if text else 'The blank cell'} in {self.what}, under {label!r} on "
+            f"{self.cells.index[row]:%Y-%m-%d}, {problem}"
+        )
 
     def using(self, **options: Any) -> "Table":
         """The same cells under other options."""
-        return replace(self, options=replace(self.options, **options))
+        parts = tuple(part.using(**options) for part in self.parts)
+        return replace(self, options=replace(self.options, **options), parts=parts)
 
     def with_cells(self, cells: pd.DataFrame) -> "Table":
         """Other cells, read in the same way."""
