@@ -1,6 +1,5 @@
 """Running a plan: each distinct forecaster once, then the strategies, then those that choose among them."""
 
-import copy
 import uuid
 from collections.abc import Callable, Container, Sequence
 from functools import partial
@@ -14,6 +13,7 @@ from blresearch.backtest.stores import Store
 from blresearch.backtest.walk import peer, walk
 from blresearch.backtest.workers import Workers
 from blresearch.components.fingerprint import Fingerprint
+from blresearch.components.users import fresh_copy
 from blresearch.data.market import History, Panel
 from blresearch.errors import Error, ForecasterError, listing
 from blresearch.strategies.run_context import Peer
@@ -67,20 +67,25 @@ def _tick(progress: Progress, stage: str, total: int, done: float) -> None:
 
 
 def forecast(
-    panel: Panel, model: int, forecaster: Any, rows: list[int], tick: Callable[[float], None] | None
+    panel: Panel,
+    model: int,
+    forecaster: Any,
+    rows: list[int],
+    tick: Callable[[float], None] | None,
+    with_state: bool,
 ) -> tuple[int, dict[int, Views | None] | Error, str | None]:
     """The first pass: one model's views on some rows, or the error that stopped it, and its final state."""
     memo: dict[Any, Any] = {}
     views = {}
     try:
-        forecaster = fresh_copy(forecaster)
+        forecaster = fresh(forecaster)
         for row in rows:
             views[row] = views_of(forecaster, History(panel, row, memo))
             if tick is not None:
                 tick(1)
     except Error as error:
         return model, error, None
-    return model, views, state_of(forecaster)
+    return model, views, state_of(forecaster) if with_state else None
 
 
 def state_of(forecaster: Any) -> str | None:
@@ -91,14 +96,11 @@ def state_of(forecaster: Any) -> str | None:
         return uuid.uuid4().hex
 
 
-def fresh_copy(forecaster: Any) -> Any:
-    """A copy of a forecaster that may keep state, so that one run never starts from the end of another."""
-    try:
-        return copy.deepcopy(forecaster) if may_keep_state(forecaster) else forecaster
-    except Exception as error:
-        raise ForecasterError(
-            f"Forecaster {name_of(forecaster)} cannot be copied: {error}. Make it a frozen @component."
-        ) from error
+def fresh(forecaster: Any) -> Any:
+    """A forecaster, or a copy of it if it may keep state."""
+    if not may_keep_state(forecaster):
+        return forecaster
+    return fresh_copy(forecaster, f"Forecaster {name_of(forecaster)}", ForecasterError)
 
 
 def forecast_all(
@@ -113,7 +115,7 @@ def forecast_all(
     ]
     tick = None if progress is None else partial(_tick, progress, "Forecasts", sum(map(len, missing)))
     tasks = [
-        (number, model.forecaster, block.tolist(), tick if workers.local else None)
+        (number, model.forecaster, block.tolist(), tick if workers.local else None, store.keeps_states)
         for number, (model, rows) in enumerate(zip(plan.models, missing, strict=True))
         for block in np.array_split(rows, 1 if may_keep_state(model.forecaster) else workers.count)
         if len(block)

@@ -11,6 +11,9 @@ from blresearch.views.forecasts.views import Views
 class Store:
     """Finished work, in memory."""
 
+    keeps_states = False
+    """Whether it needs the state that each model ends in. Only a later update reads that."""
+
     def __init__(self) -> None:
         self.forecasts: dict[int, dict[int, Views | None]] = {}
         """By model, then by row."""
@@ -41,6 +44,8 @@ class Store:
 
 class DiskStore(Store):
     """Writes each finished task to a folder, and starts from what is there. Holds one task's backtests."""
+
+    keeps_states = True
 
     def __init__(self, folder: Path) -> None:
         super().__init__()

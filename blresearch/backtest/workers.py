@@ -12,7 +12,6 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +19,8 @@ import scipy.linalg  # noqa: F401 (its BLAS must be loaded before the thread poo
 from threadpoolctl import ThreadpoolController
 
 from blresearch.backtest.packing import read_arrays, write_arrays
+from blresearch.components.code import SentSource
+from blresearch.components.fingerprint import Fingerprint
 from blresearch.data.market import Panel
 from blresearch.errors import ConfigError, Error
 
@@ -55,13 +56,13 @@ class Workers:
 
 
 class _Remote(Workers):
-    """Sends tasks to other processes. `modules` are the user's own, which travel with the tasks."""
+    """Sends tasks to other processes. `code` is the user's own, which travels with the tasks."""
 
     local = False
 
-    def __init__(self, panel: Any, count: int, modules: Iterable[ModuleType]) -> None:
+    def __init__(self, panel: Any, count: int, code: Fingerprint) -> None:
         super().__init__(panel)
-        self.count, self._modules = count, list(modules)
+        self.count, self._modules, self._source = count, code.modules, SentSource(code.source_files)
 
     def map(self, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[T]:
         parcels = [self._pickled(arguments) for arguments in tasks]
@@ -84,7 +85,7 @@ class _Remote(Workers):
                 cloudpickle.register_pickle_by_value(module)
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
             try:
-                return cloudpickle.dumps(arguments)
+                return pickle.dumps((self._source, cloudpickle.dumps(arguments)))
             except Exception as error:
                 raise ConfigError(
                     f"The study cannot be sent to workers: {error}. Run it with one job."
@@ -94,8 +95,8 @@ class _Remote(Workers):
 class _Processes(_Remote):
     """Processes on this machine. Their results' arrays come back in files, as a pipe copies them thrice."""
 
-    def __init__(self, panel: Panel, parallel: Any, folder: str, modules: Iterable[ModuleType]) -> None:
-        super().__init__(panel, parallel.n_jobs, modules)
+    def __init__(self, panel: Panel, parallel: Any, folder: str, code: Fingerprint) -> None:
+        super().__init__(panel, parallel.n_jobs, code)
         self._parallel, self._folder = parallel, Path(folder)
 
     def _results(self, function: Callable[..., T], parcels: list[bytes]) -> Iterator[T]:
@@ -111,7 +112,7 @@ class _Processes(_Remote):
 class _Cluster(_Remote):
     """The workers of a Dask cluster, however many it has or loses."""
 
-    def __init__(self, panel: Panel, client: Any, modules: Iterable[ModuleType]) -> None:
+    def __init__(self, panel: Panel, client: Any, code: Fingerprint) -> None:
         try:
             client.wait_for_workers(1, timeout=_CLUSTER_SECONDS)
         except TimeoutError:
@@ -121,7 +122,7 @@ class _Cluster(_Remote):
         with warnings.catch_warnings(action="ignore"):  # Dask's advice on large tasks is to scatter them.
             # Scattered data dies with its worker. The scheduler keeps a task, and can run it again.
             sent = client.submit(pickle.loads, pickle.dumps(panel), pure=False)
-        super().__init__(sent, max(sum(client.nthreads().values()), 1), modules)
+        super().__init__(sent, max(sum(client.nthreads().values()), 1), code)
         self._client = client
 
     def _results(self, function: Callable[..., T], parcels: list[bytes]) -> Iterator[T]:
@@ -139,9 +140,11 @@ class _Cluster(_Remote):
 
 
 def _run(function: Callable[..., T], panel: Panel, parcel: bytes) -> T:
+    source, arguments = pickle.loads(parcel)
+    source.install()
     with one_blas_thread():
         # joblib hands over memory maps, and arithmetic on that subclass is slow.
-        return function(panel.head(len(panel.dates)), *pickle.loads(parcel))
+        return function(panel.head(len(panel.dates)), *pickle.loads(arguments))
 
 
 def _run_to_file(
@@ -170,10 +173,8 @@ def _end_with(parent: int) -> None:
 
 
 @contextmanager
-def hire(
-    panel: Panel, n_jobs: int, scheduler: Any, modules: Callable[[], Iterable[ModuleType]]
-) -> Iterator[Workers]:
-    """Workers for one run. `scheduler` is a Dask client or address; `modules` lists the user's code."""
+def hire(panel: Panel, n_jobs: int, scheduler: Any, code: Callable[[], Fingerprint]) -> Iterator[Workers]:
+    """Workers for one run. `scheduler` is a Dask client or address; `code` finds the user's code."""
     if not isinstance(n_jobs, int) or n_jobs == 0:
         raise ConfigError(f"n_jobs must be a number of processes, or -1 for one a core, not {n_jobs!r}.")
     if scheduler is not None and n_jobs != 1:
@@ -184,7 +185,7 @@ def hire(
         stack.enter_context(one_blas_thread())
         if scheduler is not None:
             client = stack.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
-            yield _Cluster(panel, client, modules())
+            yield _Cluster(panel, client, code())
         elif n_jobs == 1:
             yield Workers(panel)
         else:
@@ -195,7 +196,7 @@ def hire(
             stack.enter_context(joblib.parallel_config("loky", inner_max_num_threads=1, **watched))
             count = joblib.effective_n_jobs(n_jobs)
             parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1)
-            yield _Processes(panel, stack.enter_context(parallel), folder, modules())
+            yield _Processes(panel, stack.enter_context(parallel), folder, code())
 
 
 def _connect(address: str) -> Any:

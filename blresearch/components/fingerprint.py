@@ -1,11 +1,15 @@
 """What a study depends on beyond its settings: the files that it names and the user's own code."""
 
+import dis
 import hashlib
+import importlib
+import json
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
+from importlib import metadata
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -13,18 +17,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.components.identity import PLAIN, TIMES, digest, fields_of, is_component, kind_of
-from blresearch.components.kinds import is_users
+from blresearch.components.code import SourceFile, is_users, packages_in, places_of, source_files
+from blresearch.components.identity import MARK, PLAIN, TIMES, digest, fields_of, is_component, kind_of
 
 _LEAVES = (*PLAIN, *TIMES, bytes, complex, np.generic)
+_METHODS = (FunctionType, staticmethod, classmethod)
 
 
 class Fingerprint:
-    """A digest of a value that is the same in every process, and the user's modules that it reaches.
+    """Digests of a value and of the user's code behind it, which are the same in every process.
 
-    Code is read as compiled, with the globals and closures that it names. So an edit to a forecaster or
-    to a function that it calls changes the digest, and an edit to a comment or to the rest of a script
-    does not. Files that the code opens for itself are out of sight.
+    `source_digest` covers the whole source of the user's packages that the value reaches, and of those that
+    they import. `digest` covers what source cannot show: the value, and the loaded code and globals that it
+    names. That is all there is of a notebook. The source of the running script is left out too, as it holds
+    the study's settings and dates. Files that the code opens for itself are out of sight.
     """
 
     def __init__(self, value: Any) -> None:
@@ -33,13 +39,15 @@ class Fingerprint:
         """The versions of the installed packages that it reaches."""
         self._sources: dict[str, set[str]] = {}
         self._texts: set[str] = set()
+        self._packages: set[str] = set()
+        self._imports_by_name = False
         hashed, waiting = hashlib.sha256(), [value]
         seen: dict[int, Any] = {}
         while waiting:
             item = waiting.pop()
             if isinstance(item, _LEAVES):
                 hashed.update(repr(item).encode())
-                if isinstance(item, str) and "." in item:
+                if isinstance(item, str):
                     self._texts.add(item)
             elif id(item) not in seen:
                 # Code and objects may refer to themselves. Equal settings must hash alike, shared or not.
@@ -50,10 +58,22 @@ class Fingerprint:
                 waiting += parts
         self.digest = hashed.hexdigest()
 
-    @property
+    @cached_property
+    def source_files(self) -> dict[str, SourceFile]:
+        """By module name, the user's source that it may run."""
+        return source_files(self._packages | packages_in(self._texts if self._imports_by_name else ()))
+
+    @cached_property
     def sources(self) -> dict[str, str]:
-        """By name, a digest of each of the user's functions and files that it reaches."""
-        return {name: _sha256(*sorted(digests)) for name, digests in sorted(self._sources.items())}
+        """By name, a digest of each module of the user's, function of the script, and file that it names."""
+        noted = {name: _sha256(*sorted(digests)) for name, digests in self._sources.items()}
+        modules = {f"module {name}": file.digest for name, file in self.source_files.items()}
+        return dict(sorted((noted | modules).items()))
+
+    @property
+    def source_digest(self) -> str:
+        """One digest of all the `sources`."""
+        return _sha256(json.dumps(self.sources))
 
     def files_in_texts(self) -> dict[str, str]:
         """A digest of each file whose path is one of the strings in the settings or the code.
@@ -61,7 +81,7 @@ class Fingerprint:
         They are not part of `digest`, as such a file may be a log that the code writes.
         """
         found = {}
-        for text in filter(os.path.isfile, sorted(self._texts)):
+        for text in filter(os.path.isfile, sorted(text for text in self._texts if "." in text)):
             with suppress(OSError):  # The code cannot read it either.
                 found[text] = file_digest(Path(text))
         return found
@@ -88,7 +108,7 @@ class Fingerprint:
         elif isinstance(value, MethodType):
             yield from (value.__func__, value.__self__)
         elif isinstance(value, property):
-            yield value.fget
+            yield from (value.fget, value.fset)
         elif isinstance(value, cached_property):
             yield value.func
         elif is_component(value):
@@ -107,25 +127,49 @@ class Fingerprint:
             if isinstance(version := vars(sys.modules.get(package, module)).get("__version__"), str):
                 self.libraries[package] = version
             return
-        if module is not None and module.__name__ != "__main__":
+        in_file = module is not None and module.__name__ != "__main__"
+        if module is not None and in_file:
             self.modules.add(module)
+            self._packages |= packages_in([module.__name__])
         if isinstance(value, FunctionType):
-            yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
-            yield [cell.cell_contents for cell in value.__closure__ or ()]
-            named = {
-                name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__
-            }
-            yield named
-            constants = {name: item for name, item in named.items() if isinstance(item, _LEAVES)}
-            self._note(kind_of(value), Fingerprint((value.__code__, constants)).digest)
+            names = [name for code in _nested(value.__code__) for name in code.co_names]
+            self._imports_by_name |= not {"import_module", "__import__"}.isdisjoint(names)
+            if not {"globals", "eval"}.isdisjoint(names):
+                names += [name for name, item in value.__globals__.items() if _may_be_looked_up(name, item)]
+            named = {name: value.__globals__[name] for name in names if name in value.__globals__}
+            yield from (value.__code__, value.__defaults__, value.__kwdefaults__, named)
+            for cell in value.__closure__ or ():
+                with suppress(ValueError):  # The variable has no value yet.
+                    yield cell.cell_contents
+            yield from self._imported(value)
+            if not in_file:
+                constants = {name: item for name, item in named.items() if isinstance(item, _LEAVES)}
+                self._note(kind_of(value), Fingerprint((value.__code__, constants)).digest)
         else:
             yield getattr(value, "__bases__", None)
-            own = vars(value).items()
+            # The methods that @component writes, and Python's own records, say nothing of the user's.
+            generated = ("__init__",) if MARK in vars(value) else ()
             yield {
                 name: item
-                for name, item in own
-                if name in ("__post_init__", "__call__") or not name.startswith(("__", "_abc"))
+                for name, item in vars(value).items()
+                if not name.startswith(("__", "_abc"))
+                or (isinstance(item, _METHODS) and name not in generated)
             }
+
+    def _imported(self, function: FunctionType) -> Iterator[ModuleType]:
+        """The user's modules that a function imports when it is called.
+
+        They are imported now, so that the digest does not depend on whether it has been called yet.
+        """
+        for name, members, level in _imports(function.__code__):
+            package = name.partition(".")[0]
+            if level or places_of(package):
+                self._packages |= packages_in([] if level else [package])
+                with suppress(Exception, SystemExit):  # The function will meet it too, if it gets that far.
+                    yield importlib.__import__(name, function.__globals__, None, members or (), level)
+            elif package not in sys.stdlib_module_names:
+                with suppress(metadata.PackageNotFoundError):
+                    self.libraries.setdefault(package, metadata.version(package))
 
     def _note(self, name: str, source_digest: str) -> str:
         self._sources.setdefault(name, set()).add(source_digest)
@@ -136,11 +180,25 @@ def _sha256(*texts: str) -> str:
     return hashlib.sha256("".join(texts).encode()).hexdigest()
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = (
-        name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)
-    )
-    return [*code.co_names, *inner]
+def _may_be_looked_up(name: str, item: object) -> bool:
+    """Whether code that reads its globals by a computed name may want this one."""
+    return not name.startswith("_") and isinstance(item, (*_LEAVES, FunctionType, type))
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _imports(code: CodeType) -> Iterator[tuple[str, tuple[str, ...] | None, int]]:
+    """For each import statement: the module, the names taken from it, and the number of leading dots."""
+    for each in _nested(code):
+        steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                yield step.argval, members.argval, level.argval
 
 
 def file_digest(path: Path) -> str:

@@ -2,9 +2,10 @@
 
 import dataclasses
 import hashlib
+import re
 from collections.abc import Hashable, Mapping
 from datetime import date, timedelta
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ import pandas as pd
 PLAIN = (str, int, float, bool, type(None))
 TIMES = (date, timedelta, pd.Period)
 MARK = "_is_component"
+ABSOLUTE_PATH = re.compile(r"(/|[A-Za-z]:[\\/]|\\\\)[^\\/\n]+[\\/].+")
+"""A path of any system that has a folder in it, as "/ES" is a ticker."""
 
 
 def is_component(value: object) -> bool:
@@ -108,8 +111,8 @@ def label(value: Any) -> str:
         return "+".join(label(item) for item in value) or "none"
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{name}: {label(item)}" for name, item in value.items()) + "}"
-    if isinstance(value, Path):
-        return value.name
+    if isinstance(value, Path) or (isinstance(value, str) and ABSOLUTE_PATH.fullmatch(value)):
+        return PureWindowsPath(value).name  # This class splits at both kinds of slash.
     if isinstance(value, (*PLAIN, *TIMES)):
         return f"{value:.10g}" if isinstance(value, float) else str(value)
     if isinstance(name := getattr(value, "name", None), str):

@@ -8,8 +8,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from blresearch.components.code import is_users
 from blresearch.components.fields import base_folder
 from blresearch.errors import ConfigError, Error, suggestion
+
+_study_folders: set[Path] = set()
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -64,6 +67,7 @@ def _import(name: str) -> ModuleType:
         if not is_users(sys.modules[name]):
             raise ConfigError(f"{beside.name} has the name of an installed module. Rename the file.")
         del sys.modules[name]  # Another study's module of the same name.
+    _keep_importable(folder)
     sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
     try:
@@ -76,14 +80,14 @@ def _import(name: str) -> ModuleType:
         sys.path.remove(str(folder))
 
 
-def is_users(module: ModuleType | None) -> bool:
-    """Whether a module is the user's own code, and not Python's, ours or an installed package's."""
-    if module is None:
-        return True
-    top = module.__name__.partition(".")[0]
-    if top == "__main__":
-        return True
-    if top == "blresearch" or top in sys.stdlib_module_names:
-        return False
-    path = getattr(module, "__file__", None)
-    return path is not None and not {"site-packages", "dist-packages"} & set(Path(path).parts)
+def _keep_importable(folder: Path) -> None:
+    """Let a method import a module beside this study file when it runs, and not another study's namesake."""
+    others = _study_folders - {folder}
+    for name, module in list(sys.modules.items()):
+        path = Path(getattr(module, "__dict__", {}).get("__file__") or "")
+        if path.parent in others and name != "__main__" and (folder / path.name).is_file():
+            del sys.modules[name]
+    place = next((at for at, each in enumerate(sys.path) if Path(each) in others), len(sys.path))
+    if str(folder) not in sys.path[:place]:
+        sys.path.insert(place, str(folder))
+    _study_folders.add(folder)

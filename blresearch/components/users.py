@@ -42,6 +42,12 @@ def stated_warmup(own: Any, periods_per_year: float, default: int | str = 0) -> 
     return to_bars(warmup, periods_per_year)
 
 
+def fresh_copy(own: Any, name: str, kind: type[Error] = ConfigError) -> Any:
+    """A copy of a user's object that may keep state, so that one run never starts from the end of another."""
+    with reported_as(kind, f"{name} cannot be copied. Make it a frozen @component."):
+        return copy.deepcopy(own)
+
+
 @component
 class Adapter:
     """Base of the classes that present a user's `own` object as one of ours. They go by its name."""
@@ -57,6 +63,5 @@ class Adapter:
         return not is_component(self.own)
 
     def fresh(self) -> Any:
-        """A copy, if it may keep state, so that one run never starts from the end of another."""
-        with reported_as(ConfigError, f"{self.name} cannot be copied. Make it a frozen @component."):
-            return copy.deepcopy(self.own) if self.keeps_state() else self.own
+        """The user's object, or a copy of it if it may keep state."""
+        return fresh_copy(self.own, self.name) if self.keeps_state() else self.own

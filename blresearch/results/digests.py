@@ -6,7 +6,7 @@ with each hash multiplied by its asset's key. If one cell changes, the locator t
 times the move of the digest, which names the asset. All of this arithmetic is modulo 2⁶⁴.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import fields
 from typing import Any
 
@@ -17,19 +17,24 @@ from numpy.typing import NDArray
 
 from blresearch.data.market import Panel
 from blresearch.results.run import Run
-from blresearch.results.schemas import make
+from blresearch.results.schemas import make, plain
 
 _CHUNK_CELLS = 100_000
 Hashes = NDArray[np.uint64]
 
 
 def data_digests(run: Run) -> Iterator[pa.Table]:
-    return digests_of(run.panel)
-
-
-def digests_of(panel: Panel) -> Iterator[pa.Table]:
     """For each series of the market, a row for each date."""
-    for name, sums in _sums_by_series(panel):
+    return _tables(run.panel, ())
+
+
+def digest_frame(panel: Panel, without: Collection[str] = ()) -> pd.DataFrame:
+    """The `data_digests` that a run on this market would store, were it `without` some of its assets."""
+    return plain(pa.concat_tables(_tables(panel, without))).to_pandas()
+
+
+def _tables(panel: Panel, without: Collection[str]) -> Iterator[pa.Table]:
+    for name, sums in _sums_by_series(panel, without):
         digest, locator = sums.view(np.int64)
         columns = {"date": panel.days, "series": name, "digest": digest, "locator": locator}
         yield make("data_digests", len(digest), columns)
@@ -44,8 +49,8 @@ def lone_assets(digest_moves: Any, locator_moves: Any, assets: Iterable[Any]) ->
     ]
 
 
-def _sums_by_series(panel: Panel) -> Iterator[tuple[str, Hashes]]:
-    assets = _keys(panel.assets.names)
+def _sums_by_series(panel: Panel, without: Collection[str]) -> Iterator[tuple[str, Hashes]]:
+    assets = _keys(panel.assets.names, without)
     for field in fields(panel):
         values = getattr(panel, field.name)
         if isinstance(values, np.ndarray) and values.ndim == 1:
@@ -53,15 +58,17 @@ def _sums_by_series(panel: Panel) -> Iterator[tuple[str, Hashes]]:
         elif isinstance(values, np.ndarray):
             yield field.name, _sums(values, assets, panel.observed if field.name == "excess" else None)
     for name, table in panel.signals.items():
-        yield f"signal {name}", _sums(table.values, _keys(panel.signal_columns[name]))[:, table.rows]
+        yield f"signal {name}", _sums(table.values, _keys(panel.signal_columns[name], without))[:, table.rows]
     for name, table in panel.categories.items():
         # Each label becomes a number of its own, whatever its code. The code -1 takes the NaN at the end.
         numbers = np.append(_keys(panel.category_labels[name]) >> np.uint64(11), np.nan)
         yield f"category {name}", _sums(numbers[table.values], assets)[:, table.rows]
 
 
-def _keys(names: Iterable[Any]) -> Hashes:
-    return pd.util.hash_array(np.array([str(name) for name in names], object))
+def _keys(names: Iterable[Any], without: Collection[str] = ()) -> Hashes:
+    """A hash of each name. Those to be left out have zero."""
+    texts = np.array([str(name) for name in names], object)
+    return pd.util.hash_array(texts) * ~pd.Index(texts).isin(without)
 
 
 def _sums(values: NDArray[Any], keys: Hashes, known: Any = None) -> Hashes:
@@ -73,6 +80,7 @@ def _sums(values: NDArray[Any], keys: Hashes, known: Any = None) -> Hashes:
             bits = (block.astype(float) + 0.0).view(np.uint64)  # Adding zero turns −0 into 0.
             hashes = pd.util.hash_array((bits ^ keys).ravel()).reshape(block.shape)
             hashes *= ~np.isnan(block) if known is None else known[rows]
+            hashes[:, keys == 0] = 0
         else:
             hashes = block.astype(np.uint64) * keys
         sums[:, rows] = hashes.sum(axis=1), hashes @ keys

@@ -43,7 +43,7 @@ _PARTS = {
     "study": "the study",
     "data": "the data",
     "code": "your code or a file that it names",
-    "version": "blresearch",
+    "source": "your code",
 }
 
 
@@ -187,6 +187,11 @@ class RunFolder:
                 raise StorageError(_DAMAGED_MANIFEST.format(self.path))
             earlier = {"files": FILES}
         self._refuse_foreign_files(earlier, state)
+        if state and resume and not earlier and self._is_outdated(state["fingerprint"]):
+            warnings.warn(
+                f"Another version of blresearch began {self.path}, so it starts again.", stacklevel=4
+            )
+            state = None
         if state and (resume or (update and state["fingerprint"] == self.fingerprint)):
             self._refuse_changes(state["fingerprint"])
             return True
@@ -229,7 +234,16 @@ class RunFolder:
         if foreign:
             raise not_ours(self.path, foreign)
 
+    def _is_outdated(self, before: dict[str, str]) -> bool:
+        """Whether a fingerprint is another version's, whose digests say nothing about this run."""
+        return before.keys() != self.fingerprint.keys() or before["version"] != self.fingerprint["version"]
+
     def _refuse_changes(self, before: dict[str, str]) -> None:
+        if self._is_outdated(before):
+            raise StorageError(
+                f"Cannot resume the run in {self.path}, as blresearch has changed since it began. Compute it "
+                "again with --update (update=True)."
+            )
         for part, words in _PARTS.items():
             if before.get(part) != self.fingerprint[part]:
                 raise StorageError(

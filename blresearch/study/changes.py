@@ -8,14 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.errors import ConfigError
-from blresearch.results.restated import restated
-from blresearch.study.changes_text import in_words
+from blresearch.errors import ConfigError, listing
+from blresearch.results.restated import Restated, restated
+from blresearch.study.manifest import without_folders
 from blresearch.study.result import Result, load_result
 
 _TOLERANCE = 1e-10  # Runs agree to this however the work is shared out.
 _FIGURES = ("annual_return", "volatility", "sharpe", "max_drawdown", "turnover")
 _CHANGE = ["item", "old", "new"]
+_MOST_LINES = 12
+_RESULTS = {
+    "annual_return": ("Return", ".2%"),
+    "volatility": ("Volatility", ".2%"),
+    "sharpe": ("Sharpe", ".3f"),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +40,7 @@ class Diff:
         The values that differ on dates that both runs have: the `series`, the `asset` where it is known,
         the `first` and `last` date, the number of `dates` and, for returns, the `largest_change`.
     code : DataFrame
-        `item`, `old` and `new` for your functions, the files that the study names, and package versions.
+        `item`, `old` and `new` for your code, the files that the study names, and package versions.
     forecasts : Series
         For each model that both runs have, the first date on which its forecasts differ, or NaT.
     results : DataFrame
@@ -70,7 +76,7 @@ class Diff:
         return any(map(len, tables)) or self.first_difference is not None
 
     def __repr__(self) -> str:
-        return "\n".join(in_words(self))
+        return "\n".join(_in_words(self))
 
 
 def diff(old: str | Path | Result, new: str | Path | Result) -> Diff:
@@ -98,13 +104,19 @@ def diff(old: str | Path | Result, new: str | Path | Result) -> Diff:
     True
     """
     before, after = _opened(old), _opened(new)
+    return compared(before, after, restated(before, after))
+
+
+def compared(old: Result, new: Result, data: Restated) -> Diff:
+    """The differences between two runs, given what was restated."""
+    unchecked = _table([("too many assets differ to check", None, data.unchecked)], _CHANGE)
     return Diff(
-        _settings(before.manifest["study"], after.manifest["study"]),
-        _data(before, after),
-        restated(before, after),
-        _code(before.manifest, after.manifest),
-        _forecasts(before, after),
-        _results(before, after),
+        _settings(*(without_folders(run.manifest["study"]) for run in (old, new))),
+        pd.concat([_data(old, new), unchecked], ignore_index=True) if data.unchecked else _data(old, new),
+        data.table,
+        _code(old.manifest, new.manifest),
+        _forecasts(old, new),
+        _results(old, new),
     )
 
 
@@ -153,7 +165,7 @@ def _settings(old: dict[str, Any], new: dict[str, Any]) -> pd.DataFrame:
 def _data(old: Result, new: Result) -> pd.DataFrame:
     facts = ("start", "end", "bars", "periods_per_year", "source")
     before, after = ({name: run.manifest["data"][name] for name in facts} for run in (old, new))
-    rows = list(_changes(before, after))
+    rows = list(_changes(without_folders(before), without_folders(after)))
     lists = {"assets": [run.assets.astype(str) for run in (old, new)]}
     digests = [run.table("data_digests") for run in (old, new)]
     if all(map(len, digests)):
@@ -181,7 +193,12 @@ def _code(old: dict[str, Any], new: dict[str, Any]) -> pd.DataFrame:
     ]
     prints = [run["fingerprint"] for run in (old, new)]
     alike = all(prints[0][part] == prints[1][part] for part in ("study", "version"))
-    if not edits and alike and ("code" in old) == ("code" in new) and prints[0]["code"] != prints[1]["code"]:
+    if (
+        not edits
+        and alike
+        and prints[0].keys() == prints[1].keys()
+        and prints[0]["code"] != prints[1]["code"]
+    ):
         edits = [("your code, or a value that it uses", *(each["code"][:8] for each in prints))]
     return _table(edits + rows, _CHANGE)
 
@@ -234,3 +251,97 @@ def _first_difference(old: Result, new: Result, name: str, returns_differ: pd.In
     dates = before.index.intersection(after.index)
     before, after = before.loc[dates].align(after.loc[dates], axis=1, fill_value=0.0)
     return min([returns_differ[0], *dates[_differ(before, after)][:1]])
+
+
+def _in_words(found: Diff) -> Iterator[str]:
+    """The lines of a summary. Long lists are cut short, and the tables of `found` have the rest."""
+    if not found:
+        yield "The two runs have the same settings, data, code and results."
+        return
+    sections = {
+        "Settings": list(_settings_in_words(found.settings)),
+        "Data": [_change(*row) for row in found.data.to_numpy()] + restatements(found.restated),
+        "Code": [f"{item} has changed ({old} to {new})" for item, old, new in found.code.to_numpy()],
+    }
+    for title, lines in sections.items():
+        yield f"{title}:" if lines else f"{title}: no difference."
+        yield from (f"  {line}" for line in _shortened(lines))
+    yield "Results:"
+    yield from (f"  {line}" for line in _results_in_words(found))
+
+
+def restatements(table: pd.DataFrame) -> list[str]:
+    """A line for each series that was restated."""
+    lines = []
+    for series, rows in table.groupby("series", sort=False):
+        first, last, named = rows["first"].min(), rows["last"].max(), rows.asset.dropna()
+        whose = f" of {listing(named)}" if len(named) else ""
+        if len(named) and len(named) < len(rows):
+            whose += " and other assets"
+        when = f"on {first:%Y-%m-%d}" if first == last else f"between {first:%Y-%m-%d} and {last:%Y-%m-%d}"
+        largest = rows.largest_change.max()
+        size = "" if pd.isna(largest) else f", by up to {100 * largest:.3g} percentage points"
+        lines.append(f"restated: {series}{whose} {when}{size}")
+    return lines
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    return (
+        lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more"]
+    )
+
+
+def _change(item: str, old: Any, new: Any) -> str:
+    if isinstance(old or new, list):
+        return f"{item}: {listing(old or new)}"
+    return f"{item}: {'none' if old is None else old} to {'none' if new is None else new}"
+
+
+def _settings_in_words(settings: pd.DataFrame) -> Iterator[str]:
+    """Strategies with the same change share a line."""
+    grouped: dict[str, list[str]] = {}
+    for strategy, item, old, new in settings.to_numpy():
+        line = _change(item, old, new)
+        if strategy is not None and item == "kind" and None in (old, new):
+            line = "added" if old is None else "removed"
+        grouped.setdefault(line, []).extend([] if strategy is None else [strategy])
+    return (f"{listing(names, most=3)}: {line}" if names else line for line, names in grouped.items())
+
+
+def _results_in_words(found: Diff) -> Iterator[str]:
+    results, first = found.results, found.first_difference
+    if results.empty:
+        yield "The runs have no strategy in common."
+        return
+    if results.shared_return_change.isna().all():
+        yield "The runs have no date in common."
+    elif first is None:
+        yield "The runs agree on every date that both have."
+    else:
+        names = results.index[results.first_difference == first]
+        yield f"The runs part on {first:%Y-%m-%d}, in {listing(names, most=3)}."
+    parted = found.forecasts.dropna()
+    for date, models in parted.groupby(parted):
+        yield f"The forecasts of {listing(models.index)} differ from {date:%Y-%m-%d} on."
+    largest = (results.sharpe_new - results.sharpe_old).abs().fillna(0).nlargest(_MOST_LINES).index
+    shown = results[results.index.isin(largest)]
+    table = pd.DataFrame(
+        {
+            heading: _figures(shown[f"{name}_old"], spec) + " to " + _figures(shown[f"{name}_new"], spec)
+            for name, (heading, spec) in _RESULTS.items()
+        }
+    )
+    if first is not None:
+        table["Parts on"] = _figures(shown.first_difference, "%Y-%m-%d")
+        table["Wealth on shared dates"] = _figures(shown.shared_return_change, "+z.2%")
+    if shown.added_return.notna().any():
+        table["Return on new dates"] = _figures(shown.added_return, "+z.2%")
+    yield from table.to_string(
+        index_names=False, col_space={name: len(name) + 2 for name in table}
+    ).splitlines()
+    if len(shown) < len(results):
+        yield f"These are the {len(shown)} of {len(results)} strategies whose Sharpe ratios moved most."
+
+
+def _figures(values: pd.Series, spec: str) -> pd.Series:
+    return pd.Series(["-" if pd.isna(value) else format(value, spec) for value in values], values.index)

@@ -3,14 +3,17 @@
 import hashlib
 import json
 import platform
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
+from pathlib import PureWindowsPath
 from typing import Any
 
 from blresearch.backtest.plan import Job
 from blresearch.components import describe, label
 from blresearch.components.fingerprint import Fingerprint
+from blresearch.components.identity import ABSOLUTE_PATH
 from blresearch.data.market import Market, Panel
 from blresearch.data.sources.base import Source
 from blresearch.errors import Error
@@ -31,9 +34,10 @@ def versions() -> dict[str, str]:
 def fingerprint(study: StudySettings, code: Fingerprint, panel: Panel) -> dict[str, str]:
     """Digests of all that a run's results depend on."""
     return {
-        "study": hashlib.sha256(json.dumps(describe(study)).encode()).hexdigest(),
+        "study": hashlib.sha256(json.dumps(without_folders(describe(study))).encode()).hexdigest(),
         "data": panel.digest(),
         "code": code.digest,
+        "source": code.source_digest,
         "version": versions()["blresearch"],
     }
 
@@ -57,7 +61,7 @@ def manifest(
     for name, job in run.plan.jobs.items():
         if "covariance" in settings["strategies"][name]:
             settings["strategies"][name]["covariance"] = describe(job.estimator)
-    return {
+    content = {
         "format": "blresearch",
         "format_version": FORMAT_VERSION,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -82,6 +86,30 @@ def manifest(
         "code": code.sources,
         "versions": code.libraries | versions(),
     }
+    return without_folders(content)
+
+
+def without_folders(content: dict[str, Any]) -> dict[str, Any]:
+    """JSON-ready data in which each absolute path keeps only as much of its end as tells it from the others.
+
+    A run folder is passed around, and the place of its inputs on one machine is no part of the run.
+    """
+    paths = {text: PureWindowsPath(text).parts for text in _texts(content) if ABSOLUTE_PATH.fullmatch(text)}
+    text = json.dumps(content) if paths else ""
+    for path in sorted(paths, key=len, reverse=True):
+        parts, others = paths[path], set(paths.values()) - {paths[path]}
+        ends = (parts[-count:] for count in range(1, len(parts)))
+        end = next((end for end in ends if all(other[-len(end) :] != end for other in others)), parts[1:])
+        text = text.replace(json.dumps(path)[1:-1], json.dumps("/".join(end))[1:-1])
+    return json.loads(text) if paths else content
+
+
+def _texts(content: object) -> Iterator[str]:
+    if isinstance(content, str):
+        yield content
+    elif isinstance(content, dict | list):
+        for item in content.values() if isinstance(content, dict) else content:
+            yield from _texts(item)
 
 
 def _outline(run: Run, job: Job) -> dict[str, Any]:

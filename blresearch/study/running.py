@@ -12,16 +12,16 @@ from blresearch.components.fingerprint import Fingerprint
 from blresearch.data.market import Event, Market
 from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError, Error, listing
-from blresearch.results.folder import MANIFEST, RunFolder, write_json
+from blresearch.results.folder import RunFolder, write_json
 from blresearch.results.run import Run
 from blresearch.results.tables import BuiltTables, write_tables
+from blresearch.storage import MANIFEST
 from blresearch.study.manifest import fingerprint, manifest
 from blresearch.study.notes import tau_notes
 from blresearch.study.progress import progress_bars
 from blresearch.study.result import Result, load_result
-from blresearch.study.reuse import model_keys, reuse_forecasts, save_forecasts
 from blresearch.study.settings import StudySettings
-from blresearch.study.updating import account, refuse_losses
+from blresearch.study.updating import account, model_keys, refuse_losses, reuse_forecasts, save_forecasts
 
 
 def as_market(market: Market | Source) -> Market:
@@ -78,7 +78,7 @@ class Runner:
             run = self._work(store, n_jobs, scheduler, report)
             if run.names:
                 saved = self._save(run, keys, folder.staging, report or (lambda *_: None))
-                notes = {} if old is None else {"update": account(old, saved, reuse)}
+                notes = {} if old is None else {"update": account(old, saved, self.plan.panel, reuse)}
                 write_json(folder.staging / MANIFEST, saved.manifest | notes)
             if self._failures:
                 folder.give_up()
@@ -88,7 +88,7 @@ class Runner:
 
     def _work(self, store: Store, n_jobs: int, scheduler: Any, report: Progress | None) -> Run:
         study, plan = self._study, self.plan
-        with hire(plan.panel, n_jobs, scheduler, lambda: self._code.modules) as workers:
+        with hire(plan.panel, n_jobs, scheduler, lambda: self._code) as workers:
             self._failures = execute(plan, workers, store, report)
         self._notes = tau_notes(plan, store)
         for note in self._notes:

@@ -62,6 +62,27 @@ def test_any_one_restated_value_is_found_whatever_the_order_of_assets(series, ro
     assert found.restated.iloc[:, :5].to_numpy().tolist() == [[series, asset, DATES[row], DATES[row], 1]]
 
 
+def widened(tables, names):
+    """The tables with more assets, which have a past."""
+    return {series: table.assign(**dict.fromkeys(names, table.A * 0.9)) for series, table in tables.items()}
+
+
+@pytest.mark.parametrize("series", list(TABLES))
+@pytest.mark.parametrize("row", [0, 30])
+def test_an_added_asset_hides_no_restatement(series, row):
+    tables, old = {name: table.copy() for name, table in TABLES.items()}, run({"equal": EQUAL})
+    assert bl.diff(old, run({"equal": EQUAL}, widened(tables, "E"))).restated.empty
+    tables[series].iloc[row, 1] *= 1.01
+    new = run({"equal": EQUAL}, widened(tables, "E"))
+    for found in (bl.diff(old, new), bl.diff(new, old)):
+        assert found.restated[["series", "first", "dates"]].to_numpy().tolist() == [[series, DATES[row], 1]]
+
+
+def test_series_that_several_added_assets_obscure_are_named():
+    found = bl.diff(run({"equal": EQUAL}), run({"equal": EQUAL}, widened(TABLES, "EF")))
+    assert found.restated.empty and "too many assets differ to check: 'caps', 'signal s'" in str(found)
+
+
 def test_a_restated_signal_parts_the_runs_on_its_decision_and_a_return_on_its_bar():
     tables = {name: table.copy() for name, table in TABLES.items()}
     tables["signal s"].iloc[20, :2] += 0.01

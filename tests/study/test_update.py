@@ -108,6 +108,13 @@ def test_a_new_asset_with_a_past_changes_the_history_from_its_first_date(tmp_pat
     assert models["Trend"]["reused"] == 40 - 11
 
 
+def test_a_restated_signal_is_named_among_several_new_assets(tmp_path):
+    returns, signal = (table.assign(New=SIGNAL.A, Newer=SIGNAL.B) for table in (RETURNS, SIGNAL))
+    signal.iloc[60, 2] += 0.01
+    with pytest.warns(UserWarning, match=r"were restated: signal s of 'C' on 2015-01-31\.$"):
+        updated(tmp_path, study(Trend()), study(Trend()), market(bars=79), market(returns, signal))
+
+
 class Plain:
     def forecast(self, history):
         return 12 * history.returns.tail(6).mean()
