@@ -21,6 +21,7 @@ from blresearch.strategies import Decision, Holdings
 from blresearch.views.forecasts.baskets import Categories
 from blresearch.views.forecasts.views import ViewSet
 
+_NO_TRADE = 1e-9  # Of wealth. A smaller gap between a holding and its target is rounding.
 _SUMMED = ("benchmark", "held", "weight", "trade", "volatility_contribution", "tracking_error_contribution")
 
 
@@ -75,7 +76,7 @@ def assemble(case: Case, shocks: Mapping[str, Any], notes: list[str], **labels: 
         "held": held,
         "trade": weights - held,
     }
-    traded = _self_financed(weights, case.holdings, case.costs)
+    traded = _orders(weights, held, case.costs)
     if case.wealth is not None:
         columns |= {"held_value": case.wealth * held, "trade_value": case.wealth * traded}
     columns["previous"] = spread(None) if case.previous is None else case.previous
@@ -116,11 +117,13 @@ def assemble(case: Case, shocks: Mapping[str, Any], notes: list[str], **labels: 
     )
 
 
-def _self_financed(weights: Array, holdings: Holdings, costs: CostRates) -> Array:
-    """Each trade as a share of today's wealth, with the costs paid out of the part that is not frozen."""
-    targets, held = weights.copy(), holdings.weights.copy()
-    targets[holdings.frozen] = held[holdings.frozen] = 0
-    free = 1 - holdings.weights[holdings.frozen].sum()
-    free = free if free > 0 else 1.0
-    impact = None if costs.impact is None else costs.impact * np.sqrt(free)
-    return kept_share(targets[None] / free, held[None] / free, costs.linear, impact)[0] * targets - held
+def _orders(weights: Array, held: Array, costs: CostRates) -> Array:
+    """Each order as a share of today's wealth.
+
+    An asset that is at its target has none. The others and the cash pay the costs, by all shrinking alike.
+    """
+    traded = np.abs(weights - held) > _NO_TRADE
+    targets, held = np.where(traded, weights, 0.0), np.where(traded, held, 0.0)
+    paying = min(np.abs(targets).sum() + abs(1 - weights.sum()), 1.0) or 1.0
+    impact = None if costs.impact is None else costs.impact * np.sqrt(paying)
+    return kept_share(targets[None] / paying, held[None] / paying, costs.linear, impact)[0] * targets - held

@@ -128,6 +128,25 @@ def test_trades_in_money_pay_their_own_costs():
     assert "not eligible" in today.notes[0] and "counts as cash" in today.notes[1]
 
 
+@pytest.mark.parametrize(
+    ("held", "targets"),
+    [([0.4, 0.3, 0.3], [0.4, 0.5, 0.1]), ([1.0, 0.6, -0.6], [1.0, 0.2, -0.2]), ([1, 0.3, -0.3], [1, 0, 0])],
+)
+def test_an_asset_at_its_target_has_no_order(held, targets):
+    class Fixed:
+        def decide(self, history, holdings):
+            return pd.Series(targets, holdings.index)
+
+    money = pd.Series(held, ["A0", "A1", "A2"]) * 1e6
+    today = bl.Study({"s": Fixed()}, cost_bps=50).allocate(market_of(random_prices(assets=3)), holdings=money)
+    orders, fees = today.table.trade_value, today.cost * today.wealth
+    assert orders["A0"] == 0
+    close(fees, 0.005 * orders.abs().sum())
+    close(orders, 1e6 * today.trades, fees)
+    if min(held) > 0:  # With no shorts, the orders pay for themselves.
+        close(orders.sum(), -fees, 1e-6)
+
+
 def test_choosing_a_strategy():
     study, market = bl.Study({"a": bl.MeanVariance(), "b": bl.MinimumVariance()}), market_of(random_prices())
     with pytest.raises(bl.ConfigError, match=r"--strategy.*'a', 'b'"):
