@@ -15,6 +15,7 @@ _PEER_BARS = 10.0
 _SPARE_COMPONENTS = 10
 _YOUNG = 0.15  # Statistical exposures are halved for an asset that has about this share of the history.
 _LEAST_SPECIFIC_SHARE = 0.05  # Of an asset's residual variance, after the statistical factors.
+_NO_COMPONENT = 1e-12  # Of the largest component's variance. Less is rounding.
 _BY_ASSET = ("squares", "asset_bars", "components")
 _LEAST_VARIANCE = 1e-6  # A specific volatility of 0.1% a year keeps every solve well conditioned.
 
@@ -70,8 +71,7 @@ class Sums:
         rows = np.concatenate([np.sqrt(fade) * old.components, residuals])
         factor_rows = np.concatenate([np.sqrt(fade) * old.factor_components, factors])
         variances = _shrunk(new.squares, new.asset_bars, exposures.peers)
-        scaled = rows * np.where(exposures.caps > 0, (variances + 1e-300) ** -0.5, 0.0)
-        turn = _rotation(scaled @ scaled.T, factor_rows[:, 0])
+        turn = _rotation(rows * (variances + 1e-300) ** -0.5, exposures.caps > 0, factor_rows[:, 0])
         turn = turn[: 1 + (statistical and statistical + _SPARE_COMPONENTS)]
         return replace(new, components=turn @ rows, factor_components=turn @ factor_rows)
 
@@ -154,15 +154,21 @@ def statistical_names(count: int) -> list[str]:
     return [f"statistical {number}" for number in range(1, count + 1)]
 
 
-def _rotation(products: Array, market: Array) -> Array:
-    """Orthonormal combinations of some rows, from the rows' inner `products` and their `market` returns.
+def _rotation(rows: Array, members: Mask, market: Array) -> Array:
+    """Orthonormal combinations of some `rows` of returns by asset, given the rows' `market` returns.
 
-    The first holds all of the market's return, and the others as much as they can of the rest, in order.
+    The first holds all of the market's return, and the others as much as they can of the members' other
+    returns, in order. Those that hold none of these are ordered by the halted assets and other non-members,
+    whose past would otherwise be kept or dropped as rounding falls.
     """
     basis = np.linalg.qr(market[:, None], "complete")[0]
-    rest = basis[:, 1:]
-    others = (rest @ np.linalg.eigh(rest.T @ products @ rest)[1]).T[::-1]
-    turn = np.vstack([basis[:, 0], others])
+    counted, rest = rows if members.all() else rows * members, basis[:, 1:]
+    sizes, vectors = np.linalg.eigh(rest.T @ (counted @ counted.T) @ rest)
+    others = rest @ vectors
+    if counted is not rows and (empty := sizes < _NO_COMPONENT * sizes.max(initial=0.0)).any():
+        outside = others[:, empty].T @ rows[:, ~members]
+        others[:, empty] = others[:, empty] @ np.linalg.eigh(outside @ outside.T)[1]
+    turn = np.vstack([basis[:, 0], others.T[::-1]])
     signs = np.append(turn[0] @ market, turn.diagonal()[1:])  # Each component keeps the sign that it had.
     return turn * np.where(signs < 0, -1.0, 1.0)[:, None]
 
