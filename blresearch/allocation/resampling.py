@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from blresearch.allocation.draws import Histories
+from blresearch.allocation.draws import FactorHistories, Histories
 from blresearch.allocation.objectives import NoPremium
 from blresearch.allocation.optimizer import Optimizer
 from blresearch.allocation.problem import Problem, Solution
@@ -15,7 +15,7 @@ from blresearch.allocation.solvers.hessian import Definite, is_singular
 from blresearch.arrays import Array, Positions
 from blresearch.assets import Assets
 from blresearch.errors import ConfigError, EstimationError
-from blresearch.risk.covariance import Covariance, DenseCovariance
+from blresearch.risk.covariance import Covariance, DenseCovariance, FactoredCovariance
 
 Draws = Annotated[int, Field(ge=1, le=10_000)]
 Seed = Annotated[int, Field(ge=0)]
@@ -55,12 +55,18 @@ class Resampler:
     ) -> Iterator[tuple[Array, Covariance]]:
         """Each draw's mean and covariance."""
         random, order = np.random.default_rng(self._seed), np.argsort(self._names[assets])
-        histories = Histories(risk.dense().matrix, self._bars, self._years, order, random)
+        histories: Histories | FactorHistories
+        risks: Iterator[Covariance]
+        if isinstance(risk, FactoredCovariance):
+            histories = FactorHistories(risk, self._bars, self._years, order, random)
+            risks = histories.covariances(self._draws)
+        else:
+            histories = Histories(risk.dense().matrix, self._bars, self._years, order, random)
+            # With bars to spare, the draws of a definite covariance are definite.
+            kind = Definite if self._bars > len(assets) + 10 and not is_singular(risk) else DenseCovariance
+            risks = map(kind, histories.covariances(self._draws))
         means = mean + histories.mean_errors(self._draws)
-        # With bars to spare, the draws of a definite covariance are definite.
-        kind = Definite if self._bars > len(assets) + 10 and not is_singular(risk) else DenseCovariance
-        risks = map(kind, histories.covariances(self._draws)) if self._covariances else repeat(risk)
-        return zip(means, risks, strict=False)
+        return zip(means, risks if self._covariances else repeat(risk), strict=False)
 
     def solve(self, problem: Problem) -> Solution:
         """As `Optimizer.solve`. No draw has the problem's `ideal` as its optimum, so that is not used."""
@@ -71,7 +77,7 @@ class Resampler:
             except NoPremium as error:
                 refusal = error  # This draw has no best portfolio, so it has no say.
             except EstimationError as error:
-                if drawn is risk or self._bars > len(risk) or risk.singular:
+                if drawn is risk or not drawn.singular or self._bars > len(risk) or risk.singular:
                     raise
                 raise EstimationError(
                     f"A covariance drawn from {self._bars} bars of {len(risk)} assets is singular. Give a "
