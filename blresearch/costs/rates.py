@@ -12,13 +12,11 @@ from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.components import AssetValues
 from blresearch.data.market import Panel
-from blresearch.data.market.by_asset import open_by_asset
-from blresearch.data.market.calendar import Calendar
+from blresearch.data.market.as_of import as_of
 from blresearch.data.market.dated import Dated
 from blresearch.data.market.inputs import check_not_negative, is_undated
-from blresearch.data.reading import layout, names
+from blresearch.data.reading import Schema, names, read, wide
 from blresearch.data.reading.file import as_table_input
-from blresearch.data.reading.loading import load
 from blresearch.data.reading.numbers import is_number
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.units import BASIS_POINTS, split_heading
@@ -67,10 +65,7 @@ def dated_rates(panel: Panel, name: str, bps: Any, by_asset: bool = True) -> Dat
         raise ConfigError(f"{name} is not by asset. Give a number, or one dated series.")
     if isinstance(bps, Real | Mapping):
         return Dated(basis_points(assets, name, bps)[None], np.zeros(len(panel.days), np.intp))  # type: ignore[arg-type]
-    calendar = Calendar(panel.dates, panel.periods_per_year, panel.first_return)
-    table, what, stated = load(
-        open_by_asset(bps, name, panel.assets), name, layout.Role("basis points", _FIELDS)
-    )
+    table, what, stated = wide(read(bps, Schema(name, _FIELDS, dates="optional", assets=panel.assets.names)))
     check_not_negative(table, "rate", what)
     # The reader turns values with a unit, such as "5bp" or "0.05%", into decimals.
     if stated and getattr(bps, "percent", None) is not False:
@@ -79,15 +74,16 @@ def dated_rates(panel: Panel, name: str, bps: Any, by_asset: bool = True) -> Dat
     if len(given):
         _check_range(name, 0.0, given.max(), float(np.median(given)))
     table = table.set_axis(names.respell(table.columns, assets.names), axis=1).ffill() / 1e4
+    joined = as_of(table.index, panel)
     if table.shape[1] == 1 and table.columns[0] not in assets:
-        rates = calendar.as_of(table, what)
+        rates = joined.take(table.to_numpy(float))
         return Dated(np.broadcast_to(rates.values, (len(rates.values), len(assets))), rates.rows)
     if not by_asset:
         raise DataError(f"{name} needs one series, and there are {listing(table.columns)} in {what}.")
     lacking = panel.tradable.any(axis=0) & ~np.isin(assets.names, table.columns)
     if lacking.any():
-        raise DataError(f"No value in {what} for {listing(assets.index[lacking])}. Cover every asset.")
-    rates = calendar.as_of(table.reindex(columns=assets.names), what)
+        raise DataError(f"No value in {name} for {listing(assets.index[lacking])}. Cover every asset.")
+    rates = joined.take(table.reindex(columns=assets.names).to_numpy(float))
     highest = np.fmax.reduce(rates.values, axis=1, keepdims=True)
     return Dated(np.where(np.isnan(rates.values), highest, rates.values), rates.rows)
 

@@ -9,7 +9,9 @@ import pandas as pd
 from blresearch.allocation.limits.base import market_of
 from blresearch.allocation.problem import Position
 from blresearch.arrays import Array
-from blresearch.data.market.history import History
+from blresearch.data.market import History, Panel
+from blresearch.data.market.as_of import as_of
+from blresearch.data.market.dated import Dated
 from blresearch.data.reading import load_table
 from blresearch.errors import ConfigError, listing
 
@@ -18,14 +20,15 @@ class DatedTable:
     """A table, a Series or a file of bounds. `what` names it in errors."""
 
     def __init__(self, value: Any, what: str) -> None:
-        table = load_table(value, what)
-        self.columns, self._days = [str(name) for name in table.columns], table.index.to_numpy()
-        # The first row stands for the dates before the table's, which have no limit.
-        self._rows = np.vstack([np.full(len(self.columns), np.nan), table.to_numpy(float)])
+        self._table = load_table(value, what)
+        self.columns = [str(name) for name in self._table.columns]
 
     def on(self, history: History) -> Array:
-        """The row that holds today."""
-        return self._rows[self._days.searchsorted(history.day, "right")]
+        """The row that holds today. It is blank before the table's first date."""
+        return history.prepared(self, self._by_bar)[history.row]
+
+    def _by_bar(self, panel: Panel) -> Dated:
+        return as_of(self._table.index, panel).take(self._table.to_numpy(float))
 
 
 def check_unnamed(value: Any, names: Sequence[str], kind: str) -> None:
