@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, WrapValidator
 
 from blresearch.allocation.groups import Bound, Exposure, Group, check_order, dated_or_numbers, values_of
+from blresearch.arrays import Array
 from blresearch.components import NonNegative, Positive, component
 from blresearch.errors import ConfigError
 from blresearch.spans import Span
@@ -191,6 +192,12 @@ class Constraints:
         """Whether longs and shorts must be about equal, though the benchmark's weights sum to `budget`."""
         net = max(map(abs, self.invested(budget)))
         return not self.long_only and net <= _NEARLY_NEUTRAL + 1e-9 and net < budget
+
+    def holds_only_bets(self, neutral: Array | None = None) -> bool:
+        """Whether the book is flat until it has a view. `neutral` is its prior's or benchmark's weights."""
+        if neutral is None:
+            return self.is_dollar_neutral()
+        return not neutral.any() or self.is_dollar_neutral(float(neutral.sum()))
 
     @property
     def calibrated(self) -> bool:

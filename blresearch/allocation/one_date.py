@@ -203,13 +203,15 @@ def optimize(
     if given.draws and given.bars and given.periods_per_year:
         solver = Resampler(optimizer, assets, given.draws, given.draw_covariance)
         solver.prepare([given.seed or 0], given.bars, given.periods_per_year)
+    held = None if previous is None else _holdings(assets, previous)
     problem = Problem(
         risk,
         np.arange(len(assets)),
         np.zeros(len(assets)) if mean is None else _means(assets, mean, risk.variances),
         given.risk_aversion or DEFAULT_RISK_AVERSION,
         None if benchmark is None else _benchmark(assets, benchmark),
-        None if previous is None else _holdings(assets, previous),
+        held,
+        first_purchase=held is not None and not held.any() and not limits.holds_only_bets(),
         costs=given.costs(assets),
         scenarios=None if scenarios is None else _scenarios(assets, scenarios, probabilities),
     )

@@ -9,6 +9,7 @@ from blresearch.allocation.constraints import Constraints
 from blresearch.allocation.limits import TERMS
 from blresearch.allocation.limits.base import Limit
 from blresearch.allocation.limits.risk import VolatilityTarget
+from blresearch.allocation.limits.sums import IdleCash
 from blresearch.allocation.mandate import Mandate
 from blresearch.allocation.objectives import best_weights
 from blresearch.allocation.plain import PlainMandate
@@ -55,11 +56,15 @@ class Optimizer:
         self._terms = terms = [term for kind in TERMS for term in kind.stated(constraints, assets)]
         if objective.target_volatility is not None:
             terms.append(VolatilityTarget(objective.target_volatility, assets))
-        self.needs_previous = objective.trading_costs or any(term.needs_holdings for term in terms)
+        self.limits_trading = any(term.needs_holdings for term in terms)
+        self.needs_previous = objective.trading_costs or self.limits_trading
         self.needs_benchmark = any(term.needs_benchmark for term in terms)
         self.uses_benchmark = self.needs_benchmark or any(term.uses_benchmark for term in terms)
         self.needs_scenarios = self._kind == "min_cvar" or any(term.needs_scenarios for term in terms)
         self.depends_on_risk = any(term.depends_on_risk for term in terms)
+        self.limits_total_risk = bool(
+            objective.target_volatility or constraints.max_volatility or constraints.max_cvar
+        )
         self.seeks_return = self._kind not in ("min_variance", "min_cvar")
         self.uses_views = self._kind != "min_variance"
         self._dated, self._neutral_noted = any(term.dated for term in terms), False
@@ -167,11 +172,14 @@ class Optimizer:
         if left_out is not None and not self._neutral_noted:
             self._neutral_noted = True
             position.notes.append(_NEUTRAL)
-        if not self._dated and problem.frozen is None and problem.fixed is None:
+        floor = problem.least_invested
+        if not self._dated and problem.frozen is None and problem.fixed is None and floor is None:
             return problem, position, self._undated
         limits: list[Limit] = []
         for term, kept in zip(self._terms, self._kept, strict=True):
             limits += term.limits(position) if kept is None else kept
+        if floor is not None:
+            limits.append(IdleCash("idle_cash", np.ones(len(position.held)), floor, np.inf))
         halted = None if problem.frozen is None else np.where(problem.frozen, position.held, np.nan)
         return problem, position, Mandate(_named_apart(limits), len(position.held), halted, problem.fixed)
 

@@ -65,6 +65,12 @@ class Problem(NamedTuple):
     """Each asset's market cap, as a share of the fund's capital."""
     scenarios: Scenarios | None = None
     risk_ratios: RiskRatios = RiskRatios()
+    first_purchase: bool = False
+    """Whether it buys its first portfolio, from cash. Turnover is then not limited."""
+    limits_trading: bool = True
+    """False leaves out the limits on turnover and on the size of trades."""
+    least_invested: float | None = None
+    """A floor on the sum of the weights, beyond the mandate's own."""
 
 
 class Note(NamedTuple):
@@ -98,8 +104,13 @@ class Position:
         if previous is not None and len(self.assets) < len(previous):
             self.sold = float(np.abs(np.delete(previous, self.assets)).sum())
         self.rebalancing = bool(self.sold or np.count_nonzero(self.held))
-        """Whether anything is held. The first purchase from cash is not a rebalance."""
+        """Whether anything is held."""
         self.notes: list[Note] = []
+
+    @property
+    def limits_trading(self) -> bool:
+        """Whether there are holdings, perhaps all cash, from which trades are limited."""
+        return self.problem.limits_trading and self.problem.previous is not None
 
     @property
     def benchmark(self) -> Array:

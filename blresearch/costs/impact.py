@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from blresearch.arrays import Array
+from blresearch.arrays import Array, Mask
 from blresearch.data.market import Panel
 from blresearch.errors import DataError
 from blresearch.spans import is_daily, to_bars
@@ -53,27 +53,43 @@ def daily_volatility(panel: Panel, row: int) -> Array:
     return np.where(known, volatility, np.quantile(volatility[known], 1 - _CAUTION))
 
 
-def usual_traded_value(panel: Panel, row: int) -> Array:
-    """Each asset's mean daily traded value over three months. Blanks are left out, and zeros count."""
+def usual_traded_value(panel: Panel, row: int) -> tuple[Array, Mask]:
+    """Each asset's mean daily traded value over three months, and whether its volumes there are all zero.
+
+    Blanks are left out, and zeros count. An asset with no trade in those months still gets a value above
+    zero, by which a trade that must be made is costed: its mean since it last traded, or the value of the
+    worst tenth of the others if that is lower.
+    """
     assert panel.volumes is not None
     window = panel.volumes[max(row + 1 - to_bars(_WINDOW, panel.periods_per_year), 0) : row + 1]
-    traded = np.where(panel.priced[row] | panel.observed[row], window.sum(axis=0), 0).astype(float) / len(
-        window
-    )
+    listed = panel.priced[row] | panel.observed[row]
+    traded = np.where(listed, window.sum(axis=0), 0).astype(float) / len(window)
     holed = np.flatnonzero(np.isnan(traded))
     some = window[:, holed]
     traded[holed] = np.nansum(some, axis=0) / np.maximum(np.count_nonzero(some == some, axis=0), 1)
     known = traded > 0
     if not known.any() and not panel.priced[row].any():  # Nothing can trade, so any figure will do.
-        return np.ones(len(traded))
+        return np.ones(len(traded)), known
     if not known.any():
         raise DataError(
             f"No asset has a volume in the three months to {panel.day(row)}, so the cost of trading is not "
             "known. Update the volumes, or end the study earlier."
         )
+    stopped = np.zeros(len(traded), bool)
     if not known.all():
         traded[~known] = np.quantile(traded[known], _CAUTION)
-    return traded / _days_in_a_bar(panel)
+        quiet = np.flatnonzero(listed & ~known)
+        stopped[quiet] = (window[:, quiet] == 0).any(axis=0)
+        traded[quiet] = np.fmin(traded[quiet], _since_last_trade(panel.volumes[: row + 1, quiet]))
+    return traded / _days_in_a_bar(panel), stopped
+
+
+def _since_last_trade(volumes: Array) -> Array:
+    """Each column's mean from its last value above zero, without the blanks; NaN if it has no such value."""
+    latest = volumes[::-1]
+    ago, columns = (latest > 0).argmax(axis=0), np.arange(volumes.shape[1])
+    zeros = np.count_nonzero((latest == 0) & (np.arange(len(latest))[:, None] < ago), axis=0)
+    return np.where(latest[ago, columns] > 0, latest[ago, columns] / (1 + zeros), np.nan)
 
 
 def first_volume(panel: Panel) -> int:

@@ -26,7 +26,7 @@ class CostRates(NamedTuple):
     financing: float
     """What negative cash pays a year, over the cash rate."""
     traded_value: Array | None = None
-    """The usual value traded in a day, over the fund's capital. It is always above zero."""
+    """The usual value traded in a day, over the fund's capital. It is zero if trading has stopped."""
     caps: Array | None = None
     """The market cap over the fund's capital; NaN where unknown."""
 
@@ -82,14 +82,14 @@ class CostModel:
         rates = CostRates(self.linear[row], None, self.borrow[row], float(self.financing[row][0]))
         if self.capital is None:
             return rates
-        traded = None if panel.volumes is None else usual_traded_value(panel, row) / self.capital
-        return rates._replace(
-            impact=None
-            if self.impact is None or traded is None
-            else self.impact.coefficients(panel, row, traded),
-            traded_value=traded,
-            caps=None if panel.caps is None else panel.caps[row] / self.capital,
-        )
+        if panel.caps is not None:
+            rates = rates._replace(caps=panel.caps[row] / self.capital)
+        if panel.volumes is None:
+            return rates
+        usual, stopped = usual_traded_value(panel, row)
+        traded = usual / self.capital
+        impact = None if self.impact is None else self.impact.coefficients(panel, row, traded)
+        return rates._replace(impact=impact, traded_value=np.where(stopped, 0.0, traded))
 
     def first_row(self, panel: Panel) -> int:
         """The first row on which all of the costs are known."""

@@ -51,6 +51,10 @@ class CovarianceModel(ABC):
         """The number of returns that an asset needs to be eligible."""
         return 0
 
+    def has_window(self, periods_per_year: float) -> bool:
+        """Whether it waits for a window of returns before its first estimate. A vendor's model does not."""
+        return self.shortest(periods_per_year) > 0
+
     def first_row(self, panel: Panel) -> int:
         """The first bar on which the model has its own history and dated inputs."""
         return 0

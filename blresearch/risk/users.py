@@ -24,10 +24,16 @@ class UsersRiskModel(Adapter, CovarianceModel):
     def start(self, periods_per_year: float) -> RiskWalk:
         return _Calls(self)
 
+    def has_window(self, periods_per_year: float) -> bool:
+        return self._warmup(periods_per_year) > 1
+
     def first_row(self, panel: Panel) -> int:
+        return row_after(panel, self._warmup(panel.periods_per_year))
+
+    def _warmup(self, periods_per_year: float) -> int:
         window = getattr(self.own, "window", None)
         default = window if isinstance(window, int | str) and window != EXPANDING else "1y"
-        return row_after(panel, stated_warmup(self.own, panel.periods_per_year, default))
+        return stated_warmup(self.own, periods_per_year, default)
 
 
 class _Calls(RiskWalk):

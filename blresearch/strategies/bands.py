@@ -4,6 +4,7 @@ from dataclasses import field
 
 import numpy as np
 
+from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.components import AssetValues, Positive, component
 from blresearch.context import DecisionContext
@@ -23,7 +24,8 @@ class Banded(Strategy):
     band
         Trade only when some weight is further than this from its target, as a share of wealth: 0.03 is three
         points. The whole portfolio then goes back to its targets. A dict gives each asset its own band, and
-        one that it leaves out never causes a trade.
+        one that it leaves out never causes a trade. Under limits on trading, the distance is measured from
+        the targets that it would have without them.
     """
 
     band: Band | None = field(default=None, kw_only=True)
@@ -53,9 +55,15 @@ class WithinBand(Allocator):
         decision, held = self._inner.decide(context, holdings), holdings.weights
         if decision.weights is None or not held.any():
             return decision
-        drift = np.abs(held[decision.assets] - decision.weights)
         # What has left the universe must be sold, however small it is.
         leavers = np.setdiff1d(np.flatnonzero(held), np.union1d(decision.assets, holdings.frozen))
-        if len(leavers) or (drift > self._bands[decision.assets]).any():
+        if len(leavers) or self._is_outside(decision, held, decision.weights):
+            return decision
+        # A limit on trading may keep each step within the band, however far there is to go.
+        aim = self._inner.aim(decision)
+        if aim is None or self._is_outside(decision, held, aim):
             return decision
         return decision._replace(weights=None, binding="band", frictionless=None)
+
+    def _is_outside(self, decision: Decision, held: Array, targets: Array) -> bool:
+        return bool((np.abs(held[decision.assets] - targets) > self._bands[decision.assets]).any())

@@ -43,6 +43,8 @@ class Holdings(NamedTuple):
     """Drifted weights over all of the market's assets."""
     frozen: Positions
     """The halted assets that are held or are members. Their targets must be their weights."""
+    has_held: bool = False
+    """Whether it has held anything before. If not, and it holds nothing, this is its first purchase."""
 
     def around(self, assets: Positions, targets: Array, invested: float) -> Array:
         """`targets` with the frozen weights put in, and the other long ones scaled to make `invested`."""
@@ -71,6 +73,10 @@ class Allocator(ABC):
     @abstractmethod
     def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
         """The targets for this date."""
+
+    def aim(self, decision: Decision) -> Array | None:
+        """The targets of its latest decision, had trading not been limited. None if there are none."""
+        return decision.weights
 
 
 class Strategy(ABC):

@@ -65,6 +65,9 @@ class EntropyPooling(WithPrior):
         super().__post_init__()
         self._check_prior(self.market_premium)
 
+    def uses_window(self) -> bool:
+        return True
+
     def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
         return super().outline(stated) | {
             "confidence": [f"{self.confidence:g}, unless a view states its own"]

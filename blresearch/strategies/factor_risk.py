@@ -78,6 +78,9 @@ class FactorRisk(CovarianceModel):
     def start(self, periods_per_year: float) -> RiskWalk:
         return FactorWalk(_Characteristics(self), self.statistical, *self._bars(periods_per_year))
 
+    def has_window(self, periods_per_year: float) -> bool:
+        return True
+
     def first_row(self, panel: Panel) -> int:
         """When the market has the window, and each style has been known for a half-life."""
         window, halflife = self._bars(panel.periods_per_year)

@@ -13,8 +13,11 @@ from blresearch.allocation import (
 )
 from blresearch.allocation.calibration import Calibration
 from blresearch.components import NonNegative, Positive, component, fields_of
+from blresearch.data.market import Panel
+from blresearch.data.market.readiness import row_after
 from blresearch.errors import ConfigError
 from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
+from blresearch.spans import to_bars
 from blresearch.strategies.bands import Banded
 from blresearch.strategies.base import Models
 from blresearch.strategies.beliefs import BeliefModel
@@ -22,6 +25,8 @@ from blresearch.strategies.problems import CostWeighting, ProblemMaker
 from blresearch.strategies.run_context import RunContext
 from blresearch.strategies.solver import Solver
 from blresearch.views.priors import AnyBenchmark, BenchmarkRule, as_rule
+
+_FEWEST_BARS = 24  # With fewer than 20 scenarios, the worst 5% is less than one of them.
 
 
 @component
@@ -55,13 +60,27 @@ class Optimized(Banded):
         model, limits, trading = self.belief_model(run, models), self.constraints, run.trading
         optimizer = Optimizer(limits, self.goal(run), run.assets, self.has_prior())
         spread = self.spreads_costs() and trading.costs.charges_trading
-        weighting = CostWeighting(self.cost_multiple(run), spread, trading.holding_years)
+        anchored = self.prior_benchmark() is not None
+        weighting = CostWeighting(self.cost_multiple(run), spread, trading.holding_years, anchored)
         maker = ProblemMaker(optimizer, limits, weighting, run)
         calibration = Calibration(both_ways=bool(limits.calibrate)) if limits.calibrated else None
         return Solver(model, maker, optimizer, calibration, self.on_failure == "hold")
 
     def estimator(self) -> CovarianceModel:
         return as_covariance_model(self.covariance)
+
+    def uses_window(self) -> bool:
+        """Whether it takes means or scenarios from the bars of its risk model's window."""
+        return self.constraints.max_cvar is not None
+
+    def first_row(self, panel: Panel) -> int:
+        return self.first_row_with_window(panel) if self.uses_window() else 0
+
+    def first_row_with_window(self, panel: Panel) -> int:
+        """The first bar with a window of returns, if the risk model does not wait for one itself."""
+        if self.estimator().has_window(panel.periods_per_year):
+            return 0
+        return row_after(panel, max(to_bars("1y", panel.periods_per_year), _FEWEST_BARS))
 
     def prior_benchmark(self) -> BenchmarkRule | None:
         """The portfolio that it holds when it has no views, if there is one."""
@@ -129,6 +148,9 @@ class ReturnSeeking(Optimized):
             raise ConfigError("give objective or target_volatility, not both.")
         if self.objective == "min_cvar" and self.trading_costs:
             raise ConfigError("min_cvar has no return to set costs against. Use max_turnover instead.")
+
+    def uses_window(self) -> bool:
+        return self.objective == "min_cvar" or super().uses_window()
 
     def preferred_risk_aversion(self) -> float:
         return self.risk_aversion or DEFAULT_RISK_AVERSION

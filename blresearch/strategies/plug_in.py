@@ -74,6 +74,9 @@ class MeanVariance(ReturnSeeking):
     def forecasters(self) -> dict[str, tuple[Any, ...]]:
         return {"views": self.forecasts}
 
+    def uses_window(self) -> bool:
+        return True
+
     def with_models(self, models: Sequence[Any]) -> Strategy:
         return replace(self, {"forecasts": models})
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.allocation import Constraints, Costs, Optimizer, Problem, Scenarios
+from blresearch.allocation import Constraints, Costs, Optimizer, Problem, Scenarios, Solution
 from blresearch.context import DecisionContext
 from blresearch.risk.young import padded_window, with_young_assets
 from blresearch.spans import to_bars
@@ -13,6 +13,9 @@ from blresearch.strategies.beliefs import Assessment
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.priors import Portfolio
+
+_FIRST_PURCHASE_YEARS = 1.0  # The least time over which the costs of the first purchase are spread.
+_IDLE = 1e-7  # Less cash than this is a solver's rounding.
 
 
 class CostWeighting(NamedTuple):
@@ -23,14 +26,21 @@ class CostWeighting(NamedTuple):
     spread: bool
     """Whether they are spread over the measured life of the tilt instead."""
     holding_years: float
+    has_benchmark_prior: bool
+    """Whether the prior is a portfolio, which the strategy holds for good, and not a forecast."""
 
-    def trades_a_year(self, beliefs: Beliefs) -> float:
-        """How many times a year the objective counts the cost of a trade."""
-        if self.spread and beliefs.cost_multiple is not None:
-            return beliefs.cost_multiple / self.holding_years
-        if self.spread and _has_no_tilt(beliefs):  # It trades as its benchmark does.
+    def trades_a_year(self, beliefs: Beliefs, first_purchase: bool) -> float:
+        """How many times a year the objective counts the cost of a trade.
+
+        Bets come and go, so they must repay their costs. The prior's portfolio and the first purchase stay.
+        """
+        if self.has_benchmark_prior and _has_no_tilt(beliefs):  # It trades as its benchmark does.
             return 0.0
-        return self.multiple / self.holding_years
+        learnt = beliefs.cost_multiple if self.spread else None
+        if learnt is None and self.spread and _has_no_tilt(beliefs):
+            return 0.0
+        years = max(self.holding_years, _FIRST_PURCHASE_YEARS) if first_purchase else self.holding_years
+        return (self.multiple if learnt is None else learnt) / years
 
 
 class ProblemMaker:
@@ -39,7 +49,9 @@ class ProblemMaker:
     def __init__(
         self, optimizer: Optimizer, constraints: Constraints, weighting: CostWeighting, run: RunContext
     ) -> None:
-        self._weighting, self._limits_cvar = weighting, constraints.max_cvar is not None
+        self._weighting, self._constraints = weighting, constraints
+        self._limits_cvar = constraints.max_cvar is not None
+        self._limits_total_risk = optimizer.limits_total_risk
         self._uses_benchmark, self._uses_views = optimizer.uses_benchmark, optimizer.uses_views
         self._always_costed = bool(run.trading.costs.capital or run.trading.costs.charges_holding)
         self._cvar_bars = None
@@ -58,7 +70,8 @@ class ProblemMaker:
         if benchmarks and context.young is not None:  # With no risk of their own yet, they take no bet.
             held = benchmarks[0].over(assets) if frozen is None or beliefs.ideal is None else beliefs.ideal
             fixed = np.where(context.young, held, np.nan)
-        trades_a_year = self._weighting.trades_a_year(today.beliefs)
+        first_purchase = holdings is not None and self._is_first_purchase(today, holdings)
+        trades_a_year = self._weighting.trades_a_year(today.beliefs, first_purchase)
         rates = context.costs if trades_a_year or self._always_costed else None
         return Problem(
             beliefs.risk,
@@ -67,6 +80,7 @@ class ProblemMaker:
             beliefs.risk_aversion,
             benchmark=benchmarks[0].over(assets) if self._uses_benchmark and benchmarks else None,
             previous=None if holdings is None else holdings.weights,
+            first_purchase=first_purchase,
             frozen=frozen,
             ideal=beliefs.ideal,
             budget=benchmarks[-1].invested if benchmarks else 1.0,
@@ -77,6 +91,30 @@ class ProblemMaker:
             traded_value=None if rates is None else rates.traded_value,
             caps=None if rates is None else rates.caps,
         )
+
+    def _is_first_purchase(self, today: Assessment, holdings: Holdings) -> bool:
+        """A book that holds only bets has no first purchase: its first bet is a trade like any other."""
+        if holdings.has_held or np.count_nonzero(holdings.weights):
+            return False
+        neutral = today.benchmarks[-1].over(today.context.assets) if today.benchmarks else None
+        return not self._constraints.holds_only_bets(neutral)
+
+    def without_idle_cash(self, problem: Problem, solution: Solution) -> Problem | None:
+        """The problem with a floor on what is invested, if costs left cash that prior and views would invest.
+
+        Cash from a delisting or a deposit is no bet, so investing it need not repay its cost in one period.
+        Costs still choose what is bought. None if there is no such cash.
+        """
+        if solution.frictionless is None or not self._weighting.has_benchmark_prior or problem.budget <= 0:
+            return None
+        wanted = float(solution.frictionless.sum())
+        # Under a limit on risk, how much can be invested depends on what is held.
+        if self._limits_total_risk and wanted < problem.budget - _IDLE:
+            return None
+        floor = min(wanted, problem.budget)
+        if solution.weights.sum() >= floor - _IDLE or self._constraints.is_dollar_neutral(problem.budget):
+            return None
+        return problem._replace(least_invested=floor)
 
     def with_scenarios(self, problem: Problem, today: Assessment) -> Problem:
         """If CVaR is used, add the beliefs' scenarios, or else the window's bars, over its horizon."""

@@ -6,9 +6,11 @@ from typing import Annotated, Any
 
 from blresearch.allocation import Resampler
 from blresearch.allocation.resampling import Draws, Seed
+from blresearch.arrays import Array
 from blresearch.components import component, role
 from blresearch.components.grids import replace
 from blresearch.context import DecisionContext
+from blresearch.data.market import Panel
 from blresearch.errors import ConfigError
 from blresearch.risk import CovarianceModel
 from blresearch.spans import Span, to_bars
@@ -26,7 +28,8 @@ _Optimizing = Annotated[Optimized, role(Optimized, "MeanVariance(), BlackLitterm
 class Resampled(Banded):
     """The average of `strategy`'s portfolios over `draws` estimates of its mean and covariance.
 
-    Each draw is what a normal history would give if the strategy's own estimates were true.
+    Each draw is what a normal history would give if the strategy's own estimates were true. Under a factor
+    model the exposures are taken as known, and the factors' covariance and the specific variances are drawn.
 
     Parameters
     ----------
@@ -89,6 +92,11 @@ class Resampled(Banded):
     def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
         return self.strategy.outline(stated) | {"kind": type(self).__name__}
 
+    def first_row(self, panel: Panel) -> int:
+        if self.history is None:  # The draws stand for a history as long as the window.
+            return self.strategy.first_row_with_window(panel)
+        return self.strategy.first_row(panel)
+
     def learns(self) -> bool:
         return self.strategy.learns()
 
@@ -114,3 +122,6 @@ class _Averaged(Allocator):
         seed = (self._seed, history.date.toordinal())
         self._resampler.prepare(seed, self._bars or len(context.window.data), history.periods_per_year)
         return self._solver.decide_with(self._resampler.solve, context, holdings)
+
+    def aim(self, decision: Decision) -> Array | None:
+        return self._solver.aim_with(self._resampler.solve, decision)

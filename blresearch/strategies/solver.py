@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from blresearch.allocation import Optimizer, Problem
 from blresearch.allocation.calibration import Calibration
+from blresearch.allocation.objectives import NoPremium
 from blresearch.allocation.problem import Solution
-from blresearch.arrays import Positions
+from blresearch.arrays import Array, Positions
 from blresearch.context import DecisionContext
 from blresearch.errors import DataError, Error, EstimationError, InfeasibleError
 from blresearch.strategies.base import Allocator, Decision, Holdings
@@ -54,11 +55,15 @@ class Solver(Allocator):
         if self._calibration is not None:
             problem = problem._replace(risk_ratios=self._calibration.ratios(context.history))
         try:
-            weights, binding, frictionless, _, notes = solve(problem)
+            solution = solve(problem)
+            if (floored := self._maker.without_idle_cash(problem, solution)) is not None:
+                problem = floored
+                solution = solve(problem)._replace(frictionless=solution.frictionless)
         except InfeasibleError as error:
             # A clash that only a halt causes will pass, so it holds whatever `on_failure` says.
             passing = not self._holds_on_failure and self._is_due_to_halts(problem)
             return self._hold(error, context, Decision(assets, None, beliefs=beliefs), passing)
+        weights, binding, frictionless, _, notes = solution
         if self._calibration is not None:
             self._calibration.record(problem, weights)
         for kind, detail in notes:
@@ -67,6 +72,19 @@ class Solver(Allocator):
             inside = problem.assets.searchsorted(assets)
             weights, frictionless = weights[inside], None if frictionless is None else frictionless[inside]
         return Decision(assets, weights, binding, frictionless, beliefs, problem)
+
+    def aim(self, decision: Decision) -> Array | None:
+        return self.aim_with(self.optimizer.solve, decision)
+
+    def aim_with(self, solve: Callable[[Problem], Solution], decision: Decision) -> Array | None:
+        """`aim`, if `solve` answers the date's problem."""
+        if decision.problem is None or not self.optimizer.limits_trading:
+            return decision.weights
+        try:
+            weights = solve(decision.problem._replace(limits_trading=False)).weights
+        except (EstimationError, NoPremium):  # Only the limits on trading kept the weights finite.
+            return None
+        return weights[decision.problem.assets.searchsorted(decision.assets)]
 
     def _is_due_to_halts(self, problem: Problem) -> bool:
         """Whether a problem that has no solution would have one if every asset could trade."""

@@ -132,12 +132,13 @@ def test_trade_sizes_give_way_by_the_least_that_a_group_needs():
 
 
 def test_the_first_purchase_keeps_to_trade_sizes_if_it_can():
-    assert_allclose(
-        solve(bl.Constraints(max_trade=0.4), previous=[0] * 4).weights, [0.4, 0.4, 0.2, 0], atol=1e-12
-    )
-    assert_allclose(
-        solve(bl.Constraints(max_trade=0.1), previous=[0] * 4).weights, solve(bl.Constraints()).weights
-    )
+    def bought(max_trade):
+        return solve(bl.Constraints(max_trade=max_trade), previous=[0] * 4, first_purchase=True).weights
+
+    assert_allclose(bought(0.4), [0.4, 0.4, 0.2, 0], atol=1e-12)
+    assert_allclose(bought(0.1), solve(bl.Constraints()).weights)
+    barred = bought({"A": 0, "B": 0.1, "C": 0.1, "D": 0.1})
+    assert_allclose(barred, solve(bl.Constraints(max_weight={"A": 0})).weights, atol=1e-12)
 
 
 def test_a_company_without_a_cap_counts_as_the_smallest():

@@ -117,6 +117,14 @@ class Cash(Sum):
         return ", or allow cash with min_cash=0" if short else ""
 
 
+class IdleCash(Sum):
+    """A floor on the sum of all the weights, which narrows the budget's row."""
+
+    def restrict(self, region: RegionBuilder) -> None:
+        ones, least, most = region.rows[0]
+        region.rows[0] = (ones, min(max(least, self.least), most), most)
+
+
 class Budget(Term):
     dated = False
 

@@ -119,13 +119,22 @@ class TradeSizes(Bounds):
         return self if same else replace(self, lower=lower, upper=upper)
 
     def widened(self, others: Others) -> Limit | None:
-        if (excess := self._excess(others)) is None:
-            return None
+        """An asset that may not be traded at all gives way only if the others cannot do what is needed."""
         assert self.lower is not None and self.upper is not None
+        region, barred = others.region, self.lower == self.upper
+        barred &= (region.lower <= self.lower) & (self.upper <= region.upper)
+        lower, upper = (np.where(barred, self.lower, end) for end in (region.lower, region.upper))
+        excess = self._excess(others._replace(region=region._replace(lower=lower, upper=upper)))
+        if excess is None and barred.any():
+            excess, barred = self._excess(others), np.zeros_like(barred)
+        if excess is None:
+            return None
+        excess[barred] = 0.0
         if np.abs(excess).max() < TOUCHING:
             return self
-        if not self.position.rebalancing:  # A fund builds its first portfolio over as many days as it needs.
-            return replace(self, lower=self.lower - np.inf, upper=self.upper + np.inf)
+        if self.position.problem.first_purchase:  # A fund builds it over as many days as it needs.
+            room = np.where(barred, 0.0, np.inf)
+            return replace(self, lower=self.lower - room, upper=self.upper + room)
         room = 1.001 * excess  # The last thousandth leaves room to solve in.
         return replace(self, lower=self.lower + np.minimum(room, 0), upper=self.upper + np.maximum(room, 0))
 
@@ -137,7 +146,7 @@ class TradeSizes(Bounds):
 
     def note(self) -> Note:
         what = "Trades exceeded it by the least that meets them."
-        if not self.position.rebalancing:
+        if self.position.problem.first_purchase:
             what = "The first purchase exceeded it."
         return Note("trade_size_exceeded", f"The other constraints needed more than {self.name}. {what}")
 
@@ -163,7 +172,7 @@ class TurnoverLimit(Term):
     needs_holdings = True
 
     def limits(self, position: Position) -> Iterable[Limit]:
-        if position.rebalancing:
+        if position.limits_trading and not position.problem.first_purchase:
             yield Turnover(self.setting, self.value, position.held, position.sold)
 
 
@@ -175,7 +184,7 @@ class MaxTrades(ByAsset):
 
     def limits(self, position: Position) -> Iterable[Limit]:
         reach, held = self.reach(position), position.held
-        if position.problem.previous is not None:
+        if position.limits_trading:
             yield TradeSizes(self.setting, held - reach, held + reach, self.size, position=position)
 
     def reach(self, position: Position) -> Array:
@@ -193,4 +202,5 @@ class ParticipationRateLimit(MaxTrades):
                 "max_participation needs the fund's size and what the market trades. Give the study "
                 "capital= and the market volumes=, or use max_trade."
             )
-        return self.values(position) * position.problem.traded_value
+        shares, traded = self.values(position), position.problem.traded_value
+        return np.multiply(shares, traded, out=shares.copy(), where=np.isfinite(shares))
