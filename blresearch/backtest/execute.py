@@ -72,7 +72,7 @@ def forecast(
     forecaster: Any,
     rows: list[int],
     tick: Callable[[float], None] | None,
-    with_state: bool,
+    with_state: bool = False,
 ) -> tuple[int, dict[int, Views | None] | Error, str | None]:
     """The first pass: one model's views on some rows, or the error that stopped it, and its final state."""
     memo: dict[Any, Any] = {}
