@@ -12,7 +12,7 @@ from rich.text import Text
 from blresearch.inference import leading_metric
 from blresearch.report.columns import RATIOS, RISK_RATIOS
 from blresearch.report.stated import STATED
-from blresearch.results.risk_ratios import FAR_FROM_ONE, far_from_one
+from blresearch.results.risk_ratios import NOTABLE, notable
 from blresearch.study import Result
 
 _MOST_ROWS = 30
@@ -82,9 +82,11 @@ def show_result(result: Result) -> None:
     dropped = _DISPENSABLE[metric][: max(len(_SUMMARY) - room, 0)]
     columns = {name: style for name, style in _SUMMARY.items() if name not in dropped}
     show_table(shown, columns, "\n".join([f"{title} (annual, after costs)", *legends]))
-    if len(far := far_from_one(result.risk_ratios(), len(result.dates))):
-        columns = {name: (column.heading, column.spec) for name, column in RISK_RATIOS.items()}
-        show_table(far.head(_MOST_ROWS).rename(index=result.names.labels), columns, FAR_FROM_ONE)
+    if len(far := notable(result.risk_ratios(), len(result.dates))):
+        columns = {
+            name: (column.heading, column.spec) for name, column in RISK_RATIOS.items() if far[name].count()
+        }
+        show_table(far.head(_MOST_ROWS).rename(index=result.names.labels), columns, NOTABLE)
     scorecard = result.scorecard.dropna(subset=["mean_confidence", "contribution"])
     if len(scorecard):
         strategy = scorecard.groupby("strategy", sort=False).size().idxmax()

@@ -1,16 +1,20 @@
 """Differences in Sharpe ratio and certainty equivalent, with Ledoit and Wolf's (2008) standard errors.
 
 Both measures are functions of a pair's first two moments, so one prewhitening serves the two.
+Arrays are series by bar, and figures are per bar.
 """
 
-from typing import NamedTuple
+import math
+from statistics import NormalDist
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array
-from blresearch.inference.series import SAME, block_sums, normal_cdf, normal_quantile, standardised
-from blresearch.results.measures import certainty_equivalent, sharpe_ratio
+from blresearch.arrays import Array, Positions
+from blresearch.results.measures import NO_RISK, certainty_equivalent, sharpe_ratio
 
+# Solvers that reach one portfolio by different routes leave returns that differ by less than this.
+SAME = 1e-9
 # With fewer bars, four moments and their autoregression leave too little to estimate a variance from.
 MIN_BARS = 24
 _LARGEST_ROOT = 0.97
@@ -26,18 +30,31 @@ class Differences(NamedTuple):
     """The standard error; zero if the two series cannot differ in this measure."""
     noise: Array
     """Series by block of bars: the prewhitened terms whose sum is the error of the estimate."""
+    freedom: Array
+    """The degrees of freedom of the standard error."""
 
     @property
     def statistic(self) -> Array:
         return self.estimate / np.maximum(self.error, SAME / 1e3)
 
     @property
+    def z_score(self) -> Array:
+        """The size of a normal deviate that is as rare as `statistic` is under Student's t (Wallace 1959)."""
+        return self._shrinkage * np.sqrt(self.freedom * np.log1p(self.statistic**2 / self.freedom))
+
+    @property
+    def _shrinkage(self) -> Array:
+        return (8 * self.freedom + 1) / (8 * self.freedom + 3)
+
+    @property
     def pvalue(self) -> Array:
         """Two-sided."""
-        return 2 * normal_cdf(-np.abs(self.statistic))
+        return 2 * normal_cdf(-self.z_score)
 
     def interval(self, level: float) -> tuple[Array, Array]:
-        margin = normal_quantile((1 + level) / 2) * self.error
+        """The differences that `pvalue` would not reject at 1 − `level`."""
+        score = normal_quantile((1 + level) / 2) / self._shrinkage
+        margin = np.sqrt(self.freedom * np.expm1(score**2 / self.freedom)) * self.error
         return self.estimate - margin, self.estimate + margin
 
 
@@ -57,20 +74,22 @@ def differences(
         _differences(returns[start : start + size], baseline, risk_aversion, prewhiten, riskless)
         for start in range(0, len(returns), size)
     ]
-    estimate, error, noise = (np.concatenate(each) for each in zip(*parts, strict=True))
-    sharpe, equivalent = (Differences(estimate[:, at], error[:, at], noise[:, at]) for at in range(2))
+    fields = [np.concatenate(each) for each in zip(*parts, strict=True)]
+    sharpe, equivalent = (Differences._make(field[:, at] for field in fields) for at in range(2))
     return sharpe, equivalent
 
 
 def _differences(
     returns: Array, baseline: Array, risk_aversion: float, prewhiten: bool, riskless: float
-) -> tuple[Array, Array, Array]:
+) -> Differences:
+    """Both measures at once: each field is series by measure."""
     mean, deviation, scores = standardised(np.vstack([baseline, returns]))
     sharpe, equivalent = sharpe_ratio(mean, deviation), certainty_equivalent(mean, deviation, risk_aversion)
     levels = np.column_stack([np.nan_to_num(sharpe, nan=riskless), equivalent])
     estimate = levels[1:] - levels[0]
     if len(baseline) < MIN_BARS:
-        return estimate, np.full(estimate.shape, np.nan), np.zeros((*estimate.shape, 1))
+        unknown = np.full(estimate.shape, np.nan)
+        return Differences(estimate, unknown, np.zeros((*estimate.shape, 1)), unknown)
     # The bandwidth and the cap on the roots depend on units. In its own deviations, a series has none.
     moments = np.stack([scores, scores**2 - np.mean(scores**2, axis=1, keepdims=True)], axis=1)
     stretch = np.sqrt(len(baseline) / (len(baseline) - 1))  # The delta method's variances have divisor T.
@@ -78,6 +97,7 @@ def _differences(
     slopes = np.array([of_sharpe, [deviation, equivalent - mean]]).transpose(2, 0, 1)
     pairs = np.concatenate([moments[1:], np.broadcast_to(moments[0], moments[1:].shape)], axis=1)
     gradients = np.concatenate([slopes[1:], np.broadcast_to(-slopes[0], slopes[1:].shape)], axis=2)
+    freedom = _degrees_of_freedom(gradients @ pairs)
     if prewhiten:
         pairs, recolour = _prewhiten(pairs)
         gradients = gradients @ recolour
@@ -88,7 +108,20 @@ def _differences(
     same = (np.abs(estimate) <= SAME) & (error <= SAME)
     estimate[same] = error[same] = noise[same] = 0.0
     error[np.isnan(estimate)] = np.nan
-    return estimate, error, block_sums(noise, _NOISE_BLOCKS)
+    return Differences(estimate, error, block_sums(noise, _NOISE_BLOCKS), freedom)
+
+
+def _degrees_of_freedom(terms: Array) -> Array:
+    """Satterthwaite's, for a long-run variance that rests on an estimated first autocorrelation.
+
+    That estimate has a variance of 1/n, where n is the number of bars if they are alike. n is far less if the
+    risk comes in a few spells, as it does for a strategy that holds its prior for years. The long-run
+    variance then has a relative variance of 4/n, which is that of a chi-squared with n/2 degrees of freedom.
+    The autoregression's four coefficients come off n first.
+    """
+    squares = terms**2
+    neighbours = np.maximum(np.vecdot(squares[..., 1:], squares[..., :-1]), 1e-300)
+    return (np.clip(squares.sum(axis=-1) ** 2 / neighbours, 6, terms.shape[-1]) - 4) / 2
 
 
 def _prewhiten(series: Array) -> tuple[Array, Array]:
@@ -120,3 +153,47 @@ def _long_run_variance(noise: Array, bandwidth: Array) -> Array:
     x = 1.2 * np.pi * np.arange(1, bars) / bandwidth[:, None, None]
     kernel = 3 / x**2 * (np.sin(x) / x - np.cos(x))
     return np.maximum(products[..., 0] + 2 * np.vecdot(kernel, products[..., 1:]), 0) / (bars - 4)
+
+
+def normal_cdf(values: Any) -> Array:
+    """The standard normal distribution function. Importing SciPy's would take longer than a comparison."""
+    return np.vectorize(math.erfc, otypes=[float])(-np.asarray(values) / math.sqrt(2)) / 2
+
+
+def normal_quantile(probability: float) -> float:
+    """The inverse of `normal_cdf`."""
+    return NormalDist().inv_cdf(probability)
+
+
+def standardised(returns: Array) -> tuple[Array, Array, Array]:
+    """Each series' mean, its standard deviation, and its values in deviations from the mean.
+
+    Those values are zero for a series without risk.
+    """
+    mean, deviation = returns.mean(axis=1), returns.std(axis=1, ddof=1)
+    scores = returns - mean[:, None]
+    scores /= np.where(deviation > NO_RISK, deviation, np.inf)[:, None]
+    return mean, deviation, scores
+
+
+def block_starts(bars: int, blocks: int) -> Positions:
+    """The first bar of each of at most `blocks` runs of nearly equal length."""
+    blocks = min(blocks, bars)
+    return np.arange(blocks) * bars // blocks
+
+
+def block_sums(values: Array, blocks: int) -> Array:
+    """Each series summed over those runs."""
+    return np.add.reduceat(values, block_starts(values.shape[-1], blocks), axis=-1)
+
+
+def originals(values: Array) -> Positions:
+    """For each series, the position of the first one that equals it."""
+    # Equal series have close projections, so only neighbours in that order need a full comparison.
+    direction = np.cos(np.arange(values.shape[1]) ** 2.0) / values.shape[1]
+    keys = values @ direction
+    first = np.arange(len(values))
+    for row in range(1, len(values)):
+        near = np.flatnonzero((np.abs(keys[:row] - keys[row]) <= SAME) & (first[:row] == np.arange(row)))
+        first[row] = next((other for other in near if np.abs(values[other] - values[row]).max() <= SAME), row)
+    return first

@@ -1,14 +1,21 @@
-"""Tests that allow for how many strategies were tried."""
+"""Tests that allow for how many strategies were tried. Arrays are series by bar, and figures are per bar."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from blresearch.arrays import Array, Positions
-from blresearch.inference.differences import Differences
-from blresearch.inference.series import block_sums, originals, standardised
-from blresearch.results.measures import sharpe_ratio
+from blresearch.inference.differences import (
+    Differences,
+    block_sums,
+    normal_cdf,
+    normal_quantile,
+    originals,
+    standardised,
+)
+from blresearch.results.measures import NO_RISK, sharpe_ratio
 
 _DRAWS = 4999
 _CHUNK_CELLS = 1_000_000
@@ -16,8 +23,12 @@ _CHUNK_CELLS = 1_000_000
 _MEAN_DRAWS = 1000
 _LOSS_BLOCKS = 250
 _RESTART = 1 / 2
+# On 24 bars they reject a true null two to three times as often as they should.
+MIN_BARS_FOR_LOSSES = 60
 # The time for a confidence set grows with the square of its size.
 MOST_IN_CONFIDENCE_SET = 1000
+_SPLIT_BLOCKS = 16
+_SPLIT_CELLS = 200_000
 
 
 def adjusted_pvalues(found: Differences, seed: int) -> Array:
@@ -26,7 +37,7 @@ def adjusted_pvalues(found: Differences, seed: int) -> Array:
     tested = np.flatnonzero(found.error > 0)
     if len(tested) < 2:
         return adjusted
-    sizes = np.abs(found.statistic)
+    sizes = found.z_score
     order = tested[np.argsort(sizes[tested], kind="stable")]
     noise = standardised(found.noise[order])[2]
     squares, blocks = noise**2, noise.shape[1]
@@ -112,14 +123,20 @@ def superior_ability(losses: Array, baseline: Array, seed: int) -> float:
 
 
 def _errors_of_means(series: Array, seed: int) -> Array:
-    """Series by draw: the mean of a stationary bootstrap sample (Politis and Romano 1994), less the mean."""
-    random, size = np.random.default_rng(seed), series.shape[1]
+    """Series by draw: the mean of a bootstrap sample, less the mean."""
+    size = series.shape[1]
+    return (series - series.mean(axis=1, keepdims=True)) @ _resampled_in_runs(size, seed).T / size
+
+
+@lru_cache(maxsize=1)
+def _resampled_in_runs(size: int, seed: int) -> NDArray[np.uint8]:
+    """Draw by block: how often a stationary bootstrap (Politis and Romano 1994) takes each block."""
+    random = np.random.default_rng(seed)
     draws = [(random.integers(size, size=size), random.random(size)) for _ in range(_MEAN_DRAWS)]
     starts, chances = map(np.array, zip(*draws, strict=True))
     positions = np.arange(size)
     restarts = np.maximum.accumulate(np.where(chances > _RESTART, 0, positions), axis=1)
-    taken = (np.take_along_axis(starts, restarts, axis=1) + positions - restarts) % size
-    return (series - series.mean(axis=1, keepdims=True)) @ _counts(taken).T / size
+    return _counts((np.take_along_axis(starts, restarts, axis=1) + positions - restarts) % size)
 
 
 def _variance_of_means(series: Array) -> Array:
@@ -128,3 +145,64 @@ def _variance_of_means(series: Array) -> Array:
     lags = np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
     kernel = (1 - lags / size) * (1 - _RESTART) ** lags + lags / size * (1 - _RESTART) ** (size - lags)
     return np.vecdot(centred @ kernel, centred) / size**2
+
+
+def overfitting_probability(returns: Array) -> float:
+    """How often the best Sharpe ratio in one half of the bars is below the median in the other half.
+
+    This is the probability of backtest overfitting (Bailey, Borwein, López de Prado and Zhu). The halves are
+    all the ways to take 8 of 16 runs of bars. To be exactly the median counts as one half, so that noise
+    gives 0.5 with an odd number of series too.
+    """
+    sums = np.stack([block_sums(each, _SPLIT_BLOCKS).T for each in (returns, returns**2)])
+    bars = block_sums(np.ones(returns.shape[1]), _SPLIT_BLOCKS)
+    # Each split once: the half with the first block, and its complement.
+    subsets = np.arange(1, 2**_SPLIT_BLOCKS, 2)
+    halves = (
+        subsets[np.bitwise_count(subsets) == _SPLIT_BLOCKS // 2, None] >> np.arange(_SPLIT_BLOCKS) & 1
+    ).astype(float)
+    below = 0.0
+    for chunk in np.array_split(halves, 1 + len(halves) * len(returns) // _SPLIT_CELLS):
+        one, other = (_sharpe(half @ sums, (half @ bars)[:, None]) for half in (chunk, 1 - chunk))
+        below += _below_median(one, other) + _below_median(other, one)
+    return below / (2 * len(halves))
+
+
+def _sharpe(sums: Array, bars: Array) -> Array:
+    mean = sums[0] / bars
+    return mean / np.sqrt(np.maximum(sums[1] / bars - mean**2, NO_RISK**2))
+
+
+def _below_median(chosen_on: Array, judged_on: Array) -> float:
+    pick = np.take_along_axis(judged_on, chosen_on.argmax(axis=1, keepdims=True), axis=1)
+    return float(np.heaviside(np.sign(judged_on - pick).sum(axis=1), 0.5).sum())
+
+
+def deflated(returns: Array, trials: int) -> Array:
+    """Each series' deflated Sharpe ratio (Bailey and López de Prado 2014), as one of so many `trials`."""
+    moments = shape(returns)
+    variance = float(np.var(moments[0], ddof=1)) if len(returns) > 1 else 0.0
+    return probability_above(expected_best(trials, variance), *moments)
+
+
+def probability_above(hurdle: float, sharpe: Any, bars: int, skewness: Any, kurtosis: Any) -> Array:
+    """The confidence that the true Sharpe ratio exceeds `hurdle`. Both are per bar; normal kurtosis is 3."""
+    variance = np.maximum(1 - skewness * sharpe + (kurtosis - 1) / 4 * sharpe**2, 1e-300)
+    return normal_cdf((sharpe - hurdle) * np.sqrt((bars - 1) / variance))
+
+
+def expected_best(trials: int, variance: float) -> float:
+    """The highest Sharpe ratio to expect from `trials` strategies without skill, whose ratios so vary."""
+    if trials < 2:
+        return 0.0
+    first, second = normal_quantile(1 - 1 / trials), normal_quantile(1 - 1 / (trials * np.e))
+    return float(np.sqrt(variance) * ((1 - np.euler_gamma) * first + np.euler_gamma * second))
+
+
+def shape(returns: Array) -> tuple[Array, int, Array, Array]:
+    """Each series' Sharpe ratio per bar, the number of bars, and each series' skewness and kurtosis."""
+    mean, deviation, scores = standardised(returns)
+    bars, squares = returns.shape[1], scores**2
+    variance = 1 - 1 / bars  # Of the scores, with divisor T.
+    skewness = np.vecdot(squares, scores) / bars / variance**1.5
+    return sharpe_ratio(mean, deviation), bars, skewness, np.vecdot(squares, squares) / bars / variance**2

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from blresearch.inference.active import active_figures
-from blresearch.report.columns import ACTIVE
+from blresearch.inference.comparison import active_figures
+from blresearch.report.columns import ACTIVE, Column
 from blresearch.report.document import Block, Section, Sheet
 from blresearch.report.figures import figure
 from blresearch.report.history import trailing_bars, wealth_axis, years_in_words
@@ -13,9 +13,10 @@ from blresearch.report.series import strategies_as_lines, through_time
 from blresearch.report.style import Chart, axis
 from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.report.tables import Table
+from blresearch.results.measures import volatility
 from blresearch.spans import Span
 
-_OWN = "each strategy's own benchmark"
+_BENCHMARK = Column("Benchmark", "", "What the figures in its row are measured against.")
 
 
 def _against_benchmark(subject: Subject) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -44,21 +45,19 @@ def tracking_error(subject: Subject, window: Span | None = None) -> Chart:
     (returns, benchmarks), periods = _against_benchmark(subject), subject.record.periods_per_year
     # A year of monthly returns is too few for a standard deviation.
     bars = trailing_bars(subject, window or ("1y" if periods > 26 else None), "tracking error")
-    errors = np.sqrt(periods) * (returns - benchmarks).rolling(bars).std().iloc[bars - 1 :]
+    errors = volatility((returns - benchmarks).rolling(bars), periods).iloc[bars - 1 :]
     title = f"Tracking error over {years_in_words(bars / periods)}"
     y = axis(title, tickformat=",~%", hoverformat=".2%", rangemode="tozero")
     return through_time("Tracking error", strategies_as_lines(subject, errors), y)
 
 
-def _table(subject: Subject) -> Table:
+def _table(subject: Subject, shared: bool) -> Table:
     """Under a relative mandate, the tests of every strategy. Otherwise, the figures of the leading ones."""
+    columns = ACTIVE | ({} if shared else {"benchmark": _BENCHMARK})
     if subject.active is None:
-        figures = active_figures(subject.record.active_returns, subject.record.periods_per_year)
-        figures = figures.where(subject.summary.ruined.isna(), axis=0)
-        columns = {key: column for key, column in ACTIVE.items() if key in figures}
-        described = figures.join(subject.comparison[["same_as", "level"]])
-        return comparison_table(subject, described, columns, len(subject.detailed))
-    columns = dict(ACTIVE)
+        figures = active_figures(subject.record).join(subject.comparison[["same_as", "level"]])
+        columns = {key: column for key, column in columns.items() if key in figures}
+        return comparison_table(subject, figures, columns, len(subject.detailed))
     if pd.isna(subject.active.information_ratio[subject.baseline]):  # A lead over it would repeat the ratio.
         del columns["information_ratio_difference"], columns["information_ratio_pvalue_adjusted"]
     return comparison_table(subject, subject.active, columns)
@@ -66,21 +65,23 @@ def _table(subject: Subject) -> Table:
 
 def against_benchmark(subject: Subject) -> Section | None:
     """Active return and tracking error, and under a relative mandate the tests of the information ratio."""
-    benchmarks = subject.summary.benchmark[subject.summary.information_ratio.notna()]
-    if benchmarks.empty:
+    if subject.summary.information_ratio.isna().all():
         return None
-    held = subject.holdings.benchmark_strategy(benchmarks.index[0])
-    against = repr(subject.labels.get(benchmarks.iloc[0], benchmarks.iloc[0]))
-    if held not in (None, benchmarks.iloc[0]):
-        against += f", which {subject.labels[held]!r} holds"
+    benchmarks = subject.summary.benchmark.dropna()
+    against, shared = "the benchmark in each row", benchmarks.nunique() == 1
+    if shared:
+        held = subject.holdings.benchmark_strategy(benchmarks.index[0])
+        against = repr(subject.labels.get(benchmarks.iloc[0], benchmarks.iloc[0]))
+        if held not in (None, benchmarks.iloc[0]):
+            against += f", which {subject.labels[held]!r} holds"
     caption = (
-        f"Annual figures after costs, against {against if benchmarks.nunique() == 1 else _OWN}. Active "
+        f"Annual figures after costs, against {against}. Active "
         "return is a mean, so it differs from the gap between compound returns."
     )
     if subject.active is not None:
         caption += " Each p allows for the number of strategies tried, and is bold where luck is unlikely."
     blocks: list[Block | None] = [
-        Sheet(_table(subject), "", caption, "against_benchmark"),
+        Sheet(_table(subject, shared), "", caption, "against_benchmark"),
         figure(
             active_return,
             subject,

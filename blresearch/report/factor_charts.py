@@ -25,6 +25,8 @@ _DUST = 1e-9
 
 def factor_blocks(subject: Subject, name: str) -> list[Block | None]:
     """These charts for the tab of one strategy. They are None unless it has a factor model."""
+    relative = subject.table("factor_exposures", name).benchmark_exposure.any()
+    less = " less its own benchmark's" if relative else ""
     charts = [
         (
             attribution,
@@ -32,8 +34,8 @@ def factor_blocks(subject: Subject, name: str) -> list[Block | None]:
             "Against the strategy's own benchmark, or cash if it has none. The bars sum to the totals. "
             "Specific is what the factors do not explain: the choice of assets.",
         ),
-        (exposures, "Factor exposures", "The portfolio's less the benchmark's, for the largest bets."),
-        (category_exposures, "Category exposures", "Weight less the benchmark's, for the largest bets."),
+        (exposures, "Factor exposures", f"The portfolio's exposure{less}, for the largest bets."),
+        (category_exposures, "Category exposures", f"The portfolio's weight{less}, for the largest bets."),
     ]
     return [
         figure(draw, subject, name, heading=heading, caption=caption, wide=draw is attribution)
@@ -55,8 +57,11 @@ def _family(factor: str) -> str:
     return _STATISTICAL if re.fullmatch(rf"{_STATISTICAL} \d+", factor) else factor.partition(": ")[0]
 
 
-def _by_family(rows: pd.DataFrame, years: float) -> pd.DataFrame:
-    """Each family's annual active return, and its part of the claimed and the realised tracking error."""
+def _by_family(rows: pd.DataFrame, years: float, realised_risk: float) -> pd.DataFrame:
+    """Each family's annual active return, and its part of the claimed and the realised tracking error.
+
+    The realised parts are shares of `realised_risk`, in the proportions that the holding periods show.
+    """
     families = rows.factor.map({factor: _family(factor) for factor in rows.factor.unique()})
     returns, risks = (
         rows.groupby([rows.date, families], sort=False)[column].sum().unstack(fill_value=0.0)
@@ -65,9 +70,10 @@ def _by_family(rows: pd.DataFrame, years: float) -> pd.DataFrame:
     # A part of a deviation is its covariance with the whole, over the whole's deviation.
     claimed = risks.mul(risks.sum(axis=1), axis=0).mean()
     surprises = returns - returns.mean()
-    realised = surprises.mul(surprises.sum(axis=1), axis=0).sum() / years
+    realised = surprises.mul(surprises.sum(axis=1), axis=0).sum()
     parts = pd.DataFrame({"return": returns.sum() / years, "claimed": claimed, "realised": realised})
-    parts[["claimed", "realised"]] /= np.sqrt(parts[["claimed", "realised"]].sum().clip(lower=_DUST**2))
+    parts["claimed"] /= np.sqrt(max(claimed.sum(), _DUST**2))
+    parts["realised"] *= realised_risk / max(realised.sum(), _DUST**2)
     factors = parts.drop([SPECIFIC, COSTS])
     factors = factors.loc[factors.abs().sum(axis=1).sort_values(ascending=False, kind="stable").index]
     if len(factors) > _MOST_BARS:
@@ -81,12 +87,13 @@ def _by_family(rows: pd.DataFrame, years: float) -> pd.DataFrame:
 def attribution(subject: Subject, name: str) -> Chart:
     """Active return beside active risk, by family of factors."""
     years = subject.record.returns[name].count() / subject.record.periods_per_year
-    parts = _by_family(_rows(subject, "factor_attribution", name), years)
+    relative = _rows(subject, "factor_exposures", name).benchmark_exposure.any()
+    realised = subject.risks.loc[name, "realised_tracking_error" if relative else "realised_volatility"]
+    parts = _by_family(_rows(subject, "factor_attribution", name), years, realised)
     if parts.abs().max(axis=None) < _DUST:
         raise NothingToDrawError(f"The strategy {name!r} holds its benchmark. Choose another.")
     labels = labels_of(parts.index)
-    relative = _rows(subject, "factor_exposures", name).benchmark_exposure.any()
-    over, risk = ("its benchmark", "tracking error") if relative else ("cash", "volatility")
+    over, risk = ("its own benchmark", "tracking error") if relative else ("cash", "volatility")
 
     def bars(column: str, legend: str, colour: str, **settings: Any) -> dict[str, Any]:
         return {

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from blresearch.components.fields import last_day
 from blresearch.errors import ConfigError
 from blresearch.inference import compare
-from blresearch.inference.inputs import check_whole
+from blresearch.inference.own_returns import check_whole
 from blresearch.report import (
     active,
     events,

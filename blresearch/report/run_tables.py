@@ -52,7 +52,7 @@ def comparison_table(
         else column
         for key, column in columns.items()
     ]
-    filled = [at for at in range(len(columns)) if any(row.cells[at].value is not None for row in rows)]
+    filled = [at for at in range(len(columns)) if any(row.cells[at].text != BLANK for row in rows)]
     rows = [row._replace(cells=[row.cells[at] for at in filled]) for row in rows]
     return Table("Strategy", [headings[at] for at in filled], rows, len(joined) - len(rows))
 

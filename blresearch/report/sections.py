@@ -1,6 +1,7 @@
 """The sections of the report. To add one, write a function here or beside it, and list it in page.py."""
 
 from blresearch.inference import verdict as verdict_words
+from blresearch.inference.wording import p_value
 from blresearch.report import details, events, grids, history, periods, run_tables, standings
 from blresearch.report.assumptions import assumptions as assumed
 from blresearch.report.chooser import chooser
@@ -9,7 +10,7 @@ from blresearch.report.document import Block, Callout, Facts, Section, Sheet, Te
 from blresearch.report.figures import figure
 from blresearch.report.subject import Subject
 from blresearch.report.tables import frame_table
-from blresearch.results.risk_ratios import FAR_FROM_ONE, far_from_one
+from blresearch.results.risk_ratios import NOTABLE, notable
 
 _MOST_HEATMAPS = 12
 _DRAWDOWNS = 3
@@ -44,7 +45,7 @@ def comparison(subject: Subject) -> Section:
     """Each strategy against the baseline."""
     overall, tests = subject.comparison.iloc[0].dropna(), []
     if "spa_pvalue" in overall:
-        pvalue = "p < 0.001" if overall.spa_pvalue < 0.001 else f"p = {overall.spa_pvalue:.3f}"
+        pvalue = p_value(overall.spa_pvalue, overall.level)
         tests.append(
             f"One-sided test that no strategy beats the baseline (superior predictive ability): {pvalue}."
         )
@@ -77,7 +78,7 @@ def comparison(subject: Subject) -> Section:
 
 def performance(subject: Subject) -> Section:
     """Wealth and risk through time."""
-    far = far_from_one(subject.record.table("risk_ratios").set_index("strategy"), len(subject.record.dates))
+    far = notable(subject.risks, len(subject.record.dates))
     notes = [
         f"{len(subject.featured)} strategies are drawn by name, and the rest in grey." * subject.crowded,
         "One line may cover another: click a name in a legend to hide it. Drag the mouse to zoom.",
@@ -120,9 +121,9 @@ def performance(subject: Subject) -> Section:
         ),
         Sheet(
             frame_table(far.rename(index=subject.record.names.labels), "Strategy", RISK_RATIOS),
-            FAR_FROM_ONE,
-            "Limits on risk apply to the claimed figure. Constraints(calibrate=True) makes them hold for the "
-            "realised one.",
+            NOTABLE,
+            "A limit binds the claimed figure. By default it is tightened as realised risk is seen to run "
+            "higher, which takes time. Tracking errors here are against each strategy's own benchmark.",
             "risk_ratios",
         ),
     ]

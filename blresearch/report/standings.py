@@ -136,9 +136,8 @@ def costs(subject: Subject) -> Chart:
 
 
 def risk_calibration(subject: Subject) -> Chart:
-    claimed, realised = subject.variances
-    both = claimed.notna() & realised.notna()
-    x, y = (np.sqrt(each.where(both).mean()).drop(subject.outliers) for each in (claimed, realised))
+    risks = subject.risks.drop(subject.outliers)
+    x, y = risks.claimed_volatility, risks.realised_volatility
     traces = _dots(subject, x, y, "Claimed %{x:.1%}, realised %{y:.1%}")
     values = np.concatenate([trace[side] for trace in traces for side in "xy"])
     ends = np.array([0.95 * values.min(), 1.05 * values.max()])

@@ -7,16 +7,17 @@ import pandas as pd
 
 from blresearch.errors import ConfigError
 from blresearch.report import style
+from blresearch.report.history import years_in_words
 from blresearch.report.series import columns_as_lines, through_time
 from blresearch.report.standings import dumbbells, intervals, rows_axis, rows_height
 from blresearch.report.style import Chart, axis, chart, escape
 from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.report.tables import number
+from blresearch.results.measures import volatility
 from blresearch.results.names import shorten
 
 _MOST_MODELS = 10
 _DUST = 1e-9
-_MISHAPS = {"unfilled": "unfilled orders", "ruin": "ruin"}
 _LEAST_SHOWN = 5e-5  # A smaller annual return would be written as 0.00%.
 
 
@@ -113,7 +114,7 @@ def _sources(subject: Subject, name: str) -> list[tuple[str, float]]:
     models = list(added[major].items())
     if len(major) < len(added):
         models.append((f"{len(added) - len(major)} other models", added.drop(major).sum()))
-    last = [(words, stored[source]) for source, words in _MISHAPS.items() if source in stored]
+    last = [("unfilled orders", stored["unfilled"])] if "unfilled" in stored else []
     last.append(("costs", -subject.summary.cost[name]))
     first, base = ("prior portfolio" if "prior" in stored else "portfolio"), totals[0]
     rest = totals.sum() - base - sum(amount for _, amount in [*models, *last])
@@ -125,6 +126,8 @@ def _sources(subject: Subject, name: str) -> list[tuple[str, float]]:
 
 
 def attribution(subject: Subject, name: str) -> Chart:
+    if pd.notna(subject.summary.ruined[name]):  # Its last period's parts can be any size, and of any sign.
+        raise NothingToDrawError(f"The strategy {name!r} was ruined, so it has no annual return to split.")
     sources, parts = zip(*_sources(subject, name), strict=True)
     mean, compound = sum(parts), subject.summary.annual_return[name]
     amounts = np.array([*parts, mean, compound - mean, compound])
@@ -152,13 +155,17 @@ def attribution(subject: Subject, name: str) -> Chart:
 
 
 def risk(subject: Subject, name: str) -> Chart:
-    variances = pd.concat([each[name] for each in subject.variances], axis=1).dropna()
-    if variances.empty:
+    returns, periods = subject.record.returns[name].dropna(), subject.record.periods_per_year
+    claims = subject.claims[name][returns.index]
+    if claims.isna().all():
         raise NothingToDrawError(f"The strategy {name!r} estimates no covariance. Choose another.")
-    # One holding period may be a single bar, whose size says little of the risk.
-    smooth = np.sqrt(variances.rolling("360D").mean())
-    full = smooth.index >= smooth.index[0] + pd.Timedelta(days=330)
-    smooth = smooth[full] if full.mean() > 0.5 else smooth
-    traces = columns_as_lines(smooth, ["claimed", "realised"], [style.BLUE, style.RED])
-    y = axis("Volatility over the past year", tickformat=",~%", hoverformat=".1%", rangemode="tozero")
+    bars = max(min(round(periods), len(returns) // 2), 2)
+    trailing = [np.sqrt((claims**2).rolling(bars).mean()), volatility(returns.rolling(bars), periods)]
+    if len(both := pd.concat(trailing, axis=1).dropna()) < 2:
+        raise NothingToDrawError(
+            f"The strategy {name!r} has too few returns to follow its risk through time."
+        )
+    traces = columns_as_lines(both, ["claimed", "realised"], [style.BLUE, style.RED])
+    title = f"Volatility over {years_in_words(bars / periods)}"
+    y = axis(title, tickformat=",~%", hoverformat=".1%", rangemode="tozero")
     return through_time(title_of(subject, name, "Claimed against realised risk"), traces, y)

@@ -8,12 +8,13 @@ import pandas as pd
 
 from blresearch.errors import ConfigError
 from blresearch.inference import active_comparison, compare, leading_metric
-from blresearch.inference.benchmark import benchmark_strategy, trackers
-from blresearch.inference.trials import check_metric
+from blresearch.inference.comparison import benchmark_strategy, check_metric, trackers
 from blresearch.report import style
 from blresearch.results import Record
 from blresearch.results.episodes import calendar_returns
 from blresearch.results.holdings import Holdings
+from blresearch.results.names import shorten
+from blresearch.results.risk_ratios import risk_table
 
 MOST_FEATURED = 12
 _ALL_FEATURED = 8  # A study of up to this many strategies shows them all.
@@ -147,8 +148,16 @@ class Subject:
     def roles(self, name: str) -> list[str]:
         """Which of the best, the baseline and the benchmark a strategy is."""
         best = "best" if self.metric == "sharpe" else "best information ratio"
-        roles = {best: self.best, "baseline": self.baseline, "benchmark": self.benchmark}
+        roles = {best: self.best, "baseline": self.baseline, "benchmark": self._shared_benchmark}
         return [role for role, holder in roles.items() if holder == name]
+
+    @cached_property
+    def _shared_benchmark(self) -> str | None:
+        """`benchmark`, unless an active strategy is measured against something else."""
+        names = [
+            name for name, each in self.outlines.items() if name == self.benchmark or not each["passive"]
+        ]
+        return self.benchmark if self.summary.benchmark[names].nunique() == 1 else None
 
     def label(self, name: str) -> str:
         """A strategy's short name, escaped for a chart."""
@@ -170,7 +179,7 @@ class Subject:
         """The name of the benchmark that the charts draw, as plain text."""
         if self.benchmark is not None:
             return self.labels[self.benchmark]
-        return f"{self.summary.benchmark[self.ranked[0]][:40]} (benchmark)"
+        return f"{shorten([self.summary.benchmark[self.ranked[0]]], 60)[0]} (benchmark)"
 
     @cached_property
     def calendar(self) -> pd.DataFrame:
@@ -192,7 +201,16 @@ class Subject:
         return self._scores[name]
 
     @cached_property
-    def variances(self) -> tuple[pd.DataFrame, ...]:
-        """The claimed and the realised annual variance of each holding period, decision by strategy."""
-        kinds = ("claimed", "realised")
-        return tuple(self.record.wide(f"{kind}_volatility", "diagnostics") ** 2 for kind in kinds)
+    def risks(self) -> pd.DataFrame:
+        """Claimed and realised risk, and the limits on it, by strategy."""
+        return risk_table(self.record)
+
+    @cached_property
+    def claims(self) -> pd.DataFrame:
+        """The volatility that was claimed for the targets in force on each bar, date by strategy."""
+        claims, trades = (
+            self.record.wide("claimed_volatility", "diagnostics"),
+            self.record.trade_dates.dropna(),
+        )
+        bars = self.record.returns.index
+        return claims.reindex(trades.index).iloc[trades.searchsorted(bars) - 1].set_axis(bars)

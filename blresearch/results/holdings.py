@@ -10,6 +10,7 @@ from blresearch.arrays import Array
 from blresearch.components.fields import last_day
 from blresearch.errors import ConfigError
 from blresearch.results.episodes import checked_day
+from blresearch.results.measures import NO_RISK
 from blresearch.results.record import Record
 
 # A trade below this share of wealth is the rounding left by a subtraction.
@@ -90,12 +91,12 @@ class Holdings:
             return None
         if given in outlines:
             return given
-        holds = (each for each, outline in outlines.items() if outline["passive"])
-        return next((each for each in holds if outlines[each]["benchmark"] == self._measured[name]), None)
-
-    @cached_property
-    def _measured(self) -> pd.Series:
-        return self._record.summary().benchmark
+        # A band, or buying and holding, lets a passive strategy drift from its benchmark.
+        summary = self._record.summary()
+        alike = summary.index[
+            (summary.benchmark == summary.benchmark[name]) & (summary.tracking_error <= NO_RISK)
+        ]
+        return next((each for each in alike if outlines[each]["passive"]), None)
 
     def _trades(self, name: str) -> pd.DataFrame:
         weights = self.weights(name)

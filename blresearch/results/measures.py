@@ -1,6 +1,6 @@
 """The performance measures that tables and tests share.
 
-Each takes the mean and standard deviation of excess returns, as numbers or arrays. Both are per bar, or both
+Most take the mean and standard deviation of excess returns, as numbers or arrays. Both are per bar, or both
 are annual, and so is the result.
 """
 
@@ -15,6 +15,16 @@ NO_RISK = 1e-10
 def annualised(mean: Any, deviation: Any, periods_per_year: float) -> tuple[Any, Any]:
     """The annual mean and standard deviation of independent returns, from those per bar."""
     return periods_per_year * mean, np.sqrt(periods_per_year) * deviation
+
+
+def volatility(returns: Any, periods_per_year: float) -> Any:
+    """The annual standard deviation of net returns: an array, a Series, a frame or their rolling windows.
+
+    Of the returns less a benchmark's, it is the tracking error. Every realised figure of either is this one.
+    """
+    if isinstance(returns, np.ndarray) and len(returns) < 2:
+        return np.nan
+    return np.sqrt(periods_per_year) * returns.std(ddof=1)
 
 
 def sharpe_ratio(mean: Any, deviation: Any) -> Any:

@@ -1,10 +1,13 @@
 """The names that readers see: short enough for a legend, with a grid's settings in words."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 _LONGEST = 40
 _LONGEST_IN_GRID = 30
+_SAME_RETURN = 1e-9
 
 
 def shorten(names: Iterable[object], longest: int = _LONGEST) -> list[str]:
@@ -18,6 +21,48 @@ def shorten(names: Iterable[object], longest: int = _LONGEST) -> list[str]:
             short = f"{cut} #{repeats[cut]}"
         taken[short] = None
     return list(taken)
+
+
+class Benchmark(NamedTuple):
+    """What a strategy is measured against. Two are the same portfolio if they have the same `identity`."""
+
+    label: str
+    covariance: str | None
+    """The label of the risk model that its weights depend on, if they do."""
+    identity: Hashable
+
+
+def benchmark_names(benchmarks: Mapping[str, Benchmark]) -> dict[str, str]:
+    """For each strategy, a name for its benchmark that no other benchmark has.
+
+    Those that share a label are told apart by their risk models, as in "RiskParity under Sample(window=1y)",
+    and failing that by number.
+    """
+    distinct: dict[tuple[str, Hashable], Benchmark] = {}
+    covariances: dict[str, set[str | None]] = {}
+    for each in benchmarks.values():
+        if distinct.setdefault((each.label, each.identity), each) is each:
+            covariances.setdefault(each.label, set()).add(each.covariance)
+    spelt = [
+        f"{label} under {covariance}" if covariance and len(covariances[label]) > 1 else label
+        for label, covariance, _ in distinct.values()
+    ]
+    names = dict(zip(distinct, shorten(spelt, max(map(len, spelt), default=0)), strict=True))
+    return {strategy: names[each.label, each.identity] for strategy, each in benchmarks.items()}
+
+
+def told_apart(labels: pd.Series, returns: pd.DataFrame) -> pd.Series:
+    """Each strategy's label for its benchmark, numbered where the benchmarks' `returns` differ under one."""
+    firsts: dict[str, list[str]] = {}
+    found = {}
+    # A benchmark's returns end with its strategy. The longest go first, so that a shorter one joins its like.
+    for name in returns.count()[labels.notna()].sort_values(ascending=False, kind="stable").index:
+        earlier = firsts.setdefault(labels[name], [])
+        alike = (each for each in earlier if not (returns[name] - returns[each]).abs().max() > _SAME_RETURN)
+        if (first := next(alike, name)) == name:
+            earlier.append(name)
+        found[name] = Benchmark(labels[name], None, first)
+    return pd.Series(benchmark_names(found), labels.index, labels.dtype)
 
 
 class StrategyNames:

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from blresearch.arrays import Array
 from blresearch.backtest.record import BacktestRecord
-from blresearch.results.measures import annualised, certainty_equivalent, sharpe_ratio
+from blresearch.results.measures import certainty_equivalent, sharpe_ratio, volatility
 from blresearch.results.run import Run
 from blresearch.results.schemas import from_rows, make
 
@@ -24,7 +24,7 @@ def returns(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
         "turnover": turnover,
         "cost": cost,
         "financing": account.financing,
-        "benchmark_return": _fitted(run.benchmark_of(name, backtest)[1], bars),
+        "benchmark_return": fitted(run.benchmark_of(name, backtest)[1], bars),
     }
     return make("returns", bars, columns)
 
@@ -34,15 +34,16 @@ def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
     net, last = account.returns, run.first + len(account.returns) - 1
     excess, years = net - run.panel.cash[run.first : last + 1], run.panel.years[run.first : last + 1].sum()
     wealth = np.cumprod(1 + net)
-    mean, risk = _annualised(excess, periods)
+    mean, risk = periods * excess.mean(), volatility(excess, periods)
     downside = np.sqrt(periods * np.mean(np.minimum(excess, 0) ** 2))
     benchmark, benchmark_returns = run.benchmark_of(name, backtest)
-    active, tracking_error = _annualised(net - _fitted(benchmark_returns, len(net)), periods)
+    active = net - fitted(benchmark_returns, len(net))
+    tracking_error = volatility(active, periods)
     row = {
         "strategy": name,
         "annual_return": wealth[-1] ** (1 / years) - 1,
         "excess_return": mean,
-        "volatility": _annualised(net, periods)[1],
+        "volatility": volatility(net, periods),
         "sharpe": sharpe_ratio(mean, risk),
         "sortino": sharpe_ratio(mean, downside),
         "max_drawdown": (wealth / np.maximum.accumulate(np.maximum(wealth, 1))).min() - 1,
@@ -51,7 +52,7 @@ def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
         "cost": (account.cost.sum() + account.financing.sum()) / years,
         "leverage": np.abs(backtest.weights).sum(axis=1).mean(),
         "tracking_error": tracking_error,
-        "information_ratio": sharpe_ratio(active, tracking_error),
+        "information_ratio": sharpe_ratio(periods * active.mean(), tracking_error),
         "final_wealth": wealth[-1],
         "benchmark": benchmark,
         "no_model_share": _no_model_share(run, name, backtest),
@@ -64,17 +65,12 @@ def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
     return from_rows("summary", [row])
 
 
-def _annualised(values: Array, periods: float) -> tuple[float, float]:
-    """The annual mean and standard deviation."""
-    return annualised(values.mean(), values.std(ddof=1) if len(values) > 1 else np.nan, periods)
-
-
-def _fitted(values: Array | None, length: int) -> Array:
+def fitted(values: Array | None, length: int) -> Array:
     """`values` cut to `length`, or filled up with NaN."""
-    fitted = np.full(length, np.nan)
+    filled = np.full(length, np.nan)
     if values is not None:
-        fitted[: len(values)] = values[:length]
-    return fitted
+        filled[: len(values)] = values[:length]
+    return filled
 
 
 def _no_model_share(run: Run, name: str, backtest: BacktestRecord) -> float | None:

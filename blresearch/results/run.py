@@ -15,6 +15,7 @@ from blresearch.backtest.stores import Store
 from blresearch.components import key, label
 from blresearch.data.market import Event
 from blresearch.data.market.index import MarketIndex
+from blresearch.results.names import Benchmark, benchmark_names
 from blresearch.risk.conditioning import condition_number
 
 T = TypeVar("T")
@@ -86,8 +87,18 @@ class Run:
         strategy that has one.
         """
         if self._benchmark is None and backtest.benchmark_returns is not None:
-            return label(self.plan.jobs[name].strategy.benchmarks()[0]), backtest.benchmark_returns
+            return self.own_benchmarks[name], backtest.benchmark_returns
         return self._common_benchmark
+
+    @cached_property
+    def own_benchmarks(self) -> dict[str, str]:
+        """For each strategy that has a benchmark of its own, its name."""
+        found = {}
+        for name, job in self.plan.jobs.items():
+            for rule in job.strategy.benchmarks()[:1]:
+                risk = job.estimator if rule.needs_covariance else None
+                found[name] = Benchmark(label(rule), None if risk is None else label(risk), key([rule, risk]))
+        return benchmark_names(found)
 
     @cached_property
     def _common_benchmark(self) -> tuple[str | None, Array | None]:
@@ -95,10 +106,9 @@ class Run:
             return self._benchmark
         if self._benchmark is not None:
             return self._benchmark, self.store.backtest(self._benchmark).account.returns.copy()
-        strategies = {name: self.plan.jobs[name].strategy for name in self.names}
-        for name in sorted(strategies, key=lambda name: not strategies[name].passive):
-            for benchmark in strategies[name].benchmarks():
-                return label(benchmark), np.array(self.store.backtest(name).benchmark_returns)
+        for name in sorted(self.names, key=lambda name: not self.plan.jobs[name].strategy.passive):
+            if name in self.own_benchmarks:
+                return self.own_benchmarks[name], np.array(self.store.backtest(name).benchmark_returns)
         return None, None
 
     def condition_numbers(self, name: str, count: int) -> Array | None:

@@ -12,7 +12,7 @@ from blresearch.backtest.stores import Store
 from blresearch.components.grids import replace
 from blresearch.data.market import Market
 from blresearch.errors import ConfigError, DataError, InfeasibleError, within
-from blresearch.results.measures import NO_RISK
+from blresearch.results.measures import sharpe_ratio, volatility
 from blresearch.study.result import Result
 from blresearch.study.running import Runner
 from blresearch.study.settings import StudySettings
@@ -70,13 +70,13 @@ def capacity(study: StudySettings, market: Market, name: str, capital: Any) -> p
 def _figures(result: Result, name: str, years: Array, benchmark: pd.Series) -> dict[str, Any]:
     returns, periods = result.table("returns", name), result.periods_per_year
     growth, active = np.maximum(1 + returns.gross_return.to_numpy(), 0), returns["return"] - benchmark
-    mean, risk = periods * active.mean(), np.sqrt(periods) * active.std()
+    mean, risk = periods * active.mean(), volatility(active, periods)
     return {
         "gross_return": growth.prod() ** (1 / years[: len(growth)].sum()) - 1,
         **result.summary().loc[name, _FROM_SUMMARY],
         "active_return": mean,
         "tracking_error": risk,
-        "information_ratio": mean / risk if risk > NO_RISK else None,
+        "information_ratio": float(sharpe_ratio(mean, risk)),
     }
 
 

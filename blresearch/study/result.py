@@ -12,7 +12,8 @@ from blresearch.report.crises import CRISES
 from blresearch.results import Record, episodes
 from blresearch.results.folder import COMPARISON, read_manifest
 from blresearch.results.holdings import Holdings
-from blresearch.results.risk_ratios import FAR_FROM_ONE, far_from_one
+from blresearch.results.names import told_apart
+from blresearch.results.risk_ratios import NOTABLE, notable, risk_table
 from blresearch.results.tables import StoredTables
 
 if TYPE_CHECKING:
@@ -117,7 +118,20 @@ class Result(Record):
     def _comparison(self) -> pd.DataFrame:
         if self.folder is None:
             return self.compare()
-        return pd.read_parquet(self.folder / COMPARISON).set_index("strategy")
+        saved = pd.read_parquet(self.folder / COMPARISON).set_index("strategy")
+        # Up to 0.2.0, the ruined had figures for the bars that they lived, and benchmarks could share a name.
+        renamed = not self.summary().benchmark.equals(self.table("summary").set_index("strategy").benchmark)
+        if renamed or saved.sharpe[saved.ruined].notna().any():
+            return self.compare(saved.baseline.iloc[0], level=saved.level.iloc[0])
+        return saved
+
+    @cached_property
+    def _summary(self) -> pd.DataFrame:
+        """As stored, except that different benchmarks to which an earlier release gave one name get two."""
+        summary = self.table("summary").set_index("strategy")
+        if self.folder is None or self.manifest["study"]["benchmark"] is not None:
+            return summary
+        return summary.assign(benchmark=told_apart(summary.benchmark, self.wide("benchmark_return")))
 
     def verdict(self, metric: str | None = None) -> str:
         """What the comparison comes to, in plain words, with one paragraph a line.
@@ -145,8 +159,9 @@ class Result(Record):
     def risk_ratios(self) -> pd.DataFrame:
         """Each strategy's realised risk over what its covariance claimed, in total and against its benchmark.
 
-        Both are annual root mean squares over the holding periods. A ratio well above 1 means that limits on
-        risk hold less than they say, which `Constraints(calibrate=True)` mends.
+        Realised risk is the summary's, and the claim is a root mean square over the holding periods. The
+        table also has the limits, `max_volatility` and `max_tracking_error`, and the `benchmark` that the
+        tracking errors refer to. That is the strategy's own, as for its limit, even if the study has another.
 
         Examples
         --------
@@ -156,7 +171,7 @@ class Result(Record):
         >>> bool(0.7 < ratios.volatility_ratio["least"] < 1.4)
         True
         """
-        return self.table("risk_ratios").set_index("strategy")
+        return risk_table(self)
 
     def subperiods(self, baseline: str | None = None, *, parts: int = 3) -> pd.DataFrame:
         """Each strategy's annual performance in equal parts of the study.
@@ -254,7 +269,7 @@ class Result(Record):
         >>> result.drawdowns("equal", top=3).columns.tolist()
         ['strategy', 'peak', 'trough', 'recovery', 'depth']
         """
-        from blresearch.inference.inputs import check_whole
+        from blresearch.inference.own_returns import check_whole
 
         returns = self.returns if strategy is None else self.returns[[self.check(strategy)]]
         return episodes.drawdowns(returns, self.dates[0], None if top is None else check_whole("top", top, 1))
@@ -352,9 +367,14 @@ class Result(Record):
     def __repr__(self) -> str:
         shown = ["annual_return", "volatility", "sharpe", "max_drawdown", "certainty_equivalent", "turnover"]
         table = self.summary()[shown].round(3).to_string(max_rows=30, index_names=False)
-        if len(far := far_from_one(self.risk_ratios(), len(self.dates))):
-            ratios = far.filter(like="ratio").round(2).to_string(max_rows=10, index_names=False)
-            table += f"\n\n{FAR_FROM_ONE}\n{ratios}"
+        if len(far := notable(self.risk_ratios(), len(self.dates))):
+            ratios = (
+                far.filter(regex="^realised|^max|ratio")
+                .dropna(axis=1, how="all")
+                .round(4)
+                .to_string(max_rows=10, index_names=False)
+            )
+            table += f"\n\n{NOTABLE}\n{ratios}"
         return f"Result of {len(self.strategies)} strategies\n{table}"
 
     def _repr_html_(self) -> str:

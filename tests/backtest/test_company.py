@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import blresearch as bl
 from blresearch.components import key
-from blresearch.inference.benchmark import benchmark_strategy
+from blresearch.inference.comparison import benchmark_strategy
 
 PRICES = random_prices(3, 6, 70)
 PRICES.iloc[:50, 5] = np.nan

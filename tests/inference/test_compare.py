@@ -92,7 +92,7 @@ def test_verdicts_on_skill_luck_and_defeat(result):
     assert "'good', the best of 3 rivals to the baseline 'base', beat it by more than luck" in said(result)[1]
     defeat = said(result, "good")[1]
     assert "No strategy beat the baseline 'good'. The closest is 'fair'" in defeat
-    assert "Against holding the benchmark 'base', the Sharpe ratio of 'good' is 0.8" in defeat
+    assert "Against holding 'base', the Sharpe ratio of 'good' is 0.8" in defeat
     many = holding({"base": 0.004, "lucky": 0.0075} | {f"s{n}": 0.004 for n in range(300)})
     luck = said(many)[1]
     assert (
@@ -128,12 +128,18 @@ def test_a_ruined_strategy_is_a_trial_but_never_the_winner():
     )
 
 
-def test_a_ruined_baseline_is_compared_until_its_end():
-    result = holding({"a": 0.02, "b": 0.0}, extra=LEVERED, edit=crash)
-    (table, text), excess = said(result, "levered"), result.excess_returns
-    assert (table.bars == 100).all()
-    assert table.sharpe_pvalue["a"] == pytest.approx(bl.sharpe_test(excess.a, excess.levered).pvalue)
-    assert text.startswith("The baseline 'levered' lost everything on 1998-05-31")
+@pytest.mark.parametrize("metric", ["sharpe", "information_ratio"])
+def test_nothing_leads_a_ruined_baseline(metric):
+    result = holding({"a": 0.02, "b": 0.0}, extra=LEVERED, edit=crash, benchmark="b")
+    table = compare(result, "levered", metric=metric)
+    leads = table.filter(regex=f"^({metric}|ce)_(difference|low|high|pvalue|pvalue_adjusted)$")
+    assert leads.shape[1] >= 5 and leads.isna().all(axis=None) and (table.bars == 240).all()
+    assert_allclose(table[metric], result.summary()[metric])
+    thirds = subperiods(result, "levered").query("strategy == 'a'").sharpe_difference
+    assert thirds.notna().tolist() == [True, False, False]
+    text = said(result, "levered")[1]
+    assert text.startswith("The baseline 'levered' was ruined, so no lead over it is measured.")
+    assert "on 1998-05-31, after taking positions of 5.0 times its wealth." in text
 
 
 def test_when_every_strategy_is_ruined():
@@ -194,4 +200,4 @@ def test_the_industries(shared):
     }
     table, text = said(bl.Study(strategies).run(industries(shared)))
     assert (table.sharpe_pvalue_adjusted >= table.sharpe_pvalue).sum() == 2
-    assert "the baseline 'plug_in'" in text and "benchmark 'market'" in text
+    assert "the baseline 'plug_in'" in text and "holding 'market'" in text

@@ -10,10 +10,16 @@ from scipy.signal import lfilter
 from scipy.stats import norm
 
 import blresearch as bl
-from blresearch.inference.deflation import expected_best, probability_above
 from blresearch.inference.differences import differences
-from blresearch.inference.multiple import adjusted_pvalues, confidence_set, sharpe_losses, superior_ability
-from blresearch.inference.overfitting import overfitting_probability
+from blresearch.inference.multiple import (
+    adjusted_pvalues,
+    confidence_set,
+    expected_best,
+    overfitting_probability,
+    probability_above,
+    sharpe_losses,
+    superior_ability,
+)
 
 METHODS = ["hac", "memmel", "bootstrap"]
 

@@ -166,10 +166,9 @@ def test_big_tables_are_read_only_for_featured_strategies(tmp_path, monkeypatch)
 
 def test_a_weak_confidence_set_does_not_contradict_a_real_lead():
     result = bl.Study({"a": bayes(), "b": bl.MeanVariance(SHORT), "c": bl.MinimumVariance(SHORT)}).run(PLAIN)
-    table = result.compare().assign(in_confidence_set=True, benchmark_pvalue_adjusted=0.5)
-    for pvalue, said in ((0.5, True), (0.001, False)):
-        page = page_html(result, table.assign(sharpe_pvalue_adjusted=pvalue))
-        assert ("cannot rule out" in page) == said and "Could be best" not in page
+    table = result.compare().assign(in_confidence_set=True, mcs_pvalue=0.5)
+    page = page_html(result, table.assign(sharpe_pvalue_adjusted=0.001))
+    assert "as the best" not in page and "Could be best" not in page
     assert "Could be best" in page_html(result, table.assign(in_confidence_set=[True, True, False]))
 
 

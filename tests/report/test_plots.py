@@ -113,12 +113,14 @@ def test_intervals_come_from_the_comparison_and_the_scorecard(result):
 
 def test_claimed_against_realised_risk(result):
     rows, dot = result.table("diagnostics", "bl"), result.plot.risk_calibration("bl").data[-1]
-    expected = np.sqrt((rows[["claimed_volatility", "realised_volatility"]].dropna() ** 2).mean())
-    assert [*dot.x, *dot.y] == pytest.approx(expected.tolist())
-    last_year = rows.dropna(subset="realised_volatility").realised_volatility[-4:]
-    assert series(result.plot.risk("bl"), "realised").iloc[-1] == pytest.approx(
-        np.sqrt((last_year**2).mean())
-    )
+    rows, returns = rows.dropna(subset="realised_volatility"), result.returns["bl"]
+    periods = round(result.periods_per_year)
+    expected = [np.sqrt((rows.claimed_volatility**2).mean()), np.sqrt(periods) * returns.std()]
+    assert [*dot.x, *dot.y] == pytest.approx(expected)
+    claimed, realised = (series(result.plot.risk("bl"), line).iloc[-1] for line in ("claimed", "realised"))
+    assert realised == pytest.approx(np.sqrt(periods) * returns.iloc[-periods:].std())
+    in_force = rows.set_index("trade_date").claimed_volatility.reindex(result.dates, method="ffill").shift()
+    assert claimed == pytest.approx(np.sqrt((in_force.iloc[-periods:] ** 2).mean()))
 
 
 def test_a_heat_map_keeps_the_grid_s_order_and_averages_the_other_axes(result):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import blresearch as bl
 from blresearch.inference import leading_metric, verdict
-from blresearch.inference.active import ACTIVE_COLUMNS
+from blresearch.inference.comparison import ACTIVE_COLUMNS
 from blresearch.inference.differences import differences
 from blresearch.report.page import page_html
 from blresearch.report.subject import Subject
@@ -71,7 +71,7 @@ def test_a_relative_verdict_leads_with_the_information_ratio(result):
     assert "an active return of +2.40% a year" in first and rest[0].startswith("Judged by the Sharpe ratio")
     assert "information ratio" not in result.verdict("sharpe")
     against = verdict(result, result.compare("bold", metric="information_ratio"))[1]
-    assert against.startswith("The baseline 'bold' has") and against.endswith("more than luck would explain.")
+    assert "for the baseline 'bold'" in against and against.endswith("more than luck would explain.")
     assert (
         run(funds(), ("index", "poor"), benchmark="index")
         .verdict()
@@ -104,7 +104,7 @@ def test_short_ruined_and_passive_studies_get_words_and_a_page(tmp_path):
     cases = {
         "too few to tell": run(funds(10), benchmark="index"),
         "'levered' lost everything": run(crashed, extra=levered, benchmark="index", baseline="levered"),
-        "the benchmark 'levered'": run(crashed, extra=levered, benchmark="levered"),
+        "and that both survive": run(crashed, extra=levered, benchmark="levered"),
         "No strategy has an information ratio": run(funds(30), ("index",), benchmark="index"),
     }
     for words, result in cases.items():

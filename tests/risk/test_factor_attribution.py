@@ -84,7 +84,7 @@ def test_the_bars_of_the_chart_sum_to_its_totals(result):
         assert bars[:-1].sum() == pytest.approx(bars[-1])
     risks = result.table("factor_attribution", "tilted").groupby("date").active_risk.sum()
     assert claimed[-1] == pytest.approx((risks**2).mean() ** 0.5)
-    assert realised[-1] == pytest.approx(result.summary().tracking_error["tilted"], rel=0.4)
+    assert realised[-1] == pytest.approx(result.summary().tracking_error["tilted"])
 
 
 def test_charts_of_exposures(result):
