@@ -1,4 +1,4 @@
-"""Caches that release 0.1.0 wrote, of made-up data, open whole and offline. Never rewrite `cache_0_1_0`."""
+"""Caches that earlier releases wrote, of made-up data, open whole and offline. Never write them again."""
 
 import shutil
 from pathlib import Path
@@ -28,6 +28,16 @@ def test_yahoo(yahoo, cache):
     assert_allclose(market.caps["AAA"], 1000 * close)
     assert market.volumes is None and not yahoo.asked
     assert all(path.read_bytes() == (cache / path.relative_to(OLD)).read_bytes() for path in OLD.glob("*/*"))
+
+
+def test_yahoo_of_0_2_0(yahoo, cache):
+    shutil.copytree(OLD.with_name("cache_0_2_0"), cache, dirs_exist_ok=True)
+    market, close = bl.Yahoo(["AAA", "B.L"]).load(), 100 + ROWS % 3
+    adjusted = close * np.where(ROWS < 21, 1 - 1 / 102, 1)
+    assert_allclose(market.returns["AAA"].iloc[-39:], adjusted[1:] / adjusted[:-1] - 1, atol=1e-14)
+    assert_allclose(market.caps["AAA"], 1000 * close)
+    assert_allclose(market.volumes, np.c_[500 * close, np.full(40, 700)])  # B.L is always worth $100.
+    assert not yahoo.asked
 
 
 def test_an_old_history_beside_a_new_one_is_said_to_lack_volumes(yahoo):

@@ -12,7 +12,7 @@ from sources.services import events, frame, walk
 
 import blresearch as bl
 from blresearch.data.sources.yahoo_cache import read_record
-from blresearch.data.sources.yahoo_units import adjusted_shares
+from blresearch.data.sources.yahoo_units import adjusted_shares, closing_rates
 
 pytest_plugins = ["sources.services"]
 LONDON = "Europe/London"
@@ -112,11 +112,44 @@ def test_funds_have_no_caps_and_are_pointed_to_other_priors(yahoo):
         bl.Study({"market": bl.Hold(bl.MarketCap())}).run(market)
 
 
+def add_pair(yahoo, code, closing):
+    """Serve rates at the end of each day as Yahoo does: on the next day's bar."""
+    served = closing.set_axis(closing.index + pd.offsets.BDay())
+    yahoo.add(f"{code}=X", served, currency=code, instrumentType="CURRENCY", zone=LONDON)
+
+
+def test_a_london_fund_that_is_always_worth_100_dollars_does_not_move(yahoo):
+    pounds = walk(seed=1, level=0.8)
+    add_pair(yahoo, "GBP", pounds)
+    yahoo.add("CASH.L", 100 * 100 * pounds, currency="GBp", instrumentType="ETF", zone=LONDON)
+    market = bl.Yahoo(["CASH.L", "GBP=X"]).load()
+    assert market.dates.equals(pounds.index.as_unit("us"))
+    assert_allclose(frame(market, "returns"), 0, atol=1e-14)
+
+
+def test_a_pairs_open_is_taken_and_a_day_without_its_closing_rate_is_named(yahoo):
+    pounds = walk(seed=1, level=0.8)
+    yahoo.add("GBP=X", pounds, currency="GBP", instrumentType="CURRENCY", zone=LONDON)  # With true closes.
+    quote = yahoo.charts["GBP=X"][1]["chart"]["result"][0]["indicators"]["quote"][0]
+    quote["open"] = pounds.shift().bfill().tolist()
+    yahoo.add("CASH.L", 100 * pounds, currency="GBP", instrumentType="ETF", zone=LONDON)
+    market = bl.Yahoo("CASH.L").load()
+    assert [event.date for event in events(market, "stale_exchange_rate")] == [pounds.index[-1]]
+    assert_allclose(frame(market, "returns")[:-1], 0, atol=1e-14)
+
+
+def test_a_real_pairs_close_is_the_rate_at_the_start_of_its_day(shared):
+    bars = pd.read_csv(shared / "data/yahoo/GBPUSD_2022.csv", index_col=0, parse_dates=True)
+    rates = closing_rates(bars[["Close"]].rename(columns=str.lower))
+    misses = np.log(rates / bars.Open.shift(-1)).dropna()
+    assert len(misses) > 200 and misses.std() < 0.1 * np.log(bars.Close / bars.Open.shift(-1)).std()
+
+
 @pytest.mark.parametrize("base", ["USD", "GBP", "eur"])
 def test_pence_and_currencies(yahoo, base):
     pounds, euros = walk(seed=1, level=0.8), walk(seed=2, level=0.9)
-    yahoo.add("GBP=X", pounds, currency="GBP", instrumentType="CURRENCY", zone=LONDON)
-    yahoo.add("EUR=X", euros, currency="EUR", instrumentType="CURRENCY", zone=LONDON)
+    add_pair(yahoo, "GBP", pounds)
+    add_pair(yahoo, "EUR", euros)
     quotes = {"A.L": walk(seed=3), "B.DE": walk(seed=4), "C": walk(seed=5)}
     for (symbol, close), currency in zip(quotes.items(), ["GBp", "EUR", "USD"], strict=True):
         yahoo.add(symbol, close, currency=currency, shares={"2020-01-01": 7})
@@ -130,7 +163,7 @@ def test_pence_and_currencies(yahoo, base):
 def test_an_exchange_rate_is_never_taken_from_a_later_day(yahoo):
     rates = walk("2020-03-02", seed=1, level=0.9)
     rates = rates.drop(rates["2020-08-03":"2020-08-14"].index)
-    yahoo.add("EUR=X", rates, currency="EUR", instrumentType="CURRENCY")
+    add_pair(yahoo, "EUR", rates)
     yahoo.add("B.DE", close := walk(), currency="EUR", shares={"2020-01-01": 1})
     market = bl.Yahoo("B.DE").load()
     assert market.panel.day(0) == "2020-03-02"

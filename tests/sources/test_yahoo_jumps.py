@@ -14,7 +14,7 @@ BEFORE, DAY = np.arange(len(TRUE)) < 200, np.arange(len(TRUE)) == 200
 
 def repaired(close, adjusted):
     table = pd.DataFrame({"close": close, "adjusted": adjusted, "dividend": 0.0, "gain": 0.0, "split": 0.0})
-    return repair(table, "X", False)[0]["adjusted"].pct_change()
+    return repair(table, "X", "USD")[0]["adjusted"].pct_change()
 
 
 @pytest.mark.parametrize(("days", "multiple"), [(BEFORE, 0.9), (BEFORE, 0.5), (BEFORE, 1.5), (DAY, 1.6)])

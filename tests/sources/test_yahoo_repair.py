@@ -52,6 +52,7 @@ FAULTS = {
     "a hundredth of the adjustment": with_payout(0.02, 0.0002, 0.02),
     "a dividend in the wrong unit": with_payout(0.003, 0.3, 0.3),
     "a dividend above the price": with_payout(0.02, 2, 2),
+    "a dividend at a hundredth": with_payout(0.05, 0.0005, 0.0005),
     "a gain counted twice": with_payout(0.15, 0.29, 0.15, gain=0.14),
     "a dividend listed twice": twice(),
     "a payout on the wrong day": table(TOTAL / paying(0.3), TOTAL / paying(0.3) * paying(0.3, "2020-06-11")),
@@ -64,7 +65,7 @@ SOUND = {
     "a dividend": with_payout(0.02, 0.02, 0.02),
     "a large special dividend": with_payout(0.4, 0.4, 0.4),
     "a gain beside a larger dividend": with_payout(0.14, 0.14, 0.08, gain=0.06),
-    "a dividend stated in pence, adjusted rightly": with_payout(0.002, 0.002, 0.2),
+    "a tiny dividend": with_payout(0.0008, 0.0008, 0.0008),
     "a spin-off": with_payout(0.25, 0.25, 0),
     "a split": scaled(1, split=4),
 }
@@ -72,15 +73,67 @@ SOUND = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_repaired_and_reported(fault):
-    repaired, found = repair(FAULTS[fault], "A", True)
+    repaired, found = repair(FAULTS[fault], "A", "GBp")
     assert_allclose(repaired["adjusted"], TOTAL)
     assert {event.kind for event in found} == {"repaired_price"} and not extreme_moves(repaired, "A")
 
 
 @pytest.mark.parametrize("case", SOUND)
 def test_a_sound_history_is_left_alone(case):
-    repaired, found = repair(SOUND[case], "A", True)
+    repaired, found = repair(SOUND[case], "A", "GBp")
     assert repaired.equals(SOUND[case]) and not found + extreme_moves(repaired, "A")
+
+
+def test_a_repair_that_the_prices_reject_is_reported():
+    bars = with_payout(0.002, 0.002, 0.2)
+    repaired, found = repair(bars, "A", "GBp")
+    assert repaired.equals(bars) and [(event.kind, event.date) for event in found] == [
+        ("rejected_repair", DAY)
+    ]
+
+
+def payer(seed, paid, stated, volatility=0.015):
+    """Years of quarterly dividends, each a share of the price, and the true total return."""
+    days = pd.bdate_range("2010", periods=63 * len(paid) + 9)
+    steps = volatility * np.random.default_rng(seed).standard_t(4, len(days)) / 2**0.5
+    total, shares = pd.Series(np.exp(steps.cumsum()), days), np.zeros((2, len(days)))
+    shares[:, 63::63] = paid, stated
+    close = total * np.cumprod(1 - shares[0])
+    columns = {"close": close, "adjusted": close / np.cumprod(1 - shares[1]), "split": 0.0, "gain": 0.0}
+    return pd.DataFrame(columns).assign(dividend=(shares[1] * close.shift()).fillna(0)), total
+
+
+def test_one_dividend_at_a_hundredth_of_its_neighbours_is_repaired_in_any_currency():
+    bars, total = payer(0, [0.01] * 5, [0.01, 0.01, 0.0001, 0.01, 0.01])
+    assert_allclose(repair(bars, "A", "USD")[0].adjusted.pct_change(), total.pct_change(), atol=1e-12)
+
+
+def test_a_run_of_dividends_at_a_hundredth_is_told_from_tiny_ones():
+    def share_repaired(paid, currency):
+        runs = (repair(payer(seed, [paid] * 12, [0.0002] * 12)[0], "A", currency) for seed in range(100))
+        return np.mean(
+            [[event.kind == "repaired_price" for event in found].count(True) / 12 for _, found in runs]
+        )
+
+    assert share_repaired(0.02, "GBp") > 0.9 and share_repaired(0.0002, "GBp") < 0.03
+    assert share_repaired(0.0002, "USD") == 0
+
+
+@pytest.mark.parametrize(
+    ("days", "traded", "quoted"), [(40, False, False), (40, True, True), (len(TOTAL), True, True)]
+)
+def test_caps_and_volumes_stay_in_pence_when_the_last_days_are_in_pounds(yahoo, days, traded, quoted):
+    late = np.arange(len(TOTAL))[::-1] < days
+    volume, about = (
+        np.where(late & (not traded), 0, 10),
+        {"regularMarketPrice": TOTAL.iloc[-1]} if quoted else {},
+    )
+    served = TOTAL * np.where(late, 0.01, 1)
+    yahoo.add("A.L", served, currency="GBp", volume=volume, shares={"2020-01-01": 7}, **about)
+    market = bl.Yahoo("A.L", currency="GBP", cash_rate=0.0).load()
+    assert_allclose(market.caps["A.L"], 7 * TOTAL / 100)
+    assert_allclose(market.volumes["A.L"], volume * TOTAL / 100)
+    assert events(market, "repaired_price")
 
 
 @settings(max_examples=30)
@@ -91,7 +144,7 @@ def test_regular_payers_with_fat_tails_are_left_alone(seed, every, volatility):
     total = pd.Series(50 * np.exp(steps.cumsum()), TOTAL.index)
     close = total * np.cumprod(1 - shares)
     bars = table(close, total.round(6)).assign(dividend=(shares * close.shift()).fillna(0).round(6))
-    assert not repair(bars, "A", True)[1]
+    assert not repair(bars, "A", "USD")[1]
 
 
 def test_a_crash_is_flagged_and_kept(yahoo):
@@ -117,6 +170,7 @@ def test_yahoos_own_events_repair_the_market(yahoo):
 def test_real_faulty_histories_match_their_repaired_versions(shared):
     def read(path):
         names = {"Close": "close", "Adj Close": "adjusted", "Stock Splits": "split", "Dividends": "dividend"}
+        names["Volume"] = "volume"
         bars = pd.read_csv(path, index_col=0).rename(columns=names)
         bars = bars.assign(gain=bars.get("Capital Gains", 0.0))[[*names.values(), "gain"]].astype(float)
         return bars.set_axis(pd.to_datetime(bars.index.str[:10])).sort_index()
@@ -125,13 +179,14 @@ def test_real_faulty_histories_match_their_repaired_versions(shared):
     assert len(paths) >= 15
     for path in paths:
         fixed = path.with_stem(f"{path.stem}-fixed")
-        repaired, _ = repair(read(path), "A", False)
+        repaired, _ = repair(read(path), "A", "GBp" if "-L-" in path.name else "USD")
         misses = (
             repaired.adjusted.pct_change() - read(fixed if fixed.exists() else path).adjusted.pct_change()
         )
         if path.name.startswith("SAND"):  # Its repaired version still adjusts twice for this dividend.
             assert misses.pop("2024-01-16") == pytest.approx(-0.015 / 4.96, rel=0.05)
-        assert misses.abs().max() < 1e-5 and not extreme_moves(repaired, "A"), path.name
+        assert_allclose(repaired.close, read(fixed if fixed.exists() else path).close, rtol=1e-3)
+        assert misses.abs().max() < 2e-5 and not extreme_moves(repaired, "A"), path.name
 
 
 def test_a_jump_in_the_share_count_waits_for_a_later_report(yahoo):

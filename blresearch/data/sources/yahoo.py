@@ -15,12 +15,13 @@ from blresearch.data.reading import TableInput
 from blresearch.data.sources import yahoo_events
 from blresearch.data.sources.base import Source
 from blresearch.data.sources.universe import read_universe, tickers_or_path
-from blresearch.data.sources.yahoo_client import Record
+from blresearch.data.sources.yahoo_client import CURRENCY, Record
 from blresearch.data.sources.yahoo_fetch import Fetcher, Item
 from blresearch.data.sources.yahoo_repair import extreme_moves, repair
 from blresearch.data.sources.yahoo_units import (
     adjusted_shares,
     bill_yield,
+    closing_rates,
     confirmed_shares,
     major_unit,
     traded_value,
@@ -60,7 +61,7 @@ class Yahoo(Source):
         Whether to download again what is in the cache.
     repair : bool, default True
         Whether to correct adjustments that Yahoo's own dividends, splits and closes contradict. Each
-        correction is listed in the market's `events`.
+        correction, and each that the prices did not bear out, is listed in the market's `events`.
 
     Examples
     --------
@@ -97,7 +98,7 @@ class Yahoo(Source):
         prices, caps, volumes = {}, {}, {}
         per_dollar = {code: _quotes(fetcher, f"{code}=X") for code in self._currencies(symbols, fetcher)}
         for code, rates in per_dollar.items():
-            events += yahoo_events.stale_rates(within(rates[rates > 0], self.start, end), code, end)
+            events += yahoo_events.stale_rates(within(rates, self.start, end), code, end)
         for symbol in symbols:
             record = fetcher.records[Item("prices", symbol)]
             bars = self._checked_bars(record, symbol, end, events)
@@ -121,6 +122,8 @@ class Yahoo(Source):
             events += yahoo_events.cached_without_volumes(table.columns, fetcher)
         if self.caps:
             events += yahoo_events.missing_caps(table, sizes)
+        for code, rates in per_dollar.items():
+            events += yahoo_events.pending_rate(rates, code, table.index[-1])
         fetched = min(record.fetched for record in fetcher.records.values())[:10]
         return Market(
             table,
@@ -151,9 +154,9 @@ class Yahoo(Source):
 
     def _checked_bars(self, record: Record, symbol: str, end: str, events: list[Event]) -> pd.DataFrame:
         """The period's bars, repaired, with an event for each repair and each move that remains extreme."""
-        table, found = record.table, list[Event]()
+        table, found = _bars(record), list[Event]()
         if self.repair:
-            table, found = repair(table, symbol, major_unit(record.currency)[1] == 100)
+            table, found = repair(table, symbol, record.currency)
         bars = _usable(within(table, self.start, end), symbol, events)
         events += [event for event in found if event.date in bars.index]
         if "extreme_move" not in self.skip_checks:
@@ -195,8 +198,7 @@ class Yahoo(Source):
         factor = pd.Series(1 / units, index=days)
         for each, power in ((self.currency, 1), (code, -1)):
             if code != self.currency and each != _DOLLAR:
-                rates = per_dollar[each]
-                factor *= rates[rates > 0].reindex(days, method="ffill") ** power
+                factor *= per_dollar[each].reindex(days, method="ffill") ** power
         return factor
 
     def _last_day(self, fetcher: Fetcher) -> str:
@@ -236,8 +238,16 @@ class Yahoo(Source):
         return prices.drop(columns=list(absent))
 
 
+def _bars(record: Record) -> pd.DataFrame:
+    """A record's table, with each price on the day at whose end it held."""
+    if record.instrument != CURRENCY:
+        return record.table
+    rates = closing_rates(record.table)
+    return pd.DataFrame({"close": rates, "adjusted": rates, "split": 0.0})
+
+
 def _quotes(fetcher: Fetcher, symbol: str) -> pd.Series:
-    return fetcher.records[Item("prices", symbol)].table["close"].dropna()
+    return _bars(fetcher.records[Item("prices", symbol)])["close"].dropna()
 
 
 def _usable(bars: pd.DataFrame, symbol: str, events: list[Event]) -> pd.DataFrame:

@@ -20,6 +20,8 @@ _COLUMNS = {
     "Capital Gains": "gain",
     "Volume": "volume",
 }
+CURRENCY = "CURRENCY"
+"""The instrument type of a currency pair."""
 _TOO_MANY = "it is limiting the rate of requests (HTTP 429)"
 
 
@@ -40,7 +42,8 @@ class Record:
 
     A price table has `close` (adjusted for splits), `adjusted` (also for dividends) and `split` (new shares
     for each old one, or 0). Unless release 0.1.0 cached it, it also has `dividend` and `gain` (paid for each
-    share) and `volume` (in shares). A share table has `shares`, as reported.
+    share) and `volume` (in shares). Unless 0.2.0 or earlier cached it, a currency pair has `open`, and any
+    other symbol has `quote`: Yahoo's latest price, on the last row. A share table has `shares`, as reported.
     """
 
     table: pd.DataFrame
@@ -82,6 +85,10 @@ def download_prices(symbol: str) -> Record:
     if bars.empty:
         raise Refusal(EMPTY)
     table = _by_day(bars.reindex(columns=list(_COLUMNS), fill_value=0.0)).rename(columns=_COLUMNS)
+    if about["instrumentType"] == CURRENCY:
+        table["open"] = _by_day(bars[["Open"]])["Open"]
+    else:
+        table["quote"] = pd.Series(about.get("regularMarketPrice"), table.index[-1:], float)
     record = Record(
         table, about["currency"] or "", about["instrumentType"], about["exchangeTimezoneName"], fetched
     )

@@ -38,6 +38,13 @@ def stale_rates(rates: pd.Series, code: str, end: str) -> list[Event]:
     ]
 
 
+def pending_rate(rates: pd.Series, code: str, last: pd.Timestamp) -> list[Event]:
+    """An event if the market's last day awaits its closing rate, which comes with the next day's bar."""
+    detail = f"Yahoo has no closing {code} rate for this day yet. The last one stands until a later download."
+    pending = len(rates) and rates.index[-1] + pd.offsets.BDay() <= last <= rates.index[-1] + NOTABLE
+    return [Event(last, "stale_exchange_rate", None, detail)] if pending else []
+
+
 def missing_caps(prices: pd.DataFrame, caps: pd.DataFrame) -> list[Event]:
     """Say which tickers a market-cap prior would give no weight to, and for how long."""
     known = caps.reindex(columns=prices.columns).notna()

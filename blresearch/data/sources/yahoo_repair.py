@@ -12,6 +12,7 @@ import pandas as pd
 
 from blresearch.arrays import Array, Mask
 from blresearch.data.market import Event
+from blresearch.data.sources.yahoo_units import has_hundredths, major_unit
 
 _ROUNDING = 1e-4  # A smaller payout, as a share of the price, cannot be read off the factor.
 _AGREEMENT = 0.1  # Two payouts agree within this share of the larger.
@@ -26,14 +27,17 @@ _UNIT = np.log(100)
 
 _CAUSES = {
     "unit": "the price changes between the currency and its hundredth",
+    "level": "the closes are a hundredth of the latest quote",
     "split": "a split is missing from the earlier prices, or is in them twice",
     "gain": "a capital gain is counted twice",
     "dividend": "the adjustment disagrees with the stated dividend",
+    "small": "a dividend is stated at a hundredth of its size",
     "repeat": "a dividend is listed twice",
     "date": "a large payout is dated on the wrong day",
     "phantom": "the adjustment is for a large payout, but the price does not fall",
     "unexplained": "the adjusted close jumps with no payout, while the close does not",
 }
+_REJECTED = "Suspected: {}. The prices do not bear out a repair, so Yahoo's adjustment stands."
 
 
 @dataclass
@@ -48,6 +52,8 @@ class _History:
     volatility: Array
     """The usual size of a day's move around each day."""
     repaired: dict[str, Mask] = field(default_factory=dict)
+    rejected: dict[str, Mask] = field(default_factory=dict)
+    """The days that look faulty, but on which the prices do not bear out a repair."""
 
     def totals(self, payouts: Array) -> Array:
         """The log total returns under `payouts`. One of the whole price or more makes it infinite."""
@@ -62,22 +68,25 @@ class _History:
     def note(self, cause: str, where: Mask) -> None:
         self.repaired[cause] = self.repaired.get(cause, False) | where
 
+    def reject(self, cause: str, where: Mask) -> None:
+        self.rejected[cause] = self.rejected.get(cause, False) | where
+
     def pay(self, cause: str, where: Mask, payouts: Array | float) -> None:
         self.payouts = np.where(where, payouts, self.payouts)
         self.note(cause, where)
 
 
-def repair(table: pd.DataFrame, symbol: str, in_hundredths: bool) -> tuple[pd.DataFrame, list[Event]]:
-    """A record's table with its faults repaired, and an event for each day that changed.
+def repair(table: pd.DataFrame, symbol: str, currency: str) -> tuple[pd.DataFrame, list[Event]]:
+    """A record's table with its faults repaired, and an event for each repair, made or rejected.
 
-    `in_hundredths` is for quotes in pence and the like. Without `dividend` and `gain` columns, only splits,
+    `currency` is Yahoo's, such as "GBp". Without `dividend` and `gain` columns, only splits,
     units and payouts that the price contradicts are checked.
     """
     bars = table[(table["close"] > 0) & (table["adjusted"].abs() > 0)]
     if len(bars) < 3:
         return table, []
     history, close = _history(bars), bars["close"].to_numpy()
-    units = _unit_changes(history, in_hundredths)
+    units = _unit_changes(history, bars, table.get("quote")) if major_unit(currency)[1] == 100 else 1.0
     splits = _missed_splits(history, table["split"])
     unexplained = history.payouts < 0
     if "dividend" in bars:
@@ -85,6 +94,7 @@ def repair(table: pd.DataFrame, symbol: str, in_hundredths: bool) -> tuple[pd.Da
         dividends, gains = (_on_bars(table[name], history.days) / before for name in ("dividend", "gain"))
         unexplained |= dividends + gains == 0
         _reconcile(history, dividends, gains)
+        _enlarge(history, dividends * (gains == 0), has_hundredths(currency))
         _drop_repeats(history, dividends > 0)
     _drop_phantoms(history)
     # A spin-off has no stated payout either, but there the close confirms the adjustment.
@@ -95,8 +105,13 @@ def repair(table: pd.DataFrame, symbol: str, in_hundredths: bool) -> tuple[pd.Da
         for cause, where in history.repaired.items()
         for day in history.days[where]
     ]
+    doubts = [
+        Event(day, "rejected_repair", symbol, _REJECTED.format(_CAUSES[cause]))
+        for cause, where in history.rejected.items()
+        for day in history.days[where & ~np.any([*history.repaired.values()], axis=0)]
+    ]
     if not events:
-        return table, []
+        return table, doubts
     close = close * units * splits
     kept = np.r_[np.cumprod(1 - history.payouts[:0:-1])[::-1], 1]
     table = table.copy()
@@ -104,7 +119,7 @@ def repair(table: pd.DataFrame, symbol: str, in_hundredths: bool) -> tuple[pd.Da
     table.loc[bars.index, "adjusted"] = close * kept * bars["adjusted"].iloc[-1] / bars["close"].iloc[-1]
     if "volume" in table:  # A split that is missing from the prices is missing from the volumes too.
         table.loc[bars.index, "volume"] /= splits
-    return table, events
+    return table, events + doubts
 
 
 def extreme_moves(bars: pd.DataFrame, symbol: str) -> list[Event]:
@@ -161,12 +176,20 @@ def _is_jump(history: _History, size: float) -> Mask:
     return (np.abs(history.moves - size) < tolerance) & (np.abs(history.payouts) < _LARGE_PAYOUT)
 
 
-def _unit_changes(history: _History, in_hundredths: bool) -> Array:
-    jumps = _UNIT * in_hundredths * (1.0 * _is_jump(history, _UNIT) - _is_jump(history, -_UNIT))
+def _unit_changes(history: _History, bars: pd.DataFrame, quotes: pd.Series | None) -> Array:
+    """The multiple of each close that puts it in pence, or the like.
+
+    Days without trades are often in pounds, so the unit is that of most of the latest days with trades,
+    unless Yahoo's latest quote is a hundred times higher.
+    """
+    jumps = _UNIT * (1.0 * _is_jump(history, _UNIT) - _is_jump(history, -_UNIT))
     multiples = _remove_jumps(history, "unit", jumps)
-    return multiples / np.quantile(
-        multiples[-_MONTH:], 0.5, method="lower"
-    )  # The last month has the true unit.
+    traded = multiples[bars["volume"] > 0] if "volume" in bars else multiples[:0]
+    multiples /= np.quantile((traded if len(traded) else multiples)[-_MONTH:], 0.5, method="lower")
+    if quotes is not None and 50 < quotes.iloc[-1] / (multiples[-1] * bars["close"].iloc[-1]) < 200:
+        history.note("level", np.arange(len(jumps)) == len(jumps) - 1)
+        multiples *= 100
+    return multiples
 
 
 def _missed_splits(history: _History, splits: pd.Series) -> Array:
@@ -195,12 +218,34 @@ def _reconcile(history: _History, dividends: Array, gains: Array) -> None:
         _adopt(history, "dividend", differ & (ratios == ratio), dividends)
 
 
-def _adopt(history: _History, cause: str, days: Mask, stated: Array) -> None:
-    """Take `stated` on the days that prove it, and on the doubtful ones unless together they refute it."""
+def _adopt(
+    history: _History, cause: str, days: Mask, stated: Array, needed: float = -_BENEFIT_OF_DOUBT
+) -> None:
+    """Take `stated` on the days that prove it, and on the rest if their evidence sums to `needed`."""
     evidence = history.evidence(stated)
-    days = days & (stated < 1)
-    together = np.clip(evidence[days], -_DECISIVE, _DECISIVE).sum() > -_BENEFIT_OF_DOUBT
-    history.pay(cause, days & (evidence > (-_DECISIVE if together else _DECISIVE)), stated)
+    possible = days & (stated < 1)
+    together = np.clip(evidence[possible], -_DECISIVE, _DECISIVE).sum() > needed
+    adopted = possible & (evidence > (-_DECISIVE if together else _DECISIVE))
+    history.pay(cause, adopted, stated)
+    # Unless two of Yahoo's own figures conflict, a suspicion that the prices rule out is no news.
+    history.reject(cause, days & ~adopted & ((evidence > -_DECISIVE) | (cause == "dividend")))
+
+
+def _enlarge(history: _History, dividends: Array, in_doubt: bool) -> None:
+    """Multiply by 100 the tiny dividends that were stated in pounds, say, beside prices in pence.
+
+    One that is a hundredth of both its neighbours has the benefit of the doubt. The others need the prices'
+    support, and are only suspected in a currency whose unit is `in_doubt`.
+    """
+    whole, rows = 100 * dividends, np.flatnonzero(dividends)
+    tiny = (dividends > 0) & (whole < _LARGE_PAYOUT) & _agree(history.payouts, dividends)
+    alike = (
+        np.abs(np.log(whole[rows[1:-1]] / dividends[side])) < np.log(2) for side in (rows[:-2], rows[2:])
+    )
+    odd = np.isin(np.arange(len(tiny)), rows[1:-1][np.logical_and(*alike)])
+    _adopt(history, "small", tiny & odd, whole)
+    if in_doubt:
+        _adopt(history, "small", tiny & ~odd, whole, _BENEFIT_OF_DOUBT)
 
 
 def _drop_repeats(history: _History, listed: Mask) -> None:

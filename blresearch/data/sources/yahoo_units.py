@@ -27,9 +27,25 @@ _JUMP = math.log(1.5)
 _CONFIRMED_AFTER = pd.Timedelta(days=21)
 
 
+def has_hundredths(currency: str) -> bool:
+    """Whether shares in this currency are often quoted in its hundredth, whatever the unit of this quote."""
+    return major_unit(currency)[0] in ("GBP", "ZAR", "ILS")
+
+
 def major_unit(currency: str) -> tuple[str, int]:
     """The currency of a quote, and how many quoted units make one of it: ("GBP", 100) for pence."""
     return _MINOR_UNITS.get(currency, (currency.upper(), 1))
+
+
+def closing_rates(table: pd.DataFrame) -> pd.Series:
+    """A currency pair's rate at the end of each weekday, which is its rate at the start of the next.
+
+    Yahoo's close for a pair is the rate at the start of its day, so it stands in for a missing open.
+    """
+    starts = table.get("open", table["close"])
+    starts = starts.where(starts > 0, table["close"].where(table["close"] > 0)).dropna()
+    days = pd.DatetimeIndex(starts.index) - pd.offsets.BDay()
+    return starts.set_axis(days)[~days.duplicated()]
 
 
 def bill_yield(discount_percent: pd.Series) -> pd.Series:
