@@ -8,7 +8,7 @@ import numpy as np
 
 from blresearch.arrays import Array
 from blresearch.components import component
-from blresearch.components.seeding import seeded_clone
+from blresearch.components.estimators import final_estimator, seeded_clone
 from blresearch.errors import ConfigError, EstimationError
 from blresearch.risk.conditioning import has_negative_variance
 from blresearch.risk.covariance import DenseCovariance
@@ -26,7 +26,8 @@ class ScikitLearn(Estimator):
     Parameters
     ----------
     estimator : object
-        Anything with `fit(returns)`, `get_params()` and `covariance_`.
+        Anything with `fit(returns)`, `get_params()` and `covariance_`, or a pipeline or a search that ends in
+        one. A pipeline's scaling is undone, so that the covariance is in the units of returns.
 
     Examples
     --------
@@ -50,7 +51,7 @@ class ScikitLearn(Estimator):
         if "store_precision" in model.get_params():
             model.set_params(store_precision=False)  # Unused, and most of the cost.
         try:
-            matrix = _fitted(model, moments.data)
+            model, matrix = _fitted(model, moments.data)
         except Exception as error:
             raise EstimationError(f"{name} failed: {type(error).__name__}: {error}") from error
         if matrix.shape != (moments.data.shape[1],) * 2 or not np.isfinite(matrix).all():
@@ -62,20 +63,46 @@ class ScikitLearn(Estimator):
         return covariance
 
 
-def _fitted(model: Any, returns: Array) -> Array:
+def _fitted(model: Any, returns: Array) -> tuple[Any, Array]:
+    """The estimator that gave the covariance of `returns`, and that covariance."""
     from sklearn.covariance import GraphicalLasso
 
     if not isinstance(model, GraphicalLasso):
-        return np.array(model.fit(returns.copy()).covariance_, dtype=float, order="C")
+        model.fit(returns.copy())
+        model, seen = final_estimator(model, returns)
+        matrix = np.array(model.covariance_, dtype=float, order="C")
+        if seen is not returns:
+            scales = _scales(returns, np.asarray(seen, float))
+            matrix *= np.outer(scales, scales)
+        return model, matrix
     deviations = returns.std(axis=0, ddof=1)
     if len(deviations) == 1:
-        return np.diag(deviations**2)
+        return model, np.diag(deviations**2)
     # At scikit-learn's own tolerance the inner regressions stop too soon on returns, and the fit diverges.
     model.set_params(enet_tol=min(model.enet_tol, 1e-10), max_iter=max(model.max_iter, 5000))
     with suppress(FloatingPointError):
         if model.fit(returns / returns.std(axis=0)).n_iter_ < model.max_iter:
-            return model.covariance_ * np.outer(deviations, deviations)
+            return model, model.covariance_ * np.outer(deviations, deviations)
     raise ArithmeticError("it did not converge. Raise its alpha, or lengthen the window.")
+
+
+def _scales(returns: Array, seen: Array) -> Array:
+    """The multiple of each column that takes what a pipeline made of the returns back to their units.
+
+    A scaler is undone. Steps that only alter some returns, as clipping does, must keep the units.
+    """
+    if seen.shape == returns.shape:
+        given, made = returns - returns.mean(axis=0), seen - seen.mean(axis=0)
+        squares = (made**2).sum(axis=0)
+        slopes = np.divide((given * made).sum(axis=0), squares, np.ones(len(squares)), where=squares > 0)
+        if np.allclose(made * slopes, given, atol=1e-9):
+            return slopes
+        if np.median(((made - given) ** 2).sum(axis=0) - (given**2).sum(axis=0) / 2) < 0:
+            return np.ones(len(slopes))
+    raise ValueError(
+        "its steps must keep a column for each asset, and either only rescale it or keep it in the units of "
+        "returns."
+    )
 
 
 def is_scikit(value: Any) -> bool:

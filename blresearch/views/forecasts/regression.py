@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from blresearch.arrays import Array, Positions
 from blresearch.components import component
-from blresearch.components.seeding import seeded_clone
+from blresearch.components.estimators import seeded_clone
 from blresearch.data.market import History, Panel
 from blresearch.errors import ConfigError
 from blresearch.spans import EXPANDING, Span, Window, default_window
@@ -71,7 +71,7 @@ class Regression(BuiltInForecaster):
     residual_variance : bool
         Give each view its own ω: the squared error on the last quarter of the training dates, held out.
     seed : int
-        Fills each `random_state` of the model that is left open.
+        Fills each `random_state` that is left open: the model's, its splitters' and those in its grid.
 
     Examples
     --------
@@ -120,7 +120,7 @@ class Regression(BuiltInForecaster):
         for asset, fit in models.items():
             rows = slice(None) if asset is None else today.assets == asset
             if len(today.assets[rows]):
-                values[today.assets[rows]] = np.ravel(fit.model.predict(today.features[rows]))
+                values[today.assets[rows]] = np.ravel(fit.model.predict(today.features[rows].copy()))
                 variances[today.assets[rows]] = fit.variance
         if np.isinf(values).any():
             raise ArithmeticError("the model predicted an infinite return")
@@ -204,8 +204,9 @@ class Regression(BuiltInForecaster):
         """The variance comes from a fit to the `early` rows alone: a tree makes no error on those."""
         variance: Any = np.nan
         if self.residual_variance:
-            trial = self._unfitted().fit(features[:early], labels[:early])
-            variance = np.mean((np.ravel(trial.predict(features[early:])) - labels[early:]) ** 2)
+            # A model may work in place, so it gets a copy of whatever is used again.
+            trial = self._unfitted().fit(features[:early].copy(), labels[:early].copy())
+            variance = np.mean((np.ravel(trial.predict(features[early:].copy())) - labels[early:]) ** 2)
         return _Fit(self._unfitted().fit(features, labels), variance)
 
     def _unfitted(self) -> Any:

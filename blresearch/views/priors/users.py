@@ -8,7 +8,7 @@ import pandas as pd
 
 from blresearch.arrays import Array
 from blresearch.components import component, role
-from blresearch.components.seeding import seeded_clone
+from blresearch.components.estimators import final_estimator, is_composite, seeded_clone
 from blresearch.components.users import Adapter, implements, reported_as, stated_warmup
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
@@ -66,7 +66,8 @@ class Fitted(BenchmarkRule):
     Parameters
     ----------
     estimator
-        The optimiser, not yet fitted. An open `random_state` is seeded.
+        The optimiser, not yet fitted, or a pipeline or a search that ends in one. Assets that a pipeline
+        drops get no weight. An open `random_state` is seeded.
     window
         How many returns it sees: a number of bars, or a span such as "3y". By default, 3 years of daily bars
         or 5 of coarser ones.
@@ -101,14 +102,34 @@ class Fitted(BenchmarkRule):
         returns = history.window(bars)[:, assets] + past.cash[-bars:, None]
         with reported_as(EstimationError, f"{type(self.estimator).__name__} failed."):
             model = (seeded_clone if hasattr(self.estimator, "get_params") else copy.deepcopy)(self.estimator)
-            model.fit(pd.DataFrame(returns, past.dates[-bars:].copy(deep=True), names))
-            weights = pd.Series(model.weights_, names, float).to_numpy(copy=True)
+            weights = _fitted_weights(model, pd.DataFrame(returns, past.dates[-bars:].copy(deep=True), names))
             if not np.isfinite(weights).all():
                 raise DataError("Its weights_ must hold a number for each column of the returns.")
         return Portfolio(assets, weights, float(weights.sum()))
 
     def _bars(self, periods_per_year: float) -> int:
         return to_bars(self.window or default_window(periods_per_year), periods_per_year)
+
+
+def _fitted_weights(model: Any, returns: pd.DataFrame) -> Array:
+    """Fit a model, and return its weight for each column."""
+    names = returns.columns
+    if not (hasattr(model, "get_params") and is_composite(model)):
+        model.fit(returns)
+        return pd.Series(model.weights_, names, float).to_numpy(copy=True)
+    from sklearn import config_context
+
+    returns = returns.rename(columns=str)  # scikit-learn follows only names that are text.
+    with config_context(transform_output="pandas"):
+        model.fit(returns.copy())
+        model, seen = final_estimator(model, returns)
+    if not seen.columns.isin(returns.columns).all():
+        raise DataError("Its steps may drop assets, but must keep the names of the rest.")
+    return (
+        pd.Series(model.weights_, seen.columns, float)
+        .reindex(returns.columns, fill_value=0.0)
+        .to_numpy(copy=True)
+    )
 
 
 def is_benchmark(value: Any) -> bool:
