@@ -70,6 +70,9 @@ def claimed(folder: Path) -> Iterator[None]:
 
 def write_folder(folder: Path, files: Mapping[str, bytes | Path]) -> None:
     """Replace files that belong together, given by name. A `Path` is a finished file, which is moved."""
+    if len(files) == 1 and isinstance(content := next(iter(files.values())), bytes):
+        put({folder / next(iter(files)): content})  # One file needs no claim on a folder that others may use.
+        return
     writing = folder / _WRITING
     with claimed(folder):
         shutil.rmtree(writing, ignore_errors=True)

@@ -24,6 +24,7 @@ def capacity(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="A folder for capacity.parquet and capacity.html.")
     ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace other results in --out.")] = False,
 ) -> None:
     """Show how a strategy's performance after costs falls as the fund grows."""
     from blresearch.cli.display import console, show_table
@@ -41,5 +42,5 @@ def capacity(
     for size, failure in shown.failure.dropna().items():
         typer.echo(f"\nNo result at {size}. {failure}")
     if out is not None:
-        write_capacity(table, name, market.description, out.expanduser())
+        write_capacity(table, name, market.description, out.expanduser(), overwrite)
         typer.echo(f"\nSaved in {out}. Open {out / 'capacity.html'} for the charts.")

@@ -109,7 +109,7 @@ def save_orders(result: "Result", strategies: Iterable[str]) -> None:
 
     from blresearch.errors import ConfigError, listing
     from blresearch.replay import orders
-    from blresearch.report.files import parquet_of, refuse_foreign, save
+    from blresearch.report.files import write_orders
     from blresearch.results.folder import ORDERS, run_of
 
     if result.manifest["failures"]:
@@ -119,12 +119,11 @@ def save_orders(result: "Result", strategies: Iterable[str]) -> None:
         )
     with _locked(result) as folder:
         path = folder / ORDERS
-        refuse_foreign(path)
         ledgers = [orders(result, name) for name in names]
         for name, ledger in zip(names, ledgers, strict=True):
             ledger.insert(1, "strategy", name)
         if run_of(path) == result.manifest["run"]:
             earlier = pd.read_parquet(path)
             ledgers.insert(0, earlier[~earlier.strategy.isin(names)])
-        save({path: parquet_of(result, pd.concat(ledgers))})
+        write_orders(result, pd.concat(ledgers), folder)
     typer.echo(f"Saved the orders of {listing(names)} in {path}.")

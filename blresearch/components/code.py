@@ -41,7 +41,7 @@ def places_of(package: str) -> list[Path]:
         return []
     if spec is None:
         return []
-    places = spec.submodule_search_locations or [spec.origin]
+    places = spec.submodule_search_locations or [spec.origin or ""]
     return [Path(place) for place in places if place and _is_users(package, place) and Path(place).exists()]
 
 
@@ -113,7 +113,7 @@ def packages_in(names: Iterable[str]) -> frozenset[str]:
     return frozenset(filter(str.isidentifier, (name.partition(".")[0] for name in names)))
 
 
-class SentSource(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+class SentSource(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
     """Source that travels with a task, so that the task's imports find it, and not a stale copy or none."""
 
     def __init__(self, files: dict[str, SourceFile]) -> None:

@@ -3,14 +3,12 @@
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
 from blresearch.report import style
 from blresearch.report.columns import SUMMARY, Column
 from blresearch.report.document import Block, Figure, Section, Sheet, render_page
-from blresearch.report.files import refuse_foreign, save, write_page
 from blresearch.report.tables import frame_table
-from blresearch.storage import parquet_bytes
+from blresearch.storage import save_tables
 
 COLUMNS = {
     "gross_return": Column("Before costs", ".2%", "Compound annual growth, had the same trades been free."),
@@ -27,11 +25,10 @@ def amount(capital: float) -> str:
     return f"{capital / size:,.10g}{unit}"
 
 
-def write_capacity(table: pd.DataFrame, strategy: str, description: str, folder: Path) -> None:
+def write_capacity(
+    table: pd.DataFrame, strategy: str, description: str, folder: Path, overwrite: bool
+) -> None:
     """Write capacity.parquet and capacity.html, from the table of `Study.capacity`."""
-    parquet, page = folder / "capacity.parquet", folder / "capacity.html"
-    for path in (parquet, page):
-        refuse_foreign(path)
     shown = table.rename(index=amount)
     blocks: list[Block] = [
         Figure(
@@ -42,9 +39,9 @@ def write_capacity(table: pd.DataFrame, strategy: str, description: str, folder:
         Figure(_lines(table, "turnover"), "Turnover", COLUMNS["turnover"].meaning),
         Sheet(frame_table(shown, "Capital", COLUMNS | {"failure": Column("Failure", "")}), name="capacity"),
     ]
-    write_page(page, render_page(f"Capacity of {strategy}", description, [Section("capacity", "", blocks)]))
-    rows = pa.Table.from_pandas(table.reset_index().assign(strategy=strategy), preserve_index=False)
-    save({parquet: parquet_bytes(rows.replace_schema_metadata({"run": "capacity"}))})
+    page = render_page(f"Capacity of {strategy}", description, [Section("capacity", "", blocks)])
+    tables = {"capacity": table.reset_index().assign(strategy=strategy)}
+    save_tables(folder, "capacity", tables, {"capacity.html": page}, version=1, overwrite=overwrite)
 
 
 def _lines(table: pd.DataFrame, *columns: str) -> style.Chart:

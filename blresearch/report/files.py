@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
 from blresearch.errors import StorageError
 from blresearch.report.page import page_html
 from blresearch.results import Record
-from blresearch.results.folder import COMPARISON, REPORT, run_of
-from blresearch.storage import parquet_bytes, put
+from blresearch.results.folder import COMPARISON, ORDERS, REPORT, run_of
+from blresearch.storage import frame_bytes, page_bytes, put, refuse_foreign_files, write_folder
 
 _MARK = b'<meta name="generator" content="blresearch">'
 
@@ -30,8 +29,7 @@ def write_report(
 def write_page(path: str | Path, html: str) -> None:
     """Write a page from `render_page`. A file that blresearch did not write is never replaced."""
     path = Path(path).expanduser()
-    refuse_foreign(path)
-    save({path: _encoded(html)})
+    _save(path.parent, {path.name: page_bytes(html)})
 
 
 def write_conclusions(
@@ -42,26 +40,27 @@ def write_conclusions(
     metric: str | None = None,
 ) -> None:
     """Write a run folder's comparison.parquet and report.html, which never disagree."""
-    for name in (COMPARISON, REPORT):
-        refuse_foreign(folder / name)
-    table = parquet_of(record, comparison.rename_axis("strategy").reset_index())
-    save(
-        {
-            folder / COMPARISON: table,
-            folder / REPORT: _encoded(page_html(record, comparison, feature, metric)),
-        }
-    )
+    table = _parquet_of(record, comparison.rename_axis("strategy").reset_index())
+    _save(folder, {COMPARISON: table, REPORT: page_bytes(page_html(record, comparison, feature, metric))})
 
 
-def _encoded(html: str) -> bytes:
-    # A description may quote a file name that is not valid Unicode.
-    return html.encode(errors="replace")
+def write_orders(record: Record, orders: pd.DataFrame, folder: Path) -> None:
+    """Write a run folder's orders.parquet."""
+    _save(folder, {ORDERS: _parquet_of(record, orders)})
 
 
-def parquet_of(record: Record, frame: pd.DataFrame) -> bytes:
-    """A frame without its index, marked with the run that it belongs to."""
-    table = pa.Table.from_pandas(frame, preserve_index=False)
-    return parquet_bytes(table.replace_schema_metadata({"run": record.manifest["run"]}))
+def _parquet_of(record: Record, frame: pd.DataFrame) -> bytes:
+    return frame_bytes(frame, {"run": record.manifest["run"]})
+
+
+def _save(folder: Path, files: Mapping[str, bytes]) -> None:
+    try:
+        refuse_foreign_files(folder, "run", files)
+        write_folder(folder, files)
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write {folder / next(iter(files))}: {error.strerror or error}."
+        ) from error
 
 
 def refuse_foreign(path: Path) -> None:

@@ -121,6 +121,6 @@ def _outline(run: Run, job: Job) -> dict[str, Any]:
         "models": [run.setup.names[model] for model in dict.fromkeys(models)],
         "passive": strategy.passive,
         "covariance": None if job.estimator is None else label(job.estimator),
-        "benchmark": next(map(label, strategy.benchmarks()), None),
+        "benchmark": run.own_benchmarks.get(job.name),
         **strategy.outline([run.setup.stated[model] for model in models]),
     }

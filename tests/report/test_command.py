@@ -153,5 +153,5 @@ def test_a_failed_write_never_leaves_files_that_disagree(report, monkeypatch, fa
     )
     code, printed = report("run", "--baseline", "market")
     assert code == 1 and "No space left" in printed and not list(Path("run").glob("*.part"))
-    if failing == "fsync" or Path("run/report.html").exists():
-        assert baseline_in("run/report.html") == bl.load_result("run").comparison.baseline.iloc[0]
+    monkeypatch.setattr(Path, "replace", replace)
+    assert bl.load_result("run").comparison.baseline.iloc[0] == baseline_in("run/report.html")
