@@ -30,12 +30,7 @@ class CostWeighting(NamedTuple):
     """Whether the prior is a portfolio, which the strategy holds for good, and not a forecast."""
 
     def trades_a_year(self, beliefs: Beliefs, first_purchase: bool) -> float:
-        """How many times a year the objective counts the cost of a trade.
-
-        Bets come and go, so they must repay their costs. The prior's portfolio and the first purchase stay.
-        """
-        if self.has_benchmark_prior and _has_no_tilt(beliefs):  # It trades as its benchmark does.
-            return 0.0
+        """How many times a year the objective counts the cost of a trade. The first purchase is made once."""
         learnt = beliefs.cost_multiple if self.spread else None
         if learnt is None and self.spread and _has_no_tilt(beliefs):
             return 0.0
@@ -71,14 +66,20 @@ class ProblemMaker:
             held = benchmarks[0].over(assets) if frozen is None or beliefs.ideal is None else beliefs.ideal
             fixed = np.where(context.young, held, np.nan)
         first_purchase = holdings is not None and self._is_first_purchase(today, holdings)
-        trades_a_year = self._weighting.trades_a_year(today.beliefs, first_purchase)
+        # With no view it trades as its prior's portfolio does, whatever that costs, and also around a halt.
+        passive = self._weighting.has_benchmark_prior and _has_no_tilt(today.beliefs)
+        trades_a_year = 0.0 if passive else self._weighting.trades_a_year(today.beliefs, first_purchase)
         rates = context.costs if trades_a_year or self._always_costed else None
+        charged = rates if self._uses_views and not passive else None
+        benchmark = benchmarks[0].over(assets) if self._uses_benchmark and benchmarks else None
+        if passive and benchmark is not None and holdings is not None and frozen is not None:
+            benchmark = holdings.around(assets, benchmark, benchmarks[0].invested)
         return Problem(
             beliefs.risk,
             assets,
             beliefs.mean,
             beliefs.risk_aversion,
-            benchmark=benchmarks[0].over(assets) if self._uses_benchmark and benchmarks else None,
+            benchmark=benchmark,
             previous=None if holdings is None else holdings.weights,
             first_purchase=first_purchase,
             frozen=frozen,
@@ -86,7 +87,7 @@ class ProblemMaker:
             budget=benchmarks[-1].invested if benchmarks else 1.0,
             fixed=fixed,
             prior=beliefs.prior,
-            costs=Costs.of(rates, trades_a_year) if rates is not None and self._uses_views else None,
+            costs=None if charged is None else Costs.of(charged, trades_a_year),
             history=context.history,
             traded_value=None if rates is None else rates.traded_value,
             caps=None if rates is None else rates.caps,

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from markets import hedged_returns
+from markets import ESTIMATORS, hedged_returns
 
 import blresearch as bl
 
@@ -35,7 +35,10 @@ class Case:
 
     def __init__(self, seed):
         self.dice = dice = Dice(seed)
-        self.frequency = dice.pick("frequency", "ME", "ME", "W-FRI", "B")
+        self.risk_model = dice.pick("covariance", *ESTIMATORS, "FactorRisk", "FactorRisk", "SuppliedRisk")
+        # Under a vendor's model, scenarios wait for a year of bars, which would make the market long.
+        frequencies = ["ME"] if self.risk_model == "SuppliedRisk" else ["ME", "ME", "W-FRI", "B"]
+        self.frequency = dice.pick("frequency", *frequencies)
         schedules = {
             "ME": [("1m", 44), ("1m", 56), ("3m", 70), (2, 56)],
             "W-FRI": [("1w", 44), ("1m", 90)],
@@ -64,19 +67,25 @@ class Case:
         whole = 50 * (1 + returns).cumprod()
 
         def noise(index, mean, deviation):
-            return pd.DataFrame(random.normal(mean, deviation, (len(index), len(self.names))), index, self.names)
+            return pd.DataFrame(
+                random.normal(mean, deviation, (len(index), len(self.names))), index, self.names
+            )
 
         prices, volumes, members = whole.copy(), 1e7 * np.exp(noise(self.dates, 0, 0.5)), whole > 0
         for column, name in enumerate(self.names[3:], 3):
             row = int(random.integers(WINDOW - 8, bars - 4))
             fate = dice.pick(name, None, "lists", "delists", "halts", "gap", "no volume", "joins", "leaves")
-            holes = {"lists": (0, row), "delists": (row, bars), "halts": (row, row + 1), "gap": (row, row + 7)}
+            holes = {
+                "lists": (0, row),
+                "delists": (row, bars),
+                "halts": (row, row + 1),
+                "gap": (row, row + 7),
+            }
             prices.iloc[slice(*holes.get(fate, (0, 0))), column] = np.nan
             volumes.iloc[row if fate == "no volume" else bars :, column] = 0.0
             members.iloc[slice(*{"joins": (0, row), "leaves": (row, bars)}.get(fate, (0, 0))), column] = False
         # Calendar month ends, some of which are Sundays.
         months = pd.date_range(self.dates[0] - pd.offsets.MonthEnd(), self.dates[-1], freq="ME")
-        scale = {"ME": 12, "W-FRI": 52, "B": 252}[self.frequency]
         forecasts = noise(self.dates, 0.05, 0.06)
         return {
             "prices": prices,
@@ -89,7 +98,7 @@ class Case:
             "max_weight": noise(months, 0.6, 0.05),
             "cost_bps": noise(months, 15, 2).abs(),
             "exposures": noise(months, 1, 0.4),
-            "specific": noise(months, 0, 0.1).rpow(np.e) * scale * returns.iloc[:WINDOW].var(),
+            "specific": noise(months, 0, 0.1).rpow(np.e) * 12 * returns.iloc[:WINDOW].var(),
         }
 
     def build(self, *, until=None, order=None, scales=1.0, views=True):
@@ -160,27 +169,28 @@ class Case:
         return {"it": strategy} | ({} if has_views else {"prior": bl.Hold(prior, risk, band=band)})
 
     def _risk(self, tables):
-        kind = self.dice.pick(
-            "covariance", "Sample", "LedoitWolf", "ConstantCorrelation", "SingleIndex", "Exponential",
-            "Nonlinear", "NonlinearCorrelation", "FactorRisk", "FactorRisk", "SuppliedRisk",
-        )  # fmt: skip
+        kind = self.risk_model
         if kind == "FactorRisk":
             factors = self.dice.pick("factors", {}, {"categories": ["sector"]}, {"styles": ["signal"]})
-            return bl.FactorRisk(window=WINDOW, statistical=self.dice.pick("statistical", 0, 2, 15), **factors)
+            return bl.FactorRisk(
+                window=WINDOW, statistical=self.dice.pick("statistical", 0, 2, 15), **factors
+            )
         if kind == "SuppliedRisk":
             exposures = tables["exposures"].stack().rename_axis(["date", "asset"]).rename("market")
             common = pd.DataFrame({"date": tables["exposures"].index, "factor": "market", "market": 0.01})
-            return bl.SuppliedRisk(exposures.reset_index(), common, specific_variance=tables["specific"])
-        return getattr(bl, kind)(window=WINDOW, min_history=self.dice.pick("min_history", None, 14))
+            return bl.SuppliedRisk(
+                exposures.reset_index(), common, specific_variance=tables["specific"], periods_per_year=1
+            )
+        return kind(window=WINDOW, min_history=self.dice.pick("min_history", None, 14))
 
     def _prior(self, names, kind):
-        weights = {"A0": 0.4, "A1": 0.25, "A2": 0.15, "A3": 0.1}
+        weights = {"A0": 0.4, "A1": 0.3, "A2": 0.2}
         priors = {
             "caps": bl.MarketCap(),
             "equal": bl.EqualWeight(),
             "parity": bl.RiskParity(),
             "inverse volatility": bl.InverseVolatility(),
-            "policy": bl.FixedWeights({name: weights[name] for name in names if name in ("A0", "A1", "A2")}),
+            "policy": bl.FixedWeights({name: weights[name] for name in names if name in weights}),
             "levered": bl.Levered(bl.RiskParity(), 0.05, max_leverage=1.5),
         }
         if kind in ("blend", "plug-in"):
@@ -230,16 +240,31 @@ class Case:
             "long table": lambda: bl.ForecastTable(_long(tables["forecasts"].iloc[::3]), units="excess"),
             "view": lambda: bl.View({"A0": 1, "A3": -1}, 0.03),
             "sector view": lambda: bl.View("Banks", 0.08, confidence=0.4),
+            "sheet": lambda: bl.ForecastTable(_sheet(tables["forecasts"]), stated=True),
+            "regression": lambda: bl.Regression(features=["signal"], horizon=1, window=18, refit=6),
             "combined": lambda: bl.Combine([bl.Momentum(6, 1), "signal"], volatility_window=12),
         }
         chosen = [self.dice.pick("views", *options), self.dice.pick("more views", *options, *[None] * 9)]
         return [options[name]() for name in dict.fromkeys(chosen) if name]
 
     def _confidence(self):
-        rules = {"HeLitterman": bl.HeLitterman(), "Idzorek": bl.Idzorek(0.3), "Proportional": bl.Proportional(0.2)}
-        if not {self.dice.chosen["views"], self.dice.chosen["more views"]} & {"view", "sector view"}:
+        rules = {
+            "HeLitterman": bl.HeLitterman(),
+            "Idzorek": bl.Idzorek(0.3),
+            "Proportional": bl.Proportional(0.2),
+        }
+        if not {self.dice.chosen["views"], self.dice.chosen["more views"]} & {"view", "sector view", "sheet"}:
             rules |= {"TrackRecord": bl.TrackRecord(min_record=6, min_periods=4), "Haesen": bl.Haesen(0.2)}
         return (rules | {None: None})[self.dice.pick("confidence", None, *rules)]
+
+
+def _sheet(table):
+    """A committee that meets now and then, and states a conviction only at its later meetings."""
+    values = table["A1"].iloc[::7].fillna(0.02)
+    convictions = [None if meeting < 4 else "high" for meeting in range(len(values))]
+    return pd.DataFrame(
+        {"date": values.index, "asset": "A1 - A2", "value": values.array, "conviction": convictions}
+    )
 
 
 def _long(table):

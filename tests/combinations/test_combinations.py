@@ -67,9 +67,9 @@ def test_allocate_agrees_with_the_backtest(case):
     result, (date, until) = backtest(case), a_decision(case)
     weights, traded = result.weights["it"], result.holdings("it", date)
     held = (traded.weight - traded.trade).fillna(0).round(14)
+    money = 1e6 * pd.Series({**held[held != 0], "Cash": 1 - held.sum()}, name="value")
     study, market = case.build(until=until)
-    held = held[held != 0]
-    table = study.allocate(market, holdings=held.rename("weight") if len(held) else None).table
+    table = study.allocate(market, holdings=money).table
     table = table.reindex(case.names).fillna(0)
     assert_allclose(table.previous, weights.shift().loc[date], rtol=0, atol=1e-7, err_msg=repr(case))
     if case.dice.chosen["lag"] == 0 and np.isfinite(traded.trade).all():
