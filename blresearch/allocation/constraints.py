@@ -78,7 +78,8 @@ class Constraints:
     max_leverage : float, optional
         The most that longs plus shorts may be, Σ|w|. A 130/30 fund has 1.6.
     max_turnover : float, optional
-        The most that buys plus sells may be at one rebalance.
+        The most that buys plus sells may be at one rebalance. The first purchase is exempt, unless the book
+        is flat without views.
     max_tracking_error : float, optional
         The highest volatility of the weights less the benchmark's.
     max_volatility : float, optional

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from blresearch.arrays import Array, Mask
 from blresearch.data.market import Panel
@@ -84,7 +85,7 @@ def usual_traded_value(panel: Panel, row: int) -> tuple[Array, Mask]:
     return traded / _days_in_a_bar(panel), stopped
 
 
-def _since_last_trade(volumes: Array) -> Array:
+def _since_last_trade(volumes: NDArray[np.float32]) -> Array:
     """Each column's mean from its last value above zero, without the blanks; NaN if it has no such value."""
     latest = volumes[::-1]
     ago, columns = (latest > 0).argmax(axis=0), np.arange(volumes.shape[1])
