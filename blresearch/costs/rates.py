@@ -14,10 +14,10 @@ from blresearch.components import AssetValues
 from blresearch.data.market import Panel
 from blresearch.data.market.as_of import as_of
 from blresearch.data.market.dated import Dated
-from blresearch.data.market.inputs import check_not_negative, is_undated
-from blresearch.data.reading import Schema, names, read, wide
+from blresearch.data.reading import Schema, is_undated, names, read, wide
 from blresearch.data.reading.file import as_table_input
 from blresearch.data.reading.numbers import is_number
+from blresearch.data.reading.units import check_not_negative
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.units import BASIS_POINTS, split_heading
 

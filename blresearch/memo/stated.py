@@ -17,8 +17,8 @@ from blresearch.components.kinds import build, read_toml
 from blresearch.costs import CostRates, basis_points
 from blresearch.data.reading import File
 from blresearch.data.reading.file import as_table_input
-from blresearch.data.reading.holdings import read_holdings
-from blresearch.data.reading.undated import read_amounts, read_matrix
+from blresearch.data.reading.holdings import read_amounts, read_holdings
+from blresearch.data.reading.matrix import read_matrix
 from blresearch.errors import ConfigError, DataError, listing, within
 from blresearch.memo.assemble import Case, assemble
 from blresearch.memo.portfolio import Allocation

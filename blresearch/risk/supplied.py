@@ -9,12 +9,12 @@ import pandas as pd
 from blresearch.arrays import Array
 from blresearch.components import Positive, component
 from blresearch.data.market import History, Panel
-from blresearch.data.reading import File
+from blresearch.data.market.as_of import as_of
+from blresearch.data.reading import File, Schema, load
 from blresearch.data.reading.file import version_of
-from blresearch.data.reading.loading import load
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.risk.base import CovarianceModel, RiskWalk
-from blresearch.risk.supplied_walk import SuppliedWalk, VendorTables, latest_date
+from blresearch.risk.supplied_walk import SuppliedWalk, VendorTables
 from blresearch.risk.vendor_tables import Matrices, StackedInput, read_covariances, read_exposures
 from blresearch.spans import Span, default_window, to_bars
 from blresearch.units import PERCENT
@@ -90,9 +90,7 @@ class SuppliedRisk(CovarianceModel):
         """The first bar by which every table has begun."""
         tables = self._tables()
         latest = max(filter(None, tables), key=lambda table: table.days[0])
-        row = int(panel.dates.searchsorted(latest.days[0]))
-        if row and latest_date(latest.days, History(panel, row - 1)) >= 0:
-            row -= 1
+        row = int(as_of(latest.days, panel).start[0])
         if row == len(panel.days):
             raise DataError(
                 f"The dates in {latest.what} start on {latest.days[0]:%Y-%m-%d}, after the market's last, "
@@ -125,13 +123,13 @@ class SuppliedRisk(CovarianceModel):
     def _read(self) -> VendorTables:
         scale = (self.periods_per_year or 1.0) / (PERCENT**2 if self.percent else 1.0)
         if self.covariance is not None:
-            covariances = read_covariances(self.covariance, "the supplied covariance")
+            covariances = read_covariances(self.covariance, "supplied covariance")
             return VendorTables(covariances._replace(values=scale * covariances.values))
-        factors = read_covariances(self.factor_covariance, "the factor covariance")
-        exposures = read_exposures(self.exposures, "the exposures", factors.column_labels)
+        factors = read_covariances(self.factor_covariance, "factor covariance")
+        exposures = read_exposures(self.exposures, "exposures", factors.column_labels)
         squared = self.specific_volatility is None
         frame, what, stated = load(
-            self.specific_variance if squared else self.specific_volatility, "the specific risk"
+            self.specific_variance if squared else self.specific_volatility, Schema("specific risk")
         )
         if stated and squared:
             raise DataError(

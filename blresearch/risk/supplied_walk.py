@@ -7,8 +7,8 @@ import pandas as pd
 
 from blresearch.arrays import Positions
 from blresearch.data.market import History
+from blresearch.data.market.as_of import as_of
 from blresearch.data.market.bars import usual_days
-from blresearch.data.market.calendar import known_dates
 from blresearch.data.reading import names
 from blresearch.errors import DataError, listing
 from blresearch.risk.base import RiskWalk
@@ -35,11 +35,15 @@ class SuppliedWalk(RiskWalk):
         self._max_age, self._tables = max_age, tables
         self._dates: list[int] = []
         self._positions: list[Positions] = []
+        self._rows: list[Positions] = []
 
     def covered(self, history: History, candidates: Positions) -> Positions:
         covariances, exposures, specific = self._tables
         tables = [table for table in self._tables if table is not None]
-        dates = [latest_date(table.days, history) for table in tables]
+        # A new history of the same market, as in an audit, may have more bars than the last.
+        if not self._rows or len(self._rows[0]) != len(history.market.dates):
+            self._rows = [as_of(table.days, history.market).rows for table in tables]
+        dates = [int(rows[history.row]) for rows in self._rows]
         if min(dates) < 0:
             return candidates[:0]
         for table, date in zip(tables, dates, strict=True):
@@ -135,16 +139,6 @@ class SuppliedWalk(RiskWalk):
         )
         labels = [exposures.column_labels[at] for at in factors]
         return assets, FactoredCovariance(used, common.matrix, variances, labels)
-
-
-def latest_date(days: pd.DatetimeIndex, history: History) -> int:
-    """The position of the last of `days` that is known today; -1 if none is."""
-    count = int(days.searchsorted(history.date, "right"))
-    # The next may be a Sunday that ends the month, and so stand for today.
-    if count < len(days) and (following := days[count]).is_month_end and (following - history.date).days < 7:
-        known = known_dates(days[: count + 1], pd.DatetimeIndex([history.date]), history.periods_per_year)
-        count += known[-1] <= history.date
-    return count - 1
 
 
 def _in_market(labels: list[str], history: History, what: str) -> Positions:

@@ -9,10 +9,8 @@ import pandas as pd
 from pydantic import PlainValidator
 
 from blresearch.arrays import Array, Positions
-from blresearch.data.reading import layout, names
+from blresearch.data.reading import Schema, Table, asset_column, names, numeric_columns, read, value_column
 from blresearch.data.reading.file import as_table_input
-from blresearch.data.reading.loading import open_table
-from blresearch.data.reading.table import Table
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.labelled import checked_matrix
@@ -103,7 +101,7 @@ def read_exposures(value: Any, what: str, factors: list[str]) -> Matrices:
     spelt = dict(zip(labels, names.respell(labels, factors), strict=True))
     wide = [label for label in labels if spelt[label] in factors]
     others = table.cells.drop(columns=wide)
-    numbers = layout.value_columns(table, others)
+    numbers = numeric_columns(table.with_cells(others))
     naming = [
         label
         for label in others
@@ -114,7 +112,7 @@ def read_exposures(value: Any, what: str, factors: list[str]) -> Matrices:
             f"None of the factors {listing(factors)} is in {table.what}. Use the same names in both."
         )
     others = others.drop(columns=naming[:1])
-    asset = layout.asset_column(table.with_cells(others)) if others.shape[1] else None
+    asset = asset_column(table.with_cells(others)) if others.shape[1] else None
     if asset is None and (not others.shape[1] or others.columns[0] in numbers):
         raise DataError(
             f"No column of {table.what} names the assets. Call it 'asset', or name it with asset=."
@@ -130,7 +128,7 @@ def read_exposures(value: Any, what: str, factors: list[str]) -> Matrices:
     _check_factors([*factors, *(own_names := names.respell(own, factors))], factors, table.what)
     columns, field = (
         pd.Index(factors).get_indexer(own_names)[codes],
-        layout.value_field(table, layout.VALUES, numbers),
+        value_column(table, numbers),
     )
     return _by_date(table, list(map(str, assets)), factors, rows, columns, [field])
 
@@ -157,9 +155,9 @@ def _open(value: Any, what: str) -> Table:
                 for at, name in levels
             ]
         )
-    table = open_table(value, what)
-    if not isinstance(table, Table):
-        raise ConfigError(f"{table.what} is a folder. Give {what} as one table, with a column of dates.")
+    table = read(value, Schema(what))
+    if table.parts:
+        raise ConfigError(f"{table.what} is a folder. Give the {what} as one table, with a column of dates.")
     return table
 
 

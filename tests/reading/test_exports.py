@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose
 
 import blresearch as bl
 from blresearch.assets import Assets
-from blresearch.data.reading import layout
+from blresearch.data.reading import load
 from blresearch.data.reading.holdings import read_holdings
-from blresearch.data.reading.loading import load
-from blresearch.data.reading.undated import read_matrix
+from blresearch.data.reading.matrix import read_matrix
+from blresearch.data.reading.schema import PRICES as PRICE_SCHEMA
 
 NAN = np.nan
 DAYS = pd.to_datetime(["2023-05-12", "2023-05-15", "2023-05-16"])
@@ -109,32 +109,35 @@ def bars(seed, days=120):
 
 
 @settings(max_examples=20)
-@given(st.integers(0, 1000), st.permutations("ohlcv"), st.sampled_from([None, 1, 0.999, 0.96]), st.booleans())
-def test_price_bars_are_known_by_their_shape(seed, order, dividend, newest_first):
-    table = bars(seed)
-    expected = table["c"] * np.where(np.arange(120) < 50, dividend or 1, 1)
-    table = table[list(order)].assign(**({"a": expected} if dividend else {}))
-    found = bl.read_prices(table[::-1] if newest_first else table)
-    assert found.shape[1] == 1
-    assert_allclose(found.iloc[:, 0], expected)
-
-
-def test_an_adjusted_close_in_another_language_beats_a_known_close(save):
-    table = bars(1).rename(columns={"c": "Clôture"})
-    table["Clôture ajustée"] = table["Clôture"] * np.where(np.arange(120) < 50, 0.97, 1)
-    assert_allclose(bl.read_prices(save(table.to_csv(), "OR.csv"))["OR"], table["Clôture ajustée"])
-
-
-def test_a_long_table_of_bars():
-    long = pd.concat({"AA": bars(1), "BB": bars(2)}, names=["ticker", "date"])
-    assert_allclose(bl.read_prices(long), long["c"].unstack(0))
-
-
-def test_bars_that_do_not_tell_the_close_are_refused():
-    table = bars(3).assign(cap=lambda table: 150 * table["c"])
+@given(st.integers(0, 1000), st.permutations("ohlcv"), st.integers(4, 5), st.booleans())
+def test_bars_under_unknown_headings_are_refused_until_the_close_is_named(seed, order, count, newest_first):
+    table = bars(seed)[[each for each in order if each in "ohlcv"[:count]]][:: -1 if newest_first else 1]
     with pytest.raises(bl.DataError, match="column="):
         bl.read_prices(table)
-    assert_allclose(bl.read_prices(table, column="c")["c"], table["c"])
+    assert_allclose(bl.read_prices(table, column="c"), bars(seed)[["c"]])
+    assert bl.read_prices(table, assets=list(table)).shape[1] == count
+
+
+@pytest.mark.parametrize(
+    "headings",
+    [
+        "Ouverture,Plus haut,Plus bas,Clôture ajustée,Titres",
+        "Otwarcie,Najwyzszy,Najnizszy,Zamkniecie,Wolumen",
+        "开盘价,最高价,最低价,收盘价,成交量",
+        "Open Price,High Price,Low Price,Close Price,No. of Trades",
+    ],
+)
+def test_bars_under_a_vendors_headings_are_one_asset_from_the_first_row(save, headings):
+    table = bars(1).set_axis(headings.split(","), axis=1)
+    for rows in (1, 120):
+        assert_allclose(bl.read_prices(save(table[:rows].to_csv(), "OR.csv"))["OR"], bars(1)["c"][:rows])
+
+
+def test_a_close_beside_an_unknown_adjustment_is_refused():
+    table = bars(1).set_axis(["open", "high", "low", "close", "vol"], axis=1).assign(adj_factor=1.5)
+    with pytest.raises(bl.DataError, match=r"'adj_factor'.*column="):
+        bl.read_prices(table)
+    assert_allclose(bl.read_prices(table, column="close"), table[["close"]])
 
 
 @pytest.mark.parametrize("own", [1e-5, 1e-3, 0.01])
@@ -199,7 +202,7 @@ def test_a_delisting_return_counts_once(save, text, last):
 
 def test_delisting_returns_come_with_prices(save):
     path = save("date,ticker,close,dlret\n2023-05-12,AA,10,\n2023-05-15,AA,9,-0.3\n2023-05-15,BB,5,\n")
-    assert_allclose(load(path, "", layout.PRICES).delistings, [[NAN, NAN], [-0.3, NAN]])
+    assert_allclose(load(path, PRICE_SCHEMA).delistings, [[NAN, NAN], [-0.3, NAN]])
 
 
 FUND = (

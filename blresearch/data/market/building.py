@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from blresearch.arrays import Array
 from blresearch.assets import Assets
@@ -17,10 +18,14 @@ from blresearch.data.market.listings import Listings, Rules, compound_into_bars,
 from blresearch.data.market.panel import Panel
 from blresearch.data.market.period import dates_of, within
 from blresearch.data.market.settings import MarketSettings
-from blresearch.data.reading import layout, units
-from blresearch.data.reading.loading import load
-from blresearch.errors import ConfigError, DataError, suggestion
+from blresearch.data.reading import load, units
+from blresearch.data.reading.layouts import chosen
+from blresearch.data.reading.schema import PRICES, RETURNS
+from blresearch.errors import ConfigError, DataError, listing, suggestion
 from blresearch.spans import is_daily, to_bars
+
+_PERIOD_DAYS = {"month": 30.4, "quarter": 91.3, "half-year": 182.6, "year": 365.25}
+_FEWEST_VALUATIONS = 3  # Gaps of one length, in a row.
 
 
 class Tables(NamedTuple):
@@ -53,9 +58,12 @@ def build_panel(tables: Tables, settings: MarketSettings) -> tuple[Panel, list[E
     rules = Rules(
         are_prices, calendar.first_return, periods, max_gap, "stale_price" not in settings.skip_checks
     )
-    members = None if tables.members is None else aligner.members(tables.members)
+    all_priced = "unpriced_members" not in settings.skip_checks
+    members = None if tables.members is None else aligner.members(tables.members, all_priced)
     delistings = aligner.delistings(tables.delisting_returns, own, values, are_prices)
     listings = follow_listings(values, rules, delistings, members)
+    if "sparse_prices" not in settings.skip_checks:
+        _check_sparse(aligner, listings)
     _note_filled(aligner, values, listings)
     caps = volumes = None
     if tables.caps is not None:
@@ -109,6 +117,37 @@ def build_panel(tables: Tables, settings: MarketSettings) -> tuple[Panel, list[E
 def _read_only(_: str, array: Any) -> Any:
     array.setflags(write=False)
     return array
+
+
+def _check_one_currency(currencies: Mapping[str, str | None], what: str) -> None:
+    """Refuse assets that their own table says are in different currencies."""
+    examples = {code: asset for asset, code in reversed(list(currencies.items())) if code}
+    if len(examples) > 1:
+        stated = listing(f"{asset} in {code}" for code, asset in examples.items())
+        raise DataError(
+            f"There are several currencies in {what}: {stated}. "
+            "Convert them to one, or keep one currency's assets with assets=. If they are converted already, "
+            'or local returns are meant, give skip_checks=["currencies"].'
+        )
+
+
+def _check_sparse(aligner: Aligner, listings: Listings) -> None:
+    """Refuse an asset that is valued on a coarser calendar, as it would be delisted between valuations."""
+    dates = aligner.calendar.dates
+    for asset in np.flatnonzero(listings.delisted.sum(axis=0) > _FEWEST_VALUATIONS):
+        rows = np.flatnonzero(listings.delisted[:, asset])
+        days, quotes = np.diff(dates[rows]) / np.timedelta64(1, "D"), listings.priced[:, asset].cumsum()
+        alike = np.ptp(sliding_window_view(np.diff(quotes[rows]), _FEWEST_VALUATIONS), axis=1) == 0
+        for period, length in _PERIOD_DAYS.items():
+            fits = np.abs(days - length) <= 6
+            if (sliding_window_view(fits, _FEWEST_VALUATIONS).all(axis=1) & alike).any():
+                gap = np.diff(rows)[fits].max() - 1
+                raise DataError(
+                    f"{aligner.assets.names[asset]!r} is valued only once a {period}, so it would turn into "
+                    f"cash in between. Give every asset by the {period}; or max_gap={gap}, which holds it "
+                    "at its last value but understates its risk; or leave it out with assets=. If it does "
+                    'stop trading so regularly, give skip_checks=["sparse_prices"].'
+                )
 
 
 def _note_filled(aligner: Aligner, values: Array, listings: Listings) -> None:
@@ -165,14 +204,15 @@ def _bars(
     source: Any, are_prices: bool, settings: MarketSettings
 ) -> tuple[Array, Aligner, pd.DataFrame | None]:
     """The selected prices or returns on the rows that are bars, and any delisting returns beside them."""
-    role = layout.PRICES if are_prices else layout.RETURNS
-    loaded = load(source, f"the {role.name}", role)
+    loaded = load(source, (PRICES if are_prices else RETURNS).of(settings.assets or ()))
     whole, what, stated = loaded
     guess = not stated and "units" not in settings.skip_checks
     start, end = settings.start, settings.end
     frame = within(whole, start, end)
     if settings.assets is not None:
-        frame = frame.iloc[:, layout.chosen(frame.columns, settings.assets, what)]
+        frame = frame.iloc[:, chosen(frame.columns, settings.assets, what)]
+    if "currencies" not in settings.skip_checks:
+        _check_one_currency({name: loaded.currencies.get(str(name)) for name in frame.columns}, what)
     frame = one_row_a_period(frame, what)
     values = frame.to_numpy()
     quoted = values == values

@@ -2,19 +2,15 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from blresearch.arrays import Array
-from blresearch.data.market.as_of import AsOf, as_of, known_dates
+from blresearch.data.market.as_of import AsOf, as_of
+from blresearch.data.market.as_of import known_dates as known_dates
 from blresearch.data.market.bars import bar_years, bars_earlier, usual_days
-from blresearch.data.market.dated import Dated
 from blresearch.data.market.events import Event
 from blresearch.errors import DataError, within
-
-__all__ = ["Calendar", "known_dates"]
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,3 @@ class Calendar:
                 f"period."
             )
         return joined
-
-    def as_of(self, table: pd.DataFrame, what: str, blank: Any = np.nan) -> Dated:
-        """The latest row of `table` on each bar, and `blank` before its first."""
-        return self.join(table.index, what).take(table.to_numpy(), blank)

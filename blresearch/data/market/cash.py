@@ -1,5 +1,6 @@
 """The cash return of each bar, from an annual rate or from returns on any calendar."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -10,9 +11,9 @@ from blresearch.arrays import Array
 from blresearch.data.market.as_of import as_of
 from blresearch.data.market.bars import bars_earlier, usual_days
 from blresearch.data.market.calendar import Calendar
-from blresearch.data.reading import layout, units
-from blresearch.data.reading.loading import load
+from blresearch.data.reading import Schema, load, units
 from blresearch.data.reading.numbers import is_number
+from blresearch.data.reading.schema import RATES, RETURNS
 from blresearch.errors import DataError, listing
 from blresearch.spans import is_daily
 
@@ -28,10 +29,10 @@ class Cash(NamedTuple):
     """The annual rate at each close."""
 
 
-def _series(value: Any, what: str, role: layout.Role) -> tuple[pd.Series, str, bool]:
+def _series(value: Any, what: str, schema: Schema) -> tuple[pd.Series, str, bool]:
     if isinstance(value, str) and is_number(value):
         raise DataError(f"{what} is the text {value!r}. Give a number, such as 0.02 for 2%.")
-    frame, what, stated = load(value, what, role)
+    frame, what, stated = load(value, replace(schema, name=what))
     if frame.shape[1] > 1:
         raise DataError(
             f"Cash needs one series, and there are {listing(frame.columns)} in {what}. Choose one with "
@@ -53,7 +54,7 @@ def from_rate(value: Any, calendar: Calendar, guess: bool) -> Cash:
     if isinstance(value, Real):
         rates, what, stated = np.full(len(dates) + 1, _constant(value, "cash_rate")), "cash_rate", False
     else:
-        series, what, stated = _series(value, "cash_rate", layout.RATES)
+        series, what, stated = _series(value, "cash_rate", RATES)
         joined = as_of(series.index, calendar)
         rows = np.append(joined.known.searchsorted(calendar.opens[0], "right") - 1, joined.rows)
         if joined.start[0] > 0:
@@ -83,7 +84,7 @@ def from_returns(value: Any, calendar: Calendar, guess: bool) -> Cash:
             False,
         )
     else:
-        series, what, stated = _series(value, "cash_returns", layout.RETURNS)
+        series, what, stated = _series(value, "cash_returns", RETURNS)
         cash = per_bar(series, calendar, what, "cash", ", or an annual rate as cash_rate=")
     annual = float(np.quantile(np.abs(cash), 0.9)) * calendar.periods_per_year
     if cash.min() <= -1 or (guess and not stated and annual > units.MOST_RATE):

@@ -11,11 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from blresearch.assets import Assets
-from blresearch.data.market.by_asset import ALWAYS, open_by_asset
 from blresearch.data.market.listings import blocks
-from blresearch.data.reading import layout, names
-from blresearch.data.reading.loading import Folder
-from blresearch.data.reading.table import Table
+from blresearch.data.reading import Schema, Table, asset_column, names, pivot, read
 from blresearch.errors import DataError, listing
 
 MOST_LABELS = 30_000
@@ -100,35 +97,22 @@ def _key(label: str) -> str:
 
 def _cells(name: str, value: Any, what: str, assets: Assets) -> pd.DataFrame:
     """The labels as they are written, by date and asset."""
-    if isinstance(value, Mapping) and "path" not in value:
-        value = pd.Series(dict(value), dtype=object)
-    if isinstance(value, pd.Series) and value.index.nlevels == 1:
-        if value.empty or value.index.dtype.kind == "M":
-            raise DataError(f"There are no assets in {what}. Give a label for each asset.")
-        return pd.DataFrame(
-            value.to_numpy(object)[None], pd.DatetimeIndex([ALWAYS]), value.index, dtype=object
-        )
-    table = open_by_asset(value, what, assets)
-    if isinstance(table, Folder):
+    is_list = isinstance(value, pd.Series) and value.index.nlevels == 1
+    if is_list and value.index.dtype.kind == "M":
+        raise DataError(f"There are no assets in {what}. Give a label for each asset.")
+    schema = Schema(what.removeprefix("the "), dates="none" if is_list else "optional")
+    table = read(value, schema.of(assets.names))
+    if table.parts:
         raise DataError(f"{table.what} is a folder. Give {what} as one table.")
-    key = layout.asset_column(table) if table.options.asset else _key_column(table, name)
+    key = asset_column(table) if table.options.asset else _key_column(table, name)
     if key is None:
         if table.cells.index.has_duplicates:
             raise DataError(
                 f"Cannot tell which column of {table.what} names the assets. Name it with asset=."
             )
         return table.cells.sort_index()
-    column = table.column(_label_column(table, key, name))
-    rows = pd.DataFrame({"date": column.index, "asset": table.keys(key)[0], "label": column.to_numpy()})
-    rows = rows.drop_duplicates()
-    numbers, distinct = pd.factorize(rows["label"])
-    wide = layout.pivot(
-        numbers.astype(float),
-        pd.DatetimeIndex(rows["date"]),
-        rows["asset"].to_numpy(),
-        table.keys(key)[1],
-        table.what,
-    )
+    numbers, distinct = pd.factorize(table.column(_label_column(table, key, name)))
+    wide = pivot(numbers.astype(float), table.cells.index, *table.keys(key), table.what, may_repeat=True)
     cells = np.append(distinct.to_numpy(object), [None])[np.nan_to_num(wide.to_numpy(), nan=-1).astype(int)]
     return pd.DataFrame(cells, wide.index, wide.columns, dtype=object, copy=False)
 
@@ -138,7 +122,7 @@ def _key_column(table: Table, name: str) -> Any:
     cells = table.cells
     others = cells.drop(columns=names.known(cells.columns, (names.plain(table.options.column or name),)))
     if names.known(others.columns, names.ASSETS):
-        return layout.asset_column(table.with_cells(others))
+        return asset_column(table.with_cells(others))
     if vague := names.known(others.columns, names.VAGUE_ASSETS):
         return vague[0]
     return others.columns[0] if cells.shape[1] == 2 and cells.index.has_duplicates else None

@@ -9,8 +9,7 @@ import pandas as pd
 from blresearch.arrays import Array
 from blresearch.data.market.calendar import Calendar
 from blresearch.data.market.cash import per_bar
-from blresearch.data.reading import File
-from blresearch.data.reading.loading import read_prices, read_returns
+from blresearch.data.reading import File, read_prices, read_returns
 from blresearch.errors import DataError, listing, within
 
 _LEAST_LEVEL = 2  # Lower values could be one plus the return.

@@ -18,33 +18,17 @@ from blresearch.data.market.caps import carry_caps
 from blresearch.data.market.dated import Dated
 from blresearch.data.market.listings import Delistings, Listings
 from blresearch.data.market.signals import carry_signal
-from blresearch.data.reading import layout, names, units
-from blresearch.data.reading.dates import UndatedError, may_be_date
-from blresearch.data.reading.loading import load
-from blresearch.data.reading.members import load_members
-from blresearch.errors import DataError, listing
+from blresearch.data.reading import Schema, is_undated, load, names, units
+from blresearch.data.reading.dates import UndatedError
+from blresearch.data.reading.members import read_members
+from blresearch.data.reading.schema import CAPS
+from blresearch.errors import DataError, listing, suggestion
 
-_DELISTING = layout.RETURNS._replace(
-    name="delisting returns", fields=("dlret", "delret", "delistingreturn", "return")
-)
-_VOLUMES = layout.Role(
+_DELISTING = Schema("delisting returns", (*names.DELISTING_RETURNS, "return"), kind="returns")
+_VOLUMES = Schema(
     "volumes",
     ("tradedvalue", "valuetraded", "dollarvolume", "dlyprcvol", "volume", "pxvolume", "dlyvol", "vol"),
 )
-
-
-def is_undated(value: Any) -> bool:
-    """Whether `value` gives one number for each asset, with no date."""
-    if isinstance(value, pd.Series):
-        index = value.index
-        return index.nlevels == 1 and len(index) > 0 and not _holds_days(index)
-    return isinstance(value, Mapping) and "path" not in value
-
-
-def _holds_days(index: pd.Index) -> bool:
-    # Five digits are more often an identifier than a spreadsheet's day number.
-    texts = [str(label) for label in index[:20]]
-    return all(may_be_date(text) and len(text) != 5 for text in texts)
 
 
 @dataclass(frozen=True)
@@ -72,10 +56,10 @@ class Aligner:
         if is_undated(value):
             raise DataError(f"The caps have no dates. {remedy}")
         try:
-            table, what, _ = load(value, "the caps", layout.CAPS)
+            table, what, _ = load(value, CAPS.of(self.everything.names))
         except UndatedError as error:
             raise DataError(f"{error} {remedy}") from None
-        check_not_negative(table, "cap", what)
+        units.check_not_negative(table, "cap", what)
         table = self._by_asset(table, what)
         self.calendar.note_early_end(table.index, "stale_caps", what, "moves with prices through")
         if len(table) > 12 and all(table.iloc[0].equals(table.iloc[at]) for at in (len(table) // 2, -1)):
@@ -88,8 +72,8 @@ class Aligner:
         """The value of each asset that was traded in each bar."""
         if is_undated(value) or isinstance(value, Real):
             raise DataError("The volumes have no dates. Give a table of the value traded, by date and asset.")
-        table, what, _ = load(value, "the volumes", _VOLUMES)
-        check_not_negative(table, "volume", what)
+        table, what, _ = load(value, _VOLUMES.of(self.everything.names))
+        units.check_not_negative(table, "volume", what)
         table = self._by_asset(table, what)
         traded = volumes.traded_value(table, what, unit, self.calendar, prices)
         if unit is None:
@@ -103,9 +87,7 @@ class Aligner:
         table = self._by_asset(table, what, -1).astype(np.int16)
         carried = categories.carried(table.to_numpy())
         changed = np.append(True, (carried[1:] != carried[:-1]).any(axis=1))
-        dated = self.calendar.as_of(
-            pd.DataFrame(carried[changed], table.index[changed], copy=False), what, -1
-        )
+        dated = self.calendar.join(table.index[changed], what).take(carried[changed], -1)
         codes, labels = categories.by_first_use(dated.values, spellings)
         for rare, common in categories.near_misses(codes, labels):
             detail = (
@@ -128,7 +110,7 @@ class Aligner:
             )
         if isinstance(value, pd.Series) and value.name is None:
             value = value.rename(name)
-        table, source, _ = load(value, what)
+        table, source, _ = load(value, Schema(f"signal {name!r}"))
         infinite = np.isinf(table.to_numpy())
         if infinite.any():  # Ratios divide by zero now and then.
             detail = f"Infinite values in {what} count as missing: {units.first_cell(table, infinite)}."
@@ -152,15 +134,34 @@ class Aligner:
             self.calendar.note(None, "unmatched_signal", None, detail)
         return carry_signal(table, source, lag, self.calendar, max_age, expires), columns
 
-    def members(self, value: Any) -> Mask:
-        """Whether each asset is in the universe on each bar. None is, before the first date given."""
+    def members(self, value: Any, all_priced: bool) -> Mask:
+        """Whether each asset is in the universe on each bar. None is, before the first date given.
+
+        A name that has no prices is passed over if it is never a member meanwhile, or unless `all_priced`.
+        """
         if is_undated(value) or isinstance(value, list | tuple | set):
             raise DataError(
                 "The members have no dates. Give a table of date by asset, or each asset's start and end. "
                 "To keep a fixed list, use assets=."
             )
-        table = self._by_asset(load_members(value, "the members"), "the members", False)
-        members = self.calendar.as_of(table.astype(bool), "the members", False)[:]
+        what, table = "the members", read_members(value, self.everything)
+        joined, spelt = (
+            self.calendar.join(table.index, what),
+            names.respell(table.columns, self.everything.names),
+        )
+        priced = np.array([name in self.everything for name in spelt])
+        lacking = table.columns[
+            ~priced & table.iloc[np.unique(joined.rows[joined.rows >= 0])].any().to_numpy()
+        ]
+        if all_priced and len(lacking):
+            hint = suggestion(lacking[0], self.everything.names)
+            raise DataError(
+                f"Unknown assets in the members: {listing(lacking)}. {hint} "
+                "Leaving out members that have no prices flatters returns. To do so anyway, give "
+                'skip_checks=["unpriced_members"].'
+            )
+        flags = self._by_asset(table.loc[:, priced], what, False).to_numpy(bool)
+        members: Mask = joined.take(flags, False)[:]
         if not members.any():
             raise DataError("No asset is a member on any of the market's dates. Check the dates in members=.")
         return members
@@ -179,7 +180,7 @@ class Aligner:
                 self.everything.locate(self.assets.names, what)
             ]
         elif value is not None:
-            table, what, _ = load(value, what, _DELISTING)
+            table, what, _ = load(value, _DELISTING)
             for asset, row in self._place(stated, table, what):
                 today, after = (
                     values[row : row + 2, asset].tolist() if row + 1 < len(values) else (np.nan,) * 2
@@ -206,13 +207,6 @@ class Aligner:
             stated.setdefault(asset, {})[int(rows[at])] = values[at, asset]
             placed.append((asset, int(rows[at])))
         return placed
-
-
-def check_not_negative(table: pd.DataFrame, noun: str, what: str) -> None:
-    """Refuse a table that is empty, or has a value that is infinite or below zero."""
-    if units.extremes(table, what)[0] < 0:
-        where = units.first_cell(table, table.to_numpy() < 0)
-        raise DataError(f"A {noun} in {what} is negative: {where}. Correct it.")
 
 
 def _check_losses(values: Array, what: str) -> None:

@@ -70,7 +70,9 @@ class Market:
         The most bars without a price for which a position is kept: 5 if daily, else 1. Then it turns into
         cash. If trading resumes within two years, its holder still bears the move.
     skip_checks
-        Kinds of event to leave out, and "units" to accept values that look like the wrong unit.
+        Kinds of event to leave out, and refusals to lift: "units" accepts values that look like the wrong
+        unit, "currencies" assets in several currencies, "unpriced_members" members that have no prices, and
+        "sparse_prices" an asset that is valued less often than the others.
         "stale_price" also accepts prices that stand still for long, which otherwise count as missing.
     description
         A line about the data, for the summary and the report.

@@ -13,6 +13,8 @@ from blresearch.data.reading.file import Names
 from blresearch.errors import ConfigError, suggestion
 from blresearch.spans import Offset
 
+_REFUSALS = ("units", "currencies", "unpriced_members", "sparse_prices")
+
 
 @component
 class MarketSettings:
@@ -32,5 +34,5 @@ class MarketSettings:
 
     def __post_init__(self) -> None:
         check_period(self.start, self.end)
-        for name in set(self.skip_checks) - {"units", *KINDS}:
-            raise ConfigError(f"there is no check {name!r}. {suggestion(name, ('units', *KINDS))}")
+        for name in set(self.skip_checks) - {*_REFUSALS, *KINDS}:
+            raise ConfigError(f"there is no check {name!r}. {suggestion(name, (*_REFUSALS, *KINDS))}")

@@ -1,18 +1,10 @@
 """Files and frames, as people save them, turned into clean tables. `read` opens every one of them."""
 
 from blresearch.data.reading.file import File, TableInput
-from blresearch.data.reading.layout import asset_column, pivot
-from blresearch.data.reading.loading import (
-    load_table,
-    numeric_columns,
-    read,
-    read_prices,
-    read_rates,
-    read_returns,
-    value_column,
-    wide,
-)
+from blresearch.data.reading.layouts import Wide, asset_column, numeric_columns, pivot, value_column, wide
+from blresearch.data.reading.reader import is_undated, read
 from blresearch.data.reading.schema import Schema
+from blresearch.data.reading.series import load, load_table, read_prices, read_rates, read_returns
 from blresearch.data.reading.table import Table
 
 __all__ = [
@@ -20,7 +12,10 @@ __all__ = [
     "Schema",
     "Table",
     "TableInput",
+    "Wide",
     "asset_column",
+    "is_undated",
+    "load",
     "load_table",
     "numeric_columns",
     "pivot",

@@ -4,12 +4,13 @@ import calendar
 import re
 from collections.abc import Sequence
 from datetime import date, timedelta
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from blresearch.data.reading.file import Options
+from blresearch.data.reading.file import OptionError, Options
 from blresearch.data.reading.names import text_of
 from blresearch.errors import DataError
 
@@ -42,6 +43,7 @@ _SPELLINGS = [
 _NUMBER = re.compile(r"-?\d*[.,]?\d*")
 _ISO = rf"\d{{4}}-\d\d-\d\d{_TIME}"
 _COMPACT = re.compile(r"(?P<year>(?:18|19|20)\d\d)(?:(?P<month>[01]\d)(?P<day>[0-3]\d)?)?")
+_BARE_YEAR = re.compile(r"(?:18|19|20)\d\d")
 _SERIAL = re.compile(r"[1-6]\d{4}(?:\.\d+)?")
 _EPOCH = re.compile(r"\d{9,10}(?P<milliseconds>\d{3})?")
 # SAS and Stata count days from 1960, so their dates are below this; a spreadsheet's are above it from 1982.
@@ -73,13 +75,17 @@ def is_day(text: str) -> bool:
     return is_date(text) or (len(text) == 8 and _COMPACT.fullmatch(text) is not None)
 
 
-def start_of_dates(labels: Sequence[str]) -> int | None:
-    """Where the dates begin in a row that ends in two or more of them; None for any other row."""
-    start, count = len(labels), 0
-    while start and (not labels[start - 1] or is_day(labels[start - 1])):
-        start -= 1
-        count += bool(labels[start])
-    return next(at for at in range(start, len(labels)) if labels[at]) if count > 1 else None
+def start_of_dates(labels: Sequence[str], years: bool = False) -> int | None:
+    """Where the dates begin in a row that ends in two or more of them; None for any other row.
+
+    With `years`, bare years count too, if each follows or precedes the one before.
+    """
+    filled = [at for at in reversed(range(len(labels))) if labels[at]]
+    found = list(takewhile(lambda at: is_day(labels[at]), filled))
+    if years and not found:
+        found = list(takewhile(lambda at: _BARE_YEAR.fullmatch(labels[at]), filled))
+        found *= set(np.diff([int(labels[at]) for at in found])) in ({1}, {-1})
+    return found[-1] if len(found) > 1 else None
 
 
 def to_days(values: Any, options: Options, what: str) -> tuple[pd.DatetimeIndex, dict[int, str]]:
@@ -113,7 +119,7 @@ def _local_days(times: pd.DatetimeIndex, options: Options, what: str) -> pd.Date
     if options.timezone is None and str(times.tz) == "UTC" and (local != days).any():
         weekdays = set(days.day_of_week)
         if {6, 0, 1, 2, 3} == weekdays:
-            raise DataError(
+            raise OptionError(
                 f"The times in {what} are in UTC and fall on Sundays but never on Fridays, so each may be a "
                 "day early. Give the exchange's zone, as in timezone='Asia/Tokyo' (tz_convert for a frame)."
             )
@@ -158,7 +164,7 @@ def _calendar_days(texts: list[str], dayfirst: bool | None, what: str) -> list[d
 def _day_comes_first(unordered: list[re.Match[str]], everything: list[re.Match[str]], what: str) -> bool:
     other = next((match for match in everything if match.re is not unordered[0].re), None)
     if other is not None:
-        raise DataError(
+        raise OptionError(
             f"The dates in {what} are spelt in two ways, as {unordered[0][0]!r} and {other[0]!r}; a "
             "spreadsheet may have swapped day and month in some. Check them, then give dayfirst=True or "
             "False."
@@ -168,7 +174,9 @@ def _day_comes_first(unordered: list[re.Match[str]], everything: list[re.Match[s
     if by_day and by_month:
         raise DataError(f"In {what}, {by_day!r} has the day first and {by_month!r} the month. Use one order.")
     doubtful = next((match for match in unordered if int(match["first"]) != int(match["second"])), None)
-    if by_day or by_month or doubtful is None or doubtful["mark"] == ".":  # Nobody writes month.day.year.
+    # Dots put the day first. A later row that says otherwise must not change what the earlier ones meant.
+    dotted = doubtful is not None and doubtful["mark"] == "."
+    if doubtful is None or by_day or dotted != bool(by_month):
         return not by_month
     # The first of every month, and not the first twelve days of every January.
     firsts, seconds, years = (
@@ -176,7 +184,7 @@ def _day_comes_first(unordered: list[re.Match[str]], everything: list[re.Match[s
     )
     if len(years) > 1 and {1} in (firsts, seconds) and len(firsts | seconds) == 12:
         return firsts == {1}
-    raise DataError(
+    raise OptionError(
         f"The dates in {what}, such as {doubtful[0]!r}, could have the day or the month first. "
         "Give dayfirst=True or dayfirst=False."
     )
@@ -188,7 +196,7 @@ def _refuse_year_first(matches: list[re.Match[str]], days: list[date], what: str
     valid = all(int(match["second"]) <= 12 and 1 <= int(match["year"]) <= 31 for match in matches)
     in_order = days in (sorted(days), sorted(days, reverse=True))
     if valid and len(days) > 2 and (not in_order or len(first) < len(last) == len(matches)):
-        raise DataError(
+        raise OptionError(
             f"The dates in {what}, such as {matches[0][0]!r}, could have the year first or last. "
             "Give their format, such as date_format='%y/%m/%d'."
         )

@@ -10,7 +10,11 @@ from pydantic import BeforeValidator, Field, PlainValidator
 
 from blresearch.components import FilePath, component
 from blresearch.components.identity import digest
-from blresearch.errors import ConfigError
+from blresearch.errors import ConfigError, DataError
+
+
+class OptionError(DataError):
+    """A table could be read in two ways, and the message names the option of `File` that settles it."""
 
 
 def _names(value: Any) -> Any:

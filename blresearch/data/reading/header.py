@@ -1,25 +1,36 @@
 """Finding the header among the titles, export details and units at the top of a sheet."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from blresearch.data.reading import names
 from blresearch.data.reading.dates import UndatedError, is_date, is_day, may_be_date, start_of_dates
 from blresearch.data.reading.file import Options
 from blresearch.data.reading.limits import check_shape
-from blresearch.data.reading.numbers import is_missing, is_number
+from blresearch.data.reading.numbers import currency_of, is_figure, is_missing, is_number
+from blresearch.data.reading.schema import Schema
 from blresearch.errors import DataError
 from blresearch.units import split_heading
 
 Rows = Sequence[Sequence[str]]
 HEAD_ROWS = 120
 _DATE_NAMES = names.DATES + names.STARTS
-_KEYS = (*names.ASSETS, *names.VAGUE_ASSETS, *names.DATES, "model", "view", "versus")
-_KEYS += ("author", "conviction", "horizon", "expires")  # A views sheet may merge these down its rows too.
+_KEYS = (*names.ASSETS, *names.VAGUE_ASSETS, *names.DATES)
 _LEVEL_NAMES = ("", "price", "ticker", "symbol", "symbols", "attributes", "field", "security", "asset")
+
+
+class Sheet(NamedTuple):
+    """What every format is read into: raw cells, and what the file showed about how they are written."""
+
+    cells: pd.DataFrame
+    date_column: int | None = None
+    decimal: str | None = None
+    point_is_usual: bool = True
+    currencies: Mapping[str, str] = {}
 
 
 class Header(NamedTuple):
@@ -31,6 +42,8 @@ class Header(NamedTuple):
     """The first row below the header."""
     date_column: int | None
     """None if the dates run across the top."""
+    currencies: Mapping[str, str] = {}
+    """By heading, those that a row of units states."""
 
 
 def _cell(row: Sequence[str], column: int) -> str:
@@ -42,20 +55,27 @@ def _outer(row: Sequence[str]) -> list[int]:
     return [*range(min(len(row), 40)), *range(max(len(row) - 5, 40), len(row))]
 
 
-def _date_column(rows: Rows, options: Options) -> tuple[int, int]:
+def _date_column(rows: Rows, options: Options, schema: Schema) -> tuple[int, int]:
     """The column that holds the dates, and how many it holds."""
     wanted = (names.plain(options.date),) if options.date else _DATE_NAMES
     spelt: Counter[int] = Counter()
     under_name: Counter[int] = Counter()
     named: set[int] = set()
+    headings: dict[int, str] = {}
+    not_dating = set() if options.date else schema.not_dating
     for row in rows:
         for column in _outer(row) if len(row) > 1 else ():
             cell = row[column]
-            if names.plain(cell) in wanted:
-                named.add(column)
-            elif column in named and (may_be_date(cell) or (options.date_format and cell)):
+            name, possible = names.plain(cell), may_be_date(cell) or bool(options.date_format and cell)
+            if name in not_dating or name in names.ASSETS or name in wanted:
+                headings[column] = name
+                named |= {column} if name in wanted else set()
+            elif headings.get(column) in not_dating:
+                continue
+            elif column in named and possible:
                 under_name[column] += 1
-            elif is_date(cell) or (column == 0 and (may_be_date(cell) or (options.date_format and cell))):
+            # Under PERMNO, 59176 is no spreadsheet's day.
+            elif is_date(cell) or (column == 0 and (is_day(cell) or (possible and 0 not in headings))):
                 spelt[column] += 1
     counts = (
         under_name if 2 * max(under_name.values(), default=0) >= max(spelt.values(), default=0) else spelt
@@ -65,46 +85,59 @@ def _date_column(rows: Rows, options: Options) -> tuple[int, int]:
 
 def _row_of_dates(rows: Rows, options: Options) -> int | None:
     """The header of a table that has a row for each asset and a column for each date."""
+    years = True  # Below a heading for dates, a row that ends in 2019 and 2020 holds values.
     for n, row in enumerate(rows):
-        if options.header not in (None, n + 1) or (start := start_of_dates(row)) is None:
+        start, years = start_of_dates(row, years), years and not names.known(row[:40], names.DATES)
+        if options.header not in (None, n + 1) or start is None:
             continue
         below = [each for each in rows[n + 1 :] if sum(map(bool, each)) > 1]
         # Futures are named by date, and a preamble may state a period. Their tables have a column of dates.
         places = [at for at in _outer(row) if not 0 < at < start or names.plain(row[at]) in _DATE_NAMES]
-        dated = sum(any(is_date(_cell(each, at)) for at in places) or is_day(each[0]) for each in below)
+        dated = sum(
+            any(is_date(_cell(each, at)) for at in places)
+            or any(is_day(_cell(each, at)) for at in (0, start))
+            for each in below
+        )
         if 2 * dated < len(below) and not any(start_of_dates(each) for each in below[:5]):
             return n
     return None
 
 
-def count_dates(rows: Rows, options: Options) -> int:
+def count_dates(rows: Rows, options: Options, schema: Schema) -> int:
     """How many dates label the rows, or else the columns."""
     top = _row_of_dates(rows, options)
-    return _date_column(rows, options)[1] if top is None else sum(map(is_day, rows[top]))
+    return _date_column(rows, options, schema)[1] if top is None else sum(map(may_be_date, rows[top]))
 
 
-def key_columns(header: Header, options: Options) -> set[int]:
+def key_columns(header: Header, options: Options, schema: Schema) -> set[int]:
     """The columns that hold dates and names."""
     if header.date_column is None:
-        return set(range(start_of_dates(list(header.labels)) or 0))
+        return set(range(start_of_dates(list(header.labels), years=True) or 0))
     keys = {names.plain(name) for name in (options.asset, options.date) if name}.union(_KEYS)
+    keys = keys.union(*(schema.roles[role] for role in schema.text))
     return {header.date_column, *(n for n, label in enumerate(header.labels) if names.plain(label) in keys)}
 
 
-def find_header(rows: Rows, options: Options, what: str) -> Header:
+def find_header(rows: Rows, options: Options, schema: Schema, what: str) -> Header:
     """The header of a sheet whose first rows, as stripped text, are `rows`."""
     if not any(any(row) for row in rows):
         raise DataError(f"{what} is empty. Save or download it again.")
     if (top := _row_of_dates(rows, options)) is not None:
         check_shape(1, len(rows[top]), what)
         return Header(pd.Index(rows[top], dtype=object), top + 1, None)
-    at, count = _date_column(rows, options)
+    at, count = _date_column(rows, options, schema)
     first = next((n for n, row in enumerate(rows) if _is_data(row, at, options)), None) if count else None
     if first is None:
+        # With a lone cell on each row, it is the separator that is unknown.
+        split = any(len(row) > 1 for row in rows)
         raise UndatedError(
-            f"Found no rows of dates and values in the first {HEAD_ROWS} rows of {what}. It needs a header "
-            "and a row or a column for each date, with commas, semicolons or tabs between the cells. "
-            "For dates in an unusual spelling, give date_format=, such as '%d%m%Y'."
+            f"Found no rows of dates and values in the first {HEAD_ROWS} rows of {what}. "
+            + (
+                "Add a column headed date, or name one with date=. For dates in an unusual spelling, give "
+                "date_format=, such as '%d%m%Y'."
+                if split
+                else "Put commas, semicolons, tabs or bars between the cells."
+            )
         )
     wanted = (names.plain(options.date),) if options.date else _DATE_NAMES
     named = [n for n, row in enumerate(rows) if names.plain(_cell(row, at)) in wanted and len(row) > 1]
@@ -118,6 +151,8 @@ def find_header(rows: Rows, options: Options, what: str) -> Header:
         chosen = [options.header - 1]
     else:
         chosen = _naming_rows(rows, first, at, [n for n in named if n < first], what)
+    if not chosen and schema.dates == "optional" and (at or sum(map(is_date, rows[first])) > 1):
+        raise UndatedError(f"{what} has no header, and its dates are not those of its rows.")
     width = max(len(rows[n]) for n in [first, *chosen])
     check_shape(1, width, what)
     levels = [[_cell(rows[n], column) for column in range(width)] for n in chosen] or [[""] * width]
@@ -126,18 +161,22 @@ def find_header(rows: Rows, options: Options, what: str) -> Header:
         one_short = chosen and len(rows[chosen[0]]) == len(rows[first]) - 1 and rows[first][-1]
         if one_short and at == 0 and chosen[0] not in named:
             labels = ["", *labels[:-1]]  # R writes no name above the row names.
+        currencies: dict[str, str] = {}
         for n in range(chosen[0] + 1, first) if chosen else ():
-            labels = [with_unit(label, _cell(rows[n], column)) for column, label in enumerate(labels)]
+            labels = [_with_unit(label, _cell(rows[n], column)) for column, label in enumerate(labels)]
+            currencies |= {
+                label: cell for label, cell in zip(labels, rows[n], strict=False) if currency_of(cell)
+            }
         below = [n for n in named if n < first and not any(rows[n][at + 1 :])]
         below += [n for n in range(first) if names.plain(_cell(rows[n], at)) in ("code", "currency")]
         labels[at] = labels[at] or "date"
-        return Header(pd.Index(labels, dtype=object), max([-1, *chosen, *below]) + 1, at)
+        return Header(pd.Index(labels, dtype=object), max([-1, *chosen, *below]) + 1, at, currencies)
     pairs = list(zip(*(_spread(level, at) for level in levels), strict=True))
     pairs[at] = ("date", "")
     return Header(pd.MultiIndex.from_tuples(pairs), first, at)
 
 
-def with_unit(label: str, below: str) -> str:
+def _with_unit(label: str, below: str) -> str:
     """A heading, joined to the % or bp that stands in a row of units below it."""
     unit = f"({below.strip('()[]')})"
     return f"{label} {unit}" if label and below and split_heading(unit).divisor else label
@@ -155,7 +194,7 @@ def _block_labels(rows: Rows, first: int) -> pd.Index | None:
     if sum(map(names.is_date_heading, units)) > 1:
         above, units = [*above, units], []
     width = max(len(data), len(above[-1]))
-    heads = [with_unit(_cell(above[-1], at), _cell(units, at)) for at in range(width)]
+    heads = [_with_unit(_cell(above[-1], at), _cell(units, at)) for at in range(width)]
     starts = [at for at, head in enumerate(heads) if is_date(_cell(data, at)) or names.is_date_heading(head)]
     blocks = [range(start + 1, end) for start, end in zip(starts, [*starts[1:], len(heads)], strict=False)]
     values = [cell for block in blocks for at in block if (cell := _cell(data, at))]
@@ -241,3 +280,56 @@ def _spread(level: list[str], at: int) -> list[str]:
         last = "" if column == at else cell or last
         spread.append(last)
     return spread
+
+
+def undated_cells(rows: Rows, schema: Schema, what: str) -> pd.DataFrame:
+    """The table in a sheet with a row or a column for each asset, found by the names of the assets.
+
+    A column with no heading is labelled by its number, as "column 2".
+    """
+    if not (rows := [row for row in rows if any(row)]):
+        raise DataError(f"{what} is empty. Save it again.")
+    width = max(map(len, rows))
+    check_shape(len(rows), width, what)
+    cells, known = (
+        np.array([[*row, *[""] * (width - len(row))] for row in rows], object),
+        set(map(names.folded, schema.assets)),
+    )
+    named = np.vectorize(lambda cell: names.folded(cell) in known)(cells)
+    top = int(named.any(axis=1).argmax())
+    if named.any(axis=1).sum() == 1 and top + 1 < len(cells):
+        figures = [any(map(is_figure, row[~named[top]] if n == top else row)) for n, row in enumerate(cells)]
+        if len(set(map(names.folded, cells[top, named[top]]))) > 1 or figures[top : top + 2] == [False, True]:
+            cells, named = cells[top:].T, named[top:].T
+    key = int(named.sum(axis=0).argmax())
+    others = np.delete(cells, key, axis=1)
+    filled = (others != "").any(axis=1)
+
+    def has_values(row: int) -> bool:
+        return any(is_figure(cell) or is_date(cell) for cell in others[row])
+
+    first = int(named[:, key].argmax()) if named.any() else min(int(filled.argmax()) + 1, len(cells) - 1)
+    # A row above the first known name may be data too: a misspelt asset must not be taken for a title.
+    above, header, worded = (
+        np.flatnonzero(filled[:first]).tolist(),
+        [""] * cells.shape[1],
+        not has_values(first),
+    )
+    while above:
+        row = above.pop()
+        is_data = (
+            bool(above and cells[row, key]) if worded else has_values(row) and list(cells[row]) != ["", "0"]
+        )
+        if names.plain(cells[row, key]) in _KEYS or not is_data:
+            header, first = list(cells[row]), row + 1
+            if above and is_missing(header[key]) and names.known([cells[above[-1], key]], names.ASSETS):
+                header = list(map(_with_unit, cells[above[-1]], header))  # That row gave the units.
+            break
+        first = row
+    body = cells[first:]
+    if any(header) and any(map(is_figure, body[:, max(np.flatnonzero(header)[-1], key) + 1 :].ravel())):
+        raise DataError(f"A row of {what} has more cells than the header. Quote numbers that hold commas.")
+    labels = [label or f"column {at + 1}" for at, label in enumerate(header)]
+    return pd.DataFrame(body, columns=labels, dtype="str").loc[
+        :, (body != "").any(axis=0) | np.array(header, object).astype(bool)
+    ]

@@ -1,92 +1,123 @@
 """Index membership, as spells, as dated lists of names, or as a table of yes and no."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from blresearch.data.reading import layout, names
-from blresearch.data.reading.dates import to_days
-from blresearch.data.reading.file import File, Options
-from blresearch.data.reading.formats import read_sheet
+from blresearch.assets import Assets
+from blresearch.data.reading import names
+from blresearch.data.reading.dates import is_day, to_days
+from blresearch.data.reading.file import OptionError
+from blresearch.data.reading.layouts import asset_column, numeric_columns, pivot, wide
 from blresearch.data.reading.limits import check_shape
-from blresearch.data.reading.loading import Folder, checked_input, load, open_table
-from blresearch.data.reading.numbers import MISSING, as_flag
-from blresearch.data.reading.table import Table, dated_table, flat_columns, is_numeric
+from blresearch.data.reading.numbers import as_flag, is_missing
+from blresearch.data.reading.reader import NOT_A_DATE, read
+from blresearch.data.reading.schema import Schema
+from blresearch.data.reading.table import ALWAYS, Table, holds_dates, is_numeric
 from blresearch.data.reading.units import first_cell
 from blresearch.errors import DataError
 
-_ALWAYS = pd.Timestamp("1000-01-01")
-_STILL = {mark.lower() for mark in (*MISSING, "NaT", "present", "current")}
-_FLAGS = layout.Role("membership", ("member", "ismember", "inindex", "weight"))
+_LISTS = ("tickers", "symbols", "assets", "members", "constituents", "components", "permnos")
+_CHANGES = ("add", "added", "addition", "remove", "removed", "removal", "delete", "deleted", "deletion")
+_SCHEMA = Schema(
+    "members",
+    ("member", "ismember", "inindex", "weight"),
+    {"start": names.STARTS, "end": names.ENDS},
+    dates="optional",
+)
+_SPELLS = "Give a table of date by asset, dated lists, or the columns asset, start and end."
 
 
-def load_members(value: Any, what: str) -> pd.DataFrame:
-    """True or False by date and asset. Each row holds until the next."""
-    table = value if isinstance(value, Table | Folder) else checked_input(value, what)
-    if isinstance(table, pd.DataFrame) and _are_spells(table):
-        return _from_spells(flat_columns(table), Options(), what)
-    if isinstance(table, File) and not table.path.is_dir():
-        sheet, what = read_sheet(table.path, table), table.path.name
-        if _are_spells(sheet.cells):
-            return _from_spells(flat_columns(sheet.cells), table, what)
-        table = dated_table(sheet, table, what)
-    table = open_table(table, what)
-    frame = _from_rows(table) if isinstance(table, Table) else load(table, what, _FLAGS).frame
+def read_members(source: Any, assets: Assets) -> pd.DataFrame:
+    """True or False by date and name. Each row holds until the next."""
+    table = read(source, _SCHEMA.of(assets.names))
+    if table.roles.keys() == {"start", "end"} or (not table.parts and table.cells.index[0] == ALWAYS):
+        return _from_spells(table)
+    frame = wide(table).frame if table.parts or table.cells.columns.nlevels > 1 else _from_rows(table)
     values = frame.to_numpy()
     if (values < 0).any():
         raise DataError(
-            f"Membership in {what} is {first_cell(frame, values < 0)}. Use 1 and 0, or True and False."
+            f"Membership in {table.what} is {first_cell(frame, values < 0)}. Use 1 and 0, or True and False."
         )
     unclear = np.isnan(values) & (frame.shift() > 0).to_numpy()
     if (values == 0).any() and unclear.any():
         raise DataError(
-            f"Both zeros and blanks follow membership in {what}: {first_cell(frame, unclear)} could mean "
-            f"that it left or that nothing changed. Fill the blanks, or list each asset's start and end "
-            f"dates."
+            f"Both zeros and blanks follow membership in {table.what}: {first_cell(frame, unclear)} could "
+            "mean that it left or that nothing changed. Fill the blanks, or list each asset's start and end."
         )
     return frame > 0
 
 
-def _are_spells(cells: pd.DataFrame) -> bool:
-    return bool(names.known(cells.columns, names.STARTS) and names.known(cells.columns, names.ENDS))
-
-
 def _from_rows(table: Table) -> pd.DataFrame:
     cells = table.cells
-    keys = names.known(cells.columns, names.ASSETS + names.VAGUE_ASSETS)
-    if table.options.asset:
-        keys.append(layout.asset_column(table))
+    keys = names.known(cells.columns, names.ASSETS + names.VAGUE_ASSETS + _LISTS)
+    keys += [asset_column(table)] if table.options.asset else []
     worded = cells.columns[~is_numeric(cells) & ~cells.columns.isin(keys)]
     table = table.with_cells(cells.assign(**{str(label): cells[label].map(as_flag) for label in worded}))
-    key = layout.asset_column(table)
-    if key is not None and not layout.value_columns(table, table.cells.drop(columns=[key, *keys])):
-        return layout.pivot(np.ones(len(cells)), cells.index, *table.keys(key), table.what)
-    return layout.widen(table, _FLAGS)[0]
+    key = asset_column(table)
+    if key is None and cells.shape[1] == 1 and (keys or not numeric_columns(table)):
+        key = cells.columns[0]
+    key = next(iter(names.known(keys, _LISTS)), key) if not table.options.asset else key
+    others = table.without({key, *keys} - {None})
+    if key is None or (numeric_columns(others) and not names.known([key], _LISTS)):
+        return wide(table).frame
+    for label, column in others.cells.items():
+        if holds_dates(column) or names.known(column.unique(), _CHANGES):
+            raise DataError(f"{label!r} in {table.what} tells when assets join or leave. {_SPELLS}")
+    codes, lists = pd.factorize(cells[key].map(_as_text) if cells[key].dtype == object else cells[key])
+    split = pd.Series([_listed(names.text_of(each), table.schema) for each in lists] + [[""]])
+    table = table.with_cells(split.take(codes).set_axis(cells.index).explode().to_frame(key))
+    return pivot(np.ones(len(table.cells)), table.cells.index, *table.keys(key), table.what, may_repeat=True)
 
 
-def _from_spells(cells: pd.DataFrame, options: Options, what: str) -> pd.DataFrame:
+def _as_text(cell: Any) -> Any:
+    return ",".join(map(str, cell)) if pd.api.types.is_list_like(cell) else cell
+
+
+def _listed(cell: str, schema: Schema) -> list[str]:
+    """The names in a cell, such as "AA,BB" or "['AA', 'BB']"."""
+    if cell in schema.assets:
+        return [cell]
+    words = re.split("[,;|]", cell)
+    if len(words) == 1 and any(word in schema.assets for word in cell.split()):
+        words = cell.split()
+    return [name for word in words if (name := word.strip(" []'\""))] or [""]
+
+
+def _from_spells(table: Table) -> pd.DataFrame:
     """A spell includes both of its dates. Without one, it is open at that end."""
-    bounds = [names.known(cells.columns, each)[0] for each in (names.STARTS, names.ENDS)]
-    cells = cells[(cells.notna() & (cells.astype("str") != "")).any(axis=1)]
+    what, roles = table.what, table.roles
+    table = table.with_cells(table.cells[(table.cells.fillna("").astype("str") != "").any(axis=1)])
+    bounds = [roles[role] for role in ("start", "end") if role in roles]
+    if not roles:  # With no header, the start comes before the end.
+        bounds = [label for label in table.cells.columns if names.is_unnamed(label)]
+        bounds = [label for label in bounds if any(map(is_day, table.texts(label)))]
+    # The day on which a stock was added opens a spell. A lone start could also date a list.
+    is_open = len(bounds) == 1 and (not roles or names.known(bounds, names.LISTING_DATES))
+    if len(bounds) != 2 and not is_open:
+        lone = (
+            f" If each date under {bounds[0]!r} starts a new list, give date={bounds[0]!r}." if bounds else ""
+        )
+        raise DataError(f"Cannot tell when the assets in {what} are members. {_SPELLS}{lone}")
     # Read together, so that one column can settle the other's order of day and month.
-    days, wrong = to_days(pd.concat([cells[label].astype(object) for label in bounds]), options, what)
+    count, cells = len(table.cells), [table.column(label).astype(object) for label in bounds]
+    days, wrong = to_days(pd.concat(cells), table.options, what)
     for text in wrong.values():
-        if text.lower() not in _STILL:
-            raise DataError(
-                f"{text!r} in {what} is not a date. Correct it, or give dayfirst= or date_format=."
-            )
-    starts, ends = days[: len(cells)].fillna(_ALWAYS), days[len(cells) :] + pd.Timedelta(days=1)
-    table = Table(cells.drop(columns=bounds).set_axis(starts), options, what)
-    key = table.cells.columns[0] if table.cells.shape[1] == 1 else layout.asset_column(table)
-    if key is None:
-        raise DataError(f"Cannot tell which column of {what} names the assets. Name it with asset=.")
+        if not is_missing(text) and text.lower() not in ("present", "current"):
+            raise OptionError(f"{text!r} in {what} {NOT_A_DATE}")
+    starts = days[:count].fillna(ALWAYS)
+    ends = pd.DatetimeIndex([pd.NaT] * count) if is_open else days[count:] + pd.Timedelta(days=1)
+    table = table.with_cells(table.without(bounds).cells.set_axis(starts))
+    if (key := asset_column(table)) is None:
+        raise OptionError(f"Cannot tell which column of {what} names the assets. Name it with asset=.")
     codes, assets = table.keys(key)
     for at in np.flatnonzero(ends <= starts)[:1]:
         raise DataError(
             f"In {what}, {str(assets[codes[at]])!r} ends before its start, {starts[at]:%Y-%m-%d}. Swap them."
         )
-    dates = starts.append(ends.dropna()).unique().sort_values()
+    dates = starts.append(ends.dropna().as_unit("us")).unique().sort_values()
     check_shape(len(dates), len(assets), what)
     changes = np.zeros((len(dates), len(assets)), np.int32)
     np.add.at(changes, (dates.get_indexer(starts), codes), 1)

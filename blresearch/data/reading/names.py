@@ -20,6 +20,7 @@ DATES = _words(
     "date dates datetime observationdate tradedate asofdate asof forecastdate caldt dlycaldt mthcaldt "
     "datadate timestamp datum fecha data day month period timeperiod yyyymm yyyymmdd time year"
 )
+_DATE_WORDS = _words("date dates datetime timestamp datum fecha data")
 DATE_PARTS = {
     "year": "year",
     "jahr": "year",
@@ -29,30 +30,56 @@ DATE_PARTS = {
     "day": "day",
 }
 COUNTERS = ("", *_words("no nr n row obs id sno srno slno"))
-STARTS = _words("start startdate from fromdate added dateadded entry mbrstartdt")
+LABELS = frozenset((*DATE_PARTS, *COUNTERS, *_words("period timeperiod week weekday dayofweek")))
+LISTING_DATES = _words("added dateadded datefirstadded ipodate listingdate listdate inceptiondate founded")
+STARTS = _words(
+    "start startdate from fromdate added dateadded datefirstadded entry mbrstartdt effective effectivedate "
+    "validfrom since"
+)
 ENDS = _words("end enddate to thru todate thrudate removed dateremoved exit ending mbrenddt")
 ASSETS = _words("asset ticker symbol tic permno gvkey secid cusip isin sedol ric security instrument stock")
 VAGUE_ASSETS = _words("assetid id code name")
 ADJUSTED = _words(
     "adjclose adjustedclose closeadj closeadjusted adjusted adjprice adjustedprice totalreturnindex "
-    "totreturnindexgrossdvds"
+    "totreturnindexgrossdvds clôtureajustée cierreajustado fechamentoajustado chiusuraaggiustata "
+    "bereinigterschlusskurs 調整後終値"
 )
 PRICES = ADJUSTED + _words(
     "close closelast closeprice closingprice lastprice pxlast price last indexvalue nav obsvalue "
-    "schlusskurs schluss zuletzt clôture dernier cierre fechamento chiusura último ultimo slotkoers 終値 收盘"
+    "schlusskurs schluss zuletzt clôture dernier cierre fechamento chiusura último ultimo slotkoers "
+    "終値 收盘 收盘价 收盤價 종가 zamkniecie zamknięcie ostatnio laatste senaste stängning şimdi kapanış цена"
 )
 CRSP_PRICES = _words("prc dlyprc mthprc")
 RETURNS = _words("totalreturn return returns ret dlyret mthret dailyreturn monthlyreturn dailyror ror")
 DELISTING_RETURNS = _words("dlret delret delistingreturn")
 CAPS = _words("marketcap mktcap mcap cap caps curmktcap marketvalue marketcapitalization dlycap mthcap")
-FIELDS = frozenset(
-    PRICES
-    + CRSP_PRICES
-    + RETURNS
-    + CAPS
-    + _words("open high low volume vol dividends stocksplits capitalgains pxopen pxhigh pxlow pxvolume")
-    + _words("eröffnung hoch tief volumen ouverture apertura abertura 始値 高値 安値 出来高 开盘 最高 最低")
+HIGHS = _words(
+    "high highprice pxhigh hoch plushaut haut máximo máxima massimo hoog högsta najwyzszy yüksek "
+    "макс 高値 最高 最高价 最高價 고가"
 )
+LOWS = _words(
+    "low lowprice pxlow tief plusbas bas mínimo mínima minimo laag lägsta najnizszy düşük "
+    "мин 安値 最低 最低价 最低價 저가"
+)
+PREVIOUS_CLOSES = _words("preclose prevclose previousclose prevcloseprice 昨收 昨收价 前收盘 前收盘价")
+_OTHER_FIELDS = _words(
+    "open volume vol dividends stocksplits capitalgains pxopen pxvolume retx shrout distcd eröffnung volumen "
+    "ouverture apertura abertura 始値 出来高 开盘"
+)
+FIELDS = frozenset(
+    PRICES + CRSP_PRICES + RETURNS + DELISTING_RETURNS + CAPS + HIGHS + LOWS + PREVIOUS_CLOSES + _OTHER_FIELDS
+)
+TICKERS = frozenset(_words("low high open nav cap bas"))
+"""Fields that are also tickers."""
+SURE_FIELDS = tuple(sorted(FIELDS - TICKERS - {"totalreturn", "last", "vol", "caps", "mcap"}))
+"""Fields that are no usual name of an asset."""
+CURRENCIES = _words("currency ccy curr curcd curcdd currencycode crncy währung devise")
+IN_ONE_CURRENCY = re.compile(r"[$€£¥]|(?i:base)|(?<![A-Za-z])(?i:usd|eur|gbp|chf|jpy|cad|aud)\b")
+SUMMARY = re.compile(
+    r"(grand |account |portfolio )?(totals?|sum|summe|average|mean|count)\b.*", re.IGNORECASE
+)
+_UNNAMED = re.compile(r"column \d+")
+_NUMBERING = re.compile(r"^\d[a-z]?\. ")  # Alpha Vantage writes "4. close".
 _NOT_PLAIN = re.compile(r"[\W_]+")
 
 
@@ -68,20 +95,17 @@ def bare(label: Any) -> str:
 
 @lru_cache(maxsize=MAX_COLUMNS)  # A wide table's labels are looked up in several lists of names.
 def _bare(text: str) -> str:
-    return plain(split_heading(text).name)
+    return plain(_NUMBERING.sub("", split_heading(text).name))
 
 
 def is_date_heading(label: Any) -> bool:
     """Whether a label is a word for date, perhaps numbered as pandas numbers repeats: "Dates.1"."""
-    return plain(label).rstrip("0123456789") in (
-        "date",
-        "dates",
-        "datetime",
-        "timestamp",
-        "datum",
-        "fecha",
-        "data",
-    )
+    return plain(label).rstrip("0123456789") in _DATE_WORDS
+
+
+def is_unnamed(label: Any) -> bool:
+    """Whether a label only stands in for the heading that a column of an undated table lacks."""
+    return _UNNAMED.fullmatch(str(label)) is not None
 
 
 def text_of(label: Any) -> str:

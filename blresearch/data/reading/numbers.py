@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from blresearch.arrays import Array, Mask
-from blresearch.errors import DataError
+from blresearch.data.reading.file import OptionError
 from blresearch.units import BASIS_POINTS, PERCENT
 
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "<NA>", ".", "-", "#N/A", "#N/A N/A")
 _MARKS = r"n\.?/?[adm]\.?|nan|nat|null|none|<na>|missing|[-–—.]*|#n/?a.*|#nv|\$\$er.*"
+UNCALCULATED = "#formula, never calculated"
+"""Stands in a workbook's cell whose formula has no stored value."""
 _TRUTH = {"true": "1", "yes": "1", "y": "1", "x": "1", "false": "0", "no": "0", "n": "0"}
 # Letters must end at a word's edge, as FR0000120271 is an ISIN.
 _CURRENCY = (
@@ -36,6 +38,21 @@ _NUMBER = re.compile(
     rf"[-+−(]?(?:{_CURRENCY}\s?-?)?[.,]?\d[\d.,'’ \u00a0\u202f]*(?:[eE][+-]?\d+)? ?"
     rf"(?:(?:%|{_POINTS})\)?|\)|{_CURRENCY})?"
 )
+# A cell that starts so is meant as a number, so it is an error if it cannot be read, and not a note.
+_AMOUNT = r"[#\d]|\D{1,4}\d[\d.,' ]*[.,]\d+$"
+# Those who write these amounts use a decimal point, and those who write euros may use either mark.
+_DOLLARS = re.compile(r"[-(]?(?:US\$|[$£¥]|USD|GBP) ?-?[1-9]\d{0,2},\d{3}\)?")
+_EUROS = r"€|eur"
+_SIGNS = {
+    "$": "USD",
+    "U$": "USD",
+    "US$": "USD",
+    "€": "EUR",
+    "£": "GBP",
+    "¥": "JPY",
+    "円": "JPY",
+    "GBX": "GBP",
+}
 
 
 class Numbers(NamedTuple):
@@ -53,14 +70,36 @@ def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
 
+def is_figure(text: str) -> bool:
+    """`is_number`, wherever a currency sign stands, as in ($5) or $-5."""
+    return is_number(re.sub(r"[$€£¥] ?", "", text))
+
+
+def may_be_numbers(column: pd.Series, missing: Iterable[str]) -> bool:
+    """Whether any cell of a column of text is meant as a number, or else all are missing."""
+    for cells in (column.iloc[:20], column):  # The first few settle most columns of numbers.
+        texts = pd.Series(cells.dropna().astype("str").unique(), dtype="str").str.strip()
+        if texts.str.match(_AMOUNT).any() or any(map(is_number, texts[texts.str.contains(r"\d")])):
+            return True
+    return not parse_numbers(texts, ".", True, missing, "").unreadable.any()
+
+
+def currency_of(text: str) -> str | None:
+    """The currency that a code, a sign or an amount such as $5 states, by its code if that is known."""
+    sign = re.sub(r"[-\d\s.,'()]", "", text)
+    return _SIGNS.get(sign.upper()) or (sign.upper() if re.fullmatch(_CURRENCY, sign) else None)
+
+
 def is_missing(text: str) -> bool:
     """Whether a cell is blank, or a usual mark for a missing value."""
     return re.fullmatch(_MARKS, text.lower()) is not None
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark, by the first cell that can be read in one way only. 1,234 cannot."""
+    """The decimal mark, by the first cell that can be read in one way only. 1,234 cannot, and $1,234 can."""
     for cell in cells:
+        if _DOLLARS.fullmatch(cell):
+            return "."
         bare = re.sub(_ORNAMENTS + "|[()−]", "", cell)
         if not _EITHER_WAY.fullmatch(bare):
             for mark, pattern in _WRITTEN_WITH.items():
@@ -77,11 +116,11 @@ def parse_numbers(
     absent = text.str.fullmatch(_MARKS) | text.isin([mark.lower() for mark in missing])
     in_percent = text.str.endswith("%") | text.str.endswith("%)")
     in_points = text.str.contains(r"\d\s?bps?\)?$")
-    text = text.mask(absent, "nan").str.replace(_ORNAMENTS, "", regex=True)
+    written, text = text, text.mask(absent, "nan").str.replace(_ORNAMENTS, "", regex=True)
     if not text.str.isascii().all():
         text = text.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
     text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    decimal = decimal or _mark_of(text, point_is_usual, what)
+    decimal = decimal or _mark_of(text, written, point_is_usual, what)
     thousands = _OTHER[decimal]
     if (grouped := text.str.contains(thousands, regex=False)).any():
         proper = text.str.fullmatch(rf"{_GROUPED.format(thousands)}(?:[{decimal}]\d*)?")
@@ -93,12 +132,14 @@ def parse_numbers(
     return Numbers(values, (~readable & ~absent).to_numpy(bool), (in_percent | in_points).to_numpy(bool))
 
 
-def _mark_of(text: pd.Series, point_is_usual: bool, what: str) -> str:
+def _mark_of(text: pd.Series, written: pd.Series, point_is_usual: bool, what: str) -> str:
     doubtful = text.str.fullmatch(_EITHER_WAY.pattern)
     mark = decimal_mark(text[~doubtful & text.str.contains(r"\d[.,]|[.,]\d")])
+    mark = mark or decimal_mark(written[doubtful & text.str.contains(",")].str.upper())
     if mark is None:
-        for cell in text[doubtful & (text.str.contains(",") | (not point_is_usual))].head(1):
-            raise DataError(
+        either = text.str.contains(",") | written.str.contains(_EUROS) | (not point_is_usual)
+        for cell in text[doubtful & either].head(1):
+            raise OptionError(
                 f"In {what}, the mark in {cell!r} could set off decimals or thousands. "
                 "Give the decimal mark: decimal='.' or decimal=','."
             )

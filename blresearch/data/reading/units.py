@@ -16,6 +16,11 @@ MOST_RATE = 0.2
 _MANY_CHANGES = 12
 IF_MEANT = ' If that is right, read the file with percent=False, or give the market skip_checks=["units"].'
 _OTHER_FIELD = re.compile(r"(dividend|div|dvd)[ _.]*(yield|yld)|\bvolume$", re.IGNORECASE)
+MOST_BAR_COLUMNS = 16
+_FEWEST_BARS = 20  # In fewer rows, assets can look like bars by chance, unless a volume stands beside them.
+_NEARLY_ALL = 0.9  # Vendors' bars have bad rows, and closing auctions outside the day's range.
+_WIDEST_RANGE = 8.0  # In mean moves from close to close. A random walk's is 2.
+_LEAST_JUMP = 0.28  # Of the close's place in the range, from bar to bar. A place drawn evenly gives 1/3.
 _TO_DECIMALS = "divide by 100, or read the file with percent=True."
 
 
@@ -40,6 +45,44 @@ def extremes(frame: pd.DataFrame, what: str) -> tuple[float, float]:
             f"Infinite value in {what}: {first_cell(frame, np.isinf(values))}. Correct it or leave it blank."
         )
     return least, most
+
+
+def check_not_negative(table: pd.DataFrame, noun: str, what: str) -> None:
+    """Refuse a table that is empty, or has a value that is infinite or below zero."""
+    if extremes(table, what)[0] < 0:
+        raise DataError(
+            f"A {noun} in {what} is negative: {first_cell(table, table.to_numpy() < 0)}. Correct it."
+        )
+
+
+def look_like_bars(values: Array) -> bool:
+    """Whether columns, in order of date, seem one asset's high, low and close, or its price and volume."""
+    usable = np.isfinite(values) & (values > 0)
+    columns = usable.mean(axis=0) > 0.5
+    values = values[usable[:, columns].all(axis=1)][:, columns]
+    if min(values.shape) < 2 or len(values) < 3:
+        return False
+    logs = np.log(values)
+    steps, enough = np.abs(np.diff(logs, axis=0)), len(values) >= _FEWEST_BARS
+    moves = steps.mean(axis=0)
+    volumes = (values % 1 == 0).all(axis=0) & (np.median(steps, axis=0) > 0.1) & (moves > 5 * moves.min())
+    # A price wanders, and a volume comes back: it is little further off after ten bars than after one.
+    if enough and (volumes & (np.abs(logs[10:] - logs[:-10]).mean(axis=0) < 2 * moves)).any():
+        return True
+    some = logs[:: len(logs) // 100 + 1]
+    above = (some[:, :, None] >= some[:, None, :] - 1e-6).mean(axis=0) >= _NEARLY_ALL
+    np.fill_diagonal(above, False)
+    # The more columns there are, the likelier it is that three of them fit by chance.
+    telling = volumes.any() or (enough and len(values) >= 6 * values.shape[1])
+    for high, close, low in np.argwhere(above[:, :, None] & above[None] & telling):
+        ranges = logs[:, high] - logs[:, low]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            places = np.clip(np.nan_to_num((logs[:, close] - logs[:, low]) / ranges), 0, 1)
+        # The spreads between like assets drift, but each day has a range of its own, and any place in it.
+        is_narrow = 0 < ranges.mean() < min(_WIDEST_RANGE * moves[close], 5 * np.abs(np.diff(ranges)).mean())
+        if is_narrow and np.abs(np.diff(places)).mean() > _LEAST_JUMP:
+            return True
+    return False
 
 
 def _some_rows(frame: pd.DataFrame) -> Array:
@@ -91,7 +134,8 @@ def check_returns(frame: pd.DataFrame, what: str, periods_per_year: float, guess
         if (levels := high & (part.min() > 0)).any():
             raise DataError(
                 f"The values of {listing(part.columns[levels])} in {what} are all positive and large, like "
-                f"prices or 1 + return. Give prices as prices=, or use read_prices.{IF_MEANT}"
+                f"prices or 1 + return. Give prices as prices=, or use read_prices. To read one column of "
+                f"several, give column=.{IF_MEANT}"
             )
     sample = some[some == some]
     size = typical_size(sample) if len(sample) >= 4 else 0.0

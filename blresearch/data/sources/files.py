@@ -1,7 +1,7 @@
 """A market from the user's own files."""
 
 from collections.abc import Mapping
-from dataclasses import field, fields
+from dataclasses import field, fields, replace
 from numbers import Real
 from typing import Annotated, Any
 
@@ -11,10 +11,9 @@ from pydantic import PlainValidator
 from blresearch.components import component
 from blresearch.data.market import Market
 from blresearch.data.market.settings import MarketSettings
-from blresearch.data.reading import File, TableInput, layout, names
+from blresearch.data.reading import File, Table, TableInput, Wide, asset_column, load, names, read
 from blresearch.data.reading.file import Names, as_table_input
-from blresearch.data.reading.loading import Folder, Loaded, load, open_table
-from blresearch.data.reading.table import Table
+from blresearch.data.reading.schema import PRICES, RETURNS
 from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError, DataError
 
@@ -92,14 +91,13 @@ class Files(MarketSettings, Source):
             raise ConfigError(f"the category {name!r} is in both categories and category_columns. Keep one.")
 
     def load(self) -> Market:
-        role = layout.PRICES if self.returns is None else layout.RETURNS
-        source = self.prices if self.returns is None else self.returns
-        table = open_table(source, f"the {role.name}")
-        main, cash = load(table, table.what, role), self.cash_returns
+        schema, source = (PRICES, self.prices) if self.returns is None else (RETURNS, self.returns)
+        table = read(source, schema.of(self.assets or ()))
+        main, cash = load(table, table.schema), self.cash_returns
         if self.cash_column is not None:
-            main, cash = self._without_cash(table, main, role)
+            main, cash = self._without_cash(table, main)
 
-        def other(column: str) -> Table | Folder:
+        def other(column: str) -> Table:
             if column in main.frame.columns:
                 raise DataError(
                     f"{column!r} is an asset in {table.what}, not a field of a long table. Give that table "
@@ -118,18 +116,14 @@ class Files(MarketSettings, Source):
             signals=self.signals | {name: other(name) for name in self.signal_columns},
             members=self.members,
             delisting_returns=self.delisting_returns,
-            description=self.description or f"{role.name.capitalize()} from {_origin(source)}",
+            description=self.description or f"{schema.name.capitalize()} from {_origin(source)}",
             **{each.name: getattr(self, each.name) for each in fields(MarketSettings)},
         )
 
-    def _without_cash(self, table: Table | Folder, main: Loaded, role: layout.Role) -> tuple[Loaded, Loaded]:
+    def _without_cash(self, table: Table, main: Wide) -> tuple[Wide, Wide]:
         name, frame = str(self.cash_column), main.frame
-        if (
-            isinstance(table, Table)
-            and name in table.cells.columns
-            and layout.asset_column(table) is not None
-        ):
-            copies = load(table.using(column=name), table.what, role).frame
+        if name in table.cells.columns and asset_column(table) is not None:
+            copies = load(table.using(column=name), table.schema).frame
             series = copies.max(axis=1)
             for day in series.index[series > copies.min(axis=1)][:1]:
                 raise DataError(
@@ -138,8 +132,8 @@ class Files(MarketSettings, Source):
         else:
             label = names.find(name, frame.columns, table.what)
             series, frame = frame[label], frame.drop(columns=label)
-        cash: pd.Series = series.dropna().pct_change() if role is layout.PRICES else series
-        return main._replace(frame=frame), main._replace(frame=cash.to_frame(name), delistings=None)
+        cash: pd.Series = series.dropna().pct_change() if self.returns is None else series
+        return replace(main, frame=frame), replace(main, frame=cash.to_frame(name), delistings=None)
 
 
 def _origin(source: Any) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from blresearch.components.fields import resolve
-from blresearch.data.reading.text import utf8_contents
+from blresearch.data.reading.formats import utf8_contents
 from blresearch.errors import ConfigError, DataError, listing
 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv")

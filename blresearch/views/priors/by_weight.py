@@ -11,7 +11,7 @@ from blresearch.arrays import Array, Positions
 from blresearch.components import AssetValues, component
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
-from blresearch.data.market.calendar import known_dates
+from blresearch.data.market.as_of import as_of
 from blresearch.data.reading import TableInput, load_table
 from blresearch.errors import DataError, listing
 from blresearch.views.priors.base import BenchmarkRule, Portfolio
@@ -164,8 +164,7 @@ class FixedWeights(BenchmarkRule):
         held = [name in panel.assets or str(name).strip().casefold() != "cash" for name in table.columns]
         weights = np.zeros((len(table), len(panel.assets)))
         weights[:, panel.assets.locate(table.columns[held], "the fixed weights")] = values[:, held]
-        dates = known_dates(table.index, panel.dates, panel.periods_per_year)
-        return _Schedule(weights, dates.to_numpy().searchsorted(panel.days, "right") - 1)
+        return _Schedule(weights, as_of(table.index, panel).rows)
 
 
 def _legs_made_whole(present: Array, stated: Array) -> Array:

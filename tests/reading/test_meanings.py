@@ -1,0 +1,310 @@
+"""A guess may refuse a table but never changes its meaning, and each refusal's remedy works."""
+
+import re
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markets import random_prices
+from numpy.testing import assert_allclose, assert_array_equal
+
+import blresearch as bl
+from blresearch.assets import Assets
+from blresearch.data.reading.holdings import read_holdings
+
+PRICES = random_prices(1, 3, 48, "ME").round(2).rename_axis("date")
+RETURNS = PRICES.pct_change().iloc[1:]
+LONG = PRICES.rename_axis(columns="ticker").stack().rename("close").reset_index()
+TWO = Assets(["AA", "BB"])
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(text, name="t.csv"):
+        (tmp_path / name).write_text(text if isinstance(text, str) else text.to_csv(index=False), "utf-8")
+        return tmp_path / name
+
+    return write
+
+
+NAMES = [
+    "Total Return",
+    "Growth",
+    "Market Cap",
+    "Dividends",
+    "LOW",
+    "NAV",
+    "OPEN",
+    "Week",
+    "ID",
+    "Price",
+    "RET",
+]
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from(NAMES), min_size=2, max_size=2, unique=True), st.permutations(range(3)))
+def test_no_asset_is_lost_to_the_name_of_another(names, order):
+    labels = [[*names, "Bonds"][at] for at in order]
+    for kind, table in (("returns", RETURNS), ("prices", PRICES)):
+        table = table.set_axis(labels, axis=1)
+        try:
+            market = bl.Market(**{kind: table})
+        except bl.DataError as error:
+            assert "assets=" in str(error) and {"Price", "RET"} & set(names)
+            market = bl.Market(**{kind: table}, assets=labels)
+        assert list(market.assets) == labels
+        assert_allclose(market.returns, RETURNS)
+
+
+@pytest.mark.parametrize("groups", [["Total Return", "Growth", "Growth"], ["Equity"] * 3])
+def test_a_row_of_groups_drops_no_asset(groups):
+    funds = ["Total Return", "B", "C"]
+    table = RETURNS.set_axis(pd.MultiIndex.from_arrays([groups, funds]), axis=1)
+    assert list(bl.read_returns(table)) == funds
+
+
+def test_one_number_in_a_long_column_of_text_is_not_a_note():
+    table = random_prices(1, 2, 900, "B").assign(Other="halted")
+    table.iloc[451, 2] = "12.5"
+    with pytest.raises(bl.DataError, match=r"missing=\['halted'\].*bl.read_prices"):
+        bl.Market(table)
+    assert bl.read_prices(table, missing=["halted"])["Other"].dropna().tolist() == [12.5]
+
+
+@pytest.mark.parametrize("key", ["ticker", "name", "code"])
+def test_a_long_table_reads_the_same_before_its_second_asset_arrives(key):
+    long = LONG.rename(columns={"ticker": key}).sort_values(key, kind="stable")
+    assert bl.read_prices(long[:48]).equals(bl.read_prices(long)[["A0"]])
+
+
+def test_a_later_date_does_not_swap_the_day_and_month_of_earlier_ones(save):
+    text = "date,A\n01.02.2024,1\n01.03.2024,2\n"
+    assert bl.read_prices(save(text)).index[0] == pd.Timestamp("2024-02-01")
+    with pytest.raises(bl.DataError, match="dayfirst="):
+        bl.read_prices(save(text + "01.13.2024,3\n"))
+    assert bl.read_prices(save(text + "01.13.2024,3\n"), dayfirst=False).index[0] == pd.Timestamp(
+        "2024-01-02"
+    )
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_bare_years_across_the_top(save, tmp_path, step):
+    table = pd.DataFrame({2021: [0.1, 0.2], 2022: [-0.1, 0.0], 2023: [0.3, 0.1]}, ["AA", "BB"]).iloc[
+        :, ::step
+    ]
+    table.to_excel(tmp_path / "t.xlsx")
+    for source in (table, save("Annual returns\n" + table.to_csv()), tmp_path / "t.xlsx"):
+        found = bl.read_returns(source)
+        assert found.index.strftime("%F").tolist() == ["2021-12-31", "2022-12-31", "2023-12-31"]
+        assert found.to_dict("list") == {"AA": [0.1, -0.1, 0.3], "BB": [0.2, 0.0, 0.1]}
+
+
+def test_tickers_that_look_like_years_are_assets(save):
+    table = PRICES.set_axis(["2001", "2002", "2003"], axis=1)
+    assert list(bl.read_prices(save(table.reset_index()))) == list(table)
+
+
+def test_repeated_rows_count_once_only_if_they_agree(save):
+    for head, key in (("PERMNO,", "7,"), ("", "")):
+        text = f"{head}date,DISTCD,RET\n{key}20120131,,0.01\n{key}20120229,1232,0.02\n{key}20120229,1272,"
+        assert bl.read_returns(save(text + "0.02\n")).iloc[:, 0].tolist() == [0.01, 0.02]
+        with pytest.raises(bl.DataError, match="more than once"):
+            bl.read_returns(save(text + "0.03\n"))
+
+
+def test_a_close_that_its_previous_close_contradicts(save):
+    long = LONG.assign(prev_close=LONG.groupby("ticker")["close"].shift())
+    assert_allclose(bl.read_prices(save(long)), PRICES)
+    long.loc[31, "prev_close"] /= 1.1
+    with pytest.raises(bl.DataError, match=rf"'prev_close'.*'A1' on {long.date[31]:%F}.*column='close'"):
+        bl.read_prices(save(long))
+    assert_allclose(bl.read_prices(save(long), column="close"), PRICES)
+
+
+MIXED = {
+    "a column": LONG.assign(ccy=np.where(LONG.ticker == "A2", "JPY", "usd")),
+    "signs in a long table": LONG.assign(
+        close=np.where(LONG.ticker == "A2", "¥", "$") + LONG.close.astype(str)
+    ),
+    "signs in a wide table": PRICES.astype(str).radd(["$", "USD ", "¥"]).reset_index(),
+    "a row of units": PRICES.to_csv().replace("\n", "\n,USD,USD,JPY\n", 1),
+}
+
+
+@pytest.mark.parametrize("way", [*MIXED, "a folder"])
+def test_a_market_is_in_one_currency(save, tmp_path, way):
+    if way == "a folder":
+        for name, rows in MIXED["a column"].groupby("ticker"):
+            save(rows.drop(columns="ticker"), f"{name}.csv")
+    path = save(MIXED[way]) if way in MIXED else tmp_path
+    with pytest.raises(bl.DataError, match=r"'A2 in JPY'.*assets=.*currencies"):
+        bl.Market(path)
+    assert_allclose(bl.Market(path, assets=["A0", "A1"]).returns, RETURNS[["A0", "A1"]])
+    assert_allclose(bl.Files(path, skip_checks=["currencies"]).load().returns, RETURNS)
+
+
+def test_prices_whose_heading_names_their_one_currency(save):
+    path = save(MIXED["a column"].rename(columns={"close": "Price (USD)"}))
+    assert_allclose(bl.Market(path).returns, RETURNS)
+
+
+def workbook(path, rows, shown=()):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cells in shown:
+        for (cell,) in book.active[cells]:
+            cell.number_format = "0.0%"
+    book.save(path)
+    return path
+
+
+def test_a_merged_heading_gives_its_unit_to_bare_numbers_alone(tmp_path):
+    rows = [
+        [None, "Return (%)"],
+        ["Date", "AA", "BB", "CC"],
+        *([day, 0.015, 1.5, 0.015] for day in PRICES.index[:3]),
+    ]
+    assert_allclose(bl.read_returns(workbook(tmp_path / "t.xlsx", rows, ["B3:B5", "D3:D5"])), 0.015)
+
+
+@pytest.mark.parametrize("stored", ["", "0", "0.02"])
+def test_a_formula_needs_its_value(tmp_path, stored):
+    rows = [
+        ["Date", "AA", "BB"],
+        *([day, 0.01, "=2*B2"] for day in PRICES.index[:3]),
+        ["Total", "=SUM(B2:B4)"],
+    ]
+    with (
+        zipfile.ZipFile(workbook(tmp_path / "raw.xlsx", rows)) as raw,
+        zipfile.ZipFile(tmp_path / "t.xlsx", "w") as out,
+    ):
+        for name in raw.namelist():
+            out.writestr(
+                name, re.sub(r"B2</f><v( ?/>|></v>)", f"B2</f><v>{stored}</v>", raw.read(name).decode())
+            )
+    if stored == "0.02":
+        assert_allclose(bl.read_returns(tmp_path / "t.xlsx"), [[0.01, 0.02]] * 3)
+    else:
+        with pytest.raises(bl.DataError, match=r"formula.*under 'BB'.*save it"):
+            bl.read_returns(tmp_path / "t.xlsx")
+    assert_allclose(bl.read_returns(tmp_path / "t.xlsx", assets="AA"), 0.01)
+
+
+@pytest.mark.parametrize(
+    ("rows", "weights"),
+    [
+        ("AA,Buy,900\nBB,Sell Short,400\nCash,,500", [0.9, -0.4]),
+        ("AA,long,500\nBB,,400\nSWEEP**,Cash,60\nPending Activity,,40", [0.5, 0.4]),
+        ("AA,L,500\nBB,L,400\nCash & Cash Investments,--,100", [0.5, 0.4]),
+        ('AA,L,"£5,000"\nBB,L,"£4,000"\nCash,,"£1,000"', [0.5, 0.4]),
+    ],
+)
+def test_a_brokers_list(save, rows, weights):
+    path = save(f"Symbol,Side,Value\n{rows}\n")
+    for source in (path, pd.read_csv(path)):
+        assert_allclose(read_holdings(source, TWO).weights, weights)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message", "old", "new"),
+    [
+        ("AA,Long,900\nBB,Written,400\nCash,,500", "'Written'.*for 'BB'.*Long or Short", "Written", "Short"),
+        ("AA,Long,900\nBB,Short,400\nVMFXX,,500", "'VMFXX'.*to Cash", "VMFXX", "Cash"),
+        ("AA,Long,€9.000\nBB,Short,€4.000\nCash,,€5.000", "decimal=", ".000", "000"),
+    ],
+)
+def test_a_list_in_doubt_is_refused_and_can_be_mended(tmp_path, rows, message, old, new):
+    def held(text):
+        (tmp_path / "t.csv").write_text(f"Symbol,Side,Value\n{text}\n", "utf-8")
+        return read_holdings(tmp_path / "t.csv", TWO).weights
+
+    with pytest.raises(bl.DataError, match=message):
+        held(rows)
+    assert_allclose(held(rows.replace(old, new)), [0.9, -0.4])
+
+
+def sectors(source, prices=PRICES):
+    return bl.Market(prices, categories={"sector": source}).history().category("sector").iloc[0].tolist()
+
+
+@pytest.mark.parametrize("heading", ["Date added", "IPO date"])
+def test_a_listing_date_does_not_date_a_label(save, heading):
+    path = save(f"Symbol,{heading},GICS Sector\nA0,1990-01-02,Oil\nA1,2003-05-06,Gas\nA2,2004-01-02,Oil\n")
+    assert sectors(path) == sectors(pd.read_csv(path)) == ["Oil", "Gas", "Oil"]
+
+
+def test_any_other_date_beside_a_list_of_assets_must_be_named(save):
+    path = save("Symbol,Sector,Reviewed\nA0,Oil,1990-01-02\nA1,Gas,1990-01-03\nA2,Oil,2003-05-06\n")
+    with pytest.raises(bl.DataError, match="date='Reviewed'"):
+        sectors(path)
+    found = sectors(bl.File(path, date="Reviewed"))
+    assert found[:2] == ["Oil", "Gas"] and pd.isna(found[2])
+
+
+def test_identifiers_are_not_spreadsheet_days(save):
+    prices = PRICES.set_axis([59176, 44644, 38703], axis=1)
+    assert sectors(save("permno,sector\n59176,Oil\n44644,Gas\n38703,Oil\n"), prices) == ["Oil", "Gas", "Oil"]
+
+
+SPELLS = "OLD,1980-01-02,1995-06-30\nA0,1990-01-02,\nA1,1990-01-02,2002-06-14\nA2,2002-06-15,\n"
+LISTS = "1985-01-02,{OLD,A0}\n1996-01-02,{A0,A1}\n2002-06-15,{A0,A2}\n"
+HISTORIES = {
+    "spells": "ticker,start,end\n" + SPELLS,
+    "spells with no header": SPELLS,
+    "spells with tabs and no header": SPELLS.replace(",", "\t"),
+    "spells with compact dates and no header": SPELLS.replace("-", ""),
+    "quoted lists": "date,tickers\n" + re.sub("[{}]", '"', LISTS),
+    "lists with no header": re.sub("[{}]", '"', LISTS),
+    "lists with semicolons": "date,ticker\n" + re.sub(r"{(\w+),(\w+)}", r"\1; \2", LISTS),
+    "lists with spaces": "date,constituents\n" + re.sub(r"{(\w+),(\w+)}", r"\1 \2", LISTS),
+    "Python's lists": "date,names\n" + re.sub(r"{(\w+),(\w+)}", "\"['\\1', '\\2']\"", LISTS),
+    "rows with no header": re.sub(r"(.*),{(\w+),(\w+)}", r"\1,\2\n\1,\3", LISTS),
+}
+
+
+@pytest.mark.parametrize("way", HISTORIES)
+def test_histories_of_an_index(save, way):
+    later = PRICES.index > "2002-06-14"
+    found = bl.Market(PRICES, members=save(HISTORIES[way])).panel.tradable
+    assert_array_equal(found, np.column_stack([later | True, ~later, later]))
+
+
+def test_a_member_with_no_prices_is_refused_unless_that_is_accepted(save):
+    path = save(SPELLS.replace("1995", "2002"))
+    with pytest.raises(bl.DataError, match=r"'OLD'.*unpriced_members"):
+        bl.Market(PRICES, members=path)
+    assert bl.Market(PRICES, members=path, skip_checks=["unpriced_members"]).panel.tradable[0].sum() == 2
+
+
+def test_days_of_joining_are_not_lists(save):
+    text = "ticker,{}\nA0,1990-01-02\nA1,1995-01-03\n"
+    assert bl.Market(PRICES, members=save(text.format("Date added"))).panel.tradable[0].tolist() == [1, 1, 0]
+    with pytest.raises(bl.DataError, match="date='from'"):
+        bl.Market(PRICES, members=save(text.format("from")))
+    lists = bl.File(save(text.format("from")), date="from")
+    assert bl.Market(PRICES, members=lists).panel.tradable[0].tolist() == [0, 1, 0]
+    with pytest.raises(bl.DataError, match=r"'change'.*start and end"):
+        bl.Market(PRICES, members=save("date,ticker,change\n1990-01-02,A0,add\n1995-01-03,A0,remove\n"))
+
+
+@pytest.mark.parametrize(
+    ("frequency", "bars", "every", "word"), [("ME", 60, "QE", "quarter"), ("B", 300, "BME", "month")]
+)
+def test_an_asset_that_is_valued_less_often(frequency, bars, every, word):
+    prices = random_prices(2, 3, bars, frequency)
+    valued = pd.date_range(prices.index[0], prices.index[-1], freq=every)
+    prices = prices[valued[0] : valued[-1]].assign(A2=prices["A2"][valued])
+    with pytest.raises(bl.DataError, match=f"'A2' is valued only once a {word}") as refusal:
+        bl.Market(prices)
+    market = bl.Market(prices, max_gap=int(re.search(r"max_gap=(\d+)", str(refusal.value))[1]))
+    assert not market.panel.delisted.any()
+    assert_allclose((1 + market.returns["A2"]).prod(), prices["A2"].iloc[-1] / prices["A2"].iloc[0])
+    assert len(bl.Market(prices, assets=["A0", "A1"]).assets) == 2
+    assert bl.Market(prices, skip_checks=["sparse_prices"]).panel.delisted.any()
+    assert not bl.Market(prices.loc[valued]).panel.delisted.any()
