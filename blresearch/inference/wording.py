@@ -17,6 +17,7 @@ _MOST_NAMES = 3
 _MOST_DECIMALS = 10
 _LEVEL = 1e-6  # A smaller difference between two annual ratios is rounding.
 _GEARED = 1.05  # Positions that are larger than this, as a multiple of wealth, are worth a mention.
+_ALLOWANCE = " after allowing for the number tried"
 _COUNTS = ("none", "one", "two", "each")
 
 
@@ -68,7 +69,7 @@ def _by_sharpe_ratio(comparison: pd.DataFrame) -> list[str]:
         return [
             "No strategy that survived has a Sharpe ratio: the returns never vary, or there is only one bar."
         ]
-    return [_against_baseline(comparison, ranked), _against_holding(ranked.iloc[0]), _selection(ranked)]
+    return [_against_baseline(comparison, ranked), _against_holding(ranked), _selection(ranked)]
 
 
 def _against_baseline(comparison: pd.DataFrame, ranked: pd.DataFrame) -> str:
@@ -110,8 +111,9 @@ def _against_baseline(comparison: pd.DataFrame, ranked: pd.DataFrame) -> str:
     return text
 
 
-def _against_holding(best: pd.Series) -> str:
+def _against_holding(ranked: pd.DataFrame) -> str:
     """The best Sharpe ratio against that of a passive portfolio, unless that is the baseline."""
+    best = ranked.iloc[0]
     lead, held = best.benchmark_sharpe_difference, f"holding {str(best.benchmark)!r}"
     if pd.isna(lead) or best.benchmark == best.baseline:
         return ""
@@ -120,7 +122,8 @@ def _against_holding(best: pd.Series) -> str:
     side = "higher" if lead > 0 else "lower"
     text = f"Against {held}, the Sharpe ratio of {_name(best)} is {_figure(abs(lead), '.{}f')} {side}"
     if pd.notna(pvalue := best.benchmark_pvalue_adjusted):
-        text += f", which {_luck(best, 'benchmark')} ({p_value(pvalue, best.level)})"
+        allowance = _ALLOWANCE if (ranked.benchmark_sharpe_difference != 0).sum() > 1 else ""
+        text += f", which {_luck(best, 'benchmark')} ({p_value(pvalue, best.level)}{allowance})"
     return f"{text}."
 
 
@@ -278,7 +281,7 @@ def _evidence(row: pd.Series, test: str, tried: int, of: str = "") -> str:
     """The p-value, with the interval if only one was tried: that of the best of many misses too often."""
     pvalue = p_value(row[f"{test}_pvalue_adjusted"], row.level)
     if tried > 1 or row[f"{test}_pvalue_adjusted"] != row[f"{test}_pvalue"]:
-        return f"{pvalue} after allowing for the number tried"
+        return pvalue + _ALLOWANCE
     low, high = (_figure(row[f"{test}_{end}"], "+.{}f") for end in ("low", "high"))
     return f"{100 * row.level:g}% interval{of} {low} to {high}; {pvalue}"
 

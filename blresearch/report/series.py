@@ -94,10 +94,16 @@ def _bands(x: list[str], crowd: Array) -> list[Trace]:
     return traces
 
 
+def date_axis(traces: list[Trace], **settings: Any) -> dict[str, Any]:
+    """The axis for the dates of `traces`. A lone date gets one tick, where Plotly would show microseconds."""
+    if len(dates := {date for trace in traces for date in trace["x"]}) == 1:
+        settings |= {"tickvals": list(dates), "tickformat": "%Y-%m-%d"}
+    return style.axis(type="date", showgrid=False, **settings)
+
+
 def through_time(title: str, traces: list[Trace], y: dict[str, Any], **layout: Any) -> style.Chart:
     """A chart with dates along the bottom."""
     if not any(np.isfinite(trace["y"]).any() for trace in traces):
         raise NothingToDrawError(f"There are too few figures to draw the chart {title!r}.")
-    x = style.axis(type="date", hoverformat="%Y-%m-%d", showgrid=False, showline=True, ticks="outside")
-    x["tickcolor"] = style.GREY
+    x = date_axis(traces, hoverformat="%Y-%m-%d", showline=True, ticks="outside", tickcolor=style.GREY)
     return style.chart(title, traces, x, y, **{"hovermode": "x unified", "showlegend": True} | layout)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from blresearch.arrays import Array, Positions
 from blresearch.report import style
-from blresearch.report.series import Trace, days, through_time
+from blresearch.report.series import Trace, date_axis, days, through_time
 from blresearch.report.strategy_charts import labels_of, title_of
 from blresearch.report.style import Chart, axis, chart
 from blresearch.report.subject import NothingToDrawError, Subject
@@ -124,6 +124,6 @@ def largest(subject: Subject, name: str, top: int = 25) -> Chart:
     trace |= {"zmin": -most if short else 0, "zmax": most, "colorscale": scale}
     trace["hovertemplate"] = "%{y}: %{z:.2%}<br>%{x|%Y-%m-%d}<extra></extra>"
     trace["colorbar"] = {"thickness": 10, "outlinewidth": 0, "tickformat": ",~%"}
-    x, y = axis(type="date", showgrid=False), axis(type="category", autorange="reversed", dtick=1, ticks="")
+    x, y = date_axis([trace]), axis(type="category", autorange="reversed", dtick=1, ticks="")
     title = title_of(subject, name, "Largest holdings")
     return chart(title, [trace], x, y, height=100 + 16 * max(len(values), 6))

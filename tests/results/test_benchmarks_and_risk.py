@@ -127,6 +127,13 @@ def test_a_limit_is_judged_against_the_benchmark_that_it_refers_to():
     assert row.benchmark == "RiskParity" and other.summary().benchmark["long"] == "mostly b"
 
 
+def test_a_strategy_that_is_ruined_at_once_has_a_date_on_its_axis():
+    geared = {"geared": bl.Hold(bl.FixedWeights({"a": 1001, "e": -1000})), "other": STRATEGIES["geared"]}
+    returns = pd.DataFrame({"a": -0.01, "e": 0.01}, pd.date_range("2001-01-31", periods=9, freq="ME"))
+    result = bl.Study(geared).run(bl.Market(returns=returns + np.linspace(0, 0.01, 9)[:, None]))
+    assert result.plot.holdings("geared").layout.xaxis.tickvals == ("2001-01-31",)
+
+
 def test_a_folder_with_shared_names_and_leads_over_a_ruin_is_restated(folder, tmp_path):
     """As releases up to 0.2.0 stored them."""
     old = shutil.copytree(folder, tmp_path / "old")
