@@ -114,14 +114,16 @@ def _differences(
 def _degrees_of_freedom(terms: Array) -> Array:
     """Satterthwaite's, for a long-run variance that rests on an estimated first autocorrelation.
 
-    That estimate has a variance of 1/n, where n is the number of bars if they are alike. n is far less if the
-    risk comes in a few spells, as it does for a strategy that holds its prior for years. The long-run
-    variance then has a relative variance of 4/n, which is that of a chi-squared with n/2 degrees of freedom.
-    The autoregression's four coefficients come off n first.
+    That estimate, ρ, has a variance of (1 − ρ²)/n, where n is the number of bars if they are alike. n is far
+    less if the risk comes in a few spells, as it does for a strategy that holds its prior for years. The
+    long-run variance is then like a chi-squared with (n/2)(1 − ρ)/(1 + ρ) degrees of freedom. The
+    autoregression's four coefficients come off n first, and a negative ρ counts as zero.
     """
     squares = terms**2
-    neighbours = np.maximum(np.vecdot(squares[..., 1:], squares[..., :-1]), 1e-300)
-    return (np.clip(squares.sum(axis=-1) ** 2 / neighbours, 6, terms.shape[-1]) - 4) / 2
+    total = np.maximum(squares.sum(axis=-1), 1e-150)
+    memory = np.clip(np.vecdot(terms[..., 1:], terms[..., :-1]) / total, 0, _LARGEST_ROOT)
+    bars = total**2 / np.maximum(np.vecdot(squares[..., 1:], squares[..., :-1]), 1e-300)
+    return np.maximum((np.minimum(bars, terms.shape[-1]) - 4) / 2 * (1 - memory) / (1 + memory), 1)
 
 
 def _prewhiten(series: Array) -> tuple[Array, Array]:
