@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from blresearch.arrays import Array, Positions
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
 from blresearch.errors import DataError, listing, suggestion
+from blresearch.units import check_typical, typical_size
 
 Units = Literal["excess", "total", "alpha"]
 """Returns over cash, returns with cash in them, or returns on top of the prior."""
@@ -16,6 +17,15 @@ _CROSS_SECTION = 3  # Fewer forecasts than this on a date say nothing about how 
 _LEAST_PREMIUM = 0.01  # A year. Excess returns of risky assets average more than this.
 _LEVEL_TO_SPREAD = 0.25
 _FEWEST_FORECASTS = 36
+
+
+def check_not_percent(values: Array, years: float, what: str) -> Mask:
+    """Refuse forecasts over `years` whose usual size is that of percent, and mark any lone such values."""
+    usual = typical_size(values[values != 0])
+    remedy = "Or give percent=True. For ranks or z-scores, use Score. If that is right, give percent=False."
+    # Even a forecast as noisy as the return itself is usually well under this.
+    check_typical(f"the forecasts in {what}", usual, 0.75 * max(years, years**0.5), remedy)
+    return np.abs(values) > max(1, 50 * usual)
 
 
 def check_not_demeaned(

@@ -50,7 +50,8 @@ class Vocabulary:
             self._spellings.setdefault(_folded(name), []).append(name)
         self._series = {_folded(name): name for name in series}
 
-    def _name(self, text: str) -> str | None:
+    def name(self, text: str) -> str | None:
+        """The asset or category that `text` spells, whatever its case."""
         text = text.strip()
         if text in self._holdings:
             return text
@@ -59,8 +60,8 @@ class Vocabulary:
 
     def read(self, text: str, kind: Kind | None = None) -> tuple[Kind | None, list[Terms]]:
         """The kind of view, if the text or `kind` says, and the portfolios that it names."""
-        text = text if self._name(text) else " ".join(text.split())
-        for pattern in _RISK if not self._name(text) else ():
+        text = text if self.name(text) else " ".join(text.split())
+        for pattern in _RISK if not self.name(text) else ():
             if match := pattern.fullmatch(text):
                 said, text = KINDS[match["kind"].lower()], match["about"]
                 if kind not in (None, said):
@@ -71,14 +72,23 @@ class Vocabulary:
             return kind, [{self._series.get(_folded(text), text): 1.0}]
         if kind == "correlation":
             return kind, self._pair(text, _AND) or self._pair(text, _SIGN) or [self.portfolio(text)]
-        above, below = (sign.split(text) if not self._name(text) else [text] for sign in (_ABOVE, _BELOW))
+        above, below = (sign.split(text) if not self.name(text) else [text] for sign in (_ABOVE, _BELOW))
         if len(above) > 1 and len(below) > 1:
             raise DataError("ranks in both directions. Write the best first, as in A > B > C.")
         return kind, [self.portfolio(place) for place in (above if len(above) > 1 else below[::-1])]
 
+    def is_phrase(self, text: str) -> bool:
+        """Whether it reads as a view on known names. "BRK-B" could be a ticker, and does not."""
+        try:
+            kind, subjects = self.read(text)
+        except DataError:
+            return False
+        known = kind != "factor" or subjects[0].keys() <= set(self._series.values())
+        return known and (" " in text or len(subjects) > 1)
+
     def lags(self, text: str) -> bool:
         """Whether it names the worse thing first, as "A underperforms B" does."""
-        return not self._name(text) and bool(_BELOW.search(text))
+        return not self.name(text) and bool(_BELOW.search(text))
 
     def portfolio(self, text: str) -> Terms:
         """A name, a sum such as "60% A + 40% B - C", or one of these "vs" another."""
@@ -122,11 +132,11 @@ class Vocabulary:
 
     def _term(self, text: str) -> tuple[str, float] | None:
         text, weight = text.strip(), 1.0
-        if _SIGN.match(text) and not self._name(text):
+        if _SIGN.match(text) and not self.name(text):
             text, weight = text[1:].strip(), 1.0 if text[0] == "+" else -1.0
-        if name := self._name(text):
+        if name := self.name(text):
             return name, weight
-        if (match := _WEIGHTED.fullmatch(text)) and (name := self._name(match[3])):
+        if (match := _WEIGHTED.fullmatch(text)) and (name := self.name(match[3])):
             return name, weight * float(match[1].replace(",", ".")) / (100 if match[2] else 1)
         return None
 

@@ -2,10 +2,10 @@
 
 import dataclasses
 from collections.abc import Hashable, Mapping
+from dataclasses import field
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
-import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator
 
@@ -13,38 +13,28 @@ from blresearch.components import Share, component
 from blresearch.data.market import Event, History
 from blresearch.data.market.panel import Panel
 from blresearch.data.market.period import dates_of
-from blresearch.data.reading import File, TableInput
+from blresearch.data.reading import File, TableInput, names, read
 from blresearch.data.reading.file import Names, version_of
-from blresearch.data.reading.loading import open_table
-from blresearch.data.reading.table import Table
 from blresearch.errors import ConfigError, DataError, listing, suggestion
-from blresearch.spans import Span
-from blresearch.views.forecasts.agenda import Agenda
+from blresearch.spans import Span, to_bars
 from blresearch.views.forecasts.base import BuiltInForecaster
-from blresearch.views.forecasts.columns import Reading, without
-from blresearch.views.forecasts.conventions import Units, check_not_demeaned
-from blresearch.views.forecasts.lookup import Lookup, years_in, years_of
-from blresearch.views.forecasts.records import check_units, read_records
-from blresearch.views.forecasts.sheet import Row, Sheet, find_labels, is_sheet, read_sheet
+from blresearch.views.forecasts.columns import SCHEMA, Role, Settings
+from blresearch.views.forecasts.conventions import Units
+from blresearch.views.forecasts.rows import Rows, read_rows
+from blresearch.views.forecasts.schedule import SHORTEST_HISTORY, Schedule
 from blresearch.views.forecasts.stated import ListsViews
 from blresearch.views.forecasts.views import Views
 
-_WHAT = "the forecast table"
 
-
-def _by_word(scale: Any) -> Any:
+def _by_word(scale: object) -> object:
     return {str(word): share for word, share in scale.items()} if isinstance(scale, Mapping) else scale
 
 
-@dataclasses.dataclass(frozen=True)
-class _Contents:
-    """A table as read: each model's records or, if it is a `sheet`, each model's rows of it."""
+class _Contents(NamedTuple):
+    """A table as read: each model's rows, under None if it names no models."""
 
     version: Hashable
-    what: str
-    models: Mapping[str | None, Any]
-    unit_stated: bool = True
-    sheet: Sheet | None = None
+    models: Mapping[str | None, Rows]
 
 
 @component
@@ -63,8 +53,8 @@ class ForecastTable(ListsViews, BuiltInForecaster):
     table
         The forecasts, as decimals unless a cell or a heading says % or bp.
     horizon
-        The time over which a value is earned, such as "1m", for rows that state none. Without it, values
-        are annual rates, and a date that restates the one before also ends the forecasts that it leaves out.
+        The time over which a value is earned, and for which it holds, such as "1m", for rows that state
+        none. By default a year.
     units
         Returns over cash; returns from which the cash rate is taken off; or returns on top of the prior.
         They are excess returns by default, but a table that averages zero across its assets must say.
@@ -75,13 +65,24 @@ class ForecastTable(ListsViews, BuiltInForecaster):
     model
         The one model to use, of a table that has several.
     ignore
-        Columns to pass over. One that is not understood and might change a view is otherwise an error.
+        Columns to pass over. One that has no role and is not a note is otherwise an error.
     stated
         Whether it is a sheet, whose views count from the start, or a model's table, which by default must
-        earn its confidence. Convictions, names, authors, expiries, ranges or rankings make it a sheet.
+        earn its confidence. By default the headings say, and it is an error if they could be either's.
     convictions
         The confidence, from 0 to 1, that each word stands for. By default "very low" is 0.1, "low" 0.25,
         "medium" 0.5, "high" 0.75, "very high" 0.9 and "certain" 1.
+    columns
+        The heading of the column that plays a role, such as `{"model": "algorithm", "value": "y_hat"}`.
+        Several headings for "value" make a model of each.
+    annualised
+        Whether the values are annual rates whatever their horizon, as ten-year assumptions are.
+    geometric
+        Whether the values are compound returns. Half the variance of the last 5 years (3 on daily bars) is
+        then added to give the mean. An asset with under a year of history has no view.
+    complete
+        Whether each date lists all the forecasts that hold, and so ends those that it leaves out. By
+        default it does in a model's table with no horizon, expiry or `max_age`.
 
     Examples
     --------
@@ -102,14 +103,23 @@ class ForecastTable(ListsViews, BuiltInForecaster):
     ignore: Names = ()
     stated: bool | None = None
     convictions: Annotated[dict[str, Share], BeforeValidator(_by_word)] | None = None
+    columns: dict[Role, Names] | None = field(default=None, kw_only=True)
+    annualised: bool | None = field(default=None, kw_only=True)
+    geometric: bool | None = field(default=None, kw_only=True)
+    complete: bool | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         stated = self.table.percent if isinstance(self.table, File) else None
         if None not in (stated, self.percent) and stated != self.percent:
             raise ConfigError("percent is both true and false. Give it once.")
+        if self.geometric and self.units == "alpha":
+            raise ConfigError("geometric is for whole returns, and not for alphas. Leave out one of them.")
+        for role, headings in (self.columns or {}).items():
+            if len(headings) != 1 and (role != "value" or not headings):
+                raise ConfigError(f"columns needs one heading for {role!r}.")
 
     def separate_models(self) -> list[BuiltInForecaster]:
-        everything = self._contents().models
+        everything = self._models()
         if self.model is not None or None in everything:
             return [self]
         parts: list[BuiltInForecaster] = []
@@ -123,132 +133,87 @@ class ForecastTable(ListsViews, BuiltInForecaster):
         return parts
 
     def is_stated(self) -> bool:
-        contents = self._contents()
-        if contents.sheet is not None:
-            return True
-        own = contents.models.values() if self.model is None else [contents.models[self.model]]
-        return self.stated is None and all(records.states_certainty for records in own)
+        return any(rows.stated for rows in self._models().values())
+
+    def warmup(self, periods_per_year: float) -> int:
+        return to_bars(SHORTEST_HISTORY, periods_per_year) if self.geometric else 0
 
     def views(self, history: History) -> Views | None:
-        return history.remember(self, lambda: self._matched(history.market, self.model)).views(history)
+        schedule = history.prepared(self, lambda panel: Schedule(self._rows(), self._settings, panel))
+        return schedule.views(history)
 
     def first_row(self, panel: Panel) -> int:
         """The first bar on which the table has a view. The models of a sheet do not wait for each other."""
-        contents = self._contents()
-        whole = self.model is None or contents.sheet is not None
-        firsts, days = [], []
-        for model in contents.models if whole else [self.model]:
-            matched = self._matched(panel, model)
-            rows = np.unique(panel.days.searchsorted(matched.days))
-            live = (
-                row for row in rows[rows < len(panel.days)].tolist() if matched.views(History(panel, row))
-            )
-            firsts.append(next(live, len(panel.days)))
-            days += list(matched.days)
-        if min(firsts) < len(panel.days):
-            return min(firsts)
-        dated = dates_of(pd.DataFrame(index=pd.DatetimeIndex(sorted(days))))
-        whose = "" if whole else f" of the model {self.model!r}"
+        whole = self.model is None or self.is_stated()
+        parts = list(self._models().values()) if whole else [self._rows()]
+        if (first := min(Schedule(rows, self._settings, panel).first_bar for rows in parts)) < len(
+            panel.days
+        ):
+            return first
+        dated = dates_of(
+            pd.DataFrame(index=parts[0].dates.append([rows.dates for rows in parts]).sort_values())
+        )
         raise DataError(
-            f"No forecast{whose} in {contents.what} holds on any bar: they are dated "
-            f"{dated}, and the market runs from {panel.day(0)} to {panel.day(-1)}. "
-            "Check the dates, horizon and max_age."
+            f"No forecast in {parts[0].what} holds on any bar: they are dated {dated}, and the market runs "
+            f"from {panel.day(0)} to {panel.day(-1)}. Check the dates, horizon and max_age."
         )
 
     def events(self, panel: Panel) -> list[Event]:
-        matched, what, found = self._matched(panel, self.model), self._contents().what, []
-        if isinstance(matched, Lookup) and (outside := matched.outside):
+        rows, found = self._rows(), []
+        schedule = Schedule(rows, self._settings, panel)
+        if outside := schedule.outside:
             detail = (
-                f"Dropped the forecasts in {what} for {len(outside):,} names outside the market: "
+                f"Dropped the forecasts in {rows.what} for {len(outside):,} names outside the market: "
                 f"{listing(outside)}."
             )
             found.append(Event(None, "forecasts_outside_market", None, detail))
-        if isinstance(matched, Agenda) and (late := np.count_nonzero(matched.days > panel.days[-1])):
+        if rows.stated and schedule.late:
             detail = (
-                f"{late} of the views in {what} are dated after the last bar, {panel.day(-1)}, and are "
-                "not used. To act on them, bring the prices up to date, or date them on that bar."
+                f"{schedule.late} of the views in {rows.what} are dated after the last bar, {panel.day(-1)}, "
+                "and are not used. To act on them, bring the prices up to date, or date them on that bar."
             )
             found.append(Event(None, "views_after_last_bar", None, detail))
         return found
 
     @property
-    def _reading(self) -> Reading:
-        return Reading(self.horizon, self.units, self.max_age)
+    def _settings(self) -> Settings:
+        return Settings(*(getattr(self, name) for name in Settings._fields))
 
     @cached_property
     def _kept(self) -> dict[str, _Contents]:
         """The table as last read, shared by the forecasters of its models."""
         return {}
 
-    def _contents(self) -> _Contents:
+    def _models(self) -> Mapping[str | None, Rows]:
+        """Each model's rows, read again if the table has changed."""
         kept = self._kept
         version = () if kept and "_is_part" in self.__dict__ else version_of(self.table)
         # A worker on another machine has the contents but not the file.
         if not kept or (version and kept["contents"].version != version):
-            kept["contents"] = self._read(version)
-        contents = kept["contents"]
-        if self.model is not None and self.model not in contents.models:
-            hint = suggestion(self.model, filter(None, contents.models))
-            raise DataError(f"There is no model {self.model!r} in {contents.what}. {hint}")
-        return contents
+            kept["contents"] = _Contents(version, self._read())
+        models = kept["contents"].models
+        if self.model is not None and self.model not in models:
+            hint = suggestion(self.model, filter(None, models))
+            raise DataError(f"There is no model {self.model!r} in the forecast table. {hint}")
+        return models
 
-    def _read(self, version: Hashable) -> _Contents:
-        source, labels = self.table, None
+    def _rows(self) -> Rows:
+        """The rows of the one model that this forecaster stands for."""
+        models = self._models()
+        if self.model is None and len(models) > 1:
+            raise ConfigError(f"The table holds the models {listing(models)}. Choose one with model=.")
+        return next(iter(models.values())) if self.model is None else models[self.model]
+
+    def _read(self) -> dict[str | None, Rows]:
+        source = self.table
         if isinstance(source, File) and self.percent is not None:  # It decides how a workbook is read.
             source = dataclasses.replace(source, percent=self.percent)
-        table = open_table(source, _WHAT)
+        table = read(source, SCHEMA).without(self.ignore)
         table = table if self.percent is None else table.using(percent=self.percent)
-        if isinstance(table, Table):
-            table = without(table, self.ignore)
-            labels = None if self.stated is False else find_labels(table)
-        elif self.ignore:
-            raise ConfigError("ignore names columns of one table, and this is a folder. Leave it out.")
-        if self.convictions is not None and not {"confidence", "probability"} & set(labels or ()):
-            raise ConfigError(
-                f"convictions needs a sheet with a column of them, and {table.what} is not one."
-            )
-        if (
-            isinstance(table, Table)
-            and labels
-            and (self.stated or self.convictions or is_sheet(table, labels))
-        ):
-            sheet = read_sheet(table, labels, self._reading, self.convictions)
-            models: dict[str | None, list[Row]] = {}
-            for row in sorted(sheet.rows, key=lambda row: row.model):
-                models.setdefault(row.model or None, []).append(row)
-            return _Contents(version, table.what, models, sheet=sheet)
-        if self.stated:
-            raise DataError(
-                f"A sheet has a row for each view. Give {table.what} the columns date, view and value."
-            )
-        return _Contents(version, table.what, *read_records(table, self._reading))
-
-    def _matched(self, panel: Panel, model: str | None) -> Lookup | Agenda:
-        """One model's part of the table, checked and matched to a market."""
-        contents, periods = self._contents(), panel.periods_per_year
-        if model is None and len(contents.models) > 1:
-            raise ConfigError(
-                f"The table holds the models {listing(contents.models)}. Choose one with model=."
-            )
-        own = next(iter(contents.models.values())) if model is None else contents.models[model]
-        if contents.sheet is not None:
-            self._check_horizon({row.horizon for row in own if not row.closed}, periods)
-            return Agenda(contents.sheet, own, self._reading, panel)
-        self._check_horizon(own.spans_in_use(), periods)
-        years = years_of(own, self.horizon, periods)
-        check_units(own, years, contents.what, guess=not contents.unit_stated)
-        if self.units is None and own.baskets is None:
-            whose = contents.what if model is None else f"the model {model!r} of {contents.what}"
-            check_not_demeaned(own.values.to_numpy() / years, whose)
-        return Lookup(own, self._reading, panel, contents.what)
-
-    def _check_horizon(self, spans: set[Any], periods_per_year: float) -> None:
-        """The setting serves the rows that state no horizon. If every row does, it must agree with them."""
-        if self.horizon is None or None in spans:
-            return
-        for span in sorted(spans):
-            if abs(years_in(span, periods_per_year) / years_in(self.horizon, periods_per_year) - 1) > 0.1:
-                raise DataError(
-                    f"A horizon in {self._contents().what} is {span!r}, and the setting is {self.horizon!r}. "
-                    "Leave the setting out, or list the column in ignore=."
-                )
+        chosen = {str(role): headings for role, headings in (self.columns or {}).items()}
+        if table.options.column:
+            chosen.setdefault("value", (table.options.column,))
+        named = "model" in chosen or names.known(table.cells.columns, SCHEMA.roles["model"])
+        if self.model and self.model in list(table.cells.columns) and not named and "value" not in chosen:
+            return {self.model: read_rows(table, chosen | {"value": (self.model,)}, self._settings)[None]}
+        return read_rows(table, chosen, self._settings)

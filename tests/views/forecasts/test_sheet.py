@@ -116,7 +116,7 @@ def test_each_view_stands_for_its_own_time_and_none_delays_the_start(result):
 
 
 def test_a_later_row_on_the_same_assets_replaces_only_a_view_of_its_horizon():
-    rows = "Date|Name|View|Value|Horizon\n2006-01-10|Long|A0 - A1|10%|5y\n2006-01-10|Q1|A0 - A1|1%|6m\n"
+    rows = "Date|Name|View|Value|Horizon\n2006-01-10|Long|A0 - A1|10%|3y\n2006-01-10|Q1|A0 - A1|1%|6m\n"
     assert [view.name for view in read(rows + "@|Q2|A1 > A0||6m")] == ["Long", "Q2"]
     assert [view.name for view in read(rows + "@||A1 - A0|1%|3m")] == ["A1 - A0"]
 

@@ -109,8 +109,8 @@ def test_a_file_is_read_again_when_it_changes_and_travels_with_its_forecaster(tm
     ("table", "message"),
     [
         (100 * WIDE, "look like percent"),
-        (typed("date,A0,A1,A2 @,0.05,6,0.04"), "percent among decimals: 6 for 'A1'"),
-        (WIDE.assign(A0=np.inf), "Infinite"),
+        (typed("date,A0,A1,A2 @,0.05,6,0.04"), "6 for 'A1' .* percent among decimals"),
+        (WIDE.assign(A0=np.inf), "inf for 'A0' .* is infinite"),
         (WIDE.rename(columns={"A0": "a0 US", "A1": "a1 US"}), "'a0 US', 'a1 US'. Only 1 of its 3"),
         (LONG.replace("A1", "AI").assign(confidence=0.5), "'AI', which is not an asset"),
         (WIDE.assign(Confidence=0.5), "'Confidence' .* long table"),
@@ -123,13 +123,13 @@ def test_a_file_is_read_again_when_it_changes_and_travels_with_its_forecaster(tm
         (LONG.assign(versus="A0", against="A1"), "mean the same"),
         (WIDE.sub(WIDE.mean(axis=1), axis=0), 'units="alpha"'),
         (0 * WIDE, 'units="alpha"'),
-        (LONG.iloc[[0, 0]], "'A0' appears more than once on 2001-01-31"),
+        (LONG.iloc[[0, 0]], "'A0' .* on 2001-01-31, appears more than once"),
         (LONG.assign(confidence=60), "confidence above 1"),
         (LONG.assign(se=-0.1), "negative"),
         (LONG.assign(se=0.1, confidence=0.5), "more than one of"),
         (LONG.assign(horizon=LONG.index % 2 + 1), "'1' .* is not a length of time"),
         (LONG.assign(weight=1), "'view' and 'weight'"),
-        (LONG.rename(columns={"value": "x"}).assign(y=0.1), "column="),
+        (LONG.rename(columns={"value": "x"}).assign(y=0.1), "columns="),
         (typed("date,view,asset,weight,value @,v,A0,1,0.02 @,v,A1,-1,0.03"), "different values"),
         (typed("date,asset,versus,value @,A0,A0,0.02"), "names an asset more than once"),
     ],
@@ -169,7 +169,7 @@ def test_a_column_of_horizons_is_used_and_never_overruled():
     assert_allclose(through_time(bl.ForecastTable(monthly.assign(horizon=21), horizon="1m")), WIDE)
     with pytest.raises(bl.Error, match='horizon="1m"'):
         through_time(bl.ForecastTable(monthly.assign(horizon=21)))
-    with pytest.raises(bl.Error, match="is '1m', and the setting is '1y'"):
+    with pytest.raises(bl.Error, match=r"'1m' .* differs from the setting, which is '1y'"):
         through_time(bl.ForecastTable(monthly.assign(horizon="1m"), horizon="1y"))
 
 
@@ -181,7 +181,7 @@ def test_a_second_column_of_dates_must_be_settled(tmp_path):
         through_time(bl.ForecastTable(tmp_path / "f.csv"))
     assert_allclose(through_time(bl.ForecastTable(bl.File(tmp_path / "f.csv", date="made_on"))), WIDE)
     aimed = rest.assign(date=made, target_date=later)
-    with pytest.raises(bl.Error, match=r"'target_date' .* 31 days .* horizon=.1m"):
+    with pytest.raises(bl.Error, match=r"'target_date' .* horizon=.1m"):
         through_time(bl.ForecastTable(aimed))
     assert_allclose(through_time(bl.ForecastTable(aimed, horizon="1m")), 12 * WIDE)
 
@@ -202,7 +202,7 @@ def test_staggered_forecasts_each_live_out_their_time(wide):
     table = pd.DataFrame(rows, columns=["date", "asset", "value"])
     spread = table.pivot_table("value", "date", "asset").reindex(DAYS)
     for horizon, life, years in (("3m", 2, 0.25), (None, 11, 1)):
-        seen = through_time(bl.ForecastTable(spread if wide else table, horizon=horizon))
+        seen = through_time(bl.ForecastTable(spread if wide else table, horizon=horizon, complete=False))
         assert_allclose(seen, spread.ffill(limit=life) / years)
 
 
@@ -218,9 +218,10 @@ def test_the_unit_in_a_heading_is_the_unit_of_the_errors_too():
     assert_allclose([views.variances[0], views.confidences[1]], [0.0025**2, 0.4])
 
 
-def test_remarks_and_features_are_passed_over_and_other_columns_on_request():
+def test_remarks_are_passed_over_and_other_columns_on_request():
     table = LONG.assign(Notes="as discussed", momentum=1.5, desk="macro")
-    assert_allclose(through_time(bl.ForecastTable(table, ignore="desk")), WIDE)
+    assert_allclose(through_time(bl.ForecastTable(table, ignore=["desk", "momentum"])), WIDE)
+    assert_allclose(through_time(bl.ForecastTable(table, ignore="desk", columns={"value": "value"})), WIDE)
 
 
 def test_alphas_are_added_to_the_prior():

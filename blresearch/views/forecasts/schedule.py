@@ -1,0 +1,268 @@
+"""The interval in which each row of a forecast table holds, and the views that hold on a date."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array, Mask, Positions
+from blresearch.data.market import History, Panel
+from blresearch.data.market.as_of import as_of
+from blresearch.errors import DataError
+from blresearch.spans import default_window, is_daily, split
+from blresearch.views.forecasts.baskets import Baskets
+from blresearch.views.forecasts.calling import in_units
+from blresearch.views.forecasts.columns import Settings
+from blresearch.views.forecasts.conventions import check_not_demeaned, check_not_percent
+from blresearch.views.forecasts.rows import Rows, each_row
+from blresearch.views.forecasts.statements import Statement, Terms
+from blresearch.views.forecasts.topics import Topics, group_codes
+from blresearch.views.forecasts.views import Views, stack
+
+SHORTEST_HISTORY = "1y"
+"""The history that an asset needs before a compound return can be turned into a mean."""
+_LONG_TERM = 5  # Years. Assumptions for so long are usually published as annual rates.
+
+
+def years_in(span: int | str, periods_per_year: float) -> float:
+    """A span's length, not rounded to whole bars."""
+    if isinstance(span, int):
+        return span / periods_per_year
+    count, unit = split(span)
+    days = periods_per_year if is_daily(periods_per_year) else 252
+    return count / {"d": days, "w": 52, "m": 12, "y": 1}[unit]
+
+
+class Schedule:
+    """One model's rows, matched to a market.
+
+    A row holds from its date until a later row replaces it, it expires, or it reaches its horizon.
+    """
+
+    def __init__(self, rows: Rows, settings: Settings, panel: Panel) -> None:
+        self._rows, self._settings, self._assets = rows, settings, panel.assets
+        self._topics = topics = Topics(rows, settings, panel)
+        self.outside = topics.outside
+        """The names that the market lacks."""
+        self._frame = frame = topics.frame
+        self._days, self._horizons = frame["day"].to_numpy(), frame["horizon"].array.codes
+        self._numbers = {name: frame[name].to_numpy() for name in frame if frame[name].dtype.kind in "fM"}
+        spans = [span or settings.horizon or "1y" for span in frame["horizon"].array.categories]
+        self._lives = [settings.max_age or span for span in spans]
+        lengths = np.array([years_in(span, panel.periods_per_year) for span in spans])
+        period = "1y" if settings.annualised else rows.period
+        self._years = np.array([years_in(period or span, panel.periods_per_year) for span in spans])
+        """For each distinct horizon, the time over which its values are earned."""
+        valued, closed = ~np.isnan(self._numbers["value"]), frame["closed"].to_numpy()
+        if "horizon" in rows.labels:
+            self._check_horizons(lengths[self._horizons], valued, panel.periods_per_year)
+        if rows.stated:
+            until, holds = self._restated(lengths[self._horizons], closed), ~closed
+        else:
+            self._check_forecasts()
+            until, holds = self._updated(valued | closed), valued & topics.inside[topics.codes]
+        self._until = self._days + 1 if settings.complete else until
+        """For each row, the date of the one that replaces it."""
+        # Rows are searched in classes of like duration, so that a few lasting ones do not slow every date.
+        classes = np.where(holds, np.frexp(self._until - self._days)[1], 0)
+        members = {2**size: np.flatnonzero(classes == size) for size in range(1, classes.max(initial=1) + 1)}
+        self._classes = [(most, own, self._days[own].astype(np.intp)) for most, own in members.items()]
+        self._join(panel)
+
+    def _join(self, panel: Panel) -> None:
+        """Find the first bar of each date, and the bar on which it is too old for each life."""
+        joined = [as_of(self._rows.dates, panel, life=life) for life in self._lives]
+        self._bars = panel.dates
+        self._starts = np.append(joined[0].start, len(panel.dates))
+        self._stops = np.array([each.stop for each in joined])
+
+    def _interval(self, rows: Positions) -> tuple[Positions, Positions]:
+        """The first bar on which each of some rows holds, and the first on which it no longer does."""
+        days = self._days[rows]
+        stop = self._stops[self._horizons[rows], days]
+        if "expires" in self._numbers:  # An expiry takes the place of a horizon, but not of `max_age`.
+            last = self._numbers["expires"][rows]
+            expired = self._bars.to_numpy().searchsorted(last, "right")
+            expired = np.minimum(expired, stop) if self._settings.max_age else expired
+            stop = np.where(np.isnat(last), stop, expired)
+        return self._starts[days], np.minimum(stop, self._starts[self._until[rows]])
+
+    @property
+    def first_bar(self) -> int:
+        """The first bar on which any row holds; the number of bars if none does."""
+        intervals = (self._interval(rows) for _, rows, _ in self._classes)
+        return min(int(start[start < stop].min(initial=len(self._bars))) for start, stop in intervals)
+
+    @property
+    def late(self) -> int:
+        """How many views are dated after the last bar."""
+        return sum(np.count_nonzero(self._starts[days] == len(self._bars)) for _, _, days in self._classes)
+
+    def views(self, history: History) -> Views | None:
+        """The views that hold at the close of `history.date`."""
+        if history.row >= len(self._bars):  # Users' code sees a market that grows from date to date.
+            self._join(history.market)
+        today = self._starts.searchsorted(history.row, "right")
+        recent = [own[slice(*days.searchsorted([today - most, today]))] for most, own, days in self._classes]
+        rows = np.concatenate([own[self._until[own] >= today] for own in recent])
+        rows = rows[history.row < self._interval(rows)[1]]
+        if not len(rows):
+            return None
+        positions, roles = self._topics.positions[self._topics.codes[rows]], self._rows.labels
+        by_asset, stated = "name" not in roles and (positions >= 0).all(), self._rows.stated
+        if by_asset and not stated and "versus" not in roles:
+            return self._on_assets(rows, positions, history)
+        # A strategy gives a sheet's categories their weights. A model's are the same for all strategies.
+        weigh = None if stated else Baskets.of_market(history).weights
+        views = stack(self._statements(rows, history), self._assets, weigh, self._settings.units == "alpha")
+        if not stated:
+            return replace(views, statements=())
+        return views.by_asset() if by_asset and not np.isnan(views.values).any() else views
+
+    def _on_assets(self, rows: Positions, positions: Positions, history: History) -> Views:
+        """A model's forecasts for single assets, as annual means."""
+        years, spread = self._years[self._horizons[rows]], {}
+        for name, power in (("value", 1), ("variance", 2), ("confidence", 0)):
+            if name in self._numbers:
+                spread[name] = np.full(len(self._assets), np.nan)
+                spread[name][positions] = self._numbers[name][rows] / years**power
+        values = spread["value"] + _half_variances(history) if self._settings.geometric else spread["value"]
+        views = Views(values, variances=spread.get("variance"), confidences=spread.get("confidence"))
+        return in_units(views, self._settings.units, history)
+
+    def _statements(self, rows: Positions, history: History) -> list[Statement]:
+        """Some rows as statements, whose returns are annual means over cash."""
+        found, rows = [], rows[self._topics.codes[rows].argsort()]
+        for at, row in zip(rows.tolist(), each_row(self._frame.iloc[rows]), strict=True):
+            kind, subjects, name = self._topics.distinct[self._topics.codes[at]]
+            years = self._years[self._horizons[at]] if kind in ("return", "factor") else 1.0
+            shift = self._shift(subjects[0], history) if kind == "return" else 0.0
+            if np.isnan(shift):
+                continue
+            value, low, high = (float(each / years + shift) for each in (row.value, row.low, row.high))
+            numbers = (value, float(row.variance / years**2), row.confidence, low, high)
+            made = self._rows.dates[row.day] if self._rows.stated else None
+            name += f", {row.horizon or '1y'}" if self._rows.stated and self._twins[at] else ""
+            found.append(Statement(kind, name, subjects, *numbers, row.author or None, made))
+        # A wide table's views keep the order of its columns. That of a long table's rows means nothing.
+        return sorted(found, key=lambda each: (each.made or 0, each.title)) if self._rows.labels else found
+
+    def _shift(self, terms: Terms, history: History) -> float:
+        """What turns a portfolio's annual return as stated into a mean over cash."""
+        shift = -history.past.cash_rates[-1] * sum(terms.values()) if self._settings.units == "total" else 0.0
+        # A spread is the compound return of its long side less that of its short side.
+        for sign in (1, -1) if self._settings.geometric else ():
+            if side := {name: sign * weight for name, weight in terms.items() if sign * weight > 0}:
+                weights = Baskets.of_market(history).weights(side)
+                half = np.nan if weights is None else _half_variances(history, weights)[0] * weights.sum()
+                shift += sign * half
+        return float(shift)
+
+    def _restated(self, years: Array, closed: Mask) -> Positions:
+        """For each row of a sheet, the next date on which its author restates or closes it."""
+        topics = [self._topics.distinct[code] for code in self._topics.codes]
+        # A - B, B - A and A > B are one subject.
+        subjects = [f"{each.kind.replace('ranking', 'return')} {sorted(each.names)}" for each in topics]
+        frame = self._frame.assign(
+            subject=subjects, title=[each.name for each in topics], years=years.round(2)
+        )
+        named, count = (frame["name"] != "").to_numpy(), len(self._rows.dates) + 1
+        by_name, by_subject, by_horizon, by_title = (
+            group_codes(frame, ["author", *fields])
+            for fields in (["name"], ["subject"], ["subject", "years"], ["day", "title"])
+        )
+        self._refuse_repeats(np.where(named, by_name, len(frame) + by_horizon))
+        self._twins = np.bincount(by_title, ~closed)[by_title] > 1
+        until, closes = [], np.zeros(len(frame), bool)
+        # A named view leaves alone those on its subject over other horizons.
+        for keys, ends in ((by_name, named), (by_subject, ~named), (by_horizon, named & ~closed)):
+            until.append(self._next_day(keys, ends))
+            closes |= ends & np.isin(keys * count + self._days, (keys * count + until[-1])[~closed])
+        problem = "closes no earlier view of its name or subject, by its author."
+        self._refuse(closed & ~closes, "value", problem)
+        return np.min(until, axis=0)
+
+    def _updated(self, given: Mask) -> Positions:
+        """For each row of a model's table, the next date that updates it, or leaves it out of a full list."""
+        settings, roles = self._settings, self._rows.labels
+        keys, views = pd.factorize(pd.Index([topic.name for topic in self._topics.distinct]))
+        keys = keys.astype(np.min_scalar_type(len(views)))[self._topics.codes]  # Small keys sort faster.
+        if roles or len(views) < len(self._topics.distinct):
+            self._refuse_repeats(keys)
+        timed = settings.horizon or settings.max_age or roles.keys() & {"horizon", "expires"}
+        if timed or settings.complete is not None:
+            return self._next_day(keys, given)
+        self._check_complete(self._days[given], keys[given], len(views))
+        return self._days + 1
+
+    def _next_day(self, keys: Positions, ends: Mask) -> Positions:
+        """For each row, the next date on which a row among `ends` has its key; or else one past the last."""
+        count, order = len(self._rows.dates), np.argsort(keys, kind="stable")
+        origins = keys[order] * np.int64(count)
+        cells = origins + self._days[order]
+        later = np.append(cells[ends[order]], np.iinfo(np.int64).max)
+        until = np.empty_like(self._days)
+        until[order] = np.minimum(later[later.searchsorted(cells, "right")] - origins, count)
+        return until
+
+    def _refuse(self, wrong: Mask | pd.Series, role: str, problem: str) -> None:
+        for row in each_row(self._frame.iloc[np.flatnonzero(wrong)[:1]]):
+            raise self._rows.error(row, role if role != "name" or row.name else "asset", problem)
+
+    def _refuse_repeats(self, keys: Positions) -> None:
+        repeated = pd.Index(keys * np.int64(len(self._rows.dates)) + self._days).duplicated()
+        self._refuse(repeated, "name", "appears more than once on that date. Keep one row, or rename one.")
+
+    def _check_complete(self, days: Positions, keys: Positions, views: int) -> None:
+        """Refuse to take each date as a full list if one of them updates only a few of the forecasts."""
+        used = np.flatnonzero(counts := np.bincount(days))
+        cells = (np.cumsum(counts > 0) * views)[days] + keys
+        restated, counts = np.bincount(days, np.isin(cells + views, cells))[used], counts[used]
+        for at in np.flatnonzero((restated < np.clip(counts / 4, 2, counts))[:-1])[:1]:
+            raise DataError(
+                f"On {self._rows.dates[used[at + 1]]:%Y-%m-%d}, {self._rows.what} restates {restated[at]:g} "
+                f"of its {counts[at]} forecasts. Give ForecastTable complete=False if the others still hold, "
+                "or complete=True if each date lists all that do."
+            )
+
+    def _check_horizons(self, years: Array, valued: Mask, periods_per_year: float) -> None:
+        """The setting serves the rows that state no horizon. If every row does, it must agree with them."""
+        own = (self._frame["horizon"] != "").to_numpy()
+        if (setting := self._settings.horizon) and own[valued].all():
+            remedy = "Leave the setting out, or list the column in ignore=."
+            wrong = np.abs(years / years_in(setting, periods_per_year) - 1) > 0.1
+            self._refuse(own & wrong, "horizon", f"differs from the setting, which is {setting!r}. {remedy}")
+        if self._rows.period is None and self._settings.annualised is None:
+            remedy = "Give annualised=True, or annualised=False if each value is earned over its horizon."
+            wrong = own & valued & (years >= _LONG_TERM)
+            self._refuse(wrong, "horizon", f"is so long that the value could be an annual rate. {remedy}")
+
+    def _check_forecasts(self) -> None:
+        """Refuse a model's values if they look like percent, or like alphas without saying so."""
+        values, what = self._numbers["value"], self._rows.what
+        self._refuse(np.isinf(values), "value", "is infinite. Correct it or leave it blank.")
+        if not self._rows.unit_stated:
+            strays = check_not_percent(values, self._years.max(), what) | self._frame.get("unclear", False)
+            remedy = "Write 0.06 or 6%, or give percent=True (or False, if it is right)."
+            self._refuse(strays, "value", f"looks like percent among decimals. {remedy}")
+        if self._settings.units is None and not self._rows.labels.keys() & {"name", "versus"}:
+            step = len(self._rows.dates) // 256 + 1
+            some = np.flatnonzero(self._days % step == 0)
+            table = np.full((257, len(self._topics.distinct)), np.nan)
+            annual = values[some] / self._years[self._horizons[some]]
+            table[self._days[some] // step, self._topics.codes[some]] = annual
+            check_not_demeaned(table, what)
+
+
+def _half_variances(history: History, weights: Array | None = None) -> Array:
+    """Half the annual variance of each asset, or of one long portfolio, over the default window.
+
+    It is NaN with too short a history. A portfolio is of those of its assets that each bar has.
+    """
+    returns = history.window(history.bars(default_window(history.periods_per_year)))
+    listed = np.arange(len(returns))[::-1, None] < history.age
+    returns = np.ma.masked_array(returns, ~listed)
+    if weights is not None:
+        returns = np.ma.average(returns, axis=1, weights=weights, keepdims=True)
+    enough = returns.count(axis=0) >= max(history.bars(SHORTEST_HISTORY), 2)
+    return np.where(enough, returns.var(axis=0, ddof=1).filled(np.nan) * history.periods_per_year / 2, np.nan)
