@@ -134,14 +134,15 @@ class Fingerprint:
         if isinstance(value, FunctionType):
             names = [name for code in _nested(value.__code__) for name in code.co_names]
             self._imports_by_name |= not {"import_module", "__import__"}.isdisjoint(names)
-            if not {"globals", "eval"}.isdisjoint(names):
+            steps = _instructions(value.__code__)
+            if any(step.opname == "LOAD_GLOBAL" and step.argval in ("globals", "eval") for step in steps):
                 names += [name for name, item in value.__globals__.items() if _may_be_looked_up(name, item)]
             named = {name: value.__globals__[name] for name in names if name in value.__globals__}
             yield from (value.__code__, value.__defaults__, value.__kwdefaults__, named)
             for cell in value.__closure__ or ():
                 with suppress(ValueError):  # The variable has no value yet.
                     yield cell.cell_contents
-            yield from self._imported(value)
+            yield from self._imported(value, steps)
             if not in_file:
                 constants = {name: item for name, item in named.items() if isinstance(item, _LEAVES)}
                 self._note(kind_of(value), Fingerprint((value.__code__, constants)).digest)
@@ -156,12 +157,12 @@ class Fingerprint:
                 or (isinstance(item, _METHODS) and name not in generated)
             }
 
-    def _imported(self, function: FunctionType) -> Iterator[ModuleType]:
+    def _imported(self, function: FunctionType, steps: list[dis.Instruction]) -> Iterator[ModuleType]:
         """The user's modules that a function imports when it is called.
 
         They are imported now, so that the digest does not depend on whether it has been called yet.
         """
-        for name, members, level in _imports(function.__code__):
+        for name, members, level in _imports(steps):
             package = name.partition(".")[0]
             if level or places_of(package):
                 self._packages |= packages_in([] if level else [package])
@@ -192,13 +193,17 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _imports(code: CodeType) -> Iterator[tuple[str, tuple[str, ...] | None, int]]:
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [
+        step for each in _nested(code) for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"
+    ]
+
+
+def _imports(steps: list[dis.Instruction]) -> Iterator[tuple[str, tuple[str, ...] | None, int]]:
     """For each import statement: the module, the names taken from it, and the number of leading dots."""
-    for each in _nested(code):
-        steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
-        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-            if step.opname == "IMPORT_NAME":
-                yield step.argval, members.argval, level.argval
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            yield step.argval, members.argval, level.argval
 
 
 def file_digest(path: Path) -> str:

@@ -116,6 +116,14 @@ def test_an_edit_is_seen_from_a_notebook(write, tmp_path, cell):
     assert found[0] == found[1] != found[2]
 
 
+def test_the_rest_of_a_notebook_may_change():
+    found = set()
+    for month in (1, 2):
+        exec(f"month = {month}" + model("return self.network.eval()"), scope := {"__name__": "__main__"})
+        found.add(digests(scope["Model"]()))
+    assert len(found) == 1
+
+
 STUDY = {
     "study.toml": 'market = { kind = "Files", prices = "prices.csv" }\n'
     'strategies.mv = { kind = "MeanVariance", forecasts = [{ kind = "own_model:Model" }] }',
