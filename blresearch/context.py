@@ -64,6 +64,8 @@ class DecisionContext(Cache):
     """Which of `assets` the risk model does not cover, if any: see `including`."""
     uncovered: Sequence[int] = ()
     """The members that are old enough for the risk model, but to which it gives no risk."""
+    kept = False
+    """Whether its cache must outlast the date, so that a decision on it can be made again."""
 
     def __init__(
         self,

@@ -78,11 +78,13 @@ class Optimizer:
         """The best weights for the problem's eligible assets."""
         if problem.assets is not self._assets or abs(problem.budget - self._budget) > _SAME_BUDGET:
             self._move_to(problem)
-        if (plain := self._plain) is not None and problem.frozen is None:
+        if (plain := self._plain) is not None and problem.frozen is None and problem.relaxed is None:
             found = plain.solve(problem) if problem.costs is None else self._plain_with_costs(plain, problem)
             if found is not None:
                 return found
         problem, position, stated = self._pose(problem)
+        if problem.relaxed is not None:
+            stated = stated.having(limit for limit in stated.limits if limit.name != problem.relaxed)
         mandate, weights = self._meet(problem, position, stated, self._programs)
         widened = [new for new, old in zip(mandate.limits, stated.limits, strict=True) if new is not old]
         notes = {limit.name: note for limit in widened if (note := limit.note())}
@@ -110,12 +112,6 @@ class Optimizer:
         problem, position, stated = self._pose(problem)
         mandate, weights = self._meet(problem, position, stated, Programs())
         return sensitivity(self._kind, problem, mandate, self._charged(mandate, position), weights)
-
-    def without(self, problem: Problem, name: str) -> Array:
-        """The optimal weights if one limit were dropped. `name` is a key of `Sensitivity.implied`."""
-        problem, position, stated = self._pose(problem)
-        others = stated.having(limit for limit in stated.limits if limit.name != name)
-        return self._meet(problem, position, others, Programs())[1]
 
     def _plain_with_costs(self, plain: PlainMandate, problem: Problem) -> Solution | None:
         """A plain mandate has no shorts and no borrowing, so only trading costs it anything."""

@@ -71,6 +71,8 @@ class Problem(NamedTuple):
     """False leaves out the limits on turnover and on the size of trades."""
     least_invested: float | None = None
     """A floor on the sum of the weights, beyond the mandate's own."""
+    relaxed: str | None = None
+    """A limit to leave out, by its name among the keys of `Sensitivity.implied`."""
 
 
 class Note(NamedTuple):

@@ -1,4 +1,4 @@
-"""What the binding limits do to a solution: their multipliers, and how the weights answer a change of means.
+"""What the binding limits do to a solution: their multipliers, and the expected return that each takes.
 
 At the optimum, μ − δΣw is used up by the costs and the limits. Each limit's share is its multiplier times its
 gradient, which Stubbs and Vandenbussche (2010), "Constraint attribution", call its implied alpha. The
@@ -15,7 +15,6 @@ from blresearch.allocation.problem import Problem
 from blresearch.allocation.solvers.region import SLACK, Region
 from blresearch.arrays import Array, Positions
 from blresearch.errors import ConfigError
-from blresearch.risk.covariance import Covariance
 
 
 @dataclass(frozen=True)
@@ -36,25 +35,6 @@ class Sensitivity:
     """Each asset's marginal cost."""
     pinned: Array
     """What is left for the assets that are halted or fixed, and rounding for the rest."""
-    _free: Positions
-    _hessian: Covariance | None
-    _rows: Array
-    _curvature: float
-
-    def project(self, alphas: Array) -> Array:
-        """The change in weights for a change in μ, or for each row of a matrix, while the same limits bind.
-
-        It is linear, and keeps the multipliers of the limits on volatility as they are.
-        """
-        changes = np.zeros(alphas.shape)
-        if self._hessian is not None:
-            moved = self._hessian.solve(alphas[..., self._free].T)
-            if len(self._rows):
-                responses = self._hessian.solve(self._rows.T)
-                inverse = np.linalg.pinv(self._rows @ responses, 1e-11, hermitian=True)
-                moved = moved - responses @ (inverse @ (self._rows @ moved))
-            changes[..., self._free] = moved.T / self._curvature
-        return changes
 
 
 def sensitivity(kind: str, problem: Problem, mandate: Mandate, region: Region, weights: Array) -> Sensitivity:
@@ -86,20 +66,7 @@ def sensitivity(kind: str, problem: Problem, mandate: Mandate, region: Region, w
             )
             implied[limit.name], left = implied.get(limit.name, 0.0) + taken, left - taken
             multipliers.setdefault(limit.name, float(np.abs(taken).sum()))
-
-    curvature = aversion + sum(multipliers[name] * normal.curvature for name, normal in normals.items())
-    flat = [normal for normal in (*normals.values(), *bend) if not normal.curvature]
-    rows = [row for normal in flat for row in _directions(normal)[:, free] if row.any()]
-    hessian = None
-    if len(free) and curvature > 0:
-        hessian = risk.subset(free)
-        if region.trading is not None and region.trading.impact is not None:
-            trades = np.abs(weights - region.trading.centre)[free]
-            hessian = hessian.plus_diagonal(0.75 * region.trading.impact[free] / np.sqrt(trades) / curvature)
-    unit_rows = np.array([row / np.linalg.norm(row) for row in rows])
-    return Sensitivity(
-        weights, aversion, multipliers, implied, costs, left, free, hessian, unit_rows, curvature
-    )
+    return Sensitivity(weights, aversion, multipliers, implied, costs, left)
 
 
 def _objective(kind: str, problem: Problem, region: Region, weights: Array) -> tuple[Array, float]:

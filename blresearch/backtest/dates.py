@@ -46,7 +46,7 @@ def contexts(
     for row, members, assets, halted in zip(
         rows.tolist(), _positions(in_universe), _positions(old_enough), halts, strict=True
     ):
-        if context is not None:
+        if context is not None and not context.kept:
             context.clear()
         history = History(panel, row, memo)
         candidates = assets

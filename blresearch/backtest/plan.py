@@ -3,7 +3,8 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,8 +88,7 @@ def blaming(name: str, date: Any = None) -> AbstractContextManager[None]:
 class Plan:
     """Built before any work is done, so that a bad setting fails at once.
 
-    With `today`, the data's final bar is a decision too, and the only one unless a strategy needs its past
-    or `from_start` is set. `previous` is then the row of the decision before it, if there was one.
+    With `today`, the data's final bar is a decision too.
     """
 
     def __init__(
@@ -100,7 +100,6 @@ class Plan:
         costs: CostModel,
         start: int | None,
         today: bool = False,
-        from_start: bool = False,
     ) -> None:
         self.panel = panel
         self._forecasters: list[Any] = []
@@ -125,13 +124,28 @@ class Plan:
         rows, decisions = self._calendar(
             {name: max(row, costed) for name, row in ready.items()}, rebalance, lag, start, today
         )
-        self.previous = int(decisions[-2]) if today and len(decisions) > 1 else None
-        study_start = int(decisions[0])
-        if today and not (from_start or any(job.follows or job.strategy.remembers() for job in jobs)):
-            decisions = decisions[-1:]
-        self.jobs = {job.name: self._from(job, int(decisions[0])) for job in jobs}
+        trading = Trading(lag, costs, holding_years(rebalance, panel.periods_per_year))
+        stated = list(map(is_stated, self._forecasters))
+        self.setup = Setup(rows, decisions, trading, model_names(self._forecasters, SOURCES), stated)
+        self._jobs, self._study_start = jobs, int(decisions[0])
+        self._schedule()
+        self._rehearse()
+
+    def starting(self, row: int) -> "Plan":
+        """This plan without its decisions before `row`, unless a strategy's later ones depend on them."""
+        if any(job.follows or job.strategy.remembers() for job in self._jobs):
+            return self
+        plan, decisions = copy(self), self.setup.decisions
+        plan.setup = replace(self.setup, decisions=decisions[decisions >= row])
+        plan._schedule()
+        return plan
+
+    def _schedule(self) -> None:
+        """Work out the rows that each strategy looks at, and those on which each model forecasts."""
+        rows, start = self.setup.rows, int(self.setup.decisions[0])
+        self.jobs = {job.name: self._from(job, start) for job in self._jobs}
         # A forecaster that may keep state sees the dates that a backtest would show it, even for today alone.
-        needed = [study_start if may_keep_state(each) else int(decisions[0]) for each in self._forecasters]
+        needed = [self._study_start if may_keep_state(each) else start for each in self._forecasters]
         for job in self.jobs.values():
             for model in job.all_models:
                 early = states_warmup(self._forecasters[model])
@@ -140,10 +154,6 @@ class Plan:
             Model(forecaster, rows[rows >= max(first, warmup)])
             for forecaster, first, warmup in zip(self._forecasters, needed, self._warmups, strict=True)
         ]
-        trading = Trading(lag, costs, holding_years(rebalance, panel.periods_per_year))
-        stated = list(map(is_stated, self._forecasters))
-        self.setup = Setup(rows, decisions, trading, model_names(self._forecasters, SOURCES), stated)
-        self._rehearse()
 
     def model_events(self, models: Iterable[int]) -> list[Event]:
         """What some models have to say of how they meet the market, such as names that are not in it."""

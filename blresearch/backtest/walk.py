@@ -15,18 +15,19 @@ from blresearch.backtest.factors import FactorJournal
 from blresearch.backtest.ledger import Account, Ledger
 from blresearch.backtest.plan import Job, Setup
 from blresearch.backtest.record import BacktestRecord, Journal, RecordMaker
-from blresearch.backtest.step import Step, holdings_of, step
+from blresearch.backtest.step import Step, decide, holdings_of
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
 from blresearch.errors import Error, EstimationError
 from blresearch.risk.conditioning import condition_number
 from blresearch.risk.covariance import DenseCovariance
-from blresearch.strategies import Allocator
+from blresearch.strategies import Allocator, Holdings, Inputs
 from blresearch.strategies.hold import Holder
 from blresearch.strategies.run_context import Forecasts, Peer
 from blresearch.views.priors import BenchmarkRule
 
 _MANY = 4  # With fewer strategies than this, preparing them together gains nothing.
+_NOTED_ONCE = ("prior_left_out",)  # These kinds of event hold on every later date too.
 
 
 class _Participant:
@@ -34,6 +35,8 @@ class _Participant:
 
     def __init__(self, job: Job, allocator: Allocator) -> None:
         self.job, self.allocator, self.journal = job, allocator, Journal()
+        self.unwrapped = allocator.unwrapped
+        self.has_held = False
         self.error: Error | None = None
 
     def fail(self, error: Exception, day: str) -> None:
@@ -56,7 +59,11 @@ class Walk:
         self._panel, self._setup, decisions = panel, setup, setup.decisions
         self.run = setup.run_context(panel, forecasts=forecasts, peers=peers)
         self._strategies = [_Participant(job, job.strategy.allocator(self.run, job.models)) for job in jobs]
-        self.needs_holdings = self._strategies[0].allocator.needs_holdings
+        self._prepared = [
+            column
+            for column, each in enumerate(self._strategies)
+            if len(jobs) >= _MANY or each.unwrapped.stateful
+        ]
         self._everyone = list(self._strategies)
         self._benchmarks: dict[BenchmarkRule, int] = {}
         for job in jobs:
@@ -83,9 +90,15 @@ class Walk:
         self._factors = FactorJournal(panel, decisions + setup.trading.lag, self._measured_against)
         self._halted = panel.halted(decisions)
         self._uncovered: Sequence[int] = ()
+        self._kept: Step | None = None
 
-    def through_the_past(self, tick: Callable[[float], None] | None = None) -> "Walk":
-        """Go through every date but the data's last. `tick` is told of each share of a job done."""
+    def through_the_past(
+        self, tick: Callable[[float], None] | None = None, keep: int | None = None
+    ) -> "Walk":
+        """Go through every date but the data's last.
+
+        `tick` is told of each share of a job done. The first strategy's step on the row `keep` is `kept`.
+        """
         decisions, last = self._setup.decisions, len(self._panel.days) - 1
         early = len(self._rows) - len(decisions)
         any_halted: Any = self._halted.any(axis=1).tolist()
@@ -96,6 +109,7 @@ class Walk:
                 if number < 0:
                     self._observe(context)
                     continue
+                context.kept = row == keep
                 self._decide(context, number, self._halted[number] if any_halted[number] else None)
                 if number == 1:
                     collect_if_needed()
@@ -122,6 +136,12 @@ class Walk:
                 record.condition_numbers = self._conditions
         return outcomes
 
+    def kept(self) -> Step:
+        """The step that was kept. Its state is the unwrapped allocator, as it was on that date."""
+        if self._kept is None:
+            raise self._strategies[0].error or EstimationError("The strategy was ruined before it.")
+        return self._kept
+
     def today(self, held: Array | None) -> Step:
         """The first strategy's decision on the data's last bar, from the weights `held` or else its own."""
         return self._today(0, held)
@@ -137,7 +157,7 @@ class Walk:
             if len(net) and net[-1] <= -1:
                 count = int(np.count_nonzero(self._setup.decisions < self._first_trade + len(net)))
             else:
-                self._today(column, None).context.events.clear()
+                self._today(column, None)
             peers[each.job.name] = peer(self._panel, self._first_trade, self._targets[:count, column], net)
         return peers
 
@@ -150,18 +170,30 @@ class Walk:
         return self._next(len(self._panel.days) - 1)
 
     def _today(self, column: int, held: Array | None) -> Step:
+        each, targets = self._strategies[column], self._targets[-1, column]
+        has_held = held is None and self._has_held(column, -1)
         if held is None:
             held = self._ledger.holdings(len(self._panel.days) - 1)[column]
-        each, targets = self._strategies[column], self._targets[-1, column]
         if each.error is None and (context := self._last_context) is not None:
             try:
-                holdings = holdings_of(context, held, self._halted[-1] if self._halted[-1].any() else None)
+                each.unwrapped.prepare(context)
+                context.events[:] = [event for event in each.journal.events if event.kind in _NOTED_ONCE]
+                halted = self._halted[-1] if self._halted[-1].any() else None
+                inputs = Inputs(
+                    context, holdings_of(context, held, halted, has_held), each.unwrapped.risk_ratios
+                )
                 context.note_uncovered()
-                return Step(context, holdings, step(each.allocator, context, holdings, targets), targets)
+                return Step(inputs, each.allocator, decide(inputs, each.allocator, targets), targets)
             except Exception as error:
                 each.fail(error, self._panel.day(-1))
         assert each.error is not None
         raise each.error
+
+    def _has_held(self, column: int, number: int) -> bool:
+        """Whether a participant held anything before a decision. One that needs holdings asks every time."""
+        each = self._everyone[column]
+        each.has_held = each.has_held or bool(self._targets[number - 1 : number, column].any())
+        return each.has_held
 
     def _next(self, row: int) -> DecisionContext | None:
         """The next date, or None if the risk model fails there, which stops every strategy."""
@@ -178,20 +210,21 @@ class Walk:
         for each in self._strategies:
             if each.error is None and each.job.earliest <= row:
                 try:
-                    each.allocator.observe(context, each.job.first <= row and len(context.assets) > 0)
+                    each.unwrapped.observe(context, each.job.first <= row and len(context.assets) > 0)
                 except Exception as error:
                     each.fail(error, self._panel.day(row))
 
     def _prepare(self, context: DecisionContext) -> dict[int, Exception]:
-        """Form every strategy's beliefs before any is optimised, and return the errors by column.
+        """Let the strategies that learn take in the date, and return the errors by column.
 
-        Doing like work together keeps it in the CPU's caches, which saves about a twentieth of a grid's time.
+        In a grid, the others form their beliefs now too. Doing like work together keeps it in the CPU's
+        caches, which saves about a twentieth of the time.
         """
-        errors = {}
-        for column, (each, alive) in enumerate(zip(self._strategies, self._ledger.alive, strict=False)):
-            if each.error is None and alive:
+        errors, alive = {}, self._ledger.alive.tolist()
+        for column in self._prepared:
+            if (each := self._strategies[column]).error is None and alive[column]:
                 try:
-                    each.allocator.prepare(context)
+                    each.unwrapped.prepare(context)
                 except Exception as error:
                     errors[column] = error
         context.events.clear()  # The cache gives each strategy its own again.
@@ -204,18 +237,22 @@ class Walk:
         drifted: Array | None = None
         idle: Mask | None = None
         reweighted: dict[int, Problem] = {}
-        errors = self._prepare(context) if len(self._strategies) >= _MANY and len(context.assets) else {}
+        errors = self._prepare(context) if self._prepared else {}
+        date_alone = Inputs(context)
         for column, (each, alive) in enumerate(zip(self._everyone, ledger.alive.tolist(), strict=True)):
             if each.error is not None or not alive:
                 continue
-            holdings = None
+            holdings: Holdings | None = None
             try:
                 if column in errors:
                     raise errors[column]
                 if halted is not None or each.allocator.needs_holdings:
                     drifted = ledger.holdings(row) if drifted is None else drifted
-                    holdings = holdings_of(context, drifted[column], halted)
-                decision = step(each.allocator, context, holdings, targets[column])
+                    holdings = holdings_of(context, drifted[column], halted, self._has_held(column, number))
+                state, inputs = each.unwrapped, date_alone
+                if holdings is not None or state.stateful:
+                    inputs = Inputs(context, holdings, state.risk_ratios)
+                decision = decide(inputs, each.allocator, targets[column])
             except Exception as error:
                 drifted = ledger.holdings(row)  # Brings `alive` up to date: a ruined strategy cannot fail.
                 if ledger.alive[column]:
@@ -230,6 +267,10 @@ class Walk:
                 if context.uncovered:
                     context.note_uncovered(self._uncovered)
                 each.journal.add(decision, context.events)
+                if state.stateful:
+                    state.record(decision)
+                if context.kept and not column:
+                    self._kept = Step(inputs, state.frozen(), decision, targets[column])
                 if decision.problem and decision.beliefs and decision.beliefs.scenarios:
                     reweighted[column] = decision.problem
             context.events.clear()

@@ -50,7 +50,7 @@ def allocate(
     from blresearch.components.kinds import read_toml
     from blresearch.data.reading import File
     from blresearch.errors import ConfigError
-    from blresearch.memo.saving import PAGE
+    from blresearch.memo.portfolio import PAGE
     from blresearch.memo.stated import allocate_stated
     from blresearch.study import load_study
 
@@ -76,14 +76,14 @@ def allocate(
 
 def _show(allocation: "Allocation") -> None:
     from blresearch.cli.display import console, show_table
-    from blresearch.memo.exhibits import Room, exhibits, title
+    from blresearch.memo.exhibits import TableSizes, exhibits, title
 
     screen = console()
     prose = min(screen.width, 110)
     screen.print(title(allocation), style="bold")
     screen.print(allocation.summary(), width=prose)
-    room = Room(60, 30, 30, 30, 15, 30, abreast=max((screen.width - 32) // 11, 3))
-    for each in exhibits(allocation, room):
+    most = TableSizes(60, 30, 30, 30, 15, 30, abreast=max((screen.width - 32) // 11, 3))
+    for each in exhibits(allocation, most):
         columns = {name: (column.heading, column.spec) for name, column in each.columns.items()}
         for name in _DISPENSABLE.get(each.name, ())[: max((_WIDE - screen.width) // 12, 0)]:
             columns.pop(name, None)

@@ -1,15 +1,20 @@
-"""`Allocation`: one date's portfolio, the reasons for it, and the trades that reach it."""
+"""`Allocation`: one date's portfolio with its memo, and the folder that it is saved in."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from blresearch.memo.exhibits import page_html
+from blresearch.memo.figures import Figures
 from blresearch.memo.wording import paragraphs
+from blresearch.storage import save_tables
+
+FORMAT_VERSION = 2
+PAGE = "memo.html"
 
 
-@dataclass(frozen=True, eq=False)
-class Allocation:
+class Allocation(Figures):
     """A portfolio for one date, with the memo that explains it. `Study.allocate` gives one.
 
     Weights and trades are shares of wealth. Expected returns are annual and in excess of cash, and risks are
@@ -25,7 +30,8 @@ class Allocation:
         By view or model: its `prior`, `stated` and `posterior` value, its `confidence`, the amount of its
         portfolio that it adds (`tilt`), and the sums of its absolute `tilts` and `effects`.
     tilts, effects : DataFrame
-        Asset by view: what each view adds to the weights before the limits, and under those that bind.
+        Asset by view: what each view adds to the unconstrained weights; and the targets less those that the
+        strategy would choose without the view, under its limits and costs.
     moves : DataFrame
         Asset by part: why the weights moved. The parts sum to `weight` less `previous`.
     categories : DataFrame
@@ -63,55 +69,6 @@ class Allocation:
     >>> today.save("today")
     """
 
-    table: pd.DataFrame
-    views: pd.DataFrame
-    tilts: pd.DataFrame
-    cost: float
-    wealth: float | None
-    binding: str
-    risk_aversion: float
-    strategy: str | None = None
-    date: pd.Timestamp | None = None
-    notes: list[str] = field(default_factory=list)
-    effects: pd.DataFrame = field(kw_only=True)
-    moves: pd.DataFrame = field(kw_only=True)
-    categories: pd.DataFrame = field(kw_only=True)
-    limits: pd.DataFrame = field(kw_only=True)
-    stress: pd.DataFrame = field(kw_only=True)
-    since: pd.Timestamp | None = field(default=None, kw_only=True)
-    from_holdings: bool = field(default=False, kw_only=True)
-    ended_views: tuple[str, ...] = field(default=(), kw_only=True)
-
-    @property
-    def weights(self) -> pd.Series:
-        """The targets."""
-        return self.table["weight"]
-
-    @property
-    def trades(self) -> pd.Series:
-        """The targets less the holdings."""
-        return self.table["trade"]
-
-    @property
-    def cash(self) -> float:
-        """The share of wealth that the targets leave in cash."""
-        return 1 - float(self.weights.sum())
-
-    @property
-    def turnover(self) -> float:
-        """Buys plus sells."""
-        return float(self.trades.abs().sum())
-
-    @property
-    def volatility(self) -> float:
-        """The ex-ante annual volatility of the targets."""
-        return float(self.table["volatility_contribution"].sum(min_count=1))
-
-    @property
-    def tracking_error(self) -> float:
-        """The ex-ante annual volatility of the targets less the benchmark; NaN if there is none."""
-        return float(self.table["tracking_error_contribution"].sum(min_count=1))
-
     def summary(self) -> str:
         """The few plain sentences that lead the memo."""
         return "\n".join(paragraphs(self))
@@ -132,6 +89,42 @@ class Allocation:
         overwrite : bool, default False
             Replace a different allocation there. A file that blresearch did not write is never replaced.
         """
-        from blresearch.memo.saving import save
+        folder, pages = Path(folder).expanduser(), {PAGE: page_html(self)}
+        save_tables(folder, "allocation", _frames(self), pages, version=FORMAT_VERSION, overwrite=overwrite)
 
-        save(self, Path(folder).expanduser(), overwrite)
+
+def _frames(allocation: Allocation) -> dict[str, pd.DataFrame]:
+    totals = {
+        "date": pd.Series([allocation.date], dtype="datetime64[us]"),
+        "strategy": pd.Series([allocation.strategy], dtype="str"),
+        "cash": allocation.cash,
+        "turnover": allocation.turnover,
+        "cost": allocation.cost,
+        "wealth": np.nan if allocation.wealth is None else allocation.wealth,
+        "risk_aversion": allocation.risk_aversion,
+        "binding": allocation.binding,
+        "notes": "\n".join(allocation.notes),
+        "volatility": allocation.volatility,
+        "tracking_error": allocation.tracking_error,
+        "since": pd.Series([allocation.since], dtype="datetime64[us]"),
+        "summary": allocation.summary(),
+    }
+    return {
+        "allocation": allocation.table.set_axis(allocation.table.index.astype("str")).reset_index(),
+        "views": allocation.views.reset_index(),
+        "tilts": _long(tilt=allocation.tilts, effect=allocation.effects),
+        "moves": _long(change=allocation.moves),
+        "categories": allocation.categories.reset_index(),
+        "limits": allocation.limits.reset_index(),
+        "stress": allocation.stress.reset_index(),
+        "portfolio": pd.DataFrame(totals),
+    }
+
+
+def _long(**frames: pd.DataFrame) -> pd.DataFrame:
+    """Frames of one shape, with a row for each of their cells."""
+    first = next(iter(frames.values()))
+    pairs = pd.MultiIndex.from_product([first.columns, first.index.astype("str")])
+    return pd.DataFrame(
+        {name: each.to_numpy(float).T.ravel() for name, each in frames.items()}, pairs
+    ).reset_index()

@@ -20,11 +20,11 @@ from blresearch.data.reading.file import as_table_input
 from blresearch.data.reading.holdings import read_amounts, read_holdings
 from blresearch.data.reading.matrix import read_matrix
 from blresearch.errors import ConfigError, DataError, listing, within
-from blresearch.memo.assemble import Case, assemble
 from blresearch.memo.portfolio import Allocation
-from blresearch.memo.stress import Scenery, Shocks
+from blresearch.memo.stress import RiskInputs, Shocks
+from blresearch.memo.tables import MemoInputs, assemble
 from blresearch.risk.labelled import read_covariance
-from blresearch.strategies import Decision, Holdings
+from blresearch.strategies import Decision
 from blresearch.units import check_decimal
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.stated import View
@@ -108,30 +108,39 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
         post = black_litterman(covariance, market, views, **{name: getattr(stated, name) for name in options})
         costs = CostRates(basis_points(assets, "cost_bps", stated.cost_bps), None, np.zeros(len(assets)), 0.0)
     held, everything = read_holdings(holdings, assets), np.arange(len(assets))
-    beliefs, benchmark = post.beliefs(stated.risk), post.benchmark.to_numpy()
+    benchmark, categories = post.benchmark.to_numpy(), read_labels(stated.categories, assets)
     optimizer = Optimizer(stated.constraints, Objective("utility"), assets)
     if optimizer.needs_previous and holdings is None:
         raise ConfigError("max_turnover is measured from your holdings. Give them with --holdings.")
-    problem = Problem(beliefs.risk, everything, beliefs.mean, post.risk_aversion, benchmark, held.weights)
-    problem = problem._replace(ideal=beliefs.ideal, prior=beliefs.prior)
-    weights, binding, *_ = optimizer.solve(problem)
-    categories = read_labels(stated.categories, assets)
-    scenery = Scenery(Baskets(assets, everything, benchmark, categories), categories, beliefs.risk, None)
-    case = Case(
-        assets,
-        Decision(everything, weights, binding, None, beliefs, problem),
-        weights,
-        benchmark,
-        dict.fromkeys(post.views.index),
-        Holdings(held.weights, everything[:0]),
-        held.wealth,
-        costs,
-        optimizer,
-        categories,
-        scenery,
+
+    def decide(without: int | None = None, relaxed: str | None = None) -> tuple[Array, Decision]:
+        beliefs = post.beliefs(stated.risk, without)
+        problem = Problem(beliefs.risk, everything, beliefs.mean, post.risk_aversion, benchmark, held.weights)
+        problem = problem._replace(
+            ideal=beliefs.ideal, prior=beliefs.prior, first_purchase=not held.weights.any(), relaxed=relaxed
+        )
+        weights, binding, *_ = optimizer.solve(problem)
+        return weights, Decision(everything, weights, binding, None, beliefs, problem)
+
+    weights, decision = decide()
+    risk = post.beliefs(stated.risk).risk
+    memo = MemoInputs(
+        assets=assets,
+        decision=decision,
+        weights=weights,
+        benchmark=benchmark,
+        held=held.weights,
+        wealth=held.wealth,
+        costs=costs,
+        sources=[(name, None) for name in post.views.index],
+        without_view=lambda source, _: decide(without=source)[0],
+        optimizer=optimizer,
+        without_limit=lambda name: decide(relaxed=name)[0],
+        categories=categories,
+        risk=RiskInputs(Baskets(assets, everything, benchmark, categories), categories, risk, None),
     )
     with within(path.name):
-        return assemble(case, stated.shocks or {}, [], from_holdings=holdings is not None)
+        return assemble(memo, stated.shocks or {}, [], from_holdings=holdings is not None)
 
 
 def _file(value: Any) -> File | None:

@@ -48,8 +48,8 @@ Shocks = Annotated[Mapping[str, Any], PlainValidator(_shocks)]
 """By name: the moves of some assets, categories and factors; or the start and end of a past period."""
 
 
-class Scenery(NamedTuple):
-    """What gives a shock its meaning today. `risk` covers the assets of `baskets`."""
+class RiskInputs(NamedTuple):
+    """Today's covariance, over the assets of `baskets`, and what resolves the names in a shock."""
 
     baskets: Baskets
     categories: Categories
@@ -61,7 +61,7 @@ def stress(
     weights: Array,
     benchmark: Array | None,
     shocks: Mapping[str, Any],
-    scenery: Scenery | None,
+    model: RiskInputs | None,
     panel: Panel | None,
     notes: list[str],
 ) -> pd.DataFrame:
@@ -69,13 +69,13 @@ def stress(
     both = np.array([weights, np.full(len(weights), np.nan) if benchmark is None else benchmark])
     rows: dict[str, tuple[str, Array, float]] = {}
     for name, shock in ({**shocks} | {name: shocks.get(name, ends) for name, ends in CRISES.items()}).items():
-        if not isinstance(shock, tuple) and scenery is not None:
+        if not isinstance(shock, tuple) and model is not None:
             with within(f"The shock {name!r}"):
-                returns = _implied_returns(shock, scenery)
+                returns = _implied_returns(shock, model)
             if returns is not None:
-                rows[name] = "shock", both[:, scenery.baskets.assets] @ returns, np.nan
+                rows[name] = "shock", both[:, model.baskets.assets] @ returns, np.nan
         elif isinstance(shock, tuple) and panel is not None:
-            replayed = _replay(panel, *period_bounds({name: shock})[name], both, scenery)
+            replayed = _replay(panel, *period_bounds({name: shock})[name], both, model)
             if replayed is not None:
                 rows[name] = "history", *replayed
         if name in shocks and name not in rows:
@@ -86,11 +86,11 @@ def stress(
     return table
 
 
-def _implied_returns(moves: Mapping[str, float], scenery: Scenery) -> Array | None:
+def _implied_returns(moves: Mapping[str, float], model: RiskInputs) -> Array | None:
     """E[r | Pr = q] = ΣP'(PΣP')⁻¹q, where P has a portfolio for each of the `moves` q."""
-    risk = scenery.risk
-    resolver = Resolver(scenery.baskets, risk, np.zeros(len(risk)), scenery.context)
-    resolved = [resolver.resolve(_statement(name, move, scenery)) for name, move in moves.items()]
+    risk = model.risk
+    resolver = Resolver(model.baskets, risk, np.zeros(len(risk)), model.context)
+    resolved = [resolver.resolve(_statement(name, move, model)) for name, move in moves.items()]
     if any(each is None for each in resolved):
         return None
     picks, stated = np.array([each.portfolio for each in resolved if each]), np.array(list(moves.values()))
@@ -104,14 +104,14 @@ def _implied_returns(moves: Mapping[str, float], scenery: Scenery) -> Array | No
     return np.maximum(returns, -1.0)
 
 
-def _statement(name: str, move: float, scenery: Scenery) -> Statement:
-    market, context = scenery.baskets.market, scenery.context
-    labels = category_names({category: own for category, (_, own) in scenery.categories.items()})
+def _statement(name: str, move: float, model: RiskInputs) -> Statement:
+    market, context = model.baskets.market, model.context
+    labels = category_names({category: own for category, (_, own) in model.categories.items()})
     if name in market or name in labels:
         check_decimal(f"The move of {name}", move, 1.000001)
         return Statement("return", name, [{name: 1.0}], move)
     known = [
-        *factors.factor_names(scenery.risk),
+        *factors.factor_names(model.risk),
         *(factors.series_names(context.history.past) if context else ()),
     ]
     if name not in known:
@@ -121,7 +121,7 @@ def _statement(name: str, move: float, scenery: Scenery) -> Statement:
 
 
 def _replay(
-    panel: Panel, start: pd.Timestamp, end: pd.Timestamp, both: Array, scenery: Scenery | None
+    panel: Panel, start: pd.Timestamp, end: pd.Timestamp, both: Array, model: RiskInputs | None
 ) -> tuple[Array, float] | None:
     """The total returns of buying and holding each row of weights, and the share that rests on betas."""
     bars = slice(panel.dates.searchsorted(start), panel.dates.searchsorted(end, "right"))
@@ -132,10 +132,10 @@ def _replay(
     known, sizes = np.asarray(panel.observed[bars].all(axis=0)), np.abs(np.nan_to_num(both))
     shares = sizes[:, ~known].sum(axis=1) / np.maximum(sizes.sum(axis=1), 1e-300)
     if shares.any():
-        if scenery is None or shares.max() > _MOST_ESTIMATED:
+        if model is None or shares.max() > _MOST_ESTIMATED:
             return None
-        assets = scenery.baskets.assets
-        guessed = _by_betas(scenery.risk, np.flatnonzero(known[assets]), excess[assets])
+        assets = model.baskets.assets
+        guessed = _by_betas(model.risk, np.flatnonzero(known[assets]), excess[assets])
         excess[assets] = np.where(known[assets], excess[assets], np.maximum(guessed, -1 - cash))
     return cash + both @ excess, float(shares[0])
 

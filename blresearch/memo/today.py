@@ -9,19 +9,19 @@ import numpy as np
 from blresearch.arrays import Array
 from blresearch.backtest.dates import contexts
 from blresearch.backtest.plan import Plan
-from blresearch.backtest.step import Step
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.data.market import Event, Panel
 from blresearch.data.reading.holdings import read_holdings
 from blresearch.errors import Error
-from blresearch.memo.assemble import Case, assemble
-from blresearch.memo.decided import Decided, decide
+from blresearch.memo.decisions import Decisions, decide_today
 from blresearch.memo.moves import ended_views, why_it_moved
 from blresearch.memo.portfolio import Allocation
-from blresearch.memo.stress import Scenery
+from blresearch.memo.stress import RiskInputs
+from blresearch.memo.tables import MemoInputs, assemble
 from blresearch.risk import CovarianceModel, DefaultCovariance
 from blresearch.strategies.factor_risk import FactorRisk
 from blresearch.views.forecasts.baskets import Baskets, Categories
+from blresearch.views.forecasts.views import ViewSet
 
 _MOST_DENSE = 500  # For more assets, a strategy with no risk model of its own is measured by factors.
 
@@ -32,72 +32,99 @@ def allocate(
     holdings: Any,
     warnings: Sequence[Event],
     shocks: Mapping[str, Any],
-    last_plan: Callable[[bool], Plan | None],
+    since: int | None,
+    plan_of: Callable[[Panel], Plan],
 ) -> Allocation:
     """The decision of the strategy `name` on the plan's last bar. `warnings` are the market's events.
 
-    `last_plan(from_start)` gives the plan that ends on the decision before, or None if there was none.
+    It is compared with the decision on the row `since`, if any. `plan_of` plans the study on a shorter panel.
     """
-    job, panel = plan.jobs[name], plan.panel
-    held = read_holdings(holdings, panel.assets)
-    listed = panel.priced[-1] | panel.halted(-1)
+    panel, held, lost = plan.panel, read_holdings(holdings, plan.panel.assets), []
+    kept = np.where(panel.priced[-1] | panel.halted(-1), held.weights, 0.0)
     with one_blas_thread():
-        now = decide(plan, name, np.where(listed, held.weights, 0.0))
-        today, run = now.step, now.run
-        decision, date = today.decision, today.context
-        notes = [*_unwanted(panel, held.weights, today), *map(_in_words, date.events)]
-        notes += map(_in_words, plan.model_events(sorted(job.all_models)))
-        row = date.history.row
-        for model in sorted(job.all_models):
-            if (made := run.forecasts[model].get(row)) is not None and made.outside:
-                notes.append(f"Dropped the forecasts of {run.names[model]} for {made.outside}.")
-        views = {}
-        if decision.beliefs is not None:
-            context = date.including(decision.assets) if len(date.assets) else date
-            views = {run.names[model]: run.views(context, model) for model in job.models.get("views", ())}
-        confidence = None if decision.beliefs is None else decision.beliefs.confidence
-        if job.strategy.learns() and confidence is not None and not any(share > 0 for share in confidence):
-            notes.append("No model has earned a confidence, so this is the prior. Idzorek(...) imposes one.")
-        if holdings is None and now.needs_holdings:
-            notes.append(
-                "This strategy's weights depend on the holdings. None were given, so it starts from cash."
-            )
+        try:
+            made = decide_today(plan, name, kept, since, plan_of)
+        except Error as error:  # A failure in the past must not hold up today's weights.
+            if since is None:
+                raise
+            made = decide_today(plan, name, kept, None, plan_of)
+            lost = [f"The last decision cannot be made again, so it is not compared with this one. {error}"]
+        today, then, date = made.today, made.earlier, made.today.inputs.context
+        notes = [*_unwanted(made, held.weights), *_notes(made, plan, holdings is not None)]
+        benchmark = made.benchmark(today)
         categories = {each: date.history.latest_category(each) for each in panel.categories}
-        case = Case(
-            *(panel.assets, decision, today.targets, now.benchmark, views, today.holdings, held.wealth),
-            *(date.market_costs, now.optimizer, categories, _scenery(now, categories, notes), panel),
+        risk = _risk(made, benchmark, categories, notes)
+        notes += [*_data_warnings(warnings, panel), *lost]
+        memo = MemoInputs(
+            assets=panel.assets,
+            decision=today.decision,
+            weights=today.targets,
+            benchmark=benchmark,
+            held=kept,
+            wealth=held.wealth,
+            costs=date.market_costs,
+            sources=_sources(made),
+            without_view=made.without_view,
+            optimizer=made.optimizer,
+            without_limit=made.without_limit,
+            categories=categories,
+            risk=risk,
+            panel=panel,
+            previous=None if then is None else then.targets,
+            moves=None if then is None else why_it_moved(made, then, holdings is not None, notes),
         )
-        notes += _data_warnings(warnings, panel)
-        since = None
-        if (then := _last_decision(now, last_plan, notes)) is not None:
-            moves = why_it_moved(then, now, holdings is not None, notes)
-            case, since = (
-                case._replace(moves=moves, previous=then.step.targets),
-                then.step.context.history.date,
-            )
-        labels = {"strategy": str(name), "date": date.history.date, "since": since}
-        labels["ended_views"] = () if then is None else ended_views(then, now)
-        return assemble(case, shocks, notes, from_holdings=holdings is not None, **labels)
+        return assemble(
+            memo,
+            shocks,
+            notes,
+            strategy=str(name),
+            date=date.history.date,
+            since=None if then is None else then.inputs.context.history.date,
+            from_holdings=holdings is not None,
+            ended_views=() if then is None else ended_views(made, then),
+        )
 
 
-def _last_decision(
-    now: Decided, last_plan: Callable[[bool], Plan | None], notes: list[str]
-) -> Decided | None:
-    """The backtest's decision before today's. A failure in the past must not hold up today's weights."""
-    try:
-        plan = last_plan(now.needs_holdings)
-        return None if plan is None else decide(plan, now.job.name, None)
-    except Error as error:
-        notes.append(f"The last decision cannot be made again, so it is not compared with this one. {error}")
-        return None
+def _sources(made: Decisions) -> list[tuple[str, ViewSet | None]]:
+    """Each source's name, and its views on the assets of today's decision."""
+    date, decision = made.today.inputs.context, made.today.decision
+    if decision.beliefs is None:
+        return []
+    context, run = date.including(decision.assets), made.run
+    return [(run.names[model], run.views(context, model)) for model in made.job.models.get("views", ())]
 
 
-def _scenery(now: Decided, categories: Categories, notes: list[str]) -> Scenery | None:
+def _notes(made: Decisions, plan: Plan, own_holdings: bool) -> list[str]:
+    """What today's decision and its models noted, and why the weights may surprise."""
+    date, run, beliefs = made.today.inputs.context, made.run, made.today.decision.beliefs
+    models = sorted(made.job.all_models)
+    notes = [_in_words(event) for event in (*date.events, *plan.model_events(models))]
+    for model in models:
+        if (views := run.forecasts[model].get(date.history.row)) is not None and views.outside:
+            notes.append(f"Dropped the forecasts of {run.names[model]} for {views.outside}.")
+    confidence = None if beliefs is None else beliefs.confidence
+    if made.job.strategy.learns() and confidence is not None and not any(share > 0 for share in confidence):
+        notes.append("No model has earned a confidence, so this is the prior. Idzorek(...) imposes one.")
+    ratios, binding = made.today.inputs.risk_ratios, made.today.decision.binding.split(", ")
+    for limit, ratio in (("max_tracking_error", ratios.active), ("max_volatility", ratios.total)):
+        if limit in binding and ratio != 1:
+            notes.append(f"{limit} was divided by {ratio:.2f}, the past ratio of realised to claimed risk.")
+    if not own_holdings and made.today.state.needs_holdings:
+        notes.append(
+            "This strategy's weights depend on the holdings. None were given, so it starts from cash."
+        )
+    return notes
+
+
+def _risk(
+    made: Decisions, benchmark: Array | None, categories: Categories, notes: list[str]
+) -> RiskInputs | None:
     """The covariance that the strategy's limits see or, if it has none, the default one."""
-    panel, date, problem = now.plan.panel, now.step.context, now.step.decision.problem
-    sizes = now.step.targets if now.benchmark is None or not now.benchmark.any() else now.benchmark
-    held = np.flatnonzero((now.step.targets != 0) | (sizes != 0))
-    if now.job.estimator is None:
+    panel, (inputs, _, decision, targets) = made.panel, made.today
+    date, problem = inputs.context, decision.problem
+    sizes = targets if benchmark is None or not benchmark.any() else benchmark
+    held = np.flatnonzero((targets != 0) | (sizes != 0))
+    if made.job.estimator is None:
         model: CovarianceModel = FactorRisk() if len(date.members) > _MOST_DENSE else DefaultCovariance()
         date = next(contexts(panel, model.resolved(panel.periods_per_year), np.array([len(panel.days) - 1])))
     try:
@@ -112,13 +139,13 @@ def _scenery(now: Decided, categories: Categories, notes: list[str]) -> Scenery 
     except Error as error:
         notes.append(f"Risk cannot be estimated. {error}")
         return None
-    return Scenery(Baskets(panel.assets, assets, sizes[assets], categories), categories, risk, date)
+    return RiskInputs(Baskets(panel.assets, assets, sizes[assets], categories), categories, risk, date)
 
 
-def _unwanted(panel: Panel, held: Array, today: Step) -> list[str]:
+def _unwanted(made: Decisions, held: Array) -> list[str]:
     """A note on each holding that the strategy cannot keep."""
-    notes = []
-    for asset in np.setdiff1d(np.flatnonzero((held != 0) & ~panel.halted(-1)), today.decision.assets):
+    panel, notes = made.panel, []
+    for asset in np.setdiff1d(np.flatnonzero((held != 0) & ~panel.halted(-1)), made.today.decision.assets):
         priced = panel.priced[-1, asset]
         fate = "is not eligible, so its target is zero" if priced else "has no price, so it counts as cash"
         notes.append(f"{panel.assets.names[asset]}: It is held at {held[asset]:.2%} but {fate}.")

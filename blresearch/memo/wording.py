@@ -1,13 +1,8 @@
 """The plain sentences that lead the memo."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
-from blresearch.memo.moves import VIEW
-
-if TYPE_CHECKING:
-    from blresearch.memo.portfolio import Allocation
+from blresearch.memo.figures import VIEW, Figures
 
 VISIBLE = 0.0005
 """The least weight that does not round to nothing, at a tenth of a point."""
@@ -17,6 +12,7 @@ PARTS = {
     "rebalancing": ("Rebalancing", "rebalancing"),
     "prior": ("Prior", "the change in the prior"),
     "risk": ("Risk estimates", "the change in estimated risk"),
+    "confidence": ("Track records", "the change in the models' track records"),
     "limits": ("Limits", "the limits"),
     "band": ("Band", "the band"),
     "resampling": ("Resampling", "resampling"),
@@ -38,6 +34,7 @@ _LIMITS = {
     "max_ownership": "share of a company",
     "min_cash": "minimum cash",
     "max_cash": "maximum cash",
+    "idle_cash": "no idle cash",
 }
 _LONGEST_NAME = 48
 
@@ -52,7 +49,7 @@ def points(value: float) -> str:
     return f"{abs(value) * 100:.{1 if abs(value) >= 0.00995 else 2}f} points"
 
 
-def paragraphs(allocation: "Allocation") -> list[str]:
+def paragraphs(allocation: Figures) -> list[str]:
     """What to do; where that leaves the portfolio; why it moved; and its limits and its worst case."""
     groups = ((_trades,), (_stance, _risk), (_reasons,), (_limits, _worst))
     said = (" ".join(filter(None, (say(allocation) for say in group))) for group in groups)
@@ -72,7 +69,7 @@ def _extremes(changes: pd.Series, up: str, down: str) -> str:
     )
 
 
-def _trades(allocation: "Allocation") -> str:
+def _trades(allocation: Figures) -> str:
     if not allocation.from_holdings:
         weights = allocation.weights[allocation.weights != 0]
         largest = weights.abs().sort_values(ascending=False, kind="stable").index[:3]
@@ -92,7 +89,7 @@ def _trades(allocation: "Allocation") -> str:
     )
 
 
-def _stance(allocation: "Allocation") -> str:
+def _stance(allocation: Figures) -> str:
     active = allocation.weights - allocation.table["benchmark"]
     if active.isna().all():
         return ""
@@ -101,7 +98,7 @@ def _stance(allocation: "Allocation") -> str:
     return f"Its largest bets against the benchmark are {bets}."
 
 
-def _reasons(allocation: "Allocation") -> str:
+def _reasons(allocation: Figures) -> str:
     if allocation.since is None:
         return "" if allocation.date is None else "This is the strategy's first decision."
     moves, since = allocation.moves, f"{allocation.since.day} {allocation.since:%B %Y}"
@@ -121,7 +118,7 @@ def _reasons(allocation: "Allocation") -> str:
     return " ".join([*said, f"What moved the targets most is {cause}{', which ' * bool(effect)}{effect}."])
 
 
-def _risk(allocation: "Allocation") -> str:
+def _risk(allocation: Figures) -> str:
     if not (volatility := allocation.volatility) > 0:
         return ""
     parts, categories = allocation.table["volatility_contribution"], allocation.categories
@@ -138,7 +135,7 @@ def _yearly(cost: float) -> str:
     return "less than 0.1 bp a year" if cost < 1e-5 else f"{cost * 1e4:,.1f} bp a year"
 
 
-def _limits(allocation: "Allocation") -> str:
+def _limits(allocation: Figures) -> str:
     limits = allocation.limits
     if not len(limits):
         return ""
@@ -149,7 +146,7 @@ def _limits(allocation: "Allocation") -> str:
     return f"There are {len(limits):,} binding limits{dearest}."
 
 
-def _worst(allocation: "Allocation") -> str:
+def _worst(allocation: Figures) -> str:
     if not len(allocation.stress) or allocation.stress["portfolio"].min() >= 0:
         return ""
     name = allocation.stress["portfolio"].idxmin()

@@ -17,6 +17,8 @@ from blresearch.components import key
 from blresearch.context import DecisionContext
 from blresearch.errors import EstimationError, InfeasibleError
 from blresearch.results.run import Run
+from blresearch.strategies import Inputs
+from blresearch.strategies.beliefs import Assessment
 from blresearch.strategies.optimized import Optimized
 from blresearch.views.beliefs import Beliefs
 
@@ -36,13 +38,12 @@ class Replay:
         job = run.plan.jobs[name]
         strategy = job.strategy.optimizing()
         assert isinstance(strategy, Optimized)
-        self._forecasts = {model: run.store.forecasts.get(model, {}) for model in job.all_models}
-        shared = run.setup.run_context(run.panel, forecasts=self._forecasts)
+        forecasts = {model: run.store.forecasts.get(model, {}) for model in job.all_models}
+        shared = run.setup.run_context(run.panel, forecasts=forecasts)
         self._solver = strategy.start(shared, job.models)
         self._plain = strategy.constraints in _PLAIN and strategy.goal(shared).kind == "utility"
-        # A rule that learns cannot be asked again, and a model that is also the prior cannot be left out.
-        asked_again = not strategy.learns() and not set(job.models["prior"]) & set(job.models["views"])
-        self._models = models if asked_again else [None] * len(models)
+        # A past track record is not stored, so a rule that learns cannot be asked again.
+        self._models = [None] * len(models) if strategy.learns() else models
 
     def parts(self, count: int) -> tuple[Array, Array]:
         """On `count` dates: the weights with no views, and the rest as date by source by asset."""
@@ -70,9 +71,9 @@ class Replay:
                 beliefs = Beliefs(
                     prior, date.including(assets).risk, backtest.risk_aversion[at], prior, ideal=anchor
                 )
-                problem = solver.without_holdings(date, assets, beliefs)
-                if backtest.risk_ratios is not None:
-                    problem = problem._replace(risk_ratios=RiskRatios(*backtest.risk_ratios[at]))
+                ratios = RiskRatios(*() if backtest.risk_ratios is None else backtest.risk_ratios[at])
+                no_views = Assessment(date.including(assets), solver.model.benchmarks(date), beliefs)
+                problem = solver.maker.problem(no_views, Inputs(date, None, ratios))._replace(costs=None)
                 base = anchor if holds_its_prior else optimizer.solve(problem).weights
                 best = base if idle else weights[at, assets]
                 if solver.needs_holdings and not idle:
@@ -91,9 +92,9 @@ class Replay:
             tilt = tilts[[source for source in sources if self._models[source] is None]].sum(axis=0)
             if not (heard := {self._models[source] for source in sources} - {None}):
                 return tilt
-            for model in self._run.view_models(self._name):
-                self._forecasts[model] = self._run.store.forecasts[model] if model in heard else {}
-            blended = self._solver.beliefs(date).tilts
+            believe = self._solver.model
+            left_out = {source: None for source, model in enumerate(believe.models) if model not in heard}
+            blended = believe(date, left_out).beliefs.tilts
             assert blended is not None
             return tilt + blended.sum(axis=0)
 

@@ -1,6 +1,6 @@
 """Strategies: a risk model, a prior, views and a mandate put together."""
 
-from blresearch.strategies.base import Allocator, Decision, Holdings, Strategy
+from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, Strategy
 from blresearch.strategies.black_litterman import BlackLitterman
 from blresearch.strategies.entropy_pooling import EntropyPooling
 from blresearch.strategies.hold import Hold
@@ -14,6 +14,7 @@ __all__ = [
     "EntropyPooling",
     "Hold",
     "Holdings",
+    "Inputs",
     "MeanVariance",
     "MinimumVariance",
     "RunContext",

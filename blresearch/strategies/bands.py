@@ -7,12 +7,13 @@ import numpy as np
 from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.components import AssetValues, Positive, component
-from blresearch.context import DecisionContext
-from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
+from blresearch.strategies.base import Allocator, Decision, Inputs, Models, Strategy
 from blresearch.strategies.run_context import RunContext
 from blresearch.units import check_decimal
 
 Band = Positive | AssetValues
+BAND = "band"
+"""What binds a decision that a band holds back."""
 
 
 @component
@@ -39,20 +40,19 @@ class WithinBand(Allocator):
     """Keeps the holdings while each is within its band of what `inner` wants."""
 
     needs_holdings = True
+    wrapped: Allocator
 
     def __init__(self, inner: Allocator, band: float | dict[str, float], assets: Assets) -> None:
-        self._inner, self.needs_risk = inner, inner.needs_risk
+        self.wrapped, self.needs_risk = inner, inner.needs_risk
         self._bands = (
             assets.vector(band, "band", np.inf) if isinstance(band, dict) else np.full(len(assets), band)
         )
         check_decimal("band", self._bands)
 
-    def observe(self, context: DecisionContext, ready: bool) -> None:
-        self._inner.observe(context, ready)
-
-    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+    def decide(self, inputs: Inputs) -> Decision:
+        holdings = inputs.holdings
         assert holdings is not None
-        decision, held = self._inner.decide(context, holdings), holdings.weights
+        decision, held = self.wrapped.decide(inputs), holdings.weights
         if decision.weights is None or not held.any():
             return decision
         # What has left the universe must be sold, however small it is.
@@ -60,10 +60,10 @@ class WithinBand(Allocator):
         if len(leavers) or self._is_outside(decision, held, decision.weights):
             return decision
         # A limit on trading may keep each step within the band, however far there is to go.
-        aim = self._inner.aim(decision)
+        aim = self.wrapped.aim(decision)
         if aim is None or self._is_outside(decision, held, aim):
             return decision
-        return decision._replace(weights=None, binding="band", frictionless=None)
+        return decision._replace(weights=None, binding=BAND, frictionless=None)
 
     def _is_outside(self, decision: Decision, held: Array, targets: Array) -> bool:
         return bool((np.abs(held[decision.assets] - targets) > self._bands[decision.assets]).any())

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from blresearch.allocation import Problem
+from blresearch.allocation.problem import RiskRatios
 from blresearch.arrays import Array, Positions
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
@@ -15,6 +17,7 @@ from blresearch.risk import CovarianceModel
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.calling import models_of
+from blresearch.views.forecasts.views import Views
 from blresearch.views.priors import BenchmarkRule
 
 Models = Mapping[str, tuple[int, ...]]
@@ -34,6 +37,8 @@ class Decision(NamedTuple):
     beliefs: Beliefs | None = None
     problem: Problem | None = None
     """What the optimiser was asked, for whoever explains the decision."""
+    solution: Array | None = None
+    """Its answer, over the problem's assets, before any band."""
 
 
 class Holdings(NamedTuple):
@@ -56,26 +61,66 @@ class Holdings(NamedTuple):
         return np.where(frozen, self.weights[assets], free)
 
 
+class Inputs(NamedTuple):
+    """All that a decision depends on, but for what the strategy has learnt. A what-if replaces one field."""
+
+    context: DecisionContext
+    """The date: its history, its eligible assets and their covariance, and from those the prior."""
+    holdings: Holdings | None = None
+    risk_ratios: RiskRatios = RiskRatios()
+    """What calibration divides the limits on risk by."""
+    views: Mapping[int, Views | None] = MappingProxyType({})
+    """By source, views that take the place of its own for the date. None leaves the source out."""
+    limits: DecisionContext | None = None
+    """The date whose limits and costs apply, if it is another."""
+    relaxed: str | None = None
+    """The name of a limit to leave out."""
+
+
 class Allocator(ABC):
-    """A strategy at work in one run."""
+    """A strategy at work in one run, with the state that it carries from date to date.
+
+    `observe`, `prepare` and `record` change that state. `decide` does not, unless it calls a user's policy or
+    counts its way through other strategies' decisions.
+    """
 
     needs_holdings = False
-    """Otherwise `decide` gets holdings only on dates when some asset is halted."""
+    """Otherwise its inputs have holdings only on dates when some asset is halted."""
     needs_risk = True
     """It holds cash, and is not asked to decide, on a date when no asset is eligible."""
+    holds_on_failure = False
+    """It keeps the holdings on a date when its limits clash."""
+    stateful = False
+    """It has a track record or a calibration, so each decision needs `prepare` and then `record`."""
+    risk_ratios = RiskRatios()
+    """Its past ratios of realised to claimed risk, as of the date that it last prepared for."""
+    wrapped: "Allocator | None" = None
+    """The allocator whose decisions it holds back or resamples, if any. That one carries the state."""
+
+    @property
+    def unwrapped(self) -> "Allocator":
+        """The allocator without any band or resampling."""
+        return self if self.wrapped is None else self.wrapped.unwrapped
 
     def observe(self, context: DecisionContext, ready: bool) -> None:  # noqa: B027
-        """Learn from a date on which it does not decide. If `ready`, it has a covariance and a prior."""
+        """Learn from a date before its first decision. If `ready`, it has a covariance and a prior."""
 
     def prepare(self, context: DecisionContext) -> None:  # noqa: B027
-        """Put in the date's cache what `decide` will need, whatever the holdings. It may not be called."""
+        """Learn from a decision date, and put in its cache what `decide` will need, whatever the holdings."""
 
     @abstractmethod
-    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
-        """The targets for this date."""
+    def decide(self, inputs: Inputs) -> Decision:
+        """The targets for one date."""
+
+    def record(self, decision: Decision) -> None:  # noqa: B027
+        """Take note of the decision that was acted on."""
+
+    def frozen(self) -> "Allocator":
+        """An allocator that goes on deciding as this one does now, whatever this one learns later."""
+        return self
 
     def aim(self, decision: Decision) -> Array | None:
-        """The targets of its latest decision, had trading not been limited. None if there are none."""
+        """The targets of one of its decisions, had trading not been limited. None if there are none."""
         return decision.weights
 
 

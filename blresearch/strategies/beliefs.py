@@ -1,7 +1,8 @@
 """How an optimising strategy comes to its beliefs on each date."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from blresearch.arrays import Array
@@ -9,9 +10,12 @@ from blresearch.context import DecisionContext
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Baskets
-from blresearch.views.forecasts.views import ViewSet
+from blresearch.views.forecasts.views import Views, ViewSet
 from blresearch.views.priors import BenchmarkRule, Portfolio, PortfolioRule, covering
 from blresearch.views.resolve import Resolver, StatedSet
+
+Replaced = Mapping[int, Views | None]
+"""By source, views that take the place of its own for one date."""
 
 
 class Assessment(NamedTuple):
@@ -26,36 +30,59 @@ class Assessment(NamedTuple):
 class BeliefModel(ABC):
     """Strategies that differ only in their mandate share one, made by `RunContext.part`.
 
-    `references` are the benchmarks whose members it must cover.
+    `references` are the benchmarks whose members it must cover, and `models` are its sources of views.
     """
 
-    def __init__(self, run: RunContext, references: Sequence[BenchmarkRule]) -> None:
-        self.run, self._references = run, [run.benchmark(rule) for rule in references]
+    learns = False
+    """It has a track record, so `learn` must see each date before any beliefs are formed on it."""
+
+    def __init__(
+        self, run: RunContext, references: Sequence[BenchmarkRule], models: Sequence[int] = ()
+    ) -> None:
+        self.run, self.models = run, models
+        self._references = [run.benchmark(rule) for rule in references]
 
     def benchmarks(self, date: DecisionContext) -> list[Portfolio]:
         """The portfolios of its references on a date."""
         return [date.shared(portfolio, date) for portfolio in self._references]
 
-    def __call__(self, date: DecisionContext) -> Assessment:
+    def __call__(self, date: DecisionContext, replaced: Replaced = MappingProxyType({})) -> Assessment:
         benchmarks = self.benchmarks(date)
         context = covering(date, *benchmarks)
-        return Assessment(context, benchmarks, self.beliefs(date, context))
+        return Assessment(context, benchmarks, self.beliefs(date, context, replaced))
 
     @abstractmethod
-    def beliefs(self, date: DecisionContext, context: DecisionContext) -> Beliefs:
+    def beliefs(self, date: DecisionContext, context: DecisionContext, replaced: Replaced) -> Beliefs:
         """The beliefs about the assets of `context`, which is `date` with any young members added."""
 
     def views(
-        self, date: DecisionContext, context: DecisionContext, model: int, prior: Array
-    ) -> ViewSet | StatedSet | None:
-        """A model's views on the assets of `context`. Stated ones depend on the benchmark and the `prior`."""
-        views = self.run.forecasts[model].get(context.history.row)
-        if views is None:
-            return None
-        if not views.statements:
-            return self.run.views(context, model)
-        resolver = Resolver(self.baskets(date, context), context.risk, prior, context)
-        return resolver.resolve_all(views, self.run.names[model])
+        self,
+        date: DecisionContext,
+        context: DecisionContext,
+        replaced: Replaced,
+        prior: Array,
+        about_risk: bool = False,
+    ) -> list[ViewSet | StatedSet | None]:
+        """Each source's views on the assets of `context`. Stated ones depend on the benchmark and `prior`.
+
+        `about_risk` tells whether views on volatility and correlation can be used.
+        """
+        run, row = self.run, context.history.row
+        found: list[ViewSet | StatedSet | None] = []
+        for source, model in enumerate(self.models):
+            views = replaced[source] if source in replaced else run.forecasts[model].get(row)
+            if views is None:
+                found.append(None)
+            elif views.statements:
+                resolver = Resolver(
+                    self.baskets(date, context), context.risk, prior, context, None, about_risk
+                )
+                found.append(resolver.resolve_all(views, run.names[model]))
+            else:
+                found.append(
+                    run.restrict(context, model, views) if source in replaced else run.views(context, model)
+                )
+        return found
 
     def baskets(self, date: DecisionContext, context: DecisionContext) -> Baskets:
         """What gives weights to the assets and categories that stated views name."""
@@ -63,6 +90,10 @@ class BeliefModel(ABC):
 
     def learn(self, date: DecisionContext) -> None:  # noqa: B027
         """Take in a date on which there may be no covariance yet."""
+
+    def frozen(self) -> "BeliefModel":
+        """A model with a track record of its own, as this one's stands now."""
+        return self
 
 
 def _baskets(

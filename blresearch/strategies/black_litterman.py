@@ -1,13 +1,14 @@
 """The Black-Litterman strategy."""
 
 from collections.abc import Sequence
+from copy import copy, deepcopy
 from typing import Any, Literal
 
 from blresearch.components import component, label
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError
 from blresearch.strategies.base import Models
-from blresearch.strategies.beliefs import BeliefModel
+from blresearch.strategies.beliefs import BeliefModel, Replaced
 from blresearch.strategies.run_context import RunContext
 from blresearch.strategies.with_prior import PriorModel, WithPrior
 from blresearch.views.beliefs import Beliefs, posterior
@@ -97,21 +98,25 @@ class _PosteriorModel(BeliefModel):
         predictive_years: float | None,
         references: Sequence[BenchmarkRule],
     ) -> None:
-        super().__init__(run, references)
-        self._prior, self._models, self._predictive_years = prior, models, predictive_years
+        super().__init__(run, references, models)
+        self._prior, self._predictive_years = prior, predictive_years
         names, stated = [run.names[model] for model in models], [run.stated[model] for model in models]
         self._blender = Blender(confidence, names, stated, run.assets.names, run.trading)
+        self.learns = bool(self._blender.learners)
 
-    def beliefs(self, date: DecisionContext, context: DecisionContext) -> Beliefs:
-        if self._blender.learners:
-            date.shared(self.learn, date)
+    def beliefs(self, date: DecisionContext, context: DecisionContext, replaced: Replaced) -> Beliefs:
         prior = date.shared(self._prior, date, context)
-        views = [self.views(date, context, model, prior.mean) for model in self._models]
+        views = self.views(date, context, replaced, prior.mean)
         beliefs = posterior(prior, views, self._blender, self._predictive_years)
         # A forecast as the prior may lie outside the range of a singular Σ, and then has no optimum.
         return beliefs._replace(ideal=None) if self._prior.is_forecast and prior.risk.singular else beliefs
 
     def learn(self, date: DecisionContext) -> None:
         row = date.history.row
-        forecasts = [self.run.forecasts[model].get(row) for model in self._models]
+        forecasts = [self.run.forecasts[model].get(row) for model in self.models]
         self._blender.learn(forecasts, self._prior.early(row), date)
+
+    def frozen(self) -> BeliefModel:
+        twin = copy(self)
+        twin._blender = deepcopy(self._blender)
+        return twin

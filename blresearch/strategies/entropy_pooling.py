@@ -11,13 +11,13 @@ from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError
 from blresearch.risk import AnyCovariance, Sample
 from blresearch.strategies.base import Models
-from blresearch.strategies.beliefs import BeliefModel
+from blresearch.strategies.beliefs import BeliefModel, Replaced
 from blresearch.strategies.run_context import RunContext
 from blresearch.strategies.with_prior import PriorModel, WithPrior
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.entropy.pooling import UnreachableViewError, pool, with_covariance
 from blresearch.views.priors import BenchmarkRule
-from blresearch.views.resolve import Resolver
+from blresearch.views.resolve import StatedSet
 
 _FEW = 0.1  # Of the scenarios. Below this many effective ones, a handful of bars set the covariance.
 
@@ -92,18 +92,18 @@ class _Pooled(BeliefModel):
         confidence: float,
         references: Sequence[BenchmarkRule],
     ) -> None:
-        super().__init__(run, references)
-        self._prior, self._models, self._confidence = prior, models, confidence
+        super().__init__(run, references, models)
+        self._prior, self._confidence = prior, confidence
 
-    def beliefs(self, date: DecisionContext, context: DecisionContext) -> Beliefs:
+    def beliefs(self, date: DecisionContext, context: DecisionContext, replaced: Replaced) -> Beliefs:
         run, prior = self.run, date.shared(self._prior, date, context)
-        resolver = Resolver(self.baskets(date, context), prior.risk, prior.mean, context, about_risk=True)
         sources = []
-        for model in self._models:
-            views = run.forecasts[model].get(date.history.row)
-            if views is not None and not views.statements:
+        for model, views in zip(
+            self.models, self.views(date, context, replaced, prior.mean, True), strict=True
+        ):
+            if not isinstance(views, StatedSet | None):
                 raise ConfigError(f"{run.names[model]} is read as a model's table. Give it stated=True.")
-            sources.append(None if views is None else resolver.resolve_all(views, run.names[model]))
+            sources.append(views)
         scenarios, unexplained = date.shared(_scenarios, date, context)
         try:
             beliefs = pool(prior, scenarios, run.periods_per_year, sources, self._confidence, unexplained)

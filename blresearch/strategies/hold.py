@@ -10,7 +10,7 @@ from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError
 from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
 from blresearch.strategies.bands import Banded
-from blresearch.strategies.base import Allocator, Decision, Holdings, Models
+from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, Models
 from blresearch.strategies.run_context import RunContext
 from blresearch.units import check_decimal
 from blresearch.views.priors import AnyBenchmark, BenchmarkRule, Levered, as_rule, covering
@@ -77,7 +77,8 @@ class Holder(Allocator):
         self._portfolio, self.needs_risk = run.benchmark(rule), rule.needs_covariance
         self._claims_risk = claims_risk
 
-    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+    def decide(self, inputs: Inputs) -> Decision:
+        context, holdings = inputs.context, inputs.holdings
         if self._claims_risk and len(context.assets):
             _ = context.risk
         return self._targets(context, holdings)

@@ -11,7 +11,7 @@ from blresearch.components.grids import replace
 from blresearch.context import DecisionContext
 from blresearch.risk import AnyCovariance, Sample
 from blresearch.strategies.base import Models, Strategy
-from blresearch.strategies.beliefs import BeliefModel
+from blresearch.strategies.beliefs import BeliefModel, Replaced
 from blresearch.strategies.optimized import Optimized, ReturnSeeking
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs
@@ -39,7 +39,7 @@ class MinimumVariance(Optimized):
 
 
 class _RiskAlone(BeliefModel):
-    def beliefs(self, date: DecisionContext, context: DecisionContext) -> Beliefs:
+    def beliefs(self, date: DecisionContext, context: DecisionContext, replaced: Replaced) -> Beliefs:
         return Beliefs(np.zeros(len(context.assets)), context.risk, 1.0)
 
 
@@ -92,20 +92,19 @@ class _PlugIn(BeliefModel):
         models: Sequence[int],
         risk_aversion: float,
     ) -> None:
-        super().__init__(run, references)
-        self._models, self._risk_aversion = models, risk_aversion
+        super().__init__(run, references, models)
+        self._risk_aversion = risk_aversion
         made = (each for model in models for each in run.forecasts.get(model, {}).items())
         self._first_alpha = min((row for row, views in made if views and views.over_prior), default=np.inf)
 
-    def beliefs(self, date: DecisionContext, context: DecisionContext) -> Beliefs:
+    def beliefs(self, date: DecisionContext, context: DecisionContext, replaced: Replaced) -> Beliefs:
         risk, window = context.risk, context.window
         # Weighted windows serve the covariance alone; their mean would be a short-term momentum signal.
         base = self.run.periods_per_year * (window.mean if window.decay == 1 else window.data.mean(axis=0))
         if context.history.row >= self._first_alpha:  # The noise in each asset's own mean would drown them.
             base = np.full(len(base), base.mean())
         total, count = np.zeros((2, len(base)))
-        for model in self._models:
-            views = self.views(date, context, model, base)
+        for views in self.views(date, context, replaced, base):
             if views is None:
                 continue
             if isinstance(views, StatedSet):

@@ -8,7 +8,7 @@ from blresearch.allocation import Constraints, Costs, Optimizer, Problem, Scenar
 from blresearch.context import DecisionContext
 from blresearch.risk.young import padded_window, with_young_assets
 from blresearch.spans import to_bars
-from blresearch.strategies.base import Holdings
+from blresearch.strategies.base import Holdings, Inputs
 from blresearch.strategies.beliefs import Assessment
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs
@@ -54,9 +54,10 @@ class ProblemMaker:
             holding_bars = max(round(run.trading.holding_years * run.periods_per_year), 1)
             self._cvar_bars = to_bars(constraints.cvar_horizon or holding_bars, run.periods_per_year)
 
-    def problem(self, today: Assessment, holdings: Holdings | None) -> Problem:
+    def problem(self, today: Assessment, inputs: Inputs) -> Problem:
         """The problem over the assets of `today`, and any halted holdings besides."""
         context, benchmarks, beliefs = today
+        holdings, limits = inputs.holdings, inputs.limits or inputs.context
         frozen = fixed = None
         if holdings is not None and len(holdings.frozen):
             context, beliefs = _around_halts(today, holdings)
@@ -69,12 +70,12 @@ class ProblemMaker:
         # With no view it trades as its prior's portfolio does, whatever that costs, and also around a halt.
         passive = self._weighting.has_benchmark_prior and _has_no_tilt(today.beliefs)
         trades_a_year = 0.0 if passive else self._weighting.trades_a_year(today.beliefs, first_purchase)
-        rates = context.costs if trades_a_year or self._always_costed else None
+        rates = limits.market_costs.subset(assets) if trades_a_year or self._always_costed else None
         charged = rates if self._uses_views and not passive else None
         benchmark = benchmarks[0].over(assets) if self._uses_benchmark and benchmarks else None
         if passive and benchmark is not None and holdings is not None and frozen is not None:
             benchmark = holdings.around(assets, benchmark, benchmarks[0].invested)
-        return Problem(
+        problem = Problem(
             beliefs.risk,
             assets,
             beliefs.mean,
@@ -88,10 +89,13 @@ class ProblemMaker:
             fixed=fixed,
             prior=beliefs.prior,
             costs=None if charged is None else Costs.of(charged, trades_a_year),
-            history=context.history,
+            history=limits.history,
             traded_value=None if rates is None else rates.traded_value,
             caps=None if rates is None else rates.caps,
+            risk_ratios=inputs.risk_ratios,
+            relaxed=inputs.relaxed,
         )
+        return problem if self._cvar_bars is None else self._with_scenarios(problem, today, self._cvar_bars)
 
     def _is_first_purchase(self, today: Assessment, holdings: Holdings) -> bool:
         """A book that holds only bets has no first purchase: its first bet is a trade like any other."""
@@ -117,10 +121,8 @@ class ProblemMaker:
             return None
         return problem._replace(least_invested=floor)
 
-    def with_scenarios(self, problem: Problem, today: Assessment) -> Problem:
-        """If CVaR is used, add the beliefs' scenarios, or else the window's bars, over its horizon."""
-        if self._cvar_bars is None:
-            return problem
+    def _with_scenarios(self, problem: Problem, today: Assessment, horizon: int) -> Problem:
+        """For CVaR, add the beliefs' scenarios, or else the window's bars, over `horizon` bars."""
         context, scenarios = today.context, today.beliefs.scenarios
         if scenarios is None:
             scenarios = Scenarios.equally_likely(context.window.data)
@@ -130,7 +132,7 @@ class ProblemMaker:
             scenarios = scenarios._replace(returns=returns)
         # Hopeful views must not loosen a limit, so only an objective centres the scenarios on them.
         mean = None if self._limits_cvar else problem.mean / context.history.periods_per_year
-        return problem._replace(scenarios=scenarios.over(self._cvar_bars, mean))
+        return problem._replace(scenarios=scenarios.over(horizon, mean))
 
 
 def _has_no_tilt(beliefs: Beliefs) -> bool:

@@ -9,16 +9,16 @@ from blresearch.allocation.resampling import Draws, Seed
 from blresearch.arrays import Array
 from blresearch.components import component, role
 from blresearch.components.grids import replace
-from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
 from blresearch.errors import ConfigError
 from blresearch.risk import CovarianceModel
 from blresearch.spans import Span, to_bars
 from blresearch.strategies.bands import Banded
-from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
+from blresearch.strategies.base import Allocator, Decision, Inputs, Models, Strategy
 from blresearch.strategies.optimized import Optimized
 from blresearch.strategies.plug_in import MeanVariance
 from blresearch.strategies.run_context import RunContext
+from blresearch.strategies.solver import Solver
 from blresearch.views.priors import BenchmarkRule
 
 _Optimizing = Annotated[Optimized, role(Optimized, "MeanVariance(), BlackLitterman() or MinimumVariance()")]
@@ -105,23 +105,22 @@ class Resampled(Banded):
 
 
 class _Averaged(Allocator):
+    wrapped: Solver
+
     def __init__(self, settings: Resampled, run: RunContext, models: Models) -> None:
         solver = settings.strategy.start(run, models)
         self._resampler = Resampler(solver.optimizer, run.assets, settings.draws, settings.draw_covariance)
-        self._solver, self._seed, self.needs_holdings = solver, settings.seed, solver.needs_holdings
+        self.wrapped, self._seed, self.needs_holdings = solver, settings.seed, solver.needs_holdings
         self._bars = None if settings.history is None else to_bars(settings.history, run.periods_per_year)
         if self._bars is not None and self._bars < 2:
             raise ConfigError("Resampled: history must be 2 bars or more. Lengthen it.")
 
-    def observe(self, context: DecisionContext, ready: bool) -> None:
-        self._solver.observe(context, ready)
-
-    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
-        history = context.history
+    def decide(self, inputs: Inputs) -> Decision:
+        context, history = inputs.context, inputs.context.history
         # Seeded by the date, so a decision does not depend on where the data starts or ends.
         seed = (self._seed, history.date.toordinal())
         self._resampler.prepare(seed, self._bars or len(context.window.data), history.periods_per_year)
-        return self._solver.decide_with(self._resampler.solve, context, holdings)
+        return self.wrapped.decide(inputs, self._resampler.solve)
 
     def aim(self, decision: Decision) -> Array | None:
-        return self._solver.aim_with(self._resampler.solve, decision)
+        return self.wrapped.aim_with(self._resampler.solve, decision)

@@ -56,7 +56,7 @@ class RunContext:
 
     def views(self, context: DecisionContext, model: int) -> ViewSet | None:
         """A model's views on the eligible assets."""
-        return context.shared(self._restrict, context, model)
+        return context.shared(self._own_views, context, model)
 
     def expectations(self, context: DecisionContext, model: int) -> Array:
         """A model's expected return for each eligible asset, halted ones too; NaN where it gives none."""
@@ -65,10 +65,12 @@ class RunContext:
             return np.full(len(context.assets), np.nan)
         return views.values[context.assets]
 
-    def _restrict(self, context: DecisionContext, model: int) -> ViewSet | None:
+    def _own_views(self, context: DecisionContext, model: int) -> ViewSet | None:
         views = self.forecasts[model].get(context.history.row)
-        if views is None:
-            return None
+        return None if views is None else self.restrict(context, model, views)
+
+    def restrict(self, context: DecisionContext, model: int, views: Views) -> ViewSet | None:
+        """Those of some views that the eligible assets can express. The rest are events of the model."""
         closed = context.closed_to_views
         usable, dropped = views.among(context.assets, context.risk, closed)
         if len(dropped):

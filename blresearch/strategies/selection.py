@@ -8,11 +8,10 @@ from pydantic import Field
 
 from blresearch.arrays import Array, Positions
 from blresearch.components import component
-from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, suggestion
 from blresearch.spans import EXPANDING, Window, to_bars
 from blresearch.strategies.bands import Banded
-from blresearch.strategies.base import Allocator, Decision, Holdings, Models
+from blresearch.strategies.base import Allocator, Decision, Inputs, Models
 from blresearch.strategies.run_context import RunContext
 
 
@@ -85,7 +84,8 @@ class _Chooser(Allocator):
             raise ConfigError("A Sharpe ratio needs a lookback of two bars or more.")
         self._decision = -1
 
-    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+    def decide(self, inputs: Inputs) -> Decision:
+        context, holdings = inputs.context, inputs.holdings
         self._decision += 1
         alive = np.flatnonzero([len(peer.weights) > self._decision for peer in self._peers])
         if not len(alive):

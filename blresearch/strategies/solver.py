@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 
 from blresearch.allocation import Optimizer, Problem
 from blresearch.allocation.calibration import Calibration
 from blresearch.allocation.objectives import NoPremium
 from blresearch.allocation.problem import Solution
-from blresearch.arrays import Array, Positions
+from blresearch.arrays import Array
 from blresearch.context import DecisionContext
 from blresearch.errors import DataError, Error, EstimationError, InfeasibleError
-from blresearch.strategies.base import Allocator, Decision, Holdings
-from blresearch.strategies.beliefs import Assessment, BeliefModel
+from blresearch.strategies.base import Allocator, Decision, Inputs
+from blresearch.strategies.beliefs import BeliefModel
 from blresearch.strategies.problems import ProblemMaker
-from blresearch.views.beliefs import Beliefs
 
 
 class Solver(Allocator):
@@ -27,51 +27,58 @@ class Solver(Allocator):
         calibration: Calibration | None,
         holds_on_failure: bool,
     ) -> None:
-        self._model, self._maker, self.optimizer = model, maker, optimizer
-        self._calibration, self._holds_on_failure = calibration, holds_on_failure
+        self.model, self.maker, self.optimizer = model, maker, optimizer
+        self._calibration, self.holds_on_failure = calibration, holds_on_failure
         self._uses_views, self.needs_holdings = optimizer.uses_views, optimizer.needs_previous
+        self.stateful = model.learns or calibration is not None
 
     def observe(self, context: DecisionContext, ready: bool) -> None:
-        context.shared(self._model.learn, context)
+        context.shared(self.model.learn, context)
         if ready:
             with suppress(DataError, EstimationError):  # A date on which it could not decide teaches nothing.
-                context.shared(self._model, context)
+                context.shared(self.model, context)
 
     def prepare(self, context: DecisionContext) -> None:
-        context.shared(self._model, context)
+        if self.model.learns:
+            context.shared(self.model.learn, context)
+        if len(context.assets):
+            context.shared(self.model, context)
+            if self._calibration is not None:
+                self.risk_ratios = self._calibration.ratios(context.history)
 
-    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
-        return self.decide_with(self.optimizer.solve, context, holdings)
-
-    def decide_with(
-        self, solve: Callable[[Problem], Solution], context: DecisionContext, holdings: Holdings | None
-    ) -> Decision:
-        """The decision if `solve` answers the date's problem."""
-        today = context.shared(self._model, context)
+    def decide(self, inputs: Inputs, solve: Callable[[Problem], Solution] | None = None) -> Decision:
+        """`solve` answers the date's problem. By default the optimiser does."""
+        context, solve = inputs.context, solve or self.optimizer.solve
+        today = self.model(context, inputs.views) if inputs.views else context.shared(self.model, context)
         assets, beliefs = today.context.assets, today.beliefs if self._uses_views else None
         if today.beliefs.unmet is not None:
             return self._hold(today.beliefs.unmet, context, Decision(assets, None, beliefs=beliefs))
-        problem = self._maker.with_scenarios(self._maker.problem(today, holdings), today)
-        if self._calibration is not None:
-            problem = problem._replace(risk_ratios=self._calibration.ratios(context.history))
+        problem = self.maker.problem(today, inputs)
         try:
             solution = solve(problem)
-            if (floored := self._maker.without_idle_cash(problem, solution)) is not None:
+            if (floored := self.maker.without_idle_cash(problem, solution)) is not None:
                 problem = floored
                 solution = solve(problem)._replace(frictionless=solution.frictionless)
         except InfeasibleError as error:
             # A clash that only a halt causes will pass, so it holds whatever `on_failure` says.
-            passing = not self._holds_on_failure and self._is_due_to_halts(problem)
+            passing = not self.holds_on_failure and self._is_due_to_halts(problem)
             return self._hold(error, context, Decision(assets, None, beliefs=beliefs), passing)
         weights, binding, frictionless, _, notes = solution
-        if self._calibration is not None:
-            self._calibration.record(problem, weights)
         for kind, detail in notes:
             context.note(kind, None, detail)
         if len(weights) > len(assets):  # The others are halted holdings, which stay as they are.
             inside = problem.assets.searchsorted(assets)
             weights, frictionless = weights[inside], None if frictionless is None else frictionless[inside]
-        return Decision(assets, weights, binding, frictionless, beliefs, problem)
+        return Decision(assets, weights, binding, frictionless, beliefs, problem, solution.weights)
+
+    def record(self, decision: Decision) -> None:
+        if self._calibration is not None and decision.problem is not None and decision.solution is not None:
+            self._calibration.record(decision.problem, decision.solution)
+
+    def frozen(self) -> "Solver":
+        twin = copy(self)
+        twin.model = self.model.frozen()
+        return twin
 
     def aim(self, decision: Decision) -> Array | None:
         return self.aim_with(self.optimizer.solve, decision)
@@ -98,16 +105,7 @@ class Solver(Allocator):
 
     def _hold(self, error: Error, context: DecisionContext, kept: Decision, always: bool = False) -> Decision:
         """The decision that keeps the holdings, or else the error, as `on_failure` says."""
-        if not self._holds_on_failure and not always:
+        if not self.holds_on_failure and not always:
             raise error.advising(' Or set on_failure="hold" to keep the holdings.') from None
         context.note("infeasible", None, f"The holdings were kept. {error}")
         return kept
-
-    def beliefs(self, date: DecisionContext) -> Beliefs:
-        """Its beliefs on a date, worked out afresh from the run's forecasts."""
-        return self._model(date).beliefs
-
-    def without_holdings(self, date: DecisionContext, assets: Positions, beliefs: Beliefs) -> Problem:
-        """The problem of a past date, with `beliefs` about `assets`, had trading been free."""
-        today = Assessment(date.including(assets), self._model.benchmarks(date), beliefs)
-        return self._maker.with_scenarios(self._maker.problem(today, None), today)._replace(costs=None)

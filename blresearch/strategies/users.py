@@ -7,12 +7,11 @@ import pandas as pd
 
 from blresearch.components import component
 from blresearch.components.users import Adapter, implements, reported_as, stated_warmup
-from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
 from blresearch.data.market.readiness import row_after
 from blresearch.errors import EstimationError, within
 from blresearch.strategies.bands import Band, WithinBand
-from blresearch.strategies.base import Allocator, Decision, Holdings, Models, Strategy
+from blresearch.strategies.base import Allocator, Decision, Inputs, Models, Strategy
 from blresearch.strategies.run_context import RunContext
 from blresearch.units import check_decimal
 from blresearch.views.priors.users import held_among_members
@@ -52,7 +51,8 @@ class _Calls(Allocator):
     def __init__(self, settings: UsersPolicy) -> None:
         self._own, self._failed = settings.fresh(), f"Policy {settings.name} failed."
 
-    def decide(self, context: DecisionContext, holdings: Holdings | None) -> Decision:
+    def decide(self, inputs: Inputs) -> Decision:
+        context, holdings = inputs.context, inputs.holdings
         assert holdings is not None
         history = context.history
         with reported_as(EstimationError, self._failed):

@@ -123,7 +123,7 @@ class StudySettings:
             raise ConfigError(f"There is no strategy {name!r}. {suggestion(name, self.strategies)}")
         return name
 
-    def plan(self, panel: Panel, today: bool = False, from_start: bool = False) -> Plan:
+    def plan(self, panel: Panel, today: bool = False) -> Plan:
         """The study resolved against a market's data. With `today`, it decides on the final bar as well."""
         if self.end is not None:
             bars = int(panel.dates.searchsorted(last_day(self.end), "right"))
@@ -133,7 +133,7 @@ class StudySettings:
         start = None if self.start is None else int(panel.dates.searchsorted(first_day(self.start)))
         lag = int(is_daily(panel.periods_per_year)) if self.lag is None else self.lag
         costs = self._cost_model(panel)
-        return Plan(panel, self.strategies, self.rebalance, lag, costs, start, today, from_start)
+        return Plan(panel, self.strategies, self.rebalance, lag, costs, start, today)
 
     def _cost_model(self, panel: Panel) -> CostModel:
         if self.capital is None and self.impact is not None:

@@ -1,29 +1,29 @@
 """`Study`: strategies, and what can be done with them."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from blresearch.backtest.plan import Plan, blaming
+from blresearch.backtest.plan import blaming
 from blresearch.components import Day, component
 from blresearch.components.fields import last_day
 from blresearch.components.grids import replace
 from blresearch.data.market import Market
 from blresearch.data.sources.base import Source
-from blresearch.errors import ConfigError, listing, suggestion, within
+from blresearch.errors import ConfigError, Error, listing, suggestion, within
 from blresearch.memo.portfolio import Allocation
 from blresearch.memo.stress import Shocks
 from blresearch.memo.today import allocate
-from blresearch.spans import split
 from blresearch.strategies.ablation import ablate
 from blresearch.study.audit import Audit, audit
 from blresearch.study.capacity import capacity
 from blresearch.study.result import Result
 from blresearch.study.running import Runner, as_market
 from blresearch.study.settings import StudySettings
-from blresearch.views.forecasts.calling import may_keep_state
 
 
 @component
@@ -154,22 +154,17 @@ class Study(StudySettings):
         name, loaded = self.one_strategy(strategy), as_market(market)
         with within("allocate", instead_of=_Request.__name__):
             asked = _Request(date, since, shocks)
-        plan = self._narrowed(name, asked.date).plan(loaded.panel, today=True)
-        row, days = plan.previous, plan.panel.dates
+        study = self._alone(name, loaded, asked.date)
+        plan = study.plan(loaded.panel, today=True)
+        decisions, days = plan.setup.decisions, plan.panel.dates
+        row = int(decisions[-2]) if len(decisions) > 1 else None
         if asked.since is not None:
             row = int(days.searchsorted(last_day(asked.since), "right")) - 1
             if not 0 < row < len(days) - 1:
                 first, today = plan.panel.day(0), plan.panel.day(-1)
                 raise ConfigError(f"since must be after {first}, and before the decision of {today}.")
-
-        def last_plan(from_start: bool) -> Plan | None:
-            if row is None:
-                return None
-            study = self._narrowed(name, plan.panel.day(row), from_start)
-            return study.plan(loaded.panel, today=True, from_start=from_start)
-
         stated = {**(self.shocks or {}), **(asked.shocks or {})}
-        return allocate(plan, name, holdings, loaded.events, stated, last_plan)
+        return allocate(plan, name, holdings, loaded.events, stated, row, partial(study.plan, today=True))
 
     def audit(self, market: Market | Source, *, dates: int = 3, seed: int = 0, replay: bool = True) -> Audit:
         """Look for look-ahead, and check the accounting against vectorbt.
@@ -285,17 +280,20 @@ class Study(StudySettings):
             )
         return strategy
 
-    def _narrowed(self, name: str, date: Any, from_start: bool = False) -> "Study":
-        """The study up to `date`, without the strategies that cannot bear on this one's decision."""
-        strategy, changes = self.strategies[name], {"end": date}
-        # The strategy with the longest windows sets where records begin, and the phase of a count of bars.
-        counted = isinstance(self.rebalance, int) or split(self.rebalance)[1] == "d"
-        stateful = strategy.remembers() or may_keep_state(strategy.forecasters())
+    def _alone(self, name: str, market: Market, date: Day | None) -> "Study":
+        """One strategy and any that it chooses among, up to `date`, on the calendar of the whole study."""
+        study = replace(self, {"end": date})
         with blaming(name):
-            chooses = strategy.follows(other for other in self.strategies if other != name)
-        if not (from_start or chooses or stateful or (counted and strategy.learns())):
-            changes |= {"strategies": {name: strategy}, "benchmark": None, "baseline": None}
-        return replace(self, changes)
+            chosen = self.strategies[name].follows(other for other in self.strategies if other != name)
+        kept = {each: strategy for each, strategy in self.strategies.items() if each in (name, *chosen)}
+        if len(kept) == len(self.strategies):
+            return study
+        # The strategy with the longest windows sets the first decision, and the phase of a count of bars. If
+        # the whole study cannot run, there is no backtest to agree with.
+        start = self.start
+        with suppress(Error):
+            start = market.panel.day(study.plan(market.panel, today=True).setup.decisions[0])
+        return replace(study, {"strategies": kept, "start": start, "benchmark": None, "baseline": None})
 
 
 @component

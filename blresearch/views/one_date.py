@@ -67,13 +67,15 @@ class Posterior:
     _blender: Blender = field(repr=False)
     _beliefs: Beliefs = field(repr=False)
 
-    def beliefs(self, risk: str = "covariance") -> Beliefs:
-        """The posterior as arrays, for the optimiser."""
+    def beliefs(self, risk: str = "covariance", without: int | None = None) -> Beliefs:
+        """The posterior as arrays, for the optimiser. `without` is the place of a view to leave out."""
         if risk not in ("covariance", "predictive"):
             raise ConfigError(f"risk must be 'covariance' or 'predictive', not {risk!r}.")
-        if risk == "covariance":
+        if risk == "covariance" and without is None:
             return self._beliefs
-        return posterior(self._prior, self._sets, self._blender, 1.0, self._beliefs.risk)
+        sets = [None if at == without else each for at, each in enumerate(self._sets)]
+        years = 1.0 if risk == "predictive" else None
+        return posterior(self._prior, sets, self._blender, years, self._beliefs.risk)
 
     @cached_property
     def mean_covariance(self) -> pd.DataFrame:

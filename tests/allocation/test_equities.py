@@ -181,22 +181,16 @@ def test_multipliers_are_the_slopes_of_the_optimum_in_each_limit(seed):
         assert found.multipliers.get(name, 0.0) == pytest.approx(slope, rel=2e-3, abs=1e-6)
 
 
-def test_the_projection_predicts_the_weights_for_a_small_change_of_means():
+def test_a_relaxed_limit_is_as_if_it_was_never_stated():
     case = random_case(2, sizes=[30])
     groups = bl.Group(
         {name: int(name[1:]) % 3 for name in case.names}, min_weight=0, max_weight=0, relative=True
     )
     problem = case.problem._replace(costs=Costs(np.full(30, 0.001), np.full(30, 0.02)))
     optimizer = Optimizer(bl.Constraints(groups=groups, max_weight=0.1), Objective(), Assets(case.names))
-    found, nudges = optimizer.sensitivity(problem), np.random.default_rng(0).normal(0, 1e-7, (2, 30))
-    moved = [
-        optimizer.solve(problem._replace(mean=problem.mean + nudge)).weights - found.weights
-        for nudge in nudges
-    ]
-    assert np.abs(moved).max() > 1e-7
-    assert_allclose(found.project(nudges), moved, atol=1e-10)
+    assert "max_weight" in optimizer.solve(problem).binding
     assert_allclose(
-        optimizer.without(problem, "max_weight"),
+        optimizer.solve(problem._replace(relaxed="max_weight")).weights,
         Optimizer(bl.Constraints(groups=groups), Objective(), Assets(case.names)).solve(problem).weights,
         atol=1e-11,
     )

@@ -161,7 +161,22 @@ def test_parts_and_contributions_add_up_and_start_from_the_backtest(name, prices
     assert not any("why it moved" in note for note in today.notes)
     # No limit here changes from date to date, so anything in that part would be a residual.
     if not prices.iloc[-3:].isna().any().any() and "limits" in today.moves:
-        assert "limits" not in moved(today) or name == "learns"
+        assert "limits" not in moved(today)
+
+
+def test_track_records_alone():
+    """On the same views, prior and risk, only what has been learnt can move the optimum."""
+    prices = random_prices(assets=4, bars=60) * np.outer(1.02 ** np.arange(60), [1, 0, 0, 0]).clip(1)
+    view = bl.View({"A0": 1, "A1": -1}, 0.1)
+    strategy = bl.BlackLitterman(
+        Risk(), prior=POLICY, views=view, confidence=bl.ForecastError(), constraints=FREE
+    )
+    study, market = bl.Study({"s": strategy}), bl.Market(prices)
+    today = study.allocate(market)
+    assert moved(today) == {"prices", "rebalancing", "confidence"}
+    assert_allclose(
+        today.moves.confidence, today.weights - study.run(market).weights["s"].iloc[-1], atol=1e-12
+    )
 
 
 def test_a_first_decision_is_built_from_its_prior_and_views():

@@ -66,10 +66,14 @@ def test_a_limit_costs_what_cvxpy_gains_without_it():
     assert today.limits.cost.is_monotonic_decreasing and today.limits.cost.min() > 1e-6
 
 
-def test_views_under_a_tracking_error_limit_add_up_to_the_active_weights():
-    today = study(max_tracking_error=0.01).allocate(MARKET)
+def test_a_tracking_error_limit_binds_at_the_tracking_error():
+    today = study(max_tracking_error=0.01, calibrate=False).allocate(MARKET)
     assert list(today.limits.index) == ["max_tracking_error"] and today.tracking_error == pytest.approx(0.01)
-    assert_allclose(today.effects.sum(axis=1), today.weights - POLICY, atol=1e-7)
+
+
+def test_a_calibrated_limit_says_why_it_binds_elsewhere():
+    today = study(max_tracking_error=0.01, calibrate=True).allocate(MARKET)
+    assert f"max_tracking_error was divided by {0.01 / today.tracking_error:.2f}" in " ".join(today.notes)
 
 
 def test_unstated_assets_move_by_their_betas():
@@ -124,8 +128,9 @@ def test_a_factored_covariance_is_never_formed_and_its_factors_take_shocks(monke
     monkeypatch.setattr(FactoredCovariance, "dense", None)
     market = bl.Simulated(assets=120, years=2, sectors=3, styles=1, frequency="weekly").load()
     risk = bl.FactorRisk(styles=["style1"], categories=["sector"], statistical=0, window="1y")
+    limits = bl.Constraints(max_tracking_error=0.02, calibrate=False)
     strategy = bl.BlackLitterman(
-        risk, views=bl.Signal("analyst"), confidence=bl.Idzorek(0.1), constraints={"max_tracking_error": 0.02}
+        risk, views=bl.Signal("analyst"), confidence=bl.Idzorek(0.1), constraints=limits
     )
     today = bl.Study({"s": strategy}).allocate(market, shocks={"x": {"style1": -0.05}})
     model = bl.estimate_covariance(market, risk)

@@ -59,8 +59,6 @@ class Normal(NamedTuple):
     """The rise in the limited quantity for each unit of each weight."""
     signs: tuple[float, float] = (0.0, np.inf)
     """The range of its multiplier: above zero at an upper end, and below zero at a lower one."""
-    curvature: float = 0.0
-    """The multiple of Σ that each unit of the multiplier adds to δΣ. A flat limit has none."""
     kinks: Array | None = None
     """Further directions, one in each row, in which the limit holds the weights still."""
 

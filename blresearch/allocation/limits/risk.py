@@ -63,7 +63,7 @@ class Volatility(Limit):
         volatility = self.of(weights)
         if not volatility or volatility < self.size / self.ratio - TOUCHING:
             return None
-        return Normal(self.risk @ (weights - self.centre) / volatility, curvature=1 / volatility)
+        return Normal(self.risk @ (weights - self.centre) / volatility)
 
 
 class Target(Volatility):

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from blresearch.arrays import Array, Positions
 from blresearch.components import component
-from blresearch.context import Trading
-from blresearch.views.confidence.base import Confidence, Weigher
+from blresearch.context import DecisionContext, Trading
+from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner
 from blresearch.views.confidence.periods import Periods
-from blresearch.views.forecasts.views import ViewSet
+from blresearch.views.forecasts.views import Views, ViewSet
 from blresearch.views.posterior import Evidence
 from blresearch.views.priors.equilibrium import Prior
 
@@ -37,12 +37,12 @@ class ForecastError(Confidence):
     learns: ClassVar[bool] = True
     min_periods: Annotated[int, Field(ge=1)] = 12
 
-    def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
+    def start(self, stated: Sequence[bool], trading: Trading | None) -> Learner:
         assert trading is not None
         return _Errors(self.min_periods, len(stated), trading)
 
 
-class _Errors:
+class _Errors(Learner):
     def __init__(self, min_periods: int, sources: int, trading: Trading) -> None:
         self._min_periods = min_periods
         self._assets = trading.costs.size
@@ -52,9 +52,10 @@ class _Errors:
         # A slot for each asset, then one for each named portfolio that the source has had a view on.
         self._slots: list[dict[str, int]] = [{} for _ in range(sources)]
         self._totals = [np.zeros((2, self._assets)) for _ in range(sources)]
+        self._unopened = False
 
-    def __call__(self, sets: dict[int, ViewSet], prior: Prior) -> list[Evidence]:
-        context = prior.context
+    def learn(self, forecasts: dict[int, Views], prior: EarlyPrior, context: DecisionContext) -> None:
+        self._unopened = True
         for record, (returns, bars) in self._periods.ended(context):
             years = len(bars) / context.history.periods_per_year
             for source, slots, assets, weights, values in record:
@@ -63,7 +64,9 @@ class _Errors:
                 # Views that share a name share a slot, and each of them must count.
                 np.add.at(counts, slots, 1.0)
                 np.add.at(squares, slots, (realised / years - values) ** 2)
-        record, evidence = [], []
+
+    def __call__(self, sets: dict[int, ViewSet], prior: Prior) -> list[Evidence]:
+        context, record, evidence = prior.context, [], []
         for source, views in sets.items():
             slots, surprise = self._find_slots(source, views), views.surprise(prior.mean)
             values = surprise + views.picks.of(prior.mean)
@@ -73,7 +76,9 @@ class _Errors:
             if np.count_nonzero(seasoned):
                 noise = np.divide(squares, counts * prior.tau, np.full(len(slots), np.inf), where=seasoned)
                 evidence.append(Evidence((source,), views.picks, surprise, noise))
-        self._periods.open(context.history.row, record)
+        if self._unopened:  # Later calls on the same date are what-ifs.
+            self._periods.open(context.history.row, record)
+            self._unopened = False
         return evidence
 
     def _find_slots(self, source: int, views: ViewSet) -> Positions:
