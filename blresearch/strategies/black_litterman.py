@@ -70,6 +70,9 @@ class BlackLitterman(WithPrior):
     def learns(self) -> bool:
         return any(rule.learns for rule in self._rules())
 
+    def uses_window(self) -> bool:
+        return self.tau == "sampling" or super().uses_window()
+
     def spreads_costs(self) -> bool:
         return self.trading_costs is None and any(rule.spreads_costs for rule in self._rules())
 

@@ -120,6 +120,7 @@ def vendors_risk(returns):
         (lambda risk: bl.MinimumVariance(risk), 0),
         (lambda risk: bl.MinimumVariance(risk, constraints=bl.Constraints(max_cvar=0.5)), 23),
         (lambda risk: bl.BlackLitterman(risk, bl.EqualWeight(), objective="min_cvar"), 23),
+        (lambda risk: bl.BlackLitterman(risk, bl.EqualWeight(), tau="sampling"), 23),
         (lambda risk: bl.EntropyPooling(risk, bl.EqualWeight()), 23),
         (lambda risk: bl.MeanVariance(risk), 23),
         (lambda risk: bl.Resampled(bl.MinimumVariance(risk), draws=2), 23),
