@@ -7,7 +7,6 @@ import pandas as pd
 
 from blresearch.arrays import Array
 from blresearch.data.market.as_of import AsOf, as_of
-from blresearch.data.market.as_of import known_dates as known_dates
 from blresearch.data.market.bars import bar_years, bars_earlier, usual_days
 from blresearch.data.market.events import Event
 from blresearch.errors import DataError, within

@@ -15,7 +15,7 @@ from blresearch.errors import ConfigError, DataError, listing
 from blresearch.views.forecasts.conventions import Units
 
 Role = Literal[
-    "asset", "value", "model", "view", "versus", "weight", "standard_error", "variance", "confidence",
+    "date", "asset", "value", "model", "view", "versus", "weight", "standard_error", "variance", "confidence",
     "horizon", "expires", "low", "high", "probability", "name", "author", "kind",
 ]  # fmt: skip
 _HEADINGS = {
@@ -135,11 +135,13 @@ def _asset_column(table: Table) -> Hashable | None:
     """The column that says what each row is about."""
     if table.options.asset is not None or names.known(table.cells.columns, names.ASSETS):
         return asset_column(table)
-    if labels := _of_text(table, ("assets", "subject", "portfolio", "view", "assetid", "code")):
+    if labels := _of_text(
+        table, ("assets", "subject", "on", "about", "portfolio", "view", "assetid", "code")
+    ):
         return labels[0]
     roles = names.known(table.cells.columns, _ROLE_HEADINGS)
     other = [label for label in table.cells if label in roles or _REMARKS.fullmatch(names.bare(label))]
-    groups = _of_text(table, ("id", "category", "assetclass", "sector", "name"))
+    groups = _of_text(table, ("id", "category", "assetclass", "sector", *SCHEMA.roles["name"]))
     return asset_column(table.without(other)) or next(iter(groups), None)
 
 
@@ -214,8 +216,8 @@ def _refuse_unused(unused: Table, timed: bool, numbers_too: bool) -> None:
             ):
                 raise DataError(
                     f"{label!r} in {unused.what} is a second column of dates. If the forecasts were made on "
-                    f"those, drop the other, or read a file with date={label!r}. If they end each forecast's "
-                    f'period, give ignore=[{label!r}] and that period, as in horizon="1m".'
+                    f"those, give columns={{'date': {label!r}}}. If they end each forecast's period, give "
+                    f'ignore=[{label!r}] and that period, as in horizon="1m".'
                 )
         elif label not in numeric or _QUALIFIERS.fullmatch(names.bare(label)):
             unknown += [label] if sample(column) and not _is_remark(label) else []
@@ -234,7 +236,7 @@ def refuse_misplaced(labels: Iterable[Hashable], what: str) -> None:
     if misplaced := names.known(labels, headings):
         raise DataError(
             f"{listing(misplaced)} in {what} can only be used in a long table, with a row for each view. "
-            f"Give it the columns date, asset and value, or give ignore={misplaced!r}."
+            f"Name its column of assets with columns={{'asset': ...}}, or give ignore={misplaced!r}."
         )
 
 

@@ -27,7 +27,7 @@ _ABOVE = _pattern(r"\s*[>≥]=?\s*|\s(?:beats?|outperforms?)\s")
 _BELOW = _pattern(r"\s*[<≤]=?\s*|\s(?:lags?|trails?|underperforms?)\s")
 _VERSUS = _pattern(r"\s(?:vs\.?|versus|over|minus|against|relative to)\s")
 _AND = _pattern(r"\s*[,;/&]\s*|\s(?:and|with|to|vs\.?|versus)\s")
-_SIGN = _pattern(r"[-+−–—]")
+_SIGN, _SPACED_SIGN = _pattern(r"[-+−–—]"), _pattern(r" [-+−–—] ")
 _WEIGHTED = _pattern(r"(\d*[.,]?\d+) ?(%?)(?: ?[*×] ?| x | )(.+)")
 _RISK = [
     _pattern(r"(?P<kind>vol(?:atility)?|corr(?:elation)?)(?: of | between |: ?| ?\(| )(?P<about>.+?)\)?"),
@@ -79,12 +79,11 @@ class Vocabulary:
 
     def is_phrase(self, text: str) -> bool:
         """Whether it reads as a view on known names. "BRK-B" could be a ticker, and does not."""
+        marked = any(mark.search(text) for mark in (_ABOVE, _BELOW, _VERSUS, _SPACED_SIGN, *_RISK))
         try:
-            kind, subjects = self.read(text)
+            return marked and bool(self.read(text))
         except DataError:
             return False
-        known = kind != "factor" or subjects[0].keys() <= set(self._series.values())
-        return known and (" " in text or len(subjects) > 1)
 
     def lags(self, text: str) -> bool:
         """Whether it names the worse thing first, as "A underperforms B" does."""
@@ -96,7 +95,7 @@ class Vocabulary:
             return terms
         if pair := self._pair(text, _VERSUS):
             return difference(*pair)
-        pieces = (piece for side in _VERSUS.split(text) for piece in re.split(r" [-+−–—] ", side))
+        pieces = (piece for side in _VERSUS.split(text) for piece in _SPACED_SIGN.split(side))
         unknown = next((piece.strip() for piece in pieces if not self._sum(piece)), text)
         if _folded(unknown) in self._series:
             raise DataError(

@@ -146,7 +146,9 @@ def _wide_parts(table: Table, chosen: Mapping[str, Sequence[str]]) -> dict[str |
     """Each model's part of a wide table: by a column of models, or by a header of model and asset."""
     cells = table.cells
     if unused := [role for role in chosen if role != "model" and not table.options.column]:
-        raise ConfigError(f"columns= names {listing(unused)}, but {table.what} has no column of assets.")
+        raise ConfigError(
+            f"{table.what} has no column of assets, so it cannot have one for {listing(unused)}."
+        )
     if cells.columns.nlevels == 2 and not table.options.column:
         cells = cells.swaplevel(axis=1) if str(cells.columns.names[1]).lower() == "model" else cells
         return {str(model): table.with_cells(cells[model]) for model in cells.columns.unique(0)}

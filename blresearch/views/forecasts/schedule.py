@@ -115,8 +115,8 @@ class Schedule:
         # A strategy gives a sheet's categories their weights. A model's are the same for all strategies.
         weigh = None if stated else Baskets.of_market(history).weights
         views = stack(self._statements(rows, history), self._assets, weigh, self._settings.units == "alpha")
-        if not stated:
-            return replace(views, statements=())
+        if not stated or not views.statements:
+            return None if np.isnan(views.values).all() else replace(views, statements=())
         return views.by_asset() if by_asset and not np.isnan(views.values).any() else views
 
     def _on_assets(self, rows: Positions, positions: Positions, history: History) -> Views:
@@ -240,6 +240,8 @@ class Schedule:
     def _check_forecasts(self) -> None:
         """Refuse a model's values if they look like percent, or like alphas without saying so."""
         values, what = self._numbers["value"], self._rows.what
+        if np.isnan(values).all():
+            raise DataError(f"Every value in {what} is missing. Check what was saved or selected.")
         self._refuse(np.isinf(values), "value", "is infinite. Correct it or leave it blank.")
         if not self._rows.unit_stated:
             strays = check_not_percent(values, self._years.max(), what) | self._frame.get("unclear", False)

@@ -14,7 +14,7 @@ from blresearch.data.market import Event, History
 from blresearch.data.market.panel import Panel
 from blresearch.data.market.period import dates_of
 from blresearch.data.reading import File, TableInput, names, read
-from blresearch.data.reading.file import Names, version_of
+from blresearch.data.reading.file import Names, OptionError, version_of
 from blresearch.errors import ConfigError, DataError, listing, suggestion
 from blresearch.spans import Span, to_bars
 from blresearch.views.forecasts.base import BuiltInForecaster
@@ -24,6 +24,8 @@ from blresearch.views.forecasts.rows import Rows, read_rows
 from blresearch.views.forecasts.schedule import SHORTEST_HISTORY, Schedule
 from blresearch.views.forecasts.stated import ListsViews
 from blresearch.views.forecasts.views import Views
+
+_FOR_A_FRAME = " For a frame, give date= and asset= as in columns={'date': ...}, and mend the rest in pandas."
 
 
 def _by_word(scale: object) -> object:
@@ -190,7 +192,10 @@ class ForecastTable(ListsViews, BuiltInForecaster):
         version = () if kept and "_is_part" in self.__dict__ else version_of(self.table)
         # A worker on another machine has the contents but not the file.
         if not kept or (version and kept["contents"].version != version):
-            kept["contents"] = _Contents(version, self._read())
+            try:
+                kept["contents"] = _Contents(version, self._read())
+            except OptionError as error:
+                raise error.advising("" if isinstance(self.table, File) else _FOR_A_FRAME) from None
         models = kept["contents"].models
         if self.model is not None and self.model not in models:
             hint = suggestion(self.model, filter(None, models))
@@ -205,15 +210,13 @@ class ForecastTable(ListsViews, BuiltInForecaster):
         return next(iter(models.values())) if self.model is None else models[self.model]
 
     def _read(self) -> dict[str | None, Rows]:
-        source = self.table
-        if isinstance(source, File) and self.percent is not None:  # It decides how a workbook is read.
-            source = dataclasses.replace(source, percent=self.percent)
-        table = read(source, SCHEMA).without(self.ignore)
-        table = table if self.percent is None else table.using(percent=self.percent)
         chosen = {str(role): headings for role, headings in (self.columns or {}).items()}
+        options = {"percent": self.percent, "date": chosen.pop("date", [None])[0]}
+        table = read(self.table, SCHEMA, **{name: each for name, each in options.items() if each is not None})
+        table = table.without(self.ignore)
         if table.options.column:
             chosen.setdefault("value", (table.options.column,))
-        named = "model" in chosen or names.known(table.cells.columns, SCHEMA.roles["model"])
-        if self.model and self.model in list(table.cells.columns) and not named and "value" not in chosen:
+        named = chosen.keys() & {"model", "value"} or names.known(table.cells.columns, SCHEMA.roles["model"])
+        if self.model and self.model in list(table.cells.columns) and not named:  # A column for each model.
             return {self.model: read_rows(table, chosen | {"value": (self.model,)}, self._settings)[None]}
         return read_rows(table, chosen, self._settings)

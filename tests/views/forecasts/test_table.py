@@ -122,6 +122,7 @@ def test_a_file_is_read_again_when_it_changes_and_travels_with_its_forecaster(tm
         (LONG.assign(**{"variance (%)": 1}), "percent squared"),
         (LONG.assign(versus="A0", against="A1"), "mean the same"),
         (WIDE.sub(WIDE.mean(axis=1), axis=0), 'units="alpha"'),
+        (np.nan * WIDE, "Every value"),
         (0 * WIDE, 'units="alpha"'),
         (LONG.iloc[[0, 0]], "'A0' .* on 2001-01-31, appears more than once"),
         (LONG.assign(confidence=60), "confidence above 1"),

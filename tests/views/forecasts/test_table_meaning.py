@@ -64,6 +64,10 @@ DOUBTS = [
     (cells("Asset|forecast|prediction", "A0|0.01|0.02"), "columns={'value': 'forecast'}", [0.01]),
     (cells("Asset|Value|algo", "A0|0.01|a", "A0|0.02|b"), "columns={'model': 'algo'}", [0.01, 0.02]),
     (cells("Asset|Value|size|beta", "A0|0.01|3|1.1"), "ignore=['size', 'beta']", [0.01]),
+    (cells("Made|Asset|Value", f"2030-01-31|{LAST}|A0|0.01"), "columns={'date': 'Made'}", [0.01]),
+    (cells("View|Value", "A0|", "A1|2%"), "stated=False", [0.02]),
+    (cells("Asset|Value", "A0|6", "A1|2"), "percent=True", [0.06, 0.02]),
+    (cells("Asset|Value", "A0|0.02", "A1|0", "A2|-0.02"), 'units="alpha"', [0.02, 0, -0.02]),
     (cells("A0|A1|Confidence", "0.01|0.02|0.5"), "ignore=['Confidence']", [0.01, 0.02]),
     (cells("A0|A1|Horizon", "0.01|0.02|1y"), "ignore=['Horizon']", [0.01, 0.02]),
 ]
@@ -92,6 +96,30 @@ def test_a_doubt_is_refused_and_its_remedy_works(table, remedy, wanted):
 )
 def test_the_headings_say_who_made_a_table(heading, row, stated):
     assert bl.ForecastTable(cells(heading, row)).is_stated() == stated
+
+
+def test_the_remedies_that_take_more_than_one_setting():
+    aimed = cells("Asset|Value|Target date", "A0|0.01|2008-01-31")
+    with pytest.raises(bl.DataError, match=r"ignore=\['Target date'\] .* horizon=.1m"):
+        values(aimed)
+    assert values(aimed, ignore=["Target date"], horizon="1m") == pytest.approx([0.12])
+    unheaded = cells("Fund|Value|Conviction", "A0|1%|high")
+    assert values(unheaded, columns={"asset": "Fund"}) == [0.01]
+    twice = cells("Ticker|Symbol|Value", "A0|X|1%", "A1|X|2%")
+    with pytest.raises(bl.DataError, match=r"asset= as in columns="):
+        values(twice)
+    assert values(twice, columns={"asset": "Ticker"}) == [0.01, 0.02]
+    graded = cells("View|Value|Conviction", "A0|1%|strong")
+    with pytest.raises(bl.DataError, match="convictions="):
+        values(graded)
+    assert bl.ForecastTable(graded, convictions={"strong": 0.6}).views(TODAY).confidences[0] == 0.6
+
+
+def test_a_table_with_no_dates_says_so(tmp_path):
+    (tmp_path / "views.csv").write_text("asset,value\nA0,0.05\nA1,0.02\n")
+    for table in (tmp_path / "views.csv", pd.read_csv(tmp_path / "views.csv")):
+        with pytest.raises(bl.DataError, match=r"column (headed|called) '?date"):
+            values(table)
 
 
 def test_a_long_horizon_in_a_heading_needs_more_than_that_horizon():
