@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import field
 from typing import Any
 
+import numpy as np
+
 from blresearch.allocation.scenarios import Scenarios
-from blresearch.arrays import Array
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.components import Positive, Share, component
 from blresearch.context import DecisionContext
-from blresearch.errors import ConfigError
+from blresearch.errors import ConfigError, EstimationError
 from blresearch.risk import AnyCovariance, Sample
+from blresearch.risk.moments import Moments
 from blresearch.strategies.base import Models
 from blresearch.strategies.beliefs import BeliefModel, Replaced
 from blresearch.strategies.run_context import RunContext
@@ -123,16 +126,27 @@ class _Pooled(BeliefModel):
 def _scenarios(date: DecisionContext, context: DecisionContext) -> tuple[Scenarios, Array | None]:
     """The window's deviations from its mean, with the risk model's covariance, and any that they lack.
 
-    A young member of the benchmark has no window. It moves as its covariance with the others implies, which
-    leaves out its own risk.
+    A young member of the benchmark has no window, and under a factor model a new listing may have too few
+    returns in it. Each moves as its covariance with the others implies, which leaves out its own risk.
     """
-    window = date.window
-    deviations = with_covariance(window, date.history.periods_per_year, date.risk)
-    if context.young is None:
-        return Scenarios(deviations, window.weights / window.total), None
+    window, risk, periods = date.window, date.risk, date.history.periods_per_year
+    probabilities, seasoned = window.weights / window.total, np.ones(len(risk), bool)
+    try:
+        deviations = with_covariance(window, periods, risk)
+    except EstimationError:
+        seasoned = _has_own_returns(date.history.age[date.assets], window.count)
+        risk = risk.subset(np.flatnonzero(seasoned))
+        deviations = with_covariance(Moments(window.data[:, seasoned], window.decay), periods, risk)
+    if len(risk) == len(context.assets):
+        return Scenarios(deviations, probabilities), None
     matrix = context.risk.dense().matrix
-    betas = date.risk.solve(matrix[~context.young])
-    explained = matrix[~context.young].T @ betas
-    return Scenarios(deviations @ betas, window.weights / window.total), matrix - (
-        explained + explained.T
-    ) / 2
+    covariances = matrix[context.assets.searchsorted(date.assets[seasoned])]
+    betas = risk.solve(covariances)
+    explained = covariances.T @ betas
+    return Scenarios(deviations @ betas, probabilities), matrix - (explained + explained.T) / 2
+
+
+def _has_own_returns(ages: Positions, bars: int) -> Mask:
+    """Which assets have enough returns to differ from the others in a window. The k youngest need over k."""
+    young = np.sort(ages[ages < min(bars, ages.max())])
+    return ages > young[young <= np.arange(1, len(young) + 1)].max(initial=-1)
