@@ -11,7 +11,7 @@ CATEGORY = ["Energy", "Banks", "Tech"]
 
 
 class Dice:
-    """Named draws, so that a choice does not depend on the choices that were made before it."""
+    """Draws by name, so that a choice does not depend on the choices that were made before it."""
 
     def __init__(self, seed):
         self.seed, self.chosen = seed, {}
@@ -231,13 +231,18 @@ class Case:
         return self.dice.pick("goal", *goals)
 
     def _views(self, tables):
+        complete = self.dice.pick("complete", True, False)
         options = {
             "momentum": lambda: bl.Momentum(12, 1),
             "reversal": lambda: bl.Reversal(3),
             "signal": lambda: bl.Signal("signal", units="excess"),
             "score": lambda: bl.Score("signal", window=12),
-            "table": lambda: bl.ForecastTable(tables["forecasts"], units="excess"),
-            "long table": lambda: bl.ForecastTable(_long(tables["forecasts"].iloc[::3]), units="excess"),
+            "table": lambda: bl.ForecastTable(tables["forecasts"], units="excess", complete=complete),
+            "long table": lambda: bl.ForecastTable(
+                _long(tables["forecasts"].iloc[::3]),
+                units="excess",
+                complete=complete,
+            ),
             "view": lambda: bl.View({"A0": 1, "A3": -1}, 0.03),
             "sector view": lambda: bl.View("Banks", 0.08, confidence=0.4),
             "sheet": lambda: bl.ForecastTable(_sheet(tables["forecasts"]), stated=True),

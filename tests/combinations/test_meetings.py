@@ -153,6 +153,35 @@ def test_a_stock_with_no_volume_is_not_traded_under_max_participation(stops):
     assert len(trades) > 2 and np.abs(trades).max() < 1e-12
 
 
+def test_a_strategy_that_sold_out_comes_back_within_max_turnover():
+    signal = pd.DataFrame({"A0": np.where(np.arange(90) // 10 == 4, -0.5, 0.5)}, MONTHLY.index)
+    limits = bl.Constraints(min_cash=0, max_turnover=0.25)
+    strategy = bl.MeanVariance(bl.Sample(30), [bl.Signal("s", units="excess")], constraints=limits)
+    held = weights(strategy, bl.Market(MONTHLY[["A0"]], signals={"s": signal}))["A0"]
+    assert held.iloc[0] == pytest.approx(1) and held[MONTHLY.index[49:51]].tolist() == pytest.approx(
+        [0, 0.25]
+    )
+
+
+def test_entropy_pooling_takes_a_listing_that_has_a_risk_and_no_returns():
+    prices = MONTHLY.iloc[:50].copy()
+    prices.iloc[:40, :3] = np.nan
+    view = bl.View({"A4": 1, "A5": -1}, 0.02)
+    result = run_one(bl.EntropyPooling(bl.FactorRisk(window=30), bl.EqualWeight(), [view]), bl.Market(prices))
+    means = result.expected_returns.pivot(index="date", columns="asset", values="posterior")
+    assert_allclose(means.A4 - means.A5, 0.02, atol=1e-6)
+    assert means.A0[prices.index[40] :].notna().all()
+
+
+def test_trades_that_must_exceed_their_limits_share_the_excess_evenly():
+    prices = MONTHLY.iloc[:40, :4].copy()
+    prices.iloc[35:, 3] = np.nan
+    result = run_one(blend(constraints=bl.Constraints(max_trade=0.02)), bl.Market(prices))
+    date = result.events.query("kind == 'trade_size_exceeded'").date.iloc[-1]
+    trades = result.holdings("s", date).trade[["A0", "A1", "A2"]]
+    assert trades.min() > 0.06 and np.ptp(trades) < 1e-3
+
+
 def test_limits_and_costs_dated_on_a_sunday_hold_from_the_months_last_bar():
     ends = pd.date_range("2000-12-31", "2001-10-31", freq="ME")
     step = pd.Series(np.where(ends >= "2001-09-30", 0.05, 0.9), ends)

@@ -24,6 +24,9 @@ from blresearch.allocation.solvers.region import Distance, OutOfReach, Region
 from blresearch.arrays import Array, Mask
 from blresearch.errors import ConfigError
 
+# Many ways to exceed the limits on trades have the same total. A small charge on squares evens them out.
+_EVENNESS = 0.1
+
 
 def _nearest(others: Others, centre: Array, allowance: Array | None = None) -> Array | None:
     """The weights under the other limits with the least Σ max(|w − centre| − allowance, 0)."""
@@ -35,6 +38,7 @@ def _nearest(others: Others, centre: Array, allowance: Array | None = None) -> A
         else:
             gaps = program.gaps(centre, np.ones(len(centre)), allowance)
             program.require("positive", np.zeros(len(centre)), (gaps, 1.0))
+            program.add_squares(gaps, _EVENNESS)
         return program
 
     return tail.solve(others.region, others.risk, build, centre)

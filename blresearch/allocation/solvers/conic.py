@@ -72,6 +72,10 @@ class ConicProgram:
         self.require("positive", allowance - centre, (gaps, 1.0), (self.weights, 1.0))
         return gaps
 
+    def add_squares(self, variables: Positions, multiple: float) -> None:
+        """Add `multiple` / 2 times the sum of some variables' squares to the objective."""
+        self._curvature.append((variables, variables, np.full(len(variables), multiple)))
+
     def add_risk(self, risk: Covariance, aversion: float, ellipsoids: Sequence[Ellipsoid] = ()) -> None:
         """Add (aversion / 2) w'Σw to the objective, and limits on volatility."""
         weights, size = self.weights, len(self.weights)
