@@ -65,7 +65,7 @@ def source_files(packages: Iterable[str]) -> dict[str, SourceFile]:
         seen.add(package := waiting.pop())
         for place in places_of(package):
             for name, file in _files_in(package, place):
-                files[name] = file
+                files.setdefault(name, file)  # Of a package in several folders, the first is imported.
                 waiting |= _parsed(file.text)[1] - seen
     return files
 

@@ -13,6 +13,7 @@ from markets import market_of, random_prices
 
 import blresearch as bl
 from blresearch.backtest import execute
+from blresearch.components.code import source_files
 from blresearch.components.fingerprint import Fingerprint
 from blresearch.study.manifest import without_folders
 
@@ -85,6 +86,13 @@ def test_an_edit_is_seen_and_a_comment_is_not(write, tmp_path, project):
         assert own.forecast(None) == int(str(size)[0])
         assert digests(own) == found[-1]
     assert found[0] == found[1] and found[0][1] != found[2][1]
+
+
+def test_of_a_package_in_two_folders_the_module_that_is_imported_counts(write, tmp_path):
+    for size in (2, 1):
+        write({"own_kit/a.py": HELPER}, size, tmp_path / str(size))
+        sys.path.insert(0, str(tmp_path / str(size)))
+    assert source_files(["own_kit"])["own_kit.a"].path == tmp_path / "1/own_kit/a.py"
 
 
 def test_an_edit_that_was_not_reloaded_is_not_taken_for_one_that_was(write, tmp_path):
