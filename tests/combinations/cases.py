@@ -147,6 +147,9 @@ class Case:
         if not has_views and dice.chance("max_tracking_error", 0.25):
             limits["max_tracking_error"] = 0.03
         goal = {} if kind == "least variance" else self._goal(limits, flat, has_views)
+        caps_risk = "target_volatility" in goal or {"max_volatility", "max_cvar"} & limits.keys()
+        if caps_risk and "fully_invested" not in limits and not flat and dice.chance("cash for risk", 0.7):
+            limits.setdefault("min_cash", 0)
         resampled = has_views and kind != "least variance" and "objective" not in goal
         resampled = resampled and dice.chance("resampled", 0.1)
         settings = {"constraints": bl.Constraints(**limits), "on_failure": "hold", **goal}
