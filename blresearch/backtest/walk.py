@@ -4,7 +4,6 @@ import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -101,7 +100,7 @@ class Walk:
         """
         decisions, last = self._setup.decisions, len(self._panel.days) - 1
         early = len(self._rows) - len(decisions)
-        any_halted: Any = self._halted.any(axis=1).tolist()
+        any_halted: list[bool] = np.asarray(self._halted.any(axis=1)).tolist()
         with _without_cycle_collection() as collect_if_needed:
             for number, row in enumerate(self._rows[self._rows < last].tolist(), -early):
                 if (context := self._next(row)) is None:
@@ -179,9 +178,8 @@ class Walk:
                 each.unwrapped.prepare(context)
                 context.events[:] = [event for event in each.journal.events if event.kind in _NOTED_ONCE]
                 halted = self._halted[-1] if self._halted[-1].any() else None
-                inputs = Inputs(
-                    context, holdings_of(context, held, halted, has_held), each.unwrapped.risk_ratios
-                )
+                holdings = holdings_of(context, held, halted, has_held)
+                inputs = Inputs(context, holdings, each.unwrapped.risk_ratios)
                 context.note_uncovered()
                 return Step(inputs, each.allocator, decide(inputs, each.allocator, targets), targets)
             except Exception as error:

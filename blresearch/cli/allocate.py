@@ -50,8 +50,8 @@ def allocate(
     from blresearch.components.kinds import read_toml
     from blresearch.data.reading import File
     from blresearch.errors import ConfigError
+    from blresearch.memo.allocation_file import allocate_stated
     from blresearch.memo.portfolio import PAGE
-    from blresearch.memo.stated import allocate_stated
     from blresearch.study import load_study
 
     if holdings is None and (column or sheet or decimal):

@@ -9,9 +9,7 @@ VIEW = "view: "
 
 
 def view_name(title: str, source: str, among: int) -> str:
-    """A stated view's name in the tables. One that is alone `among` its source's, and is named after it,
-    takes the source's unique name.
-    """
+    """The name of one `among` a source's stated views. A lone one named after it takes its unique name."""
     return source if among == 1 and source.startswith(title) else title
 
 

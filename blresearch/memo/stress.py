@@ -24,12 +24,13 @@ from blresearch.views.resolve import Resolver
 COLUMNS = ["portfolio", "benchmark", "active", "estimated"]
 _MOST_ESTIMATED = 0.25  # Beyond this share of the positions, a replay would say more of the betas than of it.
 _EXAMPLE = '{"Crash": {"Equities": -0.2}, "Taper tantrum": ["2013-05", "2013-06"]}'
+Shock = Mapping[str, float] | tuple[Any, Any]
 
 
-def _shocks(value: Any) -> Any:
+def _shocks(value: object) -> dict[str, Shock]:
     if not isinstance(value, Mapping):
         raise ConfigError(f"expected a table of named shocks, such as {_EXAMPLE}.")
-    checked: dict[str, Any] = {}
+    checked: dict[str, Shock] = {}
     for name, shock in value.items():
         if isinstance(shock, list | tuple):
             period_bounds({name: shock})  # type: ignore[dict-item]
@@ -44,7 +45,7 @@ def _shocks(value: Any) -> Any:
     return checked
 
 
-Shocks = Annotated[Mapping[str, Any], PlainValidator(_shocks)]
+Shocks = Annotated[Mapping[str, Shock], PlainValidator(_shocks)]
 """By name: the moves of some assets, categories and factors; or the start and end of a past period."""
 
 
@@ -60,7 +61,7 @@ class RiskInputs(NamedTuple):
 def stress(
     weights: Array,
     benchmark: Array | None,
-    shocks: Mapping[str, Any],
+    shocks: Shocks,
     model: RiskInputs | None,
     panel: Panel | None,
     notes: list[str],

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from blresearch.data.market import Panel
 from blresearch.errors import ConfigError, Error
 from blresearch.memo.figures import VIEW, view_name
 from blresearch.memo.portfolio import Allocation
-from blresearch.memo.stress import RiskInputs, stress
+from blresearch.memo.stress import RiskInputs, Shocks, stress
 from blresearch.strategies import Decision
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Categories
@@ -69,8 +69,8 @@ class _ViewRow(NamedTuple):
     tilt: Array
 
 
-def assemble(memo: MemoInputs, shocks: Mapping[str, Any], notes: list[str], **labels: Any) -> Allocation:
-    """The memo of a decision. `labels` are further fields of the `Allocation`."""
+def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> Allocation:
+    """The memo of a decision. What it cannot show is added to `notes`."""
     decision, weights, benchmark, held = memo.decision, memo.weights, memo.benchmark, memo.held
     beliefs, index = decision.beliefs, memo.assets.index
     blank = np.full(len(index), np.nan)
@@ -124,7 +124,6 @@ def assemble(memo: MemoInputs, shocks: Mapping[str, Any], notes: list[str], **la
         categories=_by_category({name: columns[name] for name in _SUMMED}, memo.categories),
         limits=_limit_table(memo),
         stress=scenarios,
-        **labels,
     )
 
 

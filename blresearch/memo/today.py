@@ -1,7 +1,8 @@
 """Today's portfolio: a strategy's decision on the last bar of the data, and its memo."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from blresearch.errors import Error
 from blresearch.memo.decisions import Decisions, decide_today
 from blresearch.memo.moves import ended_views, why_it_moved
 from blresearch.memo.portfolio import Allocation
-from blresearch.memo.stress import RiskInputs
+from blresearch.memo.stress import RiskInputs, Shocks
 from blresearch.memo.tables import MemoInputs, assemble
 from blresearch.risk import CovarianceModel, DefaultCovariance
 from blresearch.strategies.factor_risk import FactorRisk
@@ -31,7 +32,7 @@ def allocate(
     name: str,
     holdings: Any,
     warnings: Sequence[Event],
-    shocks: Mapping[str, Any],
+    shocks: Shocks,
     since: int | None,
     plan_of: Callable[[Panel], Plan],
 ) -> Allocation:
@@ -73,10 +74,8 @@ def allocate(
             previous=None if then is None else then.targets,
             moves=None if then is None else why_it_moved(made, then, holdings is not None, notes),
         )
-        return assemble(
-            memo,
-            shocks,
-            notes,
+        return replace(
+            assemble(memo, shocks, notes),
             strategy=str(name),
             date=date.history.date,
             since=None if then is None else then.inputs.context.history.date,

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from blresearch.components import key
 from blresearch.context import DecisionContext
 from blresearch.errors import EstimationError, InfeasibleError
 from blresearch.results.run import Run
+from blresearch.risk.covariance import Covariance
 from blresearch.strategies import Inputs
 from blresearch.strategies.beliefs import Assessment
 from blresearch.strategies.optimized import Optimized
@@ -104,7 +104,7 @@ class Replay:
 def _dates(run: Run, name: str, count: int) -> Iterator[DecisionContext]:
     """The first `count` decision dates. The last risk model's covariances are kept, if they are small."""
     estimator = run.plan.jobs[name].estimator
-    kept: dict[Hashable, dict[int, Any]] = run.once(_dates, dict)
+    kept: dict[Hashable, dict[int, Covariance | None]] = run.once(_dates, dict)
     if key(estimator) not in kept:
         kept.clear()
     known = kept.setdefault(key(estimator), {})

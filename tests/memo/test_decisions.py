@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 import blresearch as bl
 from blresearch.backtest.step import Step
 from blresearch.memo import tables
+from blresearch.memo.allocation_file import allocate_stated
 from blresearch.memo.decisions import decide_today
-from blresearch.memo.stated import allocate_stated
 
 PRICES = random_prices(assets=5, bars=50)
 MARKET = market_of(PRICES)

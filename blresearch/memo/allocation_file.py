@@ -1,7 +1,7 @@
 """A portfolio from a covariance, market weights and stated views, with no market data."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -74,7 +74,7 @@ class Covariance:
 
 
 @component
-class Stated:
+class AllocationFile:
     """The contents of an allocation file. The settings that it shares with `black_litterman` go there."""
 
     covariance: Any
@@ -97,9 +97,9 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
     """The portfolio for an allocation file, and the trades from `holdings`."""
     path = Path(path).expanduser()
     settings = read_toml(path)
-    with within(path.name, instead_of=Stated.__name__):
+    with within(path.name, instead_of=AllocationFile.__name__):
         with relative_to(path.parent):
-            stated = Stated(**build(settings))
+            stated = AllocationFile(**build(settings))
             covariance = _covariance(stated.covariance)
             assets = read_covariance(covariance)[0]
             market = _market_weights(stated.market_weights, assets)
@@ -140,7 +140,7 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
         risk=RiskInputs(Baskets(assets, everything, benchmark, categories), categories, risk, None),
     )
     with within(path.name):
-        return assemble(memo, stated.shocks or {}, [], from_holdings=holdings is not None)
+        return replace(assemble(memo, stated.shocks or {}, []), from_holdings=holdings is not None)
 
 
 def _file(value: Any) -> File | None:
