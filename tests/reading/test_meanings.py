@@ -257,6 +257,7 @@ LISTS = "1985-01-02,{OLD,A0}\n1996-01-02,{A0,A1}\n2002-06-15,{A0,A2}\n"
 HISTORIES = {
     "spells": "ticker,start,end\n" + SPELLS,
     "spells with no header": SPELLS,
+    "spells with a title and a note": f"An index\nticker,start,end\n{SPELLS}Source: a vendor\n",
     "spells with tabs and no header": SPELLS.replace(",", "\t"),
     "spells with compact dates and no header": SPELLS.replace("-", ""),
     "quoted lists": "date,tickers\n" + re.sub("[{}]", '"', LISTS),

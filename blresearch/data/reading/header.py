@@ -133,8 +133,8 @@ def find_header(rows: Rows, options: Options, schema: Schema, what: str) -> Head
         raise UndatedError(
             f"Found no rows of dates and values in the first {HEAD_ROWS} rows of {what}. "
             + (
-                "Add a column headed date, or name one with date=. For dates in an unusual spelling, give "
-                "date_format=, such as '%d%m%Y'."
+                "It needs a column headed date, or one named with date=. For dates in an unusual spelling, "
+                "give date_format=, such as '%d%m%Y'."
                 if split
                 else "Put commas, semicolons, tabs or bars between the cells."
             )

@@ -139,7 +139,7 @@ def read_amounts(source: Any, assets: Assets, name: str = "weights") -> Amounts:
         if cells[at].strip("-–—"):  # Accounts write a dash for zero.
             raise table.error(label, int(at), "is not a number. Correct it.")
     amounts = pd.Series(np.nan_to_num(values[:, 0]), labels)
-    amounts = _without_total(_qualified(table, amounts, heading, assets), assets, table.what)
+    amounts = _without_total(_qualified(table, amounts, heading, assets), amounts, assets, table.what)
     if signed[0] or not divisor:
         return Amounts(amounts, heading, bool(signed[0]))
     if percent is not None or amounts.abs().sum() > _MOST_LEVERAGE or not amounts.any():
@@ -208,7 +208,7 @@ def _qualified(table: Table, amounts: pd.Series, heading: str, assets: Assets) -
         name, cells = names.plain(label), np.array(table.texts(label))
         stated = sorted(set(cells[held].tolist()) - {"", "-", "--"})
         if name in _SIDES:
-            sides = np.array([names.plain(cell) for cell in cells])
+            sides = np.array([names.plain(names.folded(cell)) for cell in cells])
             clear = np.isin(sides, _LONG + _SHORT)
             # "Position" may also head the quantities or the names.
             if name != "position" or clear.any():
@@ -227,11 +227,11 @@ def _qualified(table: Table, amounts: pd.Series, heading: str, assets: Assets) -
     return amounts
 
 
-def _without_total(amounts: pd.Series, assets: Assets, what: str) -> pd.Series:
-    """A last row that is a total must agree with the rest, or else some were lost."""
+def _without_total(amounts: pd.Series, written: pd.Series, assets: Assets, what: str) -> pd.Series:
+    """A last row that is a total must agree with the rest, signed or as `written`, or else some were lost."""
     label, total, rest = amounts.index[-1], amounts.iloc[-1], amounts.iloc[:-1]
     if label not in assets and (not label or names.SUMMARY.fullmatch(label)):
-        if not np.isclose(rest.sum(), total, rtol=_ROUNDING):
+        if not np.isclose([rest.sum(), written.iloc[:-1].sum()], total, rtol=_ROUNDING).any():
             raise DataError(
                 f"The rows of {what} sum to {rest.sum():,.6g}, but its last row has {total:,.6g}. Check them."
             )

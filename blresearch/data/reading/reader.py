@@ -113,14 +113,24 @@ def _undated(table: Table) -> Table:
         cells.rename(columns=str).set_axis(pd.DatetimeIndex([ALWAYS]).repeat(len(cells)))
     )
     labels, known = table.cells.columns, set(map(names.folded, schema.assets))
-    if table.options.asset is not None:
-        return table.using(asset=names.find(table.options.asset, labels, what))
     # Of the columns that name the most assets, one with a usual heading, or else the first.
     order = [*names.known(labels, names.ASSETS + names.VAGUE_ASSETS), *labels]
     listed = {
         label: set(map(names.folded, map(names.text_of, column))) for label, column in table.cells.items()
     }
-    return table.using(asset=max(order, key=lambda label: len(known & listed[label])))
+    key = names.find(
+        table.options.asset or max(order, key=lambda label: len(known & listed[label])), labels, what
+    )
+    table = table.using(asset=key)
+    if schema.dates == "optional":  # A note has no other cell, and names no asset.
+        others = table.without([key]).cells
+        named = np.array([names.folded(text) in known for text in table.texts(key)])
+        table = table.with_cells(
+            table.cells[named | (others.notna() & (others != "")).any(axis=1).to_numpy()]
+        )
+    if table.cells.empty or (schema.dates == "optional" and holds_dates(table.column(key))):
+        raise DataError(f"There are no assets in {what}. Give a row for each, with its name.")
+    return table
 
 
 def _flat_columns(frame: pd.DataFrame) -> pd.DataFrame:

@@ -196,7 +196,8 @@ class Table:
             if cell == UNCALCULATED:
                 raise DataError(f"{where} has no value. Open the workbook in a spreadsheet, and save it.")
             mark = f" with the decimal mark {decimal!r}" if decimal and is_number(cell) else ""
-            raise OptionError(f"{where} is not a number{mark}. Correct it, or give missing=[{cell!r}].")
+            other = "" if self.schema.dates == "none" else f", or give missing=[{cell!r}]"
+            raise OptionError(f"{where} is not a number{mark}. Correct it{other}.")
         for column, row in np.argwhere((bare & np.isnan(divisors)).T)[:1]:
             raise OptionError(
                 f"{self._where(cells.iloc[:, column], row)} has no percent sign or bp, as others there do. "
