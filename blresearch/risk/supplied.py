@@ -15,7 +15,7 @@ from blresearch.data.reading.file import version_of
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.risk.base import CovarianceModel, RiskWalk
 from blresearch.risk.supplied_walk import SuppliedWalk, VendorTables
-from blresearch.risk.vendor_tables import Matrices, StackedInput, read_covariances, read_exposures
+from blresearch.risk.vendor_tables import Matrices, StackedInput, read_matrices
 from blresearch.spans import Span, default_window, to_bars
 from blresearch.units import PERCENT
 
@@ -123,10 +123,10 @@ class SuppliedRisk(CovarianceModel):
     def _read(self) -> VendorTables:
         scale = (self.periods_per_year or 1.0) / (PERCENT**2 if self.percent else 1.0)
         if self.covariance is not None:
-            covariances = read_covariances(self.covariance, "supplied covariance")
+            covariances = read_matrices(self.covariance, "supplied covariance")
             return VendorTables(covariances._replace(values=scale * covariances.values))
-        factors = read_covariances(self.factor_covariance, "factor covariance")
-        exposures = read_exposures(self.exposures, "exposures", factors.column_labels)
+        factors = read_matrices(self.factor_covariance, "factor covariance")
+        exposures = read_matrices(self.exposures, "exposures", factors.column_labels)
         squared = self.specific_volatility is None
         frame, what, stated = load(
             self.specific_variance if squared else self.specific_volatility, Schema("specific risk")

@@ -70,123 +70,84 @@ class Matrices(NamedTuple):
         return kept, checked_matrix(matrix, labels, what)
 
 
-def read_covariances(value: Any, what: str) -> Matrices:
-    """Rows of a date, a name and a column for each name; or of a date, two names and a value."""
-    table = _open(value, what)
-    labels = list(table.cells.columns)
-    if len(labels) == 3 and set(map(str, labels[1:])).isdisjoint(map(str, table.keys(labels[0])[1])):
-        first, second = (table.keys(label) for label in labels[:2])
-        everyone = list(dict.fromkeys(map(str, [*first[1], *second[1]])))
-        rows, columns = (
-            pd.Index(everyone).get_indexer(list(map(str, own)))[codes] for codes, own in (first, second)
+def read_matrices(source: Any, name: str, factors: list[str] | None = None) -> Matrices:
+    """Rows of a date, a name and a value for each column; or of a date, two names and a value.
+
+    With `factors` they are exposures, whose columns are those. Otherwise they are square.
+    """
+    if isinstance(source, pd.DataFrame | pd.Series) and source.index.nlevels > 1:
+        levels = source.index.names
+        source = source.rename_axis(
+            [each if each and levels.count(each) == 1 else f"level {at}" for at, each in enumerate(levels)]
         )
-        return _by_date(table, everyone, everyone, rows, columns, labels[2:])
-    codes, own = table.keys(labels[0])
-    everyone = [names.text_of(label) for label in labels[1:]]
-    if len(set(everyone)) < len(everyone):
-        raise DataError(f"Some columns of {table.what} have the same name. Give each one column.")
-    places = pd.Index(everyone).get_indexer(names.respell(own, everyone))
-    if (places < 0).any():
+    table = read(source, Schema(name))
+    if table.parts:
+        raise ConfigError(f"{table.what} is a folder. Give the {name} as one table, with a column of dates.")
+    key, second, fields = _covariance_layout(table) if factors is None else _exposure_layout(table, factors)
+    rows, own = table.keys(key)
+    columns, others = (None, fields) if second is None else table.keys(second, assets=factors is None)
+    row_labels = list(map(str, own))
+    labels = factors or list(dict.fromkeys(map(names.text_of, others if second is None else [*own, *others])))
+    places = _places(
+        others, labels, "The factor covariance lacks {}, of {}. Add it there, or drop it.", table
+    )
+    if columns is None:
+        if len(set(places)) < len(places):
+            raise DataError(f"Some columns of {table.what} have the same name. Give each one column.")
+        if missing := np.delete(labels, places).tolist():
+            raise DataError(f"There is no column for the factors {listing(missing)} in {table.what}.")
+        fields = [fields[at] for at in places.argsort()]
+    if factors is None:
+        problem = "There is a row but no column for {} in {}. Give each name both, or a row for each pair."
+        rows, row_labels = _places(own, labels, problem, table)[rows], labels
+    dates, days = pd.factorize(table.cells.index, sort=True)
+    cells = (dates * len(row_labels) + rows) * len(labels) + (0 if columns is None else places[columns])
+    order = np.argsort(cells, kind="stable")
+    for at in order[1:][np.diff(cells[order]) == 0][:1]:
         raise DataError(
-            f"There is a row but no column for {listing(own[places < 0])} in {table.what}. "
-            "Give a date, a name and a column for each name, or a date, two names and their covariance."
+            f"{row_labels[rows[at]]!r} appears twice on {days[dates[at]]:%Y-%m-%d} in {table.what}. Keep one."
         )
-    return _by_date(table, everyone, everyone, places[codes], None, labels[1:])
+    values, bounds = table.numbers(table.cells[fields])[0][order], np.append(0, np.bincount(dates).cumsum())
+    columns = None if columns is None else places[columns[order]]
+    return Matrices(table.what, days, bounds, row_labels, labels, rows[order], columns, values)
 
 
-def read_exposures(value: Any, what: str, factors: list[str]) -> Matrices:
-    """Rows of a date, an asset and a column for each factor; or of a date, asset, factor and value."""
-    table = _open(value, what)
-    labels = list(table.cells.columns)
-    spelt = dict(zip(labels, names.respell(labels, factors), strict=True))
-    wide = [label for label in labels if spelt[label] in factors]
-    others = table.cells.drop(columns=wide)
-    numbers = numeric_columns(table.with_cells(others))
-    naming = [
-        label
-        for label in others
-        if not wide and label not in numbers and _names_factors(table, label, factors)
-    ]
+def _places(given: Any, labels: list[str], problem: str, table: Table) -> Positions:
+    """The position of each name among `labels`. `problem` has a slot for unknown names and for the table."""
+    places: Positions = pd.Index(labels).get_indexer(names.respell(given, labels))
+    if (places < 0).any():
+        raise DataError(problem.format(listing(compress(given, places < 0)), table.what))
+    return places
+
+
+def _covariance_layout(table: Table) -> tuple[Any, Any, list[Any]]:
+    """The column that names the rows, the one that names the columns if any does, and those of values."""
+    key, *rest = table.cells.columns
+    is_long = len(rest) == 2 and set(map(str, rest)).isdisjoint(map(str, table.keys(key)[1]))
+    return (key, rest[0], rest[1:]) if is_long else (key, None, rest)
+
+
+def _exposure_layout(table: Table, factors: list[str]) -> tuple[Any, Any, list[Any]]:
+    """As `_covariance_layout`. Columns of other text, such as the assets' names, are passed over."""
+
+    def are_factors(cells: Any) -> list[bool]:
+        return [name in factors for name in names.respell(cells, factors)]
+
+    labels, numbers = table.cells.columns, numeric_columns(table)
+    wide = list(labels[are_factors(labels)])
+    texts = [] if wide else labels.difference(numbers, sort=False)
+    naming = [label for label in texts if any(are_factors(table.column(label).dropna().unique()))][:1]
     if not wide and not naming:
         raise DataError(
             f"None of the factors {listing(factors)} is in {table.what}. Use the same names in both."
         )
-    others = others.drop(columns=naming[:1])
-    asset = asset_column(table.with_cells(others)) if others.shape[1] else None
-    if asset is None and (not others.shape[1] or others.columns[0] in numbers):
+    others = table.without(wide + naming)
+    key = asset_column(others) or next(
+        (each for each in others.cells.columns[:1] if each not in numbers), None
+    )
+    if key is None:
         raise DataError(
             f"No column of {table.what} names the assets. Call it 'asset', or name it with asset=."
         )
-    asset = others.columns[0] if asset is None else asset
-    rows, assets = table.keys(asset)
-    numbers = [label for label in numbers if label != asset and not names.known([label], names.ASSETS)]
-    if wide:
-        _check_factors([*map(spelt.get, wide), *map(str, numbers)], factors, table.what)
-        ordered = sorted(wide, key=lambda label: factors.index(spelt[label]))
-        return _by_date(table, list(map(str, assets)), factors, rows, None, ordered)
-    codes, own = table.keys(naming[0], assets=False)
-    _check_factors([*factors, *(own_names := names.respell(own, factors))], factors, table.what)
-    columns, field = (
-        pd.Index(factors).get_indexer(own_names)[codes],
-        value_column(table, numbers),
-    )
-    return _by_date(table, list(map(str, assets)), factors, rows, columns, [field])
-
-
-def _names_factors(table: Table, label: Any, factors: list[str]) -> bool:
-    return not set(names.respell(table.column(label).dropna().unique(), factors)).isdisjoint(factors)
-
-
-def _check_factors(given: list[Any], factors: list[str], what: str) -> None:
-    if unknown := [name for name in given if name not in factors]:
-        raise DataError(
-            f"The factor covariance lacks {listing(unknown)}, of {what}. Add it there, or drop it."
-        )
-    if missing := [name for name in factors if name not in given]:
-        raise DataError(f"There is no column for the factors {listing(missing)} in {what}.")
-
-
-def _open(value: Any, what: str) -> Table:
-    if isinstance(value, pd.DataFrame | pd.Series) and value.index.nlevels > 1:
-        levels = enumerate(value.index.names)
-        value = value.rename_axis(
-            [
-                f"level {at}" if name is None or value.index.names.count(name) > 1 else name
-                for at, name in levels
-            ]
-        )
-    table = read(value, Schema(what))
-    if table.parts:
-        raise ConfigError(f"{table.what} is a folder. Give the {what} as one table, with a column of dates.")
-    return table
-
-
-def _by_date(
-    table: Table,
-    row_labels: list[str],
-    column_labels: list[str],
-    rows: Positions,
-    columns: Positions | None,
-    fields: list[Any],
-) -> Matrices:
-    dates, days = pd.factorize(table.cells.index, sort=True)
-    cells = dates * len(row_labels) + rows
-    cells = cells if columns is None else cells * len(column_labels) + columns
-    order = np.argsort(cells, kind="stable")
-    if len(repeated := order[1:][np.diff(cells[order]) == 0]):
-        at = repeated[0]
-        raise DataError(
-            f"{row_labels[rows[at]]!r} appears twice on {days[dates[at]]:%Y-%m-%d} in {table.what}. Keep one."
-        )
-    values = table.numbers(table.cells[fields])[0].take(order, axis=0)
-    bounds = np.append(0, np.bincount(dates).cumsum())
-    return Matrices(
-        table.what,
-        days,
-        bounds,
-        row_labels,
-        column_labels,
-        rows[order],
-        None if columns is None else columns[order],
-        values,
-    )
+    numbers = [each for each in numbers if each not in (key, *wide) and not names.known([each], names.ASSETS)]
+    return (key, None, wide + numbers) if wide else (key, naming[0], [value_column(table, numbers)])

@@ -2,7 +2,7 @@
 
 import calendar
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from itertools import takewhile
 from typing import Any
@@ -80,10 +80,13 @@ def start_of_dates(labels: Sequence[str], years: bool = False) -> int | None:
 
     With `years`, bare years count too, if each follows or precedes the one before.
     """
-    filled = [at for at in reversed(range(len(labels))) if labels[at]]
-    found = list(takewhile(lambda at: is_day(labels[at]), filled))
-    if years and not found:
-        found = list(takewhile(lambda at: _BARE_YEAR.fullmatch(labels[at]), filled))
+
+    def ending(is_one: Callable[[str], object]) -> list[int]:
+        filled = (at for at in reversed(range(len(labels))) if labels[at])
+        return list(takewhile(lambda at: is_one(labels[at]), filled))
+
+    found = ending(is_day)
+    if years and not found and (found := ending(_BARE_YEAR.fullmatch)):
         found *= set(np.diff([int(labels[at]) for at in found])) in ({1}, {-1})
     return found[-1] if len(found) > 1 else None
 

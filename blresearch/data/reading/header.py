@@ -63,19 +63,19 @@ def _date_column(rows: Rows, options: Options, schema: Schema) -> tuple[int, int
     named: set[int] = set()
     headings: dict[int, str] = {}
     not_dating = set() if options.date else schema.not_dating
+    telling = {*wanted, *not_dating, *names.ASSETS}
     for row in rows:
         for column in _outer(row) if len(row) > 1 else ():
             cell = row[column]
-            name, possible = names.plain(cell), may_be_date(cell) or bool(options.date_format and cell)
-            if name in not_dating or name in names.ASSETS or name in wanted:
+            if not cell[:1].isdigit() and (name := names.plain(cell)) in telling:
                 headings[column] = name
                 named |= {column} if name in wanted else set()
             elif headings.get(column) in not_dating:
                 continue
-            elif column in named and possible:
-                under_name[column] += 1
-            # Under PERMNO, 59176 is no spreadsheet's day.
-            elif is_date(cell) or (column == 0 and (is_day(cell) or (possible and 0 not in headings))):
+            elif column in named or (column == 0 and 0 not in headings):  # PERMNO 59176 is no day number.
+                if may_be_date(cell) or (options.date_format and cell):
+                    (under_name if column in named else spelt)[column] += 1
+            elif is_date(cell) or (column == 0 and is_day(cell)):
                 spelt[column] += 1
     counts = (
         under_name if 2 * max(under_name.values(), default=0) >= max(spelt.values(), default=0) else spelt
@@ -85,10 +85,11 @@ def _date_column(rows: Rows, options: Options, schema: Schema) -> tuple[int, int
 
 def _row_of_dates(rows: Rows, options: Options) -> int | None:
     """The header of a table that has a row for each asset and a column for each date."""
-    years = True  # Below a heading for dates, a row that ends in 2019 and 2020 holds values.
     for n, row in enumerate(rows):
-        start, years = start_of_dates(row, years), years and not names.known(row[:40], names.DATES)
-        if options.header not in (None, n + 1) or start is None:
+        if options.header not in (None, n + 1) or (start := start_of_dates(row, years=True)) is None:
+            continue
+        # Below a heading for dates, a row that ends in 2019 and 2020 holds values.
+        if not is_day(row[start]) and any(names.known(each, names.DATES) for each in rows[:n]):
             continue
         below = [each for each in rows[n + 1 :] if sum(map(bool, each)) > 1]
         # Futures are named by date, and a preamble may state a period. Their tables have a column of dates.

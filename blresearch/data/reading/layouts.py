@@ -30,6 +30,7 @@ _JOINED = [
     for pattern in (rf"(?P<field>{_BAR})[ _.](?P<asset>.+)", rf"(?P<asset>.+?)[ _.](?P<field>{_BAR})")
 ]
 _ADJUSTS = re.compile(r"adj|ajust|aggiust|bereinigt|angepasst|justera|复权|調整", re.IGNORECASE)
+_BRACKETED = re.compile(r"\(([A-Z]{3}|[$€£¥])\)$")
 _CHOOSE = "Name the one to use with column=. If each is an asset, list them with assets=."
 
 
@@ -195,7 +196,7 @@ def _lists_assets(table: Table) -> bool:
 
 def _are_fields(labels: Iterable[Any], table: Table) -> bool:
     """Whether the headings are a vendor's for one asset: all known ones, or a high and a low among them."""
-    own = set(map(names.bare, labels))
+    own = set(map(names.bare, distinct)) if len(distinct := set(labels)) <= _MOST_FIELDS else {""}
     sure = not own.isdisjoint(names.SURE_FIELDS)
     if sure and not own.isdisjoint(names.HIGHS) and not own.isdisjoint(names.LOWS):
         return True
@@ -348,18 +349,8 @@ def _from_columns(table: Table, cells: pd.DataFrame, assets: pd.Index, heading: 
         repeated = assets[assets.duplicated()].unique()
         raise DataError(f"Assets appear more than once in {what}: {listing(repeated)}. Give each one column.")
     frame = pd.DataFrame(values, index=days, columns=assets.rename("asset"), copy=False)
-    currencies: dict[str, str] = {}
-    if table.schema.kind in ("prices", "returns"):
-        for at, (asset, label, typed) in enumerate(
-            zip(assets, cells.columns, is_numeric(cells), strict=True)
-        ):
-            said = [table.currencies.get(label, ""), *re.findall(r"\((\S+)\)$", str(label))]
-            said += [] if typed else sample(cells.iloc[:, at], 1)
-            said += _stated_currencies(table, heading)[:1].tolist() if len(assets) == 1 else []
-            currencies |= {str(asset): code for each in said if each and (code := currency_of(each))}
-    return Wide(
-        frame if days.is_monotonic_increasing else frame.sort_index(), what, stated, heading, currencies
-    )
+    frame = frame if days.is_monotonic_increasing else frame.sort_index()
+    return Wide(frame, what, stated, heading, _currencies(table, cells, assets, heading))
 
 
 def _from_rows(table: Table, key: Any) -> Wide:
@@ -369,25 +360,34 @@ def _from_rows(table: Table, key: Any) -> Wide:
     frame = pivot(values[:, 0], table.cells.index, codes, assets, table.what, may_repeat=True)
     if table.options.assets:
         frame = frame.iloc[:, chosen(frame.columns, table.options.assets, table.what)]
-    currencies = {}
-    if table.schema.kind in ("prices", "returns") and len(said := _stated_currencies(table, heading)):
-        latest = said.groupby(codes).last().dropna()
-        currencies = {str(assets[code]): currency_of(text) or text for code, text in latest.items() if text}
+    currencies = _currencies(table, table.cells[[heading]], assets, heading, codes)
     return Wide(frame, table.what, stated, heading, currencies)
 
 
-def _stated_currencies(table: Table, heading: Any) -> pd.Series:
-    """Each row's currency, from a column of them or from the signs in its values. Empty if there is none."""
-    labels = table.cells.columns
-    if labels.nlevels > 1 or heading is None or names.IN_ONE_CURRENCY.search(str(heading)):
-        return pd.Series([], dtype="str")
-    if named := names.known(labels, names.CURRENCIES):
-        return table.column(named[0]).astype("str")
-    values = table.column(heading)
-    if values.dtype.kind in "fiub" or not any(map(currency_of, sample(values, 20))):
-        return pd.Series([], dtype="str")
-    signs = values.astype("str").str.replace(r"[-\d\s.,'()]", "", regex=True)
-    return signs.where(signs.isin([sign for sign in signs.dropna().unique() if currency_of(sign)]))
+def _currencies(
+    table: Table, cells: pd.DataFrame, assets: pd.Index, heading: Any, codes: NDArray[np.intp] | None = None
+) -> dict[str, str]:
+    """By asset, the currency that a column of them, a heading or a sign in its values states.
+
+    `cells` are the values: a column for each asset, or else one whose rows belong to the assets `codes`.
+    """
+    if table.schema.kind not in ("prices", "returns") or names.IN_ONE_CURRENCY.search(str(heading)):
+        return {}
+    named = names.known(table.cells.columns, names.CURRENCIES) if heading is not None else []
+    cells = table.cells[named[:1]] if named else cells
+    is_text = ~is_numeric(cells)
+    said: list[tuple[Any, Any]] = []
+    if codes is None:
+        stated = (table.currencies.get(label) or _BRACKETED.findall(str(label)) for label in cells.columns)
+        said += [(asset, "".join(text)) for asset, text in zip(assets, stated, strict=False) if text]
+        said += [
+            (assets[at], text) for at in np.flatnonzero(is_text) for text in sample(cells.iloc[:, at], 1)
+        ]
+    elif is_text[0]:
+        said += zip(assets, cells.iloc[:, 0].groupby(codes).last().fillna(""), strict=True)
+    # In a column of currencies, any word is one.
+    found = ((asset, currency_of(str(text)) or (str(text) if named else "")) for asset, text in said)
+    return {str(asset): code for asset, code in found if code}
 
 
 def _values(table: Table, cells: pd.DataFrame, heading: Any) -> tuple[Array, bool]:

@@ -66,10 +66,14 @@ def _from_rows(table: Table) -> pd.DataFrame:
     for label, column in others.cells.items():
         if holds_dates(column) or names.known(column.unique(), _CHANGES):
             raise DataError(f"{label!r} in {table.what} tells when assets join or leave. {_SPELLS}")
-    codes, lists = pd.factorize(cells[key].map(_as_text) if cells[key].dtype == object else cells[key])
-    split = pd.Series([_listed(names.text_of(each), table.schema) for each in lists] + [[""]])
-    table = table.with_cells(split.take(codes).set_axis(cells.index).explode().to_frame(key))
-    return pivot(np.ones(len(table.cells)), table.cells.index, *table.keys(key), table.what, may_repeat=True)
+    if cells[key].dtype == object:
+        table = table.with_cells(cells[key].map(_as_text).to_frame())
+    codes, lists = table.keys(key)
+    split = pd.Series([_listed(str(each), table.schema) for each in lists])
+    if split.tolist() != [[str(each)] for each in lists]:
+        table = table.with_cells(split.take(codes).set_axis(cells.index).explode().to_frame(key))
+        codes, lists = table.keys(key)
+    return pivot(np.ones(len(codes)), table.cells.index, codes, lists, table.what, may_repeat=True)
 
 
 def _as_text(cell: Any) -> Any:
