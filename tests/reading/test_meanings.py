@@ -309,3 +309,11 @@ def test_an_asset_that_is_valued_less_often(frequency, bars, every, word):
     assert len(bl.Market(prices, assets=["A0", "A1"]).assets) == 2
     assert bl.Market(prices, skip_checks=["sparse_prices"]).panel.delisted.any()
     assert not bl.Market(prices.loc[valued]).panel.delisted.any()
+
+
+def test_numbered_assets_in_frames_and_in_a_cell(save):
+    prices, weights = PRICES.set_axis([10107, 59176, 14593], axis=1), {59176: 0.6, 10107: 0.4}
+    for source in (pd.Series(weights, name="asset"), pd.Series(weights).to_frame(), pd.DataFrame([weights])):
+        assert_allclose(read_holdings(source, Assets(prices.columns)).weights, [0.4, 0.6, 0])
+    members = save('date,permnos\n1990-01-02,"10107,14593"\n')
+    assert bl.Market(prices, members=members).panel.tradable[0].tolist() == [1, 0, 1]

@@ -19,7 +19,7 @@ from blresearch.units import split_heading
 Rows = Sequence[Sequence[str]]
 HEAD_ROWS = 120
 _DATE_NAMES = names.DATES + names.STARTS
-_KEYS = (*names.ASSETS, *names.VAGUE_ASSETS, *names.DATES)
+_KEYS = (*names.ASSETS, *names.VAGUE_ASSETS, *names.ASSET_LISTS, *names.DATES)
 _LEVEL_NAMES = ("", "price", "ticker", "symbol", "symbols", "attributes", "field", "security", "asset")
 
 

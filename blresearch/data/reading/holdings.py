@@ -112,8 +112,6 @@ def read_amounts(source: Any, assets: Assets, name: str = "weights") -> Amounts:
         for option in ("assets", "date", "dayfirst", "date_format", "timezone", "missing", "header"):
             if getattr(source, option) not in (None, ()):
                 raise ConfigError(f"{option} has no use in reading {source.path.name}. Leave it out.")
-    elif isinstance(source, pd.DataFrame) and len(source) == 1 and any(each in assets for each in source):
-        source = source.iloc[0].rename(None)
     if isinstance(source, pd.Series | dict) and not len(source):
         return Amounts(pd.Series([], dtype=float), "", False)
     table = read(source, Schema(name, dates="none").of(assets.names))
@@ -176,7 +174,7 @@ def _amount_column(table: Table) -> str:
     ]
     numeric = [label for label in numeric if not names.is_unnamed(label)] or numeric or list(labels)
     if not numeric:
-        raise DataError(f"{what} has no numbers beside the assets' names. Add a column of them.")
+        raise DataError(f"There are no numbers beside the names in {what}. Add a column of them.")
     usual = (
         [label for label in numeric if _bare(label) == each] for each in (*_MONEY, *names.CAPS, *_WEIGHTS)
     )

@@ -200,7 +200,7 @@ def _are_fields(labels: Iterable[Any], table: Table) -> bool:
     sure = not own.isdisjoint(names.SURE_FIELDS)
     if sure and not own.isdisjoint(names.HIGHS) and not own.isdisjoint(names.LOWS):
         return True
-    if not own <= names.FIELDS or own <= names.TICKERS:
+    if not own <= names.FIELDS | names.TRADING_DETAILS or own <= names.TICKERS | names.TRADING_DETAILS:
         return False
     if len(own) == 1:
         return len(*own) > 4 or not str(*own).isascii()

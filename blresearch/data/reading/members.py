@@ -19,7 +19,6 @@ from blresearch.data.reading.table import ALWAYS, Table, holds_dates, is_numeric
 from blresearch.data.reading.units import first_cell
 from blresearch.errors import DataError
 
-_LISTS = ("tickers", "symbols", "assets", "members", "constituents", "components", "permnos")
 _CHANGES = ("add", "added", "addition", "remove", "removed", "removal", "delete", "deleted", "deletion")
 _SCHEMA = Schema(
     "members",
@@ -52,16 +51,16 @@ def read_members(source: Any, assets: Assets) -> pd.DataFrame:
 
 def _from_rows(table: Table) -> pd.DataFrame:
     cells = table.cells
-    keys = names.known(cells.columns, names.ASSETS + names.VAGUE_ASSETS + _LISTS)
+    keys = names.known(cells.columns, names.ASSETS + names.VAGUE_ASSETS + names.ASSET_LISTS)
     keys += [asset_column(table)] if table.options.asset else []
     worded = cells.columns[~is_numeric(cells) & ~cells.columns.isin(keys)]
     table = table.with_cells(cells.assign(**{str(label): cells[label].map(as_flag) for label in worded}))
     key = asset_column(table)
     if key is None and cells.shape[1] == 1 and (keys or not numeric_columns(table)):
         key = cells.columns[0]
-    key = next(iter(names.known(keys, _LISTS)), key) if not table.options.asset else key
+    key = next(iter(names.known(keys, names.ASSET_LISTS)), key) if not table.options.asset else key
     others = table.without({key, *keys} - {None})
-    if key is None or (numeric_columns(others) and not names.known([key], _LISTS)):
+    if key is None or (numeric_columns(others) and not names.known([key], names.ASSET_LISTS)):
         return wide(table).frame
     for label, column in others.cells.items():
         if holds_dates(column) or names.known(column.unique(), _CHANGES):

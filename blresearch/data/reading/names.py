@@ -38,6 +38,7 @@ STARTS = _words(
 )
 ENDS = _words("end enddate to thru todate thrudate removed dateremoved exit ending mbrenddt")
 ASSETS = _words("asset ticker symbol tic permno gvkey secid cusip isin sedol ric security instrument stock")
+ASSET_LISTS = _words("tickers symbols assets members constituents components permnos")
 VAGUE_ASSETS = _words("assetid id code name")
 ADJUSTED = _words(
     "adjclose adjustedclose closeadj closeadjusted adjusted adjprice adjustedprice totalreturnindex "
@@ -69,6 +70,10 @@ _OTHER_FIELDS = _words(
 FIELDS = frozenset(
     PRICES + CRSP_PRICES + RETURNS + DELISTING_RETURNS + CAPS + HIGHS + LOWS + PREVIOUS_CLOSES + _OTHER_FIELDS
 )
+TRADING_DETAILS = frozenset(
+    _words("change chg turnover amount vwap totalvolume bid ask pxbid pxask chgpct1d chgnet1d")
+)
+"""What vendors put beside the fields. Alone, such a column could be any quantity."""
 TICKERS = frozenset(_words("low high open nav cap bas"))
 """Fields that are also tickers."""
 SURE_FIELDS = tuple(sorted(FIELDS - TICKERS - {"totalreturn", "last", "vol", "caps", "mcap"}))

@@ -1,7 +1,7 @@
 """`read`: any frame, file or folder as a `Table`, with its dates found and read."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -42,11 +42,12 @@ def read(source: Any, schema: Schema, **options: Any) -> Table:
     is_list = isinstance(source, pd.Series) and source.index.nlevels == 1 and schema.dates == "none"
     if is_list or (schema.dates != "required" and is_undated(source)):
         source = source if isinstance(source, pd.Series) else pd.Series(dict(source), dtype=object)
-        source, schema = source.rename_axis("asset"), replace(schema, dates="none")
+        source, schema = source.rename_axis("column 1"), replace(schema, dates="none")
     try:
         source = as_table_input(source)
     except ConfigError as error:
-        raise ConfigError(f"For the {schema.name}, {error}") from None
+        other = " A dict or a Series by asset will also do." * (schema.dates == "none")
+        raise ConfigError(f"For the {schema.name}, {error}{other}") from None
     if isinstance(source, File):
         file = File(**{each.name: getattr(source, each.name) for each in fields(File)} | options)
         own = Options(**{each.name: getattr(file, each.name) for each in fields(Options)})
@@ -106,21 +107,26 @@ def _table(source: Path | pd.DataFrame, schema: Schema, options: Options) -> Tab
 
 def _undated(table: Table) -> Table:
     """A row for each asset, under a date before all others. The option `asset` names their column."""
-    cells, schema, what = _flat_columns(table.cells), table.schema, table.what
+    cells, schema, what = table.cells, table.schema, table.what
+    known = set(map(names.folded, schema.assets))
+
+    def count(cells: Iterable[Any]) -> int:
+        return len(known.intersection(names.folded(names.text_of(cell)) for cell in cells))
+
+    if len(cells) == 1 and count(cells.columns):
+        cells = cells.T.set_axis(["column 2"], axis=1)
+    if cells.index.names == [None] and not isinstance(cells.index, pd.RangeIndex) and count(cells.index):
+        cells = cells.rename_axis("column 1")
+    cells = _flat_columns(cells)
     if cells.empty or cells.columns.nlevels > 1:
         raise DataError(f"There are no assets in {what}. Give a row for each.")
     table = table.with_cells(
         cells.rename(columns=str).set_axis(pd.DatetimeIndex([ALWAYS]).repeat(len(cells)))
     )
-    labels, known = table.cells.columns, set(map(names.folded, schema.assets))
     # Of the columns that name the most assets, one with a usual heading, or else the first.
-    order = [*names.known(labels, names.ASSETS + names.VAGUE_ASSETS), *labels]
-    listed = {
-        label: set(map(names.folded, map(names.text_of, column))) for label, column in table.cells.items()
-    }
-    key = names.find(
-        table.options.asset or max(order, key=lambda label: len(known & listed[label])), labels, what
-    )
+    labels, counts = table.cells.columns, {label: count(column) for label, column in table.cells.items()}
+    key = max([*names.known(labels, names.ASSETS + names.VAGUE_ASSETS), *labels], key=counts.__getitem__)
+    key = key if table.options.asset is None else names.find(table.options.asset, labels, what)
     table = table.using(asset=key)
     if schema.dates == "optional":  # A note has no other cell, and names no asset.
         others = table.without([key]).cells

@@ -94,9 +94,8 @@ class Table:
         if column.index[row] == ALWAYS:
             key = self.options.asset
             place = f" for {self.texts(key)[row]!r}" if key in self.cells.columns else ""
-        return (
-            f"{repr(text) if text else 'The blank cell'} in {self.what}, under {str(column.name)!r}{place},"
-        )
+        heading = "" if names.is_unnamed(column.name) else f" under {str(column.name)!r}"
+        return f"{repr(text) if text else 'The blank cell'} in {self.what},{heading}{place},"
 
     def keys(
         self, label: Any, blank_ok: bool = False, assets: bool = True
