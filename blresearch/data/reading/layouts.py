@@ -391,7 +391,7 @@ def _currencies(
 
 
 def _values(table: Table, cells: pd.DataFrame, heading: Any) -> tuple[Array, bool]:
-    values, stated = table.all_decimals(cells)
+    values, stated = table.decimals(cells)
     if names.plain(heading) in names.CRSP_PRICES:
         # CRSP marks a bid-ask midpoint by a minus, and no price by 0.
         values = np.where(values == 0, np.nan, np.abs(values))

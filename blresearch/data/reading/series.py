@@ -28,10 +28,10 @@ def load(source: Any, schema: Schema) -> Wide:
     except OptionError as error:
         if not isinstance(source, pd.DataFrame | pd.Series):
             raise
-        remedy = "lay it out in pandas as numbers by date and asset"
-        if schema.kind in ("prices", "returns", "rates"):
-            remedy = f"pass it through bl.read_{schema.kind}(frame, ...), which takes them"
-        raise error.advising(f" Such options are for files. For a frame, {remedy}.") from None
+        remedy = "Such options are for files. Lay a frame out in pandas, as numbers by date and asset."
+        if schema.kind in ("prices", "returns"):
+            remedy = f"For a frame, bl.read_{schema.kind} takes these options, and Market takes assets=."
+        raise error.advising(f" {remedy}") from None
 
 
 def _with_companions(table: Table) -> Wide:

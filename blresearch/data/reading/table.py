@@ -119,12 +119,7 @@ class Table:
         whole = distinct.dtype.kind in "iu" and not distinct.hasnans
         return merged[codes], (pd.Index(distinct.tolist()) if whole else texts)[commonest]
 
-    def decimals(self, label: Any) -> tuple[Array, bool]:
-        """A column as decimals, and whether their unit was stated."""
-        values, stated = self.all_decimals(self.column(label).to_frame())
-        return values[:, 0], stated
-
-    def all_decimals(self, cells: pd.DataFrame) -> tuple[Array, bool]:
+    def decimals(self, cells: pd.DataFrame) -> tuple[Array, bool]:
         """Some of the columns as decimals, and whether the unit of every one was stated.
 
         A cell's own % or bp comes first, then the unit in its heading, then the option `percent`.
