@@ -115,7 +115,7 @@ def _undated(table: Table) -> Table:
 
     if len(cells) == 1 and count(cells.columns):
         cells = cells.T.set_axis(["column 2"], axis=1)
-    if cells.index.names == [None] and not isinstance(cells.index, pd.RangeIndex) and count(cells.index):
+    if cells.index.names == [None] and 0 not in cells.index and count(cells.index):
         cells = cells.rename_axis("column 1")
     cells = _flat_columns(cells)
     if cells.empty or cells.columns.nlevels > 1:
