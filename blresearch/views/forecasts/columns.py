@@ -118,7 +118,7 @@ def find_layout(table: Table, chosen: Mapping[str, Sequence[str]], settings: Set
         raise DataError(f"{what} has no column of values. Name it, as in columns={{'value': 'Return'}}.")
     if len(values) > 1 and "model" in labels:
         raise ConfigError(f"{what} has a column of models. Give columns= one column of values.")
-    if values and "value" not in chosen and "kind" not in labels:
+    if values and "value" not in chosen:
         _refuse_other_quantities(values[0], what, stated, settings)
     timed = bool(settings.horizon or settings.annualised) or "horizon" in labels
     _refuse_unused(table.without([*labels.values(), *values]), timed, stated or "value" not in chosen)

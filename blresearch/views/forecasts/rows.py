@@ -1,6 +1,5 @@
 """A forecast table of any layout as a row for each view, with its cells read. No market is needed yet."""
 
-import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -134,9 +133,8 @@ def _long_parts(table: Table, layout: Layout, settings: Settings) -> dict[str | 
     if "model" not in layout.labels:
         return {None: rows}
     models: dict[str | None, Rows] = {}
-    for model, frame in rows.frame.groupby(
-        _names(table, layout.labels["model"], required=True), observed=True
-    ):
+    owners = _names(table, layout.labels["model"], required=True)
+    for model, frame in rows.frame.groupby(owners, observed=True):
         days, used = pd.factorize(frame["day"])
         models[str(model)] = rows._replace(frame=frame.assign(day=days), dates=rows.dates[used])
     return dict(sorted(models.items()))
@@ -173,9 +171,8 @@ def _from_wide(table: Table) -> Rows:
     given = ~np.isnan(values)
     days, assets = (np.broadcast_to(at, values.shape)[given] for at in np.indices(values.shape, "i4", True))
     asset = _categorical(frame.columns).take(assets)
-    return Rows(
-        _frame(days).assign(asset=asset, value=values[given]), frame.index, what, unit_stated=unit_stated
-    )
+    rows = _frame(days).assign(asset=asset, value=values[given])
+    return Rows(rows, frame.index, what, unit_stated=unit_stated)
 
 
 def _from_long(table: Table, layout: Layout, value: Hashable | None, settings: Settings) -> Rows:
@@ -217,11 +214,7 @@ def _from_long(table: Table, layout: Layout, value: Hashable | None, settings: S
     if "weight" in labels:
         frame["weight"] = _read_amounts(table, labels["weight"], _own_unit(labels["weight"]), skipped).low
     if "horizon" in labels:
-        frame["horizon"] = _read_horizons(table, labels["horizon"], settings.horizon)
-        doubtful = frame["horizon"].isin(set(_CALENDAR_DAYS) - {settings.horizon}) & layout.stated
-        _refuse(
-            table, labels["horizon"], doubtful, "could count calendar or trading days. Write it in months."
-        )
+        frame["horizon"] = _read_horizons(table, labels["horizon"], settings.horizon, layout.stated)
     if "expires" in labels:
         frame["expires"] = _read_expiries(table, labels["expires"])
     return Rows(frame, dates, table.what, labels, layout.stated, not values.bare.any(), period)
@@ -367,12 +360,11 @@ def _read_certainty(
     """
     ranged, own = values.low < values.high, pd.DataFrame(index=pd.RangeIndex(len(values.low)))
     for role in (role for role in (*columns.CERTAINTIES, "probability") if role in labels):
-        label, problems = labels[role], {}
+        label = labels[role]
         if role in ("confidence", "probability"):
             own[role] = _read_shares(table, label, scale)
-            problems["has no range in its row. Give a confidence instead."] = ~ranged & (
-                role == "probability"
-            )
+            stray = ~ranged & (role == "probability")
+            problems = {"has no range in its row. Give a confidence instead.": stray}
         else:
             unit = _own_unit(label) or (divisor and divisor ** (2 if role == "variance" else 1))
             own[role], high, _, unclear = _read_amounts(table, label, unit, np.zeros(len(ranged), bool))
@@ -391,9 +383,8 @@ def _read_certainty(
         own = own.reindex(columns=[*columns.CERTAINTIES, "probability"])
         found["variance"] = own["variance"].fillna(own["standard_error"] ** 2).to_numpy(float, copy=True)
         chances = own["probability"].fillna(own["confidence"]).fillna(DEFAULT_PROBABILITY)[ranged]
-        found["variance"][ranged] = list(
-            map(range_variance, values.low[ranged], values.high[ranged], chances)
-        )
+        low, high = values.low[ranged], values.high[ranged]
+        found["variance"][ranged] = list(map(range_variance, low, high, chances))
     return found
 
 
@@ -405,9 +396,8 @@ def _read_shares(table: Table, label: Hashable, scale: Mapping[str, float] | Non
         words = {_word(word): share for word, share in scale.items()}
         said = np.array([words.get(_word(text), np.nan) for text in texts.categories])[texts.codes]
         cells = pd.Series(texts.categories, dtype="str")
-        unread = parse_numbers(
-            cells.mask(cells.str.contains(r"\d"), ""), ".", True, table.options.missing, ""
-        )
+        worded = cells.mask(cells.str.contains(r"\d"), "")
+        unread = parse_numbers(worded, ".", True, table.options.missing, table.what)
         # Elsewhere "none" marks a blank, but here it may mean no conviction at all.
         unknown = (unread.unreadable | cells.eq("none").to_numpy(bool))[texts.codes] & np.isnan(said)
         remedy = f"Use {listing(scale, most=12)}, a number, or convictions=."
@@ -427,15 +417,17 @@ def _word(text: str) -> str:
     return names.plain(text) if any(map(str.isalpha, text)) else text.strip()
 
 
-def _read_horizons(table: Table, label: Hashable, setting: int | str | None) -> pd.Categorical:
+def _read_horizons(table: Table, label: Hashable, setting: int | str | None, stated: bool) -> pd.Categorical:
     """Each row's horizon as a span. A bare number needs a heading such as "Horizon (months)"."""
-    texts, unit = _categorical(table.column(label)), re.search("day|week|month|year|$", names.plain(label))
-    assert unit is not None
-    spans = [columns.span_in(text + unit[0] * text[-1:].isdigit()) or "" for text in texts.categories]
+    texts = _categorical(table.column(label))
+    unit = next((unit for unit in ("day", "week", "month", "year") if unit in names.plain(label)), "")
+    spans = [columns.span_in(text + unit * text[-1:].isdigit()) or "" for text in texts.categories]
     horizons = pd.Categorical(spans).take(texts.codes)
     if setting is None or len(spans) > 1:  # One remark, such as "next month", is settled by the setting.
         problem = 'is not a length of time. Write one like "6m" or, for all rows, give horizon="1m".'
         _refuse(table, label, (horizons == "") & (texts != ""), problem)
+    doubtful = horizons.isin([span for span in _CALENDAR_DAYS if stated and span != setting])
+    _refuse(table, label, doubtful, "could count calendar or trading days. Write it in months.")
     return horizons
 
 

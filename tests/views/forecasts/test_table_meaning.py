@@ -57,6 +57,7 @@ DOUBTS = [
     (cells("View|Value|Horizon", "A0|-0.3|2y"), "percent=True", [-0.0015]),
     (cells("Asset|Value", "A0|2%", "A1|0.5"), "percent=True", [0.02, 0.005]),
     (cells("View|Tilt", "A0|+2%"), "columns={'value': 'Tilt'}", [0.02]),
+    (cells("Type|Asset|Tilt", "absolute|A0|+2%"), "columns={'value': 'Tilt'}", [0.02]),
     (cells("View|Bet", "A0|+2%"), "columns={'value': 'Bet'}", [0.02]),
     (cells("Asset|Overweight", "A0|+2%"), "columns={'value': 'Overweight'}", [0.02]),
     (cells("Asset|ridge|lasso", "A0|0.01|0.02"), "columns={'value': 'ridge'}", [0.01]),
