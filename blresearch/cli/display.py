@@ -34,12 +34,12 @@ _DISPENSABLE = {
 }
 _COLUMN_WIDTH = 8
 _SCORECARD = {
-    "rank_correlation": ("Rank corr", ".3f"),
-    "t_statistic": ("t", ".1f"),
-    "hit_rate": ("Hit rate", ".0%"),
+    "status": ("Status", ""),
+    "rank_correlation": ("IC", ".3f"),
+    "t_statistic": ("t", ".2f"),
     "mean_confidence": ("Confidence", ".1%"),
     "share_used": ("Dates used", ".0%"),
-    "contribution": ("Adds a year", ".2%"),
+    "contribution": ("Share of active return", ".2%"),
 }
 
 

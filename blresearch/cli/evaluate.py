@@ -7,7 +7,7 @@ import typer
 
 from blresearch.cli.run import StudyPath
 
-_SHOWN = ("rank_correlation", "t_statistic", "added_t_statistic", "spread", "turnover", "coverage")
+_SHOWN = ("status", "rank_correlation", "t_statistic", "timing_t_statistic", "spread", "turnover", "coverage")
 _MOST_ROWS = 20
 
 
@@ -26,14 +26,18 @@ def evaluate(
         typer.Option(metavar="SPAN", help="The time between forecasts. By default, the study's rebalance."),
     ] = None,
     quantiles: Annotated[int, typer.Option(help="How many groups the assets are sorted into.")] = 5,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a different evaluation in the folder.")
+    ] = False,
 ) -> None:
     """Measure how well a study's models predict returns, and save the tables and a page of charts."""
     import blresearch as bl
     from blresearch.cli.display import console, show_table
-    from blresearch.evaluation.evaluation import PAGE, check_folder
+    from blresearch.evaluation.evaluation import HORIZONS, PAGE, TABLES
     from blresearch.evaluation.page import COLUMNS, scope
-    from blresearch.evaluation.running import HORIZONS
-    from blresearch.evaluation.wording import horizon_label
+    from blresearch.evaluation.tables import horizon_label
+    from blresearch.report.columns import STATUS
+    from blresearch.storage import refuse_foreign_files
     from blresearch.views.forecasts.calling import is_stated
 
     settings, source = bl.load_study(study)
@@ -41,7 +45,7 @@ def evaluate(
     if not (models := [model for model in models if not is_stated(model)]):
         raise bl.ConfigError(f"{study.name} has no model to evaluate. Give a strategy views or forecasts.")
     folder, screen = (out or Path("evaluations") / study.stem).expanduser(), console()
-    check_folder(folder)
+    refuse_foreign_files(folder, "evaluation", [PAGE, *(f"{name}.parquet" for name in TABLES)])
     with screen.status("Evaluating"):
         evaluation = bl.evaluate(
             models,
@@ -53,12 +57,13 @@ def evaluate(
             start=settings.start,
             end=settings.end,
         )
-        evaluation.save(folder)
+        evaluation.save(folder, overwrite=overwrite)
     screen.print("\n".join(scope(evaluation)), soft_wrap=True)
+    columns = STATUS | COLUMNS
     for span, rows in evaluation.summary.groupby("horizon", sort=False):
         shown = rows.set_index("model").sort_values("t_statistic", ascending=False).head(_MOST_ROWS)
         title = f"Over {horizon_label(str(span))}" + f", the best {_MOST_ROWS}" * (len(rows) > _MOST_ROWS)
-        show_table(shown, {name: (COLUMNS[name].heading, COLUMNS[name].spec) for name in _SHOWN}, title)
+        show_table(shown, {name: (columns[name].heading, columns[name].spec) for name in _SHOWN}, title)
     screen.print("\nVerdict", style="bold")
     screen.print(evaluation.verdict(), width=min(screen.width, 110))
     typer.echo(f"\nSaved in {folder}. Open {folder / PAGE} for the charts.")

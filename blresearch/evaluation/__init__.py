@@ -1,6 +1,5 @@
 """Judging forecasts and signals without a strategy. See docs/evaluate.md."""
 
-from blresearch.evaluation.evaluation import Evaluation
-from blresearch.evaluation.running import evaluate
+from blresearch.evaluation.evaluation import Evaluation, evaluate
 
 __all__ = ["Evaluation", "evaluate"]

@@ -1,13 +1,13 @@
 """An evaluation's charts, for its page and for notebooks."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from blresearch.errors import ConfigError, suggestion
-from blresearch.evaluation.wording import horizon_label, strongest
+from blresearch.evaluation.tables import Tables, horizon_label
 from blresearch.report import style
 from blresearch.report.series import columns_as_lines, through_time
 from blresearch.report.standings import dumbbells, intervals, rows_axis, rows_height
@@ -15,9 +15,6 @@ from blresearch.report.strategy_charts import labels_of
 from blresearch.report.style import Chart, axis, chart
 from blresearch.report.subject import NothingToDrawError
 from blresearch.views.forecasts.calling import as_list
-
-if TYPE_CHECKING:
-    from blresearch.evaluation.evaluation import Evaluation
 
 _MOST_LINES, _MOST_ROWS = 8, 30
 _HORIZON_COLOURS = ("#174f99", "#5b9bdc", "#a9c9ee", style.MUTED, style.GREY)
@@ -27,16 +24,18 @@ Names = str | Sequence[str] | None
 class Charts:
     """The charts as plain data. If not all the models fit, the largest t-statistics are drawn."""
 
-    def __init__(self, evaluation: "Evaluation") -> None:
+    def __init__(self, evaluation: Tables) -> None:
         self._evaluation = evaluation
-        self.models: list[str] = strongest(evaluation.summary).index.tolist()
-        sorting = set(evaluation.summary.dropna(subset="coverage").model)
+        self.models: list[str] = evaluation.strongest().index.tolist()
+        sorting = set(evaluation.summary.dropna(subset="turnover").model)
         # ICs through time are far larger than those across assets, and would flatten them on a shared axis.
         self._alike = [name for name in self.models if name in sorting][:_MOST_LINES]
         self.horizons: list[str] = evaluation.summary.horizon.unique().tolist()
 
     def ic(self, models: Names = None) -> Chart:
         names, traces = self._chosen(models, _MOST_ROWS), []
+        if self._evaluation.summary.rank_correlation.isna().all():
+            raise NothingToDrawError("No model has an IC, as none of their forecasts vary.")
         for at, horizon in enumerate(self.horizons):
             rows = self._at(self._evaluation.summary, horizon).set_index("model").loc[names]
             middle, reach = rows.rank_correlation.to_numpy(), 2 * rows.standard_error.to_numpy()
@@ -60,7 +59,7 @@ class Charts:
             .loc[self._chosen(models, _MOST_ROWS)]
         )
         if (rows := rows.dropna(subset="added_rank_correlation")).empty:
-            raise NothingToDrawError("What a model adds is measured among two or more that rank the assets.")
+            raise NothingToDrawError("A residual IC is measured among two or more that rank the assets.")
         ends = {
             "alone": rows.rank_correlation.to_numpy(),
             "beyond the others": rows.added_rank_correlation.to_numpy(),
@@ -70,7 +69,7 @@ class Charts:
             axis("Information coefficient", rangemode="tozero", zerolinewidth=2),
             rows_axis(labels_of(rows.index)),
         )
-        return chart("What each model adds", traces, x, y, height=rows_height(len(rows)))
+        return chart("Residual IC", traces, x, y, height=rows_height(len(rows)))
 
     def decay(self, models: Names = None) -> Chart:
         table, names = self._evaluation.decay, self._chosen(models or self._alike, _MOST_LINES)
@@ -189,7 +188,7 @@ class EvaluationPlots:
     is one of the evaluation's, and by default the shortest.
     """
 
-    def __init__(self, evaluation: "Evaluation") -> None:
+    def __init__(self, evaluation: Tables) -> None:
         self._charts = Charts(evaluation)
 
     def ic(self, models: Names = None) -> Any:

@@ -1,29 +1,37 @@
-"""`Evaluation`: what `evaluate` returns."""
+"""`evaluate`, and the `Evaluation` that it returns."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import pandas as pd
-import pyarrow as pa
+import numpy as np
 
-from blresearch.errors import StorageError
-from blresearch.storage import parquet_bytes
+from blresearch.backtest.workers import one_blas_thread
+from blresearch.components.fields import last_day
+from blresearch.data.market import Market
+from blresearch.data.sources.base import Source
+from blresearch.errors import ConfigError, within
+from blresearch.evaluation.charts import EvaluationPlots
+from blresearch.evaluation.forecasts import calls_of, named_models
+from blresearch.evaluation.page import findings, page_html
+from blresearch.evaluation.tables import Settings, Tables, Work
+from blresearch.report.files import write_page
+from blresearch.storage import save_tables
 
-if TYPE_CHECKING:
-    from blresearch.evaluation.charts import EvaluationPlots
-
+HORIZONS = ("1m", "3m", "12m")
 TABLES = ("summary", "ic", "quantiles", "decay", "coverage", "correlations")
 PAGE = "evaluation.html"
-_SHOWN = ["model", "horizon", "rank_correlation", "t_statistic", "added_t_statistic", "spread", "turnover"]
+_FORMAT_VERSION = 2
+_SHOWN = ["model", "horizon", "status", "rank_correlation", "t_statistic", "spread", "turnover"]
 
 
-class Evaluation:
+class Evaluation(Tables):
     """How well some models predicted returns. `evaluate` makes it, and docs/evaluate.md lists its columns.
 
     Attributes
     ----------
     summary : pandas.DataFrame
-        A row for each model and horizon: the mean IC (`rank_correlation`), its `t_statistic`, and more.
+        A row for each model and horizon: its `status`, mean IC (`rank_correlation`), `t_statistic` and more.
     ic : pandas.DataFrame
         The IC, and the highest quantile's annual return less the lowest's, by date, model and horizon.
     quantiles : pandas.DataFrame
@@ -46,23 +54,13 @@ class Evaluation:
     [1, 2, 3, 4, 5]
     """
 
-    def __init__(self, tables: dict[str, pd.DataFrame], settings: dict[str, Any]) -> None:
-        self.summary, self.ic, self.quantiles, self.decay, self.coverage, self.correlations = (
-            tables[name] for name in TABLES
-        )
-        self.settings = settings
-
     @property
-    def plot(self) -> "EvaluationPlots":
+    def plot(self) -> EvaluationPlots:
         """The charts, as Plotly figures: `evaluation.plot.ic()` and so on."""
-        from blresearch.evaluation.charts import EvaluationPlots
-
         return EvaluationPlots(self)
 
     def verdict(self) -> str:
-        """In a few sentences: which models predict returns, and which of them add to the others."""
-        from blresearch.evaluation.wording import findings
-
+        """In a few sentences: which models earned their place, and why the others did not."""
         return "\n".join(findings(self))
 
     def report(self, path: str | Path) -> None:
@@ -73,43 +71,94 @@ class Evaluation:
         path : str or Path
             The HTML file. One that blresearch did not write is never replaced.
         """
-        from blresearch.evaluation.page import page_html
-        from blresearch.report.files import write_page
-
         write_page(path, page_html(self))
 
-    def save(self, folder: str | Path) -> None:
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write each table as a parquet file, and the page as evaluation.html.
 
         Parameters
         ----------
         folder : str or Path
-            Where to write. An earlier evaluation there is replaced, and no other file is.
+            Where to write. Files of other names are left alone.
+        overwrite : bool
+            Replace a different evaluation that is there. No other file is ever replaced.
         """
-        from blresearch.evaluation.page import page_html
-        from blresearch.report.files import save
-
-        folder = Path(folder).expanduser()
-        check_folder(folder)
-        files = {}
-        for name in TABLES:
-            table = pa.Table.from_pandas(getattr(self, name), preserve_index=False)
-            files[folder / f"{name}.parquet"] = parquet_bytes(
-                table.replace_schema_metadata({"run": "evaluation"})
-            )
-        save(files | {folder / PAGE: page_html(self).encode(errors="replace")})
+        tables, pages = {name: getattr(self, name) for name in TABLES}, {PAGE: page_html(self)}
+        path = Path(folder).expanduser()
+        save_tables(path, "evaluation", tables, pages, version=_FORMAT_VERSION, overwrite=overwrite)
 
     def __repr__(self) -> str:
         table = self.summary[_SHOWN].round(3).to_string(index=False, max_rows=60)
         return f"Evaluation of {self.summary.model.nunique()} models\n{table}"
 
 
-def check_folder(folder: Path) -> None:
-    """Raise if saving an evaluation in `folder` would replace a file that is not an evaluation's."""
-    from blresearch.report.files import refuse_foreign
-    from blresearch.results.folder import run_of
+def evaluate(
+    models: Any,
+    market: Market | Source,
+    horizons: Sequence[int | str] | int | str = HORIZONS,
+    *,
+    every: int | str | None = None,
+    lag: int | None = None,
+    quantiles: int = 5,
+    start: Any = None,
+    end: Any = None,
+) -> Evaluation:
+    """Measure how well forecasts and signals predict returns. No strategy is needed.
 
-    for path in (folder / PAGE, *(folder / f"{name}.parquet" for name in TABLES)):
-        refuse_foreign(path)
-        if path.suffix == ".parquet" and path.exists() and run_of(path) not in (None, "evaluation"):
-            raise StorageError(f"{folder} holds the tables of a run. Save the evaluation in another folder.")
+    The information coefficient (IC) of a date is the rank correlation of a model's values with the excess
+    returns that followed, across the assets that could be traded. Delisting returns are included. The
+    average of its values is scored too, as a timing call. Each model gets a status, as in a study's
+    scorecard: earned, redundant, faded or unproven.
+
+    Parameters
+    ----------
+    models : list or dict
+        Forecasters, names of the market's signals, or tables of date by asset, on any scale. A dict names
+        them. Each is measured from its own first forecast.
+    market : Market or source
+        The returns to predict.
+    horizons : list of spans
+        The lengths of those returns, such as "1m" or a number of bars.
+    every : span, optional
+        The time between the dates on which forecasts are taken. By default it is the shortest horizon, or a
+        month if that is shorter.
+    lag : int, optional
+        Bars from a forecast to the start of its return. As in a study: 1 on daily data, 0 on coarser.
+    quantiles : int
+        How many equal groups the assets are sorted into. A signal with fewer values has a group for each.
+    start, end : date, optional
+        The first date of a forecast, and the last date of the data that is used.
+
+    Returns
+    -------
+    Evaluation
+        The tables and the charts.
+
+    References
+    ----------
+    Grinold and Kahn (2000), "Active Portfolio Management"; Newey and West (1987), "A Simple, Positive
+    Semi-definite, Heteroskedasticity and Autocorrelation Consistent Covariance Matrix".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=60, years=10, frequency="monthly", alpha=0.1)
+    >>> evaluation = bl.evaluate(["analyst", "noise", bl.Momentum()], market, horizons=["1m", "12m"])
+    >>> evaluation.summary.sort_values("t_statistic").model.iloc[-1]
+    'analyst'
+    """
+    with within("evaluate", instead_of=Settings.__name__):
+        listed: Any = list(horizons) if isinstance(horizons, range | np.ndarray) else horizons
+        settings = Settings(listed, every, lag, quantiles, start, end)
+    market = market.load() if isinstance(market, Source) else market
+    if not isinstance(market, Market):
+        raise ConfigError(f"evaluate needs a Market, not a {type(market).__name__}. Use Market(prices=...).")
+    named, panel = named_models(models, market.panel.assets), market.panel
+    if settings.end is not None:
+        panel = panel.head(max(int(panel.dates.searchsorted(last_day(settings.end), "right")), 1))
+    work = Work(panel, settings, len(named))
+    with one_blas_thread():
+        for model in named:
+            with within(f"Model {model.name!r}"):
+                work.add(model.name, calls_of(model, panel, work.rows))
+        return Evaluation(**work.tables(), settings=work.settings)

@@ -1,110 +1,145 @@
 """What is measured of one model, and of all the models together. Tables are date by asset."""
 
-from functools import cached_property
-from typing import Any
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array
-from blresearch.evaluation.outcomes import Outcomes
-from blresearch.results.calls import Calls
-from blresearch.views.information import has_cross_section, timing_correlations
-from blresearch.views.ranks import FEWEST_ASSETS, Ordering, cosines
+from blresearch.arrays import Array, Mask, Positions
+from blresearch.results.skill import Bets, Kind, Outcomes, unit_rows
+from blresearch.views.information import newey_west, timing_correlations
+from blresearch.views.ranks import FEWEST_ASSETS, cosines
 
 _RIDGE = 1e-6
 _REPEATED = 1e-4  # The others leave less than this share of a model's variance unexplained.
+_INTERVAL = NormalDist().inv_cdf(0.975)
 
 
-class Ranked:
-    """One model's forecasts as ranks: across its views on each date or, if it has few, through time."""
+class Quantiles:
+    """The groups into which a model that ranks the assets sorts them, from 1 for the lowest forecasts.
 
-    def __init__(self, calls: Calls, quantiles: int) -> None:
-        self._calls, self._quantiles = calls, quantiles
-        self.known = ~np.isnan(calls.values)
-        self.counts = np.count_nonzero(self.known, axis=1)
-        self.breadth = calls.breadth
-        self.across = has_cross_section(calls.values)
-        self.ranks_assets = self.across and calls.on_assets
-        """Whether it sorts the assets, so that it has quantiles and can be set against other such models."""
-        if self.across:
-            self._ranks = Ordering(calls.values).ranks() * (self.counts >= FEWEST_ASSETS)[:, None]
-        else:
-            self._ranks = calls.timing_scores(calls.values)
+    Ties share a group, and the lowest and highest forecasts are always in the first and the last. A signal
+    with no more values than `count`, such as buy, hold and sell, has a group for each.
+    """
 
-    @cached_property
-    def bets(self) -> Array:
-        """The ranks as positions in the assets. Each date's cross-section has a length of 1."""
-        ranks = _unit_rows(self._ranks) if self.across else self._ranks
-        return ranks if self.ranks_assets else self._calls.spread(ranks)
-
-    def information(self, outcomes: Outcomes) -> Array:
-        """The IC of each date."""
-        if self.ranks_assets:
-            return cosines(self._ranks, outcomes.ranks_among(self.known))
-        returns = self._calls.of(outcomes.returns)
-        if self.across:
-            return cosines(self._ranks, Ordering(returns).ranks())
-        return timing_correlations(self._ranks, returns)
-
-    def delayed_information(self, outcomes: Outcomes, delay: int) -> Array:
-        """The IC with the returns that start `delay` dates later, which are ranked among all the assets."""
-        early, late = slice(len(self.known) - delay), slice(delay, None)
-        if not self.ranks_assets:
-            later = np.full(outcomes.returns.shape, np.nan)
-            # An asset that has since left the market earns the cash return.
-            later[early] = np.where(outcomes.ended[late, None], np.nan_to_num(outcomes.returns[late]), np.nan)
-            returns = self._calls.of(later)
-            if not self.across:
-                return timing_correlations(self._ranks, returns)
-            return cosines(self._ranks, Ordering(returns).ranks())
-        return _correlations(
-            self._ranks[early], self.known[early], outcomes.ranks[late], outcomes.known[late]
+    def __init__(self, bets: Bets, count: int) -> None:
+        levels, values = bets.ordering.levels(), bets.calls.values
+        distinct = levels.max(axis=1, keepdims=True)
+        sizes = np.maximum(bets.counts, 1)[:, None]
+        sortable = bets.scores["selection"].any(axis=1, keepdims=True) & (
+            (sizes >= count) | (distinct < sizes)
         )
+        if distinct.max() <= count and len(kinds := np.unique(values[bets.known])) <= count:
+            # A value keeps its group on a date when another value is missing.
+            levels, distinct = kinds.searchsorted(values) + 1, np.full_like(distinct, len(kinds))
+        groups = (bets.scores["selection"] * (count / sizes) + count / 2 + 1).astype(np.intp)
+        if (distinct < sizes).any():
+            own = 1 + (2 * (levels - 1) * (count - 1) + distinct - 1) // np.maximum(2 * (distinct - 1), 1)
+            groups = np.where((distinct <= count) | (levels == 1) | (levels == distinct), own, groups)
+        self._groups, self._count = groups * (bets.known & sortable), count
+        self._cells = (self._groups + np.arange(len(groups))[:, None] * (count + 1)).ravel()
+        self._sizes = self._totals(None)
+        filled = self._sizes > 0
+        self._lowest, self._highest = filled.argmax(axis=1) + 1, count - filled[:, ::-1].argmax(axis=1)
 
-    @cached_property
-    def _buckets(self) -> Any:
-        """Each asset's quantile, from 1 for the lowest scores, or 0 for none. Ties share one."""
-        places = self._ranks * (self._quantiles / np.maximum(self.counts, 1))[:, None] + self._quantiles / 2
-        sortable = (self.counts >= self._quantiles) & self._ranks.any(axis=1)
-        return (places + 1).astype(np.int16) * (self.known & sortable[:, None])
+    def _totals(self, values: Array | None) -> Array:
+        width = self._count + 1
+        totals = np.bincount(self._cells, values, len(self._groups) * width)
+        return totals.reshape(-1, width)[:, 1:].astype(float)
 
-    @cached_property
-    def _cells(self) -> tuple[Any, Array]:
-        cells = (self._buckets + np.arange(len(self.known))[:, None] * (self._quantiles + 1)).ravel()
-        return cells, self._by_quantile(cells, None)
-
-    def _by_quantile(self, cells: Any, values: Array | None) -> Any:
-        width = self._quantiles + 1
-        return np.bincount(cells, values, len(self.known) * width).reshape(-1, width)[:, 1:]
-
-    def quantile_returns(self, outcomes: Outcomes) -> Array:
-        """Date by quantile: the mean return less that of all the scored assets, at an annual rate."""
-        cells, sizes = self._cells
-        totals = self._by_quantile(cells, outcomes.returns.ravel())
+    def returns(self, outcomes: Outcomes) -> Array:
+        """Date by group: the mean return less that of all the scored assets, at an annual rate."""
+        totals, sizes = self._totals(outcomes.returns.ravel()), self._sizes
         average = totals.sum(axis=1, keepdims=True) / np.maximum(sizes.sum(axis=1, keepdims=True), 1)
         return (totals / np.where(sizes > 0, sizes, np.nan) - average) / outcomes.years
 
+    def spread(self, returns: Array) -> Array:
+        """On each date, the highest group's `returns` less the lowest's."""
+        dates = np.arange(len(returns))
+        return returns[dates, self._highest - 1] - returns[dates, self._lowest - 1]
+
     def turnover(self) -> Array:
-        """On each date, the share of the assets in the two extreme quantiles that are new to theirs."""
-        now, before = self._buckets[1:], self._buckets[:-1]
-        extreme = ((now == 1) | (now == self._quantiles)) & before.any(axis=1, keepdims=True)
-        sizes = np.count_nonzero(extreme, axis=1)
-        new = np.count_nonzero(extreme & (now != before), axis=1)
+        """On each date, the share of the assets in the highest and lowest groups that are new to theirs."""
+        sides = (self._groups == self._highest[:, None]).astype(np.int8) - (
+            self._groups == self._lowest[:, None]
+        )
+        held = (sides[1:] != 0) & sides[:-1].any(axis=1, keepdims=True)
+        sizes = np.count_nonzero(held, axis=1)
+        new = np.count_nonzero(held & (sides[1:] != sides[:-1]), axis=1)
         return np.append(np.nan, new / np.where(sizes > 0, sizes, np.nan))
 
-    def autocorrelation(self) -> Array:
-        """On each date, the correlation of the ranks with those of the date before."""
-        ranks, known = self._ranks, self.known
-        if not self.across:
-            return np.append(np.nan, timing_correlations(ranks[1:], ranks[:-1]))
+
+def autocorrelation(bets: Bets) -> Array:
+    """On each date, the correlation of a model's scores with those of the date before."""
+    if bets.ranks_assets:
+        ranks, known = bets.scores["selection"], bets.known
         return np.append(np.nan, _correlations(ranks[1:], known[1:], ranks[:-1], known[:-1]))
+    held = np.where(bets.counts[:, None] > 0, bets.positions(), np.nan)
+    return np.append(np.nan, timing_correlations(held[1:], held[:-1]))
 
 
-def _unit_rows(values: Array) -> Array:
-    return values / np.maximum(np.sqrt(np.vecdot(values, values)), 1e-300)[:, None]
+def delayed_information(bets: Bets, kind: Kind, outcomes: Outcomes, delays: Positions) -> Array:
+    """Delay by date: the IC with that date's returns of the forecasts made so many dates before."""
+    found = np.full((len(delays), len(bets.known)), np.nan)
+    for row, delay in zip(found, delays.tolist(), strict=True):
+        early, late = slice(len(row) - delay), slice(delay, None)
+        if kind == "selection" and bets.ranks_assets:
+            ranks = bets.scores[kind][early]
+            row[late] = _correlations(ranks, bets.known[early], outcomes.ranks[late], outcomes.known[late])
+        else:
+            later = np.full(outcomes.returns.shape, np.nan)
+            # An asset that has since left the market earns the cash return.
+            ended = outcomes.known[late].any(axis=1, keepdims=True)
+            later[early] = np.where(ended, np.nan_to_num(outcomes.returns[late]), np.nan)
+            row[late] = bets.information(kind, Outcomes(later, outcomes.years))[early]
+    return found
 
 
-def _correlations(first: Array, has_first: Any, second: Array, has_second: Any) -> Array:
+class HalfLife(NamedTuple):
+    """In years, with the ends of a 95% interval. Infinity means that no decay could be seen."""
+
+    half_life: float = np.nan
+    half_life_low: float = np.nan
+    half_life_high: float = np.nan
+
+
+def half_life(information: Array, years: Array) -> HalfLife:
+    """That of the least-squares exponential through the mean `information` at delays of so many `years`.
+
+    The interval holds each half-life whose normal equation the dates' ICs do not reject. There is none of
+    this for a model with no skill, whether at once or over all the delays.
+    """
+    measured = ~np.isnan(information).all(axis=1)
+    if measured.sum() < 3 or not measured[0]:
+        return HalfLife()
+    information, years = information[measured], years[measured]
+    dated = ~np.isnan(information)
+    means = np.nanmean(information, axis=1)
+    # Each date's influence on the means, so that a date need not have an IC at every delay.
+    gaps = np.where(dated, information - means[:, None], 0.0)[:, dated.any(axis=0)]
+    series = means[:, None] + gaps * (gaps.shape[1] / dated.sum(axis=1))[:, None]
+    if not any(abs(newey_west(each).t_statistic) >= _INTERVAL for each in (series[0], series.mean(axis=0))):
+        return HalfLife()
+    lives = np.geomspace(years[1] / 8, 16 * years[-1], 160)
+    curves = unit_rows(0.5 ** (years / lives[:, None]))
+    best = int(np.argmax(np.abs(curves @ means)))
+    slopes = curves * (years - (curves**2 @ years)[:, None])
+
+    def edge(step: int) -> int:
+        """The first half-life on one side of the best that is rejected, or else the end of the grid."""
+        at = best
+        while 0 <= at + step < len(lives):
+            at += step
+            if abs(newey_west(slopes[at] @ series).t_statistic) > _INTERVAL:
+                break
+        return at
+
+    low, high = edge(-1), edge(1)
+    lives[-1] = np.inf
+    return HalfLife(float(lives[best]), float(lives[low]) if low else 0.0, float(lives[high]))
+
+
+def _correlations(first: Array, has_first: Mask, second: Array, has_second: Mask) -> Array:
     """Of each pair of centred rows, over the cells that both have. The others hold zeros."""
     found = cosines(first, second)
     differ = np.flatnonzero((has_first != has_second).any(axis=1) & ~np.isnan(found))
@@ -118,15 +153,15 @@ def _correlations(first: Array, has_first: Any, second: Array, has_second: Any) 
     return found
 
 
-def added_information(bets: Array, horizons: list[Outcomes]) -> Array:
+def residual_information(bets: Array, horizons: list[Outcomes]) -> Array:
     """Horizon by model by date: the IC of what is left of each model's `bets` once the others' are known.
 
     The regression on the others is pooled over the dates on which the same models have forecasts. A model
-    that they repeat adds exactly nothing.
+    that they repeat has exactly none.
     """
     by_date = bets.transpose(1, 0, 2)
     products = (by_date @ by_date.transpose(0, 2, 1)).astype(float)
-    returns = np.stack([_unit_rows(each.ranks).astype(bets.dtype) for each in horizons], axis=2)
+    returns = np.stack([unit_rows(each.ranks).astype(bets.dtype) for each in horizons], axis=2)
     information = (by_date @ returns).astype(float)
     added = np.full(information.shape, np.nan)
     patterns, which = np.unique(products.diagonal(axis1=1, axis2=2) > 0, axis=0, return_inverse=True)

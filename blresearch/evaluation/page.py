@@ -1,33 +1,42 @@
-"""An evaluation as one page."""
-
-from typing import TYPE_CHECKING
+"""An evaluation in plain words, and as one page."""
 
 from blresearch.evaluation.charts import Charts
-from blresearch.evaluation.wording import findings, horizon_label
-from blresearch.report.columns import Column
+from blresearch.evaluation.tables import Tables, horizon_label
+from blresearch.inference.model_wording import statuses
+from blresearch.report.columns import SKILL, STATUS, Column
 from blresearch.report.document import Callout, Section, Sheet, Tab, Tabs, render_page
 from blresearch.report.figures import figure
 from blresearch.report.tables import count, frame_table
 
-if TYPE_CHECKING:
-    from blresearch.evaluation.evaluation import Evaluation
-
-COLUMNS = {
-    "rank_correlation": Column("IC", ".3f", "The mean rank correlation with the returns that followed."),
-    "t_statistic": Column("t", ".1f", "The IC over its Newey-West standard error."),
+COLUMNS = SKILL | {
     "share_positive": Column("Positive", ".0%", "The share of dates with an IC above zero."),
-    "added_rank_correlation": Column("Added IC", ".3f", "The IC of what the other models do not explain."),
-    "added_t_statistic": Column("Added t", ".1f", "That over its standard error."),
+    "added_rank_correlation": Column("Residual IC", ".3f", "The IC of what the other models do not explain."),
+    "added_t_statistic": Column("Residual t", ".1f", "That over its standard error."),
     "spread": Column("Spread", "+.1%", "The highest quantile less the lowest, a year, before costs."),
     "spread_t_statistic": Column("Spread t", ".1f", "That over its standard error."),
     "turnover": Column("Turnover", ".0%", "The share of those two quantiles that is replaced on each date."),
-    "half_life": Column("Half-life", ".2f", "The delay, in years, that halves the IC."),
     "coverage": Column("Coverage", ".0%", "The share of the tradable assets that have a forecast."),
     "periods": Column("Dates", ",.0f", "The number of dates with an IC."),
 }
+_HALF_LIFE = Column(
+    "Half-life", "", "The years of delay that halve the IC, with a 95% interval. ∞ is no decay."
+)
 
 
-def scope(evaluation: "Evaluation") -> tuple[str, str]:
+def findings(evaluation: Tables) -> list[str]:
+    """A few short paragraphs, the main finding first."""
+    summary, best = evaluation.summary, evaluation.strongest()
+    # A model with skill is described at the horizon where it has most.
+    skilled = summary[summary.status != "unproven"].sort_values("t_statistic", ascending=False, kind="stable")
+    best.update(skilled.drop_duplicates("model").set_index("model"))
+    best["too_good"] = summary.groupby("model").too_good.any()
+    if len(summary) == len(best):
+        return statuses(best, {}, "models")
+    over = {name: f"over {horizon_label(horizon)}" for name, horizon in best.horizon.items()}
+    return statuses(best, over, "models and horizons")
+
+
+def scope(evaluation: Tables) -> tuple[str, str]:
     """What was evaluated, and how."""
     settings, first = evaluation.settings, evaluation.coverage.date.min()
     return (
@@ -38,7 +47,7 @@ def scope(evaluation: "Evaluation") -> tuple[str, str]:
     )
 
 
-def page_html(evaluation: "Evaluation") -> str:
+def page_html(evaluation: Tables) -> str:
     """The whole page, with Plotly inside it."""
     charts = Charts(evaluation)
     tabs = [_tab(evaluation, charts, horizon) for horizon in charts.horizons]
@@ -47,7 +56,8 @@ def page_html(evaluation: "Evaluation") -> str:
             charts.ic,
             heading="IC by horizon",
             caption="The information coefficient (IC) is the rank correlation of forecasts with the returns "
-            "that followed. Whiskers are two standard errors.",
+            "that followed: across the assets, or through time for a model that does not rank them. Whiskers "
+            "are two standard errors.",
         ),
         figure(
             charts.decay,
@@ -69,7 +79,7 @@ def page_html(evaluation: "Evaluation") -> str:
         figure(charts.coverage, heading="Coverage", caption="A sudden fall is often a gap in the data."),
     ]
     sections = [
-        Section("verdict", "", [Callout(findings(evaluation))]),
+        Section("verdict", "", [Callout(findings(evaluation)), _models(evaluation)]),
         Section("skill", "Skill", skill, "Skill"),
         Section("horizons", "By horizon", [Tabs(tabs, tabs[0].name)], "Horizons"),
         Section("behaviour", "The forecasts themselves", behaviour, "Forecasts"),
@@ -77,7 +87,20 @@ def page_html(evaluation: "Evaluation") -> str:
     return render_page(*scope(evaluation), sections)
 
 
-def _tab(evaluation: "Evaluation", charts: Charts, horizon: str) -> Tab:
+def _models(evaluation: Tables) -> Sheet:
+    """What is said of each model, whatever the horizon."""
+    rows = evaluation.strongest()
+    lives = {
+        row.Index: f"{row.half_life:.2f} ({row.half_life_low:.2f} to {row.half_life_high:.2f})".replace(
+            "inf", "∞"
+        )
+        for row in rows.dropna(subset="half_life").itertuples()
+    }
+    table = frame_table(rows.assign(half_life=lives), "Model", STATUS | {"half_life": _HALF_LIFE})
+    return Sheet(table, "Status", name="status")
+
+
+def _tab(evaluation: Tables, charts: Charts, horizon: str) -> Tab:
     rows = evaluation.summary[evaluation.summary.horizon == horizon].set_index("model").loc[charts.models]
     drawn = [
         (
@@ -85,7 +108,7 @@ def _tab(evaluation: "Evaluation", charts: Charts, horizon: str) -> Tab:
             "IC through time",
             "The mean of the past year, or of a third of a shorter history.",
         ),
-        (charts.added, "What each model adds", "A dot near zero repeats what the other models know."),
+        (charts.added, "Residual IC", "A dot near zero repeats what the other models know."),
         (charts.quantiles, "Quantile returns", "Equally weighted, from the lowest forecasts to the highest."),
         (charts.cumulative_spread, "Highest less lowest quantile", "The running sum, before costs."),
     ]

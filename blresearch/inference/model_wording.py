@@ -1,15 +1,15 @@
 """In plain words: which of a strategy's models earned their place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from blresearch.errors import listing
 from blresearch.results import Record
-from blresearch.views.information import required_t
 
 _MOST_NAMES = 4
+_CENTURY = 100
 _IMPOSE = (
     "To impose a confidence in place of earning one, type confidence=bl.Idzorek(0.1) in BlackLitterman(...), "
     'or confidence = { kind = "Idzorek", confidence = 0.1 } in its table of the study file.'
@@ -24,20 +24,14 @@ def model_findings(record: Record) -> list[str]:
         return []
     name = max(blending.index, key=lambda each: len(outlines[each]["models"]))
     rows = record.table("scorecard", name).set_index("model")
-    judged, idle = rows.dropna(subset="earned"), blending.no_model_share[name]
-    earned = judged[judged.earned.astype(bool)].sort_values("contribution", ascending=False)
-    found = [too_good(rows.index[rows.too_good.eq(True)].tolist())]
-    if len(earned):
-        found.append(
-            f"In {labels[name]!r}, {_earned(earned, record)}{_not_earned(judged.drop(earned.index), judged)}"
-        )
-    elif len(judged) or idle == 1:
-        held = "held its prior" if len(judged) in (0, len(rows)) else "held its prior, with its stated views,"
-        text = f"No model earned its place in {labels[name]!r}."
-        if idle > 0:
-            when = "every date" if idle == 1 else f"{min(max(idle, 0.01), 0.99):.0%} of dates"
-            text += f" It {held} on {when}."
-        found.append(text + _not_earned(judged, judged) + f" {_IMPOSE}" * bool(idle > 0))
+    found = _of_strategy(rows, record, name) if len(rows) else []
+    if (idle := blending.no_model_share[name]) == 1 or (
+        idle > 0 and found and not rows.earned.eq(True).any()
+    ):
+        stated = idle < 1 and len(record.table("view_scorecard", name)) > 0
+        when = "every date" if idle == 1 else f"{_share(idle)} of dates"
+        held = "held its prior, with its stated views," if stated else "held its prior"
+        found.append(f"{labels[name]!r} {held} on {when}. {_IMPOSE}")
     others = [labels[each] for each in blending.index[blending.no_model_share == 1] if each != name]
     if others:
         advice = "" if any(_IMPOSE in text for text in found) else f" {_IMPOSE}"
@@ -45,9 +39,73 @@ def model_findings(record: Record) -> list[str]:
     return found
 
 
-def too_good(names: Sequence[str]) -> str:
+def _of_strategy(rows: pd.DataFrame, record: Record, name: str) -> list[str]:
+    label = record.names.labels[name]
+    if rows.status.isna().all():
+        stored = f"This run was saved before models had a status. Run it again to judge those of {label!r}."
+        return [_too_good(rows), stored]
+    # A person's view is there by their choice, so it is named only if something is concluded of it.
+    stated = rows.index.isin(record.table("view_scorecard", name).model)
+    rows = rows[
+        ~stated | (rows.status != "unproven") | rows.too_good | (rows.t_statistic <= -rows.required_t)
+    ]
+    if rows.empty:
+        return []
+    decisions = record.table("confidence", name).date.drop_duplicates()
+    uses = {str(row.Index): _use(row, decisions) for row in rows[rows.status == "earned"].itertuples()}
+    return [*statuses(rows, uses, "models", label), _adds(rows)]
+
+
+def statuses(
+    rows: pd.DataFrame, notes: Mapping[Any, str], tried: str, strategy: str | None = None
+) -> list[str]:
+    """A paragraph for each status that some model has, from rows of a scorecard or an evaluation by model.
+
+    `notes` go into the brackets after a model's name, and `tried` says what the bar allows for.
+    """
+    bar, suspects = rows.required_t.iloc[0], _too_good(rows)
+    rows = rows[~rows.too_good.astype(bool)].sort_values("t_statistic", ascending=False, kind="stable")
+    # Enough digits that no t-statistic is printed on the wrong side of the bar.
+    sizes = rows.t_statistic.abs().dropna()
+    digits = next((n for n in range(1, 6) if all(f"{t:.{n}f}" != f"{bar:.{n}f}" for t in sizes)), 6)
+
+    def scored(row: Any, *more: str) -> str:
+        figures = [f"t = {row.t_statistic:.{digits}f}{_part(row)}", notes.get(row.Index), *more]
+        return f"{row.Index!r} ({', '.join(filter(None, figures))})"
+
+    earned, redundant, faded, unproven = (
+        rows[rows.status == status] for status in ("earned", "redundant", "faded", "unproven")
+    )
+    wrong, luck = unproven[unproven.t_statistic <= -bar], unproven[unproven.t_statistic > -bar]
+    untested = unproven.index[unproven.t_statistic.isna()]
+    found = [suspects]
+    if len(earned):
+        place = f"{_joined(earned, scored)} earned {_number(earned, 'its', 'their')} place."
+        found.append(place if strategy is None else f"In {strategy!r}, {place}")
+    elif len(rows):
+        found.append("No model earned its place" + ("." if strategy is None else f" in {strategy!r}."))
+    if len(redundant):
+        named = _joined(redundant, lambda row: scored(row, f"held by {row.held_by}"))
+        is_, has = _number(redundant, "is", "are"), _number(redundant, "it has", "they have")
+        found.append(f"{named} {is_} redundant: {has} skill, but none to be seen beyond the kept models'.")
+    if len(faded):
+        named = _joined(faded, lambda row: f"{row.Index!r} (since about {row.faded_since:%Y-%m})")
+        found.append(f"{named} {_number(faded, 'has', 'have')} faded: the earlier skill has fallen away.")
+    if len(wrong):
+        found.append(f"{_joined(wrong[::-1], scored)} {_number(wrong, 'points', 'point')} the wrong way.")
+    if len(luck):
+        found.append(
+            f"{_joined(luck, lambda row: scored(row, _wait(row.years_needed)))} {_number(luck, 'is', 'are')} "
+            f"unproven. For the number of {tried} tried, skill takes a t-statistic of {bar:.{digits}f}."
+        )
+    if len(untested):
+        found.append(f"{listing(untested, _MOST_NAMES)} had too few dates, or too little variety, to test.")
+    return [text for text in found if text]
+
+
+def _too_good(rows: pd.DataFrame) -> str:
     """A warning about the models whose IC no honest forecast reaches; nothing if there are none."""
-    if not names:
+    if not len(names := rows.index[rows.too_good.eq(True)]):
         return ""
     return (
         f"The IC of {listing(names, _MOST_NAMES)} is too good to be true. That usually means a table "
@@ -55,42 +113,54 @@ def too_good(names: Sequence[str]) -> str:
     )
 
 
-def _earned(rows: pd.DataFrame, record: Record) -> str:
-    last = record.trade_dates.index[-1]
+def _part(row: Any) -> str:
+    """Says so if the t-statistic is from timing: the model has no selection, or shows less skill at it."""
+    timing, selection = abs(row.timing_t_statistic), abs(row.selection_t_statistic)
+    alone = pd.isna(selection) and pd.notna(timing)
+    return " for timing" if alone or abs(row.t_statistic) > max(selection, 2) else ""
+
+
+def _wait(years: float) -> str:
+    if pd.isna(years):
+        return ""
+    if years > _CENTURY:
+        return "needs over a century at this strength"
+    return f"needs about {max(round(years), 1)} more year{'s' * (years >= 1.5)} at this strength"
+
+
+def _use(row: Any, decisions: pd.Series) -> str:
+    """When the strategy gave a model any confidence."""
+    if not row.share_used:
+        return "never used"
+    first, used = f"{row.used_since:%Y-%m}", round(row.share_used * len(decisions))
+    if used >= (since := (decisions >= row.used_since).sum()):
+        return f"used since {first}"
+    return f"used on {_share(used / since)} of the dates since {first}"
+
+
+def _adds(rows: pd.DataFrame) -> str:
+    """What the study's ablations measured."""
+    if (rows := rows.dropna(subset="adds").sort_values("adds", ascending=False)).empty:
+        return ""
 
     def words(row: Any) -> str:
-        period = f"since {row.used_since:%Y-%m}"
-        if row.last_used < last - pd.DateOffset(years=1):
-            period = f"from {row.used_since:%Y-%m} to {row.last_used:%Y-%m}"
-        return (
-            f"{row.Index!r} (used {period}, t = {row.t_statistic:.1f}, adding {row.contribution:.2%} a year)"
-        )
+        t = "" if pd.isna(row.adds_t_statistic) else f" (t = {row.adds_t_statistic:.1f})"
+        return f"{row.Index!r} adds {row.adds:+.2%} a year{t}"
 
-    return f"{joined(rows, words)} earned {'its' if len(rows) == 1 else 'their'} place."
+    return f"Against the same strategy without it, and after costs, {_joined(rows, words, 2 * _MOST_NAMES)}."
 
 
-def _not_earned(rows: pd.DataFrame, judged: pd.DataFrame) -> str:
-    """Why not: no skill beyond luck, or skill that added nothing."""
-    rows = rows[~rows.too_good.eq(True)].sort_values("t_statistic", ascending=False)
-    bar = required_t(len(judged))
-    skilled, text = rows.t_statistic >= bar, ""
-
-    def words(row: Any) -> str:
-        figures = ["no t-statistic" if pd.isna(row.t_statistic) else f"t = {row.t_statistic:.1f}"]
-        figures.append(f"{row.contribution:+.2%} a year" if row.share_used else "never used")
-        return f"{row.Index!r} ({', '.join(figures)})"
-
-    if not skilled.all():
-        text += (
-            f" {joined(rows[~skilled], words)} did not show skill, which takes a t-statistic of {bar:.1f}."
-        )
-    if skilled.any():
-        text += f" {joined(rows[skilled], words)} showed skill, but added nothing to the portfolio."
-    return text
+def _share(share: float) -> str:
+    """A share that is neither none nor all, and is not rounded to either."""
+    return f"{min(max(share, 0.01), 0.99):.0%}"
 
 
-def joined(rows: pd.DataFrame, words: Callable[[Any], str]) -> str:
+def _number(rows: pd.DataFrame, one: str, many: str) -> str:
+    return one if len(rows) == 1 else many
+
+
+def _joined(rows: pd.DataFrame, words: Callable[[Any], str], most: int = _MOST_NAMES) -> str:
     """The first few rows, each in `words`, as a list in a sentence."""
-    parts = [words(row) for row in rows.head(_MOST_NAMES).itertuples()]
-    parts += [f"{len(rows) - _MOST_NAMES} more"] * (len(rows) > _MOST_NAMES)
+    parts = [words(row) for row in rows.head(most).itertuples()]
+    parts += [f"{len(rows) - most} more"] * (len(rows) > most)
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

@@ -75,9 +75,24 @@ DRAWDOWNS = {
     "months_down": Column("Months to trough", ",.0f"),
     "months_under": Column("Months to recovery", ",.0f", "From the peak."),
 }
+STATUS = {
+    "status": Column(
+        "Status",
+        "",
+        "Earned: it has skill that the other kept models lack. Redundant: they hold its skill. Faded: its "
+        "skill has fallen away. Unproven: the data cannot tell it from luck.",
+    ),
+    "held_by": Column("Held by", "", "The kept models that hold a redundant model's skill."),
+    "faded_since": Column("Faded since", "", "The likeliest date from which its skill was gone."),
+    "years_needed": Column("Years needed", ",.0f", "The further years to prove it, at its present strength."),
+}
+SKILL = {
+    "rank_correlation": Column("IC", ".3f", "The rank correlation of its forecasts with later returns."),
+    "t_statistic": Column("t", ".2f", "The stronger of selection and timing, allowing for the look at both."),
+    "selection_t_statistic": Column("Selection t", ".1f", "For telling which assets will beat the others."),
+    "timing_t_statistic": Column("Timing t", ".1f", "For telling when the assets will do well together."),
+}
 SCORECARD = {
-    "rank_correlation": Column("Rank correlation", ".3f", "Between forecasts and the returns that followed."),
-    "t_statistic": Column("t", ".1f", "The rank correlation over its standard error."),
     "hit_rate": Column("Hit rate", ".0%", "The share of bets against the prior that had the right sign."),
     "calibration_slope": Column("Calibration", ".2f", "1 is calibrated, and 0.1 is ten times too bold."),
     "mean_correlation": Column(
@@ -86,14 +101,18 @@ SCORECARD = {
     "mean_confidence": Column("Confidence", ".1%", "Its mean confidence."),
     "share_used": Column("Dates used", ".0%", "The share of decisions on which it had any confidence."),
     "contribution": Column(
-        "Adds a year", "+.2%", "The return of its tilt, net of constraints, before costs."
+        "Share of active return", "+.2%", "Its share of the return from all the views, a year, before costs."
     ),
+    "adds": Column("Adds a year", "+.2%", "The return with it less the return without it, after costs."),
 }
 RISK_RATIOS = {
     "claimed_volatility": Column("Claimed vol", ".1%", "The volatility of its weights under its covariance."),
-    "realised_volatility": Column("Realised", ".1%", "The volatility of its excess returns."),
+    "realised_volatility": SUMMARY["volatility"],
     "volatility_ratio": Column("Ratio", ".2f", "Realised over claimed volatility."),
-    "claimed_tracking_error": Column("Claimed TE", ".1%", "Its tracking error under its covariance."),
-    "realised_tracking_error": Column("Realised TE", ".1%", "Its tracking error against its own benchmark."),
+    "max_volatility": Column("Vol limit", ".1%", "The mandate's limit on volatility."),
+    "claimed_tracking_error": Column("Claimed TE", ".2%", "Its tracking error under its covariance."),
+    "realised_tracking_error": SUMMARY["tracking_error"],
     "tracking_error_ratio": Column("TE ratio", ".2f", "Realised over claimed tracking error."),
+    "max_tracking_error": Column("TE limit", ".2%", "The mandate's limit on tracking error."),
+    "benchmark": Column("Benchmark", "", "What the figures in its row are measured against."),
 }

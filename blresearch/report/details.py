@@ -3,15 +3,14 @@
 from typing import Any
 
 from blresearch.report import periods, strategy_charts, style, weights
-from blresearch.report.columns import SUMMARY
+from blresearch.report.columns import SCORECARD, SKILL, STATUS, SUMMARY
 from blresearch.report.document import Block, Facts, Sheet, Tab, Tabs, Widget
 from blresearch.report.factor_charts import factor_blocks
 from blresearch.report.figures import figure
-from blresearch.report.run_tables import MOST_STRATEGIES, scorecard_table, settings_of
+from blresearch.report.run_tables import MOST_STRATEGIES, settings_of
 from blresearch.report.stated import stated_views
 from blresearch.report.subject import Subject
-from blresearch.report.tables import number
-from blresearch.views.information import required_t
+from blresearch.report.tables import frame_table, number
 
 _FEW_ASSETS = 12  # The stacked weights of this many are read without a heat map.
 _DRAWDOWNS = 3
@@ -23,7 +22,8 @@ def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
     def drawn(draw: Any, heading: str, caption: str, wide: bool = False) -> Block | None:
         return figure(draw, subject, name, heading=heading, caption=caption, wide=wide)
 
-    judged = subject.scores(name).earned.count()
+    scores = subject.scores(name)
+    bar = scores.required_t.max()
     return [
         Facts(_settings(subject, name)),
         drawn(
@@ -55,7 +55,7 @@ def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
         drawn(
             strategy_charts.attribution,
             "Attribution",
-            "A model's bar is what it adds after constraints, as in the scorecard. The last bar is the "
+            "A model's bar is its share of the active return, as in the scorecard. The last bar is the "
             "Return of the comparison.",
         ),
         drawn(
@@ -66,15 +66,20 @@ def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
         drawn(
             strategy_charts.scorecard,
             "Forecast skill",
-            "Whiskers are two standard errors: one that crosses zero has not shown skill.",
+            "Whiskers are two standard errors, with no allowance for the number of models.",
         ),
         *factor_blocks(subject, name),
         Sheet(
-            scorecard_table(subject, name),
+            frame_table(scores, "Model", STATUS | SKILL),
             "Scorecard",
-            f"A model earns its place with a t-statistic of {required_t(judged):.1f} or more, and a gain "
-            "that is left after constraints.",
+            f"For the number of models tried, skill takes a t of {bar:.2f}." if bar > 0 else "",
             name="scorecard",
+        ),
+        Sheet(
+            frame_table(scores, "Model", SCORECARD),
+            "How each model was used",
+            "A share is not what a model adds: copies split one gain between them. That takes an ablation.",
+            name="use",
         ),
         *stated_views(subject, name),
         # The featured have theirs in the section on years and crises.

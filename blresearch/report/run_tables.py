@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from blresearch.report.columns import COMPARISON, SCORECARD, SUMMARY, Column
+from blresearch.report.columns import COMPARISON, SUMMARY, Column
 from blresearch.report.subject import Subject
-from blresearch.report.tables import BLANK, Cell, Row, Table, cells_of, frame_table, number
+from blresearch.report.tables import BLANK, Cell, Row, Table, cells_of, number
 
 MOST_STRATEGIES = 2_000
 _SETTINGS = {
@@ -89,11 +89,6 @@ def summary_table(subject: Subject, most: int) -> Table:
         for name, record in subject.summary.loc[subject.leading(most)].to_dict("index").items()
     ]
     return Table("Strategy", list(columns.values()), rows, len(subject.ranked) - len(rows))
-
-
-def scorecard_table(subject: Subject, name: str) -> Table:
-    """How each of a strategy's models forecast."""
-    return frame_table(subject.scores(name), "Model", SCORECARD)
 
 
 def settings_of(subject: Subject, name: str) -> dict[str, str]:

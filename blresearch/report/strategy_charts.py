@@ -91,7 +91,7 @@ def scorecard(subject: Subject, name: str) -> Chart:
     rows = rows.sort_values("rank_correlation", ascending=False, kind="stable")
     rows = rows.loc[_largest(rows.rank_correlation.abs(), 3 * _MOST_MODELS)]
     middle = rows.rank_correlation.to_numpy()
-    reach = 2 * (rows.rank_correlation / rows.t_statistic).abs().to_numpy()
+    reach = 2 * rows.standard_error.to_numpy()
     hover = {"hovertext": [escape(model) for model in rows.index], "y": np.arange(len(rows))}
     hover["hovertemplate"] = "%{hovertext}: %{x:.3f}<extra></extra>"
     trace = intervals(middle, middle - reach, middle + reach, style.BLUE, **hover)
@@ -103,17 +103,17 @@ def scorecard(subject: Subject, name: str) -> Chart:
 def _sources(subject: Subject, name: str) -> list[tuple[str, float]]:
     """The mean annual return by source, with the scorecard's figure for each model and the summary's costs.
 
-    The stored attribution has each model's tilt before constraints, which can be many times what it added.
+    The stored attribution has each model's tilt before constraints, which can be many times its share.
     """
     rows = _rows(subject, "attribution", name, "attribution")
     codes, sources = rows.source.factorize()
     totals = np.bincount(codes, rows["return"].to_numpy()) / subject.years(name)
     stored = dict(zip(sources.tolist(), totals.tolist(), strict=True))
-    added = subject.scores(name).contribution.dropna()
-    major = _largest(added.abs(), _MOST_MODELS)
-    models = list(added[major].items())
-    if len(major) < len(added):
-        models.append((f"{len(added) - len(major)} other models", added.drop(major).sum()))
+    shares = subject.scores(name).contribution.dropna()
+    major = _largest(shares.abs(), _MOST_MODELS)
+    models = list(shares[major].items())
+    if len(major) < len(shares):
+        models.append((f"{len(shares) - len(major)} other models", shares.drop(major).sum()))
     last = [("unfilled orders", stored["unfilled"])] if "unfilled" in stored else []
     last.append(("costs", -subject.summary.cost[name]))
     first, base = ("prior portfolio" if "prior" in stored else "portfolio"), totals[0]

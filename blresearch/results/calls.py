@@ -7,7 +7,6 @@ import numpy as np
 
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.views.forecasts.views import Views
-from blresearch.views.information import timing_scores
 
 _NO_NET_WEIGHT = 1e-9
 
@@ -52,16 +51,12 @@ class Calls:
             return 1.0
         return max(len(self._legs.assets) / (np.isfinite(self.values).sum() or 1) / 2, 1.0)
 
-    def timing_scores(self, bets: Array) -> Array:
-        """The `bets` behind the values, ranked through time, for a model with too few views to rank across.
-
-        An alpha, a long-short view and a view that never changes take a side, and their sign counts. The
-        level of any other forecast mostly reflects a risk premium, so only its movements do.
-        """
-        standing = np.fmax.reduce(self.values) == np.fmin.reduce(self.values)
-        long_short = np.abs(self.of(np.ones(self._shape))) < _NO_NET_WEIGHT
-        sided = np.sign(bets) * (1 + timing_scores(np.abs(bets))) / 2
-        return np.where(self.over_prior[:, None] | long_short | standing, sided, timing_scores(bets))
+    def net_weights(self) -> Array:
+        """Date by view: the sum of its portfolio's weights. It is zero for a long-short view, or for none."""
+        if self._legs is None:
+            return 1.0 * ~np.isnan(self.values)
+        net = self.of(np.ones(self._shape))
+        return np.where(np.abs(net) > _NO_NET_WEIGHT, net, 0.0)
 
     def of(self, by_asset: Array) -> Array:
         """P times a table of date by asset: date by view, with NaN where there is no view."""

@@ -1,4 +1,4 @@
-"""Each model's part of the active return, once the limits and the costs have had their say.
+"""Each model's share of the active return, once the limits and the costs have had their say.
 
 docs/attribution.md has the method. It needs each date's covariance and limits again, so it waits until the
 scorecard is read or saved.
@@ -12,9 +12,13 @@ import numpy as np
 from blresearch.arrays import Array
 from blresearch.backtest.record import BacktestRecord
 from blresearch.results.model_weights import SAME, Replay
+from blresearch.results.performance import summary
 from blresearch.results.run import Run
 
 _DUST = 1e-12
+# Sharing out takes about four times as long as the strategy's own run.
+_ALL_UP_TO = 32
+_LEADERS = 4
 
 
 class Contributions(NamedTuple):
@@ -26,8 +30,38 @@ class Contributions(NamedTuple):
     """For each entry of the record of stated views. A model's entries sum to its own figure."""
 
 
+def has_contributions(run: Run, name: str) -> bool:
+    """Whether a strategy's scorecard has its models' shares."""
+    return name not in run.once(_left_out, lambda: _left_out(run))
+
+
+def _left_out(run: Run) -> set[str]:
+    """Where many strategies blend several models: all of those but the best, which the report shows."""
+    sizes = {
+        name: len(models)
+        for name in run.names
+        if len(models := set(run.view_models(name))) > 1
+        and not any(run.setup.stated[model] for model in models)
+        and run.plan.jobs[name].strategy.optimizing().has_prior()
+    }
+    if len(sizes) <= _ALL_UP_TO:
+        return set()
+    rows = {
+        name: summary(run, name, run.store.backtest(name)).to_pylist()[0]
+        for name in run.storage_order
+        if name in sizes
+    }
+    kept: set[str] = set()
+    for metric in ("sharpe", "information_ratio"):
+        scores = np.array([rows[name][metric] for name in sizes], float)
+        ranked = np.array(list(sizes))[np.argsort(-scores, kind="stable")].tolist()
+        # The verdict speaks of the best of those with the most models.
+        kept |= {*ranked[:_LEADERS], max(ranked, key=sizes.__getitem__)}
+    return sizes.keys() - kept
+
+
 def contributions(run: Run, name: str, backtest: BacktestRecord) -> Contributions:
-    """What each of a strategy's models, and each of its stated views, added."""
+    """The shares of a strategy's models, and of its stated views, in its active return."""
     return run.once((contributions, name), lambda: _contributions(run, name, backtest))
 
 

@@ -1,8 +1,11 @@
 """Opening a run folder that an earlier release wrote, without changing it.
 
-The format grows by addition only: a table or a column is never removed, renamed or given another meaning.
+The format grows by addition only: a table or a column is never removed or renamed.
 A table that a folder lacks reads as empty. A column that it lacks reads as null, unless `FILLS` knows the
 value that it had in effect. The manifest's newer entries are filled in from its older ones.
+
+A scorecard of format 1 or 2 keeps the t-statistics and `earned` that its release worked out. It has no
+status, which takes the IC of every date.
 """
 
 from collections.abc import Callable
@@ -14,6 +17,9 @@ from blresearch.results.schemas import SCHEMAS, make
 
 FILLS: dict[tuple[str, str], Callable[[pa.Table], Any]] = {
     ("market", "resumed"): lambda stored: pa.repeat(False, len(stored)),
+    ("scorecard", "standard_error"): lambda stored: (
+        stored["rank_correlation"].to_numpy() / stored["t_statistic"].to_numpy()
+    ),
 }
 """By table and column: the missing column's values, as an array, from the rows that were stored."""
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
-_DATES = {"used_since", "last_used"}
+_DATES = {"used_since", "last_used", "faded_since"}
 _DATES |= {"date", "trade_date", "end_date", "start", "end", "ruined", "made"}
 _TEXTS = {"strategy", "asset", "model", "other", "view", "source", "kind", "detail", "binding", "benchmark"}
-_TEXTS |= {"factor", "author", "subject", "series"}
+_TEXTS |= {"factor", "author", "subject", "series", "status", "held_by"}
 _OTHERS = dict.fromkeys(("assets", "periods", "calls", "digest", "locator"), pa.int64()) | dict.fromkeys(
     ("priced", "delisted", "resumed", "over_prior", "too_good", "earned"), pa.bool_()
 )
@@ -27,7 +27,9 @@ _COLUMNS = {
     "attribution": "date strategy source return net_weight gross_weight end_date",
     "attribution_weights": "date strategy source asset weight",
     "scorecard": "strategy model periods rank_correlation t_statistic hit_rate calibration_slope skill "
-    "mean_correlation mean_confidence share_used contribution used_since last_used too_good earned",
+    "mean_correlation mean_confidence share_used contribution used_since last_used too_good earned "
+    "status required_t unique_t_statistic held_by faded_since years_needed standard_error "
+    "selection_correlation selection_t_statistic timing_correlation timing_t_statistic adds adds_t_statistic",
     "model_correlations": "strategy model other correlation",
     "diagnostics": "date strategy trade_date assets shrinkage condition_number claimed_volatility "
     "realised_volatility risk_aversion tau leverage cash binding claimed_tracking_error "

@@ -1,6 +1,7 @@
 """How well each of a strategy's models forecast the returns that followed, and what that was worth."""
 
 import hashlib
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,22 +9,17 @@ import pyarrow as pa
 
 from blresearch.arrays import Array
 from blresearch.backtest.record import BacktestRecord
+from blresearch.components import key
 from blresearch.results.calls import Calls
-from blresearch.results.contributions import contributions
+from blresearch.results.contributions import contributions, has_contributions
 from blresearch.results.decisions import confidence_by_model
-from blresearch.results.leaders import has_contributions
 from blresearch.results.run import Run
 from blresearch.results.schemas import from_rows
-from blresearch.views.information import (
-    has_cross_section,
-    newey_west,
-    required_t,
-    shared_date_correlations,
-    timing_correlations,
-)
+from blresearch.results.skill import Bets, Outcomes
+from blresearch.results.status import judge
+from blresearch.views.information import newey_west, shared_date_correlations
 from blresearch.views.ranks import rank_correlations
 
-_STEADY = 0.8
 _DIGITS = 13  # Bets that differ only beyond this many places are ties that a subtraction has split.
 
 
@@ -40,26 +36,50 @@ def scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
     others = np.isfinite(correlations) & ~np.eye(len(models), dtype=bool)
     likeness = np.where(others, correlations, 0).sum(axis=1) / np.where(others.any(1), others.sum(1), np.nan)
     rows: list[dict[str, Any]] = [
-        score | {"strategy": name, "model": run.setup.names[model], "mean_correlation": mean}
+        score
+        | {"strategy": name, "model": run.setup.names[model], "mean_correlation": mean}
+        | _adds(run, name, backtest, model)
         for model, score, mean in zip(models, scores, likeness, strict=True)
     ]
     if backtest.confidence is not None:
         confidences = np.nan_to_num(confidence_by_model(run, name, backtest)[1].T)
-        required = required_t(sum(not run.setup.stated[model] for model in models))
         known = has_contributions(run, name)
-        parts = contributions(run, name, backtest).models if known else [None] * len(models)
-        for model, row, shares, added in zip(models, rows, confidences, parts, strict=True):
-            used = np.flatnonzero(shares > 0)
-            row["mean_confidence"], row["share_used"] = shares.mean(), len(used) / len(shares)
-            row["contribution"] = added
+        shares = contributions(run, name, backtest).models if known else [None] * len(models)
+        for row, confidence, share in zip(rows, confidences, shares, strict=True):
+            used = np.flatnonzero(confidence > 0)
+            row["mean_confidence"], row["share_used"] = confidence.mean(), len(used) / len(confidence)
+            row["contribution"] = share
             if len(used):
-                # A model may flicker into use by luck, long before it is in use for good.
-                steady = np.arange(len(used), 0, -1) >= _STEADY * (used[-1] - used + 1)
-                spell = run.setup.decisions[used[[steady.argmax(), -1]]]
-                row["used_since"], row["last_used"] = run.panel.dates[spell]
-            if added is not None and not run.setup.stated[model]:
-                row["earned"] = bool(row["t_statistic"] >= required and added > 0 and not row["too_good"])
+                row["used_since"], row["last_used"] = run.panel.dates[run.setup.decisions[used[[0, -1]]]]
     return from_rows("scorecard", rows)
+
+
+def _adds(run: Run, name: str, backtest: BacktestRecord, model: int) -> dict[str, float]:
+    """The strategy's annual return less that of the same strategy without a model, if the study has it."""
+
+    def by_models() -> dict[tuple[int, ...], list[str]]:
+        found: dict[tuple[int, ...], list[str]] = {}
+        for each in run.names:
+            found.setdefault(tuple(sorted(run.view_models(each))), []).append(each)
+        return found
+
+    def settings(each: str) -> Hashable | None:
+        strategy = run.plan.jobs[each].strategy
+        return run.once(
+            (_adds, each), lambda: key(strategy.with_models([]) if run.view_models(each) else strategy)
+        )
+
+    left = tuple(sorted(each for each in run.view_models(name) if each != model))
+    rivals = run.once(_adds, by_models).get(left, [])
+    other = next((each for each in rivals if settings(each) == settings(name)), None)
+    if other is None:
+        return {}
+    accounts = backtest.account.returns, run.store.backtest(other).account.returns
+    if min(each.min() for each in accounts) <= -1:  # Ruin ends the returns.
+        return {}
+    growth = np.log1p(accounts)
+    with_it, without = np.expm1(growth.sum(axis=1) / run.panel.years[run.first :].sum())
+    return {"adds": with_it - without, "adds_t_statistic": newey_west(growth[0] - growth[1]).t_statistic}
 
 
 def model_correlations(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
@@ -88,28 +108,33 @@ def _scores(run: Run, name: str, backtest: BacktestRecord) -> _Scores:
         )[:count]
         years = (run.ends - run.trades)[:count, None] / run.panel.periods_per_year
         surprises = run.period_excess[:count] / years - prior
-        decisions = run.setup.decisions[:count].tolist()
-        rows, own = [], np.empty((len(models), *prior.shape))
+        decisions = run.setup.decisions[:count]
+        per_year = 1 / float(np.median(years))
+        # Scaled so that a short last period has no more noise than the others.
+        later = np.where(backtest.universe[:count], surprises * np.sqrt(years), np.nan)
+        outcomes = Outcomes(later, run.setup.trading.holding_years)
+        rows, skills, own = [], {}, np.empty((len(models), *prior.shape))
         for at, model in enumerate(models):
             forecasts = run.store.forecasts.get(model, {})
-            calls = Calls([forecasts.get(row) for row in decisions], backtest.universe[:count])
-            expected, outcomes = calls.of(prior), calls.of(surprises)
+            calls = Calls([forecasts.get(row) for row in decisions.tolist()], backtest.universe[:count])
+            parts = Bets(calls, per_year, prior)
+            skill = parts.skill(outcomes)
+            skills[run.setup.names[model]] = [skill]
+            expected, realised = calls.of(prior), calls.of(surprises)
             bets = np.where(calls.over_prior[:, None], calls.values, calls.values - expected).round(_DIGITS)
-            skill = newey_west(_information(calls, bets, outcomes.round(_DIGITS), years))
-            row = {"rank_correlation": skill.value, "t_statistic": skill.t_statistic}
-            row["too_good"] = skill.too_good(run.setup.trading.holding_years, calls.breadth)
-            rows.append(row | _accuracy(bets, outcomes, years))
-            own[at] = calls.spread(_apart_from(expected, bets, axis=int(has_cross_section(bets))))
+            row = skill.columns() | {"too_good": skill.too_good} | _accuracy(bets, realised, years)
+            if parts.ranks_assets and (bets != calls.values.round(_DIGITS))[parts.known].any():
+                whole = newey_west(rank_correlations(bets, realised.round(_DIGITS)))
+                row |= {"rank_correlation": whole.value, "standard_error": whole.error}
+            rows.append(row)
+            own[at] = calls.spread(_apart_from(expected, bets, axis=int(parts.ranks_assets)))
+        tried = {model for each in run.plan.jobs for model in run.view_models(each)}
+        judgements = judge(skills, run.panel.dates[decisions], per_year, len(tried))
+        for row, model_name in zip(rows, skills, strict=True):
+            row |= judgements[model_name]._asdict() | {"earned": judgements[model_name].status == "earned"}
         return _Scores(models, rows, shared_date_correlations(own))
 
     return run.once((scorecard, tuple(models), universe, prior_digest), compute)
-
-
-def _information(calls: Calls, bets: Array, outcomes: Array, years: Array) -> Array:
-    """The IC of each period. `bets` and `outcomes` are the forecast and the return, each less the prior."""
-    if has_cross_section(bets):
-        return rank_correlations(bets, outcomes)
-    return timing_correlations(calls.timing_scores(bets), outcomes * np.sqrt(years))
 
 
 def _accuracy(bets: Array, outcomes: Array, years: Array) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from blresearch.backtest.view_record import FIGURES, Call
 from blresearch.results.contributions import contributions
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, coded, from_rows, make
+from blresearch.views.information import newey_west
 
 _LABELS = ("model", "view", "author", "kind", "subject")
 _MOMENTS = ["first_square", "second_square", "product"]
@@ -134,5 +135,5 @@ def _score(entries: pd.DataFrame) -> dict[str, Any]:
         "hit_rate": right[surprise != 0].mean() if (surprise != 0).any() else None,
         "mean_confidence": entries["confidence"].mean(),
         "contribution": earned.sum(),
-        "t_statistic": earned.mean() / earned.sem() if len(earned) > 2 and earned.sem() > 0 else None,
+        "t_statistic": newey_west(earned.to_numpy()).t_statistic,
     }

@@ -1,16 +1,14 @@
 """Information coefficients (ICs): how forecasts correlate with the returns that followed, and how surely."""
 
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from blresearch.arrays import Array
-from blresearch.views.ranks import FEWEST_ASSETS
 
 _FEWEST_DATES = 3
-_LEVEL, _NORMAL_QUANTILE = 0.05, 1.959964
+_NORMAL_QUANTILE = 1.959964
 # Good equity signals have ICs of 0.02 to 0.1 with the next month's returns. By horizon in years:
 _IMPLAUSIBLE = {1 / 12: 0.25, 0.25: 0.375, 1.0: 0.5}
 _STANDARD_ERRORS = 2.5
@@ -73,17 +71,6 @@ def student_quantile(freedom: float) -> float:
         (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
     )
     return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
-
-
-def required_t(models: int) -> float:
-    """The t-statistic that shows skill among this many models: 2, or Bonferroni's if that is more."""
-    return max(2.0, NormalDist().inv_cdf(1 - _LEVEL / max(models, 1)))
-
-
-def has_cross_section(forecasts: Array) -> bool:
-    """Whether a table of date by view usually has enough views to rank, on the dates that have any."""
-    counts = np.count_nonzero(~np.isnan(forecasts), axis=1)
-    return bool(counts.sum() >= FEWEST_ASSETS * max(int(np.count_nonzero(counts)), 1))
 
 
 def timing_scores(bets: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask
+from blresearch.arrays import Array, Mask, Positions
 
 FEWEST_ASSETS = 3
 """A date with fewer values than this has no cross-section to rank."""
@@ -35,6 +35,15 @@ class Ordering:
         placed = np.empty(kept.size)
         placed[self._order] = ranks.ravel() * counted.ravel()
         return placed.reshape(kept.shape)
+
+    def levels(self) -> Positions:
+        """Each value's place among the distinct values of its row, from 1. A cell with none gets zero."""
+        starts = np.full(self.known.size, self._ties is None)
+        if self._ties is not None:
+            starts[self._ties] = True
+        placed = np.empty(self.known.size, np.intp)
+        placed[self._order] = starts.reshape(self.known.shape).cumsum(axis=1).ravel()
+        return placed.reshape(self.known.shape) * self.known
 
 
 def cosines(first: Array, second: Array) -> Array:

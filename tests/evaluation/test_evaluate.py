@@ -1,10 +1,14 @@
 """`evaluate`, against plain pandas."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from markets import random_prices
 from numpy.testing import assert_allclose
+from scipy.optimize import curve_fit
 
 import blresearch as bl
 from blresearch.cli import main
@@ -68,7 +72,7 @@ def test_quantiles_turnover_coverage_and_decay_are_pandas():
     ).rank_correlation.item() == pytest.approx(late)
 
 
-def test_what_a_model_adds_is_the_ic_of_its_residual():
+def test_the_residual_ic_is_that_of_what_the_others_leave():
     models = {"a": MODELS["<b>late"], "b": MODELS["<b>late"] + GOOD.iloc[60:] / 6}
     found = bl.evaluate(models, MARKET, 1)
     one, other = ((each.rank(axis=1) - 10.5).iloc[:-1] for each in models.values())
@@ -82,7 +86,8 @@ def test_what_a_model_adds_is_the_ic_of_its_residual():
     assert found.correlations.correlation[0] == pytest.approx(likeness, abs=1e-5)
     assert found.summary.added_rank_correlation[1] == pytest.approx(added, abs=1e-5)
     assert SUMMARY.added_rank_correlation["copy", "1"] == 0 and SUMMARY.t_statistic["copy", "1"] > 4
-    assert "explain the skill of 'good'" in EVALUATION.verdict()
+    assert SUMMARY.status[:, "1"].tolist() == ["earned", "redundant", "unproven", "unproven"]
+    assert "held by good) is redundant" in EVALUATION.verdict()
 
 
 def test_every_way_of_giving_a_signal_agrees(tmp_path):
@@ -137,9 +142,15 @@ def test_saving_replaces_only_an_evaluation(tmp_path):
         EVALUATION.save(tmp_path)
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "summary.parquet"), EVALUATION.summary)
     assert "<b>late" not in (tmp_path / "evaluation.html").read_text(encoding="utf-8")
+    other = bl.evaluate("good", MARKET, 1)
+    with pytest.raises(bl.StorageError, match="overwrite=True"):
+        other.save(tmp_path)
+    assert len(pd.read_parquet(tmp_path / "summary.parquet")) == 8
+    other.save(tmp_path, overwrite=True)
+    assert len(pd.read_parquet(tmp_path / "summary.parquet")) == 1
     PRICES.to_parquet(tmp_path / "ic.parquet")
     with pytest.raises(bl.StorageError, match="did not write"):
-        EVALUATION.save(tmp_path)
+        EVALUATION.save(tmp_path, overwrite=True)
 
 
 def test_the_command(tmp_path, monkeypatch, capsys):
@@ -151,11 +162,62 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     )
     study, source = bl.load_study("s.toml")
     bl.Study({"held": bl.Hold(bl.EqualWeight())}).run(source, "run")
-    for arguments, code in ((["--horizon", "1m,3m"], 0), (["--out", "run"], 1)):
+    calls = {"--horizon 1m": 0, "--horizon 1m,3m": 1, "--horizon 1m,3m --overwrite": 0, "--out run": 1}
+    for arguments, code in calls.items():
         with pytest.raises(SystemExit) as stopped:
-            main(["evaluate", "s.toml", *arguments])
+            main(["evaluate", "s.toml", *arguments.split()])
         assert stopped.value.code == code
     printed = capsys.readouterr()
     assert "Over 3m" in printed.out and "holds the tables of a run" in printed.err
     expected = bl.evaluate(study.strategies["bl"].views, source, ["1m", "3m"]).summary
     pd.testing.assert_frame_equal(pd.read_parquet("evaluations/s/summary.parquet"), expected)
+
+
+def test_an_evaluation_of_version_0_2_is_known_as_one(tmp_path):
+    """format_1/ is as that version saved it, less its page. Never write it again."""
+    folder = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "old")
+    for path in folder.iterdir():
+        assert set(pd.read_parquet(path)) <= set(getattr(EVALUATION, path.stem))
+    with pytest.raises(bl.StorageError, match="different evaluation"):
+        EVALUATION.save(folder)
+    EVALUATION.save(folder, overwrite=True)
+    assert "status" in pd.read_parquet(folder / "summary.parquet")
+
+
+@pytest.mark.parametrize(("cuts", "groups"), [([1.0], [1, 5]), ([-1.6, 0.2], [1, 3, 5])])
+def test_a_discrete_signal_keeps_its_own_groups(cuts, groups):
+    draws = np.random.default_rng(1).normal(size=PRICES.shape)
+    signal = pd.DataFrame(np.digitize(draws, cuts), PRICES.index, PRICES.columns).where(PRICES.notna())
+    found = bl.evaluate({"rating": signal}, MARKET, 1)
+    signal = signal[signal.nunique(axis=1) > 1].reindex(signal.index)
+    high, low = signal.eq(signal.max(axis=1), axis=0), signal.eq(signal.min(axis=1), axis=0)
+    spread = 252 * (ahead(1)[high].mean(axis=1) - ahead(1)[low].mean(axis=1))
+    assert found.summary.spread.item() == pytest.approx(spread.mean())
+    sides = 1 * high - 1 * low
+    new = ((sides != sides.shift()) & (sides != 0)).sum(axis=1) / (sides != 0).sum(axis=1)
+    assert found.summary.turnover.item() == pytest.approx(new[signal.shift().notna().any(axis=1)][:-1].mean())
+    over = 252 * ahead(1).sub(ahead(1).mean(axis=1), axis=0)
+    assert found.quantiles["quantile"].tolist() == groups
+    assert_allclose(
+        found.quantiles["return"], [over[signal == at].mean(axis=1).mean() for at in range(len(groups))]
+    )
+
+
+def test_a_signal_that_is_mostly_zero_has_a_spread_on_every_date():
+    signal = (table() - 0.5).clip(lower=0)
+    found = bl.evaluate({"events": signal}, MARKET, 1)
+    assert found.ic.spread.notna().all() and found.quantiles["quantile"].iloc[[0, -1]].tolist() == [1, 5]
+
+
+def test_the_half_life_is_that_of_the_fitted_exponential_and_has_an_interval():
+    random, dates = np.random.default_rng(2), pd.date_range("2000-01-31", periods=200, freq="ME")
+    signal = pd.DataFrame(random.normal(size=(200, 60)), dates).add_prefix("A").ewm(halflife=6).mean()
+    returns = 0.05 * (0.6 * signal.shift().fillna(0) + random.normal(size=signal.shape))
+    found = bl.evaluate({"slow": signal}, bl.Market(returns=returns), "1m")
+    fit = curve_fit(
+        lambda x, size, life: size * 0.5 ** (x / life), found.decay.years, found.decay.rank_correlation
+    )
+    row = found.summary.iloc[0]
+    assert row.half_life == pytest.approx(fit[0][1], rel=0.03)
+    assert 0.25 < row.half_life_low < 0.5 < row.half_life_high < 1
+    assert SUMMARY.half_life["good", "1"] < 1 / 252

@@ -1,4 +1,4 @@
-"""format_1/ is a small simulated run as version 0.1.0 stored it, less its report. Never write it again."""
+"""format_1/ and format_2/ are runs as 0.1.0 and 0.2.0 stored them, less the report. Never rewrite them."""
 
 from pathlib import Path
 
@@ -43,3 +43,17 @@ def test_later_tables_and_columns_are_empty_null_or_filled(monkeypatch):
     assert rows.note.isna().all() and rows.cost.any() and rows.doubled.equals(2 * rows.cost)
     assert result.wide("doubled").equals(2 * result.wide("cost"))
     assert result.table("later").empty and result.table("later", "bl").columns[-1] == "weight"
+
+
+def test_a_folder_of_format_2_opens_whole_and_claims_no_status(tmp_path):
+    folder = FOLDER.with_name("format_2")
+    result = bl.load_result(folder)
+    for path in set(folder.glob("*.parquet")) - {folder / "comparison.parquet"}:
+        stored = pd.read_parquet(path)
+        pd.testing.assert_frame_equal(result.table(path.stem)[stored.columns], stored, check_dtype=False)
+    card = result.scorecard
+    assert card.status.isna().all()
+    assert (card.rank_correlation / card.standard_error).tolist() == pytest.approx(card.t_statistic.tolist())
+    assert "saved before models had a status" in result.verdict()
+    result.report(tmp_path / "report.html")
+    assert "Reversal" in (tmp_path / "report.html").read_text(encoding="utf-8")

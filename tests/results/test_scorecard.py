@@ -11,9 +11,7 @@ from markets import FREE, awkward_prices, market_of, random_prices, run_one
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.results.calls import Calls
-from blresearch.views.forecasts.views import Views
-from blresearch.views.information import newey_west, timing_correlations
+from blresearch.views.information import newey_west
 from blresearch.views.ranks import rank_correlations
 
 PRICES = random_prices(2, 9, 100)
@@ -69,23 +67,11 @@ def test_rank_correlations_are_pandas_with_ties_and_gaps(seed, assets, digits, g
     assert_allclose(rank_correlations(*tables), [each.corr("spearman", 3).a.b for each in pairs], atol=1e-12)
 
 
-@pytest.mark.parametrize(
-    "kind", ["many views", "one view", "minus the log price", "that as an alpha", "overlapping"]
-)
-def test_noise_is_rejected_about_one_time_in_twenty(kind):
-    random, runs, dates = np.random.default_rng(0), 1000, 120
-    returns = random.standard_t(5, (dates + 11, runs))
-    if kind == "many views":
-        series = rank_correlations(*random.normal(size=(2, dates * runs, 5))).reshape(runs, dates)
-    elif kind == "overlapping":
-        series = pd.DataFrame(returns).rolling(12).sum().dropna().to_numpy().T
-    else:
-        bets = random.normal(size=returns.shape) if kind == "one view" else returns - returns.cumsum(axis=0)
-        calls = Calls([Views(row, over_prior="alpha" in kind) for row in bets], np.ones(bets.shape, bool))
-        pairs = zip(calls.timing_scores(bets).T, returns.T, strict=True)
-        series = [timing_correlations(scores[:, None], own[:, None]) for scores, own in pairs]
-    rejected = [abs(newey_west(each, 11 * (kind == "overlapping")).t_statistic) > 1.96 for each in series]
-    assert 0.03 <= np.mean(rejected) <= 0.08
+@pytest.mark.parametrize("overlap", [0, 11])
+def test_noise_is_rejected_about_one_time_in_twenty(overlap):
+    returns = np.random.default_rng(0).standard_t(5, (120 + overlap, 1000))
+    series = pd.DataFrame(returns).rolling(overlap + 1).sum().dropna().to_numpy().T
+    assert 0.03 <= np.mean([abs(newey_west(each, overlap).t_statistic) > 1.96 for each in series]) <= 0.08
 
 
 def test_the_error_is_newey_and_wests_in_a_long_sample():
@@ -138,7 +124,7 @@ MANDATES = {
 
 
 @pytest.mark.parametrize("mandate", MANDATES)
-def test_contributions_sum_to_what_the_views_added(mandate):
+def test_the_shares_sum_to_the_gross_return_of_all_the_views(mandate):
     options = MANDATES[mandate]
     none = {key: value for key, value in options.items() if mandate not in ("turnover", "costs")}
     result = bl.Study({"all": blend(TWO, **options), "none": blend([], **none)}).run(MARKET)
@@ -218,13 +204,15 @@ def test_the_verdict_names_the_models():
     market = bl.Simulated(assets=60, years=12, frequency="monthly", alpha=0.15).load()
     views = [bl.Signal("analyst"), bl.Signal("noise")]
     result = run_one(bl.BlackLitterman(views=views), market)
-    since = result.scorecard.used_since[0]
+    text = result.verdict()
+    used = result.confidence.query("model == 'analyst' and confidence > 0").date
     assert (
-        f"'analyst' (used since {since:%Y-%m}" in result.verdict() and "earned its place." in result.verdict()
+        result.scorecard.used_since[0] == used.min()
+        and f"since {used.min():%Y-%m}) earned its place." in text
     )
-    assert "'noise' (t = " in result.verdict() and "did not show skill" in result.verdict()
-    idle = run_one(bl.BlackLitterman(views=views, confidence=bl.TrackRecord("20y")), market).verdict()
-    assert "No model earned its place in 's'. It held its prior on every date." in idle
+    assert "'noise' (t = " in text and "is unproven" in text and "adds" not in text
+    idle = run_one(blend(views, confidence=bl.Idzorek(0)), market).verdict()
+    assert "never used) earned its place." in idle and "'s' held its prior on every date." in idle
     assert (
         "confidence=bl.Idzorek(0.1)" in idle and 'confidence = { kind = "Idzorek", confidence = 0.1 }' in idle
     )
@@ -241,7 +229,7 @@ def test_a_large_study_shares_out_the_returns_of_its_best_strategies_only(tmp_pa
     assert set(ranked[:4]) <= known
     assert len(known) <= 8
     assert card.t_statistic.notna().all()
-    assert card.earned.isna().equals(card.contribution.isna())
+    assert card.status.notna().all()
     alone = bl.Study({"s": study.strategies[ranked[0]]}).run(market).scorecard
     np.testing.assert_allclose(card.contribution[card.strategy == ranked[0]], alone.contribution, atol=1e-10)
     other = next(name for name in ranked if name not in known)

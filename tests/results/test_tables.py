@@ -125,7 +125,7 @@ def test_wide_frames_survive_a_folder_with_integer_assets(tmp_path):
 def test_the_manifest_records_the_defaults(tmp_path):
     manifest = run_one(bl.BlackLitterman(), bl.Simulated(years=4)).manifest
     strategy = manifest["study"]["strategies"]["s"]
-    assert (manifest["format_version"], manifest["study"]["lag"], manifest["study"]["cost_bps"]) == (2, 1, 10)
+    assert (manifest["format_version"], manifest["study"]["lag"], manifest["study"]["cost_bps"]) == (3, 1, 10)
     assert (strategy["covariance"]["window"], strategy["prior"]["kind"]) == ("3y", "MarketCap")
     assert (
         manifest["data"]["digest"]

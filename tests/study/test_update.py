@@ -296,7 +296,7 @@ def test_a_folder_of_format_1_is_updated_by_a_full_run(tmp_path):
         UserWarning, match=f"returns of '{old.assets[0]}' on {stored.index[-1]:%Y-%m-%d}, by up to 2 "
     ):
         result = then.run(bl.Market(returns=returns), folder, update=True)
-    assert result.manifest["format_version"] == 2 and not bl.diff(
+    assert result.manifest["format_version"] == 3 and not bl.diff(
         result, then.run(bl.Market(returns=returns))
     )
     assert "format keeps no forecasts" in result.manifest["update"]["forecasts"]["Momentum"]["reason"]
