@@ -20,7 +20,7 @@ BLOCK = re.compile(r"(<!-- not run -->\n)?(?:as `([\w.]+)`:\n\n)?```(\w+)\n(.*?)
 # What each tutorial tells its reader to expect: text that it prints, and pages that it writes.
 TUTORIALS = {
     "tutorial-ensemble.md": (
-        ["'analyst' had skill", "earned its place", "The runs agree on every date that both have"],
+        ["are unproven", "earned its place", "The runs agree on every date that both have"],
         ["evaluations/models/evaluation.html", "runs/live/report.html"],
     ),
     "tutorial-equity.md": (

@@ -109,8 +109,8 @@ def half_life(information: Array, years: Array) -> HalfLife:
     The interval holds each half-life whose normal equation the dates' ICs do not reject. There is none of
     this for a model with no skill, whether at once or over all the delays.
     """
-    measured = ~np.isnan(information).all(axis=1)
-    if measured.sum() < 3 or not measured[0]:
+    measured = np.flatnonzero(~np.isnan(information).all(axis=1))
+    if len(measured) < 3 or measured[0] > 0:
         return HalfLife()
     information, years = information[measured], years[measured]
     dated = ~np.isnan(information)

@@ -3,21 +3,29 @@
 from blresearch.evaluation.charts import Charts
 from blresearch.evaluation.tables import Tables, horizon_label
 from blresearch.inference.model_wording import statuses
-from blresearch.report.columns import SKILL, STATUS, Column
+from blresearch.report.columns import PARTS, SKILL, STATUS, Column
 from blresearch.report.document import Callout, Section, Sheet, Tab, Tabs, render_page
 from blresearch.report.figures import figure
 from blresearch.report.tables import count, frame_table
 
-COLUMNS = SKILL | {
-    "share_positive": Column("Positive", ".0%", "The share of dates with an IC above zero."),
-    "added_rank_correlation": Column("Residual IC", ".3f", "The IC of what the other models do not explain."),
-    "added_t_statistic": Column("Residual t", ".1f", "That over its standard error."),
-    "spread": Column("Spread", "+.1%", "The highest quantile less the lowest, a year, before costs."),
-    "spread_t_statistic": Column("Spread t", ".1f", "That over its standard error."),
-    "turnover": Column("Turnover", ".0%", "The share of those two quantiles that is replaced on each date."),
-    "coverage": Column("Coverage", ".0%", "The share of the tradable assets that have a forecast."),
-    "periods": Column("Dates", ",.0f", "The number of dates with an IC."),
-}
+COLUMNS = (
+    SKILL
+    | PARTS
+    | {
+        "share_positive": Column("Positive", ".0%", "The share of dates with an IC above zero."),
+        "added_rank_correlation": Column(
+            "Residual IC", ".3f", "The IC of what the other models do not explain."
+        ),
+        "added_t_statistic": Column("Residual t", ".1f", "That over its standard error."),
+        "spread": Column("Spread", "+.1%", "The highest quantile less the lowest, a year, before costs."),
+        "spread_t_statistic": Column("Spread t", ".1f", "That over its standard error."),
+        "turnover": Column(
+            "Turnover", ".0%", "The share of those two quantiles that is replaced on each date."
+        ),
+        "coverage": Column("Coverage", ".0%", "The share of the tradable assets that have a forecast."),
+        "periods": Column("Dates", ",.0f", "The number of dates with an IC."),
+    }
+)
 _HALF_LIFE = Column(
     "Half-life", "", "The years of delay that halve the IC, with a 95% interval. ∞ is no decay."
 )

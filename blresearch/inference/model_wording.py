@@ -28,7 +28,7 @@ def model_findings(record: Record) -> list[str]:
     if (idle := blending.no_model_share[name]) == 1 or (
         idle > 0 and found and not rows.earned.eq(True).any()
     ):
-        stated = idle < 1 and len(record.table("view_scorecard", name)) > 0
+        stated = idle < 1 and bool(_stated(record, name))
         when = "every date" if idle == 1 else f"{_share(idle)} of dates"
         held = "held its prior, with its stated views," if stated else "held its prior"
         found.append(f"{labels[name]!r} {held} on {when}. {_IMPOSE}")
@@ -45,15 +45,23 @@ def _of_strategy(rows: pd.DataFrame, record: Record, name: str) -> list[str]:
         stored = f"This run was saved before models had a status. Run it again to judge those of {label!r}."
         return [_too_good(rows), stored]
     # A person's view is there by their choice, so it is named only if something is concluded of it.
-    stated = rows.index.isin(record.table("view_scorecard", name).model)
+    stated = rows.index.isin(_stated(record, name))
     rows = rows[
         ~stated | (rows.status != "unproven") | rows.too_good | (rows.t_statistic <= -rows.required_t)
     ]
     if rows.empty:
         return []
-    decisions = record.table("confidence", name).date.drop_duplicates()
+    decisions = record.trade_dates.index
+    if pd.notna(ruin := record.summary().ruined[name]):
+        decisions = decisions[decisions < ruin]
     uses = {str(row.Index): _use(row, decisions) for row in rows[rows.status == "earned"].itertuples()}
     return [*statuses(rows, uses, "models", label), _adds(rows)]
+
+
+def _stated(record: Record, name: str) -> set[str]:
+    """The models of a strategy that are a person's views."""
+    views = record.table("view_scorecard")
+    return set(views.model[views.strategy == name].dropna())
 
 
 def statuses(
@@ -128,7 +136,7 @@ def _wait(years: float) -> str:
     return f"needs about {max(round(years), 1)} more year{'s' * (years >= 1.5)} at this strength"
 
 
-def _use(row: Any, decisions: pd.Series) -> str:
+def _use(row: Any, decisions: pd.Index) -> str:
     """When the strategy gave a model any confidence."""
     if not row.share_used:
         return "never used"

@@ -89,10 +89,12 @@ STATUS = {
 SKILL = {
     "rank_correlation": Column("IC", ".3f", "The rank correlation of its forecasts with later returns."),
     "t_statistic": Column("t", ".2f", "The stronger of selection and timing, allowing for the look at both."),
+}
+PARTS = {
     "selection_t_statistic": Column("Selection t", ".1f", "For telling which assets will beat the others."),
     "timing_t_statistic": Column("Timing t", ".1f", "For telling when the assets will do well together."),
 }
-SCORECARD = {
+FORECASTING = PARTS | {
     "hit_rate": Column("Hit rate", ".0%", "The share of bets against the prior that had the right sign."),
     "calibration_slope": Column("Calibration", ".2f", "1 is calibrated, and 0.1 is ten times too bold."),
     "mean_correlation": Column(
@@ -100,6 +102,8 @@ SCORECARD = {
     ),
     "mean_confidence": Column("Confidence", ".1%", "Its mean confidence."),
     "share_used": Column("Dates used", ".0%", "The share of decisions on which it had any confidence."),
+}
+WORTH = {
     "contribution": Column(
         "Share of active return", "+.2%", "Its share of the return from all the views, a year, before costs."
     ),

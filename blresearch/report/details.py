@@ -3,7 +3,7 @@
 from typing import Any
 
 from blresearch.report import periods, strategy_charts, style, weights
-from blresearch.report.columns import SCORECARD, SKILL, STATUS, SUMMARY
+from blresearch.report.columns import FORECASTING, SKILL, STATUS, SUMMARY, WORTH
 from blresearch.report.document import Block, Facts, Sheet, Tab, Tabs, Widget
 from blresearch.report.factor_charts import factor_blocks
 from blresearch.report.figures import figure
@@ -70,17 +70,13 @@ def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
         ),
         *factor_blocks(subject, name),
         Sheet(
-            frame_table(scores, "Model", STATUS | SKILL),
+            frame_table(scores, "Model", STATUS | SKILL | WORTH),
             "Scorecard",
-            f"For the number of models tried, skill takes a t of {bar:.2f}." if bar > 0 else "",
+            f"For the number of models tried, skill takes a t of {bar:.2f}. " * bool(bar > 0)
+            + "A share is not what a model adds, which takes a run without it: copies split one gain.",
             name="scorecard",
         ),
-        Sheet(
-            frame_table(scores, "Model", SCORECARD),
-            "How each model was used",
-            "A share is not what a model adds: copies split one gain between them. That takes an ablation.",
-            name="use",
-        ),
+        Sheet(frame_table(scores, "Model", FORECASTING), "How each model forecast", name="forecasting"),
         *stated_views(subject, name),
         # The featured have theirs in the section on years and crises.
         None

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from blresearch.report.columns import SCORECARD, Column
+from blresearch.report.columns import WORTH, Column
 from blresearch.report.document import Block, Sheet
 from blresearch.report.subject import Subject
 from blresearch.report.tables import frame_table
@@ -17,7 +17,7 @@ STATED = {
     ),
     "realised": Column("Realised", ".1%", "What followed while it stood, annualised."),
     "mean_confidence": Column("Confidence", ".0%", "The average share of the way that it moved the prior."),
-    "contribution": SCORECARD["contribution"],
+    "contribution": WORTH["contribution"],
     "t_statistic": Column("t of share", ".1f", "That share over its standard error. Below 2 may be luck."),
 }
 

@@ -178,7 +178,9 @@ class Bets:
         if kind == "timing":
             return _timing_information(self.scores[kind], self._average(returns))
         scores = self.scores[kind]
-        return timing_correlations(np.where(scores.any(axis=1)[:, None], scores, np.nan), self._rest(returns))
+        return timing_correlations(
+            np.where(scores.any(axis=1, keepdims=True), scores, np.nan), self._rest(returns)
+        )
 
     def skill(self, outcomes: Outcomes) -> Skill:
         """Both parts, scored against the returns of one horizon."""

@@ -108,7 +108,9 @@ def test_intervals_come_from_the_comparison_and_the_scorecard(result):
     )
     figure = result.plot.scorecard("bl")
     scores = result.table("scorecard", "bl").set_index("model").loc[list(figure.layout.yaxis.ticktext)]
-    assert 2 * figure.data[0].x / figure.data[0].error_x.array == pytest.approx(scores.t_statistic.to_numpy())
+    assert 2 * figure.data[0].x / figure.data[0].error_x.array == pytest.approx(
+        (scores.rank_correlation / scores.standard_error).to_numpy()
+    )
 
 
 def test_claimed_against_realised_risk(result):
