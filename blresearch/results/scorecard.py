@@ -128,7 +128,11 @@ def _scores(run: Run, name: str, backtest: BacktestRecord) -> _Scores:
                 row |= {"rank_correlation": whole.value, "standard_error": whole.error}
             rows.append(row)
             own[at] = calls.spread(_apart_from(expected, bets, axis=int(parts.ranks_assets)))
-        tried = {model for each in run.plan.jobs for model in run.view_models(each)}
+        # Every model of the study is a trial. A stated view is one only if it can be tested.
+        tried = {
+            model for each in run.plan.jobs for model in run.view_models(each) if not run.setup.stated[model]
+        }
+        tried |= {model for model in models if skills[run.setup.names[model]][0].leading is not None}
         judgements = judge(skills, run.panel.dates[decisions], per_year, len(tried))
         for row, model_name in zip(rows, skills, strict=True):
             row |= judgements[model_name]._asdict() | {"earned": judgements[model_name].status == "earned"}

@@ -154,6 +154,7 @@ def test_big_tables_are_read_only_for_featured_strategies(tmp_path, monkeypatch)
         "returns",
         "diagnostics",
         "scorecard",
+        "view_scorecard",
         "risk_ratios",
         "events",
         "market",
