@@ -107,10 +107,10 @@ def test_p_values_and_intervals_are_student_s(freedom):
 
 @pytest.mark.parametrize(
     ("world", "most"),
-    [("At the prior for 19 years", 0.1), ("2 years", 0.065), ("All at once, 10 years", 0.1)],
+    [("At the prior for 19 years", 0.08), ("2 years", 0.065), ("All at once, 10 years", 0.1)],
 )
 def test_an_information_ratio_is_rarely_called_real_by_luck(world, most):
-    """With normal p-values these rates are 17%, 7% and 9%."""
+    """Normal p-values reject about 17%, 8% and 9% in these worlds."""
     random = np.random.default_rng(0)
     active = np.array([errors.simulate(errors.WORLDS[world], random, 0.0).active[0] for _ in range(1500)])
     assert 0.03 < np.mean(differences(active, 0 * active[0], riskless=0.0)[0].pvalue < 0.05) < most
