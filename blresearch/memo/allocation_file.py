@@ -112,12 +112,13 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
     optimizer = Optimizer(stated.constraints, Objective("utility"), assets)
     if optimizer.needs_previous and holdings is None:
         raise ConfigError("max_turnover is measured from your holdings. Give them with --holdings.")
+    first_purchase = not held.weights.any() and not stated.constraints.holds_only_bets(benchmark)
 
     def decide(without: int | None = None, relaxed: str | None = None) -> tuple[Array, Decision]:
         beliefs = post.beliefs(stated.risk, without)
         problem = Problem(beliefs.risk, everything, beliefs.mean, post.risk_aversion, benchmark, held.weights)
         problem = problem._replace(
-            ideal=beliefs.ideal, prior=beliefs.prior, first_purchase=not held.weights.any(), relaxed=relaxed
+            ideal=beliefs.ideal, prior=beliefs.prior, first_purchase=first_purchase, relaxed=relaxed
         )
         weights, binding, *_ = optimizer.solve(problem)
         return weights, Decision(everything, weights, binding, None, beliefs, problem)

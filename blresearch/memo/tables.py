@@ -28,7 +28,7 @@ UNCLASSIFIED = "(none)"
 _SUMMED = ("benchmark", "held", "weight", "trade", "volatility_contribution", "tracking_error_contribution")
 _VIEW_FIGURES = ["prior", "stated", "posterior", "confidence", "tilt"]
 _LIMIT_FIGURES = ["multiplier", "cost", "expected_return", "volatility", "turnover"]
-_PART_OF_THE_OBJECTIVE = ("fully_invested", "target_volatility")
+_PART_OF_THE_OBJECTIVE = ("fully_invested", "idle_cash", "target_volatility")
 _NO_TRADE = 1e-9  # Of wealth. A smaller gap between a holding and its target is rounding.
 _ROUNDING = 1e-10  # A smaller risk, gain or implied alpha is what is left of subtracting equal numbers.
 

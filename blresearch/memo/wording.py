@@ -34,7 +34,6 @@ _LIMITS = {
     "max_ownership": "share of a company",
     "min_cash": "minimum cash",
     "max_cash": "maximum cash",
-    "idle_cash": "no idle cash",
 }
 _LONGEST_NAME = 48
 

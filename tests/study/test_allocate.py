@@ -288,6 +288,22 @@ def test_a_bad_allocation_file_is_explained(changes, message, tmp_path):
         allocate_stated(example_with(tmp_path, **changes))
 
 
+def test_only_a_flat_books_first_bet_keeps_to_its_turnover(tmp_path):
+    flat = "{ long_only = false, min_cash = 1, max_cash = 1, max_turnover = 0.05 }"
+    close(allocate_stated(example_with(tmp_path, constraints=flat), {"Cash": 1}).turnover, 0.05, 1e-7)
+    invested = example_with(tmp_path, constraints="{ max_turnover = 0.05 }")
+    close(allocate_stated(invested, {"Cash": 1}).turnover, 1, 1e-7)
+
+
+def test_investing_idle_cash_is_not_priced_as_a_limit():
+    limits = bl.Constraints(min_cash=0)
+    strategy = bl.BlackLitterman(
+        bl.Sample(24), views=bl.View("A0", 0.1), constraints=limits, trading_costs=True
+    )
+    today = bl.Study({"s": strategy}, cost_bps=100).allocate(market_of(random_prices()), holdings={"A0": 0.3})
+    assert today.turnover > 0.5 and "idle_cash" not in today.limits.index
+
+
 @pytest.fixture
 def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
