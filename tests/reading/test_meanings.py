@@ -104,6 +104,10 @@ def test_bare_years_across_the_top(save, tmp_path, step):
         assert found.to_dict("list") == {"AA": [0.1, -0.1, 0.3], "BB": [0.2, 0.0, 0.1]}
 
 
+def test_a_row_of_dashes_names_no_asset(save):
+    assert list(bl.read_prices(save("Date,Open,Close\n,-,-\n2024-01-02,1.5,2.5\n"))) == ["t"]
+
+
 def test_tickers_that_look_like_years_are_assets(save):
     table = PRICES.set_axis(["2001", "2002", "2003"], axis=1)
     assert list(bl.read_prices(save(table.reset_index()))) == list(table)

@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 
 from blresearch.arrays import Array, Mask
 from blresearch.assets import Assets
-from blresearch.data.market import categories, volumes
+from blresearch.data.market import categories
 from blresearch.data.market.as_of import as_of
 from blresearch.data.market.calendar import Calendar
-from blresearch.data.market.caps import carry_caps
+from blresearch.data.market.carrying import Unit, carry_caps, carry_signal, check_unit, traded_value
 from blresearch.data.market.dated import Dated
 from blresearch.data.market.listings import Delistings, Listings
-from blresearch.data.market.signals import carry_signal
 from blresearch.data.reading import Schema, is_undated, load, names, units
 from blresearch.data.reading.dates import UndatedError
 from blresearch.data.reading.members import read_members
@@ -67,7 +66,7 @@ class Aligner:
         return carry_caps(table, what, lag, self.calendar, listings)
 
     def volumes(
-        self, value: Any, unit: volumes.Unit | None, prices: Array | None, caps: Array | None
+        self, value: Any, unit: Unit | None, prices: Array | None, caps: Array | None
     ) -> NDArray[np.float32]:
         """The value of each asset that was traded in each bar."""
         if is_undated(value) or isinstance(value, Real):
@@ -75,9 +74,9 @@ class Aligner:
         table, what, _ = load(value, _VOLUMES.of(self.everything.names))
         units.check_not_negative(table, "volume", what)
         table = self._by_asset(table, what)
-        traded = volumes.traded_value(table, what, unit, self.calendar, prices)
+        traded = traded_value(table, what, unit, self.calendar, prices)
         if unit is None:
-            volumes.check_unit(table, what, traded, caps, self.calendar.periods_per_year)
+            check_unit(table, what, traded, caps, self.calendar.periods_per_year)
         return traded
 
     def category(self, name: str, value: Any, aliases: Mapping[str, str]) -> tuple[Dated, tuple[str, ...]]:

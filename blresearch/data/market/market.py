@@ -11,10 +11,10 @@ import pandas as pd
 
 from blresearch.data.market import checks
 from blresearch.data.market.building import Tables, build_panel
+from blresearch.data.market.carrying import Unit
 from blresearch.data.market.events import Event
 from blresearch.data.market.history import History
 from blresearch.data.market.settings import MarketSettings
-from blresearch.data.market.volumes import Unit
 from blresearch.data.reading.dates import to_days
 from blresearch.data.reading.file import File, Options
 from blresearch.errors import DataError, within

@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from blresearch.components import Day, Positive, component
+from blresearch.data.market.carrying import Unit
 from blresearch.data.market.checks import KINDS
 from blresearch.data.market.period import check_period
-from blresearch.data.market.volumes import Unit
 from blresearch.data.reading.file import Names
 from blresearch.errors import ConfigError, suggestion
 from blresearch.spans import Offset

@@ -237,7 +237,7 @@ def _naming_rows(rows: Rows, first: int, at: int, named: list[int], what: str) -
     """The row that names the columns, or the two that name fields and assets."""
 
     def labels(n: int) -> list[str]:
-        return [cell for column, cell in enumerate(rows[n]) if cell and column != at]
+        return [cell for column, cell in enumerate(rows[n]) if cell.strip("-") and column != at]
 
     above = [n for n in range(first) if labels(n)]
     # "Start" beside a date is a line of the preamble.
