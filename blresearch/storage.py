@@ -26,14 +26,10 @@ _WRITING = ".blresearch.writing"
 _PAGE_MARK = b'<meta name="generator" content="blresearch">'
 
 
-def put(files: Mapping[Path, bytes]) -> None:
-    """Replace each file in one step. A crash may leave the later ones absent, but never out of date."""
-    for path, content in files.items():
-        with draft_of(path) as draft:
-            draft.write_bytes(content)
-            _sync(draft)
-            for later in list(files)[list(files).index(path) + 1 :]:
-                later.unlink(missing_ok=True)
+def put(path: Path, content: bytes) -> None:
+    """Replace one file in one step."""
+    with draft_of(path) as draft:
+        draft.write_bytes(content)
 
 
 @contextmanager
@@ -71,7 +67,7 @@ def claimed(folder: Path) -> Iterator[None]:
 def write_folder(folder: Path, files: Mapping[str, bytes | Path]) -> None:
     """Replace files that belong together, given by name. A `Path` is a finished file, which is moved."""
     if len(files) == 1 and isinstance(content := next(iter(files.values())), bytes):
-        put({folder / next(iter(files)): content})  # One file needs no claim on a folder that others may use.
+        put(folder / next(iter(files)), content)  # One file needs no claim on a folder that others may use.
         return
     writing = folder / _WRITING
     with claimed(folder):

@@ -1,6 +1,5 @@
 """Writing the report and the tables beside it: whole or not at all, and over no file but our own."""
 
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -9,10 +8,8 @@ import pandas as pd
 from blresearch.errors import StorageError
 from blresearch.report.page import page_html
 from blresearch.results import Record
-from blresearch.results.folder import COMPARISON, ORDERS, REPORT, run_of
-from blresearch.storage import frame_bytes, page_bytes, put, refuse_foreign_files, write_folder
-
-_MARK = b'<meta name="generator" content="blresearch">'
+from blresearch.results.folder import COMPARISON, ORDERS, REPORT
+from blresearch.storage import frame_bytes, page_bytes, refuse_foreign_files, write_folder
 
 
 def write_report(
@@ -61,25 +58,3 @@ def _save(folder: Path, files: Mapping[str, bytes]) -> None:
         raise StorageError(
             f"Cannot write {folder / next(iter(files))}: {error.strerror or error}."
         ) from error
-
-
-def refuse_foreign(path: Path) -> None:
-    """Raise if something is at `path` that we did not write."""
-    if not os.path.lexists(path):
-        return
-    if path.is_file():
-        with path.open("rb") as file:
-            head = file.read(256)
-        if not head or _MARK in head or (run_of(path) and path.suffix == ".parquet"):
-            return
-    raise StorageError(
-        f"blresearch did not write {path}, and will not replace it. Move it, or write elsewhere."
-    )
-
-
-def save(files: Mapping[Path, bytes]) -> None:
-    """Write files that belong together."""
-    try:
-        put(files)
-    except OSError as error:
-        raise StorageError(f"Cannot write {next(iter(files))}: {error.strerror or error}.") from error

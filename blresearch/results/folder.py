@@ -49,7 +49,7 @@ _PARTS = {
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
     """Write a file that is whole or absent."""
-    put({path: json.dumps(content, indent=1).encode()})
+    put(path, json.dumps(content, indent=1).encode())
 
 
 def run_of(path: Path) -> str | None:

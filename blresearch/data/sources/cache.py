@@ -19,7 +19,7 @@ def cache_folder(source: str) -> Path:
 def store(path: Path, content: bytes) -> None:
     """Replace `path` in one step, so that any reader finds either the old file or the new one."""
     try:
-        put({path: content})
+        put(path, content)
     except OSError as error:
         raise unwritable(path.parent, error) from None
 
