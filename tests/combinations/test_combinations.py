@@ -73,4 +73,7 @@ def test_allocate_agrees_with_the_backtest(case):
     table = table.reindex(case.names).fillna(0)
     assert_allclose(table.previous, weights.shift().loc[date], rtol=0, atol=1e-7, err_msg=repr(case))
     if case.dice.chosen["lag"] == 0 and np.isfinite(traded.trade).all():
-        assert_allclose(table.weight, weights.loc[date], rtol=0, atol=1e-6, err_msg=repr(case))
+        # Paying for the other trades raises a halted asset's weight, so the tables give its holding roughly.
+        halt = ((result.events.date == date) & (result.events.kind == "frozen")).any()
+        tolerance = 1e-3 if halt else 1e-6
+        assert_allclose(table.weight, weights.loc[date], rtol=0, atol=tolerance, err_msg=repr(case))
