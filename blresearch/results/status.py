@@ -47,6 +47,12 @@ class _Claim(NamedTuple):
     horizon: int
     overlap: int
 
+    @property
+    def strength(self) -> float:
+        """Its plain t-statistic. Newey and West's error is too noisy to choose between near copies."""
+        mean = self.part.mean
+        return mean.value / float(np.nanstd(self.part.series)) * math.sqrt(mean.dates / (self.overlap + 1))
+
 
 class _Spanning(NamedTuple):
     t_statistic: float
@@ -157,7 +163,7 @@ def _keep(
         tests = [_span(claim, others, required_t(len(live) - 1)) for claim in live[name]]
         return max(tests, key=lambda test: (not test.holders, test.t_statistic))
 
-    order = sorted(live, key=lambda name: -round(max(claim.part.evidence for claim in live[name]), 6))
+    order = sorted(live, key=lambda name: -round(max(claim.strength for claim in live[name]), 6))
     kept: list[str] = []
     for name in order:
         if not against(name, kept).holders:

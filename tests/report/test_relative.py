@@ -205,7 +205,7 @@ def test_the_verdict_and_the_table_give_the_benchmark_one_name(three_models):
 
 
 def test_the_verdict_and_the_scorecard_ask_for_the_same_t_statistic(three_models):
-    assert "skill takes a t-statistic of 2.4" in three_models
+    assert "skill takes a t-statistic of 2.39" in three_models
     assert "skill takes a t of 2.39" in three_models
 
 
