@@ -12,6 +12,8 @@ from blresearch.views.ranks import FEWEST_ASSETS, cosines
 
 _RIDGE = 1e-6
 _REPEATED = 1e-4  # The others leave less than this share of a model's variance unexplained.
+# An exponential does not fit if it leaves this share of the squared ICs, and misses one by so many errors.
+_POOR_FIT, _CLEARLY = 0.25, 3.5
 _INTERVAL = NormalDist().inv_cdf(0.975)
 
 
@@ -107,7 +109,7 @@ def half_life(information: Array, years: Array) -> HalfLife:
     """That of the least-squares exponential through the mean `information` at delays of so many `years`.
 
     The interval holds each half-life whose normal equation the dates' ICs do not reject. There is none of
-    this for a model with no skill, whether at once or over all the delays.
+    this for a model with no skill, whether at once or over all the delays, nor where no exponential fits.
     """
     measured = np.flatnonzero(~np.isnan(information).all(axis=1))
     if len(measured) < 3 or measured[0] > 0:
@@ -123,6 +125,10 @@ def half_life(information: Array, years: Array) -> HalfLife:
     lives = np.geomspace(years[1] / 8, 16 * years[-1], 160)
     curves = unit_rows(0.5 ** (years / lives[:, None]))
     best = int(np.argmax(np.abs(curves @ means)))
+    residuals = series - np.outer(curves[best], curves[best] @ series)
+    unexplained = (residuals.mean(axis=1) ** 2).sum() / (means @ means)
+    if unexplained > _POOR_FIT and any(abs(newey_west(each).t_statistic) > _CLEARLY for each in residuals):
+        return HalfLife()
     slopes = curves * (years - (curves**2 @ years)[:, None])
 
     def edge(step: int) -> int:

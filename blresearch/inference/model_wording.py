@@ -81,6 +81,9 @@ def statuses(
         figures = [f"t = {row.t_statistic:.{digits}f}{_part(row)}", notes.get(row.Index), *more]
         return f"{row.Index!r} ({', '.join(filter(None, figures))})"
 
+    def holders(row: Any) -> str:
+        return listing([name for name in rows.index if f", {name}, " in f", {row.held_by}, "], _MOST_NAMES)
+
     earned, redundant, faded, unproven = (
         rows[rows.status == status] for status in ("earned", "redundant", "faded", "unproven")
     )
@@ -93,7 +96,7 @@ def statuses(
     elif len(rows):
         found.append("No model earned its place" + ("." if strategy is None else f" in {strategy!r}."))
     if len(redundant):
-        named = _joined(redundant, lambda row: scored(row, f"held by {row.held_by}"))
+        named = _joined(redundant, lambda row: scored(row, f"held by {holders(row)}"))
         is_, has = _number(redundant, "is", "are"), _number(redundant, "it has", "they have")
         found.append(f"{named} {is_} redundant: {has} skill, but none to be seen beyond the kept models'.")
     if len(faded):

@@ -16,7 +16,9 @@ from blresearch.results.decisions import confidence_by_model
 from blresearch.results.run import Run
 from blresearch.results.schemas import from_rows
 from blresearch.results.skill import Bets, Outcomes
+from blresearch.results.stated import resolved_views
 from blresearch.results.status import judge
+from blresearch.views.forecasts.views import Views
 from blresearch.views.information import newey_west, shared_date_correlations
 from blresearch.views.ranks import rank_correlations
 
@@ -115,8 +117,11 @@ def _scores(run: Run, name: str, backtest: BacktestRecord) -> _Scores:
         outcomes = Outcomes(later, run.setup.trading.holding_years)
         rows, skills, own = [], {}, np.empty((len(models), *prior.shape))
         for at, model in enumerate(models):
-            forecasts = run.store.forecasts.get(model, {})
-            calls = Calls([forecasts.get(row) for row in decisions.tolist()], backtest.universe[:count])
+            made = run.store.forecasts.get(model, {})
+            forecasts = [made.get(row) for row in decisions.tolist()]
+            if any(map(_needs_a_strategy, forecasts)):
+                forecasts = resolved_views(run, name, backtest, model)[:count]
+            calls = Calls(forecasts, backtest.universe[:count])
             parts = Bets(calls, per_year, prior)
             skill = parts.skill(outcomes)
             skills[run.setup.names[model]] = [skill]
@@ -139,6 +144,15 @@ def _scores(run: Run, name: str, backtest: BacktestRecord) -> _Scores:
         return _Scores(models, rows, shared_date_correlations(own))
 
     return run.once((scorecard, tuple(models), universe, prior_digest), compute)
+
+
+def _needs_a_strategy(views: Views | None) -> bool:
+    """Whether some are rankings, or views on categories or factors, which have no portfolio of their own."""
+    return (
+        views is not None
+        and views.picks is not None
+        and bool(views.statements and np.isnan(views.values).any())
+    )
 
 
 def _accuracy(bets: Array, outcomes: Array, years: Array) -> dict[str, Any]:

@@ -11,9 +11,12 @@ from blresearch.backtest.view_record import FIGURES, Call
 from blresearch.results.contributions import contributions
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, coded, from_rows, make
+from blresearch.views.forecasts.views import Views
 from blresearch.views.information import newey_west
 
 _LABELS = ("model", "view", "author", "kind", "subject")
+_ON_RISK = ("volatility", "correlation")
+_RANKING_BET = 0.01  # Only its sign matters.
 _MOMENTS = ["first_square", "second_square", "product"]
 """For a view on risk: annual mean squares and products of its portfolios' returns, around zero."""
 
@@ -45,7 +48,7 @@ def _entries(run: Run, name: str, backtest: BacktestRecord) -> pd.DataFrame:
         tilt_return=summed(record.tilt * outcomes),
     )
     table[_MOMENTS] = np.nan
-    for entry in np.flatnonzero(table["kind"].isin(["volatility", "correlation"]) & table["years"].notna()):
+    for entry in np.flatnonzero(table["kind"].isin(_ON_RISK) & table["years"].notna()):
         cells, period = slice(*record.entry.searchsorted([entry, entry + 1])), record.decision[entry]
         bars = run.panel.excess[run.trades[period] + 1 : run.ends[period] + 1, record.asset[cells]]
         first, second = bars @ record.weight[cells], bars @ record.partner[cells]
@@ -86,6 +89,30 @@ def view_weights(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | No
     columns = _columns(_entries(run, name, backtest).take(record.entry), "view_weights")
     columns |= {"strategy": name, "asset": coded(record.asset, run.asset_names)}
     return make("view_weights", len(record.entry), columns | {"weight": record.weight, "tilt": record.tilt})
+
+
+def resolved_views(run: Run, name: str, backtest: BacktestRecord, model: int) -> list[Views | None]:
+    """A model's stated views on returns at each decision, as the strategy turned them into portfolios.
+
+    A ranking states no figure. It counts as a bet that its first place beats its last by more than the prior.
+    """
+    found: list[Views | None] = [None] * len(backtest.weights)
+    if (record := backtest.views) is None:
+        return found
+    source, figures = run.view_models(name).index(model), dict(zip(FIGURES, record.figures.T, strict=True))
+    wanted = np.array([call.source == source and call.kind not in _ON_RISK for call in record.calls])[
+        record.call
+    ]
+    stated = np.where(np.isnan(figures["stated"]), figures["prior"] + _RANKING_BET, figures["stated"])
+    bounds = record.entry.searchsorted(np.arange(len(wanted) + 1))
+    for decision in np.unique(record.decision[wanted]).tolist():
+        entries = np.flatnonzero(wanted & (record.decision == decision))
+        picks = np.zeros((len(entries), len(run.panel.assets)))
+        for pick, first, last in zip(picks, bounds[entries], bounds[entries + 1], strict=True):
+            pick[record.asset[first:last]] = record.weight[first:last]
+        labels = tuple(record.calls[call].view for call in record.call[entries])
+        found[decision] = Views((stated - record.offset)[entries], picks, labels)
+    return found
 
 
 def view_scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:

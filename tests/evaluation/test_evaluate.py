@@ -87,7 +87,7 @@ def test_the_residual_ic_is_that_of_what_the_others_leave():
     assert found.summary.added_rank_correlation[1] == pytest.approx(added, abs=1e-5)
     assert SUMMARY.added_rank_correlation["copy", "1"] == 0 and SUMMARY.t_statistic["copy", "1"] > 4
     assert SUMMARY.status[:, "1"].tolist() == ["earned", "redundant", "unproven", "unproven"]
-    assert "held by good) is redundant" in EVALUATION.verdict()
+    assert "held by 'good') is redundant" in EVALUATION.verdict()
 
 
 def test_every_way_of_giving_a_signal_agrees(tmp_path):
@@ -220,4 +220,8 @@ def test_the_half_life_is_that_of_the_fitted_exponential_and_has_an_interval():
     row = found.summary.iloc[0]
     assert row.half_life == pytest.approx(fit[0][1], rel=0.03)
     assert 0.25 < row.half_life_low < 0.5 < row.half_life_high < 1
+    seasonal = pd.DataFrame(random.normal(size=signal.shape), dates, signal.columns)
+    returns = 0.01 * (seasonal.shift(1, fill_value=0) + seasonal.shift(13, fill_value=0)) + returns
+    row = bl.evaluate({"seasonal": seasonal}, bl.Market(returns=returns), "1m").summary.iloc[0]
+    assert row.status == "earned" and np.isnan(row.half_life)
     assert SUMMARY.half_life["good", "1"] < 1 / 252

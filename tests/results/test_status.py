@@ -87,7 +87,7 @@ def test_the_verdict_says_each_of_them():
     for sentence in (
         "The IC of 'leak' is too good",
         r"'call' \(t = [\d.]+ for timing\) earned their place",
-        r"'twin' \(t = [\d.]+, held by value\).* are redundant",
+        r"'twin' \(t = [\d.]+, held by 'value'\).* are redundant",
         rf"'old' \(since about {ROWS.faded_since['old']:%Y-%m}\) has faded",
         r"'backwards' \(t = -[\d.]+\) points the wrong way",
         "'flat' had too few dates, or too little variety",
@@ -120,6 +120,23 @@ def test_the_same_call_on_several_assets_is_timing_in_a_study():
     assert card.selection_t_statistic.isna().all() and card.rank_correlation.equals(card.timing_correlation)
     assert card.t_statistic["reverse"] == pytest.approx(-card.t_statistic["call"])
     assert card.earned.tolist() == [True, False, False] and card.too_good.tolist() == [False, False, True]
+
+
+def test_rankings_and_views_on_categories_are_scored():
+    returns = RETURNS.iloc[:, :4] + np.array([0.02, 0.02, 0.0, -0.03])
+    market = bl.Market(returns=returns, categories={"side": dict(zip(returns, "aabb", strict=True))})
+    views = {
+        "ranking": bl.Ranking(["A0", "A3"], confidence=0.01),
+        "backwards": bl.Ranking(["A3", "A0"], confidence=0.01),
+        "category": bl.View({"a": 1, "b": -1}, 0.2, confidence=0.01),
+        "spelt out": bl.View({"A0": 0.5, "A1": 0.5, "A2": -0.5, "A3": -0.5}, 0.2, confidence=0.01),
+    }
+    strategies = {
+        name: bl.BlackLitterman(bl.Sample(30), bl.EqualWeight(), [view]) for name, view in views.items()
+    }
+    found = bl.Study(strategies).run(market).scorecard.set_index("strategy").selection_t_statistic
+    assert found["ranking"] == pytest.approx(-found["backwards"]) and found["ranking"] > 4
+    assert found["category"] == pytest.approx(found["spelt out"]) and found["category"] > 4
 
 
 def test_a_model_with_a_call_of_its_own_holds_one_with_the_same_ranks():
