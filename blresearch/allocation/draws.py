@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg.blas import get_blas_funcs
 
 from blresearch.arrays import Array, Positions
-from blresearch.risk.cholesky import Cholesky
 from blresearch.risk.covariance import FactoredCovariance
+from blresearch.risk.linalg import Cholesky
 
 _SINGLE_PRECISION_FROM = 200  # Assets. From here, the draws are most of the time that resampling takes.
 _NO_FACTOR = 1e-6  # A mix of factors that moves the assets by this share of the strongest is rounding.

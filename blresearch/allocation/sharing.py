@@ -12,8 +12,8 @@ from blresearch.allocation.problem import Problem
 from blresearch.allocation.solvers.region import Region
 from blresearch.arrays import Array, Positions
 from blresearch.errors import InfeasibleError
-from blresearch.risk.cholesky import Cholesky
 from blresearch.risk.covariance import Covariance
+from blresearch.risk.linalg import Cholesky
 
 TiltOf = Callable[[tuple[int, ...]], Array]
 """What some of the sources, without the others, would add to the unconstrained optimum."""

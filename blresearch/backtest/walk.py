@@ -18,8 +18,7 @@ from blresearch.backtest.step import Step, decide, holdings_of
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
 from blresearch.errors import Error, EstimationError
-from blresearch.risk.conditioning import condition_number
-from blresearch.risk.covariance import DenseCovariance
+from blresearch.risk.covariance import DenseCovariance, condition_number
 from blresearch.strategies import Allocator, Holdings, Inputs
 from blresearch.strategies.hold import Holder
 from blresearch.strategies.run_context import Forecasts, Peer

@@ -16,7 +16,7 @@ from blresearch.components import key, label
 from blresearch.data.market import Event
 from blresearch.data.market.index import MarketIndex
 from blresearch.results.names import Benchmark, benchmark_names
-from blresearch.risk.conditioning import condition_number
+from blresearch.risk.covariance import condition_number
 
 T = TypeVar("T")
 

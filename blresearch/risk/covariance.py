@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from blresearch.arrays import Array, Positions
-from blresearch.risk.cholesky import Cholesky
+from blresearch.risk.linalg import Cholesky, square_root
+
+_EXACT_UP_TO = 600  # Past this many assets, a full spectrum costs several times a Lanczos iteration.
+_ROUNDING = 1e-6  # A covariance typed from a table is definite only to its printed precision.
 
 
 class Solver(Protocol):
@@ -136,7 +138,7 @@ class FactoredCovariance(Covariance):
     @cached_property
     def loadings(self) -> Array:
         """B times a square root of F: the exposures to uncorrelated factors of unit variance."""
-        return self.exposures @ _square_root(self.factor_covariance)
+        return self.exposures @ square_root(self.factor_covariance)
 
     @cached_property
     def variances(self) -> Array:  # type: ignore[override]
@@ -190,13 +192,25 @@ class FactoredCovariance(Covariance):
         return other
 
 
-def _square_root(matrix: Array) -> Array:
-    """R with RR' equal to a positive semi-definite matrix."""
-    # Categories that sum to the market make F singular, which Cholesky's method allows if it may pivot.
-    factor, order, rank, _ = dpstrf(matrix, lower=1)
-    root = np.zeros(matrix.shape)
-    root[order - 1, :rank] = np.tril(factor)[:, :rank]
-    if rank == len(matrix) or np.abs(root @ root.T - matrix).max() <= 1e-13 * matrix.max():
-        return root
-    values, vectors = np.linalg.eigh(matrix)  # A vendor's rounding can leave it slightly indefinite.
-    return vectors * np.sqrt(np.maximum(values, 0))
+def has_negative_variance(risk: DenseCovariance) -> bool:
+    """Whether some portfolio's variance is below zero by more than rounding."""
+    return risk.singular and np.linalg.eigvalsh(risk.matrix)[0] < -_ROUNDING * abs(risk.variances.max())
+
+
+def condition_number(risk: DenseCovariance) -> float:
+    """The largest eigenvalue over the smallest; infinite if singular. Within 1% on large matrices."""
+    size = len(risk.matrix)
+    if risk.singular:
+        return np.inf
+    if size <= _EXACT_UP_TO:
+        values = np.linalg.eigvalsh(risk.matrix)
+        return float(values[-1] / values[0])
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    inverse = LinearOperator((size, size), risk.solve, dtype=float)
+    start = np.random.default_rng(0).standard_normal(size)
+    largest, inverse_smallest = (
+        eigsh(operator, 1, v0=start, ncv=12, tol=1e-2, return_eigenvectors=False)[0]
+        for operator in (risk.matrix, inverse)
+    )
+    return float(largest * inverse_smallest)

@@ -1,7 +1,7 @@
 """The built-in estimators of a covariance from a window of returns."""
 
 from blresearch.components import Share, component
-from blresearch.risk import nonlinear, shrinkage
+from blresearch.risk import shrinkage
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.moments import Moments
 from blresearch.risk.rolling import Estimator
@@ -34,7 +34,7 @@ class NonlinearCorrelation(Estimator):
     """
 
     def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
-        return DenseCovariance(nonlinear.of_correlations(moments, periods_per_year))
+        return DenseCovariance(shrinkage.nonlinear_correlation(moments, periods_per_year))
 
 
 @component
@@ -174,7 +174,7 @@ class Nonlinear(Estimator):
     """
 
     def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
-        return DenseCovariance(nonlinear.of_covariances(moments, periods_per_year))
+        return DenseCovariance(shrinkage.nonlinear_covariance(moments, periods_per_year))
 
 
 @component

@@ -12,8 +12,7 @@ import pandas as pd
 from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.errors import DataError, listing
-from blresearch.risk.conditioning import has_negative_variance
-from blresearch.risk.covariance import Covariance, DenseCovariance, FactoredCovariance
+from blresearch.risk.covariance import Covariance, DenseCovariance, FactoredCovariance, has_negative_variance
 from blresearch.units import check_variances
 
 # A covariance typed from a table is symmetric only to its printed precision.

@@ -3,9 +3,9 @@
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.linalg.blas import dgemm, dgemv
 
 from blresearch.arrays import Array, Mask, Positions
+from blresearch.risk.linalg import add_products
 
 # Rounding grows with the squares that have passed through a column. Start afresh once they are this many
 # times what is left, as after an outlier leaves the window; errors then stay near 1e-13.
@@ -108,14 +108,14 @@ class RollingMoments:
         signs, sizes = _signs(last.count, now.count, entering, self._decay)
         rows[-1] = signs.dot(rows) / now.total
         mean = mean + rows[-1]
-        scatter = dgemm(1.0, (rows * signs[:, None]).T, rows.T, fade, scatter.T, 0, 1, 1).T
+        scatter = add_products(scatter, fade, rows * signs[:, None], rows)
         if joined is not None and joined.any():
             mean[joined] = now.weights @ now.data[:, joined] / now.total
             fresh = ((now.data[:, joined] - mean[joined]) * now.weights[:, None]).T
             cross = fresh @ now.data - np.outer(fresh.sum(axis=1), mean)
             scatter[joined], scatter[:, joined], passed[joined] = cross, cross.T, 0.0
 
-        self._passed = dgemv(1.0, (rows * rows).T, sizes, fade, passed)
+        self._passed = sizes.dot(rows * rows) + fade * passed
         if np.count_nonzero(self._passed > _TURNOVER * scatter.diagonal()):
             return False
         now.mean, now.scatter = mean, scatter

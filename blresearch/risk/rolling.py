@@ -10,11 +10,10 @@ from blresearch.arrays import Positions
 from blresearch.components import component
 from blresearch.data.market import History
 from blresearch.errors import ConfigError, EstimationError, listing
-from blresearch.risk.backfill import ExpandingBackfill, backfill
-from blresearch.risk.base import CovarianceModel, RiskWalk
-from blresearch.risk.constant import WHY_CONSTANT, without_constant
+from blresearch.risk.base import WHY_CONSTANT, CovarianceModel, RiskWalk, without_constant
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.moments import Moments, RollingMoments
+from blresearch.risk.young import ExpandingBackfill, backfill
 from blresearch.spans import EXPANDING, Span, Window, default_window, to_bars
 
 # A per-bar variance below this, a volatility of a millionth of a percent, is rounding.

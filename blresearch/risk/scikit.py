@@ -10,8 +10,7 @@ from blresearch.arrays import Array
 from blresearch.components import component
 from blresearch.components.estimators import final_estimator, seeded_clone
 from blresearch.errors import ConfigError, EstimationError
-from blresearch.risk.conditioning import has_negative_variance
-from blresearch.risk.covariance import DenseCovariance
+from blresearch.risk.covariance import DenseCovariance, has_negative_variance
 from blresearch.risk.moments import Moments
 from blresearch.risk.rolling import Estimator
 from blresearch.spans import Window

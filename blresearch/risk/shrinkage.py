@@ -1,12 +1,17 @@
-"""Ledoit and Wolf's linear shrinkage estimators. Each returns a covariance times `scale`, and its intensity.
+"""Ledoit and Wolf's shrinkage estimators. Each returns a covariance times `scale`.
 
-Their sums over pairs of assets factor into sums over rows, so given the scatter they cost O(TN).
+The linear ones mix the sample with a target, and also return the target's weight, the intensity. Their sums
+over pairs of assets factor into sums over rows, so given the scatter they cost O(TN). The nonlinear ones
+correct each eigenvalue separately.
 """
 
+from math import sqrt
+from typing import NamedTuple
+
 import numpy as np
-from scipy.linalg.blas import dgemm
 
 from blresearch.arrays import Array
+from blresearch.risk.linalg import add_products, positive_eigenpairs
 from blresearch.risk.moments import Moments
 
 # A target this close to the sample, relative to its size, is the sample but for rounding.
@@ -94,7 +99,105 @@ def _rank_one_intensity(
 
 def _mix_rank_one(moments: Moments, scale: float, intensity: float, vector: Array, weight: float) -> Array:
     scatter, count = moments.scatter, len(moments.data) - 1
-    column = vector[:, None]
-    matrix = dgemm(scale * intensity * weight, column, column.T, scale * (1 - intensity) / count, scatter.T).T
+    row = vector[None]
+    matrix = add_products(
+        scatter.copy(), scale * (1 - intensity) / count, scale * intensity * weight * row, row
+    )
     matrix.ravel()[:: len(vector) + 1] = scatter.diagonal() * (scale / count)
+    return matrix
+
+
+class _Spectrum(NamedTuple):
+    """The part of a sample covariance that the sample has seen."""
+
+    values: Array
+    """The positive eigenvalues, in increasing order."""
+    vectors: Array
+    """Their eigenvectors, one in each row."""
+    size: int
+    """The number of assets, less those that are exact combinations of others."""
+    freedom: int
+    """The number of bars less one, or fewer if some bars say nothing new."""
+
+
+def nonlinear_covariance(moments: Moments, scale: float) -> Array:
+    """Quadratic-inverse shrinkage (Ledoit and Wolf, 2022) as published, times `scale`."""
+    spectrum = _spectrum(moments, np.ones(len(moments.mean)))
+    matrix = _assemble(spectrum, *_quadratic_inverse(spectrum))
+    matrix *= scale * spectrum.values.sum() / matrix.trace()
+    return matrix
+
+
+def nonlinear_correlation(moments: Moments, scale: float) -> Array:
+    """Quadratic-inverse shrinkage of the correlations, with the sample variances times `scale`."""
+    deviations = np.sqrt(moments.squares / (moments.count - 1))
+    spectrum = _spectrum(moments, 1 / deviations)
+    matrix = _assemble(spectrum, *_pool_smallest(spectrum, *_quadratic_inverse(spectrum)))
+    stretch = deviations * np.sqrt(scale / matrix.diagonal())
+    matrix *= stretch[:, None] * stretch
+    return matrix
+
+
+def _spectrum(moments: Moments, multipliers: Array) -> _Spectrum:
+    """The spectrum of the window with each asset's returns multiplied by a number."""
+    size, freedom = len(multipliers), moments.count - 1
+    multipliers = multipliers / sqrt(freedom)
+    if size <= moments.count:
+        values, vectors = positive_eigenpairs(moments.scatter * (multipliers[:, None] * multipliers))
+    else:  # The smaller matrix, of bar by bar, has the same positive eigenvalues.
+        rows = moments.centred * multipliers
+        values, vectors = positive_eigenpairs(rows @ rows.T)
+        vectors = (vectors / np.sqrt(values)[:, None]) @ rows
+    rank = len(values)
+    if rank < min(size, freedom):
+        # Either some assets repeat others, and their difference truly has no risk, or some bars do, as
+        # holidays filled with zeros do, and the directions that the sample has not seen still have risk.
+        moving = np.count_nonzero(np.ptp(moments.data, axis=1))
+        size, freedom = (size, rank) if size >= moving and 2 * rank > moving else (rank, freedom)
+    return _Spectrum(values, vectors, size, freedom)
+
+
+def _quadratic_inverse(spectrum: _Spectrum) -> tuple[Array, float]:
+    """The corrected eigenvalues, and the one that all unseen directions share."""
+    ratio, inverse = spectrum.size / spectrum.freedom, 1 / spectrum.values
+    bandwidth = min(ratio**2, ratio**-2) ** 0.35 / spectrum.size**0.35
+    gaps = inverse - inverse[:, None]
+    kernel = np.square(gaps)
+    kernel += (bandwidth * inverse) ** 2
+    np.reciprocal(kernel, out=kernel)
+    gaps *= kernel
+    stein = gaps.dot(inverse) / len(inverse)
+    amplitude = stein**2 + (bandwidth / len(inverse) * kernel.dot(inverse**2)) ** 2
+    if ratio > 1:
+        return 1 / (inverse * amplitude), 1 / ((ratio - 1) * inverse.mean())
+    return 1 / (inverse * ((1 - ratio) ** 2 + 2 * ratio * (1 - ratio) * stein + ratio**2 * amplitude)), 0.0
+
+
+def _pool_smallest(spectrum: _Spectrum, shrunk: Array, unseen: float) -> tuple[Array, float]:
+    """Give the smallest eigenvalues one value when there are about as many assets as bars.
+
+    They then lie so close to zero that the kernel cannot smooth them, and would claim that some portfolios
+    are nearly riskless. Generalised cross-validation gives their average true variance: with k(z) the sum
+    of λ/(λ + z) and n the degrees of freedom, tr Σ(S + z)⁻¹ ≈ k/(1 − k/n) (Ledoit and Péché, 2011).
+    """
+    values, _, size, freedom = spectrum
+    pooled = min(int(2 * sqrt(len(values)) - abs(size - freedom) / 2), len(values) // 2)
+    if pooled < 1:
+        return shrunk, unseen
+    ridge = values[pooled - 1]
+    weights = 1 / (values + ridge)
+    fitted = values @ weights
+    level = fitted / (1 - fitted / freedom) / (weights.sum() + (size - len(values)) / ridge)
+    return np.concatenate([np.full(pooled, level), shrunk[pooled:]]), level if unseen else 0.0
+
+
+def _assemble(spectrum: _Spectrum, shrunk: Array, unseen: float) -> Array:
+    """The matrix with these eigenvalues. A product of the form A'A is symmetric, at half the cost."""
+    roots, below = spectrum.vectors * np.sqrt(np.abs(shrunk - unseen))[:, None], shrunk < unseen
+    if np.count_nonzero(below):
+        roots, lower = roots[~below], roots[below]
+        matrix = roots.T @ roots - lower.T @ lower
+    else:
+        matrix = roots.T @ roots
+    matrix.ravel()[:: len(matrix) + 1] += unseen
     return matrix

@@ -12,8 +12,8 @@ import numpy as np
 
 from blresearch.arrays import Array, Positions
 from blresearch.context import Cache
-from blresearch.risk.cholesky import Cholesky
 from blresearch.risk.covariance import Solver
+from blresearch.risk.linalg import Cholesky
 from blresearch.views.picks import Picks
 from blresearch.views.priors.equilibrium import Prior
 

@@ -12,8 +12,7 @@ from sklearn.covariance import OAS, GraphicalLasso, ledoit_wolf
 
 import blresearch as bl
 from blresearch.backtest.dates import contexts
-from blresearch.risk.conditioning import condition_number
-from blresearch.risk.covariance import DenseCovariance
+from blresearch.risk.covariance import DenseCovariance, condition_number
 
 
 @pytest.mark.parametrize("case", ["T120_p10", "T60_p49", "T24_p30"])

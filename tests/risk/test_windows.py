@@ -9,7 +9,7 @@ from markets import ESTIMATORS, awkward_prices, hedged_returns, risk_walk
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.risk import backfill
+from blresearch.risk import young
 
 
 @settings(max_examples=15)
@@ -36,8 +36,8 @@ def test_young_assets_keep_their_own_moments_and_their_correlations():
 
 
 def test_an_expanding_window_fits_each_listing_a_few_times_however_many_dates(monkeypatch):
-    fits, original = [], backfill._completed
-    monkeypatch.setattr(backfill, "_completed", lambda *given: fits.append(1) or original(*given))
+    fits, original = [], young._completed
+    monkeypatch.setattr(young, "_completed", lambda *given: fits.append(1) or original(*given))
     market = bl.Market(returns=listing_in_turn(3000)[1])
     list(risk_walk(market, bl.Sample("expanding", min_history="1y"), range(0, 3000, 10)))
     assert 10 <= len(fits) <= 3 * 12

@@ -9,8 +9,8 @@ from scipy.linalg import eigvalsh
 from blresearch.allocation.solvers.region import Region
 from blresearch.arrays import Array
 from blresearch.errors import EstimationError, listing
-from blresearch.risk.cholesky import Cholesky
 from blresearch.risk.covariance import Covariance, DenseCovariance, FactoredCovariance
+from blresearch.risk.linalg import Cholesky
 
 ABSURD = 1e3
 """A weight this large comes only from an objective that has no maximum."""

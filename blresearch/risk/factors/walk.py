@@ -6,8 +6,7 @@ import numpy as np
 
 from blresearch.arrays import Positions
 from blresearch.data.market import History
-from blresearch.risk.base import RiskWalk
-from blresearch.risk.constant import WHY_CONSTANT, without_constant
+from blresearch.risk.base import WHY_CONSTANT, RiskWalk, without_constant
 from blresearch.risk.covariance import FactoredCovariance
 from blresearch.risk.factors.exposures import Exposures
 from blresearch.risk.factors.sums import Sums

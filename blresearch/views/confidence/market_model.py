@@ -7,7 +7,7 @@ import numpy as np
 
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.data.market import History
-from blresearch.risk.cholesky import Cholesky
+from blresearch.risk.linalg import Cholesky
 
 # Each asset starts as an average one, with the weight of this many bars.
 _PRIOR_BARS = 6

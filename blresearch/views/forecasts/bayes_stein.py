@@ -5,7 +5,7 @@ import numpy as np
 from blresearch.components import component
 from blresearch.data.market import History
 from blresearch.errors import ConfigError
-from blresearch.risk.cholesky import Cholesky
+from blresearch.risk.linalg import Cholesky
 from blresearch.risk.moments import Moments
 from blresearch.risk.shrinkage import towards_constant_correlation
 from blresearch.spans import Span, default_window, to_bars
