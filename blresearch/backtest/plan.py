@@ -15,7 +15,7 @@ from blresearch.components import key
 from blresearch.context import Trading
 from blresearch.costs import CostModel
 from blresearch.data.market import Event, Panel
-from blresearch.data.market.readiness import first_with_age
+from blresearch.data.market.panel import first_with_age
 from blresearch.errors import ConfigError, DataError, within
 from blresearch.risk import CovarianceModel
 from blresearch.strategies import RunContext, Strategy

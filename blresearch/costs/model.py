@@ -9,7 +9,7 @@ import numpy as np
 from blresearch.arrays import Array, Positions
 from blresearch.costs.impact import MarketImpact, first_volume, usual_traded_value
 from blresearch.data.market import Panel
-from blresearch.data.market.dated import Dated
+from blresearch.data.market.panel import Dated
 
 _MOST_STEPS = 100
 

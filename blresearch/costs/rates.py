@@ -13,7 +13,7 @@ from blresearch.assets import Assets
 from blresearch.components import AssetValues
 from blresearch.data.market import Panel
 from blresearch.data.market.as_of import as_of
-from blresearch.data.market.dated import Dated
+from blresearch.data.market.panel import Dated
 from blresearch.data.reading import Schema, is_undated, names, read, wide
 from blresearch.data.reading.file import as_table_input
 from blresearch.data.reading.numbers import is_number

@@ -18,7 +18,7 @@ from blresearch.costs import CostRates, basis_points
 from blresearch.data.reading import File
 from blresearch.data.reading.file import as_table_input
 from blresearch.data.reading.holdings import read_amounts, read_holdings
-from blresearch.data.reading.matrix import read_matrix
+from blresearch.data.reading.series import read_matrix
 from blresearch.errors import ConfigError, DataError, listing, within
 from blresearch.memo.portfolio import Allocation
 from blresearch.memo.stress import RiskInputs, Shocks

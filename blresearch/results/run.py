@@ -14,7 +14,7 @@ from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.stores import Store
 from blresearch.components import key, label
 from blresearch.data.market import Event
-from blresearch.data.market.index import MarketIndex
+from blresearch.data.market.references import MarketIndex
 from blresearch.results.names import Benchmark, benchmark_names
 from blresearch.risk.covariance import condition_number
 

@@ -9,7 +9,7 @@ from blresearch.arrays import Positions
 from blresearch.components import component
 from blresearch.components.users import Adapter, reported_as, stated_warmup
 from blresearch.data.market import History, Panel
-from blresearch.data.market.readiness import row_after
+from blresearch.data.market.panel import row_after
 from blresearch.errors import EstimationError
 from blresearch.risk.base import CovarianceModel, RiskWalk
 from blresearch.risk.covariance import Covariance

@@ -14,7 +14,7 @@ from blresearch.allocation import (
 from blresearch.allocation.calibration import Calibration
 from blresearch.components import NonNegative, Positive, component, fields_of
 from blresearch.data.market import Panel
-from blresearch.data.market.readiness import row_after
+from blresearch.data.market.panel import row_after
 from blresearch.errors import ConfigError
 from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
 from blresearch.spans import to_bars

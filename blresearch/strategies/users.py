@@ -8,7 +8,7 @@ import pandas as pd
 from blresearch.components import component
 from blresearch.components.users import Adapter, implements, reported_as, stated_warmup
 from blresearch.data.market import Panel
-from blresearch.data.market.readiness import row_after
+from blresearch.data.market.panel import row_after
 from blresearch.errors import EstimationError, within
 from blresearch.strategies.bands import Band, WithinBand
 from blresearch.strategies.base import Allocator, Decision, Inputs, Models, Strategy

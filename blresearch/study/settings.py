@@ -13,7 +13,7 @@ from blresearch.components.fields import first_day, last_day
 from blresearch.components.grids import MAX_STRATEGIES
 from blresearch.costs import BasisPoints, CostModel, MarketImpact, dated_rates
 from blresearch.data.market import Panel
-from blresearch.data.market.index import MarketIndex, read_index
+from blresearch.data.market.references import MarketIndex, read_index
 from blresearch.data.reading.file import as_table_input
 from blresearch.data.reading.formats import SUFFIXES
 from blresearch.errors import ConfigError, DataError, suggestion

@@ -10,7 +10,7 @@ from blresearch.allocation import DEFAULT_RISK_AVERSION
 from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.context import Cache
-from blresearch.data.market.categories import read_categories
+from blresearch.data.reading.membership import read_categories
 from blresearch.errors import ConfigError, DataError, listing, within
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.labelled import read_covariance

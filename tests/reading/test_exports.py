@@ -14,8 +14,8 @@ import blresearch as bl
 from blresearch.assets import Assets
 from blresearch.data.reading import load
 from blresearch.data.reading.holdings import read_holdings
-from blresearch.data.reading.matrix import read_matrix
-from blresearch.data.reading.schema import PRICES as PRICE_SCHEMA
+from blresearch.data.reading.series import read_matrix
+from blresearch.data.reading.table import PRICES as PRICE_SCHEMA
 
 NAN = np.nan
 DAYS = pd.to_datetime(["2023-05-12", "2023-05-15", "2023-05-16"])

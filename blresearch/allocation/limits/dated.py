@@ -11,7 +11,7 @@ from blresearch.allocation.problem import Position
 from blresearch.arrays import Array
 from blresearch.data.market import History, Panel
 from blresearch.data.market.as_of import as_of
-from blresearch.data.market.dated import Dated
+from blresearch.data.market.panel import Dated
 from blresearch.data.reading import load_table
 from blresearch.errors import ConfigError, listing
 

@@ -1,7 +1,7 @@
 """The one join of dated rows to a market's bars: as of each date, after a lag, and for a life."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from blresearch.arrays import Positions
-from blresearch.data.market.bars import bars_earlier, month_ends
-from blresearch.data.market.dated import Dated, private
-from blresearch.errors import DataError
+from blresearch.arrays import Array, Positions
+from blresearch.data.market.bars import bar_years, bars_earlier, month_ends, usual_days
+from blresearch.data.market.panel import Dated, Event, private
+from blresearch.errors import DataError, within
 from blresearch.spans import is_daily, split, to_bars
 
 _LAST_DAYS = np.timedelta64(4, "D")  # A weekend and a holiday can put a month's last bar so far from its end.
@@ -153,3 +153,45 @@ def known_dates(days: pd.DatetimeIndex, bars: pd.DatetimeIndex, periods_per_year
     moved = np.where(days.is_month_end & monthly & near & closed, last, own)
     # Any date between the bar and the month's end goes with it, which keeps the order.
     return pd.DatetimeIndex(np.minimum.accumulate(moved[::-1])[::-1].astype("datetime64[us]"))
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """The dates of the bars, and the events noted while tables are joined to them."""
+
+    dates: pd.DatetimeIndex
+    periods_per_year: float
+    first_return: int
+    events: list[Event] = field(default_factory=list)
+
+    @property
+    def opens(self) -> pd.DatetimeIndex:
+        """The close before each bar."""
+        return bars_earlier(self.dates, 1, self.periods_per_year)
+
+    @cached_property
+    def years(self) -> Array:
+        """The length of each bar in years."""
+        return bar_years(self.dates, self.periods_per_year)
+
+    def note(self, date: pd.Timestamp | None, kind: str, asset: str | None, detail: str) -> None:
+        """Record an event."""
+        self.events.append(Event(date, kind, asset, detail))
+
+    def note_early_end(self, dates: pd.DatetimeIndex, kind: str, what: str, fate: str) -> None:
+        """Record that a series stops well before the market does."""
+        if (self.dates[-1] - dates[-1]).days > 3 * usual_days(dates) + 45:
+            detail = f"The last value in {what} {fate} {self.dates[-1]:%Y-%m-%d}. Update it, or set end=."
+            self.note(dates[-1], kind, None, detail)
+
+    def join(self, days: pd.DatetimeIndex, what: str, lag: int | str = 0) -> AsOf:
+        """`as_of` for a table in order of date, which must start before the market ends."""
+        with within(f"In {what}"):
+            joined = as_of(days, self, lag)
+        if joined.known[0] > self.dates[-1]:
+            raise DataError(
+                f"The dates in {what} start on {days[0]:%Y-%m-%d}, after the market's last, "
+                f"{self.dates[-1]:%Y-%m-%d}. Using them earlier would be look-ahead: give values from the "
+                f"period."
+            )
+        return joined

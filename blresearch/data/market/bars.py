@@ -1,10 +1,13 @@
-"""Which rows are bars, and how many of them make a year."""
+"""Which rows are bars: the period that is kept, the rows that count, and how many make a year."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from blresearch.arrays import Array, Mask
-from blresearch.errors import DataError
+from blresearch.components.fields import first_day, last_day
+from blresearch.errors import ConfigError, DataError
 
 _SPACINGS = ((5, 10, 52), (13, 16, 26), (25, 35, 12), (80, 100, 4), (170, 195, 2), (350, 380, 1))
 # Longer than any exchange holiday. After this, the assets that still trade are the market.
@@ -112,3 +115,19 @@ def calendar_years(dates: pd.DatetimeIndex, periods_per_year: float) -> Array:
         return years
     months = np.maximum(np.round(12 * years), 1)
     return np.where(np.abs(years - months / 12) * _YEAR < 6, months / 12, years)
+
+
+def check_period(start: str | None, end: str | None) -> None:
+    """Refuse a period that ends before it starts."""
+    if start and end and first_day(start) > last_day(end):
+        raise ConfigError(f"start ({start}) is after end ({end}). Swap them.")
+
+
+def within(table: pd.DataFrame | pd.Series, start: str | None, end: str | None) -> Any:
+    """The rows from the first day of `start` to the last day of `end`."""
+    return table.loc[first_day(start) if start else None : last_day(end) if end else None]
+
+
+def dates_of(table: pd.DataFrame | pd.Series) -> str:
+    """The first and last date of a table, for a message."""
+    return f"{table.index[0]:%Y-%m-%d} to {table.index[-1]:%Y-%m-%d}"

@@ -1,34 +1,68 @@
-"""From a market's tables to its `Panel`."""
+"""From a market's tables and settings to its `Panel`."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import field
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import Field
 
 from blresearch.arrays import Array
 from blresearch.assets import Assets
-from blresearch.data.market import cash
-from blresearch.data.market.bars import find_bars, infer_periods_per_year, one_row_a_period
-from blresearch.data.market.calendar import Calendar
-from blresearch.data.market.events import Event
+from blresearch.components import Day, Positive, component
+from blresearch.data.market.as_of import Calendar
+from blresearch.data.market.bars import (
+    check_period,
+    dates_of,
+    find_bars,
+    infer_periods_per_year,
+    one_row_a_period,
+    within,
+)
+from blresearch.data.market.carrying import Unit
+from blresearch.data.market.checks import KINDS
 from blresearch.data.market.inputs import Aligner
-from blresearch.data.market.listings import Listings, Rules, compound_into_bars, follow_listings
-from blresearch.data.market.panel import Panel
-from blresearch.data.market.period import dates_of, within
-from blresearch.data.market.settings import MarketSettings
+from blresearch.data.market.listings import GapRules, Listings, compound_into_bars, follow_listings
+from blresearch.data.market.panel import Event, Panel
+from blresearch.data.market.references import cash_from_rate, cash_from_returns
 from blresearch.data.reading import load, units
+from blresearch.data.reading.file import Names
 from blresearch.data.reading.layouts import chosen
-from blresearch.data.reading.schema import PRICES, RETURNS
+from blresearch.data.reading.table import PRICES, RETURNS
 from blresearch.errors import ConfigError, DataError, listing, suggestion
-from blresearch.spans import is_daily, to_bars
+from blresearch.spans import Offset, is_daily, to_bars
 
 _PERIOD_DAYS = {"month": 30.4, "quarter": 91.3, "half-year": 182.6, "year": 365.25}
 _FEWEST_VALUATIONS = 3  # Gaps of one length, in a row.
 
+_REFUSALS = ("units", "currencies", "unpriced_members", "sparse_prices")
 
-class Tables(NamedTuple):
+
+@component
+class MarketSettings:
+    """See `Market` for the meaning of each."""
+
+    caps_lag: Offset = field(default=0, kw_only=True)
+    signal_lag: dict[str, Offset] | Offset = field(default=0, kw_only=True)
+    signal_max_age: dict[str, Offset] | Offset | None = field(default=None, kw_only=True)
+    volumes_in: Unit | None = field(default=None, kw_only=True)
+    category_aliases: dict[str, str] = field(default_factory=dict, kw_only=True)
+    start: Day | None = field(default=None, kw_only=True)
+    end: Day | None = field(default=None, kw_only=True)
+    assets: Annotated[Names, Field(min_length=1)] | None = field(default=None, kw_only=True)
+    periods_per_year: Positive | None = field(default=None, kw_only=True)
+    max_gap: Annotated[int, Field(ge=0)] | None = field(default=None, kw_only=True)
+    skip_checks: Names = field(default=(), kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_period(self.start, self.end)
+        for name in set(self.skip_checks) - {*_REFUSALS, *KINDS}:
+            raise ConfigError(f"there is no check {name!r}. {suggestion(name, (*_REFUSALS, *KINDS))}")
+
+
+class MarketTables(NamedTuple):
     """The tables of a `Market`, as they were given."""
 
     prices: Any
@@ -43,7 +77,7 @@ class Tables(NamedTuple):
     categories: Any
 
 
-def build_panel(tables: Tables, settings: MarketSettings) -> tuple[Panel, list[Event]]:
+def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, list[Event]]:
     """The tables checked and aligned, and what was noticed on the way."""
     signals, categories = (_named(tables, name) for name in ("signals", "categories"))
     _check_arguments(tables, settings)
@@ -55,7 +89,7 @@ def build_panel(tables: Tables, settings: MarketSettings) -> tuple[Panel, list[E
     max_gap = (
         (5 if is_daily(periods) else 1) if settings.max_gap is None else min(settings.max_gap, len(values))
     )
-    rules = Rules(
+    rules = GapRules(
         are_prices, calendar.first_return, periods, max_gap, "stale_price" not in settings.skip_checks
     )
     all_priced = "unpriced_members" not in settings.skip_checks
@@ -72,9 +106,9 @@ def build_panel(tables: Tables, settings: MarketSettings) -> tuple[Panel, list[E
         volumes = aligner.volumes(tables.volumes, settings.volumes_in, values if are_prices else None, caps)
     del values
     if tables.cash_returns is not None:
-        interest = cash.from_returns(tables.cash_returns, calendar, guess)
+        interest = cash_from_returns(tables.cash_returns, calendar, guess)
     else:
-        interest = cash.from_rate(0.0 if tables.cash_rate is None else tables.cash_rate, calendar, guess)
+        interest = cash_from_rate(0.0 if tables.cash_rate is None else tables.cash_rate, calendar, guess)
     excess = listings.returns
     np.subtract(excess, interest.returns[:, None], out=excess, where=listings.observed)
     joined = {
@@ -163,7 +197,7 @@ def _note_filled(aligner: Aligner, values: Array, listings: Listings) -> None:
         aligner.calendar.note(date, "stale_price", aligner.assets.names[asset], detail)
 
 
-def _named(tables: Tables, argument: str) -> dict[str, Any]:
+def _named(tables: MarketTables, argument: str) -> dict[str, Any]:
     given = getattr(tables, argument)
     if not isinstance(given, Mapping | None) or any(
         argument == "categories" and isinstance(each, str) and "." not in each
@@ -174,7 +208,7 @@ def _named(tables: Tables, argument: str) -> dict[str, Any]:
     return {str(name): table for name, table in (given or {}).items()}
 
 
-def _check_arguments(tables: Tables, settings: MarketSettings) -> None:
+def _check_arguments(tables: MarketTables, settings: MarketSettings) -> None:
     if (tables.prices is None) == (tables.returns is None):
         raise DataError("Give a market either prices= or returns=.")
     if tables.cash_rate is not None and tables.cash_returns is not None:

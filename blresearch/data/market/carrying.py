@@ -1,17 +1,19 @@
-"""Caps, signals and volumes, each carried from its own calendar to the market's bars."""
+"""Caps, signals, volumes and categories, each carried from its own calendar to the market's bars."""
 
+from collections.abc import Iterator
+from difflib import get_close_matches
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.data.market.as_of import as_of, cutoffs
+from blresearch.arrays import Array, Mask, Positions, blocks
+from blresearch.data.market.as_of import Calendar, as_of, cutoffs
 from blresearch.data.market.bars import usual_days
-from blresearch.data.market.calendar import Calendar
-from blresearch.data.market.dated import Dated, private
-from blresearch.data.market.listings import Listings, blocks
+from blresearch.data.market.listings import Listings
+from blresearch.data.market.panel import Dated, private
 from blresearch.errors import DataError
 from blresearch.spans import is_daily
 
@@ -24,6 +26,7 @@ Unit = Literal["value", "shares"]
 # Listed stocks trade ten times this share of their cap in a year, or more. A count of shares is smaller
 # than their value by the price.
 _LEAST_TURNOVER = 0.05
+_MOST_COMPARED = 300
 
 
 def carry_caps(
@@ -208,3 +211,32 @@ def check_unit(
             f'The volumes in {what} {reason}. Give volumes_in="shares" to multiply them by the prices, or '
             'volumes_in="value" if they are already money.'
         )
+
+
+def carry_codes(codes: NDArray[np.int16]) -> NDArray[np.int16]:
+    """`codes` with each blank given the code above it."""
+    codes = np.array(codes, order="C")
+    for above, row in pairwise(codes):
+        np.copyto(row, above, where=row < 0)
+    return codes
+
+
+def by_first_use(codes: NDArray[np.int16], labels: list[str]) -> tuple[NDArray[np.int16], tuple[str, ...]]:
+    """The codes numbered in the order of their first date, so that none tells of a label still to come."""
+    order: dict[int, None] = {}
+    for row in codes[np.append(True, (codes[1:] != codes[:-1]).any(axis=1))]:
+        order |= dict.fromkeys(sorted(np.unique(row[row >= 0]).tolist(), key=labels.__getitem__))
+    lookup = np.full(len(labels) + 1, -1, np.int16)
+    lookup[list(order)] = np.arange(len(order))
+    return lookup[codes], tuple(labels[code] for code in order)
+
+
+def near_misses(latest: NDArray[np.int16], labels: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Each rare label that is spelt almost as a common one, with that one."""
+    counts = np.zeros(len(labels), int)
+    for code in range(len(labels) if len(labels) <= _MOST_COMPARED else 0):
+        counts[code] = np.count_nonzero((latest == code).any(axis=0))
+    common = [label for label, count in zip(labels, counts, strict=True) if count >= 10]
+    for label, count in zip(labels, counts, strict=True):
+        if count <= 2 and len(label) > 5 and not any(map(str.isdigit, label)):
+            yield from ((label, match) for match in get_close_matches(label, common, 1, 0.85))

@@ -8,9 +8,8 @@ import pandas as pd
 
 from blresearch.arrays import Array
 from blresearch.data.market.bars import usual_days
-from blresearch.data.market.events import Event
 from blresearch.data.market.listings import fewest_still_bars, still_runs
-from blresearch.data.market.panel import Panel
+from blresearch.data.market.panel import Event, Panel
 from blresearch.spans import is_daily, to_bars
 
 KINDS = (

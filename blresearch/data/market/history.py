@@ -9,8 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from blresearch.arrays import Array, Mask
-from blresearch.data.market.dated import Dated
-from blresearch.data.market.panel import Panel
+from blresearch.data.market.panel import Dated, Panel
 from blresearch.errors import DataError
 from blresearch.spans import to_bars
 

@@ -11,16 +11,23 @@ from numpy.typing import NDArray
 
 from blresearch.arrays import Array, Mask
 from blresearch.assets import Assets
-from blresearch.data.market import categories
-from blresearch.data.market.as_of import as_of
-from blresearch.data.market.calendar import Calendar
-from blresearch.data.market.carrying import Unit, carry_caps, carry_signal, check_unit, traded_value
-from blresearch.data.market.dated import Dated
+from blresearch.data.market.as_of import Calendar, as_of
+from blresearch.data.market.carrying import (
+    Unit,
+    by_first_use,
+    carry_caps,
+    carry_codes,
+    carry_signal,
+    check_unit,
+    near_misses,
+    traded_value,
+)
 from blresearch.data.market.listings import Delistings, Listings
+from blresearch.data.market.panel import Dated
 from blresearch.data.reading import Schema, is_undated, load, names, units
 from blresearch.data.reading.dates import UndatedError
-from blresearch.data.reading.members import read_members
-from blresearch.data.reading.schema import CAPS
+from blresearch.data.reading.membership import read_categories, read_members
+from blresearch.data.reading.table import CAPS
 from blresearch.errors import DataError, listing, suggestion
 
 _DELISTING = Schema("delisting returns", (*names.DELISTING_RETURNS, "return"), kind="returns")
@@ -82,13 +89,13 @@ class Aligner:
     def category(self, name: str, value: Any, aliases: Mapping[str, str]) -> tuple[Dated, tuple[str, ...]]:
         """The code of each asset's latest label on each bar, and the labels."""
         what = f"the category {name!r}"
-        table, spellings = categories.read_categories(name, value, what, self.everything, aliases)
+        table, spellings = read_categories(name, value, what, self.everything, aliases)
         table = self._by_asset(table, what, -1).astype(np.int16)
-        carried = categories.carried(table.to_numpy())
+        carried = carry_codes(table.to_numpy())
         changed = np.append(True, (carried[1:] != carried[:-1]).any(axis=1))
         dated = self.calendar.join(table.index[changed], what).take(carried[changed], -1)
-        codes, labels = categories.by_first_use(dated.values, spellings)
-        for rare, common in categories.near_misses(codes, labels):
+        codes, labels = by_first_use(dated.values, spellings)
+        for rare, common in near_misses(codes, labels):
             detail = (
                 f"In {what}, {rare!r} is a group of its own. If it means {common!r}, give "
                 f'category_aliases={{"{rare}": "{common}"}}.'

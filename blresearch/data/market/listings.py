@@ -1,13 +1,13 @@
 """Listings, halts and delistings, each decided from that row and earlier ones alone."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from blresearch.arrays import Array, Mask, Positions
+from blresearch.arrays import Array, Mask, Positions, blocks
 from blresearch.spans import is_daily, to_bars
 
 # Cash funds, which are quieter than this a year, do stand still for weeks. Nothing livelier does.
@@ -16,7 +16,6 @@ _UPPER_QUARTILE = 1.15  # Of the size of a standard normal number.
 _FEWEST_MOVES = 6
 _LONGEST_HALT = "2y"  # Few exchanges keep a suspended listing for longer.
 _LEAST_ABSENCE = "11m"  # From the universe. An index that is rebuilt yearly takes leavers back after twelve.
-_BLOCK_CELLS = 125_000
 
 
 class Listings(NamedTuple):
@@ -48,7 +47,7 @@ class _Terms(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rules:
+class GapRules:
     """How to read the holes in a table of prices or returns."""
 
     are_prices: bool
@@ -70,12 +69,6 @@ def fewest_still_bars(periods_per_year: float) -> int:
     return 10 if is_daily(periods_per_year) else 3
 
 
-def blocks(shape: tuple[int, ...]) -> Iterator[slice]:
-    """The columns of a table in groups, so that work on a large one needs little spare memory."""
-    step = max(_BLOCK_CELLS // shape[0], 1)
-    return (slice(start, start + step) for start in range(0, shape[1], step))
-
-
 def compound_into_bars(returns: Array, bars: Mask) -> Array:
     """Returns on the rows that are bars. A move on another row joins the asset's next return."""
     kept = returns[bars]
@@ -90,7 +83,7 @@ def compound_into_bars(returns: Array, bars: Mask) -> Array:
 
 
 def follow_listings(
-    values: Array, rules: Rules, delistings: Delistings, members: Mask | None = None
+    values: Array, rules: GapRules, delistings: Delistings, members: Mask | None = None
 ) -> Listings:
     """Turn prices or returns with holes into returns, and the state of each asset on each bar."""
     whole, eventful = _single_spells(values, rules, delistings.assumed)
@@ -113,7 +106,7 @@ def follow_listings(
     return whole
 
 
-def _single_spells(values: Array, rules: Rules, assumed: Array) -> tuple[Listings, Mask]:
+def _single_spells(values: Array, rules: GapRules, assumed: Array) -> tuple[Listings, Mask]:
     """The listings if every asset's quotes are one unbroken run, and the assets for which they are not."""
     priced, bars = values == values, len(values)
     returns = np.zeros(values.shape)
@@ -149,7 +142,7 @@ def _may_stand_still(listings: Listings, least: int) -> Mask:
     return np.asarray((still[2:] & still[1:-1] & still[:-2]).any(axis=0))
 
 
-def _follow(asset: Listings, values: Array, rules: Rules, terms: _Terms) -> None:
+def _follow(asset: Listings, values: Array, rules: GapRules, terms: _Terms) -> None:
     """Fill in one asset's blank columns."""
     moves, quotes = asset.returns, np.flatnonzero(values == values)
     if rules.are_prices:
@@ -189,7 +182,7 @@ def _live(
     asset: Listings,
     quotes: Positions,
     end: int,
-    rules: Rules,
+    rules: GapRules,
     terms: _Terms,
     last_return: float | None = None,
 ) -> None:
@@ -221,7 +214,7 @@ def _live(
         priced[end], delisted[end], age[end] = False, observed[end], 0
 
 
-def _had_left(last: int, back: int, rules: Rules, member: Mask | None) -> bool:
+def _had_left(last: int, back: int, rules: GapRules, member: Mask | None) -> bool:
     """Whether an asset with no quote between these rows was trading outside the data, and not halted.
 
     Those that rejoin an index are its leavers' winners, so paying their old holders is survivorship bias.

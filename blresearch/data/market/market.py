@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from blresearch.data.market import checks
-from blresearch.data.market.building import Tables, build_panel
+from blresearch.data.market.building import MarketSettings, MarketTables, build_panel
 from blresearch.data.market.carrying import Unit
-from blresearch.data.market.events import Event
 from blresearch.data.market.history import History
-from blresearch.data.market.settings import MarketSettings
+from blresearch.data.market.panel import Event
 from blresearch.data.reading.dates import to_days
 from blresearch.data.reading.file import File, Options
 from blresearch.errors import DataError, within
@@ -48,7 +47,7 @@ class Market:
         An annual rate, earned for the calendar time after its date; or returns per bar. A number or a
         series. Cash earns nothing by default.
     signals
-        Tables by name, for forecasters: by asset, or with columns of their own, such as factors.
+        MarketTables by name, for forecasters: by asset, or with columns of their own, such as factors.
     categories
         Labels by name, such as sectors. Each is a dict or Series by asset, or a table with or without dates.
     category_aliases
@@ -135,7 +134,7 @@ class Market:
         }
         with within("Market", instead_of="MarketSettings"):
             settings = MarketSettings(**given)
-        tables = Tables(
+        tables = MarketTables(
             prices,
             returns,
             caps,

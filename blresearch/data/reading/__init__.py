@@ -3,9 +3,8 @@
 from blresearch.data.reading.file import File, TableInput
 from blresearch.data.reading.layouts import Wide, asset_column, numeric_columns, pivot, value_column, wide
 from blresearch.data.reading.reader import is_undated, read
-from blresearch.data.reading.schema import Schema
 from blresearch.data.reading.series import load, load_table, read_prices, read_rates, read_returns
-from blresearch.data.reading.table import Table
+from blresearch.data.reading.table import Schema, Table
 
 __all__ = [
     "File",

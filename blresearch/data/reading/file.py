@@ -1,4 +1,4 @@
-"""`File`: a path, with the answers to whatever its contents leave open."""
+"""`File`: a path, with the answers to whatever its contents leave open, and the limits on its size."""
 
 import os
 from collections.abc import Hashable
@@ -11,6 +11,12 @@ from pydantic import BeforeValidator, Field, PlainValidator
 from blresearch.components import FilePath, component
 from blresearch.components.identity import digest
 from blresearch.errors import ConfigError, DataError
+
+MAX_BYTES = 2_000_000_000
+MAX_WORKBOOK_BYTES = 100_000_000
+MAX_UNDATED_BYTES = 100_000_000  # A covariance of 2,000 assets, in full precision.
+MAX_COLUMNS = 50_000
+MAX_CELLS = 100_000_000
 
 
 class OptionError(DataError):
@@ -122,3 +128,22 @@ def version_of(table: Any) -> Hashable:
 
 TableInput = Annotated[Any, PlainValidator(as_table_input)]
 """A frame, a path or a `File`."""
+
+
+def check_bytes(size: int, what: str, limit: int | None = None) -> None:
+    """Refuse a file that is too large on disk or once unpacked."""
+    limit = limit or MAX_BYTES
+    if size > limit:
+        raise DataError(
+            f"There are more than {limit / 1e6:,.0f} MB in {what}, which is the limit. "
+            "Save only the dates and columns that the study needs, as parquet."
+        )
+
+
+def check_shape(rows: int, columns: int, what: str) -> None:
+    """Refuse a table of date by asset that is too large."""
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise DataError(
+            f"There are {columns:,} columns by {rows:,} dates in {what}; the limit is {MAX_COLUMNS:,} "
+            f"columns and {MAX_CELLS:,} cells. Keep fewer assets or dates, or use coarser bars."
+        )

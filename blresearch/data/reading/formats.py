@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -16,24 +17,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from python_calamine import CalamineError
+from python_calamine import CalamineError, CalamineWorkbook
 
-from blresearch.data.reading import limits, names, workbooks
+from blresearch.data.reading import names
 from blresearch.data.reading.dates import is_date
-from blresearch.data.reading.file import Options
+from blresearch.data.reading.file import (
+    MAX_UNDATED_BYTES,
+    MAX_WORKBOOK_BYTES,
+    Options,
+    check_bytes,
+    check_shape,
+)
 from blresearch.data.reading.header import (
     HEAD_ROWS,
     Header,
-    Rows,
-    Sheet,
+    RawTable,
+    TextRows,
     count_dates,
     find_header,
     key_columns,
     undated_cells,
 )
-from blresearch.data.reading.numbers import MISSING, decimal_mark, is_figure, is_number
-from blresearch.data.reading.schema import Schema
-from blresearch.errors import DataError, suggestion
+from blresearch.data.reading.numbers import MISSING, UNCALCULATED, decimal_mark, is_figure, is_number
+from blresearch.data.reading.table import Schema
+from blresearch.errors import DataError, listing, suggestion
+from blresearch.units import split_heading
 
 _PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # Excel's CSV UTF-8, Unicode text and CSV, in order of preference. A table has too few words to tell more.
@@ -47,35 +55,42 @@ _HEAD_BYTES = 1 << 20
 # Arrow makes an array per column and block, so wide files need large blocks.
 _BLOCK_BYTES = 1 << 25
 
+Cells = list[list[Any]]
+_TYPED_ROWS = 2_000
+_XML = (".xlsx", ".xlsm")
+# A formula whose result is text may rightly be empty.
+_NO_VALUE = rb'<c (?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v>%b</v>)?</c>'
+_LITERALS = re.compile(r'"[^"]*"|\\.')  # In a number format, these are shown and scale nothing.
 
-def read_sheet(path: Path, options: Options, schema: Schema) -> Sheet:
+
+def read_sheet(path: Path, options: Options, schema: Schema) -> RawTable:
     """The cells of a table that has dates, under its header."""
     with _opening(path, options) as suffix:
         if suffix in _PARQUET:
-            return Sheet(_parquet(path))
+            return RawTable(_parquet(path))
         if suffix in _WORKBOOKS:
-            return workbooks.dated_sheet(path, options, schema)
+            return _dated_workbook(path, options, schema)
         return _delimited(utf8_contents(path), options, schema, path.name)
 
 
-def read_undated(path: Path, options: Options, schema: Schema) -> Sheet:
+def read_undated(path: Path, options: Options, schema: Schema) -> RawTable:
     """The cells of a small table that has a row or a column for each asset, as text under its header."""
     rows, decimal, point_is_usual = read_rows(path, options)
-    return Sheet(undated_cells(rows, schema, path.name), None, decimal, point_is_usual)
+    return RawTable(undated_cells(rows, schema, path.name), None, decimal, point_is_usual)
 
 
-def read_rows(path: Path, options: Options) -> tuple[Rows, str | None, bool]:
+def read_rows(path: Path, options: Options) -> tuple[TextRows, str | None, bool]:
     """Every row of a small table as text, its decimal mark, and whether a point is usual in such a file."""
-    with _opening(path, options, limits.MAX_UNDATED_BYTES) as suffix:
+    with _opening(path, options, MAX_UNDATED_BYTES) as suffix:
         if suffix in _WORKBOOKS:
-            rows, separator = workbooks.text_rows(path, options), ""
+            rows, separator = _texts(_open_workbook(path, options, bool)[0]), ""
         elif suffix in _PARQUET:
             frame = _parquet(path)
             frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index()
             cells, separator = [frame.columns, *frame.astype(object).to_numpy()], ""
             rows = [["" if pd.isna(cell) is True else names.text_of(cell) for cell in row] for row in cells]
         else:
-            data = utf8_contents(path, limits.MAX_UNDATED_BYTES)
+            data = utf8_contents(path, MAX_UNDATED_BYTES)
             separator = _separator(
                 _head(data), lambda rows: sum(len(row) > 1 and any(map(is_date, row)) for row in rows)
             )
@@ -94,8 +109,8 @@ def _opening(path: Path, options: Options, most_bytes: int | None = None) -> Ite
     if options.sheet is not None and suffix not in _WORKBOOKS:
         raise DataError(f"{path.name} is not a workbook. Leave sheet= out.")
     try:
-        limit = limits.MAX_WORKBOOK_BYTES if suffix in _WORKBOOKS else most_bytes
-        limits.check_bytes(path.stat().st_size, path.name, limit)
+        limit = MAX_WORKBOOK_BYTES if suffix in _WORKBOOKS else most_bytes
+        check_bytes(path.stat().st_size, path.name, limit)
         yield suffix
     except FileNotFoundError:
         beside = [file.name for file in islice(path.parent.glob("*.*"), 1000) if file.suffix in SUFFIXES]
@@ -110,8 +125,8 @@ def _parquet(path: Path) -> pd.DataFrame:
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path) as file:
-        limits.check_shape(1, file.metadata.num_columns, path.name)
-        limits.check_bytes(8 * file.metadata.num_rows * file.metadata.num_columns, path.name)
+        check_shape(1, file.metadata.num_columns, path.name)
+        check_bytes(8 * file.metadata.num_rows * file.metadata.num_columns, path.name)
         return file.read().to_pandas(date_as_object=False)
 
 
@@ -143,7 +158,7 @@ def _unpacked(path: Path, most_bytes: int | None) -> bytes:
                 raise DataError(
                     f"{path.name} holds {len(inside)} files. Unpack it, and name one or the folder."
                 )
-            limits.check_bytes(inside[0].file_size, path.name, most_bytes)
+            check_bytes(inside[0].file_size, path.name, most_bytes)
             return archive.read(inside[0])
     if suffix not in _PACKED:
         return path.read_bytes()
@@ -151,11 +166,11 @@ def _unpacked(path: Path, most_bytes: int | None) -> bytes:
     with _PACKED[suffix](path) as file:
         while block := file.read(_BLOCK_BYTES):
             data.write(block)
-            limits.check_bytes(data.tell(), path.name, most_bytes)
+            check_bytes(data.tell(), path.name, most_bytes)
     return data.getvalue()
 
 
-def _delimited(data: bytes, options: Options, schema: Schema, what: str) -> Sheet:
+def _delimited(data: bytes, options: Options, schema: Schema, what: str) -> RawTable:
     """The cells under the header of a table that has dates. `data` is UTF-8."""
     lines, quoted = _head(data), b'"' in data
     separator = _separator(lines, lambda rows: count_dates(rows, options, schema))
@@ -177,10 +192,10 @@ def _delimited(data: bytes, options: Options, schema: Schema, what: str) -> Shee
     if quoted:
         _check_quotes(cells, separator, what)
     cells.columns = header.labels
-    return Sheet(cells, header.date_column, decimal, separator != ";", header.currencies)
+    return RawTable(cells, header.date_column, decimal, separator != ";", header.currencies)
 
 
-def _separator(lines: list[str], dates_in: Callable[[Rows], int]) -> str:
+def _separator(lines: list[str], dates_in: Callable[[TextRows], int]) -> str:
     """The one that sets off the most dates, and then the most numbers, and then the most cells."""
 
     def score(separator: str) -> tuple[int, int, int]:
@@ -269,3 +284,120 @@ def _uneven_rows(data: bytes, separator: str, header: Header, what: str) -> pd.D
             )
         rows.append(row[:width] + [""] * (width - len(row)))
     return pd.DataFrame(rows, columns=range(width), dtype="str")
+
+
+def _dated_workbook(path: Path, options: Options, schema: Schema) -> RawTable:
+    """The one sheet that has a table of dates."""
+    rows, merged = _open_workbook(
+        path,
+        options,
+        lambda rows: count_dates(_texts(rows[:HEAD_ROWS]), options, schema) > 1,
+        bool(schema.roles),
+    )
+    header = find_header(_texts(rows[:HEAD_ROWS]), options, schema, path.name)
+    keys = key_columns(header, options, schema)
+    # pandas saves a (date, asset) index with each date merged down its rows.
+    for (top, left), (bottom, _) in merged:
+        if top >= header.first_row and left in keys:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    cells = pd.DataFrame(rows[header.first_row :], columns=header.labels, dtype=object)
+    return RawTable(cells.mask(cells == "").infer_objects(), header.date_column, currencies=header.currencies)
+
+
+def _texts(rows: Cells) -> list[list[str]]:
+    return [[names.text_of(cell) for cell in row] for row in rows]
+
+
+def _open_workbook(
+    path: Path, options: Options, has_table: Callable[[Cells], bool], typed: bool = False
+) -> tuple[Cells, Iterable[tuple[tuple[int, int], tuple[int, int]]]]:
+    """The cells and merged ranges of the sheet that is named, or else of the only one with a table.
+
+    In a small table that a person may have `typed`, every cell that shows a percent sign keeps it.
+    """
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    if options.sheet is not None and options.sheet not in book.sheet_names:
+        hint = suggestion(options.sheet, book.sheet_names)
+        raise DataError(f"{path.name} has no sheet {options.sheet!r}. {hint}")
+    titles = [options.sheet] if options.sheet else book.sheet_names
+    merges = path.suffix.lower() != ".ods"  # calamine cannot list them there.
+    opened = {title: book.get_sheet_by_name(title, load_merged_cells=merges) for title in titles}
+    sheets = {title: sheet.to_python(skip_empty_area=False) for title, sheet in opened.items()}
+    filled = [title for title, rows in sheets.items() if len(sheets) == 1 or has_table(rows)]
+    if len(filled) > 1:
+        raise DataError(f"{path.name} has tables on the sheets {listing(filled)}. Choose one with sheet=.")
+    title = (filled or titles)[0]
+    _mark_formulas(sheets[title], path, title)
+    _mark_percentages(sheets[title], path, title, options, typed and len(sheets[title]) <= _TYPED_ROWS)
+    return sheets[title], (opened[title].merged_cell_ranges or ()) if merges else ()
+
+
+def _mark_formulas(rows: Cells, path: Path, title: str) -> None:
+    """Mark formulas with no stored value, as in a workbook that a program wrote and nobody opened."""
+    if path.suffix.lower() not in _XML:
+        return
+    with zipfile.ZipFile(path) as book:
+        parts = book.namelist()
+        # XlsxWriter stores 0 for each formula, and asks for all to be calculated.
+        pending = any(
+            b'fullCalcOnLoad="1"' in book.read(part) for part in parts if part.endswith("workbook.xml")
+        )
+        pattern = re.compile(_NO_VALUE % (b"0?" * pending))
+        sheets = (book.read(part) for part in parts if "worksheets/sheet" in part)
+        if not any((b"<f>" in xml or b"<f " in xml) and pattern.search(xml) for xml in sheets):
+            return
+    for n, cells in enumerate(_styled_rows(path, title, data_only=False)):
+        for column in (at for at, cell in enumerate(cells) if cell.data_type == "f"):
+            rows += [[] for _ in range(len(rows), n + 1)]
+            rows[n] += [""] * (column + 1 - len(rows[n]))
+            if rows[n][column] in ("", 0)[: 1 + pending]:
+                rows[n][column] = UNCALCULATED
+    width = max(map(len, rows), default=0)
+    for row in rows:
+        row += [""] * (width - len(row))
+
+
+def _styled_rows(path: Path, title: str, data_only: bool) -> Iterator[tuple[Any, ...]]:
+    """A sheet's cells with their formats and formulas, which calamine does not give. It is far slower."""
+    from openpyxl import load_workbook
+
+    with path.open("rb") as file:
+        sheet = load_workbook(file, read_only=True, data_only=data_only)[title]
+        sheet.reset_dimensions()
+        yield from sheet.iter_rows()
+
+
+def _mark_percentages(rows: Cells, path: Path, title: str, options: Options, everywhere: bool) -> None:
+    """Where bare numbers are in percent, write the cells that are formatted as percentages with their sign.
+
+    A workbook stores the cell that shows 60% as 0.6, and only its format tells it from a typed 0.6.
+    """
+    headed: dict[int, tuple[int, str]] = {}
+    for n, row in reversed(list(enumerate(rows[:HEAD_ROWS]))):
+        heading = ""
+        for column, cell in enumerate(row):  # A merged heading holds its text in the first of its columns.
+            if cell != "":
+                heading = cell if isinstance(cell, str) and split_heading(cell).divisor else ""
+            if heading:
+                headed[column] = n, heading
+    has_formats = path.suffix.lower() in _XML
+    everywhere = has_formats and bool(options.percent or (everywhere and options.percent is None))
+    if not everywhere and (not headed or options.percent is not None):
+        return
+    if not has_formats:
+        for column, (top, label) in headed.items():
+            sizes = [abs(row[column]) for row in rows[top:] if isinstance(row[column], float)]
+            if 0 < max(sizes, default=0) <= 1:
+                raise DataError(
+                    f"Under {label!r} in {path.name}, {max(sizes):g} could be shown as {max(sizes):g} or as "
+                    f"{100 * max(sizes):g}%. Save the file as .xlsx, or give percent=True or False."
+                )
+        return
+    for row, formatted in zip(rows, _styled_rows(path, title, data_only=True), strict=False):
+        columns = range(min(len(row), len(formatted)))
+        for column in columns if everywhere else headed.keys() & columns:
+            is_amount = isinstance(row[column], int | float)
+            if is_amount and "%" in _LITERALS.sub("", formatted[column].number_format or ""):
+                row[column] = f"{100 * row[column]:.15g}%".replace(".", options.decimal or ".")

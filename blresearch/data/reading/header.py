@@ -9,21 +9,20 @@ import pandas as pd
 
 from blresearch.data.reading import names
 from blresearch.data.reading.dates import UndatedError, is_date, is_day, may_be_date, start_of_dates
-from blresearch.data.reading.file import Options
-from blresearch.data.reading.limits import check_shape
+from blresearch.data.reading.file import Options, check_shape
 from blresearch.data.reading.numbers import currency_of, is_figure, is_missing, is_number
-from blresearch.data.reading.schema import Schema
+from blresearch.data.reading.table import Schema
 from blresearch.errors import DataError
 from blresearch.units import split_heading
 
-Rows = Sequence[Sequence[str]]
+TextRows = Sequence[Sequence[str]]
 HEAD_ROWS = 120
 _DATE_NAMES = names.DATES + names.STARTS
 _KEYS = (*names.ASSETS, *names.VAGUE_ASSETS, *names.ASSET_LISTS, *names.DATES)
 _LEVEL_NAMES = ("", "price", "ticker", "symbol", "symbols", "attributes", "field", "security", "asset")
 
 
-class Sheet(NamedTuple):
+class RawTable(NamedTuple):
     """What every format is read into: raw cells, and what the file showed about how they are written."""
 
     cells: pd.DataFrame
@@ -55,7 +54,7 @@ def _outer(row: Sequence[str]) -> list[int]:
     return [*range(min(len(row), 40)), *range(max(len(row) - 5, 40), len(row))]
 
 
-def _date_column(rows: Rows, options: Options, schema: Schema) -> tuple[int, int]:
+def _date_column(rows: TextRows, options: Options, schema: Schema) -> tuple[int, int]:
     """The column that holds the dates, and how many it holds."""
     wanted = (names.plain(options.date),) if options.date else _DATE_NAMES
     spelt: Counter[int] = Counter()
@@ -83,7 +82,7 @@ def _date_column(rows: Rows, options: Options, schema: Schema) -> tuple[int, int
     return max(counts.items(), key=lambda item: (item[1], -item[0]), default=(0, 0))
 
 
-def _row_of_dates(rows: Rows, options: Options) -> int | None:
+def _row_of_dates(rows: TextRows, options: Options) -> int | None:
     """The header of a table that has a row for each asset and a column for each date."""
     for n, row in enumerate(rows):
         if options.header not in (None, n + 1) or (start := start_of_dates(row, years=True)) is None:
@@ -104,7 +103,7 @@ def _row_of_dates(rows: Rows, options: Options) -> int | None:
     return None
 
 
-def count_dates(rows: Rows, options: Options, schema: Schema) -> int:
+def count_dates(rows: TextRows, options: Options, schema: Schema) -> int:
     """How many dates label the rows, or else the columns."""
     top = _row_of_dates(rows, options)
     return _date_column(rows, options, schema)[1] if top is None else sum(map(may_be_date, rows[top]))
@@ -119,7 +118,7 @@ def key_columns(header: Header, options: Options, schema: Schema) -> set[int]:
     return {header.date_column, *(n for n, label in enumerate(header.labels) if names.plain(label) in keys)}
 
 
-def find_header(rows: Rows, options: Options, schema: Schema, what: str) -> Header:
+def find_header(rows: TextRows, options: Options, schema: Schema, what: str) -> Header:
     """The header of a sheet whose first rows, as stripped text, are `rows`."""
     if not any(any(row) for row in rows):
         raise DataError(f"{what} is empty. Save or download it again.")
@@ -183,7 +182,7 @@ def _with_unit(label: str, below: str) -> str:
     return f"{label} {unit}" if label and below and split_heading(unit).divisor else label
 
 
-def _block_labels(rows: Rows, first: int) -> pd.Index | None:
+def _block_labels(rows: TextRows, first: int) -> pd.Index | None:
     """The labels of a table in which each asset has its own column of dates; None for any other table.
 
     An asset's name heads its values, or stands above its dates. Each column of dates is labelled "date".
@@ -233,7 +232,7 @@ def _is_data(row: Sequence[str], at: int, options: Options) -> bool:
     return may_be_date(cell) or is_number(next(others, ""))
 
 
-def _naming_rows(rows: Rows, first: int, at: int, named: list[int], what: str) -> list[int]:
+def _naming_rows(rows: TextRows, first: int, at: int, named: list[int], what: str) -> list[int]:
     """The row that names the columns, or the two that name fields and assets."""
 
     def labels(n: int) -> list[str]:
@@ -283,7 +282,7 @@ def _spread(level: list[str], at: int) -> list[str]:
     return spread
 
 
-def undated_cells(rows: Rows, schema: Schema, what: str) -> pd.DataFrame:
+def undated_cells(rows: TextRows, schema: Schema, what: str) -> pd.DataFrame:
     """The table in a sheet with a row or a column for each asset, found by the names of the assets.
 
     A column with no heading is labelled by its number, as "column 2".

@@ -12,8 +12,7 @@ from blresearch.data.reading import names
 from blresearch.data.reading.file import File, OptionError
 from blresearch.data.reading.numbers import UNCALCULATED, is_figure
 from blresearch.data.reading.reader import read
-from blresearch.data.reading.schema import Schema
-from blresearch.data.reading.table import Table
+from blresearch.data.reading.table import Schema, Table
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.units import PERCENT, split_heading
 

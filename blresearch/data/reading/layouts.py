@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from blresearch.arrays import Array
 from blresearch.data.reading import names, units
 from blresearch.data.reading.dates import to_days
-from blresearch.data.reading.file import OptionError
-from blresearch.data.reading.limits import check_shape
+from blresearch.data.reading.file import OptionError, check_shape
 from blresearch.data.reading.numbers import currency_of, is_number, may_be_numbers
 from blresearch.data.reading.table import Table, holds_dates, is_numeric, sample
 from blresearch.errors import DataError, listing, suggestion

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from blresearch.data.reading.limits import MAX_COLUMNS
+from blresearch.data.reading.file import MAX_COLUMNS
 from blresearch.errors import DataError, suggestion
 from blresearch.units import split_heading
 

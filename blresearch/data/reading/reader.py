@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.data.reading import limits, names
+from blresearch.data.reading import names
 from blresearch.data.reading.dates import UndatedError, may_be_date, start_of_dates, to_days
-from blresearch.data.reading.file import File, OptionError, Options, as_table_input
+from blresearch.data.reading.file import File, OptionError, Options, as_table_input, check_bytes, check_shape
 from blresearch.data.reading.formats import SUFFIXES, read_sheet, read_undated
-from blresearch.data.reading.header import Sheet
+from blresearch.data.reading.header import RawTable
 from blresearch.data.reading.layouts import chosen
 from blresearch.data.reading.numbers import UNCALCULATED, is_missing, is_number
-from blresearch.data.reading.schema import Schema
-from blresearch.data.reading.table import ALWAYS, Table, holds_dates, is_numeric, sample
+from blresearch.data.reading.table import ALWAYS, Schema, Table, holds_dates, is_numeric, sample
 from blresearch.errors import ConfigError, DataError, listing
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|index|level_0")
@@ -73,8 +72,8 @@ def _folder(path: Path, schema: Schema, options: Options) -> Table:
         raise DataError(f"The folder {path} has no CSV, parquet or Excel files. Check the path.")
     if options.assets:
         files = [files[at] for at in chosen(pd.Index(map(_stem, files)), options.assets, path.name)]
-    limits.check_shape(1, len(files), path.name)
-    limits.check_bytes(sum(file.stat().st_size for file in files), path.name)
+    check_shape(1, len(files), path.name)
+    check_bytes(sum(file.stat().st_size for file in files), path.name)
     parts = tuple(_table(file, schema, replace(options, assets=None)) for file in files)
     return Table(pd.DataFrame(), schema, options, path.name, parts=parts)
 
@@ -90,19 +89,19 @@ def _table(source: Path | pd.DataFrame, schema: Schema, options: Options) -> Tab
     is_file = isinstance(source, Path)
     what, stem = (source.name, _stem(source)) if is_file else (f"the {schema.name}", None)
 
-    def opened(sheet: Sheet) -> Table:
+    def opened(sheet: RawTable) -> Table:
         return Table(
             sheet.cells, schema, options, what, stem, sheet.decimal, sheet.point_is_usual, sheet.currencies
         )
 
     if schema.dates != "none":
         try:
-            sheet = read_sheet(source, options, schema) if is_file else Sheet(source)
+            sheet = read_sheet(source, options, schema) if is_file else RawTable(source)
             return _dated(opened(sheet), sheet.date_column)
         except UndatedError:
             if schema.dates == "required":
                 raise
-    return _undated(opened(read_undated(source, options, schema) if is_file else Sheet(source)))
+    return _undated(opened(read_undated(source, options, schema) if is_file else RawTable(source)))
 
 
 def _undated(table: Table) -> Table:
@@ -274,7 +273,7 @@ def _joined_blocks(table: Table) -> pd.DataFrame | None:
         if text[0].isdigit() and not is_missing(text):
             raise OptionError(f"{text!r} in {what} {NOT_A_DATE}")
     calendar = days.dropna().unique().sort_values()
-    limits.check_shape(len(calendar), len(labels) - len(starts), what)
+    check_shape(len(calendar), len(labels) - len(starts), what)
     blocks = []
     for n, (start, end) in enumerate(zip(starts, [*starts[1:], len(labels)], strict=True)):
         block = cells.iloc[:, start + 1 : end].set_axis(days[n * len(cells) : (n + 1) * len(cells)])

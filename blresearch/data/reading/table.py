@@ -1,9 +1,9 @@
-"""`Table`: cells under their headings, by day, and the names and numbers that they stand for."""
+"""`Schema`, what a table is read for, and `Table`, its cells by day and the names and numbers in them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,8 @@ from numpy.typing import NDArray
 from blresearch.arrays import Array, Mask
 from blresearch.data.reading import names
 from blresearch.data.reading.dates import is_date
-from blresearch.data.reading.file import OptionError, Options
-from blresearch.data.reading.limits import check_shape
+from blresearch.data.reading.file import OptionError, Options, check_shape
 from blresearch.data.reading.numbers import UNCALCULATED, is_number, parse_numbers
-from blresearch.data.reading.schema import Schema
 from blresearch.errors import DataError, listing
 from blresearch.units import BASIS_POINTS, PERCENT, split_heading
 
@@ -25,6 +23,41 @@ ALWAYS = pd.Timestamp("1000-01-01").as_unit("us")
 _CODES, _RETURN_CODES, _RETURN_MARKS = (-99.99, -999), (-99, -88, -77, -66, -55, -44), tuple("ABCDEPST")
 # The Federal Reserve's series and Yahoo's yield indexes, all quoted in percent a year.
 _PERCENT_SERIES = re.compile(r"[dw]?tb\d+(wk|ms|yr)?|d?gs\d+(mo)?|dff|effr|fedfunds|sofr|irx|fvx|tnx")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a table is read for. Headings are written in lower case, as letters and digits alone."""
+
+    name: str
+    """What it holds, such as "prices", for errors."""
+    values: tuple[str, ...] = ()
+    """The usual headings of the column of values, best first."""
+    roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The headings of each other column that has a meaning. Such a column never dates the rows."""
+    text: tuple[str, ...] = ()
+    """The roles whose cells stay as they were typed, so that 007 is not 7, and may be merged down rows."""
+    dates: Literal["required", "optional", "none"] = "required"
+    """Whether its rows are dated. Those of an undated table hold always."""
+    assets: Collection[str] = ()
+    """Names that it may list. They find an undated table under its title, and are never taken for roles."""
+    kind: Literal["prices", "returns", "caps", "rates"] | None = None
+    """The quantity, if vendors have conventions for it, such as -99.99 for a missing price."""
+
+    def of(self, assets: Collection[str]) -> "Schema":
+        """The same schema for a table of these assets."""
+        return replace(self, assets=frozenset(assets))
+
+    @property
+    def not_dating(self) -> set[str]:
+        """The headings of columns that may hold dates, but not the dates of their rows."""
+        return set(names.LISTING_DATES).union(*self.roles.values()) - set(names.DATES)
+
+
+PRICES = Schema("prices", names.PRICES, kind="prices")
+RETURNS = Schema("returns", names.RETURNS, kind="returns")
+CAPS = Schema("caps", names.CAPS, kind="caps")
+RATES = Schema("rates", ("rate", "yield", "rf", *names.PRICES), kind="rates")
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +120,11 @@ class Table:
     def error(self, label: Any, row: int, problem: str) -> DataError:
         """An error that quotes one cell, and names its column and its row."""
         return DataError(f"{self._where(self.column(label), row)} {problem}")
+
+    def refuse(self, label: Hashable, wrong: Mask | pd.Series, problem: str) -> None:
+        """Raise the `error` of the first of the `wrong` cells under `label`, if there is one."""
+        for row in np.flatnonzero(np.asarray(wrong, bool))[:1].tolist():
+            raise self.error(label, row, problem)
 
     def _where(self, column: pd.Series, row: int) -> str:
         text = "" if pd.isna(cell := column.iloc[row]) else names.text_of(cell)

@@ -10,10 +10,10 @@ from pydantic import PlainValidator
 
 from blresearch.components import component
 from blresearch.data.market import Market
-from blresearch.data.market.settings import MarketSettings
+from blresearch.data.market.building import MarketSettings
 from blresearch.data.reading import File, Table, TableInput, Wide, asset_column, load, names, read
 from blresearch.data.reading.file import Names, as_table_input
-from blresearch.data.reading.schema import PRICES, RETURNS
+from blresearch.data.reading.table import PRICES, RETURNS
 from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError, DataError
 

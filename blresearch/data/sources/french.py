@@ -10,7 +10,7 @@ from pydantic import Field, PlainValidator
 from blresearch.components import Day, FilePath, component
 from blresearch.components.fields import resolve
 from blresearch.data.market import Event, Market
-from blresearch.data.market.period import check_period, dates_of, within
+from blresearch.data.market.bars import check_period, dates_of, within
 from blresearch.data.sources.base import Source
 from blresearch.data.sources.french_cash import unrounded
 from blresearch.data.sources.french_file import RETURNS, FrenchFile

@@ -11,7 +11,7 @@ from blresearch.arrays import Array, Positions
 from blresearch.components import Day, NonNegative, Share, component
 from blresearch.components.fields import first_day
 from blresearch.data.market import Market
-from blresearch.data.reading.limits import MAX_CELLS
+from blresearch.data.reading.file import MAX_CELLS
 from blresearch.data.sources.base import Source
 from blresearch.errors import ConfigError
 

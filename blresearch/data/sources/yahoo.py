@@ -9,8 +9,8 @@ from pydantic import Field, PlainValidator, StringConstraints
 from blresearch.components import Day, component
 from blresearch.components.fields import last_day
 from blresearch.data.market import Event, Market
+from blresearch.data.market.bars import check_period, dates_of, within
 from blresearch.data.market.checks import bounded
-from blresearch.data.market.period import check_period, dates_of, within
 from blresearch.data.reading import TableInput
 from blresearch.data.sources import yahoo_events
 from blresearch.data.sources.base import Source

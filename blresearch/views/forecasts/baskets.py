@@ -9,8 +9,9 @@ import numpy as np
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
 from blresearch.data.market import History
+from blresearch.data.reading.phrases import Terms
 from blresearch.errors import DataError, listing
-from blresearch.views.forecasts.statements import Terms, category_names
+from blresearch.views.forecasts.statements import category_names
 
 Categories = Mapping[str, tuple[Any, Sequence[str]]]
 """For each category: every asset's code, -1 where unknown, and the labels that the codes stand for."""

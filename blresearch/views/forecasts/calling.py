@@ -13,12 +13,13 @@ from blresearch.assets import Assets
 from blresearch.components import fields_of, is_component, key, label
 from blresearch.components.users import cause_of, stated_warmup
 from blresearch.data.market import Event, History, Panel
-from blresearch.data.market.readiness import row_after
+from blresearch.data.market.panel import row_after
+from blresearch.data.reading.forecast_columns import Units
 from blresearch.errors import ConfigError, DataError, ForecasterError, listing
 from blresearch.units import typical_size
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.baskets import Baskets
-from blresearch.views.forecasts.conventions import Units, check_not_demeaned, locate_known
+from blresearch.views.forecasts.conventions import check_not_demeaned, locate_known
 from blresearch.views.forecasts.stated import StatedView
 from blresearch.views.forecasts.statements import check_names
 from blresearch.views.forecasts.views import Views, stack

@@ -1,7 +1,7 @@
 """What every source of forecasts must settle: what its values are measured from, and its assets."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +9,6 @@ from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
 from blresearch.errors import DataError, listing, suggestion
 from blresearch.units import check_typical, typical_size
-
-Units = Literal["excess", "total", "alpha"]
-"""Returns over cash, returns with cash in them, or returns on top of the prior."""
 
 _CROSS_SECTION = 3  # Fewer forecasts than this on a date say nothing about how they were centred.
 _LEAST_PREMIUM = 0.01  # A year. Excess returns of risky assets average more than this.

@@ -8,14 +8,15 @@ import pandas as pd
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.data.market import History, Panel
 from blresearch.data.market.as_of import as_of
+from blresearch.data.reading.forecast_columns import ForecastSettings
+from blresearch.data.reading.forecast_rows import ForecastRows, each_row
+from blresearch.data.reading.phrases import Terms
 from blresearch.errors import DataError
 from blresearch.spans import default_window, is_daily, split
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.calling import in_units
-from blresearch.views.forecasts.columns import Settings
 from blresearch.views.forecasts.conventions import check_not_demeaned, check_not_percent
-from blresearch.views.forecasts.rows import Rows, each_row
-from blresearch.views.forecasts.statements import Statement, Terms
+from blresearch.views.forecasts.statements import Statement
 from blresearch.views.forecasts.topics import Topics, group_codes
 from blresearch.views.forecasts.views import Views, stack
 
@@ -39,7 +40,7 @@ class Schedule:
     A row holds from its date until a later row replaces it, it expires, or it reaches its horizon.
     """
 
-    def __init__(self, rows: Rows, settings: Settings, panel: Panel) -> None:
+    def __init__(self, rows: ForecastRows, settings: ForecastSettings, panel: Panel) -> None:
         self._rows, self._settings, self._assets = rows, settings, panel.assets
         self._topics = topics = Topics(rows, settings, panel)
         self.outside = topics.outside

@@ -12,6 +12,7 @@ from blresearch.arrays import Array
 from blresearch.components import component, key
 from blresearch.data.market import History, Panel
 from blresearch.data.reading import File
+from blresearch.data.reading.forecast_columns import Units
 from blresearch.errors import DataError
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import (
@@ -22,7 +23,6 @@ from blresearch.views.forecasts.calling import (
     name_of,
     views_of,
 )
-from blresearch.views.forecasts.conventions import Units
 from blresearch.views.forecasts.table import ForecastTable
 from blresearch.views.forecasts.views import Views
 

@@ -10,20 +10,13 @@ from pydantic import BeforeValidator, Field
 
 from blresearch.components import AssetValues, NonNegative, Positive, Share, component
 from blresearch.data.market import History, Panel
+from blresearch.data.reading.phrases import DEFAULT_PROBABILITY, Kind, Terms, range_variance
 from blresearch.errors import ConfigError
 from blresearch.spans import Span
 from blresearch.units import check_decimal
 from blresearch.views import factors
 from blresearch.views.forecasts.base import BuiltInForecaster
-from blresearch.views.forecasts.statements import (
-    DEFAULT_PROBABILITY,
-    Kind,
-    Statement,
-    Terms,
-    check_names,
-    describe,
-    range_variance,
-)
+from blresearch.views.forecasts.statements import Statement, check_names, describe
 from blresearch.views.forecasts.views import Views, stack
 
 

@@ -1,21 +1,17 @@
 """A view as a person stated it, before any strategy has given its categories or factors a meaning."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import NormalDist
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from blresearch.assets import Assets
+from blresearch.data.reading.phrases import Kind, Terms
 from blresearch.errors import DataError, listing, suggestion
 
-Kind = Literal["return", "ranking", "factor", "volatility", "correlation"]
-Terms = dict[str, float]
-"""A portfolio: a weight for each of some assets and categories."""
 CategoryLabels = Mapping[str, Sequence[str]]
 """The labels of each of a market's categories, such as {"sector": ("Energy", "Banks")}."""
-DEFAULT_PROBABILITY = 0.9
 
 
 class Statement(NamedTuple):
@@ -79,13 +75,6 @@ def needs_entropy_pooling(statement: Statement) -> str:
         f"The view{named} on the {statement.subject} is about risk, and only views on means can be blended "
         "here. Use the strategy EntropyPooling or, for one date, entropy_pooling."
     )
-
-
-def range_variance(low: float, high: float, probability: float) -> float:
-    """ω of a normal view at the middle of a range that holds with this probability."""
-    if probability in (0, 1):
-        return 0.0 if probability else np.inf
-    return ((high - low) / (2 * NormalDist().inv_cdf((1 + probability) / 2))) ** 2
 
 
 def category_names(labels: CategoryLabels) -> dict[str, list[tuple[str, int]]]:

@@ -11,16 +11,15 @@ from pydantic import BeforeValidator
 
 from blresearch.components import Share, component
 from blresearch.data.market import Event, History
+from blresearch.data.market.bars import dates_of
 from blresearch.data.market.panel import Panel
-from blresearch.data.market.period import dates_of
 from blresearch.data.reading import File, TableInput, names, read
 from blresearch.data.reading.file import Names, OptionError, version_of
+from blresearch.data.reading.forecast_columns import SCHEMA, ForecastSettings, Role, Units
+from blresearch.data.reading.forecast_rows import ForecastRows, read_forecasts
 from blresearch.errors import ConfigError, DataError, listing, suggestion
 from blresearch.spans import Span, to_bars
 from blresearch.views.forecasts.base import BuiltInForecaster
-from blresearch.views.forecasts.columns import SCHEMA, Role, Settings
-from blresearch.views.forecasts.conventions import Units
-from blresearch.views.forecasts.rows import Rows, read_rows
 from blresearch.views.forecasts.schedule import SHORTEST_HISTORY, Schedule
 from blresearch.views.forecasts.stated import ListsViews
 from blresearch.views.forecasts.views import Views
@@ -36,7 +35,7 @@ class _Contents(NamedTuple):
     """A table as read: each model's rows, under None if it names no models."""
 
     version: Hashable
-    models: Mapping[str | None, Rows]
+    models: Mapping[str | None, ForecastRows]
 
 
 @component
@@ -178,15 +177,15 @@ class ForecastTable(ListsViews, BuiltInForecaster):
         return found
 
     @property
-    def _settings(self) -> Settings:
-        return Settings(*(getattr(self, name) for name in Settings._fields))
+    def _settings(self) -> ForecastSettings:
+        return ForecastSettings(*(getattr(self, name) for name in ForecastSettings._fields))
 
     @cached_property
     def _kept(self) -> dict[str, _Contents]:
         """The table as last read, shared by the forecasters of its models."""
         return {}
 
-    def _models(self) -> Mapping[str | None, Rows]:
+    def _models(self) -> Mapping[str | None, ForecastRows]:
         """Each model's rows, read again if the table has changed."""
         kept = self._kept
         version = () if kept and "_is_part" in self.__dict__ else version_of(self.table)
@@ -202,14 +201,14 @@ class ForecastTable(ListsViews, BuiltInForecaster):
             raise DataError(f"There is no model {self.model!r} in the forecast table. {hint}")
         return models
 
-    def _rows(self) -> Rows:
+    def _rows(self) -> ForecastRows:
         """The rows of the one model that this forecaster stands for."""
         models = self._models()
         if self.model is None and len(models) > 1:
             raise ConfigError(f"The table holds the models {listing(models)}. Choose one with model=.")
         return next(iter(models.values())) if self.model is None else models[self.model]
 
-    def _read(self) -> dict[str | None, Rows]:
+    def _read(self) -> dict[str | None, ForecastRows]:
         chosen = {str(role): headings for role, headings in (self.columns or {}).items()}
         options = {"percent": self.percent, "date": chosen.pop("date", [None])[0]}
         table = read(self.table, SCHEMA, **{name: each for name, each in options.items() if each is not None})
@@ -218,5 +217,7 @@ class ForecastTable(ListsViews, BuiltInForecaster):
             chosen.setdefault("value", (table.options.column,))
         named = chosen.keys() & {"model", "value"} or names.known(table.cells.columns, SCHEMA.roles["model"])
         if self.model and self.model in list(table.cells.columns) and not named:  # A column for each model.
-            return {self.model: read_rows(table, chosen | {"value": (self.model,)}, self._settings)[None]}
-        return read_rows(table, chosen, self._settings)
+            return {
+                self.model: read_forecasts(table, chosen | {"value": (self.model,)}, self._settings)[None]
+            }
+        return read_forecasts(table, chosen, self._settings)

@@ -10,13 +10,13 @@ from blresearch.arrays import Positions
 from blresearch.assets import Assets
 from blresearch.data.market import Panel
 from blresearch.data.reading import names
+from blresearch.data.reading.forecast_columns import ForecastSettings, refuse_misplaced, which_kind
+from blresearch.data.reading.forecast_rows import ForecastRow, ForecastRows, each_row
+from blresearch.data.reading.phrases import KINDS, LARGEST_BARE, Kind, Terms, Vocabulary, difference
 from blresearch.errors import DataError
 from blresearch.views.factors import series_names
-from blresearch.views.forecasts.columns import Settings, refuse_misplaced, which_kind
 from blresearch.views.forecasts.conventions import locate_known
-from blresearch.views.forecasts.phrases import KINDS, Vocabulary, difference
-from blresearch.views.forecasts.rows import LARGEST_BARE, Row, Rows, each_row
-from blresearch.views.forecasts.statements import Kind, Terms, category_names, describe
+from blresearch.views.forecasts.statements import category_names, describe
 
 _SHARED = ("value", "low", "high", "variance", "confidence", "horizon", "expires")
 _LARGEST_WEIGHT, _WHOLE = 10, 99  # Weights past both, singly and in all, are percent without the sign.
@@ -54,7 +54,7 @@ class Topics:
     A sheet's cells are phrases, in which an unknown name is an error. A model's cells are names.
     """
 
-    def __init__(self, rows: Rows, settings: Settings, panel: Panel) -> None:
+    def __init__(self, rows: ForecastRows, settings: ForecastSettings, panel: Panel) -> None:
         self._rows, self._settings = rows, settings
         categories = category_names(panel.category_labels)
         self._vocabulary = Vocabulary([*panel.assets.names, *categories], series_names(panel))
@@ -65,7 +65,7 @@ class Topics:
             distinct = list(each_row(frame.iloc[np.unique(self.codes, return_index=True)[1]]))
         else:
             self.codes = frame["asset"].array.codes
-            distinct = [Row(0, name, np.nan) for name in frame["asset"].array.categories]
+            distinct = [ForecastRow(0, name, np.nan) for name in frame["asset"].array.categories]
         self.distinct = [self._topic(row) for row in distinct]
         """The topics. `codes` has the position among them of each row of `frame`."""
         self.outside = () if rows.stated else self._outside(panel.assets, categories)
@@ -82,7 +82,7 @@ class Topics:
                 if not row.closed and self.distinct[code].kind != "ranking":
                     self._check_value(row, self.distinct[code].kind)
 
-    def _topic(self, row: Row) -> Topic:
+    def _topic(self, row: ForecastRow) -> Topic:
         if not row.asset:
             if row.closed and self._rows.stated:
                 return Topic("return", [], row.name)
@@ -93,7 +93,7 @@ class Topics:
         kind = kind or ("ranking" if len(subjects) > 1 else "return")
         return Topic(kind, subjects, row.name or describe(kind, subjects))
 
-    def _subjects(self, row: Row) -> tuple[Kind | None, list[Terms]]:
+    def _subjects(self, row: ForecastRow) -> tuple[Kind | None, list[Terms]]:
         """The kind of view, if the row says, and the portfolios that it names."""
         kind, role, words = KINDS.get(names.plain(row.kind)), "asset", self._vocabulary
         if self._rows.stated:
@@ -156,7 +156,7 @@ class Topics:
                 self.distinct.append(self._basket(row, codes[legs].tolist(), weights[legs].tolist()))
         return views
 
-    def _basket(self, row: Row, codes: list[int], weights: list[float]) -> Topic:
+    def _basket(self, row: ForecastRow, codes: list[int], weights: list[float]) -> Topic:
         basket: Terms = {}
         for code, weight in zip(codes, weights, strict=True):
             kind, subjects, _ = self.distinct[code]
@@ -171,7 +171,7 @@ class Topics:
         kind = self.distinct[codes[0]].kind
         return Topic(kind, [basket], row.name or describe(kind, [basket]))
 
-    def _check_shape(self, row: Row, topic: Topic) -> None:
+    def _check_shape(self, row: ForecastRow, topic: Topic) -> None:
         (kind, subjects, _), problem = topic, None
         sizes = [np.abs(list(terms.values())) for terms in subjects]
         relative = names.plain(row.kind) == "relative" and self._settings.units != "alpha"
@@ -196,7 +196,7 @@ class Topics:
         if kind != "return" and not np.isnan(row.variance):
             raise self._rows.error(row, "value", f"has a range or an error. Give a {kind} a conviction.")
 
-    def _check_value(self, row: Row, kind: Kind) -> None:
+    def _check_value(self, row: ForecastRow, kind: Kind) -> None:
         low, high = np.fmin(row.low, row.value), np.fmax(row.high, row.value)
         size, problem = max(-low, high), None
         if np.isnan(size):

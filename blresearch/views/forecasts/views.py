@@ -7,8 +7,9 @@ import numpy as np
 
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
+from blresearch.data.reading.phrases import Terms
 from blresearch.risk.covariance import Covariance
-from blresearch.views.forecasts.statements import Statement, Terms
+from blresearch.views.forecasts.statements import Statement
 from blresearch.views.picks import Picks
 from blresearch.views.posterior import certain_tilt
 from blresearch.views.priors.equilibrium import Prior

@@ -12,7 +12,7 @@ from blresearch.components.estimators import final_estimator, is_composite, seed
 from blresearch.components.users import Adapter, implements, reported_as, stated_warmup
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
-from blresearch.data.market.readiness import first_with_age, row_after
+from blresearch.data.market.panel import first_with_age, row_after
 from blresearch.errors import ConfigError, DataError, EstimationError, listing
 from blresearch.risk.labelled import labelled
 from blresearch.spans import Span, default_window, to_bars

@@ -1,5 +1,6 @@
-"""The cash return of each bar, from an annual rate or from returns on any calendar."""
+"""What returns are measured against, cash and an index, from series on any calendar to the market's bars."""
 
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -8,19 +9,21 @@ import numpy as np
 import pandas as pd
 
 from blresearch.arrays import Array
-from blresearch.data.market.as_of import as_of
+from blresearch.data.market.as_of import Calendar, as_of
 from blresearch.data.market.bars import bars_earlier, usual_days
-from blresearch.data.market.calendar import Calendar
-from blresearch.data.reading import Schema, load, units
+from blresearch.data.reading import File, Schema, load, read_prices, read_returns, units
 from blresearch.data.reading.numbers import is_number
-from blresearch.data.reading.schema import RATES, RETURNS
-from blresearch.errors import DataError, listing
+from blresearch.data.reading.table import RATES, RETURNS
+from blresearch.errors import DataError, listing, within
 from blresearch.spans import is_daily
 
 _NARROW = "Give a longer series, or narrow the market with start= and end=."
 
+_LEAST_LEVEL = 2  # Lower values could be one plus the return.
+_MOST_DAYS_SHORT = 1  # An index may keep a holiday on the study's first or last bar.
 
-class Cash(NamedTuple):
+
+class CashReturns(NamedTuple):
     """What cash earns."""
 
     returns: Array
@@ -29,7 +32,7 @@ class Cash(NamedTuple):
     """The annual rate at each close."""
 
 
-def _series(value: Any, what: str, schema: Schema) -> tuple[pd.Series, str, bool]:
+def _cash_series(value: Any, what: str, schema: Schema) -> tuple[pd.Series, str, bool]:
     if isinstance(value, str) and is_number(value):
         raise DataError(f"{what} is the text {value!r}. Give a number, such as 0.02 for 2%.")
     frame, what, stated = load(value, replace(schema, name=what))
@@ -48,13 +51,13 @@ def _constant(value: Any, what: str) -> float:
     return float(value)
 
 
-def from_rate(value: Any, calendar: Calendar, guess: bool) -> Cash:
+def cash_from_rate(value: Any, calendar: Calendar, guess: bool) -> CashReturns:
     """A rate is annual and, dated t, is earned after t, for the real length of each bar."""
     dates, periods = calendar.dates, calendar.periods_per_year
     if isinstance(value, Real):
         rates, what, stated = np.full(len(dates) + 1, _constant(value, "cash_rate")), "cash_rate", False
     else:
-        series, what, stated = _series(value, "cash_rate", RATES)
+        series, what, stated = _cash_series(value, "cash_rate", RATES)
         joined = as_of(series.index, calendar)
         rows = np.append(joined.known.searchsorted(calendar.opens[0], "right") - 1, joined.rows)
         if joined.start[0] > 0:
@@ -72,10 +75,10 @@ def from_rate(value: Any, calendar: Calendar, guess: bool) -> Cash:
         calendar.note(None, "low_cash_rate", None, detail)
     if guess and not stated:
         units.check_rates(rates, what)
-    return Cash(rates[:-1] * calendar.years, rates[1:])
+    return CashReturns(rates[:-1] * calendar.years, rates[1:])
 
 
-def from_returns(value: Any, calendar: Calendar, guess: bool) -> Cash:
+def cash_from_returns(value: Any, calendar: Calendar, guess: bool) -> CashReturns:
     """Returns of the bars' own length are matched by period; finer ones compound."""
     if isinstance(value, Real):
         cash, what, stated = (
@@ -84,8 +87,8 @@ def from_returns(value: Any, calendar: Calendar, guess: bool) -> Cash:
             False,
         )
     else:
-        series, what, stated = _series(value, "cash_returns", RETURNS)
-        cash = per_bar(series, calendar, what, "cash", ", or an annual rate as cash_rate=")
+        series, what, stated = _cash_series(value, "cash_returns", RETURNS)
+        cash = _per_bar(series, calendar, what, "cash", ", or an annual rate as cash_rate=")
     annual = float(np.quantile(np.abs(cash), 0.9)) * calendar.periods_per_year
     if cash.min() <= -1 or (guess and not stated and annual > units.MOST_RATE):
         raise DataError(
@@ -97,10 +100,10 @@ def from_returns(value: Any, calendar: Calendar, guess: bool) -> Cash:
     earned, years = (
         np.convolve(each[first:], np.ones(bars))[: len(cash) - first] for each in (cash, calendar.years)
     )
-    return Cash(cash, np.concatenate([np.zeros(first), earned / years]))
+    return CashReturns(cash, np.concatenate([np.zeros(first), earned / years]))
 
 
-def per_bar(series: pd.Series, calendar: Calendar, what: str, kind: str, instead: str = "") -> Array:
+def _per_bar(series: pd.Series, calendar: Calendar, what: str, kind: str, instead: str = "") -> Array:
     """Returns on any calendar, for each bar. Errors call them `kind` returns, and may offer `instead`."""
     dates, first = calendar.dates, calendar.first_return
     own = series.reindex(dates).to_numpy()
@@ -142,3 +145,56 @@ def per_bar(series: pd.Series, calendar: Calendar, what: str, kind: str, instead
         returns[row] = np.prod(1 + values[starts[row] : stops[row]]) - 1
     returns[:first] = 0.0
     return returns
+
+
+class MarketIndex(NamedTuple):
+    """An index's name, and its return on each bar after a study's first trade."""
+
+    name: str
+    returns: Array
+
+
+def read_index(source: Any, dates: pd.DatetimeIndex, periods_per_year: float) -> MarketIndex:
+    """The index in a Series, a frame or a `File`. `dates` are the first trade's, and those of the returns."""
+    with within("The study's benchmark"):
+        frame, what = _index_returns(source), source.path.name if isinstance(source, File) else "the index"
+        if frame.shape[1] > 1:
+            raise DataError(
+                f"An index is one series, and {what} has {listing(frame.columns)}. Give one, or choose it "
+                "with the column= or assets= of File."
+            )
+        series = frame.iloc[:, 0].dropna()
+        if series.empty:
+            raise DataError(f"There are no returns in {what}.")
+        returns = _per_bar(series, Calendar(dates, periods_per_year, 1), what, "index")[1:]
+        _check_ends(series.index, dates[1:], what)
+    if isinstance(source, File):
+        return MarketIndex(source.path.name.partition(".")[0], returns)
+    name = source.name if isinstance(source, pd.Series) else frame.columns[0]
+    return MarketIndex("index" if name is None else str(name), returns)
+
+
+def _index_returns(source: Any) -> pd.DataFrame:
+    """What is refused as returns may be levels. If it is not, the first refusal stands."""
+    try:
+        return read_returns(source)
+    except DataError:
+        with suppress(DataError):
+            levels = read_prices(source).dropna(how="all")
+            if levels.shape[1] > 1 or levels.min(axis=None) > _LEAST_LEVEL:
+                return levels.pct_change().iloc[1:]
+        raise
+
+
+def _check_ends(days: pd.DatetimeIndex, bars: pd.DatetimeIndex, what: str) -> None:
+    """Refuse daily returns that stop short of the study's, where the gap would pass for holidays."""
+    own, needed = (each[[0, -1]].to_numpy().astype("datetime64[D]") for each in (days, bars))
+    daily = len(days) > 1 and np.median(np.diff(days.to_numpy())) < np.timedelta64(5, "D")
+    if (
+        daily
+        and max(np.busday_count(needed[0], own[0]), np.busday_count(own[1], needed[1])) > _MOST_DAYS_SHORT
+    ):
+        raise DataError(
+            f"The returns in {what} run from {own[0]} to {own[1]}, and the study's from {needed[0]} to "
+            f"{needed[1]}. Give a longer series, or narrow the study with start= and end=."
+        )

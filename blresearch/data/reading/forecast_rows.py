@@ -7,16 +7,33 @@ import numpy as np
 import pandas as pd
 
 from blresearch.arrays import Array, Mask, Positions
-from blresearch.data.reading import Table, names, wide
+from blresearch.data.reading import names
 from blresearch.data.reading.dates import to_days
+from blresearch.data.reading.forecast_columns import (
+    CERTAINTIES,
+    SCHEMA,
+    ForecastSettings,
+    Layout,
+    find_layout,
+    read_heading,
+    span_in,
+    which_kind,
+)
+from blresearch.data.reading.layouts import wide
 from blresearch.data.reading.numbers import is_number, parse_numbers
+from blresearch.data.reading.phrases import (
+    DEFAULT_PROBABILITY,
+    KINDS,
+    MOST_CHARACTERS,
+    Ranges,
+    compares,
+    range_variance,
+    read_ranges,
+)
+from blresearch.data.reading.table import Table
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.spans import split
 from blresearch.units import BASIS_POINTS, PERCENT, split_heading
-from blresearch.views.forecasts import columns
-from blresearch.views.forecasts.columns import Layout, Settings
-from blresearch.views.forecasts.phrases import KINDS, MOST_CHARACTERS, compares
-from blresearch.views.forecasts.statements import DEFAULT_PROBABILITY, range_variance
 
 CONVICTIONS = {
     "very low": 0.1,
@@ -28,20 +45,11 @@ CONVICTIONS = {
     "certain": 1.0,
 }
 """The confidence that each word stands for, unless a table is given a scale of its own."""
-LARGEST_BARE = 0.25
-"""A person who types this much with no unit may well mean percent."""
 _CLOSED = r"closed?|withdrawn?|dropped|ended|cancell?ed"
-_NUMBER, _UNIT = r"[-+−–]? ?[.,]?\d[\d.,]*", r"%|bps?"
-_RANGE = (
-    rf"(?:between |from )?(?P<first>{_NUMBER}) ?(?P<first_unit>{_UNIT})? ?"
-    rf"(?P<mark>to|and|\.\.+|±|\+/?-|[-–—]) ?(?P<second>{_NUMBER}) ?(?P<second_unit>{_UNIT})?"
-)
-_SPELLINGS = {r"\s+": " ", r" ?(per ?cent|pp|pct)\b": "%", r" ?basis points?": "bp"}
-_UNLIKE = 15  # Ends of a range that differ by this factor, as in "3% ± 50", may not share their unit.
 _CALENDAR_DAYS = [f"{days}d" for days in (30, 60, 90, 120, 180, 270, 360, 365)]
 
 
-class Row(NamedTuple):
+class ForecastRow(NamedTuple):
     """One row. Its numbers are decimals over its own horizon. The defaults stand for blanks."""
 
     day: int
@@ -70,11 +78,11 @@ class Row(NamedTuple):
     """The value is bare, and others in its column have a unit."""
 
 
-class Rows(NamedTuple):
+class ForecastRows(NamedTuple):
     """One model's rows, oldest first."""
 
     frame: pd.DataFrame
-    """A column for each field of `Row`. Those of numbers that the table lacks are left out."""
+    """A column for each field of `ForecastRow`. Those of numbers that the table lacks are left out."""
     dates: pd.DatetimeIndex
     """The table's distinct dates, with those on which it is blank."""
     what: str
@@ -85,7 +93,7 @@ class Rows(NamedTuple):
     period: str | None = None
     """The time over which every value is earned, if the heading says. A horizon is then only a lifetime."""
 
-    def error(self, row: Row, role: str, problem: str) -> DataError:
+    def error(self, row: ForecastRow, role: str, problem: str) -> DataError:
         """An error that quotes the cell of `row` in the column of a role, or else what the row is about."""
         role = role if role in (*self.labels, "value") else "asset"
         text = getattr(row, "typed" if role == "value" else role)
@@ -96,18 +104,18 @@ class Rows(NamedTuple):
         return DataError(f"{cell} in {self.what}{under} on {self.dates[row.day]:%Y-%m-%d}, {problem}")
 
 
-def each_row(frame: pd.DataFrame) -> Iterator[Row]:
-    """The rows of a part of `Rows.frame`."""
-    fields = frame.columns.intersection(Row._fields)
+def each_row(frame: pd.DataFrame) -> Iterator[ForecastRow]:
+    """The rows of a part of `ForecastRows.frame`."""
+    fields = frame.columns.intersection(ForecastRow._fields)
     for cells in zip(*(frame[field].tolist() for field in fields), strict=True):
-        yield Row(**dict(zip(fields, cells, strict=True)))
+        yield ForecastRow(**dict(zip(fields, cells, strict=True)))
 
 
-def read_rows(
-    table: Table, chosen: Mapping[str, Sequence[str]], settings: Settings
-) -> dict[str | None, Rows]:
+def read_forecasts(
+    table: Table, chosen: Mapping[str, Sequence[str]], settings: ForecastSettings
+) -> dict[str | None, ForecastRows]:
     """Each model's rows, under None if the table names no models. `chosen` has the user's headings."""
-    layout = columns.find_layout(table, chosen, settings)
+    layout = find_layout(table, chosen, settings)
     if settings.convictions is not None and not (layout and {"confidence", "probability"} & {*layout.labels}):
         raise ConfigError(f"convictions needs a sheet with a column of them, and {table.what} is not one.")
     if layout is None:
@@ -125,14 +133,14 @@ def read_rows(
     }
 
 
-def _long_parts(table: Table, layout: Layout, settings: Settings) -> dict[str | None, Rows]:
+def _long_parts(table: Table, layout: Layout, settings: ForecastSettings) -> dict[str | None, ForecastRows]:
     """Each model's rows of a long table: by a column of models, or by a column of values for each."""
     if len(layout.values) > 1:
         return {str(label): _from_long(table, layout, label, settings) for label in layout.values}
     rows = _from_long(table, layout, next(iter(layout.values), None), settings)
     if "model" not in layout.labels:
         return {None: rows}
-    models: dict[str | None, Rows] = {}
+    models: dict[str | None, ForecastRows] = {}
     owners = _names(table, layout.labels["model"], required=True)
     for model, frame in rows.frame.groupby(owners, observed=True):
         days, used = pd.factorize(frame["day"])
@@ -152,7 +160,7 @@ def _wide_parts(table: Table, chosen: Mapping[str, Sequence[str]]) -> dict[str |
         return {str(model): table.with_cells(cells[model]) for model in cells.columns.unique(0)}
     if cells.columns.nlevels > 1 or table.parts:
         return {None: table}
-    for heading in chosen.get("model") or names.known(cells.columns, columns.SCHEMA.roles["model"]):
+    for heading in chosen.get("model") or names.known(cells.columns, SCHEMA.roles["model"]):
         models, rest = _names(table, names.find(heading, cells, table.what), True), table.without([heading])
         return {model: rest.with_cells(rest.cells[models == model]) for model in models.categories}
     return {None: table}
@@ -165,20 +173,22 @@ def _frame(days: Positions) -> pd.DataFrame:
     return pd.DataFrame({"day": days, "closed": False} | texts, copy=False)
 
 
-def _from_wide(table: Table) -> Rows:
+def _from_wide(table: Table) -> ForecastRows:
     frame, what, unit_stated = wide(table)
     values = frame.to_numpy()
     given = ~np.isnan(values)
     days, assets = (np.broadcast_to(at, values.shape)[given] for at in np.indices(values.shape, "i4", True))
     asset = _categorical(frame.columns).take(assets)
     rows = _frame(days).assign(asset=asset, value=values[given])
-    return Rows(rows, frame.index, what, unit_stated=unit_stated)
+    return ForecastRows(rows, frame.index, what, unit_stated=unit_stated)
 
 
-def _from_long(table: Table, layout: Layout, value: Hashable | None, settings: Settings) -> Rows:
+def _from_long(
+    table: Table, layout: Layout, value: Hashable | None, settings: ForecastSettings
+) -> ForecastRows:
     labels = layout.labels | ({} if value is None else {"value": value})
     heading = labels.get("value", labels.get("low"))
-    period = columns.read_heading(heading, table.what, layout.stated, settings)
+    period = read_heading(heading, table.what, layout.stated, settings)
     days, dates = pd.factorize(table.cells.index)
     frame = _frame(days)
     for role in labels.keys() & {"asset", "versus", "kind"}:
@@ -188,7 +198,7 @@ def _from_long(table: Table, layout: Layout, value: Hashable | None, settings: S
     if "kind" in labels:
         unknown = frame["kind"].map(lambda word: word != "" and names.plain(word) not in KINDS)
         kinds = listing(dict.fromkeys(KINDS.values()))
-        _refuse(table, labels["kind"], unknown, f"is not a kind of view. Use {kinds}.")
+        table.refuse(labels["kind"], unknown, f"is not a kind of view. Use {kinds}.")
     skipped = np.zeros(len(frame), bool)
     if layout.stated:
         _refuse_undated(table, labels)
@@ -206,24 +216,18 @@ def _from_long(table: Table, layout: Layout, value: Hashable | None, settings: S
     values = _read_values(table, labels, divisor, skipped)
     ranged = values.low < values.high
     if settings.stated is None and not layout.stated and ranged.any():
-        raise columns.which_kind(f"Some values in {table.what} are ranges.")
+        raise which_kind(f"Some values in {table.what} are ranges.")
     frame = frame.assign(value=(values.low + values.high) / 2, bare=values.bare, unclear=values.unclear)
     if ranged.any():
         frame["low"], frame["high"] = (np.where(ranged, end, np.nan) for end in (values.low, values.high))
     frame = frame.assign(**_read_certainty(table, labels, values, divisor, settings.convictions))
     if "weight" in labels:
-        frame["weight"] = _read_amounts(table, labels["weight"], _own_unit(labels["weight"]), skipped).low
+        frame["weight"] = read_ranges(table, labels["weight"], _own_unit(labels["weight"]), skipped).low
     if "horizon" in labels:
         frame["horizon"] = _read_horizons(table, labels["horizon"], settings.horizon, layout.stated)
     if "expires" in labels:
         frame["expires"] = _read_expiries(table, labels["expires"])
-    return Rows(frame, dates, table.what, labels, layout.stated, not values.bare.any(), period)
-
-
-def _refuse(table: Table, label: Hashable, wrong: Mask | pd.Series, problem: str) -> None:
-    """Raise an error that quotes the first of the `wrong` cells under `label`, if there is one."""
-    for row in np.flatnonzero(np.asarray(wrong, bool))[:1].tolist():
-        raise table.error(label, row, problem)
+    return ForecastRows(frame, dates, table.what, labels, layout.stated, not values.bare.any(), period)
 
 
 def _refuse_undated(table: Table, labels: Mapping[str, Hashable]) -> None:
@@ -246,19 +250,10 @@ def _categorical(cells: pd.Series | pd.Index) -> pd.Categorical:
 def _names(table: Table, label: Hashable, required: bool = False) -> pd.Categorical:
     """Names that differ only in case or spacing are one, under their earliest spelling."""
     texts, first = _categorical(table.column(label)), dict[str, str]()
-    _refuse(table, label, (texts == "") & required, "names no model. Fill it in or drop the row.")
+    table.refuse(label, (texts == "") & required, "names no model. Fill it in or drop the row.")
     spaced = [" ".join(text.split()) for text in texts.categories]
     spelt = [first.setdefault(names.folded(text), text) for text in spaced]
     return pd.Categorical(spelt, list(first.values())).take(texts.codes)
-
-
-class _Amounts(NamedTuple):
-    """A column of numbers and ranges, as decimals. A number is a range whose ends are equal."""
-
-    low: Array
-    high: Array
-    bare: Mask
-    unclear: Mask
 
 
 def _own_unit(label: Hashable) -> float | None:
@@ -271,86 +266,32 @@ def _divisor(table: Table, label: Hashable) -> float | None:
     return divisor if percent is None or divisor == BASIS_POINTS else PERCENT if percent else 1.0
 
 
-def _read_amounts(table: Table, label: Hashable, divisor: float | None, skipped: Mask) -> _Amounts:
-    """The cells under `label` that are not `skipped`. Those with no unit of their own take `divisor`."""
-    cells, count = table.column(label).reset_index(drop=True), len(skipped)
-    real = np.full(count, cells.dtype.kind in "fiu")
-    if cells.dtype == object:  # A workbook or a frame may mix true numbers with text.
-        real = cells.map(pd.api.types.is_number).to_numpy(bool)
-    values, signed = np.full((count, 2), np.nan), np.zeros(count, bool)
-    values[real & ~skipped] = cells[real & ~skipped].to_numpy(float, na_value=np.nan)[:, None]
-    texts = cells[~real & ~skipped].astype("str").fillna("").str.strip().str.lower()
-    for spelling, plain in _SPELLINGS.items():
-        texts = texts.str.replace(spelling, plain, regex=True)
-    ranges = texts[texts.str.fullmatch(_RANGE)].str.extract(f"^{_RANGE}$").fillna("")
-    texts, at = texts.drop(ranges.index), ranges.index.to_numpy()
-    # In "2 to 4%", the one unit serves both ends.
-    unit = ranges["first_unit"].mask(ranges["first_unit"] == "", ranges["second_unit"])
-    other = ranges["second_unit"].mask(ranges["second_unit"] == "", unit)
-    ends = pd.concat([texts, ranges["first"] + unit, ranges["second"] + other])
-    decimal, missing = table.options.decimal or table.decimal, table.options.missing
-    parsed = parse_numbers(ends.reset_index(drop=True), decimal, table.point_is_usual, missing, table.what)
-    for row in ends.index[parsed.unreadable][:1]:
-        raise table.error(label, row, 'is not a number. Write one like 3%, 150bp or "2% to 4%".')
-    firsts = len(ends) - len(at)
-    values[ends.index[:firsts]], signed[ends.index] = parsed.values[:firsts, None], parsed.has_unit
-    values[at, 1] = parsed.values[firsts:]
-    values[np.isin(values, pd.to_numeric(pd.Series(missing), errors="coerce"))] = np.nan
-    values[~signed] /= divisor or 1
-    values[at] = _range_ends(table, label, ranges, values[at])
-    low, high = values.T
-    _refuse(table, label, np.isinf(low) | np.isinf(high), "is infinite. Correct it or leave it blank.")
-    bare = ~signed & (np.abs(low) + np.abs(high) > 0) & (divisor is None)
-    # A workbook holds a typed 3% as the number 0.03, beside ranges and basis points that stay text.
-    return _Amounts(low, high, bare, bare & signed.any() & (~real | (np.abs(low) >= LARGEST_BARE)))
-
-
-def _range_ends(table: Table, label: Hashable, ranges: pd.DataFrame, numbers: Array) -> Array:
-    """The low and high ends of typed `ranges`, from the two `numbers` in each."""
-    (first, second), (least, most) = numbers.T, np.sort(np.abs(numbers)).T
-    lent = (ranges["first_unit"] == "") != (ranges["second_unit"] == "")
-    dashed, around = ranges["mark"].isin(list("-–—")), ranges["mark"].str.match("[±+]").to_numpy(bool)
-    problems = {
-        "has a unit on only one of two very different numbers. Give each its % or bp.": (
-            lent & (most > _UNLIKE * least) & (least > 0)
-        ),
-        'could end above or below zero. Write it like "-2% to 4%" or "-4% to -2%".': (
-            dashed & (first < 0) & ranges["second"].str.match(r"\d") & (-first <= second)
-        ),
-        "does not run from low to high. Write it like 2% to 4%.": dashed & (first > 0) & (first > second),
-    }
-    for problem, wrong in problems.items():
-        for row in ranges.index[wrong][:1]:
-            raise table.error(label, row, problem)
-    return np.sort(np.where(around[:, None], first[:, None] + np.outer(second, [-1, 1]), numbers))
-
-
 def _read_values(
     table: Table, labels: Mapping[str, Hashable], divisor: float | None, skipped: Mask
-) -> _Amounts:
+) -> Ranges:
     """The values, or the ranges that stand in their cells or in columns for the two ends."""
     blank, none = np.full(len(skipped), np.nan), np.zeros(len(skipped), bool)
-    values = _Amounts(blank, blank, none, none)
+    values = Ranges(blank, blank, none, none)
     if "value" in labels:
-        values = _read_amounts(table, labels["value"], divisor, skipped)
+        values = read_ranges(table, labels["value"], divisor, skipped)
     if not (ends := [labels[end] for end in ("low", "high") if end in labels]):
         return values
     if len(ends) < 2:
         raise DataError(f"A range in {table.what} needs both of the columns low and high. Add the other.")
-    low, high = (_read_amounts(table, end, _divisor(table, end) or divisor, skipped) for end in ends)
+    low, high = (read_ranges(table, end, _divisor(table, end) or divisor, skipped) for end in ends)
     ranged = ~np.isnan(low.low) | ~np.isnan(high.high)
     wrong = ranged & ~(low.low <= high.high)
-    _refuse(table, ends[1], wrong, "must end a range that starts under low. Give both ends.")
+    table.refuse(ends[1], wrong, "must end a range that starts under low. Give both ends.")
     wrong = np.abs(values.low + values.high - low.low - high.high) > 1e-9
-    _refuse(table, labels.get("value"), wrong, "is not the middle of its row's range. Give only one.")
-    both = _Amounts(low.low, high.high, low.bare | high.bare, low.unclear | high.unclear)
-    return _Amounts(*(np.where(ranged, own, other) for own, other in zip(both, values, strict=True)))
+    table.refuse(labels.get("value"), wrong, "is not the middle of its row's range. Give only one.")
+    both = Ranges(low.low, high.high, low.bare | high.bare, low.unclear | high.unclear)
+    return Ranges(*(np.where(ranged, own, other) for own, other in zip(both, values, strict=True)))
 
 
 def _read_certainty(
     table: Table,
     labels: Mapping[str, Hashable],
-    values: _Amounts,
+    values: Ranges,
     divisor: float | None,
     scale: Mapping[str, float] | None,
 ) -> dict[str, Array]:
@@ -359,7 +300,7 @@ def _read_certainty(
     The conviction in a range is the probability that it holds.
     """
     ranged, own = values.low < values.high, pd.DataFrame(index=pd.RangeIndex(len(values.low)))
-    for role in (role for role in (*columns.CERTAINTIES, "probability") if role in labels):
+    for role in (role for role in (*CERTAINTIES, "probability") if role in labels):
         label = labels[role]
         if role in ("confidence", "probability"):
             own[role] = _read_shares(table, label, scale)
@@ -367,7 +308,7 @@ def _read_certainty(
             problems = {"has no range in its row. Give a confidence instead.": stray}
         else:
             unit = _own_unit(label) or (divisor and divisor ** (2 if role == "variance" else 1))
-            own[role], high, _, unclear = _read_amounts(table, label, unit, np.zeros(len(ranged), bool))
+            own[role], high, _, unclear = read_ranges(table, label, unit, np.zeros(len(ranged), bool))
             squared = np.full(len(own), role == "variance" and bool(_own_unit(label)))
             problems = {
                 "could be in percent or in percent squared. Give standard errors instead.": squared,
@@ -377,10 +318,10 @@ def _read_certainty(
             }
         problems[f"is more than one of {listing(own)} in its row. Keep one."] = own.count(axis=1) > 1
         for problem, wrong in problems.items():
-            _refuse(table, label, wrong & own[role].notna(), problem)
+            table.refuse(label, wrong & own[role].notna(), problem)
     found = {"confidence": np.where(ranged, np.nan, own["confidence"])} if "confidence" in own else {}
     if labels.keys() & {"standard_error", "variance"} or ranged.any():
-        own = own.reindex(columns=[*columns.CERTAINTIES, "probability"])
+        own = own.reindex(columns=[*CERTAINTIES, "probability"])
         found["variance"] = own["variance"].fillna(own["standard_error"] ** 2).to_numpy(float, copy=True)
         chances = own["probability"].fillna(own["confidence"]).fillna(DEFAULT_PROBABILITY)[ranged]
         low, high = values.low[ranged], values.high[ranged]
@@ -401,14 +342,14 @@ def _read_shares(table: Table, label: Hashable, scale: Mapping[str, float] | Non
         # Elsewhere "none" marks a blank, but here it may mean no conviction at all.
         unknown = (unread.unreadable | cells.eq("none").to_numpy(bool))[texts.codes] & np.isnan(said)
         remedy = f"Use {listing(scale, most=12)}, a number, or convictions=."
-        _refuse(table, label, unknown, f"is not on the scale. {remedy}")
-    low, high, *_ = _read_amounts(table, label, _own_unit(label), ~np.isnan(said))
+        table.refuse(label, unknown, f"is not on the scale. {remedy}")
+    low, high, *_ = read_ranges(table, label, _own_unit(label), ~np.isnan(said))
     if _own_unit(label) and not (low > 0.01).any():
         remedy = "Write 60 for sixty percent, or take the unit out of the heading."
-        _refuse(table, label, low > 0, f"would be 1% or less. {remedy}")
+        table.refuse(label, low > 0, f"would be 1% or less. {remedy}")
     remedy = "Write 0.6 or 60% for sixty percent, or give your own scale with convictions=."
     wrong = (low < high) | (low < 0) | (low > 1)
-    _refuse(table, label, wrong, f"is a confidence above 1, below 0 or a range. {remedy}")
+    table.refuse(label, wrong, f"is a confidence above 1, below 0 or a range. {remedy}")
     return np.where(np.isnan(said), low, said)
 
 
@@ -421,13 +362,13 @@ def _read_horizons(table: Table, label: Hashable, setting: int | str | None, sta
     """Each row's horizon as a span. A bare number needs a heading such as "Horizon (months)"."""
     texts = _categorical(table.column(label))
     unit = next((unit for unit in ("day", "week", "month", "year") if unit in names.plain(label)), "")
-    spans = [columns.span_in(text + unit * text[-1:].isdigit()) or "" for text in texts.categories]
+    spans = [span_in(text + unit * text[-1:].isdigit()) or "" for text in texts.categories]
     horizons = pd.Categorical(spans).take(texts.codes)
     if setting is None or len(spans) > 1:  # One remark, such as "next month", is settled by the setting.
         problem = 'is not a length of time. Write one like "6m" or, for all rows, give horizon="1m".'
-        _refuse(table, label, (horizons == "") & (texts != ""), problem)
+        table.refuse(label, (horizons == "") & (texts != ""), problem)
     doubtful = horizons.isin([span for span in _CALENDAR_DAYS if stated and span != setting])
-    _refuse(table, label, doubtful, "could count calendar or trading days. Write it in months.")
+    table.refuse(label, doubtful, "could count calendar or trading days. Write it in months.")
     return horizons
 
 
@@ -436,9 +377,9 @@ def _read_expiries(table: Table, label: Hashable) -> pd.DatetimeIndex:
     days, wrong = to_days(table.column(label), table.options, table.what)
     made, last = table.cells.index, days.to_numpy(copy=True)
     for row, text in wrong.items():
-        if (span := columns.span_in(text)) is None or (count := split(span)[0]) % 1 or count > 1200:
+        if (span := span_in(text)) is None or (count := split(span)[0]) % 1 or count > 1200:
             raise table.error(label, row, "is not a date. Write the last day on which the view holds.")
         unit = {"d": "days", "w": "weeks", "m": "months", "y": "years"}[split(span)[1]]
         last[row] = made[row] + pd.DateOffset(**{unit: int(count)}) - pd.Timedelta(days=1)
-    _refuse(table, label, last < made, "is before the view was made. Correct one of the dates.")
+    table.refuse(label, last < made, "is before the view was made. Correct one of the dates.")
     return pd.DatetimeIndex(last)

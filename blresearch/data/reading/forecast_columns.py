@@ -7,12 +7,12 @@ import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, get_args
 
-from blresearch.data.reading import Schema, Table, asset_column, names, numeric_columns
+from blresearch.data.reading import names
 from blresearch.data.reading.dates import to_days
+from blresearch.data.reading.layouts import asset_column, numeric_columns
 from blresearch.data.reading.numbers import is_number
-from blresearch.data.reading.table import holds_dates, sample
+from blresearch.data.reading.table import Schema, Table, holds_dates, sample
 from blresearch.errors import ConfigError, DataError, listing
-from blresearch.views.forecasts.conventions import Units
 
 Role = Literal[
     "date", "asset", "value", "model", "view", "versus", "weight", "standard_error", "variance", "confidence",
@@ -66,8 +66,11 @@ _RATES = {
 }
 _MOST_TYPED_ROWS = 5_000
 
+Units = Literal["excess", "total", "alpha"]
+"""Returns over cash, returns with cash in them, or returns on top of the prior."""
 
-class Settings(NamedTuple):
+
+class ForecastSettings(NamedTuple):
     """The settings of a `ForecastTable` that say what its values mean, and how long they hold."""
 
     horizon: int | str | None
@@ -90,7 +93,9 @@ class Layout(NamedTuple):
     stated: bool
 
 
-def find_layout(table: Table, chosen: Mapping[str, Sequence[str]], settings: Settings) -> Layout | None:
+def find_layout(
+    table: Table, chosen: Mapping[str, Sequence[str]], settings: ForecastSettings
+) -> Layout | None:
     """None if the table is wide. `chosen` has the headings that the user gave for some roles."""
     if table.parts or table.cells.columns.nlevels > 1:
         return None
@@ -172,7 +177,9 @@ def which_kind(cause: str) -> DataError:
     )
 
 
-def _is_stated(table: Table, labels: dict[str, Hashable], values: list[Hashable], settings: Settings) -> bool:
+def _is_stated(
+    table: Table, labels: dict[str, Hashable], values: list[Hashable], settings: ForecastSettings
+) -> bool:
     """Whether the headings are those of a views sheet. Where they could be a model's too, it is an error."""
     headings = {names.bare(label) for label in (*labels.values(), *values)}
     sheet = (
@@ -194,7 +201,7 @@ def _is_stated(table: Table, labels: dict[str, Hashable], values: list[Hashable]
     return sheet
 
 
-def _refuse_other_quantities(heading: Hashable, what: str, stated: bool, settings: Settings) -> None:
+def _refuse_other_quantities(heading: Hashable, what: str, stated: bool, settings: ForecastSettings) -> None:
     """A column such as "Tilt" or "Forecast price" is not one of returns. A sheet's must say that it is."""
     name = names.bare(heading)
     other = "return" not in name and _NOT_RETURNS.search(name) and (stated or settings.units is None)
@@ -248,7 +255,7 @@ def span_in(text: str) -> str | None:
     return next((span for span, said in _RATES.items() if re.fullmatch(said, text)), None)
 
 
-def read_heading(heading: Hashable, what: str, stated: bool, settings: Settings) -> str | None:
+def read_heading(heading: Hashable, what: str, stated: bool, settings: ForecastSettings) -> str | None:
     """The time over which all values are earned, if it is not their horizon, as under "Return (% p.a.)".
 
     Whatever else the heading hints at, such as "10-year", "total" or "geometric", a setting must settle.

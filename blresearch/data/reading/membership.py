@@ -1,23 +1,23 @@
-"""Index membership, as spells, as dated lists of names, or as a table of yes and no."""
+"""Which assets belong to what: an index's members, and categories such as sectors and countries."""
 
 import re
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from blresearch.arrays import blocks
 from blresearch.assets import Assets
 from blresearch.data.reading import names
 from blresearch.data.reading.dates import is_day, to_days
-from blresearch.data.reading.file import OptionError
+from blresearch.data.reading.file import OptionError, check_shape
 from blresearch.data.reading.layouts import asset_column, numeric_columns, pivot, wide
-from blresearch.data.reading.limits import check_shape
 from blresearch.data.reading.numbers import as_flag, is_missing
 from blresearch.data.reading.reader import NOT_A_DATE, read
-from blresearch.data.reading.schema import Schema
-from blresearch.data.reading.table import ALWAYS, Table, holds_dates, is_numeric
+from blresearch.data.reading.table import ALWAYS, Schema, Table, holds_dates, is_numeric
 from blresearch.data.reading.units import first_cell
-from blresearch.errors import DataError
+from blresearch.errors import DataError, listing
 
 _CHANGES = ("add", "added", "addition", "remove", "removed", "removal", "delete", "deleted", "deletion")
 _SCHEMA = Schema(
@@ -27,6 +27,10 @@ _SCHEMA = Schema(
     dates="optional",
 )
 _SPELLS = "Give a table of date by asset, dated lists, or the columns asset, start and end."
+
+MOST_LABELS = 30_000
+_BLANKS = {"", "nan", "none", "null", "n/a", "#n/a", "-", "."}
+_PLURAL = re.compile(r"(?<=[^\W\d_]{4})s\b")
 
 
 def read_members(source: Any, assets: Assets) -> pd.DataFrame:
@@ -126,3 +130,98 @@ def _from_spells(table: Table) -> pd.DataFrame:
     np.add.at(changes, (dates.get_indexer(starts), codes), 1)
     np.add.at(changes, (dates.get_indexer(ends.dropna()), codes[ends.notna()]), -1)
     return pd.DataFrame(changes.cumsum(axis=0) > 0, dates, assets)
+
+
+class CodedLabels(NamedTuple):
+    """A table of labels."""
+
+    codes: pd.DataFrame
+    """Date by asset: a position in `labels`, or -1 for a blank. A table without dates is dated `ALWAYS`."""
+    labels: list[str]
+
+
+def read_categories(
+    name: str, value: Any, what: str, assets: Assets, aliases: Mapping[str, str]
+) -> CodedLabels:
+    """A dict or Series by asset, or a table with or without dates, with each label in one spelling."""
+    cells = _label_cells(name, value, what, assets)
+    renamed = {_label_key(old): new for old, new in aliases.items()}
+    numbers: dict[str, int] = {}
+    labels: list[str] = []
+
+    def number(cell: Any) -> int:
+        if isinstance(cell, float) and not cell.is_integer():
+            raise DataError(f"{cell:g} in {what} is an exposure, not a label. Give numbers as a signal.")
+        text = " ".join(names.text_of(cell).split())
+        if text.casefold() in _BLANKS:
+            return -1
+        text = renamed.get(_label_key(text), text)
+        if numbers.setdefault(_label_key(text), len(labels)) == len(labels):
+            labels.append(text)
+        return numbers[_label_key(text)]
+
+    codes = np.empty(cells.shape, np.int16)
+    for block in blocks(cells.shape):
+        positions, found = pd.factorize(cells.iloc[:, block].to_numpy(object).ravel())
+        lookup = np.array([*map(number, found), -1])
+        if len(labels) > MOST_LABELS:
+            raise DataError(
+                f"There are more than {MOST_LABELS:,} different labels in {what}. Check its column."
+            )
+        codes[:, block] = lookup[positions].reshape(len(cells), -1)
+    if not labels:
+        raise DataError(f"Every label in {what} is missing. Check what was saved or selected.")
+    return CodedLabels(pd.DataFrame(codes, cells.index, cells.columns, copy=False), labels)
+
+
+def _label_key(label: str) -> str:
+    """What two spellings of a label share. Signs and digits count, as in the ratings A+ and A-."""
+    return _PLURAL.sub("", " ".join(names.folded(label).replace("&", " and ").split()))
+
+
+def _label_cells(name: str, value: Any, what: str, assets: Assets) -> pd.DataFrame:
+    """The labels as they are written, by date and asset."""
+    is_list = isinstance(value, pd.Series) and value.index.nlevels == 1
+    if is_list and value.index.dtype.kind == "M":
+        raise DataError(f"There are no assets in {what}. Give a label for each asset.")
+    schema = Schema(what.removeprefix("the "), dates="none" if is_list else "optional")
+    table = read(value, schema.of(assets.names))
+    if table.parts:
+        raise DataError(f"{table.what} is a folder. Give {what} as one table.")
+    key = asset_column(table) if table.options.asset else _key_column(table, name)
+    if key is None:
+        if table.cells.index.has_duplicates:
+            raise DataError(
+                f"Cannot tell which column of {table.what} names the assets. Name it with asset=."
+            )
+        return table.cells.sort_index()
+    numbers, distinct = pd.factorize(table.column(_label_column(table, key, name)))
+    wide = pivot(numbers.astype(float), table.cells.index, *table.keys(key), table.what, may_repeat=True)
+    cells = np.append(distinct.to_numpy(object), [None])[np.nan_to_num(wide.to_numpy(), nan=-1).astype(int)]
+    return pd.DataFrame(cells, wide.index, wide.columns, dtype=object, copy=False)
+
+
+def _key_column(table: Table, name: str) -> Any:
+    """The column that names the assets of a long table. The labels are text too, so they are set aside."""
+    cells = table.cells
+    others = cells.drop(columns=names.known(cells.columns, (names.plain(table.options.column or name),)))
+    if names.known(others.columns, names.ASSETS):
+        return asset_column(table.with_cells(others))
+    if vague := names.known(others.columns, names.VAGUE_ASSETS):
+        return vague[0]
+    return others.columns[0] if cells.shape[1] == 2 and cells.index.has_duplicates else None
+
+
+def _label_column(table: Table, key: Any, name: str) -> Any:
+    columns = table.cells.columns.drop(key)
+    if table.options.column is not None:
+        return names.find(table.options.column, columns, table.what)
+    found = names.known(columns, (names.plain(name),)) or [
+        label for label in columns if names.plain(name) in names.plain(label) or len(columns) == 1
+    ]
+    if len(found) != 1:
+        raise DataError(
+            f"Cannot tell which column of {table.what} holds the {name}; it has "
+            f"{listing(columns) or 'no other'}. Name it with column=."
+        )
+    return found[0]

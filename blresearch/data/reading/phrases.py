@@ -1,12 +1,22 @@
-"""What a cell of a views sheet is about: "Equities - Bonds", "EEM > SPY > EFA", "volatility of SPY"."""
+"""What people type in a views sheet: "Equities - Bonds", "EEM > SPY > EFA", "150bp" or "2% to 4%"."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from statistics import NormalDist
+from typing import Literal, NamedTuple
 
+import numpy as np
+import pandas as pd
+
+from blresearch.arrays import Array, Mask
 from blresearch.data.reading import names
+from blresearch.data.reading.numbers import parse_numbers
+from blresearch.data.reading.table import Table
 from blresearch.errors import DataError, suggestion
-from blresearch.views.forecasts.statements import Kind, Terms
 
+Kind = Literal["return", "ranking", "factor", "volatility", "correlation"]
+Terms = dict[str, float]
+"""A portfolio: a weight for each of some assets and categories."""
 MOST_CHARACTERS = 2_000
 _KINDS: dict[Kind, str] = {
     "return": "return absolute relative range basket mean",
@@ -17,6 +27,17 @@ _KINDS: dict[Kind, str] = {
 }
 KINDS = {word: kind for kind, words in _KINDS.items() for word in words.split()}
 """The kind of view that each word of a column of kinds stands for."""
+
+DEFAULT_PROBABILITY = 0.9
+LARGEST_BARE = 0.25
+"""A person who types this much with no unit may well mean percent."""
+_NUMBER, _UNIT = r"[-+−–]? ?[.,]?\d[\d.,]*", r"%|bps?"
+_RANGE = (
+    rf"(?:between |from )?(?P<first>{_NUMBER}) ?(?P<first_unit>{_UNIT})? ?"
+    rf"(?P<mark>to|and|\.\.+|±|\+/?-|[-–—]) ?(?P<second>{_NUMBER}) ?(?P<second_unit>{_UNIT})?"
+)
+_SPELLINGS = {r"\s+": " ", r" ?(per ?cent|pp|pct)\b": "%", r" ?basis points?": "bp"}
+_UNLIKE = 15  # Ends of a range that differ by this factor, as in "3% ± 50", may not share their unit.
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -148,3 +169,73 @@ def compares(text: str) -> bool:
 def difference(first: Terms, second: Terms) -> Terms:
     """One portfolio less another."""
     return {name: first.get(name, 0.0) - second.get(name, 0.0) for name in first | second}
+
+
+def range_variance(low: float, high: float, probability: float) -> float:
+    """ω of a normal view at the middle of a range that holds with this probability."""
+    if probability in (0, 1):
+        return 0.0 if probability else np.inf
+    return ((high - low) / (2 * NormalDist().inv_cdf((1 + probability) / 2))) ** 2
+
+
+class Ranges(NamedTuple):
+    """A column of numbers and ranges, as decimals. A number is a range whose ends are equal."""
+
+    low: Array
+    high: Array
+    bare: Mask
+    unclear: Mask
+
+
+def read_ranges(table: Table, label: Hashable, divisor: float | None, skipped: Mask) -> Ranges:
+    """The cells under `label` that are not `skipped`. Those with no unit of their own take `divisor`."""
+    cells, count = table.column(label).reset_index(drop=True), len(skipped)
+    real = np.full(count, cells.dtype.kind in "fiu")
+    if cells.dtype == object:  # A workbook or a frame may mix true numbers with text.
+        real = cells.map(pd.api.types.is_number).to_numpy(bool)
+    values, signed = np.full((count, 2), np.nan), np.zeros(count, bool)
+    values[real & ~skipped] = cells[real & ~skipped].to_numpy(float, na_value=np.nan)[:, None]
+    texts = cells[~real & ~skipped].astype("str").fillna("").str.strip().str.lower()
+    for spelling, plain in _SPELLINGS.items():
+        texts = texts.str.replace(spelling, plain, regex=True)
+    ranges = texts[texts.str.fullmatch(_RANGE)].str.extract(f"^{_RANGE}$").fillna("")
+    texts, at = texts.drop(ranges.index), ranges.index.to_numpy()
+    # In "2 to 4%", the one unit serves both ends.
+    unit = ranges["first_unit"].mask(ranges["first_unit"] == "", ranges["second_unit"])
+    other = ranges["second_unit"].mask(ranges["second_unit"] == "", unit)
+    ends = pd.concat([texts, ranges["first"] + unit, ranges["second"] + other])
+    decimal, missing = table.options.decimal or table.decimal, table.options.missing
+    parsed = parse_numbers(ends.reset_index(drop=True), decimal, table.point_is_usual, missing, table.what)
+    for row in ends.index[parsed.unreadable][:1]:
+        raise table.error(label, row, 'is not a number. Write one like 3%, 150bp or "2% to 4%".')
+    firsts = len(ends) - len(at)
+    values[ends.index[:firsts]], signed[ends.index] = parsed.values[:firsts, None], parsed.has_unit
+    values[at, 1] = parsed.values[firsts:]
+    values[np.isin(values, pd.to_numeric(pd.Series(missing), errors="coerce"))] = np.nan
+    values[~signed] /= divisor or 1
+    values[at] = _range_ends(table, label, ranges, values[at])
+    low, high = values.T
+    table.refuse(label, np.isinf(low) | np.isinf(high), "is infinite. Correct it or leave it blank.")
+    bare = ~signed & (np.abs(low) + np.abs(high) > 0) & (divisor is None)
+    # A workbook holds a typed 3% as the number 0.03, beside ranges and basis points that stay text.
+    return Ranges(low, high, bare, bare & signed.any() & (~real | (np.abs(low) >= LARGEST_BARE)))
+
+
+def _range_ends(table: Table, label: Hashable, ranges: pd.DataFrame, numbers: Array) -> Array:
+    """The low and high ends of typed `ranges`, from the two `numbers` in each."""
+    (first, second), (least, most) = numbers.T, np.sort(np.abs(numbers)).T
+    lent = (ranges["first_unit"] == "") != (ranges["second_unit"] == "")
+    dashed, around = ranges["mark"].isin(list("-–—")), ranges["mark"].str.match("[±+]").to_numpy(bool)
+    problems = {
+        "has a unit on only one of two very different numbers. Give each its % or bp.": (
+            lent & (most > _UNLIKE * least) & (least > 0)
+        ),
+        'could end above or below zero. Write it like "-2% to 4%" or "-4% to -2%".': (
+            dashed & (first < 0) & ranges["second"].str.match(r"\d") & (-first <= second)
+        ),
+        "does not run from low to high. Write it like 2% to 4%.": dashed & (first > 0) & (first > second),
+    }
+    for problem, wrong in problems.items():
+        for row in ranges.index[wrong][:1]:
+            raise table.error(label, row, problem)
+    return np.sort(np.where(around[:, None], first[:, None] + np.outer(second, [-1, 1]), numbers))
