@@ -19,7 +19,9 @@ SAME = 1e-9
 MIN_BARS = 24
 _LARGEST_ROOT = 0.97
 _CHUNK_CELLS = 100_000  # Pairs are worked on together, in batches that stay in the processor's cache.
-_NOISE_BLOCKS = 500
+NOISE_BLOCKS = 500
+# An error that rests on two cosines takes Student's 95% quantile of 4.30, where the normal one is 1.96.
+_SLOW_COSINES, _SLOW_WIDENING = 2, (4.30 / 1.96) ** 2
 
 
 class Differences(NamedTuple):
@@ -104,11 +106,33 @@ def _differences(
     noise = gradients @ pairs
     # Two close strategies' own moments say little of how their difference is autocorrelated.
     bandwidth = np.maximum(_bandwidth(pairs), _bandwidth(noise[:, :1]))
-    error = np.sqrt(_long_run_variance(noise, bandwidth) / len(baseline))
+    variance = _long_run_variance(noise, bandwidth)
+    variance[:, 1] += _slow_volatility(slopes[:, 1, 1:] * moments[:, 1])
+    error = np.sqrt(variance / len(baseline))
     same = (np.abs(estimate) <= SAME) & (error <= SAME)
     estimate[same] = error[same] = noise[same] = 0.0
     error[np.isnan(estimate)] = np.nan
-    return Differences(estimate, error, block_sums(noise, _NOISE_BLOCKS), freedom)
+    return Differences(estimate, error, block_sums(noise, NOISE_BLOCKS), freedom)
+
+
+def _slow_volatility(terms: Array) -> Array:
+    """What spells of high and low volatility add to the long-run variance of a certainty equivalent's lead.
+
+    `terms` are each series' squared deviations times their price, the baseline's first. Spells that last for
+    years hardly show in a first autocorrelation, so the kernel misses them. They show in the slowest cosines.
+    """
+    gaps = terms[1:] - terms[0]
+    return np.maximum(_SLOW_WIDENING * cosine_variance(gaps, _SLOW_COSINES) - gaps.var(axis=1), 0)
+
+
+def cosine_variance(terms: Array, count: int) -> Array:
+    """Each series' long-run variance from its `count` slowest cosines, with as many degrees of freedom.
+
+    This is the equal-weighted cosine estimator of Lazarus, Lewis, Stock and Watson (2018).
+    """
+    bars = terms.shape[-1]
+    cosines = np.cos(np.pi / bars * np.outer(np.arange(bars) + 0.5, np.arange(1, count + 1)))
+    return 2 / bars * np.mean((terms @ cosines) ** 2, axis=-1)
 
 
 def _degrees_of_freedom(terms: Array) -> Array:

@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.fft import dct
 from scipy.signal import lfilter
 from scipy.stats import norm
+from scipy.stats import t as student
 
 import blresearch as bl
 from blresearch.inference.differences import differences
@@ -122,7 +124,22 @@ def test_standard_errors_match_a_plain_version():
     sharpe, equivalent = differences(returns[1:], returns[0], 4.0)
     expected = np.array([plain_hac(each, returns[0], 4.0) for each in returns[1:]])
     np.testing.assert_allclose(sharpe.error, expected[:, 0], rtol=1e-6)
-    np.testing.assert_allclose(equivalent.error, expected[:, 1], rtol=5e-3)  # Divisor T − 1 against T.
+    squares = -2.0 * (returns - returns.mean(axis=1, keepdims=True)) ** 2
+    gaps = squares[1:] - squares[0]
+    slow = (dct(gaps, norm="ortho")[:, 1:3] ** 2).mean(axis=1) * (
+        student.isf(0.025, 2) / norm.isf(0.025)
+    ) ** 2
+    errors = np.sqrt(expected[:, 1] ** 2 + np.maximum(slow - gaps.var(axis=1), 0) / 300)
+    np.testing.assert_allclose(equivalent.error, errors, rtol=5e-3)  # Divisor T − 1 against T.
+
+
+def test_certainty_equivalents_are_not_told_apart_by_spells_of_volatility():
+    random = np.random.default_rng(3)
+    spells = np.repeat(random.choice([0.5, 1.75**0.5], (1000, 10)), 24, axis=1)  # A mean square of 1.
+    returns = 0.006 + 0.04 * spells * random.normal(size=spells.shape)
+    level_with_cash = 2 * 0.006 / 0.04**2
+    assert (differences(returns, np.zeros(240), level_with_cash)[1].pvalue < 0.05).mean() < 0.07
+    assert (differences(returns + 0.012, np.zeros(240), level_with_cash)[1].pvalue < 0.05).mean() > 0.75
 
 
 @pytest.mark.parametrize(("bars", "correlation"), [(240, 0.5), (240, 0.999), (1000, 0.9)])
