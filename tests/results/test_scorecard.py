@@ -176,6 +176,17 @@ def test_the_contributions_of_two_models_are_what_ablations_say(options):
     assert result.table("scorecard", "both").contribution[0] == pytest.approx(first)
 
 
+def test_a_model_that_is_also_the_prior_is_shared_out_like_any_other():
+    models = [bl.HistoricalMean(24), bl.Momentum()]
+    subsets = {"both": models, "first": models[:1], "second": models[1:], "none": []}
+    settings = {"prior": models[0], "confidence": bl.Idzorek(0.3), "constraints": FREE, "risk_aversion": 20}
+    result = bl.Study({name: blend(views, **settings) for name, views in subsets.items()}).run(MARKET)
+    earned = gross(result)
+    first = (earned["first"] - earned["none"] + earned["both"] - earned["second"]) / 2
+    assert abs(first) > 1e-4  # It agrees with the prior, but it holds the other model back.
+    assert result.table("scorecard", "both").contribution[0] == pytest.approx(first)
+
+
 @pytest.mark.parametrize(
     "limits", [NEUTRAL, bl.Constraints(max_weight=0.2), bl.Constraints(max_tracking_error=0.002)]
 )
