@@ -26,9 +26,11 @@ from blresearch.inference.multiple import (
     sharpe_losses,
     superior_ability,
 )
+from blresearch.inference.risk import over_limit
 
 RIVALS, LEVEL = 10, 0.05
 VOLATILITY, SHARPE, TRACKING_ERROR, EDGE = 0.15, 0.5, 0.04, 0.8  # Annual. The edge is an information ratio.
+EXCESS = 1.4  # For the power of the test of a breach: true risk over its limit.
 BURN_IN = 50
 
 Shocks = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
@@ -144,9 +146,25 @@ def conclusions(returns: Returns, edge: float) -> dict[str, bool]:
     return found
 
 
+def breaches(world: World, active: np.ndarray, edge: float) -> dict[str, bool]:
+    """Whether a breach is named. Each rival's true risk is at its limit; for power, the first's is over."""
+    limit = TRACKING_ERROR * np.sqrt(world.active / world.periods)
+    ratios = active.std(axis=1, ddof=1) / limit
+    ratios[0] *= EXCESS if edge else 1
+    squares = (active - active.mean(axis=1, keepdims=True)) ** 2
+    among = over_limit(ratios, squares)
+    return {
+        "Breach, one": over_limit(ratios[:1], squares[:1])[0],
+        "Breach, any": among[0] if edge else among.any(),
+    }
+
+
 def rates(name: str, edge: float, studies: int) -> pd.Series:
     world, random = WORLDS[name], np.random.default_rng(list(name.encode()))
-    return pd.DataFrame([conclusions(simulate(world, random, edge), edge) for _ in range(studies)]).mean()
+    drawn = (simulate(world, random, edge) for _ in range(studies))
+    return pd.DataFrame(
+        [conclusions(each, edge) | breaches(world, each.active, edge) for each in drawn]
+    ).mean()
 
 
 def main() -> None:

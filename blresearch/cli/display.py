@@ -10,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from blresearch.inference import leading_metric
+from blresearch.inference.risk import NOTABLE, notable
 from blresearch.report.columns import RATIOS, RISK_RATIOS
 from blresearch.report.stated import STATED
-from blresearch.results.risk_ratios import NOTABLE, notable
 from blresearch.study import Result
 
 _MOST_ROWS = 30

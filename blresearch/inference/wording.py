@@ -10,8 +10,8 @@ import pandas as pd
 from blresearch.errors import listing
 from blresearch.inference.differences import MIN_BARS
 from blresearch.inference.model_wording import model_findings
+from blresearch.inference.risk import KINDS, risk_table
 from blresearch.results import Record
-from blresearch.results.risk_ratios import breaches, risk_table
 
 _MOST_NAMES = 3
 _MOST_DECIMALS = 10
@@ -233,18 +233,19 @@ def _ruin(record: Record) -> str:
 
 
 def _breaches(record: Record) -> list[str]:
-    """For each kind of limit on risk, the strategy that went furthest over it."""
+    """For each kind of limit on risk, the strategy that breached it by most."""
     table, found = risk_table(record).rename(index=record.names.labels), []
-    for kind, breached in breaches(table).items():
-        if not breached.any():
+    for kind in KINDS:
+        if not (breached := table[f"{kind}_breached"]).any():
             continue
         realised, limit = (table[f"{part}_{kind}"][breached] for part in ("realised", "max"))
         worst, others = (realised / limit).idxmax(), len(limit) - 1
         risk = f"a volatility of {realised[worst]:.1%}"
         if kind == "tracking_error":
             risk = f"a tracking error of {realised[worst]:.2%} against {table.benchmark[worst]!r}"
-        more = f" {others:,} more went over such a limit." if others else ""
-        found.append(f"{worst!r} realised {risk}, above its limit of {100 * limit[worst]:g}%.{more}")
+        more = f" {others:,} more breached such a limit." if others else ""
+        above = f"above its limit of {100 * limit[worst]:g}% by more than chance would explain"
+        found.append(f"{worst!r} realised {risk}, {above}.{more}")
     return found
 
 

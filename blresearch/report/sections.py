@@ -1,6 +1,7 @@
 """The sections of the report. To add one, write a function here or beside it, and list it in page.py."""
 
 from blresearch.inference import verdict as verdict_words
+from blresearch.inference.risk import NOTABLE, notable
 from blresearch.inference.wording import p_value
 from blresearch.report import details, events, grids, history, periods, run_tables, standings
 from blresearch.report.assumptions import assumptions as assumed
@@ -10,7 +11,6 @@ from blresearch.report.document import Block, Callout, Facts, Section, Sheet, Te
 from blresearch.report.figures import figure
 from blresearch.report.subject import Subject
 from blresearch.report.tables import frame_table
-from blresearch.results.risk_ratios import NOTABLE, notable
 
 _MOST_HEATMAPS = 12
 _DRAWDOWNS = 3
@@ -123,7 +123,8 @@ def performance(subject: Subject) -> Section:
             frame_table(far.rename(index=subject.record.names.labels), "Strategy", RISK_RATIOS),
             NOTABLE,
             "A limit binds the claimed figure. By default it is tightened as realised risk is seen to run "
-            "higher, which takes time. Tracking errors here are against each strategy's own benchmark.",
+            "higher, which takes time. A breach is an excess over the limit that chance does not explain. "
+            "Tracking errors here are against each strategy's own benchmark.",
             "risk_ratios",
         ),
     ]

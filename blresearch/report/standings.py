@@ -126,7 +126,9 @@ def risk_return(subject: Subject) -> Chart:
 
 
 def costs(subject: Subject) -> Chart:
-    rows = subject.summary.loc[subject.featured].drop(subject.outliers, errors="ignore")
+    rows = subject.summary.loc[subject.featured].dropna(subset="cost").drop(subject.outliers, errors="ignore")
+    if rows.empty:
+        raise NothingToDrawError("A ruined strategy has no annual cost. Choose one that survived.")
     net = rows.excess_return.to_numpy()
     ends = {"before costs": net + rows.cost.to_numpy(), "after costs": net}
     traces = dumbbells(rows.index, ends, [subject.colours[name] for name in rows.index])

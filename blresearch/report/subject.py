@@ -9,12 +9,12 @@ import pandas as pd
 from blresearch.errors import ConfigError
 from blresearch.inference import active_comparison, compare, leading_metric
 from blresearch.inference.comparison import benchmark_strategy, check_metric, trackers
+from blresearch.inference.risk import risk_table
 from blresearch.report import style
 from blresearch.results import Record
 from blresearch.results.episodes import calendar_returns
 from blresearch.results.holdings import Holdings
 from blresearch.results.names import shorten
-from blresearch.results.risk_ratios import risk_table
 
 MOST_FEATURED = 12
 _ALL_FEATURED = 8  # A study of up to this many strategies shows them all.

@@ -77,9 +77,7 @@ def diagnostics(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
         "binding": backtest.binding,
         "effective_scenarios": backtest.effective_scenarios,
     }
-    for kind, (claimed, realised) in risk_by_period(run, backtest).items():
-        columns |= {f"claimed_{kind}": claimed, f"realised_{kind}": realised}
-    return make("diagnostics", count, columns)
+    return make("diagnostics", count, columns | risk_by_period(run, backtest))
 
 
 def events(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:

@@ -16,6 +16,12 @@ import pyarrow as pa
 from blresearch.results.schemas import SCHEMAS, make
 
 FILLS: dict[tuple[str, str], Callable[[pa.Table], Any]] = {
+    ("diagnostics", "rms_excess_return"): lambda stored: stored["realised_volatility"].to_numpy(),
+    ("diagnostics", "rms_active_return"): lambda stored: (
+        stored["realised_tracking_error"].to_numpy()
+        if "realised_tracking_error" in stored.column_names
+        else None
+    ),
     ("market", "resumed"): lambda stored: pa.repeat(False, len(stored)),
     ("scorecard", "standard_error"): lambda stored: (
         stored["rank_correlation"].to_numpy() / stored["t_statistic"].to_numpy()

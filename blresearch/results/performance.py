@@ -62,6 +62,7 @@ def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
     }
     if backtest.ruined:  # An average over the bars before ruin can look splendid, and means nothing.
         row |= dict.fromkeys(("sharpe", "sortino", "certainty_equivalent", "information_ratio"))
+        row |= dict.fromkeys(("turnover", "cost"))  # As shares of a vanishing wealth, they have no bound.
     return from_rows("summary", [row])
 
 

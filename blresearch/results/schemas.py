@@ -33,7 +33,7 @@ _COLUMNS = {
     "model_correlations": "strategy model other correlation",
     "diagnostics": "date strategy trade_date assets shrinkage condition_number claimed_volatility "
     "realised_volatility risk_aversion tau leverage cash binding claimed_tracking_error "
-    "realised_tracking_error effective_scenarios",
+    "realised_tracking_error effective_scenarios rms_excess_return rms_active_return",
     "risk_ratios": "strategy claimed_volatility realised_volatility volatility_ratio claimed_tracking_error "
     "realised_tracking_error tracking_error_ratio",
     "factor_exposures": "date strategy factor exposure benchmark_exposure active_exposure",

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from blresearch.inference.risk import NOTABLE, notable, risk_table
 from blresearch.report.crises import CRISES
 from blresearch.results import Record, episodes
 from blresearch.results.folder import COMPARISON, read_manifest
 from blresearch.results.holdings import Holdings
 from blresearch.results.names import told_apart
-from blresearch.results.risk_ratios import NOTABLE, notable, risk_table
 from blresearch.results.tables import StoredTables
 
 if TYPE_CHECKING:
@@ -162,6 +162,8 @@ class Result(Record):
         Realised risk is the summary's, and the claim is a root mean square over the holding periods. The
         table also has the limits, `max_volatility` and `max_tracking_error`, and the `benchmark` that the
         tracking errors refer to. That is the strategy's own, as for its limit, even if the study has another.
+        `volatility_breached` and `tracking_error_breached` tell whether realised risk is above its limit by
+        more than chance would explain.
 
         Examples
         --------

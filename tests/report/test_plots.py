@@ -115,7 +115,7 @@ def test_intervals_come_from_the_comparison_and_the_scorecard(result):
 
 def test_claimed_against_realised_risk(result):
     rows, dot = result.table("diagnostics", "bl"), result.plot.risk_calibration("bl").data[-1]
-    rows, returns = rows.dropna(subset="realised_volatility"), result.returns["bl"]
+    rows, returns = rows.dropna(subset="rms_excess_return"), result.returns["bl"]
     periods = round(result.periods_per_year)
     expected = [np.sqrt((rows.claimed_volatility**2).mean()), np.sqrt(periods) * returns.std()]
     assert [*dot.x, *dot.y] == pytest.approx(expected)

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import blresearch as bl
+from blresearch.inference.risk import over_limit
 from blresearch.report.page import page_html
 
 
@@ -108,15 +109,60 @@ def test_realised_risk_is_the_summary_s_everywhere(result):
     assert_allclose(whole.drop("geared"), result.summary().volatility.drop("geared"))
 
 
-def test_a_realised_breach_is_flagged(result):
-    summary, text = result.summary(), result.verdict()
+def limited(excess, benchmark=None):
+    """A limit on tracking error that binds, in a market whose risk the model puts `excess` times too low."""
+    dates = pd.date_range("2001-01-31", periods=240, freq="ME")
+    shocks = pd.DataFrame(np.random.default_rng(2).normal(size=(240, 2)), dates, ["a", "e"])
+    spread = (shocks.a - shocks.e).iloc[13:].std() / np.sqrt(2)  # Over the bars that are held.
+
+    class Fixed:
+        warmup = 12
+
+        def covariance(self, history):
+            return pd.DataFrame(np.eye(2) * 12 * (0.04 * spread / excess) ** 2, ["a", "e"], ["a", "e"])
+
+    limits = bl.Constraints(max_tracking_error=0.02, calibrate=False)
+    strategy = bl.BlackLitterman(
+        Fixed(), bl.EqualWeight(), [bl.View({"a": 1, "e": -1}, 0.3)], constraints=limits
+    )
+    strategies = {"s": strategy, "a": bl.Hold(bl.FixedWeights({"a": 1}))}
+    return bl.Study(strategies, benchmark=benchmark).run(bl.Market(returns=0.005 + 0.04 * shocks))
+
+
+@pytest.mark.parametrize("benchmark", [None, "a"])
+def test_only_a_breach_that_chance_does_not_explain_is_flagged(benchmark):
+    slight, gross = limited(1.04, benchmark), limited(1.5, benchmark)
+    row = slight.risk_ratios().loc["s"]
+    assert row.realised_tracking_error > 0.0205 and not row.tracking_error_breached
+    assert "its limit" not in slight.verdict() and "breached" not in repr(slight)
+    row = gross.risk_ratios().loc["s"]
+    assert row.tracking_error_breached and not row.volatility_breached
     assert (
-        f"'long' realised a tracking error of {summary.tracking_error['long']:.2%} against "
-        f"{summary.benchmark['long']!r}, above its limit of 2%.\n"
-    ) in text
-    volatility = summary.volatility["equal long"]
-    assert f"'equal long' realised a volatility of {volatility:.1%}, above its limit of 10%.\n" in text
-    assert text.count("above its limit") == 2 and result.risk_ratios().max_tracking_error["short"] == 0.5
+        f"'s' realised a tracking error of {row.realised_tracking_error:.2%} against 'EqualWeight', "
+        "above its limit of 2% by more than chance would explain."
+    ) in gross.verdict()
+
+
+def test_breaches_are_seldom_named_in_a_grid_that_keeps_to_its_limits():
+    returns = np.random.default_rng(4).normal(size=(150, 12, 120))
+    named = [over_limit(each.std(axis=1, ddof=1), each**2).any() for each in returns]
+    assert np.mean(named) < 0.05
+    assert np.mean([over_limit(1.5 * each.std(axis=1), each**2) for each in returns[:10]]) > 0.9
+
+
+def test_a_holding_period_s_realised_risk_is_the_summary_s_over_its_bars():
+    result = bl.Study({"s": STRATEGIES["long"]}, rebalance="12m").run(market())
+    rows, active = result.diagnostics, result.active_returns.s
+    periods = active.groupby(rows.trade_date.dropna().searchsorted(active.index) - 1)
+    assert_allclose(rows.realised_tracking_error.dropna(), (np.sqrt(12) * periods.std()).dropna())
+    assert_allclose(rows.rms_active_return.dropna(), periods.agg(lambda held: np.sqrt(12 * (held**2).mean())))
+
+
+def test_a_ruined_strategy_has_no_annual_turnover_or_cost(result):
+    missing = result.summary()[["turnover", "cost"]].isna()
+    assert missing.loc["geared"].all() and not missing.drop("geared").any(axis=None)
+    with pytest.raises(bl.Error, match="no annual cost"):
+        result.plot.costs("geared")
 
 
 def test_a_limit_is_judged_against_the_benchmark_that_it_refers_to():

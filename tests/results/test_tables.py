@@ -92,7 +92,8 @@ def test_diagnostics_from_the_definitions():
     assert row.shrinkage == pytest.approx(covariance.attrs["shrinkage"])
     assert row.condition_number == pytest.approx(np.linalg.cond(covariance))
     assert row.claimed_volatility == pytest.approx(np.sqrt(weights @ covariance @ weights))
-    assert row.realised_volatility == pytest.approx(np.sqrt(252 * (held**2).mean()))
+    assert row.realised_volatility == pytest.approx(np.sqrt(252) * held.std())
+    assert row.rms_excess_return == pytest.approx(np.sqrt(252 * (held**2).mean()))
 
 
 def test_a_view_on_a_delisted_asset_is_dropped_as_an_event(result):
