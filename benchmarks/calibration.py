@@ -35,7 +35,7 @@ def rows(name: str, market: bl.Market) -> Iterator[dict[str, Any]]:
     index = bl.MarketCap() if name == "industries" else bl.EqualWeight()
     window = "1y" if name == "members" else None  # The panel is only five years long.
     models = {
-        "default": bl.NonlinearCorrelation(window),
+        "default": bl.ShrunkCorrelation(window),
         "FactorRisk": bl.FactorRisk([bl.Momentum()], window=window),
     }
     views: dict[str, Any] = {"views": [bl.Score(bl.Momentum())], "confidence": bl.Idzorek(0.9)}

@@ -22,8 +22,8 @@ from blresearch.data.market import History
 from blresearch.risk.parity import risk_parity
 
 ESTIMATORS = [
-    bl.NonlinearCorrelation, bl.ConstantCorrelation, bl.SingleIndex, bl.LedoitWolf, bl.Nonlinear, bl.Sample,
-    bl.Exponential,
+    bl.ShrunkCorrelation, bl.NonlinearCorrelation, bl.ConstantCorrelation, bl.SingleIndex, bl.LedoitWolf,
+    bl.Nonlinear, bl.Sample, bl.Exponential,
 ]  # fmt: skip
 
 
@@ -39,6 +39,7 @@ def panels(data: Path) -> Iterator[tuple[str, bl.Market, str]]:
     yield "late listings", bl.Market(folder / "late_listings_prices.csv"), "3y"
     thirty = pd.read_csv(folder / "long_returns_and_caps.csv", parse_dates=["DATE"])
     yield "30 stocks", bl.Market(returns=thirty.pivot(index="DATE", columns="PERMNO", values="RETURN")), "5y"
+    yield "anomalies", bl.Market(returns=pd.read_parquet(folder / "anomaly_returns.parquet")), "5y"
     stocks = harness.real_stocks()
     yield "431 stocks", stocks, "3y"
     yield "monthly 431 stocks", bl.Market((1 + stocks.returns).cumprod().resample("ME").last()), "5y"

@@ -39,6 +39,7 @@ from .risk import Nonlinear as Nonlinear
 from .risk import NonlinearCorrelation as NonlinearCorrelation
 from .risk import Sample as Sample
 from .risk import ScikitLearn as ScikitLearn
+from .risk import ShrunkCorrelation as ShrunkCorrelation
 from .risk import SingleIndex as SingleIndex
 from .risk.labelled import FactorCovariance as FactorCovariance
 from .risk.one_date import estimate_covariance as estimate_covariance

@@ -71,6 +71,7 @@ SETTINGS = {
             ["Sample", "LedoitWolf", "ConstantCorrelation", "Exponential", "SingleIndex", "Nonlinear"], ""
         ),
         "NonlinearCorrelation": "",
+        "ShrunkCorrelation": ", factors = 10",
         "FactorRisk": ', styles = ["analyst"], statistical = 1',
         "SuppliedRisk": ', covariance = "covariance.csv", max_age = "10y"',
         "ScikitLearn": ', estimator = { kind = "sklearn.covariance:OAS" }, window = 30',

@@ -8,7 +8,7 @@ import numpy as np
 from blresearch.arrays import Array, Positions
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
-from blresearch.risk.covariance import FactoredCovariance
+from blresearch.risk.covariance import FactoredCovariance, has_named_factors
 from blresearch.risk.factors.returns import factor_returns
 
 
@@ -43,8 +43,8 @@ class FactorJournal:
         self._dates: dict[int, tuple[list[int], Array, Array]] = {}
 
     def add(self, number: int, context: DecisionContext, targets: Array) -> None:
-        """Note a decision, whose `targets` are participant by asset, if its covariance is factored."""
-        if not isinstance(covered := context.estimate, FactoredCovariance):
+        """Note a decision, whose `targets` are participant by asset, if its covariance has factors."""
+        if not has_named_factors(covered := context.estimate):
             return
         start, stop = self._bounds[number : number + 2]
         moves = self._panel.period_excess(start, stop) if start < stop else np.full(targets.shape[1], np.nan)

@@ -18,7 +18,7 @@ from blresearch.backtest.step import Step, decide, holdings_of
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
 from blresearch.errors import Error, EstimationError
-from blresearch.risk.covariance import DenseCovariance, condition_number
+from blresearch.risk.covariance import condition_number, has_named_factors
 from blresearch.strategies import Allocator, Holdings, Inputs
 from blresearch.strategies.hold import Holder
 from blresearch.strategies.run_context import Forecasts, Peer
@@ -291,7 +291,7 @@ class Walk:
         """Keep what the date's covariance claims for each strategy's targets."""
         risk, targets, count = context.risk, self._targets[number], len(self._strategies)
         self._shrinkage[number] = risk.shrinkage
-        if self._conditions is not None and isinstance(risk, DenseCovariance):
+        if self._conditions is not None and not has_named_factors(risk):
             self._conditions[number] = condition_number(risk)
         self._factors.add(number, context, targets)
         both = self._total_and_active.dot(targets)

@@ -62,7 +62,7 @@ def _estimator(value: Any) -> Estimator:
 
 
 def _estimate(estimator: Estimator, history: Array, periods_per_year: float) -> DenseCovariance:
-    return estimator.estimate(Moments(history, estimator.decay(periods_per_year)), periods_per_year)
+    return estimator.estimate(Moments(history, estimator.decay(periods_per_year)), periods_per_year).dense()
 
 
 def _volatility(weights: Array, risk: DenseCovariance) -> Array:

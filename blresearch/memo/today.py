@@ -19,12 +19,9 @@ from blresearch.memo.moves import ended_views, why_it_moved
 from blresearch.memo.portfolio import Allocation
 from blresearch.memo.stress import RiskInputs, Shocks
 from blresearch.memo.tables import MemoInputs, assemble
-from blresearch.risk import CovarianceModel, DefaultCovariance
-from blresearch.strategies.factor_risk import FactorRisk
+from blresearch.risk import DefaultCovariance
 from blresearch.views.forecasts.baskets import Baskets, Categories
 from blresearch.views.forecasts.views import ViewSet
-
-_MOST_DENSE = 500  # For more assets, a strategy with no risk model of its own is measured by factors.
 
 
 def allocate(
@@ -124,7 +121,7 @@ def _risk(
     sizes = targets if benchmark is None or not benchmark.any() else benchmark
     held = np.flatnonzero((targets != 0) | (sizes != 0))
     if made.job.estimator is None:
-        model: CovarianceModel = FactorRisk() if len(date.members) > _MOST_DENSE else DefaultCovariance()
+        model = DefaultCovariance()
         date = next(contexts(panel, model.resolved(panel.periods_per_year), np.array([len(panel.days) - 1])))
     try:
         if problem is not None and np.isin(held, problem.assets).all():

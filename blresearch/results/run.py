@@ -127,6 +127,6 @@ class Run:
         if len(known) < count:
             dates = contexts(self.panel, estimator, self.setup.decisions[:count])
             known = self._memo[Run, key(estimator)] = np.array(
-                [condition_number(date.risk.dense()) if len(date.assets) else np.nan for date in dates]
+                [condition_number(date.risk) if len(date.assets) else np.nan for date in dates]
             )
         return known[:count]

@@ -9,6 +9,7 @@ from blresearch.risk.estimators import (
     Nonlinear,
     NonlinearCorrelation,
     Sample,
+    ShrunkCorrelation,
     SingleIndex,
 )
 from blresearch.risk.rolling import Estimator
@@ -26,6 +27,7 @@ __all__ = [
     "NonlinearCorrelation",
     "Sample",
     "ScikitLearn",
+    "ShrunkCorrelation",
     "SingleIndex",
     "as_covariance_model",
     "as_estimator",

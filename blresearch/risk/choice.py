@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from blresearch.components import label, role
 from blresearch.errors import ConfigError
 from blresearch.risk.base import CovarianceModel
-from blresearch.risk.estimators import NonlinearCorrelation
+from blresearch.risk.estimators import ShrunkCorrelation
 from blresearch.risk.rolling import Estimator
 from blresearch.risk.scikit import ScikitLearn, is_scikit
 from blresearch.risk.users import UsersRiskModel
 
-DefaultCovariance = NonlinearCorrelation
+DefaultCovariance = ShrunkCorrelation
 
 
 def _adapt(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeGuard
 
 import numpy as np
 
@@ -126,7 +126,8 @@ class FactoredCovariance(Covariance):
     """Σ = BFB' + D, never formed. Products cost O(NK), and solves O(NK²) by Woodbury's identity.
 
     `exposures` is B, asset by factor; `factor_covariance` is F, which may be singular; `specific` is the
-    diagonal of D, above zero; and `factors` names the columns of B.
+    diagonal of D, above zero; and `factors` names the columns of B. Factors without names are only a
+    compact form of the matrix: users see that, and no factors.
     """
 
     def __init__(
@@ -134,6 +135,13 @@ class FactoredCovariance(Covariance):
     ) -> None:
         self.exposures, self.factor_covariance, self.specific = exposures, factor_covariance, specific
         self.factors = factors
+
+    @classmethod
+    def of_loadings(cls, loadings: Array, specific: Array) -> "FactoredCovariance":
+        """LL' + D, for the `loadings` L, asset by factor, on uncorrelated factors that have no names."""
+        risk = cls(loadings, np.eye(loadings.shape[1]), specific)
+        risk.loadings = loadings
+        return risk
 
     @cached_property
     def loadings(self) -> Array:
@@ -192,25 +200,37 @@ class FactoredCovariance(Covariance):
         return other
 
 
+def has_named_factors(risk: Covariance) -> TypeGuard[FactoredCovariance]:
+    """Whether it is a factor model whose exposures users can see, limit and attribute returns to."""
+    return isinstance(risk, FactoredCovariance) and len(risk.factors) > 0
+
+
 def has_negative_variance(risk: DenseCovariance) -> bool:
     """Whether some portfolio's variance is below zero by more than rounding."""
     return risk.singular and np.linalg.eigvalsh(risk.matrix)[0] < -_ROUNDING * abs(risk.variances.max())
 
 
-def condition_number(risk: DenseCovariance) -> float:
-    """The largest eigenvalue over the smallest; infinite if singular. Within 1% on large matrices."""
-    size = len(risk.matrix)
+def condition_number(risk: Covariance) -> float:
+    """The largest eigenvalue over the smallest; infinite if singular. Within 1% if large or factored."""
+    size = len(risk)
     if risk.singular:
         return np.inf
-    if size <= _EXACT_UP_TO:
+    if isinstance(risk, DenseCovariance) and size <= _EXACT_UP_TO:
         values = np.linalg.eigvalsh(risk.matrix)
         return float(values[-1] / values[0])
     from scipy.sparse.linalg import LinearOperator, eigsh
 
-    inverse = LinearOperator((size, size), risk.solve, dtype=float)
-    start = np.random.default_rng(0).standard_normal(size)
+    start = np.empty(size)  # Dealt out by variance, so that the order of the assets changes nothing.
+    start[risk.variances.argsort()] = np.random.default_rng(0).standard_normal(size)
     largest, inverse_smallest = (
-        eigsh(operator, 1, v0=start, ncv=12, tol=1e-2, return_eigenvectors=False)[0]
-        for operator in (risk.matrix, inverse)
+        eigsh(
+            LinearOperator((size, size), times, dtype=float),
+            1,
+            v0=start,
+            ncv=12,
+            tol=1e-2,
+            return_eigenvectors=False,
+        )[0]
+        for times in (risk.__matmul__, risk.solve)
     )
     return float(largest * inverse_smallest)

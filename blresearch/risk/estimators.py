@@ -1,16 +1,59 @@
 """The built-in estimators of a covariance from a window of returns."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from blresearch.components import Share, component
 from blresearch.risk import shrinkage
-from blresearch.risk.covariance import DenseCovariance
+from blresearch.risk.covariance import Covariance, DenseCovariance
 from blresearch.risk.moments import Moments
 from blresearch.risk.rolling import Estimator
+from blresearch.risk.spiked import factored_correlation
 from blresearch.spans import Span, default_window, to_bars
+
+# Up to this many assets, the whole spectrum costs little more than its leading part.
+_MOST_DENSE = 100
+
+
+@component
+class ShrunkCorrelation(Estimator):
+    """The default covariance: sample variances, and correlations that are corrected for sampling error.
+
+    Up to 100 assets it is `NonlinearCorrelation`. Above that, the correlations are those of a few statistical
+    factors, each shrunk by as much of it as is noise. Σ then stays factored, so time and memory grow in line
+    with the number of assets.
+
+    Parameters
+    ----------
+    factors : int
+        The most statistical factors, above 100 assets. Those that are only noise are dropped, and there is at
+        most one for every three bars or assets.
+
+    References
+    ----------
+    Donoho, Gavish and Johnstone (2018), "Optimal shrinkage of eigenvalues in the spiked covariance model",
+    Annals of Statistics 46(4).
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=150, years=2).load()
+    >>> bl.estimate_covariance(market, bl.ShrunkCorrelation(window="1y")).shape
+    (150, 150)
+    """
+
+    factors: Annotated[int, Field(ge=1)] = 32
+
+    def estimate(self, moments: Moments, periods_per_year: float) -> Covariance:
+        if len(moments.mean) <= _MOST_DENSE:
+            return DenseCovariance(shrinkage.nonlinear_correlation(moments, periods_per_year))
+        return factored_correlation(moments, periods_per_year, self.factors)
 
 
 @component
 class NonlinearCorrelation(Estimator):
-    """The default covariance: sample variances, with nonlinear shrinkage of the correlations.
+    """Sample variances, with nonlinear shrinkage of the correlations, as a full matrix at any size.
 
     Each eigenvalue of the correlation matrix is corrected for sampling error, and no target is imposed. So
     quiet assets stay quiet, hedges keep their sign, and there may be more assets than bars.

@@ -12,7 +12,13 @@ import pandas as pd
 from blresearch.arrays import Array
 from blresearch.assets import Assets
 from blresearch.errors import DataError, listing
-from blresearch.risk.covariance import Covariance, DenseCovariance, FactoredCovariance, has_negative_variance
+from blresearch.risk.covariance import (
+    Covariance,
+    DenseCovariance,
+    FactoredCovariance,
+    has_named_factors,
+    has_negative_variance,
+)
 from blresearch.units import check_variances
 
 # A covariance typed from a table is symmetric only to its printed precision.
@@ -82,9 +88,9 @@ class FactorCovariance:
 
 def labelled(risk: Covariance, assets: pd.Index) -> pd.DataFrame | FactorCovariance:
     """A copy of a covariance with labels, in the form that it has."""
-    if not isinstance(risk, FactoredCovariance):
+    if not has_named_factors(risk):
         return pd.DataFrame(risk.dense().matrix, assets, assets, copy=True)
-    factors = list(risk.factors) or [f"factor {at + 1}" for at in range(risk.exposures.shape[1])]
+    factors = list(risk.factors)
     return FactorCovariance(
         pd.DataFrame(risk.exposures, assets, factors, copy=True),
         pd.DataFrame(risk.factor_covariance, factors, factors, copy=True),

@@ -33,20 +33,32 @@ class Moments:
 
     @cached_property
     def scatter(self) -> Array:
-        scaled = self.centred if self.decay == 1 else self.centred * np.sqrt(self.weights)[:, None]
-        return scaled.T @ scaled
+        return self._weighted.T @ self._weighted
 
     @cached_property
     def row_squares(self) -> Array:
         """Each row's sum of squares, not centred."""
         return np.vecdot(self.data, self.data)
 
-    @property
+    @cached_property
     def squares(self) -> Array:
-        """The diagonal of `scatter`, which is not formed for this if it is larger than the window."""
-        if len(self.mean) <= self.count or "scatter" in vars(self):
-            return self.scatter.diagonal()
-        return self.weights @ np.square(self.centred)
+        """The diagonal of `scatter`."""
+        if self._has_scatter:
+            return self.scatter.diagonal().copy()
+        return np.einsum("ti,ti->i", self._weighted, self._weighted)
+
+    def times_scatter(self, rows: Array) -> Array:
+        """Each of `rows` times `scatter`."""
+        return rows @ self.scatter if self._has_scatter else rows @ self._weighted.T @ self._weighted
+
+    @property
+    def _has_scatter(self) -> bool:
+        """Whether `scatter` is at hand or worth forming, which it is not if it is larger than the window."""
+        return len(self.mean) <= self.count or "scatter" in vars(self)
+
+    @cached_property
+    def _weighted(self) -> Array:
+        return self.centred if self.decay == 1 else self.centred * np.sqrt(self.weights)[:, None]
 
 
 @lru_cache(maxsize=8)

@@ -22,7 +22,7 @@ def estimate_covariance(
     returns : DataFrame or Market
         Returns per bar in decimals, date by asset. Of a market, the excess returns are used.
     estimator : optional
-        Anything that a strategy takes as `covariance=`. The default is `NonlinearCorrelation()`.
+        Anything that a strategy takes as `covariance=`. The default is `ShrunkCorrelation()`.
         An estimator such as that sees every row, unless it has a `window`.
     periods_per_year : float, optional
         The number of bars in a year, for returns that have no dates.
@@ -72,7 +72,7 @@ def _of_every_asset(chosen: Estimator, panel: Panel) -> pd.DataFrame:
             "the last row. Drop them, shorten the estimator's window, or give it a min_history."
         )
     risk = chosen.start(panel.periods_per_year).covariance(history, np.arange(len(panel.assets)))
-    covariance = pd.DataFrame(risk.matrix, index=panel.assets.index, columns=panel.assets.index, copy=True)
+    covariance = pd.DataFrame(risk.dense().matrix, panel.assets.index, panel.assets.index, copy=True)
     covariance.attrs["shrinkage"] = risk.shrinkage
     return covariance
 

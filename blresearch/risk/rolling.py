@@ -11,7 +11,7 @@ from blresearch.components import component
 from blresearch.data.market import History
 from blresearch.errors import ConfigError, EstimationError, listing
 from blresearch.risk.base import WHY_CONSTANT, CovarianceModel, RiskWalk, without_constant
-from blresearch.risk.covariance import DenseCovariance
+from blresearch.risk.covariance import Covariance
 from blresearch.risk.moments import Moments, RollingMoments
 from blresearch.risk.young import ExpandingBackfill, backfill
 from blresearch.spans import EXPANDING, Span, Window, default_window, to_bars
@@ -39,7 +39,7 @@ class Estimator(CovarianceModel):
     min_history: Span | None = field(default=None, kw_only=True)
 
     @abstractmethod
-    def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
+    def estimate(self, moments: Moments, periods_per_year: float) -> Covariance:
         """The covariance of a complete window."""
 
     def start(self, periods_per_year: float) -> "RollingWindow":
@@ -106,7 +106,7 @@ class RollingWindow(RiskWalk):
             return self._rolling.advance(history.window(bars), history.row + 1, assets)
         return Moments(backfill(history.window(bars).take(assets, axis=1), ages), self._decay)
 
-    def covariance(self, history: History, assets: Positions) -> DenseCovariance:
+    def covariance(self, history: History, assets: Positions) -> Covariance:
         moments = self.window(history, assets)
         flat = moments.squares < _NO_VARIANCE * moments.total
         if np.count_nonzero(flat):

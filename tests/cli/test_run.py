@@ -80,7 +80,7 @@ def test_a_study_file_with_relative_paths_and_the_users_own_class(command, tmp_p
     )
     code, printed, _ = command("run", folder / "study.toml")
     assert code == 0
-    for shown in ("[bold]x:smile:", "Rebalance 1m, lag 0, costs 10 bp", "NonlinearCorrelation(window=5y)"):
+    for shown in ("[bold]x:smile:", "Rebalance 1m, lag 0, costs 10 bp", "ShrunkCorrelation(window=5y)"):
         assert shown in printed
     forecasts = bl.load_result("runs/study").forecasts
     assert np.allclose(forecasts.value[-6:], 0.5 * prices.pct_change().iloc[-2])
