@@ -11,8 +11,8 @@ from blresearch.risk.covariance import FactoredCovariance
 from blresearch.risk.linalg import positive_eigenpairs, whitened
 from blresearch.risk.moments import Moments
 
-# Components that stand clear of the noise have settled by then, and the others are shrunk away. With many more
-# steps, the weights can hand a whole factor to a single asset.
+# Components that stand clear of the noise have settled by then, and the others are shrunk away. With many
+# more steps, the weights can hand a whole factor to a single asset.
 _ITERATIONS = 3
 # Each factor needs this many bars and assets, or too few are left to measure the noise by.
 _OBSERVATIONS_PER_FACTOR = 3

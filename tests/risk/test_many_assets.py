@@ -129,3 +129,15 @@ def test_strategies_decide_as_they_do_under_the_same_matrix(tmp_path):
     found, exact = (each.table("diagnostics", "least").condition_number for each in (result, dense))
     assert_allclose(found, exact, rtol=0.02)
     assert result.table("factor_exposures").empty
+
+
+def test_minimum_variance_on_real_stocks_is_within_two_percent_of_the_full_estimator_s(shared):
+    market, volatilities = real_stocks(shared), []
+    for model in (bl.ShrunkCorrelation(), bl.NonlinearCorrelation()):
+        returns = []
+        for history, assets, risk in risk_walk(market, model, range(756, len(market.dates) - 63, 63)):
+            weights = risk.solve(np.ones(len(assets)))
+            later = market.panel.excess[history.row + 1 : history.row + 64, assets]
+            returns.append(later @ weights / weights.sum())
+        volatilities.append(np.std(returns))
+    assert volatilities[0] < 1.02 * volatilities[1]
