@@ -103,6 +103,11 @@ class ForecastRows(NamedTuple):
         under = f", under {self.labels[role]!r}" if role in self.labels else ""
         return DataError(f"{cell} in {self.what}{under} on {self.dates[row.day]:%Y-%m-%d}, {problem}")
 
+    def refuse(self, frame: pd.DataFrame, wrong: Mask | pd.Series, role: str, problem: str) -> None:
+        """Raise the `error` of the first of the `wrong` rows of `frame`, if there is one."""
+        for row in each_row(frame.iloc[np.flatnonzero(wrong)[:1]]):
+            raise self.error(row, role if role != "name" or row.name else "asset", problem)
+
 
 def each_row(frame: pd.DataFrame) -> Iterator[ForecastRow]:
     """The rows of a part of `ForecastRows.frame`."""

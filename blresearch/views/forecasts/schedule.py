@@ -1,7 +1,5 @@
 """The interval in which each row of a forecast table holds, and the views that hold on a date."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -111,13 +109,16 @@ class Schedule:
             return None
         positions, roles = self._topics.positions[self._topics.codes[rows]], self._rows.labels
         by_asset, stated = "name" not in roles and (positions >= 0).all(), self._rows.stated
-        if by_asset and not stated and "versus" not in roles:
-            return self._on_assets(rows, positions, history)
-        # A strategy gives a sheet's categories their weights. A model's are the same for all strategies.
-        weigh = None if stated else Baskets.of_market(history).weights
-        views = stack(self._statements(rows, history), self._assets, weigh, self._settings.units == "alpha")
-        if not stated or not views.statements:
-            return None if np.isnan(views.values).all() else replace(views, statements=())
+        if not stated:
+            on_assets = by_asset and "versus" not in roles
+            return (
+                self._on_assets(rows, positions, history) if on_assets else self._on_portfolios(rows, history)
+            )
+        views = stack(
+            self._statements(rows, history), self._assets, over_prior=self._settings.units == "alpha"
+        )
+        if not views.statements:
+            return None
         return views.by_asset() if by_asset and not np.isnan(views.values).any() else views
 
     def _on_assets(self, rows: Positions, positions: Positions, history: History) -> Views:
@@ -131,8 +132,46 @@ class Schedule:
         views = Views(values, variances=spread.get("variance"), confidences=spread.get("confidence"))
         return in_units(views, self._settings.units, history)
 
+    def _on_portfolios(self, rows: Positions, history: History) -> Views | None:
+        """A model's forecasts for spreads, baskets and categories, as annual means."""
+        topics, settings = self._topics, self._settings
+        # A wide table's views keep the order of its columns. That of a long table's rows means nothing.
+        codes = topics.codes[rows]
+        rows = rows[np.argsort(topics.titles[codes] if self._rows.labels else codes)]
+        codes, years = topics.codes[rows], self._years[self._horizons[rows]]
+        legs = topics.legs.take(codes)
+        shifts = legs.sums(legs.weights) * (
+            -history.past.cash_rates[-1] if settings.units == "total" else 0.0
+        )
+        if settings.geometric:
+            shifts = np.array([self._shift(topics.terms(code), history) for code in codes])
+            if (young := np.isnan(shifts)).any():
+                return self._on_portfolios(rows[~young], history)
+        values, picks = (
+            self._numbers["value"][rows] / years + shifts,
+            np.zeros((len(rows), len(self._assets))),
+        )
+        direct = legs.columns < len(self._assets)
+        picks[legs.owners[direct], legs.columns[direct]] = legs.weights[direct]
+        # A strategy gives a sheet's categories their weights. A model's are the same for all strategies.
+        baskets = Baskets.of_market(history)
+        for at in np.flatnonzero(topics.grouped[codes]):
+            weights = baskets.weights(topics.terms(codes[at]))
+            picks[at], values[at] = (0.0, np.nan) if weights is None else (weights, values[at])
+        if np.isnan(values).all():
+            return None
+        variances, confidences = (
+            None
+            if name not in self._numbers or np.isnan(own := self._numbers[name][rows]).all()
+            else own / scale
+            for name, scale in (("variance", years**2), ("confidence", 1.0))
+        )
+        return Views(
+            values, picks, tuple(topics.titles[codes]), variances, confidences, settings.units == "alpha"
+        )
+
     def _statements(self, rows: Positions, history: History) -> list[Statement]:
-        """Some rows as statements, whose returns are annual means over cash."""
+        """Some rows of a sheet as statements, whose returns are annual means over cash."""
         found, rows = [], rows[self._topics.codes[rows].argsort()]
         for at, row in zip(rows.tolist(), each_row(self._frame.iloc[rows]), strict=True):
             kind, subjects, name = self._topics.distinct[self._topics.codes[at]]
@@ -142,11 +181,11 @@ class Schedule:
                 continue
             value, low, high = (float(each / years + shift) for each in (row.value, row.low, row.high))
             numbers = (value, float(row.variance / years**2), row.confidence, low, high)
-            made = self._rows.dates[row.day] if self._rows.stated else None
-            name += f", {row.horizon or '1y'}" if self._rows.stated and self._twins[at] else ""
-            found.append(Statement(kind, name, subjects, *numbers, row.author or None, made))
-        # A wide table's views keep the order of its columns. That of a long table's rows means nothing.
-        return sorted(found, key=lambda each: (each.made or 0, each.title)) if self._rows.labels else found
+            name += f", {row.horizon or '1y'}" if self._twins[at] else ""
+            found.append(
+                Statement(kind, name, subjects, *numbers, row.author or None, self._rows.dates[row.day])
+            )
+        return sorted(found, key=lambda each: (each.made, each.title))
 
     def _shift(self, terms: Terms, history: History) -> float:
         """What turns a portfolio's annual return as stated into a mean over cash."""
@@ -186,9 +225,9 @@ class Schedule:
     def _updated(self, given: Mask) -> Positions:
         """For each row of a model's table, the next date that updates it, or leaves it out of a full list."""
         settings, roles = self._settings, self._rows.labels
-        keys, views = pd.factorize(pd.Index([topic.name for topic in self._topics.distinct]))
+        keys, views = pd.factorize(self._topics.titles)
         keys = keys.astype(np.min_scalar_type(len(views)))[self._topics.codes]  # Small keys sort faster.
-        if roles or len(views) < len(self._topics.distinct):
+        if roles or len(views) < len(self._topics.titles):
             self._refuse_repeats(keys)
         timed = settings.horizon or settings.max_age or roles.keys() & {"horizon", "expires"}
         if timed or settings.complete is not None:
@@ -207,8 +246,7 @@ class Schedule:
         return until
 
     def _refuse(self, wrong: Mask | pd.Series, role: str, problem: str) -> None:
-        for row in each_row(self._frame.iloc[np.flatnonzero(wrong)[:1]]):
-            raise self._rows.error(row, role if role != "name" or row.name else "asset", problem)
+        self._rows.refuse(self._frame, wrong, role, problem)
 
     def _refuse_repeats(self, keys: Positions) -> None:
         repeated = pd.Index(keys * np.int64(len(self._rows.dates)) + self._days).duplicated()
@@ -251,7 +289,7 @@ class Schedule:
         if self._settings.units is None and not self._rows.labels.keys() & {"name", "versus"}:
             step = len(self._rows.dates) // 256 + 1
             some = np.flatnonzero(self._days % step == 0)
-            table = np.full((257, len(self._topics.distinct)), np.nan)
+            table = np.full((257, len(self._topics.titles)), np.nan)
             annual = values[some] / self._years[self._horizons[some]]
             table[self._days[some] // step, self._topics.codes[some]] = annual
             check_not_demeaned(table, what)

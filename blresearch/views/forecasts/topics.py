@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Positions
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.assets import Assets
 from blresearch.data.market import Panel
 from blresearch.data.reading import names
@@ -19,6 +19,7 @@ from blresearch.views.forecasts.conventions import locate_known
 from blresearch.views.forecasts.statements import category_names, describe
 
 _SHARED = ("value", "low", "high", "variance", "confidence", "horizon", "expires")
+_NO_WEIGHTS = "lacks weights. Give each of its assets one."
 _LARGEST_WEIGHT, _WHOLE = 10, 99  # Weights past both, singly and in all, are percent without the sign.
 
 
@@ -36,16 +37,44 @@ class Topic(NamedTuple):
         """The assets and categories in it."""
         return frozenset(name for terms in self.subjects for name in terms)
 
-    def position(self, assets: Assets) -> int:
-        """The position of the one asset that it is about, or -1."""
-        terms = [term for each in self.subjects for term in each.items()]
-        position = assets.position(terms[0][0]) if len(terms) == 1 and terms[0][1] == 1 else None
-        return -1 if position is None else position
-
 
 def group_codes(frame: pd.DataFrame, fields: list[str]) -> Positions:
     """A number for each row, shared by the rows that agree in the `fields`."""
     return frame.groupby(fields, sort=False).ngroup().to_numpy()
+
+
+class Legs(NamedTuple):
+    """Portfolios as compressed sparse rows. Each keeps the order of its terms, and its zeros."""
+
+    bounds: Positions
+    """Where each portfolio's legs start, and where the last one's end."""
+    columns: Positions
+    """The position of each leg's name among the market's assets, and then the table's other names."""
+    weights: Array
+
+    @classmethod
+    def of(cls, portfolios: Sequence[Terms], labels: Sequence[str]) -> "Legs":
+        """The legs of `portfolios`, whose names are all among `labels`."""
+        places = {label: at for at, label in enumerate(labels)}
+        columns = np.array([places[name] for terms in portfolios for name in terms], np.intp)
+        weights = np.array([weight for terms in portfolios for weight in terms.values()], float)
+        return cls(np.cumsum([0, *map(len, portfolios)]), columns, weights)
+
+    @property
+    def owners(self) -> Positions:
+        """The portfolio of each leg."""
+        return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
+
+    def sums(self, values: Array | Mask) -> Array:
+        """For each portfolio, the sum of its legs' `values`."""
+        return np.bincount(self.owners, values, len(self.bounds) - 1).astype(float)
+
+    def take(self, codes: Positions) -> "Legs":
+        """Some of the portfolios."""
+        sizes = self.bounds[1:][codes] - self.bounds[codes]
+        bounds = np.append(0, sizes.cumsum())
+        legs = np.arange(bounds[-1]) + np.repeat(self.bounds[codes] - bounds[:-1], sizes)
+        return Legs(bounds, self.columns[legs], self.weights[legs])
 
 
 class Topics:
@@ -60,27 +89,55 @@ class Topics:
         self._vocabulary = Vocabulary([*panel.assets.names, *categories], series_names(panel))
         frame = rows.frame
         if rows.stated or rows.labels.keys() & {"versus", "name"}:
-            fields = ["asset", "versus", "kind", "name", "closed", "valued"]
+            fields = [
+                "asset",
+                "versus",
+                "kind",
+                "closed",
+                "valued",
+                *["name"] * (rows.stated or "weight" not in frame),
+            ]
             self.codes = group_codes(frame.assign(valued=frame["value"].notna()), fields)
             distinct = list(each_row(frame.iloc[np.unique(self.codes, return_index=True)[1]]))
         else:
             self.codes = frame["asset"].array.codes
             distinct = [ForecastRow(0, name, np.nan) for name in frame["asset"].array.categories]
+        if "weight" in frame and not rows.stated:  # The legs of all baskets share their topics.
+            distinct = [row._replace(name="") for row in distinct]
         self.distinct = [self._topic(row) for row in distinct]
-        """The topics. `codes` has the position among them of each row of `frame`."""
-        self.outside = () if rows.stated else self._outside(panel.assets, categories)
+        """The topics. A model's baskets are too many to be among them, and are only in `legs`."""
+        named = sorted({name for topic in self.distinct for name in topic.names})
+        self.outside = () if rows.stated else self._outside(named, panel.assets, categories)
         """The names in a model's table that the market lacks."""
+        self.titles = np.array([topic.name for topic in self.distinct], object)
+        """The name of each topic. `codes` has the topic of each row of `frame`."""
+        self._names = list(dict.fromkeys([*panel.assets.names, *named]))
+        self.legs = Legs.of([next(iter(topic.subjects), {}) for topic in self.distinct], self._names)
+        """The portfolio of each topic."""
         self.frame = self._join_baskets(frame) if "weight" in frame else frame
         """A row for each view."""
-        outside = set(self.outside)
-        self.inside = np.array([outside.isdisjoint(topic.names) for topic in self.distinct], bool)
-        self.positions = np.array([topic.position(panel.assets) for topic in self.distinct], np.intp)
+        bounds, columns, weights = legs = self.legs
+        self.inside = legs.sums(pd.Index(self._names).isin(self.outside)[columns]) == 0
+        """Whether the market has all that each topic names."""
+        self.grouped = legs.sums(columns >= len(panel.assets)) > 0
+        """Whether each topic names anything but assets."""
+        single = (np.diff(bounds) == 1) & (legs.sums(weights) == 1) & ~self.grouped
+        if rows.stated:
+            single &= np.array([len(topic.subjects) == 1 for topic in self.distinct])
+        self.positions = np.where(single, np.append(columns, -1)[bounds[:-1]], -1)
+        """The one asset that each topic is about, or -1."""
         if rows.stated:
             for row, code in zip(each_row(self.frame), self.codes, strict=True):
                 if row.asset:
                     self._check_shape(row, self.distinct[code])
                 if not row.closed and self.distinct[code].kind != "ranking":
                     self._check_value(row, self.distinct[code].kind)
+
+    def terms(self, code: int) -> Terms:
+        """The portfolio of one topic."""
+        own = slice(*self.legs.bounds[code : code + 2])
+        held = (self._names[at] for at in self.legs.columns[own])
+        return dict(zip(held, self.legs.weights[own].tolist(), strict=True))
 
     def _topic(self, row: ForecastRow) -> Topic:
         if not row.asset:
@@ -115,9 +172,8 @@ class Topics:
         paired = kind in ("correlation", "ranking")
         return kind, [subjects[0], other] if paired else [difference(subjects[0], other)]
 
-    def _outside(self, assets: Assets, categories: Container[str]) -> tuple[str, ...]:
+    def _outside(self, named: list[str], assets: Assets, categories: Container[str]) -> tuple[str, ...]:
         """A model may cover more than the market, but what is outside must not be a misread sheet."""
-        named = sorted({name for topic in self.distinct for name in topic.names})
         known = Assets(
             [*assets.names, *(name for name in named if name in categories and name not in assets)]
         )
@@ -135,41 +191,39 @@ class Topics:
         groups = group_codes(frame.assign(alone=alone), ["day", "name", "author", "alone"])
         numbers = frame[frame.columns.intersection(_SHARED)]
         numbers = numbers.assign(horizon=numbers["horizon"].mask(numbers["horizon"] == "")).groupby(groups)
-        problems = {
-            "has rows with different values. Give it one.": (numbers.nunique() > 1).any(axis=1).to_numpy(),
-            "lacks weights. Give each of its assets one.": (
-                (np.bincount(groups, frame["weight"].isna()) > 0) & (np.bincount(groups) > 1)
-            ),
-        }
-        for problem, wrong in problems.items():
-            for row in each_row(frame[wrong[groups]].head(1)):
-                raise self._rows.error(row, "name", problem)
+        differ = (numbers.nunique() > 1).any(axis=1).to_numpy()
+        self._rows.refuse(frame, differ[groups], "name", "has rows with different values. Give it one.")
+        unweighted = (np.bincount(groups, frame["weight"].isna()) > 0) & (np.bincount(groups) > 1)
+        self._rows.refuse(frame, unweighted[groups], "name", _NO_WEIGHTS)
         # An error about a basket's value must quote the row that has it.
         order = np.lexsort((frame["value"].isna(), groups))
         heads = np.unique(groups[order], return_index=True)[1]
         views = frame.iloc[order[heads]].reset_index(drop=True)
         views = views.assign(**numbers.first().fillna(views))
-        weights, codes, self.codes = frame["weight"].to_numpy(), self.codes, self.codes[order[heads]]
-        for at, (row, legs) in enumerate(zip(each_row(views), np.split(order, heads[1:]), strict=True)):
-            if not np.isnan(row.weight):
-                self.codes[at] = len(self.distinct)
-                self.distinct.append(self._basket(row, codes[legs].tolist(), weights[legs].tolist()))
+        self._weigh(views, self.codes[order], frame["weight"].to_numpy()[order], heads)
         return views
 
-    def _basket(self, row: ForecastRow, codes: list[int], weights: list[float]) -> Topic:
-        basket: Terms = {}
-        for code, weight in zip(codes, weights, strict=True):
-            kind, subjects, _ = self.distinct[code]
-            if len(subjects) != 1 or kind == "factor":
-                raise self._rows.error(row, "asset", "cannot have a weight. Leave its weight blank.")
-            if not basket.keys().isdisjoint(subjects[0]):
-                raise self._rows.error(row, "name", "names an asset more than once. Keep one row for each.")
-            for name, share in subjects[0].items():
-                basket[name] = weight * share
-        if not any(basket.values()):
-            raise self._rows.error(row, "name", "lacks weights. Give each of its assets one.")
-        kind = self.distinct[codes[0]].kind
-        return Topic(kind, [basket], row.name or describe(kind, [basket]))
+    def _weigh(self, views: pd.DataFrame, codes: Positions, weights: Array, heads: Positions) -> None:
+        """Give each view a topic of its own. Its legs start at its place in `heads`, among these `codes`."""
+        refuse, weighted = self._rows.refuse, views["weight"].notna().to_numpy()
+        unfit = np.array([len(each.subjects) != 1 or each.kind == "factor" for each in self.distinct])[codes]
+        problem = "cannot have a weight. Leave its weight blank."
+        refuse(views, weighted & np.logical_or.reduceat(unfit, heads), "asset", problem)
+        parts = self.legs.take(codes)
+        shares = parts.weights * np.nan_to_num(weights, nan=1.0)[parts.owners]
+        self.legs = legs = Legs(parts.bounds[np.append(heads, len(codes))], parts.columns, shares)
+        repeats = pd.Index(legs.owners * len(self._names) + legs.columns).duplicated()
+        refuse(views, legs.sums(repeats) > 0, "name", "names an asset more than once. Keep one row for each.")
+        refuse(views, weighted & (legs.sums(shares != 0) == 0), "name", _NO_WEIGHTS)
+        firsts, named = codes[heads], (views["name"] != "").to_numpy()
+        self.codes, self.titles = np.arange(len(views)), np.where(named, views["name"], self.titles[firsts])
+        for at in np.flatnonzero(weighted & ~named).tolist():
+            self.titles[at] = describe(self.distinct[firsts[at]].kind, [self.terms(at)])
+        if self._rows.stated:
+            self.distinct = [
+                Topic(topic.kind, [self.terms(at)], self.titles[at]) if weighted[at] else topic
+                for at, topic in enumerate(self.distinct[code] for code in firsts)
+            ]
 
     def _check_shape(self, row: ForecastRow, topic: Topic) -> None:
         (kind, subjects, _), problem = topic, None
