@@ -30,6 +30,8 @@ _KINDS = {
     "no_risk": "Left out by the risk model",
     "period_cut": "History cut short",
     "split": "Possible unadjusted split",
+    "staggered_forecasts": "Forecasts read as staggered updates",
+    "unused_columns": "Columns of a forecast table not used",
     "stale_caps": "Market caps end early",
     "survivors_only": "Survivorship bias",
     "tau_cancels": "Tau has no effect",

@@ -112,9 +112,11 @@ def bars(seed, days=120):
 @given(st.integers(0, 1000), st.permutations("ohlcv"), st.integers(4, 5), st.booleans())
 def test_bars_under_unknown_headings_are_refused_until_the_close_is_named(seed, order, count, newest_first):
     table = bars(seed)[[each for each in order if each in "ohlcv"[:count]]][:: -1 if newest_first else 1]
+    assert_allclose(bl.read_prices(table), bars(seed)[["c"]])  # Its initials are known headings.
+    table = table.add_prefix("x")
     with pytest.raises(bl.DataError, match="column="):
         bl.read_prices(table)
-    assert_allclose(bl.read_prices(table, column="c"), bars(seed)[["c"]])
+    assert_allclose(bl.read_prices(table, column="xc"), bars(seed)[["c"]])
     assert bl.read_prices(table, assets=list(table)).shape[1] == count
 
 

@@ -321,3 +321,92 @@ def test_numbered_assets_in_frames_and_in_a_cell(save):
         assert_allclose(read_holdings(source, Assets(prices.columns)).weights, [0.4, 0.6, 0])
     members = save('date,permnos\n1990-01-02,"10107,14593"\n')
     assert bl.Market(prices, members=members).panel.tradable[0].tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "headings",
+    [
+        "Open,Hi,Lo,Close",
+        "Open (USD),High (USD),Low (USD),4a. close (USD)",
+        "Open,High,Low,Settle",
+        "OPEN_PRC,HIGH_1,LOW_1,TRDPRC_1",
+        "Trades,PE,Volume,Close",
+        "Dividend,Split Ratio,Unadjusted Close,Close",
+    ],
+)
+def test_common_headings_of_one_assets_fields(save, headings):
+    path = save(f"Date,{headings}\n2024-01-02,1,2,3,4\n2024-01-03,5,6,7,8\n")
+    assert bl.read_prices(path).to_dict("list") == {"t": [4, 8]}
+
+
+def test_closes_in_two_currencies_need_a_choice(save):
+    path = save("Date,Close (EUR),Close (USD)\n2024-01-02,1,2\n2024-01-03,5,6\n")
+    with pytest.raises(bl.DataError, match="column="):
+        bl.read_prices(path)
+    assert bl.read_prices(path, column="Close (USD)")["t"].tolist() == [2, 6]
+
+
+def test_fiscal_periods_are_no_asset(save):
+    assert list(bl.read_prices(save(PRICES.assign(Period=np.arange(48) % 13 + 5).reset_index()))) == list(
+        PRICES
+    )
+
+
+def test_a_mark_for_no_currency_is_no_currency():
+    codes = LONG.ticker.map(dict(zip(PRICES, ["USD", "usd", "-"], strict=True)))
+    assert len(bl.Market(LONG.assign(currency=codes)).assets) == 3
+
+
+def test_a_signal_takes_the_column_of_its_name():
+    table = LONG.rename(columns={"close": "value"}).assign(momentum=2.0)
+    history = bl.Market(PRICES, signals={"momentum": table, "value": table}).history()
+    assert (history.signal("momentum") == 2).all(axis=None)
+    assert_allclose(history.signal("value"), PRICES)
+
+
+def test_dotted_dates_put_the_month_first_if_the_earliest_does(save):
+    assert bl.read_prices(save("Date,A\n01.30.2020,1\n02.03.2020,2\n")).index[1] == pd.Timestamp("2020-02-03")
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_later_decimal_comma_does_not_rescale_an_earlier_number(save, step):
+    path = save("\n".join(["Date\tA", *["2024-01-31\t1.234", "2024-02-29\t987,5"][::step]]))
+    with pytest.raises(bl.DataError, match="decimal=','"):
+        bl.read_prices(path)
+    assert bl.read_prices(path, decimal=",")["A"].tolist() == [1234, 987.5]
+    settled = save("Date\tA\tB\n2024-01-31\t1.234\t2,5\n2024-02-29\t987,5\t3\n")
+    assert bl.read_prices(settled)["A"].tolist() == [1234, 987.5]
+
+
+def test_delisting_returns_copied_up_to_a_cut_are_refused():
+    with pytest.raises(bl.DataError, match="may delist later"):
+        bl.Market(LONG.assign(DLRET=-0.3))
+
+
+def test_a_second_price_in_a_later_month_does_not_unjoin_the_earlier_ones():
+    apart = pd.concat([PRICES.iloc[:, :2].shift(-1, "D"), PRICES.iloc[:, 2:]], axis=1, sort=True)
+    later = pd.DataFrame(100.0, PRICES.index[-1] + pd.to_timedelta([10, 20], unit="D"), PRICES.columns)
+    assert_allclose(bl.Market(pd.concat([apart, later])).returns[:47], RETURNS)
+
+
+def test_later_daily_bars_do_not_make_monthly_ones_daily():
+    daily = random_prices(2, 3, 100, "B").set_axis(pd.bdate_range(PRICES.index[-1], periods=102)[2:])
+    both = pd.concat([PRICES, daily])
+    with pytest.raises(bl.DataError, match=r"12 bars a year .* periods_per_year="):
+        bl.Market(both)
+    assert bl.Market(both, start=daily.index[0]).periods_per_year == 252
+    assert bl.Market(both, periods_per_year=252).periods_per_year == 252
+
+
+def test_thin_rows_can_be_kept():
+    prices = random_prices(2, 3, 60, "B")
+    prices.iloc[30, 1:] = np.nan
+    assert [len(bl.Market(prices, skip_checks=skip).dates) for skip in ([], ["thin_rows"])] == [59, 60]
+
+
+def test_aliases_keep_like_labels_apart():
+    kinds = dict(zip(PRICES, ["Future", "Futures", "future"], strict=True))
+    market = bl.Market(
+        PRICES, categories={"kind": kinds}, category_aliases={"Futures": "Listed", "Future": "Later"}
+    )
+    assert market.history().category("kind").iloc[-1].tolist() == ["Later", "Listed", "Later"]

@@ -1,5 +1,6 @@
 """Which rows are bars: the period that is kept, the rows that count, and how many make a year."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ import pandas as pd
 from blresearch.arrays import Array, Mask
 from blresearch.components.fields import first_day, last_day
 from blresearch.errors import ConfigError, DataError
+from blresearch.spans import is_daily
 
 _SPACINGS = ((5, 10, 52), (13, 16, 26), (25, 35, 12), (80, 100, 4), (170, 195, 2), (350, 380, 1))
 # Longer than any exchange holiday. After this, the assets that still trade are the market.
 _LONGEST_CLOSURE = np.timedelta64(10, "D")
 _YEAR = 365.25
+_FEWEST_DATES = 12  # That show a frequency.
 
 
 def usual_days(dates: pd.DatetimeIndex) -> float:
@@ -35,16 +38,38 @@ def infer_periods_per_year(dates: pd.DatetimeIndex) -> float:
     )
 
 
+def check_one_frequency(dates: pd.DatetimeIndex, periods_per_year: float, what: str) -> None:
+    """Refuse early dates of another frequency, whose annual figures the later ones would change."""
+    count = _FEWEST_DATES
+    while count < len(dates):
+        early = periods_per_year
+        with suppress(DataError):  # Dates that fit no calendar had no reading to change.
+            early = infer_periods_per_year(dates[:count])
+        # A few stray weekends say little, and exchanges that opened on Saturdays have since stopped.
+        settled = count >= 4 * _FEWEST_DATES or not (is_daily(early) and is_daily(periods_per_year))
+        if settled and not 0.8 < early / periods_per_year < 1.25:
+            raise DataError(
+                f"There are {early:g} bars a year in {what} up to {dates[count - 1]:%Y-%m-%d}, and "
+                f"{periods_per_year:g} in most of the rest. Keep one frequency with start= or end=, "
+                "resample, or give periods_per_year=."
+            )
+        count *= 2
+
+
 def one_row_a_period(frame: pd.DataFrame, what: str) -> pd.DataFrame:
-    """Monthly or weekly series that end a period on different days, joined on the latest of those days."""
+    """Monthly or weekly series that end a period on different days, joined on the latest of those days.
+
+    The first three periods settle whether they are such. A period in which an asset has two values stays.
+    """
     for period, name, leeway in (("M", "month", 4), ("W", "week", 2)):
         periods = frame.index.to_period(period)
         # The first rows are enough to turn away finer data, which is nearly all of the large tables.
-        if not periods.has_duplicates or frame.iloc[:64].groupby(periods[:64]).count().max(axis=None) > 1:
+        if not periods.has_duplicates or not _single_periods(frame.iloc[:64], periods[:64]).iloc[:3].all():
             continue
-        filled = frame.notna().any(axis=1).to_numpy()
+        single = _single_periods(frame, periods)
+        filled = frame.notna().any(axis=1).to_numpy() & periods.isin(single.index[single])
         groups, days = frame[filled].groupby(periods[filled]), frame.index[filled].to_series()
-        if not 3 <= groups.ngroups < len(days) or groups.count().max(axis=None) > 1:
+        if not 3 <= groups.ngroups < len(days) or not single.iloc[:3].all():
             continue
         first, last = (days.groupby(periods[filled]).agg(end) for end in ("min", "max"))
         if (apart := (last - first).dt.days > leeway).mean() > 0.25 and apart.sum() > 2:
@@ -55,8 +80,15 @@ def one_row_a_period(frame: pd.DataFrame, what: str) -> pd.DataFrame:
                 f"Date every asset by the close of its {name}."
             )
         joined = groups.first().set_axis(pd.DatetimeIndex(last, name="date"))
-        return pd.concat([frame[frame.index < periods[filled][0].start_time], joined])
+        left = (periods < single.index[0]) | periods.isin(single.index[~single])
+        return pd.concat([frame[left], joined]).sort_index()
     return frame
+
+
+def _single_periods(frame: pd.DataFrame, periods: pd.PeriodIndex) -> pd.Series:
+    """For each period that has any value, whether no asset has two."""
+    most = frame.notna().groupby(periods).sum().max(axis=1)
+    return most[most > 0] == 1
 
 
 def find_bars(dates: pd.DatetimeIndex, quoted: Mask) -> Mask:

@@ -14,6 +14,7 @@ from blresearch.assets import Assets
 from blresearch.components import Day, Positive, component
 from blresearch.data.market.as_of import Calendar
 from blresearch.data.market.bars import (
+    check_one_frequency,
     check_period,
     dates_of,
     find_bars,
@@ -37,7 +38,7 @@ from blresearch.spans import Offset, is_daily, to_bars
 _PERIOD_DAYS = {"month": 30.4, "quarter": 91.3, "half-year": 182.6, "year": 365.25}
 _FEWEST_VALUATIONS = 3  # Gaps of one length, in a row.
 
-_REFUSALS = ("units", "currencies", "unpriced_members", "sparse_prices")
+_REFUSALS = ("units", "currencies", "unpriced_members", "sparse_prices", "thin_rows")
 
 
 @component
@@ -250,7 +251,7 @@ def _bars(
     frame = one_row_a_period(frame, what)
     values = frame.to_numpy()
     quoted = values == values
-    bars = find_bars(frame.index, quoted)
+    bars = quoted.any(axis=1) if "thin_rows" in settings.skip_checks else find_bars(frame.index, quoted)
     first, dropped = int(bars.argmax()) if len(bars) else 0, frame.index[~bars & quoted.any(axis=1)]
     # The empty row that pct_change leaves on top is the date of the first price.
     opening = not are_prices and first > 0
@@ -264,6 +265,8 @@ def _bars(
             f"A market needs two dates or more with values, and {what} give {len(dates)}.{remedy}"
         )
     periods = settings.periods_per_year or infer_periods_per_year(dates)
+    if settings.periods_per_year is None:
+        check_one_frequency(dates, periods, what)
     if are_prices:
         units.check_prices(frame, what, guess)
     else:
@@ -274,7 +277,8 @@ def _bars(
     if len(dropped):
         detail = (
             f"{len(dropped):,} rows, the first of them here, are not bars, as most assets have no price on "
-            f"them. Their moves count in the next bar."
+            f"them. Their moves count in the next bar. "
+            'To keep them, give skip_checks=["thin_rows"].'
         )
         calendar.note(dropped[0], "dropped_rows", None, detail)
     assets = Assets(frame.columns)

@@ -116,7 +116,7 @@ class Aligner:
             )
         if isinstance(value, pd.Series) and value.name is None:
             value = value.rename(name)
-        table, source, _ = load(value, Schema(f"signal {name!r}"))
+        table, source, _ = load(value, Schema(f"signal {name!r}", generic=(names.plain(name), "value")))
         infinite = np.isinf(table.to_numpy())
         if infinite.any():  # Ratios divide by zero now and then.
             detail = f"Infinite values in {what} count as missing: {units.first_cell(table, infinite)}."

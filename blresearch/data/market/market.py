@@ -73,6 +73,7 @@ class Market:
         unit, "currencies" assets in several currencies, "unpriced_members" members that have no prices, and
         "sparse_prices" an asset that is valued less often than the others.
         "stale_price" also accepts prices that stand still for long, which otherwise count as missing.
+        "thin_rows" keeps as bars the rows on which most assets have no price.
     description
         A line about the data, for the summary and the report.
     events

@@ -178,7 +178,8 @@ def _day_comes_first(unordered: list[re.Match[str]], everything: list[re.Match[s
         raise DataError(f"In {what}, {by_day!r} has the day first and {by_month!r} the month. Use one order.")
     doubtful = next((match for match in unordered if int(match["first"]) != int(match["second"])), None)
     # Dots put the day first. A later row that says otherwise must not change what the earlier ones meant.
-    dotted = doubtful is not None and doubtful["mark"] == "."
+    earliest = min(unordered, key=lambda match: [int(match[part]) for part in ("year", "first", "second")])
+    dotted = doubtful is not None and doubtful["mark"] == "." and int(earliest["second"]) <= 12
     if doubtful is None or by_day or dotted != bool(by_month):
         return not by_month
     # The first of every month, and not the first twelve days of every January.

@@ -45,6 +45,9 @@ SCHEMA = Schema(
 CERTAINTIES = ("standard_error", "variance", "confidence")
 _VALUES = ("value", "forecast", "expectedreturn", "prediction", "predictedreturn", "pred", "mu", "range")
 _RETURNS = re.compile("return|value|forecast|expected|pred|alpha|premium|cagr")
+_MARGINS = ("view", "by", "q", "excess", "estimate", "outperformance")  # In a sheet, these are returns too.
+_FORECASTS = re.compile("forecast|expected|pred|alpha")
+_STYLES = ("momentum", "quality", "size", "growth", "carry", "lowvol")  # Beside these, "value" is a style.
 _NOT_RETURNS = re.compile("weight|allocation|tilt|position|exposure|price|level|volatility|vol$|risk$")
 # These describe a row or its asset, and so cannot change what the view says.
 _REMARKS = re.compile(
@@ -91,6 +94,8 @@ class Layout(NamedTuple):
     values: list[Hashable]
     """The column of values, or one for each model. A sheet of rankings or ranges may have none."""
     stated: bool
+    unused: list[Hashable]
+    """The columns of numbers that are passed over, though the user neither chose another nor listed them."""
 
 
 def find_layout(
@@ -126,8 +131,21 @@ def find_layout(
     if values and "value" not in chosen:
         _refuse_other_quantities(values[0], what, stated, settings)
     timed = bool(settings.horizon or settings.annualised) or "horizon" in labels
-    _refuse_unused(table.without([*labels.values(), *values]), timed, stated or "value" not in chosen)
-    return Layout(labels, values, stated)
+    rest = table.without([*labels.values(), *values])
+    numbers = [] if stated else [label for label in numeric_columns(rest) if sample(rest.column(label))]
+    unused = [] if "value" in chosen else _beside_plain_values(values, numbers)
+    _refuse_unused(rest, timed, numbers if "value" in chosen else unused)
+    return Layout(labels, values, stated, unused)
+
+
+def _beside_plain_values(values: list[Hashable], numbers: list[Hashable]) -> list[Hashable]:
+    """Those of a model's other `numbers` that cannot be rivals to values headed "value" or "forecast"."""
+    rivals = _STYLES if names.known(values, ["value"]) else ()
+    return [
+        label
+        for label in (numbers if names.known(values, _VALUES) else ())
+        if not (_is_remark(label) or _FORECASTS.search(names.plain(label)) or names.bare(label) in rivals)
+    ]
 
 
 def _of_text(table: Table, headings: Sequence[str]) -> list[Hashable]:
@@ -154,6 +172,7 @@ def _value_columns(rest: Table, ranged: bool) -> list[Hashable]:
     """The one column, of those with no other role, that could hold the values, if there is one."""
     labels = [label for label in rest.cells if not _is_remark(label)]
     found = names.known(labels, _VALUES) or [each for each in labels if _RETURNS.search(names.plain(each))]
+    found = list(dict.fromkeys(found))
     if not found and not ranged:
         found = [label for label in numeric_columns(rest) if label in labels]
     if len(found) > 1:
@@ -193,9 +212,10 @@ def _is_stated(
         raise which_kind(f"{table.what} has the headings of a views sheet, and {len(table.cells):,} rows.")
     if not sheet and "confidence" in labels:  # Only a row that states no certainty depends on which it is.
         own = [table.texts(labels[role]) for role in labels.keys() & CERTAINTIES]
-        if not all(map(any, zip(*own, strict=True))):
+        if all(given := list(map(any, zip(*own, strict=True)))):
+            return True
+        if any(given):
             raise which_kind(f"Some rows of {table.what} have no {labels['confidence']!r}.")
-        return True
     if not sheet and "name" in labels and names.bare(labels["asset"]) not in names.ASSETS[1:]:
         raise which_kind(f"{labels['name']!r} in {table.what} could name a view or a company.")
     return sheet
@@ -205,28 +225,28 @@ def _refuse_other_quantities(heading: Hashable, what: str, stated: bool, setting
     """A column such as "Tilt" or "Forecast price" is not one of returns. A sheet's must say that it is."""
     name = names.bare(heading)
     other = "return" not in name and _NOT_RETURNS.search(name) and (stated or settings.units is None)
-    if other or (stated and name not in (*_VALUES, "view") and not _RETURNS.search(name)):
+    if other or (stated and name not in (*_VALUES, *_MARGINS) and not _RETURNS.search(name)):
         raise DataError(
             f"The values under {heading!r} in {what} do not seem to be returns, and a view states an "
             f"expected return. If they are returns, give columns={{'value': {heading!r}}}."
         )
 
 
-def _refuse_unused(unused: Table, timed: bool, numbers_too: bool) -> None:
-    """A column with no role might change the views. Numbers may stand beside values that the user chose."""
-    numeric, unknown = () if numbers_too else numeric_columns(unused), []
+def _refuse_unused(unused: Table, timed: bool, harmless: list[Hashable]) -> None:
+    """A column with no role might change the views, unless it is one of the `harmless` ones of numbers."""
+    unknown = []
     for label, column in unused.cells.items():
         if holds_dates(column):  # Tables often date both a forecast and its target, and call either the date.
             gaps = to_days(column, unused.options, unused.what)[0] - unused.cells.index
-            if gaps.days.dropna().any() and not (
-                timed if _TARGET.search(str(label)) else unused.options.date
-            ):
+            days = gaps.days.dropna()
+            a_year = ((days > 360) & (days < 370)).all()  # That is the default horizon.
+            if days.any() and not (timed or a_year if _TARGET.search(str(label)) else unused.options.date):
                 raise DataError(
                     f"{label!r} in {unused.what} is a second column of dates. If the forecasts were made on "
                     f"those, give columns={{'date': {label!r}}}. If they end each forecast's period, give "
                     f'ignore=[{label!r}] and that period, as in horizon="1m".'
                 )
-        elif label not in numeric or _QUALIFIERS.fullmatch(names.bare(label)):
+        elif label not in harmless or _QUALIFIERS.fullmatch(names.bare(label)):
             unknown += [label] if sample(column) and not _is_remark(label) else []
     if unknown:
         raise DataError(

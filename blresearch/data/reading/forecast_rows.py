@@ -92,6 +92,8 @@ class ForecastRows(NamedTuple):
     unit_stated: bool = True
     period: str | None = None
     """The time over which every value is earned, if the heading says. A horizon is then only a lifetime."""
+    unused: Sequence[Hashable] = ()
+    """As in `Layout`."""
 
     def error(self, row: ForecastRow, role: str, problem: str) -> DataError:
         """An error that quotes the cell of `row` in the column of a role, or else what the row is about."""
@@ -232,7 +234,9 @@ def _from_long(
         frame["horizon"] = _read_horizons(table, labels["horizon"], settings.horizon, layout.stated)
     if "expires" in labels:
         frame["expires"] = _read_expiries(table, labels["expires"])
-    return ForecastRows(frame, dates, table.what, labels, layout.stated, not values.bare.any(), period)
+    return ForecastRows(
+        frame, dates, table.what, labels, layout.stated, not values.bare.any(), period, layout.unused
+    )
 
 
 def _refuse_undated(table: Table, labels: Mapping[str, Hashable]) -> None:

@@ -17,7 +17,7 @@ from blresearch.arrays import Array
 from blresearch.data.reading import names, units
 from blresearch.data.reading.dates import to_days
 from blresearch.data.reading.file import OptionError, check_shape
-from blresearch.data.reading.numbers import currency_of, is_number, may_be_numbers
+from blresearch.data.reading.numbers import currency_of, is_missing, is_number, may_be_numbers
 from blresearch.data.reading.table import Table, holds_dates, is_numeric, sample
 from blresearch.errors import DataError, listing, suggestion
 from blresearch.units import split_heading
@@ -28,8 +28,18 @@ _JOINED = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (rf"(?P<field>{_BAR})[ _.](?P<asset>.+)", rf"(?P<asset>.+?)[ _.](?P<field>{_BAR})")
 ]
-_ADJUSTS = re.compile(r"adj|ajust|aggiust|bereinigt|angepasst|justera|复权|調整", re.IGNORECASE)
+_ADJUSTS = re.compile(r"(?<!un)adj|ajust|aggiust|bereinigt|angepasst|justera|复权|調整", re.IGNORECASE)
 _BRACKETED = re.compile(r"\(([A-Z]{3}|[$€£¥])\)$")
+_INITIALS = {
+    "o": "open",
+    "h": "high",
+    "l": "low",
+    "c": "close",
+    "v": "volume",
+    "vw": "vwap",
+    "n": "n",
+    "t": "t",
+}
 _CHOOSE = "Name the one to use with column=. If each is an asset, list them with assets=."
 
 
@@ -56,6 +66,8 @@ def wide(table: Table) -> Wide:
     """A table's values as decimals by date and asset, whatever its layout."""
     if table.parts:
         return join_parts(table, [wide(replace(part, schema=table.schema)) for part in table.parts])
+    if table.schema.kind == "prices" and not table.options.column and not _lists_assets(table):
+        table = _spell_initials(table)
     cells = _split_joined_labels(table.cells) if table.schema.kind == "prices" else table.cells
     if cells.columns.nlevels > 1:
         return _from_columns(table, *_one_field(table, cells))
@@ -166,6 +178,9 @@ def value_column(table: Table, labels: list[Any] | None = None) -> Any:
                 f"{listing(rivals)} in {what} suggests that {usual[0]!r} is not adjusted. Name the adjusted "
                 "close with column=."
             )
+        twins = names.known(filter(lambda each: _BRACKETED.search(str(each)), usual), [names.bare(usual[0])])
+        if len(twins) > 1:
+            raise OptionError(f"{listing(twins)} in {what} differ only in currency. {_CHOOSE}")
         return usual[0]
     if schema.kind == "prices" and (crsp := names.known(labels, names.CRSP_PRICES)):
         raise OptionError(
@@ -175,7 +190,7 @@ def value_column(table: Table, labels: list[Any] | None = None) -> Any:
     labels = [label for label in labels if names.plain(label) not in names.ASSETS + names.VAGUE_ASSETS]
     if len(labels) == 1 and not (schema.values and names.plain(labels[0]) in names.FIELDS):
         return labels[0]
-    if plainly := names.known(labels, ("value",)):
+    if plainly := names.known(labels, schema.generic):
         return plainly[0]
     other, headings = ("returns", names.RETURNS) if schema.kind == "prices" else ("prices", names.PRICES)
     swapped = schema.kind in ("prices", "returns") and names.known(labels, headings)
@@ -194,10 +209,15 @@ def _lists_assets(table: Table) -> bool:
 
 
 def _are_fields(labels: Iterable[Any], table: Table) -> bool:
-    """Whether the headings are a vendor's for one asset: all known ones, or a high and a low among them."""
+    """Whether the headings are a vendor's for one asset.
+
+    They are if all are known, if a high and a low are among them, or a close and a volume.
+    """
     own = set(map(names.bare, distinct)) if len(distinct := set(labels)) <= _MOST_FIELDS else {""}
     sure = not own.isdisjoint(names.SURE_FIELDS)
     if sure and not own.isdisjoint(names.HIGHS) and not own.isdisjoint(names.LOWS):
+        return True
+    if own.intersection(names.PRICES, names.SURE_FIELDS) and not own.isdisjoint(names.VOLUMES):
         return True
     if not own <= names.FIELDS | names.TRADING_DETAILS or own <= names.TICKERS | names.TRADING_DETAILS:
         return False
@@ -234,7 +254,7 @@ def _floats(column: pd.Series, table: Table) -> Array:
 
 
 def _without_labels(table: Table) -> pd.DataFrame:
-    """The columns of a wide table, less those that hold notes, count the rows or repeat the date."""
+    """The columns of a wide table, less those that hold notes, count the rows or number their periods."""
     cells, what = table.cells, table.what
     typed = is_numeric(cells)
     kept = typed if typed.all() else cells.columns.isin(numeric_columns(table))
@@ -249,7 +269,10 @@ def _without_labels(table: Table) -> pd.DataFrame:
     for at, name in enumerate(map(names.plain, cells.columns)):
         # Labels without a usual heading stand at the edges, which spares reading all of a wide table.
         if kept[at] and (name in names.LABELS or not 4 <= at < len(kept) - 4):
-            kept[at] = not _is_label(cells.iloc[:, at], name)
+            column = cells.iloc[:, at]
+            # Weeks and fiscal periods are numbered in many ways, and no price or return is always whole.
+            numbered = table.schema.kind and name in names.PERIODS and all(map(str.isdecimal, sample(column)))
+            kept[at] = not (numbered or _is_label(column, name))
     flags = np.array([dtype.kind == "b" for dtype in cells.dtypes], bool)
     if table.schema.kind and (kept & ~flags).any():
         kept &= ~flags
@@ -284,6 +307,18 @@ def _repeats_the_dates(table: Table, column: pd.Series) -> bool:
     """Whether a column gives each row's own day, or the month, quarter or year that it falls in."""
     days, stated = table.cells.index, to_days(column, table.options, table.what)[0]
     return any((days.to_period(period).end_time.normalize() == stated).all() for period in "DMQY")
+
+
+def _spell_initials(table: Table) -> Table:
+    """Bars headed O, H, L and C, under their full names. Beside any other ticker, these are tickers too."""
+    if table.cells.shape[1] > len(_INITIALS) + 1:
+        return table
+    own = set(map(names.plain, table.cells.columns)).difference(names.ASSETS)
+    if not set("ohlc") <= own <= _INITIALS.keys():
+        return table
+    return table.with_cells(
+        table.cells.rename(columns=lambda label: _INITIALS.get(names.plain(label), label))
+    )
 
 
 def _split_joined_labels(cells: pd.DataFrame) -> pd.DataFrame:
@@ -385,7 +420,10 @@ def _currencies(
     elif is_text[0]:
         said += zip(assets, cells.iloc[:, 0].groupby(codes).last().fillna(""), strict=True)
     # In a column of currencies, any word is one.
-    found = ((asset, currency_of(str(text)) or (str(text) if named else "")) for asset, text in said)
+    found = (
+        (asset, currency_of(str(text)) or (str(text).upper() if named and not is_missing(str(text)) else ""))
+        for asset, text in said
+    )
     return {str(asset): code for asset, code in found if code}
 
 

@@ -155,7 +155,7 @@ def read_categories(
         text = " ".join(names.text_of(cell).split())
         if text.casefold() in _BLANKS:
             return -1
-        text = renamed.get(_label_key(text), text)
+        text = aliases.get(text, renamed.get(_label_key(text), text))
         if numbers.setdefault(_label_key(text), len(labels)) == len(labels):
             labels.append(text)
         return numbers[_label_key(text)]

@@ -30,7 +30,8 @@ DATE_PARTS = {
     "day": "day",
 }
 COUNTERS = ("", *_words("no nr n row obs id sno srno slno"))
-LABELS = frozenset((*DATE_PARTS, *COUNTERS, *_words("period timeperiod week weekday dayofweek")))
+PERIODS = _words("period timeperiod week weekday dayofweek")
+LABELS = frozenset((*DATE_PARTS, *COUNTERS, *PERIODS))
 LISTING_DATES = _words("added dateadded datefirstadded ipodate listingdate listdate inceptiondate founded")
 STARTS = _words(
     "start startdate from fromdate added dateadded datefirstadded entry mbrstartdt effective effectivedate "
@@ -41,12 +42,14 @@ ASSETS = _words("asset ticker symbol tic permno gvkey secid cusip isin sedol ric
 ASSET_LISTS = _words("tickers symbols assets members constituents components permnos")
 VAGUE_ASSETS = _words("assetid id code name")
 ADJUSTED = _words(
-    "adjclose adjustedclose closeadj closeadjusted adjusted adjprice adjustedprice totalreturnindex "
+    "adjclose adjustedclose closeadj closeadjusted adjustedcloseprice adjustedclosingprice adjcloseprice "
+    "adjc adjusted adjprice adjustedprice totalreturnindex "
     "totreturnindexgrossdvds clôtureajustée cierreajustado fechamentoajustado chiusuraaggiustata "
     "bereinigterschlusskurs 調整後終値"
 )
 PRICES = ADJUSTED + _words(
     "close closelast closeprice closingprice lastprice pxlast price last indexvalue nav obsvalue "
+    "settle settlementprice trdprc1 закрытие "
     "schlusskurs schluss zuletzt clôture dernier cierre fechamento chiusura último ultimo slotkoers "
     "終値 收盘 收盘价 收盤價 종가 zamkniecie zamknięcie ostatnio laatste senaste stängning şimdi kapanış цена"
 )
@@ -55,26 +58,33 @@ RETURNS = _words("totalreturn return returns ret dlyret mthret dailyreturn month
 DELISTING_RETURNS = _words("dlret delret delistingreturn")
 CAPS = _words("marketcap mktcap mcap cap caps curmktcap marketvalue marketcapitalization dlycap mthcap")
 HIGHS = _words(
-    "high highprice pxhigh hoch plushaut haut máximo máxima massimo hoog högsta najwyzszy yüksek "
+    "high hi max highprice highestprice high1 pxhigh hoch höchstkurs максимум "
+    "plushaut haut máximo máxima massimo hoog högsta najwyzszy yüksek "
     "макс 高値 最高 最高价 最高價 고가"
 )
 LOWS = _words(
-    "low lowprice pxlow tief plusbas bas mínimo mínima minimo laag lägsta najnizszy düşük "
+    "low lo min lowprice lowestprice low1 pxlow tief tiefstkurs минимум "
+    "plusbas bas mínimo mínima minimo laag lägsta najnizszy düşük "
     "мин 安値 最低 最低价 最低價 저가"
 )
 PREVIOUS_CLOSES = _words("preclose prevclose previousclose prevcloseprice 昨收 昨收价 前收盘 前收盘价")
-_OTHER_FIELDS = _words(
-    "open volume vol dividends stocksplits capitalgains pxopen pxvolume retx shrout distcd eröffnung volumen "
-    "ouverture apertura abertura 始値 出来高 开盘"
+VOLUMES = _words("volume pxvolume volumen 出来高")
+_OTHER_FIELDS = VOLUMES + _words(
+    "open vol dividends stocksplits capitalgains pxopen retx shrout distcd eröffnung ouverture apertura "
+    "abertura 始値 开盘"
 )
 FIELDS = frozenset(
     PRICES + CRSP_PRICES + RETURNS + DELISTING_RETURNS + CAPS + HIGHS + LOWS + PREVIOUS_CLOSES + _OTHER_FIELDS
 )
 TRADING_DETAILS = frozenset(
-    _words("change chg turnover amount vwap totalvolume bid ask pxbid pxask chgpct1d chgnet1d")
+    _words(
+        "change chg turnover amount vwap totalvolume bid ask pxbid pxask chgpct1d chgnet1d "
+        "dividend dividendyield split splitratio splitfactor unadjustedclose sharesoutstanding "
+        "logreturn cumulativereturn vwretd vwretx ewretd ewretx sprtrn"
+    )
 )
 """What vendors put beside the fields. Alone, such a column could be any quantity."""
-TICKERS = frozenset(_words("low high open nav cap bas"))
+TICKERS = frozenset(_words("low high hi lo max min open nav cap bas"))
 """Fields that are also tickers."""
 SURE_FIELDS = tuple(sorted(FIELDS - TICKERS - {"totalreturn", "last", "vol", "caps", "mcap"}))
 """Fields that are no usual name of an asset."""
@@ -84,7 +94,8 @@ SUMMARY = re.compile(
     r"(grand |account |portfolio )?(totals?|sum|summe|average|mean|count)\b.*", re.IGNORECASE
 )
 _UNNAMED = re.compile(r"column \d+")
-_NUMBERING = re.compile(r"^\d[a-z]?\. ")  # Alpha Vantage writes "4. close".
+# Alpha Vantage writes "4a. close (USD)".
+_ORNAMENTS = re.compile(r"^\d[a-z]?\. |(?<=\w) ?\((USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|HKD|INR|[$€£¥])\)$")
 _NOT_PLAIN = re.compile(r"[\W_]+")
 
 
@@ -94,13 +105,13 @@ def plain(label: Any) -> str:
 
 
 def bare(label: Any) -> str:
-    """A `plain` label without its unit: "Value (bp)" is "value"."""
+    """A `plain` label without its unit or currency: "Value (bp)" is "value"."""
     return _bare(str(label))
 
 
 @lru_cache(maxsize=MAX_COLUMNS)  # A wide table's labels are looked up in several lists of names.
 def _bare(text: str) -> str:
-    return plain(_NUMBERING.sub("", split_heading(text).name))
+    return plain(_ORNAMENTS.sub("", split_heading(text).name))
 
 
 def is_date_heading(label: Any) -> bool:

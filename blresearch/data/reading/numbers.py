@@ -63,6 +63,8 @@ class Numbers(NamedTuple):
     unreadable: Mask
     has_unit: Mask
     """The cell ended in % or bp, and has been turned into a decimal."""
+    decimal: str
+    """The decimal mark that they were read with."""
 
 
 def is_number(text: str) -> bool:
@@ -129,7 +131,9 @@ def parse_numbers(
     readable = text.str.fullmatch(_BARE)
     values = text.where(readable, "nan").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
     values = values / np.select([in_percent, in_points], [PERCENT, BASIS_POINTS], 1.0)
-    return Numbers(values, (~readable & ~absent).to_numpy(bool), (in_percent | in_points).to_numpy(bool))
+    return Numbers(
+        values, (~readable & ~absent).to_numpy(bool), (in_percent | in_points).to_numpy(bool), decimal
+    )
 
 
 def _mark_of(text: pd.Series, written: pd.Series, point_is_usual: bool, what: str) -> str:

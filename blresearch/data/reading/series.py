@@ -58,7 +58,15 @@ def _with_companions(table: Table) -> Wide:
     if last.shape != frame.shape:
         raise DataError(f"Cannot tell whose {named[0]!r} {table.what} holds. Add a column of assets.")
     # A merge on the asset alone copies its delisting return to every row. It belongs on the last.
-    last = last.mask(last == last.bfill().shift(-1)).set_axis(frame.columns, axis=1)
+    copied = last == last.bfill().shift(-1)
+    # If the table was cut after that merge, assets that delist later all seem to end on its last date.
+    ending = (last.notna() & ~copied & copied.shift(fill_value=False)).sum(axis=1).to_numpy()
+    if ending[-1] > max(2 * ending[:-1].max(initial=0), 1):
+        raise DataError(
+            f"In {table.what}, {ending[-1]} assets repeat their {named[0]!r} up to the last date, so they "
+            "may delist later. Keep it only on the row on which each delists, if the table has that row."
+        )
+    last = last.mask(copied).set_axis(frame.columns, axis=1)
     # A return that equals the delisting return was filled in from it, and must not count twice.
     return replace(found, frame=frame.mask(frame == last), delistings=last)
 

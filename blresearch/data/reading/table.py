@@ -13,7 +13,7 @@ from blresearch.arrays import Array, Mask
 from blresearch.data.reading import names
 from blresearch.data.reading.dates import is_date
 from blresearch.data.reading.file import OptionError, Options, check_shape
-from blresearch.data.reading.numbers import UNCALCULATED, is_number, parse_numbers
+from blresearch.data.reading.numbers import UNCALCULATED, decimal_mark, is_number, parse_numbers
 from blresearch.errors import DataError, listing
 from blresearch.units import BASIS_POINTS, PERCENT, split_heading
 
@@ -43,6 +43,8 @@ class Schema:
     """Names that it may list. They find an undated table under its title, and are never taken for roles."""
     kind: Literal["prices", "returns", "caps", "rates"] | None = None
     """The quantity, if vendors have conventions for it, such as -99.99 for a missing price."""
+    generic: tuple[str, ...] = ("value",)
+    """Failing `values`, the headings that mark the values of a long table, best first."""
 
     def of(self, assets: Collection[str]) -> "Schema":
         """The same schema for a table of these assets."""
@@ -219,6 +221,8 @@ class Table:
         decimal = self.options.decimal or self.decimal
         marks = self.options.missing + _RETURN_MARKS * (self.schema.kind == "returns")
         parsed = parse_numbers(flat.astype("str"), decimal, self.point_is_usual, marks, self.what)
+        if parsed.decimal == "," and self.point_is_usual and not self.options.decimal:
+            self._check_comma(cells, flat.astype("str"))
         values = np.where(np.isnan(ready), parsed.values, ready).reshape(cells.shape, order="F")
         signs = parsed.has_unit.reshape(cells.shape, order="F")
         bare = signs.any(axis=0) & ~signs & (np.abs(values) > 0)
@@ -236,6 +240,18 @@ class Table:
                 "Give percent=True or False."
             )
         return np.where(bare, values / divisors, values), np.asarray(signs.any(axis=0))
+
+    def _check_comma(self, cells: pd.DataFrame, texts: pd.Series) -> None:
+        """Alone, 1.234 has a decimal point. A later date's 12,5 must not make it a thousand times larger."""
+        dotted = np.flatnonzero(texts.str.fullmatch(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*"))
+        for at in dotted[cells.index[dotted % len(cells)].argsort()[:1]]:
+            column, row = divmod(at, len(cells))
+            so_far = self.cells[self.cells.index <= cells.index[row]].to_numpy(object).ravel()
+            if decimal_mark(map(names.text_of, so_far)) is None:
+                raise OptionError(
+                    f"{self._where(cells.iloc[:, column], row)} could have a decimal point, but later rows "
+                    "have decimal commas. Give decimal=',' if its point sets off thousands."
+                )
 
 
 def is_numeric(cells: pd.DataFrame) -> Mask:

@@ -43,6 +43,8 @@ class Schedule:
         self._topics = topics = Topics(rows, settings, panel)
         self.outside = topics.outside
         """The names that the market lacks."""
+        self.staggered = False
+        """Whether, with no setting to say so, the dates were read as updates and not as full lists."""
         self._frame = frame = topics.frame
         self._days, self._horizons = frame["day"].to_numpy(), frame["horizon"].array.codes
         self._numbers = {name: frame[name].to_numpy() for name in frame if frame[name].dtype.kind in "fM"}
@@ -232,8 +234,8 @@ class Schedule:
         timed = settings.horizon or settings.max_age or roles.keys() & {"horizon", "expires"}
         if timed or settings.complete is not None:
             return self._next_day(keys, given)
-        self._check_complete(self._days[given], keys[given], len(views))
-        return self._days + 1
+        self.staggered = self._is_staggered(self._days[given], keys[given], len(views))
+        return self._next_day(keys, given) if self.staggered else self._days + 1
 
     def _next_day(self, keys: Positions, ends: Mask) -> Positions:
         """For each row, the next date on which a row among `ends` has its key; or else one past the last."""
@@ -252,17 +254,28 @@ class Schedule:
         repeated = pd.Index(keys * np.int64(len(self._rows.dates)) + self._days).duplicated()
         self._refuse(repeated, "name", "appears more than once on that date. Keep one row, or rename one.")
 
-    def _check_complete(self, days: Positions, keys: Positions, views: int) -> None:
-        """Refuse to take each date as a full list if one of them updates only a few of the forecasts."""
+    def _is_staggered(self, days: Positions, keys: Positions, views: int) -> bool:
+        """Whether dates update a few forecasts each, and are not full lists.
+
+        The two readings agree until a date leaves a forecast out, and that date settles which it is. If it
+        could be of either kind, or a later one is of the other, it is an error.
+        """
         used = np.flatnonzero(counts := np.bincount(days))
         cells = (np.cumsum(counts > 0) * views)[days] + keys
         restated, counts = np.bincount(days, np.isin(cells + views, cells))[used], counts[used]
-        for at in np.flatnonzero((restated < np.clip(counts / 4, 2, counts))[:-1])[:1]:
+        dates = self._rows.dates[used]
+        omits = (restated < counts)[:-1] & (dates[1:] < dates[:-1] + pd.DateOffset(years=1))
+        few = omits & (restated < np.clip(counts / 4, 2, counts))[:-1]
+        for at in np.flatnonzero(few)[:1]:
+            after_blank = used[at + 1] - used[0] > at + 1
+            if counts[at + 1] < max(counts[at] / 4, 2) and np.array_equal(few, omits) and not after_blank:
+                return True
             raise DataError(
                 f"On {self._rows.dates[used[at + 1]]:%Y-%m-%d}, {self._rows.what} restates {restated[at]:g} "
                 f"of its {counts[at]} forecasts. Give ForecastTable complete=False if the others still hold, "
                 "or complete=True if each date lists all that do."
             )
+        return False
 
     def _check_horizons(self, years: Array, valued: Mask, periods_per_year: float) -> None:
         """The setting serves the rows that state no horizon. If every row does, it must agree with them."""

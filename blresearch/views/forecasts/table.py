@@ -66,7 +66,8 @@ class ForecastTable(ListsViews, BuiltInForecaster):
     model
         The one model to use, of a table that has several.
     ignore
-        Columns to pass over. One that has no role and is not a note is otherwise an error.
+        Columns to pass over. One that has no role and is not a note is otherwise an error, or an event if it
+        has numbers and a model's values are plainly headed, as "value" or "forecast".
     stated
         Whether it is a sheet, whose views count from the start, or a model's table, which by default must
         earn its confidence. By default the headings say, and it is an error if they could be either's.
@@ -83,7 +84,8 @@ class ForecastTable(ListsViews, BuiltInForecaster):
         then added to give the mean. An asset with under a year of history has no view.
     complete
         Whether each date lists all the forecasts that hold, and so ends those that it leaves out. By
-        default it does in a model's table with no horizon, expiry or `max_age`.
+        default it does in a model's table with no horizon, expiry or `max_age`, unless the first date that
+        leaves any out has a single forecast, or under a quarter as many as the date before.
 
     Examples
     --------
@@ -168,6 +170,18 @@ class ForecastTable(ListsViews, BuiltInForecaster):
                 f"{listing(outside)}."
             )
             found.append(Event(None, "forecasts_outside_market", None, detail))
+        if rows.unused:
+            detail = (
+                f"The forecasts in {rows.what} are those under {rows.labels['value']!r}, and the numbers "
+                f"under {listing(rows.unused)} are not used. To say so, give ignore={rows.unused!r}."
+            )
+            found.append(Event(None, "unused_columns", None, detail))
+        if schedule.staggered:
+            detail = (
+                f"The dates of {rows.what} update a few forecasts each, so the others hold for up to a year. "
+                "To say so, give complete=False. If each date lists all that hold, give complete=True."
+            )
+            found.append(Event(None, "staggered_forecasts", None, detail))
         if rows.stated and schedule.late:
             detail = (
                 f"{schedule.late} of the views in {rows.what} are dated after the last bar, {panel.day(-1)}, "

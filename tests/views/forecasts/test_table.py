@@ -203,7 +203,7 @@ def test_staggered_forecasts_each_live_out_their_time(wide):
     table = pd.DataFrame(rows, columns=["date", "asset", "value"])
     spread = table.pivot_table("value", "date", "asset").reindex(DAYS)
     for horizon, life, years in (("3m", 2, 0.25), (None, 11, 1)):
-        seen = through_time(bl.ForecastTable(spread if wide else table, horizon=horizon, complete=False))
+        seen = through_time(bl.ForecastTable(spread if wide else table, horizon=horizon))
         assert_allclose(seen, spread.ffill(limit=life) / years)
 
 

@@ -36,14 +36,14 @@ MANY = pd.DataFrame({"date": pd.date_range(end=DAYS[-1], periods=5001), "asset":
 DOUBTS = [
     # The table, a remedy as its message spells it, that remedy, and the values that it gives.
     (cells("Asset|Value|Confidence", "A0|0.05|", "A1|0.02|0.3"), "stated=True", [0.05, 0.02]),
-    (cells("Asset|Value|Confidence", "A0|0.05|"), "stated=False", [0.05]),
+    (cells("Asset|Value|Confidence", "A0|0.05|", "A1|0.02|0.3"), "stated=False", [0.05, 0.02]),
     (cells("Asset|Name|Value", "A0|Acme|0.05"), "stated=False", [0.05]),
     (cells("Asset|Value", "A0|2% to 4%"), "stated=True", [0.03]),
     (cells("Asset|Value", "A0|2% to 4%"), "stated=False", [0.03]),
     (cells("Asset|Value", "A0|0.05", "A1|0.04", "A2 - A3|0.01"), "stated=True", [0.05, 0.04, 0.01]),
     (MANY.assign(confidence=0.5), "stated=False", [0.05]),
-    (cells("Asset|Value", f"{LAST}|A0|0.05", "A1|0.02"), "complete=False", [0.05, 0.02]),
-    (cells("Asset|Value", f"{LAST}|A0|0.05", "A1|0.02"), "complete=True", [0.02]),
+    (cells("Asset|Value", f"{LAST}|A0|0.05", "A1|0.02", "A2|0.03"), "complete=False", [0.05, 0.02, 0.03]),
+    (cells("Asset|Value", f"{LAST}|A0|0.05", "A1|0.02", "A2|0.03"), "complete=True", [0.02, 0.03]),
     (cells("View|10-year expected return", "A0|7%"), "annualised=True", [0.07]),
     (cells("View|10-year expected return", "A0|70%"), 'annualised=False with horizon="10y"', [0.07]),
     (cells("Asset|Return over 7 yrs", "A0|7%"), "annualised=True", [0.07]),
@@ -64,7 +64,8 @@ DOUBTS = [
     (cells("Asset|ridge|lasso", "A0|0.01|0.02"), "columns={'value': ['ridge', 'lasso']}", [0.01, 0.02]),
     (cells("Asset|forecast|prediction", "A0|0.01|0.02"), "columns={'value': 'forecast'}", [0.01]),
     (cells("Asset|Value|algo", "A0|0.01|a", "A0|0.02|b"), "columns={'model': 'algo'}", [0.01, 0.02]),
-    (cells("Asset|Value|size|beta", "A0|0.01|3|1.1"), "ignore=['size', 'beta']", [0.01]),
+    (cells("Asset|Value|size|forecast 2", "A0|0.01|3|1.1"), "ignore=['size', 'forecast 2']", [0.01]),
+    (cells("Asset|y_pred|beta", "A0|0.01|1.1"), "ignore=['beta']", [0.01]),
     (cells("Made|Asset|Value", f"2030-01-31|{LAST}|A0|0.01"), "columns={'date': 'Made'}", [0.01]),
     (cells("View|Value", "A0|", "A1|2%"), "stated=False", [0.02]),
     (cells("Asset|Value", "A0|6", "A1|2"), "percent=True", [0.06, 0.02]),
@@ -243,3 +244,46 @@ def test_rows_appended_to_a_table_change_no_earlier_forecast():
 
     check()
     assert compared.count(True) > 10 and compared.count(False) > 10
+
+
+@pytest.mark.parametrize(
+    ("table", "wanted", "event"),
+    [
+        (cells("Asset|Value|rank|realised", "A0|0.01|1|0.3"), [0.01], "unused_columns"),
+        (cells("Asset|Forecast|momentum", "A0|0.01|0.3"), [0.01], "unused_columns"),
+        (
+            cells("Asset|Value", f"{LAST}|A0|0.05", f"{LAST}|A1|0.04", "A1|0.02"),
+            [0.05, 0.02],
+            "staggered_forecasts",
+        ),
+        (cells("Asset|Value", f"{DAYS[-14]:%Y-%m-%d}|A0|0.05", "A1|0.02", "A2|0.03"), [0.02, 0.03], None),
+        (cells("Asset|Value|Confidence", "A0|0.05|"), [0.05], None),
+        (
+            cells("Asset|Value|Target date", f"A0|0.05|{DAYS[-1] + pd.DateOffset(years=1):%Y-%m-%d}"),
+            [0.05],
+            None,
+        ),
+        (cells("View|By", "A0 beats A1|2%"), [0.02], None),
+    ],
+)
+def test_ordinary_tables_need_no_setting(table, wanted, event):
+    assert values(table) == pytest.approx(wanted)
+    assert [each.kind for each in bl.ForecastTable(table).events(MARKET.panel)] == [event] * bool(event)
+
+
+def test_updates_and_then_a_list_that_omits_a_forecast_are_refused():
+    days = [f"{day:%Y-%m-%d}" for day in DAYS[-4:]]
+    listed = zip(days, ("0123", "0", "012", "01"), strict=True)
+    with pytest.raises(bl.DataError, match="complete=False"):
+        values(cells("Asset|Value", *(f"{day}|A{n}|0.05" for day, assets in listed for n in assets)))
+
+
+def test_a_models_baskets_of_assets_and_categories():
+    rows = ["b|A1|2|0.03|0.01", "a|Bonds|-1|0.01|", "b|A0|-1||", "a|A0|1||", "c|A0|1|0.1|", "c|ZZ|0||"]
+    table = cells("View|Asset|Weight|Value|SE", *rows)
+    views = bl.ForecastTable(table, horizon="6m", units="total").views(TODAY)
+    caps = np.ones(2) if TODAY.latest_caps is None else TODAY.latest_caps[2:]
+    assert views.labels == ("a", "b")  # The market lacks ZZ.
+    assert_allclose(views.picks, [[1, 0, *(-caps / caps.sum())], [-1, 2, 0, 0]])
+    assert_allclose(views.values, [0.02, 0.06 - 0.024])
+    assert_allclose(views.variances, [np.nan, 0.02**2])
