@@ -13,7 +13,7 @@ from blresearch.risk.users import UsersRiskModel
 DefaultCovariance = ShrunkCorrelation
 
 
-def _adapt(value: Any) -> Any:
+def _adapt(value: object) -> object:
     return ScikitLearn(value) if is_scikit(value) else value
 
 
@@ -23,13 +23,13 @@ _ROLE = role(
 AnyCovariance = Annotated[Any, _ROLE]
 
 
-def as_covariance_model(value: Any) -> CovarianceModel:
+def as_covariance_model(value: object) -> CovarianceModel:
     """`value` if it is one of ours; wrapped if it is scikit-learn's or a user's."""
     model = _ROLE.func(value)  # type: ignore[call-arg]
     return model if isinstance(model, CovarianceModel) else UsersRiskModel(model)
 
 
-def as_estimator(value: Any) -> Estimator:
+def as_estimator(value: object) -> Estimator:
     """`value` as an estimator, for the uses that have a window of returns and no market."""
     model = as_covariance_model(value)
     if not isinstance(model, Estimator):

@@ -33,7 +33,8 @@ class Moments:
 
     @cached_property
     def scatter(self) -> Array:
-        return self._weighted.T @ self._weighted
+        scaled = self.centred if self.decay == 1 else self.centred * np.sqrt(self.weights)[:, None]
+        return scaled.T @ scaled
 
     @cached_property
     def row_squares(self) -> Array:
@@ -45,20 +46,19 @@ class Moments:
         """The diagonal of `scatter`."""
         if self._has_scatter:
             return self.scatter.diagonal().copy()
-        return np.einsum("ti,ti->i", self._weighted, self._weighted)
+        return np.einsum("ti,ti->i", self.data, self.data) - self.total * self.mean**2
 
     def times_scatter(self, rows: Array) -> Array:
         """Each of `rows` times `scatter`."""
-        return rows @ self.scatter if self._has_scatter else rows @ self._weighted.T @ self._weighted
+        if self._has_scatter:
+            return rows @ self.scatter
+        returns = rows @ self.data.T  # Centring these saves a centred copy of the window.
+        return (returns - returns.mean(axis=1, keepdims=True)) @ self.data
 
     @property
     def _has_scatter(self) -> bool:
-        """Whether `scatter` is at hand or worth forming, which it is not if it is larger than the window."""
-        return len(self.mean) <= self.count or "scatter" in vars(self)
-
-    @cached_property
-    def _weighted(self) -> Array:
-        return self.centred if self.decay == 1 else self.centred * np.sqrt(self.weights)[:, None]
+        """Whether to work from `scatter`. It is not formed in place of a smaller window of equal weights."""
+        return len(self.mean) <= self.count or self.decay != 1 or "scatter" in vars(self)
 
 
 @lru_cache(maxsize=8)

@@ -16,6 +16,7 @@ from blresearch.risk.moments import Moments
 _ITERATIONS = 3
 # Each factor needs this many bars and assets, or too few are left to measure the noise by.
 _OBSERVATIONS_PER_FACTOR = 3
+_PILES_PER_FACTOR = 4  # The rows to which a long window of many assets is summed, for the early steps.
 _LEAST_SPECIFIC_SHARE = 1e-4  # Of an asset's variance. It keeps copies of an asset from seeming riskless.
 
 
@@ -28,22 +29,29 @@ def factored_correlation(moments: Moments, scale: float, most: int) -> FactoredC
     """
     size, freedom = len(moments.mean), moments.count - 1
     count = max(min(most, min(size, freedom) // _OBSERVATIONS_PER_FACTOR), 1)
+    rough, piles = moments, _PILES_PER_FACTOR * (count + 1)
+    if piles < moments.count < size:
+        # Each step now reads the whole window twice, so all but the last make do with sums of its rows.
+        rough = Moments(_dealt(moments, piles))
     unit = 1 / np.sqrt(moments.squares)
-    loadings, unexplained = _interleaved_sums(moments, count) * unit, np.ones(size)
-    for _ in range(_ITERATIONS):
+    # The sums add up to zero, so one of them says nothing new.
+    loadings, unexplained = _dealt(rough, count + 1)[1:] * unit, np.ones(size)
+    for sample in [rough] * (_ITERATIONS - 1) + [moments]:
         weights = unexplained**-0.5
         scaled = loadings * weights
         portfolios = whitened(scaled, scaled @ scaled.T) * (weights * unit)
         # The assets' correlations with uncorrelated mixes of these portfolios: Nyström's approximation.
-        products = moments.times_scatter(portfolios)
+        products = sample.times_scatter(portfolios)
         loadings = whitened(products, products @ portfolios.T) * unit
-        unexplained = np.maximum(1 - np.einsum("ki,ki->i", loadings, loadings), _LEAST_SPECIFIC_SHARE)
+        explained = np.einsum("ki,ki->i", loadings, loadings)
+        unexplained = np.maximum(sample.squares * unit**2 - explained, _LEAST_SPECIFIC_SHARE)
 
     scaled = loadings * weights
     values, vectors = positive_eigenpairs(scaled @ scaled.T)
     noise = _noise_variance(values, unexplained @ weights**2, size, freedom)
     kept = spike_shares(values / noise, size / freedom)
-    loadings = (vectors * np.sqrt(kept)[:, None])[kept > 0][::-1] @ loadings
+    # LAPACK takes no empty arrays, so the largest factor stays even if nothing is left of it.
+    loadings = (vectors * np.sqrt(kept)[:, None])[::-1][: np.count_nonzero(kept) or 1] @ loadings
     explained = np.einsum("ki,ki->i", loadings, loadings)
     specific = np.maximum(1 - explained, _LEAST_SPECIFIC_SHARE)
     variances = moments.squares * (scale / freedom) / (explained + specific)
@@ -74,14 +82,14 @@ def _noise_variance(values: Array, rest: float, size: int, freedom: int) -> floa
     return float(left[clear.argmax()])
 
 
-def _interleaved_sums(moments: Moments, count: int) -> Array:
-    """The centred rows dealt in turn into `count` + 1 piles, and the sums of all piles but one.
+def _dealt(moments: Moments, piles: int) -> Array:
+    """The sums of the centred rows, dealt in turn into so many piles.
 
-    The last is minus the sum of the others. When the window moves on, the rows that stay keep their company,
-    so the iteration starts from nearly the same subspace, and adds little to turnover.
+    When the window moves on, the rows that stay keep their company. So the sums span nearly the same
+    subspace as before, and add little to turnover.
     """
-    data, piles = moments.data, count + 1
+    data = moments.data
     rounds, extra = divmod(len(data), piles)
     sums = data[extra:].reshape(rounds, piles, -1).sum(axis=0) - rounds * moments.mean
     sums[piles - extra :] += data[:extra] - moments.mean
-    return sums[:count]
+    return sums

@@ -25,7 +25,9 @@ def test_it_is_the_full_estimator_up_to_a_hundred_assets():
 
 
 @settings(max_examples=25)
-@given(awkward_returns(assets=(101, 140), bars=(3, 200)))
+@given(
+    awkward_returns(assets=(101, 140), bars=(3, 200)) | awkward_returns(assets=(150, 170), bars=(133, 149))
+)
 def test_it_keeps_the_variances_is_definite_and_ignores_order_and_scale(returns):
     covariance = bl.estimate_covariance(returns, periods_per_year=12)
     assert_allclose(np.diag(covariance), 12 * returns.var())
@@ -64,7 +66,7 @@ def test_an_estimate_depends_neither_on_earlier_dates_nor_on_later_rows(window):
     assert forms == {DenseCovariance, FactoredCovariance}
 
 
-@pytest.mark.parametrize(("assets", "bars"), [(120, 500), (300, 60), (200, 200)])
+@pytest.mark.parametrize(("assets", "bars"), [(120, 500), (300, 60), (200, 200), (600, 400)])
 def test_its_minimum_variance_is_as_low_as_the_full_estimator_s_where_the_truth_is_known(assets, bars):
     random = np.random.default_rng(assets)
     sectors = np.eye(10)[random.integers(10, size=assets)]
@@ -98,6 +100,25 @@ def test_independent_assets_get_next_to_no_correlation():
     returns = np.random.default_rng(0).normal(0, 0.01, (250, 150))
     found = correlations(bl.estimate_covariance(returns, periods_per_year=252))
     assert np.abs(found - np.eye(150)).max() < 0.04  # The sample's reach 0.25.
+
+
+def test_strategies_decide_when_every_factor_is_noise():
+    returns, model = hedged_returns(0, 110, 203), bl.ShrunkCorrelation(200)
+    returns[:200] = np.linalg.qr(returns[:200] - returns[:200].mean())[0] * np.linspace(0.2, 0.6, 110)
+    market = bl.Market(returns=returns)
+    ((_, _, risk),) = risk_walk(market, model, [np.flatnonzero(market.dates == returns.index[199])[0]])
+    assert not risk.loadings.any()
+    limited = bl.Constraints(max_tracking_error=0.001)
+    tilted = bl.BlackLitterman(
+        model, prior=bl.EqualWeight(), views=[bl.Momentum()], confidence=bl.Idzorek(0.5), constraints=limited
+    )
+    strategies = {
+        "least": bl.MinimumVariance(model),
+        "tilted": tilted,
+        "drawn": bl.Resampled(tilted, draws=2),
+    }
+    weights = bl.Study(strategies).run(market).weights("least").iloc[0]
+    assert_allclose(weights, (1 / risk.variances) / (1 / risk.variances).sum())
 
 
 class Matrix:
