@@ -200,7 +200,7 @@ class FactoredCovariance(Covariance):
         return other
 
 
-def has_named_factors(risk: Covariance) -> TypeGuard[FactoredCovariance]:
+def has_named_factors(risk: Covariance | None) -> TypeGuard[FactoredCovariance]:
     """Whether it is a factor model whose exposures users can see, limit and attribute returns to."""
     return isinstance(risk, FactoredCovariance) and len(risk.factors) > 0
 

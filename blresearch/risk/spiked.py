@@ -48,7 +48,7 @@ def factored_correlation(moments: Moments, scale: float, most: int) -> FactoredC
 
     scaled = loadings * weights
     values, vectors = positive_eigenpairs(scaled @ scaled.T)
-    noise = _noise_variance(values, unexplained @ weights**2, size, freedom)
+    noise = _noise_variance(values, float(unexplained @ weights**2), size, freedom)
     kept = spike_shares(values / noise, size / freedom)
     # LAPACK takes no empty arrays, so the largest factor stays even if nothing is left of it.
     loadings = (vectors * np.sqrt(kept)[:, None])[::-1][: np.count_nonzero(kept) or 1] @ loadings

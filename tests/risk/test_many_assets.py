@@ -117,7 +117,7 @@ def test_strategies_decide_when_every_factor_is_noise():
         "tilted": tilted,
         "drawn": bl.Resampled(tilted, draws=2),
     }
-    weights = bl.Study(strategies).run(market).weights("least").iloc[0]
+    weights = bl.Study(strategies).run(market).weights["least"].iloc[0]
     assert_allclose(weights, (1 / risk.variances) / (1 / risk.variances).sum())
 
 
