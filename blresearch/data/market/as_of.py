@@ -51,7 +51,7 @@ class AsOf:
         latest = self.start.searchsorted(bars, "right") - 1
         return np.where(bars < np.append(self.stop, 0)[latest], latest, -1)
 
-    def take(self, values: NDArray[Any], blank: Any = np.nan, changes: Sequence[int] = ()) -> Dated:
+    def take(self, values: NDArray[Any], blank: object = np.nan, changes: Sequence[int] = ()) -> Dated:
         """The row of `values` that holds on each bar, or else `blank`.
 
         Bars share a stored row until the next one holds, or until a bar in `changes`.

@@ -1,7 +1,6 @@
 """Which rows are bars: the period that is kept, the rows that count, and how many make a year."""
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -155,7 +154,7 @@ def check_period(start: str | None, end: str | None) -> None:
         raise ConfigError(f"start ({start}) is after end ({end}). Swap them.")
 
 
-def within(table: pd.DataFrame | pd.Series, start: str | None, end: str | None) -> Any:
+def within(table: pd.DataFrame | pd.Series, start: str | None, end: str | None) -> pd.DataFrame | pd.Series:
     """The rows from the first day of `start` to the last day of `end`."""
     return table.loc[first_day(start) if start else None : last_day(end) if end else None]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import field
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -66,16 +66,16 @@ class MarketSettings:
 class MarketTables(NamedTuple):
     """The tables of a `Market`, as they were given."""
 
-    prices: Any
-    returns: Any
-    caps: Any
-    volumes: Any
-    cash_rate: Any
-    cash_returns: Any
-    members: Any
-    delisting_returns: Any
-    signals: Any
-    categories: Any
+    prices: object
+    returns: object
+    caps: object
+    volumes: object
+    cash_rate: object
+    cash_returns: object
+    members: object
+    delisting_returns: object
+    signals: Mapping[str, object] | None
+    categories: Mapping[str, object] | None
 
 
 def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, list[Event]]:
@@ -149,7 +149,7 @@ def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, 
     return panel.map(_read_only, len(panel.dates)), calendar.events
 
 
-def _read_only(_: str, array: Any) -> Any:
+def _read_only(_: str, array: np.ndarray) -> np.ndarray:
     array.setflags(write=False)
     return array
 
@@ -198,7 +198,7 @@ def _note_filled(aligner: Aligner, values: Array, listings: Listings) -> None:
         aligner.calendar.note(date, "stale_price", aligner.assets.names[asset], detail)
 
 
-def _named(tables: MarketTables, argument: str) -> dict[str, Any]:
+def _named(tables: MarketTables, argument: str) -> dict[str, object]:
     given = getattr(tables, argument)
     if not isinstance(given, Mapping | None) or any(
         argument == "categories" and isinstance(each, str) and "." not in each
@@ -236,7 +236,7 @@ def _by_signal(settings: MarketSettings, setting: str, signals: list[str]) -> di
 
 
 def _bars(
-    source: Any, are_prices: bool, settings: MarketSettings
+    source: object, are_prices: bool, settings: MarketSettings
 ) -> tuple[Array, Aligner, pd.DataFrame | None]:
     """The selected prices or returns on the rows that are bars, and any delisting returns beside them."""
     loaded = load(source, (PRICES if are_prices else RETURNS).of(settings.assets or ()))

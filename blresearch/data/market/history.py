@@ -103,7 +103,9 @@ class History:
         frame = self._frame(name, getattr(panel, name), self.assets.index, panel.observed)
         return frame.iloc[panel.first_return :]
 
-    def _frame(self, name: Hashable, values: Any, columns: pd.Index, known: Mask | None = None) -> Any:
+    def _frame(
+        self, name: Hashable, values: Any, columns: pd.Index, known: Mask | None = None
+    ) -> pd.DataFrame:
         shown = _reveal(self.memo, ("frame", name), values, self.row + 1, known)
         frame = pd.DataFrame(shown, index=self.past.dates, columns=columns, dtype=shown.dtype, copy=False)
         # While this reference lives, pandas copies on write, so changes stay in the caller's frame.

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,14 +45,14 @@ class Aligner:
     everything: Assets
     """The assets before any were selected. A name outside these is an error."""
 
-    def _by_asset(self, table: pd.DataFrame, what: str, fill: Any = np.nan) -> pd.DataFrame:
+    def _by_asset(self, table: pd.DataFrame, what: str, fill: object = np.nan) -> pd.DataFrame:
         if table.columns.equals(self.assets.index):
             return table
         spelt = names.respell(table.columns, self.everything.names)
         self.everything.locate(spelt, what)
         return table.set_axis(spelt, axis=1).reindex(columns=self.assets.names, fill_value=fill)
 
-    def caps(self, value: Any, lag: int | str, listings: Listings) -> Array:
+    def caps(self, value: object, lag: int | str, listings: Listings) -> Array:
         """The latest cap of each asset that was published by each bar, moved with its price since."""
         remedy = (
             "One set of caps for every date would put today's winners into the past, which is look-ahead. "
@@ -73,7 +72,7 @@ class Aligner:
         return carry_caps(table, what, lag, self.calendar, listings)
 
     def volumes(
-        self, value: Any, unit: Unit | None, prices: Array | None, caps: Array | None
+        self, value: object, unit: Unit | None, prices: Array | None, caps: Array | None
     ) -> NDArray[np.float32]:
         """The value of each asset that was traded in each bar."""
         if is_undated(value) or isinstance(value, Real):
@@ -86,7 +85,7 @@ class Aligner:
             check_unit(table, what, traded, caps, self.calendar.periods_per_year)
         return traded
 
-    def category(self, name: str, value: Any, aliases: Mapping[str, str]) -> tuple[Dated, tuple[str, ...]]:
+    def category(self, name: str, value: object, aliases: Mapping[str, str]) -> tuple[Dated, tuple[str, ...]]:
         """The code of each asset's latest label on each bar, and the labels."""
         what = f"the category {name!r}"
         table, spellings = read_categories(name, value, what, self.everything, aliases)
@@ -106,7 +105,7 @@ class Aligner:
             self.calendar.note(None, "no_label", None, detail)
         return Dated(codes, dated.rows), labels
 
-    def signal(self, name: str, value: Any, lag: int | str, max_age: int | None) -> tuple[Dated, pd.Index]:
+    def signal(self, name: str, value: object, lag: int | str, max_age: int | None) -> tuple[Dated, pd.Index]:
         """A signal and its columns: the market's assets if it names any of them, else its own."""
         what = f"the signal {name!r}"
         if is_undated(value):
@@ -140,7 +139,7 @@ class Aligner:
             self.calendar.note(None, "unmatched_signal", None, detail)
         return carry_signal(table, source, lag, self.calendar, max_age, expires), columns
 
-    def members(self, value: Any, all_priced: bool) -> Mask:
+    def members(self, value: object, all_priced: bool) -> Mask:
         """Whether each asset is in the universe on each bar. None is, before the first date given.
 
         A name that has no prices is passed over if it is never a member meanwhile, or unless `all_priced`.
@@ -172,7 +171,9 @@ class Aligner:
             raise DataError("No asset is a member on any of the market's dates. Check the dates in members=.")
         return members
 
-    def delistings(self, value: Any, own: pd.DataFrame | None, values: Array, are_prices: bool) -> Delistings:
+    def delistings(
+        self, value: object, own: pd.DataFrame | None, values: Array, are_prices: bool
+    ) -> Delistings:
         """The `delisting_returns` argument, and those that came in the table of prices or returns."""
         what, assumed = "delisting_returns", np.zeros(len(self.assets))
         stated: dict[int, dict[int, float]] = {}

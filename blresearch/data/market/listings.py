@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -100,7 +100,7 @@ def follow_listings(
             member = None if members is None else members[:, asset]
             terms = _Terms(delistings.assumed[asset], delistings.stated.get(asset, {}), member)
             _follow(Listings._make(each[at] for each in found), column, rules, terms)
-        pairs: Iterable[tuple[Any, Any]] = zip(whole, found, strict=True)
+        pairs: Iterable[tuple[np.ndarray, np.ndarray]] = zip(whole, found, strict=True)
         for every, some in pairs:
             every[:, assets] = some.T
     return whole
@@ -223,7 +223,7 @@ def _had_left(last: int, back: int, rules: GapRules, member: Mask | None) -> boo
     return back - last - 1 > to_bars(_LEAST_ABSENCE if rejoins else _LONGEST_HALT, rules.periods_per_year)
 
 
-def still_runs(still: Mask, least: int) -> Any:
+def still_runs(still: Mask, least: int) -> list[list[int]]:
     """The start and the stop of each run of `least` or more true values."""
     edges = np.flatnonzero(np.diff(still, prepend=False, append=False)).reshape(-1, 2)
     return edges[edges[:, 1] - edges[:, 0] >= least].tolist()

@@ -1,6 +1,7 @@
 """`Market`: labelled inputs, checked and aligned once."""
 
-from collections.abc import Iterable, Mapping
+import datetime
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -15,11 +16,11 @@ from blresearch.data.market.carrying import Unit
 from blresearch.data.market.history import History
 from blresearch.data.market.panel import Event
 from blresearch.data.reading.dates import to_days
-from blresearch.data.reading.file import File, Options
+from blresearch.data.reading.file import File, Options, Readable
 from blresearch.errors import DataError, within
 
 
-def _origin(prices: Any, returns: Any) -> str:
+def _origin(prices: object, returns: object) -> str:
     """The file that the prices or returns came from, in words. Nothing, if they came from a frame."""
     name, given = ("Prices", prices) if returns is None else ("Returns", returns)
     path = given.path if isinstance(given, File) else given
@@ -95,25 +96,25 @@ class Market:
 
     def __init__(
         self,
-        prices: Any = None,
+        prices: Readable | None = None,
         *,
-        returns: Any = None,
-        caps: Any = None,
-        volumes: Any = None,
+        returns: Readable | None = None,
+        caps: Readable | None = None,
+        volumes: Readable | None = None,
         volumes_in: Unit | None = None,
-        cash_rate: Any = None,
-        cash_returns: Any = None,
-        signals: Mapping[str, Any] | None = None,
-        categories: Mapping[str, Any] | None = None,
+        cash_rate: Readable | float | None = None,
+        cash_returns: Readable | float | None = None,
+        signals: Mapping[str, Readable] | None = None,
+        categories: Mapping[str, Readable | Mapping[str, str]] | None = None,
         category_aliases: Mapping[str, str] | None = None,
-        members: Any = None,
-        delisting_returns: Any = None,
+        members: Readable | None = None,
+        delisting_returns: Readable | Mapping[str, float] | float | None = None,
         caps_lag: int | str = 0,
         signal_lag: int | str | Mapping[str, int | str] = 0,
         signal_max_age: int | str | Mapping[str, int | str] | None = None,
-        start: Any = None,
-        end: Any = None,
-        assets: Iterable[Any] | None = None,
+        start: str | int | datetime.date | None = None,
+        end: str | int | datetime.date | None = None,
+        assets: Iterable[Hashable] | None = None,
         periods_per_year: float | None = None,
         max_gap: int | None = None,
         skip_checks: Iterable[str] = (),
@@ -160,7 +161,7 @@ class Market:
             *checks.bounded(each for each in found if each.kind not in self._skipped),
         ]
 
-    def history(self, date: Any = None) -> History:
+    def history(self, date: str | int | datetime.date | None = None) -> History:
         """What a forecaster sees on `date`, by default the last one. A month or year means its last day."""
         dates = self.panel.dates
         day = dates[-1] if date is None else to_days([date], Options(), "history()")[0][0]

@@ -84,7 +84,7 @@ class TotalReturns:
         return len(self.excess)
 
 
-def private(values: Any) -> Any:
+def private(values: np.ndarray) -> np.ndarray:
     """An array that no caller can change: `values` itself if its memory is read-only, else a copy."""
     root = values
     while isinstance(root.base, np.ndarray):
@@ -215,7 +215,7 @@ class Panel:
         excess = path[-1] - cash[-1]
         return excess if proceeds is None else excess + (cash[-1] / cash) @ proceeds
 
-    def halted(self, rows: Any) -> Mask:
+    def halted(self, rows: int | slice | Positions) -> Mask:
         """Whether each asset, on some rows, has no price and is not yet delisted."""
         return self.observed[rows] & ~self.priced[rows] & ~self.delisted[rows]
 

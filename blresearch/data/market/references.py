@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ class CashReturns(NamedTuple):
     """The annual rate at each close."""
 
 
-def _cash_series(value: Any, what: str, schema: Schema) -> tuple[pd.Series, str, bool]:
+def _cash_series(value: object, what: str, schema: Schema) -> tuple[pd.Series, str, bool]:
     if isinstance(value, str) and is_number(value):
         raise DataError(f"{what} is the text {value!r}. Give a number, such as 0.02 for 2%.")
     frame, what, stated = load(value, replace(schema, name=what))
@@ -45,13 +45,13 @@ def _cash_series(value: Any, what: str, schema: Schema) -> tuple[pd.Series, str,
     return frame.iloc[:, 0].dropna(), what, stated
 
 
-def _constant(value: Any, what: str) -> float:
+def _constant(value: Real, what: str) -> float:
     if isinstance(value, bool) or not np.isfinite(float(value)):
         raise DataError(f"{what} is {value}. Give a number, such as 0.02, or a dated series.")
     return float(value)
 
 
-def cash_from_rate(value: Any, calendar: Calendar, guess: bool) -> CashReturns:
+def cash_from_rate(value: object, calendar: Calendar, guess: bool) -> CashReturns:
     """A rate is annual and, dated t, is earned after t, for the real length of each bar."""
     dates, periods = calendar.dates, calendar.periods_per_year
     if isinstance(value, Real):
@@ -78,7 +78,7 @@ def cash_from_rate(value: Any, calendar: Calendar, guess: bool) -> CashReturns:
     return CashReturns(rates[:-1] * calendar.years, rates[1:])
 
 
-def cash_from_returns(value: Any, calendar: Calendar, guess: bool) -> CashReturns:
+def cash_from_returns(value: object, calendar: Calendar, guess: bool) -> CashReturns:
     """Returns of the bars' own length are matched by period; finer ones compound."""
     if isinstance(value, Real):
         cash, what, stated = (
@@ -154,7 +154,7 @@ class MarketIndex(NamedTuple):
     returns: Array
 
 
-def read_index(source: Any, dates: pd.DatetimeIndex, periods_per_year: float) -> MarketIndex:
+def read_index(source: object, dates: pd.DatetimeIndex, periods_per_year: float) -> MarketIndex:
     """The index in a Series, a frame or a `File`. `dates` are the first trade's, and those of the returns."""
     with within("The study's benchmark"):
         frame, what = _index_returns(source), source.path.name if isinstance(source, File) else "the index"
@@ -174,7 +174,7 @@ def read_index(source: Any, dates: pd.DatetimeIndex, periods_per_year: float) ->
     return MarketIndex("index" if name is None else str(name), returns)
 
 
-def _index_returns(source: Any) -> pd.DataFrame:
+def _index_returns(source: object) -> pd.DataFrame:
     """What is refused as returns may be levels. If it is not, the first refusal stands."""
     try:
         return read_returns(source)
@@ -189,7 +189,7 @@ def _index_returns(source: Any) -> pd.DataFrame:
 def _check_ends(days: pd.DatetimeIndex, bars: pd.DatetimeIndex, what: str) -> None:
     """Refuse daily returns that stop short of the study's, where the gap would pass for holidays."""
     own, needed = (each[[0, -1]].to_numpy().astype("datetime64[D]") for each in (days, bars))
-    daily = len(days) > 1 and np.median(np.diff(days.to_numpy())) < np.timedelta64(5, "D")
+    daily = usual_days(days) < 5
     if (
         daily
         and max(np.busday_count(needed[0], own[0]), np.busday_count(own[1], needed[1])) > _MOST_DAYS_SHORT

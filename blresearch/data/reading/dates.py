@@ -2,7 +2,7 @@
 
 import calendar
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from itertools import takewhile
 from typing import Any
@@ -91,7 +91,7 @@ def start_of_dates(labels: Sequence[str], years: bool = False) -> int | None:
     return found[-1] if len(found) > 1 else None
 
 
-def to_days(values: Any, options: Options, what: str) -> tuple[pd.DatetimeIndex, dict[int, str]]:
+def to_days(values: Iterable[object], options: Options, what: str) -> tuple[pd.DatetimeIndex, dict[int, str]]:
     """The day of each value, and the text of those that are neither dates nor blank, by position."""
     index = pd.Index(values)
     if isinstance(index.dtype, pd.ArrowDtype) and index.dtype.kind == "M":

@@ -1,9 +1,9 @@
 """`File`: a path, with the answers to whatever its contents leave open, and the limits on its size."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import pandas as pd
 from pydantic import BeforeValidator, Field, PlainValidator
@@ -23,10 +23,10 @@ class OptionError(DataError):
     """A table could be read in two ways, and the message names the option of `File` that settles it."""
 
 
-def _names(value: Any) -> Any:
+def _names(value: object) -> object:
     if isinstance(value, str | int | float):
         return (str(value),)
-    return tuple(str(name) for name in value) if pd.api.types.is_list_like(value) else value
+    return tuple(str(name) for name in value) if isinstance(value, Iterable) else value
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
@@ -102,7 +102,11 @@ class File(Options):
     path: FilePath
 
 
-def as_table_input(value: Any) -> Any:
+Readable: TypeAlias = str | os.PathLike[str] | File | pd.DataFrame | pd.Series
+"""What a user may give as a table."""
+
+
+def as_table_input(value: object) -> File | pd.DataFrame | pd.Series:
     """A frame or Series as it is; a path, or a dict of `File`'s settings, as a `File`."""
     if isinstance(value, pd.DataFrame | pd.Series | File):
         return value
@@ -115,7 +119,7 @@ def as_table_input(value: Any) -> Any:
     )
 
 
-def version_of(table: Any) -> Hashable:
+def version_of(table: object) -> Hashable:
     """A value that changes when a frame or a `File` does. It is empty for a file that is not there."""
     if isinstance(table, pd.DataFrame) and (table.dtypes == "f8").all():  # pandas hashes column by column.
         return digest(pd.Series(0, table.index)), tuple(table.columns), digest(table.to_numpy())

@@ -33,7 +33,7 @@ from blresearch.data.reading.phrases import (
 from blresearch.data.reading.table import Table
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.spans import split
-from blresearch.units import BASIS_POINTS, PERCENT, split_heading
+from blresearch.units import split_heading
 
 CONVICTIONS = {
     "very low": 0.1,
@@ -271,8 +271,8 @@ def _own_unit(label: Hashable) -> float | None:
 
 def _divisor(table: Table, label: Hashable) -> float | None:
     """What turns the bare values under `label` into decimals, by its heading and the setting `percent`."""
-    divisor, percent = _own_unit(label), table.options.percent
-    return divisor if percent is None or divisor == BASIS_POINTS else PERCENT if percent else 1.0
+    divisor = float(table.divisors(pd.Index([label]))[0])
+    return None if np.isnan(divisor) else divisor
 
 
 def _read_values(

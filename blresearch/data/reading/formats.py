@@ -216,7 +216,7 @@ def _lines(data: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
 
 
-def _split(lines: Any, separator: str) -> Iterator[list[str]]:
+def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
@@ -241,12 +241,12 @@ def _check_quotes(cells: pd.DataFrame, separator: str, what: str) -> None:
 
 
 def _even_rows(
-    body: Any, separator: str, width: int, as_text: set[int], decimal: str, quoted: bool
+    body: pa.Buffer, separator: str, width: int, as_text: set[int], decimal: str, quoted: bool
 ) -> pd.DataFrame | None:
     """The cells, typed by Arrow; None if rows with numbers differ in length."""
     from pyarrow import csv as arrow
 
-    def on_uneven(row: Any) -> str:
+    def on_uneven(row: arrow.InvalidRow) -> str:
         text = row.text.strip()
         is_note = separator not in text and "\n" not in text and not text[:1].isdigit()
         return "skip" if is_note else "error"

@@ -1,7 +1,8 @@
 """An amount for each asset: today's holdings, as weights or as money, or a market's weights."""
 
 import re
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -60,7 +61,7 @@ class Amounts(NamedTuple):
         return not self.in_percent and _bare(self.heading) in headings
 
 
-def read_holdings(holdings: Any, assets: Assets) -> Held:
+def read_holdings(holdings: object, assets: Assets) -> Held:
     """Holdings from a dict, a Series or a table. Assets left out are not held; None is all in cash."""
     if holdings is None:
         return Held(np.zeros(len(assets)))
@@ -105,7 +106,7 @@ def read_holdings(holdings: Any, assets: Assets) -> Held:
     return Held(positions / scale)
 
 
-def read_amounts(source: Any, assets: Assets, name: str = "weights") -> Amounts:
+def read_amounts(source: object, assets: Assets, name: str = "weights") -> Amounts:
     """One number for each of some `assets`, and perhaps for cash, down a column or along a row."""
     if isinstance(source, File):
         for option in ("assets", "date", "dayfirst", "date_format", "timezone", "missing", "header"):
@@ -154,7 +155,7 @@ def _bare(heading: str) -> str:
     return names.plain(_UNIT.sub("", split_heading(heading).name)) or names.plain(heading)
 
 
-def _is_cash(labels: Any, assets: Assets) -> Mask:
+def _is_cash(labels: Iterable[str], assets: Assets) -> Mask:
     return np.array([name not in assets and bool(_CASH.fullmatch(name)) for name in labels], bool)
 
 

@@ -5,7 +5,7 @@ or if it merely repeats the dates or counts the rows.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -51,14 +51,14 @@ class Wide:
     what: str
     """The file's name, or what a frame was given as."""
     unit_stated: bool
-    heading: Any = None
+    heading: Hashable = None
     """The column or field that was chosen, if the table has several for an asset."""
     currencies: Mapping[str, str] = field(default_factory=dict)
     """By asset, the currencies that the table states."""
     delistings: pd.DataFrame | None = None
     """The table's own delisting returns, such as CRSP's DLRET, laid out as `frame` and not part of it."""
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Any]:
         return iter((self.frame, self.what, self.unit_stated))
 
 
@@ -112,7 +112,7 @@ def join_parts(table: Table, parts: list[Wide]) -> Wide:
     )
 
 
-def asset_column(table: Table) -> Any:
+def asset_column(table: Table) -> Hashable:
     """The column that names the assets of a long table; None if the table is wide."""
     cells, what = table.cells, table.what
     if table.options.asset is not None:
@@ -139,7 +139,7 @@ def _has_value_heading(table: Table) -> bool:
     return bool(table.options.column or names.known(table.cells.columns, headings))
 
 
-def _holds_names(table: Table, label: Any) -> bool:
+def _holds_names(table: Table, label: Hashable) -> bool:
     """False for the prices of an asset that happens to be called STOCK or RIC."""
     cells, name = sample(table.column(label)), names.plain(label)
     if not cells or not all(map(is_number, cells)):
@@ -154,7 +154,7 @@ def _holds_names(table: Table, label: Any) -> bool:
     return constant
 
 
-def numeric_columns(table: Table) -> list[Any]:
+def numeric_columns(table: Table) -> list[Hashable]:
     """The labels of the columns that hold numbers or nothing, and not text or dates."""
     cells = table.cells
     holds = is_numeric(cells)
@@ -165,7 +165,7 @@ def numeric_columns(table: Table) -> list[Any]:
     return list(cells.columns[holds])
 
 
-def value_column(table: Table, labels: list[Any] | None = None) -> Any:
+def value_column(table: Table, labels: list[Hashable] | None = None) -> Hashable:
     """Which of `labels`, or else of the columns of numbers, holds the values."""
     what, schema = table.what, table.schema
     if table.options.column is not None:
@@ -208,7 +208,7 @@ def _lists_assets(table: Table) -> bool:
     return count > 1 or (count == 1 and table.schema.kind in ("prices", "returns"))
 
 
-def _are_fields(labels: Iterable[Any], table: Table) -> bool:
+def _are_fields(labels: Iterable[Hashable], table: Table) -> bool:
     """Whether the headings are a vendor's for one asset.
 
     They are if all are known, if a high and a low are among them, or a close and a volume.
@@ -332,7 +332,7 @@ def _split_joined_labels(cells: pd.DataFrame) -> pd.DataFrame:
     return cells
 
 
-def _one_field(table: Table, cells: pd.DataFrame) -> tuple[pd.DataFrame, pd.Index, Any]:
+def _one_field(table: Table, cells: pd.DataFrame) -> tuple[pd.DataFrame, pd.Index, Hashable]:
     """Under a header of two levels: the columns to use, their assets, and their field if one was chosen."""
     if cells.columns.nlevels > 2:
         raise DataError(
@@ -359,7 +359,7 @@ def _one_field(table: Table, cells: pd.DataFrame) -> tuple[pd.DataFrame, pd.Inde
     return cells.set_axis(headings, axis=1), assets, heading
 
 
-def _from_columns(table: Table, cells: pd.DataFrame, assets: pd.Index, heading: Any = None) -> Wide:
+def _from_columns(table: Table, cells: pd.DataFrame, assets: pd.Index, heading: Hashable = None) -> Wide:
     """`cells`, which have a column for each of `assets`."""
     days, what = cells.index, table.what
     if table.schema.kind not in ("prices", "caps"):  # "SPY (%)" is the asset SPY.
@@ -387,7 +387,7 @@ def _from_columns(table: Table, cells: pd.DataFrame, assets: pd.Index, heading: 
     return Wide(frame, what, stated, heading, _currencies(table, cells, assets, heading))
 
 
-def _from_rows(table: Table, key: Any) -> Wide:
+def _from_rows(table: Table, key: Hashable) -> Wide:
     """A long table, whose assets are named under `key`."""
     heading, (codes, assets) = value_column(table.without([key])), table.keys(key)
     values, stated = _values(table, table.column(heading).to_frame(), heading)
@@ -399,7 +399,11 @@ def _from_rows(table: Table, key: Any) -> Wide:
 
 
 def _currencies(
-    table: Table, cells: pd.DataFrame, assets: pd.Index, heading: Any, codes: NDArray[np.intp] | None = None
+    table: Table,
+    cells: pd.DataFrame,
+    assets: pd.Index,
+    heading: Hashable,
+    codes: NDArray[np.intp] | None = None,
 ) -> dict[str, str]:
     """By asset, the currency that a column of them, a heading or a sign in its values states.
 
@@ -410,7 +414,7 @@ def _currencies(
     named = names.known(table.cells.columns, names.CURRENCIES) if heading is not None else []
     cells = table.cells[named[:1]] if named else cells
     is_text = ~is_numeric(cells)
-    said: list[tuple[Any, Any]] = []
+    said: list[tuple[Hashable, str]] = []
     if codes is None:
         stated = (table.currencies.get(label) or _BRACKETED.findall(str(label)) for label in cells.columns)
         said += [(asset, "".join(text)) for asset, text in zip(assets, stated, strict=False) if text]
@@ -427,7 +431,7 @@ def _currencies(
     return {str(asset): code for asset, code in found if code}
 
 
-def _values(table: Table, cells: pd.DataFrame, heading: Any) -> tuple[Array, bool]:
+def _values(table: Table, cells: pd.DataFrame, heading: Hashable) -> tuple[Array, bool]:
     values, stated = table.decimals(cells)
     if names.plain(heading) in names.CRSP_PRICES:
         # CRSP marks a bid-ask midpoint by a minus, and no price by 0.
@@ -435,7 +439,7 @@ def _values(table: Table, cells: pd.DataFrame, heading: Any) -> tuple[Array, boo
     return values, stated
 
 
-def chosen(labels: pd.Index, wanted: Iterable[Any], what: str) -> list[int]:
+def chosen(labels: pd.Index, wanted: Iterable[Hashable], what: str) -> list[int]:
     """The positions of the `wanted` assets."""
     positions: dict[str, list[int]] = {}
     for at, label in enumerate(labels):

@@ -1,8 +1,8 @@
 """Which assets belong to what: an index's members, and categories such as sectors and countries."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ _BLANKS = {"", "nan", "none", "null", "n/a", "#n/a", "-", "."}
 _PLURAL = re.compile(r"(?<=[^\W\d_]{4})s\b")
 
 
-def read_members(source: Any, assets: Assets) -> pd.DataFrame:
+def read_members(source: object, assets: Assets) -> pd.DataFrame:
     """True or False by date and name. Each row holds until the next."""
     table = read(source, _SCHEMA.of(assets.names))
     if table.roles.keys() == {"start", "end"} or (not table.parts and table.cells.index[0] == ALWAYS):
@@ -79,8 +79,8 @@ def _from_rows(table: Table) -> pd.DataFrame:
     return pivot(np.ones(len(codes)), table.cells.index, codes, lists, table.what, may_repeat=True)
 
 
-def _as_text(cell: Any) -> Any:
-    return ",".join(map(str, cell)) if pd.api.types.is_list_like(cell) else cell
+def _as_text(cell: object) -> object:
+    return ",".join(map(str, cell)) if isinstance(cell, Iterable) and not isinstance(cell, str) else cell
 
 
 def _listed(cell: str, schema: Schema) -> list[str]:
@@ -141,7 +141,7 @@ class CodedLabels(NamedTuple):
 
 
 def read_categories(
-    name: str, value: Any, what: str, assets: Assets, aliases: Mapping[str, str]
+    name: str, value: object, what: str, assets: Assets, aliases: Mapping[str, str]
 ) -> CodedLabels:
     """A dict or Series by asset, or a table with or without dates, with each label in one spelling."""
     cells = _label_cells(name, value, what, assets)
@@ -149,7 +149,7 @@ def read_categories(
     numbers: dict[str, int] = {}
     labels: list[str] = []
 
-    def number(cell: Any) -> int:
+    def number(cell: object) -> int:
         if isinstance(cell, float) and not cell.is_integer():
             raise DataError(f"{cell:g} in {what} is an exposure, not a label. Give numbers as a signal.")
         text = " ".join(names.text_of(cell).split())
@@ -179,10 +179,10 @@ def _label_key(label: str) -> str:
     return _PLURAL.sub("", " ".join(names.folded(label).replace("&", " and ").split()))
 
 
-def _label_cells(name: str, value: Any, what: str, assets: Assets) -> pd.DataFrame:
+def _label_cells(name: str, value: object, what: str, assets: Assets) -> pd.DataFrame:
     """The labels as they are written, by date and asset."""
     is_list = isinstance(value, pd.Series) and value.index.nlevels == 1
-    if is_list and value.index.dtype.kind == "M":
+    if isinstance(value, pd.Series) and value.index.dtype.kind == "M":
         raise DataError(f"There are no assets in {what}. Give a label for each asset.")
     schema = Schema(what.removeprefix("the "), dates="none" if is_list else "optional")
     table = read(value, schema.of(assets.names))
@@ -201,7 +201,7 @@ def _label_cells(name: str, value: Any, what: str, assets: Assets) -> pd.DataFra
     return pd.DataFrame(cells, wide.index, wide.columns, dtype=object, copy=False)
 
 
-def _key_column(table: Table, name: str) -> Any:
+def _key_column(table: Table, name: str) -> Hashable:
     """The column that names the assets of a long table. The labels are text too, so they are set aside."""
     cells = table.cells
     others = cells.drop(columns=names.known(cells.columns, (names.plain(table.options.column or name),)))
@@ -212,7 +212,7 @@ def _key_column(table: Table, name: str) -> Any:
     return others.columns[0] if cells.shape[1] == 2 and cells.index.has_duplicates else None
 
 
-def _label_column(table: Table, key: Any, name: str) -> Any:
+def _label_column(table: Table, key: Hashable, name: str) -> Hashable:
     columns = table.cells.columns.drop(key)
     if table.options.column is not None:
         return names.find(table.options.column, columns, table.what)

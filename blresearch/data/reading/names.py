@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
-from typing import Any
 
 from blresearch.data.reading.file import MAX_COLUMNS
 from blresearch.errors import DataError, suggestion
@@ -99,12 +98,12 @@ _ORNAMENTS = re.compile(r"^\d[a-z]?\. |(?<=\w) ?\((USD|EUR|GBP|CHF|JPY|CAD|AUD|C
 _NOT_PLAIN = re.compile(r"[\W_]+")
 
 
-def plain(label: Any) -> str:
+def plain(label: object) -> str:
     """A label reduced to its letters and digits, in lower case."""
     return _NOT_PLAIN.sub("", str(label)).casefold()
 
 
-def bare(label: Any) -> str:
+def bare(label: object) -> str:
     """A `plain` label without its unit or currency: "Value (bp)" is "value"."""
     return _bare(str(label))
 
@@ -114,17 +113,17 @@ def _bare(text: str) -> str:
     return plain(_ORNAMENTS.sub("", split_heading(text).name))
 
 
-def is_date_heading(label: Any) -> bool:
+def is_date_heading(label: object) -> bool:
     """Whether a label is a word for date, perhaps numbered as pandas numbers repeats: "Dates.1"."""
     return plain(label).rstrip("0123456789") in _DATE_WORDS
 
 
-def is_unnamed(label: Any) -> bool:
+def is_unnamed(label: object) -> bool:
     """Whether a label only stands in for the heading that a column of an undated table lacks."""
     return _UNNAMED.fullmatch(str(label)) is not None
 
 
-def text_of(label: Any) -> str:
+def text_of(label: object) -> str:
     """A cell as a name. Spreadsheets and frames with gaps turn the identifier 10107 into 10107.0."""
     if isinstance(label, float) and label.is_integer():
         return str(int(label))
@@ -142,23 +141,23 @@ def folded(name: str) -> str:
     return name.lstrip("0") or "0" if name.isdecimal() else name
 
 
-def known(labels: Iterable[Any], names: Sequence[str]) -> list[Any]:
+def known(labels: Iterable[Hashable], names: Sequence[str]) -> list[Hashable]:
     """The labels that are among `names`, best first, whatever unit they state."""
     found = [(names.index(name), label) for label in labels if (name := bare(label)) in names]
     return [label for _, label in sorted(found, key=lambda pair: (pair[0], "%" in str(pair[1])))]
 
 
-def find(name: str, labels: Iterable[Any], what: str) -> Any:
+def find(name: Hashable, labels: Iterable[Hashable], what: str) -> Hashable:
     """The label that the user means by `name`."""
     labels = list(labels)
     for spelling in (text_of, plain, bare):
         matches = {label for label in labels if spelling(label) == spelling(name)}
         if len(matches) == 1:
             return matches.pop()
-    raise DataError(f"There is no column {name!r} in {what}. {suggestion(name, labels)}")
+    raise DataError(f"There is no column {name!r} in {what}. {suggestion(str(name), labels)}")
 
 
-def respell(labels: Iterable[Any], names: Iterable[Any]) -> list[str]:
+def respell(labels: Iterable[Hashable], names: Iterable[Hashable]) -> list[str]:
     """`labels` as text, each spelt as the one name that it matches when both are `folded`."""
     spellings: dict[str, list[str]] = {}
     for name in map(str, names):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -150,6 +150,6 @@ def _mark_of(text: pd.Series, written: pd.Series, point_is_usual: bool, what: st
     return mark or "."
 
 
-def as_flag(cell: Any) -> Any:
+def as_flag(cell: object) -> object:
     """Yes and no, in their usual spellings, as "1" and "0"; any other cell as it is."""
     return _TRUTH.get(str(cell).strip().lower(), cell)

@@ -23,7 +23,7 @@ _UNNAMED = re.compile(r"|Unnamed: \d+|index|level_0")
 NOT_A_DATE = "is not a date. Correct it, or give dayfirst= or date_format=."
 
 
-def read(source: Any, schema: Schema, **options: Any) -> Table:
+def read(source: object, schema: Schema, **options: Any) -> Table:
     """The cells of a table under their headings, indexed by day.
 
     Parameters
@@ -40,8 +40,8 @@ def read(source: Any, schema: Schema, **options: Any) -> Table:
         return replace(source, schema=schema)
     is_list = isinstance(source, pd.Series) and source.index.nlevels == 1 and schema.dates == "none"
     if is_list or (schema.dates != "required" and is_undated(source)):
-        source = source if isinstance(source, pd.Series) else pd.Series(dict(source), dtype=object)
-        source, schema = source.rename_axis("column 1"), replace(schema, dates="none")
+        series: pd.Series = pd.Series(dict(source), dtype=object) if isinstance(source, Mapping) else source
+        source, schema = series.rename_axis("column 1"), replace(schema, dates="none")
     try:
         source = as_table_input(source)
     except ConfigError as error:
@@ -57,7 +57,7 @@ def read(source: Any, schema: Schema, **options: Any) -> Table:
     return _table(source, schema, Options(**options))
 
 
-def is_undated(value: Any) -> bool:
+def is_undated(value: object) -> bool:
     """Whether `value` is a dict or a Series that gives one value for each asset, with no date."""
     if not isinstance(value, pd.Series):
         return isinstance(value, Mapping) and "path" not in value
@@ -109,7 +109,7 @@ def _undated(table: Table) -> Table:
     cells, schema, what = table.cells, table.schema, table.what
     known = set(map(names.folded, schema.assets))
 
-    def count(cells: Iterable[Any]) -> int:
+    def count(cells: Iterable[object]) -> int:
         return len(known.intersection(names.folded(names.text_of(cell)) for cell in cells))
 
     if len(cells) == 1 and count(cells.columns):
@@ -166,7 +166,7 @@ def _dated(table: Table, found: int | None) -> Table:
     `found` is the column that held dates when a file's header was looked for.
     """
     cells, options, what = table.cells, table.options, table.what
-    raw: Any = cells.index
+    raw: pd.Index | pd.Series | list[str] = cells.index
     if options.date is not None or not isinstance(raw, pd.DatetimeIndex | pd.PeriodIndex):
         table = table.with_cells(_flat_columns(cells))
         if options.date is None and (joined := _joined_blocks(table)) is not None:

@@ -1,15 +1,14 @@
 """Prices, returns, rates and other numbers by date and asset, and covariance matrices, from any table."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from blresearch.data.reading import names, units
-from blresearch.data.reading.file import File, OptionError
+from blresearch.data.reading.file import File, OptionError, Readable
 from blresearch.data.reading.formats import read_rows
 from blresearch.data.reading.header import HEAD_ROWS
 from blresearch.data.reading.layouts import Wide, join_parts, wide
@@ -18,11 +17,10 @@ from blresearch.data.reading.reader import read
 from blresearch.data.reading.table import PRICES, RATES, RETURNS, Schema, Table
 from blresearch.errors import ConfigError, DataError
 
-Readable: TypeAlias = str | os.PathLike[str] | File | pd.DataFrame | pd.Series
 _MOST_ROUNDING = 0.005  # A previous close may differ by this share from the close of the row before.
 
 
-def load(source: Any, schema: Schema) -> Wide:
+def load(source: object, schema: Schema) -> Wide:
     """A table as decimals by date and asset, with no check of their size."""
     if isinstance(source, Wide):
         return source
@@ -71,7 +69,7 @@ def _with_companions(table: Table) -> Wide:
     return replace(found, frame=frame.mask(frame == last), delistings=last)
 
 
-def _check_previous_close(closes: Wide, label: Any, previous: pd.DataFrame) -> None:
+def _check_previous_close(closes: Wide, label: Hashable, previous: pd.DataFrame) -> None:
     """An exchange adjusts the previous close for a split or a dividend, so a difference reveals one."""
     before = closes.frame.ffill().shift()
     previous = previous.set_axis(before.columns, axis=1) if previous.shape == before.shape else before
@@ -84,7 +82,7 @@ def _check_previous_close(closes: Wide, label: Any, previous: pd.DataFrame) -> N
         )
 
 
-def load_table(value: Any, what: str) -> pd.DataFrame:
+def load_table(value: object, what: str) -> pd.DataFrame:
     """A frame, a path or a `File` as finite floats or NaN, by date and column. `what` names it in errors."""
     frame, what, _ = load(value, Schema(what.removeprefix("the ")))
     units.extremes(frame, what)

@@ -83,7 +83,7 @@ class Table:
     """The tables of a folder of one file per asset, which has no cells of its own."""
 
     @property
-    def roles(self) -> dict[str, Any]:
+    def roles(self) -> dict[str, Hashable]:
         """The label of the column that plays each of the schema's roles, for those that the table has."""
         labels, found = [label for label in self.cells.columns if label not in self.schema.assets], {}
         for role, headings in self.schema.roles.items():
@@ -102,24 +102,24 @@ class Table:
         """Other cells, read in the same way."""
         return replace(self, cells=cells)
 
-    def without(self, labels: Iterable[Any]) -> "Table":
+    def without(self, labels: Iterable[Hashable]) -> "Table":
         """The table less some columns."""
         own = self.cells.columns
         dropped = [label if label in own else names.find(label, own, self.what) for label in labels]
         return self.with_cells(self.cells.drop(columns=dropped))
 
-    def column(self, label: Any) -> pd.Series:
+    def column(self, label: Hashable) -> pd.Series:
         """The cells under one label."""
         cells = self.cells[label]
         if isinstance(cells, pd.DataFrame):
             raise DataError(f"More than one column of {self.what} is called {label!r}. Rename or drop one.")
         return cells
 
-    def texts(self, label: Any) -> list[str]:
+    def texts(self, label: Hashable) -> list[str]:
         """A column's cells as text, empty where blank."""
         return ["" if pd.isna(cell) else names.text_of(cell) for cell in self.column(label)]
 
-    def error(self, label: Any, row: int, problem: str) -> DataError:
+    def error(self, label: Hashable, row: int, problem: str) -> DataError:
         """An error that quotes one cell, and names its column and its row."""
         return DataError(f"{self._where(self.column(label), row)} {problem}")
 
@@ -138,7 +138,7 @@ class Table:
         return f"{repr(text) if text else 'The blank cell'} in {self.what},{heading}{place},"
 
     def keys(
-        self, label: Any, blank_ok: bool = False, assets: bool = True
+        self, label: Hashable, blank_ok: bool = False, assets: bool = True
     ) -> tuple[NDArray[np.intp], pd.Index]:
         """A code for each row's name in a column, and the names, each in its commonest spelling."""
         cells = self.column(label)
@@ -165,7 +165,7 @@ class Table:
         A cell's own % or bp comes first, then the unit in its heading, then the option `percent`.
         """
         check_shape(len(cells), cells.shape[1], self.what)
-        kind, divisors = self.schema.kind, self._divisors(cells.columns)
+        kind, divisors = self.schema.kind, self.divisors(cells.columns)
         values, signed = self.numbers(cells, divisors)
         if kind == "prices" and (self.options.percent or signed.any()):
             raise DataError(
@@ -180,7 +180,7 @@ class Table:
             values = values / np.where(scaled, divisors, 1)
         return values, bool((signed | ~np.isnan(divisors)).all())
 
-    def _divisors(self, labels: pd.Index) -> Array:
+    def divisors(self, labels: pd.Index) -> Array:
         """What turns each column's bare numbers into decimals; NaN where nothing states a unit."""
         percent, kind = self.options.percent, self.schema.kind
         if percent is None and kind == "rates" and self.stem:

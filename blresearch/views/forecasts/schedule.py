@@ -97,7 +97,7 @@ class Schedule:
     @property
     def late(self) -> int:
         """How many views are dated after the last bar."""
-        return sum(np.count_nonzero(self._starts[days] == len(self._bars)) for _, _, days in self._classes)
+        return sum(int((self._starts[days] == len(self._bars)).sum()) for _, _, days in self._classes)
 
     def views(self, history: History) -> Views | None:
         """The views that hold at the close of `history.date`."""
