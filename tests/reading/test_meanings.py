@@ -410,3 +410,20 @@ def test_aliases_keep_like_labels_apart():
         PRICES, categories={"kind": kinds}, category_aliases={"Futures": "Listed", "Future": "Later"}
     )
     assert market.history().category("kind").iloc[-1].tolist() == ["Later", "Listed", "Later"]
+
+
+@pytest.mark.parametrize(
+    ("sides", "second"), [(("1", "-1"), -0.2), (("Cash", "Margin"), 0.2), (("+", "-"), None)]
+)
+def test_sides_as_signs_or_kinds_of_account(save, sides, second):
+    path = save("Ticker,L/S,Weight\nAA,{},0.6\nBB,{},0.2\n".format(*sides))
+    if second is None:  # A dash is also a blank.
+        with pytest.raises(bl.DataError, match="Write Long or Short"):
+            read_holdings(path, TWO)
+    else:
+        assert_allclose(read_holdings(path, TWO).weights, [0.6, second])
+
+
+def test_a_category_given_as_lists_by_label_is_refused():
+    with pytest.raises(bl.DataError, match="one for each asset"):
+        bl.Market(PRICES, categories={"sector": {"Energy": list(PRICES)}})

@@ -35,7 +35,10 @@ _WEIGHTS = ("weight", "weights", "portfolioweight", "allocation", "percent", "pc
 _COUNTS = ("shares", "quantity", "qty", "units", "price", "lastprice")
 _UNIT = re.compile(r"\(.*\)|(?<![a-z])(in|usd|eur|gbp|chf|jpy|cad|aud|pct|percent)$", re.IGNORECASE)
 _SIDES = ("side", "longshort", "ls", "direction", "position", "positiontype")
-_LONG, _SHORT = ("long", "l", "buy", "b"), ("short", "s", "sell", "shortsale", "shortsell", "sellshort")
+# Brokers also give the kind of account, cash or margin, which leaves an amount the sign that it has.
+_LONG = ("long", "l", "buy", "b", "+", "cash", "margin")
+_SHORT = ("short", "s", "sell", "shortsale", "shortsell", "sellshort")
+_SIGNS = {"1": "long", "+1": "long", "-1": "short"}
 _DATES = ("date", "asofdate", "asof", "positiondate", "holdingsdate")
 
 
@@ -206,14 +209,12 @@ def _qualified(table: Table, amounts: pd.Series, heading: str, assets: Assets) -
         name, cells = names.plain(label), np.array(table.texts(label))
         stated = sorted(set(cells[held].tolist()) - {"", "-", "--"})
         if name in _SIDES:
-            sides = np.array([names.plain(names.folded(cell)) for cell in cells])
+            signs = {} if name == "position" else _SIGNS  # "Position" may also head quantities or names.
+            sides = np.array([signs.get(cell) or names.plain(names.folded(cell)) or cell for cell in cells])
             clear = np.isin(sides, _LONG + _SHORT)
-            # "Position" may also head the quantities or the names.
             if name != "position" or clear.any():
-                for at in np.flatnonzero(held & ~clear & (sides != "") & amounts.index.isin(assets.names))[
-                    :1
-                ]:
-                    raise table.error(label, int(at), "is not a side. Write Long or Short.")
+                unknown = held & ~clear & (sides != "") & amounts.index.isin(assets.names)
+                table.refuse(label, unknown, "is not a side. Write Long or Short.")
             amounts = amounts.mask(np.isin(sides, _SHORT), -amounts.abs())
         elif name in _DATES and len(stated) > 1:
             raise DataError(f"{what} has several dates under {label!r}: {listing(stated, 3)}. Keep one.")

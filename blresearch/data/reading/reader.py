@@ -41,6 +41,8 @@ def read(source: object, schema: Schema, **options: Any) -> Table:
     is_list = isinstance(source, pd.Series) and source.index.nlevels == 1 and schema.dates == "none"
     if is_list or (schema.dates != "required" and is_undated(source)):
         series: pd.Series = pd.Series(dict(source), dtype=object) if isinstance(source, Mapping) else source
+        for key in series.index[series.map(pd.api.types.is_list_like).to_numpy(bool)][:1]:
+            raise DataError(f"{key!r} has several values in the {schema.name}. Give one for each asset.")
         source, schema = series.rename_axis("column 1"), replace(schema, dates="none")
     try:
         source = as_table_input(source)
