@@ -9,7 +9,7 @@ from blresearch.arrays import Array, Positions
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
 from blresearch.risk.covariance import FactoredCovariance, has_named_factors
-from blresearch.risk.factors.returns import factor_returns
+from blresearch.risk.factors.exposures import factor_returns
 
 
 class FactorRecord(NamedTuple):

@@ -14,8 +14,7 @@ from blresearch.data.reading.file import Names
 from blresearch.errors import ConfigError, DataError, listing
 from blresearch.risk.base import CovarianceModel, RiskWalk
 from blresearch.risk.factors.exposures import MARKET, Exposures
-from blresearch.risk.factors.sums import statistical_names
-from blresearch.risk.factors.walk import FactorWalk
+from blresearch.risk.factors.walk import FactorWalk, statistical_names
 from blresearch.spans import Span, default_window, to_bars
 from blresearch.views.forecasts.calling import as_list, first_row_of, may_keep_state, model_names, models_of
 from blresearch.views.forecasts.signal import Input, Signal, columns_of

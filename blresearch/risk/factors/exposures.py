@@ -1,4 +1,4 @@
-"""The exposures known on one date, and the regression of later returns on them."""
+"""The exposures known on one date, and the regressions of later returns on them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,12 +7,15 @@ import numpy as np
 
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.data.market import History
+from blresearch.risk.covariance import FactoredCovariance
 
 MARKET = "market"
 _LARGEST_SCORE = 3.0
 _WILD = 0.8  # Outliers rule a style if pulling them in leaves less than this share of its deviation.
 # Keeps the regression defined when a category is empty or styles repeat each other, and changes no other.
 _RIDGE = 1e-9
+# A mix of factors whose variance is less than this share of its sampling error's cannot be measured.
+_LEAST_SIGNAL = 0.05
 
 
 class Exposures:
@@ -34,7 +37,8 @@ class Exposures:
         scores = self.values[1 : len(self.names)]
         for row, raw in zip(scores, styles, strict=True):
             raw.take(self.assets, out=row, mode="clip")
-        _standardise(scores, members, self.caps)
+        if len(scores):
+            _standardise(scores, members, self.caps)
         self.families = [slice(1, len(self.names))]
         """The rows of the styles, and then those of each category."""
         self.peers = np.zeros(len(self.assets), np.intp)
@@ -81,6 +85,19 @@ class Exposures:
         factors = np.asarray(np.linalg.solve(self._normal, right), float)[: len(self.names)].T
         residuals = returns - factors @ self.values
         return factors, residuals if observed is None else residuals * observed
+
+
+def factor_returns(risk: FactoredCovariance, returns: Array) -> Array:
+    """The regression of the assets' `returns` on the exposures, weighted by 1 / specific variance.
+
+    A mix of factors that barely moves under F, such as the cap-weighted sum of the sectors, is held at zero.
+    Otherwise the sectors, whose exposures sum to 1, would take a part of the market's return.
+    """
+    loadings, (signals, mixes) = risk.loadings, np.linalg.eigh(risk.information)
+    signals, mixes = signals[signals > _LEAST_SIGNAL], mixes[:, signals > _LEAST_SIGNAL]
+    # With L = BR, the answer is R(L'D⁻¹L)⁻¹L'D⁻¹r. As FB'D⁻¹L = R(L'D⁻¹L), R itself is not needed.
+    solved = mixes @ ((returns / risk.specific) @ loadings @ mixes / signals**2)
+    return risk.factor_covariance @ ((loadings @ solved / risk.specific) @ risk.exposures)
 
 
 def _shares_of_cap(history: History, assets: Positions, members: Mask) -> Array:
