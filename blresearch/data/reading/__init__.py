@@ -1,7 +1,7 @@
 """Files and frames, as people save them, turned into clean tables. `read` opens every one of them."""
 
 from blresearch.data.reading.file import File, TableInput
-from blresearch.data.reading.layouts import Wide, asset_column, numeric_columns, pivot, value_column, wide
+from blresearch.data.reading.layouts import Wide, asset_column, numeric_columns, value_column, wide
 from blresearch.data.reading.reader import is_undated, read
 from blresearch.data.reading.series import load, load_table, read_prices, read_rates, read_returns
 from blresearch.data.reading.table import Schema, Table
@@ -17,7 +17,6 @@ __all__ = [
     "load",
     "load_table",
     "numeric_columns",
-    "pivot",
     "read",
     "read_prices",
     "read_rates",
