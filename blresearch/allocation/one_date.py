@@ -1,6 +1,6 @@
 """The optimal portfolio for one date."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
@@ -23,7 +23,7 @@ from blresearch.assets import Assets
 from blresearch.components import AssetValues, NonNegative, Positive, component
 from blresearch.costs import basis_points
 from blresearch.errors import ConfigError, DataError, listing, within
-from blresearch.risk.labelled import read_covariance
+from blresearch.risk.labelled import FactorCovariance, read_covariance
 from blresearch.units import check_typical
 
 ByAsset: TypeAlias = pd.Series | Mapping[Any, float]
@@ -100,7 +100,7 @@ class _Settings:
 
 def optimize(
     mean: ByAsset | None,
-    covariance: Any,
+    covariance: pd.DataFrame | FactorCovariance,
     risk_aversion: float | None = None,
     constraints: Constraints | None = None,
     *,
@@ -114,7 +114,7 @@ def optimize(
     borrow_bps: float | ByAsset | None = None,
     financing_bps: float | None = None,
     scenarios: pd.DataFrame | None = None,
-    probabilities: Any = None,
+    probabilities: pd.Series | Sequence[float] | None = None,
     draws: int | None = None,
     bars: int | None = None,
     periods_per_year: float | None = None,
@@ -204,12 +204,13 @@ def optimize(
         solver = Resampler(optimizer, assets, given.draws, given.draw_covariance)
         solver.prepare([given.seed or 0], given.bars, given.periods_per_year)
     held = None if previous is None else _holdings(assets, previous)
+    largest_mean = max(1.0, _MOST_SHARPE * np.sqrt(np.median(risk.variances)))
     problem = Problem(
         risk,
         np.arange(len(assets)),
-        np.zeros(len(assets)) if mean is None else _means(assets, mean, risk.variances),
+        np.zeros(len(assets)) if mean is None else read_means(mean, assets, below=largest_mean),
         given.risk_aversion or DEFAULT_RISK_AVERSION,
-        None if benchmark is None else _benchmark(assets, benchmark),
+        read_benchmark(benchmark, assets, "the benchmark", 0.0),
         held,
         first_purchase=held is not None and not held.any() and not limits.holds_only_bets(),
         costs=given.costs(assets),
@@ -228,17 +229,23 @@ def _given_if_needed(name: str, value: Any, needed: bool, user: str) -> None:
         raise ConfigError(f"optimize: {name} has an effect only with {user}. Leave it out.")
 
 
-def _means(assets: Assets, mean: ByAsset, variances: Array) -> Array:
-    means = assets.vector(mean, "the means")
-    check_typical("the means", means, max(1.0, _MOST_SHARPE * np.sqrt(np.median(variances))))
-    return means
+def read_means(means: ByAsset, assets: Assets, what: str = "the means", below: float = 1.0) -> Array:
+    """Annual excess returns in the order of `assets`. A typical one as large as `below` is in percent."""
+    vector = assets.vector(means, what)
+    check_typical(what, vector, below)
+    return vector
 
 
-def _benchmark(assets: Assets, benchmark: ByAsset) -> Array:
-    sizes = assets.vector(benchmark, "the benchmark", 0.0)
-    if not sizes.sum() > 0:
-        raise DataError("The benchmark sums to zero or less. Give weights or caps with a positive sum.")
-    return sizes / sizes.sum()
+def read_benchmark(
+    sizes: ByAsset | None, assets: Assets, what: str, fill: float | None = None
+) -> Array | None:
+    """Weights or caps, scaled to sum to 1. An asset left out gets `fill`, or else is an error."""
+    if sizes is None:
+        return None
+    vector = assets.vector(sizes, what, fill)
+    if not vector.sum() > 0:
+        raise DataError(f"The sum of {what} is zero or less. Give weights or caps with a positive sum.")
+    return vector / vector.sum()
 
 
 def _holdings(assets: Assets, previous: ByAsset) -> Array:

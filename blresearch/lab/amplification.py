@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints
+from blresearch.allocation.one_date import read_means
 from blresearch.errors import ConfigError
 from blresearch.lab.inputs import (
     UNCONSTRAINED,
     Arguments,
     by_asset,
     experiment,
-    read_means,
     resolve_risk_aversion,
     solver,
 )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints
+from blresearch.allocation.one_date import read_means
 from blresearch.arrays import Array
 from blresearch.components import label
 from blresearch.components.grids import replace
@@ -19,7 +20,6 @@ from blresearch.lab.inputs import (
     check_size,
     experiment,
     one,
-    read_means,
     resolve_risk_aversion,
     solver,
 )

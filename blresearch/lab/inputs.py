@@ -15,7 +15,7 @@ from blresearch.backtest.workers import one_blas_thread
 from blresearch.components import Positive, Share, component
 from blresearch.errors import ConfigError, EstimationError, within
 from blresearch.risk.covariance import DenseCovariance
-from blresearch.units import check_decimal, check_typical
+from blresearch.units import check_decimal
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -76,13 +76,6 @@ def experiment(function: Callable[P, T]) -> Callable[P, T]:
             return function(*arguments, **options)
 
     return run
-
-
-def read_means(means: Any, assets: Assets, what: str = "the means") -> Array:
-    """Annual excess returns in the order of `assets`."""
-    vector = assets.vector(means, what)
-    check_typical(what, vector)
-    return vector
 
 
 def resolve_risk_aversion(given: float | Literal["tangency"], mean: Array, risk: DenseCovariance) -> float:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from blresearch.arrays import Array
 from blresearch.data.market import Market
-from blresearch.errors import ConfigError, DataError, listing
+from blresearch.errors import DataError, listing
 from blresearch.lab.inputs import Arguments, experiment
-from blresearch.risk.one_date import market_of_returns
+from blresearch.risk.one_date import panel_of
 
 _NORMAL_KURTOSIS = 3.0
 _FEWEST_RETURNS = 4
@@ -139,10 +139,7 @@ def intervals(
     from scipy.special import stdtrit
 
     level = Arguments(level=level).level
-    if isinstance(returns, Market) and periods_per_year is not None:
-        raise ConfigError("A market has its own periods_per_year. Leave the argument out.")
-    table = returns.to_frame() if isinstance(returns, pd.Series) else returns
-    panel = (table if isinstance(table, Market) else market_of_returns(table, periods_per_year)).panel
+    panel = panel_of(returns.to_frame() if isinstance(returns, pd.Series) else returns, periods_per_year)
     # The bars after an asset's last price carry that price along, and are no returns of its own.
     traded_later = np.logical_or.accumulate(panel.priced[::-1])[::-1]
     counted = panel.observed & (traded_later | (panel.returns[:] != 0))

@@ -26,9 +26,7 @@ from blresearch.memo.tables import MemoInputs, assemble
 from blresearch.risk.labelled import read_covariance
 from blresearch.strategies import Decision
 from blresearch.units import check_decimal
-from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.stated import View
-from blresearch.views.labelled import read_labels
 from blresearch.views.one_date import black_litterman
 
 _LARGEST_VOLATILITY = 3.0
@@ -108,7 +106,7 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
         post = black_litterman(covariance, market, views, **{name: getattr(stated, name) for name in options})
         costs = CostRates(basis_points(assets, "cost_bps", stated.cost_bps), None, np.zeros(len(assets)), 0.0)
     held, everything = read_holdings(holdings, assets), np.arange(len(assets))
-    benchmark, categories = post.benchmark.to_numpy(), read_labels(stated.categories, assets)
+    benchmark, categories = post.benchmark.to_numpy(), post.inputs.categories
     optimizer = Optimizer(stated.constraints, Objective("utility"), assets)
     if optimizer.needs_previous and holdings is None:
         raise ConfigError("max_turnover is measured from your holdings. Give them with --holdings.")
@@ -138,7 +136,7 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
         optimizer=optimizer,
         without_limit=lambda name: decide(relaxed=name)[0],
         categories=categories,
-        risk=RiskInputs(Baskets(assets, everything, benchmark, categories), categories, risk, None),
+        risk=RiskInputs(post.inputs.baskets, categories, risk, None),
     )
     with within(path.name):
         return replace(assemble(memo, stated.shocks or {}, []), from_holdings=holdings is not None)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from blresearch.arrays import Array
 from blresearch.data.market import History, Market, Panel
 from blresearch.errors import DataError, listing
 from blresearch.risk import CovarianceModel, DefaultCovariance, Estimator, as_covariance_model
@@ -40,9 +41,7 @@ def estimate_covariance(
     (4, 4)
     """
     chosen = DefaultCovariance() if estimator is None else as_covariance_model(estimator)
-    if isinstance(returns, Market) and periods_per_year is not None:
-        raise DataError("A market has its own periods_per_year. Leave the argument out.")
-    panel = (returns if isinstance(returns, Market) else market_of_returns(returns, periods_per_year)).panel
+    panel = panel_of(returns, periods_per_year)
     return _of_every_asset(chosen, panel) if isinstance(chosen, Estimator) else _of_the_covered(chosen, panel)
 
 
@@ -77,10 +76,15 @@ def _of_every_asset(chosen: Estimator, panel: Panel) -> pd.DataFrame:
     return covariance
 
 
-def market_of_returns(returns: Any, periods_per_year: float | None) -> Market:
+def panel_of(returns: pd.DataFrame | Array | Market, periods_per_year: float | None) -> Panel:
+    """A market, or a table of returns with or without dates, as a panel."""
+    if isinstance(returns, Market):
+        if periods_per_year is not None:
+            raise DataError("A market has its own periods_per_year. Leave the argument out.")
+        return returns.panel
     frame = pd.DataFrame(returns) if isinstance(returns, np.ndarray) else returns
     if isinstance(frame, pd.DataFrame) and frame.index.dtype.kind in "iuf":
         if periods_per_year is None:
             raise DataError("The returns have no dates. Give periods_per_year=, such as 252 or 12.")
         frame = frame.set_axis(pd.date_range("2000-01-01", periods=len(frame)))
-    return Market(returns=frame, periods_per_year=periods_per_year)
+    return Market(returns=frame, periods_per_year=periods_per_year).panel

@@ -1,6 +1,5 @@
 """Black-Litterman for one date."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -9,14 +8,22 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import Constraints
-from blresearch.allocation.one_date import optimize
+from blresearch.allocation.one_date import ByAsset, optimize
 from blresearch.components import Positive, component
 from blresearch.errors import ConfigError, EstimationError, within
 from blresearch.risk.labelled import FactorCovariance, labelled, read_covariance
 from blresearch.views.beliefs import Beliefs, posterior
-from blresearch.views.confidence import AnyConfidence, Blender, Given, Idzorek, Proportional, Tau, tau_value
-from blresearch.views.forecasts.stated import StatedView
-from blresearch.views.labelled import read_benchmark, read_prior, read_uncertainty, stated_sets
+from blresearch.views.confidence import (
+    AnyConfidence,
+    Blender,
+    Confidence,
+    Given,
+    Idzorek,
+    Proportional,
+    Tau,
+    tau_value,
+)
+from blresearch.views.labelled import LabelledInputs, Labels, StatedViews, view_table
 from blresearch.views.priors.equilibrium import Prior, check_risk_aversion
 from blresearch.views.resolve import StatedSet
 
@@ -44,6 +51,8 @@ class Posterior:
         Σ, in the form in which it was given.
     risk_aversion, tau
         δ and τ. τ is NaN if the prior has a covariance of its own.
+    inputs
+        The covariance, market weights and categories as checked arrays, for the optimiser.
 
     Examples
     --------
@@ -61,6 +70,7 @@ class Posterior:
     covariance: pd.DataFrame | FactorCovariance = field(repr=False)
     risk_aversion: float
     tau: float
+    inputs: LabelledInputs = field(repr=False)
     _names: list[str] = field(repr=False)
     _sets: list[StatedSet] = field(repr=False)
     _prior: Prior = field(repr=False)
@@ -134,9 +144,7 @@ class Posterior:
 
         A ranking states no figure. Its other figures are for its first place less its last.
         """
-        rows = [(each.prior, each.stated, each.posterior, each.confidence) for each in self._beliefs.views]
-        table = pd.DataFrame(rows, self._views, ["prior", "view", "posterior", "confidence"], float)
-        return table.join([self.tilts, self.implied_confidence])
+        return view_table(self._names, self._beliefs).join([self.tilts, self.implied_confidence])
 
     def summary(self) -> pd.DataFrame:
         """For each asset: prior, posterior, benchmark weight and unconstrained weight."""
@@ -153,15 +161,15 @@ class Posterior:
 
 def black_litterman(
     covariance: pd.DataFrame | FactorCovariance,
-    market_weights: pd.Series | Mapping[Any, float] | None = None,
-    views: Sequence[StatedView] | StatedView | pd.Series | Mapping[Any, float] | None = (),
+    market_weights: ByAsset | None = None,
+    views: StatedViews = (),
     *,
-    prior: pd.Series | Mapping[Any, float] | None = None,
+    prior: ByAsset | None = None,
     prior_covariance: pd.DataFrame | FactorCovariance | pd.Series | None = None,
-    categories: Any = None,
-    confidence: Any = None,
+    categories: Labels = None,
+    confidence: Confidence | None = None,
     omega: Any = None,
-    tau: Any = None,
+    tau: Tau | None = None,
     risk_aversion: float | None = None,
     market_premium: float | None = None,
     years: float | None = None,
@@ -224,24 +232,24 @@ def black_litterman(
         raise ConfigError(
             "prior_covariance takes the place of τΣ, so it goes with neither tau nor Proportional."
         )
-    assets, risk = read_covariance(covariance)
-    benchmark, index = read_benchmark(market_weights, assets), assets.index
+    given = LabelledInputs(*read_covariance(covariance), market_weights, categories)
     tau = tau_value(settings.tau, lambda: settings.years or 1.0)
-    start = read_prior(assets, risk, benchmark, prior, tau, settings.risk_aversion, settings.market_premium)
+    start = given.prior(prior, tau, settings.risk_aversion, settings.market_premium)
     if prior_covariance is not None:
-        start = replace(start, risk=read_uncertainty(prior_covariance, assets), tau=1.0)
-    names, sets = stated_sets(views, assets, benchmark, categories, risk, start)
+        start = replace(start, risk=given.uncertainty(prior_covariance), tau=1.0)
+    names, sets = given.views(views, start)
     if omega is not None and any(each.views[0].gaps is not None for each in sets):
         raise ConfigError("A ranking has no ω. Give each view its own certainty, and no omega.")
-    blender = Blender(rule, names, [True] * len(sets), assets.names)
-    beliefs = posterior(start, sets, blender, risk=risk)
+    blender = Blender(rule, names, [True] * len(sets), given.assets.names)
+    beliefs = posterior(start, sets, blender, risk=given.risk)
     return Posterior(
-        pd.Series(start.weights if benchmark is None else benchmark, index, name="benchmark", copy=True),
-        pd.Series(start.mean, index, name="prior", copy=True),
-        pd.Series(beliefs.mean, index, name="posterior", copy=True),
-        labelled(risk, index),
+        given.series(start.weights if given.benchmark is None else given.benchmark, "benchmark"),
+        given.series(start.mean, "prior"),
+        given.series(beliefs.mean, "posterior"),
+        labelled(given.risk, given.assets.index),
         start.risk_aversion,
         start.tau if prior_covariance is None else np.nan,
+        given,
         names,
         sets,
         start,

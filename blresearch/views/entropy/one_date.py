@@ -1,12 +1,11 @@
 """Entropy pooling for one date."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from blresearch.allocation.one_date import ByAsset
 from blresearch.allocation.scenarios import Scenarios
 from blresearch.arrays import Array
 from blresearch.assets import Assets
@@ -14,10 +13,10 @@ from blresearch.components import Positive, Share, component
 from blresearch.data.market import Market
 from blresearch.errors import DataError, listing, within
 from blresearch.risk.covariance import DenseCovariance
+from blresearch.risk.one_date import panel_of
 from blresearch.units import check_typical
 from blresearch.views.entropy.pooling import pool
-from blresearch.views.forecasts.stated import StatedView
-from blresearch.views.labelled import read_benchmark, read_prior, stated_sets
+from blresearch.views.labelled import LabelledInputs, Labels, StatedViews, view_table
 
 
 @component
@@ -70,12 +69,12 @@ class Pooled:
 
 def entropy_pooling(
     returns: pd.DataFrame | Market,
-    views: Sequence[StatedView] | StatedView | pd.Series | Mapping[Any, float] | None = (),
+    views: StatedViews = (),
     *,
-    market_weights: pd.Series | Mapping[Any, float] | None = None,
-    prior: pd.Series | Mapping[Any, float] | None = None,
+    market_weights: ByAsset | None = None,
+    prior: ByAsset | None = None,
     probabilities: pd.Series | None = None,
-    categories: Any = None,
+    categories: Labels = None,
     confidence: float = 1.0,
     tau: float = 0.05,
     risk_aversion: float | None = None,
@@ -135,33 +134,28 @@ def entropy_pooling(
     own = before @ frame.to_numpy()
     deviations = frame.to_numpy() - own
     matrix = periods * (deviations.T * before) @ deviations
-    risk, benchmark = DenseCovariance((matrix + matrix.T) / 2), read_benchmark(market_weights, assets)
-    means = pd.Series(periods * own, assets.index) if prior is None and benchmark is None else prior
-    start = read_prior(assets, risk, benchmark, means, settings.tau, settings.risk_aversion)
-    names, sets = stated_sets(views, assets, benchmark, categories, risk, start, about_risk=True)
+    given = LabelledInputs(assets, DenseCovariance((matrix + matrix.T) / 2), market_weights, categories)
+    means = pd.Series(periods * own, assets.index) if prior is None and market_weights is None else prior
+    start = given.prior(means, settings.tau, settings.risk_aversion)
+    names, sets = given.views(views, start, about_risk=True)
     beliefs = pool(start, Scenarios(deviations, before), periods, sets, settings.confidence)
     assert beliefs.scenarios is not None
     after, index = beliefs.scenarios.probabilities, assets.index
-    rows = [(each.prior, each.stated, each.posterior, each.confidence) for each in beliefs.views]
     return Pooled(
         pd.Series(after, frame.index, name="probability"),
         pd.DataFrame(beliefs.scenarios.returns, frame.index, index),
-        pd.Series(start.mean, index, name="prior", copy=True),
-        pd.Series(beliefs.mean, index, name="posterior", copy=True),
+        given.series(start.mean, "prior"),
+        given.series(beliefs.mean, "posterior"),
         pd.DataFrame(beliefs.risk.dense().matrix, index, index, copy=True),
         beliefs.scenarios.effective_number,
         float(after @ np.log(np.maximum(after / before, 1e-300))),
-        pd.DataFrame(
-            rows, pd.Index(names, name="view", dtype=str), ["prior", "view", "posterior", "confidence"], float
-        ),
+        view_table(names, beliefs),
     )
 
 
-def _scenarios(returns: Any, periods: float | None) -> tuple[pd.DataFrame, float]:
+def _scenarios(returns: pd.DataFrame | Market, periods: float | None) -> tuple[pd.DataFrame, float]:
     if isinstance(returns, Market):
-        if periods is not None:
-            raise DataError("A market has its own periods_per_year. Leave the argument out.")
-        returns, periods = returns.history().excess_returns, returns.panel.periods_per_year
+        returns, periods = returns.history().excess_returns, panel_of(returns, periods).periods_per_year
     if not isinstance(returns, pd.DataFrame) or len(returns) < 2 or not returns.shape[1]:
         raise DataError(
             "Give the scenarios as a DataFrame with a column for each asset, and two rows or more."
@@ -173,14 +167,12 @@ def _scenarios(returns: Any, periods: float | None) -> tuple[pd.DataFrame, float
             "Every scenario must cover every asset: drop those rows or those assets."
         )
     if periods is None:
-        if frame.index.dtype.kind in "iuf":
-            raise DataError("The returns have no dates. Give periods_per_year=, such as 252 or 12.")
-        return frame, Market(returns=frame).panel.periods_per_year
+        return frame, panel_of(frame, None).periods_per_year
     check_typical("the returns", frame.to_numpy(), 1.5 / periods**0.5)
     return frame, periods
 
 
-def _probabilities(given: Any, rows: pd.Index) -> Array:
+def _probabilities(given: pd.Series | None, rows: pd.Index) -> Array:
     if given is None:
         return np.full(len(rows), 1 / len(rows))
     if not isinstance(given, pd.Series) or not given.index.is_unique:
