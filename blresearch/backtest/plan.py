@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blresearch.arrays import Positions
-from blresearch.backtest.schedule import decision_rows, holding_years
+from blresearch.backtest.dates import decision_rows, holding_years
 from blresearch.components import key
 from blresearch.context import Trading
 from blresearch.costs import CostModel

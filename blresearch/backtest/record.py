@@ -6,16 +6,142 @@ from operator import attrgetter, is_
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from blresearch.allocation.problem import RiskRatios
 from blresearch.arrays import Array, Mask, Positions
-from blresearch.backtest.factors import FactorRecord
 from blresearch.backtest.ledger import Account
 from blresearch.backtest.plan import Setup
-from blresearch.backtest.view_record import ViewRecord, record_views
+from blresearch.context import DecisionContext
 from blresearch.data.market import Event, Panel
+from blresearch.risk.covariance import FactoredCovariance, has_named_factors
+from blresearch.risk.factors.exposures import factor_returns
 from blresearch.strategies import Decision
-from blresearch.views.effects import ViewEffect
+from blresearch.views.resolve import ResolvedView
+
+FIGURES = ("stated", "low", "high", "prior", "posterior", "confidence")
+
+
+class Call(NamedTuple):
+    """One statement, such as a row of a sheet. It may stand for many decisions."""
+
+    source: int
+    """The place of its model among the strategy's."""
+    view: str
+    author: str | None
+    kind: str
+    subject: str
+    made: pd.Timestamp | None
+
+
+class ViewRecord(NamedTuple):
+    """The first arrays are by entry. The last five list the assets that each entry is about or tilts."""
+
+    calls: Sequence[Call]
+    call: Positions
+    decision: Positions
+    figures: Array
+    """Entry by `FIGURES`."""
+    offset: Array
+    """What turns the return of an entry's portfolio into the terms of its figures."""
+    entry: Positions
+    asset: Positions
+    weight: Array
+    tilt: Array
+    partner: Array
+    """The weight in a correlation's second portfolio."""
+
+
+def record_views(views: Sequence[Sequence[ResolvedView]], assets: Sequence[Positions]) -> ViewRecord:
+    """The record of each decision's views, given the assets of each decision."""
+    numbers: dict[tuple[int, str, pd.Timestamp | None], int] = {}
+    calls: list[Call] = []
+    rows, cells = [], []
+    for decision, effects in enumerate(views):
+        for each in effects:
+            statement = each.statement
+            call = numbers.setdefault((each.source, statement.title, statement.made), len(calls))
+            if call == len(calls):
+                labels = (statement.name, statement.author, statement.kind, statement.subject, statement.made)
+                calls.append(Call(each.source, *labels))
+            moved = each.stated - statement.value  # By the prior, if the view is on top of it.
+            ends = (statement.low + moved, statement.high + moved)
+            rows.append(
+                (call, decision, each.offset, each.stated, *ends, each.prior, each.posterior, each.confidence)
+            )
+            second = 0 * each.tilt if each.partner is None else each.partner
+            cells.append((assets[decision], each.portfolio, each.tilt, second))
+    table = np.array(rows)
+    entry = np.repeat(np.arange(len(rows)), [len(cell[0]) for cell in cells])
+    asset, weight, tilt, partner = map(np.concatenate, zip(*cells, strict=True))
+    kept = (weight != 0) | (tilt != 0) | (partner != 0)
+    call, decision = table[:, :2].T.astype(np.intp)
+    listed = (each[kept] for each in (entry, asset, weight, tilt, partner))
+    return ViewRecord(calls, call, decision, table[:, 3:].copy(), table[:, 2].copy(), *listed)
+
+
+class FactorRecord(NamedTuple):
+    """One strategy's bets on factors. Arrays are decision by factor, and NaN before a factor began."""
+
+    names: list[str]
+    exposures: Array
+    benchmark_exposures: Array
+    returns: Array
+    """Each factor's return over the holding period."""
+    variances: Array
+    """Each factor's part of the active variance."""
+    specific_variances: Array
+    """By decision, as is `active_returns`."""
+    active_returns: Array
+    """What the active weights earned over the holding period, before costs."""
+
+
+class FactorJournal:
+    """Notes the factor bets of strategies that share a risk model. No decision reads what it holds.
+
+    `benchmarks` gives each strategy's benchmark as a column of the targets, or None for cash.
+    """
+
+    def __init__(self, panel: Panel, trades: Positions, benchmarks: Sequence[int | None]) -> None:
+        self._panel, last = panel, len(panel.days) - 1
+        self._bounds = np.minimum(np.append(trades, last), last).tolist()
+        # Cash is a row of zeros after the last column.
+        self._benchmarks = [-1 if column is None else column for column in benchmarks]
+        self._places: dict[str, int] = {}
+        self._dates: dict[int, tuple[list[int], Array, Array]] = {}
+
+    def add(self, number: int, context: DecisionContext, targets: Array) -> None:
+        """Note a decision, whose `targets` are participant by asset, if its covariance has factors."""
+        if not has_named_factors(covered := context.estimate):
+            return
+        start, stop = self._bounds[number : number + 2]
+        moves = self._panel.period_excess(start, stop) if start < stop else np.full(targets.shape[1], np.nan)
+        held = np.asarray(targets.any(axis=0))
+        held[context.assets] = True
+        assets = np.flatnonzero(held)
+        risk = context.including(assets).risk
+        assert isinstance(risk, FactoredCovariance)
+
+        weights = np.vstack([targets[:, assets], np.zeros(len(assets))])
+        exposures, count = weights @ risk.exposures, len(self._benchmarks)
+        own, benchmark = exposures[:count], exposures[self._benchmarks]
+        active, bets = weights[:count] - weights[self._benchmarks], own - benchmark
+        earned = np.broadcast_to(factor_returns(covered, moves[context.assets]), own.shape)
+        self._dates[number] = (
+            [self._places.setdefault(name, len(self._places)) for name in risk.factors],
+            np.array([own, benchmark, earned, bets * (bets @ risk.factor_covariance)]),
+            np.array([active**2 @ risk.specific, active @ moves[assets]]),
+        )
+
+    def record(self, strategy: int) -> FactorRecord | None:
+        """The record of the strategy in a column, or None without a factor model."""
+        if not self._dates:
+            return None
+        count = len(self._bounds) - 1
+        by_factor, totals = np.full((4, count, len(self._places)), np.nan), np.zeros((2, count))
+        for number, (places, factors, sums) in self._dates.items():
+            by_factor[:, number, places], totals[:, number] = factors[:, strategy], sums[:, strategy]
+        return FactorRecord(list(self._places), *by_factor, *totals)
 
 
 class _Kept(NamedTuple):
@@ -27,7 +153,7 @@ class _Kept(NamedTuple):
     prior: Array | None
     anchor: Array | None
     tilts: Array | None
-    confidence: Any
+    confidence: Sequence[float] | None
 
 
 _kept_fields = attrgetter(*_Kept._fields)
@@ -40,7 +166,7 @@ class Journal:
         self.decisions: list[tuple[Positions, str, Array | None]] = []
         self.beliefs: list[_Kept | None] = []
         self.risk_ratios: list[RiskRatios] = []
-        self.views: list[Sequence[ViewEffect]] = []
+        self.views: list[Sequence[ResolvedView]] = []
         self.effective_scenarios: list[float] = []
         self.events: list[Event] = []
 

@@ -10,10 +10,9 @@ import numpy as np
 from blresearch.allocation import Problem
 from blresearch.arrays import Array, Mask
 from blresearch.backtest.dates import contexts
-from blresearch.backtest.factors import FactorJournal
 from blresearch.backtest.ledger import Account, Ledger
 from blresearch.backtest.plan import Job, Setup
-from blresearch.backtest.record import BacktestRecord, Journal, RecordMaker
+from blresearch.backtest.record import BacktestRecord, FactorJournal, Journal, RecordMaker
 from blresearch.backtest.step import Step, decide, holdings_of
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel

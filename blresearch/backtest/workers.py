@@ -173,7 +173,9 @@ def _end_with(parent: int) -> None:
 
 
 @contextmanager
-def hire(panel: Panel, n_jobs: int, scheduler: Any, code: Callable[[], Fingerprint]) -> Iterator[Workers]:
+def start_workers(
+    panel: Panel, n_jobs: int, scheduler: Any, code: Callable[[], Fingerprint]
+) -> Iterator[Workers]:
     """Workers for one run. `scheduler` is a Dask client or address; `code` finds the user's code."""
     if not isinstance(n_jobs, int) or n_jobs == 0:
         raise ConfigError(f"n_jobs must be a number of processes, or -1 for one a core, not {n_jobs!r}.")

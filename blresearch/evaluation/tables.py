@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from blresearch.arrays import Array, Positions
-from blresearch.backtest.schedule import decision_rows
+from blresearch.backtest.dates import decision_rows
 from blresearch.components import Day, component
 from blresearch.components.fields import first_day
 from blresearch.data.market import Panel

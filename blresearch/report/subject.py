@@ -13,7 +13,7 @@ from blresearch.inference.risk import risk_table
 from blresearch.report import style
 from blresearch.results import Record
 from blresearch.results.episodes import calendar_returns
-from blresearch.results.holdings import Holdings
+from blresearch.results.holdings import PositionReader
 from blresearch.results.names import shorten
 
 MOST_FEATURED = 12
@@ -39,7 +39,7 @@ class Subject:
         self.record, self._comparison = record, comparison
         self.summary = record.summary()
         self.outlines: dict[str, dict[str, Any]] = record.manifest["strategies"]
-        self.labels, self.holdings = record.names.labels, Holdings(record)
+        self.labels, self.holdings = record.names.labels, PositionReader(record)
         study = record.manifest["study"]
         self.baseline: str = study["baseline"] if comparison is None else comparison.baseline.iloc[0]
         self.benchmark = benchmark_strategy(record)

@@ -11,7 +11,7 @@ import numpy as np
 
 from blresearch.arrays import Array
 from blresearch.backtest.record import BacktestRecord
-from blresearch.results.model_weights import SAME, Replay
+from blresearch.results.model_weights import SAME, PastDecisions
 from blresearch.results.performance import summary
 from blresearch.results.run import Run
 
@@ -96,13 +96,14 @@ def _contributions(run: Run, name: str, backtest: BacktestRecord) -> Contributio
 def _earned(
     run: Run, name: str, backtest: BacktestRecord, tilts: Array, models: Sequence[int | None]
 ) -> Array:
-    """Holding period by source: what it earned, over the years of the whole run. See `Replay`."""
+    """Holding period by source: what it earned, over the years of the whole run. See `PastDecisions`."""
     bars = len(backtest.account.returns)
     count = int(np.count_nonzero(run.trades - run.trades[0] < bars))
     earned, used = np.zeros((count, len(tilts))), np.flatnonzero(tilts.any(axis=1))
     if not len(used):
         return earned
-    bases, parts = Replay(run, name, backtest, tilts[used], [models[at] for at in used.tolist()]).parts(count)
+    past = PastDecisions(run, name, backtest, tilts[used], [models[at] for at in used.tolist()])
+    bases, parts = past.parts(count)
     weights = backtest.weights[:count]
     if np.abs(weights - bases - parts.sum(axis=1)).max() > SAME:
         _add_inertia(parts, weights - bases)

@@ -52,7 +52,7 @@ class Positions(NamedTuple):
         return table
 
 
-class Holdings:
+class PositionReader:
     """Reads the positions of a run's strategies, and shares the market's growth between them."""
 
     def __init__(self, record: Record) -> None:

@@ -28,7 +28,7 @@ _PLAIN = (Constraints(), Constraints(long_only=False))
 _KEPT_CELLS = 20_000_000  # Covariances of up to this many numbers in all are kept for the next strategy.
 
 
-class Replay:
+class PastDecisions:
     """One strategy's past decisions. `tilts` are source by cell, and `models` has each source's, or None."""
 
     def __init__(

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from blresearch.backtest.record import BacktestRecord
-from blresearch.backtest.view_record import FIGURES, Call
+from blresearch.backtest.record import FIGURES, BacktestRecord, Call
 from blresearch.results.contributions import contributions
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, coded, from_rows, make

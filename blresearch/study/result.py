@@ -12,7 +12,7 @@ from blresearch.inference.risk import NOTABLE, notable, risk_table
 from blresearch.report.crises import CRISES
 from blresearch.results import Record, episodes
 from blresearch.results.folder import COMPARISON, read_manifest
-from blresearch.results.holdings import Holdings
+from blresearch.results.holdings import PositionReader
 from blresearch.results.names import told_apart
 from blresearch.results.tables import StoredTables
 
@@ -303,7 +303,7 @@ class Result(Record):
         >>> result.holdings("equal", "2010-06").weight.tolist()
         [0.25, 0.25, 0.25, 0.25]
         """
-        return Holdings(self).positions(self.check(strategy)).on(date)
+        return PositionReader(self).positions(self.check(strategy)).on(date)
 
     @cached_property
     def plot(self) -> "Plots":

@@ -7,7 +7,7 @@ from typing import Any
 
 from blresearch.backtest.execute import Progress, execute
 from blresearch.backtest.stores import DiskStore, Store
-from blresearch.backtest.workers import hire, one_blas_thread
+from blresearch.backtest.workers import one_blas_thread, start_workers
 from blresearch.components.fingerprint import Fingerprint
 from blresearch.data.market import Event, Market
 from blresearch.data.sources.base import Source
@@ -88,7 +88,7 @@ class Runner:
 
     def _work(self, store: Store, n_jobs: int, scheduler: Any, report: Progress | None) -> Run:
         study, plan = self._study, self.plan
-        with hire(plan.panel, n_jobs, scheduler, lambda: self._code) as workers:
+        with start_workers(plan.panel, n_jobs, scheduler, lambda: self._code) as workers:
             self._failures = execute(plan, workers, store, report)
         self._notes = tau_notes(plan, store)
         for note in self._notes:

@@ -10,11 +10,11 @@ from blresearch.arrays import Array
 from blresearch.errors import Error
 from blresearch.risk.covariance import Covariance, DenseCovariance
 from blresearch.views.confidence import Blender
-from blresearch.views.effects import ViewEffect, blend
+from blresearch.views.effects import blend
 from blresearch.views.forecasts.views import ViewSet
 from blresearch.views.posterior import Update
 from blresearch.views.priors.equilibrium import Prior
-from blresearch.views.resolve import StatedSet
+from blresearch.views.resolve import ResolvedView, StatedSet
 
 
 class Beliefs(NamedTuple):
@@ -35,8 +35,8 @@ class Beliefs(NamedTuple):
     """For each source, the share of the way that its views move the prior; NaN if it has none today."""
     tau: float = np.nan
     update: Update | None = None
-    views: Sequence[ViewEffect] = ()
-    """Each stated view that holds today, with its own effect."""
+    views: Sequence[ResolvedView] = ()
+    """Each stated view that holds today, with its own tilt."""
     cost_multiple: float | None = None
     """The share of a trade's cost that one period of the learnt tilt must repay; None without such a tilt."""
     scenarios: Scenarios | None = None

@@ -1,7 +1,6 @@
 """Stated views on their way into the posterior, and what each of them did to it."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,50 +8,21 @@ from blresearch.arrays import Array, Mask
 from blresearch.errors import EstimationError, listing
 from blresearch.risk.covariance import Covariance
 from blresearch.views.confidence import Blender
-from blresearch.views.forecasts.statements import Statement
 from blresearch.views.forecasts.views import ViewSet
 from blresearch.views.picks import Picks
 from blresearch.views.posterior import ContradictionError, Evidence, Update
 from blresearch.views.priors.equilibrium import Prior
-from blresearch.views.rankings import Order, as_evidence
-from blresearch.views.resolve import Resolved, StatedSet
+from blresearch.views.resolve import ResolvedView, StatedSet
 
 _RANKING_CONFIDENCE = 0.5
-
-
-class ViewEffect(NamedTuple):
-    """One stated view on one date. Figures are annual, and arrays follow the date's assets.
-
-    They are expected returns or, for a view on risk, its volatility or correlation.
-    """
-
-    source: int
-    """The place of its model among the strategy's."""
-    statement: Statement
-    portfolio: Array
-    """What it is about. For a ranking, the first place less the last; for a factor, what mimics it."""
-    stated: float
-    """NaN for a ranking."""
-    prior: float
-    posterior: float
-    confidence: float
-    tilt: Array
-    """What it adds to the unconstrained weights. The tilts of a model's views sum to the model's."""
-    offset: float = 0.0
-    """What turns the return of `portfolio` into the terms of the figures above. Only a factor has one."""
-    partner: Array | None = None
-    """For a correlation, the second portfolio."""
-
-    @property
-    def size(self) -> float:
-        """How much of its portfolio the tilt adds."""
-        return float(self.tilt @ self.portfolio / (self.portfolio @ self.portfolio))
+# Certain rankings may repeat each other, which leaves their multipliers open. This picks the smallest.
+_RIDGE = 1e-13
 
 
 def blend(
     prior: Prior, sources: Sequence[ViewSet | StatedSet | None], blender: Blender
-) -> tuple[Update, Sequence[float], tuple[ViewEffect, ...]]:
-    """The update from all sources, each one's confidence, and the effect of each stated view.
+) -> tuple[Update, Sequence[float], tuple[ResolvedView, ...]]:
+    """The update from all sources, each one's confidence, and each stated view with what it did.
 
     The rule weighs the models, and stated views that it must see together. Every other stated view joins the
     update as a source of its own, so that its tilt is exact, and is then added back into its model's.
@@ -60,9 +30,9 @@ def blend(
     if StatedSet not in map(type, sources):
         return *blender(sources, prior), ()  # type: ignore[arg-type]
     stated = {at: each for at, each in enumerate(sources) if isinstance(each, StatedSet)}
-    sets: list[Any] = list(sources)
-    ruled: dict[int, list[Resolved]] = {}
-    apart: list[tuple[int, Resolved, float]] = []
+    sets = [None if isinstance(each, StatedSet) else each for each in sources]
+    ruled: dict[int, list[ResolvedView]] = {}
+    apart: list[ResolvedView] = []
     for source, each in stated.items():
         share, ruled[source] = blender.share(source, prior.tau), []
         for view in each.views:
@@ -70,37 +40,36 @@ def blend(
             if view.gaps is None and (own is None or len(each.views) == 1):
                 ruled[source].append(view)
             else:
-                apart.append((source, view, _RANKING_CONFIDENCE if own is None else own))
+                apart.append(
+                    view._replace(source=source, confidence=_RANKING_CONFIDENCE if own is None else own)
+                )
         sets[source] = each.as_view_set(ruled[source], prior.risk)
     update, shares = blender(sets, prior)
     if apart:
         update = _with_views(update, prior, apart)
     tilts, mean = update.tilts[: len(sets)], prior.mean + update.shift
 
-    def effect(source: int, view: Resolved, confidence: float, tilt: Array) -> ViewEffect:
-        before, after = (float(view.portfolio @ each) + view.offset for each in (prior.mean, mean))
-        tilt = tilt / prior.risk_aversion
-        return ViewEffect(
-            source, view.statement, view.portfolio, view.stated, before, after, confidence, tilt, view.offset
-        )
+    def blended(view: ResolvedView, tilt: Array) -> ResolvedView:
+        before, after = view.under(prior.mean), view.under(mean)
+        return view._replace(gaps=None, prior=before, posterior=after, tilt=tilt / prior.risk_aversion)
 
-    effects = [
-        effect(source, view, shares[source], tilt)
+    found = [
+        blended(view._replace(source=source, confidence=shares[source]), tilt)
         for source, views in ruled.items()
         for view, tilt in zip(views, _split(tilts[source], views), strict=False)
     ]
     if not apart:
-        return update, shares, tuple(effects)
-    for (source, view, confidence), tilt in zip(apart, update.tilts[len(sets) :], strict=True):
-        effects.append(effect(source, view, confidence, tilt))
-        tilts[source] += tilt
+        return update, shares, tuple(found)
+    for view, tilt in zip(apart, update.tilts[len(sets) :], strict=True):
+        found.append(blended(view, tilt))
+        tilts[view.source] += tilt
     update.tilts, confidences = tilts, list(shares)
     for source in stated:
-        confidences[source] = float(np.mean([each.confidence for each in effects if each.source == source]))
-    return update, confidences, tuple(sorted(effects, key=lambda each: each.source))
+        confidences[source] = float(np.mean([each.confidence for each in found if each.source == source]))
+    return update, confidences, tuple(sorted(found, key=lambda each: each.source))
 
 
-def own_confidence(view: Resolved, share: float | None, prior: Prior) -> float | None:
+def own_confidence(view: ResolvedView, share: float | None, prior: Prior) -> float | None:
     """τp'Σp / (τp'Σp + ω): from the view's own ω or confidence, or else the rule's `share`."""
     statement = view.statement
     if statement.variance == statement.variance:
@@ -109,23 +78,21 @@ def own_confidence(view: Resolved, share: float | None, prior: Prior) -> float |
     return statement.confidence if statement.confidence == statement.confidence else share
 
 
-def _with_views(base: Update, prior: Prior, views: Sequence[tuple[int, Resolved, float]]) -> Update:
+def _with_views(base: Update, prior: Prior, views: Sequence[ResolvedView]) -> Update:
     """`base` conditioned on more views, each with its confidence, and each as one more source."""
-    first = len(base.tilts)
-    numbered = [(first + at, view, confidence) for at, (_, view, confidence) in enumerate(views)]
-    orders = [Order(at, view.gaps, share) for at, view, share in numbered if view.gaps is not None]
-    evidence = list(base.evidence)
-    if points := [each for each in numbered if each[1].gaps is None and each[2] > 0]:
-        places, heard, shares = zip(*points, strict=True)
-        picks = Picks(prior.risk, weights=np.array([view.portfolio for view in heard]))
-        surprises = np.array([view.stated - view.offset for view in heard]) - picks.of(prior.mean)
-        evidence.append(Evidence(places, picks, surprises, (1 / np.array(shares) - 1) * picks.variances))
+    first, evidence = len(base.tilts), list(base.evidence)
+    heard = {source: view for source, view in enumerate(views, first) if view.confidence > 0}
+    if points := {source: view for source, view in heard.items() if view.gaps is None}:
+        picks = Picks(prior.risk, weights=np.array([view.portfolio for view in points.values()]))
+        surprises = np.array([view.stated - view.offset for view in points.values()]) - picks.of(prior.mean)
+        odds = 1 / np.array([view.confidence for view in points.values()]) - 1
+        evidence.append(Evidence(tuple(points), picks, surprises, odds * picks.variances))
     try:
         update = Update(prior, first + len(views), base.trusted, evidence)
-        if binding := as_evidence(orders, prior.risk, prior.mean, update):
+        if binding := _binding_rankings(heard, prior, update):
             update = Update(prior, first + len(views), base.trusted, [*evidence, *binding])
     except ContradictionError as error:
-        named = [views[source - first][1].statement.title for source, _ in error.views if source >= first]
+        named = [views[source - first].statement.title for source, _ in error.views if source >= first]
         others = " and the other certain views" if len(named) < len(error.views) else ""
         raise EstimationError(
             f"These certain views contradict each other, or the covariance: {listing(named)}{others}. "
@@ -134,7 +101,43 @@ def _with_views(base: Update, prior: Prior, views: Sequence[tuple[int, Resolved,
     return update
 
 
-def _split(tilt: Array, views: Sequence[Resolved]) -> Array:
+def _binding_rankings(views: Mapping[int, ResolvedView], prior: Prior, rest: Update) -> list[Evidence]:
+    """For each ranking among `views` that binds, given the `rest`, one ordinary view with the same effect.
+
+    A ranking is the view Aμ ≥ 0, where each row of A is one place less the next. Its error has the covariance
+    AΣA' times the odds against it. So a certain ranking gives the mean nearest to the prior, under Σ⁻¹, that
+    obeys it; a confidence c moves the share c of the way there; and a mean that obeys it does not move.
+
+    The multipliers λ ≥ 0 minimise λ'(AMA' + Ω)λ/2 + λ'Am, where m and M are the mean and uncertainty that
+    the other views leave. The view that the portfolio A'λ returns nothing then has a multiplier of one.
+    """
+    risk, rankings = (
+        prior.risk,
+        {source: view.gaps for source, view in views.items() if view.gaps is not None},
+    )
+    if not rankings:
+        return []
+    gaps = np.vstack(list(rankings.values()))
+    slack = gaps @ (prior.mean + rest.shift)
+    if (slack >= 0).all():
+        return []
+    from scipy.linalg import block_diag
+    from scipy.optimize import nnls
+
+    odds = {source: (1 - views[source].confidence) / views[source].confidence for source in rankings}
+    noise = block_diag(*(odds[source] * own @ (risk @ own.T) for source, own in rankings.items()))
+    values, vectors = np.linalg.eigh(rest.uncertainty_of(gaps) + noise)
+    roots = np.sqrt(np.maximum(values, _RIDGE * max(values[-1], risk.variances.mean())))
+    multipliers = nnls((vectors * roots).T, -(slack @ vectors) / roots, maxiter=30 * len(slack))[0]
+    ends, evidence = np.cumsum(list(map(len, rankings.values()))), []
+    for source, own in zip(rankings, np.split(multipliers, ends[:-1]), strict=True):
+        if own.any():
+            picks = Picks(risk, weights=(own @ rankings[source] / own.sum())[None])
+            evidence.append(Evidence((source,), picks, -picks.of(prior.mean), odds[source] * picks.variances))
+    return evidence
+
+
+def _split(tilt: Array, views: Sequence[ResolvedView]) -> Array:
     """A tilt that a rule gave to several views together, as a multiple of each one's portfolio."""
     if len(views) < 2:
         return tilt[None]

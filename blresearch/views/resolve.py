@@ -17,8 +17,12 @@ from blresearch.views.forecasts.views import Views, ViewSet
 from blresearch.views.picks import Picks
 
 
-class Resolved(NamedTuple):
-    """One statement on one date."""
+class ResolvedView(NamedTuple):
+    """One stated view on one date. Figures are annual, and arrays follow the date's assets.
+
+    They are expected returns or, for a view on risk, its volatility or correlation. The fields from `source`
+    on tell what the view did, and are filled in by the posterior.
+    """
 
     statement: Statement
     portfolio: Array
@@ -28,15 +32,31 @@ class Resolved(NamedTuple):
     offset: float = 0.0
     """What turns the portfolio's return into the statement's terms. Only a factor has one."""
     gaps: Array | None = None
-    """For a ranking, each place less the next."""
+    """For a ranking, each place less the next. The posterior drops it, as it is too large to keep."""
     partner: Array | None = None
     """For a correlation, the second portfolio."""
+    source: int = 0
+    """The place of its model among the strategy's."""
+    prior: float = np.nan
+    posterior: float = np.nan
+    confidence: float = np.nan
+    tilt: Array = np.empty(0)
+    """What it adds to the unconstrained weights. The tilts of a model's views sum to the model's."""
+
+    def under(self, mean: Array) -> float:
+        """Its value under some expected returns."""
+        return float(self.portfolio @ mean) + self.offset
+
+    @property
+    def size(self) -> float:
+        """How much of its portfolio the tilt adds."""
+        return float(self.tilt @ self.portfolio / (self.portfolio @ self.portfolio))
 
 
 class StatedSet(NamedTuple):
     """One model's statements that hold on a date's assets. There is at least one."""
 
-    views: Sequence[Resolved]
+    views: Sequence[ResolvedView]
     baskets: Baskets
 
     def about_means(self) -> "StatedSet | None":
@@ -44,14 +64,12 @@ class StatedSet(NamedTuple):
         views = [view for view in self.views if not view.statement.about_risk]
         return StatedSet(views, self.baskets) if views else None
 
-    def as_view_set(self, views: Sequence[Resolved], risk: Covariance) -> ViewSet | None:
+    def as_view_set(self, views: Sequence[ResolvedView], risk: Covariance) -> ViewSet | None:
         """Some of them, none a ranking, in the form that a confidence rule takes."""
         if not views:
             return None
-        weights, picks = (
-            np.array([view.portfolio for view in views]),
-            np.zeros((len(views), len(self.baskets.market))),
-        )
+        weights = np.array([view.portfolio for view in views])
+        picks = np.zeros((len(views), len(self.baskets.market)))
         picks[:, self.baskets.assets] = weights
         values = np.array([view.stated - view.offset for view in views])
         origin = Views.of_statements([view.statement for view in views], values, picks)
@@ -89,7 +107,7 @@ class Resolver(NamedTuple):
                 self.context.note("view_dropped", closed[0] if len(closed) == 1 else None, detail)
         return StatedSet(found, self.baskets) if found else None
 
-    def resolve(self, statement: Statement, over_prior: bool = False) -> Resolved | None:
+    def resolve(self, statement: Statement, over_prior: bool = False) -> ResolvedView | None:
         """None if today's assets cannot express the statement."""
         if statement.about_risk and not self.about_risk:
             raise ConfigError(needs_entropy_pooling(statement))
@@ -99,15 +117,17 @@ class Resolver(NamedTuple):
         if statement.kind == "ranking":
             if len(places) < 2 or not (spread := places[0] - places[-1]).any():
                 return None
-            return Resolved(statement, spread, np.nan, 0.0, np.subtract(places[:-1], places[1:]))
+            return ResolvedView(statement, spread, np.nan, 0.0, np.subtract(places[:-1], places[1:]))
         if len(places) < len(statement.subjects):
             return None
         if statement.about_risk:
-            return Resolved(statement, places[0], statement.value, partner=places[1] if places[1:] else None)
+            return ResolvedView(
+                statement, places[0], statement.value, partner=places[1] if places[1:] else None
+            )
         base = float(places[0] @ self.prior) if over_prior else 0.0
-        return Resolved(statement, places[0], statement.value + base)
+        return ResolvedView(statement, places[0], statement.value + base)
 
-    def _factor(self, statement: Statement, over_prior: bool) -> Resolved | None:
+    def _factor(self, statement: Statement, over_prior: bool) -> ResolvedView | None:
         (betas, expected), usable = self._betas(statement), self.baskets.open
         if betas is None or not usable.any():
             return None
@@ -118,7 +138,7 @@ class Resolver(NamedTuple):
         portfolio = np.zeros(len(usable))
         portfolio[usable] = mimic
         stated = statement.value + over_prior * expected
-        return Resolved(statement, portfolio, stated, expected - float(portfolio @ self.prior))
+        return ResolvedView(statement, portfolio, stated, expected - float(portfolio @ self.prior))
 
     def _betas(self, statement: Statement) -> tuple[Array | None, float]:
         """The assets' betas to a statement's factor, and the value that the prior expects of it."""

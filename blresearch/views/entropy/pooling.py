@@ -12,10 +12,10 @@ from blresearch.risk.covariance import Covariance, DenseCovariance
 from blresearch.risk.moments import Moments
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.confidence import Blender, Idzorek
-from blresearch.views.effects import ViewEffect, blend, own_confidence
+from blresearch.views.effects import blend, own_confidence
 from blresearch.views.entropy.dual import Reweighting, UnreachableError, reweight
 from blresearch.views.priors.equilibrium import Prior
-from blresearch.views.resolve import Resolved, StatedSet
+from blresearch.views.resolve import ResolvedView, StatedSet
 
 
 class UnreachableViewError(EstimationError):
@@ -49,20 +49,11 @@ def pool(
     """
     returns, delta = scenarios.returns, prior.risk_aversion
     tilts, shares = np.zeros((len(sources), len(prior.mean))), [np.nan] * len(sources)
+    unmoved = Beliefs(
+        prior.mean, prior.risk, delta, prior.mean, prior.weights, tilts, prior.weights, shares, prior.tau
+    )
     if not any(sources):
-        unmoved = scenarios._replace(returns=returns + prior.mean / periods)
-        fields = (
-            prior.mean,
-            prior.risk,
-            delta,
-            prior.mean,
-            prior.weights,
-            tilts,
-            prior.weights,
-            shares,
-            prior.tau,
-        )
-        return Beliefs(*fields, scenarios=unmoved)
+        return unmoved._replace(scenarios=scenarios._replace(returns=returns + prior.mean / periods))
     pooling = _Pooling(prior, scenarios, periods)
     pooling.meet_means(sources, confidence)
     changes, solution = pooling.changes(), pooling.solution
@@ -70,7 +61,7 @@ def pool(
     for kind in ("volatility", "correlation"):
         pooling.meet_risks(kind, sources, confidence)
     after = pooling.solution.probabilities
-    if pooling.solution is not solution or len(changes) < len(pooling.effects):
+    if pooling.solution is not solution or len(changes) < len(pooling.views):
         changes = pooling.changes()
     drift = after @ returns
     weighted = returns * np.sqrt(periods * after)[:, None]
@@ -82,33 +73,25 @@ def pool(
     pulls = -periods * (changes * (held - after @ held)) @ returns
     pulls[: len(shifts)] += shifts / delta
     effects, confidences = [], [list[float]() for _ in sources]
-    for each, tilt in zip(pooling.effects, risk.solve(pulls.T).T, strict=True):
-        now = (
-            _measure(each, risk) if each.statement.about_risk else float(each.portfolio @ mean) + each.offset
-        )
+    for each, tilt in zip(pooling.views, risk.solve(pulls.T).T, strict=True):
+        now = _measure(each, risk) if each.statement.about_risk else each.under(mean)
         effects.append(each._replace(posterior=now, tilt=tilt))
         tilts[each.source] += tilt
         confidences[each.source].append(each.confidence)
     shares = [sum(own) / len(own) if own else np.nan for own in confidences]
     mean.flags.writeable = False
-    return Beliefs(
-        *(
-            mean,
-            risk,
-            delta,
-            prior.mean,
-            prior.weights,
-            tilts,
-            prior.weights + tilts.sum(axis=0),
-            shares,
-            prior.tau,
-        ),
+    return unmoved._replace(
+        mean=mean,
+        tilts=tilts,
+        risk=risk,
+        ideal=prior.weights + tilts.sum(axis=0),
+        confidence=shares,
         views=tuple(sorted(effects, key=lambda each: each.source)),
         scenarios=scenarios._replace(returns=returns + (mean / periods - drift), probabilities=after),
     )
 
 
-def _measure(view: Resolved | ViewEffect, risk: Covariance) -> float:
+def _measure(view: ResolvedView, risk: Covariance) -> float:
     """A volatility or a correlation under a covariance."""
     marginal = risk @ view.portfolio
     variance = max(float(marginal.dot(view.portfolio)), 0.0)
@@ -125,13 +108,13 @@ class _Pooling:
         self._prior, self._periods = prior, periods
         self._returns, self._before = scenarios.returns, scenarios.probabilities
         self._constraints: list[_Constraint] = []
-        self.effects: list[ViewEffect] = []
+        self.views: list[ResolvedView] = []
         count = len(self._before)
         self.solution = Reweighting(self._before, np.zeros(count), np.empty(0), np.empty((0, count)))
 
     def changes(self) -> Array:
         """View by scenario: each one's part of the change in probability."""
-        owners = np.arange(len(self.effects))[:, None] == [each.view for each in self._constraints]
+        owners = np.arange(len(self.views))[:, None] == [each.view for each in self._constraints]
         return self.solution.parts(self._before, owners)
 
     def meet_means(self, sources: Sequence[StatedSet | None], confidence: float) -> None:
@@ -147,8 +130,8 @@ class _Pooling:
             )
             blended, shift = {(each.source, each.statement.title): each for each in effects}, update.shift
         for number, ((source, view), share) in enumerate(zip(views, shares, strict=True)):
-            level = float(view.portfolio.dot(prior.mean)) + view.offset
-            self._add_effect(source, view, level, share or 0.0)
+            level = view.under(prior.mean)
+            self._add_view(source, view, level, share or 0.0)
             each = blended.get((source, view.statement.title))
             if view.gaps is not None and share == 1:
                 rows = view.gaps.dot(self._returns.T) + (view.gaps.dot(prior.mean) / self._periods)[:, None]
@@ -163,23 +146,22 @@ class _Pooling:
                 self._constraints.append(_Constraint(number, gap, start=prior.risk_aversion * size))
         self._solve()
 
-    def _add_effect(self, source: int, view: Resolved, level: float, share: float) -> None:
+    def _add_view(self, source: int, view: ResolvedView, level: float, share: float) -> None:
         """Its posterior and its tilt are filled in at the end."""
-        figures = (view.stated, level, np.nan, share, view.portfolio, view.offset, view.partner)
-        self.effects.append(ViewEffect(source, view.statement, view.portfolio, *figures))
+        self.views.append(view._replace(gaps=None, source=source, prior=level, confidence=share))
 
     def meet_risks(self, kind: str, sources: Sequence[StatedSet | None], confidence: float) -> None:
         """Views of one kind on risk. What they are measured around stays where the earlier views left it."""
-        alike: dict[frozenset[bytes], list[tuple[int, Resolved]]] = {}
+        alike: dict[frozenset[bytes], list[tuple[int, ResolvedView]]] = {}
         for source, held in enumerate(sources):
             for view in (view for view in (held.views if held else ()) if view.statement.kind == kind):
                 portfolios = (each.tobytes() for each in (view.portfolio, view.partner) if each is not None)
                 alike.setdefault(frozenset(portfolios), []).append((source, view))
         for views in alike.values():
-            first, level = len(self.effects), _measure(views[0][1], self._prior.risk)
+            first, level = len(self.views), _measure(views[0][1], self._prior.risk)
             shares = [own_confidence(view, confidence, self._prior) or 0.0 for _, view in views]
             for (source, view), share in zip(views, shares, strict=True):
-                self._add_effect(source, view, level, share)
+                self._add_view(source, view, level, share)
             targets = {at: views[at][1].stated for at, share in enumerate(shares) if share == 1}
             if not targets:  # Views on one thing are averaged with the prior, each by its odds.
                 odds = np.divide(shares, np.subtract(1, shares))
@@ -189,7 +171,7 @@ class _Pooling:
                 self._constraints += self._on_risk(first + at, views[at][1], target)
         self._solve()
 
-    def _on_risk(self, number: int, view: Resolved, target: float) -> list[_Constraint]:
+    def _on_risk(self, number: int, view: ResolvedView, target: float) -> list[_Constraint]:
         probabilities = self.solution.probabilities
         series = [self._returns.dot(each) for each in (view.portfolio, view.partner) if each is not None]
         gaps = [each - probabilities.dot(each) for each in series]
@@ -213,7 +195,7 @@ class _Pooling:
         try:
             self.solution = reweight(self._before, gaps, at_least, start)
         except UnreachableError as error:
-            names = list(dict.fromkeys(self.effects[view].statement.title for view in views[error.culprits]))
+            names = list(dict.fromkeys(self.views[view].statement.title for view in views[error.culprits]))
             what = f"the view {names[0]!r}" if len(names) == 1 else f"the views {listing(names)} together"
             raise UnreachableViewError(
                 f"No reweighting of the {len(self._before):,} scenarios meets {what}: that lies beyond "

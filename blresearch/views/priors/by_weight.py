@@ -14,8 +14,7 @@ from blresearch.data.market import Panel
 from blresearch.data.market.as_of import as_of
 from blresearch.data.reading import TableInput, load_table
 from blresearch.errors import DataError, listing
-from blresearch.views.priors.base import BenchmarkRule, Portfolio
-from blresearch.views.priors.scaling import divisors
+from blresearch.views.priors.base import BenchmarkRule, Portfolio, divisors
 
 # A study waits until this share of fixed weights can be bought. One small, late listing does not hold it up.
 _NEARLY_WHOLE = 0.95

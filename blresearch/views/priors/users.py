@@ -16,8 +16,7 @@ from blresearch.data.market.panel import first_with_age, row_after
 from blresearch.errors import ConfigError, DataError, EstimationError, listing
 from blresearch.risk.labelled import labelled
 from blresearch.spans import Span, default_window, to_bars
-from blresearch.views.priors.base import BenchmarkRule, Portfolio
-from blresearch.views.priors.scaling import divisors
+from blresearch.views.priors.base import BenchmarkRule, Portfolio, divisors
 
 
 @component
