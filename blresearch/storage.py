@@ -153,7 +153,9 @@ def _differs(path: Path, content: bytes) -> bool:
     if not path.exists():
         return False
     try:
-        earlier, new = (pq.ParquetFile(pa.BufferReader(each)).read() for each in (path.read_bytes(), content))
+        # If one of Arrow's threads lets go of Python's bytes while Python exits, the process aborts.
+        files = (pq.ParquetFile(pa.BufferReader(each)) for each in (path.read_bytes(), content))
+        earlier, new = (file.read(use_threads=False) for file in files)
     except (OSError, pa.ArrowException):
         return True
     return not earlier.equals(new)
