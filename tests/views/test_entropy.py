@@ -231,7 +231,7 @@ def test_the_claimed_risk_is_that_under_the_views():
     strategy = bl.EntropyPooling(bl.Sample("1y"), bl.EqualWeight(), VIEWS, constraints=limits)
     diagnostics = run_one(strategy, MARKET).table("diagnostics")
     assert_allclose(diagnostics.claimed_volatility, 0.25)
-    limited = replace(strategy, constraints=bl.Constraints(max_tracking_error=0.005))
+    limited = replace(strategy, constraints=bl.Constraints(max_tracking_error=0.005, calibrate=False))
     assert_allclose(run_one(limited, MARKET).table("diagnostics").claimed_tracking_error, 0.005)
 
 
