@@ -114,6 +114,8 @@ def _reasons(allocation: Figures) -> str:
     fate = "end of" if view in allocation.ended_views else "change in"
     cause = PARTS[part][1] if part in PARTS else f"the {fate} the view “{_name(view)}”"
     effect = _extremes(causes[part], "adds {1} to {0}", "takes {1} from {0}")
+    if part == "strategy":  # It includes rebalancing, so the targets themselves may be as they were.
+        return " ".join([*said, f"From there, {cause} {effect or 'changes the weights a little'}."])
     return " ".join([*said, f"What moved the targets most is {cause}{', which ' * bool(effect)}{effect}."])
 
 

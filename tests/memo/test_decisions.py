@@ -184,3 +184,12 @@ def test_a_note_that_a_backtest_gives_once_is_in_every_memo():
     neutral = bl.Constraints(long_only=False, min_cash=1, max_cash=1, max_turnover=5)
     today = bl.Study({"s": blend(VIEWS, constraints=neutral)}).allocate(MARKET)
     assert sum("dollar-neutral" in note for note in today.notes) == 1
+
+
+def test_a_policy_that_only_rebalances_is_not_said_to_have_moved_its_targets():
+    class Fixed:
+        def decide(self, history, holdings):
+            return {"A0": 0.6, "A1": 0.4}
+
+    text = bl.Study({"s": Fixed()}).allocate(MARKET, holdings=HELD).summary()
+    assert "the strategy's rule adds 30.0 points to A0" in text and "moved the targets" not in text
