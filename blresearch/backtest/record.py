@@ -287,7 +287,7 @@ class RecordMaker:
         if example is None:
             return
         # A date with no eligible asset has no beliefs, and no cells.
-        sources, empty = np.size(example.confidence), np.empty(0)
+        sources, empty = 0 if example.confidence is None else len(example.confidence), np.empty(0)
         nothing = (empty, np.nan, np.nan, empty, empty, np.empty((sources, 0)), np.full(sources, np.nan))
         means, aversions, taus, priors, anchors, tilts, confidences = zip(
             *(each or nothing for each in beliefs), strict=True

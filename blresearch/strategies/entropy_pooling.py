@@ -5,9 +5,10 @@ from dataclasses import field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from blresearch.allocation.scenarios import Scenarios
-from blresearch.arrays import Array, Mask, Positions
+from blresearch.arrays import Array, Mask
 from blresearch.components import Positive, Share, component
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError, EstimationError
@@ -146,7 +147,7 @@ def _scenarios(date: DecisionContext, context: DecisionContext) -> tuple[Scenari
     return Scenarios(deviations @ betas, probabilities), matrix - (explained + explained.T) / 2
 
 
-def _has_own_returns(ages: Positions, bars: int) -> Mask:
+def _has_own_returns(ages: NDArray[np.integer], bars: int) -> Mask:
     """Which assets have enough returns to differ from the others in a window. The k youngest need over k."""
     young = np.sort(ages[ages < min(bars, ages.max())])
     return ages > young[young <= np.arange(1, len(young) + 1)].max(initial=-1)

@@ -129,7 +129,7 @@ def as_views(views: StatedViews, assets: Assets) -> list[StatedView]:
         views = [
             View({assets.names[asset]: 1}, values[asset]) for asset in given if not np.isnan(values[asset])
         ]
-    stated = list(views) if isinstance(views, list | tuple) else [] if views is None else [views]
+    stated: list[Any] = list(views) if isinstance(views, list | tuple) else [] if views is None else [views]
     for view in stated:
         if not isinstance(view, StatedView):
             raise ConfigError(
