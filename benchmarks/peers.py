@@ -10,7 +10,7 @@ from functools import partial
 
 import daqp
 import numpy as np
-from pypfopt import BlackLittermanModel, EfficientFrontier
+from pypfopt import BlackLittermanModel, EfficientFrontier, objective_functions
 from scipy.linalg import solve
 from skfolio.optimization import MeanRisk, ObjectiveFunction
 from skfolio.prior import BasePrior, ReturnDistribution
@@ -62,6 +62,24 @@ def numpy_posterior(
 
 def pypfopt_weights(mean: np.ndarray, covariance: np.ndarray, solver: str) -> np.ndarray:
     frontier = EfficientFrontier(mean, covariance, solver=solver)
+    frontier.max_quadratic_utility(DELTA)
+    return frontier.weights
+
+
+def pypfopt_tracking(
+    mean: np.ndarray,
+    covariance: np.ndarray,
+    benchmark: np.ndarray,
+    limit: float,
+    held: np.ndarray,
+    cost: float,
+) -> np.ndarray:
+    """Within a `limit` on tracking error, and net of a `cost` on each unit traded away from `held`."""
+    frontier = EfficientFrontier(mean, covariance, solver="CLARABEL")
+    frontier.add_objective(objective_functions.transaction_cost, w_prev=held, k=cost)
+    frontier.add_constraint(
+        lambda weights: objective_functions.ex_ante_tracking_error(weights, covariance, benchmark) <= limit**2
+    )
     frontier.max_quadratic_utility(DELTA)
     return frontier.weights
 

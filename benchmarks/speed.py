@@ -1,6 +1,6 @@
 """blresearch beside skfolio, PyPortfolioOpt and a hand-written loop, on one thread.
 
-    python benchmarks/speed.py [--quick]
+    python benchmarks/speed.py [--quick] [mandate] [plain] [grid]
 
 Our time is the whole of `Study.run` over every date. The peers are timed on a sample of those dates.
 The command fails if the weights disagree.
@@ -24,6 +24,8 @@ import blresearch as bl
 WINDOW = 756
 AGREEMENT = {"skfolio": 2e-3, "PyPortfolioOpt": 2e-3, "hand loop": 1e-7}  # What each one's solver delivers.
 LIBRARIES = ("skfolio", "PyPortfolioOpt")
+MODELS = [bl.Momentum(), bl.HistoricalMean(), bl.Reversal("3m")]
+COST_BPS, TRACKING_ERROR = 10, 0.03
 
 
 def inputs(market: bl.Market, dates: pd.Index) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -40,6 +42,11 @@ def inputs(market: bl.Market, dates: pd.Index) -> list[tuple[np.ndarray, np.ndar
     ]
 
 
+def forecasts(window: np.ndarray) -> np.ndarray:
+    """What each of `MODELS` expects of each asset, a year."""
+    return 252 * np.array([window[-252:-21].mean(axis=0), window.mean(axis=0), -window[-63:].mean(axis=0)])
+
+
 def race(
     name: str, decide: Callable[..., Any], ours: np.ndarray, count: int, repeats: int
 ) -> tuple[float, float]:
@@ -50,6 +57,65 @@ def race(
     if not gap <= AGREEMENT[name]:
         sys.exit(f"The weights of {name} differ from ours by {gap:.2g}.")
     return seconds / count, gap
+
+
+def mandate_study() -> bl.Study:
+    """The default risk model and confidence, three models, costs and a limit on tracking error, monthly."""
+    limits = bl.Constraints(max_tracking_error=TRACKING_ERROR)
+    strategy = bl.BlackLitterman(prior=bl.MarketCap(), views=MODELS, constraints=limits)
+    return bl.Study({"bl": strategy}, cost_bps=COST_BPS)
+
+
+def mandate(market: bl.Market, sample: int) -> dict[str, Any]:
+    """`mandate_study` beside PyPortfolioOpt, which has neither that risk model nor a learnt confidence.
+
+    It uses Ledoit-Wolf, pools the models into one view on each asset, and trades from our last weights.
+    Its answers are checked against `bl.optimize` on its own inputs.
+    """
+    study = mandate_study()
+    seconds, result = harness.timed(lambda: study.run(market), 5)
+    with_attribution = harness.timed(lambda: study.run(market).attribution, 3)[0]
+    weights = result.weights["bl"]
+    dates = harness.spread(weights.index[1:], sample)
+    cases = list(zip(inputs(market, dates), weights.shift().loc[dates].to_numpy(), strict=True))
+
+    def decide() -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        decisions = []
+        for (window, benchmark), held in cases:
+            covariance = 252 * ledoit_wolf(window)[0]
+            prior = peers.DELTA * covariance @ benchmark
+            mean = peers.pypfopt_posterior(covariance, prior, forecasts(window).mean(axis=0))
+            found = peers.pypfopt_tracking(
+                mean, covariance, benchmark, TRACKING_ERROR, held, 12e-4 * COST_BPS
+            )
+            decisions.append((mean, covariance, found))
+        return decisions
+
+    peer_seconds, decisions = harness.timed(decide, 2)
+    gap, names = 0.0, weights.columns
+    for (mean, covariance, found), ((_, benchmark), held) in zip(decisions, cases, strict=True):
+        exact = bl.optimize(
+            pd.Series(mean, names),
+            pd.DataFrame(covariance, names, names),
+            constraints=bl.Constraints(max_tracking_error=TRACKING_ERROR),
+            benchmark=pd.Series(benchmark, names),
+            previous=pd.Series(held, names),
+            cost_bps=COST_BPS,
+            holding_years=1 / 12,
+        )
+        gap = max(gap, float(np.abs(exact - found).max()))
+    if not gap <= AGREEMENT["PyPortfolioOpt"]:
+        sys.exit(f"The weights of PyPortfolioOpt differ from ours by {gap:.2g}.")
+    ours, theirs = seconds / len(weights), peer_seconds / len(dates)
+    return {
+        "assets": len(names),
+        "blresearch": 1e3 * ours,
+        "PyPortfolioOpt": 1e3 * theirs,
+        "× PyPortfolioOpt": theirs / ours,
+        "× with attribution": theirs / with_attribution * len(weights),
+        "limit binds": f"{result.diagnostics['binding'].str.contains('max_tracking_error').mean():.0%}",
+        "gap": f"{gap:.0e}",
+    }
 
 
 def one_strategy(title: str, market: bl.Market, sample: int) -> dict[str, Any]:
@@ -98,7 +164,6 @@ COVARIANCES = {
     ),
     bl.ConstantCorrelation(WINDOW): peers.constant_correlation,
 }
-MODELS = [bl.Momentum(), bl.HistoricalMean(), bl.Reversal("3m")]
 RULES = {bl.HeLitterman(): 1.0, bl.Idzorek(0.1): 9.0, bl.Proportional(2.0): 40.0, bl.Haesen(0.05): None}
 
 
@@ -125,9 +190,7 @@ def grid(market: bl.Market, sample: int) -> list[dict[str, Any]]:
     def decide(optimise: peers.Optimiser) -> list[np.ndarray]:
         decisions = []
         for window, caps in windows:
-            views = 252 * np.array(
-                [window[-252:-21].mean(axis=0), window.mean(axis=0), -window[-63:].mean(axis=0)]
-            )
+            views = forecasts(window)
             for estimate in COVARIANCES.values():
                 covariance = 252 * estimate(window)
                 priors = [
@@ -164,10 +227,15 @@ def grid(market: bl.Market, sample: int) -> list[dict[str, Any]]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="Small sizes, to check that the answers agree.")
-    quick = parser.parse_args().quick
+def mandate_table(quick: bool) -> None:
+    years, sizes = (5, {15: 2}) if quick else (20, {30: 40, 130: 20, 450: 6})
+    harness.print_table(
+        "Three models, costs and a 3% limit on tracking error: milliseconds for each rebalance",
+        [mandate(harness.simulated(size, years), sample) for size, sample in sizes.items()],
+    )
+
+
+def plain_table(quick: bool) -> None:
     years, sizes = (4, {20: 3}) if quick else (20, {20: 40, 100: 24, 500: 8})
     rows = [
         one_strategy(f"{size} assets", harness.simulated(size, years), sample)
@@ -176,11 +244,28 @@ def main() -> None:
     if not quick and (stocks := harness.real_stocks()) is not None:
         rows.append(one_strategy("431 real stocks", stocks, 8))
     harness.print_table("One strategy: milliseconds for each rebalance", rows)
-    assets, sample = (15, 1) if quick else (100, 4)
+
+
+def grid_table(quick: bool) -> None:
+    assets, years, sample = (15, 4, 1) if quick else (100, 20, 4)
     harness.print_table(
         f"96 strategies, {assets} assets, {years} years: seconds. Peers are scaled up from {sample} dates.",
         grid(harness.simulated(assets, years), sample),
     )
+
+
+TABLES = {"mandate": mandate_table, "plain": plain_table, "grid": grid_table}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", help=f"Any of {', '.join(TABLES)}. By default, all.")
+    parser.add_argument("--quick", action="store_true", help="Small sizes, to check that the answers agree.")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tables) - set(TABLES):
+        parser.error(f"There is no table {min(unknown)!r}. Choose from {', '.join(TABLES)}.")
+    for name in arguments.tables or TABLES:
+        TABLES[name](arguments.quick)
 
 
 if __name__ == "__main__":
