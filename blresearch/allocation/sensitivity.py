@@ -51,9 +51,9 @@ def sensitivity(kind: str, problem: Problem, mandate: Mandate, region: Region, w
     at_bend = region.financing and abs(weights.sum() - 1) <= SLACK
     bend = [Normal(np.ones(len(weights)), (0.0, region.financing))] if at_bend else []
     left = mean - aversion * (risk @ weights) - costs
-    prices, shares = _prices([*normals.values(), *bend], left, free)
+    values, shares = _multipliers([*normals.values(), *bend], left, free)
     left = left - sum(shares)
-    multipliers, implied = dict(zip(normals, prices, strict=False)), dict(zip(normals, shares, strict=False))
+    multipliers, implied = dict(zip(normals, values, strict=False)), dict(zip(normals, shares, strict=False))
     # A weight at a kink or a bound has slope to spare. Costs take what they can, then distances, then bounds.
     taken = np.clip(left, -fees, fees)
     costs, left = costs + taken + sum(shares[len(normals) :]), left - taken
@@ -98,7 +98,7 @@ def _directions(normal: Normal) -> Array:
     return normal.gradient[None] if normal.kinks is None else np.vstack([normal.gradient, normal.kinks])
 
 
-def _prices(normals: list[Normal], slope: Array, free: Positions) -> tuple[list[float], list[Array]]:
+def _multipliers(normals: list[Normal], slope: Array, free: Positions) -> tuple[list[float], list[Array]]:
     """The multipliers that use up the slope of the free weights, and each limit's share of the slope."""
     from scipy.optimize import lsq_linear
 

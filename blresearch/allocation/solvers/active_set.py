@@ -2,8 +2,8 @@
 
 A weight's bounds and the centres of the distances cut its range into segments, and within a segment the
 costs and every limit are linear. Each round lets some weights move within one segment each, while the rest
-stay at the end of one. The round's multipliers, called prices here, show which of those would gain by
-moving. When none would, the weights are optimal.
+stay at the end of one. The round's multipliers show which of those would gain by moving. When none would,
+the weights are optimal.
 
 A round with few moving weights is an exact solve by daqp, which can only improve the objective. A round
 with many ignores the ends of the segments, and then stops the weights that overshot: a primal-dual
@@ -53,8 +53,8 @@ def descend(
     slope = linear - hessian.dot(weights)
     tolerance = GAIN * max(1.0, np.maximum.reduce(np.abs(linear)))
     inside = region.inside(weights)
-    prices = np.zeros(len(region.rows) + len(costs)) if guess.prices is None else guess.prices
-    moving, rising = _opening(inside, *_gains(region, costs, weights, slope, prices), breadth)
+    multipliers = np.zeros(len(region.rows) + len(costs)) if guess.multipliers is None else guess.multipliers
+    moving, rising = _opening(inside, *_gains(region, costs, weights, slope, multipliers), breadth)
     # Among many assets the rest of a round costs more, so it pays to do more in each.
     few, fewest, stalls = min(max(_FEW, size // 6), 2 * _FEW), size + 1, 0
 
@@ -66,7 +66,7 @@ def descend(
         found = _exact_step(problem, before) if exact else _quick_step(problem, before)
         if found is None:
             break
-        after, prices, feasible = found
+        after, multipliers, feasible = found
         low, high = after <= problem.floor + PRIMAL_TOLERANCE, after >= problem.ceiling - PRIMAL_TOLERANCE
         weights[chosen] = stopped = np.where(low, problem.floor, np.where(high, problem.ceiling, after))
         inside[chosen] = ~(low | high)
@@ -77,14 +77,14 @@ def descend(
             beyond[chosen] = after
             unstopped = linear - hessian.dot(beyond)
 
-        rise, fall = _gains(region, costs, weights, unstopped, prices)
+        rise, fall = _gains(region, costs, weights, unstopped, multipliers)
         buyers, sellers = rise > tolerance, fall > tolerance
         # A round has settled the moves within its own segments, and what gain is left there is rounding.
         buyers[chosen[~high]] = sellers[chosen[~low]] = False
         improving = buyers | sellers
         wanting = int(np.count_nonzero(improving))
         if not wanting and not overshot:
-            return Point(weights, prices), feasible and region.holds(weights)
+            return Point(weights, multipliers), feasible and region.holds(weights)
 
         if not exact:
             stalls += wanting + overshot >= fewest
@@ -107,18 +107,18 @@ def descend(
                 improving if wanting <= room else improving & _most_promising(inside, rise, fall, 2 * room)[0]
             )
             rising = buyers
-    return Point(weights, prices), False
+    return Point(weights, multipliers), False
 
 
 def _gains(
-    region: Region, costs: list[Array | float], weights: Array, slope: Array, prices: Array
+    region: Region, costs: list[Array | float], weights: Array, slope: Array, multipliers: Array
 ) -> tuple[Array, Array]:
     """What each weight gains for each unit that it rises, and that it falls."""
     count = len(region.rows)
-    rise = slope - prices[:count].dot(region.rows)
+    rise = slope - multipliers[:count].dot(region.rows)
     fall = -rise
-    for distance, cost, price in zip(region.distances, costs, prices[count:].tolist(), strict=True):
-        fee = cost + price
+    for distance, cost, multiplier in zip(region.distances, costs, multipliers[count:].tolist(), strict=True):
+        fee = cost + multiplier
         rise -= np.copysign(fee, weights - distance.centre)
         fall -= np.copysign(fee, distance.centre - weights)
     np.putmask(rise, weights >= region.upper, -np.inf)
@@ -127,7 +127,7 @@ def _gains(
 
 
 def _opening(inside: Mask, rise: Array, fall: Array, breadth: int) -> tuple[Mask, Mask]:
-    """The weights to move first, and whether each is to rise. The price of the budget is not known yet."""
+    """The weights to move first, and whether each is to rise. The budget's multiplier is not known yet."""
     free = np.count_nonzero(inside)
     if free <= _FEW:
         return _most_promising(inside, rise, fall, max(breadth, _BREADTH))
@@ -188,10 +188,10 @@ def _exact_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | 
     found = _solve(problem.hessian, -problem.slope, problem.rows, least, most)
     if found is None:
         return None
-    step, prices, feasible = found
-    own = prices[: len(weights)]
+    step, multipliers, feasible = found
+    own = multipliers[: len(weights)]
     step[own < 0], step[own > 0] = -np.inf, np.inf
-    return weights + step, prices[len(weights) :], feasible
+    return weights + step, multipliers[len(weights) :], feasible
 
 
 def _quick_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | None:
@@ -209,7 +209,7 @@ def _solve(
 ) -> tuple[Array, Array, bool] | None:
     """A solution by daqp, its multipliers, and whether it meets the rows.
 
-    Rows that the moving weights cannot meet are broken at a steep price, which draws in those that can.
+    Rows that the moving weights cannot meet are broken at a steep penalty, which draws in those that can.
     """
     settings = {"primal_tol": PRIMAL_TOLERANCE, "eps_prox": 0, "eq_reduction": daqp.EQ_REDUCTION_OFF}
     step, _, status, details = daqp.solve(hessian, linear, rows, most, least, **settings)

@@ -1,9 +1,9 @@
 """Minimise ½w'(LL' + D)w − q'w plus costs over a region, by Newton's method on the dual.
 
 Bounds, costs and the diagonal D act on one weight at a time. Only the K factor exposures f = L'w, the m rows,
-the distances and the limits on volatility couple the weights, so those get multipliers, called prices here.
-Given the prices, each weight and each exposure has a closed form, and the dual is a concave function of about
-K + m numbers. A Newton step on it costs O(N(K + m)²).
+the distances and the limits on volatility couple the weights, so those get multipliers. Given those, each
+weight and each exposure has a closed form, and the dual is a concave function of about K + m numbers.
+A Newton step on it costs O(N(K + m)²).
 """
 
 from collections.abc import Sequence
@@ -23,15 +23,15 @@ _ROUNDING = 4e-15  # Some units in the last place of a slope, which D then turns
 _FIRST_DAMPING = 1e-6
 _LEAST_DAMPING = 1e-9  # Neutral sectors add up to the budget. With less, daqp takes such rows for a clash.
 _STILL_GOOD = 1e-2  # A model that foretold a step's weights to this share of their move serves again.
-_ENDLESS = 1e9  # Prices grow without end when the limits clash.
+_ENDLESS = 1e9  # Multipliers grow without end when the limits clash.
 
 
 class _State(NamedTuple):
-    """Some prices, and the optimum under them."""
+    """Some multipliers, and the optimum under them."""
 
-    prices: Array
+    multipliers: Array
     gains: Array
-    """q, less what the prices of the factors and rows charge each asset."""
+    """q, less what the multipliers of the factors and rows charge each asset."""
     weights: Array
     exposures: Array
     sizes: Array
@@ -41,7 +41,7 @@ class _State(NamedTuple):
 
 
 class _Model(NamedTuple):
-    """The dual's curvature. A step Δ in the prices moves the `free` weights by −scale·couplings·Δ."""
+    """The dual's curvature. A step Δ in the multipliers moves the `free` weights by −scale·couplings·Δ."""
 
     free: Positions
     scale: Array
@@ -50,7 +50,7 @@ class _Model(NamedTuple):
 
 
 class _Dual:
-    """The dual of one program. Its prices are the factors', rows', distances' and ellipsoids'."""
+    """The dual of one program. Its multipliers are the factors', rows', distances' and ellipsoids'."""
 
     def __init__(
         self, root: Array, diagonal: Array, region: Region, ellipsoids: Sequence[Ellipsoid], cost_scale: float
@@ -70,32 +70,39 @@ class _Dual:
         self._equalities = equal.nonzero()[0] if (equal | endless).all() else None
 
     def start(self, linear: Array, guess: Point) -> _State:
-        """The guess's prices for the limits, and for the factors those that give its exposures."""
-        known = np.zeros(len(self.most)) if guess.prices is None else guess.prices
+        """The guess's multipliers for the limits, and for the factors those that give its exposures."""
+        known = np.zeros(len(self.most)) if guess.multipliers is None else guess.multipliers
         known, exposures = np.where(np.isfinite(self.ends(known)), known, 0.0), guess.weights @ self.root
         own = known[len(known) - len(self.ellipsoids) :]
         pulls = (
-            price * unit * (exposures - at) for price, (_, at, unit) in zip(own, self.ellipsoids, strict=True)
+            multiplier * unit * (exposures - at)
+            for multiplier, (_, at, unit) in zip(own, self.ellipsoids, strict=True)
         )
-        prices = np.append(exposures + sum(pulls), known)
-        return self.at(prices, linear - self.charges(prices))
+        multipliers = np.append(exposures + sum(pulls), known)
+        return self.at(multipliers, linear - self.charges(multipliers))
 
-    def charges(self, prices: Array) -> Array:
-        """What the prices of the factors and rows take off each asset's slope."""
-        return self.root @ prices[: self.factors] + prices[self.factors : self.linear_end] @ self.region.rows
+    def charges(self, multipliers: Array) -> Array:
+        """What the multipliers of the factors and rows take off each asset's slope."""
+        return (
+            self.root @ multipliers[: self.factors]
+            + multipliers[self.factors : self.linear_end] @ self.region.rows
+        )
 
-    def at(self, prices: Array, gains: Array) -> _State:
+    def at(self, multipliers: Array, gains: Array) -> _State:
         """Each weight's and each exposure's own optimum."""
-        region, extra = self.region, prices[self.linear_end :].tolist()
-        slopes, exposures, aversion = gains, prices[: self.factors], 1.0
-        for price, (centre, at, unit) in zip(extra[len(self.distances) :], self.ellipsoids, strict=True):
-            slopes, exposures = slopes + price * unit * self.diagonal * centre, exposures + price * unit * at
-            aversion += price * unit
+        region, extra = self.region, multipliers[self.linear_end :].tolist()
+        slopes, exposures, aversion = gains, multipliers[: self.factors], 1.0
+        for multiplier, (centre, at, unit) in zip(extra[len(self.distances) :], self.ellipsoids, strict=True):
+            slopes, exposures = (
+                slopes + multiplier * unit * self.diagonal * centre,
+                exposures + multiplier * unit * at,
+            )
+            aversion += multiplier * unit
         diagonal, exposures = (
             self.diagonal if aversion == 1 else aversion * self.diagonal,
             exposures / aversion,
         )
-        fees = [cost + price for cost, price in zip(self._costs, extra, strict=False)]
+        fees = [cost + multiplier for cost, multiplier in zip(self._costs, extra, strict=False)]
         trading = 0.0 if region.trading is None else fees[-1]
         weights = self._traded(slopes if region.gross is None else slopes - fees[0], diagonal, trading)
         if region.gross is not None and self._shorts:
@@ -108,7 +115,7 @@ class _Dual:
             sizes.append(
                 unit / 2 * (self.diagonal @ np.square(weights - centre) + np.square(exposures - at).sum())
             )
-        return _State(prices, gains, weights, exposures, np.array(sizes), aversion)
+        return _State(multipliers, gains, weights, exposures, np.array(sizes), aversion)
 
     def _traded(self, slopes: Array, diagonal: Array, fee: Array | float) -> Array:
         """A trade's size x solves Dx + 1.5k√x = |slope| − fee, which is a quadratic in √x."""
@@ -137,7 +144,7 @@ class _Dual:
         for column, normal in enumerate(normals, self.linear_end):
             couplings[:, column] = normal
         couplings *= scale[:, None]
-        # The exposures are K more free variables, which only their own prices and the ellipsoids' move.
+        # The exposures are K more free variables, which only their own multipliers and the ellipsoids' move.
         curvature = couplings.T.dot(couplings)
         _diagonal(curvature)[:factors] += 1 / state.aversion
         if count := len(self.ellipsoids):
@@ -147,65 +154,65 @@ class _Dual:
             curvature[-count:, -count:] += pulls @ pulls.T / state.aversion
         return _Model(free, scale, couplings, curvature)
 
-    def ends(self, prices: Array) -> Array:
-        """The end of each limit that its price presses on, and 0 where the price is 0."""
-        return np.where(prices > 0, self.most, np.where(prices < 0, self.least, 0.0))
+    def ends(self, multipliers: Array) -> Array:
+        """The end of each limit that its multiplier presses on, and 0 where the multiplier is 0."""
+        return np.where(multipliers > 0, self.most, np.where(multipliers < 0, self.least, 0.0))
 
     def newton_step(self, state: _State, curvature: Array, damping: Array) -> Array | None:
-        """The step in the prices that maximises the dual's quadratic model."""
-        factors, prices = self.factors, state.prices[self.factors :]
+        """The step in the multipliers that maximises the dual's quadratic model."""
+        factors, multipliers = self.factors, state.multipliers[self.factors :]
         curvature = curvature.copy()
         _diagonal(curvature)[factors:] += damping
         lower, failed = dpotrf(curvature.T, 1, 1, 1)
         if failed:
             return None
-        # The factors' prices have no limits, so they are eliminated, and a small program finds the rest.
+        # The factors' multipliers have no limits, so they are eliminated, and a small program finds the rest.
         top, side, corner = lower[:factors, :factors], lower[factors:, :factors], lower[factors:, factors:]
         gaps = state.weights @ self.root - state.exposures
         turned = dtrtrs(top, gaps, 1)[0] if factors else gaps
         sums = np.concatenate([self.region.rows @ state.weights, state.sizes]) - side @ turned
         schur = corner @ corner.T
-        step = self._limits_step(prices, sums, schur, corner)
+        step = self._limits_step(multipliers, sums, schur, corner)
         if step is None:
             return None
         rest = turned - step @ side
         return np.concatenate([dtrtrs(top, rest, 1, 1)[0] if factors else rest, step])
 
-    def _limits_step(self, prices: Array, sums: Array, schur: Array, corner: Array) -> Array | None:
-        """The step in the limits' prices. A step Δ moves `sums` by −schur·Δ, and `corner` is schur's root."""
+    def _limits_step(self, multipliers: Array, sums: Array, schur: Array, corner: Array) -> Array | None:
+        """The step Δ in the limits' multipliers. It moves `sums` by −schur·Δ; `corner` is schur's root."""
         if (equal := self._equalities) is not None:
-            step = np.zeros(len(prices))
+            step = np.zeros(len(multipliers))
             if len(equal):
                 step[equal] = dposv(schur.take(equal, 0).take(equal, 1), (sums - self.most).take(equal))[1]
             return step
-        unpriced, count = sums + schur @ prices, len(prices)
+        unrestrained, count = sums + schur @ multipliers, len(multipliers)
         *_, status, details = daqp.solve(
             np.eye(count),
             np.zeros(count),
             np.ascontiguousarray(corner),
-            self.most - unpriced,
-            self.least - unpriced,
+            self.most - unrestrained,
+            self.least - unrestrained,
             primal_tol=1e-15,
             eps_prox=0,
             eq_reduction=daqp.EQ_REDUCTION_OFF,
         )
         if status != 1:
             return None
-        # daqp's prices say which limits bind. Solving for the step itself keeps its last digits.
-        found, step = details["lam"], -prices
+        # daqp's multipliers say which limits bind. Solving for the step itself keeps its last digits.
+        found, step = details["lam"], -multipliers
         binding = found.nonzero()[0]
         if len(binding):
             step[binding] = 0
             gaps = (sums - schur @ step - self.ends(found)).take(binding)
             step[binding] = dposv(schur.take(binding, 0).take(binding, 1), gaps)[1]
-            step = np.where(((prices + step) * found < 0) & (self.least < self.most), -prices, step)
+            step = np.where(((multipliers + step) * found < 0) & (self.least < self.most), -multipliers, step)
         return step
 
     def line_search(self, start: _State, full: _State, step: Array, shift: Array) -> tuple[_State, float]:
         """A point of the step at which the dual has about stopped rising, and its share of the step."""
         factors = self.factors
         # The limits' own part of the dual is concave along the step, so its chord is a safe stand-in.
-        before, ends = start.prices[factors:], self.ends(full.prices[factors:])
+        before, ends = start.multipliers[factors:], self.ends(full.multipliers[factors:])
         chord = ends @ step[factors:] + (ends - self.ends(before)) @ before
 
         def slope(state: _State) -> float:
@@ -220,7 +227,7 @@ class _Dual:
             share = low + (high - low) * rising / (rising - falling)
             if trial % 2:  # A secant alone creeps where the slope is flat beyond a cliff.
                 share = (low * high) ** 0.5 if low else share / 4
-            state = self.at(start.prices + share * step, start.gains - share * shift)
+            state = self.at(start.multipliers + share * step, start.gains - share * shift)
             value = slope(state)
             if -0.02 * first <= value <= 0.3 * first:
                 return state, share
@@ -231,11 +238,11 @@ class _Dual:
         return best, low
 
     def is_optimal(self, weights: Array, state: _State) -> bool:
-        """Whether the weights that the state's prices call for meet the limits, and rest on those priced."""
-        prices = state.prices[self.factors :]
+        """Whether the weights meet the limits, and rest on each one whose multiplier is not zero."""
+        multipliers = state.multipliers[self.factors :]
         sums = np.concatenate([self.region.rows @ weights, state.sizes])
         sums[len(self.region.rows) :][: len(self.distances)] = [each.of(weights) for each in self.distances]
-        gaps = np.where(prices, self.ends(prices), np.clip(sums, self.least, self.most)) - sums
+        gaps = np.where(multipliers, self.ends(multipliers), np.clip(sums, self.least, self.most)) - sums
         gaps = np.append(gaps, weights @ self.root - state.exposures)
         return bool(np.abs(gaps).max() <= 20 * _SETTLED * max(1.0, np.abs(weights).sum()))
 
@@ -269,7 +276,7 @@ def solve(
         if step is None:
             return None
         shift = dual.charges(step)
-        full = dual.at(state.prices + step, state.gains - shift)
+        full = dual.at(state.multipliers + step, state.gains - shift)
         # The model's weights meet the limits to more digits than `full`'s do. At the optimum, the two agree.
         weights, moves = state.weights.copy(), scale * (couplings @ step)
         weights[free] -= moves
@@ -277,12 +284,12 @@ def solve(
         if (misses <= _SETTLED + _ROUNDING * (largest + np.abs(state.gains).max()) * inverse).all():
             weights = region.snap(weights, _SETTLED)
             if dual.is_optimal(weights, full):
-                return Point(weights, full.prices[dual.factors :])
+                return Point(weights, full.multipliers[dual.factors :])
         if misses.max() < _STILL_GOOD * np.abs(moves).max(initial=0):
             state, share = full, 1.0
         else:
             model, (state, share) = None, dual.line_search(state, full, step, shift)
         damping = max(damping / 30, _LEAST_DAMPING) if share == 1 else min(damping / max(share, 1e-3), 1e-2)
-        if not max(np.abs(state.prices).max(), state.aversion) < _ENDLESS * (1 + largest):
+        if not max(np.abs(state.multipliers).max(), state.aversion) < _ENDLESS * (1 + largest):
             return None
     return None

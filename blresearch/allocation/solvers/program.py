@@ -17,11 +17,11 @@ _NEAR = 1e-7  # An interior-point solution is this close to the bounds that it r
 class Programs:
     """Solves min ½w'Σw − q'w + cost_scale × costs. What it remembers changes the work, and not the answer."""
 
-    __slots__ = ("breadth", "guesses", "prices", "traded", "weights")
+    __slots__ = ("breadth", "guesses", "multipliers", "traded", "weights")
 
     def __init__(self) -> None:
         self.weights: Array | None = None
-        self.prices: Array | None = None
+        self.multipliers: Array | None = None
         self.breadth = 0
         """About how many weights will leave the guess in the next program."""
         self.traded = 0
@@ -50,7 +50,7 @@ class Programs:
             point = _by_dual(hessian, linear, region, cost_scale, guess)
         else:
             point = _by_active_set(hessian, linear, region, cost_scale, guess, self.breadth)
-        self.weights, self.prices = point
+        self.weights, self.multipliers = point
         self.breadth = 0
         return point.weights
 
@@ -73,15 +73,15 @@ class Programs:
         point = dual.solve(*hessian.split, linear, region, cost_scale, guess, ellipsoids)
         if point is None:
             return None
-        self.weights, self.prices = point
+        self.weights, self.multipliers = point
         return point.weights
 
     def _guess(self, region: Region, ellipsoids: int = 0) -> Point:
         count = len(region.rows) + len(region.distances) + ellipsoids
-        known = self.prices is not None and len(self.prices) == count
+        known = self.multipliers is not None and len(self.multipliers) == count
         return Point(
             np.zeros(len(region.lower)) if self.weights is None else self.weights,
-            self.prices if known else None,
+            self.multipliers if known else None,
         )
 
     def _financed(self, hessian: Hessian, linear: Array, region: Region, cost_scale: float) -> Array:
@@ -127,7 +127,7 @@ def _by_active_set(
         total = weights @ (matrix @ weights / 2 - linear) + cost_scale * region.cost(weights)
         return float(total) / _scale(hessian, linear)
 
-    # Where the prices are not unique, the rounds can reach the optimum and fail to prove it.
+    # Where the multipliers are not unique, the rounds can reach the optimum and fail to prove it.
     if proven or (region.holds(point.weights) and loss(point.weights) <= loss(rough) + 1e-10):
         return point
     return _checked(rough, region)

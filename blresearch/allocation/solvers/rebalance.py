@@ -36,7 +36,7 @@ def solve(
     if invested < total / 2:
         return None
     slope = dgemv(-1.0, hessian.T, start, 1.0, linear)
-    # The price of the budget is not known yet. The holdings' average slope stands in for it.
+    # The multiplier of the budget is not known yet. The holdings' average slope stands in for it.
     net = slope - slope.dot(start) / invested
     ends = np.where(net > 0, upper, lower)
     gains = np.where(ends == start, -np.inf, np.abs(net) - costs)

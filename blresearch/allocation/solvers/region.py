@@ -63,7 +63,7 @@ class Point(NamedTuple):
     """A solution, or a guess at one."""
 
     weights: Array
-    prices: Array | None = None
+    multipliers: Array | None = None
     """The multipliers of the rows, and then of the distances."""
 
 

@@ -43,15 +43,15 @@ def solve(hessian: Array, linear: Array, caps: Array | None, total: float, guess
         if found is None:
             held = 2 * held + _SPARE  # Perhaps their caps add up to less than the total.
             continue
-        some, price = found
+        some, multiplier = found
         guess = np.zeros(size)
         guess.put(chosen, some)
         gains = dgemv(-1.0, rows.T, some, 1.0, linear)
-        gains.put(chosen, price)
-        if gains.item(gains.argmax()) <= price + GAIN:
+        gains.put(chosen, multiplier)
+        if gains.item(gains.argmax()) <= multiplier + GAIN:
             return guess
-        improving = int(np.count_nonzero(gains > price + GAIN))
-        gains[chosen] = np.where(some, np.inf, price)
+        improving = int(np.count_nonzero(gains > multiplier + GAIN))
+        gains[chosen] = np.where(some, np.inf, multiplier)
         held = int(np.count_nonzero(some)) + min(improving, _SPARSE)
     return None
 
@@ -69,7 +69,7 @@ def budget_frame(size: int, total: float) -> tuple[Array, Array, Array, Any]:
 
 
 def _few(hessian: Array, slope: Array, caps: Array | None, total: float) -> tuple[Array, float] | None:
-    """The weights and the price of the budget."""
+    """The weights and the multiplier of the budget."""
     ones, most, least, sense = budget_frame(len(slope), total)
     if caps is not None:
         most = most.copy()
@@ -110,15 +110,15 @@ def _many(
         if failed:
             return None
         wanted, unit = right[1].dot(both).tolist()
-        price = (wanted - left) / unit
-        weights.put(chosen, both.dot((1.0, -price)))
+        multiplier = (wanted - left) / unit
+        weights.put(chosen, both.dot((1.0, -multiplier)))
         # A free weight has no slope, and a bound one no weight beyond its bound, so one sum tests both.
         slope = dgemv(-1.0, hessian.T, weights, 1.0, linear)
-        slope.put(chosen, price)
+        slope.put(chosen, multiplier)
         slope += weights
-        now = slope > price + GAIN
+        now = slope > multiplier + GAIN
         if caps is not None and capped is not None:
-            over = slope > caps + price
+            over = slope > caps + multiplier
             settled = over.tobytes() == capped.tobytes()
             capped = over
             now &= ~over
