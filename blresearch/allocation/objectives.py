@@ -7,9 +7,9 @@ import numpy as np
 from blresearch.allocation.plain import first_guess, ideal_within
 from blresearch.allocation.problem import Position, Problem
 from blresearch.allocation.solvers import tail
-from blresearch.allocation.solvers.frontier import BOLDEST, Frontier, TailFrontier
+from blresearch.allocation.solvers.frontier import Frontier, TailFrontier
 from blresearch.allocation.solvers.hessian import ABSURD, Hessian
-from blresearch.allocation.solvers.program import Programs
+from blresearch.allocation.solvers.program import BOLDEST, Programs
 from blresearch.allocation.solvers.region import OutOfReach, Region
 from blresearch.arrays import Array
 from blresearch.errors import EstimationError, InfeasibleError

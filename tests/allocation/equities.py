@@ -13,6 +13,7 @@ import numpy as np
 
 import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer, Problem, Scenarios
+from blresearch.allocation.solvers import hessian
 from blresearch.assets import Assets
 from blresearch.risk.covariance import FactoredCovariance
 
@@ -221,6 +222,7 @@ def random_case(seed, sizes=(6, 20, 60, 150), cvar=False):
 
 
 if __name__ == "__main__":
+    hessian.DENSE_UP_TO = 0  # Or these small factor models would be solved as matrices.
     wanted, found, seed = int(sys.argv[1]) if len(sys.argv) > 1 else 300, [], 0
     while len(found) < wanted:
         if (errors := random_case(seed, cvar="cvar" in sys.argv).errors()) is not None:

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer, Problem
-from blresearch.allocation.solvers import conic, dual
+from blresearch.allocation.solvers import conic, dual, hessian
 from blresearch.assets import Assets
 from blresearch.risk.covariance import DenseCovariance, FactoredCovariance
 
@@ -21,6 +21,11 @@ NAMES = list("ABCD")
 COVARIANCE = pd.DataFrame(0.04 * np.eye(4), NAMES, NAMES)
 MEAN = pd.Series([0.1, 0.05, 0.0, -0.05], NAMES)
 FREE = bl.Constraints(long_only=False, fully_invested=False)
+
+
+@pytest.fixture(autouse=True)
+def small_factor_models_stay_factored(monkeypatch):
+    monkeypatch.setattr(hessian, "DENSE_UP_TO", 0)
 
 
 def solve(constraints, **given):

@@ -5,15 +5,16 @@ import re
 
 import numpy as np
 import pytest
+from allocation.equities import factor_model
 from allocation.problems import Problem, loadings_of, random_problem
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.allocation import Objective, Optimizer
+from blresearch.allocation import Costs, Objective, Optimizer
 from blresearch.allocation import Problem as Dated
-from blresearch.allocation.solvers import program, simplex
+from blresearch.allocation.solvers import frontier, program, simplex
 from blresearch.allocation.solvers.search import crossing
 from blresearch.assets import Assets
 from blresearch.risk.covariance import DenseCovariance
@@ -99,6 +100,39 @@ def test_the_default_mandate_meets_the_optimality_conditions_date_after_date(siz
         gain = mean - 2.5 * covariance @ weights
         assert abs(weights.sum() - 1) < 1e-11 and weights.min() >= 0 and weights.max() <= (cap or 1.1)
         assert gain[weights < (cap or 2)].max() <= gain[weights > 0].min() + 1e-11
+
+
+@pytest.mark.parametrize("size", [12, 60, 140])
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"max_tracking_error": 0.02},
+        {"max_tracking_error": 0.004, "max_weight": 0.3},
+        {"max_tracking_error": 0.03, "long_only": False, "max_leverage": 1.2, "max_turnover": 0.4},
+        {"max_volatility": 0.08, "min_cash": 0},
+    ],
+    ids=["tracking", "tight", "long-short", "volatility"],
+)
+def test_the_rounds_meet_a_risk_limit_where_a_search_over_programs_does(size, limits, monkeypatch):
+    random, assets = np.random.default_rng(size), np.arange(size)
+    risk, benchmark = factor_model(random, size), random.dirichlet(np.full(size, 3.0))
+    optimizer, searching = (
+        Optimizer(bl.Constraints(**limits), Objective(trading_costs=True), Assets(assets)) for _ in range(2)
+    )
+    held, costs, bound = benchmark, Costs(random.uniform(0, 0.01, size)), 0
+    for strength in (0.05, 0.05, 0.001, 0.2, 0.03, 0.03):
+        mean = 2.5 * (risk @ benchmark) + random.normal(0, strength, size)
+        problem = Dated(risk, assets, mean, 2.5, benchmark, held, costs=costs)
+        with monkeypatch.context() as patch:
+            patch.setattr(program.Programs, "within", lambda *_: None)
+            expected = searching.solve(problem)
+        with monkeypatch.context() as patch:
+            patch.delattr(frontier, "crossing")
+            found = optimizer.solve(problem)
+        assert_allclose(found.weights, expected.weights, rtol=0, atol=1e-10)
+        assert found.binding == expected.binding
+        held, bound = found.weights, bound + (next(iter(limits)) in found.binding)
+    assert bound
 
 
 @given(st.integers(0, 10_000))

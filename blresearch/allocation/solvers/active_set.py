@@ -8,16 +8,22 @@ the weights are optimal.
 A round with few moving weights is an exact solve by daqp, which can only improve the objective. A round
 with many ignores the ends of the segments, and then stops the weights that overshot: a primal-dual
 active-set step. That costs one Cholesky factorisation but can cycle, so exact rounds take over if it stalls.
+
+A limit on the volatility of w − c, with the multiplier λ, leaves the same program with q and the costs at a
+share s = 1 / (1 + λ) of their size, and (1 − s)Hc added to q. While the same constraints bind, the weights
+are affine in s and the limited variance in s², so each round also moves s to where the limit is met.
 """
 
+from math import sqrt
 from typing import NamedTuple
 
 import daqp
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtrs
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 
-from blresearch.allocation.solvers.region import Point, Region
+from blresearch.allocation.solvers.region import SLACK, Ellipsoid, Point, Region
 from blresearch.arrays import Array, Mask, Positions
+from blresearch.risk.linalg import Cholesky
 
 GAIN = 2e-14
 """The least slope worth following, for gradients near 1. It moves a weight by about 1e-12."""
@@ -27,6 +33,9 @@ _BREADTH = 24
 _PATIENCE = 4
 _ROUNDS = 150
 _GIVE = 3e-3  # A broken row costs 1 / _GIVE² for each unit: steep, but within daqp's precision.
+_STRIDE = 3.0  # The most by which a round multiplies or divides s. Further off, other constraints bind.
+_MOVES = 25  # After this many moves of s, it is going round in circles or the limit is out of reach.
+_ON_LIMIT = 1e-13  # A variance within this share of its limit is on it.
 
 
 class _Round(NamedTuple):
@@ -41,15 +50,37 @@ class _Round(NamedTuple):
     ceiling: Array
 
 
+class _Step(NamedTuple):
+    """The moving weights after a round, and the multipliers of its rows."""
+
+    weights: Array
+    multipliers: Array
+    feasible: bool
+    free: Positions | slice
+    """Those of the weights that no end of a segment stopped."""
+    root: Array | None = None
+    """The Cholesky factor of H among those, if the round made it."""
+
+
 def descend(
-    hessian: Array, linear: Array, region: Region, cost_scale: float, guess: Point, breadth: int = 0
+    hessian: Array,
+    linear: Array,
+    region: Region,
+    cost_scale: float,
+    guess: Point,
+    breadth: int = 0,
+    ellipsoid: Ellipsoid | None = None,
 ) -> tuple[Point, bool]:
     """The best point found, and whether it is proven optimal. `cost_scale` multiplies the costs.
 
     H must be positive definite. `breadth` is about how many weights are expected to leave the guess.
+    `ellipsoid` is a limit on risk under H. Those of the region are ignored.
     """
-    weights, size = region.clip(guess.weights), len(linear)
-    costs = [0.0 if each.costs is None else cost_scale * each.costs for each in region.distances]
+    weights, size, share, moves = region.clip(guess.weights), len(linear), guess.share, 0
+    costs = [0.0 if each.costs is None else share * cost_scale * each.costs for each in region.distances]
+    if ellipsoid is not None:
+        anchor = hessian.dot(ellipsoid.centre)
+        linear = anchor + share * (linear - anchor)
     slope = linear - hessian.dot(weights)
     tolerance = GAIN * max(1.0, np.maximum.reduce(np.abs(linear)))
     inside = region.inside(weights)
@@ -63,15 +94,23 @@ def descend(
         exact = len(chosen) <= few or stalls > _PATIENCE
         problem = _restrict(hessian, slope, region, costs, weights, chosen, rising)
         before = weights.take(chosen)
-        found = _exact_step(problem, before) if exact else _quick_step(problem, before)
-        if found is None:
+        step = _exact_step(problem, before) if exact else _quick_step(problem, before)
+        if step is None or moves > _MOVES:
             break
-        after, multipliers, feasible = found
+        ratio, on_limit = 1.0, True
+        if ellipsoid is not None and step.feasible:
+            weights[chosen] = step.weights
+            step, ratio, on_limit = _to_limit(hessian, ellipsoid, weights, chosen, problem, step, 1 / share)
+            if ratio != 1:
+                share, moves = 1.0 if ratio == 1 / share else ratio * share, moves + 1
+                linear, costs = anchor + ratio * (linear - anchor), [ratio * each for each in costs]
+        after, multipliers = step.weights, step.multipliers
         low, high = after <= problem.floor + PRIMAL_TOLERANCE, after >= problem.ceiling - PRIMAL_TOLERANCE
         weights[chosen] = stopped = np.where(low, problem.floor, np.where(high, problem.ceiling, after))
         inside[chosen] = ~(low | high)
         slope = unstopped = linear - hessian.dot(weights)
-        overshot = 0 if exact else int(np.count_nonzero(np.abs(after - stopped) > PRIMAL_TOLERANCE))
+        solved = exact and ratio == 1
+        overshot = 0 if solved else int(np.count_nonzero(np.abs(after - stopped) > PRIMAL_TOLERANCE))
         if overshot:
             beyond = weights.copy()
             beyond[chosen] = after
@@ -80,11 +119,15 @@ def descend(
         rise, fall = _gains(region, costs, weights, unstopped, multipliers)
         buyers, sellers = rise > tolerance, fall > tolerance
         # A round has settled the moves within its own segments, and what gain is left there is rounding.
-        buyers[chosen[~high]] = sellers[chosen[~low]] = False
+        # Once s has moved, that holds only for the weights that moved with it.
+        settled = slice(None) if ratio == 1 else step.free
+        buyers[chosen[settled][~high[settled]]] = sellers[chosen[settled][~low[settled]]] = False
         improving = buyers | sellers
         wanting = int(np.count_nonzero(improving))
-        if not wanting and not overshot:
-            return Point(weights, multipliers), feasible and region.holds(weights)
+        if not wanting and not overshot and on_limit:
+            proven = step.feasible and region.holds(weights, SLACK if ratio == 1 else PRIMAL_TOLERANCE)
+            if proven or ratio == 1:
+                return Point(weights, multipliers, share), proven
 
         if not exact:
             stalls += wanting + overshot >= fewest
@@ -107,7 +150,49 @@ def descend(
                 improving if wanting <= room else improving & _most_promising(inside, rise, fall, 2 * room)[0]
             )
             rising = buyers
-    return Point(weights, multipliers), False
+    return Point(weights, multipliers, share), False
+
+
+def _to_limit(
+    hessian: Array,
+    ellipsoid: Ellipsoid,
+    weights: Array,
+    chosen: Positions,
+    problem: _Round,
+    step: _Step,
+    most: float,
+) -> tuple[_Step, float, bool]:
+    """Multiply s by a ratio of up to `most`, so that the `weights` after a step meet a limit on risk.
+
+    Returns the step as it then is if the same constraints bind, the ratio, and whether s needs no more moves.
+    """
+    offset, allowed = weights - ellipsoid.centre, ellipsoid.limit**2
+    gradient = hessian.dot(offset)
+    excess = float(gradient.dot(offset)) - allowed
+    if abs(excess) <= _ON_LIMIT * allowed or (excess < 0 and most == 1):
+        return step, 1.0, True
+    # The free weights change with the ratio as H⁻¹ times the gradient, projected onto the rows that bind.
+    free, binding = step.free, step.multipliers.nonzero()[0]
+    gradient, rows = gradient.take(chosen)[free], problem.rows.take(binding, 0)[:, free]
+    direction, change = np.zeros(len(gradient)), np.zeros(len(binding))
+    if len(gradient):
+        root = dpotrf(problem.hessian[free][:, free].T, 1, 0, 1)[0] if step.root is None else step.root
+        solved = dpotrs(root, np.concatenate([gradient[None], rows]).T, 1)[0]
+        direction = solved[:, 0]
+        if len(binding):
+            products = rows.dot(solved)
+            change = Cholesky(products[:, 1:]).solve(products[:, 0])
+            direction = direction - solved[:, 1:].dot(change)
+    growth = float(gradient.dot(direction))  # Of the variance, with the square of the ratio.
+    wanted = sqrt(max(1 - excess / max(growth, _ON_LIMIT * allowed), 0.0))
+    ratio = min(max(wanted, 1 / _STRIDE), _STRIDE, most)
+    after, multipliers = step.weights.copy(), step.multipliers.copy()
+    after[free] += (ratio - 1) * direction
+    multipliers[binding] += (ratio - 1) * (change + multipliers[binding])
+    released = (multipliers * step.multipliers < 0) & (problem.least < problem.most)
+    on_limit = ratio in (wanted, most) and not np.count_nonzero(released)
+    multipliers[released] = 0.0
+    return step._replace(weights=after, multipliers=multipliers), ratio, on_limit
 
 
 def _gains(
@@ -181,7 +266,7 @@ def _restrict(
     return _Round(hessian.take(chosen, 0).take(chosen, 1), slope, rows, least, most, floor, ceiling)
 
 
-def _exact_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | None:
+def _exact_step(problem: _Round, weights: Array) -> _Step | None:
     """The best weights within their segments."""
     most = np.concatenate([problem.ceiling - weights, problem.most])
     least = np.concatenate([problem.floor - weights, problem.least])
@@ -190,18 +275,21 @@ def _exact_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | 
         return None
     step, multipliers, feasible = found
     own = multipliers[: len(weights)]
-    step[own < 0], step[own > 0] = -np.inf, np.inf
-    return weights + step, multipliers[len(weights) :], feasible
+    after = np.where(own < 0, problem.floor, np.where(own > 0, problem.ceiling, weights + step))
+    return _Step(after, multipliers[len(weights) :], feasible, (own == 0).nonzero()[0])
 
 
-def _quick_step(problem: _Round, weights: Array) -> tuple[Array, Array, bool] | None:
+def _quick_step(problem: _Round, weights: Array) -> _Step | None:
     """The best step were the segments endless, found in coordinates in which H is the identity."""
     root, failed = dpotrf(problem.hessian.T, 1, 0, 1)
     if failed:
         return None
     turned = dtrtrs(root, np.concatenate([problem.slope[None], problem.rows]).T, 1)[0].T
     found = _solve(np.eye(len(root)), -turned[0], turned[1:], problem.least, problem.most)
-    return None if found is None else (weights + dtrtrs(root, found[0], 1, 1)[0], *found[1:])
+    if found is None:
+        return None
+    step, multipliers, feasible = found
+    return _Step(weights + dtrtrs(root, step, 1, 1)[0], multipliers, feasible, slice(None), root)
 
 
 def _solve(

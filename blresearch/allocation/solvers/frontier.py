@@ -1,10 +1,12 @@
-"""Risk limits and objectives as searches along the efficient frontier.
+"""Objectives and risk limits as moves along the efficient frontier.
 
 With a tolerance t for risk, the frontier portfolio maximises t(μ'w − costs) − ½w'Σw. The multiplier of a
 volatility limit lowers t, and that of a tracking-error limit blends the objective with the distance from
-the benchmark. Either way the program keeps its Σ and its region, and only its linear term changes. While
-the same constraints bind, a variance is linear in t², so each search ends exactly, after a few programs.
-Newton's method on the dual finds those multipliers by itself, so with it the searches are a fallback.
+the benchmark. Either way the program keeps its Σ and its region, and only its linear term changes.
+
+The active-set method finds one such multiplier within its rounds, and Newton's method on the dual finds
+both. What they do not take or cannot finish is a search over whole programs. While the same constraints
+bind, a variance is linear in t², so each search ends exactly, after a few programs.
 """
 
 from math import sqrt
@@ -14,13 +16,12 @@ import numpy as np
 from blresearch.allocation.solvers import tail
 from blresearch.allocation.solvers.conic import ConicProgram
 from blresearch.allocation.solvers.hessian import Hessian
-from blresearch.allocation.solvers.program import Programs
+from blresearch.allocation.solvers.program import BOLDEST, Programs
 from blresearch.allocation.solvers.region import SLACK, Ellipsoid, OutOfReach, Region
 from blresearch.allocation.solvers.search import crossing
 from blresearch.arrays import Array
 
-BOLDEST = 1e5
-"""The tolerance that stands for ignoring risk: it gives up less than 1e-7 of return to avoid any."""
+_QUICK_SIMPLEX = 200  # Up to this many assets, a search by `simplex` is quicker than one general program.
 
 
 class Frontier:
@@ -109,7 +110,7 @@ class Frontier:
 
     def _in_one_go(self, tolerance: float, ellipsoids: list[Ellipsoid]) -> bool:
         """Whether the program could take the limits on risk as they are, which saves searching."""
-        if not 0 < tolerance < BOLDEST:
+        if not tolerance or (self._simplex and len(self._mean) <= _QUICK_SIMPLEX):
             return False
         found = self._programs.within(
             self._hessian, tolerance * self._mean, self._region, tolerance, ellipsoids

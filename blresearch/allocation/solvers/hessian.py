@@ -14,6 +14,8 @@ from blresearch.risk.linalg import Cholesky
 
 ABSURD = 1e3
 """A weight this large comes only from an objective that has no maximum."""
+DENSE_UP_TO = 150
+"""Up to this many assets, a factor model is solved more quickly as a matrix."""
 # Adding this share to each variance splits ties evenly. Much less would be too little for daqp.
 _RIDGE = 1e-6
 _RISKLESS = 1e-12
@@ -40,7 +42,8 @@ class Hessian:
         if is_singular(risk):
             self.ridge = _RIDGE * np.where(risk.variances < _RISKLESS, 0.01, risk.variances)
         self.definite = risk if self.ridge is None else risk.plus_diagonal(self.ridge)
-        self.matrix = self.definite.matrix if isinstance(self.definite, DenseCovariance) else None
+        small = isinstance(risk, DenseCovariance) or len(risk) <= DENSE_UP_TO
+        self.matrix = self.definite.dense().matrix if small else None
 
     @cached_property
     def split(self) -> tuple[Array, Array]:

@@ -11,6 +11,8 @@ from blresearch.allocation.solvers.region import SLACK, Ellipsoid, OutOfReach, P
 from blresearch.arrays import Array
 from blresearch.errors import EstimationError
 
+BOLDEST = 1e5
+"""The tolerance that stands for ignoring risk: it gives up less than 1e-7 of return to avoid any."""
 _NEAR = 1e-7  # An interior-point solution is this close to the bounds that it rests on.
 
 
@@ -50,7 +52,7 @@ class Programs:
             point = _by_dual(hessian, linear, region, cost_scale, guess)
         else:
             point = _by_active_set(hessian, linear, region, cost_scale, guess, self.breadth)
-        self.weights, self.multipliers = point
+        self.weights, self.multipliers, _ = point
         self.breadth = 0
         return point.weights
 
@@ -63,18 +65,36 @@ class Programs:
         ellipsoids: Sequence[Ellipsoid],
     ) -> Array | None:
         """The same program with limits on volatility, in one go. None if that takes a search."""
-        if not _needs_dual(hessian, region, cost_scale) or hessian.ridge is not None or region.financing:
+        by_dual = _needs_dual(hessian, region, cost_scale)
+        if hessian.ridge is not None or region.financing or (len(ellipsoids) > 1 and not by_dual):
             return None
         if np.count_nonzero(region.lower > region.upper):
             raise OutOfReach
         if region.carry is not None:
             linear = linear - cost_scale * region.carry
-        guess = self._guess(region, len(ellipsoids))
-        point = dual.solve(*hessian.split, linear, region, cost_scale, guess, ellipsoids)
+        if not by_dual:
+            point = self._within_one(hessian, linear, region, cost_scale, ellipsoids[0])
+        elif cost_scale < BOLDEST:
+            guess = self._guess(region, len(ellipsoids))
+            point = dual.solve(*hessian.split, linear, region, cost_scale, guess, ellipsoids)
+        else:
+            return None
         if point is None:
             return None
-        self.weights, self.multipliers = point
+        self.weights, self.multipliers, _ = point
         return point.weights
+
+    def _within_one(
+        self, hessian: Hessian, linear: Array, region: Region, cost_scale: float, ellipsoid: Ellipsoid
+    ) -> Point | None:
+        """By the active-set method, from the tolerance for risk that the limit last left."""
+        assert hessian.matrix is not None
+        guess = self._guess(region)._replace(share=min(self.guesses.get(ellipsoid.name, 1.0) / cost_scale, 1))
+        point, proven = descend(hessian.matrix, linear, region, cost_scale, guess, self.breadth, ellipsoid)
+        if not proven:
+            return None
+        self.breadth, self.guesses[ellipsoid.name] = 0, min(point.share * cost_scale, 1.0)
+        return point
 
     def _guess(self, region: Region, ellipsoids: int = 0) -> Point:
         count = len(region.rows) + len(region.distances) + ellipsoids

@@ -65,6 +65,8 @@ class Point(NamedTuple):
     weights: Array
     multipliers: Array | None = None
     """The multipliers of the rows, and then of the distances."""
+    share: float = 1.0
+    """In the active-set method, 1 / (1 + λ) for the multiplier λ of a limit on risk."""
 
 
 class Region(NamedTuple):
