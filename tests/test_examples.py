@@ -5,6 +5,8 @@ import runpy
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import blresearch as bl
@@ -53,6 +55,48 @@ def test_the_ensembles_on_the_industries(shared, tmp_path, monkeypatch):
     result = study.run(dataclasses.replace(source, start="2005"))
     assert set(result.forecasts.model) == {"Momentum", "Reversal", "Ridge", "Boosting"}
     assert len(result.strategies) == 20 and result.returns.notna().all().all()
+
+
+def run_on(name, data, file, folder):
+    """An example whose data the user supplies."""
+    shutil.copytree(EXAMPLES, folder / "strategies")
+    (folder / "data").mkdir()
+    data.to_parquet(folder / "data" / file)
+    study, source = bl.load_study(folder / "strategies" / name)
+    return study.run(source)
+
+
+def test_each_equity_premium_forecast_is_an_expanding_regression(tmp_path):
+    names = list(bl.load_study(EXAMPLES / "equity_premium.toml").source.signals)
+    dates = pd.date_range("1954-01-31", periods=150, freq="ME")
+    data = pd.DataFrame(np.random.default_rng(0).normal(0, 0.04, (150, 15)), dates, ["stocks", *names])
+    data = data.assign(cash=0.002)
+    result = run_on("equity_premium.toml", data, "equity_premium_predictors.parquet", tmp_path)
+    forecasts = result.forecasts.pivot(index="date", columns="model", values="value")
+    assert len(names) == forecasts.shape[1] == 14
+    for name in names:  # The last fit was on row 144. The default ridge shrinks a slope by 1 in 145.
+        line = np.polyfit(data[name].iloc[:144], 12 * (data.stocks.iloc[1:145] - 0.002), 1)
+        expected = np.polyval(line, data[name].iloc[145])
+        assert forecasts[name][dates[145]] == pytest.approx(expected, abs=2e-3)
+
+
+def test_the_anomalies_signals_rank_as_pandas_does(tmp_path):
+    dates = pd.date_range("1990-01-31", periods=66, freq="ME")
+    returns = pd.DataFrame(np.random.default_rng(0).normal(0.004, 0.03, (66, 8)), dates).add_prefix("A")
+    result = run_on("anomalies.toml", returns, "anomaly_returns.parquet", tmp_path)
+    logs, day = np.log1p(returns), dates[-2]
+    signals = {
+        "season": sum(logs.shift(12 * years - 1) for years in range(1, 6)),
+        "calm": -logs.rolling(36).std(),
+        "near its high": logs.cumsum() - logs.cumsum().rolling(12).max(),
+        "low skew": -logs.rolling(36).skew(),
+    }
+    alphas = result.forecasts[result.forecasts.date == day].pivot(
+        index="asset", columns="model", values="value"
+    )
+    assert alphas.shape == (8, 8)
+    for name, signal in signals.items():
+        assert (np.sign(alphas[name]) == np.sign(signal.loc[day].rank() - 4.5)).all()
 
 
 def test_the_demo_tells_the_useless_model_from_the_analyst_whatever_the_seed():
