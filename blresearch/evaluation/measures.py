@@ -61,14 +61,15 @@ class Quantiles:
         return returns[dates, self._highest - 1] - returns[dates, self._lowest - 1]
 
     def turnover(self) -> Array:
-        """On each date, the share of the assets in the highest and lowest groups that are new to theirs."""
-        sides = (self._groups == self._highest[:, None]).astype(np.int8) - (
-            self._groups == self._lowest[:, None]
-        )
-        held = (sides[1:] != 0) & sides[:-1].any(axis=1, keepdims=True)
-        sizes = np.count_nonzero(held, axis=1)
-        new = np.count_nonzero(held & (sides[1:] != sides[:-1]), axis=1)
-        return np.append(np.nan, new / np.where(sizes > 0, sizes, np.nan))
+        """On each date, the share of the highest group that is new to it, averaged with that of the lowest.
+
+        Each counts for half whatever its size, as it does in the spread.
+        """
+        legs = np.array([self._groups == end[:, None] for end in (self._highest, self._lowest)])
+        sizes = np.count_nonzero(legs, axis=2)
+        new = np.count_nonzero(legs[:, 1:] & ~legs[:, :-1], axis=2)
+        shares = new / np.where(sizes[:, 1:] * sizes[:, :-1] > 0, sizes[:, 1:], np.nan)
+        return np.append(np.nan, shares.mean(axis=0))
 
 
 def autocorrelation(bets: Bets) -> Array:

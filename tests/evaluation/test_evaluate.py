@@ -193,8 +193,7 @@ def test_a_discrete_signal_keeps_its_own_groups(cuts, groups):
     high, low = signal.eq(signal.max(axis=1), axis=0), signal.eq(signal.min(axis=1), axis=0)
     spread = 252 * (ahead(1)[high].mean(axis=1) - ahead(1)[low].mean(axis=1))
     assert found.summary.spread.item() == pytest.approx(spread.mean())
-    sides = 1 * high - 1 * low
-    new = ((sides != sides.shift()) & (sides != 0)).sum(axis=1) / (sides != 0).sum(axis=1)
+    new = sum((leg & ~leg.shift(fill_value=False)).sum(axis=1) / leg.sum(axis=1) for leg in (high, low)) / 2
     assert found.summary.turnover.item() == pytest.approx(new[signal.shift().notna().any(axis=1)][:-1].mean())
     over = 252 * ahead(1).sub(ahead(1).mean(axis=1), axis=0)
     assert found.quantiles["quantile"].tolist() == groups
