@@ -187,6 +187,13 @@ def slow_timing(random):
 
 
 @world
+def one_long_cycle(random):
+    """As strong, but most of the call is one rise and fall over the whole history, as with interest rates."""
+    call = 0.4 * slow(random, 720, 1, 0.98) - 1.3 * dated(np.cos(np.linspace(0, 2 * np.pi, 720)))
+    return statuses(evaluated(index(random, 720, 0.11 * call), model=call).loc["model"], "earned")
+
+
+@world
 def one_call_on_eight(random):
     """In a study, with noise between the assets."""
     call = slow(random, 300)
@@ -272,6 +279,28 @@ def years_needed(random):
         "proven by then": evaluated(returns.iloc[:months], model=signal.iloc[:months]).status["model"]
         == "earned"
     }
+
+
+def ablated(random, skill, confidence):
+    """The t-statistics of what three models add, over the bar. Only the first may have skill."""
+    signals = {name: slow(random, 156, 20) for name in ("first", "second", "third")}
+    views = [bl.Score(name, name=name) for name in signals]
+    limits = bl.Constraints(long_only=False, max_tracking_error=0.02)
+    blend = bl.BlackLitterman(bl.LedoitWolf(36), bl.EqualWeight(), views, confidence, constraints=limits)
+    strategies = {name: each for name, each in bl.ablate("s", blend).items() if len(each.views) > 1}
+    market = bl.Market(returns=stocks(random, skill * signals["first"]), signals=signals)
+    rows = bl.Study(strategies, cost_bps=0).run(market).table("scorecard", "s")
+    return rows.adds_t_statistic / rows.required_t
+
+
+def nothing_added(random, confidence):
+    ratios = ablated(random, 0.0, confidence)
+    return {"false adds": (ratios >= 1).any(), "false subtracts": (ratios <= -1).any()}
+
+
+WORLDS["nothing_added_stated"] = lambda random: nothing_added(random, bl.Idzorek(0.1))
+WORLDS["nothing_added_learnt"] = lambda random: nothing_added(random, bl.TrackRecord())
+WORLDS["added"] = lambda random: {"adds": ablated(random, 0.08, bl.TrackRecord()).iloc[0] >= 1}
 
 
 @world

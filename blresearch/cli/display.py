@@ -13,6 +13,7 @@ from blresearch.inference import leading_metric
 from blresearch.inference.risk import NOTABLE, notable
 from blresearch.report.columns import RATIOS, RISK_RATIOS
 from blresearch.report.stated import STATED
+from blresearch.report.tables import count
 from blresearch.study import Result
 
 _MOST_ROWS = 30
@@ -121,7 +122,7 @@ def _settings(result: Result, summary: pd.DataFrame) -> list[str]:
     cash = f"{data['mean_cash_rate']:.2%} a year on average" if data["mean_cash_rate"] else "zero"
     lines = [
         data["description"],
-        f"{len(data['assets'])} assets, {data['periods_per_year']:g} bars a year, "
+        f"{count(len(data['assets']), 'asset')}, {data['periods_per_year']:g} bars a year, "
         f"returns from {summary.start.min():%Y-%m-%d} to {summary.end.max():%Y-%m-%d}",
         f"Rebalance {study['rebalance']}, lag {study['lag']}, costs {cost}, cash {cash}, "
         f"risk aversion {study['risk_aversion']:g}",

@@ -10,6 +10,7 @@ from blresearch.results import Record
 
 _MOST_NAMES = 4
 _CENTURY = 100
+_MOSTLY = 0.5
 _IMPOSE = (
     "To impose a confidence in place of earning one, type confidence=bl.Idzorek(0.1) in BlackLitterman(...), "
     'or confidence = { kind = "Idzorek", confidence = 0.1 } in its table of the study file.'
@@ -26,7 +27,7 @@ def model_findings(record: Record) -> list[str]:
     rows = record.table("scorecard", name).set_index("model")
     found = _of_strategy(rows, record, name) if len(rows) else []
     if (idle := blending.no_model_share[name]) == 1 or (
-        idle > 0 and found and not rows.earned.eq(True).any()
+        idle >= _MOSTLY and found and not rows.earned.eq(True).any()
     ):
         stated = idle < 1 and bool(_stated(record, name))
         when = "every date" if idle == 1 else f"{_share(idle)} of dates"
@@ -55,7 +56,7 @@ def _of_strategy(rows: pd.DataFrame, record: Record, name: str) -> list[str]:
     if pd.notna(ruin := record.summary().ruined[name]):
         decisions = decisions[decisions < ruin]
     uses = {str(row.Index): _use(row, decisions) for row in rows[rows.status == "earned"].itertuples()}
-    return [*statuses(rows, uses, "models", label), _adds(rows)]
+    return [*statuses(rows, uses, "models", label), _used_anyway(rows, label, decisions), _adds(rows)]
 
 
 def _stated(record: Record, name: str) -> set[str]:
@@ -73,16 +74,14 @@ def statuses(
     """
     bar, suspects = rows.required_t.iloc[0], _too_good(rows)
     rows = rows[~rows.too_good.astype(bool)].sort_values("t_statistic", ascending=False, kind="stable")
-    # Enough digits that no t-statistic is printed on the wrong side of the bar.
-    sizes = rows.t_statistic.abs().dropna()
-    digits = next((n for n in range(1, 6) if all(f"{t:.{n}f}" != f"{bar:.{n}f}" for t in sizes)), 6)
+    digits = _digits(rows.t_statistic, bar)
 
     def scored(row: Any, *more: str) -> str:
         figures = [f"t = {row.t_statistic:.{digits}f}{_part(row)}", notes.get(row.Index), *more]
         return f"{row.Index!r} ({', '.join(filter(None, figures))})"
 
     def holders(row: Any) -> str:
-        return listing([name for name in rows.index if f", {name}, " in f", {row.held_by}, "], _MOST_NAMES)
+        return listing([name for name in earned.index if f", {name}, " in f", {row.held_by}, "], _MOST_NAMES)
 
     earned, redundant, faded, unproven = (
         rows[rows.status == status] for status in ("earned", "redundant", "faded", "unproven")
@@ -112,6 +111,12 @@ def statuses(
     if len(untested):
         found.append(f"{listing(untested, _MOST_NAMES)} had too few dates, or too little variety, to test.")
     return [text for text in found if text]
+
+
+def _digits(t_statistics: pd.Series, bar: float) -> int:
+    """Enough decimals that no t-statistic is printed on the wrong side of the bar."""
+    sizes = t_statistics.abs().dropna()
+    return next((n for n in range(1, 6) if all(f"{t:.{n}f}" != f"{bar:.{n}f}" for t in sizes)), 6)
 
 
 def _too_good(rows: pd.DataFrame) -> str:
@@ -149,16 +154,39 @@ def _use(row: Any, decisions: pd.Index) -> str:
     return f"used on {_share(used / since)} of the dates since {first}"
 
 
-def _adds(rows: pd.DataFrame) -> str:
-    """What the study's ablations measured."""
-    if (rows := rows.dropna(subset="adds").sort_values("adds", ascending=False)).empty:
+def _used_anyway(rows: pd.DataFrame, strategy: str, decisions: pd.Index) -> str:
+    """The models that had some confidence without having earned a place, and what they paid."""
+    if (used := rows[(rows.status != "earned") & (rows.share_used > 0)]).empty:
         return ""
+    used = used.sort_values("contribution", key=abs, ascending=False, kind="stable")
+    share, still = used.contribution.sum(skipna=False), int((used.last_used >= decisions.max()).sum())
+    also = "also " if rows.share_used[rows.status == "earned"].any() else ""
+    paid = "" if pd.isna(share) else f", whose share of its active return was {share:+z.2%} a year"
+    if len(used) == 1:
+        latest = "still used it" if still else "did not"
+    else:
+        latest = f"still used {'all' if still == len(used) else still} of them" if still else "used none"
+    return (
+        f"A status does not decide what is held: {strategy!r} {also}used {listing(used.index, _MOST_NAMES)}"
+        f"{paid}. On its last date it {latest}."
+    )
+
+
+def _adds(rows: pd.DataFrame) -> str:
+    """What the study's ablations measured: the largest gaps first, of either sign."""
+    if (rows := rows.dropna(subset="adds").sort_values("adds", key=abs, ascending=False)).empty:
+        return ""
+    bar = rows.required_t.iloc[0]
+    digits = _digits(rows.adds_t_statistic, bar)
 
     def words(row: Any) -> str:
-        t = "" if pd.isna(row.adds_t_statistic) else f" (t = {row.adds_t_statistic:.1f})"
-        return f"{row.Index!r} adds {row.adds:+.2%} a year{t}"
+        t = "" if pd.isna(row.adds_t_statistic) else f" (t = {row.adds_t_statistic:z.{digits}f})"
+        return f"{row.Index!r} adds {row.adds:+z.2%} a year{t}"
 
-    return f"Against the same strategy without it, and after costs, {_joined(rows, words, 2 * _MOST_NAMES)}."
+    return (
+        f"Against the same strategy without it, and after costs, {_joined(rows, words, 2 * _MOST_NAMES)}. "
+        f"For the number of models tried, a gap whose t-statistic is within ±{bar:.{digits}f} could be luck."
+    )
 
 
 def _share(share: float) -> str:

@@ -137,9 +137,13 @@ def _selection(ranked: pd.DataFrame) -> str:
         return ""
     kept, entered, text = ranked[ranked.in_confidence_set], ranked.mcs_pvalue.count(), ""
     if len(kept) == 1:
-        text = f"The data rules out all but {_name(kept.iloc[0])} as the best. "
+        text = f"A test of each against all the others rules out all but {_name(kept.iloc[0])} as the best. "
     elif len(kept) < entered:
-        text = f"The data rules out {entered - len(kept):,} of {entered:,} strategies as the best. "
+        dropped = listing(ranked.mcs_pvalue.dropna().index.difference(kept.index, sort=False), _MOST_NAMES)
+        text = (
+            f"A test of each against all the others rules out {entered - len(kept):,} of {entered:,} "
+            f"strategies as the best: {dropped}. "
+        )
     return (
         f"{text}The winner on one half of the history falls below the median on the other half "
         f"{overfitting:.0%} of the time; picking at random would give 50%."

@@ -53,8 +53,8 @@ def test_the_facts_are_those_of_the_returns():
     assert f"a Sharpe ratio of {ratio(returns.fading):.2f} against {ratio(returns.market):.2f}" in text
     assert text.count("It led in two of the three sub-periods.") == 2
     assert f"other half {overfitting_probability(returns.to_numpy().T):.0%} of the time" in text
-    dropped = (result.comparison.mcs_pvalue < 0.05).sum()
-    assert 0 < dropped < 3 and f"rules out {dropped} of 4 strategies as the best" in text
+    dropped = result.comparison.query("mcs_pvalue < 0.05").sort_values("sharpe", ascending=False).index
+    assert f"rules out {len(dropped)} of 4 strategies as the best: {', '.join(map(repr, dropped))}." in text
 
 
 def test_a_third_at_the_prior_is_level_and_not_a_lead():

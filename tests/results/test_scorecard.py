@@ -229,6 +229,18 @@ def test_the_verdict_names_the_models():
     )
 
 
+def test_the_verdict_says_that_unproven_models_were_held():
+    views = [bl.ForecastTable(noise(1), units="alpha", name="lasting")]
+    stopped = bl.ForecastTable(noise(2).iloc[:60], units="alpha", name="stopped")
+    result = bl.Study({"s": blend([*views, stopped]), "none": blend([])}).run(MARKET)
+    earned, text = gross(result), result.verdict()
+    assert "No model earned its place" in text and "held its prior" not in text
+    assert "A status does not decide what is held: 's' used '" in text
+    share = earned["s"] - earned["none"]
+    assert f"its active return was {share:+.2%} a year. On its last date it still used 1 of them." in text
+    assert "does not decide" not in run_one(blend(views, confidence=bl.Idzorek(0)), MARKET).verdict()
+
+
 def test_a_large_study_shares_out_the_returns_of_its_best_strategies_only(tmp_path):
     market = bl.Simulated(assets=5, years=7, frequency="monthly").load()
     blend = bl.BlackLitterman(bl.Sample(), views=[bl.Momentum(), bl.Reversal()])

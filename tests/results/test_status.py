@@ -109,6 +109,7 @@ def test_the_scorecard_and_evaluate_agree_and_adds_is_with_less_without():
     annual = result.summary().annual_return
     np.testing.assert_allclose(card.adds, [annual["s"] - annual[f"s without {name}"] for name in names])
     assert f"'blurred' adds {card.adds['blurred']:+.2%} a year" in result.verdict()
+    assert f"t-statistic is within ±{card.required_t.iloc[0]:.1f} could be luck" in result.verdict()
     only = result.table("scorecard", "s only value")
     assert only.adds.isna().all() and only.required_t[0] == card.required_t["value"]
 
