@@ -6,6 +6,7 @@ import numpy as np
 
 from blresearch.allocation import clash
 from blresearch.allocation.constraints import Constraints
+from blresearch.allocation.frictionless import Frictionless
 from blresearch.allocation.limits import TERMS
 from blresearch.allocation.limits.base import Limit
 from blresearch.allocation.limits.risk import VolatilityTarget
@@ -68,7 +69,8 @@ class Optimizer:
         self.seeks_return = self._kind not in ("min_variance", "min_cvar")
         self.uses_views = self._kind != "min_variance"
         self._dated, self._neutral_noted = any(term.dated for term in terms), False
-        self._programs, self._frictionless = Programs(), Programs() if attribution else None
+        self._programs = Programs()
+        self._frictionless = Frictionless(self._kind, self._names) if attribution else None
         self._may_be_plain = self._kind in ("utility", "min_variance") and not self._dated
         self._plain: PlainMandate | None = None
         self._plain_frictionless: PlainMandate | None = None
@@ -90,7 +92,7 @@ class Optimizer:
         notes = {limit.name: note for limit in widened if (note := limit.note())}
         frictionless = None
         if self._frictionless is not None and self._charged(mandate, position).charged:
-            frictionless = self._best(problem, position, mandate.region, self._frictionless)
+            frictionless = self._frictionless.of(problem, mandate.region, weights, None)
         binding = mandate.binding(weights, list(notes))
         return Solution(weights, binding, frictionless, list(notes), [*position.notes, *notes.values()])
 
@@ -122,20 +124,18 @@ class Optimizer:
         if not self.seeks_return or costs.trading is None or not np.count_nonzero(costs.trading):
             return plain.solve(problem)
         found = plain.with_costs(problem, costs.trading)
-        if found is None or self._plain_frictionless is None:
+        if found is None or self._frictionless is None:
             return found
-        free = self._plain_frictionless.solve(problem)
-        return None if free is None else Solution(found.weights, found.binding, free.weights)
+        # Fixed weights narrow the region, so those dates are posed in full.
+        region = self._undated.region if problem.fixed is None else self._pose(problem)[2].region
+        free = self._frictionless.of(problem, region, found.weights, self._plain_frictionless)
+        return Solution(found.weights, found.binding, free)
 
     def _move_to(self, problem: Problem) -> None:
         """Take up another universe or budget, and work out the limits that depend on nothing else."""
         assets, same_budget = problem.assets, abs(problem.budget - self._budget) <= _SAME_BUDGET
         if assets.tobytes() != self._assets.tobytes() or not same_budget:
-            for programs in (self._programs, self._frictionless):
-                if programs is not None and programs.weights is not None:
-                    everywhere = np.zeros(len(self._names))
-                    everywhere[self._assets] = programs.weights
-                    programs.weights = everywhere[assets]
+            self._programs.move(self._assets, assets, len(self._names))
             self._budget = next(
                 (end for end in (0.0, 1.0) if abs(problem.budget - end) <= _SAME_BUDGET), problem.budget
             )
@@ -148,7 +148,7 @@ class Optimizer:
             plain = self._may_be_plain and self._undated.region.is_simplex
             self._plain, self._plain_frictionless = (
                 PlainMandate(self._undated, each, self.seeks_return) if plain and each is not None else None
-                for each in (self._programs, self._frictionless)
+                for each in (self._programs, self._frictionless.programs if self._frictionless else None)
             )
         self._assets = assets
 
@@ -186,7 +186,8 @@ class Optimizer:
         stated, may_widen = mandate, not self._strict
         while True:
             try:
-                return mandate, self._best(problem, position, self._charged(mandate, position), programs)
+                region = self._charged(mandate, position)
+                return mandate, best_weights(self._kind, problem, position, region, programs, self._names)
             except OutOfReach as failure:
                 looser = None if self._strict else mandate.eased(failure)
             if looser is None and mandate.fixed is not None:
@@ -209,9 +210,6 @@ class Optimizer:
         if costs is None or not self.seeks_return:
             return mandate.region
         return costs.charged_on(mandate.region, position.held)
-
-    def _best(self, problem: Problem, position: Position, region: Region, programs: Programs) -> Array:
-        return best_weights(self._kind, problem, position, region, programs, self._names)
 
 
 def _check(constraints: Constraints, objective: Objective) -> None:

@@ -1,6 +1,7 @@
 """What the optimiser is asked on one date, and what it answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -82,11 +83,32 @@ class Note(NamedTuple):
     detail: str
 
 
+class Deferred:
+    """Weights that are given, or worked out when first read. Till then the work keeps `nbytes` in memory."""
+
+    __slots__ = ("_source", "nbytes")
+
+    def __init__(self, source: Array | Callable[[], Array], nbytes: int = 0) -> None:
+        self._source, self.nbytes = source, nbytes
+
+    def get(self) -> Array:
+        if callable(self._source):
+            self._source = self._source()
+        return self._source
+
+    def take(self, positions: Positions) -> "Deferred":
+        """Some of the weights."""
+        return Deferred(partial(self._taken, positions), self.nbytes)
+
+    def _taken(self, positions: Positions) -> Array:
+        return self.get()[positions]
+
+
 class Solution(NamedTuple):
     weights: Array
     binding: str
     """For display, the limits that the weights rest on, such as "long_only, max_weight, group Tech"."""
-    frictionless: Array | None = None
+    frictionless: Deferred | None = None
     """The weights without costs in the objective, if there are costs and attribution was asked for."""
     exceeded: Sequence[str] = ()
     """The limits that had to give way to the others."""

@@ -10,7 +10,7 @@ from pydantic import Field
 from blresearch.allocation.draws import FactorHistories, Histories
 from blresearch.allocation.objectives import NoPremium
 from blresearch.allocation.optimizer import Optimizer
-from blresearch.allocation.problem import Problem, Solution
+from blresearch.allocation.problem import Deferred, Problem, Solution
 from blresearch.allocation.solvers.hessian import Definite, is_singular
 from blresearch.arrays import Array, Positions
 from blresearch.assets import Assets
@@ -70,10 +70,13 @@ class Resampler:
 
     def solve(self, problem: Problem) -> Solution:
         """As `Optimizer.solve`. No draw has the problem's `ideal` as its optimum, so that is not used."""
-        solutions, refusal, risk = [], None, problem.risk
+        solutions, free, refusal, risk = [], [], None, problem.risk
         for mean, drawn in self.estimates(risk, problem.assets, problem.mean):
             try:
-                solutions.append(self._optimizer.solve(problem._replace(risk=drawn, mean=mean, ideal=None)))
+                solution = self._optimizer.solve(problem._replace(risk=drawn, mean=mean, ideal=None))
+                solutions.append(solution)
+                if solution.frictionless is not None:  # To wait would keep every draw's covariance.
+                    free.append(solution.frictionless.get())
             except NoPremium as error:
                 refusal = error  # This draw has no best portfolio, so it has no say.
             except EstimationError as error:
@@ -85,9 +88,10 @@ class Resampler:
                 ) from error
         if refusal is not None and not solutions:
             raise refusal
-        free = [solution.frictionless for solution in solutions if solution.frictionless is not None]
         weights = _average([solution.weights for solution in solutions])
-        average = solutions[0]._replace(weights=weights, frictionless=_average(free) if free else None)
+        average = solutions[0]._replace(
+            weights=weights, frictionless=Deferred(_average(free)) if free else None
+        )
         return average._replace(binding=self._optimizer.binding(problem, average))
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from blresearch.backtest.plan import Job, Plan
-from blresearch.backtest.record import BacktestRecord
-from blresearch.backtest.stores import Store
+from blresearch.backtest.record import WAITING_BYTES, BacktestRecord
+from blresearch.backtest.stores import DiskStore, Store
 from blresearch.backtest.walk import peer, walk
 from blresearch.backtest.workers import Workers
 from blresearch.components.fingerprint import Fingerprint
@@ -38,7 +38,9 @@ def execute(plan: Plan, workers: Workers, store: Store, progress: Progress | Non
 
     def task(jobs: Sequence[Job], peers: dict[str, Peer], local: bool) -> tuple[Any, ...]:
         forecasts = {model: store.forecasts.get(model, {}) for job in jobs for model in job.all_models}
-        return plan.setup, jobs, forecasts, peers, tick if local else None
+        # A record that goes to a file or to another process must be whole.
+        waiting_bytes = WAITING_BYTES // len(plan.jobs) if local and not isinstance(store, DiskStore) else 0
+        return plan.setup, jobs, forecasts, peers, waiting_bytes, tick if local else None
 
     def collect(outcomes: dict[str, BacktestRecord | Error]) -> None:
         failures.update({name: each for name, each in outcomes.items() if isinstance(each, Error)})

@@ -1,17 +1,20 @@
 """The compact record of one strategy's run, from which every table is built."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter, is_
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from blresearch.allocation.problem import RiskRatios
+from blresearch.allocation.problem import Deferred, RiskRatios
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.backtest.ledger import Account
 from blresearch.backtest.plan import Setup
+from blresearch.backtest.workers import one_blas_thread
 from blresearch.context import DecisionContext
 from blresearch.data.market import Event, Panel
 from blresearch.risk.covariance import FactoredCovariance, has_named_factors
@@ -20,6 +23,8 @@ from blresearch.strategies import Decision
 from blresearch.views.resolve import ResolvedView
 
 FIGURES = ("stated", "low", "high", "prior", "posterior", "confidence")
+WAITING_BYTES = 64 * 2**20
+"""The most memory that a run in memory gives to problems whose frictionless weights nobody has yet read."""
 
 
 class Call(NamedTuple):
@@ -160,10 +165,15 @@ _kept_fields = attrgetter(*_Kept._fields)
 
 
 class Journal:
-    """What a strategy has decided and noted so far, less the covariances, which are too large to keep."""
+    """What a strategy has decided and noted so far, less the covariances, which are too large to keep.
 
-    def __init__(self) -> None:
-        self.decisions: list[tuple[Positions, str, Array | None]] = []
+    The latest frictionless weights stay unsolved, as far as their problems fit in `waiting_bytes`.
+    """
+
+    def __init__(self, waiting_bytes: int) -> None:
+        self.waiting: deque[Deferred] = deque()
+        self._room = waiting_bytes
+        self.decisions: list[tuple[Positions, str, Deferred | None]] = []
         self.beliefs: list[_Kept | None] = []
         self.risk_ratios: list[RiskRatios] = []
         self.views: list[Sequence[ResolvedView]] = []
@@ -178,6 +188,13 @@ class Journal:
         scenarios = None if decision.beliefs is None else decision.beliefs.scenarios
         self.effective_scenarios.append(np.nan if scenarios is None else scenarios.effective_number)
         self.events += events
+        if decision.frictionless is not None:
+            self.waiting.append(decision.frictionless)
+            self._room -= decision.frictionless.nbytes
+            while self.waiting and self._room <= 0:
+                oldest = self.waiting.popleft()
+                oldest.get()
+                self._room += oldest.nbytes
 
 
 @dataclass
@@ -198,7 +215,8 @@ class BacktestRecord:
     """Over cells, as are `prior`, `anchor` and `frictionless`. `Beliefs` and `Decision` give the meanings."""
     prior: Array | None = None
     anchor: Array | None = None
-    frictionless: Array | None = None
+    frictionless: Array | Deferred | None = None
+    """Deferred only in a record that stays in memory, in the process that made it."""
     tilts: Array | None = None
     """Model by cell."""
     confidence: Array | None = None
@@ -276,10 +294,8 @@ class RecordMaker:
                 [*views, *assets, max(views, key=len)], lambda _: record_views(views, assets)
             )
         if any(each is not None for each in frictionless):
-            rows = zip(frictionless, backtest.weights, assets, strict=True)
-            backtest.frictionless = np.concatenate(
-                [weights[among] if each is None else each for each, weights, among in rows]
-            )
+            cells = partial(_frictionless_cells, frictionless, backtest.weights, assets)
+            backtest.frictionless = Deferred(cells) if journal.waiting else cells()
         return backtest
 
     def _add_beliefs(self, backtest: BacktestRecord, beliefs: Sequence[_Kept | None]) -> None:
@@ -327,6 +343,15 @@ class RecordMaker:
                     Event(panel.dates[self._trades[trade]], "unfilled", panel.assets.names[asset], detail)
                 )
         return events
+
+
+def _frictionless_cells(
+    frictionless: Sequence[Deferred | None], targets: Array, assets: Sequence[Positions]
+) -> Array:
+    """Each decision's frictionless weights, or its targets where no cost was in the objective."""
+    rows = zip(frictionless, targets, assets, strict=True)
+    with one_blas_thread():
+        return np.concatenate([own[among] if each is None else each.get() for each, own, among in rows])
 
 
 def _joined(parts: Sequence[Array]) -> Array:

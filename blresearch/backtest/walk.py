@@ -12,7 +12,7 @@ from blresearch.arrays import Array, Mask
 from blresearch.backtest.dates import contexts
 from blresearch.backtest.ledger import Account, Ledger
 from blresearch.backtest.plan import Job, Setup
-from blresearch.backtest.record import BacktestRecord, FactorJournal, Journal, RecordMaker
+from blresearch.backtest.record import WAITING_BYTES, BacktestRecord, FactorJournal, Journal, RecordMaker
 from blresearch.backtest.step import Step, decide, holdings_of
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
@@ -30,8 +30,8 @@ _NOTED_ONCE = ("prior_left_out",)  # These kinds of event hold on every later da
 class _Participant:
     """One column of the ledger: a strategy, or a benchmark that some are measured against."""
 
-    def __init__(self, job: Job, allocator: Allocator) -> None:
-        self.job, self.allocator, self.journal = job, allocator, Journal()
+    def __init__(self, job: Job, allocator: Allocator, waiting_bytes: int = 0) -> None:
+        self.job, self.allocator, self.journal = job, allocator, Journal(waiting_bytes)
         self.unwrapped = allocator.unwrapped
         self.has_held = False
         self.error: Error | None = None
@@ -43,7 +43,10 @@ class _Participant:
 
 
 class Walk:
-    """The backtest of `jobs`, which share a risk model. An error stops only its own strategy."""
+    """The backtest of `jobs`, which share a risk model. An error stops only its own strategy.
+
+    `waiting_bytes` is each job's room for problems whose frictionless weights are solved only when read.
+    """
 
     def __init__(
         self,
@@ -52,10 +55,13 @@ class Walk:
         jobs: Sequence[Job],
         forecasts: Mapping[int, Forecasts],
         peers: Mapping[str, Peer],
+        waiting_bytes: int = WAITING_BYTES,
     ) -> None:
         self._panel, self._setup, decisions = panel, setup, setup.decisions
         self.run = setup.run_context(panel, forecasts=forecasts, peers=peers)
-        self._strategies = [_Participant(job, job.strategy.allocator(self.run, job.models)) for job in jobs]
+        self._strategies = [
+            _Participant(job, job.strategy.allocator(self.run, job.models), waiting_bytes) for job in jobs
+        ]
         self._prepared = [
             column
             for column, each in enumerate(self._strategies)
@@ -312,10 +318,11 @@ def walk(
     jobs: Sequence[Job],
     forecasts: Mapping[int, Forecasts],
     peers: Mapping[str, Peer],
+    waiting_bytes: int,
     tick: Callable[[float], None] | None = None,
 ) -> dict[str, BacktestRecord | Error]:
     """One task of a study: each job's record, or the error that stopped it."""
-    return Walk(panel, setup, jobs, forecasts, peers).through_the_past(tick).records()
+    return Walk(panel, setup, jobs, forecasts, peers, waiting_bytes).through_the_past(tick).records()
 
 
 def peer(panel: Panel, first_trade: int, targets: Array, returns: Array) -> Peer:

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from blresearch.allocation.problem import Deferred
 from blresearch.arrays import Array
 from blresearch.backtest.record import BacktestRecord
 from blresearch.results.run import Run
@@ -21,8 +22,9 @@ def split_weights(run: Run, name: str, backtest: BacktestRecord) -> dict[str, Ar
         source = run.setup.names[model]
         parts[source] = parts.get(source, 0) + backtest.dense(tilt)
     frictionless = backtest.weights
-    if backtest.frictionless is not None:
-        frictionless = np.where(backtest.universe, backtest.dense(backtest.frictionless), backtest.weights)
+    if (cells := backtest.frictionless) is not None:
+        cells = cells.get() if isinstance(cells, Deferred) else cells
+        frictionless = np.where(backtest.universe, backtest.dense(cells), backtest.weights)
     parts["constraints"] = frictionless - sum(parts.values())
     if backtest.frictionless is not None:
         parts["costs"] = backtest.weights - frictionless

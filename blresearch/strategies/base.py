@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from blresearch.allocation import Problem
-from blresearch.allocation.problem import RiskRatios
+from blresearch.allocation.problem import Deferred, RiskRatios
 from blresearch.arrays import Array, Positions
 from blresearch.context import DecisionContext
 from blresearch.data.market import Panel
@@ -32,7 +32,7 @@ class Decision(NamedTuple):
     """None keeps all the holdings as they are."""
     binding: str = ""
     """For display: the limits that the weights rest on."""
-    frictionless: Array | None = None
+    frictionless: Deferred | None = None
     """The targets had trading costs not been in the objective."""
     beliefs: Beliefs | None = None
     problem: Problem | None = None

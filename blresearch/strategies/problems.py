@@ -112,7 +112,10 @@ class ProblemMaker:
         """
         if solution.frictionless is None or not self._weighting.has_benchmark_prior or problem.budget <= 0:
             return None
-        wanted = float(solution.frictionless.sum())
+        # Where no cash is allowed, none is idle, and that saves solving without costs.
+        if problem.relaxed is None and self._constraints.invested(problem.budget)[0] >= problem.budget:
+            return None
+        wanted = float(solution.frictionless.get().sum())
         # Under a limit on risk, how much can be invested depends on what is held.
         if self._limits_total_risk and wanted < problem.budget - _IDLE:
             return None

@@ -68,7 +68,7 @@ class Solver(Allocator):
             context.note(kind, None, detail)
         if len(weights) > len(assets):  # The others are halted holdings, which stay as they are.
             inside = problem.assets.searchsorted(assets)
-            weights, frictionless = weights[inside], None if frictionless is None else frictionless[inside]
+            weights, frictionless = weights[inside], frictionless and frictionless.take(inside)
         return Decision(assets, weights, binding, frictionless, beliefs, problem, solution.weights)
 
     def record(self, decision: Decision) -> None:

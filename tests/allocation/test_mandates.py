@@ -68,8 +68,8 @@ def test_a_halted_asset_keeps_its_weight_past_its_bound_and_counts_in_its_group(
 def test_the_frictionless_portfolio_ignores_only_the_costs():
     limits = bl.Constraints(max_weight=0.5, max_turnover=0.9)
     solution = solve(limits, [0.2] * 5, costs=np.full(5, 0.1))
-    assert_allclose(solution.frictionless, solve(limits, [0.2] * 5).weights)
-    assert np.abs(solution.weights - solution.frictionless).max() > 0.01
+    assert_allclose(solution.frictionless.get(), solve(limits, [0.2] * 5).weights)
+    assert np.abs(solution.weights - solution.frictionless.get()).max() > 0.01
 
 
 def test_holdings_a_rounding_error_from_a_bound_still_trade():

@@ -8,7 +8,7 @@ from blresearch.allocation.solvers import conic, dual, simplex
 from blresearch.allocation.solvers.active_set import descend
 from blresearch.allocation.solvers.hessian import Hessian
 from blresearch.allocation.solvers.region import SLACK, Ellipsoid, OutOfReach, Point, Region
-from blresearch.arrays import Array
+from blresearch.arrays import Array, Positions
 from blresearch.errors import EstimationError
 
 BOLDEST = 1e5
@@ -30,6 +30,13 @@ class Programs:
         """How many weights left the holdings on the last date."""
         self.guesses: dict[str, float] = {}
         """Where the searches along the frontier last ended."""
+
+    def move(self, old: Positions, new: Positions, size: int) -> None:
+        """Carry the last weights from the `old` of a market's `size` assets over to the `new`."""
+        if self.weights is not None:
+            everywhere = np.zeros(size)
+            everywhere[old] = self.weights
+            self.weights = everywhere[new]
 
     def on_simplex(self, matrix: Array, linear: Array, caps: Array | None, total: float) -> Array | None:
         """For a fixed budget, bounds of zero below and perhaps `caps` above. None if that does not finish."""
