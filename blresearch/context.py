@@ -24,6 +24,9 @@ class Trading(NamedTuple):
     costs: CostModel
     holding_years: float
     """The usual time between decisions."""
+    periods_per_year: float
+    fully_invested: bool = False
+    """Whether a strategy's mandate fixes the sum of its weights, so that its bets must sum to zero."""
 
 
 class Cache:

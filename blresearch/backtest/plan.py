@@ -124,7 +124,9 @@ class Plan:
         rows, decisions = self._calendar(
             {name: max(row, costed) for name, row in ready.items()}, rebalance, lag, start, today
         )
-        trading = Trading(lag, costs, holding_years(rebalance, panel.periods_per_year))
+        trading = Trading(
+            lag, costs, holding_years(rebalance, panel.periods_per_year), panel.periods_per_year
+        )
         stated = list(map(is_stated, self._forecasters))
         self.setup = Setup(rows, decisions, trading, model_names(self._forecasters, SOURCES), stated)
         self._jobs, self._study_start = jobs, int(decisions[0])

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from copy import copy, deepcopy
 from typing import Any, Literal
 
-from blresearch.components import component, label
+from blresearch.components import component, key, label
+from blresearch.components.grids import replace
 from blresearch.context import DecisionContext
 from blresearch.errors import ConfigError
-from blresearch.strategies.base import Models
+from blresearch.strategies.base import Models, Strategy
 from blresearch.strategies.beliefs import BeliefModel, Replaced
 from blresearch.strategies.run_context import RunContext
 from blresearch.strategies.with_prior import PriorModel, WithPrior
 from blresearch.views.beliefs import Beliefs, posterior
 from blresearch.views.confidence import AnyConfidence, Blender, Confidence, Tau
 from blresearch.views.confidence.blend import rules_for
-from blresearch.views.forecasts.calling import is_stated
+from blresearch.views.forecasts.calling import is_stated, model_names, name_of
 from blresearch.views.forecasts.stated import StatedView
 from blresearch.views.forecasts.statements import needs_entropy_pooling
 from blresearch.views.priors import BenchmarkRule
@@ -67,6 +68,18 @@ class BlackLitterman(WithPrior):
             if isinstance(view, StatedView) and view.statement().about_risk:
                 raise ConfigError(needs_entropy_pooling(view.statement()))
 
+    def with_models(self, models: Sequence[Any]) -> Strategy:
+        every = self.view_models()
+        gone = {
+            name
+            for model, short in zip(every, model_names(every), strict=True)
+            if key(model) not in map(key, models)
+            for name in (short, name_of(model))
+        }
+        return replace(
+            self, {"views": models, "confidence": self.confidence and self.confidence.without(gone)}
+        )
+
     def learns(self) -> bool:
         return any(rule.learns for rule in self._rules())
 
@@ -86,7 +99,10 @@ class BlackLitterman(WithPrior):
     def belief_model(self, run: RunContext, models: Models) -> BeliefModel:
         prior = self._prior_model(run, models, self.market_premium, self.tau)
         years = run.trading.holding_years if self.risk == "predictive" else None
-        return run.part(_PosteriorModel, prior, models["views"], self.confidence, years, self.references())
+        least, most = self.constraints.invested()
+        balanced = least == most and self.learns()
+        references = self.references()
+        return run.part(_PosteriorModel, prior, models["views"], self.confidence, years, balanced, references)
 
 
 class _PosteriorModel(BeliefModel):
@@ -99,12 +115,14 @@ class _PosteriorModel(BeliefModel):
         models: Sequence[int],
         confidence: Confidence | None,
         predictive_years: float | None,
+        fully_invested: bool,
         references: Sequence[BenchmarkRule],
     ) -> None:
         super().__init__(run, references, models)
         self._prior, self._predictive_years = prior, predictive_years
         names, stated = [run.names[model] for model in models], [run.stated[model] for model in models]
-        self._blender = Blender(confidence, names, stated, run.assets.names, run.trading)
+        trading = run.trading._replace(fully_invested=fully_invested)
+        self._blender = Blender(confidence, names, stated, run.assets.names, trading)
         self.learns = bool(self._blender.learners)
 
     def beliefs(self, date: DecisionContext, context: DecisionContext, replaced: Replaced) -> Beliefs:

@@ -1,7 +1,7 @@
 """The contract of a confidence rule."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Annotated, ClassVar, NamedTuple
 
 from blresearch.arrays import Array
@@ -51,13 +51,13 @@ class Confidence(ABC):
         """The confidence that it gives every view, if it weighs each on its own and all alike."""
         return None
 
-    def aligned(self, names: Sequence[str]) -> "Confidence":
-        """This rule, with any settings that are labelled by view put in the order of `names`."""
+    def without(self, names: Collection[str]) -> "Confidence":
+        """This rule, for a strategy from which the models with these names have been taken."""
         return self
 
     @abstractmethod
-    def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
-        """A weigher with no record yet. `stated` tells, for each source, whether a person stated it."""
+    def start(self, names: Sequence[str], stated: Sequence[bool], trading: Trading | None) -> Weigher:
+        """A weigher with no record yet. For each source, `stated` tells whether a person stated it."""
 
 
 AnyConfidence = Annotated[Confidence, role(Confidence, "a confidence rule, such as Idzorek(0.25)")]

@@ -36,7 +36,7 @@ class Blender:
         self._names, self._assets = names, assets
         self._rules = rules = rules_for(rule, stated)
         distinct = list(dict.fromkeys(rules))
-        self._weighers: list[Weigher] = [each.aligned(names).start(stated, trading) for each in distinct]
+        self._weighers: list[Weigher] = [each.start(names, stated, trading) for each in distinct]
         self._rule_of = [distinct.index(each) for each in rules]
         self.learners = {at: each for at, each in enumerate(self._weighers) if isinstance(each, Learner)}
 

@@ -37,7 +37,7 @@ class ForecastError(Confidence):
     learns: ClassVar[bool] = True
     min_periods: Annotated[int, Field(ge=1)] = 12
 
-    def start(self, stated: Sequence[bool], trading: Trading | None) -> Learner:
+    def start(self, names: Sequence[str], stated: Sequence[bool], trading: Trading | None) -> Learner:
         assert trading is not None
         return _Errors(self.min_periods, len(stated), trading)
 

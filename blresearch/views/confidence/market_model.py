@@ -8,9 +8,8 @@ import numpy as np
 from blresearch.arrays import Array, Mask, Positions
 from blresearch.data.market import History
 from blresearch.risk.linalg import Cholesky
+from blresearch.views.confidence.skill import PRIOR_OBSERVATIONS
 
-# Each asset starts as an average one, with the weight of this many bars.
-_PRIOR_BARS = 6
 # The half-life is a year, or this many bars if that is longer: fewer give betas that are mostly noise.
 _HALF_LIFE_BARS = 48
 # A lone asset is the market, and would otherwise have no specific variance to divide by.
@@ -91,10 +90,11 @@ class MarketModelFit:
         if np.add.reduce(market_squares) <= _TINY * total:
             return MarketModelFit(history.row, sums, self.model)
         variance = np.add.reduce(market_squares) / total
-        betas = (products + _PRIOR_BARS * variance) / (market_squares + _PRIOR_BARS * variance)
+        # Each asset starts as an average one.
+        betas = (products + PRIOR_OBSERVATIONS * variance) / (market_squares + PRIOR_OBSERVATIONS * variance)
         residuals = squares - betas * (2 * products - betas * market_squares)
         usual = max(np.add.reduce(residuals) / total, _LEAST_SPECIFIC_SHARE * variance)
-        specific = (residuals + _PRIOR_BARS * usual) / (bars + _PRIOR_BARS)
+        specific = (residuals + PRIOR_OBSERVATIONS * usual) / (bars + PRIOR_OBSERVATIONS)
         model = MarketModel(betas, history.periods_per_year * specific, history.periods_per_year * variance)
         return MarketModelFit(history.row, sums, model)
 

@@ -1,163 +1,170 @@
-"""From the payoffs of models' paper portfolios to the Sharpe ratio that each can be counted on for.
+"""From the payoffs of portfolios to the Sharpe ratio that each can be counted on for, and to their best mix.
 
-A hierarchical Bayesian filter. Each model's skill is zero or positive, and may change. The models are drawn
-from one *population*, which says what share of them work, how well, and for how long. The population is
-itself learnt from all of them: a lucky model among many failures is doubted, and many weak models lend each
-other credit. docs/track-record.md has the formulas.
+A hierarchical Bayesian filter. The models are drawn from one *population*, which says what share of them
+work, and how well. The population is itself learnt from all of them: a lucky model among many failures is
+doubted, and many weak models lend each other credit. docs/track-record.md has the formulas.
 """
 
 import itertools
 
+import daqp
 import numpy as np
 
-from blresearch.arrays import Array
-from blresearch.views.confidence.mix import Skill, model_shares, ramp
-from blresearch.views.confidence.paper import Payoffs, overlapping_correlations
+from blresearch.arrays import Array, Mask
 
-# The levels of skill, as the annual Sharpe ratio before costs of independent bets on _USUAL_BREADTH assets.
-_SKILLS = np.array([0, 0.15, 0.3, 0.45, 0.65, 0.9, 1.2, 1.6, 2.1, 2.8, 3.8, 5.2, 7.0])
-_USUAL_BREADTH = 30
-# With a fixed information coefficient the power would be 1/2, but wide universes have lower coefficients.
-_BREADTH_POWER = 0.25
-# The populations: the typical skill of a model that works, the share of models that do, and how many times a
-# year a model's skill is drawn afresh, each with its prior odds. In one more population, no model ever works.
-_TYPICAL_SKILLS = {0.3: 3.0, 0.6: 4.0, 1.2: 2.0, 2.4: 0.5}
-_WORKING_SHARES = {0.01: 1.0, 0.04: 1.0, 0.15: 3.0, 0.5: 4.0, 0.9: 4.0}
-_CHANGE_RATES = {0.003: 3.0, 0.2: 1.0}
-_NOTHING_WORKS = 0.4
-# A model counts for nothing below the first probability, and in full above the second: that any of the models
-# works, which starts at 0.6, and that this one does.
-_ANY_WORKS, _IT_WORKS = (0.6, 0.8), (0.1, 0.4)
-# The variance of payoffs starts at the market model's, with the weight of this many periods. A lower one is
-# believed more slowly, so that a quiet spell does not pass for skill.
-_PRIOR_PERIODS, _PRIOR_PERIODS_IF_QUIET = 3, 12
-# Up to this multiple of the market model's variance may be chance. The rest comes from common factors.
-_UNLESS_FACTORS = 1.5
-_YOUNG_YEARS = 3.1
-_RECENT_YEARS = 3.0
+# A population is the typical Sharpe ratio of a model that works, and the share of models that do.
+_TYPICAL_SHARPES = (0.3, 0.6, 1.2, 2.4)
+_WORKING_SHARES = (0.05, 0.3, 0.9)
+_LOSING_SHARE = 0.1  # Of the models that do not work. The others have no skill.
+# Before its record, the blend's Sharpe ratio follows Student's t with two degrees of freedom, whose long
+# tails let a strong record count in full.
+_BLEND_CENTRE, _BLEND_SCALE = 0.15, 0.2
+# How many times a year skill is drawn afresh, and how many times it ends for each unit of Sharpe ratio: the
+# more that an edge pays, the sooner it is competed away.
+_REDRAW_RATE, _ENDING_RATE = 0.015, 0.03
+PRIOR_OBSERVATIONS = 6
+"""A variance starts at the one that was expected, with the weight of this many observations."""
+# Added to each model's variance, so that alike models are averaged and not played off against each other.
+_RIDGE = 0.3
+# This power of a correlation is 0.85 at 0.99 and 0.01 at 0.75: it tells near-copies from mere relatives.
+_NEAR_COPY_POWER = 16
+_LEAST_VARIANCE = 1e-4  # Stale prices give payoffs of zero.
+_COPY = 1 - 1e-9  # Copies differ by rounding alone.
 _TINY = 1e-300
 
-
-def _populations() -> tuple[Array, Array, Array]:
-    """For each population: the chance of each level of skill, its rate of change, and its own log chance."""
-    useless = np.eye(len(_SKILLS))[0]
-    levels, rates, odds = [useless], [0.0], []
-    for typical, share, rate in itertools.product(_TYPICAL_SKILLS, _WORKING_SHARES, _CHANGE_RATES):
-        maxwell = _SKILLS**2 * np.exp(-1.5 * (_SKILLS / typical) ** 2) * np.gradient(_SKILLS)
-        levels.append((1 - share) * useless + share * maxwell / maxwell.sum())
-        rates.append(rate)
-        odds.append(_TYPICAL_SKILLS[typical] * _WORKING_SHARES[share] * _CHANGE_RATES[rate])
-    chances = [_NOTHING_WORKS, *((1 - _NOTHING_WORKS) * np.array(odds) / sum(odds))]
-    return np.array(levels), np.array(rates)[:, None], np.log(chances)
+# The grid of annual Sharpe ratios, before costs, on which beliefs are held: −2.6 to 7, and densest near 0.
+_SHARPES = 0.2 * np.sinh(0.25 * np.arange(-13, 18))
+_NO_SKILL = _SHARPES == 0
 
 
-_LEVELS, _RATES, _LOG_PRIOR = _populations()
-_ONES = np.ones(len(_SKILLS))
+def _normalised(odds: Array) -> Array:
+    return odds / np.add.reduce(odds, -1, keepdims=True)
+
+
+def _on_grid(density: Array) -> Array:
+    """The probability of each Sharpe ratio of the grid, from a density there."""
+    return _normalised(density * np.gradient(_SHARPES))
+
+
+def _populations() -> tuple[Array, Array]:
+    """For each population: the probability of each Sharpe ratio, and the logarithm of its own prior odds."""
+    chances, odds = [], []
+    for typical, share in itertools.product(_TYPICAL_SHARPES, _WORKING_SHARES):
+        maxwell = _SHARPES**2 * np.exp(-1.5 * (_SHARPES / typical) ** 2)
+        failing = _LOSING_SHARE * _on_grid(maxwell * (_SHARPES < 0)) + (1 - _LOSING_SHARE) * _NO_SKILL
+        chances.append(share * _on_grid(maxwell * (_SHARPES > 0)) + (1 - share) * failing)
+        odds.append(1 / typical)
+    return np.array(chances), np.log(odds)
+
+
+_POPULATIONS, _LOG_ODDS = _populations()
 
 
 class SkillFilter:
-    """The belief about each model's skill, in which a result counts half after `half_life` years."""
+    """The belief about the Sharpe ratio of each of some series of payoffs.
 
-    def __init__(self, models: int, half_life: float = np.inf) -> None:
-        self._half_life = half_life
-        self._beliefs = np.tile(_LEVELS, (models, 1, 1))  # Model by population by level.
-        self._log_likelihoods = np.zeros((models, len(_LEVELS)))
-        self._units, self._variances = np.ones((2, models))
-        # Sums of the raw payoffs and of the exposures, over the whole record and over its recent part.
-        self._whole, self._recent = np.zeros((2, 2, models))
-        # Sums of the steadied payoffs, of the periods, and of the degrees of freedom of the residuals.
-        self._sums = np.zeros((3, models))
-        # Over the periods that two models share: their residuals' products and squares, and the periods.
-        self._pairs = np.zeros((3, models, models))
-        self.years = np.zeros(models)
-        """How long each model has had views."""
-        self.periods = np.zeros(models)
-        """How many of each model's holding periods have ended."""
+    Parameters
+    ----------
+    priors
+        Series by population by Sharpe ratio of the grid: the probabilities before any record.
+    log_odds
+        The logarithm of each population's prior odds.
+    half_life
+        The age, in years, at which a result counts half.
+    """
 
-    def add(self, payoffs: Payoffs, breadth: Array) -> None:
-        """Take in some consecutive periods. `breadth` is the number of assets that each model holds."""
-        years, active = np.add.reduce(payoffs.years), np.sign(payoffs.exposures)
-        raw, earned, exposure, periods = np.add.reduce([*payoffs[:3], active], 1)
-        self._fade(years)
-        self.years += payoffs.years @ active
-        self.periods += periods
-        self._whole += (raw, exposure)
-        self._recent += (raw, exposure)
-        total = self._whole[1] + _TINY
-        self._sums += (earned, periods, periods - exposure / total)
-        residuals = payoffs.steadied - self._sums[0] / total * payoffs.exposures
-        self._pairs += (residuals.T @ residuals, (residuals**2).T @ active, active.T @ active)
+    def __init__(self, priors: Array, log_odds: Array, half_life: float) -> None:
+        self._priors, self._log_odds, self._half_life = priors, log_odds, half_life
+        self._beliefs, self._log_likelihoods = priors.copy(), np.zeros(priors.shape[:2])
+        self._sums = np.zeros((4, len(priors)))  # Of the payoffs, their annual squares, years and periods.
+        self.volatilities = np.ones(len(priors))
+        """The annual volatility of each series' payoffs, which was meant to be about 1."""
 
-        count, freedom = self._sums[1:]
-        measured = self._pairs[0].diagonal() * count / (total * freedom + _TINY)
-        self._variances = np.where(
-            measured > 1,
-            (freedom * measured + _PRIOR_PERIODS) / (freedom + _PRIOR_PERIODS),
-            np.maximum(measured, 1e-12) ** (freedom / (freedom + _PRIOR_PERIODS_IF_QUIET)),
-        )
-        # A variance from few periods may well be too low.
-        self._variances *= (freedom + _PRIOR_PERIODS) / (freedom + _PRIOR_PERIODS - 2)
-        # Payoffs that vary more than independent bets would are a few bets on factors, with less breadth.
-        # So a level of skill is a return, and gives them a lower Sharpe ratio.
-        self._units = (breadth / _USUAL_BREADTH) ** _BREADTH_POWER * np.sqrt(np.minimum(self._variances, 1))
-        # A young record is weighed afresh each time, or its first results would count for ever as if their
-        # variance had been known.
-        if (young := self.years <= _YOUNG_YEARS).any():
-            self._beliefs[young], self._log_likelihoods[young] = _LEVELS, 0.0
-            earned, exposure = np.where(young, (self._sums[0], self._whole[1]), (earned, exposure))
-        # Factors trend for years, which passes for skill, so their part of the variance counts twice.
-        noise = self._variances + np.maximum(self._variances - _UNLESS_FACTORS, 0)
-        returns = self._units[:, None] * _SKILLS
-        logs = returns * (earned[:, None] - returns * exposure[:, None] / 2) / noise[:, None]
+    @classmethod
+    def of_models(cls, stated: Array, stated_years: float, half_life: float = np.inf) -> "SkillFilter":
+        """For models that are drawn from one population, but for those with a `stated` Sharpe ratio.
+
+        That is NaN for the others, and is as precise as one that was measured over `stated_years`.
+        """
+        priors = np.tile(_POPULATIONS, (len(stated), 1, 1))
+        for model in np.flatnonzero(~np.isnan(stated)):
+            priors[model] = _on_grid(np.exp(-stated_years * (_SHARPES - stated[model]) ** 2 / 2))
+        return cls(priors, _LOG_ODDS, half_life)
+
+    @classmethod
+    def of_blends(cls, count: int, half_life: float = np.inf) -> "SkillFilter":
+        """For some blends of models, each of which is judged alone."""
+        prior = _on_grid((1 + ((_SHARPES - _BLEND_CENTRE) / _BLEND_SCALE) ** 2 / 2) ** -1.5)
+        return cls(np.tile(prior, (count, 1, 1)), np.zeros(1), half_life)
+
+    def add(self, payoffs: Array, held: Mask, years: Array) -> None:
+        """Take in some periods, whose lengths are `years`. The other arrays are period by series."""
+        self._forget(np.add.reduce(years))
+        earned, length = np.add.reduce(payoffs), years @ held
+        self._sums += (earned, (1 / years) @ payoffs**2, length, np.add.reduce(held))
+        self.volatilities = _volatilities(*self._sums)
+
+        # Over T years, payoffs of unit volatility and Sharpe ratio s sum to a normal: mean sT and variance T.
+        logs = _SHARPES * ((earned / self.volatilities)[:, None] - _SHARPES * length[:, None] / 2)
         self._beliefs *= np.exp(logs.clip(-300, 300))[:, None]
-        likelihoods = self._beliefs @ _ONES
+        likelihoods = np.add.reduce(self._beliefs, -1)
         self._log_likelihoods += np.log(likelihoods)
-        changed = -np.expm1(-years * _RATES)
-        self._beliefs *= (1 - changed) / likelihoods[..., None]
-        self._beliefs += changed * _LEVELS
+        self._beliefs /= likelihoods[..., None]
 
-    def _fade(self, years: float) -> None:
-        self._recent *= 0.5 ** (years / _RECENT_YEARS)
+        # Skill changes only while a model has views, so one that starts late starts as the others did.
+        ended = self._beliefs * -np.expm1(-_ENDING_RATE * length[:, None] * _SHARPES.clip(0))[:, None]
+        self._beliefs += np.add.reduce(ended, -1, keepdims=True) * _NO_SKILL - ended
+        self._beliefs += -np.expm1(-_REDRAW_RATE * length)[:, None, None] * (self._priors - self._beliefs)
+
+    def _forget(self, years: float) -> None:
         if self._half_life < np.inf:
             kept = 0.5 ** (years / self._half_life)
-            self._beliefs = self._beliefs**kept * _LEVELS ** (1 - kept)
-            self._beliefs /= (self._beliefs @ _ONES)[..., None]
-            for sums in (self._log_likelihoods, self._whole, self._recent, self._sums, self._pairs):
-                sums *= kept
+            self._beliefs = _normalised(self._beliefs**kept * self._priors ** (1 - kept))
+            self._log_likelihoods *= kept
+            self._sums *= kept
 
-    def judge(self, likeness: Array, min_years: float, min_periods: int) -> Skill | None:
-        """The models with this much record that have shown skill, if any have.
+    def sharpes(self, shares: Array | float = 1.0) -> Array:
+        """The posterior mean of each series' Sharpe ratio.
 
-        `likeness` holds the correlations of their portfolios under the market model.
+        `shares` are those of `model_shares`, so that copies are not independent evidence of the population.
         """
-        realised = overlapping_correlations(self._pairs[0], self._pairs[1])
-        # Models that ride the same factor are more alike than the market model knows. Their payoffs show it,
-        # and are believed less two standard errors.
-        correlations = np.maximum(likeness, realised - 2 / np.sqrt(self._pairs[2] + _TINY)).clip(0, 1)
-        shares = model_shares(correlations)
-        independent = shares / (correlations**2 @ shares)
-        logs = _LOG_PRIOR + independent @ self._log_likelihoods
-        any_works = 1 - _normalised(logs)[0]
-        # Alike models are not independent evidence about the population, but a model's own record counts in
-        # full towards its own skill.
-        populations = _normalised(logs + (1 - independent / shares)[:, None] * self._log_likelihoods)
-        beliefs = np.vecmat(populations, self._beliefs)
-        expected = self._units * (beliefs @ _SKILLS)
-
-        credit = ramp(any_works, *_ANY_WORKS) * ramp(1 - beliefs[:, 0], *_IT_WORKS)
-        # No model is counted on for more than it has really earned, over its whole record or of late.
-        earned = np.maximum(*(raw / (exposure + _TINY) for raw, exposure in (self._whole, self._recent)))
-        returns = np.minimum(credit * expected, earned)
-        models = ((returns > 0) & (self.years >= min_years) & (self.periods >= min_periods)).nonzero()[0]
-        if not len(models):
-            return None
-        volatilities, pairs = np.sqrt(self._variances[models]), (models[:, None], models)
-        return Skill(
-            models, returns[models] / volatilities, volatilities, correlations[pairs], realised[pairs]
-        )
+        logs = self._log_odds + np.add.reduce(shares * self._log_likelihoods.T, 1)
+        return self._beliefs @ _SHARPES @ _normalised(np.exp(logs - logs.max()))
 
 
-def _normalised(logs: Array) -> Array:
-    """Probabilities along the last axis, from their logarithms up to a constant."""
-    odds = np.exp(logs - np.maximum.reduce(logs, -1, keepdims=True))
-    return odds / np.add.reduce(odds, -1, keepdims=True)
+def _volatilities(earned: Array, squares: Array, years: Array, periods: Array) -> Array:
+    """From the sums of a record: the sample variance, averaged with the expected one of 1."""
+    freedom = np.maximum(periods - 1, _TINY)
+    measured = np.maximum((squares - earned**2 / (years + _TINY)) / np.maximum(freedom, 1), _LEAST_VARIANCE)
+    weight = freedom / (freedom + PRIOR_OBSERVATIONS)
+    # Below 1 the average is geometric, or a well-hedged portfolio would seem risky for decades.
+    return np.sqrt(np.where(measured > 1, 1 + weight * (measured - 1), measured**weight))
+
+
+def model_shares(correlations: Array) -> Array:
+    """The part of one model that each counts as: 1/n for n copies, and about that for near-copies."""
+    exact = 1 / np.add.reduce(correlations > _COPY)
+    return exact / (correlations**_NEAR_COPY_POWER @ exact)
+
+
+def best_mix(sharpes: Array, correlations: Array) -> Array:
+    """The risk to put on each model, none below zero, for the best Sharpe ratio under the ridge.
+
+    The `sharpes` are all positive. The risks are scaled so that the mix has a volatility of 1.
+    """
+    size = len(sharpes)
+    if size == 1:
+        return np.ones(1)
+    shares = model_shares(correlations)
+    # Correlations from unequal records can be inconsistent, and the ridge then also makes up for that.
+    lowest = np.linalg.eigvalsh(correlations * np.sqrt(shares * shares[:, None]))[0] if size > 2 else 0
+    risks = daqp.solve(
+        correlations + np.diag((_RIDGE - min(lowest, 0)) / shares),
+        -sharpes / sharpes.max(),
+        np.empty((0, size)),
+        np.full(size, 1e30),
+        np.zeros(size),
+        primal_tol=1e-14,
+    )[0]
+    risks = np.where(risks > 1e-13, risks, 0.0)
+    return risks / np.sqrt(risks @ correlations @ risks)

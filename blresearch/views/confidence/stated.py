@@ -30,7 +30,7 @@ class _Scaled(Confidence):
     def share(self, tau: float) -> float:
         return 1 / (1 + self.odds(tau))
 
-    def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
+    def start(self, names: Sequence[str], stated: Sequence[bool], trading: Trading | None) -> Weigher:
         return self._weigh
 
     def _weigh(self, sets: dict[int, ViewSet], prior: Prior) -> list[Evidence]:
@@ -156,7 +156,7 @@ class Haesen(Confidence):
 
     ratio: Positive = 1.0
 
-    def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
+    def start(self, names: Sequence[str], stated: Sequence[bool], trading: Trading | None) -> Weigher:
         return partial(self._weigh, stated)
 
     def _weigh(
@@ -226,23 +226,19 @@ class Given(Confidence):
         omega = np.array(rows, dtype=float)
         return np.diag(omega) if omega.ndim == 1 else omega
 
-    def aligned(self, names: Sequence[str]) -> "Given":
-        if not isinstance(self.omega, dict):
-            return self
-        if missing := [name for name in names if name not in self.omega]:
+    def start(self, names: Sequence[str], stated: Sequence[bool], trading: Trading | None) -> Weigher:
+        labelled = isinstance(self.omega, dict)
+        if labelled and (missing := [name for name in names if name not in self.omega]):
             raise ConfigError(
                 f"omega is labelled {listing(self.omega)}, and lacks the views {listing(missing)}. "
                 "Label it by the views' names, or give a list in their order."
             )
-        return Given(self._matrix(names).tolist())
-
-    def start(self, stated: Sequence[bool], trading: Trading | None) -> Weigher:
-        if not all(stated) or len(stated) != len(self.omega):
+        if not all(stated) or (len(stated) != len(self.omega) and not labelled):
             raise ConfigError(
                 f"Given has an omega for {len(self.omega)} stated views, but there are {sum(stated)}, and "
                 f"{len(stated) - sum(stated)} models. Match them; a model supplies its own standard errors."
             )
-        return partial(self._weigh, self._matrix())
+        return partial(self._weigh, self._matrix(names))
 
     @staticmethod
     def _weigh(omega: Array, sets: dict[int, ViewSet], prior: Prior) -> list[Evidence]:

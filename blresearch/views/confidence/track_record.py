@@ -1,31 +1,39 @@
 """Confidence that each model earns from what its past forecasts would have paid."""
 
-from collections.abc import Sequence
-from typing import Annotated, ClassVar
+import dataclasses
+from collections.abc import Collection, Sequence
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from blresearch.arrays import Array
+from blresearch.allocation import DEFAULT_RISK_AVERSION
+from blresearch.arrays import Array, Mask, Positions
 from blresearch.components import component
 from blresearch.context import DecisionContext, Trading
+from blresearch.costs import CostRates
 from blresearch.data.market import History
-from blresearch.spans import Span
+from blresearch.errors import ConfigError, listing
+from blresearch.spans import Span, to_bars
 from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner
-from blresearch.views.confidence.earned import earned_trust
-from blresearch.views.confidence.market_model import UNFITTED
-from blresearch.views.confidence.mix import Mix, Skill, best_mix
-from blresearch.views.confidence.paper import Holdings, PaperPortfolios, Payoffs, payoffs
+from blresearch.views.confidence.market_model import UNFITTED, MarketModel
+from blresearch.views.confidence.paper import PaperPortfolios, PaperTrade, Tilts, tilts_of
 from blresearch.views.confidence.periods import Periods
-from blresearch.views.confidence.skill import SkillFilter
+from blresearch.views.confidence.skill import SkillFilter, best_mix, model_shares
 from blresearch.views.forecasts.views import Views, ViewSet
 from blresearch.views.posterior import Trust
 from blresearch.views.priors.equilibrium import Prior
 
 # A quarter, even a short one. Evidence grows over years, so more frequent reviews only add work and trades.
 _REVIEW_YEARS = 0.23
-# Even a forecast that never changes is retraded within about a year, as weights and risks drift.
-_LONGEST_HOLD_YEARS = 1.0
+# No blend is sized for a higher Sharpe ratio than this, which is 36% of active risk at the default δ. The
+# loss from a wrong estimate grows with the square of the size, and the highest are the least likely to last.
+_LARGEST_SIZE = 0.9
+_STATED_YEARS = 10.0
+_CANCELLED = 1e-7  # Less conviction than this is what rounding leaves of views that cancel.
+_TINY = 1e-300
+
+_Sharpe = Annotated[float, Field(ge=0, le=3)]
 
 
 @component
@@ -33,10 +41,10 @@ class TrackRecord(Confidence):
     """Each model earns its confidence from what its past forecasts would have paid. It needs a study.
 
     From its first forecast, each model runs a paper portfolio. Every quarter, Bayes's rule turns the payoffs
-    into the Sharpe ratio to count on, allowing for how many models were tried and for skill that comes and
-    goes. The models with skill are blended, and copies count once. Skill is measured before costs: the
-    strategy pays them once, in its objective, spread over the time that the blend lasts. While no model has
-    shown skill, the strategy holds its prior. The scale of a forecast does not matter.
+    into the Sharpe ratio to count on, allowing for how many models were tried and for skill that ends. Those
+    ratios set the models' proportions, in which copies count once. The blend's own record, out of sample,
+    sets its size, which starts small. Skill is measured before costs: the strategy pays them once, in its
+    objective, spread over the time that the blend lasts. The scale of a forecast does not matter.
 
     Parameters
     ----------
@@ -45,8 +53,13 @@ class TrackRecord(Confidence):
     min_periods
         How many of its holding periods must have ended by then.
     half_life
-        The age at which a result counts half, such as "5y". By default the rule learns how long skill lasts.
-        Evidence never exceeds about 1.44 half-lives, so a short one also keeps weak models out.
+        The age at which a result counts half, such as "5y". By default a result counts until later ones show
+        that the skill has changed. Evidence never exceeds about 1.44 half-lives, so use several years.
+    prior_sharpe
+        What you believe of some models before their record starts, by name: the annual Sharpe ratio, before
+        costs and limits, of a portfolio that follows the model. The record then updates it.
+    prior_years
+        How sure you are of those: the length of a record that would say as much. It is 10 by default.
 
     References
     ----------
@@ -56,7 +69,7 @@ class TrackRecord(Confidence):
     --------
     >>> import blresearch as bl
     >>> market = bl.Simulated(assets=10, years=8, frequency="monthly")
-    >>> rule = bl.TrackRecord(min_record="2y")
+    >>> rule = bl.TrackRecord(prior_sharpe={"Momentum": 0.4})
     >>> result = bl.Study({"bl": bl.BlackLitterman(views=[bl.Momentum()], confidence=rule)}).run(market)
     >>> bool(result.confidence["confidence"].between(0, 1).all())
     True
@@ -64,104 +77,218 @@ class TrackRecord(Confidence):
 
     learns: ClassVar[bool] = True
     spreads_costs: ClassVar[bool] = True
-    min_record: Span = "6m"
-    min_periods: Annotated[int, Field(ge=1)] = 6
+    min_record: Span | None = None
+    min_periods: Annotated[int, Field(ge=0)] = 0
     half_life: Span | None = None
+    prior_sharpe: dict[str, _Sharpe] | None = None
+    prior_years: Annotated[float, Field(ge=1, le=50)] | None = None
 
-    def start(self, stated: Sequence[bool], trading: Trading | None) -> Learner:
+    def __post_init__(self) -> None:
+        if self.prior_years is not None and not self.prior_sharpe:
+            raise ConfigError('prior_years needs a belief, such as prior_sharpe={"Momentum": 0.4}.')
+
+    def without(self, names: Collection[str]) -> "TrackRecord":
+        if not self.prior_sharpe:
+            return self
+        kept = {name: sharpe for name, sharpe in self.prior_sharpe.items() if name not in names}
+        return dataclasses.replace(
+            self, prior_sharpe=kept or None, prior_years=self.prior_years if kept else None
+        )
+
+    def start(self, names: Sequence[str], stated: Sequence[bool], trading: Trading | None) -> Learner:
         assert trading is not None
-        return _Record(self, len(stated), trading)
+        beliefs = self.prior_sharpe or {}
+        if unknown := [name for name in beliefs if name not in names]:
+            raise ConfigError(
+                f"prior_sharpe names {listing(unknown)}, but the strategy's models are {listing(names)}."
+            )
+        return _Record(self, np.array([beliefs.get(name, np.nan) for name in names]), trading)
+
+
+class _Mix(NamedTuple):
+    """The models that are in the blend, and what is expected of it."""
+
+    models: Positions
+    stakes: Array
+    """The multiple of each one's paper portfolio. Together they usually have a volatility of about 1."""
+    sharpe: float
+    persistence: float
+    """The blend's correlation from one decision to the next."""
+
+
+class _Today(NamedTuple):
+    """The latest date that went on record."""
+
+    trade: PaperTrade
+    ready: Mask
+    """Which models have views, and as long a record as the rule asks for."""
+    costs: CostRates
+
+
+# The portfolios of the blend that have records: the whole, and its halves under the market model and under Σ.
+_WHOLE, _HALVES, _BLENDS = 0, slice(1, 3), 3
 
 
 class _Record(Learner):
-    """The models' paper portfolios, the belief about their skill, and the blend that follows from it."""
+    """The models' paper portfolios, the beliefs about their skill and their blend's, and the resulting tilts.
 
-    def __init__(self, rule: TrackRecord, models: int, trading: Trading) -> None:
-        self._rule, self._models, self._trading = rule, models, trading
+    `stated` holds the Sharpe ratio that the user expects of each model, or NaN.
+    """
+
+    def __init__(self, rule: TrackRecord, stated: Array, trading: Trading) -> None:
+        self._rule, self._stated, self._trading = rule, ~np.isnan(stated), trading
+        per_year = trading.periods_per_year
+        half_life = np.inf if rule.half_life is None else to_bars(rule.half_life, per_year) / per_year
+        self._least_bars = 0 if rule.min_record is None else to_bars(rule.min_record, per_year)
+        self._models = SkillFilter.of_models(stated, rule.prior_years or _STATED_YEARS, half_life)
+        self._blends = SkillFilter.of_blends(_BLENDS, half_life)
         self._market = UNFITTED
-        self._paper = PaperPortfolios(models, trading.holding_years)
-        self._periods: Periods[Holdings] = Periods(trading.lag)
-        self._waiting: tuple[dict[int, Views], EarlyPrior, History] | None = None
-        self._held: Holdings | None = None
-        self._unreviewed: list[tuple[Array, Array, Array, float]] = []
+        self._paper = PaperPortfolios(len(stated), trading.holding_years, trading.fully_invested)
+        self._periods: Periods[tuple[PaperTrade, Array]] = Periods(trading.lag)
+        self._waiting: tuple[dict[int, Views], EarlyPrior, History, CostRates] | None = None
+        self._today: _Today | None = None
+        self._unreviewed: list[tuple[Array, Mask, Array, Mask, float]] = []
         self._unreviewed_years = 0.0
-        self._filter: SkillFilter | None = None
-        self._skill: Skill | None = None
-        self._mixes: dict[tuple[int, ...], Mix | None] = {}  # By which of the skilled models have views.
+        self._bars, self._ended = np.zeros((2, len(stated)))  # Each model's record, in bars and in periods.
+        self._claimed = self._blend_dates = (
+            _TINY  # The sum of the blend's claimed variances, and their count.
+        )
+        self._mixes: dict[bytes, _Mix | None] = {}  # By which models are ready, until the next review.
 
     def learn(self, forecasts: dict[int, Views], prior: EarlyPrior, context: DecisionContext) -> None:
         history = context.history
         self._open_period(None)  # The last date's, if it had no prior.
-        for holdings, (returns, bars) in self._periods.ended(context):
+        for (trade, blends), (returns, bars) in self._periods.ended(context):
             years = len(bars) / history.periods_per_year
-            self._unreviewed.append(payoffs(holdings, returns, years))
+            surprises = trade.surprises(returns, years)
+            self._unreviewed.append(
+                (trade.weights.dot(surprises), trade.held, blends.dot(surprises), blends.any(1), years)
+            )
             self._unreviewed_years += years
-        if self._unreviewed_years >= _REVIEW_YEARS:
-            self._review(history)
-            self._market = context.shared(self._market.updated, history)
-        elif forecasts and self._market.model is None:
+            self._bars += len(bars) * trade.held
+            self._ended += trade.held
+        due = self._unreviewed_years >= _REVIEW_YEARS
+        if due:
+            self._review()
+        if due or (forecasts and self._market.model is None):
             self._market = context.shared(self._market.updated, history)
         if self._market.model is not None:
-            self._waiting = forecasts, prior, history
+            self._waiting = forecasts, prior, history, context.market_costs
 
     def __call__(self, sets: dict[int, ViewSet], prior: Prior) -> list[Trust]:
-        self._open_period(prior)
-        mix, market = self._mix(sets, prior), self._market.model
+        on_record = self._open_period(prior)
+        mix, market, self.cost_multiple = self._mix(sets), self._market.model, None
         if mix is None or market is None:
-            self.cost_multiple = None
             return []
-        persistence = max(min(mix.persistence, 1 - self._trading.holding_years / _LONGEST_HOLD_YEARS), 0)
-        # A forecast and the trade made on it both fade by φ, so it pays for 1 / (1 − φ²) periods. A blend
-        # that is held at a fraction of its best size weighs costs at the same fraction.
-        self.cost_multiple = mix.fraction * (1 - persistence**2)
-        return earned_trust(mix, sets, self._paper.scales, market.subset(prior.context.assets), prior)
+        assets, sources = prior.context.assets, mix.models.tolist()
+        views, market = [sets[source] for source in sources], market.subset(assets)
+        tilts = tilts_of(views, market, prior, self._trading.fully_invested)
+        multiples = mix.stakes / self._paper.scales[mix.models]
+        halves = np.array([multiples @ tilts.paper, multiples @ tilts.hedged])
+        conviction = float(np.linalg.norm(market.whiten(halves[:1])))  # Today's risk, where 1 is usual.
+        if conviction < _CANCELLED:
+            return []
 
-    def _open_period(self, prior: Prior | None) -> None:
-        """Put the waiting forecasts on paper. Where there is no prior yet, the market model's stands in."""
-        market = self._market.model
-        if self._waiting is None or market is None:
-            return
-        (forecasts, early, history), self._waiting = self._waiting, None
-        if prior is not None and len(prior.mean) == len(market.betas):
-            mean = prior.mean
-        else:
-            mean = early.risk_aversion * market.market_variance * market.betas
-            if early.forecast is not None:
-                mean = np.where(np.isnan(early.forecast), mean, early.forecast)
-            if prior is not None:
-                mean[prior.context.assets] = prior.mean
-        self._held = self._paper.hold(forecasts, mean, market, history.tradable)
-        self._periods.open(history.row, self._held)
+        # The paper portfolio is right if the models forecast what assets have in common, and the tilt under Σ
+        # if they forecast what sets assets apart. Each gets the same risk, by what it has really had.
+        covariance = halves @ (prior.risk @ halves.T)
+        units = conviction / np.sqrt(covariance.diagonal() + _TINY)
+        parts = units / self._blends.volatilities[_HALVES]
+        parts *= conviction / (parts @ covariance @ parts + _TINY) ** 0.5
+        if on_record is not None:  # It replaces the paper blend.
+            on_record[:] = 0.0
+            on_record[_WHOLE, assets], on_record[_HALVES, assets] = parts @ halves, units[:, None] * halves
+        if mix.sharpe <= 0:
+            return []
 
-    def _review(self, history: History) -> None:
-        rule, per_year = self._rule, history.periods_per_year
-        if self._filter is None:
-            half_life = np.inf if rule.half_life is None else history.bars(rule.half_life) / per_year
-            self._filter = SkillFilter(self._models, half_life)
-        self._filter.add(Payoffs(*map(np.array, zip(*self._unreviewed, strict=True))), self._paper.breadth)
-        min_years = (history.bars(rule.min_record) - 0.5) / per_year
-        self._skill = self._filter.judge(self._paper.correlations, min_years, rule.min_periods)
-        self._paper.age(self._unreviewed_years)
+        # A portfolio's best stake is its Sharpe ratio over its volatility. Realised returns would regress on
+        # its alphas with a slope of 1 at a stake of its mean payoff over the variance that Σ claimed for it.
+        volatility = float(self._blends.volatilities[_WHOLE])
+        stake = min(min(mix.sharpe, _LARGEST_SIZE) / volatility, _LARGEST_SIZE / conviction)
+        true_stake = mix.sharpe * volatility * self._blend_dates / self._claimed
+        # Alphas that are a fraction of the true ones are set against that fraction of the costs. A forecast
+        # and the trade made on it both fade by φ, so it pays for 1 / (1 − φ²) periods.
+        self.cost_multiple = min(stake / true_stake, 1) * (1 - mix.persistence**2)
+        held = (stake * multiples)[:, None] * (parts[0] * tilts.paper + parts[1] * tilts.hedged)
+        shares = _confidences(held, tilts)
+        picks = [each.picks for each in views]
+        return list(map(Trust, sources, picks, held / shares[:, None], shares.tolist()))
+
+    def _review(self) -> None:
+        payoffs, held, of_blends, blends_held, years = map(np.array, zip(*self._unreviewed, strict=True))
+        self._models.add(payoffs, held, years)
+        self._blends.add(of_blends, blends_held, years)
         self._unreviewed, self._unreviewed_years, self._mixes = [], 0.0, {}
 
-    def _mix(self, sets: dict[int, ViewSet], prior: Prior) -> Mix | None:
-        skill, held = self._skill, self._held
-        if skill is None or held is None:
+    def _open_period(self, prior: Prior | None) -> Array | None:
+        """Put the waiting forecasts on record, if there are any, and give the blends that went with them.
+
+        Those are rows over the whole market. Until there is a Σ, the paper blend stands in for the real one.
+        """
+        market = self._market.model
+        if self._waiting is None or market is None:
             return None
-        active = (held.variances > 0).tolist()
-        present = tuple(
-            place for place, model in enumerate(skill.models.tolist()) if active[model] and model in sets
-        )
-        if present not in self._mixes:
-            costs = _trading_costs(held, prior) / self._trading.holding_years
-            self._mixes[present] = best_mix(skill, np.array(present, np.intp), self._paper.persistence, costs)
-        return self._mixes[present]
+        (forecasts, early, history, costs), self._waiting = self._waiting, None
+        trade = self._paper.trade(forecasts, _whole_prior(prior, early, market), market, history.tradable)
+        ready = trade.held & (self._bars >= self._least_bars) & (self._ended >= self._rule.min_periods)
+        self._today, blends = _Today(trade, ready, costs), np.zeros((_BLENDS, len(trade.prior)))
+        if (mix := self._mix(forecasts)) is not None:
+            blends[_WHOLE] = mix.stakes @ trade.weights[mix.models]
+            self._claimed += float(np.add.reduce(market.whiten(blends[:1])[0] ** 2))
+            self._blend_dates += 1
+        self._periods.open(history.row, (trade, blends))
+        return blends
+
+    def _mix(self, present: Collection[int]) -> _Mix | None:
+        """The blend of those of the `present` models that are ready, if any of them is expected to pay."""
+        if self._today is None:
+            return None
+        ready = self._today.ready & [model in present for model in range(len(self._stated))]
+        if (key := ready.tobytes()) not in self._mixes:
+            self._mixes[key] = self._best_mix(ready, self._today)
+        return self._mixes[key]
+
+    def _best_mix(self, ready: Mask, today: _Today) -> _Mix | None:
+        correlations = self._paper.correlations
+        sharpes = self._models.sharpes(model_shares(correlations))
+        models = (ready & (sharpes > 0)).nonzero()[0]
+        if not len(models):
+            return None
+        sharpes, correlations = sharpes[models], correlations[models[:, None], models]
+        volatilities, persistence = self._models.volatilities[models], self._paper.persistence[models]
+        # When a trade takes several periods to pay for itself, a forecast that fades sooner counts for less
+        # (Gârleanu and Pedersen, 2013). This sets the proportions only: the optimiser pays the costs.
+        size = 1 / DEFAULT_RISK_AVERSION
+        costs = np.add.reduce(today.costs.of_trades(size * today.trade.unit_trades(models)), 1) / size
+        payback = costs / (volatilities * sharpes.max() * self._trading.holding_years)
+        risks = best_mix(sharpes / (1 + payback * (1 - persistence)), correlations)
+        variance_shares, stated = risks * (correlations @ risks), self._stated[models]
+        # The best of many records flatters, so the blend is sized by its own. A stated belief needs no such
+        # check, as it was not picked for its record.
+        learnt = variance_shares[~stated].sum() * self._blends.sharpes()[_WHOLE]
+        stakes, kept = risks / volatilities, risks > 0
+        stakes /= np.sqrt(stakes @ correlations @ stakes)
+        sharpe, lasting = risks[stated] @ sharpes[stated] + learnt, variance_shares @ persistence
+        return _Mix(models[kept], stakes[kept], float(sharpe), float(lasting))
 
 
-def _trading_costs(held: Holdings, prior: Prior) -> Array:
-    """The cost of trading into each paper portfolio at unit risk. Impact is that of a stake of 1."""
-    rates = prior.context.costs
-    trades = np.abs(held.weights[:, prior.context.assets]) / np.sqrt(held.variances[:, None] + 1e-300)
-    if rates.impact is None:
-        return trades @ rates.linear
-    return np.vecdot(trades, rates.linear + rates.impact * np.sqrt(trades / prior.risk_aversion))
+def _confidences(held: Array, tilts: Tilts) -> Array:
+    """The share of the way that each model's `held` tilt moves the prior to its views, measured under Σ⁻¹.
+
+    Views that are too timid for their record go further than all the way, but cannot take more than all of
+    the prior's uncertainty.
+    """
+    moved, claimed = (np.maximum(np.vecdot(each, tilts.implied), _TINY) for each in (held, tilts.hedged))
+    return moved / claimed / max(np.add.reduce(moved / claimed), 1.0)
+
+
+def _whole_prior(prior: Prior | None, early: EarlyPrior, market: MarketModel) -> Array:
+    """Π over the whole market. Where the strategy has none, its forecaster or the market model gives it."""
+    if prior is not None and len(prior.mean) == len(market.betas):
+        return prior.mean
+    mean = early.risk_aversion * market.market_variance * market.betas
+    if early.forecast is not None:
+        mean = np.where(np.isnan(early.forecast), mean, early.forecast)
+    if prior is not None:
+        mean[prior.context.assets] = prior.mean
+    return mean

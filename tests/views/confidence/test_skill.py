@@ -8,14 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import nnls
-from scipy.stats import maxwell, norm
+from scipy.stats import maxwell, norm, t
 
 import blresearch as bl
 from blresearch.data.market import History
 from blresearch.views.confidence.market_model import MarketModel, MarketModelFit
-from blresearch.views.confidence.mix import Skill, best_mix
-from blresearch.views.confidence.paper import PaperPortfolios, Payoffs, payoffs
-from blresearch.views.confidence.skill import SkillFilter
+from blresearch.views.confidence.paper import PaperPortfolios
+from blresearch.views.confidence.skill import SkillFilter, best_mix
 from blresearch.views.forecasts.views import Views
 
 
@@ -25,8 +24,8 @@ def market_model(random, size):
 
 
 @settings(max_examples=30)
-@given(st.integers(0, 2**32), st.integers(4, 9))
-def test_paper_portfolios_are_the_best_tilts_at_unit_risk(seed, size):
+@given(st.integers(0, 2**32), st.integers(5, 9), st.booleans())
+def test_paper_portfolios_are_the_best_tilts_at_unit_risk(seed, size, fully_invested):
     random = np.random.default_rng(seed)
     model, matrix = market_model(random, size)
     prior, values = random.normal(0.04, 0.02, size), random.normal(0, 0.1, (3, size))
@@ -38,8 +37,8 @@ def test_paper_portfolios_are_the_best_tilts_at_unit_risk(seed, size):
         1: Views(values[1], confidences=own),
         3: Views(values[2, :2], baskets, ("one", "two")),
     }
-    paper = PaperPortfolios(4, 1 / 12)
-    held = paper.hold(forecasts, prior, model, tradable)
+    paper = PaperPortfolios(4, 1 / 12, fully_invested)
+    held = paper.trade(forecasts, prior, model, tradable)
 
     wanted, identity = np.zeros((4, size)), np.eye(size)
     for source, picks, surprise in [
@@ -48,29 +47,31 @@ def test_paper_portfolios_are_the_best_tilts_at_unit_risk(seed, size):
         (3, baskets, values[2, :2] - baskets @ prior),
     ]:
         tilt = picks.T @ np.linalg.solve(picks @ matrix @ picks.T, surprise)
+        if fully_invested:  # The best portfolio for the same expected returns, among those that sum to zero.
+            system = np.block([[matrix[1:, 1:], np.ones((size - 1, 1))], [np.ones(size - 1), 0]])
+            tilt[1:] = np.linalg.solve(system, np.append((matrix @ tilt)[1:], 0))[:-1]
         wanted[source] = tilt / np.sqrt(tilt @ matrix @ tilt)
     np.testing.assert_allclose(held.weights, wanted, atol=1e-7)
     np.testing.assert_allclose(
-        paper.correlations, wanted @ matrix @ wanted.T + np.diag([0, 0, 1, 0]), atol=1e-7
+        paper.correlations, (wanted @ matrix @ wanted.T).clip(0) + np.diag([0, 0, 1, 0]), atol=1e-7
     )
 
     returns = random.normal(0, 0.1, size)
-    raw, steadied, exposures, _ = payoffs(held, returns, 0.25)
     surprise = returns - prior / 4
-    turbulence = (surprise[1:] @ np.linalg.solve(matrix[1:, 1:] / 4, surprise[1:]) + 4) / (size - 1 + 4)
-    np.testing.assert_allclose([raw, steadied * turbulence**0.5], [wanted @ surprise] * 2, atol=1e-7)
-    np.testing.assert_allclose(exposures, [0.25, 0.25, 0, 0.25])
+    turbulence = (surprise[1:] @ np.linalg.solve(matrix[1:, 1:] / 4, surprise[1:]) + 6) / (size - 1 + 6)
+    np.testing.assert_allclose(held.surprises(returns, 0.25), surprise / turbulence**0.5)
+    assert held.held.tolist() == [True, True, False, True]
 
 
 def test_persistence_is_the_autocorrelation_of_the_forecasts():
     random = np.random.default_rng(0)
     model, lasting = market_model(random, 200)[0], np.array([0.0, 0.5, 0.9])
-    paper, scores = PaperPortfolios(3, 1 / 12), random.normal(size=(3, 200))
+    paper, scores = PaperPortfolios(3, 1 / 12, False), random.normal(size=(3, 200))
     for _ in range(200):
         scores = lasting[:, None] * scores + np.sqrt(1 - lasting**2)[:, None] * random.normal(size=(3, 200))
         forecasts = {place: Views(row * model.specific**0.5) for place, row in enumerate(scores)}
-        paper.hold(forecasts, np.zeros(200), model, np.ones(200, bool))
-    np.testing.assert_allclose(paper.persistence, lasting, atol=0.02)
+        paper.trade(forecasts, np.zeros(200), model, np.ones(200, bool))
+    np.testing.assert_allclose(paper.persistence, lasting, atol=0.03)
 
 
 def test_the_market_model_recovers_betas_and_treats_a_new_listing_as_average():
@@ -92,190 +93,125 @@ def test_the_market_model_recovers_betas_and_treats_a_new_listing_as_average():
     np.testing.assert_allclose(in_steps.model.specific, at_once.model.specific, rtol=1e-9)
 
 
-def filtered(sharpes, years=10, seed=0, noise=1.0, half_life=np.inf, breadth=30):
-    """The filter after monthly payoffs with the realised `sharpes`, by model or by month and model."""
+def payoffs_with(sharpes, years, seed=0, volatility=1.0):
+    """Monthly payoffs that realise `sharpes` in each year. Those are by model, or by month and model."""
     sharpes = np.broadcast_to(sharpes, (12 * years, np.shape(sharpes)[-1]))
     shocks = np.random.default_rng(seed).normal(size=(years, 12, sharpes.shape[1]))
     shocks = (shocks - shocks.mean(1, keepdims=True)) / shocks.std(1, keepdims=True)
-    earned = noise * (sharpes / 12 + shocks.reshape(sharpes.shape) / 12**0.5)
-    belief, skill = SkillFilter(sharpes.shape[1], half_life), None
-    for quarter in earned.reshape(-1, 3, sharpes.shape[1]):
-        belief.add(Payoffs(quarter, quarter, np.full(quarter.shape, 1 / 12), np.full(3, 1 / 12)), breadth)
-        skill = belief.judge(np.eye(sharpes.shape[1]), 0.5, 6)
-    counted = np.zeros(sharpes.shape[1])
-    if skill is not None:
-        counted[skill.models] = skill.sharpes
-    return counted, earned
+    return volatility * (sharpes / 12 + shocks.reshape(sharpes.shape) / 12**0.5)
 
 
-def plain_sharpes(earned, breadth, half_life):
-    """The method of docs/track-record.md for independent models, one model and population at a time."""
-    levels = np.array([0, 0.15, 0.3, 0.45, 0.65, 0.9, 1.2, 1.6, 2.1, 2.8, 3.8, 5.2, 7])
-    populations = [(0.4, 1.0 * (levels == 0), 0)]
-    typicals, shares = {0.3: 6, 0.6: 8, 1.2: 4, 2.4: 1}, {0.01: 1, 0.04: 1, 0.15: 3, 0.5: 4, 0.9: 4}
-    for typical, share, rate in itertools.product(typicals, shares, (0.003, 0.2)):
-        working = maxwell.pdf(levels, scale=typical / 3**0.5) * np.gradient(levels)
-        start = (1 - share) * (levels == 0) + share * working / working.sum()
-        populations.append(
-            (0.6 * typicals[typical] / 19 * shares[share] / 13 * (0.75 if rate < 0.1 else 0.25), start, rate)
-        )
-    models, kept = range(earned.shape[1]), 0.5 ** (0.25 / half_life)
-    beliefs = [[start for _, start, _ in populations] for _ in models]
-    logs, (totals, squares, variances), count, freedom = np.zeros(41), np.zeros((3, len(models))), 0, 0
-    for number, quarter in enumerate(earned.reshape(-1, 3, len(models))):
-        logs, count, returns = kept * logs, kept * count + 3, []
-        totals, freedom = kept * totals + quarter.sum(axis=0), kept * freedom + 3 - 3 / count
-        result, years = quarter.sum(axis=0), 0.25
-        if number < 12:
-            beliefs = [[start for _, start, _ in populations] for _ in models]
-            logs, result, years = np.zeros(41), totals, count / 12
+def after(belief, payoffs):
+    for quarter in payoffs.reshape(-1, 3, payoffs.shape[1]):
+        belief.add(quarter, np.ones(quarter.shape, bool), np.full(3, 1 / 12))
+    return belief.sharpes()
+
+
+def filtered(sharpes, years=10, **settings):
+    payoffs = payoffs_with(sharpes, years, **settings)
+    return after(SkillFilter.of_models(np.full(payoffs.shape[1], np.nan), 10), payoffs)
+
+
+GRID = 0.2 * np.sinh(np.arange(-13, 18) / 4)
+
+
+def on_grid(density):
+    return density * np.gradient(GRID) / (density @ np.gradient(GRID))
+
+
+def plain_sharpes(payoffs, populations, half_life):
+    """The method of docs/track-record.md, one model and population at a time, with a transition matrix."""
+    models, kept, zero = range(payoffs.shape[1]), 0.5 ** (0.25 / half_life), 1.0 * (GRID == 0)
+    beliefs, logs = [[start for _, start in populations] for _ in models], np.zeros(len(populations))
+    lasting, redrawn = np.exp(-0.03 * GRID.clip(0) / 4), 1 - np.exp(-0.015 / 4)
+    ending = np.diag(lasting) + np.outer(1 - lasting, zero)
+    for months in range(3, len(payoffs) + 1, 3):
+        logs, ages = kept * logs, kept ** (np.arange(months)[::-1] // 3)
         for model in models:
-            squares[model] = kept * squares[model] + ((quarter[:, model] - totals[model] / count) ** 2).sum()
-            measured = 12 * squares[model] / freedom
-            variance = (freedom * measured + 3) / (freedom + 3)
-            if measured <= 1:
-                variance = measured ** (freedom / (freedom + 12))
-            variances[model] = variance = variance * (freedom + 3) / (freedom + 1)
-            returns.append(levels * (breadth / 30) ** 0.25 * min(variance, 1) ** 0.5)
-            noise = max(variance, 2 * variance - 1.5)
-            density = norm.pdf(result[model], returns[model] * years, (noise * years) ** 0.5)
-            for place, (_, start, rate) in enumerate(populations):
+            past, freedom = payoffs[:months, model], ages.sum() - 1
+            measured = 12 * ages @ (past - np.average(past, weights=ages)) ** 2 / freedom
+            variance = (freedom * measured + 6) / (freedom + 6)
+            if measured < 1:
+                variance = measured ** (freedom / (freedom + 6))
+            density = norm.pdf(past[-3:].sum() / variance**0.5, GRID / 4, 0.5)
+            for place, (_, start) in enumerate(populations):
                 faded = beliefs[model][place] ** kept * start ** (1 - kept)
                 joint = faded / faded.sum() * density
-                logs[place] += np.log(joint.sum() / density[0])
-                beliefs[model][place] = start + np.exp(-rate / 4) * (joint / joint.sum() - start)
-    chances = np.array([chance for chance, *_ in populations]) * np.exp(logs)
-    chances /= chances.sum()
-    overall = chances @ np.array(beliefs)
-    expected = (overall * returns).sum(axis=1)
-    credit = np.interp(1 - chances[0], (0.6, 0.8), (0, 1)) * np.interp(1 - overall[:, 0], (0.1, 0.4), (0, 1))
-    ages = np.arange(len(earned))[::-1] // 3
-    means = [np.average(earned, 0, (kept * recent) ** ages) for recent in (1, 0.5 ** (0.25 / 3))]
-    return np.minimum(credit * expected, 12 * np.maximum(*means)).clip(0) / variances**0.5
+                logs[place] += np.log(joint.sum())
+                beliefs[model][place] = (1 - redrawn) * joint / joint.sum() @ ending + redrawn * start
+    chances = np.array([odds for odds, _ in populations]) * np.exp(logs - logs.max())
+    return chances / chances.sum() @ np.array(beliefs) @ GRID
 
 
 @pytest.mark.parametrize(
-    ("sharpes", "noise", "breadth", "half_life"),
-    [([1.5, 0.6, 0.1, -0.3], 1.0, 30, np.inf), ([1.4, 0.3], 3.0, 400, np.inf), ([1.6, 0.9], 0.3, 2, 4.0)],
+    ("sharpes", "volatility", "half_life"),
+    [([1.5, 0.6, 0.1, -0.3], 1.0, np.inf), ([1.4, 0.3], 3.0, np.inf), ([1.6, 0.9], 0.3, 4.0)],
 )
-def test_the_filter_follows_the_documented_method(sharpes, noise, breadth, half_life):
-    found, earned = filtered(sharpes, 5, noise=noise, half_life=half_life, breadth=breadth)
-    assert found[0] > 0.2
-    np.testing.assert_allclose(found, plain_sharpes(earned, breadth, half_life), atol=1e-9)
+def test_the_filter_follows_the_documented_method(sharpes, volatility, half_life):
+    payoffs, populations = payoffs_with(sharpes, 8, volatility=volatility), []
+    for typical, share in itertools.product((0.3, 0.6, 1.2, 2.4), (0.05, 0.3, 0.9)):
+        working, losing = (on_grid(maxwell.pdf(side * GRID, scale=typical / 3**0.5)) for side in (1, -1))
+        populations.append((1 / typical, share * working + (1 - share) * (losing + 9 * (GRID == 0)) / 10))
+    models = SkillFilter.of_models(np.full(len(sharpes), np.nan), 10, half_life)
+    np.testing.assert_allclose(after(models, payoffs), plain_sharpes(payoffs, populations, half_life))
+    blends, alone = SkillFilter.of_blends(len(sharpes), half_life), [(1, on_grid(t.pdf(GRID, 2, 0.15, 0.2)))]
+    np.testing.assert_allclose(after(blends, payoffs), plain_sharpes(payoffs, alone, half_life))
 
 
-def test_evidence_counts_by_its_strength():
-    assert filtered([3.0], years=1)[0][0] > 0.5
-    assert filtered([0.3], years=1)[0][0] < 0.05
-    assert filtered([0.3], years=60)[0][0] > 0.15
+def test_a_stated_belief_is_updated_as_a_normal_prior_is():
+    belief = SkillFilter.of_models(np.array([0.6, np.nan]), 10)
+    assert belief.sharpes()[0] == pytest.approx(0.6, abs=0.01)
+    # Two years at -0.6 beside a belief that is worth ten, less a little for skill that may have ended.
+    assert after(belief, payoffs_with([-0.6, 3], 2))[0] == pytest.approx((10 * 0.6 - 2 * 0.6) / 12, abs=0.04)
 
 
 def test_a_model_is_judged_with_its_peers():
-    def counted(others):
-        return filtered([0.6, *others])[0][0]
-
-    assert 0 == counted([0.0] * 30) < counted([0.0]) < counted([]) < counted([0.6] * 10) <= 0.6
+    among_failures, alone, among_equals = (
+        filtered([0.6, *others])[0] for others in ([0] * 30, [], [0.6] * 30)
+    )
+    assert 2 * among_failures < alone < among_equals < 0.6
 
 
 def test_a_few_strong_models_are_found_among_two_hundred():
-    luck = np.random.default_rng(1).normal(0, 10**-0.5, 197)
-    found = filtered([1.5, 1.5, 1.5, *luck])[0]
-    assert found[:3].min() > 0.8
-    assert np.linalg.norm(found[3:]) < 0.5
-    assert not filtered(luck)[0].any()
+    truth = np.repeat([1.5, 0], [5, 195])
+    found = filtered(truth + np.random.default_rng(0).normal(0, 10**-0.5, 200))
+    assert found[:5].min() > 0.5 and found[:5] @ found[:5] > 0.8 * found @ found
 
 
 def test_a_losing_model_gets_nothing_however_well_its_peers_do():
-    found = filtered([-0.01, *[0.6] * 20])[0]
-    assert found[0] == 0 < found[1:].min()
+    assert filtered([-1.0, *[0.8] * 10], years=15)[0] < 0
 
 
 def test_skill_is_followed_when_it_moves():
-    early = np.arange(240) < 120
-    stopped, started = filtered(2.0 * np.array([early, ~early]).T, years=20)[0]
-    assert stopped < 0.2
-    assert started > 1.5
+    first, second = filtered(np.repeat([[2, 0], [0, 2]], [120, 48], axis=0), years=14)
+    assert first < 0.2 and second > 1
 
 
-def test_a_lucky_start_is_forgotten_once_the_payoffs_prove_volatile():
-    earned = np.random.default_rng(0).normal(0, 4 / 12**0.5, (24, 1))
-    earned[:3] = 2.0
-    earned[3:] -= (earned.sum() - 1) / 21
-    belief = SkillFilter(1)
-    for quarter in earned.reshape(-1, 3, 1):
-        belief.add(Payoffs(quarter, quarter, np.full((3, 1), 1 / 12), np.full(3, 1 / 12)), np.array([400]))
-    skill = belief.judge(np.eye(1), 0.5, 6)
-    assert skill is None or skill.sharpes[0] < 0.02
+@pytest.mark.parametrize("payoff", [1e6, 1e-9, 0.0, -1e6])
+def test_an_absurd_record_stays_finite(payoff):
+    found = after(SkillFilter.of_models(np.full(2, np.nan), 10), np.tile([payoff, 0.01], (600, 1)))
+    assert np.isfinite(found).all()
 
 
-def test_an_absurd_record_stays_finite():
-    found = filtered([300.0, -300.0, 0.0], years=3)[0]
-    assert 0 < found[0] < 300
-    assert not found[1:].any()
+def test_the_mix_is_the_ridge_solution_at_unit_risk():
+    correlations = np.array([[1, 0.6, 0.1], [0.6, 1, 0.2], [0.1, 0.2, 1]])
+    sharpes = np.array([0.8, 0.1, 0.4])
+    root = np.linalg.cholesky(correlations + 0.3 * np.eye(3))
+    wanted = nnls(root.T, np.linalg.solve(root, sharpes))[0]
+    assert wanted[1] == 0
+    wanted /= (wanted @ correlations @ wanted) ** 0.5
+    np.testing.assert_allclose(best_mix(sharpes, correlations), wanted, atol=1e-3)
 
 
-def mixed(sharpes, correlations, persistence=0.5, costs=0.0, realised=None):
-    size = len(sharpes)
-    everyone, ones = np.arange(size), np.ones(size)
-    skill = Skill(
-        everyone, np.array(sharpes), ones, correlations, correlations if realised is None else realised
-    )
-    mix = best_mix(skill, everyone, persistence * ones, costs * ones)
-    return np.zeros(size) if mix is None else np.bincount(mix.models, mix.stakes, size), mix
-
-
-def test_the_mix_is_the_ridge_solution_at_its_best_size():
-    sharpes, alike = np.array([0.5, 0.4, 0.1]), np.array([[1, 0.2, 0.6], [0.2, 1, 0.1], [0.6, 0.1, 1]])
-    lower = np.linalg.cholesky(alike + np.diag(0.3 * (alike**16).sum(axis=1)))
-    wanted = nnls(lower.T, np.linalg.solve(lower, sharpes))[0]
-    assert wanted[2] == 0
-    np.testing.assert_allclose(
-        mixed(sharpes, alike)[0], wanted * (wanted @ sharpes) / (wanted @ alike @ wanted)
-    )
-
-
-def test_models_whose_payoffs_move_together_are_sized_as_one():
-    stakes, mix = mixed([0.5] * 9, np.eye(9), realised=np.ones((9, 9)))
-    assert stakes.sum() == pytest.approx(0.5) == mix.size
-
-
-def test_costs_shift_the_mix_towards_the_slow_model_and_leave_a_lone_one_alone():
-    (free, quick), (dear, slow) = (
-        mixed([0.5, 0.5], np.eye(2), np.array([0.0, 0.9]), cost) for cost in (0, 2.5)
-    )
-    np.testing.assert_allclose(free, [0.5, 0.5])
-    assert dear[1] / dear[0] == pytest.approx((1 + 5) / (1 + 0.5))
-    assert quick.persistence == pytest.approx(0.45)
-    assert slow.persistence > 0.8
-    assert mixed([0.5], np.eye(1), 0.0, 5)[0] == pytest.approx(0.5)
-
-
-def test_a_dazzling_record_is_held_at_a_fraction_of_its_best_size():
-    stakes, mix = mixed([3.0, 4.0], np.eye(2))
-    np.testing.assert_allclose(stakes, 0.9 * np.array([0.6, 0.8]))
-    assert mix.fraction == pytest.approx(0.9 / 5)
-
-
-def test_a_slight_edge_is_not_worth_leaving_the_prior():
-    assert mixed([0.09], np.eye(1))[1] is None
-
-
-@settings(max_examples=60)
-@given(st.integers(0, 2**32), st.integers(1, 12))
-def test_stakes_are_bounded_and_blind_to_copies_for_any_record(seed, size):
+@settings(max_examples=40, derandomize=True)
+@given(st.integers(0, 2**32), st.integers(2, 7))
+def test_a_copy_shares_its_originals_risk_for_any_record(seed, size):
     random = np.random.default_rng(seed)
-    # Correlations over unequal records need not form a valid matrix.
-    upper = np.triu(random.choice([0.0, 0.4, 0.99], (size, size)), 1)
-    correlations = upper + upper.T + np.eye(size)
-    sharpes, (persistence, costs) = random.exponential(1, size), random.uniform(0, 1, (2, size))
-
-    def staked(order):
-        stakes = mixed(sharpes[order], correlations[np.ix_(order, order)], persistence[order], costs[order])[
-            0
-        ]
-        return np.bincount(order, stakes, size)
-
-    once = staked(np.arange(size))
-    assert (once >= 0).all()
-    assert once.sum() <= 2 * sharpes.sum()
-    np.testing.assert_allclose(staked(random.permutation([*range(size), 0, 0, size - 1])), once, atol=1e-8)
+    correlations = np.corrcoef(random.normal(size=(size, 6)) + random.normal(size=6)).clip(0, 1)
+    sharpes, twice = random.uniform(0.01, 2, size), np.append(np.arange(size), 0)
+    once, copied = (
+        best_mix(sharpes, correlations),
+        best_mix(sharpes[twice], correlations[np.ix_(twice, twice)]),
+    )
+    assert once.min() >= 0
+    np.testing.assert_allclose(np.bincount(twice, copied), once, atol=1e-7)

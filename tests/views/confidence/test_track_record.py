@@ -67,9 +67,15 @@ def confidence(result, name="s"):
 
 def test_evidence_starts_before_the_covariance_does():
     world = World(years=6, assets=20, alpha=0.3)
-    found = confidence(world.run([Told("good", world.forecast())], covariance=bl.LedoitWolf("4y"))).good
-    assert found.index[0] == world.returns.index[47]
-    assert found.iloc[0] > 0.1
+    table = world.forecast()
+    tables = {
+        "with a record": table,
+        "without": table.mask(table.index.to_series() < table.index[47], axis=0),
+    }
+    result = world.run({name: [Told(name, each)] for name, each in tables.items()}, None, bl.LedoitWolf("4y"))
+    recorded, fresh = (confidence(result, name)[name] for name in tables)
+    assert recorded.index[0] == world.returns.index[47]
+    assert recorded.iloc[0] > 3 * fresh.iloc[0] > 0
 
 
 def test_the_early_record_is_measured_against_cash_if_that_is_the_prior():
@@ -89,7 +95,6 @@ def test_each_model_waits_for_its_own_record():
     late.iloc[:60] = np.nan
     models = [Told("early", world.forecast(0.1)), Told("late", late)]
     for rule, months in [
-        (None, 6),
         (bl.TrackRecord(min_record="3y"), 36),
         (bl.TrackRecord(min_periods=15), 15),
     ]:
@@ -103,14 +108,86 @@ def active_returns(result, name="s"):
     return returns["return"] - returns["benchmark_return"]
 
 
-def test_useless_models_leave_the_strategy_on_its_benchmark():
-    world = World(assets=20, years=8)
-    models = [Told(f"noise {number}", world.noise()) for number in range(8)]
-    settings = {"constraints": bl.Constraints(), "risk_aversion": 2.5}
-    result = world.run(models, prior=bl.EqualWeight(), settings=settings)
+def test_the_first_bet_is_small_however_many_models_there_are():
+    world = World(assets=20, years=3)
+    for count in (1, 40):
+        models = [Told(f"noise {number}", world.noise()) for number in range(count)]
+        for model in models:
+            model.table.iloc[:30] = np.nan
+        result = world.run(models, prior=bl.Cash(), settings={"risk_aversion": 2.5}, cost_bps=0)
+        risk = result.diagnostics.set_index("date").claimed_volatility
+        assert risk[world.returns.index[29]] < 1e-9
+        assert 0.02 / 2.5 < risk[world.returns.index[30]] < 0.25 / 2.5
+
+
+def test_useless_models_are_held_at_a_small_size():
+    risks = []
+    for seed in range(6):
+        world = World(seed, assets=20, years=12)
+        models = [Told(f"noise {number}", world.noise()) for number in range(4)]
+        risks.append(25 * world.run(models, prior=bl.Cash(), cost_bps=0).diagnostics.claimed_volatility)
+    # A useless bet that is sized for a Sharpe ratio s loses s² / 2δ: under 0.6 points a year at δ = 2.5.
+    assert np.mean(np.square(risks)) / 5 < 0.006
+
+
+def test_a_model_that_loses_is_dropped_and_the_strategy_holds_its_prior():
+    world = World(assets=20, years=8, alpha=0.3)
+    result = world.run([Told("wrong", 0.08 - world.forecast())], prior=bl.EqualWeight())
     assert result.summary().loc["s", "no_model_share"] == 1
     assert active_returns(result).abs().max() < 1e-12
     assert pd.isna(result.summary().loc["s", "information_ratio"])
+
+
+def test_a_fully_invested_strategy_gives_no_credit_for_timing_that_it_cannot_do():
+    world = World(assets=8, years=8, alpha=0.0)
+    call = world.noise(0.3).A0
+    world.returns = world.returns.add(call.shift(fill_value=0) / 12, axis=0)
+    models = [Told("timer", world.blank.add(0.04 + call, axis=0))]
+    free, invested = (
+        confidence(world.run(models, settings={"constraints": limits})).timer
+        for limits in (FREE, bl.Constraints(long_only=False))
+    )
+    assert free.iloc[-24:].min() > 0.05 and not invested.any()
+
+
+def test_a_stated_belief_counts_from_the_first_date_and_the_record_overturns_it():
+    world = World(assets=20, years=16, alpha=0.2)
+    tables = {"wrong": 0.08 - world.forecast(0.4), "other": 0.04 + world.noise()}
+    for table in tables.values():
+        table.iloc[:30] = np.nan
+    models, first = [Told(*each) for each in tables.items()], world.returns.index[30]
+    rule = bl.TrackRecord(prior_sharpe={"wrong": 0.7})
+    result = world.run({"s": models, "alone": models[:1]}, rule, prior=bl.EqualWeight(), cost_bps=0)
+    risk = result.table("diagnostics", "alone").set_index("date").claimed_tracking_error
+    assert risk[first] == pytest.approx(0.7 / 25, rel=0.02)
+    found = confidence(result)
+    assert found.wrong[first] > found.other[first] and found.wrong.iloc[-1] == 0
+
+
+def test_a_belief_must_name_a_model_and_leaves_with_it_in_an_ablation():
+    market = bl.Simulated(assets=5, years=6, frequency="monthly")
+    models = [bl.Momentum(), bl.Reversal()]
+    with pytest.raises(bl.ConfigError, match=r"prior_sharpe names.*Value.*Momentum"):
+        rule = bl.TrackRecord(prior_sharpe={"Value": 0.4})
+        bl.Study({"bl": bl.BlackLitterman(views=models, confidence=rule)}).run(market)
+    with pytest.raises(bl.ConfigError, match="needs a belief"):
+        bl.TrackRecord(prior_years=5)
+    rule = bl.TrackRecord(prior_sharpe={"Momentum": 0.4}, prior_years=5)
+    variants = bl.ablate("bl", bl.BlackLitterman(views=models, confidence=rule))
+    assert variants["bl without Momentum"].confidence == bl.TrackRecord()
+    assert variants["bl without Reversal"].confidence == rule
+    assert len(bl.Study(variants).run(market).strategies) == 3
+
+
+def test_opposite_models_cancel():
+    world = World(years=4)
+    table = world.noise()
+    table.iloc[:30] = np.nan
+    models = [Told("up", 0.04 + table), Told("down", 0.04 - table)]
+    result = world.run({"s": models, "plain": []}, cost_bps=0)
+    assert np.isfinite(result.weights["s"]).all(axis=None)
+    first = world.returns.index[30]
+    np.testing.assert_allclose(result.weights["s"].loc[first], result.weights["plain"].loc[first], atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", ["one asset", "basket", "hedged basket"])
@@ -149,10 +226,11 @@ def test_a_market_of_one_asset_can_be_timed():
 
 def test_a_price_level_does_not_pass_for_skill_on_random_walks():
     world = World(assets=8, years=12, alpha=0.0)
-    cheapness = 0.04 - np.log1p(world.returns - 0.04 / 12).cumsum() / 5
+    world.returns -= 0.04 / 12
+    cheapness = -np.log1p(world.returns).cumsum() / 5
     models = {name: [Told(name, cheapness[[name]])] for name in cheapness}
-    summary = world.run(models).summary()
-    assert summary.no_model_share.mean() > 0.85
+    risks = 25 * world.run(models, prior=bl.Cash(), cost_bps=0).diagnostics.claimed_volatility
+    assert np.mean(risks**2) / 5 < 0.006
 
 
 def test_a_factored_covariance_gives_the_weights_of_its_matrix():
@@ -196,7 +274,7 @@ def test_skill_is_measured_before_costs_and_the_blend_pays_them_once():
 
 
 def test_costs_are_spread_over_the_time_that_the_forecasts_last(monkeypatch):
-    monkeypatch.setattr("blresearch.views.confidence.mix._LARGEST_SIZE", np.inf)
+    monkeypatch.setattr("blresearch.views.confidence.track_record._LARGEST_SIZE", np.inf)
     world = World(assets=20, years=8, spell=4, alpha=0.15)
     models = [Told("slow", world.forecast(0.1))]
     multiples = (None, 1 - 0.75**2, 0.2, 0.8)  # The forecasts' autocorrelation is 0.75.
@@ -320,14 +398,22 @@ def test_the_scale_of_a_forecast_does_not_change_the_weights():
     assert confidence(result, "timid").timid.max() == pytest.approx(1)
 
 
-def test_a_half_life_drops_a_model_that_stopped_working():
-    world = World(years=30, alpha=0.3)
-    table = world.forecast()
-    table.iloc[12 * 12 :] = world.noise(0.3).iloc[12 * 12 :]
-    rules = (None, bl.TrackRecord(half_life="3y"))
-    lasting, fading = (confidence(world.run([Told("m", table)], rule, cost_bps=0)).m for rule in rules)
-    assert fading["2012"].min() > 0.1
-    assert fading[-60:].mean() < lasting[-60:].mean() / 2
+def test_a_strong_model_that_dies_loses_four_fifths_of_its_confidence_within_four_years():
+    shares = []
+    for seed in range(8):
+        world = World(seed, assets=30, years=14, alpha=0.15)  # A Sharpe ratio of about 3.
+        table = world.forecast()
+        table.iloc[120:] = 0.04 + world.noise(0.15 * 2**0.5).iloc[120:]
+        found = confidence(world.run([Told("m", table)], cost_bps=0)).m
+        shares.append(found.iloc[-1] / found["2010"].mean())
+    assert np.quantile(shares, 0.75) < 0.2  # Now and then a dead model has four lucky years.
+
+
+def test_a_half_life_limits_the_evidence_for_a_weak_model():
+    world = World(years=30, alpha=0.1)
+    models, rules = [Told("m", world.forecast(0.1))], (None, bl.TrackRecord(half_life="1y"))
+    lasting, fading = (confidence(world.run(models, rule, cost_bps=0)).m[-120:].mean() for rule in rules)
+    assert 0 < fading < 0.7 * lasting
 
 
 def test_a_singular_covariance_gives_finite_confidence():
