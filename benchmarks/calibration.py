@@ -41,7 +41,7 @@ def rows(name: str, market: bl.Market) -> Iterator[dict[str, Any]]:
     views: dict[str, Any] = {"views": [bl.Score(bl.Momentum())], "confidence": bl.Idzorek(0.9)}
     for model, risk in models.items():
         strategies: dict[str, Any] = {"index": bl.Hold(index)}
-        for key, calibrate in (("plain", False), ("calibrated", True)):
+        for key, calibrate in (("plain", False), ("default", None), ("calibrated", True)):
             limits = bl.Constraints(max_tracking_error=0.03, calibrate=calibrate)
             strategies[key] = bl.BlackLitterman(risk, prior=index, **views, constraints=limits)
         for key, exposures in (("dollar", None), ("beta", bl.Exposure("beta", low=0, high=0))):
@@ -50,14 +50,15 @@ def rows(name: str, market: bl.Market) -> Iterator[dict[str, Any]]:
         result = bl.Study(strategies).run(market)
         realised, returns = result.summary().tracking_error, result.excess_returns
         binding = (
-            result.table("diagnostics", "calibrated").binding.astype(str).str.contains("max_tracking_error")
+            result.table("diagnostics", "default").binding.astype(str).str.contains("max_tracking_error")
         )
         betas = returns.cov()["index"] / np.var(returns["index"], ddof=1)
         yield {
             "panel": name,
             "risk model": model,
-            "3% limit": f"{realised['plain']:.2%}",
-            "calibrated": f"{realised['calibrated']:.2%}",
+            "3% limit": f"{realised['default']:.2%}",
+            "calibrate=False": f"{realised['plain']:.2%}",
+            "calibrate=True": f"{realised['calibrated']:.2%}",
             "binds on": f"{binding.mean():.0%}",
             "beta, dollar-neutral": f"{betas['dollar']:.2f}",
             "beta, beta-neutral": f"{betas['beta']:.2f}",

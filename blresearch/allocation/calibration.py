@@ -3,6 +3,9 @@
 An optimiser seeks out the portfolios whose risk the model understates, so even an unbiased model claims too
 little for the optimal one. Each later bar's return on a decision's weights is divided by the volatility that
 was claimed for them. The root mean square of those is the bias statistic of commercial risk models.
+
+A long average lags a bias that grows, and a short one is noisy. Either error lets risk past a limit, so a limit
+is divided by the higher of the two.
 """
 
 import numpy as np
@@ -12,8 +15,8 @@ from blresearch.arrays import Array, Positions
 from blresearch.data.market.history import History
 
 # In bars. The ratio has an error near 1 / √(2n), which a half-life of this many keeps well within a tenth.
-_LEAST_MEMORY = 36
-_HALF_LIFE_YEARS = 1.0
+_SHORT_HALF_LIFE = 36
+_LONG_HALF_LIFE_YEARS = 1.0
 _PRIOR_BARS = 6  # The weight of the belief that the model is right.
 _FURTHEST = 3.0  # One bad tick must not close a mandate down, or one quiet spell throw it open.
 _LARGEST_MOVE = 10.0  # In claimed volatilities, for the same reason.
@@ -28,7 +31,8 @@ class Calibration:
 
     def __init__(self, both_ways: bool) -> None:
         self._both_ways = both_ways
-        self._squares, self._counts = np.zeros(2), np.zeros(2)
+        # A row for the short and the long half-life, and a column for total and active risk.
+        self._squares, self._counts = np.zeros((2, 2)), np.zeros((2, 2))
         self._last: tuple[int, Positions, Array] | None = None
 
     def ratios(self, history: History) -> RiskRatios:
@@ -36,15 +40,18 @@ class Calibration:
         if self._last is not None and history.row > self._last[0]:
             row, assets, scaled = self._last
             returns = history.window(history.row - row)[:, assets] @ scaled.T
-            half_life = max(_HALF_LIFE_YEARS * history.periods_per_year, _LEAST_MEMORY)
-            decay = 0.5 ** (np.arange(len(returns), -1, -1) / half_life)
+            longer = max(_LONG_HALF_LIFE_YEARS * history.periods_per_year, _SHORT_HALF_LIFE)
+            half_lives = np.array([[_SHORT_HALF_LIFE], [longer]])
+            decay = 0.5 ** (np.arange(len(returns), -1, -1) / half_lives)
+            kept, added = decay[:, :1], decay[:, 1:]
             squares = np.minimum(history.periods_per_year * returns**2, _LARGEST_MOVE**2)
-            self._squares = decay[0] * self._squares + decay[1:] @ squares
-            self._counts = decay[0] * self._counts + decay[1:].sum() * scaled.any(axis=1)
+            self._squares = kept * self._squares + added @ squares
+            self._counts = kept * self._counts + np.outer(added.sum(axis=1), scaled.any(axis=1))
             self._last = (history.row, assets, scaled)
         ratios = np.sqrt((self._squares + _PRIOR_BARS) / (self._counts + _PRIOR_BARS))
-        total, active = ratios.clip(1 / _FURTHEST if self._both_ways else 1.0, _FURTHEST).tolist()
-        return RiskRatios(total, active, target=total if self._both_ways else 1.0)
+        short, long = ratios.clip(1 / _FURTHEST if self._both_ways else 1.0, _FURTHEST)
+        total, active = np.maximum(short, long).tolist()
+        return RiskRatios(total, active, target=float(long[0]) if self._both_ways else 1.0)
 
     def record(self, problem: Problem, weights: Array) -> None:
         """Keep the weights and the active weights, each scaled to a claimed volatility of 1."""

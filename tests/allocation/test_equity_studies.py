@@ -171,6 +171,29 @@ def test_by_default_calibration_tightens_a_limit_and_never_loosens_it(limit, kin
     assert claimed(Overstated(), calibrate=True).max() > 0.04
 
 
+def test_a_limit_follows_a_rise_in_risk_quickly_and_a_fall_slowly():
+    class Constant:
+        def covariance(self, history):
+            return pd.DataFrame(0.1**2 * np.eye(4), NAMES[:4], NAMES[:4])
+
+    days = pd.bdate_range("2000", periods=1000)
+    multiples = np.repeat([1, 2.5, 1], [500, 250, 250])[:, None]
+    noise = np.random.default_rng(0).normal(0, 0.1 / 252**0.5, (1000, 4))
+    market = bl.Market(returns=pd.DataFrame(multiples * noise, days, NAMES[:4]))
+    limits = bl.Constraints(min_cash=0, max_volatility=0.01)
+    result = run_one(bl.BlackLitterman(Constant(), prior=bl.EqualWeight(), constraints=limits), market)
+    ratios = 0.01 / result.wide("claimed_volatility", "diagnostics")["s"]
+
+    # The weights are equal, so the model claims a volatility of 5% for a fully invested book.
+    squares = 252 * (market.returns.mean(axis=1)[ratios.index[0] :].iloc[1:] / 0.05) ** 2
+    for date, higher in ((ratios[: days[600]].index[-1], 36), (ratios[: days[900]].index[-1], 252)):
+        past = squares[:date].to_numpy()[::-1]
+        weights = {life: 0.5 ** (np.arange(len(past)) / life) for life in (36, 252)}
+        expected = {life: np.sqrt((each @ past + 6) / (each.sum() + 6)) for life, each in weights.items()}
+        assert expected[higher] > 1.15 * min(expected.values())
+        assert ratios[date] == pytest.approx(expected[higher], rel=1e-3)
+
+
 def test_by_default_calibration_leaves_a_target_alone():
     limits = bl.Constraints(min_cash=0, max_volatility=0.5)
     strategy = bl.BlackLitterman(Understated(), **VIEWS, constraints=limits, target_volatility=0.03)
