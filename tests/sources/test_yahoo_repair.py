@@ -104,8 +104,16 @@ def payer(seed, paid, stated, volatility=0.015):
 
 
 def test_one_dividend_at_a_hundredth_of_its_neighbours_is_repaired_in_any_currency():
-    bars, total = payer(0, [0.01] * 5, [0.01, 0.01, 0.0001, 0.01, 0.01])
+    bars, total = payer(0, [0.02] * 5, [0.02, 0.02, 0.0002, 0.02, 0.02], volatility=0.003)
     assert_allclose(repair(bars, "A", "USD")[0].adjusted.pct_change(), total.pct_change(), atol=1e-12)
+
+
+def test_a_tiny_extra_dividend_between_two_regular_ones_is_only_reported():
+    paid = [0.003, 0.003, 0.00003, 0.003, 0.003]
+    for seed in range(20):
+        bars, _ = payer(seed, paid, paid, volatility=0.003)
+        repaired, found = repair(bars, "A", "USD")
+        assert repaired.equals(bars) and [event.kind for event in found] == ["rejected_repair"]
 
 
 def test_a_run_of_dividends_at_a_hundredth_is_told_from_tiny_ones():
@@ -115,8 +123,8 @@ def test_a_run_of_dividends_at_a_hundredth_is_told_from_tiny_ones():
             [[event.kind == "repaired_price" for event in found].count(True) / 12 for _, found in runs]
         )
 
-    assert share_repaired(0.02, "GBp") > 0.9 and share_repaired(0.0002, "GBp") < 0.03
-    assert share_repaired(0.0002, "USD") == 0
+    assert share_repaired(0.02, "GBp") > 0.8
+    assert share_repaired(0.0002, "GBp") == share_repaired(0.02, "USD") == 0
 
 
 @pytest.mark.parametrize(
@@ -144,7 +152,7 @@ def test_regular_payers_with_fat_tails_are_left_alone(seed, every, volatility):
     total = pd.Series(50 * np.exp(steps.cumsum()), TOTAL.index)
     close = total * np.cumprod(1 - shares)
     bars = table(close, total.round(6)).assign(dividend=(shares * close.shift()).fillna(0).round(6))
-    assert not repair(bars, "A", "USD")[1]
+    assert not repair(bars, "A", "USD")[1] and repair(bars, "A", "GBp")[0].equals(bars)
 
 
 def test_a_crash_is_flagged_and_kept(yahoo):

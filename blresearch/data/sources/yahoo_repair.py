@@ -218,13 +218,11 @@ def _reconcile(history: _History, dividends: Array, gains: Array) -> None:
         _adopt(history, "dividend", differ & (ratios == ratio), dividends)
 
 
-def _adopt(
-    history: _History, cause: str, days: Mask, stated: Array, needed: float = -_BENEFIT_OF_DOUBT
-) -> None:
-    """Take `stated` on the days that prove it, and on the rest if their evidence sums to `needed`."""
+def _adopt(history: _History, cause: str, days: Mask, stated: Array) -> None:
+    """Take `stated` on the days that prove it, and on the rest unless together they speak against it."""
     evidence = history.evidence(stated)
     possible = days & (stated < 1)
-    together = np.clip(evidence[possible], -_DECISIVE, _DECISIVE).sum() > needed
+    together = np.clip(evidence[possible], -_DECISIVE, _DECISIVE).sum() > -_BENEFIT_OF_DOUBT
     adopted = possible & (evidence > (-_DECISIVE if together else _DECISIVE))
     history.pay(cause, adopted, stated)
     # Unless two of Yahoo's own figures conflict, a suspicion that the prices rule out is no news.
@@ -234,8 +232,8 @@ def _adopt(
 def _enlarge(history: _History, dividends: Array, in_doubt: bool) -> None:
     """Multiply by 100 the tiny dividends that were stated in pounds, say, beside prices in pence.
 
-    One that is a hundredth of both its neighbours has the benefit of the doubt. The others need the prices'
-    support, and are only suspected in a currency whose unit is `in_doubt`.
+    A tiny dividend is suspect if it is a hundredth of both its neighbours, or if the currency's unit is
+    `in_doubt`. Yahoo's own figures agree here, so only decisive falls in the price overrule them.
     """
     whole, rows = 100 * dividends, np.flatnonzero(dividends)
     tiny = (dividends > 0) & (whole < _LARGE_PAYOUT) & _agree(history.payouts, dividends)
@@ -243,9 +241,13 @@ def _enlarge(history: _History, dividends: Array, in_doubt: bool) -> None:
         np.abs(np.log(whole[rows[1:-1]] / dividends[side])) < np.log(2) for side in (rows[:-2], rows[2:])
     )
     odd = np.isin(np.arange(len(tiny)), rows[1:-1][np.logical_and(*alike)])
-    _adopt(history, "small", tiny & odd, whole)
-    if in_doubt:
-        _adopt(history, "small", tiny & ~odd, whole, _BENEFIT_OF_DOUBT)
+    suspect = tiny & (odd | in_doubt)
+    evidence = np.clip(history.evidence(whole), -_DECISIVE, _DECISIVE)
+    plausible = suspect & (evidence > -_DECISIVE)
+    if evidence[suspect].sum() >= _DECISIVE:
+        history.pay("small", plausible, whole)
+    else:
+        history.reject("small", plausible)
 
 
 def _drop_repeats(history: _History, listed: Mask) -> None:
