@@ -3,7 +3,7 @@
 import hashlib
 import json
 import platform
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
@@ -86,15 +86,17 @@ def manifest(
         "code": code.sources,
         "versions": code.libraries | versions(),
     }
-    return without_folders(content)
+    return without_folders(content, names={*panel.assets.names, *run.names, *run.setup.names})
 
 
-def without_folders(content: dict[str, Any]) -> dict[str, Any]:
+def without_folders(content: dict[str, Any], names: Collection[str] = ()) -> dict[str, Any]:
     """JSON-ready data in which each absolute path keeps only as much of its end as tells it from the others.
 
     A run folder is passed around, and the place of its inputs on one machine is no part of the run.
+    `names` stay whole, as an asset such as "/isin/US0378331005" only looks like a path.
     """
-    paths = {text: PureWindowsPath(text).parts for text in _texts(content) if ABSOLUTE_PATH.fullmatch(text)}
+    found = set(filter(ABSOLUTE_PATH.fullmatch, _texts(content))).difference(names)
+    paths = {text: PureWindowsPath(text).parts for text in found}
     text = json.dumps(content) if paths else ""
     for path in sorted(paths, key=len, reverse=True):
         parts, others = paths[path], set(paths.values()) - {paths[path]}
