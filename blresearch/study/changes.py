@@ -17,6 +17,7 @@ _TOLERANCE = 1e-10  # Runs agree to this however the work is shared out.
 _FIGURES = ("annual_return", "volatility", "sharpe", "max_drawdown", "turnover")
 _CHANGE = ["item", "old", "new"]
 _MOST_LINES = 12
+_NOT_COMPARED = "your code cannot be compared, as the two releases record it differently"
 _RESULTS = {
     "annual_return": ("Return", ".2%"),
     "volatility": ("Volatility", ".2%"),
@@ -186,21 +187,27 @@ def _code(old: dict[str, Any], new: dict[str, Any]) -> pd.DataFrame:
     before, after = ({name: run["versions"][name] for name in shared} for run in (old, new))
     rows = list(_changes(before, after))
     before, after = old.get("code", {}), new.get("code", {})
+    prints = [run["fingerprint"] for run in (old, new)]
+    same_method = prints[0].keys() == prints[1].keys()
+    if not same_method:  # Up to 0.2.0, code had other names and digests. Those of files are as they were.
+        files = {name: digest for name, digest in before.items() if not _is_code(name)}
+        if len(files) < len(before) and any(map(_is_code, after)):
+            rows.append((_NOT_COMPARED, None, None))
+        before = files
     edits = [
         (name, before[name][:8], after[name][:8])
         for name in before
         if after.get(name, before[name]) != before[name]
     ]
-    prints = [run["fingerprint"] for run in (old, new)]
     alike = all(prints[0][part] == prints[1][part] for part in ("study", "version"))
-    if (
-        not edits
-        and alike
-        and prints[0].keys() == prints[1].keys()
-        and prints[0]["code"] != prints[1]["code"]
-    ):
+    if not edits and alike and same_method and prints[0]["code"] != prints[1]["code"]:
         edits = [("your code, or a value that it uses", *(each["code"][:8] for each in prints))]
     return _table(edits + rows, _CHANGE)
+
+
+def _is_code(name: str) -> bool:
+    """Whether an entry of a manifest's `code` is a module or a "module:function", and not a file."""
+    return name.startswith("module ") or ":" in name
 
 
 def _forecasts(old: Result, new: Result) -> pd.Series:
@@ -261,7 +268,10 @@ def _in_words(found: Diff) -> Iterator[str]:
     sections = {
         "Settings": list(_settings_in_words(found.settings)),
         "Data": [_change(*row) for row in found.data.to_numpy()] + restatements(found.restated),
-        "Code": [f"{item} has changed ({old} to {new})" for item, old, new in found.code.to_numpy()],
+        "Code": [
+            item if item == _NOT_COMPARED else f"{item} has changed ({old} to {new})"
+            for item, old, new in found.code.to_numpy()
+        ],
     }
     for title, lines in sections.items():
         yield f"{title}:" if lines else f"{title}: no difference."

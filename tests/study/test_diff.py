@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +117,29 @@ def test_a_changed_file_is_named(tmp_path):
         results.append(run({"bl": bl.BlackLitterman(views=views, covariance=BLEND.covariance)}))
         assert results[-1].manifest["code"]
     assert bl.diff(*results).code.item.tolist() == ["views.csv"]
+
+
+class Own:
+    def forecast(self, history):
+        return 12 * history.returns.tail(6).mean()
+
+
+def test_code_that_an_earlier_release_recorded_is_not_called_the_same(tmp_path):
+    study = bl.Study({"bl": bl.BlackLitterman(bl.LedoitWolf(12), prior=bl.EqualWeight(), views=[Own()])})
+    new = study.run(bl.Market(returns=RETURNS), tmp_path)
+    assert not bl.diff(tmp_path, new)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    del manifest["fingerprint"]["source"]
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest | {"code": {"own:Own.forecast": "0" * 64}}))
+    assert "Code:\n  your code cannot be compared" in str(bl.diff(tmp_path, new))
+
+
+def test_an_asset_whose_name_looks_like_a_path_is_saved_whole(tmp_path):
+    returns = RETURNS.add_prefix("/isin/US")
+    study = bl.Study({"one": bl.Hold(bl.FixedWeights({"/isin/USA": 1.0}))})
+    study.run(bl.Market(returns=returns), tmp_path)
+    weights = bl.load_result(tmp_path).weights["one"]
+    assert list(weights) == list(returns) and (weights["/isin/USA"] == 1).all()
 
 
 def test_the_command_compares_a_folder_of_format_1_with_an_unrelated_run(tmp_path, capsys):
