@@ -21,6 +21,7 @@ class ScikitLearn(Estimator):
     """Fits a fresh copy of a scikit-learn covariance estimator to each window, and annualises it.
 
     `GraphicalLasso` is fitted to the correlations, so that its penalty does not depend on the returns' units.
+    In a pipeline or a search it gets the data as they are, so put a `StandardScaler` before it.
 
     Parameters
     ----------
@@ -69,6 +70,11 @@ def _fitted(model: Any, returns: Array) -> tuple[Any, Array]:
     if not isinstance(model, GraphicalLasso):
         model.fit(returns.copy())
         model, seen = final_estimator(model, returns)
+        if isinstance(model, GraphicalLasso) and model.alpha > np.asarray(seen).var(axis=0).max():
+            raise ValueError(
+                f"alpha={model.alpha:g} is above every variance, so GraphicalLasso leaves no correlation. "
+                "Put a StandardScaler() before it in a pipeline, and keep alpha under 1."
+            )
         matrix = np.array(model.covariance_, dtype=float, order="C")
         if seen is not returns:
             scales = _scales(returns, np.asarray(seen, float))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.covariance import EmpiricalCovariance, LedoitWolf, ShrunkCovariance
+from sklearn.covariance import EmpiricalCovariance, GraphicalLasso, LedoitWolf, ShrunkCovariance
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.linear_model import LassoCV, Ridge
@@ -83,6 +83,15 @@ def test_a_covariance_from_a_pipeline_or_a_search_is_in_the_units_of_returns():
 def test_a_pipeline_that_loses_the_units_of_returns_is_refused(step):
     with pytest.raises(bl.EstimationError, match="units of returns"):
         covariance(make_pipeline(step, LedoitWolf()))
+
+
+def test_a_lasso_whose_penalty_is_for_correlations_is_not_fitted_to_returns():
+    search = GridSearchCV(GraphicalLasso(), {"alpha": [0.05]}, cv=2)
+    with pytest.raises(bl.EstimationError, match="StandardScaler"):
+        covariance(search)
+    assert_allclose(
+        covariance(make_pipeline(StandardScaler(), search)), covariance(GraphicalLasso(0.05)), rtol=0.03
+    )
 
 
 class Inverse(BaseEstimator):
