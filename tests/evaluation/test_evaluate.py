@@ -153,6 +153,15 @@ def test_saving_replaces_only_an_evaluation(tmp_path):
         EVALUATION.save(tmp_path, overwrite=True)
 
 
+def test_a_saved_evaluation_names_no_folder(tmp_path):
+    (GOOD / 100).to_csv(path := tmp_path / "good.csv")
+    models = [bl.ForecastTable(path, units=units) for units in ("excess", "total")]
+    bl.evaluate(models, MARKET, 1).save(tmp_path / "saved")
+    texts = [pd.read_parquet(each).to_csv() for each in (tmp_path / "saved").glob("*.parquet")]
+    text = "".join([*texts, (tmp_path / "saved/evaluation.html").read_text(encoding="utf-8")])
+    assert "good.csv" in text and tmp_path.name not in text
+
+
 def test_the_command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "s.toml").write_text(
