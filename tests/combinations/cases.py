@@ -5,9 +5,21 @@ import pandas as pd
 from markets import ESTIMATORS, hedged_returns
 
 import blresearch as bl
+from blresearch.risk.spiked import factored_correlation
 
 WINDOW = 24
 CATEGORY = ["Energy", "Banks", "Tech"]
+
+
+@bl.component
+class FactoredDefault(bl.ShrunkCorrelation):
+    """What the default risk model is on many assets, but on few."""
+
+    def estimate(self, moments, periods_per_year):
+        return factored_correlation(moments, periods_per_year, self.factors)
+
+
+RISK_MODELS = [*ESTIMATORS, bl.ShrunkCorrelation, "SuppliedRisk", *["FactorRisk", FactoredDefault] * 2]
 
 
 class Dice:
@@ -35,7 +47,7 @@ class Case:
 
     def __init__(self, seed):
         self.dice = dice = Dice(seed)
-        self.risk_model = dice.pick("covariance", *ESTIMATORS, "FactorRisk", "FactorRisk", "SuppliedRisk")
+        self.risk_model = dice.pick("covariance", *RISK_MODELS)
         # Under a vendor's model, scenarios wait for a year of bars, which would make the market long.
         frequencies = ["ME"] if self.risk_model == "SuppliedRisk" else ["ME", "ME", "W-FRI", "B"]
         self.frequency = dice.pick("frequency", *frequencies)
