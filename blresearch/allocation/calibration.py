@@ -4,8 +4,8 @@ An optimiser seeks out the portfolios whose risk the model understates, so even 
 little for the optimal one. Each later bar's return on a decision's weights is divided by the volatility that
 was claimed for them. The root mean square of those is the bias statistic of commercial risk models.
 
-A long average lags a bias that grows, and a short one is noisy. Either error lets risk past a limit, so a limit
-is divided by the higher of the two.
+A long average lags a bias that grows, and a short one is noisy. Either error lets risk past a limit, so a
+limit is divided by the higher of the two.
 """
 
 import numpy as np
