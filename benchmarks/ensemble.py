@@ -1,6 +1,7 @@
-"""The default ensemble on real returns with planted skill, and its speed: see docs/benchmarks.md.
+"""The default ensemble against hand rules, and its speed: see docs/benchmarks.md.
 
-Run `python benchmarks/ensemble.py skill` (it needs BLRESEARCH_TEST_DATA) or `... speed`.
+Run `python benchmarks/ensemble.py TABLE`. The tables are `real` (real signals), `skill` (skill planted in
+real returns), `death` (a model whose skill ends) and `speed`. The first two need BLRESEARCH_TEST_DATA.
 """
 
 import argparse
@@ -113,6 +114,73 @@ def skill_rows(returns: pd.DataFrame, seeds: range, cost_bps: float) -> Iterator
         yield {"models": ensemble} | {name: f"{gain:+z.1f}" for name, gain in table.mean().items()}
 
 
+def real_signals(data: Path) -> Iterator[tuple[str, bl.Market, list[Any]]]:
+    """Panels, each with scores that a quant might try on it. None had a part in choosing the rule."""
+
+    def with_signals(returns: pd.DataFrame, **more: pd.DataFrame) -> tuple[bl.Market, list[Any]]:
+        year = 12 if len(returns) < 20 * returns.index.year.nunique() else 252
+        signals = {
+            "low volatility": -returns.rolling(year).std(),
+            "no lottery": -returns.rolling(year // 4).max(),
+            **more,
+        }
+        trailing = [bl.Momentum(), bl.Momentum("6m"), bl.Reversal(), bl.HistoricalMean("2y")]
+        return bl.Market(returns=returns, signals=signals), [bl.Score(each) for each in (*trailing, *signals)]
+
+    def returns_of(prices: pd.DataFrame) -> pd.DataFrame:
+        return bl.Market(prices).returns
+
+    folder = data / "panels"
+    yield "431 stocks", *with_signals(panels(data)["431 stocks"])
+    members = pd.read_parquet(folder / "index_members_prices_volumes.parquet")
+    yield (
+        "640 index members",
+        *with_signals(returns_of(members.pivot(index="date", columns="ticker")["close"])),
+    )
+    prices = pd.read_csv(folder / "late_listings_prices.csv", index_col=0, parse_dates=True)
+    yield "20 stocks", *with_signals(returns_of(prices))
+    yield "10 funds", *with_signals(panels(data)["10 funds"])
+    long = pd.read_csv(folder / "long_returns_and_caps.csv", parse_dates=["DATE"], dtype={"PERMNO": str})
+    wide = long.pivot(index="DATE", columns="PERMNO")
+    # The file copies each quarter's closing figures back over the quarter.
+    values = {"small": -wide["MARKETCAP"], "book": 1 / wide["P2B"], "earnings": 1 / wide["EV2OIBDA"]}
+    lagged = {name: table.shift(2) for name, table in values.items()}
+    yield "30 stocks, with valuations", *with_signals(wide["RETURN"], **lagged)
+
+
+def real_row(panel: str, market: bl.Market, models: list[Any]) -> dict[str, str]:
+    """The default beside `Combine` at half confidence, with 0.3 of the costs in its objective."""
+    shared = {"covariance": bl.ShrunkCorrelation("2y"), "prior": bl.EqualWeight(), "constraints": MANDATE}
+    by_hand = {"confidence": bl.Idzorek(0.5), "trading_costs": 0.3}
+    strategies: dict[str, Any] = {"TrackRecord": bl.BlackLitterman(views=models, **shared)}
+    for method in ("equal", "ic", "stacked"):
+        strategies[method] = bl.BlackLitterman(views=bl.Combine(models, method), **shared, **by_hand)
+    summary = bl.Study(strategies | {"prior": bl.Hold(bl.EqualWeight())}, cost_bps=10).run(market).summary()
+    scores, prior = 100 * summary["certainty_equivalent"], summary.loc["prior"]
+    row = {"panel": panel, "years": f"{prior['start']:%Y}–{prior['end']:%Y}"}
+    return row | {name: f"{gain:+z.1f}" for name, gain in (scores.drop("prior") - scores["prior"]).items()}
+
+
+def death_row(sharpe: float, beside: list[Model], seeds: range) -> dict[str, str]:
+    """The confidence that is left four years after the end of twelve years of skill, on 100 assets."""
+    dates, levels = pd.date_range("2000-01-31", periods=12 * 16 + 1, freq="ME"), []
+    for seed in seeds:
+        random = np.random.default_rng([seed, 1])
+        shocks = random.normal(0, 0.07, (len(dates), 100)) + random.normal(0.006, 0.04, (len(dates), 1))
+        models = [Model(sharpe, works=(0.0, 0.749)), *beside]
+        market, names = planted(pd.DataFrame(shocks, dates).add_prefix("A"), models, seed)
+        views = [bl.Score(name, name=name) for name in names]
+        result = bl.Study({"bl": bl.BlackLitterman(prior=bl.EqualWeight(), views=views)}).run(market)
+        confidence = result.confidence.query("model == 'model 0'").set_index("date")["confidence"]
+        levels.append([confidence["2011"].mean(), confidence.iloc[-1]])
+    before, after = np.transpose(levels)
+    row = {"Sharpe ratio": f"{sharpe:g}", "other models": str(len(beside))}
+    return row | {
+        "mean left": f"{after.mean() / before.mean():.0%}",
+        "median": f"{np.median(after / before):.0%}",
+    }
+
+
 def speed_row(assets: int, years: int, rebalance: str) -> dict[str, Any]:
     """Ten models, of which six have skill, so that the rule has a blend to work out on most dates."""
     models = [*[Model(1.2)] * 6, *[USELESS] * 4]
@@ -127,7 +195,7 @@ def speed_row(assets: int, years: int, rebalance: str) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["skill", "speed"])
+    parser.add_argument("table", choices=["real", "skill", "death", "speed"])
     parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--cost-bps", type=float, default=10)
     parser.add_argument("--quick", action="store_true", help="A tiny size, to check that it runs.")
@@ -136,12 +204,19 @@ def main() -> None:
         sizes = [(20, 20, "1m"), (100, 20, "1m"), (100, 10, "1w"), (500, 10, "1m")]
         rows = [speed_row(*size) for size in ([(10, 5, "1m")] if options.quick else sizes)]
         print_table("One strategy with ten models, in seconds", rows)
-    elif folder := os.environ.get("BLRESEARCH_TEST_DATA"):
+    elif options.table == "death":
+        cases = [(sharpe, beside) for sharpe in (3, 2, 1) for beside in ([], [Model(1.5), USELESS])]
+        rows = [death_row(*case, range(options.seeds)) for case in cases]
+        print_table("Confidence four years after a model's skill ended", rows)
+    elif not (folder := os.environ.get("BLRESEARCH_TEST_DATA")):
+        parser.error("The real panels need BLRESEARCH_TEST_DATA.")
+    elif options.table == "real":
+        rows = [real_row(*each) for each in real_signals(Path(folder, "data"))]
+        print_table("Real signals: certainty equivalent over the prior's, in points a year", rows)
+    else:
         for panel, returns in panels(Path(folder, "data")).items():
             rows = list(skill_rows(returns, range(options.seeds), options.cost_bps))
             print_table(f"{panel}: certainty equivalent over the prior's, in points a year", rows)
-    else:
-        parser.error("The real panels need BLRESEARCH_TEST_DATA.")
 
 
 if __name__ == "__main__":

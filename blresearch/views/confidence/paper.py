@@ -17,6 +17,7 @@ from blresearch.views.priors.equilibrium import Prior
 _NO_TILT = 1e-7
 # How long what is known about the forecasts themselves is kept. They have little noise to average.
 _MEMORY_YEARS = 1.0
+_WILD = 10.0  # One date counts as at most this many usual sizes, or it could silence its model for years.
 _TINY = 1e-300
 
 
@@ -78,7 +79,8 @@ class PaperPortfolios:
         held = sizes > _NO_TILT
         # A large tilt comes down to unit risk, and one that is smaller than usual stays small.
         self._dates += held
-        self._usual += held * (sizes - self._usual) / self._dates.clip(1, self._memory)
+        counted = np.where(self._usual > 0, np.minimum(sizes, _WILD * self._usual), sizes)
+        self._usual += held * (counted - self._usual) / self._dates.clip(1, self._memory)
         self.scales = np.where(held, np.maximum(sizes, self._usual), np.inf)
         bets /= self.scales[:, None]
         variances = (sizes / self.scales) ** 2

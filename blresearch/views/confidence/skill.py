@@ -81,14 +81,14 @@ class SkillFilter:
         """The annual volatility of each series' payoffs, which was meant to be about 1."""
 
     @classmethod
-    def of_models(cls, stated: Array, stated_years: float, half_life: float = np.inf) -> "SkillFilter":
-        """For models that are drawn from one population, but for those with a `stated` Sharpe ratio.
+    def of_models(cls, prior_sharpes: Array, prior_years: float, half_life: float = np.inf) -> "SkillFilter":
+        """For models that are drawn from one population, but for those with `prior_sharpes`.
 
-        That is NaN for the others, and is as precise as one that was measured over `stated_years`.
+        Those are NaN for the others, and are as precise as ratios that were measured over `prior_years`.
         """
-        priors = np.tile(_POPULATIONS, (len(stated), 1, 1))
-        for model in np.flatnonzero(~np.isnan(stated)):
-            priors[model] = _on_grid(np.exp(-stated_years * (_SHARPES - stated[model]) ** 2 / 2))
+        priors = np.tile(_POPULATIONS, (len(prior_sharpes), 1, 1))
+        for model in np.flatnonzero(~np.isnan(prior_sharpes)):
+            priors[model] = _on_grid(np.exp(-prior_years * (_SHARPES - prior_sharpes[model]) ** 2 / 2))
         return cls(priors, _LOG_ODDS, half_life)
 
     @classmethod

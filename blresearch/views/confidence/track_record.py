@@ -29,7 +29,7 @@ _REVIEW_YEARS = 0.23
 # No blend is sized for a higher Sharpe ratio than this, which is 36% of active risk at the default δ. The
 # loss from a wrong estimate grows with the square of the size, and the highest are the least likely to last.
 _LARGEST_SIZE = 0.9
-_STATED_YEARS = 10.0
+_PRIOR_YEARS = 10.0
 _CANCELLED = 1e-7  # Less conviction than this is what rounding leaves of views that cancel.
 _TINY = 1e-300
 
@@ -60,6 +60,7 @@ class TrackRecord(Confidence):
         costs and limits, of a portfolio that follows the model. The record then updates it.
     prior_years
         How sure you are of those: the length of a record that would say as much. It is 10 by default.
+        A belief does not age, so keep this well below any `half_life`.
 
     References
     ----------
@@ -125,6 +126,16 @@ class _Today(NamedTuple):
     costs: CostRates
 
 
+class _Payoffs(NamedTuple):
+    """What one period paid, and which portfolios were held in it."""
+
+    of_models: Array
+    models_held: Mask
+    of_blends: Array
+    blends_held: Mask
+    years: float
+
+
 # The portfolios of the blend that have records: the whole, and its halves under the market model and under Σ.
 _WHOLE, _HALVES, _BLENDS = 0, slice(1, 3), 3
 
@@ -132,27 +143,26 @@ _WHOLE, _HALVES, _BLENDS = 0, slice(1, 3), 3
 class _Record(Learner):
     """The models' paper portfolios, the beliefs about their skill and their blend's, and the resulting tilts.
 
-    `stated` holds the Sharpe ratio that the user expects of each model, or NaN.
+    `prior_sharpes` holds the Sharpe ratio that the user expects of each model, or NaN.
     """
 
-    def __init__(self, rule: TrackRecord, stated: Array, trading: Trading) -> None:
-        self._rule, self._stated, self._trading = rule, ~np.isnan(stated), trading
-        per_year = trading.periods_per_year
+    def __init__(self, rule: TrackRecord, prior_sharpes: Array, trading: Trading) -> None:
+        self._rule, self._has_prior, self._trading = rule, ~np.isnan(prior_sharpes), trading
+        count, per_year = len(prior_sharpes), trading.periods_per_year
         half_life = np.inf if rule.half_life is None else to_bars(rule.half_life, per_year) / per_year
         self._least_bars = 0 if rule.min_record is None else to_bars(rule.min_record, per_year)
-        self._models = SkillFilter.of_models(stated, rule.prior_years or _STATED_YEARS, half_life)
+        self._models = SkillFilter.of_models(prior_sharpes, rule.prior_years or _PRIOR_YEARS, half_life)
         self._blends = SkillFilter.of_blends(_BLENDS, half_life)
         self._market = UNFITTED
-        self._paper = PaperPortfolios(len(stated), trading.holding_years, trading.fully_invested)
+        self._paper = PaperPortfolios(count, trading.holding_years, trading.fully_invested)
         self._periods: Periods[tuple[PaperTrade, Array]] = Periods(trading.lag)
         self._waiting: tuple[dict[int, Views], EarlyPrior, History, CostRates] | None = None
         self._today: _Today | None = None
-        self._unreviewed: list[tuple[Array, Mask, Array, Mask, float]] = []
+        self._unreviewed: list[_Payoffs] = []
         self._unreviewed_years = 0.0
-        self._bars, self._ended = np.zeros((2, len(stated)))  # Each model's record, in bars and in periods.
-        self._claimed = self._blend_dates = (
-            _TINY  # The sum of the blend's claimed variances, and their count.
-        )
+        self._bars, self._ended = np.zeros((2, count))  # Each model's record, in bars and in periods.
+        # The sum of the blend's squared convictions, and their count.
+        self._claimed = self._blend_dates = _TINY
         self._mixes: dict[bytes, _Mix | None] = {}  # By which models are ready, until the next review.
 
     def learn(self, forecasts: dict[int, Views], prior: EarlyPrior, context: DecisionContext) -> None:
@@ -162,7 +172,9 @@ class _Record(Learner):
             years = len(bars) / history.periods_per_year
             surprises = trade.surprises(returns, years)
             self._unreviewed.append(
-                (trade.weights.dot(surprises), trade.held, blends.dot(surprises), blends.any(1), years)
+                _Payoffs(
+                    trade.weights.dot(surprises), trade.held, blends.dot(surprises), blends.any(1), years
+                )
             )
             self._unreviewed_years += years
             self._bars += len(bars) * trade.held
@@ -209,10 +221,10 @@ class _Record(Learner):
         # Alphas that are a fraction of the true ones are set against that fraction of the costs. A forecast
         # and the trade made on it both fade by φ, so it pays for 1 / (1 − φ²) periods.
         self.cost_multiple = min(stake / true_stake, 1) * (1 - mix.persistence**2)
-        held = (stake * multiples)[:, None] * (parts[0] * tilts.paper + parts[1] * tilts.hedged)
-        shares = _confidences(held, tilts)
+        staked = (stake * multiples)[:, None] * (parts[0] * tilts.paper + parts[1] * tilts.hedged)
+        confidences = _confidences(staked, tilts)
         picks = [each.picks for each in views]
-        return list(map(Trust, sources, picks, held / shares[:, None], shares.tolist()))
+        return list(map(Trust, sources, picks, staked / confidences[:, None], confidences.tolist()))
 
     def _review(self) -> None:
         payoffs, held, of_blends, blends_held, years = map(np.array, zip(*self._unreviewed, strict=True))
@@ -243,7 +255,7 @@ class _Record(Learner):
         """The blend of those of the `present` models that are ready, if any of them is expected to pay."""
         if self._today is None:
             return None
-        ready = self._today.ready & [model in present for model in range(len(self._stated))]
+        ready = self._today.ready & [model in present for model in range(len(self._has_prior))]
         if (key := ready.tobytes()) not in self._mixes:
             self._mixes[key] = self._best_mix(ready, self._today)
         return self._mixes[key]
@@ -262,23 +274,23 @@ class _Record(Learner):
         costs = np.add.reduce(today.costs.of_trades(size * today.trade.unit_trades(models)), 1) / size
         payback = costs / (volatilities * sharpes.max() * self._trading.holding_years)
         risks = best_mix(sharpes / (1 + payback * (1 - persistence)), correlations)
-        variance_shares, stated = risks * (correlations @ risks), self._stated[models]
+        variance_shares, believed = risks * (correlations @ risks), self._has_prior[models]
         # The best of many records flatters, so the blend is sized by its own. A stated belief needs no such
         # check, as it was not picked for its record.
-        learnt = variance_shares[~stated].sum() * self._blends.sharpes()[_WHOLE]
+        learnt = variance_shares[~believed].sum() * self._blends.sharpes()[_WHOLE]
         stakes, kept = risks / volatilities, risks > 0
         stakes /= np.sqrt(stakes @ correlations @ stakes)
-        sharpe, lasting = risks[stated] @ sharpes[stated] + learnt, variance_shares @ persistence
+        sharpe, lasting = risks[believed] @ sharpes[believed] + learnt, variance_shares @ persistence
         return _Mix(models[kept], stakes[kept], float(sharpe), float(lasting))
 
 
-def _confidences(held: Array, tilts: Tilts) -> Array:
-    """The share of the way that each model's `held` tilt moves the prior to its views, measured under Σ⁻¹.
+def _confidences(staked: Array, tilts: Tilts) -> Array:
+    """The share of the way that each model's `staked` tilt moves the prior to its views, measured under Σ⁻¹.
 
     Views that are too timid for their record go further than all the way, but cannot take more than all of
     the prior's uncertainty.
     """
-    moved, claimed = (np.maximum(np.vecdot(each, tilts.implied), _TINY) for each in (held, tilts.hedged))
+    moved, claimed = (np.maximum(np.vecdot(each, tilts.implied), _TINY) for each in (staked, tilts.hedged))
     return moved / claimed / max(np.add.reduce(moved / claimed), 1.0)
 
 

@@ -386,6 +386,16 @@ def test_a_tiny_tilt_stays_tiny_and_a_wild_one_is_reined_in():
     assert leverage[table.index[-3]] < 1.5 * leverage[table.index[-18:-6]].max()
 
 
+def test_one_wild_date_does_not_silence_a_model():
+    world = World(alpha=0.3)
+    plain = world.forecast(0.3)
+    wild = plain.copy()
+    wild.iloc[-40] *= 1e4
+    weights = world.run({"plain": [Told("plain", plain)], "wild": [Told("wild", wild)]}, cost_bps=0).weights
+    sizes = {name: (table - table.mean()).iloc[-16:].abs().mean(axis=None) for name, table in weights.items()}
+    assert sizes["wild"] > 0.85 * sizes["plain"]
+
+
 def test_the_scale_of_a_forecast_does_not_change_the_weights():
     world = World(alpha=0.3)
     table = world.forecast(0.3) - 0.04
