@@ -34,7 +34,9 @@ class Costs(NamedTuple):
 
     def charged_on(self, region: Region, held: Array) -> Region:
         """The region with those of the costs that can arise in it."""
-        trading, impact, borrow = (each if each is not None and each.any() else None for each in self[:3])
+        trading, impact, borrow = (
+            None if each is None or not np.count_nonzero(each) else each for each in self[:3]
+        )
         if trading is not None or impact is not None:
             distance = region.trading or Distance(held)
             region = region._replace(trading=distance._replace(costs=trading, impact=impact))

@@ -87,11 +87,11 @@ class Optimizer:
         problem, position, stated = self._pose(problem)
         if problem.relaxed is not None:
             stated = stated.having(limit for limit in stated.limits if limit.name != problem.relaxed)
-        mandate, weights = self._meet(problem, position, stated, self._programs)
+        mandate, region, weights = self._meet(problem, position, stated, self._programs)
         widened = [new for new, old in zip(mandate.limits, stated.limits, strict=True) if new is not old]
         notes = {limit.name: note for limit in widened if (note := limit.note())}
         frictionless = None
-        if self._frictionless is not None and self._charged(mandate, position).charged:
+        if self._frictionless is not None and region.charged:
             frictionless = self._frictionless.of(problem, mandate.region, weights, None)
         binding = mandate.binding(weights, list(notes))
         return Solution(weights, binding, frictionless, list(notes), [*position.notes, *notes.values()])
@@ -112,8 +112,8 @@ class Optimizer:
     def sensitivity(self, problem: Problem) -> Sensitivity:
         """The problem's optimal weights, with the multipliers of the limits that bind there."""
         problem, position, stated = self._pose(problem)
-        mandate, weights = self._meet(problem, position, stated, Programs())
-        return sensitivity(self._kind, problem, mandate, self._charged(mandate, position), weights)
+        mandate, region, weights = self._meet(problem, position, stated, Programs())
+        return sensitivity(self._kind, problem, mandate, region, weights)
 
     def _plain_with_costs(self, plain: PlainMandate, problem: Problem) -> Solution | None:
         """A plain mandate has no shorts and no borrowing, so only trading costs it anything."""
@@ -181,13 +181,14 @@ class Optimizer:
 
     def _meet(
         self, problem: Problem, position: Position, mandate: Mandate, programs: Programs
-    ) -> tuple[Mandate, Array]:
-        """The mandate as it can be met, and the best weights under it."""
+    ) -> tuple[Mandate, Region, Array]:
+        """The mandate as it can be met, its region with the costs, and the best weights there."""
         stated, may_widen = mandate, not self._strict
         while True:
             try:
                 region = self._charged(mandate, position)
-                return mandate, best_weights(self._kind, problem, position, region, programs, self._names)
+                weights = best_weights(self._kind, problem, position, region, programs, self._names)
+                return mandate, region, weights
             except OutOfReach as failure:
                 looser = None if self._strict else mandate.eased(failure)
             if looser is None and mandate.fixed is not None:

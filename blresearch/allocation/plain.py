@@ -6,11 +6,10 @@ from blresearch.allocation.limits.weights import Bounds
 from blresearch.allocation.mandate import Mandate
 from blresearch.allocation.problem import Position, Problem, Solution
 from blresearch.allocation.solvers import rebalance, simplex
-from blresearch.allocation.solvers.hessian import is_singular
+from blresearch.allocation.solvers.hessian import definite_matrix
 from blresearch.allocation.solvers.program import Programs
 from blresearch.allocation.solvers.region import Region
 from blresearch.arrays import Array
-from blresearch.risk.covariance import DenseCovariance
 
 
 class PlainMandate:
@@ -38,28 +37,29 @@ class PlainMandate:
                 if programs.weights is None:
                     programs.weights = first_guess(ideal, self._region)
             linear = problem.mean / problem.risk_aversion
-        if not isinstance(risk, DenseCovariance) or is_singular(risk):
+        if (matrix := definite_matrix(risk)) is None:
             return None
         if fixed is None:
-            weights = programs.on_simplex(risk.matrix, linear, self._caps, self._total)
+            weights = programs.on_simplex(matrix, linear, self._caps, self._total)
         else:
-            weights = self._around(fixed, risk, linear)
+            weights = self._around(fixed, matrix, linear)
         return None if weights is None else Solution(weights, self._binding(weights))
 
     def with_costs(self, problem: Problem, costs: Array) -> Solution | None:
         """The optimum net of proportional `costs` of trading away from the holdings."""
         programs, risk, fixed, delta = self._programs, problem.risk, problem.fixed, problem.risk_aversion
-        if not isinstance(risk, DenseCovariance) or is_singular(risk):
+        if (matrix := definite_matrix(risk)) is None:
             return None
         lower, upper, held = self._region.lower, self._region.upper, Position(problem).held
         if fixed is not None:
             free, within = np.isnan(fixed), self._region.clip(fixed)
             lower, upper = np.where(free, lower, within), np.where(free, upper, within)
-        weights = rebalance.solve(
-            risk.matrix, problem.mean / delta, costs / delta, lower, upper, self._total, held, programs.traded
+        found = rebalance.solve(
+            matrix, problem.mean / delta, costs / delta, lower, upper, self._total, held, programs.traded
         )
-        if weights is None:
+        if found is None:
             return None
+        weights = found.weights
         programs.weights, programs.traded = weights, int(np.count_nonzero(weights != held))
         return Solution(weights, self._binding(weights))
 
@@ -71,7 +71,7 @@ class PlainMandate:
             names = names + self._ceilings
         return ", ".join(names)
 
-    def _around(self, fixed: Array, risk: DenseCovariance, linear: Array) -> Array | None:
+    def _around(self, fixed: Array, matrix: Array, linear: Array) -> Array | None:
         """The free weights share what the fixed ones leave of the budget."""
         programs, free = self._programs, np.isnan(fixed).nonzero()[0]
         weights = self._region.clip(fixed)
@@ -79,7 +79,7 @@ class PlainMandate:
         left = self._total - np.add.reduce(weights)
         if not len(free) or left <= 0:
             return None
-        rows, caps = risk.matrix.take(free, 0), None if self._caps is None else self._caps.take(free)
+        rows, caps = matrix.take(free, 0), None if self._caps is None else self._caps.take(free)
         guess = np.zeros(len(free)) if programs.weights is None else programs.weights.take(free)
         found = simplex.solve(rows.take(free, 1), linear.take(free) - rows @ weights, caps, left, guess)
         if found is None:

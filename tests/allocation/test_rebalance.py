@@ -17,7 +17,7 @@ def test_it_finds_the_optimum_from_holdings_that_break_the_limits(size, cap, fix
     lower, upper = np.zeros(size), np.full(size, cap)
     lower[:fixed] = upper[:fixed] = 0.01
 
-    found = rebalance.solve(hessian, linear, costs, lower, upper, 1.0, held, 0)
+    found = rebalance.solve(hessian, linear, costs, lower, upper, 1.0, held, 0).weights
 
     weights = cp.Variable(size)
     loss = cp.quad_form(weights, hessian) / 2 - linear @ weights + costs @ cp.abs(weights - held)

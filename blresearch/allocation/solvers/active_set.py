@@ -100,9 +100,11 @@ def descend(
         ratio, on_limit = 1.0, True
         if ellipsoid is not None and step.feasible:
             weights[chosen] = step.weights
-            step, ratio, on_limit = _to_limit(hessian, ellipsoid, weights, chosen, problem, step, 1 / share)
+            step, ratio, share, on_limit = _to_limit(
+                hessian, ellipsoid, weights, chosen, problem, step, share
+            )
             if ratio != 1:
-                share, moves = 1.0 if ratio == 1 / share else ratio * share, moves + 1
+                moves += 1
                 linear, costs = anchor + ratio * (linear - anchor), [ratio * each for each in costs]
         after, multipliers = step.weights, step.multipliers
         low, high = after <= problem.floor + PRIMAL_TOLERANCE, after >= problem.ceiling - PRIMAL_TOLERANCE
@@ -153,6 +155,21 @@ def descend(
     return Point(weights, multipliers, share), False
 
 
+def is_settled(excess: float, allowed: float, share: float) -> bool:
+    """Whether s is right, given the `excess` of a variance over what is `allowed`."""
+    return abs(excess) <= _ON_LIMIT * allowed or (excess < 0 and share == 1)
+
+
+def share_ratio(excess: float, growth: float, allowed: float, share: float) -> tuple[float, float, bool]:
+    """The ratio by which s moves from `share`, the new s, and whether that is as far as it has to go.
+
+    The variance rises by `growth` for each unit of the ratio's square.
+    """
+    wanted = min(sqrt(max(1 - excess / max(growth, _ON_LIMIT * allowed), 0.0)), 1 / share)
+    ratio = min(max(wanted, 1 / _STRIDE), _STRIDE)
+    return ratio, 1.0 if ratio == 1 / share else ratio * share, ratio == wanted
+
+
 def _to_limit(
     hessian: Array,
     ellipsoid: Ellipsoid,
@@ -160,17 +177,17 @@ def _to_limit(
     chosen: Positions,
     problem: _Round,
     step: _Step,
-    most: float,
-) -> tuple[_Step, float, bool]:
-    """Multiply s by a ratio of up to `most`, so that the `weights` after a step meet a limit on risk.
+    share: float,
+) -> tuple[_Step, float, float, bool]:
+    """Move s from `share`, so that the `weights` after a step meet a limit on risk.
 
-    Returns the step as it then is if the same constraints bind, the ratio, and whether s needs no more moves.
+    Returns the step as it then is if the same constraints bind, and then what `share_ratio` does.
     """
     offset, allowed = weights - ellipsoid.centre, ellipsoid.limit**2
     gradient = hessian.dot(offset)
     excess = float(gradient.dot(offset)) - allowed
-    if abs(excess) <= _ON_LIMIT * allowed or (excess < 0 and most == 1):
-        return step, 1.0, True
+    if is_settled(excess, allowed, share):
+        return step, 1.0, share, True
     # The free weights change with the ratio as H⁻¹ times the gradient, projected onto the rows that bind.
     free, binding = step.free, step.multipliers.nonzero()[0]
     gradient, rows = gradient.take(chosen)[free], problem.rows.take(binding, 0)[:, free]
@@ -183,16 +200,18 @@ def _to_limit(
             products = rows.dot(solved)
             change = Cholesky(products[:, 1:]).solve(products[:, 0])
             direction = direction - solved[:, 1:].dot(change)
-    growth = float(gradient.dot(direction))  # Of the variance, with the square of the ratio.
-    wanted = sqrt(max(1 - excess / max(growth, _ON_LIMIT * allowed), 0.0))
-    ratio = min(max(wanted, 1 / _STRIDE), _STRIDE, most)
+    ratio, share, on_limit = share_ratio(excess, float(gradient.dot(direction)), allowed, share)
     after, multipliers = step.weights.copy(), step.multipliers.copy()
     after[free] += (ratio - 1) * direction
     multipliers[binding] += (ratio - 1) * (change + multipliers[binding])
     released = (multipliers * step.multipliers < 0) & (problem.least < problem.most)
-    on_limit = ratio in (wanted, most) and not np.count_nonzero(released)
     multipliers[released] = 0.0
-    return step._replace(weights=after, multipliers=multipliers), ratio, on_limit
+    return (
+        step._replace(weights=after, multipliers=multipliers),
+        ratio,
+        share,
+        on_limit and not np.count_nonzero(released),
+    )
 
 
 def _gains(

@@ -34,6 +34,15 @@ def is_singular(risk: Covariance) -> bool:
     return not (risk.shrinkage > 1e-4 or isinstance(risk, Definite)) and risk.singular
 
 
+def definite_matrix(risk: Covariance) -> Array | None:
+    """The covariance as a matrix, unless it is singular or is quicker to solve by its factors."""
+    return None if is_singular(risk) else _matrix(risk)
+
+
+def _matrix(risk: Covariance) -> Array | None:
+    return risk.dense().matrix if isinstance(risk, DenseCovariance) or len(risk) <= DENSE_UP_TO else None
+
+
 class Hessian:
     """`definite` is the covariance `risk` itself or, if that is singular, `risk` plus a small `ridge`."""
 
@@ -42,8 +51,7 @@ class Hessian:
         if is_singular(risk):
             self.ridge = _RIDGE * np.where(risk.variances < _RISKLESS, 0.01, risk.variances)
         self.definite = risk if self.ridge is None else risk.plus_diagonal(self.ridge)
-        small = isinstance(risk, DenseCovariance) or len(risk) <= DENSE_UP_TO
-        self.matrix = self.definite.dense().matrix if small else None
+        self.matrix = _matrix(self.definite)
 
     @cached_property
     def split(self) -> tuple[Array, Array]:

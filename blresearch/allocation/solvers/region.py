@@ -107,7 +107,14 @@ class Region(NamedTuple):
     @property
     def is_simplex(self) -> bool:
         """Whether its linear limits are only a fixed, positive budget, floors of zero and perhaps caps."""
-        plain = len(self.rows) == 1 and self.gross is None and self.trading is None
+        return self.trading is None and self.is_simplex_but_for_costs
+
+    @property
+    def is_simplex_but_for_costs(self) -> bool:
+        """The same, though trading may be charged for."""
+        plain = (
+            len(self.rows) == 1 and self.gross is None and (not self.trading or self.trading.limit == np.inf)
+        )
         return plain and self.least[0] == self.most[0] > 0 and not np.count_nonzero(self.lower)
 
     @property
