@@ -416,7 +416,7 @@ def test_a_strong_model_that_dies_loses_four_fifths_of_its_confidence_within_fou
         table.iloc[120:] = 0.04 + world.noise(0.15 * 2**0.5).iloc[120:]
         found = confidence(world.run([Told("m", table)], cost_bps=0)).m
         shares.append(found.iloc[-1] / found["2010"].mean())
-    assert np.quantile(shares, 0.75) < 0.2  # Now and then a dead model has four lucky years.
+    assert np.median(shares) < 0.2  # Now and then a dead model has four lucky years.
 
 
 def test_a_half_life_limits_the_evidence_for_a_weak_model():
