@@ -161,14 +161,16 @@ def _used_anyway(rows: pd.DataFrame, strategy: str, decisions: pd.Index) -> str:
     used = used.sort_values("contribution", key=abs, ascending=False, kind="stable")
     share, still = used.contribution.sum(skipna=False), int((used.last_used >= decisions.max()).sum())
     also = "also " if rows.share_used[rows.status == "earned"].any() else ""
-    paid = "" if pd.isna(share) else f", whose share of its active return was {share:+z.2%} a year"
+    whose = _number(used, "That model's", "Their")
+    paid = "" if pd.isna(share) else f" {whose} share of the active return was {share:+z.2%} a year."
     if len(used) == 1:
-        latest = "still used it" if still else "did not"
+        latest = "it was still used" if still else "it was not used"
     else:
-        latest = f"still used {'all' if still == len(used) else still} of them" if still else "used none"
+        number = "all" if still == len(used) else still or "none"
+        latest = f"{number} of them {'were' if still > 1 else 'was'} still used"
     return (
-        f"A status does not decide what is held: {strategy!r} {also}used {listing(used.index, _MOST_NAMES)}"
-        f"{paid}. On its last date it {latest}."
+        f"A status does not decide what is held: {strategy!r} {also}used {listing(used.index, _MOST_NAMES)}."
+        f"{paid} On the last date, {latest}."
     )
 
 

@@ -100,7 +100,9 @@ FORECASTING = PARTS | {
     "mean_correlation": Column(
         "Like the others", ".2f", "The mean correlation of its bets with other models'."
     ),
-    "mean_confidence": Column("Confidence", ".1%", "Its mean confidence."),
+    "mean_confidence": Column(
+        "Confidence", ".1%", "The mean share of the way from the prior to its views. Timid views get more."
+    ),
     "share_used": Column("Dates used", ".0%", "The share of decisions on which it had any confidence."),
 }
 WORTH = {
