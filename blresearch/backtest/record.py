@@ -1,6 +1,5 @@
 """The compact record of one strategy's run, from which every table is built."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +22,7 @@ from blresearch.strategies import Decision
 from blresearch.views.resolve import ResolvedView
 
 FIGURES = ("stated", "low", "high", "prior", "posterior", "confidence")
-WAITING_BYTES = 64 * 2**20
+WAITING_BYTES = 128 * 2**20
 """The most memory that a run in memory gives to problems whose frictionless weights nobody has yet read."""
 
 
@@ -167,12 +166,12 @@ _kept_fields = attrgetter(*_Kept._fields)
 class Journal:
     """What a strategy has decided and noted so far, less the covariances, which are too large to keep.
 
-    The latest frictionless weights stay unsolved, as far as their problems fit in `waiting_bytes`.
+    Frictionless weights stay unsolved while each date's problem fits in `bytes_a_date`.
     """
 
-    def __init__(self, waiting_bytes: int) -> None:
-        self.waiting: deque[Deferred] = deque()
-        self._room = waiting_bytes
+    def __init__(self, bytes_a_date: int) -> None:
+        self.waiting: list[Deferred] = []
+        self._bytes_a_date = bytes_a_date
         self.decisions: list[tuple[Positions, str, Deferred | None]] = []
         self.beliefs: list[_Kept | None] = []
         self.risk_ratios: list[RiskRatios] = []
@@ -190,11 +189,10 @@ class Journal:
         self.events += events
         if decision.frictionless is not None:
             self.waiting.append(decision.frictionless)
-            self._room -= decision.frictionless.nbytes
-            while self.waiting and self._room <= 0:
-                oldest = self.waiting.popleft()
-                oldest.get()
-                self._room += oldest.nbytes
+            if decision.frictionless.nbytes >= self._bytes_a_date:
+                for each in self.waiting:  # In order, as each solve starts from the last.
+                    each.get()
+                self.waiting.clear()
 
 
 @dataclass

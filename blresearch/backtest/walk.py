@@ -30,8 +30,8 @@ _NOTED_ONCE = ("prior_left_out",)  # These kinds of event hold on every later da
 class _Participant:
     """One column of the ledger: a strategy, or a benchmark that some are measured against."""
 
-    def __init__(self, job: Job, allocator: Allocator, waiting_bytes: int = 0) -> None:
-        self.job, self.allocator, self.journal = job, allocator, Journal(waiting_bytes)
+    def __init__(self, job: Job, allocator: Allocator, bytes_a_date: int = 0) -> None:
+        self.job, self.allocator, self.journal = job, allocator, Journal(bytes_a_date)
         self.unwrapped = allocator.unwrapped
         self.has_held = False
         self.error: Error | None = None
@@ -59,8 +59,9 @@ class Walk:
     ) -> None:
         self._panel, self._setup, decisions = panel, setup, setup.decisions
         self.run = setup.run_context(panel, forecasts=forecasts, peers=peers)
+        bytes_a_date = waiting_bytes // len(decisions)
         self._strategies = [
-            _Participant(job, job.strategy.allocator(self.run, job.models), waiting_bytes) for job in jobs
+            _Participant(job, job.strategy.allocator(self.run, job.models), bytes_a_date) for job in jobs
         ]
         self._prepared = [
             column

@@ -49,12 +49,12 @@ def test_only_reading_attribution_solves_without_costs(constraints, market, solv
     assert len(result.attribution_weights) and len(solves) == len(result.weights["bl"])
 
 
-def test_the_oldest_dates_are_solved_when_memory_is_short(market, solves, monkeypatch):
+def test_problems_that_would_take_too_much_memory_do_not_wait(market, solves, monkeypatch):
     expected = study().run(market).attribution_weights
     dates = len(solves)
     monkeypatch.setattr(execute, "WAITING_BYTES", 20_000)
     result = study().run(market)
-    assert dates < len(solves) < 2 * dates
+    assert len(solves) == 2 * dates
     pd.testing.assert_frame_equal(result.attribution_weights, expected, check_exact=True)
 
 
