@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer
 from blresearch.allocation import Problem as Dated
-from blresearch.allocation.solvers import frontier, program, simplex
+from blresearch.allocation.solvers import active_set, frontier, program, simplex
 from blresearch.allocation.solvers.search import crossing
 from blresearch.assets import Assets
 from blresearch.risk.covariance import DenseCovariance
@@ -133,6 +133,18 @@ def test_the_rounds_meet_a_risk_limit_where_a_search_over_programs_does(size, li
         assert found.binding == expected.binding
         held, bound = found.weights, bound + (next(iter(limits)) in found.binding)
     assert bound
+
+
+def test_a_risk_limit_that_stays_out_of_reach_takes_the_rounds_little_time(monkeypatch):
+    random, assets, moves = np.random.default_rng(0), np.arange(20), []
+    held, limits = np.full(20, 0.05), bl.Constraints(max_volatility=0.001)
+    problem = Dated(factor_model(random, 20), assets, random.normal(0.05, 0.05, 20), previous=held)
+    optimizer, move = Optimizer(limits, Objective(trading_costs=True), Assets(assets)), active_set._to_limit
+    monkeypatch.setattr(active_set, "_to_limit", lambda *given: moves.append(1) or move(*given))
+    for _ in range(10):
+        with pytest.raises(bl.InfeasibleError, match="lowest volatility within reach"):
+            optimizer.solve(problem._replace(costs=Costs(np.full(20, 0.01))))
+    assert len(moves) <= 30  # Rounds that never gave up would make 260.
 
 
 @given(st.integers(0, 10_000))

@@ -189,7 +189,8 @@ class OneFactor:
 
 @pytest.mark.parametrize("rule", [bl.Idzorek(0.2), bl.Haesen(0.2)])
 @pytest.mark.parametrize("risk", ["covariance", "predictive"])
-def test_a_factor_covariance_gives_what_its_matrix_does(rule, risk):
+def test_a_factor_covariance_gives_what_its_matrix_does(rule, risk, monkeypatch):
+    monkeypatch.setattr("blresearch.allocation.solvers.hessian.DENSE_UP_TO", 0)
     views = [bl.Momentum(), bl.HistoricalMean(30), bl.View({"A0": 1, "A1": -1}, 0.02)]
     strategies = {
         name: bl.BlackLitterman(OneFactor(name == "dense"), bl.RiskParity(), views, rule, risk=risk)

@@ -126,7 +126,7 @@ def test_editing_the_shocks_leaves_a_saved_run_the_same_run():
 
 def test_a_factored_covariance_is_never_formed_and_its_factors_take_shocks(monkeypatch):
     monkeypatch.setattr(FactoredCovariance, "dense", None)
-    market = bl.Simulated(assets=120, years=2, sectors=3, styles=1, frequency="weekly").load()
+    market = bl.Simulated(assets=160, years=2, sectors=3, styles=1, frequency="weekly").load()
     risk = bl.FactorRisk(styles=["style1"], categories=["sector"], statistical=0, window="1y")
     limits = bl.Constraints(max_tracking_error=0.02, calibrate=False)
     strategy = bl.BlackLitterman(

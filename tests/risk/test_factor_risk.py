@@ -132,7 +132,8 @@ class Dense:
         return pd.DataFrame(matrix, history.universe, history.universe)
 
 
-def test_a_study_is_the_same_with_the_covariance_made_dense(market):
+def test_a_study_is_the_same_with_the_covariance_made_dense(market, monkeypatch):
+    monkeypatch.setattr("blresearch.allocation.solvers.hessian.DENSE_UP_TO", 0)
     settings = {"prior": bl.RiskParity(), "views": bl.Signal("analyst"), "confidence": bl.Idzorek(0.1)}
     strategies = {
         "factored": bl.BlackLitterman(MODEL, **settings),

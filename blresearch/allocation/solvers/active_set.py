@@ -34,7 +34,9 @@ _PATIENCE = 4
 _ROUNDS = 150
 _GIVE = 3e-3  # A broken row costs 1 / _GIVE² for each unit: steep, but within daqp's precision.
 _STRIDE = 3.0  # The most by which a round multiplies or divides s. Further off, other constraints bind.
-_MOVES = 25  # After this many moves of s, it is going round in circles or the limit is out of reach.
+_MOVES = 25  # After this many moves of s, it is going round in circles.
+TIMID = 1e-3
+"""A limit that is still far off at this tolerance for risk, s times `cost_scale`, is likely out of reach."""
 _ON_LIMIT = 1e-13  # A variance within this share of its limit is on it.
 
 
@@ -130,6 +132,8 @@ def descend(
             proven = step.feasible and region.holds(weights, SLACK if ratio == 1 else PRIMAL_TOLERANCE)
             if proven or ratio == 1:
                 return Point(weights, multipliers, share), proven
+        if not wanting and ratio == 1 / _STRIDE and share * cost_scale < TIMID:
+            break
 
         if not exact:
             stalls += wanting + overshot >= fewest

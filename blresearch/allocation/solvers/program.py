@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from blresearch.allocation.solvers import conic, dual, rebalance, simplex
-from blresearch.allocation.solvers.active_set import descend
+from blresearch.allocation.solvers.active_set import TIMID, descend
 from blresearch.allocation.solvers.hessian import Hessian
 from blresearch.allocation.solvers.region import SLACK, Ellipsoid, OutOfReach, Point, Region
 from blresearch.arrays import Array, Positions
@@ -95,18 +95,20 @@ class Programs:
         self, hessian: Hessian, linear: Array, region: Region, cost_scale: float, ellipsoid: Ellipsoid
     ) -> Point | None:
         """By the active-set method, from the tolerance for risk that the limit last left."""
-        matrix, trading, point = hessian.matrix, region.trading, None
+        matrix, trading = hessian.matrix, region.trading
         assert matrix is not None
-        share = min(self.guesses.get(ellipsoid.name, 1.0) / cost_scale, 1.0)
-        if trading is not None and trading.costs is not None and region.is_simplex_but_for_costs:
+        last, point, proven = self.guesses.get(ellipsoid.name, 1.0), None, True
+        share = min(last / cost_scale, 1.0)
+        if last > TIMID and trading and trading.costs is not None and region.is_simplex_but_for_costs:
             limits = (region.lower, region.upper, region.most.item(), trading.centre, self.breadth)
             point = rebalance.solve(matrix, linear, cost_scale * trading.costs, *limits, ellipsoid, share)
         if point is None:
             guess = self._guess(region)._replace(share=share)
             point, proven = descend(matrix, linear, region, cost_scale, guess, self.breadth, ellipsoid)
-            if not proven:
-                return None
-        self.breadth, self.guesses[ellipsoid.name] = 0, min(point.share * cost_scale, 1.0)
+        self.guesses[ellipsoid.name] = min(max(point.share * cost_scale, TIMID), 1.0)
+        if not proven:
+            return None
+        self.breadth = 0
         return point
 
     def _guess(self, region: Region, ellipsoids: int = 0) -> Point:

@@ -17,6 +17,7 @@ from blresearch.arrays import Array, Positions
 
 _FEWEST, _SPARE, _MOST = 24, 6, 56  # How many assets a round lets trade.
 _ROUNDS = 8
+_FURTHEST = 10  # A limit that takes the share this many times below its guess may be out of reach.
 
 
 def solve(
@@ -44,7 +45,7 @@ def solve(
         return None
     slope = dgemv(-1.0, hessian.T, start, 1.0, linear)
     if ellipsoid is not None:
-        offset, allowed = start - ellipsoid.centre, ellipsoid.limit**2
+        offset, allowed, least_share = start - ellipsoid.centre, ellipsoid.limit**2, share / _FURTHEST
         first_gradient = hessian.dot(offset)
         slope, costs = share * (slope + first_gradient) - first_gradient, share * costs
     # The multiplier of the budget is not known yet. The holdings' average slope stands in for it.
@@ -73,6 +74,8 @@ def solve(
             if not is_settled(excess, allowed, share):
                 direction, change = _direction(among, gradient, (own == 0).nonzero()[0])
                 ratio, share, solved = share_ratio(excess, gradient.dot(direction), allowed, share)
+                if share < least_share:
+                    return None
                 slope, costs = ratio * (slope + first_gradient) - first_gradient, ratio * costs
                 steps += (ratio - 1) * direction
                 multiplier += (ratio - 1) * (change + multiplier)
