@@ -173,7 +173,11 @@ class _Record(Learner):
             surprises = trade.surprises(returns, years)
             self._unreviewed.append(
                 _Payoffs(
-                    trade.weights.dot(surprises), trade.held, blends.dot(surprises), blends.any(1), years
+                    trade.weights.dot(surprises),
+                    trade.held,
+                    blends.dot(surprises),
+                    np.add.reduce(blends != 0, 1) > 0,
+                    years,
                 )
             )
             self._unreviewed_years += years
