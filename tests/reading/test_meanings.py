@@ -427,3 +427,13 @@ def test_sides_as_signs_or_kinds_of_account(save, sides, second):
 def test_a_category_given_as_lists_by_label_is_refused():
     with pytest.raises(bl.DataError, match="one for each asset"):
         bl.Market(PRICES, categories={"sector": {"Energy": list(PRICES)}})
+
+
+@pytest.mark.parametrize("several", [list, np.array])
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_category_whose_cells_hold_several_labels_is_refused(several, dated):
+    labels = pd.DataFrame({"sector": [several(["Energy", "Utilities"])] * PRICES.shape[1]}, PRICES.columns)
+    if dated:
+        labels = labels.T.set_axis(PRICES.index[:1])
+    with pytest.raises(bl.DataError, match="one label for each asset"):
+        bl.Market(PRICES, categories={"sector": labels})

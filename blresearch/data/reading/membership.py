@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from blresearch.arrays import blocks
+from blresearch.arrays import Positions, blocks
 from blresearch.assets import Assets
 from blresearch.data.reading import names
 from blresearch.data.reading.dates import is_day, to_days
@@ -162,7 +163,7 @@ def read_categories(
 
     codes = np.empty(cells.shape, np.int16)
     for block in blocks(cells.shape):
-        positions, found = pd.factorize(cells.iloc[:, block].to_numpy(object).ravel())
+        positions, found = _factorized(cells.iloc[:, block].to_numpy(object).ravel(), what)
         lookup = np.array([*map(number, found), -1])
         if len(labels) > MOST_LABELS:
             raise DataError(
@@ -172,6 +173,15 @@ def read_categories(
     if not labels:
         raise DataError(f"Every label in {what} is missing. Check what was saved or selected.")
     return CodedLabels(pd.DataFrame(codes, cells.index, cells.columns, copy=False), labels)
+
+
+def _factorized(cells: pd.Series | NDArray[np.object_], what: str) -> tuple[Positions, NDArray[np.object_]]:
+    """Each cell's position among the distinct ones, or -1 for a blank; and those distinct cells."""
+    try:
+        positions, distinct = pd.factorize(cells)
+    except TypeError:  # A list, an array or a dict has no hash.
+        raise DataError(f"A cell of {what} has several values. Give one label for each asset.") from None
+    return positions, np.asarray(distinct, object)
 
 
 def _label_key(label: str) -> str:
@@ -195,9 +205,9 @@ def _label_cells(name: str, value: object, what: str, assets: Assets) -> pd.Data
                 f"Cannot tell which column of {table.what} names the assets. Name it with asset=."
             )
         return table.cells.sort_index()
-    numbers, distinct = pd.factorize(table.column(_label_column(table, key, name)))
+    numbers, distinct = _factorized(table.column(_label_column(table, key, name)), what)
     wide = pivot(numbers.astype(float), table.cells.index, *table.keys(key), table.what, may_repeat=True)
-    cells = np.append(distinct.to_numpy(object), [None])[np.nan_to_num(wide.to_numpy(), nan=-1).astype(int)]
+    cells = np.append(distinct, [None])[np.nan_to_num(wide.to_numpy(), nan=-1).astype(int)]
     return pd.DataFrame(cells, wide.index, wide.columns, dtype=object, copy=False)
 
 

@@ -133,7 +133,7 @@ def _undated(table: Table) -> Table:
         others = table.without([key]).cells
         named = np.array([names.folded(text) in known for text in table.texts(key)])
         table = table.with_cells(
-            table.cells[named | (others.notna() & (others != "")).any(axis=1).to_numpy()]
+            table.cells[named | (others.notna() & (others.astype(str) != "")).any(axis=1).to_numpy()]
         )
     if table.cells.empty or (schema.dates == "optional" and holds_dates(table.column(key))):
         raise DataError(f"There are no assets in {what}. Give a row for each, with its name.")
