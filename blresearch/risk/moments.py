@@ -48,6 +48,12 @@ class Moments:
             return self.scatter.diagonal().copy()
         return np.einsum("ti,ti->i", self.data, self.data) - self.total * self.mean**2
 
+    @property
+    def moving(self) -> int:
+        """The number of rows on which the assets' returns differ, unlike a holiday filled with zeros."""
+        suspects = self.data[self.data[:, 0] == self.data[:, -1]]
+        return self.count - int(np.count_nonzero((suspects == suspects[:, :1]).all(axis=1)))
+
     def times_scatter(self, rows: Array) -> Array:
         """Each of `rows` times `scatter`."""
         if self._has_scatter:

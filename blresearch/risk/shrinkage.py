@@ -152,8 +152,8 @@ def _spectrum(moments: Moments, multipliers: Array) -> _Spectrum:
     if rank < min(size, freedom):
         # Either some assets repeat others, and their difference truly has no risk, or some bars do, as
         # holidays filled with zeros do, and the directions that the sample has not seen still have risk.
-        moving = np.count_nonzero(np.ptp(moments.data, axis=1))
-        size, freedom = (size, rank) if size >= moving and 2 * rank > moving else (rank, freedom)
+        moving = moments.moving
+        size, freedom = (size, rank) if 0 < moving <= size and 2 * rank > moving else (rank, freedom)
     return _Spectrum(values, vectors, size, freedom)
 
 

@@ -27,7 +27,8 @@ def factored_correlation(moments: Moments, scale: float, most: int) -> FactoredC
     answer depends neither on earlier dates nor on the order of the assets. As in factor analysis, each step
     weights an asset by the inverse of the variance that the step before left unexplained.
     """
-    size, freedom = len(moments.mean), moments.count - 1
+    # Holidays filled with zeros say nothing of correlations. If they counted, noise would pass for factors.
+    size, freedom = len(moments.mean), min(moments.count - 1, max(moments.moving, 2))
     count = max(min(most, min(size, freedom) // _OBSERVATIONS_PER_FACTOR), 1)
     rough, piles = moments, _PILES_PER_FACTOR * (count + 1)
     if piles < moments.count < size:
@@ -54,7 +55,7 @@ def factored_correlation(moments: Moments, scale: float, most: int) -> FactoredC
     loadings = (vectors * np.sqrt(kept)[:, None])[::-1][: np.count_nonzero(kept) or 1] @ loadings
     explained = np.einsum("ki,ki->i", loadings, loadings)
     specific = np.maximum(1 - explained, _LEAST_SPECIFIC_SHARE)
-    variances = moments.squares * (scale / freedom) / (explained + specific)
+    variances = moments.squares * (scale / (moments.count - 1)) / (explained + specific)
     return FactoredCovariance.of_loadings((loadings * np.sqrt(variances)).T, specific * variances)
 
 

@@ -55,6 +55,12 @@ def test_copies_of_an_asset_stay_copies(kind):
     assert_allclose(copied[:5, :5], alone, atol=0.05)
 
 
+@pytest.mark.parametrize("assets", [2, 120])
+def test_a_universe_of_nothing_but_copies_has_correlations_of_one(assets):
+    copies = np.tile(hedged_returns(2, 5, 80)[["A0"]], assets)
+    assert_allclose(correlations(bl.estimate_covariance(copies, periods_per_year=12)), 1, atol=1e-3)
+
+
 @pytest.mark.parametrize("assets", [55, 100])
 def test_holidays_filled_with_zeros_do_not_make_portfolios_riskless(assets):
     returns = hedged_returns(4, assets, 60, "B")

@@ -96,6 +96,14 @@ def test_a_spike_is_shrunk_to_the_true_variance_along_its_sample_eigenvector():
     assert np.mean(shrunk) == pytest.approx(np.mean(true), rel=0.07)
 
 
+@pytest.mark.parametrize("closed", [2, 5])
+def test_holidays_filled_with_zeros_do_not_make_factors_of_noise(closed):
+    returns = np.random.default_rng(0).normal(0, 0.01, (70, 300))
+    returns[np.arange(70) % 7 < closed] = 0.0
+    found = correlations(bl.estimate_covariance(returns, periods_per_year=365))
+    assert np.linalg.eigvalsh(found)[0] > 0.75  # The truth is 1.
+
+
 def test_independent_assets_get_next_to_no_correlation():
     returns = np.random.default_rng(0).normal(0, 0.01, (250, 150))
     found = correlations(bl.estimate_covariance(returns, periods_per_year=252))
