@@ -29,7 +29,7 @@ class FactorRisk(CovarianceModel):
     """A factor model of risk, Σ = BFB' + D, for universes of hundreds or thousands of stocks.
 
     Factor returns come from cross-sectional regressions on a market factor, styles and categories, and
-    statistical factors from the residuals. Σ is never formed, so time and memory grow in line with the number
+    statistical factors from the residuals. Σ stays factored, so time and memory grow in line with the number
     of assets. A new listing has a risk from its first day, which it takes from its exposures and its peers.
 
     Parameters
