@@ -34,8 +34,10 @@ class CostWeighting(NamedTuple):
         learnt = beliefs.cost_multiple if self.spread else None
         if learnt is None and self.spread and _has_no_tilt(beliefs):
             return 0.0
-        years = max(self.holding_years, _FIRST_PURCHASE_YEARS) if first_purchase else self.holding_years
-        return (self.multiple if learnt is None else learnt) / years
+        multiple = self.multiple if learnt is None else learnt
+        usual = multiple / self.holding_years
+        # A multiple below 1 already spreads a cost over a longer time, and must not spread it again.
+        return min(usual, max(multiple, 1) / _FIRST_PURCHASE_YEARS) if first_purchase else usual
 
 
 class ProblemMaker:

@@ -20,6 +20,7 @@ from blresearch.views.confidence import (
     Given,
     Idzorek,
     Proportional,
+    RiskyShare,
     Tau,
     tau_value,
 )
@@ -169,7 +170,7 @@ def black_litterman(
     categories: Labels = None,
     confidence: Confidence | None = None,
     omega: Any = None,
-    tau: Tau | None = None,
+    tau: float | Literal["sampling"] | RiskyShare | None = None,
     risk_aversion: float | None = None,
     market_premium: float | None = None,
     years: float | None = None,

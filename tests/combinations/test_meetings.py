@@ -61,6 +61,19 @@ def test_a_view_may_still_hold_cash():
     assert invested.iloc[0] == pytest.approx(0.5) and invested.between(0.49, 0.6).all()
 
 
+def test_a_share_of_the_costs_is_not_spread_again_on_the_first_purchase():
+    market = bl.Market(DAILY[["A0"]])
+
+    def first(trading_costs):
+        views = [bl.View("A0", 0.02)]
+        strategy = bl.MeanVariance(
+            bl.Sample(30), views, constraints=ROOM_FOR_CASH, trading_costs=trading_costs
+        )
+        return weights(strategy, market, rebalance=1, cost_bps=50).iloc[0, 0]
+
+    assert first(0.1) == pytest.approx(first(True)) and first(0.1) < 0.8 * first(False)
+
+
 def test_the_first_purchase_repays_its_cost_within_a_year():
     """With one asset, μ − c − δσ²w = 0."""
     market, strategy = bl.Market(DAILY[["A0"]]), {"forecasts": [bl.View("A0", 0.02)], "trading_costs": True}

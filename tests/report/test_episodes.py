@@ -12,7 +12,7 @@ import blresearch as bl
 from blresearch.report.chooser import kept_decisions
 from blresearch.report.crises import CRISES
 from blresearch.results import episodes
-from blresearch.results.holdings import Holdings
+from blresearch.results.holdings import PositionReader
 
 
 def holding(returns, dates):
@@ -117,7 +117,7 @@ def test_trades_add_up_to_the_ledger_s_turnover_through_halts_delistings_and_fee
     )
     assert {"delisting", "halt"} <= set(result.events.kind)
     for name in strategies:
-        trades, booked = Holdings(result).positions(name).trade.dropna(), result.wide("turnover")[name]
+        trades, booked = PositionReader(result).positions(name).trade.dropna(), result.wide("turnover")[name]
         turnover = booked.iloc[booked.index.searchsorted(result.trade_dates.dropna(), "right")]
         assert_allclose(trades.abs().sum(axis=1), turnover, atol=1e-10)
 

@@ -105,9 +105,10 @@ def test_real_industries(shared):
 
 def test_data_just_long_enough_to_decide_once():
     prices = random_prices(bars=25)
-    study = bl.Study(
-        {"bl": bl.BlackLitterman(bl.Sample(24), views=bl.Momentum()), "slow": bl.MeanVariance()}, end="2001"
+    waiting = bl.BlackLitterman(
+        bl.Sample(24), views=bl.Momentum(), confidence=bl.TrackRecord(min_record="2y")
     )
+    study = bl.Study({"bl": waiting, "slow": bl.MeanVariance()}, end="2001")
     today = study.allocate(market_of(prices))
     assert today.date == prices.index[-1] and "No model has earned" in today.notes[0]
     close(today.weights, today.table.benchmark)

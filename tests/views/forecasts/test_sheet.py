@@ -123,10 +123,10 @@ def test_a_later_row_on_the_same_assets_replaces_only_a_view_of_its_horizon():
 
 @pytest.mark.parametrize("rule", [None, bl.Idzorek(0.2)])
 def test_a_sheet_acts_as_its_views_do_and_keeps_each_ones_tilt(rule):
-    whole = run(sheet(), bl.Momentum(), confidence=rule)
+    whole = run(sheet(), bl.Momentum(), confidence=rule, trading_costs=False)
     day = pd.Timestamp("2006-07-31")
     views = sheet().forecast(MARKET.history(day))
-    apart = run(*views, bl.Momentum(), confidence=rule)
+    apart = run(*views, bl.Momentum(), confidence=rule, trading_costs=False)
     assert_allclose(whole.weights["s"].loc[day], apart.weights["s"].loc[day], atol=1e-10)
     own = (
         whole.table("view_weights").query("date == @day").groupby(["view", "author", "asset"], observed=True)
