@@ -207,3 +207,15 @@ def test_costs_are_named_when_they_leave_no_sharpe_ratio():
     costs = {"previous": {"A": 0.0}, "cost_bps": 50, "holding_years": 0.05}
     with pytest.raises(bl.InfeasibleError, match="After costs"):
         bl.optimize({"A": 0.05, "B": 0.04}, covariance, objective="max_sharpe", **costs)
+
+
+def test_a_singular_covariance_names_the_duplicates_and_not_the_largest_weights():
+    names = list("ABCDEFGH")
+    matrix = np.diag(np.linspace(0.01, 0.08, 8))
+    matrix[6:, 6:] = 0.08
+    with pytest.raises(bl.EstimationError, match="some mix of 'G', 'H' seems"):
+        bl.optimize(
+            pd.Series(0.05, names),
+            pd.DataFrame(matrix, names, names),
+            constraints=bl.Constraints(long_only=False),
+        )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import eigvalsh
+from scipy.linalg import eigvalsh, null_space
 
 from blresearch.allocation.solvers.region import Region
 from blresearch.arrays import Array
@@ -66,6 +66,7 @@ class Hessian:
     def check_determined(self, weights: Array, region: Region, names: Sequence[str]) -> None:
         """Refuse weights that a riskless long-short position could improve, or change freely, without end."""
         risk, free = self.risk, np.flatnonzero((weights > region.lower) & (weights < region.upper))
+        sizes = np.abs(weights[free])
         if np.abs(weights).max() < ABSURD:
             floored, capped = np.isfinite(region.lower).all(), np.isfinite(region.upper).all()
             limited = any(each.limit < np.inf or each.charged for each in region.distances)
@@ -75,7 +76,9 @@ class Hessian:
             free_risk = risk.subset(free).dense().matrix + rows.T @ rows * (risk.variances.mean() or 1.0)
             if not Cholesky(free_risk).singular:
                 return
-        largest = [names[asset] for asset in free[np.argsort(-np.abs(weights[free]))]]
+            # The weights are modest, so they do not show which assets make up the riskless mix.
+            sizes = np.linalg.norm(null_space(free_risk, rcond=1e-10), axis=1).round(6)
+        largest = [names[free[at]] for at in np.argsort(-sizes, kind="stable") if sizes[at]]
         raise EstimationError(
             f"The covariance is singular: some mix of {listing(largest)} seems to have no risk, so the "
             "weights are unbounded or arbitrary. Use a shrinkage estimator such as ConstantCorrelation, or a "
