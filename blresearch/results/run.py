@@ -115,7 +115,7 @@ class Run:
         """Those of a strategy's covariance on its first `count` decisions.
 
         They cost as much as the decisions, so a run that is not saved leaves them until the diagnostics are
-        read, and then estimates the covariances again. A factor model has none, as it is never formed.
+        read, and then estimates the covariances again. A model with named factors has none.
         """
         estimator = self.plan.jobs[name].estimator
         if estimator is None or self.store.backtest(name).factors is not None:

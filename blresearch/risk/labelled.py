@@ -29,7 +29,7 @@ _ROUNDING = 1e-6
 class FactorCovariance:
     """An annual covariance in factor form, Σ = BFB' + D. It goes wherever a covariance frame does.
 
-    Σ is never formed, so time and memory grow in proportion to the number of assets.
+    Above 150 assets Σ is never formed, so time and memory grow in proportion to their number.
 
     Parameters
     ----------
