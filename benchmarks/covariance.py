@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import blresearch as bl
-from blresearch.data.market import History
+from blresearch.market import History
 from blresearch.risk.parity import risk_parity
 
 ESTIMATORS = [

@@ -23,7 +23,7 @@ from speed import AGREEMENT, WINDOW, inputs
 
 import blresearch as bl
 from blresearch.allocation import Objective, Optimizer, Problem, Resampler
-from blresearch.assets import Assets
+from blresearch.core.assets import Assets
 from blresearch.risk.covariance import DenseCovariance
 
 SECTORS, SECTOR_CAP, TURNOVER, COST, TRACKING_ERROR, VOLATILITY = 10, 0.15, 0.2, 0.001 * 12, 0.03, 0.16

@@ -6,5 +6,5 @@ Names load on first use, so importing the package, or asking the command for hel
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

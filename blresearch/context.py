@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from blresearch.arrays import Mask, Positions
+from blresearch.core.arrays import Mask, Positions
 from blresearch.costs import CostModel, CostRates
-from blresearch.data.market import Event, History
+from blresearch.market import Event, History
 from blresearch.risk.base import RiskWalk
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.moments import Moments

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from blresearch.data.market import History
+    from blresearch.market import History
     from blresearch.risk.labelled import FactorCovariance
     from blresearch.views.forecasts.stated import View
 

@@ -5,7 +5,7 @@ import pandas as pd
 from hypothesis import strategies as st
 
 import blresearch as bl
-from blresearch.data.market import History
+from blresearch.market import History
 
 FREE = bl.Constraints(long_only=False, fully_invested=False)
 ESTIMATORS = [

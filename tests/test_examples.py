@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import blresearch as bl
-from blresearch.components.identity import MARK
+from blresearch.core.components.identity import MARK
 
 EXAMPLES = Path(__file__).parents[1] / "strategies"
 

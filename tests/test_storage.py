@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import blresearch as bl
-from blresearch.storage import claimed, frame_bytes, save_tables
+from blresearch.core.storage import claimed, frame_bytes, save_tables
 
 
 def save(folder, value, kind="allocation", overwrite=False):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import blresearch as bl
-from blresearch.units import check_decimal, check_typical, split_heading
+from blresearch.core.units import check_decimal, check_typical, split_heading
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ limit is divided by the higher of the two.
 import numpy as np
 
 from blresearch.allocation.problem import Problem, RiskRatios
-from blresearch.arrays import Array, Positions
-from blresearch.data.market.history import History
+from blresearch.core.arrays import Array, Positions
+from blresearch.market.history import History
 
 # In bars. The ratio has an error near 1 / √(2n), which a half-life of this many keeps well within a tenth.
 _SHORT_HALF_LIFE = 36

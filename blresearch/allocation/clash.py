@@ -10,7 +10,7 @@ from blresearch.allocation.solvers.frontier import Frontier, TailFrontier
 from blresearch.allocation.solvers.hessian import Hessian
 from blresearch.allocation.solvers.program import Programs
 from blresearch.allocation.solvers.region import OutOfReach
-from blresearch.errors import InfeasibleError, listing
+from blresearch.core.errors import InfeasibleError, listing
 from blresearch.risk.covariance import Covariance
 
 

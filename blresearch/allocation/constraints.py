@@ -9,11 +9,11 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, WrapValidator
 
 from blresearch.allocation.groups import Bound, Exposure, Group, check_order, dated_or_numbers, values_of
-from blresearch.arrays import Array
-from blresearch.components import NonNegative, Positive, component
-from blresearch.errors import ConfigError
-from blresearch.spans import Span
-from blresearch.units import check_decimal
+from blresearch.core.arrays import Array
+from blresearch.core.components import NonNegative, Positive, component
+from blresearch.core.errors import ConfigError
+from blresearch.core.spans import Span
+from blresearch.core.units import check_decimal
 
 _NEARLY_NEUTRAL = 0.2  # A mandate that keeps its net weight within this of zero is meant to be neutral.
 _SIZES = ("max_active_weight", "max_trade", "max_participation", "max_ownership")

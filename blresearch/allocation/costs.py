@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.allocation.solvers.region import Distance, Region
-from blresearch.arrays import Array
+from blresearch.core.arrays import Array
 from blresearch.costs import CostRates
 
 

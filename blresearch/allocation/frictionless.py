@@ -10,8 +10,8 @@ from blresearch.allocation.plain import PlainMandate
 from blresearch.allocation.problem import Deferred, Position, Problem
 from blresearch.allocation.solvers.program import Programs
 from blresearch.allocation.solvers.region import OutOfReach, Region
-from blresearch.arrays import Array
-from blresearch.errors import EstimationError
+from blresearch.core.arrays import Array
+from blresearch.core.errors import EstimationError
 from blresearch.risk.covariance import FactoredCovariance
 
 _VECTORS = 8  # About how many vectors over the assets a problem and its region hold, besides the rows.

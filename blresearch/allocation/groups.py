@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import pandas as pd
 from pydantic import BeforeValidator, PlainValidator, ValidationError, WrapValidator
 
-from blresearch.components import AssetValues, component
-from blresearch.data.reading.file import File, as_table_input
-from blresearch.errors import ConfigError, listing, suggestion
+from blresearch.core.components import AssetValues, component
+from blresearch.core.errors import ConfigError, listing, suggestion
+from blresearch.io.file import File, as_table_input
 
 Bound = float | AssetValues | None
 """One number for all, or a number for each of some names."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from blresearch.allocation.limits.base import Limit, Others, RegionBuilder
 from blresearch.allocation.solvers.region import OutOfReach, Region
-from blresearch.arrays import Array, Mask
+from blresearch.core.arrays import Array, Mask
 from blresearch.risk.covariance import Covariance
 
 

@@ -11,8 +11,8 @@ from blresearch.allocation.solvers.frontier import Frontier, TailFrontier
 from blresearch.allocation.solvers.hessian import ABSURD, Hessian
 from blresearch.allocation.solvers.program import BOLDEST, Programs
 from blresearch.allocation.solvers.region import OutOfReach, Region
-from blresearch.arrays import Array
-from blresearch.errors import EstimationError, InfeasibleError
+from blresearch.core.arrays import Array
+from blresearch.core.errors import EstimationError, InfeasibleError
 
 
 class NoPremium(InfeasibleError):

@@ -18,13 +18,13 @@ from blresearch.allocation import (
     Scenarios,
 )
 from blresearch.allocation.resampling import Draws, Seed
-from blresearch.arrays import Array
-from blresearch.assets import Assets
-from blresearch.components import AssetValues, NonNegative, Positive, component
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.components import AssetValues, NonNegative, Positive, component
+from blresearch.core.errors import ConfigError, DataError, listing, within
+from blresearch.core.units import check_typical
 from blresearch.costs import basis_points
-from blresearch.errors import ConfigError, DataError, listing, within
 from blresearch.risk.labelled import FactorCovariance, read_covariance
-from blresearch.units import check_typical
 
 ByAsset: TypeAlias = pd.Series | Mapping[Any, float]
 _MOST_LEVERAGE = 20.0

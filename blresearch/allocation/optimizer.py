@@ -19,10 +19,10 @@ from blresearch.allocation.sensitivity import Sensitivity, sensitivity
 from blresearch.allocation.solvers.hessian import Hessian
 from blresearch.allocation.solvers.program import Programs
 from blresearch.allocation.solvers.region import OutOfReach, Region
-from blresearch.arrays import Array
-from blresearch.assets import Assets
-from blresearch.errors import ConfigError
-from blresearch.units import check_decimal
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.errors import ConfigError
+from blresearch.core.units import check_decimal
 
 _SAME_BUDGET = 1e-12  # A benchmark's weights sum to 1 only to rounding.
 _NEUTRAL = Note(

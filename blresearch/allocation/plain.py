@@ -9,7 +9,7 @@ from blresearch.allocation.solvers import rebalance, simplex
 from blresearch.allocation.solvers.hessian import definite_matrix
 from blresearch.allocation.solvers.program import Programs
 from blresearch.allocation.solvers.region import Region
-from blresearch.arrays import Array
+from blresearch.core.arrays import Array
 
 
 class PlainMandate:

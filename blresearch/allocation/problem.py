@@ -8,8 +8,8 @@ import numpy as np
 
 from blresearch.allocation.costs import Costs
 from blresearch.allocation.scenarios import Scenarios
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.data.market.history import History
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.market.history import History
 from blresearch.risk.covariance import Covariance
 
 DEFAULT_RISK_AVERSION = 2.5

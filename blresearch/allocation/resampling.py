@@ -12,9 +12,9 @@ from blresearch.allocation.objectives import NoPremium
 from blresearch.allocation.optimizer import Optimizer
 from blresearch.allocation.problem import Deferred, Problem, Solution
 from blresearch.allocation.solvers.hessian import Definite, is_singular
-from blresearch.arrays import Array, Positions
-from blresearch.assets import Assets
-from blresearch.errors import ConfigError, EstimationError
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.assets import Assets
+from blresearch.core.errors import ConfigError, EstimationError
 from blresearch.risk.covariance import Covariance, DenseCovariance, FactoredCovariance
 
 Draws = Annotated[int, Field(ge=1, le=10_000)]

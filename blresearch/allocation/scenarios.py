@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Positions
+from blresearch.core.arrays import Array, Positions
 
 DEFAULT_CVAR_LEVEL = 0.95
 

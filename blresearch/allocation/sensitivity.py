@@ -13,8 +13,8 @@ from blresearch.allocation.limits.base import Normal
 from blresearch.allocation.mandate import Mandate
 from blresearch.allocation.problem import Problem
 from blresearch.allocation.solvers.region import SLACK, Region
-from blresearch.arrays import Array, Positions
-from blresearch.errors import ConfigError
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.errors import ConfigError
 
 
 @dataclass(frozen=True)

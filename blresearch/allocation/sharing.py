@@ -10,8 +10,8 @@ from blresearch.allocation.limits.base import TOUCHING
 from blresearch.allocation.optimizer import Optimizer
 from blresearch.allocation.problem import Problem
 from blresearch.allocation.solvers.region import Region
-from blresearch.arrays import Array, Positions
-from blresearch.errors import InfeasibleError
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.errors import InfeasibleError
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.linalg import Cholesky
 

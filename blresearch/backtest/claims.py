@@ -7,8 +7,8 @@ bar's interest. Only the assets that return are followed, which changes no numbe
 
 import numpy as np
 
-from blresearch.arrays import Array
-from blresearch.data.market import Panel
+from blresearch.core.arrays import Array
+from blresearch.market import Panel
 
 
 class Claims:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from blresearch.arrays import Mask, Positions
 from blresearch.context import DecisionContext
+from blresearch.core.arrays import Mask, Positions
+from blresearch.core.errors import ConfigError
+from blresearch.core.spans import split, to_bars
 from blresearch.costs import CostModel
-from blresearch.data.market import History, Panel
-from blresearch.errors import ConfigError
+from blresearch.market import History, Panel
 from blresearch.risk import CovarianceModel
-from blresearch.spans import split, to_bars
 
 
 def decision_rows(panel: Panel, rebalance: int | str, anchor: int) -> Positions:

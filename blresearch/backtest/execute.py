@@ -12,10 +12,10 @@ from blresearch.backtest.record import WAITING_BYTES, BacktestRecord
 from blresearch.backtest.stores import DiskStore, Store
 from blresearch.backtest.walk import peer, walk
 from blresearch.backtest.workers import Workers
-from blresearch.components.fingerprint import Fingerprint
-from blresearch.components.users import fresh_copy
-from blresearch.data.market import History, Panel
-from blresearch.errors import Error, ForecasterError, listing
+from blresearch.core.components.fingerprint import Fingerprint
+from blresearch.core.components.users import fresh_copy
+from blresearch.core.errors import Error, ForecasterError, listing
+from blresearch.market import History, Panel
 from blresearch.strategies.run_context import Peer
 from blresearch.views.forecasts.calling import check_scale, is_built_in, may_keep_state, name_of, views_of
 from blresearch.views.forecasts.signal import Signal

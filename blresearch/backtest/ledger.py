@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask
 from blresearch.backtest.claims import Claims
+from blresearch.core.arrays import Array, Mask
 from blresearch.costs import CostModel, CostRates, kept_share
-from blresearch.data.market import Panel
+from blresearch.market import Panel
 
 _BATCH_CELLS = 20_000  # Trades at equal rates are costed together, in batches that fit the CPU's cache.
 

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from blresearch.storage import draft_of
+from blresearch.core.storage import draft_of
 
 SUFFIX = ".arrow"
 _MOST_STACKED = 10_000

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Positions
 from blresearch.backtest.dates import decision_rows, holding_years
-from blresearch.components import key
 from blresearch.context import Trading
+from blresearch.core.arrays import Positions
+from blresearch.core.components import key
+from blresearch.core.errors import ConfigError, DataError, within
 from blresearch.costs import CostModel
-from blresearch.data.market import Event, Panel
-from blresearch.data.market.panel import first_with_age
-from blresearch.errors import ConfigError, DataError, within
+from blresearch.market import Event, Panel
+from blresearch.market.panel import first_with_age
 from blresearch.risk import CovarianceModel
 from blresearch.strategies import RunContext, Strategy
 from blresearch.views.forecasts.calling import (

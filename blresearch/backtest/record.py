@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation.problem import Deferred, RiskRatios
-from blresearch.arrays import Array, Mask, Positions
 from blresearch.backtest.ledger import Account
 from blresearch.backtest.plan import Setup
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.context import DecisionContext
-from blresearch.data.market import Event, Panel
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.market import Event, Panel
 from blresearch.risk.covariance import FactoredCovariance, has_named_factors
 from blresearch.risk.factors.exposures import factor_returns
 from blresearch.strategies import Decision

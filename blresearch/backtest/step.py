@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
 from blresearch.context import DecisionContext
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.strategies import Allocator, Decision, Holdings, Inputs
 
 _NO_ASSETS: Positions = np.empty(0, np.intp)

@@ -8,15 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from blresearch.allocation import Problem
-from blresearch.arrays import Array, Mask
 from blresearch.backtest.dates import contexts
 from blresearch.backtest.ledger import Account, Ledger
 from blresearch.backtest.plan import Job, Setup
 from blresearch.backtest.record import WAITING_BYTES, BacktestRecord, FactorJournal, Journal, RecordMaker
 from blresearch.backtest.step import Step, decide, holdings_of
 from blresearch.context import DecisionContext
-from blresearch.data.market import Panel
-from blresearch.errors import Error, EstimationError
+from blresearch.core.arrays import Array, Mask
+from blresearch.core.errors import Error, EstimationError
+from blresearch.market import Panel
 from blresearch.risk.covariance import condition_number, has_named_factors
 from blresearch.strategies import Allocator, Holdings, Inputs
 from blresearch.strategies.hold import Holder

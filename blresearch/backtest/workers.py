@@ -19,10 +19,10 @@ import scipy.linalg  # noqa: F401 (its BLAS must be loaded before the thread poo
 from threadpoolctl import ThreadpoolController
 
 from blresearch.backtest.packing import read_arrays, write_arrays
-from blresearch.components.code import SentSource
-from blresearch.components.fingerprint import Fingerprint
-from blresearch.data.market import Panel
-from blresearch.errors import ConfigError, Error
+from blresearch.core.components.code import SentSource
+from blresearch.core.components.fingerprint import Fingerprint
+from blresearch.core.errors import ConfigError, Error
+from blresearch.market import Panel
 
 T = TypeVar("T")
 _CLUSTER_SECONDS = 30

@@ -20,7 +20,7 @@ from blresearch.cli.fetch import fetch
 from blresearch.cli.init import init
 from blresearch.cli.report import report
 from blresearch.cli.run import run
-from blresearch.errors import Error
+from blresearch.core.errors import Error
 
 _DEBUG = "BLRESEARCH_DEBUG"
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000

@@ -47,9 +47,9 @@ def allocate(
 ) -> None:
     """Print and save today's portfolio, the trades from your holdings, and a one-page memo on why."""
     from blresearch.cli.run import default_folder
-    from blresearch.components.kinds import read_toml
-    from blresearch.data.reading import File
-    from blresearch.errors import ConfigError
+    from blresearch.core.components.kinds import read_toml
+    from blresearch.core.errors import ConfigError
+    from blresearch.io import File
     from blresearch.memo.allocation_file import allocate_stated
     from blresearch.memo.portfolio import PAGE
     from blresearch.study import load_study

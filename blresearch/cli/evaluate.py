@@ -33,11 +33,11 @@ def evaluate(
     """Measure how well a study's models predict returns, and save the tables and a page of charts."""
     import blresearch as bl
     from blresearch.cli.display import console, show_table
+    from blresearch.core.storage import refuse_foreign_files
     from blresearch.evaluation.evaluation import HORIZONS, PAGE, TABLES
     from blresearch.evaluation.page import COLUMNS, scope
     from blresearch.evaluation.tables import horizon_label
     from blresearch.report.columns import STATUS
-    from blresearch.storage import refuse_foreign_files
     from blresearch.views.forecasts.calling import is_stated
 
     settings, source = bl.load_study(study)

@@ -19,7 +19,7 @@ def fetch(
     refresh: Annotated[bool, typer.Option("--refresh", help="Download again what is in the cache.")] = False,
 ) -> None:
     """Download data into the cache, so that studies run offline."""
-    from blresearch.data.sources.cache import cache_folder
+    from blresearch.sources.cache import cache_folder
 
     fetched = False
     for name, source in _sources(wanted):
@@ -41,7 +41,7 @@ def fetch(
 def _sources(wanted: list[str]) -> list[tuple[str, Any]]:
     """A source for each argument, and one for all the tickers. All are checked before any download."""
     import blresearch as bl
-    from blresearch.data.sources.universe import LIST_SUFFIXES, read_universe
+    from blresearch.sources.universe import LIST_SUFFIXES, read_universe
 
     sources: list[tuple[str, Any]] = []
     tickers: list[str] = []

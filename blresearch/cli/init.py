@@ -54,7 +54,7 @@ def init(
     ] = False,
 ) -> None:
     """Write a commented starter study that runs offline. Never overwrites a file."""
-    from blresearch.errors import ConfigError, StorageError
+    from blresearch.core.errors import ConfigError, StorageError
 
     path = path.expanduser()
     if path.is_dir() or not path.suffix:

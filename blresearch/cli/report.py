@@ -69,7 +69,7 @@ def report(
 
 def _destination(out: Path, folder: Path) -> Path | None:
     """The file that `out` means; None if that is the folder's own report."""
-    from blresearch.errors import ConfigError
+    from blresearch.core.errors import ConfigError
     from blresearch.results.folder import COMPARISON, REPORT
 
     path = out / REPORT if out.is_dir() else out
@@ -87,7 +87,7 @@ def _destination(out: Path, folder: Path) -> Path | None:
 @contextmanager
 def _locked(result: "Result") -> Iterator[Path]:
     """The result's folder, with other writers kept out of it."""
-    from blresearch.errors import ConfigError, StorageError
+    from blresearch.core.errors import ConfigError, StorageError
     from blresearch.results.folder import UNFINISHED, locked, read_manifest
 
     folder = result.folder
@@ -107,7 +107,7 @@ def save_orders(result: "Result", strategies: Iterable[str]) -> None:
         return
     import pandas as pd
 
-    from blresearch.errors import ConfigError, listing
+    from blresearch.core.errors import ConfigError, listing
     from blresearch.replay import orders
     from blresearch.report.files import write_orders
     from blresearch.results.folder import ORDERS, run_of

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from blresearch.cli.report import Orders, save_orders
-from blresearch.errors import Error, listing
+from blresearch.core.errors import Error, listing
 
 StudyPath = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.", show_default=False)]
 Out = Annotated[

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from blresearch.arrays import Array, Mask
-from blresearch.data.market import Panel
-from blresearch.errors import DataError
-from blresearch.spans import is_daily, to_bars
+from blresearch.core.arrays import Array, Mask
+from blresearch.core.errors import DataError
+from blresearch.core.spans import is_daily, to_bars
+from blresearch.market import Panel
 
 _WINDOW = "3m"
 _FEWEST_BARS = 12  # In the window of volatility, however coarse the bars.

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Positions
+from blresearch.core.arrays import Array, Positions
 from blresearch.costs.impact import MarketImpact, first_volume, usual_traded_value
-from blresearch.data.market import Panel
-from blresearch.data.market.panel import Dated
+from blresearch.market import Panel
+from blresearch.market.panel import Dated
 
 _MOST_STEPS = 100
 

@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 from pydantic import PlainValidator, TypeAdapter, ValidationError
 
-from blresearch.arrays import Array
-from blresearch.assets import Assets
-from blresearch.components import AssetValues
-from blresearch.data.market import Panel
-from blresearch.data.market.as_of import as_of
-from blresearch.data.market.panel import Dated
-from blresearch.data.reading import Schema, is_undated, names, read, wide
-from blresearch.data.reading.file import as_table_input
-from blresearch.data.reading.numbers import is_number
-from blresearch.data.reading.units import check_not_negative
-from blresearch.errors import ConfigError, DataError, listing
-from blresearch.units import BASIS_POINTS, split_heading
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.components import AssetValues
+from blresearch.core.errors import ConfigError, DataError, listing
+from blresearch.core.units import BASIS_POINTS, split_heading
+from blresearch.io import Schema, is_undated, names, read, wide
+from blresearch.io.file import as_table_input
+from blresearch.io.numbers import is_number
+from blresearch.io.units import check_not_negative
+from blresearch.market import Panel
+from blresearch.market.as_of import as_of
+from blresearch.market.panel import Dated
 
 _FIELDS = ("cost", "costbps", "borrow", "borrowbps", "borrowfee", "fee", "halfspread", "bps")
 # A smaller number is a decimal. Fees by the year are far larger than the cost of a trade.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.errors import ConfigError, suggestion
+from blresearch.core.errors import ConfigError, suggestion
 from blresearch.evaluation.tables import Tables, horizon_label
 from blresearch.report import style
 from blresearch.report.series import columns_as_lines, through_time

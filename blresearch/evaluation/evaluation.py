@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from blresearch.backtest.workers import one_blas_thread
-from blresearch.components.fields import last_day
-from blresearch.data.market import Market
-from blresearch.data.sources.base import Source
-from blresearch.errors import ConfigError, within
+from blresearch.core.components.fields import last_day
+from blresearch.core.errors import ConfigError, within
+from blresearch.core.storage import save_tables
 from blresearch.evaluation.charts import EvaluationPlots
 from blresearch.evaluation.forecasts import calls_of, named_models
 from blresearch.evaluation.page import findings, page_html
 from blresearch.evaluation.tables import Settings, Tables, Work
+from blresearch.market import Market
 from blresearch.report.files import write_page
-from blresearch.storage import save_tables
+from blresearch.sources.base import Source
 
 HORIZONS = ("1m", "3m", "12m")
 TABLES = ("summary", "ic", "quantiles", "decay", "coverage", "correlations")

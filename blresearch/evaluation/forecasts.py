@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Positions
-from blresearch.assets import Assets
 from blresearch.backtest.execute import forecast
-from blresearch.components import key
-from blresearch.data.market import Panel
-from blresearch.errors import ConfigError, Error
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.assets import Assets
+from blresearch.core.components import key
+from blresearch.core.errors import ConfigError, Error
+from blresearch.market import Panel
 from blresearch.results.calls import Calls
 from blresearch.views.forecasts.calling import as_list, first_row_of, model_names, models_of
 from blresearch.views.forecasts.signal import Signal, as_input

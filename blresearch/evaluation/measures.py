@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.results.skill import Bets, Kind, Outcomes, unit_rows
 from blresearch.views.information import newey_west, timing_correlations
 from blresearch.views.ranks import FEWEST_ASSETS, cosines

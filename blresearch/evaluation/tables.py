@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from blresearch.arrays import Array, Positions
 from blresearch.backtest.dates import decision_rows
-from blresearch.components import Day, component
-from blresearch.components.fields import first_day
-from blresearch.data.market import Panel
-from blresearch.errors import ConfigError, DataError
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.components import Day, component
+from blresearch.core.components.fields import first_day
+from blresearch.core.errors import ConfigError, DataError
+from blresearch.core.spans import Offset, Span, is_daily, to_bars
 from blresearch.evaluation.measures import (
     HalfLife,
     Quantiles,
@@ -21,10 +21,10 @@ from blresearch.evaluation.measures import (
     half_life,
     residual_information,
 )
+from blresearch.market import Panel
 from blresearch.results.calls import Calls
 from blresearch.results.skill import Bets, Outcomes, Skill
 from blresearch.results.status import judge
-from blresearch.spans import Offset, Span, is_daily, to_bars
 from blresearch.views.forecasts.calling import as_list
 from blresearch.views.information import newey_west, shared_date_correlations
 

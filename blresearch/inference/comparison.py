@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
 from blresearch.backtest.workers import one_blas_thread
-from blresearch.errors import ConfigError, suggestion
+from blresearch.core.arrays import Array
+from blresearch.core.errors import ConfigError, suggestion
 from blresearch.inference import multiple
 from blresearch.inference.differences import MIN_BARS, SAME, Differences, block_starts, differences, originals
 from blresearch.inference.own_returns import check_level, check_whole

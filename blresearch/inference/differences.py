@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Positions
+from blresearch.core.arrays import Array, Positions
 from blresearch.results.measures import NO_RISK, certainty_equivalent, sharpe_ratio
 
 # Solvers that reach one portfolio by different routes leave returns that differ by less than this.

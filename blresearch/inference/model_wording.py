@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from blresearch.errors import listing
+from blresearch.core.errors import listing
 from blresearch.results import Record
 
 _MOST_NAMES = 4

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from blresearch.arrays import Array, Positions
+from blresearch.core.arrays import Array, Positions
 from blresearch.inference.differences import (
     Differences,
     block_sums,

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
-from blresearch.data.market.bars import infer_periods_per_year
-from blresearch.errors import ConfigError, DataError, suggestion
+from blresearch.core.arrays import Array
+from blresearch.core.errors import ConfigError, DataError, suggestion
 from blresearch.inference.differences import MIN_BARS, Differences, differences, originals, standardised
 from blresearch.inference.multiple import expected_best, probability_above, shape
+from blresearch.market.bars import infer_periods_per_year
 from blresearch.results.measures import NO_RISK, sharpe_ratio
 
 _METHODS = ("hac", "memmel", "bootstrap")

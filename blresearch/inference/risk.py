@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Mask
+from blresearch.core.arrays import Array, Mask
 from blresearch.inference.differences import NOISE_BLOCKS, Differences, block_sums, cosine_variance
 from blresearch.inference.multiple import adjusted_pvalues
 from blresearch.results import Record

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from blresearch.errors import listing
+from blresearch.core.errors import listing
 from blresearch.inference.differences import MIN_BARS
 from blresearch.inference.model_wording import model_findings
 from blresearch.inference.risk import KINDS, risk_table

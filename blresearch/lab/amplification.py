@@ -8,7 +8,7 @@ import pandas as pd
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints
 from blresearch.allocation.one_date import read_means
-from blresearch.errors import ConfigError
+from blresearch.core.errors import ConfigError
 from blresearch.lab.inputs import (
     UNCONSTRAINED,
     Arguments,

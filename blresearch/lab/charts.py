@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.errors import DataError
+from blresearch.core.errors import DataError
 from blresearch.lab.drawing import (
     SECOND,
     Settings,

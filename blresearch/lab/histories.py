@@ -9,10 +9,10 @@ import pandas as pd
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints
 from blresearch.allocation.one_date import read_means
-from blresearch.arrays import Array
-from blresearch.components import label
-from blresearch.components.grids import replace
-from blresearch.errors import ConfigError, DataError, EstimationError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.components import label
+from blresearch.core.components.grids import replace
+from blresearch.core.errors import ConfigError, DataError, EstimationError, listing
 from blresearch.lab.inputs import (
     UNCONSTRAINED,
     Arguments,

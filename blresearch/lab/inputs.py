@@ -9,13 +9,13 @@ import pandas as pd
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints, Objective, Optimizer, Problem
-from blresearch.arrays import Array
-from blresearch.assets import Assets
 from blresearch.backtest.workers import one_blas_thread
-from blresearch.components import Positive, Share, component
-from blresearch.errors import ConfigError, EstimationError, within
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.components import Positive, Share, component
+from blresearch.core.errors import ConfigError, EstimationError, within
+from blresearch.core.units import check_decimal
 from blresearch.risk.covariance import DenseCovariance
-from blresearch.units import check_decimal
 
 P = ParamSpec("P")
 T = TypeVar("T")

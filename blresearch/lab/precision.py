@@ -6,10 +6,10 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
-from blresearch.data.market import Market
-from blresearch.errors import DataError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.errors import DataError, listing
 from blresearch.lab.inputs import Arguments, experiment
+from blresearch.market import Market
 from blresearch.risk.one_date import panel_of
 
 _NORMAL_KURTOSIS = 3.0

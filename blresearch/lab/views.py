@@ -10,8 +10,8 @@ import pandas as pd
 
 from blresearch.allocation import Constraints
 from blresearch.allocation.one_date import optimize, read_means
-from blresearch.arrays import Array
-from blresearch.errors import ConfigError, suggestion
+from blresearch.core.arrays import Array
+from blresearch.core.errors import ConfigError, suggestion
 from blresearch.lab.inputs import UNCONSTRAINED, Arguments, by_asset, experiment
 from blresearch.risk.labelled import read_covariance
 from blresearch.views.forecasts.calling import model_names

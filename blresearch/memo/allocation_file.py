@@ -9,23 +9,23 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import Constraints, Objective, Optimizer, Problem
-from blresearch.arrays import Array
-from blresearch.assets import Assets
-from blresearch.components import AssetValues, NonNegative, Positive, component
-from blresearch.components.fields import relative_to
-from blresearch.components.kinds import build, read_toml
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.components import AssetValues, NonNegative, Positive, component
+from blresearch.core.components.fields import relative_to
+from blresearch.core.components.kinds import build, read_toml
+from blresearch.core.errors import ConfigError, DataError, listing, within
+from blresearch.core.units import check_decimal
 from blresearch.costs import CostRates, basis_points
-from blresearch.data.reading import File
-from blresearch.data.reading.file import as_table_input
-from blresearch.data.reading.holdings import read_amounts, read_holdings
-from blresearch.data.reading.series import read_matrix
-from blresearch.errors import ConfigError, DataError, listing, within
+from blresearch.io import File
+from blresearch.io.file import as_table_input
+from blresearch.io.holdings import read_amounts, read_holdings
+from blresearch.io.series import read_matrix
 from blresearch.memo.portfolio import Allocation
 from blresearch.memo.stress import RiskInputs, Shocks
 from blresearch.memo.tables import MemoInputs, assemble
 from blresearch.risk.labelled import read_covariance
 from blresearch.strategies import Decision
-from blresearch.units import check_decimal
 from blresearch.views.forecasts.stated import View
 from blresearch.views.one_date import black_litterman
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from blresearch.allocation import Optimizer
-from blresearch.arrays import Array
 from blresearch.backtest.execute import forecast_all
 from blresearch.backtest.plan import Job, Plan, blaming
 from blresearch.backtest.step import Step
 from blresearch.backtest.stores import Store
 from blresearch.backtest.walk import Walk
 from blresearch.backtest.workers import Workers
-from blresearch.data.market import Panel
-from blresearch.errors import InfeasibleError
+from blresearch.core.arrays import Array
+from blresearch.core.errors import InfeasibleError
+from blresearch.market import Panel
 from blresearch.strategies import Holdings
 from blresearch.strategies.run_context import Forecasts, Peer, RunContext
 from blresearch.strategies.solver import Solver

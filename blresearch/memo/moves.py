@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array
 from blresearch.backtest.ledger import Ledger
 from blresearch.backtest.step import Step
 from blresearch.context import DecisionContext
+from blresearch.core.arrays import Array
+from blresearch.core.errors import Error
 from blresearch.costs import CostRates
-from blresearch.errors import Error
 from blresearch.memo.decisions import Decisions, statements_of, with_statements
 from blresearch.memo.figures import VIEW, view_name
 from blresearch.risk.covariance import Covariance

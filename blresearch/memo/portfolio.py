@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from blresearch.core.storage import save_tables
 from blresearch.memo.exhibits import page_html
 from blresearch.memo.figures import Figures
 from blresearch.memo.wording import paragraphs
-from blresearch.storage import save_tables
 
 FORMAT_VERSION = 2
 PAGE = "memo.html"

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from pydantic import PlainValidator, TypeAdapter, ValidationError
 
-from blresearch.arrays import Array, Positions
-from blresearch.components import AssetValues
 from blresearch.context import DecisionContext
-from blresearch.data.market import Panel
-from blresearch.errors import ConfigError, suggestion, within
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.components import AssetValues
+from blresearch.core.errors import ConfigError, suggestion, within
+from blresearch.core.units import check_decimal
+from blresearch.market import Panel
 from blresearch.report.crises import CRISES
 from blresearch.results.episodes import covers, period_bounds
 from blresearch.risk.covariance import Covariance
-from blresearch.units import check_decimal
 from blresearch.views import factors
 from blresearch.views.forecasts.baskets import Baskets, Categories
 from blresearch.views.forecasts.statements import Statement, category_names

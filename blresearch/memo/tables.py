@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import Optimizer, Problem
-from blresearch.arrays import Array
-from blresearch.assets import Assets
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.errors import ConfigError, Error
 from blresearch.costs import CostRates, kept_share
-from blresearch.data.market import Panel
-from blresearch.errors import ConfigError, Error
+from blresearch.market import Panel
 from blresearch.memo.figures import VIEW, view_name
 from blresearch.memo.portfolio import Allocation
 from blresearch.memo.stress import RiskInputs, Shocks, stress

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from blresearch.arrays import Array
 from blresearch.backtest.dates import contexts
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.workers import one_blas_thread
-from blresearch.data.market import Event, Panel
-from blresearch.data.reading.holdings import read_holdings
-from blresearch.errors import Error
+from blresearch.core.arrays import Array
+from blresearch.core.errors import Error
+from blresearch.io.holdings import read_holdings
+from blresearch.market import Event, Panel
 from blresearch.memo.decisions import Decisions, decide_today
 from blresearch.memo.moves import ended_views, why_it_moved
 from blresearch.memo.portfolio import Allocation

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Positions
-from blresearch.assets import Assets
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.assets import Assets
 from blresearch.results import Record
 
 

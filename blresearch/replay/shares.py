@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Positions
-from blresearch.errors import ConfigError
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.errors import ConfigError
 from blresearch.replay.terms import Terms, terms_of
 from blresearch.results import Record
 

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Mask
-from blresearch.data.market.bars import calendar_years
+from blresearch.core.arrays import Array, Mask
+from blresearch.market.bars import calendar_years
 from blresearch.replay.fees import Fees, fees_of
 from blresearch.results import Record
 

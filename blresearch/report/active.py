@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from blresearch.core.spans import Span
 from blresearch.inference.comparison import active_figures
 from blresearch.report.columns import ACTIVE, Column
 from blresearch.report.document import Block, Section, Sheet
@@ -14,7 +15,6 @@ from blresearch.report.style import Chart, axis
 from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.report.tables import Table
 from blresearch.results.measures import volatility
-from blresearch.spans import Span
 
 _BENCHMARK = Column("Benchmark", "", "What the figures in its row are measured against.")
 

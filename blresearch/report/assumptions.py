@@ -3,9 +3,9 @@
 from pathlib import PureWindowsPath
 from typing import Any
 
-from blresearch.errors import listing
+from blresearch.core.errors import listing
+from blresearch.core.spans import split
 from blresearch.report.tables import count
-from blresearch.spans import split
 
 _VENDORS = {
     "Yahoo": "Yahoo Finance",

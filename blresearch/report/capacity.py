@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from blresearch.core.storage import save_tables
 from blresearch.report import style
 from blresearch.report.columns import SUMMARY, Column
 from blresearch.report.document import Block, Figure, Section, Sheet, render_page
 from blresearch.report.tables import frame_table
-from blresearch.storage import save_tables
 
 COLUMNS = {
     "gross_return": Column("Before costs", ".2%", "Compound annual growth, had the same trades been free."),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Positions
+from blresearch.core.arrays import Positions
 from blresearch.report import style
 from blresearch.report.document import Widget
 from blresearch.report.payload import Exact

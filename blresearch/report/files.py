@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from blresearch.errors import StorageError
+from blresearch.core.errors import StorageError
+from blresearch.core.storage import frame_bytes, page_bytes, refuse_foreign_files, write_folder
 from blresearch.report.page import page_html
 from blresearch.results import Record
 from blresearch.results.folder import COMPARISON, ORDERS, REPORT
-from blresearch.storage import frame_bytes, page_bytes, refuse_foreign_files, write_folder
 
 
 def write_report(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.errors import ConfigError, suggestion
+from blresearch.core.errors import ConfigError, suggestion
 from blresearch.report import style
 from blresearch.report.columns import RATIOS, SUMMARY
 from blresearch.report.style import Chart, axis, escape

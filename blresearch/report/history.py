@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from blresearch.core.spans import Span, to_bars
 from blresearch.report.series import Trace, days, strategies_as_lines, through_time
 from blresearch.report.style import Chart, axis
 from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.results.measures import annualised, sharpe_ratio
-from blresearch.spans import Span, to_bars
 
 _WIDE_RANGE = 5
 _COUNTS = [step * 10**power for power in range(5) for step in (1, 2, 5)]

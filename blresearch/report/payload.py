@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from blresearch.arrays import Array
+from blresearch.core.arrays import Array
 from blresearch.report.style import Chart, page_layout
 
 _LEAST_SHARED = 24  # A shorter list of dates is not worth a reference.

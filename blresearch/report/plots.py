@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from blresearch.components.fields import last_day
-from blresearch.errors import ConfigError
+from blresearch.core.components.fields import last_day
+from blresearch.core.errors import ConfigError
+from blresearch.core.spans import Span
 from blresearch.inference import compare
 from blresearch.inference.own_returns import check_whole
 from blresearch.report import (
@@ -24,7 +25,6 @@ from blresearch.report.style import Chart, to_figure
 from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.results import Record
 from blresearch.results.episodes import checked_day
-from blresearch.spans import Span
 
 Names = str | Iterable[str] | None
 _MOST_ASSETS = 200

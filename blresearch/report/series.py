@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Positions
+from blresearch.core.arrays import Array, Positions
 from blresearch.report import style
 from blresearch.report.subject import NothingToDrawError, Subject
 

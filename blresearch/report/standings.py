@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch import inference
-from blresearch.arrays import Array
+from blresearch.core.arrays import Array
 from blresearch.report import style
 from blresearch.report.series import Trace
 from blresearch.report.style import Chart, axis, chart, escape

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.errors import ConfigError
+from blresearch.core.errors import ConfigError
 from blresearch.report import style
 from blresearch.report.history import years_in_words
 from blresearch.report.series import columns_as_lines, through_time

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from blresearch.errors import ConfigError
+from blresearch.core.errors import ConfigError
 from blresearch.inference import active_comparison, compare, leading_metric
 from blresearch.inference.comparison import benchmark_strategy, check_metric, trackers
 from blresearch.inference.risk import risk_table

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Positions
+from blresearch.core.arrays import Array, Positions
 from blresearch.report import style
 from blresearch.report.series import Trace, date_axis, days, through_time
 from blresearch.report.strategy_charts import labels_of, title_of

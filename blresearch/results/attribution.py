@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from blresearch.allocation.problem import Deferred
-from blresearch.arrays import Array
 from blresearch.backtest.record import BacktestRecord
+from blresearch.core.arrays import Array
 from blresearch.results.run import Run
 from blresearch.results.schemas import coded, make
 

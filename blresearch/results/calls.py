@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.views.forecasts.views import Views
 
 _NO_NET_WEIGHT = 1e-9

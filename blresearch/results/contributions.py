@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array
 from blresearch.backtest.record import BacktestRecord
+from blresearch.core.arrays import Array
 from blresearch.results.model_weights import SAME, PastDecisions
 from blresearch.results.performance import summary
 from blresearch.results.run import Run

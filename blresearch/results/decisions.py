@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from blresearch.backtest.record import BacktestRecord
-from blresearch.data.market import Event
+from blresearch.market import Event
 from blresearch.results.risk_ratios import risk_by_period
 from blresearch.results.run import Run
 from blresearch.results.schemas import coded, from_rows, make

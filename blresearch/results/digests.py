@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from blresearch.data.market import Panel
+from blresearch.market import Panel
 from blresearch.results.run import Run
 from blresearch.results.schemas import make, plain
 

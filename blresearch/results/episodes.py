@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from blresearch.components import Day
-from blresearch.components.fields import first_day, last_day
-from blresearch.errors import ConfigError
+from blresearch.core.components import Day
+from blresearch.core.components.fields import first_day, last_day
+from blresearch.core.errors import ConfigError
 
 # A fall, or a shortfall from the peak, below this is rounding.
 _DUST = 1e-12

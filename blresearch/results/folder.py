@@ -15,11 +15,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from blresearch.components.fingerprint import file_digest
-from blresearch.errors import StorageError, listing
-from blresearch.results.migration import completed_manifest
-from blresearch.results.schemas import FORMAT_VERSION, SCHEMAS
-from blresearch.storage import (
+from blresearch.core.components.fingerprint import file_digest
+from blresearch.core.errors import StorageError, listing
+from blresearch.core.storage import (
     DRAFT,
     LOCK,
     MANIFEST,
@@ -30,6 +28,8 @@ from blresearch.storage import (
     put,
     write_folder,
 )
+from blresearch.results.migration import completed_manifest
+from blresearch.results.schemas import FORMAT_VERSION, SCHEMAS
 
 UNFINISHED = "unfinished"
 COMPARISON, REPORT, ORDERS = "comparison.parquet", "report.html", "orders.parquet"

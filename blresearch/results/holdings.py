@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
-from blresearch.components.fields import last_day
-from blresearch.errors import ConfigError
+from blresearch.core.arrays import Array
+from blresearch.core.components.fields import last_day
+from blresearch.core.errors import ConfigError
 from blresearch.results.episodes import checked_day
 from blresearch.results.measures import NO_RISK
 from blresearch.results.record import Record

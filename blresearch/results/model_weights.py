@@ -9,12 +9,12 @@ import numpy as np
 from blresearch.allocation import Constraints
 from blresearch.allocation.problem import RiskRatios
 from blresearch.allocation.sharing import TiltOf, shared_among
-from blresearch.arrays import Array
 from blresearch.backtest.dates import contexts
 from blresearch.backtest.record import BacktestRecord
-from blresearch.components import key
 from blresearch.context import DecisionContext
-from blresearch.errors import EstimationError, InfeasibleError
+from blresearch.core.arrays import Array
+from blresearch.core.components import key
+from blresearch.core.errors import EstimationError, InfeasibleError
 from blresearch.results.run import Run
 from blresearch.risk.covariance import Covariance
 from blresearch.strategies import Inputs

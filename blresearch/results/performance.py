@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from blresearch.arrays import Array
 from blresearch.backtest.record import BacktestRecord
+from blresearch.core.arrays import Array
 from blresearch.results.measures import certainty_equivalent, sharpe_ratio, volatility
 from blresearch.results.run import Run
 from blresearch.results.schemas import from_rows, make

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from blresearch.errors import ConfigError, suggestion
+from blresearch.core.errors import ConfigError, suggestion
 from blresearch.results.names import StrategyNames
 from blresearch.results.schemas import SCHEMAS, plain
 from blresearch.results.tables import Tables

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.data.market import Panel
+from blresearch.market import Panel
 from blresearch.results.digests import digest_frame, lone_assets
 from blresearch.results.record import Record
 

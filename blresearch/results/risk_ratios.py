@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from blresearch.arrays import Array
 from blresearch.backtest.record import BacktestRecord
+from blresearch.core.arrays import Array
 from blresearch.results.measures import volatility
 from blresearch.results.performance import fitted
 from blresearch.results.run import Run

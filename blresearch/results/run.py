@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from blresearch.arrays import Array
 from blresearch.backtest.dates import contexts
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.stores import Store
-from blresearch.components import key, label
-from blresearch.data.market import Event
-from blresearch.data.market.references import MarketIndex
+from blresearch.core.arrays import Array
+from blresearch.core.components import key, label
+from blresearch.market import Event
+from blresearch.market.references import MarketIndex
 from blresearch.results.names import Benchmark, benchmark_names
 from blresearch.risk.covariance import condition_number
 

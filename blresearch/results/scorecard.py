@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from blresearch.arrays import Array
 from blresearch.backtest.record import BacktestRecord
-from blresearch.components import key
+from blresearch.core.arrays import Array
+from blresearch.core.components import key
 from blresearch.results.calls import Calls
 from blresearch.results.contributions import contributions, has_contributions
 from blresearch.results.decisions import confidence_by_model

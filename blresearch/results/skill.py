@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Mask
+from blresearch.core.arrays import Array, Mask
 from blresearch.results.calls import Calls
 from blresearch.views.information import Mean, newey_west, timing_correlations, timing_scores
 from blresearch.views.ranks import FEWEST_ASSETS, Ordering, cosines

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
+from blresearch.core.arrays import Array
 from blresearch.results.skill import Part, Skill
 from blresearch.views.information import newey_west
 from blresearch.views.ranks import cosines

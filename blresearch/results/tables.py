@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.workers import one_blas_thread
-from blresearch.errors import StorageError
+from blresearch.core.errors import StorageError
 from blresearch.results import (
     attribution,
     costs,

@@ -5,12 +5,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.data.market import History, Panel
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.spans import default_window
+from blresearch.market import History, Panel
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.moments import Moments
 from blresearch.risk.young import padded_window
-from blresearch.spans import default_window
 
 _SAME = 1e-12  # Two returns this close differ by rounding alone.
 _RECENT_BARS = 4

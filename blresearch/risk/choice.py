@@ -2,8 +2,8 @@
 
 from typing import Annotated, Any
 
-from blresearch.components import label, role
-from blresearch.errors import ConfigError
+from blresearch.core.components import label, role
+from blresearch.core.errors import ConfigError
 from blresearch.risk.base import CovarianceModel
 from blresearch.risk.estimators import ShrunkCorrelation
 from blresearch.risk.rolling import Estimator

@@ -7,7 +7,7 @@ from typing import Protocol, TypeGuard
 
 import numpy as np
 
-from blresearch.arrays import Array, Positions
+from blresearch.core.arrays import Array, Positions
 from blresearch.risk.linalg import Cholesky, square_root
 
 _EXACT_UP_TO = 600  # Past this many assets, a full spectrum costs several times a Lanczos iteration.

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from blresearch.components import Share, component
+from blresearch.core.components import Share, component
+from blresearch.core.spans import Span, default_window, to_bars
 from blresearch.risk import shrinkage
 from blresearch.risk.covariance import Covariance, DenseCovariance
 from blresearch.risk.moments import Moments
 from blresearch.risk.rolling import Estimator
 from blresearch.risk.spiked import factored_correlation
-from blresearch.spans import Span, default_window, to_bars
 
 # Up to this many assets, the whole spectrum costs little more than its leading part.
 _MOST_DENSE = 100

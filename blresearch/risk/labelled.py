@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
-from blresearch.assets import Assets
-from blresearch.errors import DataError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.errors import DataError, listing
+from blresearch.core.units import check_variances
 from blresearch.risk.covariance import (
     Covariance,
     DenseCovariance,
@@ -19,7 +20,6 @@ from blresearch.risk.covariance import (
     has_named_factors,
     has_negative_variance,
 )
-from blresearch.units import check_variances
 
 # A covariance typed from a table is symmetric only to its printed precision.
 _ROUNDING = 1e-6

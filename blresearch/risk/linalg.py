@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg.blas import dgemm, dtrsm, dtrsv
 from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf, dsyevd
 
-from blresearch.arrays import Array
+from blresearch.core.arrays import Array
 
 # A variable with less than this share of its variance unexplained by the others is redundant. Rounding
 # leaves about 1e-14 in a matrix that is truly singular, and real near-duplicates sit above 1e-8.

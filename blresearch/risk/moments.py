@@ -4,7 +4,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.risk.linalg import add_products
 
 # Rounding grows with the squares that have passed through a column. Start afresh once they are this many

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
-from blresearch.data.market import History, Market, Panel
-from blresearch.errors import DataError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.errors import DataError, listing
+from blresearch.market import History, Market, Panel
 from blresearch.risk import CovarianceModel, DefaultCovariance, Estimator, as_covariance_model
 from blresearch.risk.labelled import FactorCovariance, labelled
 

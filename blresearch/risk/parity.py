@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blresearch.arrays import Array
+from blresearch.core.arrays import Array
 from blresearch.risk.covariance import Covariance
 
 # On each share of risk. Rounding leaves about 1e-15 unless assets hedge each other almost perfectly.

@@ -6,15 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from blresearch.arrays import Positions
-from blresearch.components import component
-from blresearch.data.market import History
-from blresearch.errors import ConfigError, EstimationError, listing
+from blresearch.core.arrays import Positions
+from blresearch.core.components import component
+from blresearch.core.errors import ConfigError, EstimationError, listing
+from blresearch.core.spans import EXPANDING, Span, Window, default_window, to_bars
+from blresearch.market import History
 from blresearch.risk.base import WHY_CONSTANT, CovarianceModel, RiskWalk, without_constant
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.moments import Moments, RollingMoments
 from blresearch.risk.young import ExpandingBackfill, backfill
-from blresearch.spans import EXPANDING, Span, Window, default_window, to_bars
 
 # A per-bar variance below this, a volatility of a millionth of a percent, is rounding.
 _NO_VARIANCE = 1e-16

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from blresearch.arrays import Array
-from blresearch.components import component
-from blresearch.components.estimators import final_estimator, seeded_clone
-from blresearch.errors import ConfigError, EstimationError
+from blresearch.core.arrays import Array
+from blresearch.core.components import component
+from blresearch.core.components.estimators import final_estimator, seeded_clone
+from blresearch.core.errors import ConfigError, EstimationError
+from blresearch.core.spans import Window
 from blresearch.risk.covariance import DenseCovariance, has_negative_variance
 from blresearch.risk.moments import Moments
 from blresearch.risk.rolling import Estimator
-from blresearch.spans import Window
 
 
 @component

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array
+from blresearch.core.arrays import Array
 from blresearch.risk.linalg import add_products, positive_eigenpairs
 from blresearch.risk.moments import Moments
 

@@ -6,7 +6,7 @@ spiked covariance model, in which all other eigenvalues are equal.
 
 import numpy as np
 
-from blresearch.arrays import Array
+from blresearch.core.arrays import Array
 from blresearch.risk.covariance import FactoredCovariance
 from blresearch.risk.linalg import positive_eigenpairs, whitened
 from blresearch.risk.moments import Moments

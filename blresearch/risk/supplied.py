@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
-from blresearch.components import Positive, component
-from blresearch.data.market import History, Panel
-from blresearch.data.market.as_of import as_of
-from blresearch.data.reading import File, Schema, load
-from blresearch.data.reading.file import version_of
-from blresearch.errors import ConfigError, DataError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.components import Positive, component
+from blresearch.core.errors import ConfigError, DataError, listing
+from blresearch.core.spans import Span, default_window, to_bars
+from blresearch.core.units import PERCENT
+from blresearch.io import File, Schema, load
+from blresearch.io.file import version_of
+from blresearch.market import History, Panel
+from blresearch.market.as_of import as_of
 from blresearch.risk.base import CovarianceModel, RiskWalk
 from blresearch.risk.supplied_walk import SuppliedWalk, VendorTables
 from blresearch.risk.vendor_tables import Matrices, StackedInput, read_matrices
-from blresearch.spans import Span, default_window, to_bars
-from blresearch.units import PERCENT
 
 # Monthly variances are 12 times too small, and percent squared 10,000 times too large.
 _PLAUSIBLE = (1 / 7, 30.0)

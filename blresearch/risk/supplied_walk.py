@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Positions
-from blresearch.data.market import History
-from blresearch.data.market.as_of import as_of
-from blresearch.data.market.bars import usual_days
-from blresearch.data.reading import names
-from blresearch.errors import DataError, listing
+from blresearch.core.arrays import Positions
+from blresearch.core.errors import DataError, listing
+from blresearch.io import names
+from blresearch.market import History
+from blresearch.market.as_of import as_of
+from blresearch.market.bars import usual_days
 from blresearch.risk.base import RiskWalk
 from blresearch.risk.covariance import Covariance, FactoredCovariance
 from blresearch.risk.vendor_tables import Matrices

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Positions
-from blresearch.components import component
-from blresearch.components.users import Adapter, reported_as, stated_warmup
-from blresearch.data.market import History, Panel
-from blresearch.data.market.panel import row_after
-from blresearch.errors import EstimationError
+from blresearch.core.arrays import Positions
+from blresearch.core.components import component
+from blresearch.core.components.users import Adapter, reported_as, stated_warmup
+from blresearch.core.errors import EstimationError
+from blresearch.core.spans import EXPANDING
+from blresearch.market import History, Panel
+from blresearch.market.panel import row_after
 from blresearch.risk.base import CovarianceModel, RiskWalk
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.labelled import read_covariance
-from blresearch.spans import EXPANDING
 
 
 @component

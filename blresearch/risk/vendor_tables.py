@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from pydantic import PlainValidator
 
-from blresearch.arrays import Array, Positions
-from blresearch.data.reading import Schema, Table, asset_column, names, numeric_columns, read, value_column
-from blresearch.data.reading.file import as_table_input
-from blresearch.errors import ConfigError, DataError, listing
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.errors import ConfigError, DataError, listing
+from blresearch.io import Schema, Table, asset_column, names, numeric_columns, read, value_column
+from blresearch.io.file import as_table_input
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.labelled import checked_matrix
 

@@ -11,12 +11,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.data.market import History
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.spans import is_daily
+from blresearch.market import History
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.linalg import Cholesky
 from blresearch.risk.moments import Moments, RollingMoments
-from blresearch.spans import is_daily
 
 _ROWS_PER_REGRESSOR = 10
 _CLOSEST = 4

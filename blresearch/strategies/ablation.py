@@ -1,6 +1,6 @@
 """Variants that show what each model adds to an ensemble."""
 
-from blresearch.errors import ConfigError
+from blresearch.core.errors import ConfigError
 from blresearch.strategies.base import Strategy
 from blresearch.strategies.users import as_strategy
 from blresearch.views.forecasts.calling import model_names

@@ -4,12 +4,12 @@ from dataclasses import field
 
 import numpy as np
 
-from blresearch.arrays import Array
-from blresearch.assets import Assets
-from blresearch.components import AssetValues, Positive, component
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.components import AssetValues, Positive, component
+from blresearch.core.units import check_decimal
 from blresearch.strategies.base import Allocator, Decision, Inputs, Models, Strategy
 from blresearch.strategies.run_context import RunContext
-from blresearch.units import check_decimal
 
 Band = Positive | AssetValues
 BAND = "band"

@@ -9,10 +9,10 @@ import numpy as np
 
 from blresearch.allocation import Problem
 from blresearch.allocation.problem import Deferred, RiskRatios
-from blresearch.arrays import Array, Positions
 from blresearch.context import DecisionContext
-from blresearch.data.market import Panel
-from blresearch.errors import ConfigError
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.errors import ConfigError
+from blresearch.market import Panel
 from blresearch.risk import CovarianceModel
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
-from blresearch.arrays import Array
 from blresearch.context import DecisionContext
+from blresearch.core.arrays import Array
 from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Baskets

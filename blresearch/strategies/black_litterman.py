@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from copy import copy, deepcopy
 from typing import Any, Literal
 
-from blresearch.components import component, key, label
-from blresearch.components.grids import replace
 from blresearch.context import DecisionContext
-from blresearch.errors import ConfigError
+from blresearch.core.components import component, key, label
+from blresearch.core.components.grids import replace
+from blresearch.core.errors import ConfigError
 from blresearch.strategies.base import Models, Strategy
 from blresearch.strategies.beliefs import BeliefModel, Replaced
 from blresearch.strategies.run_context import RunContext

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blresearch.allocation.scenarios import Scenarios
-from blresearch.arrays import Array, Mask
-from blresearch.components import Positive, Share, component
 from blresearch.context import DecisionContext
-from blresearch.errors import ConfigError, EstimationError
+from blresearch.core.arrays import Array, Mask
+from blresearch.core.components import Positive, Share, component
+from blresearch.core.errors import ConfigError, EstimationError
 from blresearch.risk import AnyCovariance, Sample
 from blresearch.risk.moments import Moments
 from blresearch.strategies.base import Models

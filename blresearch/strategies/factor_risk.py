@@ -7,15 +7,15 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from blresearch.arrays import Array
-from blresearch.components import component
-from blresearch.data.market import History, Panel
-from blresearch.data.reading.file import Names
-from blresearch.errors import ConfigError, DataError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.components import component
+from blresearch.core.errors import ConfigError, DataError, listing
+from blresearch.core.spans import Span, default_window, to_bars
+from blresearch.io.file import Names
+from blresearch.market import History, Panel
 from blresearch.risk.base import CovarianceModel, RiskWalk
 from blresearch.risk.factors.exposures import MARKET, Exposures
 from blresearch.risk.factors.walk import FactorWalk, statistical_names
-from blresearch.spans import Span, default_window, to_bars
 from blresearch.views.forecasts.calling import as_list, first_row_of, may_keep_state, model_names, models_of
 from blresearch.views.forecasts.signal import Input, Signal, columns_of
 

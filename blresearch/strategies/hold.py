@@ -5,14 +5,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from blresearch.components import Positive, component
 from blresearch.context import DecisionContext
-from blresearch.errors import ConfigError
+from blresearch.core.components import Positive, component
+from blresearch.core.errors import ConfigError
+from blresearch.core.units import check_decimal
 from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
 from blresearch.strategies.bands import Banded
 from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, Models
 from blresearch.strategies.run_context import RunContext
-from blresearch.units import check_decimal
 from blresearch.views.priors import AnyBenchmark, BenchmarkRule, Levered, as_rule, covering
 
 

@@ -12,12 +12,12 @@ from blresearch.allocation import (
     Optimizer,
 )
 from blresearch.allocation.calibration import Calibration
-from blresearch.components import NonNegative, Positive, component, fields_of
-from blresearch.data.market import Panel
-from blresearch.data.market.panel import row_after
-from blresearch.errors import ConfigError
+from blresearch.core.components import NonNegative, Positive, component, fields_of
+from blresearch.core.errors import ConfigError
+from blresearch.core.spans import to_bars
+from blresearch.market import Panel
+from blresearch.market.panel import row_after
 from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
-from blresearch.spans import to_bars
 from blresearch.strategies.bands import Banded
 from blresearch.strategies.base import Models
 from blresearch.strategies.beliefs import BeliefModel

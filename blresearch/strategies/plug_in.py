@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from blresearch.components import component
-from blresearch.components.grids import replace
 from blresearch.context import DecisionContext
+from blresearch.core.components import component
+from blresearch.core.components.grids import replace
 from blresearch.risk import AnyCovariance, Sample
 from blresearch.strategies.base import Models, Strategy
 from blresearch.strategies.beliefs import BeliefModel, Replaced

@@ -6,8 +6,8 @@ import numpy as np
 
 from blresearch.allocation import Constraints, Costs, Optimizer, Problem, Scenarios, Solution
 from blresearch.context import DecisionContext
+from blresearch.core.spans import to_bars
 from blresearch.risk.young import padded_window, with_young_assets
-from blresearch.spans import to_bars
 from blresearch.strategies.base import Holdings, Inputs
 from blresearch.strategies.beliefs import Assessment
 from blresearch.strategies.run_context import RunContext

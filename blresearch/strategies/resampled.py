@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 from blresearch.allocation import Resampler
 from blresearch.allocation.resampling import Draws, Seed
-from blresearch.arrays import Array
-from blresearch.components import component, role
-from blresearch.components.grids import replace
-from blresearch.data.market import Panel
-from blresearch.errors import ConfigError
+from blresearch.core.arrays import Array
+from blresearch.core.components import component, role
+from blresearch.core.components.grids import replace
+from blresearch.core.errors import ConfigError
+from blresearch.core.spans import Span, to_bars
+from blresearch.market import Panel
 from blresearch.risk import CovarianceModel
-from blresearch.spans import Span, to_bars
 from blresearch.strategies.bands import Banded
 from blresearch.strategies.base import Allocator, Decision, Inputs, Models, Strategy
 from blresearch.strategies.optimized import Optimized

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from blresearch.arrays import Array
-from blresearch.assets import Assets
-from blresearch.components import key
 from blresearch.context import DecisionContext, Trading
-from blresearch.errors import listing
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.components import key
+from blresearch.core.errors import listing
 from blresearch.views.forecasts.views import Views, ViewSet
 from blresearch.views.priors import BenchmarkRule, PortfolioRule
 

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from blresearch.arrays import Array, Positions
-from blresearch.components import component
-from blresearch.errors import ConfigError, suggestion
-from blresearch.spans import EXPANDING, Window, to_bars
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.components import component
+from blresearch.core.errors import ConfigError, suggestion
+from blresearch.core.spans import EXPANDING, Window, to_bars
 from blresearch.strategies.bands import Banded
 from blresearch.strategies.base import Allocator, Decision, Inputs, Models
 from blresearch.strategies.run_context import RunContext

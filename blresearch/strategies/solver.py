@@ -8,9 +8,9 @@ from blresearch.allocation import Optimizer, Problem
 from blresearch.allocation.calibration import Calibration
 from blresearch.allocation.objectives import NoPremium
 from blresearch.allocation.problem import Solution
-from blresearch.arrays import Array
 from blresearch.context import DecisionContext
-from blresearch.errors import DataError, Error, EstimationError, InfeasibleError
+from blresearch.core.arrays import Array
+from blresearch.core.errors import DataError, Error, EstimationError, InfeasibleError
 from blresearch.strategies.base import Allocator, Decision, Inputs
 from blresearch.strategies.beliefs import BeliefModel
 from blresearch.strategies.problems import ProblemMaker

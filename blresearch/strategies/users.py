@@ -5,15 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from blresearch.components import component
-from blresearch.components.users import Adapter, implements, reported_as, stated_warmup
-from blresearch.data.market import Panel
-from blresearch.data.market.panel import row_after
-from blresearch.errors import EstimationError, within
+from blresearch.core.components import component
+from blresearch.core.components.users import Adapter, implements, reported_as, stated_warmup
+from blresearch.core.errors import EstimationError, within
+from blresearch.core.units import check_decimal
+from blresearch.market import Panel
+from blresearch.market.panel import row_after
 from blresearch.strategies.bands import Band, WithinBand
 from blresearch.strategies.base import Allocator, Decision, Inputs, Models, Strategy
 from blresearch.strategies.run_context import RunContext
-from blresearch.units import check_decimal
 from blresearch.views.priors.users import held_among_members
 
 _MOST_WEIGHT = 10.0  # Ten times wealth in one asset is a weight in percent.

@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import PlainValidator
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
-from blresearch.arrays import Array
-from blresearch.components import component, label
-from blresearch.components.grids import replace
 from blresearch.context import DecisionContext
-from blresearch.errors import ConfigError, EstimationError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.components import component, label
+from blresearch.core.components.grids import replace
+from blresearch.core.errors import ConfigError, EstimationError, listing
 from blresearch.strategies.base import Models, Strategy
 from blresearch.strategies.optimized import ReturnSeeking
 from blresearch.strategies.run_context import RunContext

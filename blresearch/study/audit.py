@@ -11,9 +11,9 @@ from blresearch.backtest.execute import execute
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import Store
 from blresearch.backtest.workers import Workers, one_blas_thread
-from blresearch.data.market import Market, Panel
-from blresearch.data.sources.base import Source
-from blresearch.errors import ConfigError, listing
+from blresearch.core.errors import ConfigError, listing
+from blresearch.market import Market, Panel
+from blresearch.sources.base import Source
 from blresearch.study.leakage import too_good
 from blresearch.study.running import Runner, as_market
 from blresearch.study.settings import StudySettings

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
 from blresearch.backtest.stores import Store
-from blresearch.components.grids import replace
-from blresearch.data.market import Market
-from blresearch.errors import ConfigError, DataError, InfeasibleError, within
+from blresearch.core.arrays import Array
+from blresearch.core.components.grids import replace
+from blresearch.core.errors import ConfigError, DataError, InfeasibleError, within
+from blresearch.market import Market
 from blresearch.results.measures import sharpe_ratio, volatility
 from blresearch.study.result import Result
 from blresearch.study.running import Runner

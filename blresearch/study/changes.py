@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.errors import ConfigError, listing
+from blresearch.core.errors import ConfigError, listing
 from blresearch.results.restated import Restated, restated
 from blresearch.study.manifest import without_folders
 from blresearch.study.result import Result, load_result

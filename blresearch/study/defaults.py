@@ -6,9 +6,9 @@ from collections.abc import Container
 from typing import Any
 
 from blresearch.backtest.plan import blaming
-from blresearch.components.identity import kind_of
-from blresearch.components.kinds import find_kind
-from blresearch.errors import ConfigError, suggestion
+from blresearch.core.components.identity import kind_of
+from blresearch.core.components.kinds import find_kind
+from blresearch.core.errors import ConfigError, suggestion
 
 _POLICY = "policy"
 _WRAPPED = "strategy"

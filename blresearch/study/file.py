@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from blresearch.backtest.plan import blaming
-from blresearch.components.fields import relative_to
-from blresearch.components.grids import grid, parts_at
-from blresearch.components.kinds import build, read_toml
-from blresearch.data.sources.base import Source
-from blresearch.errors import ConfigError, within
+from blresearch.core.components.fields import relative_to
+from blresearch.core.components.grids import grid, parts_at
+from blresearch.core.components.kinds import build, read_toml
+from blresearch.core.errors import ConfigError, within
+from blresearch.sources.base import Source
 from blresearch.strategies import Strategy
 from blresearch.strategies.ablation import ablate
 from blresearch.study.defaults import with_defaults

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from blresearch.arrays import Positions
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import Store
+from blresearch.core.arrays import Positions
+from blresearch.core.spans import to_bars
 from blresearch.results.calls import Calls
 from blresearch.results.skill import Bets, Outcomes
-from blresearch.spans import to_bars
 from blresearch.views.forecasts.views import Views
 
 _MONTH = 1 / 12

@@ -11,15 +11,15 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from blresearch.backtest.plan import Job
-from blresearch.components import describe, label
-from blresearch.components.fingerprint import Fingerprint
-from blresearch.components.identity import ABSOLUTE_PATH
-from blresearch.data.market import Market, Panel
-from blresearch.data.sources.base import Source
-from blresearch.errors import Error
+from blresearch.core.components import describe, label
+from blresearch.core.components.fingerprint import Fingerprint
+from blresearch.core.components.identity import ABSOLUTE_PATH
+from blresearch.core.errors import Error
+from blresearch.market import Market, Panel
 from blresearch.results.folder import FILES
 from blresearch.results.run import Run
 from blresearch.results.schemas import FORMAT_VERSION
+from blresearch.sources.base import Source
 from blresearch.study.settings import StudySettings
 
 _PACKAGES = ("blresearch", "numpy", "pandas", "scipy", "scikit-learn", "pyarrow", "daqp", "clarabel")

@@ -6,9 +6,9 @@ import numpy as np
 
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import Store
-from blresearch.components import fields_of, key
-from blresearch.data.market import Event
-from blresearch.errors import listing
+from blresearch.core.components import fields_of, key
+from blresearch.core.errors import listing
+from blresearch.market import Event
 
 
 def tau_notes(plan: Plan, store: Store) -> list[Event]:

@@ -8,14 +8,14 @@ from typing import Any
 from blresearch.backtest.execute import Progress, execute
 from blresearch.backtest.stores import DiskStore, Store
 from blresearch.backtest.workers import one_blas_thread, start_workers
-from blresearch.components.fingerprint import Fingerprint
-from blresearch.data.market import Event, Market
-from blresearch.data.sources.base import Source
-from blresearch.errors import ConfigError, Error, listing
+from blresearch.core.components.fingerprint import Fingerprint
+from blresearch.core.errors import ConfigError, Error, listing
+from blresearch.core.storage import MANIFEST
+from blresearch.market import Event, Market
 from blresearch.results.folder import RunFolder, write_json
 from blresearch.results.run import Run
 from blresearch.results.tables import BuiltTables, write_tables
-from blresearch.storage import MANIFEST
+from blresearch.sources.base import Source
 from blresearch.study.manifest import fingerprint, manifest
 from blresearch.study.notes import tau_notes
 from blresearch.study.progress import progress_bars

@@ -8,17 +8,17 @@ from pydantic import Field, PlainValidator
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
 from blresearch.backtest.plan import Plan
-from blresearch.components import Day, NonNegative, Positive, component
-from blresearch.components.fields import first_day, last_day
-from blresearch.components.grids import MAX_STRATEGIES
+from blresearch.core.components import Day, NonNegative, Positive, component
+from blresearch.core.components.fields import first_day, last_day
+from blresearch.core.components.grids import MAX_STRATEGIES
+from blresearch.core.errors import ConfigError, DataError, suggestion
+from blresearch.core.spans import Span, is_daily
 from blresearch.costs import BasisPoints, CostModel, MarketImpact, dated_rates
-from blresearch.data.market import Panel
-from blresearch.data.market.references import MarketIndex, read_index
-from blresearch.data.reading.file import as_table_input
-from blresearch.data.reading.formats import SUFFIXES
-from blresearch.errors import ConfigError, DataError, suggestion
+from blresearch.io.file import as_table_input
+from blresearch.io.formats import SUFFIXES
+from blresearch.market import Panel
+from blresearch.market.references import MarketIndex, read_index
 from blresearch.memo.stress import Shocks
-from blresearch.spans import Span, is_daily
 from blresearch.strategies import Strategy
 from blresearch.strategies.users import as_strategy
 

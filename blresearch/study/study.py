@@ -9,15 +9,15 @@ from typing import Any
 import pandas as pd
 
 from blresearch.backtest.plan import blaming
-from blresearch.components import Day, component
-from blresearch.components.fields import last_day
-from blresearch.components.grids import replace
-from blresearch.data.market import Market
-from blresearch.data.sources.base import Source
-from blresearch.errors import ConfigError, Error, listing, suggestion, within
+from blresearch.core.components import Day, component
+from blresearch.core.components.fields import last_day
+from blresearch.core.components.grids import replace
+from blresearch.core.errors import ConfigError, Error, listing, suggestion, within
+from blresearch.market import Market
 from blresearch.memo.portfolio import Allocation
 from blresearch.memo.stress import Shocks
 from blresearch.memo.today import allocate
+from blresearch.sources.base import Source
 from blresearch.strategies.ablation import ablate
 from blresearch.study.audit import Audit, audit
 from blresearch.study.capacity import capacity

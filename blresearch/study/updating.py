@@ -19,9 +19,9 @@ from blresearch.backtest.execute import fresh, state_of
 from blresearch.backtest.packing import pack, unpack
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import Store
-from blresearch.components.fingerprint import Fingerprint, file_digest
-from blresearch.data.market import History, Panel
-from blresearch.errors import Error, StorageError, listing
+from blresearch.core.components.fingerprint import Fingerprint, file_digest
+from blresearch.core.errors import Error, StorageError, listing
+from blresearch.market import History, Panel
 from blresearch.results.digests import digest_frame
 from blresearch.results.folder import FORECASTS
 from blresearch.results.restated import changed_digests, restated

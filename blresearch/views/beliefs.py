@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.allocation import Scenarios
-from blresearch.arrays import Array
-from blresearch.errors import Error
+from blresearch.core.arrays import Array
+from blresearch.core.errors import Error
 from blresearch.risk.covariance import Covariance, DenseCovariance
 from blresearch.views.confidence import Blender
 from blresearch.views.effects import blend

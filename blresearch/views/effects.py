@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask
-from blresearch.errors import EstimationError, listing
+from blresearch.core.arrays import Array, Mask
+from blresearch.core.errors import EstimationError, listing
 from blresearch.risk.covariance import Covariance
 from blresearch.views.confidence import Blender
 from blresearch.views.forecasts.views import ViewSet

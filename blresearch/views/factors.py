@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from blresearch.arrays import Array, Positions
-from blresearch.data.market import History, Panel
-from blresearch.data.reading.names import folded
-from blresearch.errors import ConfigError
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.errors import ConfigError
+from blresearch.core.units import typical_size
+from blresearch.io.names import folded
+from blresearch.market import History, Panel
 from blresearch.risk.covariance import Covariance, FactoredCovariance
-from blresearch.units import typical_size
 
 WINDOW = "5y"
 FEWEST_PERIODS = 12

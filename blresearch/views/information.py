@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
+from blresearch.core.arrays import Array
 
 _FEWEST_DATES = 3
 _NORMAL_QUANTILE = 1.959964

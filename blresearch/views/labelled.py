@@ -8,11 +8,11 @@ import pandas as pd
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
 from blresearch.allocation.one_date import ByAsset, read_benchmark, read_means
-from blresearch.arrays import Array
-from blresearch.assets import Assets
 from blresearch.context import Cache
-from blresearch.data.reading.membership import read_categories
-from blresearch.errors import ConfigError, DataError, listing, within
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.errors import ConfigError, DataError, listing, within
+from blresearch.io.membership import read_categories
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.labelled import FactorCovariance, read_covariance
 from blresearch.views.beliefs import Beliefs

@@ -9,8 +9,8 @@ import pandas as pd
 
 from blresearch.allocation import Constraints
 from blresearch.allocation.one_date import ByAsset, optimize
-from blresearch.components import Positive, component
-from blresearch.errors import ConfigError, EstimationError, within
+from blresearch.core.components import Positive, component
+from blresearch.core.errors import ConfigError, EstimationError, within
 from blresearch.risk.labelled import FactorCovariance, labelled, read_covariance
 from blresearch.views.beliefs import Beliefs, posterior
 from blresearch.views.confidence import (

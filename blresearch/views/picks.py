@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.risk.covariance import Covariance, DenseCovariance
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Positions
 from blresearch.context import Cache
+from blresearch.core.arrays import Array, Positions
 from blresearch.risk.covariance import Solver
 from blresearch.risk.linalg import Cholesky
 from blresearch.views.picks import Picks

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
+from blresearch.core.arrays import Array, Mask, Positions
 
 FEWEST_ASSETS = 3
 """A date with fewer values than this has no cross-section to rank."""

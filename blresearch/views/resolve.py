@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array
 from blresearch.context import DecisionContext
-from blresearch.errors import ConfigError, listing, suggestion
+from blresearch.core.arrays import Array
+from blresearch.core.errors import ConfigError, listing, suggestion
+from blresearch.core.units import check_decimal
 from blresearch.risk.covariance import Covariance
-from blresearch.units import check_decimal
 from blresearch.views import factors
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.statements import Statement, needs_entropy_pooling

@@ -14,7 +14,7 @@ import numpy as np
 import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer, Problem, Scenarios
 from blresearch.allocation.solvers import hessian
-from blresearch.assets import Assets
+from blresearch.core.assets import Assets
 from blresearch.risk.covariance import FactoredCovariance
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer
 from blresearch.allocation import Problem as Dated
-from blresearch.assets import Assets
+from blresearch.core.assets import Assets
 from blresearch.risk.covariance import DenseCovariance
 
 SHAPES = ("regular", "regular", "regular", "short history", "ties", "riskless", "quiet")

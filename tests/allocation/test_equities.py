@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer, Problem
 from blresearch.allocation.solvers import conic, dual, hessian
-from blresearch.assets import Assets
+from blresearch.core.assets import Assets
 from blresearch.risk.covariance import DenseCovariance, FactoredCovariance
 
 NAMES = list("ABCD")

@@ -10,8 +10,8 @@ from markets import random_prices, with_holes
 import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer, Problem
 from blresearch.allocation.frictionless import Frictionless
-from blresearch.assets import Assets
 from blresearch.backtest import execute
+from blresearch.core.assets import Assets
 from blresearch.risk.covariance import DenseCovariance
 
 TRACKING = bl.Constraints(max_tracking_error=0.03)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer, Problem
-from blresearch.assets import Assets
+from blresearch.core.assets import Assets
 from blresearch.risk.covariance import DenseCovariance
 
 PRICES = random_prices(3, 8, 100)

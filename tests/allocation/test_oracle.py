@@ -16,7 +16,7 @@ from blresearch.allocation import Costs, Objective, Optimizer
 from blresearch.allocation import Problem as Dated
 from blresearch.allocation.solvers import active_set, frontier, program, simplex
 from blresearch.allocation.solvers.search import crossing
-from blresearch.assets import Assets
+from blresearch.core.assets import Assets
 from blresearch.risk.covariance import DenseCovariance
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import blresearch as bl
-from blresearch.components import key
+from blresearch.core.components import key
 from blresearch.inference.comparison import benchmark_strategy
 
 PRICES = random_prices(3, 6, 70)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from blresearch.backtest.packing import pack, unpack, write_arrays
-from blresearch.data.market import Event
+from blresearch.market import Event
 from blresearch.views.forecasts.views import Views
 
 KINDS = st.sampled_from(["f8", "f4", "i8", "i4", "?"])
@@ -33,7 +33,7 @@ def test_every_field_of_a_record_comes_back_and_shared_arrays_stay_shared(tmp_pa
     assert back["a", 1][:2] == [event, 0.5] and back["a", 1][2].tolist() == ["x", "yz"]
 
 
-@pytest.mark.parametrize("kind", ["pathlib:Path", "blresearch.storage:put", "blresearch.gone:Record"])
+@pytest.mark.parametrize("kind", ["pathlib:Path", "blresearch.core.storage:put", "blresearch.gone:Record"])
 def test_a_file_that_names_anything_but_our_records_is_refused(tmp_path, kind):
     write_arrays(tmp_path / "file", [np.zeros(1)], {"record": json.dumps({kind: []})})
     with pytest.raises(ValueError, match="no whole record"):

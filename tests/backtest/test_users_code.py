@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 
 import blresearch as bl
-from blresearch.components.fingerprint import Fingerprint
+from blresearch.core.components.fingerprint import Fingerprint
 
 MARKET = market_of(random_prices(bars=90))
 

@@ -9,7 +9,7 @@ from markets import random_prices, run_one
 from numpy.testing import assert_allclose, assert_array_equal
 
 import blresearch as bl
-from blresearch.data.market.listings import Delistings, GapRules, follow_listings
+from blresearch.market.listings import Delistings, GapRules, follow_listings
 
 MONTHLY = random_prices(4, 5, 100)
 

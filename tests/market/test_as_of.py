@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markets import random_prices
 
 import blresearch as bl
-from blresearch.data.market.as_of import as_of
+from blresearch.market.as_of import as_of
 
 PANEL = bl.Market(random_prices(0, 2, 90, "B")).panel
 # No month ends here: they have a rule of their own.

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.assets import Assets
-from blresearch.data.reading import load
-from blresearch.data.reading.holdings import read_holdings
-from blresearch.data.reading.series import read_matrix
-from blresearch.data.reading.table import PRICES as PRICE_SCHEMA
+from blresearch.core.assets import Assets
+from blresearch.io import load
+from blresearch.io.holdings import read_holdings
+from blresearch.io.series import read_matrix
+from blresearch.io.table import PRICES as PRICE_SCHEMA
 
 NAN = np.nan
 DAYS = pd.to_datetime(["2023-05-12", "2023-05-15", "2023-05-16"])

@@ -7,8 +7,8 @@ from markets import random_prices
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.assets import Assets
-from blresearch.data.reading.holdings import read_holdings
+from blresearch.core.assets import Assets
+from blresearch.io.holdings import read_holdings
 
 PRICES = random_prices(3, 3, 300, "B").round(4)
 NOISE = np.random.default_rng(0).random((3, len(PRICES)))

@@ -13,8 +13,8 @@ from markets import random_prices
 from numpy.testing import assert_allclose, assert_array_equal
 
 import blresearch as bl
-from blresearch.assets import Assets
-from blresearch.data.reading.holdings import read_holdings
+from blresearch.core.assets import Assets
+from blresearch.io.holdings import read_holdings
 
 PRICES = random_prices(1, 3, 48, "ME").round(2).rename_axis("date")
 RETURNS = PRICES.pct_change().iloc[1:]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.data.reading import file as limits
+from blresearch.io import file as limits
 
 DAYS = pd.to_datetime(["2024-01-11", "2024-01-12", "2024-01-15"])
 PRICES = pd.DataFrame({"A": [10.5, 11.25, 11.0], "B": [1200.5, np.nan, 1210.75]}, DAYS)

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 import requests
 
-from blresearch.data.sources import backoff, french_library, yahoo_client
+from blresearch.sources import backoff, french_library, yahoo_client
 
 NEW_YORK = "America/New_York"
 

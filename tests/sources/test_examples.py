@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sources.services import walk
 
 import blresearch as bl
-from blresearch.data.sources.universe import read_universe
+from blresearch.sources.universe import read_universe
 
 pytest_plugins = ["sources.services"]
 STRATEGIES = Path(__file__).parents[2] / "strategies"

@@ -9,8 +9,8 @@ from pandas.testing import assert_frame_equal
 from sources.services import events, frame, french_text, zipped
 
 import blresearch as bl
-from blresearch.components.fields import relative_to
-from blresearch.data.sources import french_file
+from blresearch.core.components.fields import relative_to
+from blresearch.sources import french_file
 
 pytest_plugins = ["sources.services"]
 FACTORS = "F-F_Research_Data_Factors"

@@ -1,7 +1,7 @@
 import pytest
 
 import blresearch as bl
-from blresearch.data.sources.universe import read_universe
+from blresearch.sources.universe import read_universe
 
 
 @pytest.mark.parametrize(

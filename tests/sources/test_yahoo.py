@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from sources.services import events, frame, walk
 
 import blresearch as bl
-from blresearch.data.sources.yahoo_cache import read_record
-from blresearch.data.sources.yahoo_units import adjusted_shares, closing_rates
+from blresearch.sources.yahoo_cache import read_record
+from blresearch.sources.yahoo_units import adjusted_shares, closing_rates
 
 pytest_plugins = ["sources.services"]
 LONDON = "Europe/London"

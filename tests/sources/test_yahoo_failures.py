@@ -12,8 +12,8 @@ from pandas.testing import assert_frame_equal
 from sources.services import NOT_FOUND, chart_error, events, frame, walk
 
 import blresearch as bl
-from blresearch.data.sources import yahoo_cache
-from blresearch.data.sources.yahoo_cache import path_of
+from blresearch.sources import yahoo_cache
+from blresearch.sources.yahoo_cache import path_of
 
 pytest_plugins = ["sources.services"]
 TOO_MANY = (429, "Too Many Requests")

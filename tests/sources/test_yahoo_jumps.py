@@ -6,7 +6,7 @@ import pytest
 from markets import random_prices
 from numpy.testing import assert_allclose
 
-from blresearch.data.sources.yahoo_repair import repair
+from blresearch.sources.yahoo_repair import repair
 
 TRUE = random_prices(2, 1, 400, "B").iloc[:, 0]
 BEFORE, DAY = np.arange(len(TRUE)) < 200, np.arange(len(TRUE)) == 200

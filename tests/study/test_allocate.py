@@ -8,9 +8,9 @@ from markets import FREE, industries, market_of, random_prices, with_holes
 from typer.testing import CliRunner
 
 import blresearch as bl
-from blresearch.assets import Assets
 from blresearch.cli.allocate import allocate as allocate_command
-from blresearch.data.reading.holdings import read_holdings
+from blresearch.core.assets import Assets
+from blresearch.io.holdings import read_holdings
 from blresearch.memo.allocation_file import allocate_stated
 
 EXAMPLE = Path(__file__).parents[2] / "strategies" / "three_assets.toml"

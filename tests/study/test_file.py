@@ -2,8 +2,8 @@ import pytest
 from sklearn.covariance import OAS
 
 import blresearch as bl
-from blresearch.components import describe
-from blresearch.components.kinds import build
+from blresearch.core.components import describe
+from blresearch.core.components.kinds import build
 
 MARKET = 'market = { kind = "Simulated" }\n'
 

@@ -13,8 +13,8 @@ from markets import market_of, random_prices
 
 import blresearch as bl
 from blresearch.backtest import execute
-from blresearch.components.code import source_files
-from blresearch.components.fingerprint import Fingerprint
+from blresearch.core.components.code import source_files
+from blresearch.core.components.fingerprint import Fingerprint
 from blresearch.study.manifest import without_folders
 
 MARKET = market_of(random_prices(bars=70))

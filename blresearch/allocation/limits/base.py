@@ -10,10 +10,10 @@ import numpy as np
 from blresearch.allocation.constraints import Constraints
 from blresearch.allocation.problem import Note, Position
 from blresearch.allocation.solvers.region import Distance, Ellipsoid, OutOfReach, Region, Tail
-from blresearch.arrays import Array, Mask
-from blresearch.assets import Assets
-from blresearch.data.market.history import History
-from blresearch.errors import ConfigError
+from blresearch.core.arrays import Array, Mask
+from blresearch.core.assets import Assets
+from blresearch.core.errors import ConfigError
+from blresearch.market.history import History
 from blresearch.risk.covariance import Covariance
 
 T = TypeVar("T")

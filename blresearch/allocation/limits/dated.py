@@ -8,12 +8,12 @@ import pandas as pd
 
 from blresearch.allocation.limits.base import market_of
 from blresearch.allocation.problem import Position
-from blresearch.arrays import Array
-from blresearch.data.market import History, Panel
-from blresearch.data.market.as_of import as_of
-from blresearch.data.market.panel import Dated
-from blresearch.data.reading import load_table
-from blresearch.errors import ConfigError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.errors import ConfigError, listing
+from blresearch.io import load_table
+from blresearch.market import History, Panel
+from blresearch.market.as_of import as_of
+from blresearch.market.panel import Dated
 
 
 class DatedTable:

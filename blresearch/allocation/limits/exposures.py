@@ -15,9 +15,9 @@ from blresearch.allocation.limits.base import (
 from blresearch.allocation.limits.dated import End
 from blresearch.allocation.limits.sums import Sum
 from blresearch.allocation.problem import Note, Position
-from blresearch.arrays import Array
-from blresearch.assets import Assets
-from blresearch.errors import ConfigError, DataError, suggestion, within
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.errors import ConfigError, DataError, suggestion, within
 from blresearch.risk.covariance import FactoredCovariance
 
 

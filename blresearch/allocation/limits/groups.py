@@ -17,10 +17,10 @@ from blresearch.allocation.limits.base import (
 from blresearch.allocation.limits.dated import End, check_unnamed
 from blresearch.allocation.limits.sums import Sum
 from blresearch.allocation.problem import Position
-from blresearch.arrays import Positions
-from blresearch.assets import Assets
-from blresearch.errors import ConfigError, listing, suggestion, within
-from blresearch.units import check_decimal
+from blresearch.core.arrays import Positions
+from blresearch.core.assets import Assets
+from blresearch.core.errors import ConfigError, listing, suggestion, within
+from blresearch.core.units import check_decimal
 
 _UNCLASSIFIED = "(none)"
 _LARGEST = 2.000001  # A dated bound above twice the whole of wealth is far more likely to be in percent.

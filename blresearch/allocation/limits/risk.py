@@ -10,7 +10,7 @@ from blresearch.allocation.limits.sums import Cash
 from blresearch.allocation.problem import Position
 from blresearch.allocation.scenarios import Scenarios
 from blresearch.allocation.solvers.region import Ellipsoid, OutOfReach, Region, Tail
-from blresearch.arrays import Array, Mask
+from blresearch.core.arrays import Array, Mask
 from blresearch.risk.covariance import Covariance
 
 

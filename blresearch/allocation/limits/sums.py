@@ -17,8 +17,8 @@ from blresearch.allocation.limits.base import (
 )
 from blresearch.allocation.problem import Position
 from blresearch.allocation.solvers import conic
-from blresearch.arrays import Array, Mask
-from blresearch.assets import Assets
+from blresearch.core.arrays import Array, Mask
+from blresearch.core.assets import Assets
 
 
 @dataclass(slots=True)

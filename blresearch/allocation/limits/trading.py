@@ -21,8 +21,8 @@ from blresearch.allocation.problem import Note, Position
 from blresearch.allocation.solvers import tail
 from blresearch.allocation.solvers.conic import ConicProgram
 from blresearch.allocation.solvers.region import Distance, OutOfReach, Region
-from blresearch.arrays import Array, Mask
-from blresearch.errors import ConfigError
+from blresearch.core.arrays import Array, Mask
+from blresearch.core.errors import ConfigError
 
 # Many ways to exceed the limits on trades have the same total. A small charge on squares evens them out.
 _EVENNESS = 0.1

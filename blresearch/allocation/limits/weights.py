@@ -10,10 +10,10 @@ import pandas as pd
 from blresearch.allocation.limits.base import TOUCHING, Limit, RegionBuilder, Term, in_market, market_of
 from blresearch.allocation.limits.dated import DatedTable, check_unnamed
 from blresearch.allocation.problem import Position
-from blresearch.arrays import Array, Mask
-from blresearch.assets import Assets
-from blresearch.errors import ConfigError, DataError, listing
-from blresearch.units import check_decimal
+from blresearch.core.arrays import Array, Mask
+from blresearch.core.assets import Assets
+from blresearch.core.errors import ConfigError, DataError, listing
+from blresearch.core.units import check_decimal
 
 _LARGEST = 1.000001  # A dated bound above the whole of wealth is far more likely to be in percent.
 

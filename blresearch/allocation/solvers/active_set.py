@@ -22,7 +22,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 
 from blresearch.allocation.solvers.region import SLACK, Ellipsoid, Point, Region
-from blresearch.arrays import Array, Mask, Positions
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.risk.linalg import Cholesky
 
 GAIN = 2e-14

@@ -7,8 +7,8 @@ import numpy as np
 
 from blresearch.allocation.draws import root_of
 from blresearch.allocation.solvers.region import Distance, Ellipsoid, Region
-from blresearch.arrays import Array, Positions
-from blresearch.errors import EstimationError
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.errors import EstimationError
 from blresearch.risk.covariance import Covariance, FactoredCovariance
 
 # Tolerances and regularisation. Pressed for more digits than a problem has, the method can lose those that it

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf, dtrtrs
 
 from blresearch.allocation.solvers.region import Ellipsoid, Point, Region
-from blresearch.arrays import Array, Positions
+from blresearch.core.arrays import Array, Positions
 
 _STEPS = 150
 _TRIALS = 60

@@ -19,7 +19,7 @@ from blresearch.allocation.solvers.hessian import Hessian
 from blresearch.allocation.solvers.program import BOLDEST, Programs
 from blresearch.allocation.solvers.region import SLACK, Ellipsoid, OutOfReach, Region
 from blresearch.allocation.solvers.search import crossing
-from blresearch.arrays import Array
+from blresearch.core.arrays import Array
 
 _QUICK_SIMPLEX = 200  # Up to this many assets, a search by `simplex` is quicker than one general program.
 

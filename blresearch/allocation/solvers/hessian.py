@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import eigvalsh, null_space
 
 from blresearch.allocation.solvers.region import Region
-from blresearch.arrays import Array
-from blresearch.errors import EstimationError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.errors import EstimationError, listing
 from blresearch.risk.covariance import Covariance, DenseCovariance, FactoredCovariance
 from blresearch.risk.linalg import Cholesky
 

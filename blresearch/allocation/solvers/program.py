@@ -8,8 +8,8 @@ from blresearch.allocation.solvers import conic, dual, rebalance, simplex
 from blresearch.allocation.solvers.active_set import TIMID, descend
 from blresearch.allocation.solvers.hessian import Hessian
 from blresearch.allocation.solvers.region import SLACK, Ellipsoid, OutOfReach, Point, Region
-from blresearch.arrays import Array, Positions
-from blresearch.errors import EstimationError
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.errors import EstimationError
 
 BOLDEST = 1e5
 """The tolerance that stands for ignoring risk: it gives up less than 1e-7 of return to avoid any."""

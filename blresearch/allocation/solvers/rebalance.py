@@ -13,7 +13,7 @@ from scipy.linalg.lapack import dposv
 from blresearch.allocation.solvers.active_set import GAIN, PRIMAL_TOLERANCE, is_settled, share_ratio
 from blresearch.allocation.solvers.region import Ellipsoid, Point
 from blresearch.allocation.solvers.simplex import budget_frame
-from blresearch.arrays import Array, Positions
+from blresearch.core.arrays import Array, Positions
 
 _FEWEST, _SPARE, _MOST = 24, 6, 56  # How many assets a round lets trade.
 _ROUNDS = 8

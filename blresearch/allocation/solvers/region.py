@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.allocation.scenarios import Scenarios
-from blresearch.arrays import Array, Mask
+from blresearch.core.arrays import Array, Mask
 from blresearch.risk.covariance import Covariance
 
 SLACK = 1e-10

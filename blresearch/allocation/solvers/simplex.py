@@ -13,7 +13,7 @@ from scipy.linalg.blas import daxpy, dgemv
 from scipy.linalg.lapack import dposv
 
 from blresearch.allocation.solvers.active_set import GAIN, PRIMAL_TOLERANCE
-from blresearch.arrays import Array, Mask
+from blresearch.core.arrays import Array, Mask
 
 _ALL = 24  # Up to this many assets, choosing among them takes longer than solving for them all.
 _SPARSE = 32  # With more held than this, three Cholesky solves are quicker than one by daqp.

@@ -14,8 +14,8 @@ import numpy as np
 from blresearch.allocation.scenarios import Scenarios
 from blresearch.allocation.solvers.conic import ConicProgram
 from blresearch.allocation.solvers.region import OutOfReach, Region
-from blresearch.arrays import Array, Mask
-from blresearch.errors import EstimationError
+from blresearch.core.arrays import Array, Mask
+from blresearch.core.errors import EstimationError
 from blresearch.risk.covariance import Covariance
 
 _BREADTH = 2.5  # In tails. With fewer scenarios, more programs need a second round.

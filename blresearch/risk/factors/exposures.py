@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.data.market import History
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.market import History
 from blresearch.risk.covariance import FactoredCovariance
 
 MARKET = "market"

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.data.market import History
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.market import History
 from blresearch.risk.base import WHY_CONSTANT, RiskWalk, without_constant
 from blresearch.risk.covariance import FactoredCovariance
 from blresearch.risk.factors.exposures import Exposures

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from typing import Annotated, ClassVar, NamedTuple
 
-from blresearch.arrays import Array
-from blresearch.components import role
 from blresearch.context import DecisionContext, Trading
+from blresearch.core.arrays import Array
+from blresearch.core.components import role
 from blresearch.views.forecasts.views import Views, ViewSet
 from blresearch.views.posterior import Evidence, Trust
 from blresearch.views.priors.equilibrium import Prior

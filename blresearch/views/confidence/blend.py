@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from blresearch.arrays import Array
 from blresearch.context import DecisionContext, Trading
-from blresearch.errors import EstimationError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.errors import EstimationError, listing
 from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner, Weigher
 from blresearch.views.confidence.stated import HeLitterman
 from blresearch.views.confidence.track_record import TrackRecord

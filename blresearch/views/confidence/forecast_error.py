@@ -6,9 +6,9 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from blresearch.arrays import Array, Positions
-from blresearch.components import component
 from blresearch.context import DecisionContext, Trading
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.components import component
 from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner
 from blresearch.views.confidence.periods import Periods
 from blresearch.views.forecasts.views import Views, ViewSet

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.data.market import History
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.market import History
 from blresearch.risk.linalg import Cholesky
 from blresearch.views.confidence.skill import PRIOR_OBSERVATIONS
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.views.confidence.market_model import MarketModel
 from blresearch.views.confidence.skill import PRIOR_OBSERVATIONS
 from blresearch.views.forecasts.views import Views, ViewSet

@@ -3,9 +3,9 @@
 from collections import deque
 from typing import Generic, NamedTuple, TypeVar
 
-from blresearch.arrays import Array
 from blresearch.context import DecisionContext
-from blresearch.data.market import History
+from blresearch.core.arrays import Array
+from blresearch.market import History
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ import itertools
 import daqp
 import numpy as np
 
-from blresearch.arrays import Array, Mask
+from blresearch.core.arrays import Array, Mask
 
 # A population is the typical Sharpe ratio of a model that works, and the share of models that do.
 _TYPICAL_SHARPES = (0.3, 0.6, 1.2, 2.4)

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator
 
-from blresearch.arrays import Array
-from blresearch.components import NonNegative, Positive, Share, component
 from blresearch.context import Trading
-from blresearch.errors import ConfigError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.components import NonNegative, Positive, Share, component
+from blresearch.core.errors import ConfigError, listing
 from blresearch.views.confidence.base import Confidence, Weigher
 from blresearch.views.forecasts.views import ViewSet
 from blresearch.views.picks import Picks

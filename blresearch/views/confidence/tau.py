@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from blresearch.components import Positive, component
+from blresearch.core.components import Positive, component
 
 
 @component

@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.components import component
 from blresearch.context import DecisionContext, Trading
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.components import component
+from blresearch.core.errors import ConfigError, listing
+from blresearch.core.spans import Span, to_bars
 from blresearch.costs import CostRates
-from blresearch.data.market import History
-from blresearch.errors import ConfigError, listing
-from blresearch.spans import Span, to_bars
+from blresearch.market import History
 from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner
 from blresearch.views.confidence.market_model import UNFITTED, MarketModel
 from blresearch.views.confidence.paper import PaperPortfolios, PaperTrade, Tilts, tilts_of

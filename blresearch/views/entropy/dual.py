@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf
 
-from blresearch.arrays import Array, Mask
+from blresearch.core.arrays import Array, Mask
 
 _TOLERANCE = 1e-11  # In standard deviations of each g. An annual mean from daily bars is then met to 1e-10.
 _RIDGE = 1e-11  # Repeated constraints leave λ open. This takes the shortest step.

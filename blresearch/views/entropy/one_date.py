@@ -7,14 +7,14 @@ import pandas as pd
 
 from blresearch.allocation.one_date import ByAsset
 from blresearch.allocation.scenarios import Scenarios
-from blresearch.arrays import Array
-from blresearch.assets import Assets
-from blresearch.components import Positive, Share, component
-from blresearch.data.market import Market
-from blresearch.errors import DataError, listing, within
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.components import Positive, Share, component
+from blresearch.core.errors import DataError, listing, within
+from blresearch.core.units import check_typical
+from blresearch.market import Market
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.one_date import panel_of
-from blresearch.units import check_typical
 from blresearch.views.entropy.pooling import pool
 from blresearch.views.labelled import LabelledInputs, Labels, StatedViews, view_table
 

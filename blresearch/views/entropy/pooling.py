@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.allocation.scenarios import Scenarios
-from blresearch.arrays import Array
-from blresearch.errors import EstimationError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.errors import EstimationError, listing
 from blresearch.risk.covariance import Covariance, DenseCovariance
 from blresearch.risk.moments import Moments
 from blresearch.views.beliefs import Beliefs

@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from blresearch.components import component
-from blresearch.data.market import History, Panel
-from blresearch.errors import ConfigError, DataError
-from blresearch.spans import Span, default_window, is_daily
+from blresearch.core.components import component
+from blresearch.core.errors import ConfigError, DataError
+from blresearch.core.spans import Span, default_window, is_daily
+from blresearch.market import History, Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import AnyForecaster, first_row_of, models_of, views_of, warmup_of
 from blresearch.views.forecasts.regression import Regression

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.components import component
-from blresearch.data.market import Event, History, Panel
+from blresearch.core.components import component
+from blresearch.market import Event, History, Panel
 from blresearch.views.forecasts.statements import Statement
 from blresearch.views.forecasts.views import Views
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.assets import Assets
-from blresearch.data.market import History
-from blresearch.data.reading.phrases import Terms
-from blresearch.errors import DataError, listing
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.assets import Assets
+from blresearch.core.errors import DataError, listing
+from blresearch.io.phrases import Terms
+from blresearch.market import History
 from blresearch.views.forecasts.statements import category_names
 
 Categories = Mapping[str, tuple[Any, Sequence[str]]]

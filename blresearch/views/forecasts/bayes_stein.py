@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from blresearch.components import component
-from blresearch.data.market import History
-from blresearch.errors import ConfigError
+from blresearch.core.components import component
+from blresearch.core.errors import ConfigError
+from blresearch.core.spans import Span, default_window, to_bars
+from blresearch.market import History
 from blresearch.risk.linalg import Cholesky
 from blresearch.risk.moments import Moments
 from blresearch.risk.shrinkage import towards_constant_correlation
-from blresearch.spans import Span, default_window, to_bars
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Views
 

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, PlainValidator
 
-from blresearch.assets import Assets
-from blresearch.components import fields_of, is_component, key, label
-from blresearch.components.users import cause_of, stated_warmup
-from blresearch.data.market import Event, History, Panel
-from blresearch.data.market.panel import row_after
-from blresearch.data.reading.forecast_columns import Units
-from blresearch.errors import ConfigError, DataError, ForecasterError, listing
-from blresearch.units import typical_size
+from blresearch.core.assets import Assets
+from blresearch.core.components import fields_of, is_component, key, label
+from blresearch.core.components.users import cause_of, stated_warmup
+from blresearch.core.errors import ConfigError, DataError, ForecasterError, listing
+from blresearch.core.units import typical_size
+from blresearch.io.forecast_columns import Units
+from blresearch.market import Event, History, Panel
+from blresearch.market.panel import row_after
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.conventions import check_not_demeaned, locate_known

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.components import component
-from blresearch.data.market import Event, History, Panel
-from blresearch.errors import ConfigError, DataError
-from blresearch.spans import EXPANDING, Span, Window, to_bars
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.components import component
+from blresearch.core.errors import ConfigError, DataError
+from blresearch.core.spans import EXPANDING, Span, Window, to_bars
+from blresearch.market import Event, History, Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import (
     as_list,

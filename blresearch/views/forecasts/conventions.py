@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.assets import Assets
-from blresearch.errors import DataError, listing, suggestion
-from blresearch.units import check_typical, typical_size
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.assets import Assets
+from blresearch.core.errors import DataError, listing, suggestion
+from blresearch.core.units import check_typical, typical_size
 
 _CROSS_SECTION = 3  # Fewer forecasts than this on a date say nothing about how they were centred.
 _LEAST_PREMIUM = 0.01  # A year. Excess returns of risky assets average more than this.

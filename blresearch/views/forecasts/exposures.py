@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from blresearch.arrays import Array, Positions
-from blresearch.data.market import History, Panel
-from blresearch.errors import DataError, suggestion
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.errors import DataError, suggestion
+from blresearch.market import History, Panel
 
 BETA = "beta"
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from blresearch.arrays import Array
-from blresearch.components import AssetValues, component
-from blresearch.data.market import History, Panel
-from blresearch.data.reading import TableInput, read_returns
-from blresearch.errors import ConfigError, DataError, listing
-from blresearch.spans import EXPANDING, Span, Window, default_window, to_bars
-from blresearch.units import check_decimal
+from blresearch.core.arrays import Array
+from blresearch.core.components import AssetValues, component
+from blresearch.core.errors import ConfigError, DataError, listing
+from blresearch.core.spans import EXPANDING, Span, Window, default_window, to_bars
+from blresearch.core.units import check_decimal
+from blresearch.io import TableInput, read_returns
+from blresearch.market import History, Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Views
 

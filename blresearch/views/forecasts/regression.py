@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from blresearch.arrays import Array, Positions
-from blresearch.components import component
-from blresearch.components.estimators import seeded_clone
-from blresearch.data.market import History, Panel
-from blresearch.errors import ConfigError
-from blresearch.spans import EXPANDING, Span, Window, default_window
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.components import component
+from blresearch.core.components.estimators import seeded_clone
+from blresearch.core.errors import ConfigError
+from blresearch.core.spans import EXPANDING, Span, Window, default_window
+from blresearch.market import History, Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import as_list
 from blresearch.views.forecasts.signal import Input, columns_of, start_of

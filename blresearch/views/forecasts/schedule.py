@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.data.market import History, Panel
-from blresearch.data.market.as_of import as_of
-from blresearch.data.reading.forecast_columns import ForecastSettings
-from blresearch.data.reading.forecast_rows import ForecastRows, each_row
-from blresearch.data.reading.phrases import Terms
-from blresearch.errors import DataError
-from blresearch.spans import default_window, is_daily, split
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.errors import DataError
+from blresearch.core.spans import default_window, is_daily, split
+from blresearch.io.forecast_columns import ForecastSettings
+from blresearch.io.forecast_rows import ForecastRows, each_row
+from blresearch.io.phrases import Terms
+from blresearch.market import History, Panel
+from blresearch.market.as_of import as_of
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.calling import in_units
 from blresearch.views.forecasts.conventions import check_not_demeaned, check_not_percent

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from blresearch.arrays import Array, Positions
-from blresearch.components import component
-from blresearch.data.market import Event, History, Panel
-from blresearch.errors import ConfigError, DataError
-from blresearch.spans import Span, to_bars
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.components import component
+from blresearch.core.errors import ConfigError, DataError
+from blresearch.core.spans import Span, to_bars
+from blresearch.market import Event, History, Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import as_list, events_of, model_names, models_of, name_of
 from blresearch.views.forecasts.exposures import exposures, first_exposed_row, residuals

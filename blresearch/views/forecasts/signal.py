@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from pydantic import PlainValidator
 
-from blresearch.arrays import Array
-from blresearch.components import component, key
-from blresearch.data.market import History, Panel
-from blresearch.data.reading import File
-from blresearch.data.reading.forecast_columns import Units
-from blresearch.errors import DataError
+from blresearch.core.arrays import Array
+from blresearch.core.components import component, key
+from blresearch.core.errors import DataError
+from blresearch.io import File
+from blresearch.io.forecast_columns import Units
+from blresearch.market import History, Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import (
     as_forecaster,

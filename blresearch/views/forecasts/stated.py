@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from blresearch.components import AssetValues, NonNegative, Positive, Share, component
-from blresearch.data.market import History, Panel
-from blresearch.data.reading.phrases import DEFAULT_PROBABILITY, Kind, Terms, range_variance
-from blresearch.errors import ConfigError
-from blresearch.spans import Span
-from blresearch.units import check_decimal
+from blresearch.core.components import AssetValues, NonNegative, Positive, Share, component
+from blresearch.core.errors import ConfigError
+from blresearch.core.spans import Span
+from blresearch.core.units import check_decimal
+from blresearch.io.phrases import DEFAULT_PROBABILITY, Kind, Terms, range_variance
+from blresearch.market import History, Panel
 from blresearch.views import factors
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.statements import Statement, check_names, describe

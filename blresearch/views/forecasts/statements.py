@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.assets import Assets
-from blresearch.data.reading.phrases import Kind, Terms
-from blresearch.errors import DataError, listing, suggestion
+from blresearch.core.assets import Assets
+from blresearch.core.errors import DataError, listing, suggestion
+from blresearch.io.phrases import Kind, Terms
 
 CategoryLabels = Mapping[str, Sequence[str]]
 """The labels of each of a market's categories, such as {"sector": ("Energy", "Banks")}."""

@@ -9,16 +9,16 @@ from typing import Annotated, NamedTuple
 import pandas as pd
 from pydantic import BeforeValidator
 
-from blresearch.components import Share, component
-from blresearch.data.market import Event, History
-from blresearch.data.market.bars import dates_of
-from blresearch.data.market.panel import Panel
-from blresearch.data.reading import File, TableInput, names, read
-from blresearch.data.reading.file import Names, OptionError, version_of
-from blresearch.data.reading.forecast_columns import SCHEMA, ForecastSettings, Role, Units
-from blresearch.data.reading.forecast_rows import ForecastRows, read_forecasts
-from blresearch.errors import ConfigError, DataError, listing, suggestion
-from blresearch.spans import Span, to_bars
+from blresearch.core.components import Share, component
+from blresearch.core.errors import ConfigError, DataError, listing, suggestion
+from blresearch.core.spans import Span, to_bars
+from blresearch.io import File, TableInput, names, read
+from blresearch.io.file import Names, OptionError, version_of
+from blresearch.io.forecast_columns import SCHEMA, ForecastSettings, Role, Units
+from blresearch.io.forecast_rows import ForecastRows, read_forecasts
+from blresearch.market import Event, History
+from blresearch.market.bars import dates_of
+from blresearch.market.panel import Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.schedule import SHORTEST_HISTORY, Schedule
 from blresearch.views.forecasts.stated import ListsViews

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask
-from blresearch.data.market import History
+from blresearch.core.arrays import Array, Mask
+from blresearch.market import History
 from blresearch.views.forecasts.score import on_assets
 from blresearch.views.forecasts.views import Views
 from blresearch.views.information import timing_scores

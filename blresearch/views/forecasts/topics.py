@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.assets import Assets
-from blresearch.data.market import Panel
-from blresearch.data.reading import names
-from blresearch.data.reading.forecast_columns import ForecastSettings, refuse_misplaced, which_kind
-from blresearch.data.reading.forecast_rows import ForecastRow, ForecastRows, each_row
-from blresearch.data.reading.phrases import KINDS, LARGEST_BARE, Kind, Terms, Vocabulary, difference
-from blresearch.errors import DataError
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.assets import Assets
+from blresearch.core.errors import DataError
+from blresearch.io import names
+from blresearch.io.forecast_columns import ForecastSettings, refuse_misplaced, which_kind
+from blresearch.io.forecast_rows import ForecastRow, ForecastRows, each_row
+from blresearch.io.phrases import KINDS, LARGEST_BARE, Kind, Terms, Vocabulary, difference
+from blresearch.market import Panel
 from blresearch.views.factors import series_names
 from blresearch.views.forecasts.conventions import locate_known
 from blresearch.views.forecasts.statements import category_names, describe

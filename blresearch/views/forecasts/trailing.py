@@ -1,9 +1,9 @@
 """Forecasts from an asset's own past mean. An asset without the whole lookback gets no view."""
 
-from blresearch.components import component
-from blresearch.data.market import History
-from blresearch.errors import ConfigError
-from blresearch.spans import EXPANDING, Offset, Span, Window, default_window, to_bars
+from blresearch.core.components import component
+from blresearch.core.errors import ConfigError
+from blresearch.core.spans import EXPANDING, Offset, Span, Window, default_window, to_bars
+from blresearch.market import History
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Views
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from blresearch.arrays import Array, Mask, Positions
-from blresearch.assets import Assets
-from blresearch.data.reading.phrases import Terms
+from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.assets import Assets
+from blresearch.io.phrases import Terms
 from blresearch.risk.covariance import Covariance
 from blresearch.views.forecasts.statements import Statement
 from blresearch.views.picks import Picks

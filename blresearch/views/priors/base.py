@@ -6,11 +6,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from blresearch.arrays import Array, Positions
 from blresearch.context import DecisionContext
-from blresearch.data.market import Panel
-from blresearch.errors import DataError
-from blresearch.units import may_be_percent_with_cash
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.errors import DataError
+from blresearch.core.units import may_be_percent_with_cash
+from blresearch.market import Panel
 
 _ROUNDING = 0.005  # Three thirds, typed as 0.333, are fully invested.
 _LEVERED = (1.05, 3.0)

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from blresearch.arrays import Array
-from blresearch.components import AssetValues, component
 from blresearch.context import DecisionContext
-from blresearch.errors import ConfigError, EstimationError
+from blresearch.core.arrays import Array
+from blresearch.core.components import AssetValues, component
+from blresearch.core.errors import ConfigError, EstimationError
 from blresearch.risk.parity import risk_parity
 from blresearch.views.picks import Picks
 from blresearch.views.priors.base import BenchmarkRule, Portfolio

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from blresearch.arrays import Array, Positions
-from blresearch.components import AssetValues, component
 from blresearch.context import DecisionContext
-from blresearch.data.market import Panel
-from blresearch.data.market.as_of import as_of
-from blresearch.data.reading import TableInput, load_table
-from blresearch.errors import DataError, listing
+from blresearch.core.arrays import Array, Positions
+from blresearch.core.components import AssetValues, component
+from blresearch.core.errors import DataError, listing
+from blresearch.io import TableInput, load_table
+from blresearch.market import Panel
+from blresearch.market.as_of import as_of
 from blresearch.views.priors.base import BenchmarkRule, Portfolio, divisors
 
 # A study waits until this share of fixed weights can be bought. One small, late listing does not hold it up.

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
-from blresearch.arrays import Array
 from blresearch.context import Cache, DecisionContext
-from blresearch.errors import ConfigError, EstimationError
+from blresearch.core.arrays import Array
+from blresearch.core.errors import ConfigError, EstimationError
+from blresearch.core.units import check_decimal
 from blresearch.risk.covariance import Covariance
-from blresearch.units import check_decimal
 
 
 @dataclass(eq=False, slots=True)

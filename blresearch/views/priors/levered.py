@@ -2,11 +2,11 @@
 
 from typing import ClassVar
 
-from blresearch.components import Positive, component
 from blresearch.context import DecisionContext
-from blresearch.data.market import Panel
-from blresearch.errors import EstimationError
-from blresearch.units import check_decimal
+from blresearch.core.components import Positive, component
+from blresearch.core.errors import EstimationError
+from blresearch.core.units import check_decimal
+from blresearch.market import Panel
 from blresearch.views.priors.base import BenchmarkRule, Portfolio, covering
 from blresearch.views.priors.users import AnyBenchmark, as_rule
 

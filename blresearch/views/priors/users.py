@@ -6,16 +6,16 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from blresearch.arrays import Array
-from blresearch.components import component, role
-from blresearch.components.estimators import final_estimator, is_composite, seeded_clone
-from blresearch.components.users import Adapter, implements, reported_as, stated_warmup
 from blresearch.context import DecisionContext
-from blresearch.data.market import Panel
-from blresearch.data.market.panel import first_with_age, row_after
-from blresearch.errors import ConfigError, DataError, EstimationError, listing
+from blresearch.core.arrays import Array
+from blresearch.core.components import component, role
+from blresearch.core.components.estimators import final_estimator, is_composite, seeded_clone
+from blresearch.core.components.users import Adapter, implements, reported_as, stated_warmup
+from blresearch.core.errors import ConfigError, DataError, EstimationError, listing
+from blresearch.core.spans import Span, default_window, to_bars
+from blresearch.market import Panel
+from blresearch.market.panel import first_with_age, row_after
 from blresearch.risk.labelled import labelled
-from blresearch.spans import Span, default_window, to_bars
 from blresearch.views.priors.base import BenchmarkRule, Portfolio, divisors
 
 

@@ -11,7 +11,7 @@ from scipy.optimize import nnls
 from scipy.stats import maxwell, norm, t
 
 import blresearch as bl
-from blresearch.data.market import History
+from blresearch.market import History
 from blresearch.views.confidence.market_model import MarketModel, MarketModelFit
 from blresearch.views.confidence.paper import PaperPortfolios
 from blresearch.views.confidence.skill import SkillFilter, best_mix

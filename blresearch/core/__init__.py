@@ -1,0 +1,1 @@
+"""What every other package builds on: components, errors, spans, units, alignment by name and storage."""

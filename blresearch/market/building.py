@@ -1,0 +1,286 @@
+"""From a market's tables and settings to its `Panel`."""
+
+from collections.abc import Mapping
+from dataclasses import field
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import Field
+
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.components import Day, Positive, component
+from blresearch.core.errors import ConfigError, DataError, listing, suggestion
+from blresearch.core.spans import Offset, is_daily, to_bars
+from blresearch.io import load, units
+from blresearch.io.file import Names
+from blresearch.io.layouts import chosen
+from blresearch.io.table import PRICES, RETURNS
+from blresearch.market.as_of import Calendar
+from blresearch.market.bars import (
+    check_one_frequency,
+    check_period,
+    dates_of,
+    find_bars,
+    infer_periods_per_year,
+    one_row_a_period,
+    within,
+)
+from blresearch.market.carrying import Unit
+from blresearch.market.checks import KINDS
+from blresearch.market.inputs import Aligner
+from blresearch.market.listings import GapRules, Listings, compound_into_bars, follow_listings
+from blresearch.market.panel import Event, Panel
+from blresearch.market.references import cash_from_rate, cash_from_returns
+
+_PERIOD_DAYS = {"month": 30.4, "quarter": 91.3, "half-year": 182.6, "year": 365.25}
+_FEWEST_VALUATIONS = 3  # Gaps of one length, in a row.
+
+_REFUSALS = ("units", "currencies", "unpriced_members", "sparse_prices", "thin_rows")
+
+
+@component
+class MarketSettings:
+    """See `Market` for the meaning of each."""
+
+    caps_lag: Offset = field(default=0, kw_only=True)
+    signal_lag: dict[str, Offset] | Offset = field(default=0, kw_only=True)
+    signal_max_age: dict[str, Offset] | Offset | None = field(default=None, kw_only=True)
+    volumes_in: Unit | None = field(default=None, kw_only=True)
+    category_aliases: dict[str, str] = field(default_factory=dict, kw_only=True)
+    start: Day | None = field(default=None, kw_only=True)
+    end: Day | None = field(default=None, kw_only=True)
+    assets: Annotated[Names, Field(min_length=1)] | None = field(default=None, kw_only=True)
+    periods_per_year: Positive | None = field(default=None, kw_only=True)
+    max_gap: Annotated[int, Field(ge=0)] | None = field(default=None, kw_only=True)
+    skip_checks: Names = field(default=(), kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_period(self.start, self.end)
+        for name in set(self.skip_checks) - {*_REFUSALS, *KINDS}:
+            raise ConfigError(f"there is no check {name!r}. {suggestion(name, (*_REFUSALS, *KINDS))}")
+
+
+class MarketTables(NamedTuple):
+    """The tables of a `Market`, as they were given."""
+
+    prices: object
+    returns: object
+    caps: object
+    volumes: object
+    cash_rate: object
+    cash_returns: object
+    members: object
+    delisting_returns: object
+    signals: Mapping[str, object] | None
+    categories: Mapping[str, object] | None
+
+
+def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, list[Event]]:
+    """The tables checked and aligned, and what was noticed on the way."""
+    signals, categories = (_named(tables, name) for name in ("signals", "categories"))
+    _check_arguments(tables, settings)
+    lags, ages = (_by_signal(settings, name, list(signals)) for name in ("signal_lag", "signal_max_age"))
+    are_prices, guess = tables.returns is None, "units" not in settings.skip_checks
+    values, aligner, own = _bars(tables.prices if are_prices else tables.returns, are_prices, settings)
+    calendar, periods = aligner.calendar, aligner.calendar.periods_per_year
+
+    max_gap = (
+        (5 if is_daily(periods) else 1) if settings.max_gap is None else min(settings.max_gap, len(values))
+    )
+    rules = GapRules(
+        are_prices, calendar.first_return, periods, max_gap, "stale_price" not in settings.skip_checks
+    )
+    all_priced = "unpriced_members" not in settings.skip_checks
+    members = None if tables.members is None else aligner.members(tables.members, all_priced)
+    delistings = aligner.delistings(tables.delisting_returns, own, values, are_prices)
+    listings = follow_listings(values, rules, delistings, members)
+    if "sparse_prices" not in settings.skip_checks:
+        _check_sparse(aligner, listings)
+    _note_filled(aligner, values, listings)
+    caps = volumes = None
+    if tables.caps is not None:
+        caps = aligner.caps(tables.caps, settings.caps_lag, listings)
+    if tables.volumes is not None:
+        volumes = aligner.volumes(tables.volumes, settings.volumes_in, values if are_prices else None, caps)
+    del values
+    if tables.cash_returns is not None:
+        interest = cash_from_returns(tables.cash_returns, calendar, guess)
+    else:
+        interest = cash_from_rate(0.0 if tables.cash_rate is None else tables.cash_rate, calendar, guess)
+    excess = listings.returns
+    np.subtract(excess, interest.returns[:, None], out=excess, where=listings.observed)
+    joined = {
+        name: aligner.signal(
+            name,
+            table,
+            lags.get(name, 0),
+            to_bars(ages[name], periods) if name in ages else None,
+        )
+        for name, table in signals.items()
+    }
+    coded = {
+        name: aligner.category(name, each, settings.category_aliases) for name, each in categories.items()
+    }
+    panel = Panel(
+        dates=calendar.dates,
+        assets=aligner.assets,
+        periods_per_year=periods,
+        first_return=calendar.first_return,
+        years=calendar.years,
+        excess=excess,
+        cash=interest.returns,
+        cash_rates=interest.rates,
+        observed=listings.observed,
+        priced=listings.priced,
+        tradable=listings.priced if members is None else listings.priced & members,
+        delisted=listings.delisted,
+        resumed=listings.resumed,
+        age=listings.age,
+        caps=caps,
+        volumes=volumes,
+        signals={name: signal for name, (signal, _) in joined.items()},
+        signal_columns={name: columns for name, (_, columns) in joined.items()},
+        categories={name: codes for name, (codes, _) in coded.items()},
+        category_labels={name: labels for name, (_, labels) in coded.items()},
+    )
+    return panel.map(_read_only, len(panel.dates)), calendar.events
+
+
+def _read_only(_: str, array: np.ndarray) -> np.ndarray:
+    array.setflags(write=False)
+    return array
+
+
+def _check_one_currency(currencies: Mapping[str, str | None], what: str) -> None:
+    """Refuse assets that their own table says are in different currencies."""
+    examples = {code: asset for asset, code in reversed(list(currencies.items())) if code}
+    if len(examples) > 1:
+        stated = listing(f"{asset} in {code}" for code, asset in examples.items())
+        raise DataError(
+            f"There are several currencies in {what}: {stated}. "
+            "Convert them to one, or keep one currency's assets with assets=. If they are converted already, "
+            'or local returns are meant, give skip_checks=["currencies"].'
+        )
+
+
+def _check_sparse(aligner: Aligner, listings: Listings) -> None:
+    """Refuse an asset that is valued on a coarser calendar, as it would be delisted between valuations."""
+    dates = aligner.calendar.dates
+    for asset in np.flatnonzero(listings.delisted.sum(axis=0) > _FEWEST_VALUATIONS):
+        rows = np.flatnonzero(listings.delisted[:, asset])
+        days, quotes = np.diff(dates[rows]) / np.timedelta64(1, "D"), listings.priced[:, asset].cumsum()
+        alike = np.ptp(sliding_window_view(np.diff(quotes[rows]), _FEWEST_VALUATIONS), axis=1) == 0
+        for period, length in _PERIOD_DAYS.items():
+            fits = np.abs(days - length) <= 6
+            if (sliding_window_view(fits, _FEWEST_VALUATIONS).all(axis=1) & alike).any():
+                gap = np.diff(rows)[fits].max() - 1
+                raise DataError(
+                    f"{aligner.assets.names[asset]!r} is valued only once a {period}, so it would turn into "
+                    f"cash in between. Give every asset by the {period}; or max_gap={gap}, which holds it "
+                    "at its last value but understates its risk; or leave it out with assets=. If it does "
+                    'stop trading so regularly, give skip_checks=["sparse_prices"].'
+                )
+
+
+def _note_filled(aligner: Aligner, values: Array, listings: Listings) -> None:
+    """Record the quotes that were set aside because they only repeat the last one."""
+    rows, assets = np.divmod(np.flatnonzero(listings.observed > listings.priced), values.shape[1])
+    ignored = ~np.isnan(values[rows, assets]) & ~listings.delisted[rows, assets]
+    for asset, first in zip(*np.unique(assets[ignored], return_index=True), strict=True):
+        detail = (
+            "Its price has stood still for too long to be real, so it counts as missing until it moves. "
+            'To accept such prices, give skip_checks=["stale_price"].'
+        )
+        date = aligner.calendar.dates[rows[ignored][first]]
+        aligner.calendar.note(date, "stale_price", aligner.assets.names[asset], detail)
+
+
+def _named(tables: MarketTables, argument: str) -> dict[str, object]:
+    given = getattr(tables, argument)
+    if not isinstance(given, Mapping | None) or any(
+        argument == "categories" and isinstance(each, str) and "." not in each
+        for each in (given or {}).values()
+    ):
+        example = '{"yield": frame}' if argument == "signals" else '{"sector": {"XOM": "Energy"}}'
+        raise ConfigError(f"Give {argument} as a dict of tables by name, such as {argument}={example}.")
+    return {str(name): table for name, table in (given or {}).items()}
+
+
+def _check_arguments(tables: MarketTables, settings: MarketSettings) -> None:
+    if (tables.prices is None) == (tables.returns is None):
+        raise DataError("Give a market either prices= or returns=.")
+    if tables.cash_rate is not None and tables.cash_returns is not None:
+        raise ConfigError("Give cash_rate (annual) or cash_returns (per bar), not both.")
+    for setting, table, given in (
+        ("caps_lag", "caps", tables.caps is not None),
+        ("volumes_in", "volumes", tables.volumes is not None),
+        ("signal_lag", "signals", tables.signals),
+        ("signal_max_age", "signals", tables.signals),
+        ("category_aliases", "categories", tables.categories),
+    ):
+        if getattr(settings, setting) and not given:
+            raise ConfigError(f"{setting} has no effect without {table}=. Give {table}, or leave it out.")
+
+
+def _by_signal(settings: MarketSettings, setting: str, signals: list[str]) -> dict[str, int | str]:
+    """A setting's span for each signal that has one."""
+    spans = getattr(settings, setting)
+    if not isinstance(spans, dict):
+        return {} if spans is None else dict.fromkeys(signals, spans)
+    for name in spans.keys() - signals:
+        raise ConfigError(f"{setting} names {name!r}, which is not a signal. {suggestion(name, signals)}")
+    return spans
+
+
+def _bars(
+    source: object, are_prices: bool, settings: MarketSettings
+) -> tuple[Array, Aligner, pd.DataFrame | None]:
+    """The selected prices or returns on the rows that are bars, and any delisting returns beside them."""
+    loaded = load(source, (PRICES if are_prices else RETURNS).of(settings.assets or ()))
+    whole, what, stated = loaded
+    guess = not stated and "units" not in settings.skip_checks
+    start, end = settings.start, settings.end
+    frame = within(whole, start, end)
+    if settings.assets is not None:
+        frame = frame.iloc[:, chosen(frame.columns, settings.assets, what)]
+    if "currencies" not in settings.skip_checks:
+        _check_one_currency({name: loaded.currencies.get(str(name)) for name in frame.columns}, what)
+    frame = one_row_a_period(frame, what)
+    values = frame.to_numpy()
+    quoted = values == values
+    bars = quoted.any(axis=1) if "thin_rows" in settings.skip_checks else find_bars(frame.index, quoted)
+    first, dropped = int(bars.argmax()) if len(bars) else 0, frame.index[~bars & quoted.any(axis=1)]
+    # The empty row that pct_change leaves on top is the date of the first price.
+    opening = not are_prices and first > 0
+    if opening:
+        bars[first - 1] = True
+    dates = frame.index[bars].copy(deep=True)
+    if len(dates) < 2:
+        period = f" Its dates run from {dates_of(whole)}."
+        remedy = f"{period} Widen start and end." if start or end else " Give a longer history."
+        raise DataError(
+            f"A market needs two dates or more with values, and {what} give {len(dates)}.{remedy}"
+        )
+    periods = settings.periods_per_year or infer_periods_per_year(dates)
+    if settings.periods_per_year is None:
+        check_one_frequency(dates, periods, what)
+    if are_prices:
+        units.check_prices(frame, what, guess)
+    else:
+        units.check_returns(frame, what, periods, guess)
+    if not bars.all():
+        values = values[bars] if are_prices else compound_into_bars(values, bars)
+    calendar = Calendar(dates, periods, int(are_prices or opening))
+    if len(dropped):
+        detail = (
+            f"{len(dropped):,} rows, the first of them here, are not bars, as most assets have no price on "
+            f"them. Their moves count in the next bar. "
+            'To keep them, give skip_checks=["thin_rows"].'
+        )
+        calendar.note(dropped[0], "dropped_rows", None, detail)
+    assets = Assets(frame.columns)
+    aligner = Aligner(calendar, assets, assets if settings.assets is None else Assets(whole.columns))
+    return np.ascontiguousarray(values), aligner, loaded.delistings

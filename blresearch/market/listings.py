@@ -1,0 +1,242 @@
+"""Listings, halts and delistings, each decided from that row and earlier ones alone."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blresearch.core.arrays import Array, Mask, Positions, blocks
+from blresearch.core.spans import is_daily, to_bars
+
+# Cash funds, which are quieter than this a year, do stand still for weeks. Nothing livelier does.
+_LEAST_VOLATILITY = 0.02
+_UPPER_QUARTILE = 1.15  # Of the size of a standard normal number.
+_FEWEST_MOVES = 6
+_LONGEST_HALT = "2y"  # Few exchanges keep a suspended listing for longer.
+_LEAST_ABSENCE = "11m"  # From the universe. An index that is rebuilt yearly takes leavers back after twelve.
+
+
+class Listings(NamedTuple):
+    """Bar-by-asset arrays, with the meanings that `Panel` gives them."""
+
+    returns: Array
+    observed: Mask
+    priced: Mask
+    delisted: Mask
+    resumed: Mask
+    age: NDArray[np.int32]
+
+
+class Delistings(NamedTuple):
+    """What holders get when an asset stops trading."""
+
+    assumed: Array
+    """For each asset, the return once it has had no price for longer than `max_gap`."""
+    stated: Mapping[int, Mapping[int, float]]
+    """By asset and then row, the last return of an asset that is known to end there."""
+
+
+class _Terms(NamedTuple):
+    """One asset's part of `Delistings`, and the bars on which it is in the universe, if that is stated."""
+
+    assumed: float
+    stated: Mapping[int, float]
+    member: Mask | None
+
+
+@dataclass(frozen=True)
+class GapRules:
+    """How to read the holes in a table of prices or returns."""
+
+    are_prices: bool
+    first_return: int
+    periods_per_year: float
+    max_gap: int
+    """The most bars without a price for which a position is kept."""
+    find_filled: bool
+    """Whether a price that stops moving counts as missing."""
+
+    @property
+    def short_gap(self) -> int:
+        """The most bars without a price that leave an asset its history."""
+        return max(self.max_gap, to_bars("3m", self.periods_per_year))
+
+
+def fewest_still_bars(periods_per_year: float) -> int:
+    """How many returns of exactly zero in a row are suspect."""
+    return 10 if is_daily(periods_per_year) else 3
+
+
+def compound_into_bars(returns: Array, bars: Mask) -> Array:
+    """Returns on the rows that are bars. A move on another row joins the asset's next return."""
+    kept = returns[bars]
+    affected = np.flatnonzero(~np.isnan(returns[~bars]).all(axis=0))
+    pending, bar = np.zeros(len(affected)), 0
+    for is_bar, moves in zip(bars, returns[:, affected], strict=True) if len(affected) else ():
+        joined = pending + moves + pending * moves
+        if is_bar:
+            kept[bar, affected], bar = joined, bar + 1
+        pending = np.where(np.isnan(moves), pending, 0.0 if is_bar else joined)
+    return kept
+
+
+def follow_listings(
+    values: Array, rules: GapRules, delistings: Delistings, members: Mask | None = None
+) -> Listings:
+    """Turn prices or returns with holes into returns, and the state of each asset on each bar."""
+    whole, eventful = _single_spells(values, rules, delistings.assumed)
+    # That is right for an asset that trades without a break. The others are followed one by one.
+    eventful |= whole.returns.min(axis=0) <= -1
+    eventful[list(delistings.stated)] = True
+    if rules.find_filled:
+        eventful |= _may_stand_still(whole, fewest_still_bars(rules.periods_per_year))
+    others = np.flatnonzero(eventful)
+    for block in blocks((len(values), len(others))):
+        assets = others[block]
+        found = Listings._make(np.zeros((len(assets), len(values)), each.dtype) for each in whole)
+        for at, (asset, column) in enumerate(zip(assets.tolist(), values[:, assets].T, strict=True)):
+            member = None if members is None else members[:, asset]
+            terms = _Terms(delistings.assumed[asset], delistings.stated.get(asset, {}), member)
+            _follow(Listings._make(each[at] for each in found), column, rules, terms)
+        pairs: Iterable[tuple[np.ndarray, np.ndarray]] = zip(whole, found, strict=True)
+        for every, some in pairs:
+            every[:, assets] = some.T
+    return whole
+
+
+def _single_spells(values: Array, rules: GapRules, assumed: Array) -> tuple[Listings, Mask]:
+    """The listings if every asset's quotes are one unbroken run, and the assets for which they are not."""
+    priced, bars = values == values, len(values)
+    returns = np.zeros(values.shape)
+    if rules.are_prices:
+        np.divide(values[1:], values[:-1], out=returns[1:])
+        returns[1:] -= 1.0
+    else:
+        returns[rules.first_return :] = values[rules.first_return :]
+        if rules.first_return:
+            priced[0] |= priced[1]
+    np.copyto(returns, 0.0, where=returns != returns)
+    rows, assets = np.divmod(np.flatnonzero(priced[1:] > priced[:-1]), values.shape[1])
+    broken = np.bincount(assets, minlength=values.shape[1]) + priced[0] != 1
+    first = np.zeros(values.shape[1], np.int32)
+    first[assets] = rows + 1
+    settled = first + priced.sum(axis=0, dtype=np.int32) + rules.max_gap
+    start = first + 1 if rules.are_prices else np.maximum(first, rules.first_return)
+    counts = np.arange(bars, dtype=np.int32)[:, None]
+    age = counts + 1 - start
+    observed = (age > 0) & (counts <= settled)
+    age *= observed
+    delisted, resumed = np.zeros(values.shape, bool), np.zeros(values.shape, bool)
+    ended = np.flatnonzero(settled < bars)
+    cells = settled[ended], ended
+    delisted[cells], returns[cells], age[cells] = True, assumed[ended], 0
+    return Listings(returns, observed, priced, delisted, resumed, age), broken
+
+
+def _may_stand_still(listings: Listings, least: int) -> Mask:
+    """The assets that are unchanged on three evenly spaced bars, as any is that stands still for `least`."""
+    bars = slice(None, None, least // 3)
+    still = (listings.returns[bars] == 0) & listings.priced[bars]
+    return np.asarray((still[2:] & still[1:-1] & still[:-2]).any(axis=0))
+
+
+def _follow(asset: Listings, values: Array, rules: GapRules, terms: _Terms) -> None:
+    """Fill in one asset's blank columns."""
+    moves, quotes = asset.returns, np.flatnonzero(values == values)
+    if rules.are_prices:
+        moves[quotes[1:]] = values[quotes[1:]] / values[quotes[:-1]] - 1
+    else:
+        moves[quotes] = values[quotes]
+        if rules.first_return and 1 in quotes[:1]:  # A return on the second row means a price on the first.
+            quotes = np.append(0, quotes)
+    if rules.find_filled:
+        quotes = quotes[~_filled_in(moves[quotes], rules.periods_per_year)]
+    lost = np.flatnonzero(moves == -1)[:1].tolist()
+    if lost:
+        moves[lost[0] + 1 :], quotes = 0.0, quotes[quotes <= lost[0]]
+    for end, last_return in sorted((dict.fromkeys(lost, 0.0) | dict(terms.stated)).items()):
+        life, quotes = quotes[quotes <= end], quotes[quotes > end]
+        # Unchanged prices after the end are filled in. Others are a new listing under the same name.
+        quotes = quotes[np.logical_or.accumulate(moves[quotes] != 0)]
+        if len(life):
+            _live(asset, life, end, rules, terms, last_return)
+    if len(quotes):
+        _live(asset, quotes, len(values), rules, terms)
+    if rules.find_filled:
+        _forget_padding(asset, fewest_still_bars(rules.periods_per_year))
+
+
+def _forget_padding(asset: Listings, least: int) -> None:
+    """Start an asset's history at its first move, if `least` returns of zero come before it.
+
+    They were filled in for the time before it listed, and would make it seem safer than it is.
+    """
+    first = int((asset.returns != 0).argmax())
+    if first and asset.age[first - 1] >= least:
+        np.minimum(asset.age[first:], np.arange(len(asset.age) - first), out=asset.age[first:])
+
+
+def _live(
+    asset: Listings,
+    quotes: Positions,
+    end: int,
+    rules: GapRules,
+    terms: _Terms,
+    last_return: float | None = None,
+) -> None:
+    """One listing, from its first quote to the row `end`: that of its last return, or past the data."""
+    moves, observed, priced, delisted, resumed, age = asset
+    priced[quotes], assumed = True, terms.assumed
+    start = quotes[0]
+    if rules.are_prices or start < rules.first_return:
+        moves[start], start = 0.0, start + 1
+    if last_return is not None:
+        moves[end] += last_return * (1 + moves[end])
+    stop = min(end + 1, len(moves))
+    observed[start:stop], age[start:stop] = True, np.arange(1, stop - start + 1)
+    following = np.append(quotes[1:], end)
+    long = following - quotes > rules.max_gap + 1
+    for last, back in zip(quotes[long].tolist(), following[long].tolist(), strict=True):
+        settled = last + rules.max_gap + 1
+        delisted[settled], moves[settled] = True, assumed
+        observed[settled + 1 : back], age[settled:back] = False, 0
+        if back == len(moves):
+            break
+        if assumed > -1 and not (priced[back] and _had_left(last, back, rules, terms.member)):
+            resumed[back], moves[back] = True, (moves[back] - assumed) / (1 + assumed)
+        else:  # Nothing was left to move, or the sale was real, so this is a new listing.
+            observed[back], moves[back] = False, 0.0
+        if not resumed[back] or back - last - 1 > rules.short_gap:
+            age[back:stop] = np.arange(stop - back)
+    if last_return is not None:
+        priced[end], delisted[end], age[end] = False, observed[end], 0
+
+
+def _had_left(last: int, back: int, rules: GapRules, member: Mask | None) -> bool:
+    """Whether an asset with no quote between these rows was trading outside the data, and not halted.
+
+    Those that rejoin an index are its leavers' winners, so paying their old holders is survivorship bias.
+    """
+    rejoins = member is not None and member[back] and not member[last + 1 : back].all()
+    return back - last - 1 > to_bars(_LEAST_ABSENCE if rejoins else _LONGEST_HALT, rules.periods_per_year)
+
+
+def still_runs(still: Mask, least: int) -> list[list[int]]:
+    """The start and the stop of each run of `least` or more true values."""
+    edges = np.flatnonzero(np.diff(still, prepend=False, append=False)).reshape(-1, 2)
+    return edges[edges[:, 1] - edges[:, 0] >= least].tolist()
+
+
+def _filled_in(moves: Array, periods_per_year: float) -> Mask:
+    """Which quotes repeat the last price of a lively asset for too long to be real."""
+    filled, least = np.zeros(len(moves), bool), fewest_still_bars(periods_per_year)
+    if np.count_nonzero(moves == 0) < least:
+        return filled
+    for start, stop in still_runs(moves == 0, least):
+        before = np.abs(moves[max(start - max(round(periods_per_year), _FEWEST_MOVES), 0) : start])
+        if np.count_nonzero(before) >= _FEWEST_MOVES:
+            volatility = np.quantile(before, 0.75) / _UPPER_QUARTILE * np.sqrt(periods_per_year)
+            filled[start + least - 1 : stop] = volatility > _LEAST_VOLATILITY
+    return filled

@@ -1,0 +1,233 @@
+"""`Market`: labelled inputs, checked and aligned once."""
+
+import datetime
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from blresearch.core.errors import DataError, within
+from blresearch.io.dates import to_days
+from blresearch.io.file import File, Options, Readable
+from blresearch.market import checks
+from blresearch.market.building import MarketSettings, MarketTables, build_panel
+from blresearch.market.carrying import Unit
+from blresearch.market.history import History
+from blresearch.market.panel import Event
+
+
+def _origin(prices: object, returns: object) -> str:
+    """The file that the prices or returns came from, in words. Nothing, if they came from a frame."""
+    name, given = ("Prices", prices) if returns is None else ("Returns", returns)
+    path = given.path if isinstance(given, File) else given
+    return f"{name} from {Path(path).name}" if isinstance(path, str | Path) else ""
+
+
+class Market:
+    """Prices or returns, with the cash rate, caps, volumes, signals and categories that go with them.
+
+    Each table is a frame, a path or a `File`. Row t of each is what was known at the close of t.
+
+    Parameters
+    ----------
+    prices, returns
+        Adjusted prices, or simple total returns in decimals, by date and asset. Give one of them.
+    caps
+        Dated market caps, in any one unit. Between reports they move with prices. For a limit on
+        ownership they must be in the currency of the study's `capital`.
+    volumes
+        The value traded in each bar, in the currency of the study's `capital`. Finer rows are summed.
+    volumes_in
+        "shares" multiplies the volumes by the prices, and "value" says that they are money. It is needed
+        when they look like counts of shares.
+    cash_rate, cash_returns
+        An annual rate, earned for the calendar time after its date; or returns per bar. A number or a
+        series. Cash earns nothing by default.
+    signals
+        MarketTables by name, for forecasters: by asset, or with columns of their own, such as factors.
+    categories
+        Labels by name, such as sectors. Each is a dict or Series by asset, or a table with or without dates.
+    category_aliases
+        Labels to rename, as in `{"Industries": "Industrials"}`.
+    members
+        Who is in the universe when: a table of True and False, dated lists, or start and end dates.
+    delisting_returns
+        The last return of an asset whose prices stop: one number, one for each asset, or a dated table.
+    caps_lag, signal_lag
+        The span from a value's date to its publication. For signals, one span or one for each name.
+    signal_max_age
+        The span for which a published value holds, for all signals or by name. By default an asset's
+        value lasts twice as long as its recent updates were apart.
+    start, end, assets
+        The part of the prices or returns to keep.
+    periods_per_year
+        Bars in a year. By default it comes from the dates.
+    max_gap
+        The most bars without a price for which a position is kept: 5 if daily, else 1. Then it turns into
+        cash. If trading resumes within two years, its holder still bears the move.
+    skip_checks
+        Kinds of event to leave out, and refusals to lift: "units" accepts values that look like the wrong
+        unit, "currencies" assets in several currencies, "unpriced_members" members that have no prices, and
+        "sparse_prices" an asset that is valued less often than the others.
+        "stale_price" also accepts prices that stand still for long, which otherwise count as missing.
+        "thin_rows" keeps as bars the rows on which most assets have no price.
+    description
+        A line about the data, for the summary and the report.
+    events
+        What a source found in the data, to list before the market's own events.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> import pandas as pd
+    >>> dates = pd.date_range("2024-01-31", periods=3, freq="ME")
+    >>> prices = pd.DataFrame({"A": [100, 110, 121], "B": [50, 40, 50]}, dates)
+    >>> caps = pd.DataFrame({"A": [2e9], "B": [1e9]}, dates[:1])
+    >>> market = bl.Market(prices, caps=caps, categories={"sector": {"A": "Energy", "B": "Utilities"}})
+    >>> (market.caps.iloc[-1] / 1e9).round(2).tolist()
+    [2.42, 1.0]
+    >>> market.history().category("sector").iloc[-1].tolist()
+    ['Energy', 'Utilities']
+    """
+
+    def __init__(
+        self,
+        prices: Readable | None = None,
+        *,
+        returns: Readable | None = None,
+        caps: Readable | None = None,
+        volumes: Readable | None = None,
+        volumes_in: Unit | None = None,
+        cash_rate: Readable | float | None = None,
+        cash_returns: Readable | float | None = None,
+        signals: Mapping[str, Readable] | None = None,
+        categories: Mapping[str, Readable | Mapping[str, str]] | None = None,
+        category_aliases: Mapping[str, str] | None = None,
+        members: Readable | None = None,
+        delisting_returns: Readable | Mapping[str, float] | float | None = None,
+        caps_lag: int | str = 0,
+        signal_lag: int | str | Mapping[str, int | str] = 0,
+        signal_max_age: int | str | Mapping[str, int | str] | None = None,
+        start: str | int | datetime.date | None = None,
+        end: str | int | datetime.date | None = None,
+        assets: Iterable[Hashable] | None = None,
+        periods_per_year: float | None = None,
+        max_gap: int | None = None,
+        skip_checks: Iterable[str] = (),
+        description: str = "",
+        events: Iterable[Event] = (),
+    ) -> None:
+        given: dict[str, Any] = {
+            "caps_lag": caps_lag,
+            "signal_lag": signal_lag,
+            "signal_max_age": signal_max_age,
+            "volumes_in": volumes_in,
+            "category_aliases": category_aliases or {},
+            "start": start,
+            "end": end,
+            "assets": assets,
+            "periods_per_year": periods_per_year,
+            "max_gap": max_gap,
+            "skip_checks": skip_checks,
+        }
+        with within("Market", instead_of="MarketSettings"):
+            settings = MarketSettings(**given)
+        tables = MarketTables(
+            prices,
+            returns,
+            caps,
+            volumes,
+            cash_rate,
+            cash_returns,
+            members,
+            delisting_returns,
+            signals,
+            categories,
+        )
+        self.description = description or _origin(prices, returns)
+        self.panel, noted = build_panel(tables, settings)
+        self._skipped, self._given_events, self._noted = settings.skip_checks, tuple(events), tuple(noted)
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """What the source and the data checks found."""
+        found = chain(self._noted, checks.inspect(self.panel))
+        return [
+            *self._given_events,
+            *checks.bounded(each for each in found if each.kind not in self._skipped),
+        ]
+
+    def history(self, date: str | int | datetime.date | None = None) -> History:
+        """What a forecaster sees on `date`, by default the last one. A month or year means its last day."""
+        dates = self.panel.dates
+        day = dates[-1] if date is None else to_days([date], Options(), "history()")[0][0]
+        if pd.isna(day):
+            raise DataError(f"{date!r} is not a date. Write one like '2024-01-31'.")
+        row = int(dates.searchsorted(day, "right")) - 1
+        if row < 0:
+            raise DataError(f"The market starts on {self.panel.day(0)}, after {date}.")
+        return History(self.panel, row).sealed(None)
+
+    @property
+    def dates(self) -> pd.DatetimeIndex:
+        """The date of each bar."""
+        return self.panel.dates.copy()
+
+    @property
+    def assets(self) -> pd.Index:
+        """The assets' labels."""
+        return self.panel.assets.index.copy()
+
+    @property
+    def periods_per_year(self) -> float:
+        """The number of bars in a year."""
+        return self.panel.periods_per_year
+
+    @property
+    def returns(self) -> pd.DataFrame:
+        """A copy of the total returns per bar; NaN where an asset was not listed."""
+        panel = self.panel
+        values = np.where(panel.observed, panel.returns[:], np.nan)
+        return pd.DataFrame(values, self.dates, self.assets, copy=False).iloc[panel.first_return :]
+
+    @property
+    def cash_returns(self) -> pd.Series:
+        """A copy of the cash return per bar."""
+        return pd.Series(self.panel.cash, self.dates, name="cash", copy=True).iloc[self.panel.first_return :]
+
+    @property
+    def caps(self) -> pd.DataFrame | None:
+        """A copy of the caps as published by each date; None if there are none."""
+        caps = self.panel.caps
+        return None if caps is None else pd.DataFrame(caps, self.dates, self.assets, copy=True)
+
+    @property
+    def volumes(self) -> pd.DataFrame | None:
+        """A copy of the value traded in each bar; None if there are no volumes."""
+        volumes = self.panel.volumes
+        return (
+            None
+            if volumes is None
+            else pd.DataFrame(volumes.astype(float), self.dates, self.assets, copy=False)
+        )
+
+    def __repr__(self) -> str:
+        panel = self.panel
+        parts = [
+            f"{len(panel.assets):,} asset{'s' * (len(panel.assets) > 1)}",
+            f"{len(panel.dates):,} bars from {panel.day(0)} to {panel.day(-1)} ({panel.periods_per_year:g} "
+            f"a year)",
+            f"cash {panel.cash_rates[panel.first_return :].mean():.2%} a year",
+            "no caps" if panel.caps is None else "caps",
+        ]
+        if panel.volumes is not None:
+            parts.append("volumes")
+        if panel.categories:
+            parts.append(f"categories {list(panel.categories)}")
+        if panel.signals:
+            parts.append(f"signals {list(panel.signals)}")
+        return f"<Market: {', '.join(parts)}{'. ' * bool(self.description)}{self.description}>"

@@ -1,0 +1,266 @@
+"""A market from a list of Yahoo Finance tickers."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+from pydantic import Field, PlainValidator, StringConstraints
+
+from blresearch.core.components import Day, component
+from blresearch.core.components.fields import last_day
+from blresearch.core.errors import ConfigError, DataError, listing
+from blresearch.io import TableInput
+from blresearch.market import Event, Market
+from blresearch.market.bars import check_period, dates_of, within
+from blresearch.market.checks import bounded
+from blresearch.sources import yahoo_events
+from blresearch.sources.base import Source
+from blresearch.sources.universe import read_universe, tickers_or_path
+from blresearch.sources.yahoo_client import CURRENCY, Record
+from blresearch.sources.yahoo_fetch import Fetcher, Item
+from blresearch.sources.yahoo_repair import extreme_moves, repair
+from blresearch.sources.yahoo_units import (
+    adjusted_shares,
+    bill_yield,
+    closing_rates,
+    confirmed_shares,
+    major_unit,
+    traded_value,
+)
+
+_BILL = "^IRX"
+_DOLLAR = "USD"
+
+
+@component
+class Yahoo(Source):
+    """A market of daily prices from Yahoo Finance, with dated caps, traded values and a cash rate.
+
+    Prices are adjusted for splits and dividends, and converted to one currency. Each ticker's whole
+    history is downloaded once and cached, so a rerun needs no network. Yahoo drops delisted companies,
+    so a list of tickers holds survivors only.
+
+    Parameters
+    ----------
+    tickers : list of str, or path
+        Up to 10,000 Yahoo symbols, or the path of a .txt or .csv list of them.
+    start, end : str or date, optional
+        The first and last year, month or day. Both are included.
+    currency : str, default "USD"
+        The currency that prices, caps and volumes are converted to, unhedged.
+    cash_rate : float, path, File or Series, optional
+        An annual rate in decimals, or a dated table of them. By default it is the yield of the 13-week
+        US bill, so any other currency needs it.
+    caps : bool, default True
+        Whether to download the share counts of stocks, which give them dated caps.
+    max_gap : int, optional
+        As in `Market`. Raise it for exchanges that close for more than a week.
+    skip_checks : list of str, optional
+        The kinds of event to leave out: those of `Market`, and "extreme_move".
+    refresh : bool, default False
+        Whether to download again what is in the cache.
+    repair : bool, default True
+        Whether to correct adjustments that Yahoo's own dividends, splits and closes contradict. Each
+        correction, and each that the prices did not bear out, is listed in the market's `events`.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> source = bl.Yahoo(["spy", "ief"], start="2010")
+    >>> source.tickers
+    ('SPY', 'IEF')
+    >>> market = source.load()  # doctest: +SKIP
+    """
+
+    tickers: Annotated[tuple[str, ...] | Path, PlainValidator(tickers_or_path)]
+    start: Day | None = None
+    end: Day | None = None
+    currency: Annotated[str, StringConstraints(to_upper=True, pattern="^[A-Za-z]{3}$")] = _DOLLAR
+    cash_rate: Annotated[float | TableInput | None, Field(union_mode="left_to_right")] = None
+    caps: bool = True
+    max_gap: Annotated[int, Field(ge=0)] | None = None
+    skip_checks: tuple[str, ...] = ()
+    refresh: bool = False
+    repair: bool = True
+
+    def __post_init__(self) -> None:
+        check_period(self.start, self.end)
+        if self.currency != _DOLLAR and self.cash_rate is None:
+            raise ConfigError(
+                f"Yahoo's bill rate is for dollars, not {self.currency}. "
+                "Give cash_rate as a number, such as 0.02, or as a file of rates."
+            )
+
+    def load(self) -> Market:
+        """The market, from the cache and from downloads of whatever the cache lacks."""
+        symbols, fetcher = self._obtain()
+        end, events = self._last_day(fetcher), fetcher.events
+        prices, caps, volumes = {}, {}, {}
+        per_dollar = {code: _quotes(fetcher, f"{code}=X") for code in self._currencies(symbols, fetcher)}
+        for code, rates in per_dollar.items():
+            events += yahoo_events.stale_rates(within(rates, self.start, end), code, end)
+        for symbol in symbols:
+            record = fetcher.records[Item("prices", symbol)]
+            bars = self._checked_bars(record, symbol, end, events)
+            factor = self._conversion(record.currency, bars.index, per_dollar)
+            if factor.hasnans:
+                detail = f"It is left out until Yahoo has a rate from {record.currency} to {self.currency}."
+                events.append(Event(bars.index[0], "no_exchange_rate", symbol, detail))
+            prices[symbol] = bars["adjusted"] * factor
+            if (counts := fetcher.records.get(Item("shares", symbol))) and len(counts.table):
+                reported = adjusted_shares(counts.table["shares"], record.table["split"])
+                shares = confirmed_shares(reported)
+                events += yahoo_events.held_counts(within(reported / shares, self.start, end), symbol)
+                caps[symbol] = bars["close"] * factor * shares.reindex(bars.index, method="ffill")
+            if (traded := traded_value(bars, record.instrument)) is not None:
+                volumes[symbol] = traded * factor
+        table = pd.concat(prices, axis=1, sort=True).dropna(how="all")
+        table, cash_rate = self._with_cash(table, fetcher)
+        table = self._with_prices(table, fetcher)
+        sizes, values = _beside(table, caps), _beside(table, volumes)
+        if not values.empty:
+            events += yahoo_events.cached_without_volumes(table.columns, fetcher)
+        if self.caps:
+            events += yahoo_events.missing_caps(table, sizes)
+        for code, rates in per_dollar.items():
+            events += yahoo_events.pending_rate(rates, code, table.index[-1])
+        fetched = min(record.fetched for record in fetcher.records.values())[:10]
+        return Market(
+            table,
+            caps=None if sizes.empty else sizes,
+            volumes=None if values.empty else values,
+            volumes_in=None if values.empty else "value",
+            cash_rate=cash_rate,
+            max_gap=self.max_gap,
+            skip_checks=[kind for kind in self.skip_checks if kind != "extreme_move"],
+            description=f"Yahoo Finance: adjusted daily prices in {self.currency}, downloaded {fetched}",
+            events=bounded(events),
+        )
+
+    def fetch(self) -> list[str]:
+        """Put everything that `load` needs in the cache, and return a line about each symbol."""
+        _, fetcher = self._obtain()
+        lines = []
+        for (kind, symbol), record in fetcher.records.items():
+            if kind == "prices":
+                counts = fetcher.records.get(Item("shares", symbol))
+                since = (
+                    f", caps from {counts.table.index[0]:%Y-%m-%d}" if counts and len(counts.table) else ""
+                )
+                lines.append(
+                    f"{symbol}: {dates_of(record.table['adjusted'].dropna())}, {record.currency}{since}"
+                )
+        return lines
+
+    def _checked_bars(self, record: Record, symbol: str, end: str, events: list[Event]) -> pd.DataFrame:
+        """The period's bars, repaired, with an event for each repair and each move that remains extreme."""
+        table, found = _bars(record), list[Event]()
+        if self.repair:
+            table, found = repair(table, symbol, record.currency)
+        bars = _usable(within(table, self.start, end), symbol, events)
+        events += [event for event in found if event.date in bars.index]
+        if "extreme_move" not in self.skip_checks:
+            events += extreme_moves(bars, symbol)
+        return bars
+
+    def _obtain(self) -> tuple[tuple[str, ...], Fetcher]:
+        symbols = read_universe(self.tickers) if isinstance(self.tickers, Path) else self.tickers
+        fetcher = Fetcher(last_day(self.end) if self.end else None, self.refresh)
+        bill = [_BILL] if self.cash_rate is None else []
+        prices = [Item("prices", symbol) for symbol in (*symbols, *bill)]
+        # What else is needed depends on the prices. Where those are cached, it can join the same queue.
+        fetcher.read(prices)
+        cached = tuple(symbol for symbol in symbols if Item("prices", symbol) in fetcher.records)
+        fetcher.obtain(prices + self._companions(cached, fetcher))
+        fetcher.obtain(self._companions(symbols, fetcher))
+        return symbols, fetcher
+
+    def _companions(self, symbols: tuple[str, ...], fetcher: Fetcher) -> list[Item]:
+        """The exchange rates and share counts that go with these prices."""
+        rates = [Item("prices", f"{code}=X") for code in self._currencies(symbols, fetcher)]
+        # A fund's size is not the market value of its asset class, so only stocks get caps.
+        stocks = [each for each in symbols if fetcher.records[Item("prices", each)].instrument == "EQUITY"]
+        return rates + [Item("shares", symbol) for symbol in stocks if self.caps]
+
+    def _currencies(self, symbols: tuple[str, ...], fetcher: Fetcher) -> list[str]:
+        """The currencies whose rates against the dollar are needed."""
+        quoted = {
+            symbol: major_unit(fetcher.records[Item("prices", symbol)].currency)[0] for symbol in symbols
+        }
+        if unstated := [symbol for symbol, code in quoted.items() if not (len(code) == 3 and code.isalpha())]:
+            raise DataError(f"Yahoo states no currency for {listing(unstated)}. Remove it from the tickers.")
+        codes = {self.currency, *quoted.values()}
+        return sorted(codes - {_DOLLAR}) if len(codes) > 1 else []
+
+    def _conversion(self, quoted_in: str, days: pd.Index, per_dollar: dict[str, pd.Series]) -> pd.Series:
+        """What one quoted unit is worth in the base currency, at the latest rate known on each day."""
+        code, units = major_unit(quoted_in)
+        factor = pd.Series(1 / units, index=days)
+        for each, power in ((self.currency, 1), (code, -1)):
+            if code != self.currency and each != _DOLLAR:
+                factor *= per_dollar[each].reindex(days, method="ffill") ** power
+        return factor
+
+    def _last_day(self, fetcher: Fetcher) -> str:
+        """The last day that every record covers. Past it, an older download would look like a delisting."""
+        through = {item: record.through for item, record in fetcher.records.items()}
+        oldest = min(through, key=through.__getitem__)
+        latest = max(through.values())
+        wanted = min(fetcher.end or latest, latest)
+        if wanted - through[oldest] > yahoo_events.NOTABLE:
+            detail = "Its cached data ends here, and so does the market. Run `blresearch fetch --refresh`."
+            fetcher.events.append(Event(through[oldest], "period_cut", oldest.symbol, detail))
+        return f"{min(wanted, through[oldest]):%Y-%m-%d}"
+
+    def _with_cash(self, prices: pd.DataFrame, fetcher: Fetcher) -> tuple[pd.DataFrame, Any]:
+        if self.cash_rate is not None:
+            return prices, self.cash_rate
+        rates = bill_yield(_quotes(fetcher, _BILL))
+        if len(prices) and prices.index[0] < rates.index[0]:
+            detail = "The market starts here, with the bill rate. Give cash_rate to use earlier prices."
+            fetcher.events.append(Event(rates.index[0], "period_cut", None, detail))
+        return prices.loc[rates.index[0] :], rates
+
+    def _with_prices(self, prices: pd.DataFrame, fetcher: Fetcher) -> pd.DataFrame:
+        """`prices` without the tickers that have none in the period."""
+        absent = {
+            symbol: dates_of(_quotes(fetcher, symbol)) for symbol in prices.columns[prices.isna().all()]
+        }
+        if len(absent) == prices.shape[1]:
+            symbol, dates = next(iter(absent.items()))
+            raise DataError(
+                f"No ticker has prices between start and end; those of {symbol!r} run from {dates}. "
+                "Widen the period, or run `blresearch fetch --refresh`."
+            )
+        for symbol, dates in absent.items():
+            detail = f"It is left out: its prices run from {dates}, outside the period."
+            fetcher.events.append(Event(None, "no_prices", symbol, detail))
+        return prices.drop(columns=list(absent))
+
+
+def _bars(record: Record) -> pd.DataFrame:
+    """A record's table, with each price on the day at whose end it held."""
+    if record.instrument != CURRENCY:
+        return record.table
+    rates = closing_rates(record.table)
+    return pd.DataFrame({"close": rates, "adjusted": rates, "split": 0.0})
+
+
+def _quotes(fetcher: Fetcher, symbol: str) -> pd.Series:
+    return _bars(fetcher.records[Item("prices", symbol)])["close"].dropna()
+
+
+def _usable(bars: pd.DataFrame, symbol: str, events: list[Event]) -> pd.DataFrame:
+    """The bars that have a price. No return can be taken from one at or below zero."""
+    bars = bars.dropna(subset="adjusted")
+    wrong = (bars[["close", "adjusted"]] <= 0).any(axis=1)
+    if wrong.any():
+        detail = f"Yahoo's price is zero or negative on {wrong.sum()} of its days, which count as missing."
+        events.append(Event(wrong.idxmax(), "bad_price", symbol, detail))
+    return bars[~wrong]
+
+
+def _beside(prices: pd.DataFrame, columns: dict[str, pd.Series]) -> pd.DataFrame:
+    """`columns` on the dates of `prices`, without those that have no value there."""
+    table = pd.concat(columns, axis=1, sort=True) if columns else pd.DataFrame()
+    return table.reindex(prices.index).dropna(axis=1, how="all")

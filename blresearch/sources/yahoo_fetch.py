@@ -1,0 +1,151 @@
+"""Deciding what to download from Yahoo, and downloading it without losing what is already there."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import pandas as pd
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from blresearch.core.errors import DataError, listing
+from blresearch.market import Event
+from blresearch.sources import yahoo_client
+from blresearch.sources.backoff import Outage, RateLimit, patiently
+from blresearch.sources.yahoo_cache import Kind, path_of, read_record, sole_writer, write_record
+from blresearch.sources.yahoo_client import Record, Refusal
+
+# One symbol can fail alone. When the next fails too, the service is down and the rest would only wait.
+_OUTAGES_IN_A_ROW = 2
+_TOLERATED_LOSS = pd.Timedelta(days=31)
+_OUTAGE = "Yahoo is unavailable for {}: {cause}. This is an outage, not an unknown symbol. Try again later."
+_SHORTER = (
+    "Yahoo now sends a shorter history for {} than the cache holds, as it does in a fault or when a symbol "
+    "passes to another company. To accept it, delete the symbol's files from "
+)
+
+
+class Item(NamedTuple):
+    """One file of the cache."""
+
+    kind: Kind
+    symbol: str
+
+
+@dataclass
+class Fetcher:
+    """Serves one load from the cache, and downloads what the cache lacks."""
+
+    end: pd.Timestamp | None
+    refresh: bool
+    events: list[Event] = field(default_factory=list)
+    records: dict[Item, Record] = field(default_factory=dict)
+    downloaded: set[Item] = field(default_factory=set)
+
+    def obtain(self, items: Sequence[Item]) -> None:
+        """Add `items` to `records`. A symbol's prices must have been obtained before its shares.
+
+        A load that needs no download makes none. One that does also renews the records that end before
+        the new ones, since the market can only run as far as its oldest record.
+        """
+        self.read(item for item in items if item not in self.records)
+        needed = list(dict.fromkeys([*self.records, *items]))
+        if wanted := self._lacking(needed):
+            with sole_writer():
+                # Another run may have downloaded them while this one waited.
+                self.read(wanted)
+                self._download_all(self._lacking(needed))
+
+    def read(self, items: Iterable[Item]) -> None:
+        """Add to `records` those of `items` that the cache holds."""
+        for item in items:
+            if record := read_record(*item):
+                self.records[item] = record
+
+    def _lacking(self, items: list[Item]) -> list[Item]:
+        """What to download, oldest first: a refresh that is cut short and repeated gets further each time."""
+        now = yahoo_client.now()
+        absent = [item for item in items if item not in self.records]
+        online = bool(absent or self.downloaded)
+        old = []
+        for item in items:
+            if (record := self.records.get(item)) and item not in self.downloaded:
+                yesterday = record.day_before(now)
+                goal = min(self.end or yesterday, yesterday)
+                if self.refresh or record.through < goal:
+                    old.append(item)
+                    online |= self.refresh or goal == self.end
+        return absent + sorted(old, key=lambda item: self.records[item].fetched) if online else []
+
+    def _download_all(self, waiting: list[Item]) -> None:
+        failures: dict[Item, Exception] = {}
+        outages = 0
+        console = Console(stderr=True)
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+            task = progress.add_task("Yahoo", total=len(waiting))
+            while waiting and outages < _OUTAGES_IN_A_ROW:
+                item = waiting.pop(0)
+                progress.update(task, description=f"Yahoo {item.kind} {item.symbol:<10}")
+                try:
+                    self._keep(item, patiently(partial(self._download, item)))
+                    outages = 0
+                except Refusal as refusal:
+                    failures[item], outages = refusal, 0
+                except Outage as outage:
+                    failures[item] = outage
+                    outages += _OUTAGES_IN_A_ROW if isinstance(outage, RateLimit) else 1
+                progress.advance(task)
+        if failures:
+            raise DataError(self._explain(failures, waiting))
+
+    def _download(self, item: Item) -> Record:
+        kept = self.records.get(item)
+        if item.kind == "shares":
+            counts = yahoo_client.download_shares(item.symbol)
+            # Counts are never back-adjusted, so those that Yahoo has since dropped still hold.
+            counts = counts.combine_first(kept.table) if kept else counts
+            prices = self.records[Item("prices", item.symbol)]
+            return replace(prices, table=counts, fetched=yahoo_client.now().isoformat())
+        record = yahoo_client.download_prices(item.symbol)
+        if kept:
+            old, new = (each.table["adjusted"].dropna().index for each in (kept, record))
+            if max(new[0] - old[0], old[-1] - new[-1]) > _TOLERATED_LOSS:
+                raise Refusal(_SHORTER + f"{path_of(*item).parent}.")
+        return record
+
+    def _is_damaged(self, item: Item) -> bool:
+        return item not in self.records and path_of(*item).exists()
+
+    def _keep(self, item: Item, record: Record) -> None:
+        if self._is_damaged(item):
+            detail = f"The cached {item.kind} were damaged, and were downloaded again."
+            self.events.append(Event(None, "cache_repaired", item.symbol, detail))
+        write_record(*item, record)
+        self.records[item] = record
+        self.downloaded.add(item)
+
+    def _explain(self, failures: dict[Item, Exception], untried: list[Item]) -> str:
+        by_cause: dict[str, list[Item]] = {}
+        for item, failure in failures.items():
+            template = (
+                _OUTAGE.replace("{cause}", str(failure)) if isinstance(failure, Outage) else str(failure)
+            )
+            by_cause.setdefault(template, []).append(item)
+        lines = [template.replace("{}", _names(items, 50), 1) for template, items in by_cause.items()]
+        if untried:
+            lines.append(f"Not yet tried: {_names(untried)}.")
+        if damaged := list(filter(self._is_damaged, failures)):
+            lines.append(f"The cached copy of {_names(damaged)} is damaged, so it cannot stand in.")
+        if intact := [item for item in failures if item in self.records]:
+            through = min(self.records[item].through for item in intact)
+            lines.append(
+                f"The cached copy of {_names(intact)} is unchanged: a study with "
+                f'end = "{through:%Y-%m-%d}" can still use it.'
+            )
+        return "\n".join([*lines, "Whatever was downloaded is kept in the cache."])
+
+
+def _names(items: list[Item], most: int = 6) -> str:
+    return listing(dict.fromkeys(item.symbol for item in items), most)
