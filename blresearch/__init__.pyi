@@ -68,10 +68,9 @@ from .views.confidence import RiskyShare as RiskyShare
 from .views.confidence import TrackRecord as TrackRecord
 from .views.entropy.one_date import Pooled as Pooled
 from .views.entropy.one_date import entropy_pooling as entropy_pooling
-from .views.forecasts.bagged import Bagged as Bagged
-from .views.forecasts.bayes_stein import BayesStein as BayesStein
 from .views.forecasts.combine import Combine as Combine
 from .views.forecasts.factor import FactorModel as FactorModel
+from .views.forecasts.regression import Bagged as Bagged
 from .views.forecasts.regression import Regression as Regression
 from .views.forecasts.score import Score as Score
 from .views.forecasts.signal import Signal as Signal
@@ -81,6 +80,7 @@ from .views.forecasts.stated import Ranking as Ranking
 from .views.forecasts.stated import View as View
 from .views.forecasts.stated import VolatilityView as VolatilityView
 from .views.forecasts.table import ForecastTable as ForecastTable
+from .views.forecasts.trailing import BayesStein as BayesStein
 from .views.forecasts.trailing import HistoricalMean as HistoricalMean
 from .views.forecasts.trailing import Momentum as Momentum
 from .views.forecasts.trailing import Reversal as Reversal

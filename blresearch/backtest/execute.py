@@ -16,7 +16,7 @@ from blresearch.core.components.fingerprint import Fingerprint
 from blresearch.core.components.users import fresh_copy
 from blresearch.core.errors import Error, ForecasterError, listing
 from blresearch.market import History, Panel
-from blresearch.strategies.run_context import Peer
+from blresearch.strategies.base import Peer
 from blresearch.views.forecasts.calling import check_scale, is_built_in, may_keep_state, name_of, views_of
 from blresearch.views.forecasts.signal import Signal
 from blresearch.views.forecasts.views import Views

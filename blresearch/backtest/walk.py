@@ -19,8 +19,8 @@ from blresearch.core.errors import Error, EstimationError
 from blresearch.market import Panel
 from blresearch.risk.covariance import condition_number, has_named_factors
 from blresearch.strategies import Allocator, Holdings, Inputs
+from blresearch.strategies.base import Forecasts, Peer
 from blresearch.strategies.hold import Holder
-from blresearch.strategies.run_context import Forecasts, Peer
 from blresearch.views.priors import BenchmarkRule
 
 _MANY = 4  # With fewer strategies than this, preparing them together gains nothing.

@@ -19,7 +19,7 @@ def fetch(
     refresh: Annotated[bool, typer.Option("--refresh", help="Download again what is in the cache.")] = False,
 ) -> None:
     """Download data into the cache, so that studies run offline."""
-    from blresearch.sources.cache import cache_folder
+    from blresearch.sources.downloads import cache_folder
 
     fetched = False
     for name, source in _sources(wanted):

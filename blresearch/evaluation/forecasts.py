@@ -13,7 +13,7 @@ from blresearch.core.assets import Assets
 from blresearch.core.components import key
 from blresearch.core.errors import ConfigError, Error
 from blresearch.market import Panel
-from blresearch.results.calls import Calls
+from blresearch.results.skill import Calls
 from blresearch.views.forecasts.calling import as_list, first_row_of, model_names, models_of
 from blresearch.views.forecasts.signal import Signal, as_input
 from blresearch.views.forecasts.views import Views

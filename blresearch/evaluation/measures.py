@@ -7,8 +7,7 @@ import numpy as np
 
 from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.results.skill import Bets, Kind, Outcomes, unit_rows
-from blresearch.views.information import newey_west, timing_correlations
-from blresearch.views.ranks import FEWEST_ASSETS, cosines
+from blresearch.views.information import FEWEST_ASSETS, cosines, newey_west, timing_correlations
 
 _RIDGE = 1e-6
 _REPEATED = 1e-4  # The others leave less than this share of a model's variance unexplained.

@@ -22,8 +22,7 @@ from blresearch.evaluation.measures import (
     residual_information,
 )
 from blresearch.market import Panel
-from blresearch.results.calls import Calls
-from blresearch.results.skill import Bets, Outcomes, Skill
+from blresearch.results.skill import Bets, Calls, Outcomes, Skill
 from blresearch.results.status import judge
 from blresearch.views.forecasts.calling import as_list
 from blresearch.views.information import newey_west, shared_date_correlations

@@ -9,7 +9,7 @@ from blresearch.core.arrays import Array, Mask
 from blresearch.inference.differences import NOISE_BLOCKS, Differences, block_sums, cosine_variance
 from blresearch.inference.multiple import adjusted_pvalues
 from blresearch.results import Record
-from blresearch.results.risk_ratios import NO_CLAIM, ratio_columns
+from blresearch.results.strategy_tables import NO_CLAIM, ratio_columns
 
 NOTABLE = "Realised over claimed risk, where it is far from 1 or a limit was breached"
 KINDS = {"volatility": "rms_excess_return", "tracking_error": "rms_active_return"}

@@ -16,8 +16,8 @@ from blresearch.core.arrays import Array
 from blresearch.core.errors import InfeasibleError
 from blresearch.market import Panel
 from blresearch.strategies import Holdings
-from blresearch.strategies.run_context import Forecasts, Peer, RunContext
-from blresearch.strategies.solver import Solver
+from blresearch.strategies.base import Forecasts, Peer, RunContext
+from blresearch.strategies.solver import OptimizingAllocator
 from blresearch.views.forecasts.statements import Statement
 from blresearch.views.forecasts.views import Views
 
@@ -45,7 +45,7 @@ class Decisions:
     def optimizer(self) -> Optimizer | None:
         """The strategy's optimiser, if it has one."""
         state = self.today.state.unwrapped
-        return state.optimizer if isinstance(state, Solver) else None
+        return state.optimizer if isinstance(state, OptimizingAllocator) else None
 
     @property
     def sources(self) -> list[str]:

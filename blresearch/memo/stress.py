@@ -14,7 +14,7 @@ from blresearch.core.errors import ConfigError, suggestion, within
 from blresearch.core.units import check_decimal
 from blresearch.market import Panel
 from blresearch.report.crises import CRISES
-from blresearch.results.episodes import covers, period_bounds
+from blresearch.results.measures import covers, period_bounds
 from blresearch.risk.covariance import Covariance
 from blresearch.views import factors
 from blresearch.views.forecasts.baskets import Baskets, Categories

@@ -15,7 +15,7 @@ from blresearch.report.standings import rows_axis, rows_height
 from blresearch.report.strategy_charts import labels_of, title_of
 from blresearch.report.style import Chart, axis, chart
 from blresearch.report.subject import NothingToDrawError, Subject
-from blresearch.results.factors import COSTS, SPECIFIC
+from blresearch.results.attribution import COSTS, SPECIFIC
 
 _MOST_BARS = 14
 _MOST_LINES = 8

@@ -10,7 +10,7 @@ from blresearch.report.run_tables import strategy_row
 from blresearch.report.style import Chart, axis, chart, escape
 from blresearch.report.subject import Subject
 from blresearch.report.tables import Cell, Row, Table, cells_of, number, shaded
-from blresearch.results import episodes
+from blresearch.results import measures
 
 _FULL_SHADE = 0.4  # A return of this size, or more, has the strongest colour.
 _MONTH = pd.Timedelta(days=365.25 / 12)
@@ -30,7 +30,7 @@ def calendar_chart(subject: Subject, name: str | None = None) -> Chart:
     """Bars for each calendar year: of one strategy and the benchmark, or of the featured strategies."""
     names = subject.featured if name is None else [name, *({subject.benchmark} - {name, None})]
     returns, labels, colours = _returns(subject, [str(each) for each in names])
-    years = episodes.calendar_returns(returns)
+    years = measures.calendar_returns(returns)
     traces = [
         {
             "type": "bar",
@@ -49,14 +49,14 @@ def calendar_chart(subject: Subject, name: str | None = None) -> Chart:
 def _by_period(subject: Subject, corner: str, periods: dict[str, tuple[str, str]], dated: bool) -> Table:
     """A row for each period that the study reaches. One that it covers in part is tagged with that part."""
     returns, labels, _ = _returns(subject, subject.featured)
-    bounds, dates = episodes.period_bounds(periods), subject.record.dates
-    figures, rows = episodes.period_returns(returns, bounds).to_numpy(), []
+    bounds, dates = measures.period_bounds(periods), subject.record.dates
+    figures, rows = measures.period_returns(returns, bounds).to_numpy(), []
     opened, closed = f"from {dates[0]:%Y-%m-%d}", f"to {dates[-1]:%Y-%m-%d}"
     for (name, (start, end)), values in zip(bounds.items(), figures, strict=True):
         if np.isnan(values).all():
             continue
         tags = tuple(
-            words for words, day in ((opened, start), (closed, end)) if not episodes.covers(dates, day, day)
+            words for words, day in ((opened, start), (closed, end)) if not measures.covers(dates, day, day)
         )
         when = [Cell(" to ".join(periods[name]))] if dated else []
         rows.append(Row(name, [*when, *(shaded(value, "+.1%", _FULL_SHADE) for value in values)], tags=tags))
@@ -95,7 +95,7 @@ def extreme_years(subject: Subject) -> str:
 
 def drawdown_table(subject: Subject, names: list[str], top: int) -> Table:
     """The `top` deepest falls of each of some strategies."""
-    falls = episodes.drawdowns(subject.record.returns[names], subject.record.dates[0], top)
+    falls = measures.drawdowns(subject.record.returns[names], subject.record.dates[0], top)
     falls["months_down"] = (falls.trough - falls.peak) / _MONTH
     falls["months_under"] = (falls.recovery - falls.peak) / _MONTH
     rows = []

@@ -24,7 +24,7 @@ from blresearch.report import (
 from blresearch.report.style import Chart, to_figure
 from blresearch.report.subject import NothingToDrawError, Subject
 from blresearch.results import Record
-from blresearch.results.episodes import checked_day
+from blresearch.results.measures import checked_day
 
 Names = str | Iterable[str] | None
 _MOST_ASSETS = 200

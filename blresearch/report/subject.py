@@ -12,8 +12,8 @@ from blresearch.inference.comparison import benchmark_strategy, check_metric, tr
 from blresearch.inference.risk import risk_table
 from blresearch.report import style
 from blresearch.results import Record
-from blresearch.results.episodes import calendar_returns
 from blresearch.results.holdings import PositionReader
+from blresearch.results.measures import calendar_returns
 from blresearch.results.names import shorten
 
 MOST_FEATURED = 12

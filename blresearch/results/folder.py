@@ -28,8 +28,7 @@ from blresearch.core.storage import (
     put,
     write_folder,
 )
-from blresearch.results.migration import completed_manifest
-from blresearch.results.schemas import FORMAT_VERSION, SCHEMAS
+from blresearch.results.schemas import FORMAT_VERSION, SCHEMAS, completed_manifest
 
 UNFINISHED = "unfinished"
 COMPARISON, REPORT, ORDERS = "comparison.parquet", "report.html", "orders.parquet"

@@ -9,8 +9,7 @@ import pandas as pd
 from blresearch.core.arrays import Array
 from blresearch.core.components.fields import last_day
 from blresearch.core.errors import ConfigError
-from blresearch.results.episodes import checked_day
-from blresearch.results.measures import NO_RISK
+from blresearch.results.measures import NO_RISK, checked_day
 from blresearch.results.record import Record
 
 # A trade below this share of wealth is the rounding left by a subtraction.

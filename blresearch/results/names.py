@@ -23,7 +23,7 @@ def shorten(names: Iterable[object], longest: int = _LONGEST) -> list[str]:
     return list(taken)
 
 
-class Benchmark(NamedTuple):
+class BenchmarkLabel(NamedTuple):
     """What a strategy is measured against. Two are the same portfolio if they have the same `identity`."""
 
     label: str
@@ -32,13 +32,13 @@ class Benchmark(NamedTuple):
     identity: Hashable
 
 
-def benchmark_names(benchmarks: Mapping[str, Benchmark]) -> dict[str, str]:
+def benchmark_names(benchmarks: Mapping[str, BenchmarkLabel]) -> dict[str, str]:
     """For each strategy, a name for its benchmark that no other benchmark has.
 
     Those that share a label are told apart by their risk models, as in "RiskParity under Sample(window=1y)",
     and failing that by number.
     """
-    distinct: dict[tuple[str, Hashable], Benchmark] = {}
+    distinct: dict[tuple[str, Hashable], BenchmarkLabel] = {}
     covariances: dict[str, set[str | None]] = {}
     for each in benchmarks.values():
         if distinct.setdefault((each.label, each.identity), each) is each:
@@ -61,7 +61,7 @@ def told_apart(labels: pd.Series, returns: pd.DataFrame) -> pd.Series:
         alike = (each for each in earlier if not (returns[name] - returns[each]).abs().max() > _SAME_RETURN)
         if (first := next(alike, name)) == name:
             earlier.append(name)
-        found[name] = Benchmark(labels[name], None, first)
+        found[name] = BenchmarkLabel(labels[name], None, first)
     return pd.Series(benchmark_names(found), labels.index, labels.dtype)
 
 

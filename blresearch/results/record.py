@@ -11,7 +11,7 @@ import pyarrow as pa
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.results.names import StrategyNames
 from blresearch.results.schemas import SCHEMAS, plain
-from blresearch.results.tables import Tables
+from blresearch.results.tables import TableReader
 
 
 class UnknownStrategyError(ConfigError, KeyError):
@@ -29,7 +29,7 @@ class Record:
 
     def __init__(
         self,
-        tables: Tables,
+        tables: TableReader,
         strategies: list[str],
         assets: Sequence[Any],
         manifest: Callable[[], dict[str, Any]],

@@ -15,7 +15,7 @@ from blresearch.core.arrays import Array
 from blresearch.core.components import key, label
 from blresearch.market import Event
 from blresearch.market.references import MarketIndex
-from blresearch.results.names import Benchmark, benchmark_names
+from blresearch.results.names import BenchmarkLabel, benchmark_names
 from blresearch.risk.covariance import condition_number
 
 T = TypeVar("T")
@@ -97,7 +97,9 @@ class Run:
         for name, job in self.plan.jobs.items():
             for rule in job.strategy.benchmarks()[:1]:
                 risk = job.estimator if rule.needs_covariance else None
-                found[name] = Benchmark(label(rule), None if risk is None else label(risk), key([rule, risk]))
+                found[name] = BenchmarkLabel(
+                    label(rule), None if risk is None else label(risk), key([rule, risk])
+                )
         return benchmark_names(found)
 
     @cached_property

@@ -10,17 +10,15 @@ import pyarrow as pa
 from blresearch.backtest.record import BacktestRecord
 from blresearch.core.arrays import Array
 from blresearch.core.components import key
-from blresearch.results.calls import Calls
 from blresearch.results.contributions import contributions, has_contributions
-from blresearch.results.decisions import confidence_by_model
 from blresearch.results.run import Run
 from blresearch.results.schemas import from_rows
-from blresearch.results.skill import Bets, Outcomes
-from blresearch.results.stated import resolved_views
+from blresearch.results.skill import Bets, Calls, Outcomes
+from blresearch.results.stated_views import resolved_views
 from blresearch.results.status import judge
+from blresearch.results.strategy_tables import confidence_by_model
 from blresearch.views.forecasts.views import Views
-from blresearch.views.information import newey_west, shared_date_correlations
-from blresearch.views.ranks import rank_correlations
+from blresearch.views.information import newey_west, rank_correlations, shared_date_correlations
 
 _DIGITS = 13  # Bets that differ only beyond this many places are ties that a subtraction has split.
 

@@ -13,8 +13,7 @@ import pandas as pd
 
 from blresearch.core.arrays import Array
 from blresearch.results.skill import Part, Skill
-from blresearch.views.information import newey_west
-from blresearch.views.ranks import cosines
+from blresearch.views.information import cosines, newey_west
 
 Status = Literal["earned", "redundant", "faded", "unproven"]
 _LEVEL = 0.05

@@ -1,63 +1,131 @@
-"""A run's tables, from memory or from a folder of parquet files."""
+"""A run's tables: building them from memory, writing them to parquet, and reading them back."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
+import numpy as np
 import pyarrow as pa
 
 from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.core.errors import StorageError
-from blresearch.results import (
-    attribution,
-    costs,
-    decisions,
-    digests,
-    factors,
-    inputs,
-    performance,
-    scorecard,
-    stated,
-)
-from blresearch.results.migration import completed
-from blresearch.results.risk_ratios import risk_ratios
+from blresearch.results import attribution, digests, scorecard, stated_views, strategy_tables, study_tables
 from blresearch.results.run import Run
-from blresearch.results.schemas import SCHEMAS, TEXT
-from blresearch.results.writer import TableWriter
+from blresearch.results.schemas import SCHEMAS, TEXT, completed
 
+_ROW_GROUP = 200_000  # Small enough that one strategy's rows are found without reading the others'.
+# These have the most rows, and strategies repeat each other's priors in them. Compression finds the repeats
+# only if a page holds several strategies.
+_BULKY = ("attribution_weights", "expected_returns")
+_BULKY_ROW_GROUP = 1_000_000
+# The last bits of a number are noise, which does not compress. Rounding to this moves none by over 7.3e-12.
+_STEP = 2.0**-36
 _OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], pa.Table | None]] = {
     build.__name__: build
     for build in (
-        performance.returns,
-        performance.summary,
-        decisions.weights,
-        decisions.fills,
-        decisions.expected_returns,
-        decisions.confidence,
-        decisions.diagnostics,
-        decisions.events,
-        risk_ratios,
-        factors.factor_exposures,
-        factors.factor_attribution,
+        strategy_tables.returns,
+        strategy_tables.summary,
+        strategy_tables.weights,
+        strategy_tables.fills,
+        strategy_tables.expected_returns,
+        strategy_tables.confidence,
+        strategy_tables.diagnostics,
+        strategy_tables.events,
+        strategy_tables.risk_ratios,
+        attribution.factor_exposures,
+        attribution.factor_attribution,
         attribution.attribution,
         attribution.attribution_weights,
         scorecard.scorecard,
         scorecard.model_correlations,
-        stated.views,
-        stated.view_weights,
-        stated.view_scorecard,
+        stated_views.views,
+        stated_views.view_weights,
+        stated_views.view_scorecard,
     )
 }
 _OF_STUDY: dict[str, Callable[[Run], Iterator[pa.Table]]] = {
     build.__name__: build
-    for build in (inputs.forecasts, inputs.market, costs.cost_rates, inputs.events, digests.data_digests)
+    for build in (
+        study_tables.forecasts,
+        study_tables.market,
+        study_tables.cost_rates,
+        study_tables.events,
+        digests.data_digests,
+    )
 }
 _MOST_EXACT_CELLS = 2_000_000  # Strategies by decisions by assets. A larger study's bulky tables are rounded.
 
 
-class Tables(Protocol):
+class TableWriter:
+    """A context that writes the table `name`. With `rounded`, the bulky tables lose their noise."""
+
+    def __init__(self, folder: Path, name: str, run_id: str, rounded: bool) -> None:
+        import pyarrow.parquet as pq
+
+        schema, bulky = SCHEMAS[name], name in _BULKY
+        self._numbers = [field.name for field in schema if field.type == pa.float64()]
+        self._rounded, self._size = rounded and bulky, _BULKY_ROW_GROUP if bulky else _ROW_GROUP
+        labels = [column for column in schema.names if column not in self._numbers]
+        self._file = pq.ParquetWriter(
+            folder / f"{name}.parquet",
+            schema,
+            compression="zstd",
+            use_dictionary=labels,
+            # Splitting numbers into their bytes groups the exponents, but breaks up runs of zero weights.
+            use_byte_stream_split=self._numbers if bulky or name == "returns" else False,
+            write_statistics=[label for label in labels if label in ("date", "strategy")],
+            write_batch_size=1 << 16,
+            data_page_size=8 * self._size,
+            max_rows_per_page=self._size,
+            write_page_checksum=True,
+            store_schema=False,  # Without Arrow's schema, every reader sees the coded texts as strings.
+        )
+        self._file.add_key_value_metadata({"run": run_id})
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+        self._waiting: list[pa.Table] = []
+        self._rows = 0
+
+    def add(self, part: pa.Table | None) -> None:
+        """Append rows."""
+        if part is not None and len(part):
+            self._waiting.append(part)
+            self._rows += len(part)
+        if self._rows >= self._size:
+            self._flush()
+
+    def _flush(self) -> None:
+        """Wait for the row group that is being written, and start on the rows that wait."""
+        if self._writing is not None:
+            self._writing.result()
+        self._writing = self._thread.submit(self._write, self._waiting) if self._waiting else None
+        self._waiting, self._rows = [], 0
+
+    def _write(self, parts: list[pa.Table]) -> None:
+        table = pa.concat_tables(map(self._round, parts) if self._rounded else parts)
+        self._file.write_table(table.unify_dictionaries(), len(table))
+
+    def _round(self, part: pa.Table) -> pa.Table:
+        for column in self._numbers:
+            values = np.rint(part[column].to_numpy() / _STEP)
+            values *= _STEP
+            rounded = pa.array(values, from_pandas=bool(part[column].null_count))
+            part = part.set_column(part.schema.get_field_index(column), column, rounded)
+        return part
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        with self._file, self._thread:
+            while kind is None and (self._waiting or self._writing):
+                self._flush()
+
+
+class TableReader(Protocol):
     def read(self, name: str, strategy: str | None = None, columns: list[str] | None = None) -> pa.Table:
         """A table, or one strategy's rows of it. It has at least the `columns` asked for."""
 

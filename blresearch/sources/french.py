@@ -14,9 +14,8 @@ from blresearch.core.units import PERCENT
 from blresearch.market import Event, Market
 from blresearch.market.bars import check_period, dates_of, within
 from blresearch.sources.base import Source
-from blresearch.sources.french_cash import unrounded
 from blresearch.sources.french_file import RETURNS, FrenchFile
-from blresearch.sources.french_library import NAME, Library
+from blresearch.sources.french_library import NAME, Library, unrounded
 
 # A region's data sets start with its name. Developed was once called Global.
 _US_FACTORS = "F-F_Research_Data_Factors"

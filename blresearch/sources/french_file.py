@@ -23,7 +23,7 @@ _HEADER = re.compile(r" *(?:date *)?([,;\t])", re.IGNORECASE)
 _ROW = re.compile(r" *\d{4,8} *[,;\t]|[^,;\t]+[,;\t] *-?\d[\d.]* *(?:[,;\t]|$)")
 
 
-class Section(NamedTuple):
+class TitledTable(NamedTuple):
     """One table, not yet parsed. Its first line is the header."""
 
     title: str
@@ -48,7 +48,7 @@ class FrenchFile:
     name: str
     vintage: str | None
     """The month of the database that the file was made from, as YYYYMM."""
-    sections: list[Section]
+    sections: list[TitledTable]
     international: bool = False
     """Whether it was made from the database that the library uses for regions outside the US."""
 
@@ -71,7 +71,7 @@ class FrenchFile:
                 return self._parse(section)
         return None
 
-    def _parse(self, section: Section) -> pd.DataFrame:
+    def _parse(self, section: TitledTable) -> pd.DataFrame:
         where = self.name if self.holds_factors else f"{self.name}, table {section.title!r}"
         try:
             table = pd.read_csv(
@@ -130,14 +130,14 @@ def parse_file(content: bytes, name: str) -> FrenchFile:
     return FrenchFile(name, vintage[1] if vintage else None, sections, "Bloomberg database" in text[:1000])
 
 
-def _sections(text: str, name: str) -> list[Section]:
-    sections: list[Section] = []
+def _sections(text: str, name: str) -> list[TitledTable]:
+    sections: list[TitledTable] = []
     title = None
     for line in text.splitlines():
         if not line.strip(_PADDING):
             continue
         if header := _HEADER.match(line):
-            sections.append(Section(title or "", header[1], [line]))
+            sections.append(TitledTable(title or "", header[1], [line]))
             title = None
         elif not (sections and _ROW.match(line)):
             title = " ".join(line.strip(_PADDING).split())

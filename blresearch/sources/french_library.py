@@ -1,19 +1,23 @@
-"""Finding a French data set by name: in a folder, in the cache, or at the library."""
+"""Finding a French data set in a folder, the cache or the library, and unrounding its daily bill return."""
 
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
 from blresearch.core.errors import DataError
+from blresearch.core.units import PERCENT
 from blresearch.market import Event
-from blresearch.sources.backoff import Outage, RateLimit, patiently
-from blresearch.sources.cache import cache_folder, store
+from blresearch.sources.downloads import Outage, RateLimit, cache_folder, patiently, store
 from blresearch.sources.french_file import MAX_BYTES, FrenchFile, parse_file, read_file
 
 URL = "https://mba.tuck.dartmouth.edu/pages/faculty/ken.french/ftp/"
 NAME = re.compile(r"[A-Za-z0-9][\w()-]{0,120}", re.ASCII)
 _TIMEOUT_SECONDS = 30
+_ROUNDING = 0.55e-4  # Half of the daily file's last place, and a little for the monthly file's.
 
 
 @dataclass
@@ -97,3 +101,25 @@ def _download(name: str) -> bytes:
     if not content.startswith(b"PK"):
         raise Outage("it answered with something other than a zip file")
     return bytes(content)
+
+
+def unrounded(daily: pd.Series, library: Library, monthly: str) -> pd.Series:
+    """The RF of the `monthly` factors spread over each month's days, wherever that rounds to `daily`.
+
+    The daily files give RF to 0.01%, which is 2.5 points a year. A month's is known when the month starts.
+    """
+    table = None
+    if library.within_reach(monthly):
+        with suppress(DataError):
+            table = library.open(monthly).table()
+    if table is None or "RF" not in table:
+        detail = (
+            "The daily cash return is rounded, by up to 1.3 points a year. To correct it, run "
+            f"`blresearch fetch {monthly}`."
+        )
+        library.events.append(Event(None, "rounded_cash", None, detail))
+        return daily
+    months = pd.DatetimeIndex(daily.index).to_period("M")
+    growth = 1 + table["RF"].to_period("M").reindex(months).set_axis(daily.index) / PERCENT
+    exact = growth ** (1 / daily.groupby(months).transform("size")) - 1
+    return exact.where((exact - daily).abs() <= _ROUNDING, daily)

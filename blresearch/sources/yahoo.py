@@ -1,4 +1,4 @@
-"""A market from a list of Yahoo Finance tickers."""
+"""A market from a list of Yahoo Finance tickers, with events on the gaps in what Yahoo supplied."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,10 +13,9 @@ from blresearch.io import TableInput
 from blresearch.market import Event, Market
 from blresearch.market.bars import check_period, dates_of, within
 from blresearch.market.checks import bounded
-from blresearch.sources import yahoo_events
 from blresearch.sources.base import Source
 from blresearch.sources.universe import read_universe, tickers_or_path
-from blresearch.sources.yahoo_client import CURRENCY, Record
+from blresearch.sources.yahoo_client import CURRENCY, Download
 from blresearch.sources.yahoo_fetch import Fetcher, Item
 from blresearch.sources.yahoo_repair import extreme_moves, repair
 from blresearch.sources.yahoo_units import (
@@ -30,6 +29,9 @@ from blresearch.sources.yahoo_units import (
 
 _BILL = "^IRX"
 _DOLLAR = "USD"
+# Longer than any holiday weekend, or than exchanges in different time zones can be apart.
+NOTABLE = pd.Timedelta(days=5)
+_OTHER_PRIORS = "Use the prior RiskParity or FixedWeights in place of MarketCap."
 
 
 @component
@@ -98,7 +100,7 @@ class Yahoo(Source):
         prices, caps, volumes = {}, {}, {}
         per_dollar = {code: _quotes(fetcher, f"{code}=X") for code in self._currencies(symbols, fetcher)}
         for code, rates in per_dollar.items():
-            events += yahoo_events.stale_rates(within(rates, self.start, end), code, end)
+            events += stale_rates(within(rates, self.start, end), code, end)
         for symbol in symbols:
             record = fetcher.records[Item("prices", symbol)]
             bars = self._checked_bars(record, symbol, end, events)
@@ -110,7 +112,7 @@ class Yahoo(Source):
             if (counts := fetcher.records.get(Item("shares", symbol))) and len(counts.table):
                 reported = adjusted_shares(counts.table["shares"], record.table["split"])
                 shares = confirmed_shares(reported)
-                events += yahoo_events.held_counts(within(reported / shares, self.start, end), symbol)
+                events += held_counts(within(reported / shares, self.start, end), symbol)
                 caps[symbol] = bars["close"] * factor * shares.reindex(bars.index, method="ffill")
             if (traded := traded_value(bars, record.instrument)) is not None:
                 volumes[symbol] = traded * factor
@@ -119,11 +121,11 @@ class Yahoo(Source):
         table = self._with_prices(table, fetcher)
         sizes, values = _beside(table, caps), _beside(table, volumes)
         if not values.empty:
-            events += yahoo_events.cached_without_volumes(table.columns, fetcher)
+            events += cached_without_volumes(table.columns, fetcher)
         if self.caps:
-            events += yahoo_events.missing_caps(table, sizes)
+            events += missing_caps(table, sizes)
         for code, rates in per_dollar.items():
-            events += yahoo_events.pending_rate(rates, code, table.index[-1])
+            events += pending_rate(rates, code, table.index[-1])
         fetched = min(record.fetched for record in fetcher.records.values())[:10]
         return Market(
             table,
@@ -152,7 +154,7 @@ class Yahoo(Source):
                 )
         return lines
 
-    def _checked_bars(self, record: Record, symbol: str, end: str, events: list[Event]) -> pd.DataFrame:
+    def _checked_bars(self, record: Download, symbol: str, end: str, events: list[Event]) -> pd.DataFrame:
         """The period's bars, repaired, with an event for each repair and each move that remains extreme."""
         table, found = _bars(record), list[Event]()
         if self.repair:
@@ -207,7 +209,7 @@ class Yahoo(Source):
         oldest = min(through, key=through.__getitem__)
         latest = max(through.values())
         wanted = min(fetcher.end or latest, latest)
-        if wanted - through[oldest] > yahoo_events.NOTABLE:
+        if wanted - through[oldest] > NOTABLE:
             detail = "Its cached data ends here, and so does the market. Run `blresearch fetch --refresh`."
             fetcher.events.append(Event(through[oldest], "period_cut", oldest.symbol, detail))
         return f"{min(wanted, through[oldest]):%Y-%m-%d}"
@@ -238,7 +240,7 @@ class Yahoo(Source):
         return prices.drop(columns=list(absent))
 
 
-def _bars(record: Record) -> pd.DataFrame:
+def _bars(record: Download) -> pd.DataFrame:
     """A record's table, with each price on the day at whose end it held."""
     if record.instrument != CURRENCY:
         return record.table
@@ -264,3 +266,62 @@ def _beside(prices: pd.DataFrame, columns: dict[str, pd.Series]) -> pd.DataFrame
     """`columns` on the dates of `prices`, without those that have no value there."""
     table = pd.concat(columns, axis=1, sort=True) if columns else pd.DataFrame()
     return table.reindex(prices.index).dropna(axis=1, how="all")
+
+
+def held_counts(ratios: pd.Series, symbol: str) -> list[Event]:
+    """An event where a reported share count starts to differ from the one that is used."""
+    held = ratios != 1
+    detail = "Its share count is multiplied by {:.3g}. The old one stands until a later report agrees."
+    starts = ratios[held & ~held.shift(fill_value=False)]
+    return [Event(day, "held_share_count", symbol, detail.format(ratio)) for day, ratio in starts.items()]
+
+
+def cached_without_volumes(symbols: pd.Index, fetcher: Fetcher) -> list[Event]:
+    detail = "Its cached history has no volumes or dividends. Run `blresearch fetch --refresh`."
+    old = [symbol for symbol in symbols if "volume" not in fetcher.records[Item("prices", symbol)].table]
+    return [Event(None, "no_volumes", symbol, detail) for symbol in old]
+
+
+def stale_rates(rates: pd.Series, code: str, end: str) -> list[Event]:
+    days = rates.index.append(pd.DatetimeIndex([end]))
+    return [
+        Event(
+            day,
+            "stale_exchange_rate",
+            None,
+            f"Yahoo has no {code} rate for {gap.days} days; the last one stands.",
+        )
+        for day, gap in zip(days[:-1], days[1:] - days[:-1], strict=True)
+        if gap > NOTABLE
+    ]
+
+
+def pending_rate(rates: pd.Series, code: str, last: pd.Timestamp) -> list[Event]:
+    """An event if the market's last day awaits its closing rate, which comes with the next day's bar."""
+    detail = f"Yahoo has no closing {code} rate for this day yet. The last one stands until a later download."
+    pending = len(rates) and rates.index[-1] + pd.offsets.BDay() <= last <= rates.index[-1] + NOTABLE
+    return [Event(last, "stale_exchange_rate", None, detail)] if pending else []
+
+
+def missing_caps(prices: pd.DataFrame, caps: pd.DataFrame) -> list[Event]:
+    """Say which tickers a market-cap prior would give no weight to, and for how long."""
+    known = caps.reindex(columns=prices.columns).notna()
+    mostly = 2 * known.sum(axis=1) > prices.notna().sum(axis=1)
+    if not mostly.any():
+        detail = (
+            f"Yahoo has dated share counts for {caps.shape[1]} of the {prices.shape[1]} tickers "
+            f"in this period (funds have none). {_OTHER_PRIORS}"
+        )
+        return [Event(None, "no_caps", None, detail)]
+    events = []
+    lacking = (prices.notna() & ~known).loc[mostly.idxmax() :]
+    for symbol in lacking.columns[lacking.any()]:
+        if symbol in caps:
+            detail = (
+                "Its share counts start here, after most others. Until then MarketCap gives it no weight."
+            )
+            events.append(Event(caps[symbol].first_valid_index(), "late_caps", symbol, detail))
+        else:
+            detail = f"Yahoo has no share counts for it, so MarketCap gives it no weight. {_OTHER_PRIORS}"
+            events.append(Event(None, "no_caps", symbol, detail))
+    return events

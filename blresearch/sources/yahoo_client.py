@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from blresearch.sources.backoff import Outage, RateLimit
+from blresearch.sources.downloads import Outage, RateLimit
 
 _CHART = "https://query2.finance.yahoo.com/v8/finance/chart/"
 _TIMEOUT_SECONDS = 30
@@ -37,7 +37,7 @@ EMPTY = "Yahoo knows {} but sent no finished daily prices. Remove it, or try aga
 
 
 @dataclass(frozen=True)
-class Record:
+class Download:
     """The whole history of one symbol, from one reply, so that all of it is adjusted alike.
 
     A price table has `close` (adjusted for splits), `adjusted` (also for dividends) and `split` (new shares
@@ -68,7 +68,7 @@ def now() -> pd.Timestamp:
     return pd.Timestamp.now("UTC")
 
 
-def download_prices(symbol: str) -> Record:
+def download_prices(symbol: str) -> Download:
     """All finished daily bars of `symbol`."""
     import yfinance
 
@@ -89,7 +89,7 @@ def download_prices(symbol: str) -> Record:
         table["open"] = _by_day(bars[["Open"]])["Open"]
     else:
         table["quote"] = pd.Series(about.get("regularMarketPrice"), table.index[-1:], float)
-    record = Record(
+    record = Download(
         table, about["currency"] or "", about["instrumentType"], about["exchangeTimezoneName"], fetched
     )
     # The unfinished bar keeps its row, because a split that takes effect today has adjusted all the others.

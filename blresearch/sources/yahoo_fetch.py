@@ -1,21 +1,36 @@
-"""Deciding what to download from Yahoo, and downloading it without losing what is already there."""
+"""Yahoo's histories on disk, and downloading what they lack without losing what is already there.
 
-from collections.abc import Iterable, Sequence
+Each symbol has one parquet file, which is always replaced whole and never appended to.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+from urllib.parse import quote
 
+import filelock
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from blresearch.core.errors import DataError, listing
+from blresearch.core.errors import DataError, StorageError, listing
+from blresearch.core.storage import DRAFT, parquet_bytes
 from blresearch.market import Event
 from blresearch.sources import yahoo_client
-from blresearch.sources.backoff import Outage, RateLimit, patiently
-from blresearch.sources.yahoo_cache import Kind, path_of, read_record, sole_writer, write_record
-from blresearch.sources.yahoo_client import Record, Refusal
+from blresearch.sources.downloads import Outage, RateLimit, cache_folder, patiently, store, unwritable
+from blresearch.sources.yahoo_client import Download, Refusal
 
+FORMAT = 1
+Kind = Literal["prices", "shares"]
+_KEY = b"blresearch"
+_FACTS = ("currency", "instrument", "timezone", "fetched")
 # One symbol can fail alone. When the next fails too, the service is down and the rest would only wait.
 _OUTAGES_IN_A_ROW = 2
 _TOLERATED_LOSS = pd.Timedelta(days=31)
@@ -24,6 +39,65 @@ _SHORTER = (
     "Yahoo now sends a shorter history for {} than the cache holds, as it does in a fault or when a symbol "
     "passes to another company. To accept it, delete the symbol's files from "
 )
+
+
+def path_of(kind: Kind, symbol: str) -> Path:
+    """The file of a symbol. The prefix keeps tickers such as PRN and CON.DE from naming Windows devices."""
+    return cache_folder("yahoo") / f"{kind}-{quote(symbol, safe='')}.parquet"
+
+
+def write_record(kind: Kind, symbol: str, record: Download) -> None:
+    """Store `record` with its format version and a checksum."""
+    facts = {name: getattr(record, name) for name in _FACTS}
+    header = {"format": FORMAT, "sha256": _checksum(symbol, facts, record.table), **facts}
+    table = pa.Table.from_pandas(record.table.reset_index(), preserve_index=False)
+    store(path_of(kind, symbol), parquet_bytes(table.replace_schema_metadata({_KEY: json.dumps(header)})))
+
+
+def read_record(kind: Kind, symbol: str) -> Download | None:
+    """The stored record, or None if it is absent or damaged."""
+    path = path_of(kind, symbol)
+    try:
+        stored = pq.ParquetFile(pa.BufferReader(path.read_bytes())).read(use_threads=False)
+        header = json.loads(stored.schema.metadata[_KEY])
+        if header["format"] > FORMAT:
+            raise StorageError(
+                f"{path} was written by a later blresearch, in format {header['format']}. "
+                "Upgrade, or set BLRESEARCH_CACHE to another folder."
+            )
+        columns = {name: stored[name].to_numpy() for name in stored.column_names}
+        dates = pd.DatetimeIndex(columns.pop("date"), name="date")
+        table = pd.DataFrame(columns, index=dates)
+        facts = {name: header[name] for name in _FACTS}
+        return Download(table, **facts) if header["sha256"] == _checksum(symbol, facts, table) else None
+    except (OSError, pa.ArrowException, ValueError, KeyError, TypeError):
+        return None
+
+
+@contextmanager
+def sole_writer() -> Iterator[None]:
+    """Wait for other runs to finish downloading, so that they do not ask Yahoo for the same things."""
+    folder = cache_folder("yahoo")
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise unwritable(folder, error) from None
+    try:
+        for abandoned in folder.glob(f".*{DRAFT}"):
+            abandoned.unlink(missing_ok=True)
+        yield
+    finally:
+        lock.release()
+
+
+def _checksum(symbol: str, facts: dict[str, Any], table: pd.DataFrame) -> str:
+    digest = hashlib.sha256(json.dumps([symbol, facts, list(table.columns)]).encode())
+    digest.update(table.index.to_numpy().astype("<M8[us]").tobytes())
+    # NaN has many bit patterns, and parquet keeps none of them.
+    digest.update(table.fillna(-1.0).to_numpy().astype("<f8").tobytes())
+    return digest.hexdigest()
 
 
 class Item(NamedTuple):
@@ -40,7 +114,7 @@ class Fetcher:
     end: pd.Timestamp | None
     refresh: bool
     events: list[Event] = field(default_factory=list)
-    records: dict[Item, Record] = field(default_factory=dict)
+    records: dict[Item, Download] = field(default_factory=dict)
     downloaded: set[Item] = field(default_factory=set)
 
     def obtain(self, items: Sequence[Item]) -> None:
@@ -100,7 +174,7 @@ class Fetcher:
         if failures:
             raise DataError(self._explain(failures, waiting))
 
-    def _download(self, item: Item) -> Record:
+    def _download(self, item: Item) -> Download:
         kept = self.records.get(item)
         if item.kind == "shares":
             counts = yahoo_client.download_shares(item.symbol)
@@ -118,7 +192,7 @@ class Fetcher:
     def _is_damaged(self, item: Item) -> bool:
         return item not in self.records and path_of(*item).exists()
 
-    def _keep(self, item: Item, record: Record) -> None:
+    def _keep(self, item: Item, record: Download) -> None:
         if self._is_damaged(item):
             detail = f"The cached {item.kind} were damaged, and were downloaded again."
             self.events.append(Event(None, "cache_repaired", item.symbol, detail))

@@ -1,11 +1,10 @@
 """Strategies: a risk model, a prior, views and a mandate put together."""
 
-from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, Strategy
+from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, RunContext, Strategy
 from blresearch.strategies.black_litterman import BlackLitterman
 from blresearch.strategies.entropy_pooling import EntropyPooling
 from blresearch.strategies.hold import Hold
 from blresearch.strategies.plug_in import MeanVariance, MinimumVariance
-from blresearch.strategies.run_context import RunContext
 
 __all__ = [
     "Allocator",

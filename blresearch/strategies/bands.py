@@ -8,8 +8,7 @@ from blresearch.core.arrays import Array
 from blresearch.core.assets import Assets
 from blresearch.core.components import AssetValues, Positive, component
 from blresearch.core.units import check_decimal
-from blresearch.strategies.base import Allocator, Decision, Inputs, Models, Strategy
-from blresearch.strategies.run_context import RunContext
+from blresearch.strategies.base import Allocator, Decision, Inputs, Models, RunContext, Strategy
 
 Band = Positive | AssetValues
 BAND = "band"

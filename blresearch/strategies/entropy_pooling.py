@@ -14,10 +14,9 @@ from blresearch.core.components import Positive, Share, component
 from blresearch.core.errors import ConfigError, EstimationError
 from blresearch.risk import AnyCovariance, Sample
 from blresearch.risk.moments import Moments
-from blresearch.strategies.base import Models
-from blresearch.strategies.beliefs import BeliefModel, Replaced
-from blresearch.strategies.run_context import RunContext
-from blresearch.strategies.with_prior import PriorModel, WithPrior
+from blresearch.strategies.base import Models, RunContext
+from blresearch.strategies.belief_model import BeliefModel, Replaced
+from blresearch.strategies.black_litterman import PriorModel, WithPrior
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.entropy.pooling import UnreachableViewError, pool, with_covariance
 from blresearch.views.priors import BenchmarkRule

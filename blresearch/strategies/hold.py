@@ -11,8 +11,7 @@ from blresearch.core.errors import ConfigError
 from blresearch.core.units import check_decimal
 from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
 from blresearch.strategies.bands import Banded
-from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, Models
-from blresearch.strategies.run_context import RunContext
+from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, Models, RunContext
 from blresearch.views.priors import AnyBenchmark, BenchmarkRule, Levered, as_rule, covering
 
 

@@ -19,11 +19,9 @@ from blresearch.market import Panel
 from blresearch.market.panel import row_after
 from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
 from blresearch.strategies.bands import Banded
-from blresearch.strategies.base import Models
-from blresearch.strategies.beliefs import BeliefModel
-from blresearch.strategies.problems import CostWeighting, ProblemMaker
-from blresearch.strategies.run_context import RunContext
-from blresearch.strategies.solver import Solver
+from blresearch.strategies.base import Models, RunContext
+from blresearch.strategies.belief_model import BeliefModel
+from blresearch.strategies.solver import CostWeighting, OptimizingAllocator, ProblemMaker
 from blresearch.views.priors import AnyBenchmark, BenchmarkRule, as_rule
 
 _FEWEST_BARS = 24  # With fewer than 20 scenarios, the worst 5% is less than one of them.
@@ -56,7 +54,7 @@ class Optimized(Banded):
     def belief_model(self, run: RunContext, models: Models) -> BeliefModel:
         """What gives its mean and covariance on each date."""
 
-    def start(self, run: RunContext, models: Models) -> Solver:
+    def start(self, run: RunContext, models: Models) -> OptimizingAllocator:
         model, limits, trading = self.belief_model(run, models), self.constraints, run.trading
         optimizer = Optimizer(limits, self.goal(run), run.assets, self.has_prior())
         spread = self.spreads_costs() and trading.costs.charges_trading
@@ -64,7 +62,7 @@ class Optimized(Banded):
         weighting = CostWeighting(self.cost_multiple(run), spread, trading.holding_years, anchored)
         maker = ProblemMaker(optimizer, limits, weighting, run)
         calibration = Calibration(both_ways=bool(limits.calibrate)) if limits.calibrated else None
-        return Solver(model, maker, optimizer, calibration, self.on_failure == "hold")
+        return OptimizingAllocator(model, maker, optimizer, calibration, self.on_failure == "hold")
 
     def estimator(self) -> CovarianceModel:
         return as_covariance_model(self.covariance)

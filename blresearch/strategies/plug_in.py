@@ -10,10 +10,9 @@ from blresearch.context import DecisionContext
 from blresearch.core.components import component
 from blresearch.core.components.grids import replace
 from blresearch.risk import AnyCovariance, Sample
-from blresearch.strategies.base import Models, Strategy
-from blresearch.strategies.beliefs import BeliefModel, Replaced
+from blresearch.strategies.base import Models, RunContext, Strategy
+from blresearch.strategies.belief_model import BeliefModel, Replaced
 from blresearch.strategies.optimized import Optimized, ReturnSeeking
-from blresearch.strategies.run_context import RunContext
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.effects import plugged_in
 from blresearch.views.forecasts.calling import Forecasters

@@ -14,11 +14,10 @@ from blresearch.core.spans import Span, to_bars
 from blresearch.market import Panel
 from blresearch.risk import CovarianceModel
 from blresearch.strategies.bands import Banded
-from blresearch.strategies.base import Allocator, Decision, Inputs, Models, Strategy
+from blresearch.strategies.base import Allocator, Decision, Inputs, Models, RunContext, Strategy
 from blresearch.strategies.optimized import Optimized
 from blresearch.strategies.plug_in import MeanVariance
-from blresearch.strategies.run_context import RunContext
-from blresearch.strategies.solver import Solver
+from blresearch.strategies.solver import OptimizingAllocator
 from blresearch.views.priors import BenchmarkRule
 
 _Optimizing = Annotated[Optimized, role(Optimized, "MeanVariance(), BlackLitterman() or MinimumVariance()")]
@@ -105,7 +104,7 @@ class Resampled(Banded):
 
 
 class _Averaged(Allocator):
-    wrapped: Solver
+    wrapped: OptimizingAllocator
 
     def __init__(self, settings: Resampled, run: RunContext, models: Models) -> None:
         solver = settings.strategy.start(run, models)

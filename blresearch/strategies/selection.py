@@ -11,8 +11,7 @@ from blresearch.core.components import component
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.core.spans import EXPANDING, Window, to_bars
 from blresearch.strategies.bands import Banded
-from blresearch.strategies.base import Allocator, Decision, Inputs, Models
-from blresearch.strategies.run_context import RunContext
+from blresearch.strategies.base import Allocator, Decision, Inputs, Models, RunContext
 
 
 @component

@@ -1,22 +1,177 @@
-"""An optimising strategy at work."""
+"""An optimising strategy's decision: from a date's beliefs and holdings to a problem, and on to weights."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
+from typing import NamedTuple
 
-from blresearch.allocation import Optimizer, Problem
+import numpy as np
+
+from blresearch.allocation import Constraints, Costs, Optimizer, Problem, Scenarios, Solution
 from blresearch.allocation.calibration import Calibration
 from blresearch.allocation.objectives import NoPremium
-from blresearch.allocation.problem import Solution
 from blresearch.context import DecisionContext
 from blresearch.core.arrays import Array
 from blresearch.core.errors import DataError, Error, EstimationError, InfeasibleError
-from blresearch.strategies.base import Allocator, Decision, Inputs
-from blresearch.strategies.beliefs import BeliefModel
-from blresearch.strategies.problems import ProblemMaker
+from blresearch.core.spans import to_bars
+from blresearch.risk.young import padded_window, with_young_assets
+from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, RunContext
+from blresearch.strategies.belief_model import Assessment, BeliefModel
+from blresearch.views.beliefs import Beliefs
+from blresearch.views.priors import Portfolio
+
+_FIRST_PURCHASE_YEARS = 1.0  # The least time over which the costs of the first purchase are spread.
+_IDLE = 1e-7  # Less cash than this is a solver's rounding.
 
 
-class Solver(Allocator):
+class CostWeighting(NamedTuple):
+    """How the cost of one trade is set against a year's expected return."""
+
+    multiple: float
+    """The multiple of the study's trading costs that is in the objective."""
+    spread: bool
+    """Whether they are spread over the measured life of the tilt instead."""
+    holding_years: float
+    has_benchmark_prior: bool
+    """Whether the prior is a portfolio, which the strategy holds for good, and not a forecast."""
+
+    def trades_a_year(self, beliefs: Beliefs, first_purchase: bool) -> float:
+        """How many times a year the objective counts the cost of a trade. The first purchase is made once."""
+        learnt = beliefs.cost_multiple if self.spread else None
+        if learnt is None and self.spread and _has_no_tilt(beliefs):
+            return 0.0
+        multiple = self.multiple if learnt is None else learnt
+        usual = multiple / self.holding_years
+        # A multiple below 1 already spreads a cost over a longer time, and must not spread it again.
+        return min(usual, max(multiple, 1) / _FIRST_PURCHASE_YEARS) if first_purchase else usual
+
+
+class ProblemMaker:
+    """Poses each date's problem, with only the inputs that `optimizer` has a use for."""
+
+    def __init__(
+        self, optimizer: Optimizer, constraints: Constraints, weighting: CostWeighting, run: RunContext
+    ) -> None:
+        self._weighting, self._constraints = weighting, constraints
+        self._limits_cvar = constraints.max_cvar is not None
+        self._limits_total_risk = optimizer.limits_total_risk
+        self._uses_benchmark, self._uses_views = optimizer.uses_benchmark, optimizer.uses_views
+        self._always_costed = bool(run.trading.costs.capital or run.trading.costs.charges_holding)
+        self._cvar_bars = None
+        if optimizer.needs_scenarios:
+            holding_bars = max(round(run.trading.holding_years * run.periods_per_year), 1)
+            self._cvar_bars = to_bars(constraints.cvar_horizon or holding_bars, run.periods_per_year)
+
+    def problem(self, today: Assessment, inputs: Inputs) -> Problem:
+        """The problem over the assets of `today`, and any halted holdings besides."""
+        context, benchmarks, beliefs = today
+        holdings, limits = inputs.holdings, inputs.limits or inputs.context
+        frozen = fixed = None
+        if holdings is not None and len(holdings.frozen):
+            context, beliefs = _around_halts(today, holdings)
+            frozen = np.isin(context.assets, holdings.frozen)
+        assets = context.assets
+        if benchmarks and context.young is not None:  # With no risk of their own yet, they take no bet.
+            held = benchmarks[0].over(assets) if frozen is None or beliefs.ideal is None else beliefs.ideal
+            fixed = np.where(context.young, held, np.nan)
+        first_purchase = holdings is not None and self._is_first_purchase(today, holdings)
+        # With no view it trades as its prior's portfolio does, whatever that costs, and also around a halt.
+        passive = self._weighting.has_benchmark_prior and _has_no_tilt(today.beliefs)
+        trades_a_year = 0.0 if passive else self._weighting.trades_a_year(today.beliefs, first_purchase)
+        rates = limits.market_costs.subset(assets) if trades_a_year or self._always_costed else None
+        charged = rates if self._uses_views and not passive else None
+        benchmark = benchmarks[0].over(assets) if self._uses_benchmark and benchmarks else None
+        if passive and benchmark is not None and holdings is not None and frozen is not None:
+            benchmark = holdings.around(assets, benchmark, benchmarks[0].invested)
+        problem = Problem(
+            beliefs.risk,
+            assets,
+            beliefs.mean,
+            beliefs.risk_aversion,
+            benchmark=benchmark,
+            previous=None if holdings is None else holdings.weights,
+            first_purchase=first_purchase,
+            frozen=frozen,
+            ideal=beliefs.ideal,
+            budget=benchmarks[-1].invested if benchmarks else 1.0,
+            fixed=fixed,
+            prior=beliefs.prior,
+            costs=None if charged is None else Costs.of(charged, trades_a_year),
+            history=limits.history,
+            traded_value=None if rates is None else rates.traded_value,
+            caps=None if rates is None else rates.caps,
+            risk_ratios=inputs.risk_ratios,
+            relaxed=inputs.relaxed,
+        )
+        return problem if self._cvar_bars is None else self._with_scenarios(problem, today, self._cvar_bars)
+
+    def _is_first_purchase(self, today: Assessment, holdings: Holdings) -> bool:
+        """A book that holds only bets has no first purchase: its first bet is a trade like any other."""
+        if holdings.has_held or np.count_nonzero(holdings.weights):
+            return False
+        neutral = today.benchmarks[-1].over(today.context.assets) if today.benchmarks else None
+        return not self._constraints.holds_only_bets(neutral)
+
+    def without_idle_cash(self, problem: Problem, solution: Solution) -> Problem | None:
+        """The problem with a floor on what is invested, if costs left cash that prior and views would invest.
+
+        Cash from a delisting or a deposit is no bet, so investing it need not repay its cost in one period.
+        Costs still choose what is bought. None if there is no such cash.
+        """
+        if solution.frictionless is None or not self._weighting.has_benchmark_prior or problem.budget <= 0:
+            return None
+        # Where no cash is allowed, none is idle, and that saves solving without costs.
+        if problem.relaxed is None and self._constraints.invested(problem.budget)[0] >= problem.budget:
+            return None
+        wanted = float(solution.frictionless.get().sum())
+        # Under a limit on risk, how much can be invested depends on what is held.
+        if self._limits_total_risk and wanted < problem.budget - _IDLE:
+            return None
+        floor = min(wanted, problem.budget)
+        if solution.weights.sum() >= floor - _IDLE or self._constraints.is_dollar_neutral(problem.budget):
+            return None
+        return problem._replace(least_invested=floor)
+
+    def _with_scenarios(self, problem: Problem, today: Assessment, horizon: int) -> Problem:
+        """For CVaR, add the beliefs' scenarios, or else the window's bars, over `horizon` bars."""
+        context, scenarios = today.context, today.beliefs.scenarios
+        if scenarios is None:
+            scenarios = Scenarios.equally_likely(context.window.data)
+        if len(problem.assets) > len(context.assets):  # Halted positions that are no longer eligible.
+            returns = padded_window(context.history, problem.assets, len(scenarios.returns)).data.copy()
+            returns[:, problem.assets.searchsorted(context.assets)] = scenarios.returns
+            scenarios = scenarios._replace(returns=returns)
+        # Hopeful views must not loosen a limit, so only an objective centres the scenarios on them.
+        mean = None if self._limits_cvar else problem.mean / context.history.periods_per_year
+        return problem._replace(scenarios=scenarios.over(horizon, mean))
+
+
+def _has_no_tilt(beliefs: Beliefs) -> bool:
+    """Whether the beliefs are a prior that no view has moved."""
+    return beliefs.tilts is not None and not beliefs.tilts.any()
+
+
+def _around_halts(today: Assessment, holdings: Holdings) -> tuple[DecisionContext, Beliefs]:
+    """The date with every frozen position in it. One that is no longer eligible still carries risk."""
+    context, benchmarks, beliefs = today
+    assets = np.union1d(context.assets, holdings.frozen[holdings.weights[holdings.frozen] != 0])
+    ideal = None
+    if benchmarks and _has_no_tilt(beliefs) and beliefs.ideal is not None:
+        # With no view it does just what its benchmark does, or else it would seem to be making bets.
+        anchor = Portfolio(context.assets, beliefs.ideal).over(assets)
+        ideal = holdings.around(assets, anchor, anchor.sum())
+    if len(assets) == len(context.assets):
+        return context, beliefs._replace(ideal=ideal)
+    wider = context.including(assets)
+    mean = Portfolio(context.assets, beliefs.mean).over(assets)
+    prior = None if beliefs.prior is None else Portfolio(context.assets, beliefs.prior).over(assets)
+    risk = wider.risk
+    if beliefs.risk is not context.risk:  # Views have changed it, and they still hold.
+        risk = with_young_assets(beliefs.risk, context.history, assets, ~np.isin(assets, context.assets))
+    return wider, Beliefs(mean, risk, beliefs.risk_aversion, prior, ideal=ideal)
+
+
+class OptimizingAllocator(Allocator):
     """On each date: beliefs from `model`, a problem from those and the holdings, and its solution."""
 
     def __init__(
@@ -75,7 +230,7 @@ class Solver(Allocator):
         if self._calibration is not None and decision.problem is not None and decision.solution is not None:
             self._calibration.record(decision.problem, decision.solution)
 
-    def frozen(self) -> "Solver":
+    def frozen(self) -> "OptimizingAllocator":
         twin = copy(self)
         twin.model = self.model.frozen()
         return twin

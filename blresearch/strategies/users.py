@@ -12,8 +12,7 @@ from blresearch.core.units import check_decimal
 from blresearch.market import Panel
 from blresearch.market.panel import row_after
 from blresearch.strategies.bands import Band, WithinBand
-from blresearch.strategies.base import Allocator, Decision, Inputs, Models, Strategy
-from blresearch.strategies.run_context import RunContext
+from blresearch.strategies.base import Allocator, Decision, Inputs, Models, RunContext, Strategy
 from blresearch.views.priors.users import held_among_members
 
 _MOST_WEIGHT = 10.0  # Ten times wealth in one asset is a weight in percent.
@@ -35,7 +34,9 @@ class UsersPolicy(Adapter, Strategy):
     def start(self, run: RunContext, models: Models) -> Allocator:
         with within(self.name, instead_of=_StatedBand.__name__):
             band = _StatedBand(getattr(self.own, "band", None)).band
-        return _Calls(self) if band is None else WithinBand(_Calls(self), band, run.assets)
+        return (
+            _PolicyAllocator(self) if band is None else WithinBand(_PolicyAllocator(self), band, run.assets)
+        )
 
 
 @component
@@ -45,7 +46,7 @@ class _StatedBand:
     band: Band | None
 
 
-class _Calls(Allocator):
+class _PolicyAllocator(Allocator):
     needs_holdings = True
 
     def __init__(self, settings: UsersPolicy) -> None:

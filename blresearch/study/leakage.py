@@ -8,8 +8,7 @@ from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import Store
 from blresearch.core.arrays import Positions
 from blresearch.core.spans import to_bars
-from blresearch.results.calls import Calls
-from blresearch.results.skill import Bets, Outcomes
+from blresearch.results.skill import Bets, Calls, Outcomes
 from blresearch.views.forecasts.views import Views
 
 _MONTH = 1 / 12

@@ -10,7 +10,7 @@ import pandas as pd
 
 from blresearch.inference.risk import NOTABLE, notable, risk_table
 from blresearch.report.crises import CRISES
-from blresearch.results import Record, episodes
+from blresearch.results import Record, measures
 from blresearch.results.folder import COMPARISON, read_manifest
 from blresearch.results.holdings import PositionReader
 from blresearch.results.names import told_apart
@@ -213,7 +213,7 @@ class Result(Record):
         >>> bool((growth - result.summary().final_wealth).abs().max() < 1e-12)
         True
         """
-        return episodes.calendar_returns(self.returns)
+        return measures.calendar_returns(self.returns)
 
     def periods(
         self, periods: Mapping[str, tuple[Any, Any]] | None = None, *, partial: bool = False
@@ -239,11 +239,11 @@ class Result(Record):
         >>> crisis.shape
         (1, 2)
         """
-        bounds = episodes.period_bounds(CRISES if periods is None else periods)
-        table = episodes.period_returns(self.returns, bounds)
+        bounds = measures.period_bounds(CRISES if periods is None else periods)
+        table = measures.period_returns(self.returns, bounds)
         reached = table.notna().any(axis=1)
         if not partial:
-            table.loc[[not episodes.covers(self.dates, *ends) for ends in bounds.values()]] = np.nan
+            table.loc[[not measures.covers(self.dates, *ends) for ends in bounds.values()]] = np.nan
         return table[reached] if periods is None else table
 
     def drawdowns(self, strategy: str | None = None, *, top: int | None = 5) -> pd.DataFrame:
@@ -274,7 +274,7 @@ class Result(Record):
         from blresearch.inference.own_returns import check_whole
 
         returns = self.returns if strategy is None else self.returns[[self.check(strategy)]]
-        return episodes.drawdowns(returns, self.dates[0], None if top is None else check_whole("top", top, 1))
+        return measures.drawdowns(returns, self.dates[0], None if top is None else check_whole("top", top, 1))
 
     def holdings(self, strategy: str, date: Any = None) -> pd.DataFrame:
         """What a strategy chose at one decision, with a row for each asset that it could hold or sold.

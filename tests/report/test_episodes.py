@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import blresearch as bl
 from blresearch.report.chooser import kept_decisions
 from blresearch.report.crises import CRISES
-from blresearch.results import episodes
+from blresearch.results import measures
 from blresearch.results.holdings import PositionReader
 
 
@@ -65,7 +65,7 @@ def test_drawdowns_match_a_plain_walk(returns):
             high, peak = wealth, bar
         elif wealth / high - 1 < falls.get(peak, [0])[0] - 1e-15:
             falls[peak] = [wealth / high - 1, dates[bar], pd.NaT]
-    table = episodes.drawdowns(pd.DataFrame({"a": returns}, dates[1:], dtype=float), dates[0], None)
+    table = measures.drawdowns(pd.DataFrame({"a": returns}, dates[1:], dtype=float), dates[0], None)
     assert table.depth.is_monotonic_increasing
     table = table.sort_values("peak")
     assert table.peak.tolist() == [dates[peak] for peak in falls]

@@ -7,8 +7,7 @@ import pyarrow as pa
 import pytest
 
 import blresearch as bl
-from blresearch.results.migration import FILLS
-from blresearch.results.schemas import SCHEMAS, TEXT
+from blresearch.results.schemas import FILLS, SCHEMAS, TEXT
 
 FOLDER = Path(__file__).parent / "format_1"
 

@@ -11,8 +11,7 @@ from markets import FREE, awkward_prices, market_of, random_prices, run_one
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.views.information import newey_west
-from blresearch.views.ranks import rank_correlations
+from blresearch.views.information import newey_west, rank_correlations
 
 PRICES = random_prices(2, 9, 100)
 MARKET = market_of(PRICES)

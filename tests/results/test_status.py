@@ -12,8 +12,7 @@ from scipy import stats
 
 import blresearch as bl
 from blresearch.inference.model_wording import statuses
-from blresearch.results.calls import Calls
-from blresearch.results.skill import Bets, Outcomes
+from blresearch.results.skill import Bets, Calls, Outcomes
 from blresearch.results.status import judge
 from blresearch.views.forecasts.views import Views
 

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 import requests
 
-from blresearch.sources import backoff, french_library, yahoo_client
+from blresearch.sources import downloads, french_library, yahoo_client
 
 NEW_YORK = "America/New_York"
 
@@ -119,7 +119,7 @@ def cache(tmp_path, monkeypatch):
 def pauses(monkeypatch):
     """The waits between attempts, recorded and not slept."""
     waits = []
-    monkeypatch.setattr(backoff, "pause", waits.append)
+    monkeypatch.setattr(downloads, "pause", waits.append)
     return waits
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sources.services import events, frame, walk
 
 import blresearch as bl
-from blresearch.sources.yahoo_cache import read_record
+from blresearch.sources.yahoo_fetch import read_record
 from blresearch.sources.yahoo_units import adjusted_shares, closing_rates
 
 pytest_plugins = ["sources.services"]

@@ -18,7 +18,7 @@ from markets import market_of, random_prices
 import blresearch as bl
 from blresearch.backtest import execute, stores, workers
 from blresearch.cli.report import save_orders
-from blresearch.results import tables, writer
+from blresearch.results import tables
 from blresearch.results.folder import damaged_files
 from blresearch.results.schemas import SCHEMAS
 
@@ -297,7 +297,7 @@ def test_rows_are_stored_in_one_order_whichever_task_ends_first(tmp_path, monkey
 
 def test_a_large_study_is_rounded_only_in_its_two_bulky_tables(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "_MOST_EXACT_CELLS", 0)
-    monkeypatch.setattr(writer, "_BULKY_ROW_GROUP", 500)
+    monkeypatch.setattr(tables, "_BULKY_ROW_GROUP", 500)
     study = bl.Study(STUDY.strategies | {"plug_in": bl.MeanVariance(covariance=bl.Sample(24))})
     saved, exact = study.run(MARKET, tmp_path), study.run(MARKET)
     for name in SCHEMAS:

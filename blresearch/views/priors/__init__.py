@@ -1,9 +1,8 @@
 """Benchmarks: the portfolios that a prior is reverse-optimised from, and that `Hold` holds."""
 
 from blresearch.views.priors.base import BenchmarkRule, Portfolio, PortfolioRule, covering
-from blresearch.views.priors.by_risk import InverseVolatility, RiskParity
+from blresearch.views.priors.by_risk import InverseVolatility, Levered, RiskParity
 from blresearch.views.priors.by_weight import Cash, EqualWeight, FixedWeights, MarketCap
-from blresearch.views.priors.levered import Levered
 from blresearch.views.priors.users import AnyBenchmark, Fitted, as_rule, is_benchmark
 
 __all__ = [

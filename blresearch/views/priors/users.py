@@ -9,8 +9,15 @@ import pandas as pd
 from blresearch.context import DecisionContext
 from blresearch.core.arrays import Array
 from blresearch.core.components import component, role
-from blresearch.core.components.estimators import final_estimator, is_composite, seeded_clone
-from blresearch.core.components.users import Adapter, implements, reported_as, stated_warmup
+from blresearch.core.components.users import (
+    Adapter,
+    final_estimator,
+    implements,
+    is_composite,
+    reported_as,
+    seeded_clone,
+    stated_warmup,
+)
 from blresearch.core.errors import ConfigError, DataError, EstimationError, listing
 from blresearch.core.spans import Span, default_window, to_bars
 from blresearch.market import Panel

@@ -1,4 +1,4 @@
-"""How an optimising strategy comes to its beliefs on each date."""
+"""How an optimising strategy forms its expected returns and covariance on each date."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from blresearch.context import DecisionContext
 from blresearch.core.arrays import Array
-from blresearch.strategies.run_context import RunContext
+from blresearch.strategies.base import RunContext
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.views import Views, ViewSet

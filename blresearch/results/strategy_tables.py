@@ -1,0 +1,208 @@
+"""Each strategy's tables: what it believed and held on each date, its returns, and its realised risk."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from blresearch.backtest.record import BacktestRecord
+from blresearch.core.arrays import Array
+from blresearch.market import Event
+from blresearch.results.measures import certainty_equivalent, sharpe_ratio, volatility
+from blresearch.results.run import Run
+from blresearch.results.schemas import coded, from_rows, make
+
+NO_CLAIM = 1e-6  # A strategy that holds its benchmark claims a tracking error of rounding.
+_Risk = TypeVar("_Risk", float, pd.Series)
+
+
+def returns(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+    account, bars = backtest.account, len(backtest.account.returns)
+    rows, booked = slice(run.first, run.first + bars), run.trades[: len(account.cost)] - run.trades[0]
+    turnover, cost = np.zeros((2, bars))
+    turnover[booked], cost[booked] = account.turnover, account.cost
+    columns = {
+        "date": run.panel.days[rows],
+        "strategy": name,
+        "return": account.returns,
+        "gross_return": account.gross_returns,
+        "excess_return": account.returns - run.panel.cash[rows],
+        "turnover": turnover,
+        "cost": cost,
+        "financing": account.financing,
+        "benchmark_return": padded(run.benchmark_of(name, backtest)[1], bars),
+    }
+    return make("returns", bars, columns)
+
+
+def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+    account, periods = backtest.account, run.panel.periods_per_year
+    net, last = account.returns, run.first + len(account.returns) - 1
+    excess, years = net - run.panel.cash[run.first : last + 1], run.panel.years[run.first : last + 1].sum()
+    wealth = np.cumprod(1 + net)
+    mean, risk = periods * excess.mean(), volatility(excess, periods)
+    downside = np.sqrt(periods * np.mean(np.minimum(excess, 0) ** 2))
+    benchmark, benchmark_returns = run.benchmark_of(name, backtest)
+    active = net - padded(benchmark_returns, len(net))
+    tracking_error = volatility(active, periods)
+    row = {
+        "strategy": name,
+        "annual_return": wealth[-1] ** (1 / years) - 1,
+        "excess_return": mean,
+        "volatility": volatility(net, periods),
+        "sharpe": sharpe_ratio(mean, risk),
+        "sortino": sharpe_ratio(mean, downside),
+        "max_drawdown": (wealth / np.maximum.accumulate(np.maximum(wealth, 1))).min() - 1,
+        "certainty_equivalent": certainty_equivalent(mean, risk, run.risk_aversion),
+        "turnover": account.turnover.sum() / years,
+        "cost": (account.cost.sum() + account.financing.sum()) / years,
+        "leverage": np.abs(backtest.weights).sum(axis=1).mean(),
+        "tracking_error": tracking_error,
+        "information_ratio": sharpe_ratio(periods * active.mean(), tracking_error),
+        "final_wealth": wealth[-1],
+        "benchmark": benchmark,
+        "no_model_share": _no_model_share(run, name, backtest),
+        "ruined": run.panel.dates[last] if backtest.ruined else None,
+        "start": run.panel.dates[run.first],
+        "end": run.panel.dates[last],
+    }
+    if backtest.ruined:  # An average over the bars before ruin can look splendid, and means nothing.
+        row |= dict.fromkeys(("sharpe", "sortino", "certainty_equivalent", "information_ratio"))
+        row |= dict.fromkeys(("turnover", "cost"))  # As shares of a vanishing wealth, they have no bound.
+    return from_rows("summary", [row])
+
+
+def padded(values: Array | None, length: int) -> Array:
+    """`values` cut to `length`, or filled up with NaN."""
+    filled = np.full(length, np.nan)
+    if values is not None:
+        filled[: len(values)] = values[:length]
+    return filled
+
+
+def _no_model_share(run: Run, name: str, backtest: BacktestRecord) -> float | None:
+    models = [not run.setup.stated[model] for model in run.view_models(name)]
+    if backtest.confidence is None or not any(models):
+        return None
+    return float(1 - (backtest.confidence[:, models] > 0).any(axis=1).mean())
+
+
+def weights(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+    dates, assets = np.nonzero(backtest.universe | (backtest.weights != 0))
+    columns = {"date": run.decision_days[dates], "strategy": name, "asset": coded(assets, run.asset_names)}
+    return make("weights", len(dates), columns | {"weight": backtest.weights[dates, assets]})
+
+
+def fills(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+    trades, assets, filled = backtest.account.fills.T
+    columns = {"date": run.decision_days[trades.astype(int)], "asset": coded(assets, run.asset_names)}
+    return make("fills", len(trades), columns | {"strategy": name, "weight": filled})
+
+
+def expected_returns(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+    if backtest.mean is None:
+        return None
+    dates, assets = np.nonzero(backtest.universe)
+    columns = {"date": run.decision_days[dates], "strategy": name, "asset": coded(assets, run.asset_names)}
+    return make(
+        "expected_returns", len(dates), columns | {"prior": backtest.prior, "posterior": backtest.mean}
+    )
+
+
+def confidence(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+    if backtest.confidence is None or not backtest.confidence.size:
+        return None
+    models, shares = confidence_by_model(run, name, backtest)
+    dates, columns = np.indices(shares.shape).reshape(2, -1)
+    labels = coded(columns, [run.setup.names[model] for model in models])
+    table = {
+        "date": run.decision_days[dates],
+        "strategy": name,
+        "model": labels,
+        "confidence": shares.ravel(),
+    }
+    return make("confidence", len(dates), table)
+
+
+def confidence_by_model(run: Run, name: str, backtest: BacktestRecord) -> tuple[list[int], np.ndarray]:
+    """The distinct models, and their confidence, decision by model. Copies are added up, as far as 1."""
+    assert backtest.confidence is not None
+    listed = np.array(run.view_models(name))
+    models = list(dict.fromkeys(listed.tolist()))
+    return models, np.minimum([backtest.confidence[:, listed == model].sum(axis=1) for model in models], 1).T
+
+
+def diagnostics(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+    count, net = len(backtest.weights), backtest.account.returns
+    trades = run.trades[run.trades - run.trades[0] < len(net)]
+    trade_days = np.full(count, np.datetime64("NaT", "us"))
+    trade_days[: len(trades)] = run.panel.days[trades]
+    estimated = not np.isnan(backtest.claimed_volatility).all()
+    columns = {
+        "date": run.decision_days[:count],
+        "strategy": name,
+        "trade_date": trade_days,
+        "assets": backtest.universe.sum(axis=1),
+        "shrinkage": backtest.shrinkage,
+        "condition_number": run.condition_numbers(name, count) if estimated else None,
+        "risk_aversion": backtest.risk_aversion,
+        "tau": backtest.tau,
+        "leverage": np.abs(backtest.weights).sum(axis=1),
+        "cash": 1 - backtest.weights.sum(axis=1),
+        "binding": backtest.binding,
+        "effective_scenarios": backtest.effective_scenarios,
+    }
+    return make("diagnostics", count, columns | risk_by_period(run, backtest))
+
+
+def events(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+    return event_table(backtest.events, name)
+
+
+def event_table(found: Sequence[Event], strategy: str | None) -> pa.Table:
+    return from_rows("events", [event._asdict() | {"strategy": strategy} for event in found])
+
+
+def risk_by_period(run: Run, backtest: BacktestRecord) -> dict[str, Array]:
+    """The columns of `diagnostics` on risk: what each decision claimed, and what followed it."""
+    net, periods = backtest.account.returns, run.panel.periods_per_year
+    bars = run.by_period(np.add, np.ones(len(net)))
+
+    def annualised(deviations: Array, divisors: Array) -> Array:
+        variances = run.by_period(np.add, deviations**2) / np.where(divisors > 0, divisors, np.nan)
+        return padded(np.sqrt(periods * variances), len(backtest.weights))
+
+    columns = {"rms_excess_return": annualised(net - run.panel.cash[run.first : run.first + len(net)], bars)}
+    for kind, (claims, returns) in _claims_and_returns(backtest).items():
+        means = np.repeat(run.by_period(np.add, returns) / bars, bars.astype(int))
+        columns |= {f"claimed_{kind}": claims, f"realised_{kind}": annualised(returns - means, bars - 1)}
+        if kind == "tracking_error":
+            columns["rms_active_return"] = annualised(returns, bars)
+    return columns
+
+
+def risk_ratios(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+    """The whole history's realised risk, beside the root mean square of its holding periods' claims."""
+    row = dict[str, object](strategy=name)
+    for kind, (claims, returns) in _claims_and_returns(backtest).items():
+        claims = claims[: len(run.by_period(np.add, returns))]
+        claims = claims[np.isfinite(claims)]
+        if len(claims) and (claimed := np.sqrt(np.mean(claims**2))) > NO_CLAIM:
+            row |= ratio_columns(kind, claimed, volatility(returns, run.panel.periods_per_year))
+    return from_rows("risk_ratios", [row])
+
+
+def _claims_and_returns(backtest: BacktestRecord) -> dict[str, tuple[Array, Array]]:
+    """For each kind of risk that was claimed: each decision's claim, and the returns that it was about."""
+    net, benchmark = backtest.account.returns, backtest.benchmark_returns
+    pairs = {"volatility": (backtest.claimed_volatility, net)}
+    if backtest.claimed_tracking_error is not None and benchmark is not None:
+        pairs["tracking_error"] = (backtest.claimed_tracking_error, net - padded(benchmark, len(net)))
+    return pairs
+
+
+def ratio_columns(kind: str, claimed: _Risk, realised: _Risk) -> dict[str, _Risk]:
+    """The three columns of one kind of risk."""
+    return {f"claimed_{kind}": claimed, f"realised_{kind}": realised, f"{kind}_ratio": realised / claimed}

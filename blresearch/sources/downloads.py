@@ -1,0 +1,72 @@
+"""What the sources that download share: the cache folder, and retrying a service that is busy or down."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import platformdirs
+import tenacity
+
+from blresearch.core.errors import StorageError
+from blresearch.core.storage import put
+
+T = TypeVar("T")
+_ATTEMPTS = 5
+
+
+def cache_folder(source: str) -> Path:
+    """The folder of one source, under `BLRESEARCH_CACHE` or else the user's cache folder."""
+    chosen = os.environ.get("BLRESEARCH_CACHE")
+    root = Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("blresearch")
+    return root / source
+
+
+def store(path: Path, content: bytes) -> None:
+    """Replace `path` in one step, so that any reader finds either the old file or the new one."""
+    try:
+        put(path, content)
+    except OSError as error:
+        raise unwritable(path.parent, error) from None
+
+
+def unwritable(folder: Path, error: OSError) -> StorageError:
+    """The error for a cache folder that refuses a write."""
+    return StorageError(
+        f"Cannot write to the cache in {folder}: {error.strerror or error}. "
+        "Set BLRESEARCH_CACHE to a folder that has room and that you may write to."
+    )
+
+
+class Outage(Exception):
+    """The service failed in a way that may pass. The text says how, as a clause."""
+
+    first_wait = 1.0
+
+
+class RateLimit(Outage):
+    """The service asked for fewer requests."""
+
+    first_wait = 4.0
+
+
+def patiently(request: Callable[[], T]) -> T:
+    """Call `request`, doubling the wait after each `Outage`: 15 s in all, or 60 s for a `RateLimit`."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Outage),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        wait=_wait,
+        sleep=pause,
+        reraise=True,
+    )(request)
+
+
+def pause(seconds: float) -> None:
+    """Sleep between two attempts."""
+    time.sleep(seconds)
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    failure = state.outcome.exception() if state.outcome else None
+    return getattr(failure, "first_wait", 0.0) * 2 ** (state.attempt_number - 1)
