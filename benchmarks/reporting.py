@@ -11,7 +11,7 @@ from pathlib import Path
 from harness import print_table, simulated, timed
 
 import blresearch as bl
-from blresearch.report import write_report
+from blresearch.present.report import write_report
 
 WARM_UP_YEARS = 3
 

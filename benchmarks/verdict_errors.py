@@ -16,8 +16,8 @@ import pandas as pd
 from scipy.signal import lfilter
 from threadpoolctl import threadpool_limits
 
-from blresearch.inference.differences import Differences, differences
-from blresearch.inference.multiple import (
+from blresearch.analysis.inference.differences import Differences, differences
+from blresearch.analysis.inference.multiple import (
     MIN_BARS_FOR_LOSSES,
     adjusted_pvalues,
     confidence_set,
@@ -26,7 +26,7 @@ from blresearch.inference.multiple import (
     sharpe_losses,
     superior_ability,
 )
-from blresearch.inference.risk import over_limit
+from blresearch.analysis.inference.risk import over_limit
 
 RIVALS, LEVEL = 10, 0.05
 VOLATILITY, SHARPE, TRACKING_ERROR, EDGE = 0.15, 0.5, 0.04, 0.8  # Annual. The edge is an information ratio.

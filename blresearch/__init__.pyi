@@ -12,8 +12,6 @@ from .core.errors import EstimationError as EstimationError
 from .core.errors import ForecasterError as ForecasterError
 from .core.errors import InfeasibleError as InfeasibleError
 from .core.errors import StorageError as StorageError
-from .evaluation import Evaluation as Evaluation
-from .evaluation import evaluate as evaluate
 from .inference import deflated_sharpe as deflated_sharpe
 from .inference import probabilistic_sharpe as probabilistic_sharpe
 from .inference import sharpe_test as sharpe_test
@@ -23,7 +21,6 @@ from .io import read_rates as read_rates
 from .io import read_returns as read_returns
 from .market import History as History
 from .market import Market as Market
-from .memo.portfolio import Allocation as Allocation
 from .protocols import Benchmark as Benchmark
 from .protocols import Forecaster as Forecaster
 from .protocols import Policy as Policy
@@ -55,9 +52,12 @@ from .study import Result as Result
 from .study import Study as Study
 from .study import load_result as load_result
 from .study import load_study as load_study
+from .study.allocation import Allocation as Allocation
 from .study.audit import Audit as Audit
 from .study.changes import Diff as Diff
 from .study.changes import diff as diff
+from .study.evaluation import Evaluation as Evaluation
+from .study.evaluation import evaluate as evaluate
 from .views.confidence import ForecastError as ForecastError
 from .views.confidence import Given as Given
 from .views.confidence import Haesen as Haesen

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from blresearch.memo.portfolio import Allocation
+    from blresearch.study.allocation import Allocation
 
 _WIDE = 128
 # The columns that a narrower screen loses first.
@@ -50,9 +50,9 @@ def allocate(
     from blresearch.core.components.kinds import read_toml
     from blresearch.core.errors import ConfigError
     from blresearch.io import File
-    from blresearch.memo.allocation_file import allocate_stated
-    from blresearch.memo.portfolio import PAGE
     from blresearch.study import load_study
+    from blresearch.study.allocation import PAGE
+    from blresearch.study.allocation_file import allocate_stated
 
     if holdings is None and (column or sheet or decimal):
         raise ConfigError("--column, --sheet and --decimal say how to read --holdings. Give that file too.")
@@ -76,7 +76,7 @@ def allocate(
 
 def _show(allocation: "Allocation") -> None:
     from blresearch.cli.display import console, show_table
-    from blresearch.memo.exhibits import TableSizes, exhibits, title
+    from blresearch.present.memo import TableSizes, exhibits, title
 
     screen = console()
     prose = min(screen.width, 110)

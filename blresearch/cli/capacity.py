@@ -28,7 +28,7 @@ def capacity(
 ) -> None:
     """Show how a strategy's performance after costs falls as the fund grows."""
     from blresearch.cli.display import console, show_table
-    from blresearch.report.capacity import COLUMNS, amount, write_capacity
+    from blresearch.present.capacity import COLUMNS, amount, write_capacity
     from blresearch.study import load_study
 
     loaded = load_study(study)

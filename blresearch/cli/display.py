@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from blresearch.inference import leading_metric
-from blresearch.inference.risk import NOTABLE, notable
-from blresearch.report.columns import RATIOS, RISK_RATIOS
-from blresearch.report.stated import STATED
-from blresearch.report.tables import count
+from blresearch.analysis.inference.comparison import leading_metric
+from blresearch.analysis.inference.risk import NOTABLE, notable
+from blresearch.present.columns import RATIOS, RISK_RATIOS
+from blresearch.present.report.stated import STATED
+from blresearch.present.tables import count
 from blresearch.study import Result
 
 _MOST_ROWS = 30

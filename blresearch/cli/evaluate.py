@@ -32,12 +32,12 @@ def evaluate(
 ) -> None:
     """Measure how well a study's models predict returns, and save the tables and a page of charts."""
     import blresearch as bl
+    from blresearch.analysis.evaluation.tables import horizon_label
     from blresearch.cli.display import console, show_table
     from blresearch.core.storage import refuse_foreign_files
-    from blresearch.evaluation.evaluation import HORIZONS, PAGE, TABLES
-    from blresearch.evaluation.page import COLUMNS, scope
-    from blresearch.evaluation.tables import horizon_label
-    from blresearch.report.columns import STATUS
+    from blresearch.present.columns import STATUS
+    from blresearch.present.evaluation import COLUMNS, scope
+    from blresearch.study.evaluation import HORIZONS, PAGE, TABLES
     from blresearch.views.forecasts.calling import is_stated
 
     settings, source = bl.load_study(study)

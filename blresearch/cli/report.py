@@ -46,8 +46,9 @@ def report(
     orders: Orders = None,
 ) -> None:
     """Rebuild the report and the comparison of a run folder, without running the study again."""
-    from blresearch.inference import active_comparison, compare, verdict
-    from blresearch.report import write_conclusions, write_report
+    from blresearch.analysis.inference.comparison import active_comparison, compare
+    from blresearch.present.report import write_conclusions, write_report
+    from blresearch.present.verdict import verdict
     from blresearch.results.folder import REPORT
     from blresearch.study import load_result
 
@@ -107,9 +108,9 @@ def save_orders(result: "Result", strategies: Iterable[str]) -> None:
         return
     import pandas as pd
 
+    from blresearch.analysis.replay.shares import orders
     from blresearch.core.errors import ConfigError, listing
-    from blresearch.replay import orders
-    from blresearch.report.files import write_orders
+    from blresearch.present.report.files import write_orders
     from blresearch.results.folder import ORDERS, run_of
 
     if result.manifest["failures"]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from blresearch.inference.risk import NOTABLE, notable, risk_table
-from blresearch.report.crises import CRISES
+from blresearch.analysis.crises import CRISES
+from blresearch.analysis.inference.risk import NOTABLE, notable, risk_table
 from blresearch.results import Record, measures
 from blresearch.results.folder import COMPARISON, read_manifest
 from blresearch.results.holdings import PositionReader
@@ -17,7 +17,7 @@ from blresearch.results.names import told_apart
 from blresearch.results.tables import StoredTables
 
 if TYPE_CHECKING:
-    from blresearch.report import Plots
+    from blresearch.present.report import Plots
 
 
 class Result(Record):
@@ -105,7 +105,7 @@ class Result(Record):
         >>> bool(table.benchmark_low["equal"] < table.information_ratio["equal"])
         True
         """
-        from blresearch.inference import compare
+        from blresearch.analysis.inference.comparison import compare
 
         return compare(self, baseline, metric=metric, level=level, seed=seed)
 
@@ -151,7 +151,8 @@ class Result(Record):
         >>> "information ratio" in result.verdict()
         True
         """
-        from blresearch.inference import active_comparison, verdict
+        from blresearch.analysis.inference.comparison import active_comparison
+        from blresearch.present.verdict import verdict
 
         active = active_comparison(self, self.comparison.baseline.iloc[0], metric)
         return "\n".join(verdict(self, self.comparison, active))
@@ -194,7 +195,7 @@ class Result(Record):
         >>> result.subperiods(parts=2).period.tolist()
         [1, 1, 2, 2]
         """
-        from blresearch.inference import subperiods
+        from blresearch.analysis.inference.comparison import subperiods
 
         return subperiods(self, baseline, parts=parts)
 
@@ -271,7 +272,7 @@ class Result(Record):
         >>> result.drawdowns("equal", top=3).columns.tolist()
         ['strategy', 'peak', 'trough', 'recovery', 'depth']
         """
-        from blresearch.inference.own_returns import check_whole
+        from blresearch.analysis.inference.own_returns import check_whole
 
         returns = self.returns if strategy is None else self.returns[[self.check(strategy)]]
         return measures.drawdowns(returns, self.dates[0], None if top is None else check_whole("top", top, 1))
@@ -308,7 +309,7 @@ class Result(Record):
     @cached_property
     def plot(self) -> "Plots":
         """The report's charts, as Plotly figures: `result.plot.wealth()`."""
-        from blresearch.report import Plots
+        from blresearch.present.report import Plots
 
         return Plots(self)
 
@@ -334,7 +335,7 @@ class Result(Record):
         >>> with TemporaryDirectory() as folder:
         ...     result.report(f"{folder}/report.html")
         """
-        from blresearch.report import write_report
+        from blresearch.present.report import write_report
 
         write_report(self, self.comparison, path, feature, metric)
 
@@ -348,7 +349,7 @@ class Result(Record):
         init_cash : float
             The money that the replay starts with. Every price starts at 100.
         """
-        from blresearch.replay import to_vectorbt
+        from blresearch.analysis.replay.portfolio import to_vectorbt
 
         return to_vectorbt(self, self.check(strategy), init_cash=init_cash)
 
@@ -362,7 +363,7 @@ class Result(Record):
         init_cash : float
             The money that the replay starts with. Every price starts at 100.
         """
-        from blresearch.replay import orders
+        from blresearch.analysis.replay.shares import orders
 
         return orders(self, self.check(strategy), init_cash=init_cash)
 
@@ -380,7 +381,7 @@ class Result(Record):
         return f"Result of {len(self.strategies)} strategies\n{table}"
 
     def _repr_html_(self) -> str:
-        from blresearch.report import summary_html
+        from blresearch.present.report import summary_html
 
         return summary_html(self)
 

@@ -115,7 +115,7 @@ class Runner:
 
     def _save(self, run: Run, keys: list[str], folder: Path, report: Progress) -> Result:
         """Write every file but the manifest."""
-        from blresearch.report import write_conclusions
+        from blresearch.present.report import write_conclusions
 
         (folder / MANIFEST).unlink(missing_ok=True)
         content = self._manifest(run) | {"forecasts_sha256": save_forecasts(folder, keys, run.store)}

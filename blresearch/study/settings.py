@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
+from blresearch.analysis.memo.stress import Shocks
 from blresearch.backtest.plan import Plan
 from blresearch.core.components import Day, NonNegative, Positive, component
 from blresearch.core.components.fields import first_day, last_day
@@ -18,7 +19,6 @@ from blresearch.io.file import as_table_input
 from blresearch.io.formats import SUFFIXES
 from blresearch.market import Panel
 from blresearch.market.references import MarketIndex, read_index
-from blresearch.memo.stress import Shocks
 from blresearch.strategies import Strategy
 from blresearch.strategies.users import as_strategy
 

@@ -8,17 +8,17 @@ from typing import Any
 
 import pandas as pd
 
+from blresearch.analysis.memo.stress import Shocks
+from blresearch.analysis.memo.today import allocate
 from blresearch.backtest.plan import blaming
 from blresearch.core.components import Day, component
 from blresearch.core.components.fields import last_day
 from blresearch.core.components.grids import replace
 from blresearch.core.errors import ConfigError, Error, listing, suggestion, within
 from blresearch.market import Market
-from blresearch.memo.portfolio import Allocation
-from blresearch.memo.stress import Shocks
-from blresearch.memo.today import allocate
 from blresearch.sources.base import Source
 from blresearch.strategies.ablation import ablate
+from blresearch.study.allocation import Allocation
 from blresearch.study.audit import Audit, audit
 from blresearch.study.capacity import capacity
 from blresearch.study.result import Result
@@ -164,7 +164,8 @@ class Study(StudySettings):
                 first, today = plan.panel.day(0), plan.panel.day(-1)
                 raise ConfigError(f"since must be after {first}, and before the decision of {today}.")
         stated = {**(self.shocks or {}), **(asked.shocks or {})}
-        return allocate(plan, name, holdings, loaded.events, stated, row, partial(study.plan, today=True))
+        figures = allocate(plan, name, holdings, loaded.events, stated, row, partial(study.plan, today=True))
+        return Allocation(**vars(figures))
 
     def audit(self, market: Market | Source, *, dates: int = 3, seed: int = 0, replay: bool = True) -> Audit:
         """Look for look-ahead, and check the accounting against vectorbt.

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import blresearch as bl
+from blresearch.analysis.inference.comparison import benchmark_strategy
 from blresearch.core.components import key
-from blresearch.inference.comparison import benchmark_strategy
 
 PRICES = random_prices(3, 6, 70)
 PRICES.iloc[:50, 5] = np.nan

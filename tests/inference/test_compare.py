@@ -5,8 +5,9 @@ from markets import FREE, industries, market_of, random_prices
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.inference import compare, multiple, subperiods, verdict
-from blresearch.inference.comparison import COLUMNS
+from blresearch.analysis.inference import multiple
+from blresearch.analysis.inference.comparison import COLUMNS
+from blresearch.inference import compare, subperiods, verdict
 
 
 def only(asset):

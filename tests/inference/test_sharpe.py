@@ -12,8 +12,8 @@ from scipy.stats import norm
 from scipy.stats import t as student
 
 import blresearch as bl
-from blresearch.inference.differences import differences
-from blresearch.inference.multiple import (
+from blresearch.analysis.inference.differences import differences
+from blresearch.analysis.inference.multiple import (
     adjusted_pvalues,
     confidence_set,
     expected_best,

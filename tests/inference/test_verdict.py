@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import blresearch as bl
+from blresearch.analysis.inference.differences import Differences, differences
+from blresearch.analysis.inference.multiple import overfitting_probability
 from blresearch.inference import compare, verdict
-from blresearch.inference.differences import Differences, differences
-from blresearch.inference.multiple import overfitting_probability
-from blresearch.inference.wording import p_value
+from blresearch.present.verdict import p_value
 
 _spec = importlib.util.spec_from_file_location(
     "errors", Path(__file__).parents[2] / "benchmarks/verdict_errors.py"

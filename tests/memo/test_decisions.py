@@ -9,10 +9,10 @@ from markets import FREE, market_of, random_prices
 from numpy.testing import assert_allclose
 
 import blresearch as bl
+from blresearch.analysis.memo import tables
+from blresearch.analysis.memo.decisions import decide_today
 from blresearch.backtest.step import Step
-from blresearch.memo import tables
-from blresearch.memo.allocation_file import allocate_stated
-from blresearch.memo.decisions import decide_today
+from blresearch.study.allocation_file import allocate_stated
 
 PRICES = random_prices(assets=5, bars=50)
 MARKET = market_of(PRICES)

@@ -9,8 +9,8 @@ from markets import FREE, market_of, random_prices, with_holes
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.report.chooser import kept_decisions
-from blresearch.report.crises import CRISES
+from blresearch.analysis.crises import CRISES
+from blresearch.present.report.chooser import kept_decisions
 from blresearch.results import measures
 from blresearch.results.holdings import PositionReader
 

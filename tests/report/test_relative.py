@@ -8,11 +8,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import blresearch as bl
+from blresearch.analysis.inference.comparison import ACTIVE_COLUMNS
+from blresearch.analysis.inference.differences import differences
 from blresearch.inference import leading_metric, verdict
-from blresearch.inference.comparison import ACTIVE_COLUMNS
-from blresearch.inference.differences import differences
-from blresearch.report.page import page_html
-from blresearch.report.subject import Subject
+from blresearch.present.report.page import page_html
+from blresearch.present.report.subject import Subject
 
 ALPHAS = {"index": 0, "steady": 0.002, "bold": 0.003, "poor": -0.002}
 ERRORS = {"index": 0, "steady": 0.004, "bold": 0.03, "poor": 0.004}

@@ -12,8 +12,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.inference.risk import over_limit
-from blresearch.report.page import page_html
+from blresearch.analysis.inference.risk import over_limit
+from blresearch.present.report.page import page_html
 
 
 def market(bars=110):

@@ -11,7 +11,7 @@ from markets import FREE
 from scipy import stats
 
 import blresearch as bl
-from blresearch.inference.model_wording import statuses
+from blresearch.present.model_verdict import statuses
 from blresearch.results.skill import Bets, Calls, Outcomes
 from blresearch.results.status import judge
 from blresearch.views.forecasts.views import Views

@@ -11,7 +11,7 @@ import blresearch as bl
 from blresearch.cli.allocate import allocate as allocate_command
 from blresearch.core.assets import Assets
 from blresearch.io.holdings import read_holdings
-from blresearch.memo.allocation_file import allocate_stated
+from blresearch.study.allocation_file import allocate_stated
 
 EXAMPLE = Path(__file__).parents[2] / "strategies" / "three_assets.toml"
 THREE = Assets(["Equities", "Bonds", "Property"])

@@ -31,7 +31,7 @@ def no_report(monkeypatch):
         for name in ("comparison.parquet", "report.html"):
             (folder / name).touch()
 
-    monkeypatch.setattr("blresearch.report.write_conclusions", blank)
+    monkeypatch.setattr("blresearch.present.report.write_conclusions", blank)
     monkeypatch.setattr(bl.Result, "compare", lambda self: None)
 
 

@@ -1,0 +1,1 @@
+"""Judging forecasts and signals without a strategy. See docs/evaluate.md."""

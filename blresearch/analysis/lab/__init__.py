@@ -1,0 +1,1 @@
+"""The lab's experiments on estimation risk. Each returns a frame."""

@@ -1,0 +1,247 @@
+"""From one decision to the memo's tables: its weights and orders, its views, its risk and its limits."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.allocation import Optimizer, Problem
+from blresearch.analysis.memo.figures import VIEW, Figures, view_name
+from blresearch.analysis.memo.stress import RiskInputs, Shocks, stress
+from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
+from blresearch.core.errors import ConfigError, Error
+from blresearch.costs import CostRates, kept_share
+from blresearch.market import Panel
+from blresearch.strategies import Decision
+from blresearch.views.beliefs import Beliefs
+from blresearch.views.forecasts.baskets import Categories
+from blresearch.views.forecasts.statements import Statement
+from blresearch.views.forecasts.views import ViewSet
+
+MOST_EFFECTS, MOST_PRICED = 50, 12
+"""Each view's effect and each limit's cost takes one more decision, so only the largest are found."""
+UNCLASSIFIED = "(none)"
+_SUMMED = ("benchmark", "held", "weight", "trade", "volatility_contribution", "tracking_error_contribution")
+_VIEW_FIGURES = ["prior", "stated", "posterior", "confidence", "tilt"]
+_LIMIT_FIGURES = ["multiplier", "cost", "expected_return", "volatility", "turnover"]
+_PART_OF_THE_OBJECTIVE = ("fully_invested", "idle_cash", "target_volatility")
+_NO_TRADE = 1e-9  # Of wealth. A smaller gap between a holding and its target is rounding.
+_ROUNDING = 1e-10  # A smaller risk, gain or implied alpha is what is left of subtracting equal numbers.
+
+
+class MemoInputs(NamedTuple):
+    """A decision, with what is needed to explain it. Weights cover all of `assets`."""
+
+    assets: Assets
+    decision: Decision
+    weights: Array
+    benchmark: Array | None
+    held: Array
+    wealth: float | None
+    costs: CostRates
+    sources: Sequence[tuple[str, ViewSet | None]]
+    """The name and the views of each source, in the order of the beliefs' tilts."""
+    without_view: Callable[[int, Statement | None], Array]
+    """The weights without one statement of a source or, for None, without the whole source."""
+    optimizer: Optimizer | None
+    without_limit: Callable[[str], Array]
+    """The optimum without one limit."""
+    categories: Categories
+    risk: RiskInputs | None
+    """None if there is no covariance."""
+    panel: Panel | None = None
+    previous: Array | None = None
+    """The last decision's weights. None on a first decision."""
+    moves: dict[str, Array] | None = None
+    """The parts of the change since `previous`."""
+
+
+class _ViewRow(NamedTuple):
+    """A stated view, or a whole source that has none. `tilt` follows the decision's assets."""
+
+    source: int
+    statement: Statement | None
+    figures: Sequence[float]
+    tilt: Array
+
+
+def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> Figures:
+    """The memo of a decision. What it cannot show is added to `notes`."""
+    decision, weights, benchmark, held = memo.decision, memo.weights, memo.benchmark, memo.held
+    beliefs, index = decision.beliefs, memo.assets.index
+    blank = np.full(len(index), np.nan)
+
+    def spread(values: Array | None, fill: float) -> Array:
+        if values is None:
+            return blank
+        full = np.full(len(index), fill)
+        full[decision.assets] = values
+        return full
+
+    rows = _view_rows(memo.sources, beliefs)
+    tilts = np.reshape([spread(row.tilt, 0.0) for row in rows.values()], (len(rows), len(index)))
+    effects = _effects(memo, list(rows.values()), notes)
+    views = _view_table(rows, tilts, effects)
+    anchor = spread(None if beliefs is None else beliefs.anchor, 0.0)
+    orders = _orders(weights, held, memo.costs)
+    columns = {
+        "prior": spread(None if beliefs is None else beliefs.prior, np.nan),
+        "posterior": spread(None if beliefs is None else beliefs.mean, np.nan),
+        "benchmark": blank if benchmark is None else benchmark,
+        "unconstrained": anchor + tilts.sum(axis=0),
+        "weight": weights,
+        "held": held,
+        "trade": weights - held,
+    }
+    if memo.wealth is not None:
+        columns |= {"held_value": memo.wealth * held, "trade_value": memo.wealth * orders}
+    columns["previous"] = blank if memo.previous is None else memo.previous
+    for name, bets in (("volatility", weights), ("tracking_error", weights - columns["benchmark"])):
+        columns[f"{name}_contribution"] = _contributions(memo.risk, bets)
+
+    moves = memo.moves
+    if moves is None and anchor is blank:
+        moves = {"strategy": weights}
+    elif moves is None:
+        moves = {"prior": anchor} | {VIEW + name: tilt for name, tilt in zip(rows, tilts, strict=True)}
+        moves["limits"] = weights - columns["unconstrained"]
+    scenarios = stress(weights, benchmark, shocks, memo.risk, memo.panel, notes)
+    return Figures(
+        pd.DataFrame(columns, index),
+        views,
+        pd.DataFrame(tilts.T, index, views.index),
+        float(memo.costs.of_trades(orders).sum()),
+        memo.wealth,
+        decision.binding,
+        np.nan if beliefs is None else beliefs.risk_aversion,
+        notes=list(dict.fromkeys(notes)),
+        effects=pd.DataFrame(effects.T, index, views.index),
+        moves=pd.DataFrame(moves, index).rename_axis(columns="part"),
+        categories=_by_category({name: columns[name] for name in _SUMMED}, memo.categories),
+        limits=_limit_table(memo),
+        stress=scenarios,
+    )
+
+
+def _orders(weights: Array, held: Array, costs: CostRates) -> Array:
+    """Each order as a share of today's wealth.
+
+    An asset that is at its target has none. The others and the cash pay the costs, by all shrinking alike.
+    """
+    traded = np.abs(weights - held) > _NO_TRADE
+    targets, held = np.where(traded, weights, 0.0), np.where(traded, held, 0.0)
+    paying = min(np.abs(targets).sum() + abs(1 - weights.sum()), 1.0) or 1.0
+    impact = None if costs.impact is None else costs.impact * np.sqrt(paying)
+    return kept_share(targets[None] / paying, held[None] / paying, costs.linear, impact)[0] * targets - held
+
+
+def _view_rows(sources: Sequence[tuple[str, ViewSet | None]], beliefs: Beliefs | None) -> dict[str, _ViewRow]:
+    """By a name of its own, each stated view that holds today, and each source that has none."""
+    if beliefs is None or beliefs.tilts is None:
+        return {}
+    assert beliefs.prior is not None and beliefs.confidence is not None
+    rows: dict[str, _ViewRow] = {}
+    models = {model for model, _ in sources}
+
+    def add(name: str, row: _ViewRow) -> None:
+        rows[name if name not in rows else f"{name} #{len(rows) + 1}"] = row
+
+    for source, (model, views) in enumerate(sources):
+        stated = [each for each in beliefs.views if each.source == source]
+        for each in stated:
+            name = view_name(each.statement.title, model, len(stated))
+            if name in rows or (name != model and name in models):
+                name = f"{model}: {name}"
+            figures = [each.prior, each.stated, each.posterior, each.confidence, each.size]
+            add(name, _ViewRow(source, each.statement, figures, each.tilt))
+        if stated:
+            continue
+        tilt, prior, value, posterior, size = beliefs.tilts[source], np.nan, np.nan, np.nan, np.nan
+        if views is not None and len(views.values) == 1:
+            portfolio = views.picks.spread(np.ones(1))
+            prior, posterior = float(portfolio @ beliefs.prior), float(portfolio @ beliefs.mean)
+            value, size = prior + views.surprise(beliefs.prior)[0], tilt @ portfolio / (portfolio @ portfolio)
+        add(model, _ViewRow(source, None, [prior, value, posterior, beliefs.confidence[source], size], tilt))
+    return rows
+
+
+def _effects(memo: MemoInputs, rows: Sequence[_ViewRow], notes: list[str]) -> Array:
+    """View by asset: the weights less those without the view. NaN if there is no portfolio without it."""
+    effects = np.full((len(rows), len(memo.weights)), np.nan)
+    for at in np.argsort([-np.abs(row.tilt).sum() for row in rows], kind="stable")[:MOST_EFFECTS]:
+        with suppress(Error):
+            effects[at] = memo.weights - memo.without_view(rows[at].source, rows[at].statement)
+    if len(rows) > MOST_EFFECTS:
+        notes.append(
+            f"Effects are given for the {MOST_EFFECTS} views with the largest tilts, of {len(rows):,}."
+        )
+    return effects
+
+
+def _view_table(rows: Mapping[str, _ViewRow], tilts: Array, effects: Array) -> pd.DataFrame:
+    index, statements = pd.Index(list(rows), "str", name="view"), [row.statement for row in rows.values()]
+    return pd.DataFrame([row.figures for row in rows.values()], index, _VIEW_FIGURES, float).assign(
+        gross_tilt=np.abs(tilts).sum(axis=1),
+        gross_effect=np.abs(effects).sum(axis=1),
+        kind=pd.array(["model" if each is None else each.kind for each in statements], "str"),
+        subject=pd.array([None if each is None else each.subject for each in statements], "str"),
+    )
+
+
+def _contributions(model: RiskInputs | None, weights: Array) -> Array:
+    """Euler's parts of a volatility, wᵢ(Σw)ᵢ / σ, which sum to σ. NaN without a covariance or weights."""
+    if model is None or np.isnan(weights).any():
+        return np.full(len(weights), np.nan)
+    parts, assets = np.zeros(len(weights)), model.baskets.assets
+    parts[assets] = weights[assets] * (model.risk @ weights[assets])
+    return parts / np.sqrt(variance) if (variance := parts.sum()) > _ROUNDING**2 else np.zeros(len(weights))
+
+
+def _by_category(columns: Mapping[str, Array], categories: Categories) -> pd.DataFrame:
+    """The sums of some columns over the assets, with a row for each label of each category."""
+    rows, sums = [], []
+    for category, (codes, labels) in categories.items():
+        places = np.where(codes < 0, len(labels), codes).astype(np.intp)
+        used = np.unique(places)
+        rows += [(category, labels[place] if place < len(labels) else UNCLASSIFIED) for place in used]
+        sums.append(np.column_stack([np.bincount(places, column)[used] for column in columns.values()]))
+    names = pd.DataFrame(rows, columns=["category", "label"], dtype="str")
+    values = np.vstack([np.empty((0, len(columns))), *sums])
+    return pd.DataFrame(values, pd.MultiIndex.from_frame(names), list(columns))
+
+
+def _limit_table(memo: MemoInputs) -> pd.DataFrame:
+    """A row for each binding limit, dearest first: what would change if it alone were dropped."""
+    optimizer, problem, rows = memo.optimizer, memo.decision.problem, {}
+    if optimizer is not None and problem is not None and len(problem.assets):
+        with suppress(ConfigError):  # The lowest CVaR has no expected returns to price its limits in.
+            found = optimizer.sensitivity(problem)
+            # A weight may rest on a limit that it would not cross anyway, which then has no implied alpha.
+            pulls = {name: np.abs(alphas).sum() for name, alphas in found.implied.items()}
+            binding = [
+                name for name in pulls if pulls[name] > _ROUNDING and name not in _PART_OF_THE_OBJECTIVE
+            ]
+            binding.sort(key=pulls.__getitem__, reverse=True)
+            rows = {name: [found.multipliers[name], *[np.nan] * 4] for name in binding}
+            for name in binding[:MOST_PRICED]:
+                with suppress(Error):  # Without it, no portfolio may be best.
+                    both = np.array([found.weights, memo.without_limit(name)[problem.assets]])
+                    rows[name][1:] = _gains(optimizer, problem, found.risk_aversion, both)
+    index = pd.Index(list(rows), "str", name="limit")
+    table = pd.DataFrame(list(rows.values()), index, _LIMIT_FIGURES, float)
+    return table.sort_values(["cost", "turnover"], ascending=False, kind="stable")
+
+
+def _gains(optimizer: Optimizer, problem: Problem, risk_aversion: float, both: Array) -> list[float]:
+    """From the first of two portfolios to the second: the changes in utility, return and risk; the trades."""
+    variances = np.maximum(problem.risk.quadratic(both), 0)
+    gain = np.nan
+    if optimizer.seeks_return:
+        gain = optimizer.net_return(problem, both[1]) - optimizer.net_return(problem, both[0])
+    utility = gain - risk_aversion / 2 * (variances[1] - variances[0])
+    # A higher Sharpe ratio may have less of the utility that stands in for it.
+    utility = max(utility, 0.0) if utility > -_ROUNDING else np.nan
+    return [utility, gain, np.diff(np.sqrt(variances)).item(), np.abs(both[1] - both[0]).sum()]

@@ -1,0 +1,165 @@
+"""Today's portfolio: a strategy's decision on the last bar of the data, and its memo."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from blresearch.analysis.memo.decisions import Decisions, decide_today
+from blresearch.analysis.memo.figures import Figures
+from blresearch.analysis.memo.moves import ended_views, why_it_moved
+from blresearch.analysis.memo.stress import RiskInputs, Shocks
+from blresearch.analysis.memo.tables import MemoInputs, assemble
+from blresearch.backtest.dates import contexts
+from blresearch.backtest.plan import Plan
+from blresearch.backtest.workers import one_blas_thread
+from blresearch.core.arrays import Array
+from blresearch.core.errors import Error
+from blresearch.io.holdings import read_holdings
+from blresearch.market import Event, Panel
+from blresearch.risk import DefaultCovariance
+from blresearch.views.forecasts.baskets import Baskets, Categories
+from blresearch.views.forecasts.views import ViewSet
+
+
+def allocate(
+    plan: Plan,
+    name: str,
+    holdings: Any,
+    warnings: Sequence[Event],
+    shocks: Shocks,
+    since: int | None,
+    plan_of: Callable[[Panel], Plan],
+) -> Figures:
+    """The decision of the strategy `name` on the plan's last bar. `warnings` are the market's events.
+
+    It is compared with the decision on the row `since`, if any. `plan_of` plans the study on a shorter panel.
+    """
+    panel, held, lost = plan.panel, read_holdings(holdings, plan.panel.assets), []
+    kept = np.where(panel.priced[-1] | panel.halted(-1), held.weights, 0.0)
+    with one_blas_thread():
+        try:
+            made = decide_today(plan, name, kept, since, plan_of)
+        except Error as error:  # A failure in the past must not hold up today's weights.
+            if since is None:
+                raise
+            made = decide_today(plan, name, kept, None, plan_of)
+            lost = [f"The last decision cannot be made again, so it is not compared with this one. {error}"]
+        today, then, date = made.today, made.earlier, made.today.inputs.context
+        notes = [*_unwanted(made, held.weights), *_notes(made, plan, holdings is not None)]
+        benchmark = made.benchmark(today)
+        categories = {each: date.history.latest_category(each) for each in panel.categories}
+        risk = _risk(made, benchmark, categories, notes)
+        notes += [*_data_warnings(warnings, panel), *lost]
+        memo = MemoInputs(
+            assets=panel.assets,
+            decision=today.decision,
+            weights=today.targets,
+            benchmark=benchmark,
+            held=kept,
+            wealth=held.wealth,
+            costs=date.market_costs,
+            sources=_sources(made),
+            without_view=made.without_view,
+            optimizer=made.optimizer,
+            without_limit=made.without_limit,
+            categories=categories,
+            risk=risk,
+            panel=panel,
+            previous=None if then is None else then.targets,
+            moves=None if then is None else why_it_moved(made, then, holdings is not None, notes),
+        )
+        return replace(
+            assemble(memo, shocks, notes),
+            strategy=str(name),
+            date=date.history.date,
+            since=None if then is None else then.inputs.context.history.date,
+            from_holdings=holdings is not None,
+            ended_views=() if then is None else ended_views(made, then),
+        )
+
+
+def _sources(made: Decisions) -> list[tuple[str, ViewSet | None]]:
+    """Each source's name, and its views on the assets of today's decision."""
+    date, decision = made.today.inputs.context, made.today.decision
+    if decision.beliefs is None:
+        return []
+    context, run = date.including(decision.assets), made.run
+    return [(run.names[model], run.views(context, model)) for model in made.job.models.get("views", ())]
+
+
+def _notes(made: Decisions, plan: Plan, own_holdings: bool) -> list[str]:
+    """What today's decision and its models noted, and why the weights may surprise."""
+    date, run, beliefs = made.today.inputs.context, made.run, made.today.decision.beliefs
+    models = sorted(made.job.all_models)
+    notes = [_in_words(event) for event in (*date.events, *plan.model_events(models))]
+    for model in models:
+        if (views := run.forecasts[model].get(date.history.row)) is not None and views.outside:
+            notes.append(f"Dropped the forecasts of {run.names[model]} for {views.outside}.")
+    confidence = None if beliefs is None else beliefs.confidence
+    if made.job.strategy.learns() and confidence is not None and not any(share > 0 for share in confidence):
+        notes.append("No model has earned a confidence, so this is the prior. Idzorek(...) imposes one.")
+    ratios, binding = made.today.inputs.risk_ratios, made.today.decision.binding.split(", ")
+    for limit, ratio in (("max_tracking_error", ratios.active), ("max_volatility", ratios.total)):
+        if limit in binding and ratio != 1:
+            notes.append(f"{limit} was divided by {ratio:.2f}, the past ratio of realised to claimed risk.")
+    if not own_holdings and made.today.state.needs_holdings:
+        notes.append(
+            "This strategy's weights depend on the holdings. None were given, so it starts from cash."
+        )
+    return notes
+
+
+def _risk(
+    made: Decisions, benchmark: Array | None, categories: Categories, notes: list[str]
+) -> RiskInputs | None:
+    """The covariance that the strategy's limits see or, if it has none, the default one."""
+    panel, (inputs, _, decision, targets) = made.panel, made.today
+    date, problem = inputs.context, decision.problem
+    sizes = targets if benchmark is None or not benchmark.any() else benchmark
+    held = np.flatnonzero((targets != 0) | (sizes != 0))
+    if made.job.estimator is None:
+        model = DefaultCovariance()
+        date = next(contexts(panel, model.resolved(panel.periods_per_year), np.array([len(panel.days) - 1])))
+    try:
+        if problem is not None and np.isin(held, problem.assets).all():
+            assets, risk = problem.assets, problem.risk
+        elif len(date.assets):
+            assets = np.union1d(date.assets, held)
+            risk = date.including(assets).risk
+        else:
+            notes.append("There is too little history to estimate risk.")
+            return None
+    except Error as error:
+        notes.append(f"Risk cannot be estimated. {error}")
+        return None
+    return RiskInputs(Baskets(panel.assets, assets, sizes[assets], categories), categories, risk, date)
+
+
+def _unwanted(made: Decisions, held: Array) -> list[str]:
+    """A note on each holding that the strategy cannot keep."""
+    panel, notes = made.panel, []
+    for asset in np.setdiff1d(np.flatnonzero((held != 0) & ~panel.halted(-1)), made.today.decision.assets):
+        priced = panel.priced[-1, asset]
+        fate = "is not eligible, so its target is zero" if priced else "has no price, so it counts as cash"
+        notes.append(f"{panel.assets.names[asset]}: It is held at {held[asset]:.2%} but {fate}.")
+    return notes
+
+
+def _in_words(event: Event) -> str:
+    return event.detail if event.asset is None else f"{event.asset}: {event.detail}"
+
+
+def _data_warnings(events: Sequence[Event], panel: Panel) -> list[str]:
+    """A note for each kind of event in the data up to today, with its latest instance."""
+    known = [event for event in events if event.date is None or event.date <= panel.dates[-1]]
+    counts = Counter(event.kind for event in known)
+    latest = {event.kind: event for event in sorted(known, key=lambda event: event.date or panel.dates[-1])}
+    notes = []
+    for kind, event in latest.items():
+        count = f", the latest of {counts[kind]:,}" if counts[kind] > 1 else ""
+        when = "" if event.date is None else f" on {event.date:%Y-%m-%d}"
+        notes.append(f"Data warning ({kind.replace('_', ' ')}{count}){when}: {_in_words(event)}")
+    return notes

@@ -1,0 +1,1 @@
+"""A strategy's trades as shares and money, and their replay in vectorbt."""

@@ -1,0 +1,1 @@
+"""Words, tables, charts and pages, of the numbers in `results` and `analysis`."""

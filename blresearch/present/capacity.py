@@ -1,0 +1,66 @@
+"""The page and the table of a strategy's capacity."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from blresearch.core.storage import save_tables
+from blresearch.present import style
+from blresearch.present.columns import SUMMARY, Column
+from blresearch.present.document import Block, Figure, Section, Sheet, render_page
+from blresearch.present.tables import frame_table
+
+COLUMNS = {
+    "gross_return": Column("Before costs", ".2%", "Compound annual growth, had the same trades been free."),
+    "annual_return": SUMMARY["annual_return"]._replace(heading="After costs", spec=".2%"),
+    **{name: SUMMARY[name] for name in ("cost", "sharpe", "tracking_error", "information_ratio", "turnover")},
+}
+
+
+def amount(capital: float) -> str:
+    """Such as "250m" and "1.5bn"."""
+    size, unit = next(
+        (each for each in ((1e12, "tn"), (1e9, "bn"), (1e6, "m")) if capital >= each[0]), (1, "")
+    )
+    return f"{capital / size:,.10g}{unit}"
+
+
+def write_capacity(
+    table: pd.DataFrame, strategy: str, description: str, folder: Path, overwrite: bool
+) -> None:
+    """Write capacity.parquet and capacity.html, from the table of `Study.capacity`."""
+    shown = table.rename(index=amount)
+    blocks: list[Block] = [
+        Figure(
+            _lines(table, "gross_return", "annual_return"),
+            "Annual return",
+            "The gap between the lines is what the fund paid.",
+        ),
+        Figure(_lines(table, "turnover"), "Turnover", COLUMNS["turnover"].meaning),
+        Sheet(frame_table(shown, "Capital", COLUMNS | {"failure": Column("Failure", "")}), name="capacity"),
+    ]
+    page = render_page(f"Capacity of {strategy}", description, [Section("capacity", "", blocks)])
+    tables = {"capacity": table.reset_index().assign(strategy=strategy)}
+    save_tables(folder, "capacity", tables, {"capacity.html": page}, version=1, overwrite=overwrite)
+
+
+def _lines(table: pd.DataFrame, *columns: str) -> style.Chart:
+    table, spec = table.dropna(subset=list(columns)), COLUMNS[columns[0]].spec
+    sizes, labels = table.index.tolist(), [amount(size) for size in table.index]
+    traces = [
+        {
+            "type": "scatter",
+            "mode": "lines+markers",
+            "name": COLUMNS[column].heading,
+            "x": sizes,
+            "y": table[column].tolist(),
+            "text": labels,
+            "hovertemplate": f"%{{text}}: %{{y:{spec}}}",
+            "line": {"color": style.BLUE if column == columns[-1] else style.GREY},
+        }
+        for column in columns
+    ]
+    across = style.axis("Capital", type="log", tickvals=sizes, ticktext=labels)
+    return style.chart(
+        "", traces, across, style.axis(tickformat=spec, rangemode="tozero"), showlegend=len(columns) > 1
+    )

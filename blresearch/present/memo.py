@@ -1,0 +1,319 @@
+"""The memo's tables as they are shown, and its page, which prints on one sheet of A4 at any size.
+
+Each table has its largest rows, and the sum of the rest.
+"""
+
+from collections.abc import Mapping
+from textwrap import shorten
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.analysis.memo.figures import VIEW, Figures
+from blresearch.present.columns import Column
+from blresearch.present.document import Callout, Section, Sheet, Text, render_page
+from blresearch.present.memo_wording import PARTS, VISIBLE, limit_label, paragraphs
+from blresearch.present.tables import count, frame_table
+
+_RETURNS = {"prior": Column("Prior", "z.2%"), "posterior": Column("Posterior", "z.2%")}
+_RISKS = {
+    "volatility_contribution": Column("To volatility", "z.2%", "Its contribution to the volatility."),
+    "tracking_error_contribution": Column("To tracking", "z.2%", "Its contribution to the tracking error."),
+}
+_WEIGHTS = {"benchmark": Column("Benchmark", "z.1%"), "weight": Column("Weight", "z.1%")}
+_TRADES = {
+    "held": Column("Held", "z.1%"),
+    "trade": Column("Trade", "+z.1%"),
+    "trade_value": Column("Trade value", "+z,.2f"),
+}
+_VIEWS = {
+    "subject": Column("On", ""),
+    "prior": Column("Prior", ""),
+    "stated": Column("Stated", ""),
+    "posterior": Column("Posterior", ""),
+    "confidence": Column("Confidence", ".0%"),
+    "gross_effect": Column("Moves", ".1%", "The buys and sales that it would take to drop this view alone."),
+    "largest": Column("Largest effects", ""),
+}
+_LIMITS = {
+    "cost": Column(
+        "Cost (bp)", "z,.2f", "The return that it gives up, net of the price of the risk that it avoids."
+    ),
+    "expected_return": Column("Return", "+z.2%"),
+    "volatility": Column("Volatility", "+z.2%"),
+    "turnover": Column("Trades", ".1%"),
+}
+_STRESS = {
+    "portfolio": Column("Portfolio", "+z.1%"),
+    "benchmark": Column("Benchmark", "+z.1%"),
+    "active": Column("Gap", "+z.1%"),
+}
+
+
+class TableSizes(NamedTuple):
+    """How many rows each table may have, and how many assets may stand side by side."""
+
+    assets: int
+    parts: int
+    views: int
+    categories: int
+    limits: int
+    scenarios: int
+    abreast: int
+
+
+class Exhibit(NamedTuple):
+    """One table. The name of the frame's index heads its first column."""
+
+    name: str
+    heading: str
+    caption: str
+    frame: pd.DataFrame
+    columns: Mapping[str, Column]
+
+
+# No cell wraps, so the page's height follows from these counts.
+_PAGE_SIZES = TableSizes(assets=11, parts=9, views=6, categories=6, limits=4, scenarios=11, abreast=9)
+_MOST_ROWS = 55
+"""Of all the tables together. What is spare goes to the causes, then the views, and then the assets."""
+_MOST_NOTES, _LONGEST_NOTE = 3, 160
+_SIDE_BY_SIDE = {"categories": "left", "limits": "left", "stress": "right"}
+_CSS = """
+main { max-width: 978px; display: flex; flex-wrap: wrap; column-gap: 22px; }
+header, section { flex: 1 1 100%; min-width: 0; }
+#left, #right { flex: 1 1 400px; }
+h1 { margin-top: 20px; font-size: 21px; line-height: 1.2; }
+h1, th, td { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+h3 { display: inline; margin-right: 8px; font-size: 14px; }
+.note { margin: 2px 0; font-size: 11.5px; line-height: 1.3; }
+.verdict { margin-top: 6px; padding: 2px 14px; font-size: 13.5px; line-height: 1.35; }
+.verdict p { margin: 5px 0; }
+.verdict p:first-child { font-size: 15px; font-weight: 600; }
+.table, .printing .table { display: block; margin: 10px 0 0; }
+.caption { font-size: 11.5px; line-height: 1.25; }
+.tools { display: none; }
+.sheet, .printing .sheet { margin-top: 3px; max-height: none; }
+table { font-size: 12px; line-height: 1.25; }
+th, td, .printing :is(th, td) { position: static; padding: 1px 6px; max-width: 190px; }
+thead th { pointer-events: none; }
+.numeric tbody th { width: auto; min-width: 0; }
+.moves thead th + th { max-width: 100px; }
+:is(.moves, .views) tbody th { max-width: 260px; }
+.name { font-weight: normal; }
+tr:is([data-name="Last decision"], [data-name="Today"], [data-name="(total)"]) * { font-weight: 700; }
+#notes { margin-top: 8px; }
+.printing h1 { margin-top: 0; }
+@page { size: A4; margin: 10mm 12mm; @bottom-right { content: none; } }
+"""
+
+
+def title(allocation: Figures) -> str:
+    """What the memo is of."""
+    day = allocation.date
+    return "Portfolio" if day is None else f"Portfolio of {allocation.strategy} on {day:%Y-%m-%d}"
+
+
+def exhibits(allocation: Figures, most: TableSizes) -> list[Exhibit]:
+    """The tables that have anything to show, without their empty columns."""
+    made = (make(allocation, most) for make in (_weights, _moves, _views, _categories, _limits, _stress))
+    return [
+        each._replace(
+            columns={
+                name: column
+                for name, column in each.columns.items()
+                if name in each.frame and each.frame[name].notna().any()
+            }
+        )
+        for each in made
+        if len(each.frame)
+    ]
+
+
+def page_html(allocation: Figures) -> str:
+    """The whole page, as one file that opens offline."""
+    most, shown = _PAGE_SIZES, exhibits(allocation, _PAGE_SIZES)
+    for table_name in ("parts", "views", "assets"):
+        if (spare := _MOST_ROWS - _rows(shown)) > 0:
+            most = most._replace(**{table_name: getattr(most, table_name) + spare})
+            shown = exhibits(allocation, most)
+            most = most._replace(**{table_name: getattr(most, table_name) - (_MOST_ROWS - _rows(shown))})
+    places: dict[str, list[Sheet]] = {}
+    for each in shown:
+        table = frame_table(each.frame, str(each.frame.index.name), each.columns)
+        sheet = Sheet(table, each.heading, each.caption, each.name)
+        places.setdefault(_SIDE_BY_SIDE.get(each.name, "tables"), []).append(sheet)
+    notes = [shorten(note, _LONGEST_NOTE, placeholder="…") for note in allocation.notes[:_MOST_NOTES]]
+    if (more := len(allocation.notes) - len(notes)) > 0:
+        notes.append(f"There {'is' if more == 1 else 'are'} {count(more, 'more note')} in portfolio.parquet.")
+    sections = [
+        Section("summary", "", [Callout(paragraphs(allocation))]),
+        *(Section(place, "", sheets) for place, sheets in places.items()),
+        Section("notes", "", [Text(note) for note in notes]),
+    ]
+    subtitle = "Weights are shares of wealth. A point is 1% of wealth, and a basis point (bp) is 0.01%."
+    if allocation.binding and not len(allocation.limits):
+        subtitle += f" Binding: {shorten(allocation.binding, 50, placeholder='…')}."
+    return render_page(title(allocation), subtitle, sections, _CSS)
+
+
+def _rows(shown: list[Exhibit]) -> int:
+    """The height of the tables in rows. A heading with its caption takes about three."""
+    heights = {"tables": 0, "left": 0, "right": 0}
+    for each in shown:
+        heights[_SIDE_BY_SIDE.get(each.name, "tables")] += len(each.frame) + 3
+    return heights["tables"] + max(heights["left"], heights["right"])
+
+
+def _largest(
+    frame: pd.DataFrame, sizes: pd.Series, most: int, what: str, summed: bool = True
+) -> pd.DataFrame:
+    """At most `most` rows, in their own order. If some are left out, the last row stands for them."""
+    frame = frame.set_axis(frame.index.astype("str"))
+    if len(frame) <= most:
+        return frame
+    kept = np.zeros(len(frame), bool)
+    kept[np.argsort(-sizes.to_numpy(), kind="stable")[: most - 1]] = True
+    rest = frame[~kept].select_dtypes(float).sum(min_count=1) if summed else pd.Series(dtype=float)
+    return pd.concat([frame[kept], rest.to_frame(f"({np.count_nonzero(~kept):,} {what})").T])
+
+
+def _weights(allocation: Figures, most: TableSizes) -> Exhibit:
+    table = allocation.table
+    sizes = table[["weight", "held", "benchmark"]].abs().max(axis=1)
+    listed = (sizes > 0) | table["posterior"].notna()
+    frame = _largest(table[listed].drop(columns=list(_RETURNS)), sizes[listed], most.assets, "other assets")
+    frame = frame.join(table[list(_RETURNS)].set_axis(table.index.astype("str")))
+    totals = table.drop(columns=list(_RETURNS)).sum(min_count=1)
+    cash = pd.concat([1 - totals[["benchmark", "weight", "held"]], -totals[["trade"]]])
+    if allocation.wealth is not None:
+        cash["trade_value"] = -totals["trade_value"] - allocation.cost * allocation.wealth
+    ends = pd.DataFrame([cash, totals[list(_RISKS)]], ["(cash)", "(total)"])
+    if not cash[["benchmark", "weight", *["held"] * allocation.from_holdings]].abs().max() > 1e-9:
+        ends = ends[1:]
+    returns = _RETURNS if table["posterior"].abs().max() > 0 else {}
+    caption = "Prior and posterior are expected annual returns over cash. " * bool(returns)
+    caption += "The last columns are contributions to annual risk." * bool(allocation.volatility > 0)
+    columns = returns | _WEIGHTS | (_TRADES if allocation.from_holdings else {}) | _RISKS
+    frame = pd.concat([frame, ends.dropna(how="all")]).rename_axis("Asset")
+    return Exhibit("allocation", "Weights and risk", caption, frame, columns)
+
+
+def _moves(allocation: Figures, most: TableSizes) -> Exhibit:
+    moves, first = allocation.moves, allocation.since is None
+    sizes = moves.abs().sum()
+    always = sizes.index.isin([] if first else ["prices", "prior", "risk", "limits"])
+    moves = moves.loc[:, always | (sizes >= VISIBLE / 10)]
+    views = moves.columns.str.startswith(VIEW)
+    labels = [PARTS[part][0] if part in PARTS else f"View: {part.removeprefix(VIEW)}" for part in moves]
+    parts = moves.T.set_axis(labels)
+    if len(parts) > most.parts:
+        rows, at = max(most.parts - int(np.count_nonzero(~views)), 2), int(views.argmax())
+        grouped = _largest(parts[views], parts[views].abs().sum(axis=1), rows, "other views")
+        parts = pd.concat([parts[:at], grouped, parts[at:][~views[at:]]])
+    ends = allocation.table[["previous", "weight"]].T.set_axis(["Last decision", "Today"])
+    whole = pd.concat([ends[:1].dropna(how="all"), parts, ends[1:]])
+    weight = parts.abs().sum()
+    listed = whole.abs().sum() > 0
+    frame = _largest(whole.T[listed], weight[listed], most.abreast, "others").T
+    columns = {str(at): Column(name, "") for at, name in enumerate(frame.columns)}
+    signed = ~frame.index.isin(ends.index)
+    digits = 1 if not len(parts) or parts.abs().to_numpy().max() >= 0.02 else 2
+    cells = [
+        [format(value, f"{'+' if sign else ''}z.{digits}%") for value in row]
+        for row, sign in zip(frame.to_numpy(), signed, strict=True)
+    ]
+    frame = pd.DataFrame(cells, frame.index, list(columns)).replace(
+        rf"^\+0\.0{{{digits}}}%$", "·", regex=True
+    )
+    frame["size"] = parts.abs().sum(axis=1)
+    columns["size"] = Column("In all", ".1%", "The sum of its absolute changes to all the weights.")
+    if first:
+        heading, caption = (
+            "How it is built",
+            "What the prior and each view ask for, and what the limits change.",
+        )
+        frame = frame if len(parts) > 1 else frame[:0]
+    else:
+        heading = f"Why it moved since {allocation.since:%Y-%m-%d}"
+        caption = "Each row is what one cause adds to the weights, after the limits. The rows add up."
+    return Exhibit("moves", heading, caption, frame.rename_axis("Cause"), columns)
+
+
+def _views(allocation: Figures, most: TableSizes) -> Exhibit:
+    views = allocation.views
+    frame = _largest(views, views["gross_effect"], most.views, "other views", summed=False)
+    shown = frame[frame.index.isin(views.index)]
+    for column in ("prior", "stated", "posterior"):
+        frame[column] = pd.Series(
+            {name: _figure(row[column], row["kind"]) for name, row in shown.iterrows()}, dtype="str"
+        )
+    frame.loc[frame["kind"] == "ranking", "stated"] = "order"
+    frame["subject"] = frame["subject"].where(frame["subject"] != frame.index.to_numpy())
+    frame["largest"] = pd.Series(
+        {name: _both_ends(allocation.effects[name]) for name in shown.index}, dtype="str"
+    )
+    caption = "A view's effect is the weights with it less those without it."
+    caption += " A ranking shows its first place less its last." * bool((views["kind"] == "ranking").any())
+    return Exhibit("views", "Views", caption, frame.rename_axis("View"), _VIEWS)
+
+
+def _figure(value: float, kind: str) -> str | None:
+    return None if pd.isna(value) else format(value, "z.2f" if kind == "correlation" else "z.2%")
+
+
+def _both_ends(effects: pd.Series) -> str | None:
+    if effects.isna().any():
+        return None
+    ends = ((effects.idxmax(), effects.max()), (effects.idxmin(), -effects.min()))
+    said = (
+        f"{name} {effects[name]:+.{1 if size >= 0.00995 else 2}%}"
+        for name, size in ends
+        if size >= VISIBLE / 10
+    )
+    return ", ".join(said) or None
+
+
+def _categories(allocation: Figures, most: TableSizes) -> Exhibit:
+    table, parts = allocation.categories, []
+    names = table.index.unique("category")[: max(most.categories // 4, 1)]
+    for name in names:
+        own = table.loc[name]
+        own = own[own[["weight", "benchmark"]].abs().max(axis=1) > 0]
+        own = _largest(
+            own,
+            own["volatility_contribution"].fillna(own["weight"]).abs(),
+            most.categories // len(names),
+            "other labels",
+        )
+        parts.append(own.set_axis(f"{name}: " + own.index) if len(names) > 1 else own)
+    frame = pd.concat(parts) if parts else table
+    heading = f"By {names[0]}" if len(names) == 1 else "By category"
+    return Exhibit(
+        "categories", heading, "", frame.rename_axis("Category") if parts else frame, _WEIGHTS | _RISKS
+    )
+
+
+def _limits(allocation: Figures, most: TableSizes) -> Exhibit:
+    limits = allocation.limits.rename(index=lambda name: (label := limit_label(name))[:1].upper() + label[1:])
+    limits["cost"] *= 1e4
+    frame = _largest(limits, -pd.Series(range(len(limits))), most.limits, "other limits", summed=False)
+    caption = "What would change a year without each. Its cost is that return less the price of the risk."
+    return Exhibit("limits", "Limits that bind", caption, frame.rename_axis("Limit"), _LIMITS)
+
+
+def _stress(allocation: Figures, most: TableSizes) -> Exhibit:
+    table = allocation.stress
+    stated, estimated = table["kind"] == "shock", table["estimated"] > 0
+    marks = np.where(stated, " (shock)", np.where(estimated, "*", ""))
+    frame = _largest(
+        table.set_axis(table.index + marks),
+        10 * stated - table["portfolio"],
+        most.scenarios,
+        "other tests",
+        summed=False,
+    )
+    caption = "Today's weights, held through each past period. " * bool((~stated).any())
+    caption += "In a shock, unstated assets move by their betas. " * bool(stated.any())
+    caption += "*Assets with no history then move by their betas." * bool(estimated.any())
+    return Exhibit("stress", "Stress tests", caption.strip(), frame.rename_axis("Scenario"), _STRESS)

@@ -1,0 +1,138 @@
+"""The inside of each strategy: a tab of charts and tables, or in a large study its main figures."""
+
+from typing import Any
+
+from blresearch.present import style
+from blresearch.present.columns import FORECASTING, SKILL, STATUS, SUMMARY, WORTH
+from blresearch.present.document import Block, Facts, Sheet, Tab, Tabs, Widget
+from blresearch.present.report import periods, strategy_charts, weights
+from blresearch.present.report.factor_charts import factor_blocks
+from blresearch.present.report.figures import figure
+from blresearch.present.report.run_tables import MOST_STRATEGIES, settings_of
+from blresearch.present.report.stated import stated_views
+from blresearch.present.report.subject import Subject
+from blresearch.present.tables import frame_table, number
+
+_FEW_ASSETS = 12  # The stacked weights of this many are read without a heat map.
+_DRAWDOWNS = 3
+
+
+def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
+    """What the tab of one strategy holds."""
+
+    def drawn(draw: Any, heading: str, caption: str, wide: bool = False) -> Block | None:
+        return figure(draw, subject, name, heading=heading, caption=caption, wide=wide)
+
+    scores = subject.scores(name)
+    bar = scores.required_t.max()
+    return [
+        Facts(_settings(subject, name)),
+        drawn(
+            weights.stacked,
+            "Weights",
+            "Targets at each decision, stacked. Shorts and borrowed cash lie below zero. With many assets, "
+            "the bands are ranks. Click a date for all its holdings.",
+            wide=True,
+        ),
+        drawn(
+            weights.largest,
+            "Largest holdings",
+            "The largest on the last date and the largest on average. Darker is a larger weight.",
+            wide=True,
+        )
+        if len(subject.record.assets) > _FEW_ASSETS
+        else None,
+        drawn(
+            periods.calendar_chart,
+            "Calendar years",
+            "After costs. The first and last may be part years.",
+            wide=True,
+        ),
+        drawn(
+            strategy_charts.confidence,
+            "Confidence",
+            "The share of the way from the prior to each model's view. At zero it is ignored.",
+        ),
+        drawn(
+            strategy_charts.attribution,
+            "Attribution",
+            "A model's bar is its share of the active return, as in the scorecard. The last bar is the "
+            "Return of the comparison.",
+        ),
+        drawn(
+            strategy_charts.risk,
+            "Risk through time",
+            "Where realised stays above claimed, the covariance understates the risk.",
+        ),
+        drawn(
+            strategy_charts.scorecard,
+            "Forecast skill",
+            "Whiskers are two standard errors, with no allowance for the number of models.",
+        ),
+        *factor_blocks(subject, name),
+        Sheet(
+            frame_table(scores, "Model", STATUS | SKILL | WORTH),
+            "Scorecard",
+            f"For the number of models tried, skill takes a t of {bar:.2f}. " * bool(bar > 0)
+            + "A share is not what a model adds, which takes a run without it: copies split one gain.",
+            name="scorecard",
+        ),
+        Sheet(frame_table(scores, "Model", FORECASTING), "How each model forecast", name="forecasting"),
+        *stated_views(subject, name),
+        # The featured have theirs in the section on years and crises.
+        None
+        if name in subject.featured
+        else Sheet(
+            periods.drawdown_table(subject, [name], _DRAWDOWNS), "Deepest drawdowns", name="drawdowns"
+        ),
+    ]
+
+
+def _settings(subject: Subject, name: str) -> dict[str, str]:
+    spelt = subject.record.names.spelt[name]
+    return ({} if spelt == subject.labels[name] else {"Full name": spelt}) | settings_of(subject, name)
+
+
+def tabs(subject: Subject) -> Tabs:
+    """A tab for each strategy that has details. The featured ones are printed."""
+    listed = [
+        Tab(
+            name,
+            subject.labels[name],
+            strategy_blocks(subject, name),
+            subject.colours.get(name),
+            name in subject.featured,
+        )
+        for name in subject.detailed
+    ]
+    return Tabs(listed, subject.opening)
+
+
+def briefs(subject: Subject) -> Widget | None:
+    """For each strategy of the comparison that has no tab, its settings, figures and calendar years."""
+    detailed = set(subject.detailed)
+    names = [name for name in subject.leading(MOST_STRATEGIES) if name not in detailed]
+    if not names:
+        return None
+    strategies = [
+        {
+            "name": name,
+            "label": subject.labels[name],
+            "escaped": subject.label(name),
+            "settings": _settings(subject, name),
+            "figures": [number(record[key], column.spec).text for key, column in SUMMARY.items()],
+            "years": years,
+        }
+        for (name, record), years in zip(
+            subject.summary.loc[names].to_dict("index").items(),
+            subject.calendar[names].to_numpy().T,
+            strict=True,
+        )
+    ]
+    chart = periods.calendar_chart(subject, names[0])
+    data = {
+        "headings": [column.heading for column in SUMMARY.values()],
+        "chart": {"data": chart["data"], "layout": style.page_layout(chart)},
+        "strategies": strategies,
+    }
+    return Widget("brief", data)

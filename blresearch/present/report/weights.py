@@ -1,0 +1,129 @@
+"""Charts of what one strategy held through time."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blresearch.core.arrays import Array, Positions
+from blresearch.present import style
+from blresearch.present.report.series import Trace, date_axis, days, through_time
+from blresearch.present.report.strategy_charts import labels_of, title_of
+from blresearch.present.report.subject import NothingToDrawError, Subject
+from blresearch.present.style import Chart, axis, chart
+from blresearch.present.tables import count
+
+_MOST_NAMED = 32
+_LEAST_NAMED_SHARE = 0.6  # If the named assets are less of the positions than this, the bands are ranks.
+_MOST_DECISIONS = 600
+_MOST_IN_HOVER = 10
+_RANKS = (0, 1, 5, 10, 25, 50, 100, 250)
+_RANK_COLOURS = ("#0c2c58", "#174f99", "#2f72c4", "#5a95d8", "#86b4e6", "#abcbee", "#c8ddf4", "#dfeaf8")
+_OTHERS_COLOUR, _CASH_COLOUR = "#c2c9d4", "#eee0ae"
+_DUST = 1e-9
+
+
+class _Band(NamedTuple):
+    label: str
+    colour: str
+    weights: Array
+    """Decision by member."""
+
+
+def _sampled(subject: Subject, name: str) -> pd.DataFrame:
+    """Targets at evenly spaced decisions."""
+    frame = subject.holdings.weights(name)
+    return frame.iloc[np.unique(np.linspace(0, len(frame) - 1, _MOST_DECISIONS).round().astype(int))]
+
+
+def _leading(values: Array, most: int) -> Positions:
+    """Assets to name: up to half from the largest on the last date, the rest the largest on average."""
+    latest, typical = np.abs(values[-1]), np.abs(values).mean(axis=0)
+    now, usually = (np.argsort(-sizes, kind="stable")[: np.sum(sizes > _DUST)] for sizes in (latest, typical))
+    chosen = pd.unique(np.concatenate([now[: most // 2], usually]))[:most]
+    return chosen[np.argsort(-typical[chosen], kind="stable")]
+
+
+def _asset_bands(frame: pd.DataFrame, named: Positions) -> list[_Band]:
+    """An asset's colour follows from its place in the market, so it is the same in every chart."""
+    values, labels = frame.to_numpy(), labels_of(frame.columns)
+    rest = np.setdiff1d(np.flatnonzero(np.abs(values).mean(axis=0) > _DUST), named)
+    bands = [_Band(labels[asset], style.colour(asset), values[:, [asset]]) for asset in np.sort(named)]
+    return [
+        *bands,
+        _Band(count(len(rest), "other" if len(named) else "asset"), _OTHERS_COLOUR, values[:, rest]),
+    ]
+
+
+def _rank_bands(ranked: Array) -> list[_Band]:
+    """`ranked` has each decision's weights from the largest down."""
+    held = int((np.abs(ranked) > _DUST).sum(axis=1).max())
+    edges = [*(rank for rank in _RANKS if rank < held), held]
+    return [
+        _Band(f"holdings {low + 1} to {high:,}" if low else "largest holding", colour, ranked[:, low:high])
+        for (low, high), colour in zip(pairwise(edges), _RANK_COLOURS, strict=False)
+    ]
+
+
+def _hover(frame: pd.DataFrame, order: Positions, x: list[str]) -> Trace:
+    """An unseen trace that lists the largest holdings of each date, whatever the bands are."""
+    labels, texts = labels_of(frame.columns), []
+    ranked, leaders = np.take_along_axis(frame.to_numpy(), order, axis=1), slice(_MOST_IN_HOVER)
+    counts, smaller = (np.abs(ranked) > _DUST).sum(axis=1), ranked[:, _MOST_IN_HOVER:].sum(axis=1)
+    columns = (order[:, leaders], ranked[:, leaders], counts, smaller, 1 - ranked.sum(axis=1))
+    for assets, weights, held, rest, cash in zip(*(each.tolist() for each in columns), strict=True):
+        lines = [
+            f"{labels[asset]}: {weight:.1%}" for asset, weight in zip(assets[:held], weights, strict=False)
+        ]
+        if held > _MOST_IN_HOVER:
+            lines.append(f"{held - _MOST_IN_HOVER:,} smaller: {rest:.1%}")
+        if abs(cash) > _DUST:
+            lines.append(f"cash: {cash:.1%}")
+        texts.append("<br>".join(lines))
+    hover = {"text": texts, "hovertemplate": "%{text}<extra></extra>", "showlegend": False}
+    return {"x": x, "y": np.zeros(len(x)), "mode": "lines", "line": {"width": 0}} | hover
+
+
+def stacked(subject: Subject, name: str, top: int | None = None) -> Chart:
+    """The targets as bands: of the `top` assets, or by default of assets or ranks, whichever says more."""
+    frame = _sampled(subject, name)
+    values, sizes = frame.to_numpy(), frame.abs().to_numpy()
+    named, order = _leading(values, _MOST_NAMED if top is None else top), np.argsort(-sizes, kind="stable")
+    if top is None and sizes[:, named].sum() < _LEAST_NAMED_SHARE * sizes.sum():
+        bands = _rank_bands(np.take_along_axis(values, order, axis=1))
+    else:
+        bands = _asset_bands(frame, named)
+    bands.append(_Band("cash", _CASH_COLOUR, 1 - values.sum(axis=1, keepdims=True)))
+    last_held = max(subject.summary.end[name], frame.index[-1] + pd.Timedelta(days=1))
+    x, traces = days(np.append(frame.index, last_held.to_datetime64())), []
+    for group, (label, colour, parts) in enumerate(bands):
+        sides = {"long": np.maximum(parts, 0).sum(axis=1), "short": np.minimum(parts, 0).sum(axis=1)}
+        sides = {side: amounts for side, amounts in sides.items() if np.abs(amounts).max() > _DUST}
+        for position, (side, amounts) in enumerate(sides.items()):
+            trace = {"x": x, "y": np.append(amounts, amounts[-1]), "name": label, "stackgroup": side}
+            trace |= {"legendgroup": str(group), "showlegend": not position, "hoverinfo": "skip"}
+            trace |= {"mode": "lines", "line": {"width": 0, "shape": "hv", "color": colour}}
+            traces.append(trace | {"fillcolor": style.translucent(colour, 1 if side == "long" else 0.6)})
+    y = axis("Target weight", tickformat=",~%")
+    return through_time(
+        title_of(subject, name, "Weights"), [*traces, _hover(frame, order, x[:-1])], y, height=440
+    )
+
+
+def largest(subject: Subject, name: str, top: int = 25) -> Chart:
+    """The targets of `top` assets as a heat map, in which each column is centred on its decision."""
+    frame = _sampled(subject, name)
+    shown = frame.iloc[:, _leading(frame.to_numpy(), top)]
+    if shown.empty:
+        raise NothingToDrawError(f"The strategy {name!r} never held an asset. Choose another.")
+    values = shown.to_numpy().T
+    most, short = np.abs(values).max(), values.min() < -_DUST
+    scale = [[0, style.RED], [0.5, "white"], [1, style.BLUE]] if short else [[0, "white"], [1, style.BLUE]]
+    trace = {"type": "heatmap", "x": days(frame.index), "y": labels_of(shown.columns), "z": values}
+    trace |= {"zmin": -most if short else 0, "zmax": most, "colorscale": scale}
+    trace["hovertemplate"] = "%{y}: %{z:.2%}<br>%{x|%Y-%m-%d}<extra></extra>"
+    trace["colorbar"] = {"thickness": 10, "outlinewidth": 0, "tickformat": ",~%"}
+    x, y = date_axis([trace]), axis(type="category", autorange="reversed", dtick=1, ticks="")
+    title = title_of(subject, name, "Largest holdings")
+    return chart(title, [trace], x, y, height=100 + 16 * max(len(values), 6))

@@ -1,0 +1,342 @@
+"""The verdict: a comparison in plain words. docs/inference.md lists the sentences and their error rates.
+
+A `row` is one strategy's row of a comparison, under the name that readers see.
+"""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from blresearch.analysis.inference.differences import MIN_BARS
+from blresearch.analysis.inference.risk import KINDS, risk_table
+from blresearch.core.errors import listing
+from blresearch.present.model_verdict import model_findings
+from blresearch.results import Record
+
+_MOST_NAMES = 3
+_MOST_DECIMALS = 10
+_LEVEL = 1e-6  # A smaller difference between two annual ratios is rounding.
+_GEARED = 1.05  # Positions that are larger than this, as a multiple of wealth, are worth a mention.
+_ALLOWANCE = " after allowing for the number tried"
+_COUNTS = ("none", "one", "two", "each")
+
+
+def verdict(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | None = None) -> list[str]:
+    """What a comparison shows, as a few short paragraphs of plain text, the main finding first.
+
+    `comparison` is by either metric. If a comparison by information ratio is given as `active` too, it leads.
+    Strategies are called as the report and the terminal show them.
+    """
+    table = _labelled(record, comparison)
+    if "information_ratio" in table:
+        found = _by_information_ratio(table)
+    elif active is None:
+        found = _by_sharpe_ratio(table)
+    else:
+        by_sharpe = " ".join(filter(None, _by_sharpe_ratio(table)))
+        found = _by_information_ratio(_labelled(record, active))
+        found.append(f"Judged by the Sharpe ratio instead: {by_sharpe}")
+    found += [
+        _unequal_care(record, comparison.baseline.iloc[0]),
+        _ruin(record),
+        *_breaches(record),
+        _copies(table),
+        *model_findings(record),
+    ]
+    return [text for text in found if text]
+
+
+def _labelled(record: Record, comparison: pd.DataFrame) -> pd.DataFrame:
+    labels = record.names.labels
+    names = {
+        column: comparison[column].map(lambda name: labels.get(name, name))
+        for column in ("baseline", "same_as", "benchmark")
+    }
+    return comparison.assign(**names).rename(index=labels)
+
+
+def _ranked(comparison: pd.DataFrame, ratio: str) -> pd.DataFrame:
+    """The distinct strategies that have the `ratio`, from the best down."""
+    distinct = comparison[comparison[ratio].notna() & comparison.same_as.isna()]
+    return distinct.sort_values(ratio, ascending=False, kind="stable")
+
+
+def _by_sharpe_ratio(comparison: pd.DataFrame) -> list[str]:
+    ranked = _ranked(comparison, "sharpe")
+    if comparison.ruined.all():
+        return ["No strategy survived, so there is nothing to compare."]
+    if ranked.empty:
+        return [
+            "No strategy that survived has a Sharpe ratio: the returns never vary, or there is only one bar."
+        ]
+    return [_against_baseline(comparison, ranked), _against_holding(ranked), _selection(ranked)]
+
+
+def _against_baseline(comparison: pd.DataFrame, ranked: pd.DataFrame) -> str:
+    baseline, best = comparison.loc[comparison.baseline.iloc[0]], ranked.iloc[0]
+    against, rivals = f"the baseline {_name(baseline)}", int(baseline.trials) - 1
+    if not rivals:
+        which = "is the only strategy" if len(comparison) == 1 else "and all the others are one strategy"
+        return f"{_name(best)} {which}, so there is no comparison. Its Sharpe ratio is {best.sharpe:z.2f}."
+    if baseline.ruined:
+        return (
+            f"The baseline {_name(baseline)} was ruined, so no lead over it is measured. Of the survivors, "
+            f"{_name(best)} has the highest Sharpe ratio, {best.sharpe:z.2f}."
+        )
+    if pd.isna(baseline.sharpe):
+        return (
+            f"The baseline {_name(baseline)} takes no risk, so it has no Sharpe ratio to beat. "
+            f"{_name(best)} has the highest, {best.sharpe:z.2f}, and its certainty equivalent differs from "
+            f"the baseline's by {_figure(best.ce_difference, '+.{}%')} a year."
+        )
+    if len(ranked) == 1:
+        return f"No strategy is left to compare with {against}."
+    rival = ranked.drop(baseline.name).iloc[0]
+    if rival.sharpe_difference == 0:
+        return f"No strategy beat {against}. {_name(rival)} has the same Sharpe ratio, {rival.sharpe:z.2f}."
+    ratios = f"a Sharpe ratio of {_apart(rival.sharpe, baseline.sharpe)}"
+    if pd.isna(rival.sharpe_pvalue):
+        return f"{_too_few(rival)} {_name(rival)} has {ratios} for {against}."
+    figures = f"{ratios} ({_evidence(rival, 'sharpe', rivals, ' for the difference')})"
+    if rival.sharpe_difference < 0:
+        return _behind(rival, "sharpe", against, figures, rivals)
+    field = f"the best of {rivals:,} rivals to {against}" if rivals > 1 else ""
+    text = _ahead(rival, "sharpe", "it" if field else against, figures, field)
+    if rival.ce_difference < 0:
+        shortfall = _figure(-rival.ce_difference, ".{}%")
+        text += f" Its certainty equivalent is lower than the baseline's, by {shortfall} a year."
+    text += _thirds(rival, "sharpe_difference")
+    if pd.notna(cost := rival.break_even_cost_bps):
+        text += f" The two are level at a trading cost of {_figure(cost, ',.{}f', 0)} bp."
+    return text
+
+
+def _against_holding(ranked: pd.DataFrame) -> str:
+    """The best Sharpe ratio against that of a passive portfolio, unless that is the baseline."""
+    best = ranked.iloc[0]
+    lead, held = best.benchmark_sharpe_difference, f"holding {str(best.benchmark)!r}"
+    if pd.isna(lead) or best.benchmark == best.baseline:
+        return ""
+    if lead == 0:
+        return f"No strategy has a higher Sharpe ratio than {held}, at {best.sharpe:z.2f}."
+    side = "higher" if lead > 0 else "lower"
+    text = f"Against {held}, the Sharpe ratio of {_name(best)} is {_figure(abs(lead), '.{}f')} {side}"
+    if pd.notna(pvalue := best.benchmark_pvalue_adjusted):
+        allowance = _ALLOWANCE if (ranked.benchmark_sharpe_difference != 0).sum() > 1 else ""
+        text += f", which {_luck(best, 'benchmark')} ({p_value(pvalue, best.level)}{allowance})"
+    return f"{text}."
+
+
+def _selection(ranked: pd.DataFrame) -> str:
+    """Which strategies cannot be the best, and how well a winner holds up.
+
+    The confidence set keeps much that is worse than the best, so nothing is said of what it keeps.
+    """
+    overfitting = ranked.overfitting_probability.iloc[0]
+    if len(ranked) < 3 or pd.isna(overfitting):
+        return ""
+    kept, entered, text = ranked[ranked.in_confidence_set], ranked.mcs_pvalue.count(), ""
+    if len(kept) == 1:
+        text = f"A test of each against all the others rules out all but {_name(kept.iloc[0])} as the best. "
+    elif len(kept) < entered:
+        dropped = listing(ranked.mcs_pvalue.dropna().index.difference(kept.index, sort=False), _MOST_NAMES)
+        text = (
+            f"A test of each against all the others rules out {entered - len(kept):,} of {entered:,} "
+            f"strategies as the best: {dropped}. "
+        )
+    return (
+        f"{text}The winner on one half of the history falls below the median on the other half "
+        f"{overfitting:.0%} of the time; picking at random would give 50%."
+    )
+
+
+def _by_information_ratio(comparison: pd.DataFrame) -> list[str]:
+    """The best information ratio against its benchmark, and then against the baseline's."""
+    ranked = _ranked(comparison, "information_ratio")
+    if ranked.empty:
+        return [
+            "No strategy has an information ratio, which takes a strategy and a benchmark that differ and "
+            "that both survive."
+        ]
+    shared = comparison.benchmark[comparison.information_ratio.notna() | comparison.ruined].nunique() == 1
+    several = (
+        "The strategies have different benchmarks, so a higher information ratio need not be the better "
+        "portfolio. Give the Study a benchmark to use one for all."
+    )
+    return [_against_benchmark(ranked.iloc[0], shared), _between_ratios(ranked), "" if shared else several]
+
+
+def _against_benchmark(best: pd.Series, shared: bool) -> str:
+    """`shared` says that all the strategies have the benchmark that `best` has."""
+    benchmark = f"{'the' if shared else 'its'} benchmark {str(best.benchmark)!r}"
+    ratio = f"an information ratio of {_figure(best.information_ratio, '+.{}f')}"
+    sizes = (
+        f"from an active return of {_figure(best.active_return, '+.{}%')} a year and a tracking error of "
+        f"{_figure(best.tracking_error, '.{}%')}"
+    )
+    if pd.isna(best.benchmark_pvalue):
+        return f"{_name(best)} has {ratio} against {benchmark}, {sizes}. {_too_few(best)}"
+    whose = "" if shared else f" against {str(best.benchmark)!r}"
+    evidence = _evidence(best, "benchmark", best.trials)
+    if best.information_ratio <= 0:
+        figures = f"{ratio}{whose} ({evidence}), {sizes}"
+        return _behind(best, "benchmark", benchmark if shared else "its own benchmark", figures, best.trials)
+    field = f"the best of {best.trials:,} that depart from {benchmark if shared else 'their benchmarks'}"
+    against = "it" if shared and best.trials > 1 else benchmark
+    text = _ahead(best, "benchmark", against, f"{ratio} ({evidence}), {sizes}", field * bool(best.trials > 1))
+    # It has no ratio for a third in which it held the benchmark.
+    return text + _thirds(best.fillna(0.0), "information_ratio")
+
+
+def _between_ratios(ranked: pd.DataFrame) -> str:
+    """Nothing if the baseline holds the benchmark, as that has been said."""
+    baseline = ranked.baseline.iloc[0]
+    if baseline not in ranked.index or len(ranked) < 2:
+        return ""
+    rival = ranked.drop(baseline).iloc[0]
+    if pd.isna(rival.information_ratio_pvalue):
+        return ""
+    ratios = _apart(rival.information_ratio, ranked.information_ratio[baseline])
+    evidence = _evidence(rival, "information_ratio", len(ranked) - 1, " for the difference")
+    return (
+        f"{_name(rival)} has an information ratio of {ratios} for the baseline {baseline!r} ({evidence}). "
+        f"That gap {_luck(rival, 'information_ratio')}."
+    )
+
+
+def _unequal_care(record: Record, baseline: str) -> str:
+    """A warning, if an optimised baseline ignores trading costs that a rival weighs by default."""
+    outlines, labels, own = record.manifest["strategies"], record.names.labels, record.summary().loc[baseline]
+    careful = [labels[name] for name, outline in outlines.items() if outline.get("trading_costs") == "spread"]
+    setting = outlines[baseline].get("trading_costs", "not an optimiser")
+    weighs_costs = record.manifest["study"].get("impact") if setting is None else setting
+    if weighs_costs or not careful or pd.notna(own.ruined) or not own.cost > 0:
+        return ""
+    # The summary's cost includes financing, which every optimiser weighs.
+    trading, financing = record.table("returns", baseline)[["cost", "financing"]].sum()
+    if not trading > 0:
+        return ""
+    return (
+        f"The baseline {labels[baseline]!r} trades with no regard to costs, which took "
+        f"{_figure(own.cost * trading / (trading + financing), '.{}%')} a year from it, whereas costs are in "
+        f"the objective of {listing(careful, _MOST_NAMES)}. To give it the same care, set trading_costs=True "
+        "on it, or a fraction such as 0.3 if its forecasts last."
+    )
+
+
+def _ruin(record: Record) -> str:
+    dates = record.summary().ruined.dropna().sort_values(kind="stable")
+    if dates.empty:
+        return ""
+    names, weights = dates.rename(record.names.labels).index, record.weights[dates.index[0]]
+    traded = weights[record.trade_dates[weights.index] < dates.iloc[0]]
+    leverage = traded.iloc[-1].abs().sum()
+    when = f"{'the first ' if len(dates) > 1 else ''}on {dates.iloc[0]:%Y-%m-%d}"
+    geared = f", after taking positions of {leverage:,.1f} times its wealth" if leverage > _GEARED else ""
+    return f"Ruin: {listing(names, _MOST_NAMES)} lost everything, {when}{geared}."
+
+
+def _breaches(record: Record) -> list[str]:
+    """For each kind of limit on risk, the strategy that breached it by most."""
+    table, found = risk_table(record).rename(index=record.names.labels), []
+    for kind in KINDS:
+        if not (breached := table[f"{kind}_breached"]).any():
+            continue
+        realised, limit = (table[f"{part}_{kind}"][breached] for part in ("realised", "max"))
+        worst, others = (realised / limit).idxmax(), len(limit) - 1
+        risk = f"a volatility of {realised[worst]:.1%}"
+        if kind == "tracking_error":
+            risk = f"a tracking error of {realised[worst]:.2%} against {table.benchmark[worst]!r}"
+        more = f" {others:,} more breached such a limit." if others else ""
+        above = f"above its limit of {100 * limit[worst]:g}% by more than chance would explain"
+        found.append(f"{worst!r} realised {risk}, {above}.{more}")
+    return found
+
+
+def _copies(comparison: pd.DataFrame) -> str:
+    copies = comparison.same_as.dropna()
+    if copies.empty or len(copies) == len(comparison) - 1:
+        return ""
+    pair = f"{str(copies.index[0])!r} has the same returns as {str(copies.iloc[0])!r}"
+    if len(copies) == 1:
+        return f"{pair}, so they count as one."
+    return f"{len(copies):,} strategies repeat another and are not counted twice. For one, {pair}."
+
+
+# The sentences that every test shares. `test` begins the names of its columns.
+
+
+def _ahead(row: pd.Series, test: str, against: str, figures: str, field: str) -> str:
+    """`field` says what the strategy is the best of, if it had rivals."""
+    name = f"{_name(row)}, {field}," if field else _name(row)
+    if _real(row, test):
+        return f"{name} beat {against} by more than luck would explain: {figures}."
+    text = f"{name} is ahead of {against}, but that could be luck: {figures}."
+    if (alone := row[f"{test}_pvalue"]) < round(1 - row.level, 12):
+        text += f" Had it been the only one tried, it would have passed ({p_value(alone, row.level)})."
+    return text
+
+
+def _behind(row: pd.Series, test: str, against: str, figures: str, tried: int) -> str:
+    who = f"The closest is {_name(row)}, with" if tried > 1 else f"{_name(row)} has"
+    return f"No strategy beat {against}. {who} {figures}. That shortfall {_luck(row, test)}."
+
+
+def _evidence(row: pd.Series, test: str, tried: int, of: str = "") -> str:
+    """The p-value, with the interval if only one was tried: that of the best of many misses too often."""
+    pvalue = p_value(row[f"{test}_pvalue_adjusted"], row.level)
+    if tried > 1 or row[f"{test}_pvalue_adjusted"] != row[f"{test}_pvalue"]:
+        return pvalue + _ALLOWANCE
+    low, high = (_figure(row[f"{test}_{end}"], "+.{}f") for end in ("low", "high"))
+    return f"{100 * row.level:g}% interval{of} {low} to {high}; {pvalue}"
+
+
+def _thirds(row: pd.Series, prefix: str) -> str:
+    leads = [row[f"{prefix}_{third}"] for third in (1, 2, 3)]
+    ahead, level = sum(lead > _LEVEL for lead in leads), sum(abs(lead) <= _LEVEL for lead in leads)
+    ties = f", and was level in {_COUNTS[level]}" if level else ""
+    return f" It led in {_COUNTS[ahead]} of the three sub-periods{ties}."
+
+
+def _too_few(row: pd.Series) -> str:
+    return f"{row.bars} bars are too few to tell skill from luck: the tests need {MIN_BARS}."
+
+
+def _real(row: pd.Series, test: str) -> bool:
+    return bool(row[f"{test}_pvalue_adjusted"] < round(1 - row.level, 12))
+
+
+def _luck(row: pd.Series, test: str) -> str:
+    return "is more than luck would explain" if _real(row, test) else "could be luck"
+
+
+def _name(row: pd.Series) -> str:
+    return repr(str(row.name))
+
+
+# Figures, each with enough decimals not to contradict the words round it.
+
+
+def p_value(pvalue: float, level: float) -> str:
+    """Such as "p = 0.27" and "p < 0.001". It is never rounded onto the bar, 1 − `level`."""
+    bar = round(1 - level, 12)
+    if pvalue < 0.001 <= bar:
+        return "p < 0.001"
+    decimals = _decimals(3 if pvalue < 0.1 else 2, lambda places: round(pvalue, places) not in (0, bar))
+    return f"p = {pvalue:.{decimals}f}"
+
+
+def _figure(value: float, spec: str, least: int = 2) -> str:
+    """A figure that does not read as zero unless it is. `spec` has braces in place of the decimals."""
+    shown = 100 * value if spec.endswith("%") else value
+    return format(value, spec.format(_decimals(least, lambda places: round(shown, places) != 0)))
+
+
+def _apart(one: float, other: float) -> str:
+    """Two ratios that do not read as equal unless they are."""
+    decimals = _decimals(2, lambda places: round(one, places) != round(other, places))
+    return f"{one:z.{decimals}f} against {other:z.{decimals}f}"
+
+
+def _decimals(least: int, enough: Callable[[int], bool]) -> int:
+    return next(filter(enough, range(least, _MOST_DECIMALS)), least)

@@ -1,6 +1,0 @@
-"""A strategy's trades as shares and money, and their replay in vectorbt. See docs/vectorbt.md."""
-
-from blresearch.replay.portfolio import replay_gap, to_vectorbt
-from blresearch.replay.shares import orders
-
-__all__ = ["orders", "replay_gap", "to_vectorbt"]

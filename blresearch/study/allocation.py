@@ -1,0 +1,130 @@
+"""`Allocation`: one date's portfolio with its memo, and the folder that it is saved in."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from blresearch.analysis.memo.figures import Figures
+from blresearch.core.storage import save_tables
+from blresearch.present.memo import page_html
+from blresearch.present.memo_wording import paragraphs
+
+FORMAT_VERSION = 2
+PAGE = "memo.html"
+
+
+class Allocation(Figures):
+    """A portfolio for one date, with the memo that explains it. `Study.allocate` gives one.
+
+    Weights and trades are shares of wealth. Expected returns are annual and in excess of cash, and risks are
+    annual. All are decimals, and NaN where the strategy has no such figure.
+
+    Attributes
+    ----------
+    table : DataFrame
+        By asset: the `prior` and `posterior` returns; the `benchmark`, `unconstrained` and target `weight`;
+        `held` and `trade`, and from holdings in money `held_value` and `trade_value`; the `previous`
+        decision's weight; and the `volatility_contribution` and `tracking_error_contribution`.
+    views : DataFrame
+        By view or model: its `prior`, `stated` and `posterior` value, its `confidence`, the amount of its
+        portfolio that it adds (`tilt`), and the sums of its absolute `tilts` and `effects`.
+    tilts, effects : DataFrame
+        Asset by view: what each view adds to the unconstrained weights; and the targets less those that the
+        strategy would choose without the view, under its limits and costs.
+    moves : DataFrame
+        Asset by part: why the weights moved. The parts sum to `weight` less `previous`.
+    categories : DataFrame
+        By category and label: the sums of the weights, trades and contributions to risk.
+    limits : DataFrame
+        By binding limit: its `multiplier`, and what dropping it would change. `cost` is the gain in expected
+        return, net of the price of risk.
+    stress : DataFrame
+        By shock or past crisis: the return of the `portfolio` and of the `benchmark`.
+    cost : float
+        The share of wealth that the trades use up.
+    wealth : float or None
+        The total of the holdings, if they were given in money.
+    binding : str
+        For display, the limits that the weights rest on.
+    risk_aversion : float
+        δ.
+    strategy, date, since
+        The strategy's name, the date of this decision, and that of the last one. Each may be None.
+    from_holdings : bool
+        Whether holdings were given. Otherwise the trades start from cash.
+    ended_views : tuple of str
+        The views that the last decision had, and that no longer stand.
+    notes : list of str
+        What the reader should know, such as halted assets and warnings about the data.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> strategy = bl.BlackLitterman(prior=bl.EqualWeight(), views=[bl.View({"S1": 1, "S2": -1}, 0.03)])
+    >>> today = bl.Study({"bl": strategy}).allocate(bl.Simulated(assets=4, years=5))
+    >>> change = today.weights - today.table["previous"]
+    >>> bool((today.moves.sum(axis=1) - change).abs().max() < 1e-12)
+    True
+    >>> today.save("today")
+    """
+
+    def summary(self) -> str:
+        """The few plain sentences that lead the memo."""
+        return "\n".join(paragraphs(self))
+
+    def __repr__(self) -> str:
+        day = "" if self.date is None else f"{self.strategy!r} on {self.date:%Y-%m-%d}, "
+        table = self.table.dropna(axis=1, how="all").round(4)
+        heading = f"Allocation({day}cash={self.cash:z.2%})"
+        return "\n".join([heading, self.summary(), str(table), *self.notes])
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write the tables as parquet files, and the memo as memo.html, which prints on one A4 page.
+
+        Parameters
+        ----------
+        folder : path
+            It is made if it does not exist.
+        overwrite : bool, default False
+            Replace a different allocation there. A file that blresearch did not write is never replaced.
+        """
+        folder, pages = Path(folder).expanduser(), {PAGE: page_html(self)}
+        save_tables(folder, "allocation", _frames(self), pages, version=FORMAT_VERSION, overwrite=overwrite)
+
+
+def _frames(allocation: Allocation) -> dict[str, pd.DataFrame]:
+    totals = {
+        "date": pd.Series([allocation.date], dtype="datetime64[us]"),
+        "strategy": pd.Series([allocation.strategy], dtype="str"),
+        "cash": allocation.cash,
+        "turnover": allocation.turnover,
+        "cost": allocation.cost,
+        "wealth": np.nan if allocation.wealth is None else allocation.wealth,
+        "risk_aversion": allocation.risk_aversion,
+        "binding": allocation.binding,
+        "notes": "\n".join(allocation.notes),
+        "volatility": allocation.volatility,
+        "tracking_error": allocation.tracking_error,
+        "since": pd.Series([allocation.since], dtype="datetime64[us]"),
+        "summary": allocation.summary(),
+    }
+    return {
+        "allocation": allocation.table.set_axis(allocation.table.index.astype("str")).reset_index(),
+        "views": allocation.views.reset_index(),
+        "tilts": _long(tilt=allocation.tilts, effect=allocation.effects),
+        "moves": _long(change=allocation.moves),
+        "categories": allocation.categories.reset_index(),
+        "limits": allocation.limits.reset_index(),
+        "stress": allocation.stress.reset_index(),
+        "portfolio": pd.DataFrame(totals),
+    }
+
+
+def _long(**frames: pd.DataFrame) -> pd.DataFrame:
+    """Frames of one shape, with a row for each of their cells."""
+    first = next(iter(frames.values()))
+    pairs = pd.MultiIndex.from_product([first.columns, first.index.astype("str")])
+    return pd.DataFrame(
+        {name: each.to_numpy(float).T.ravel() for name, each in frames.items()}, pairs
+    ).reset_index()

@@ -1,0 +1,164 @@
+"""`evaluate`, and the `Evaluation` that it returns."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from blresearch.analysis.evaluation.forecasts import calls_of, named_models
+from blresearch.analysis.evaluation.tables import Settings, Tables, Work
+from blresearch.backtest.workers import one_blas_thread
+from blresearch.core.components.fields import last_day
+from blresearch.core.errors import ConfigError, within
+from blresearch.core.storage import save_tables
+from blresearch.market import Market
+from blresearch.present.evaluation import findings, page_html
+from blresearch.present.evaluation_charts import EvaluationPlots
+from blresearch.present.report.files import write_page
+from blresearch.sources.base import Source
+
+HORIZONS = ("1m", "3m", "12m")
+TABLES = ("summary", "ic", "quantiles", "decay", "coverage", "correlations")
+PAGE = "evaluation.html"
+_FORMAT_VERSION = 2
+_SHOWN = ["model", "horizon", "status", "rank_correlation", "t_statistic", "spread", "turnover"]
+
+
+class Evaluation(Tables):
+    """How well some models predicted returns. `evaluate` makes it, and docs/evaluate.md lists its columns.
+
+    Attributes
+    ----------
+    summary : pandas.DataFrame
+        A row for each model and horizon: its `status`, mean IC (`rank_correlation`), `t_statistic` and more.
+    ic : pandas.DataFrame
+        The IC, and the highest quantile's annual return less the lowest's, by date, model and horizon.
+    quantiles : pandas.DataFrame
+        Each quantile's annual return over the average asset's, by model and horizon.
+    decay : pandas.DataFrame
+        The IC of forecasts that are used late, by model and delay.
+    coverage : pandas.DataFrame
+        The number of views, their share of the market and their turnover, by date and model.
+    correlations : pandas.DataFrame
+        How alike each pair of models is.
+    settings : dict
+        The spacing of the dates, the lag and the number of quantiles that were used.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=30, years=6, frequency="monthly")
+    >>> evaluation = bl.evaluate({"mine": "analyst"}, market, "1m")
+    >>> evaluation.quantiles["quantile"].tolist()
+    [1, 2, 3, 4, 5]
+    """
+
+    @property
+    def plot(self) -> EvaluationPlots:
+        """The charts, as Plotly figures: `evaluation.plot.ic()` and so on."""
+        return EvaluationPlots(self)
+
+    def verdict(self) -> str:
+        """In a few sentences: which models earned their place, and why the others did not."""
+        return "\n".join(findings(self))
+
+    def report(self, path: str | Path) -> None:
+        """Write the findings, tables and charts as one page that opens offline.
+
+        Parameters
+        ----------
+        path : str or Path
+            The HTML file. One that blresearch did not write is never replaced.
+        """
+        write_page(path, page_html(self))
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write each table as a parquet file, and the page as evaluation.html.
+
+        Parameters
+        ----------
+        folder : str or Path
+            Where to write. Files of other names are left alone.
+        overwrite : bool
+            Replace a different evaluation that is there. No other file is ever replaced.
+        """
+        tables, pages = {name: getattr(self, name) for name in TABLES}, {PAGE: page_html(self)}
+        path = Path(folder).expanduser()
+        save_tables(path, "evaluation", tables, pages, version=_FORMAT_VERSION, overwrite=overwrite)
+
+    def __repr__(self) -> str:
+        table = self.summary[_SHOWN].round(3).to_string(index=False, max_rows=60)
+        return f"Evaluation of {self.summary.model.nunique()} models\n{table}"
+
+
+def evaluate(
+    models: Any,
+    market: Market | Source,
+    horizons: Sequence[int | str] | int | str = HORIZONS,
+    *,
+    every: int | str | None = None,
+    lag: int | None = None,
+    quantiles: int = 5,
+    start: Any = None,
+    end: Any = None,
+) -> Evaluation:
+    """Measure how well forecasts and signals predict returns. No strategy is needed.
+
+    The information coefficient (IC) of a date is the rank correlation of a model's values with the excess
+    returns that followed, across the assets that could be traded. Delisting returns are included. The
+    average of its values is scored too, as a timing call. Each model gets a status, as in a study's
+    scorecard: earned, redundant, faded or unproven.
+
+    Parameters
+    ----------
+    models : list or dict
+        Forecasters, names of the market's signals, or tables of date by asset, on any scale. A dict names
+        them. Each is measured from its own first forecast.
+    market : Market or source
+        The returns to predict.
+    horizons : list of spans
+        The lengths of those returns, such as "1m" or a number of bars.
+    every : span, optional
+        The time between the dates on which forecasts are taken. By default it is the shortest horizon, or a
+        month if that is shorter.
+    lag : int, optional
+        Bars from a forecast to the start of its return. As in a study: 1 on daily data, 0 on coarser.
+    quantiles : int
+        How many equal groups the assets are sorted into. A signal with fewer values has a group for each.
+    start, end : date, optional
+        The first date of a forecast, and the last date of the data that is used.
+
+    Returns
+    -------
+    Evaluation
+        The tables and the charts.
+
+    References
+    ----------
+    Grinold and Kahn (2000), "Active Portfolio Management"; Newey and West (1987), "A Simple, Positive
+    Semi-definite, Heteroskedasticity and Autocorrelation Consistent Covariance Matrix".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> market = bl.Simulated(assets=60, years=10, frequency="monthly", alpha=0.1)
+    >>> evaluation = bl.evaluate(["analyst", "noise", bl.Momentum()], market, horizons=["1m", "12m"])
+    >>> evaluation.summary.sort_values("t_statistic").model.iloc[-1]
+    'analyst'
+    """
+    with within("evaluate", instead_of=Settings.__name__):
+        listed: Any = list(horizons) if isinstance(horizons, range | np.ndarray) else horizons
+        settings = Settings(listed, every, lag, quantiles, start, end)
+    market = market.load() if isinstance(market, Source) else market
+    if not isinstance(market, Market):
+        raise ConfigError(f"evaluate needs a Market, not a {type(market).__name__}. Use Market(prices=...).")
+    named, panel = named_models(models, market.panel.assets), market.panel
+    if settings.end is not None:
+        panel = panel.head(max(int(panel.dates.searchsorted(last_day(settings.end), "right")), 1))
+    work = Work(panel, settings, len(named))
+    with one_blas_thread():
+        for model in named:
+            with within(f"Model {model.name!r}"):
+                work.add(model.name, calls_of(model, panel, work.rows))
+        return Evaluation(**work.tables(), settings=work.settings)
