@@ -273,7 +273,7 @@ class Walk:
                 if state.stateful:
                     state.record(decision)
                 if context.kept and not column:
-                    self._kept = Step(inputs, state.frozen(), decision, targets[column])
+                    self._kept = Step(inputs, state.snapshot(), decision, targets[column])
                 if decision.problem and decision.beliefs and decision.beliefs.scenarios:
                     reweighted[column] = decision.problem
             context.events.clear()

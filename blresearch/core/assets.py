@@ -1,6 +1,6 @@
 """Alignment by label: the one place where asset names become array positions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from blresearch.core.errors import DataError, listing, suggestion
 class Assets:
     """An ordered set of assets. Names match by their text, so 10107 and "10107" are one asset."""
 
-    def __init__(self, labels: Iterable[Any]) -> None:
+    def __init__(self, labels: Iterable[Hashable]) -> None:
         index = pd.Index(list(labels), tupleize_cols=False)
         self.names = [str(label) for label in index]
         self.index = (index if index.dtype.kind in "iu" else pd.Index(self.names)).rename("asset")
@@ -32,7 +32,7 @@ class Assets:
         """The position of one asset, or None if it is not among them."""
         return self._positions.get(str(label))
 
-    def locate(self, labels: Iterable[Any], what: str) -> NDArray[np.intp]:
+    def locate(self, labels: Iterable[Hashable], what: str) -> NDArray[np.intp]:
         """The positions of `labels`. `what` names their owner in the error for unknown ones."""
         if isinstance(labels, pd.Index) and labels.equals(self.index):
             return np.arange(len(self))

@@ -71,9 +71,7 @@ def attribution(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
         "return": returns.ravel(),
         "net_weight": net.ravel(),
         "gross_weight": gross.ravel(),
-        "end_date": run.panel.days[
-            np.minimum(run.ends[dates], run.first + len(backtest.account.returns) - 1)
-        ],
+        "end_date": run.end_days(backtest)[dates],
     }
     return make("attribution", len(dates), columns)
 
@@ -137,6 +135,6 @@ def factor_attribution(run: Run, name: str, backtest: BacktestRecord) -> pa.Tabl
         "factor_return": np.column_stack([record.returns[:count], blank, blank])[cells],
         "active_return": returns[cells],
         "active_risk": risks[cells],
-        "end_date": run.panel.days[np.minimum(run.ends[dates], run.first + len(net) - 1)],
+        "end_date": run.end_days(backtest)[dates],
     }
     return make("factor_attribution", len(dates), columns)

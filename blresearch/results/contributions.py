@@ -23,7 +23,7 @@ from blresearch.results.run import Run
 from blresearch.results.strategy_tables import summary
 from blresearch.risk.covariance import Covariance
 from blresearch.strategies import Inputs
-from blresearch.strategies.belief_model import Assessment
+from blresearch.strategies.belief_model import DateBeliefs
 from blresearch.strategies.optimized import Optimized
 from blresearch.views.beliefs import Beliefs
 
@@ -38,7 +38,7 @@ _KEPT_CELLS = 20_000_000  # Covariances of up to this many numbers in all are ke
 
 
 class Contributions(NamedTuple):
-    """Returns a year, before costs."""
+    """The annual active return, before costs, that is due to each model and each stated view."""
 
     models: Array
     """For each distinct model. They sum to the mean gross return, less that of the strategy with no views."""
@@ -213,7 +213,7 @@ class PastDecisions:
                     prior, date.including(assets).risk, backtest.risk_aversion[at], prior, ideal=anchor
                 )
                 ratios = RiskRatios(*() if backtest.risk_ratios is None else backtest.risk_ratios[at])
-                no_views = Assessment(date.including(assets), solver.model.benchmarks(date), beliefs)
+                no_views = DateBeliefs(date.including(assets), solver.model.benchmarks(date), beliefs)
                 problem = solver.maker.problem(no_views, Inputs(date, None, ratios))._replace(costs=None)
                 base = anchor if holds_its_prior else optimizer.solve(problem).weights
                 best = base if idle else weights[at, assets]

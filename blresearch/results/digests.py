@@ -6,7 +6,7 @@ with each hash multiplied by its asset's key. If one cell changes, the locator t
 times the move of the digest, which names the asset. All of this arithmetic is modulo 2⁶⁴.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import fields
 from typing import Any
 
@@ -40,7 +40,7 @@ def _tables(panel: Panel, without: Collection[str]) -> Iterator[pa.Table]:
         yield make("data_digests", len(digest), columns)
 
 
-def lone_assets(digest_moves: Any, locator_moves: Any, assets: Iterable[Any]) -> list[str | None]:
+def lone_assets(digest_moves: Any, locator_moves: Any, assets: Iterable[Hashable]) -> list[str | None]:
     """For each date that changed, the asset whose cell explains all of the change, if there is one."""
     names = np.array([str(asset) for asset in assets], object)
     keys, digests, locators = _keys(names), digest_moves.view(np.uint64), locator_moves.view(np.uint64)
@@ -65,7 +65,7 @@ def _sums_by_series(panel: Panel, without: Collection[str]) -> Iterator[tuple[st
         yield f"category {name}", _sums(numbers[table.values], assets)[:, table.rows]
 
 
-def _keys(names: Iterable[Any], without: Collection[str] = ()) -> Hashes:
+def _keys(names: Iterable[Hashable], without: Collection[str] = ()) -> Hashes:
     """A hash of each name. Those to be left out have zero."""
     texts = np.array([str(name) for name in names], object)
     return pd.util.hash_array(texts) * ~pd.Index(texts).isin(without)

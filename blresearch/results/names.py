@@ -138,7 +138,7 @@ def _title(path: str, parts: list[Any]) -> str:
     return " ".join(dict.fromkeys(words))
 
 
-def _called(item: Any) -> str | None:
+def _called(item: object) -> str | None:
     if not isinstance(item, dict) or "kind" not in item:
         return None
     return str(item.get("name") or item.get("signal") or item["kind"].rpartition(":")[2])

@@ -1,6 +1,6 @@
 """A run's tables as pandas objects."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +31,7 @@ class Record:
         self,
         tables: TableReader,
         strategies: list[str],
-        assets: Sequence[Any],
+        assets: Sequence[Hashable],
         manifest: Callable[[], dict[str, Any]],
     ) -> None:
         self._tables, self._manifest = tables, manifest

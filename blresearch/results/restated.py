@@ -24,7 +24,7 @@ def changed_digests(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
 
 
 class Restated(NamedTuple):
-    """What `restated` found."""
+    """The differences between the data of two runs."""
 
     table: pd.DataFrame
     """A row for each series and asset whose values differ, with the first and last such date.

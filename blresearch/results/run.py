@@ -76,6 +76,10 @@ class Run:
         starts = self.trades - self.trades[0]
         return combine.reduceat(bars, starts[starts < len(bars)])
 
+    def end_days(self, backtest: BacktestRecord) -> np.ndarray:
+        """The last day of each of a strategy's holding periods. Ruin cuts the last one short."""
+        return self.panel.days[np.minimum(self.ends, self.first + len(backtest.account.returns) - 1)]
+
     def view_models(self, name: str) -> tuple[int, ...]:
         """The numbers of the models whose views a strategy uses, with copies repeated."""
         return self.plan.jobs[name].models.get("views", ())

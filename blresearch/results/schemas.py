@@ -10,11 +10,12 @@ A scorecard of format 1 or 2 keeps the t-statistics and `earned` that its releas
 status, which takes the IC of every date.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 FORMAT_VERSION = 3
 
@@ -62,7 +63,7 @@ _COLUMNS = {
     "certainty_equivalent turnover cost leverage tracking_error information_ratio final_wealth benchmark "
     "no_model_share ruined start end",
 }
-FILLS: dict[tuple[str, str], Callable[[pa.Table], Any]] = {
+FILLS: dict[tuple[str, str], Callable[[pa.Table], object]] = {
     ("diagnostics", "rms_excess_return"): lambda stored: stored["realised_volatility"].to_numpy(),
     ("diagnostics", "rms_active_return"): lambda stored: (
         stored["realised_tracking_error"].to_numpy()
@@ -88,14 +89,14 @@ SCHEMAS = {
 }
 
 
-def coded(codes: Any, texts: Any) -> pa.DictionaryArray:
+def coded(codes: ArrayLike, texts: Sequence[str] | pa.Array) -> pa.DictionaryArray:
     """The column `texts[codes]`."""
     return pa.DictionaryArray.from_arrays(
         np.asarray(codes, np.int32), pa.array(texts, pa.string()), safe=False
     )
 
 
-def make(name: str, rows: int, columns: dict[str, Any]) -> pa.Table:
+def make(name: str, rows: int, columns: Mapping[str, object]) -> pa.Table:
     """A table from arrays, lists and single texts. NaN, None and absent columns become nulls."""
     arrays = []
     for field in SCHEMAS[name]:
@@ -110,7 +111,7 @@ def make(name: str, rows: int, columns: dict[str, Any]) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=SCHEMAS[name])
 
 
-def _array(values: Any, kind: pa.DataType) -> pa.Array:
+def _array(values: object, kind: pa.DataType) -> pa.Array:
     """An Arrow array. It shares the memory of numbers or dates without gaps, which Arrow checks slowly."""
     if (
         isinstance(values, np.ndarray)
@@ -123,7 +124,7 @@ def _array(values: Any, kind: pa.DataType) -> pa.Array:
     return pa.array(values, kind, from_pandas=True)
 
 
-def from_rows(name: str, rows: list[dict[str, Any]]) -> pa.Table:
+def from_rows(name: str, rows: Sequence[Mapping[str, object]]) -> pa.Table:
     """A table from a few rows."""
     return make(
         name, len(rows), {column: [row.get(column) for row in rows] for column in SCHEMAS[name].names}
@@ -139,7 +140,7 @@ def plain(table: pa.Table) -> pa.Table:
 
 def completed(name: str, stored: pa.Table) -> pa.Table:
     """The stored rows of the table `name`, with all of today's columns."""
-    columns: dict[str, Any] = {column: stored[column].combine_chunks() for column in stored.column_names}
+    columns = {column: stored[column].combine_chunks() for column in stored.column_names}
     for column in SCHEMAS[name].names:
         if column not in columns and (name, column) in FILLS:
             columns[column] = FILLS[name, column](stored)

@@ -13,14 +13,14 @@ from blresearch.core.components import key
 from blresearch.results.contributions import contributions, has_contributions
 from blresearch.results.run import Run
 from blresearch.results.schemas import from_rows
-from blresearch.results.skill import Bets, Calls, Outcomes
+from blresearch.results.skill import ForecastHistory, ForecastScores, ForwardReturns
 from blresearch.results.stated_views import resolved_views
 from blresearch.results.status import judge
 from blresearch.results.strategy_tables import confidence_by_model
 from blresearch.views.forecasts.views import Views
 from blresearch.views.information import newey_west, rank_correlations, shared_date_correlations
 
-_DIGITS = 13  # Bets that differ only beyond this many places are ties that a subtraction has split.
+_DIGITS = 13  # ForecastScores that differ only beyond this many places are ties that a subtraction has split.
 
 
 class _Scores(NamedTuple):
@@ -112,15 +112,15 @@ def _scores(run: Run, name: str, backtest: BacktestRecord) -> _Scores:
         per_year = 1 / float(np.median(years))
         # Scaled so that a short last period has no more noise than the others.
         later = np.where(backtest.universe[:count], surprises * np.sqrt(years), np.nan)
-        outcomes = Outcomes(later, run.setup.trading.holding_years)
+        outcomes = ForwardReturns(later, run.setup.trading.holding_years)
         rows, skills, own = [], {}, np.empty((len(models), *prior.shape))
         for at, model in enumerate(models):
             made = run.store.forecasts.get(model, {})
             forecasts = [made.get(row) for row in decisions.tolist()]
             if any(map(_needs_a_strategy, forecasts)):
                 forecasts = resolved_views(run, name, backtest, model)[:count]
-            calls = Calls(forecasts, backtest.universe[:count])
-            parts = Bets(calls, per_year, prior)
+            calls = ForecastHistory(forecasts, backtest.universe[:count])
+            parts = ForecastScores(calls, per_year, prior)
             skill = parts.skill(outcomes)
             skills[run.setup.names[model]] = [skill]
             expected, realised = calls.of(prior), calls.of(surprises)

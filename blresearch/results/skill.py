@@ -41,7 +41,7 @@ class _Legs(NamedTuple):
     weights: Array
 
 
-class Calls:
+class ForecastHistory:
     """One model's `forecasts`, one for each date, on the assets in that date's row of `universe`.
 
     If it only ever forecasts single assets, its views are the market's assets. Otherwise a view is known
@@ -125,7 +125,7 @@ def _of_portfolios(forecasts: Sequence[Views | None], universe: Mask) -> tuple[A
     return values, _Legs(*(np.concatenate(column) for column in zip(*legs, strict=True)))
 
 
-class Outcomes:
+class ForwardReturns:
     """The excess returns that followed each date, over a horizon of `years`. NaN where there is none.
 
     Each date shares some of its returns with the `overlap` dates after it.
@@ -207,7 +207,7 @@ class Skill(NamedTuple):
         return found
 
 
-class Bets:
+class ForecastScores:
     """A model's `calls`, split into timing and selection, and turned into scores.
 
     Parameters
@@ -221,7 +221,7 @@ class Bets:
         them, nor for their faults. The outcomes must then be returns less the prior.
     """
 
-    def __init__(self, calls: Calls, dates_per_year: float, prior: Array | None = None) -> None:
+    def __init__(self, calls: ForecastHistory, dates_per_year: float, prior: Array | None = None) -> None:
         self.calls, values = calls, calls.values
         self.known: Mask = ~np.isnan(values)
         self.counts = np.count_nonzero(self.known, axis=1)
@@ -272,7 +272,7 @@ class Bets:
         repeated = max(np.vdot(ranks, expected), 0) / (np.vdot(expected, expected) or 1)
         return (ranks - repeated * expected).round(9)
 
-    def information(self, kind: Kind, outcomes: Outcomes) -> Array:
+    def information(self, kind: Kind, outcomes: ForwardReturns) -> Array:
         """The IC of one part on each date."""
         if kind == "selection" and self.ranks_assets:
             return cosines(self.scores[kind], outcomes.ranks_among(self.known))
@@ -284,7 +284,7 @@ class Bets:
             np.where(scores.any(axis=1, keepdims=True), scores, np.nan), self._rest(returns)
         )
 
-    def skill(self, outcomes: Outcomes) -> Skill:
+    def skill(self, outcomes: ForwardReturns) -> Skill:
         """Both parts, scored against the returns of one horizon."""
         series = {kind: self.information(kind, outcomes) for kind in self.scores}
         means = {kind: newey_west(values, outcomes.overlap) for kind, values in series.items()}

@@ -1,12 +1,11 @@
 """Stated views through a run: what each said and did on each date, and how it and its author turned out."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from blresearch.backtest.record import FIGURES, BacktestRecord, Call
+from blresearch.core.arrays import Array
 from blresearch.results.contributions import contributions
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, coded, from_rows, make
@@ -35,7 +34,7 @@ def _entries(run: Run, name: str, backtest: BacktestRecord) -> pd.DataFrame:
     years[:ended] = (elapsed[run.ends] - elapsed[run.trades])[:ended]
     outcomes = excess[record.decision[record.entry], record.asset]
 
-    def summed(cells: Any) -> Any:
+    def summed(cells: Array) -> np.ndarray:
         return np.bincount(record.entry, cells, len(table))
 
     table = table.assign(
@@ -64,9 +63,9 @@ def _realised(table: pd.DataFrame) -> pd.Series:
     return risk.where(first.notna(), table["realised"])
 
 
-def _columns(table: pd.DataFrame, stored: str) -> dict[str, Any]:
+def _columns(table: pd.DataFrame, stored: str) -> dict[str, object]:
     """The columns of a frame that a stored table has."""
-    columns: dict[str, Any] = {}
+    columns: dict[str, object] = {}
     for label in table.columns.intersection(SCHEMAS[stored].names):
         cells = table[label]
         columns[label] = (
@@ -126,7 +125,7 @@ def view_scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | 
     return from_rows("view_scorecard", [row | {"strategy": name} for row in rows])
 
 
-def _averages(entries: pd.DataFrame, by: Any) -> pd.DataFrame:
+def _averages(entries: pd.DataFrame, by: str) -> pd.DataFrame:
     """The stated, prior and realised returns of each group, averaged over the periods that have ended."""
     ended = entries.dropna(subset="years")
     figures = ended[["stated", "prior", "realised", *_MOMENTS]].mul(ended["years"], axis=0)
@@ -134,7 +133,7 @@ def _averages(entries: pd.DataFrame, by: Any) -> pd.DataFrame:
     return means.assign(realised=_realised(means))
 
 
-def _describe(entries: pd.DataFrame) -> dict[str, Any]:
+def _describe(entries: pd.DataFrame) -> dict[str, object]:
     """One view's labels and, if it was always about the same thing, its average figures."""
     last = entries.iloc[-1]
     row = {
@@ -145,7 +144,7 @@ def _describe(entries: pd.DataFrame) -> dict[str, Any]:
     return row
 
 
-def _score(entries: pd.DataFrame) -> dict[str, Any]:
+def _score(entries: pd.DataFrame) -> dict[str, object]:
     """A call is right if the outcome fell on its side of the prior, or a ranking's first beat its last."""
     calls = _averages(entries, "call")
     surprise = calls["stated"] - calls["prior"]

@@ -1,7 +1,6 @@
 """The tables that belong to the whole study: its forecasts, its market, their events and the cost rates."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,14 +21,14 @@ def forecasts(run: Run) -> Iterator[pa.Table]:
         parts = [_cells(row, views) for row, views in dated if views is not None]
         if parts:
             rows, assets, labels, *numbers = (np.concatenate(column) for column in zip(*parts, strict=True))
-            columns: dict[str, Any] = dict(
+            columns: dict[str, object] = dict(
                 zip(("weight", "value", "standard_error", "confidence", "over_prior"), numbers, strict=True)
             )
             columns |= {"date": run.panel.days[rows], "model": name, "asset": coded(assets, run.asset_names)}
             yield make("forecasts", len(rows), columns | {"view": labels})
 
 
-def _cells(row: int, views: Views) -> tuple[Any, ...]:
+def _cells(row: int, views: Views) -> tuple[np.ndarray, ...]:
     stated = ~np.isnan(views.values)
     if views.picks is None:
         which = assets = np.flatnonzero(stated)

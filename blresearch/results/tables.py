@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,9 @@ from blresearch.core.errors import StorageError
 from blresearch.results import attribution, digests, scorecard, stated_views, strategy_tables, study_tables
 from blresearch.results.run import Run
 from blresearch.results.schemas import SCHEMAS, TEXT, completed
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
 
 _ROW_GROUP = 200_000  # Small enough that one strategy's rows are found without reading the others'.
 # These have the most rows, and strategies repeat each other's priors in them. Compression finds the repeats
@@ -176,7 +179,7 @@ class StoredTables:
         return table if complete else completed(name, table)
 
 
-def _rows_of(file: Any, strategy: str | None, columns: list[str]) -> pa.Table:
+def _rows_of(file: "ParquetFile", strategy: str | None, columns: list[str]) -> pa.Table:
     """A parquet file's rows, or one strategy's, which are found by the row groups' statistics."""
     if strategy is None:
         return file.read(columns)

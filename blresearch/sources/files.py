@@ -18,15 +18,15 @@ from blresearch.market.building import MarketSettings
 from blresearch.sources.base import Source
 
 
-def _number_or_table(value: Any) -> Any:
+def _number_or_table(value: object) -> Any:
     return value if value is None or isinstance(value, Real) else as_table_input(value)
 
 
-def _by_asset_or_table(value: Any) -> Any:
+def _by_asset_or_table(value: object) -> Any:
     return dict(value) if isinstance(value, Mapping) and "path" not in value else _number_or_table(value)
 
 
-def _labels_or_table(value: Any) -> Any:
+def _labels_or_table(value: object) -> Any:
     return dict(value) if isinstance(value, Mapping) and "path" not in value else as_table_input(value)
 
 
@@ -136,5 +136,5 @@ class Files(MarketSettings, Source):
         return replace(main, frame=frame), replace(main, frame=cash.to_frame(name), delistings=None)
 
 
-def _origin(source: Any) -> str:
+def _origin(source: object) -> str:
     return source.path.name if isinstance(source, File) else "a frame"

@@ -43,11 +43,11 @@ def _name_or_path(value: Any) -> str | Path:
     )
 
 
-def _optional(value: Any) -> str | Path | bool:
+def _optional(value: object) -> str | Path | bool:
     return value if isinstance(value, bool) else _name_or_path(value)
 
 
-def _several(value: Any) -> tuple[str | Path, ...] | str | Path | bool:
+def _several(value: object) -> tuple[str | Path, ...] | str | Path | bool:
     if isinstance(value, list | tuple):
         return tuple(_name_or_path(item) for item in value) or False
     return _optional(value)

@@ -1,7 +1,7 @@
 """A seeded market for demonstrations, tests and benchmarks."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
@@ -97,7 +97,7 @@ class Simulated(Source):
         shares = random.lognormal(0, 0.8, self.assets) * (_SHARES if self.volumes else 1)
         alpha = self._wander(random, shape, periods)
 
-        def frame(values: Array, rows: Any = slice(None)) -> pd.DataFrame:
+        def frame(values: Array, rows: slice | np.ndarray = slice(None)) -> pd.DataFrame:
             values.setflags(write=False)  # The market then need not copy it.
             return pd.DataFrame(values, index=dates[rows], columns=names, copy=False)
 

@@ -19,7 +19,7 @@ _ISIN = re.compile(r"[A-Z]{2}[A-Z0-9]{9}[0-9]")
 _HEADING = re.compile(r"(yahoo[ _]?)?(ticker|symbol|ticker[ _]symbol)s?", re.IGNORECASE)
 
 
-def tickers_or_path(value: Any) -> tuple[str, ...] | Path:
+def tickers_or_path(value: object) -> tuple[str, ...] | Path:
     """Validator for a setting that takes tickers, or the path of a list of them."""
     if isinstance(value, Path) or (isinstance(value, str) and value.lower().endswith(LIST_SUFFIXES)):
         return resolve(value)

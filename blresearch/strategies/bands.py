@@ -59,8 +59,8 @@ class WithinBand(Allocator):
         if len(leavers) or self._is_outside(decision, held, decision.weights):
             return decision
         # A limit on trading may keep each step within the band, however far there is to go.
-        aim = self.wrapped.aim(decision)
-        if aim is None or self._is_outside(decision, held, aim):
+        targets = self.wrapped.unlimited_targets(decision)
+        if targets is None or self._is_outside(decision, held, targets):
             return decision
         return decision._replace(weights=None, binding=BAND, frictionless=None)
 

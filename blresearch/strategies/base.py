@@ -16,6 +16,7 @@ from blresearch.core.assets import Assets
 from blresearch.core.components import key
 from blresearch.core.errors import ConfigError, listing
 from blresearch.market import Panel
+from blresearch.protocols import Forecaster
 from blresearch.risk import CovarianceModel
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.calling import models_of
@@ -30,7 +31,7 @@ Models = Mapping[str, tuple[int, ...]]
 
 
 class Peer(NamedTuple):
-    """A strategy that has already run."""
+    """The targets and returns of a strategy that has already run, for `BestOf` to choose among."""
 
     weights: Array
     """Targets, decision by asset."""
@@ -53,8 +54,8 @@ class RunContext:
     peers: Mapping[str, Peer] = field(default_factory=dict)
     _parts: dict[Hashable, Any] = field(default_factory=dict)
 
-    def part(self, make: Callable[..., T], *settings: Any) -> T:
-        """`make(self, *settings)`. Equal settings get one object, whose work a date's cache then shares."""
+    def part(self, make: Callable[..., T], *settings: object) -> T:
+        """`make(self, *settings)`, built once for equal settings. Strategies share its cached work."""
         identity = (make, key(settings))
         if identity not in self._parts:
             self._parts[identity] = make(self, *settings)
@@ -80,7 +81,7 @@ class RunContext:
         return None if views is None else self.restrict(context, model, views)
 
     def restrict(self, context: DecisionContext, model: int, views: Views) -> ViewSet | None:
-        """Those of some views that the eligible assets can express. The rest are events of the model."""
+        """The `views` that involve only eligible assets. Each date that drops some records an event."""
         closed = context.closed_to_views
         usable, dropped = views.among(context.assets, context.risk, closed)
         if len(dropped):
@@ -115,7 +116,7 @@ class Decision(NamedTuple):
 
 
 class Holdings(NamedTuple):
-    """What a strategy holds as it decides."""
+    """A strategy's current weights, as an input to its decision."""
 
     weights: Array
     """Drifted weights over all of the market's assets."""
@@ -151,7 +152,7 @@ class Inputs(NamedTuple):
 
 
 class Allocator(ABC):
-    """A strategy at work in one run, with the state that it carries from date to date.
+    """Makes one strategy's decisions in one run, and holds the state that it carries from date to date.
 
     `observe`, `prepare` and `record` change that state. `decide` does not, unless it calls a user's policy or
     counts its way through other strategies' decisions.
@@ -186,19 +187,19 @@ class Allocator(ABC):
         """The targets for one date."""
 
     def record(self, decision: Decision) -> None:  # noqa: B027
-        """Take note of the decision that was acted on."""
+        """Store the decision that was traded, such as its claimed risk for calibration."""
 
-    def frozen(self) -> "Allocator":
-        """An allocator that goes on deciding as this one does now, whatever this one learns later."""
+    def snapshot(self) -> "Allocator":
+        """A copy with the state that it has now, which later learning does not change."""
         return self
 
-    def aim(self, decision: Decision) -> Array | None:
+    def unlimited_targets(self, decision: Decision) -> Array | None:
         """The targets of one of its decisions, had trading not been limited. None if there are none."""
         return decision.weights
 
 
 class Strategy(ABC):
-    """A strategy's settings. These methods tell the rest of the package all that it needs to know."""
+    """A strategy's frozen settings. `allocator` gives the object that makes its decisions in a run."""
 
     passive: ClassVar[bool] = False
     """It holds its benchmark."""
@@ -217,15 +218,15 @@ class Strategy(ABC):
         """Its risk model, which also decides which assets are eligible."""
         return None
 
-    def forecasters(self) -> dict[str, tuple[Any, ...]]:
+    def forecasters(self) -> dict[str, tuple[Forecaster, ...]]:
         """Its forecasters by role. Those in the role "views" are scored and attributed."""
         return {}
 
-    def view_models(self) -> list[Any]:
+    def view_models(self) -> list[Forecaster]:
         """The separate models behind its views."""
         return [model for each in self.forecasters().get("views", ()) for model in models_of(each)]
 
-    def with_models(self, models: Sequence[Any]) -> "Strategy":
+    def with_models(self, models: Sequence[Forecaster]) -> "Strategy":
         """A copy whose views come from `models`."""
         raise ConfigError(f"{type(self).__name__} takes no views or forecasts.")
 
@@ -265,6 +266,6 @@ class Strategy(ABC):
         """Those of the study's strategies that must run before it."""
         return []
 
-    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
+    def manifest_entry(self, stated: Sequence[bool]) -> dict[str, Any]:
         """Its entries in the manifest. `stated` tells, for each of its models, if a person stated it."""
         return {"kind": type(self).__name__, "constraints": None}

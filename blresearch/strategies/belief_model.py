@@ -18,8 +18,8 @@ Replaced = Mapping[int, Views | None]
 """By source, views that take the place of its own for one date."""
 
 
-class Assessment(NamedTuple):
-    """One date, ready to be optimised."""
+class DateBeliefs(NamedTuple):
+    """One date's beliefs, with the assets that they cover and the benchmarks' portfolios."""
 
     context: DecisionContext
     """Over the eligible assets and the benchmarks' young members."""
@@ -28,8 +28,9 @@ class Assessment(NamedTuple):
 
 
 class BeliefModel(ABC):
-    """Strategies that differ only in their mandate share one, made by `RunContext.part`.
+    """Gives a strategy's expected returns and covariance on each date.
 
+    Strategies that differ only in their mandate share one, made by `RunContext.part`.
     `references` are the benchmarks whose members it must cover, and `models` are its sources of views.
     """
 
@@ -46,10 +47,10 @@ class BeliefModel(ABC):
         """The portfolios of its references on a date."""
         return [date.shared(portfolio, date) for portfolio in self._references]
 
-    def __call__(self, date: DecisionContext, replaced: Replaced = MappingProxyType({})) -> Assessment:
+    def __call__(self, date: DecisionContext, replaced: Replaced = MappingProxyType({})) -> DateBeliefs:
         benchmarks = self.benchmarks(date)
         context = covering(date, *benchmarks)
-        return Assessment(context, benchmarks, self.beliefs(date, context, replaced))
+        return DateBeliefs(context, benchmarks, self.beliefs(date, context, replaced))
 
     @abstractmethod
     def beliefs(self, date: DecisionContext, context: DecisionContext, replaced: Replaced) -> Beliefs:
@@ -85,13 +86,13 @@ class BeliefModel(ABC):
         return found
 
     def baskets(self, date: DecisionContext, context: DecisionContext) -> Baskets:
-        """What gives weights to the assets and categories that stated views name."""
+        """The date's `Baskets`, which turn the assets and categories that stated views name into weights."""
         return date.shared(_baskets, date, context, *self._references[-1:])
 
     def learn(self, date: DecisionContext) -> None:  # noqa: B027
-        """Take in a date on which there may be no covariance yet."""
+        """Update the models' track records with a date, which may have no covariance yet."""
 
-    def frozen(self) -> "BeliefModel":
+    def snapshot(self) -> "BeliefModel":
         """A model with a track record of its own, as this one's stands now."""
         return self
 

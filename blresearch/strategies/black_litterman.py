@@ -19,6 +19,7 @@ from blresearch.core.arrays import Array
 from blresearch.core.components import component, key, label
 from blresearch.core.components.grids import replace
 from blresearch.core.errors import ConfigError, EstimationError, listing
+from blresearch.protocols import Forecaster
 from blresearch.strategies.base import Models, RunContext, Strategy
 from blresearch.strategies.belief_model import BeliefModel, Replaced
 from blresearch.strategies.optimized import ReturnSeeking
@@ -68,10 +69,10 @@ class WithPrior(ReturnSeeking):
                 "Constraints(long_only=False), or let it choose how much to invest with min_cash=0."
             )
 
-    def forecasters(self) -> dict[str, tuple[Any, ...]]:
+    def forecasters(self) -> dict[str, tuple[Forecaster, ...]]:
         return {"views": self.views, "prior": () if is_benchmark(self.prior) else (self.prior,)}
 
-    def with_models(self, models: Sequence[Any]) -> Strategy:
+    def with_models(self, models: Sequence[Forecaster]) -> Strategy:
         return replace(self, {"views": models})
 
     def prior_benchmark(self) -> BenchmarkRule | None:
@@ -81,8 +82,8 @@ class WithPrior(ReturnSeeking):
     def has_prior(self) -> bool:
         return True
 
-    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
-        return super().outline(stated) | {"prior": label(self.prior)}
+    def manifest_entry(self, stated: Sequence[bool]) -> dict[str, Any]:
+        return super().manifest_entry(stated) | {"prior": label(self.prior)}
 
     def _prior_model(
         self, run: RunContext, models: Models, market_premium: float | None, tau: Tau
@@ -121,7 +122,7 @@ class PriorModel:
         return Prior(risk, mean, weights, delta, tau, context)
 
     def early(self, row: int) -> EarlyPrior:
-        """What can be said of Π on a row that may have no covariance."""
+        """The prior's risk aversion and any forecast, which are known even on a row with no covariance."""
         views = self._run.forecasts[self._source].get(row) if isinstance(self._source, int) else None
         if views is None or views.picks is not None or views.over_prior:
             return self._early
@@ -188,7 +189,7 @@ class BlackLitterman(WithPrior):
             if isinstance(view, StatedView) and view.statement().about_risk:
                 raise ConfigError(needs_entropy_pooling(view.statement()))
 
-    def with_models(self, models: Sequence[Any]) -> Strategy:
+    def with_models(self, models: Sequence[Forecaster]) -> Strategy:
         every = self.view_models()
         gone = {
             name
@@ -212,9 +213,9 @@ class BlackLitterman(WithPrior):
     def _rules(self) -> list[Confidence]:
         return rules_for(self.confidence, list(map(is_stated, self.views)))
 
-    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
+    def manifest_entry(self, stated: Sequence[bool]) -> dict[str, Any]:
         rules = [label(rule) for rule in dict.fromkeys(rules_for(self.confidence, stated))]
-        return super().outline(stated) | {"confidence": rules}
+        return super().manifest_entry(stated) | {"confidence": rules}
 
     def belief_model(self, run: RunContext, models: Models) -> BeliefModel:
         prior = self._prior_model(run, models, self.market_premium, self.tau)
@@ -257,7 +258,7 @@ class _PosteriorModel(BeliefModel):
         forecasts = [self.run.forecasts[model].get(row) for model in self.models]
         self._blender.learn(forecasts, self._prior.early(row), date)
 
-    def frozen(self) -> BeliefModel:
+    def snapshot(self) -> BeliefModel:
         twin = copy(self)
         twin._blender = deepcopy(self._blender)
         return twin

@@ -71,8 +71,8 @@ class EntropyPooling(WithPrior):
     def uses_window(self) -> bool:
         return True
 
-    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
-        return super().outline(stated) | {
+    def manifest_entry(self, stated: Sequence[bool]) -> dict[str, Any]:
+        return super().manifest_entry(stated) | {
             "confidence": [f"{self.confidence:g}, unless a view states its own"]
         }
 

@@ -1,6 +1,7 @@
 """`FactorRisk`. It is here, and not in `risk`, because it puts a risk model together with forecasters."""
 
 import copy
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Self
 
@@ -13,6 +14,7 @@ from blresearch.core.errors import ConfigError, DataError, listing
 from blresearch.core.spans import Span, default_window, to_bars
 from blresearch.io.file import Names
 from blresearch.market import History, Panel
+from blresearch.protocols import Forecaster
 from blresearch.risk.base import CovarianceModel, RiskWalk
 from blresearch.risk.factors.exposures import MARKET, Exposures
 from blresearch.risk.factors.walk import FactorWalk, statistical_names
@@ -109,7 +111,7 @@ class _Characteristics:
         self._models = [model for style in styles for model in models_of(style)]
         self._names = model_names(self._models, [MARKET, *statistical_names(settings.statistical)])
         self._categories = settings.categories
-        self._memo: dict[Any, Any] = {}
+        self._memo: dict[Hashable, Any] = {}
         self._starts: list[int] | None = None
 
     def __call__(self, today: History, row: int) -> Exposures:
@@ -125,7 +127,7 @@ class _Characteristics:
         return Exposures(history, styles, self._names, self._categories)
 
 
-def _values(model: Any, history: History) -> Array:
+def _values(model: Forecaster, history: History) -> Array:
     if not isinstance(model, Signal):
         return columns_of(model, history)[:, 0]
     values, by_asset = history.latest_signal(model.signal)

@@ -52,7 +52,7 @@ class Optimized(Banded):
 
     @abstractmethod
     def belief_model(self, run: RunContext, models: Models) -> BeliefModel:
-        """What gives its mean and covariance on each date."""
+        """The model that gives its mean and covariance on each date."""
 
     def start(self, run: RunContext, models: Models) -> OptimizingAllocator:
         model, limits, trading = self.belief_model(run, models), self.constraints, run.trading
@@ -98,7 +98,7 @@ class Optimized(Banded):
         return [] if self.prior_benchmark() is None else benchmarks[-1:]
 
     def goal(self, run: RunContext) -> Objective:
-        """What the optimiser is to do."""
+        """The optimiser's objective."""
         return Objective("min_variance")
 
     def cost_multiple(self, run: RunContext) -> float:
@@ -112,8 +112,8 @@ class Optimized(Banded):
     def remembers(self) -> bool:
         return self.constraints.calibrated or super().remembers()
 
-    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
-        return super().outline(stated) | {"constraints": _in_words(self.constraints)}
+    def manifest_entry(self, stated: Sequence[bool]) -> dict[str, Any]:
+        return super().manifest_entry(stated) | {"constraints": _in_words(self.constraints)}
 
 
 @component
@@ -159,9 +159,9 @@ class ReturnSeeking(Optimized):
         costed = self.cost_multiple(run) > 0 or (self.spreads_costs() and run.trading.costs.charges_trading)
         return Objective(kind, self.target_volatility, costed)
 
-    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
+    def manifest_entry(self, stated: Sequence[bool]) -> dict[str, Any]:
         costs = "spread" if self.spreads_costs() else self.trading_costs
-        return super().outline(stated) | {"trading_costs": costs}
+        return super().manifest_entry(stated) | {"trading_costs": costs}
 
     def cost_multiple(self, run: RunContext) -> float:
         costs = run.trading.costs
@@ -181,6 +181,6 @@ def _in_words(constraints: Constraints) -> str:
     return ", ".join([*words, *limits])
 
 
-def _is_stated(name: str, value: Any) -> bool:
+def _is_stated(name: str, value: object) -> bool:
     empty = value is None or (isinstance(value, tuple | dict) and not value)
     return not empty and not (name == "calibrate" and not value)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from blresearch.context import DecisionContext
 from blresearch.core.components import component
 from blresearch.core.components.grids import replace
+from blresearch.protocols import Forecaster
 from blresearch.risk import AnyCovariance, Sample
 from blresearch.strategies.base import Models, RunContext, Strategy
 from blresearch.strategies.belief_model import BeliefModel, Replaced
@@ -70,13 +71,13 @@ class MeanVariance(ReturnSeeking):
     covariance: AnyCovariance = field(default_factory=Sample)
     forecasts: Forecasters = ()
 
-    def forecasters(self) -> dict[str, tuple[Any, ...]]:
+    def forecasters(self) -> dict[str, tuple[Forecaster, ...]]:
         return {"views": self.forecasts}
 
     def uses_window(self) -> bool:
         return True
 
-    def with_models(self, models: Sequence[Any]) -> Strategy:
+    def with_models(self, models: Sequence[Forecaster]) -> Strategy:
         return replace(self, {"forecasts": models})
 
     def belief_model(self, run: RunContext, models: Models) -> BeliefModel:

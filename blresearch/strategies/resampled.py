@@ -12,6 +12,7 @@ from blresearch.core.components.grids import replace
 from blresearch.core.errors import ConfigError
 from blresearch.core.spans import Span, to_bars
 from blresearch.market import Panel
+from blresearch.protocols import Forecaster
 from blresearch.risk import CovarianceModel
 from blresearch.strategies.bands import Banded
 from blresearch.strategies.base import Allocator, Decision, Inputs, Models, RunContext, Strategy
@@ -67,13 +68,13 @@ class Resampled(Banded):
     def estimator(self) -> CovarianceModel:
         return self.strategy.estimator()
 
-    def forecasters(self) -> dict[str, tuple[Any, ...]]:
+    def forecasters(self) -> dict[str, tuple[Forecaster, ...]]:
         return self.strategy.forecasters()
 
     def benchmarks(self) -> list[BenchmarkRule]:
         return self.strategy.benchmarks()
 
-    def with_models(self, models: Sequence[Any]) -> Strategy:
+    def with_models(self, models: Sequence[Forecaster]) -> Strategy:
         return replace(self, {"strategy": self.strategy.with_models(models)})
 
     def optimizing(self) -> Strategy:
@@ -88,8 +89,8 @@ class Resampled(Banded):
     def remembers(self) -> bool:
         return self.strategy.remembers()
 
-    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
-        return self.strategy.outline(stated) | {"kind": type(self).__name__}
+    def manifest_entry(self, stated: Sequence[bool]) -> dict[str, Any]:
+        return self.strategy.manifest_entry(stated) | {"kind": type(self).__name__}
 
     def first_row(self, panel: Panel) -> int:
         if self.history is None:  # The draws stand for a history as long as the window.
@@ -121,5 +122,5 @@ class _Averaged(Allocator):
         self._resampler.prepare(seed, self._bars or len(context.window.data), history.periods_per_year)
         return self.wrapped.decide(inputs, self._resampler.solve)
 
-    def aim(self, decision: Decision) -> Array | None:
-        return self.wrapped.aim_with(self._resampler.solve, decision)
+    def unlimited_targets(self, decision: Decision) -> Array | None:
+        return self.wrapped.unlimited_targets_with(self._resampler.solve, decision)

@@ -16,7 +16,7 @@ from blresearch.core.errors import DataError, Error, EstimationError, Infeasible
 from blresearch.core.spans import to_bars
 from blresearch.risk.young import padded_window, with_young_assets
 from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, RunContext
-from blresearch.strategies.belief_model import Assessment, BeliefModel
+from blresearch.strategies.belief_model import BeliefModel, DateBeliefs
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.priors import Portfolio
 
@@ -62,7 +62,7 @@ class ProblemMaker:
             holding_bars = max(round(run.trading.holding_years * run.periods_per_year), 1)
             self._cvar_bars = to_bars(constraints.cvar_horizon or holding_bars, run.periods_per_year)
 
-    def problem(self, today: Assessment, inputs: Inputs) -> Problem:
+    def problem(self, today: DateBeliefs, inputs: Inputs) -> Problem:
         """The problem over the assets of `today`, and any halted holdings besides."""
         context, benchmarks, beliefs = today
         holdings, limits = inputs.holdings, inputs.limits or inputs.context
@@ -105,7 +105,7 @@ class ProblemMaker:
         )
         return problem if self._cvar_bars is None else self._with_scenarios(problem, today, self._cvar_bars)
 
-    def _is_first_purchase(self, today: Assessment, holdings: Holdings) -> bool:
+    def _is_first_purchase(self, today: DateBeliefs, holdings: Holdings) -> bool:
         """A book that holds only bets has no first purchase: its first bet is a trade like any other."""
         if holdings.has_held or np.count_nonzero(holdings.weights):
             return False
@@ -132,7 +132,7 @@ class ProblemMaker:
             return None
         return problem._replace(least_invested=floor)
 
-    def _with_scenarios(self, problem: Problem, today: Assessment, horizon: int) -> Problem:
+    def _with_scenarios(self, problem: Problem, today: DateBeliefs, horizon: int) -> Problem:
         """For CVaR, add the beliefs' scenarios, or else the window's bars, over `horizon` bars."""
         context, scenarios = today.context, today.beliefs.scenarios
         if scenarios is None:
@@ -151,7 +151,7 @@ def _has_no_tilt(beliefs: Beliefs) -> bool:
     return beliefs.tilts is not None and not beliefs.tilts.any()
 
 
-def _around_halts(today: Assessment, holdings: Holdings) -> tuple[DecisionContext, Beliefs]:
+def _around_halts(today: DateBeliefs, holdings: Holdings) -> tuple[DecisionContext, Beliefs]:
     """The date with every frozen position in it. One that is no longer eligible still carries risk."""
     context, benchmarks, beliefs = today
     assets = np.union1d(context.assets, holdings.frozen[holdings.weights[holdings.frozen] != 0])
@@ -230,16 +230,18 @@ class OptimizingAllocator(Allocator):
         if self._calibration is not None and decision.problem is not None and decision.solution is not None:
             self._calibration.record(decision.problem, decision.solution)
 
-    def frozen(self) -> "OptimizingAllocator":
+    def snapshot(self) -> "OptimizingAllocator":
         twin = copy(self)
-        twin.model = self.model.frozen()
+        twin.model = self.model.snapshot()
         return twin
 
-    def aim(self, decision: Decision) -> Array | None:
-        return self.aim_with(self.optimizer.solve, decision)
+    def unlimited_targets(self, decision: Decision) -> Array | None:
+        return self.unlimited_targets_with(self.optimizer.solve, decision)
 
-    def aim_with(self, solve: Callable[[Problem], Solution], decision: Decision) -> Array | None:
-        """`aim`, if `solve` answers the date's problem."""
+    def unlimited_targets_with(
+        self, solve: Callable[[Problem], Solution], decision: Decision
+    ) -> Array | None:
+        """`unlimited_targets`, if `solve` answers the date's problem."""
         if decision.problem is None or not self.optimizer.limits_trading:
             return decision.weights
         try:

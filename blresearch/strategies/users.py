@@ -28,8 +28,8 @@ class UsersPolicy(Adapter, Strategy):
     def remembers(self) -> bool:
         return True  # It may keep anything in itself or in history.memo.
 
-    def outline(self, stated: Sequence[bool]) -> dict[str, Any]:
-        return super().outline(stated) | {"kind": type(self.own).__name__}
+    def manifest_entry(self, stated: Sequence[bool]) -> dict[str, Any]:
+        return super().manifest_entry(stated) | {"kind": type(self.own).__name__}
 
     def start(self, run: RunContext, models: Models) -> Allocator:
         with within(self.name, instead_of=_StatedBand.__name__):

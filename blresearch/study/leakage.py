@@ -8,7 +8,7 @@ from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import Store
 from blresearch.core.arrays import Positions
 from blresearch.core.spans import to_bars
-from blresearch.results.skill import Bets, Calls, Outcomes
+from blresearch.results.skill import ForecastHistory, ForecastScores, ForwardReturns
 from blresearch.views.forecasts.views import Views
 
 _MONTH = 1 / 12
@@ -20,7 +20,9 @@ def too_good(plan: Plan, store: Store) -> Iterator[tuple[str, int | None, str]]:
     outcomes = dict(_outcomes(plan))
 
     def evidence_against(forecasts: list[Views | None]) -> str | None:
-        bets = Bets(Calls(forecasts, panel.tradable[rows]), 1 / plan.setup.trading.holding_years)
+        bets = ForecastScores(
+            ForecastHistory(forecasts, panel.tradable[rows]), 1 / plan.setup.trading.holding_years
+        )
         return _evidence(bets, outcomes)
 
     for number, name in enumerate(plan.setup.names):
@@ -37,7 +39,7 @@ def too_good(plan: Plan, store: Store) -> Iterator[tuple[str, int | None, str]]:
                 break
 
 
-def _outcomes(plan: Plan) -> Iterator[tuple[str, Outcomes]]:
+def _outcomes(plan: Plan) -> Iterator[tuple[str, ForwardReturns]]:
     """For several stretches: each asset's return after each date, and the years by which an IC is judged."""
     panel, rows, lag = plan.panel, plan.setup.rows, plan.setup.trading.lag
     last = len(panel.days) - 1
@@ -55,10 +57,10 @@ def _outcomes(plan: Plan) -> Iterator[tuple[str, Outcomes]]:
         for at in np.flatnonzero((starts < stops) & (stops <= last)):
             if starts[at] >= reached:  # Overlapping stretches would pass for more evidence than they are.
                 returns[at], reached = panel.period_excess(starts[at], stops[at]), stops[at]
-        yield name, Outcomes(np.where(panel.tradable[rows], returns, np.nan), years)
+        yield name, ForwardReturns(np.where(panel.tradable[rows], returns, np.nan), years)
 
 
-def _evidence(bets: Bets, outcomes: dict[str, Outcomes]) -> str | None:
+def _evidence(bets: ForecastScores, outcomes: dict[str, ForwardReturns]) -> str | None:
     for stretch, returns in outcomes.items():
         for part in bets.skill(returns).parts.values():
             if bets.too_good(part, returns.years):

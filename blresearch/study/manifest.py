@@ -124,5 +124,5 @@ def _outline(run: Run, job: Job) -> dict[str, Any]:
         "passive": strategy.passive,
         "covariance": None if job.estimator is None else label(job.estimator),
         "benchmark": run.own_benchmarks.get(job.name),
-        **strategy.outline([run.setup.stated[model] for model in models]),
+        **strategy.manifest_entry([run.setup.stated[model] for model in models]),
     }

@@ -1,4 +1,4 @@
-"""Stated views on their way into the posterior, and what each of them did to it."""
+"""Blending all sources' views into the prior, and the effect of each stated view on the posterior."""
 
 from collections.abc import Mapping, Sequence
 

@@ -77,7 +77,7 @@ class StatedSet(NamedTuple):
 
 
 class Resolver(NamedTuple):
-    """Gives statements their meaning on one date. `risk` and `prior` follow the assets of `baskets`."""
+    """Turns statements into portfolios of one date. `risk` and `prior` follow the assets of `baskets`."""
 
     baskets: Baskets
     risk: Covariance

@@ -12,7 +12,7 @@ from scipy import stats
 
 import blresearch as bl
 from blresearch.present.model_verdict import statuses
-from blresearch.results.skill import Bets, Calls, Outcomes
+from blresearch.results.skill import ForecastHistory, ForecastScores, ForwardReturns
 from blresearch.results.status import judge
 from blresearch.views.forecasts.views import Views
 
@@ -47,8 +47,8 @@ def studied(returns, forecasts, units, ablate=False):
 
 
 def skill_of(forecasts, returns, prior=None):
-    calls = Calls([Views(row) for row in forecasts], np.ones(forecasts.shape, bool))
-    return Bets(calls, 12, prior).skill(Outcomes(returns, 1 / 12))
+    calls = ForecastHistory([Views(row) for row in forecasts], np.ones(forecasts.shape, bool))
+    return ForecastScores(calls, 12, prior).skill(ForwardReturns(returns, 1 / 12))
 
 
 RANDOM = np.random.default_rng(0)

@@ -13,7 +13,7 @@ from blresearch.core.assets import Assets
 from blresearch.core.components import key
 from blresearch.core.errors import ConfigError, Error
 from blresearch.market import Panel
-from blresearch.results.skill import Calls
+from blresearch.results.skill import ForecastHistory
 from blresearch.views.forecasts.calling import as_list, first_row_of, model_names, models_of
 from blresearch.views.forecasts.signal import Signal, as_input
 from blresearch.views.forecasts.views import Views
@@ -59,10 +59,10 @@ def _is_plain(table: Any, assets: Assets) -> bool:
     return labelled and numeric and all(name in assets.index for name in table.columns)
 
 
-def calls_of(model: Model, panel: Panel, rows: Positions) -> Calls:
+def calls_of(model: Model, panel: Panel, rows: Positions) -> ForecastHistory:
     """A model's forecasts on `rows`, for the assets that can be traded there."""
     if (table := _whole_table(model, panel, rows)) is not None:
-        return Calls([Views(values) for values in table], panel.tradable[rows])
+        return ForecastHistory([Views(values) for values in table], panel.tradable[rows])
     begun = rows[rows >= first_row_of(model.forecaster, panel)]
     made = forecast(panel, 0, model.forecaster, begun.tolist(), None)[1]
     if isinstance(made, Error):
@@ -73,7 +73,7 @@ def calls_of(model: Model, panel: Panel, rows: Positions) -> Calls:
             "Rankings, and views on categories, factors or risk, take their meaning from a strategy. Run "
             "them in a study, and read its view_scorecard."
         )
-    return Calls([made.get(row) for row in rows.tolist()], panel.tradable[rows])
+    return ForecastHistory([made.get(row) for row in rows.tolist()], panel.tradable[rows])
 
 
 def _whole_table(model: Model, panel: Panel, rows: Positions) -> Array | None:

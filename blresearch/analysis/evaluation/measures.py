@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.core.arrays import Array, Mask, Positions
-from blresearch.results.skill import Bets, Kind, Outcomes, unit_rows
+from blresearch.results.skill import ForecastScores, ForwardReturns, Kind, unit_rows
 from blresearch.views.information import FEWEST_ASSETS, cosines, newey_west, timing_correlations
 
 _RIDGE = 1e-6
@@ -23,7 +23,7 @@ class Quantiles:
     with no more values than `count`, such as buy, hold and sell, has a group for each.
     """
 
-    def __init__(self, bets: Bets, count: int) -> None:
+    def __init__(self, bets: ForecastScores, count: int) -> None:
         levels, values = bets.ordering.levels(), bets.calls.values
         distinct = levels.max(axis=1, keepdims=True)
         sizes = np.maximum(bets.counts, 1)[:, None]
@@ -48,7 +48,7 @@ class Quantiles:
         totals = np.bincount(self._cells, values, len(self._groups) * width)
         return totals.reshape(-1, width)[:, 1:].astype(float)
 
-    def returns(self, outcomes: Outcomes) -> Array:
+    def returns(self, outcomes: ForwardReturns) -> Array:
         """Date by group: the mean return less that of all the scored assets, at an annual rate."""
         totals, sizes = self._totals(outcomes.returns.ravel()), self._sizes
         average = totals.sum(axis=1, keepdims=True) / np.maximum(sizes.sum(axis=1, keepdims=True), 1)
@@ -71,7 +71,7 @@ class Quantiles:
         return np.append(np.nan, shares.mean(axis=0))
 
 
-def autocorrelation(bets: Bets) -> Array:
+def autocorrelation(bets: ForecastScores) -> Array:
     """On each date, the correlation of a model's scores with those of the date before."""
     if bets.ranks_assets:
         ranks, known = bets.scores["selection"], bets.known
@@ -80,7 +80,9 @@ def autocorrelation(bets: Bets) -> Array:
     return np.append(np.nan, timing_correlations(held[1:], held[:-1]))
 
 
-def delayed_information(bets: Bets, kind: Kind, outcomes: Outcomes, delays: Positions) -> Array:
+def delayed_information(
+    bets: ForecastScores, kind: Kind, outcomes: ForwardReturns, delays: Positions
+) -> Array:
     """Delay by date: the IC with that date's returns of the forecasts made so many dates before."""
     found = np.full((len(delays), len(bets.known)), np.nan)
     for row, delay in zip(found, delays.tolist(), strict=True):
@@ -93,7 +95,7 @@ def delayed_information(bets: Bets, kind: Kind, outcomes: Outcomes, delays: Posi
             # An asset that has since left the market earns the cash return.
             ended = outcomes.known[late].any(axis=1, keepdims=True)
             later[early] = np.where(ended, np.nan_to_num(outcomes.returns[late]), np.nan)
-            row[late] = bets.information(kind, Outcomes(later, outcomes.years))[early]
+            row[late] = bets.information(kind, ForwardReturns(later, outcomes.years))[early]
     return found
 
 
@@ -159,7 +161,7 @@ def _correlations(first: Array, has_first: Mask, second: Array, has_second: Mask
     return found
 
 
-def residual_information(bets: Array, horizons: list[Outcomes]) -> Array:
+def residual_information(bets: Array, horizons: list[ForwardReturns]) -> Array:
     """Horizon by model by date: the IC of what is left of each model's `bets` once the others' are known.
 
     The regression on the others is pooled over the dates on which the same models have forecasts. A model

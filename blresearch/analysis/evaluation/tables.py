@@ -22,7 +22,7 @@ from blresearch.core.components.fields import first_day
 from blresearch.core.errors import ConfigError, DataError
 from blresearch.core.spans import Offset, Span, is_daily, to_bars
 from blresearch.market import Panel
-from blresearch.results.skill import Bets, Calls, Outcomes, Skill
+from blresearch.results.skill import ForecastHistory, ForecastScores, ForwardReturns, Skill
 from blresearch.results.status import judge
 from blresearch.views.forecasts.calling import as_list
 from blresearch.views.information import newey_west, shared_date_correlations
@@ -117,9 +117,9 @@ class Work:
         }
         self.settings |= {"dates_per_year": per_year / step, "end": panel.day(-1)}
 
-    def add(self, name: str, calls: Calls) -> None:
+    def add(self, name: str, calls: ForecastHistory) -> None:
         """Measure one model."""
-        bets = Bets(calls, self.settings["dates_per_year"])
+        bets = ForecastScores(calls, self.settings["dates_per_year"])
         if not bets.counts.any():
             raise DataError(
                 f"It has no forecast from {self._dates[0]:%Y-%m-%d} to {self._dates[-1]:%Y-%m-%d}. Check its "
@@ -150,7 +150,7 @@ class Work:
             notes = {"periods": len(values), "too_good": skill.too_good}
             self._rows["summary"].append(labels | skill.columns() | more | figures | notes)
 
-    def _add_coverage(self, name: str, bets: Bets, groups: Quantiles | None) -> dict[str, float]:
+    def _add_coverage(self, name: str, bets: ForecastScores, groups: Quantiles | None) -> dict[str, float]:
         blank = np.full(len(self.rows), np.nan)
         columns = {
             "coverage": bets.counts / np.maximum(self._members, 1) if bets.calls.on_assets else blank,
@@ -162,7 +162,7 @@ class Work:
         self._series["coverage"].append(frame)
         return {column: frame[column].mean() for column in columns}
 
-    def _add_decay(self, name: str, bets: Bets, skill: Skill) -> HalfLife:
+    def _add_decay(self, name: str, bets: ForecastScores, skill: Skill) -> HalfLife:
         """The IC at each delay. Returns the half-life of the part with the most evidence."""
         if not skill.parts:
             return HalfLife()
@@ -177,7 +177,7 @@ class Work:
             information = delayed_information(bets, skill.leading.kind, self._next, self._delays)
         return half_life(information, years)
 
-    def _add_quantiles(self, labels: dict[str, str], groups: Quantiles, outcomes: Outcomes) -> Array:
+    def _add_quantiles(self, labels: dict[str, str], groups: Quantiles, outcomes: ForwardReturns) -> Array:
         """Each quantile's mean return. Returns the highest less the lowest on each date."""
         returns = groups.returns(outcomes)
         for number, series in enumerate(returns.T, 1):
@@ -218,14 +218,16 @@ class Work:
         }
 
 
-def _outcomes(panel: Panel, rows: Positions, lag: int, bars: int) -> Outcomes:
+def _outcomes(panel: Panel, rows: Positions, lag: int, bars: int) -> ForwardReturns:
     """Each tradable asset's excess return over `bars`, from `lag` bars after each of the `rows`."""
     returns = np.full((len(rows), len(panel.assets)), np.nan)
     for at, start in enumerate((rows[rows + lag + bars < len(panel.days)] + lag).tolist()):
         returns[at] = panel.period_excess(start, start + bars)
     step = np.diff(rows).mean() if len(rows) > 1 else bars
     overlap = max(int(np.ceil(bars / step - 0.25)) - 1, 0)
-    return Outcomes(np.where(panel.tradable[rows], returns, np.nan), bars / panel.periods_per_year, overlap)
+    return ForwardReturns(
+        np.where(panel.tradable[rows], returns, np.nan), bars / panel.periods_per_year, overlap
+    )
 
 
 def _dates(panel: Panel, every: int | str, start: Any) -> Positions:

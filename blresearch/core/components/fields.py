@@ -35,7 +35,7 @@ def resolve(path: str | Path) -> Path:
     return base_folder() / Path(path).expanduser()
 
 
-def _by_name(values: Any) -> Any:
+def _by_name(values: object) -> Any:
     if not isinstance(values, Mapping | pd.Series):
         return values
     named = {str(name): value for name, value in values.items()}
@@ -44,7 +44,7 @@ def _by_name(values: Any) -> Any:
     return named
 
 
-def _day(value: Any) -> str:
+def _day(value: object) -> str:
     try:
         if isinstance(value, date):
             return f"{value:%Y-%m-%d}"

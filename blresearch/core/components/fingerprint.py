@@ -33,7 +33,7 @@ class Fingerprint:
     the study's settings and dates. Files that the code opens for itself are out of sight.
     """
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.modules: set[ModuleType] = set()
         self.libraries: dict[str, str] = {}
         """The versions of the installed packages that it reaches."""
@@ -86,7 +86,7 @@ class Fingerprint:
                 found[text] = file_digest(Path(text))
         return found
 
-    def _parts(self, value: Any) -> Iterator[Any]:
+    def _parts(self, value: object) -> Iterator[Any]:
         if isinstance(value, list | tuple):
             yield from value
         elif isinstance(value, set | frozenset):
@@ -119,7 +119,7 @@ class Fingerprint:
             with suppress(Exception):  # What cannot be pickled, such as a connection, counts by its type.
                 yield [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
 
-    def _code(self, value: Any) -> Iterator[Any]:
+    def _code(self, value: object) -> Iterator[Any]:
         module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
         yield value.__name__ if isinstance(value, ModuleType) else kind_of(value)
         if module is not None and not is_users(module):

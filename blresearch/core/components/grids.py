@@ -69,7 +69,7 @@ def grid(name: str, base: T, axes: Mapping[str, Iterable[Any] | Mapping[str, Any
     return strategies
 
 
-def _choices(path: str, values: Any) -> dict[str, Any]:
+def _choices(path: str, values: object) -> dict[str, Any]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise ConfigError(f"The grid axis {path!r} must be a list of settings, not {values!r}.")
     if isinstance(values, Mapping) and values:
@@ -85,14 +85,14 @@ def _choices(path: str, values: Any) -> dict[str, Any]:
     }
 
 
-def _parts(value: Any) -> dict[str, Any]:
+def _parts(value: object) -> dict[str, Any]:
     """The settings, items or entries of a value, by the names that a path gives them."""
     if isinstance(value, list | tuple):
         return {str(position): item for position, item in enumerate(value)}
     return dict(value) if isinstance(value, Mapping) else fields_of(value) or {}
 
 
-def _step(value: Any, step: str) -> str:
+def _step(value: object, step: str) -> str:
     """One step of a path as `_parts` knows it. In a list, an item's name stands for its position."""
     if not isinstance(value, list | tuple) or step.isdecimal():
         return step
@@ -104,14 +104,14 @@ def _step(value: Any, step: str) -> str:
     return places[0] if places else step
 
 
-def parts_at(value: Any, path: str) -> dict[str, Any]:
+def parts_at(value: object, path: str) -> dict[str, Any]:
     """What lies directly under a dotted path."""
     for step in path.split("."):
         value = _parts(value).get(_step(value, step))
     return _parts(value)
 
 
-def replace(value: Any, changes: Mapping[str, Any]) -> Any:
+def replace(value: object, changes: Mapping[str, Any]) -> Any:
     """A copy of `value` with the settings at dotted paths changed, all at once."""
     parts = _parts(value)
     if not parts and changes:

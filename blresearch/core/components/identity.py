@@ -23,7 +23,7 @@ def is_component(value: object) -> bool:
     return MARK in vars(type(value))
 
 
-def fields_of(value: Any) -> dict[str, Any] | None:
+def fields_of(value: object) -> dict[str, Any] | None:
     """The settings of a dataclass or a scikit-learn estimator; None for anything else."""
     if isinstance(value, type):
         return None
@@ -45,7 +45,7 @@ class _Itself:
         return object.__hash__(self.value)
 
 
-def key(value: Any) -> Hashable:
+def key(value: object) -> Hashable:
     """Equal for values that compute the same thing. Valid within one process only.
 
     An object whose contents are unknown equals only itself, which costs time but never a wrong result.
@@ -82,7 +82,7 @@ def digest(table: pd.DataFrame | pd.Series | np.ndarray) -> str:
     return hashed.hexdigest()
 
 
-def describe(value: Any) -> Any:
+def describe(value: object) -> Any:
     """`value` as JSON-ready data, with every default filled in. Tables appear as digests."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -105,7 +105,7 @@ def describe(value: Any) -> Any:
     return {"kind": kind_of(type(value)), **describe(settings)}
 
 
-def label(value: Any) -> str:
+def label(value: object) -> str:
     """A short name: the class, with the settings that differ from its defaults."""
     if isinstance(value, list | tuple):
         return "+".join(label(item) for item in value) or "none"

@@ -12,7 +12,7 @@ from blresearch.core.errors import ConfigError, Error
 from blresearch.core.spans import to_bars
 
 
-def implements(value: Any, method: str) -> bool:
+def implements(value: object, method: str) -> bool:
     """Whether `value` is an instance with the one method of a protocol."""
     return not isinstance(value, type) and callable(getattr(value, method, None))
 
@@ -34,7 +34,7 @@ def cause_of(error: Exception) -> str:
     return cause
 
 
-def stated_warmup(own: Any, periods_per_year: float, default: int | str = 0) -> int:
+def stated_warmup(own: object, periods_per_year: float, default: int | str = 0) -> int:
     """The bars of history that a user's object asks for with its attribute `warmup`."""
     warmup = getattr(own, "warmup", None) or default
     if not isinstance(warmup, int | str):
@@ -42,7 +42,7 @@ def stated_warmup(own: Any, periods_per_year: float, default: int | str = 0) -> 
     return to_bars(warmup, periods_per_year)
 
 
-def fresh_copy(own: Any, name: str, kind: type[Error] = ConfigError) -> Any:
+def fresh_copy(own: object, name: str, kind: type[Error] = ConfigError) -> Any:
     """A copy of a user's object that may keep state, so that one run never starts from the end of another."""
     with reported_as(kind, f"{name} cannot be copied. Make it a frozen @component."):
         return copy.deepcopy(own)

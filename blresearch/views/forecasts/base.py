@@ -52,7 +52,7 @@ class BuiltInForecaster(ABC):
         return False
 
     def events(self, panel: Panel) -> list[Event]:
-        """What its user should know of how it meets this market."""
+        """Rows for the `events` table on how its inputs fit this market, such as names outside it."""
         return []
 
     def forecast(self, history: History) -> "pd.Series | list[Any]":

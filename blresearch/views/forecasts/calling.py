@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, TypeGuard, TypeVar, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from blresearch.core.units import typical_size
 from blresearch.io.forecast_columns import Units
 from blresearch.market import Event, History, Panel
 from blresearch.market.panel import row_after
+from blresearch.protocols import Forecaster
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.conventions import check_not_demeaned, locate_known
@@ -26,10 +27,11 @@ from blresearch.views.forecasts.views import Views, stack
 
 _LARGEST_USUAL = 1.5
 _FEWEST_DATES = 12
+_Rows = TypeVar("_Rows", pd.Series, pd.DataFrame)
 _COLUMNS = ("value", "standard_error", "variance", "confidence")
 
 
-def as_forecaster(value: Any) -> Any:
+def as_forecaster(value: Any) -> Forecaster:
     """`value`, if it can forecast."""
     if isinstance(value, type):
         raise ConfigError(f"got the class {value.__name__}. Call it: {value.__name__}().")
@@ -43,8 +45,8 @@ def as_forecaster(value: Any) -> Any:
     return value
 
 
-def as_list(value: Any) -> Any:
-    """One value, none or several, as several."""
+def as_list(value: object) -> Sequence[Any]:
+    """A list or tuple as it is, None as an empty tuple, and anything else as a tuple of one."""
     return value if isinstance(value, list | tuple) else () if value is None else (value,)
 
 
@@ -53,7 +55,7 @@ Forecasters = Annotated[tuple[AnyForecaster, ...], BeforeValidator(as_list)]
 """One forecaster or a list of them."""
 
 
-def warmup_of(forecaster: Any, periods_per_year: float) -> int:
+def warmup_of(forecaster: Forecaster, periods_per_year: float) -> int:
     """The bars that a forecaster needs. A user's class may state them as a span named `warmup`."""
     warmup = getattr(forecaster, "warmup", None) or 0
     if isinstance(forecaster, BuiltInForecaster) and callable(warmup):
@@ -61,28 +63,28 @@ def warmup_of(forecaster: Any, periods_per_year: float) -> int:
     return stated_warmup(forecaster, periods_per_year)
 
 
-def first_row_of(forecaster: Any, panel: Panel) -> int:
+def first_row_of(forecaster: Forecaster, panel: Panel) -> int:
     """The first bar on which a model can forecast."""
     warmup = warmup_of(forecaster, panel.periods_per_year)
     first = forecaster.first_row(panel) if isinstance(forecaster, BuiltInForecaster) else 0
     return max(first, row_after(panel, warmup))
 
 
-def is_built_in(forecaster: Any) -> bool:
-    """A user's subclass of a built-in that overrides `forecast` is the user's code."""
+def is_built_in(forecaster: object) -> TypeGuard[BuiltInForecaster]:
+    """Whether `forecaster` is built in. A user's subclass that overrides `forecast` is not."""
     return (
         isinstance(forecaster, BuiltInForecaster) and type(forecaster).forecast is BuiltInForecaster.forecast
     )
 
 
-def may_keep_state(value: Any) -> bool:
+def may_keep_state(value: object) -> bool:
     """Whether a forecaster, or one inside it, is not frozen, and so may remember what it has seen."""
     if isinstance(value, list | tuple | dict):
         return any(map(may_keep_state, value.values() if isinstance(value, dict) else value))
     return may_keep_state(fields_of(value)) if is_component(value) else hasattr(value, "forecast")
 
 
-def states_warmup(value: Any) -> bool:
+def states_warmup(value: object) -> bool:
     """Whether a forecaster, and each one inside it, says when it is ready.
 
     A user's class with no `warmup` may rely on not being called before the covariance has its window.
@@ -94,7 +96,7 @@ def states_warmup(value: Any) -> bool:
     return not hasattr(value, "forecast") or bool(getattr(value, "warmup", None))
 
 
-def check_scale(forecaster: Any, forecasts: Iterable[Views | None], panel: Panel) -> None:
+def check_scale(forecaster: Forecaster, forecasts: Iterable[Views | None], panel: Panel) -> None:
     """Refuse a user's forecasts if they look like percent or ranks, or like alphas without saying so.
 
     The first are usually larger than even one bar's return, annualised.
@@ -112,7 +114,7 @@ def check_scale(forecaster: Any, forecasts: Iterable[Views | None], panel: Panel
         _check_level(forecaster, made)
 
 
-def _check_level(forecaster: Any, forecasts: list[Views]) -> None:
+def _check_level(forecaster: Forecaster, forecasts: list[Views]) -> None:
     """Ask for the units of forecasts that look like alphas."""
     values = np.array(
         [views.values for views in forecasts if views.picks is None and views.confidences is None]
@@ -128,12 +130,12 @@ def _check_level(forecaster: Any, forecasts: list[Views]) -> None:
         raise ForecasterError(str(error)) from None
 
 
-def units_of(forecaster: Any) -> Any:
+def units_of(forecaster: Forecaster) -> Units | None:
     """What a forecaster says its values are measured from. A number is another setting with that name."""
     units = getattr(forecaster, "units", None)
     if isinstance(units, str) and units not in get_args(Units):
         raise ConfigError(f"Its units must be one of {listing(get_args(Units))}, not {units!r}.")
-    return units if isinstance(units, str) else None
+    return cast(Units, units) if isinstance(units, str) else None
 
 
 def in_units(views: Views, units: Units | None, history: History) -> Views:
@@ -155,27 +157,27 @@ def outside_events(name: str, forecasts: Mapping[int, Views | None]) -> list[Eve
     return [Event(None, "forecasts_outside_market", None, detail)]
 
 
-def is_stated(forecaster: Any) -> bool:
+def is_stated(forecaster: Forecaster) -> bool:
     """Whether a person stated a forecaster's views, so that by default they need no track record."""
     return isinstance(forecaster, BuiltInForecaster) and forecaster.is_stated()
 
 
-def events_of(forecaster: Any, panel: Panel) -> list[Event]:
-    """What a forecaster has to say of how it meets a market."""
+def events_of(forecaster: Forecaster, panel: Panel) -> list[Event]:
+    """A built-in forecaster's rows for the `events` table. A user's has none."""
     return forecaster.events(panel) if isinstance(forecaster, BuiltInForecaster) else []
 
 
-def models_of(forecaster: Any) -> list[Any]:
+def models_of(forecaster: Forecaster) -> list[Forecaster]:
     """The separate models that a forecaster stands for."""
-    return forecaster.separate_models() if isinstance(forecaster, BuiltInForecaster) else [forecaster]
+    return [*forecaster.separate_models()] if isinstance(forecaster, BuiltInForecaster) else [forecaster]
 
 
-def name_of(forecaster: Any) -> str:
+def name_of(forecaster: Forecaster) -> str:
     """A forecaster's label, in full."""
     return (forecaster.label if isinstance(forecaster, BuiltInForecaster) else None) or label(forecaster)
 
 
-def model_names(models: Sequence[Any], reserved: Iterable[str] = ()) -> list[str]:
+def model_names(models: Sequence[Forecaster], reserved: Iterable[str] = ()) -> list[str]:
     """A distinct name for each model: its own, or its class's, with its settings where that is needed."""
     full = [name_of(model) for model in models]
     short = [
@@ -192,7 +194,7 @@ def model_names(models: Sequence[Any], reserved: Iterable[str] = ()) -> list[str
     return names
 
 
-def views_of(forecaster: Any, history: History) -> Views | None:
+def views_of(forecaster: Forecaster, history: History) -> Views | None:
     """A forecaster's views on the history's last date. Any failure names the forecaster and the date."""
     try:
         if is_built_in(forecaster):
@@ -207,7 +209,7 @@ def views_of(forecaster: Any, history: History) -> Views | None:
         ) from error
 
 
-def to_views(forecast: Any, history: History) -> Views | None:
+def to_views(forecast: object, history: History) -> Views | None:
     """What a `forecast` method may return, as arrays."""
     assets = history.assets
     if isinstance(forecast, StatedView):
@@ -229,7 +231,7 @@ def to_views(forecast: Any, history: History) -> Views | None:
     )
 
 
-def _inside(forecast: Any, assets: Assets) -> tuple[Any, str]:
+def _inside(forecast: _Rows, assets: Assets) -> tuple[_Rows, str]:
     """The rows of a Series or a frame that are about the market's assets, and a note on the others."""
     if forecast.index.equals(assets.index):
         return forecast, ""

@@ -1,8 +1,8 @@
 """`Combine`: several models blended into one, by their ranks across assets or one asset's through time."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from blresearch.core.components import component
 from blresearch.core.errors import ConfigError, DataError
 from blresearch.core.spans import EXPANDING, Span, Window, to_bars
 from blresearch.market import Event, History, Panel
+from blresearch.protocols import Forecaster
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import (
     as_list,
@@ -33,20 +34,20 @@ _FEWEST_DATES = 6
 _RIDGE = 0.01  # Enough to make copies of a model share its weight.
 
 
-class Lone(NamedTuple):
+class SingleAsset(NamedTuple):
     """The only asset that some models forecast on a date, and each model's value, or NaN."""
 
     asset: int
     values: Array
 
 
-def lone_forecasts(values: Array) -> Lone | None:
+def single_asset_forecasts(values: Array) -> SingleAsset | None:
     """The one column of a table of model by asset that has any values, if there is just one."""
     covered = np.flatnonzero(~np.isnan(values).all(axis=0))
-    return Lone(int(covered[0]), values[:, covered[0]].copy()) if len(covered) == 1 else None
+    return SingleAsset(int(covered[0]), values[:, covered[0]].copy()) if len(covered) == 1 else None
 
 
-class Timing:
+class TimeSeriesScores:
     """The models' `forecasts` of one asset, by row and in order. The last are today's."""
 
     def __init__(self, asset: int, forecasts: Mapping[int, Array]) -> None:
@@ -92,7 +93,7 @@ class _Blend(NamedTuple):
 
     weights: Array
     scores: Array
-    timing: Timing | None = None
+    timing: TimeSeriesScores | None = None
 
 
 @component
@@ -181,7 +182,7 @@ class Combine(BuiltInForecaster):
             alphas_of(blend, returns, self.information, history.periods_per_year), scored, history
         )
 
-    def _members(self) -> list[Any]:
+    def _members(self) -> list[Forecaster]:
         return [model for each in self.models for model in models_of(each)]
 
     def _step(self, periods_per_year: float) -> int:
@@ -219,24 +220,24 @@ class Combine(BuiltInForecaster):
         oldest = max(history.row - history.bars(self.window) - history.bars(self.horizon) + 1, 0)
         return oldest + -oldest % self._step(history.periods_per_year)
 
-    def _lone(self, history: History) -> dict[int, Lone | None]:
+    def _single_asset_rows(self, history: History) -> dict[int, SingleAsset | None]:
         """For each row that the models were asked about, their forecasts if these were all of one asset."""
-        return history.remember(("lone", self), dict)
+        return history.remember(("single asset", self), dict)
 
-    def _timing(self, history: History) -> Timing | None:
+    def _timing(self, history: History) -> TimeSeriesScores | None:
         """The models' forecasts through the window, if today they are all about one asset."""
-        lone = self._lone(history)
-        if (today := lone[history.row]) is None:
+        single = self._single_asset_rows(history)
+        if (today := single[history.row]) is None:
             return None
         first = self._first_training_row(history)
-        rows: Any = range(first, history.row, self._step(history.periods_per_year))
+        rows: Sequence[int] = range(first, history.row, self._step(history.periods_per_year))
         if self.method == "equal" and may_keep_state(self.models):  # These must see the dates in order.
-            rows = sorted(row for row in lone if first <= row < history.row)
+            rows = sorted(row for row in single if first <= row < history.row)
         for row in rows:
-            if row not in lone:
+            if row not in single:
                 self._scores(history.at(row))
-        past = {row: each.values for row in rows if (each := lone[row]) and each.asset == today.asset}
-        return Timing(today.asset, past | {history.row: today.values})
+        past = {row: each.values for row in rows if (each := single[row]) and each.asset == today.asset}
+        return TimeSeriesScores(today.asset, past | {history.row: today.values})
 
     def _record(self, history: History) -> list[_Evidence]:
         """The evidence in the window."""
@@ -266,13 +267,13 @@ class Combine(BuiltInForecaster):
             if first <= history.row:
                 assets, values[at, assets], own = _scores_of(model, history)
                 scores[at, assets] = own if own.any() else np.nan
-        self._lone(history)[history.row] = lone_forecasts(values)
+        self._single_asset_rows(history)[history.row] = single_asset_forecasts(values)
         if self.method != "equal" and history.row % self._step(history.periods_per_year) == 0:
             waiting[history.row] = scores
         return scores
 
 
-def _with_starts(models: list[Any], panel: Panel) -> list[tuple[Any, int]]:
+def _with_starts(models: list[Forecaster], panel: Panel) -> list[tuple[Forecaster, int]]:
     """Each model with its first row. One that has not begun by the end of the data is asked on every row."""
     starts = [0] * len(models)
     for at, model in enumerate(models):
@@ -281,7 +282,7 @@ def _with_starts(models: list[Any], panel: Panel) -> list[tuple[Any, int]]:
     return list(zip(models, starts, strict=True))
 
 
-def _scores_of(model: Any, history: History) -> tuple[Positions, Array, Array]:
+def _scores_of(model: Forecaster, history: History) -> tuple[Positions, Array, Array]:
     """The assets that a model covers, its values for them, and their standard scores."""
     if isinstance(model, Score) and model.basket is None:
         assets, scores, _ = model.scores(history)

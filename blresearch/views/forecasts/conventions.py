@@ -1,7 +1,6 @@
-"""What every source of forecasts must settle: what its values are measured from, and its assets."""
+"""Checks for any source of forecasts: percent or decimals, alphas or excess returns, and asset names."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -51,7 +50,7 @@ def check_not_demeaned(
         )
 
 
-def locate_known(labels: Iterable[Any], assets: Assets, what: str) -> tuple[Positions, tuple[str, ...]]:
+def locate_known(labels: Iterable[object], assets: Assets, what: str) -> tuple[Positions, tuple[str, ...]]:
     """The position of each label among the assets, or -1, and the labels that are outside the market.
 
     A model may cover more than the market. If fewer than half of the shorter list match, the names are more

@@ -14,6 +14,7 @@ from blresearch.core.errors import DataError
 from blresearch.io import File
 from blresearch.io.forecast_columns import Units
 from blresearch.market import History, Panel
+from blresearch.protocols import Forecaster
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import (
     as_forecaster,
@@ -77,7 +78,7 @@ class Signal(BuiltInForecaster):
         return in_units(Views(np.where(history.tradable, columns[:, 0], np.nan)), self.units, history)
 
 
-def as_input(value: Any) -> Any:
+def as_input(value: object) -> Forecaster:
     """A forecaster whose values are only compared or learnt from, so that a table's may be on any scale."""
     if isinstance(value, str):
         return Signal(value)
@@ -99,7 +100,7 @@ Input = Annotated[Any, PlainValidator(as_input)]
 """A forecaster with a value for each asset, the name of a signal, or a table."""
 
 
-def columns_of(source: Any, history: History) -> Array:
+def columns_of(source: Forecaster, history: History) -> Array:
     """An input on the history's last date, as asset by column. Each of its models is a column."""
     if isinstance(source, Signal):
         return source.columns(history)
@@ -114,6 +115,6 @@ def columns_of(source: Any, history: History) -> Array:
     return np.column_stack(columns)
 
 
-def start_of(sources: tuple[Any, ...], panel: Panel) -> int:
+def start_of(sources: tuple[Forecaster, ...], panel: Panel) -> int:
     """The first row on which all the inputs have begun."""
     return max(first_row_of(source, panel) for source in sources)

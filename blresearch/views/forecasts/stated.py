@@ -20,7 +20,7 @@ from blresearch.views.forecasts.statements import Statement, check_names, descri
 from blresearch.views.forecasts.views import Views, stack
 
 
-def _one_asset(weights: Any) -> Any:
+def _one_asset(weights: object) -> Any:
     return {weights: 1.0} if isinstance(weights, str | int | np.integer) else weights
 
 

@@ -74,7 +74,7 @@ class BenchmarkRule(ABC):
 
 
 def covering(context: DecisionContext, *portfolios: Portfolio) -> DecisionContext:
-    """The date over the eligible assets and any others that `portfolios` hold."""
+    """`context`, widened to any ineligible assets that `portfolios` hold."""
     assets = context.assets
     for portfolio in portfolios:
         if portfolio.assets is not context.assets:

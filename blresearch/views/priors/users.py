@@ -138,7 +138,7 @@ def _fitted_weights(model: Any, returns: pd.DataFrame) -> Array:
     )
 
 
-def is_benchmark(value: Any) -> bool:
+def is_benchmark(value: object) -> bool:
     """Whether `value` is one of our benchmarks or a user's."""
     return isinstance(value, BenchmarkRule) or implements(value, "weights")
 
