@@ -47,63 +47,73 @@ def solve(
     if ellipsoid is not None:
         offset, allowed, least_share = start - ellipsoid.centre, ellipsoid.limit**2, share / _FURTHEST
         first_gradient = hessian.dot(offset)
-        slope, costs = share * (slope + first_gradient) - first_gradient, share * costs
+        first_excess, pull = float(offset.dot(first_gradient)) - allowed, slope + first_gradient
+        slope, costs = share * pull - first_gradient, share * costs
     # The multiplier of the budget is not known yet. The holdings' average slope stands in for it.
     net = slope - slope.dot(start) / invested
-    ends = np.where(net > 0, upper, lower)
-    gains = np.where(ends == start, -np.inf, np.abs(net) - costs)
-    chosen = gains.argpartition(-count)[-count:]
+    # How far each weight may move, up or down; and in `room`, the one way that the round lets it.
+    rise, fall = upper - start, lower - start
+    room = np.where(net > 0, rise, fall)
+    chosen = _best(room, np.abs(net) - costs, count)
     for _ in range(_ROUNDS):
-        rows, before, limits = hessian.take(chosen, 0), start.take(chosen), ends.take(chosen)
-        room = limits - before
+        rows, reach = hessian.take(chosen, 0), room[chosen]
         ones, most, least, sense = budget_frame(len(chosen), 0.0)
         most, least = most + (total - invested), least + (total - invested)
-        np.maximum(room, 0.0, out=most[:-1])
-        np.minimum(room, 0.0, out=least[:-1])
-        charged = np.copysign(costs.take(chosen), room) - slope.take(chosen)
-        among = rows.take(chosen, 1)
+        highest, lowest = np.maximum(reach, 0.0, out=most[:-1]), np.minimum(reach, 0.0, out=least[:-1])
+        among, charges = rows.take(chosen, 1), np.copysign(costs[chosen], reach)
         steps, _, status, details = daqp.solve(
-            among, charged, ones, most, least, sense, primal_tol=PRIMAL_TOLERANCE, eps_prox=0
+            among, charges - slope[chosen], ones, most, least, sense, primal_tol=PRIMAL_TOLERANCE, eps_prox=0
         )
         if status != 1:
             return None
         own, multiplier, ratio, solved = details["lam"][:-1], details["lam"].item(-1), 1.0, True
         if ellipsoid is not None:
-            gradient = dgemv(1.0, rows.T, steps, 1.0, first_gradient)
-            excess = offset.dot(gradient) + steps.dot(gradient := gradient.take(chosen)) - allowed
+            before = first_gradient[chosen]
+            gradient = before + among.dot(steps)
+            excess = first_excess + float(steps.dot(before + gradient))
             if not is_settled(excess, allowed, share):
-                direction, change = _direction(among, gradient, (own == 0).nonzero()[0])
-                ratio, share, solved = share_ratio(excess, gradient.dot(direction), allowed, share)
+                direction, change = _direction(among, gradient, np.logical_not(own).nonzero()[0])
+                ratio, share, solved = share_ratio(excess, float(gradient.dot(direction)), allowed, share)
                 if share < least_share:
                     return None
-                slope, costs = ratio * (slope + first_gradient) - first_gradient, ratio * costs
+                slope, costs = share * pull - first_gradient, ratio * costs
                 steps += (ratio - 1) * direction
                 multiplier += (ratio - 1) * (change + multiplier)
         net = dgemv(-1.0, rows.T, steps, 1.0, slope)
         net -= multiplier
-        if ratio != 1 and solved:  # The same weights must still be the ones that rest on an end.
-            pressing = net.take(chosen) - np.copysign(costs.take(chosen), room)
-            moved_off = (pressing * own < 0) & (room != 0)
-            beyond = np.maximum(steps - most[:-1], least[:-1] - steps) > PRIMAL_TOLERANCE
-            solved = not np.count_nonzero(moved_off | beyond)
-        wanted = np.where(net > 0, upper, lower)
-        improving = (np.abs(net) > costs + GAIN) & (wanted != start)
+        wanted, gains = np.where(net > 0, rise, fall), np.abs(net) - costs
         # The round has settled the trades that it allowed, and what gain is left there is rounding.
-        improving[chosen] &= wanted.take(chosen) != limits
-        trading = np.abs(steps) > PRIMAL_TOLERANCE
-        if solved and not np.count_nonzero(improving):
-            after = np.where(trading, before + steps, before)
-            start.put(chosen, np.where(np.abs(steps - room) < PRIMAL_TOLERANCE, limits, after))
+        improving = np.logical_and(wanted, gains > GAIN) & (wanted != room)
+        if np.count_nonzero(improving):
+            np.copyto(room, wanted, where=improving)
+            last, chosen = chosen, room.nonzero()[0]
+            if len(chosen) + _SPARE > _MOST:
+                trading = last[np.abs(steps) > PRIMAL_TOLERANCE]
+                if len(trading) + _SPARE > _MOST:
+                    return None
+                if len(chosen) > _MOST:
+                    gains[last] = np.where(improving[last], gains[last], 0.0)
+                    gains[trading] = np.inf
+                    chosen = _best(room, gains, _MOST)
+            continue
+        if solved and ratio != 1:  # The same weights must still be the ones that rest on an end.
+            solved = not np.count_nonzero(np.maximum(steps - highest, lowest - steps) > PRIMAL_TOLERANCE)
+            solved = solved and not np.count_nonzero(
+                np.logical_and((net[chosen] - ratio * charges) * own < 0, reach)
+            )
+        if solved:
+            start[chosen] += np.where(np.abs(steps) > PRIMAL_TOLERANCE, steps, 0.0)
+            if len(ended := chosen[np.logical_and(np.abs(steps - reach) < PRIMAL_TOLERANCE, reach)]):
+                start[ended] = np.where(room > 0, upper, lower)[ended]  # Exactly on their bounds.
             return Point(start, None, share) if abs(np.add.reduce(start) - total) < 1e-11 else None
-        if np.count_nonzero(trading) + _SPARE > _MOST:
-            return None
-        np.copyto(ends, wanted, where=improving)
-        gains = np.where(improving, np.abs(net) - costs, 0.0)
-        gains.put(chosen, np.where(trading, np.inf, gains.take(chosen) + GAIN))
-        chosen = gains.nonzero()[0]
-        if len(chosen) > _MOST:
-            chosen = gains.argpartition(-_MOST)[-_MOST:]
     return None
+
+
+def _best(room: Array, gains: Array, count: int) -> Positions:
+    """The `count` assets with room and the highest `gains`. The others lose their room."""
+    order = np.where(room, gains, -np.inf).argpartition(-count)
+    room[order[:-count]] = 0.0
+    return order[-count:]
 
 
 def _direction(hessian: Array, gradient: Array, free: Positions) -> tuple[Array, float]:
@@ -112,7 +122,7 @@ def _direction(hessian: Array, gradient: Array, free: Positions) -> tuple[Array,
     if not len(free):
         return direction, 0.0
     sides = np.empty((2, len(free)))
-    sides[0], sides[1] = gradient.take(free), 1.0
+    sides[0], sides[1] = gradient[free], 1.0
     both = dposv(hessian.take(free, 0).take(free, 1).T, sides.T, 1, 1, 0)[1]
     wanted, unit = sides[1].dot(both).tolist()
     direction[free] = both.dot((1.0, -wanted / unit))
