@@ -8,10 +8,12 @@ A long average lags a bias that grows, and a short one is noisy. Either error le
 limit is divided by the higher of the two.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from blresearch.allocation.problem import Problem, RiskRatios
-from blresearch.core.arrays import Array, Positions
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.market.history import History
 
 # In bars. The ratio has an error near 1 / √(2n), which a half-life of this many keeps well within a tenth.
@@ -33,30 +35,37 @@ class Calibration:
         self._both_ways = both_ways
         # A row for the short and the long half-life, and a column for total and active risk.
         self._squares, self._counts = np.zeros((2, 2)), np.zeros((2, 2))
-        self._last: tuple[int, Positions, Array] | None = None
+        self._last: tuple[int, Positions, Array, Mask] | None = None
 
     def ratios(self, history: History) -> RiskRatios:
         """The ratios as of today, from the bars since each earlier decision."""
         if self._last is not None and history.row > self._last[0]:
-            row, assets, scaled = self._last
-            returns = history.window(history.row - row)[:, assets] @ scaled.T
-            longer = max(_LONG_HALF_LIFE_YEARS * history.periods_per_year, _SHORT_HALF_LIFE)
-            half_lives = np.array([[_SHORT_HALF_LIFE], [longer]])
-            decay = 0.5 ** (np.arange(len(returns), -1, -1) / half_lives)
-            kept, added = decay[:, :1], decay[:, 1:]
+            row, assets, scaled, risky = self._last
+            returns = history.window(history.row - row).take(assets, 1).dot(scaled.T)
+            kept, added, count = _decay(len(returns), history.periods_per_year)
             squares = np.minimum(history.periods_per_year * returns**2, _LARGEST_MOVE**2)
-            self._squares = kept * self._squares + added @ squares
-            self._counts = kept * self._counts + np.outer(added.sum(axis=1), scaled.any(axis=1))
-            self._last = (history.row, assets, scaled)
+            self._squares = kept * self._squares + added.dot(squares)
+            self._counts = kept * self._counts + count * risky
+            self._last = (history.row, assets, scaled, risky)
         ratios = np.sqrt((self._squares + _PRIOR_BARS) / (self._counts + _PRIOR_BARS))
-        short, long = ratios.clip(1 / _FURTHEST if self._both_ways else 1.0, _FURTHEST)
-        total, active = np.maximum(short, long).tolist()
-        return RiskRatios(total, active, target=float(long[0]) if self._both_ways else 1.0)
+        least = 1 / _FURTHEST if self._both_ways else 1.0
+        short, long = np.minimum(np.maximum(ratios, least), _FURTHEST).tolist()
+        total, active = map(max, short, long)
+        return RiskRatios(total, active, target=long[0] if self._both_ways else 1.0)
 
     def record(self, problem: Problem, weights: Array) -> None:
         """Keep the weights and the active weights, each scaled to a claimed volatility of 1."""
         assert problem.history is not None
-        both = np.vstack([weights, 0 * weights if problem.benchmark is None else weights - problem.benchmark])
+        both = np.array([weights, 0 * weights if problem.benchmark is None else weights - problem.benchmark])
         variances = problem.risk.quadratic(both)
-        scales = np.where(variances > _NO_RISK, 1 / np.sqrt(np.maximum(variances, _NO_RISK)), 0.0)
-        self._last = (problem.history.row, problem.assets, scales[:, None] * both)
+        risky = variances > _NO_RISK
+        scales = risky / np.sqrt(np.maximum(variances, _NO_RISK))
+        self._last = (problem.history.row, problem.assets, scales[:, None] * both, risky)
+
+
+@lru_cache(maxsize=32)
+def _decay(bars: int, periods_per_year: float) -> tuple[Array, Array, Array]:
+    """By half-life: the weight of what came before some `bars`, their own weights, and the sum of those."""
+    longer = max(_LONG_HALF_LIFE_YEARS * periods_per_year, _SHORT_HALF_LIFE)
+    decay = 0.5 ** (np.arange(bars, -1, -1) / np.array([[_SHORT_HALF_LIFE], [longer]]))
+    return decay[:, :1].copy(), decay[:, 1:].copy(), decay[:, 1:].sum(axis=1, keepdims=True)
