@@ -1,7 +1,7 @@
 """A plain risk model for judging forecasts, which exists from a market's first returns."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -17,15 +17,16 @@ _LEAST_SPECIFIC_SHARE = 1e-4
 _TINY = 1e-16
 
 
-class MarketModel(NamedTuple):
+class MarketModel:
     """S = σ²ββ' + diag(specific): one market factor, and independent specific returns. All are annual.
 
     Its methods take a row for each model, and cost O(N) a row.
     """
 
-    betas: Array
-    specific: Array
-    market_variance: float
+    def __init__(self, betas: Array, specific: Array, market_variance: float) -> None:
+        self.betas, self.specific, self.market_variance = betas, specific, market_variance
+        self._loadings, self._deviations = (market_variance**0.5 * betas)[:, None], np.sqrt(specific)
+        self._inverses: dict[tuple[int, ...], tuple[bytes, Inverse]] = {}  # The latest of each shape.
 
     def subset(self, assets: Positions) -> "MarketModel":
         """The model of some of the assets."""
@@ -35,16 +36,18 @@ class MarketModel(NamedTuple):
 
     def times(self, weights: Array) -> Array:
         """S times each row."""
-        return (
-            weights * self.specific + (self.market_variance * weights.dot(self.betas))[:, None] * self.betas
-        )
+        return weights * self.specific + weights.dot(self._loadings).dot(self._loadings.T)
 
-    def solve(self, values: Array, covered: Mask) -> Array:
-        """S⁻¹ times each row, using only the assets that the row `covered`. The others get zero."""
-        precisions = covered / self.specific
-        loadings = precisions * self.betas
-        market = np.vecdot(loadings, values) / (1 / self.market_variance + loadings.dot(self.betas))
-        return precisions * values - market[..., None] * loadings
+    def variance(self, weights: Array) -> Array:
+        """w'Sw, for a vector or for each row."""
+        return (weights * weights).dot(self.specific) + self.market_variance * weights.dot(self.betas) ** 2
+
+    def inverse(self, covered: Mask) -> "Inverse":
+        """S⁻¹ among the `covered` assets. It is kept, as those seldom change before the model does."""
+        known = self._inverses.get(covered.shape)
+        if known is None or known[0] != covered.tobytes():
+            known = self._inverses[covered.shape] = covered.tobytes(), Inverse(self, covered)
+        return known[1]
 
     def basket_tilt(self, baskets: Array, surprises: Array) -> Array:
         """P'(PSP')⁻¹ times the `surprises` of views on the rows of P, the `baskets`."""
@@ -55,8 +58,32 @@ class MarketModel(NamedTuple):
 
     def whiten(self, weights: Array) -> Array:
         """Each row as bets on independent risks of unit variance, so that dot products are covariances."""
-        market = self.market_variance**0.5 * weights.dot(self.betas)
-        return np.concatenate([weights * np.sqrt(self.specific), market[:, None]], axis=1)
+        return np.concatenate([weights * self._deviations, weights.dot(self._loadings)], axis=1)
+
+
+class Inverse:
+    """S⁻¹ by the Sherman-Morrison formula, among the assets that are `covered`, for all rows or for each."""
+
+    def __init__(self, model: MarketModel, covered: Mask) -> None:
+        self._precisions = covered / model.specific
+        self._loadings = self._precisions * model.betas
+        self._hedges = (
+            self._loadings / (1 / model.market_variance + self._loadings.dot(model.betas))[..., None]
+        )
+
+    def times(self, values: Array) -> Array:
+        """S⁻¹ times a vector, or each row. Assets that are not covered get zero."""
+        return self._precisions * values - np.vecdot(self._loadings, values)[..., None] * self._hedges
+
+    @cached_property
+    def least_variance(self) -> Array:
+        """The portfolio of least variance, where one mask covers all rows."""
+        return summing_to_one(self.times(np.ones(len(self._precisions))))
+
+
+def summing_to_one(weights: Array) -> Array:
+    """The weights scaled to sum to 1, unless they sum to nothing."""
+    return weights / (np.add.reduce(weights) or 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,22 +101,23 @@ class MarketModelFit:
         returns = history.window(min(history.row - self.row, int(5 * half_life)))
         ages = np.arange(len(returns), 0, -1)
         known = ages[:, None] <= history.age
-        returns = np.where(known, returns, 0.0)
+        returns, known = np.where(known, returns, 0.0), known.astype(float)
         market = np.add.reduce(returns, 1) / np.maximum(np.add.reduce(known, 1), 1)
         weights = 0.5 ** ((ages - 1) / half_life)
+        weighted = weights * market
         fresh = [
-            weights @ known,
-            weights * market**2 @ known,
-            weights * market @ returns,
-            weights @ returns**2,
+            weights.dot(known),
+            (weighted * market).dot(known),
+            weighted.dot(returns),
+            weights.dot(returns**2),
         ]
         sums = 0.5 ** ((history.row - self.row) / half_life) * self.sums + np.array(fresh)
 
         bars, market_squares, products, squares = sums
-        total = np.add.reduce(bars)
-        if np.add.reduce(market_squares) <= _TINY * total:
+        total, total_squares = np.add.reduce(sums[:2], 1).tolist()
+        if total_squares <= _TINY * total:
             return MarketModelFit(history.row, sums, self.model)
-        variance = np.add.reduce(market_squares) / total
+        variance = total_squares / total
         # Each asset starts as an average one.
         betas = (products + PRIOR_OBSERVATIONS * variance) / (market_squares + PRIOR_OBSERVATIONS * variance)
         residuals = squares - betas * (2 * products - betas * market_squares)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.core.arrays import Array, Mask, Positions
-from blresearch.views.confidence.market_model import MarketModel
+from blresearch.views.confidence.market_model import MarketModel, summing_to_one
 from blresearch.views.confidence.skill import PRIOR_OBSERVATIONS
 from blresearch.views.forecasts.views import Views, ViewSet
 from blresearch.views.picks import Picks
@@ -35,7 +35,7 @@ class PaperTrade(NamedTuple):
     def unit_trades(self, models: Positions) -> Array:
         """The size of each trade that would buy these models' portfolios at a volatility of 1."""
         weights = self.weights[models]
-        return np.abs(weights) / np.linalg.norm(self.risk.whiten(weights), axis=1, keepdims=True)
+        return np.abs(weights) / np.sqrt(self.risk.variance(weights))[:, None]
 
     def surprises(self, returns: Array, years: float) -> Array:
         """The assets' excess `returns` over a period, less the prior's, over the turbulence of the period.
@@ -44,9 +44,20 @@ class PaperTrade(NamedTuple):
         √(N·years) times the information coefficient of its N forecasts.
         """
         surprises = returns - self.prior * years
-        spread = self.risk.solve(surprises, self.tradable).dot(surprises) / years
+        spread = float(self.risk.inverse(self.tradable).times(surprises).dot(surprises)) / years
         turbulence = (spread + PRIOR_OBSERVATIONS) / (np.count_nonzero(self.tradable) + PRIOR_OBSERVATIONS)
         return surprises / turbulence**0.5
+
+
+class _Date(NamedTuple):
+    """One date's statistics of the paper portfolios, under the market model."""
+
+    covariances: Array
+    held: Mask
+    lagged: Array
+    """Each one's covariance with the last date's."""
+    repeated: Mask
+    """Which have been held on two dates or more."""
 
 
 class PaperPortfolios:
@@ -60,7 +71,8 @@ class PaperPortfolios:
         self._memory = max(_MEMORY_YEARS / holding_years, PRIOR_OBSERVATIONS)  # In dates.
         self._most_persistent = max(1 - holding_years / _MEMORY_YEARS, 0)
         self._dates, self._usual = np.zeros((2, models))
-        self._bets: Array | float = 0.0
+        self._bets: Array | None = None
+        self._unsummed: list[_Date] = []
         self._variances = np.zeros(models)
         self._products, self._squares = np.zeros((2, models, models))
         self._lagged = np.zeros((2, models))  # Covariances with the last portfolio, and mean variances.
@@ -73,25 +85,35 @@ class PaperPortfolios:
         """Today's portfolios. All arrays cover the whole market."""
         tilts = _paper_tilts(len(self.scales), forecasts, prior, risk, tradable)
         if self._fully_invested:
-            tilts = _balanced(tilts, risk.solve(np.ones(len(prior)), tradable))
+            tilts = _balanced(tilts, risk.inverse(tradable).least_variance)
         bets = risk.whiten(tilts)
         sizes = np.sqrt(np.vecdot(bets, bets))
         held = sizes > _NO_TILT
         # A large tilt comes down to unit risk, and one that is smaller than usual stays small.
         self._dates += held
         counted = np.where(self._usual > 0, np.minimum(sizes, _WILD * self._usual), sizes)
-        self._usual += held * (counted - self._usual) / self._dates.clip(1, self._memory)
+        self._usual += held * (counted - self._usual) / np.minimum(np.maximum(self._dates, 1), self._memory)
         self.scales = np.where(held, np.maximum(sizes, self._usual), np.inf)
-        bets /= self.scales[:, None]
-        variances = (sizes / self.scales) ** 2
+        scales = self.scales[:, None]
+        bets /= scales
+        lagged = np.zeros(len(bets)) if self._bets is None else np.vecdot(bets, self._bets)
+        self._unsummed.append(_Date(bets.dot(bets.T), held, lagged, self._dates > 1))
+        self._bets = bets
+        return PaperTrade(tilts / scales, held, prior, risk, tradable)
 
-        kept = 0.5 ** (1 / self._memory)
-        self._products = kept * self._products + bets.dot(bets.T)
-        self._squares = kept * self._squares + variances[:, None] * held
-        lagged = np.add.reduce(bets * self._bets, 1), (variances + self._variances) / 2 * (self._dates > 1)
-        self._lagged = kept * self._lagged + lagged
-        self._bets, self._variances = bets, variances
-        return PaperTrade(tilts / self.scales[:, None], held, prior, risk, tradable)
+    def _sum_up(self) -> None:
+        """Bring the fading sums up to date. They are read far less often than the portfolios trade."""
+        if not self._unsummed:
+            return
+        covariances, held, lagged, repeated = map(np.array, zip(*self._unsummed, strict=True))
+        decay = 0.5 ** (np.arange(len(held), -1, -1) / self._memory)
+        kept, added = decay[0], decay[1:]
+        variances = np.concatenate([self._variances[None], covariances.diagonal(0, 1, 2)])
+        both_dates = (variances[1:] + variances[:-1]) / 2 * repeated
+        self._products = kept * self._products + covariances.T.dot(added)
+        self._squares = kept * self._squares + (variances[1:].T * added).dot(held)
+        self._lagged = kept * self._lagged + (added.dot(lagged), added.dot(both_dates))
+        self._variances, self._unsummed = variances[-1], []
 
     @property
     def correlations(self) -> Array:
@@ -99,9 +121,10 @@ class PaperPortfolios:
 
         Each pair is compared on the dates that both have, so a late start does not hide a likeness.
         """
+        self._sum_up()
         correlations = self._products / np.sqrt(self._squares * self._squares.T + _TINY)
         correlations.flat[:: len(correlations) + 1] = 1.0
-        return correlations.clip(0, 1)
+        return np.minimum(np.maximum(correlations, 0), 1)
 
     @property
     def persistence(self) -> Array:
@@ -109,7 +132,8 @@ class PaperPortfolios:
 
         Even a forecast that never changes is retraded as weights and risks drift, which sets a ceiling.
         """
-        return (self._lagged[0] / (self._lagged[1] + _TINY)).clip(0, self._most_persistent)
+        self._sum_up()
+        return np.minimum(np.maximum(self._lagged[0] / (self._lagged[1] + _TINY), 0), self._most_persistent)
 
 
 class Tilts(NamedTuple):
@@ -124,7 +148,21 @@ class Tilts(NamedTuple):
 
 
 def tilts_of(views: Sequence[ViewSet], market: MarketModel, prior: Prior, fully_invested: bool) -> Tilts:
-    """Each model's tilts. Those that cover most assets share one solve, with their gaps filled from S."""
+    """Each model's tilts."""
+    everything = np.ones(len(prior.mean), bool)
+    if all(each.picks.everything for each in views):  # With P = I, they are S⁻¹(Q − Π) and Σ⁻¹(Q − Π).
+        implied = np.array([each.surprise(prior.mean) for each in views])
+        paper, hedged = market.inverse(everything).times(implied), prior.risk.solve(implied.T).T
+    else:
+        paper, implied, hedged = _tilts_with_gaps(views, market, prior)
+    if fully_invested:
+        paper = _balanced(paper, market.inverse(everything).least_variance)
+        hedged = _balanced(hedged, summing_to_one(prior.risk.solve(everything.astype(float))))
+    return Tilts(paper, implied, hedged)
+
+
+def _tilts_with_gaps(views: Sequence[ViewSet], market: MarketModel, prior: Prior) -> Tilts:
+    """Models that cover most assets share one solve, with their gaps filled from S."""
     shape = len(views), len(prior.mean)
     surprises, covered, narrow = np.zeros(shape), np.zeros(shape, bool), {}
     for place, each in enumerate(views):
@@ -134,7 +172,7 @@ def tilts_of(views: Sequence[ViewSet], market: MarketModel, prior: Prior, fully_
             surprises[cells], covered[cells] = surprise, True
         if picks.weights is not None or 2 * len(surprise) <= shape[1]:
             narrow[place] = picks, surprise
-    paper = market.solve(surprises, covered)
+    paper = market.inverse(covered).times(surprises)
     for place, (picks, surprise) in narrow.items():
         if picks.weights is not None:
             paper[place] = market.basket_tilt(picks.weights, surprise)
@@ -145,16 +183,12 @@ def tilts_of(views: Sequence[ViewSet], market: MarketModel, prior: Prior, fully_
         hedged[:] = certain_tilt(prior.cache, picks, picks.of(implied.T)).T
     for place, (picks, surprise) in narrow.items():
         hedged[place] = certain_tilt(prior.cache, picks, surprise)
-    if fully_invested:
-        ones = np.ones(shape[1])
-        paper = _balanced(paper, market.solve(ones, ones > 0))
-        hedged = _balanced(hedged, certain_tilt(prior.cache, Picks(prior.risk), ones))
     return Tilts(paper, implied, hedged)
 
 
 def _balanced(tilts: Array, least_variance: Array) -> Array:
     """Each tilt less its net weight in the portfolio of least variance: the best way to sum to zero."""
-    return tilts - np.add.reduce(tilts, 1, keepdims=True) * (least_variance / (least_variance.sum() or 1))
+    return tilts - np.add.reduce(tilts, 1, keepdims=True).dot(least_variance[None])
 
 
 def _paper_tilts(
@@ -168,7 +202,7 @@ def _paper_tilts(
         else:
             baskets[source] = views
     covered = (surprises == surprises) & tradable
-    tilts = risk.solve(np.where(covered, surprises, 0.0), covered)
+    tilts = risk.inverse(covered).times(np.where(covered, surprises, 0.0))
     if baskets:
         assets = tradable.nonzero()[0]
         risk, prior = risk.subset(assets), prior[assets]

@@ -9,6 +9,7 @@ import itertools
 
 import daqp
 import numpy as np
+from scipy.linalg.lapack import dsyev
 
 from blresearch.core.arrays import Array, Mask
 
@@ -35,6 +36,7 @@ _TINY = 1e-300
 # The grid of annual Sharpe ratios, before costs, on which beliefs are held: −2.6 to 7, and densest near 0.
 _SHARPES = 0.2 * np.sinh(0.25 * np.arange(-13, 18))
 _NO_SKILL = _SHARPES == 0
+_HAZARDS = _ENDING_RATE * _SHARPES.clip(0)
 
 
 def _normalised(odds: Array) -> Array:
@@ -65,54 +67,47 @@ class SkillFilter:
 
     Parameters
     ----------
-    priors
-        Series by population by Sharpe ratio of the grid: the probabilities before any record.
-    log_odds
-        The logarithm of each population's prior odds.
+    prior_sharpes
+        For each model, the Sharpe ratio that is expected of it, or NaN if it is drawn from the population.
+    prior_years
+        Those ratios are as precise as ones that were measured over this many years.
     half_life
         The age, in years, at which a result counts half.
+    blends
+        How many blends of models follow the models in the series. Each is judged alone.
     """
 
-    def __init__(self, priors: Array, log_odds: Array, half_life: float) -> None:
-        self._priors, self._log_odds, self._half_life = priors, log_odds, half_life
+    def __init__(
+        self, prior_sharpes: Array, prior_years: float, half_life: float = np.inf, blends: int = 0
+    ) -> None:
+        # Series by population by Sharpe ratio. A series with a prior of its own has it in every population.
+        self._models = len(prior_sharpes)
+        priors = np.tile(_POPULATIONS, (self._models + blends, 1, 1))
+        for model in np.flatnonzero(~np.isnan(prior_sharpes)):
+            priors[model] = _on_grid(np.exp(-prior_years * (_SHARPES - prior_sharpes[model]) ** 2 / 2))
+        priors[self._models :] = _on_grid((1 + ((_SHARPES - _BLEND_CENTRE) / _BLEND_SCALE) ** 2 / 2) ** -1.5)
+        self._priors, self._half_life = priors, half_life
         self._beliefs, self._log_likelihoods = priors.copy(), np.zeros(priors.shape[:2])
         self._sums = np.zeros((4, len(priors)))  # Of the payoffs, their annual squares, years and periods.
         self.volatilities = np.ones(len(priors))
         """The annual volatility of each series' payoffs, which was meant to be about 1."""
 
-    @classmethod
-    def of_models(cls, prior_sharpes: Array, prior_years: float, half_life: float = np.inf) -> "SkillFilter":
-        """For models that are drawn from one population, but for those with `prior_sharpes`.
-
-        Those are NaN for the others, and are as precise as ratios that were measured over `prior_years`.
-        """
-        priors = np.tile(_POPULATIONS, (len(prior_sharpes), 1, 1))
-        for model in np.flatnonzero(~np.isnan(prior_sharpes)):
-            priors[model] = _on_grid(np.exp(-prior_years * (_SHARPES - prior_sharpes[model]) ** 2 / 2))
-        return cls(priors, _LOG_ODDS, half_life)
-
-    @classmethod
-    def of_blends(cls, count: int, half_life: float = np.inf) -> "SkillFilter":
-        """For some blends of models, each of which is judged alone."""
-        prior = _on_grid((1 + ((_SHARPES - _BLEND_CENTRE) / _BLEND_SCALE) ** 2 / 2) ** -1.5)
-        return cls(np.tile(prior, (count, 1, 1)), np.zeros(1), half_life)
-
     def add(self, payoffs: Array, held: Mask, years: Array) -> None:
         """Take in some periods, whose lengths are `years`. The other arrays are period by series."""
         self._forget(np.add.reduce(years))
-        earned, length = np.add.reduce(payoffs), years @ held
-        self._sums += (earned, (1 / years) @ payoffs**2, length, np.add.reduce(held))
+        earned, length = np.add.reduce(payoffs), years.dot(held)
+        self._sums += (earned, (1 / years).dot(payoffs**2), length, np.add.reduce(held))
         self.volatilities = _volatilities(*self._sums)
 
         # Over T years, payoffs of unit volatility and Sharpe ratio s sum to a normal: mean sT and variance T.
         logs = _SHARPES * ((earned / self.volatilities)[:, None] - _SHARPES * length[:, None] / 2)
-        self._beliefs *= np.exp(logs.clip(-300, 300))[:, None]
+        self._beliefs *= np.exp(np.minimum(np.maximum(logs, -300), 300))[:, None]
         likelihoods = np.add.reduce(self._beliefs, -1)
         self._log_likelihoods += np.log(likelihoods)
         self._beliefs /= likelihoods[..., None]
 
         # Skill changes only while a model has views, so one that starts late starts as the others did.
-        ended = self._beliefs * -np.expm1(-_ENDING_RATE * length[:, None] * _SHARPES.clip(0))[:, None]
+        ended = self._beliefs * -np.expm1(-length[:, None, None] * _HAZARDS)
         self._beliefs += np.add.reduce(ended, -1, keepdims=True) * _NO_SKILL - ended
         self._beliefs += -np.expm1(-_REDRAW_RATE * length)[:, None, None] * (self._priors - self._beliefs)
 
@@ -128,8 +123,8 @@ class SkillFilter:
 
         `shares` are those of `model_shares`, so that copies are not independent evidence of the population.
         """
-        logs = self._log_odds + np.add.reduce(shares * self._log_likelihoods.T, 1)
-        return self._beliefs @ _SHARPES @ _normalised(np.exp(logs - logs.max()))
+        logs = _LOG_ODDS + np.add.reduce(shares * self._log_likelihoods[: self._models].T, 1)
+        return self._beliefs.dot(_SHARPES).dot(_normalised(np.exp(logs - np.maximum.reduce(logs))))
 
 
 def _volatilities(earned: Array, squares: Array, years: Array, periods: Array) -> Array:
@@ -157,7 +152,7 @@ def best_mix(sharpes: Array, correlations: Array) -> Array:
         return np.ones(1)
     shares = model_shares(correlations)
     # Correlations from unequal records can be inconsistent, and the ridge then also makes up for that.
-    lowest = np.linalg.eigvalsh(correlations * np.sqrt(shares * shares[:, None]))[0] if size > 2 else 0
+    lowest = dsyev(correlations * np.sqrt(shares * shares[:, None]), compute_v=0)[0][0]
     risks = daqp.solve(
         correlations + np.diag((_RIDGE - min(lowest, 0)) / shares),
         -sharpes / sharpes.max(),
@@ -167,4 +162,4 @@ def best_mix(sharpes: Array, correlations: Array) -> Array:
         primal_tol=1e-14,
     )[0]
     risks = np.where(risks > 1e-13, risks, 0.0)
-    return risks / np.sqrt(risks @ correlations @ risks)
+    return risks / np.sqrt(risks.dot(correlations).dot(risks))

@@ -127,17 +127,16 @@ class _Today(NamedTuple):
 
 
 class _Payoffs(NamedTuple):
-    """What one period paid, and which portfolios were held in it."""
+    """What one period paid the models and then the blends, and which of those were held in it."""
 
-    of_models: Array
-    models_held: Mask
-    of_blends: Array
-    blends_held: Mask
+    payoffs: Array
+    held: Mask
     years: float
 
 
 # The portfolios of the blend that have records: the whole, and its halves under the market model and under Σ.
-_WHOLE, _HALVES, _BLENDS = 0, slice(1, 3), 3
+# They are counted from the end, as they follow the models' in the filter.
+_WHOLE, _HALVES, _BLENDS = -3, slice(-2, None), 3
 
 
 class _Record(Learner):
@@ -151,8 +150,8 @@ class _Record(Learner):
         count, per_year = len(prior_sharpes), trading.periods_per_year
         half_life = np.inf if rule.half_life is None else to_bars(rule.half_life, per_year) / per_year
         self._least_bars = 0 if rule.min_record is None else to_bars(rule.min_record, per_year)
-        self._models = SkillFilter.of_models(prior_sharpes, rule.prior_years or _PRIOR_YEARS, half_life)
-        self._blends = SkillFilter.of_blends(_BLENDS, half_life)
+        self._has_minimum = bool(self._least_bars or rule.min_periods)
+        self._skill = SkillFilter(prior_sharpes, rule.prior_years or _PRIOR_YEARS, half_life, _BLENDS)
         self._market = UNFITTED
         self._paper = PaperPortfolios(count, trading.holding_years, trading.fully_invested)
         self._periods: Periods[tuple[PaperTrade, Array]] = Periods(trading.lag)
@@ -163,26 +162,20 @@ class _Record(Learner):
         self._bars, self._ended = np.zeros((2, count))  # Each model's record, in bars and in periods.
         # The sum of the blend's squared convictions, and their count.
         self._claimed = self._blend_dates = _TINY
-        self._mixes: dict[bytes, _Mix | None] = {}  # By which models are ready, until the next review.
+        self._mixes: dict[tuple[bool, ...], _Mix | None] = {}  # By who is ready, until the next review.
 
     def learn(self, forecasts: dict[int, Views], prior: EarlyPrior, context: DecisionContext) -> None:
         history = context.history
         self._open_period(None)  # The last date's, if it had no prior.
         for (trade, blends), (returns, bars) in self._periods.ended(context):
             years = len(bars) / history.periods_per_year
-            surprises = trade.surprises(returns, years)
-            self._unreviewed.append(
-                _Payoffs(
-                    trade.weights.dot(surprises),
-                    trade.held,
-                    blends.dot(surprises),
-                    np.add.reduce(blends != 0, 1) > 0,
-                    years,
-                )
-            )
+            portfolios = np.concatenate([trade.weights, blends])
+            payoffs = portfolios.dot(trade.surprises(returns, years))
+            self._unreviewed.append(_Payoffs(payoffs, np.logical_or.reduce(portfolios, 1), years))
             self._unreviewed_years += years
-            self._bars += len(bars) * trade.held
-            self._ended += trade.held
+            if self._has_minimum:
+                self._bars += len(bars) * trade.held
+                self._ended += trade.held
         due = self._unreviewed_years >= _REVIEW_YEARS
         if due:
             self._review()
@@ -200,26 +193,26 @@ class _Record(Learner):
         views, market = [sets[source] for source in sources], market.subset(assets)
         tilts = tilts_of(views, market, prior, self._trading.fully_invested)
         multiples = mix.stakes / self._paper.scales[mix.models]
-        halves = np.array([multiples @ tilts.paper, multiples @ tilts.hedged])
-        conviction = float(np.linalg.norm(market.whiten(halves[:1])))  # Today's risk, where 1 is usual.
+        halves = np.array([multiples.dot(tilts.paper), multiples.dot(tilts.hedged)])
+        conviction = float(market.variance(halves[0])) ** 0.5  # Today's risk, where 1 is usual.
         if conviction < _CANCELLED:
             return []
 
         # The paper portfolio is right if the models forecast what assets have in common, and the tilt under Σ
         # if they forecast what sets assets apart. Each gets the same risk, by what it has really had.
-        covariance = halves @ (prior.risk @ halves.T)
+        covariance = halves.dot(prior.risk @ halves.T)
         units = conviction / np.sqrt(covariance.diagonal() + _TINY)
-        parts = units / self._blends.volatilities[_HALVES]
-        parts *= conviction / (parts @ covariance @ parts + _TINY) ** 0.5
+        parts = units / self._skill.volatilities[_HALVES]
+        parts *= conviction / (parts.dot(covariance).dot(parts) + _TINY) ** 0.5
         if on_record is not None:  # It replaces the paper blend.
-            on_record[:] = 0.0
-            on_record[_WHOLE, assets], on_record[_HALVES, assets] = parts @ halves, units[:, None] * halves
+            on_record.fill(0.0)
+            on_record[:, assets] = np.concatenate([parts.dot(halves)[None], units[:, None] * halves])
         if mix.sharpe <= 0:
             return []
 
         # A portfolio's best stake is its Sharpe ratio over its volatility. Realised returns would regress on
         # its alphas with a slope of 1 at a stake of its mean payoff over the variance that Σ claimed for it.
-        volatility = float(self._blends.volatilities[_WHOLE])
+        volatility = float(self._skill.volatilities[_WHOLE])
         stake = min(min(mix.sharpe, _LARGEST_SIZE) / volatility, _LARGEST_SIZE / conviction)
         true_stake = mix.sharpe * volatility * self._blend_dates / self._claimed
         # Alphas that are a fraction of the true ones are set against that fraction of the costs. A forecast
@@ -231,9 +224,7 @@ class _Record(Learner):
         return list(map(Trust, sources, picks, staked / confidences[:, None], confidences.tolist()))
 
     def _review(self) -> None:
-        payoffs, held, of_blends, blends_held, years = map(np.array, zip(*self._unreviewed, strict=True))
-        self._models.add(payoffs, held, years)
-        self._blends.add(of_blends, blends_held, years)
+        self._skill.add(*map(np.array, zip(*self._unreviewed, strict=True)))
         self._unreviewed, self._unreviewed_years, self._mixes = [], 0.0, {}
 
     def _open_period(self, prior: Prior | None) -> Array | None:
@@ -246,11 +237,13 @@ class _Record(Learner):
             return None
         (forecasts, early, history, costs), self._waiting = self._waiting, None
         trade = self._paper.trade(forecasts, _whole_prior(prior, early, market), market, history.tradable)
-        ready = trade.held & (self._bars >= self._least_bars) & (self._ended >= self._rule.min_periods)
+        ready = trade.held
+        if self._has_minimum:
+            ready = ready & (self._bars >= self._least_bars) & (self._ended >= self._rule.min_periods)
         self._today, blends = _Today(trade, ready, costs), np.zeros((_BLENDS, len(trade.prior)))
         if (mix := self._mix(forecasts)) is not None:
-            blends[_WHOLE] = mix.stakes @ trade.weights[mix.models]
-            self._claimed += float(np.add.reduce(market.whiten(blends[:1])[0] ** 2))
+            blends[_WHOLE] = blend = mix.stakes.dot(trade.weights.take(mix.models, 0))
+            self._claimed += float(market.variance(blend))
             self._blend_dates += 1
         self._periods.open(history.row, (trade, blends))
         return blends
@@ -259,32 +252,32 @@ class _Record(Learner):
         """The blend of those of the `present` models that are ready, if any of them is expected to pay."""
         if self._today is None:
             return None
-        ready = self._today.ready & [model in present for model in range(len(self._has_prior))]
-        if (key := ready.tobytes()) not in self._mixes:
-            self._mixes[key] = self._best_mix(ready, self._today)
-        return self._mixes[key]
+        ready = tuple(own and model in present for model, own in enumerate(self._today.ready.tolist()))
+        if ready not in self._mixes:
+            self._mixes[ready] = self._best_mix(np.array(ready), self._today)
+        return self._mixes[ready]
 
     def _best_mix(self, ready: Mask, today: _Today) -> _Mix | None:
         correlations = self._paper.correlations
-        sharpes = self._models.sharpes(model_shares(correlations))
-        models = (ready & (sharpes > 0)).nonzero()[0]
+        every = self._skill.sharpes(model_shares(correlations))
+        models = (ready & (every[:-_BLENDS] > 0)).nonzero()[0]
         if not len(models):
             return None
-        sharpes, correlations = sharpes[models], correlations[models[:, None], models]
-        volatilities, persistence = self._models.volatilities[models], self._paper.persistence[models]
+        sharpes, correlations = every[models], correlations.take(models, 0).take(models, 1)
+        volatilities, persistence = self._skill.volatilities[models], self._paper.persistence[models]
         # When a trade takes several periods to pay for itself, a forecast that fades sooner counts for less
         # (Gârleanu and Pedersen, 2013). This sets the proportions only: the optimiser pays the costs.
         size = 1 / DEFAULT_RISK_AVERSION
         costs = np.add.reduce(today.costs.of_trades(size * today.trade.unit_trades(models)), 1) / size
         payback = costs / (volatilities * sharpes.max() * self._trading.holding_years)
         risks = best_mix(sharpes / (1 + payback * (1 - persistence)), correlations)
-        variance_shares, believed = risks * (correlations @ risks), self._has_prior[models]
+        variance_shares, believed = risks * correlations.dot(risks), self._has_prior[models]
         # The best of many records flatters, so the blend is sized by its own. A stated belief needs no such
         # check, as it was not picked for its record.
-        learnt = variance_shares[~believed].sum() * self._blends.sharpes()[_WHOLE]
+        learnt = variance_shares.dot(~believed) * every[_WHOLE]
         stakes, kept = risks / volatilities, risks > 0
-        stakes /= np.sqrt(stakes @ correlations @ stakes)
-        sharpe, lasting = risks[believed] @ sharpes[believed] + learnt, variance_shares @ persistence
+        stakes /= np.sqrt(stakes.dot(correlations).dot(stakes))
+        sharpe, lasting = risks.dot(sharpes * believed) + learnt, variance_shares.dot(persistence)
         return _Mix(models[kept], stakes[kept], float(sharpe), float(lasting))
 
 
@@ -294,8 +287,9 @@ def _confidences(staked: Array, tilts: Tilts) -> Array:
     Views that are too timid for their record go further than all the way, but cannot take more than all of
     the prior's uncertainty.
     """
-    moved, claimed = (np.maximum(np.vecdot(each, tilts.implied), _TINY) for each in (staked, tilts.hedged))
-    return moved / claimed / max(np.add.reduce(moved / claimed), 1.0)
+    moved, claimed = np.vecdot(staked, tilts.implied), np.vecdot(tilts.hedged, tilts.implied)
+    shares = np.maximum(moved, _TINY) / np.maximum(claimed, _TINY)
+    return shares / max(np.add.reduce(shares), 1.0)
 
 
 def _whole_prior(prior: Prior | None, early: EarlyPrior, market: MarketModel) -> Array:

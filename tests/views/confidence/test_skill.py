@@ -109,7 +109,7 @@ def after(belief, payoffs):
 
 def filtered(sharpes, years=10, **settings):
     payoffs = payoffs_with(sharpes, years, **settings)
-    return after(SkillFilter.of_models(np.full(payoffs.shape[1], np.nan), 10), payoffs)
+    return after(SkillFilter(np.full(payoffs.shape[1], np.nan), 10), payoffs)
 
 
 GRID = 0.2 * np.sinh(np.arange(-13, 18) / 4)
@@ -152,14 +152,17 @@ def test_the_filter_follows_the_documented_method(sharpes, volatility, half_life
     for typical, share in itertools.product((0.3, 0.6, 1.2, 2.4), (0.05, 0.3, 0.9)):
         working, losing = (on_grid(maxwell.pdf(side * GRID, scale=typical / 3**0.5)) for side in (1, -1))
         populations.append((1 / typical, share * working + (1 - share) * (losing + 9 * (GRID == 0)) / 10))
-    models = SkillFilter.of_models(np.full(len(sharpes), np.nan), 10, half_life)
+    models = SkillFilter(np.full(len(sharpes), np.nan), 10, half_life)
     np.testing.assert_allclose(after(models, payoffs), plain_sharpes(payoffs, populations, half_life))
-    blends, alone = SkillFilter.of_blends(len(sharpes), half_life), [(1, on_grid(t.pdf(GRID, 2, 0.15, 0.2)))]
+    blends, alone = (
+        SkillFilter(np.empty(0), 10, half_life, len(sharpes)),
+        [(1, on_grid(t.pdf(GRID, 2, 0.15, 0.2)))],
+    )
     np.testing.assert_allclose(after(blends, payoffs), plain_sharpes(payoffs, alone, half_life))
 
 
 def test_a_stated_belief_is_updated_as_a_normal_prior_is():
-    belief = SkillFilter.of_models(np.array([0.6, np.nan]), 10)
+    belief = SkillFilter(np.array([0.6, np.nan]), 10)
     assert belief.sharpes()[0] == pytest.approx(0.6, abs=0.01)
     # Two years at -0.6 beside a belief that is worth ten, less a little for skill that may have ended.
     assert after(belief, payoffs_with([-0.6, 3], 2))[0] == pytest.approx((10 * 0.6 - 2 * 0.6) / 12, abs=0.04)
@@ -189,7 +192,7 @@ def test_skill_is_followed_when_it_moves():
 
 @pytest.mark.parametrize("payoff", [1e6, 1e-9, 0.0, -1e6])
 def test_an_absurd_record_stays_finite(payoff):
-    found = after(SkillFilter.of_models(np.full(2, np.nan), 10), np.tile([payoff, 0.01], (600, 1)))
+    found = after(SkillFilter(np.full(2, np.nan), 10), np.tile([payoff, 0.01], (600, 1)))
     assert np.isfinite(found).all()
 
 
