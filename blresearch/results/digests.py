@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from blresearch.core.arrays import Mask
 from blresearch.market import Panel
 from blresearch.results.run import Run
 from blresearch.results.schemas import make, plain
@@ -40,7 +41,9 @@ def _tables(panel: Panel, without: Collection[str]) -> Iterator[pa.Table]:
         yield make("data_digests", len(digest), columns)
 
 
-def lone_assets(digest_moves: Any, locator_moves: Any, assets: Iterable[Hashable]) -> list[str | None]:
+def changed_assets(
+    digest_moves: NDArray[np.int64], locator_moves: NDArray[np.int64], assets: Iterable[Hashable]
+) -> list[str | None]:
     """For each date that changed, the asset whose cell explains all of the change, if there is one."""
     names = np.array([str(asset) for asset in assets], object)
     keys, digests, locators = _keys(names), digest_moves.view(np.uint64), locator_moves.view(np.uint64)
@@ -71,7 +74,7 @@ def _keys(names: Iterable[Hashable], without: Collection[str] = ()) -> Hashes:
     return pd.util.hash_array(texts) * ~pd.Index(texts).isin(without)
 
 
-def _sums(values: NDArray[Any], keys: Hashes, known: Any = None) -> Hashes:
+def _sums(values: NDArray[Any], keys: Hashes, known: Mask | None = None) -> Hashes:
     """The digests and the locators of the rows. NaN is unknown, as is zero among flags and counts."""
     sums, step = np.empty((2, len(values)), np.uint64), max(_CHUNK_CELLS // len(keys), 1)
     for rows in (slice(start, start + step) for start in range(0, len(values), step)):

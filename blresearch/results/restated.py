@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch.market import Panel
-from blresearch.results.digests import digest_frame, lone_assets
+from blresearch.results.digests import changed_assets, digest_frame
 from blresearch.results.record import Record
 
 _ROUNDING = 1e-13  # Stored returns are excess returns plus cash, which leaves this much noise.
@@ -100,5 +100,5 @@ def _changed_returns(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
 def _located(old: pd.DataFrame, new: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
     changed = changed_digests(old, new)
     moves = ((changed[f"{sum_}_new"] - changed[f"{sum_}_old"]).to_numpy() for sum_ in ("digest", "locator"))
-    assets = lone_assets(next(moves), next(moves), names)
+    assets = changed_assets(next(moves), next(moves), names)
     return changed[["series", "date"]].assign(asset=assets, change=np.nan).astype(_COLUMNS)

@@ -51,7 +51,7 @@ class RateLimit(Outage):
     first_wait = 4.0
 
 
-def patiently(request: Callable[[], T]) -> T:
+def with_retries(request: Callable[[], T]) -> T:
     """Call `request`, doubling the wait after each `Outage`: 15 s in all, or 60 s for a `RateLimit`."""
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(Outage),

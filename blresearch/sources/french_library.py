@@ -11,7 +11,7 @@ import pandas as pd
 from blresearch.core.errors import DataError
 from blresearch.core.units import PERCENT
 from blresearch.market import Event
-from blresearch.sources.downloads import Outage, RateLimit, cache_folder, patiently, store
+from blresearch.sources.downloads import Outage, RateLimit, cache_folder, store, with_retries
 from blresearch.sources.french_file import MAX_BYTES, FrenchFile, parse_file, read_file
 
 URL = "https://mba.tuck.dartmouth.edu/pages/faculty/ken.french/ftp/"
@@ -32,8 +32,7 @@ class Library:
 
     def within_reach(self, name: str) -> bool:
         """Whether a data set can be had without making an offline load go online."""
-        cached = cache_folder("french") / f"{name}_CSV.zip"
-        return self._online or self._in_folders(name) is not None or cached.exists()
+        return self._online or self._in_folders(name) is not None or _cache_path(name).exists()
 
     def open(self, dataset: str | Path) -> FrenchFile:
         """The file at a path, or the data set of that name."""
@@ -51,7 +50,7 @@ class Library:
         return None
 
     def _through_cache(self, name: str) -> FrenchFile:
-        path = cache_folder("french") / f"{name}_CSV.zip"
+        path = _cache_path(name)
         kept = None
         if path.exists():
             try:
@@ -62,7 +61,7 @@ class Library:
         if kept and not self.refresh:
             return kept
         try:
-            content = patiently(lambda: _download(name))
+            content = with_retries(lambda: _download(name))
         except Outage as outage:
             state = "The cached copy is unchanged. " if kept else ""
             raise DataError(
@@ -76,6 +75,10 @@ class Library:
             store(path.parent / "vintages" / vintage / path.name, earlier)
         store(path, content)
         return fresh
+
+
+def _cache_path(name: str) -> Path:
+    return cache_folder("french") / f"{name}_CSV.zip"
 
 
 def _download(name: str) -> bytes:

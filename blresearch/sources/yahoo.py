@@ -16,7 +16,7 @@ from blresearch.market.checks import bounded
 from blresearch.sources.base import Source
 from blresearch.sources.universe import read_universe, tickers_or_path
 from blresearch.sources.yahoo_client import CURRENCY, Download
-from blresearch.sources.yahoo_fetch import Fetcher, Item
+from blresearch.sources.yahoo_fetch import CacheKey, Fetcher
 from blresearch.sources.yahoo_repair import extreme_moves, repair
 from blresearch.sources.yahoo_units import (
     adjusted_shares,
@@ -102,14 +102,14 @@ class Yahoo(Source):
         for code, rates in per_dollar.items():
             events += stale_rates(within(rates, self.start, end), code, end)
         for symbol in symbols:
-            record = fetcher.records[Item("prices", symbol)]
+            record = fetcher.records[CacheKey("prices", symbol)]
             bars = self._checked_bars(record, symbol, end, events)
             factor = self._conversion(record.currency, bars.index, per_dollar)
             if factor.hasnans:
                 detail = f"It is left out until Yahoo has a rate from {record.currency} to {self.currency}."
                 events.append(Event(bars.index[0], "no_exchange_rate", symbol, detail))
             prices[symbol] = bars["adjusted"] * factor
-            if (counts := fetcher.records.get(Item("shares", symbol))) and len(counts.table):
+            if (counts := fetcher.records.get(CacheKey("shares", symbol))) and len(counts.table):
                 reported = adjusted_shares(counts.table["shares"], record.table["split"])
                 shares = confirmed_shares(reported)
                 events += held_counts(within(reported / shares, self.start, end), symbol)
@@ -145,7 +145,7 @@ class Yahoo(Source):
         lines = []
         for (kind, symbol), record in fetcher.records.items():
             if kind == "prices":
-                counts = fetcher.records.get(Item("shares", symbol))
+                counts = fetcher.records.get(CacheKey("shares", symbol))
                 since = (
                     f", caps from {counts.table.index[0]:%Y-%m-%d}" if counts and len(counts.table) else ""
                 )
@@ -169,25 +169,27 @@ class Yahoo(Source):
         symbols = read_universe(self.tickers) if isinstance(self.tickers, Path) else self.tickers
         fetcher = Fetcher(last_day(self.end) if self.end else None, self.refresh)
         bill = [_BILL] if self.cash_rate is None else []
-        prices = [Item("prices", symbol) for symbol in (*symbols, *bill)]
+        prices = [CacheKey("prices", symbol) for symbol in (*symbols, *bill)]
         # What else is needed depends on the prices. Where those are cached, it can join the same queue.
         fetcher.read(prices)
-        cached = tuple(symbol for symbol in symbols if Item("prices", symbol) in fetcher.records)
+        cached = tuple(symbol for symbol in symbols if CacheKey("prices", symbol) in fetcher.records)
         fetcher.obtain(prices + self._companions(cached, fetcher))
         fetcher.obtain(self._companions(symbols, fetcher))
         return symbols, fetcher
 
-    def _companions(self, symbols: tuple[str, ...], fetcher: Fetcher) -> list[Item]:
+    def _companions(self, symbols: tuple[str, ...], fetcher: Fetcher) -> list[CacheKey]:
         """The exchange rates and share counts that go with these prices."""
-        rates = [Item("prices", f"{code}=X") for code in self._currencies(symbols, fetcher)]
+        rates = [CacheKey("prices", f"{code}=X") for code in self._currencies(symbols, fetcher)]
         # A fund's size is not the market value of its asset class, so only stocks get caps.
-        stocks = [each for each in symbols if fetcher.records[Item("prices", each)].instrument == "EQUITY"]
-        return rates + [Item("shares", symbol) for symbol in stocks if self.caps]
+        stocks = [
+            each for each in symbols if fetcher.records[CacheKey("prices", each)].instrument == "EQUITY"
+        ]
+        return rates + [CacheKey("shares", symbol) for symbol in stocks if self.caps]
 
     def _currencies(self, symbols: tuple[str, ...], fetcher: Fetcher) -> list[str]:
         """The currencies whose rates against the dollar are needed."""
         quoted = {
-            symbol: major_unit(fetcher.records[Item("prices", symbol)].currency)[0] for symbol in symbols
+            symbol: major_unit(fetcher.records[CacheKey("prices", symbol)].currency)[0] for symbol in symbols
         }
         if unstated := [symbol for symbol, code in quoted.items() if not (len(code) == 3 and code.isalpha())]:
             raise DataError(f"Yahoo states no currency for {listing(unstated)}. Remove it from the tickers.")
@@ -249,7 +251,7 @@ def _bars(record: Download) -> pd.DataFrame:
 
 
 def _quotes(fetcher: Fetcher, symbol: str) -> pd.Series:
-    return _bars(fetcher.records[Item("prices", symbol)])["close"].dropna()
+    return _bars(fetcher.records[CacheKey("prices", symbol)])["close"].dropna()
 
 
 def _usable(bars: pd.DataFrame, symbol: str, events: list[Event]) -> pd.DataFrame:
@@ -278,7 +280,7 @@ def held_counts(ratios: pd.Series, symbol: str) -> list[Event]:
 
 def cached_without_volumes(symbols: pd.Index, fetcher: Fetcher) -> list[Event]:
     detail = "Its cached history has no volumes or dividends. Run `blresearch fetch --refresh`."
-    old = [symbol for symbol in symbols if "volume" not in fetcher.records[Item("prices", symbol)].table]
+    old = [symbol for symbol in symbols if "volume" not in fetcher.records[CacheKey("prices", symbol)].table]
     return [Event(None, "no_volumes", symbol, detail) for symbol in old]
 
 

@@ -24,7 +24,7 @@ from blresearch.core.errors import DataError, StorageError, listing
 from blresearch.core.storage import DRAFT, parquet_bytes
 from blresearch.market import Event
 from blresearch.sources import yahoo_client
-from blresearch.sources.downloads import Outage, RateLimit, cache_folder, patiently, store, unwritable
+from blresearch.sources.downloads import Outage, RateLimit, cache_folder, store, unwritable, with_retries
 from blresearch.sources.yahoo_client import Download, Refusal
 
 FORMAT = 1
@@ -100,7 +100,7 @@ def _checksum(symbol: str, facts: dict[str, Any], table: pd.DataFrame) -> str:
     return digest.hexdigest()
 
 
-class Item(NamedTuple):
+class CacheKey(NamedTuple):
     """One file of the cache."""
 
     kind: Kind
@@ -114,10 +114,10 @@ class Fetcher:
     end: pd.Timestamp | None
     refresh: bool
     events: list[Event] = field(default_factory=list)
-    records: dict[Item, Download] = field(default_factory=dict)
-    downloaded: set[Item] = field(default_factory=set)
+    records: dict[CacheKey, Download] = field(default_factory=dict)
+    downloaded: set[CacheKey] = field(default_factory=set)
 
-    def obtain(self, items: Sequence[Item]) -> None:
+    def obtain(self, items: Sequence[CacheKey]) -> None:
         """Add `items` to `records`. A symbol's prices must have been obtained before its shares.
 
         A load that needs no download makes none. One that does also renews the records that end before
@@ -131,13 +131,13 @@ class Fetcher:
                 self.read(wanted)
                 self._download_all(self._lacking(needed))
 
-    def read(self, items: Iterable[Item]) -> None:
+    def read(self, items: Iterable[CacheKey]) -> None:
         """Add to `records` those of `items` that the cache holds."""
         for item in items:
             if record := read_record(*item):
                 self.records[item] = record
 
-    def _lacking(self, items: list[Item]) -> list[Item]:
+    def _lacking(self, items: list[CacheKey]) -> list[CacheKey]:
         """What to download, oldest first: a refresh that is cut short and repeated gets further each time."""
         now = yahoo_client.now()
         absent = [item for item in items if item not in self.records]
@@ -152,8 +152,8 @@ class Fetcher:
                     online |= self.refresh or goal == self.end
         return absent + sorted(old, key=lambda item: self.records[item].fetched) if online else []
 
-    def _download_all(self, waiting: list[Item]) -> None:
-        failures: dict[Item, Exception] = {}
+    def _download_all(self, waiting: list[CacheKey]) -> None:
+        failures: dict[CacheKey, Exception] = {}
         outages = 0
         console = Console(stderr=True)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -163,7 +163,7 @@ class Fetcher:
                 item = waiting.pop(0)
                 progress.update(task, description=f"Yahoo {item.kind} {item.symbol:<10}")
                 try:
-                    self._keep(item, patiently(partial(self._download, item)))
+                    self._keep(item, with_retries(partial(self._download, item)))
                     outages = 0
                 except Refusal as refusal:
                     failures[item], outages = refusal, 0
@@ -174,13 +174,13 @@ class Fetcher:
         if failures:
             raise DataError(self._explain(failures, waiting))
 
-    def _download(self, item: Item) -> Download:
+    def _download(self, item: CacheKey) -> Download:
         kept = self.records.get(item)
         if item.kind == "shares":
             counts = yahoo_client.download_shares(item.symbol)
             # Counts are never back-adjusted, so those that Yahoo has since dropped still hold.
             counts = counts.combine_first(kept.table) if kept else counts
-            prices = self.records[Item("prices", item.symbol)]
+            prices = self.records[CacheKey("prices", item.symbol)]
             return replace(prices, table=counts, fetched=yahoo_client.now().isoformat())
         record = yahoo_client.download_prices(item.symbol)
         if kept:
@@ -189,10 +189,10 @@ class Fetcher:
                 raise Refusal(_SHORTER + f"{path_of(*item).parent}.")
         return record
 
-    def _is_damaged(self, item: Item) -> bool:
+    def _is_damaged(self, item: CacheKey) -> bool:
         return item not in self.records and path_of(*item).exists()
 
-    def _keep(self, item: Item, record: Download) -> None:
+    def _keep(self, item: CacheKey, record: Download) -> None:
         if self._is_damaged(item):
             detail = f"The cached {item.kind} were damaged, and were downloaded again."
             self.events.append(Event(None, "cache_repaired", item.symbol, detail))
@@ -200,8 +200,8 @@ class Fetcher:
         self.records[item] = record
         self.downloaded.add(item)
 
-    def _explain(self, failures: dict[Item, Exception], untried: list[Item]) -> str:
-        by_cause: dict[str, list[Item]] = {}
+    def _explain(self, failures: dict[CacheKey, Exception], untried: list[CacheKey]) -> str:
+        by_cause: dict[str, list[CacheKey]] = {}
         for item, failure in failures.items():
             template = (
                 _OUTAGE.replace("{cause}", str(failure)) if isinstance(failure, Outage) else str(failure)
@@ -221,5 +221,5 @@ class Fetcher:
         return "\n".join([*lines, "Whatever was downloaded is kept in the cache."])
 
 
-def _names(items: list[Item], most: int = 6) -> str:
+def _names(items: list[CacheKey], most: int = 6) -> str:
     return listing(dict.fromkeys(item.symbol for item in items), most)

@@ -1,4 +1,4 @@
-"""Forecasts from the assets' past means. An asset without the whole lookback gets no view."""
+"""Forecasts from the assets' past means. An asset without the whole window or lookback gets no view."""
 
 import numpy as np
 

@@ -84,7 +84,7 @@ class MarketCap(BenchmarkRule):
         return self.fully_invested(members, caps)
 
 
-class _Schedule(NamedTuple):
+class _DatedWeights(NamedTuple):
     weights: Array
     """Each stated row, over the market's assets."""
     rows: Positions
@@ -156,14 +156,14 @@ class FixedWeights(BenchmarkRule):
                 return row
         return None
 
-    def _schedule(self, panel: Panel) -> _Schedule:
+    def _schedule(self, panel: Panel) -> _DatedWeights:
         table = self._table.fillna(0.0)
         values = table.to_numpy(float)
         values = values / divisors(values, self.normalize, typed=True)[:, None]
         held = [name in panel.assets or str(name).strip().casefold() != "cash" for name in table.columns]
         weights = np.zeros((len(table), len(panel.assets)))
         weights[:, panel.assets.locate(table.columns[held], "the fixed weights")] = values[:, held]
-        return _Schedule(weights, as_of(table.index, panel).rows)
+        return _DatedWeights(weights, as_of(table.index, panel).rows)
 
 
 def _legs_made_whole(present: Array, stated: Array) -> Array:
