@@ -11,15 +11,12 @@ import typer
 
 import blresearch
 from blresearch.cli.allocate import allocate
-from blresearch.cli.audit import audit
-from blresearch.cli.capacity import capacity
-from blresearch.cli.demo import demo
-from blresearch.cli.diff import diff
+from blresearch.cli.checks import audit, capacity, diff
 from blresearch.cli.evaluate import evaluate
 from blresearch.cli.fetch import fetch
 from blresearch.cli.init import init
 from blresearch.cli.report import report
-from blresearch.cli.run import run
+from blresearch.cli.run import demo, run
 from blresearch.core.errors import Error
 
 _DEBUG = "BLRESEARCH_DEBUG"

@@ -84,7 +84,7 @@ def _show(allocation: "Allocation") -> None:
     screen.print(allocation.summary(), width=prose)
     most = TableSizes(60, 30, 30, 30, 15, 30, abreast=max((screen.width - 32) // 11, 3))
     for each in exhibits(allocation, most):
-        columns = {name: (column.heading, column.spec) for name, column in each.columns.items()}
+        columns = dict(each.columns)
         for name in _DISPENSABLE.get(each.name, ())[: max((_WIDE - screen.width) // 12, 0)]:
             columns.pop(name, None)
         show_table(each.frame, columns, each.heading)

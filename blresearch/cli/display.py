@@ -10,38 +10,27 @@ from rich.table import Table
 from rich.text import Text
 
 from blresearch.analysis.inference.comparison import leading_metric
-from blresearch.analysis.inference.risk import NOTABLE, notable
-from blresearch.present.columns import RATIOS, RISK_RATIOS
-from blresearch.present.report.stated import STATED
+from blresearch.analysis.inference.risk import notable
+from blresearch.present.columns import (
+    NOTABLE,
+    RATIOS,
+    RISK_RATIOS,
+    STATED,
+    TERMINAL_SCORECARD,
+    TERMINAL_SUMMARY,
+    Columns,
+    filled,
+)
 from blresearch.present.tables import count
 from blresearch.study import Result
 
 _MOST_ROWS = 30
-_SUMMARY = {
-    "annual_return": ("Return", ".1%"),
-    "volatility": ("Vol", ".1%"),
-    "sharpe": ("Sharpe", ".2f"),
-    "max_drawdown": ("Max DD", ".0%"),
-    "certainty_equivalent": ("CE", ".1%"),
-    "turnover": ("Turnover", ".1f"),
-    "tracking_error": ("TE", ".1%"),
-    "information_ratio": ("IR", ".2f"),
-    "final_wealth": ("Wealth", ".4g"),
-}
 # The columns that a narrow screen loses first, by the ratio that leads.
 _DISPENSABLE = {
     "sharpe": ("final_wealth", "information_ratio", "tracking_error", "max_drawdown"),
     "information_ratio": ("final_wealth", "certainty_equivalent", "max_drawdown", "volatility"),
 }
 _COLUMN_WIDTH = 8
-_SCORECARD = {
-    "status": ("Status", ""),
-    "rank_correlation": ("IC", ".3f"),
-    "t_statistic": ("t", ".2f"),
-    "mean_confidence": ("Confidence", ".1%"),
-    "share_used": ("Dates used", ".0%"),
-    "contribution": ("Share of active return", ".2%"),
-}
 
 
 def console() -> Console:
@@ -52,15 +41,16 @@ def console() -> Console:
     return plain
 
 
-def show_table(frame: pd.DataFrame, columns: Mapping[str, tuple[str, str]], title: str = "") -> None:
-    """Print some columns of a frame, each with its (heading, format)."""
+def show_table(frame: pd.DataFrame, columns: Columns, title: str = "") -> None:
+    """Print some columns of a frame."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column(Text(str(frame.index.name or "").capitalize()), overflow="fold")
-    for heading, _ in columns.values():
-        table.add_column(Text(heading), justify="right", no_wrap=True)
+    for column in columns.values():
+        table.add_column(Text(column.heading), justify="right", no_wrap=True)
     for name, row in zip(frame.index, frame[list(columns)].itertuples(index=False), strict=True):
         cells = (
-            "-" if pd.isna(x) else format(x, spec) for x, (_, spec) in zip(row, columns.values(), strict=True)
+            "-" if pd.isna(x) else format(x, column.spec)
+            for x, column in zip(row, columns.values(), strict=True)
         )
         table.add_row(Text(str(name)), *map(Text, cells))
     screen = console()
@@ -80,19 +70,17 @@ def show_result(result: Result) -> None:
     legends = [f"Grid: {key}" for key in result.names.keys]
     shown = shown.rename(index=result.names.labels)
     room = (screen.width - min(shown.index.str.len().max(), screen.width // 2)) // _COLUMN_WIDTH
-    dropped = _DISPENSABLE[metric][: max(len(_SUMMARY) - room, 0)]
-    columns = {name: style for name, style in _SUMMARY.items() if name not in dropped}
+    dropped = _DISPENSABLE[metric][: max(len(TERMINAL_SUMMARY) - room, 0)]
+    columns = {name: column for name, column in TERMINAL_SUMMARY.items() if name not in dropped}
     show_table(shown, columns, "\n".join([f"{title} (annual, after costs)", *legends]))
     if len(far := notable(result.risk_ratios(), len(result.dates))):
-        columns = {
-            name: (column.heading, column.spec) for name, column in RISK_RATIOS.items() if far[name].count()
-        }
+        columns = filled(far, RISK_RATIOS)
         show_table(far.head(_MOST_ROWS).rename(index=result.names.labels), columns, NOTABLE)
     scorecard = result.scorecard.dropna(subset=["mean_confidence", "contribution"])
     if len(scorecard):
         strategy = scorecard.groupby("strategy", sort=False).size().idxmax()
         rows = scorecard[scorecard.strategy == strategy].set_index("model")
-        show_table(rows, _SCORECARD, f"Views in {result.names.labels[strategy]}")
+        show_table(rows, TERMINAL_SCORECARD, f"Views in {result.names.labels[strategy]}")
     _show_stated_views(result)
     screen.print("\nVerdict", style="bold")
     screen.print(result.verdict(), end="\n\n", width=min(screen.width, 110))
@@ -108,10 +96,8 @@ def _show_stated_views(result: Result) -> None:
     card = card[card.strategy == card.strategy.iloc[0]].sort_values("contribution", ascending=False)
     for rows, name in ((card[card.view.notna()], "view"), (card[card.view.isna()], "author")):
         rows = rows.head(_MOST_ROWS).set_index(name)
-        filled = {key: column for key, column in STATED.items() if key in rows and rows[key].notna().any()}
         if len(rows):
-            columns = {key: (column.heading, column.spec) for key, column in filled.items()}
-            show_table(rows, columns, f"How each {name} turned out")
+            show_table(rows, filled(rows, STATED), f"How each {name} turned out")
 
 
 def _settings(result: Result, summary: pd.DataFrame) -> list[str]:

@@ -35,8 +35,8 @@ def evaluate(
     from blresearch.analysis.evaluation.tables import horizon_label
     from blresearch.cli.display import console, show_table
     from blresearch.core.storage import refuse_foreign_files
-    from blresearch.present.columns import STATUS
-    from blresearch.present.evaluation import COLUMNS, scope
+    from blresearch.present.columns import EVALUATION, STATUS
+    from blresearch.present.evaluation import scope
     from blresearch.study.evaluation import HORIZONS, PAGE, TABLES
     from blresearch.views.forecasts.calling import is_stated
 
@@ -59,11 +59,11 @@ def evaluate(
         )
         evaluation.save(folder, overwrite=overwrite)
     screen.print("\n".join(scope(evaluation)), soft_wrap=True)
-    columns = STATUS | COLUMNS
+    columns = STATUS | EVALUATION
     for span, rows in evaluation.summary.groupby("horizon", sort=False):
         shown = rows.set_index("model").sort_values("t_statistic", ascending=False).head(_MOST_ROWS)
         title = f"Over {horizon_label(str(span))}" + f", the best {_MOST_ROWS}" * (len(rows) > _MOST_ROWS)
-        show_table(shown, {name: (columns[name].heading, columns[name].spec) for name in _SHOWN}, title)
+        show_table(shown, {name: columns[name] for name in _SHOWN}, title)
     screen.print("\nVerdict", style="bold")
     screen.print(evaluation.verdict(), width=min(screen.width, 110))
     typer.echo(f"\nSaved in {folder}. Open {folder / PAGE} for the charts.")

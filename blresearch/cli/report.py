@@ -108,9 +108,9 @@ def save_orders(result: "Result", strategies: Iterable[str]) -> None:
         return
     import pandas as pd
 
-    from blresearch.analysis.replay.shares import orders
+    from blresearch.analysis.replay import orders
     from blresearch.core.errors import ConfigError, listing
-    from blresearch.present.report.files import write_orders
+    from blresearch.present.report.page import write_orders
     from blresearch.results.folder import ORDERS, run_of
 
     if result.manifest["failures"]:

@@ -1,4 +1,4 @@
-"""`blresearch run`."""
+"""`blresearch run` and `blresearch demo`."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -15,6 +15,7 @@ Out = Annotated[
     Path | None, typer.Option("--out", "-o", help="The run folder. By default, a new one under runs/.")
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a different run in the folder.")]
+_STUDY = Path(__file__).parents[1] / "demo" / "demo.toml"
 
 
 def run(
@@ -83,3 +84,9 @@ def default_folder(name: str, reuse: bool) -> Path:
             break
         taken = folder
     return taken if reuse and taken else folder
+
+
+def demo(out: Out = None, overwrite: Overwrite = False) -> None:
+    """Run a small offline study on a simulated market, to see what blresearch does."""
+    typer.echo("This demo uses a simulated market, in which one of the forecasts is pure noise.\n")
+    run_file(_STUDY, out, [], overwrite=overwrite)

@@ -5,16 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from blresearch.core.storage import save_tables
-from blresearch.present import style
-from blresearch.present.columns import SUMMARY, Column
+from blresearch.present import charts
+from blresearch.present.columns import CAPACITY, Column
 from blresearch.present.document import Block, Figure, Section, Sheet, render_page
 from blresearch.present.tables import frame_table
-
-COLUMNS = {
-    "gross_return": Column("Before costs", ".2%", "Compound annual growth, had the same trades been free."),
-    "annual_return": SUMMARY["annual_return"]._replace(heading="After costs", spec=".2%"),
-    **{name: SUMMARY[name] for name in ("cost", "sharpe", "tracking_error", "information_ratio", "turnover")},
-}
 
 
 def amount(capital: float) -> str:
@@ -36,31 +30,31 @@ def write_capacity(
             "Annual return",
             "The gap between the lines is what the fund paid.",
         ),
-        Figure(_lines(table, "turnover"), "Turnover", COLUMNS["turnover"].meaning),
-        Sheet(frame_table(shown, "Capital", COLUMNS | {"failure": Column("Failure", "")}), name="capacity"),
+        Figure(_lines(table, "turnover"), "Turnover", CAPACITY["turnover"].meaning),
+        Sheet(frame_table(shown, "Capital", CAPACITY | {"failure": Column("Failure", "")}), name="capacity"),
     ]
     page = render_page(f"Capacity of {strategy}", description, [Section("capacity", "", blocks)])
     tables = {"capacity": table.reset_index().assign(strategy=strategy)}
     save_tables(folder, "capacity", tables, {"capacity.html": page}, version=1, overwrite=overwrite)
 
 
-def _lines(table: pd.DataFrame, *columns: str) -> style.Chart:
-    table, spec = table.dropna(subset=list(columns)), COLUMNS[columns[0]].spec
+def _lines(table: pd.DataFrame, *columns: str) -> charts.Chart:
+    table, spec = table.dropna(subset=list(columns)), CAPACITY[columns[0]].spec
     sizes, labels = table.index.tolist(), [amount(size) for size in table.index]
     traces = [
         {
             "type": "scatter",
             "mode": "lines+markers",
-            "name": COLUMNS[column].heading,
+            "name": CAPACITY[column].heading,
             "x": sizes,
             "y": table[column].tolist(),
             "text": labels,
             "hovertemplate": f"%{{text}}: %{{y:{spec}}}",
-            "line": {"color": style.BLUE if column == columns[-1] else style.GREY},
+            "line": {"color": charts.BLUE if column == columns[-1] else charts.GREY},
         }
         for column in columns
     ]
-    across = style.axis("Capital", type="log", tickvals=sizes, ticktext=labels)
-    return style.chart(
-        "", traces, across, style.axis(tickformat=spec, rangemode="tozero"), showlegend=len(columns) > 1
+    across = charts.axis("Capital", type="log", tickvals=sizes, ticktext=labels)
+    return charts.chart(
+        "", traces, across, charts.axis(tickformat=spec, rangemode="tozero"), showlegend=len(columns) > 1
     )

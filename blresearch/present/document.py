@@ -5,7 +5,9 @@ A page is a list of `Section`s, and a section is a list of blocks: `Text`, `Call
 apply needs no test where it is listed. All text is plain, and is escaped here.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+import base64
+import json
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -13,9 +15,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from blresearch.present.payload import Payload
-from blresearch.present.style import Chart
+import numpy as np
+
+from blresearch.core.arrays import Array
+from blresearch.core.errors import StorageError
+from blresearch.core.storage import page_bytes, refuse_foreign_files, write_folder
+from blresearch.present.charts import Chart, NothingToDrawError, page_layout
 from blresearch.present.tables import Table
+
+_LEAST_SHARED = 24  # A shorter list of dates is not worth a reference.
+_LARGEST_SINGLE = 1e3  # Up to here, single precision has more digits than any chart shows.
 
 
 @dataclass
@@ -43,7 +52,7 @@ class Facts:
 
 @dataclass
 class Figure:
-    """A chart from `style.chart`, under a heading and a line on how to read it.
+    """A chart from `charts.chart`, under a heading and a line on how to read it.
 
     Figures that follow each other stand two abreast, unless they are `wide`.
     """
@@ -156,3 +165,104 @@ def _environment() -> Any:
 def template(name: str) -> Any:
     """One of the Jinja templates in the folder `templates`."""
     return _environment().get_template(name)
+
+
+def write_page(path: str | Path, html: str) -> None:
+    """Write a page from `render_page`. A file that blresearch did not write is never replaced."""
+    path = Path(path).expanduser()
+    write_files(path.parent, {path.name: page_bytes(html)})
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write files by name: all or none of them, and over no file but our own."""
+    try:
+        refuse_foreign_files(folder, "run", files)
+        write_folder(folder, files)
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write {folder / next(iter(files))}: {error.strerror or error}."
+        ) from error
+
+
+def figure(
+    draw: Callable[..., Chart], *arguments: Any, heading: str, caption: str, wide: bool = False
+) -> Figure | None:
+    """The chart `draw(*arguments)`; or None, which a page leaves out, if it raises `NothingToDrawError`."""
+    try:
+        return Figure(draw(*arguments), heading, caption, wide, draw.__name__)
+    except NothingToDrawError:
+        return None
+
+
+@dataclass
+class Exact:
+    """A matrix that is kept to the last bit. Its cells that equal `usual`, zero or NaN, take one bit each."""
+
+    values: Array
+    usual: float = 0.0
+
+
+class Payload:
+    """Collects a page's charts and its widgets' data. An array that occurs many times is stored once.
+
+    templates/payload.js reads its JSON.
+    """
+
+    def __init__(self) -> None:
+        self.charts: list[Chart] = []
+        self.widgets: dict[str, Any] = {}
+        self._places: dict[Hashable, int] = {}
+        self._pool: list[Any] = []
+
+    def add_chart(self, chart: Chart) -> int:
+        """Keep a chart, and give its number."""
+        traces = [
+            trace | {"x": self._shared(tuple(x), x)}
+            if isinstance(x := trace.get("x"), list) and len(x) >= _LEAST_SHARED
+            else trace
+            for trace in chart["data"]
+        ]
+        self.charts.append({"data": traces, "layout": page_layout(chart)})
+        return len(self.charts) - 1
+
+    def add_widget(self, name: str, data: Any) -> str:
+        """Keep a widget's data, and give the name of its template."""
+        self.widgets[name] = data
+        return f"{name}.html"
+
+    def json(self) -> str:
+        """Everything, with no "<" in it, so that no name can end the script element that holds it."""
+        # The pool comes last, because writing the rest fills it.
+        content = {"charts": self.charts, "widgets": self.widgets, "pool": self._pool}
+        parts = (
+            f'"{name}":{json.dumps(part, default=self._array, separators=(",", ":"), allow_nan=False)}'
+            for name, part in content.items()
+        )
+        return ("{" + ",".join(parts) + "}").replace("<", "\\u003c")
+
+    def _shared(self, identity: Hashable, value: Any) -> dict[str, int]:
+        place = self._places.setdefault(identity, len(self._pool))
+        if place == len(self._pool):
+            self._pool.append(value)
+        return {"pooled": place}
+
+    def _array(self, values: Any) -> dict[str, int]:
+        packed = _sparse(values) if isinstance(values, Exact) else _typed(np.asarray(values, float))
+        return self._shared(tuple(packed.values()), packed)
+
+
+def _text(array: np.ndarray) -> str:
+    return base64.b64encode(array.tobytes()).decode()
+
+
+def _typed(array: Array) -> dict[str, str]:
+    """An array in Plotly's binary form, which is quicker to write than digits, and has NaN."""
+    kind = "f8" if (np.abs(array) > _LARGEST_SINGLE).any() else "f4"
+    return {"dtype": kind, "shape": ",".join(map(str, array.shape)), "bdata": _text(array.astype(f"<{kind}"))}
+
+
+def _sparse(matrix: Exact) -> dict[str, Any]:
+    cells, blank = matrix.values.ravel(), bool(np.isnan(matrix.usual))
+    kept = ~np.isnan(cells) if blank else cells != 0
+    mask = _text(np.packbits(kept, bitorder="little"))
+    return {"size": len(cells), "blank": blank, "mask": mask, "values": _text(cells[kept].astype("<f8"))}

@@ -1,34 +1,216 @@
-"""An evaluation in plain words, and as one page."""
+"""An evaluation in plain words, as charts for notebooks, and as one page."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from blresearch.analysis.evaluation.tables import Tables, horizon_label
-from blresearch.present.columns import PARTS, SKILL, STATUS, Column
-from blresearch.present.document import Callout, Section, Sheet, Tab, Tabs, render_page
-from blresearch.present.evaluation_charts import Charts
+from blresearch.core.errors import ConfigError, suggestion
+from blresearch.present import charts
+from blresearch.present.charts import (
+    Chart,
+    NothingToDrawError,
+    axis,
+    chart,
+    columns_as_lines,
+    dumbbells,
+    intervals,
+    labels_of,
+    percent_axis,
+    rows_axis,
+    rows_height,
+    through_time,
+)
+from blresearch.present.columns import EVALUATION, HALF_LIFE, STATUS
+from blresearch.present.document import Callout, Section, Sheet, Tab, Tabs, figure, render_page
 from blresearch.present.model_verdict import statuses
-from blresearch.present.report.figures import figure
 from blresearch.present.tables import count, frame_table
+from blresearch.views.forecasts.calling import as_list
 
-COLUMNS = (
-    SKILL
-    | PARTS
-    | {
-        "share_positive": Column("Positive", ".0%", "The share of dates with an IC above zero."),
-        "added_rank_correlation": Column(
-            "Residual IC", ".3f", "The IC of what the other models do not explain."
-        ),
-        "added_t_statistic": Column("Residual t", ".1f", "That over its standard error."),
-        "spread": Column("Spread", "+.1%", "The highest quantile less the lowest, a year, before costs."),
-        "spread_t_statistic": Column("Spread t", ".1f", "That over its standard error."),
-        "turnover": Column(
-            "Turnover", ".0%", "The share of those two quantiles that is replaced on each date."
-        ),
-        "coverage": Column("Coverage", ".0%", "The share of the tradable assets that have a forecast."),
-        "periods": Column("Dates", ",.0f", "The number of dates with an IC."),
-    }
-)
-_HALF_LIFE = Column(
-    "Half-life", "", "The years of delay that halve the IC, with a 95% interval. ∞ is no decay."
-)
+_MOST_LINES, _MOST_ROWS = 8, 30
+_HORIZON_COLOURS = ("#174f99", "#5b9bdc", "#a9c9ee", charts.MUTED, charts.GREY)
+Names = str | Sequence[str] | None
+
+
+class EvaluationPlots:
+    """An evaluation's charts, as Plotly figures.
+
+    `models` names the ones to draw: by default, as many as fit, by the size of their t-statistics. `horizon`
+    is one of the evaluation's, and by default the shortest.
+    """
+
+    def __init__(self, evaluation: Tables, finish: Callable[[Chart], Any] = charts.to_figure) -> None:
+        self._evaluation, self._finish = evaluation, finish
+        self._models: list[str] = evaluation.strongest().index.tolist()
+        sorting = set(evaluation.summary.dropna(subset="turnover").model)
+        # ICs through time are far larger than those across assets, and would flatten them on a shared axis.
+        self._alike = [name for name in self._models if name in sorting][:_MOST_LINES]
+        self._horizons: list[str] = evaluation.summary.horizon.unique().tolist()
+
+    def ic(self, models: Names = None) -> Any:
+        """The mean IC at each horizon, with two standard errors."""
+        names, traces = self._chosen(models, _MOST_ROWS), []
+        if self._evaluation.summary.rank_correlation.isna().all():
+            raise NothingToDrawError("No model has an IC, as none of their forecasts vary.")
+        for at, horizon in enumerate(self._horizons):
+            rows = self._at(self._evaluation.summary, horizon).set_index("model").loc[names]
+            middle, reach = rows.rank_correlation.to_numpy(), 2 * rows.standard_error.to_numpy()
+            places = np.arange(len(names)) + 0.7 * ((at + 0.5) / len(self._horizons) - 0.5)
+            look = {"y": places, "name": horizon_label(horizon), "hovertemplate": "%{x:.3f}"}
+            colour = _HORIZON_COLOURS[at % len(_HORIZON_COLOURS)]
+            traces.append(intervals(middle, middle - reach, middle + reach, colour, **look))
+        x = axis("Information coefficient", rangemode="tozero", zerolinewidth=2)
+        # A long horizon's whiskers may run off the chart, so that they do not flatten the rest.
+        farthest = 1.5 * np.fmax.reduce([np.abs(each["x"]) for each in traces], axis=None)
+        edge = np.fmax(farthest, 2 * np.fmax.reduce(traces[0]["error_x"]["array"]))
+        if any((np.abs(each["x"]) + each["error_x"]["array"] > edge).any() for each in traces):
+            x["range"] = [-float(edge), float(edge)]
+        height = rows_height(round(len(names) * max(len(self._horizons) / 2, 1)))
+        return self._finish(
+            chart("IC by horizon", traces, x, rows_axis(labels_of(names)), height=height, showlegend=True)
+        )
+
+    def added(self, horizon: int | str | None = None, models: Names = None) -> Any:
+        """Each model's IC alone, and what is left of it once the other models are known."""
+        rows = (
+            self._at(self._evaluation.summary, horizon)
+            .set_index("model")
+            .loc[self._chosen(models, _MOST_ROWS)]
+        )
+        if (rows := rows.dropna(subset="added_rank_correlation")).empty:
+            raise NothingToDrawError("A residual IC is measured among two or more that rank the assets.")
+        ends = {
+            "alone": rows.rank_correlation.to_numpy(),
+            "beyond the others": rows.added_rank_correlation.to_numpy(),
+        }
+        traces = [each | {"hovertemplate": "%{x:.3f}"} for each in dumbbells(rows.index, ends, charts.BLUE)]
+        x, y = (
+            axis("Information coefficient", rangemode="tozero", zerolinewidth=2),
+            rows_axis(labels_of(rows.index)),
+        )
+        return self._finish(chart("Residual IC", traces, x, y, height=rows_height(len(rows))))
+
+    def decay(self, models: Names = None) -> Any:
+        """The IC of forecasts that are used late, by the delay."""
+        table, names = self._evaluation.decay, self._chosen(models or self._alike, _MOST_LINES)
+        daily = self._evaluation.settings["dates_per_year"] > 100
+        per_year, unit = (self._evaluation.settings["dates_per_year"], "days") if daily else (12, "months")
+        traces = [
+            {"x": (rows := table[table.model == name]).years.to_numpy() * per_year, "name": label}
+            | {
+                "y": rows.rank_correlation.to_numpy(),
+                "mode": "lines+markers",
+                "line": {"color": colour, "width": 1.6},
+            }
+            for name, label, colour in zip(names, labels_of(names), self._colours(names), strict=True)
+        ]
+        x = axis(f"Delay in {unit}", zeroline=False, hoverformat=".3~g")
+        y = axis("Information coefficient", hoverformat=".3f", rangemode="tozero")
+        return self._finish(chart("Decay of the IC", traces, x, y, hovermode="x unified", showlegend=True))
+
+    def rolling_ic(self, horizon: int | str | None = None, models: Names = None) -> Any:
+        """The mean IC of the past year, through time."""
+        wide = self._wide(self._at(self._evaluation.ic, horizon), "rank_correlation", models or self._alike)
+        year = max(min(round(self._evaluation.settings["dates_per_year"]), len(wide) // 3), 2)
+        means = wide.rolling(year, min_periods=year * 3 // 4).mean()
+        return self._lines("IC through time", means, axis("Information coefficient", hoverformat=".3f"))
+
+    def cumulative_spread(self, horizon: int | str | None = None, models: Names = None) -> Any:
+        """The running sum of the highest quantile's return less the lowest's, before costs."""
+        wide = self._wide(self._at(self._evaluation.ic, horizon), "spread", models)
+        totals = wide.cumsum() / self._evaluation.settings["dates_per_year"]
+        y = percent_axis("Sum of returns", hoverformat=".1%")
+        return self._lines("Highest less lowest quantile", totals, y)
+
+    def quantiles(self, horizon: int | str | None = None, models: Names = None) -> Any:
+        """Each quantile's annual return over the average asset's."""
+        table, count = self._at(self._evaluation.quantiles, horizon), self._evaluation.settings["quantiles"]
+        sorting = set(table.model)
+        if not (names := [name for name in self._chosen(models, _MOST_LINES) if name in sorting]):
+            raise NothingToDrawError(f"None of these models has enough assets to fill {count} quantiles.")
+        traces = []
+        for number, rows in table[table.model.isin(names)].groupby("quantile"):
+            place = 2 * (int(str(number)) - 1) / (count - 1) - 1
+            colour = (
+                charts.translucent(charts.BLUE if place > 0 else charts.RED, abs(place))
+                if place
+                else charts.GREY
+            )
+            bars = {
+                "type": "bar",
+                "name": str(number),
+                "marker": {"color": colour},
+                "hovertemplate": "%{y:.1%}",
+            }
+            traces.append(
+                bars | {"x": [names.index(name) for name in rows.model], "y": rows["return"].to_numpy()}
+            )
+        x = axis(tickvals=list(range(len(names))), ticktext=labels_of(names), showgrid=False, zeroline=False)
+        return self._finish(
+            chart("Quantile returns", traces, x, percent_axis("A year, over the average asset"))
+        )
+
+    def turnover(self, models: Names = None) -> Any:
+        """The share of the extreme quantiles that is replaced on each date, averaged over a quarter."""
+        wide = self._wide(self._evaluation.coverage, "turnover", models)
+        y = percent_axis("Share replaced", hoverformat=".0%", rangemode="tozero")
+        quarter = max(round(self._evaluation.settings["dates_per_year"] / 4), 1)
+        return self._lines("Turnover", wide.rolling(quarter, min_periods=1).mean(), y)
+
+    def coverage(self, models: Names = None) -> Any:
+        """The share of the tradable assets that have a forecast, through time."""
+        y = percent_axis("Share of the tradable assets", hoverformat=".0%", range=[0, 1.04])
+        return self._lines("Coverage", self._wide(self._evaluation.coverage, "coverage", models), y)
+
+    def correlations(self, models: Names = None) -> Any:
+        """How alike the models' ranks are."""
+        if len(names := self._chosen(models, _MOST_ROWS)) < 2:
+            raise NothingToDrawError("Correlations need two models or more.")
+        pairs = self._evaluation.correlations.pivot(index="model", columns="other", values="correlation")
+        places, labels = list(range(len(names))), labels_of(names)
+        trace = {
+            "type": "heatmap",
+            "z": pairs.loc[names, names].to_numpy(float),
+            "zmin": -1,
+            "zmax": 1,
+            "colorscale": [[0, charts.RED], [0.5, "#f6f7f9"], [1, charts.BLUE]],
+            "colorbar": {"thickness": 10, "outlinewidth": 0},
+            "texttemplate": "%{z:.2f}" if len(names) <= 10 else "",
+            "hovertext": [[f"{one} and {other}" for other in labels] for one in labels],
+            "hovertemplate": "%{hovertext}: %{z:.2f}<extra></extra>",
+            "hoverongaps": False,
+            "xgap": 2,
+            "ygap": 2,
+        }
+        x = axis(tickvals=places, ticktext=labels, showgrid=False, zeroline=False)
+        y = rows_axis(labels) | {"showgrid": False}
+        return self._finish(chart("Correlations", [trace], x, y, height=rows_height(len(names) + 3)))
+
+    def _chosen(self, models: Names, most: int) -> list[str]:
+        for name in as_list(models):
+            if name not in self._models:
+                raise ConfigError(f"There is no model {name!r}. {suggestion(name, self._models)}")
+        return list(as_list(models)) or self._models[:most]
+
+    def _at(self, table: pd.DataFrame, horizon: int | str | None) -> pd.DataFrame:
+        wanted = self._horizons[0] if horizon is None else str(horizon)
+        if wanted not in self._horizons:
+            raise ConfigError(f"There is no horizon {horizon!r}. {suggestion(wanted, self._horizons)}")
+        return table[table.horizon == wanted]
+
+    def _wide(self, table: pd.DataFrame, column: str, models: Names) -> pd.DataFrame:
+        names = self._chosen(models, _MOST_LINES)
+        wide = table[table.model.isin(names)].pivot(index="date", columns="model", values=column)
+        return wide.reindex(columns=names).dropna(axis=1, how="all")
+
+    def _colours(self, names: Any) -> list[str]:
+        return [charts.colour(self._models.index(name)) for name in names]
+
+    def _lines(self, title: str, wide: pd.DataFrame, y: dict[str, Any]) -> Any:
+        traces = columns_as_lines(wide, labels_of(wide), self._colours(wide)) if wide.size else []
+        return self._finish(through_time(title, traces, y))
 
 
 def findings(evaluation: Tables) -> list[str]:
@@ -57,34 +239,34 @@ def scope(evaluation: Tables) -> tuple[str, str]:
 
 def page_html(evaluation: Tables) -> str:
     """The whole page, with Plotly inside it."""
-    charts = Charts(evaluation)
-    tabs = [_tab(evaluation, charts, horizon) for horizon in charts.horizons]
+    plots = EvaluationPlots(evaluation, finish=lambda chart: chart)
+    tabs = [_tab(evaluation, plots, horizon) for horizon in evaluation.summary.horizon.unique()]
     skill = [
         figure(
-            charts.ic,
+            plots.ic,
             heading="IC by horizon",
             caption="The information coefficient (IC) is the rank correlation of forecasts with the returns "
             "that followed: across the assets, or through time for a model that does not rank them. Whiskers "
             "are two standard errors.",
         ),
         figure(
-            charts.decay,
+            plots.decay,
             heading="Decay",
             caption="The IC over one period, of forecasts that are used late. Slow decay means less trading.",
         ),
     ]
     behaviour = [
         figure(
-            charts.correlations,
+            plots.correlations,
             heading="Correlations",
             caption="Of the models' ranks, on the dates they share.",
         ),
         figure(
-            charts.turnover,
+            plots.turnover,
             heading="Turnover",
             caption="The share of the highest and lowest quantiles that is replaced on each date.",
         ),
-        figure(charts.coverage, heading="Coverage", caption="A sudden fall is often a gap in the data."),
+        figure(plots.coverage, heading="Coverage", caption="A sudden fall is often a gap in the data."),
     ]
     sections = [
         Section("verdict", "", [Callout(findings(evaluation)), _models(evaluation)]),
@@ -104,22 +286,23 @@ def _models(evaluation: Tables) -> Sheet:
         )
         for row in rows.dropna(subset="half_life").itertuples()
     }
-    table = frame_table(rows.assign(half_life=lives), "Model", STATUS | {"half_life": _HALF_LIFE})
+    table = frame_table(rows.assign(half_life=lives), "Model", STATUS | {"half_life": HALF_LIFE})
     return Sheet(table, "Status", name="status")
 
 
-def _tab(evaluation: Tables, charts: Charts, horizon: str) -> Tab:
-    rows = evaluation.summary[evaluation.summary.horizon == horizon].set_index("model").loc[charts.models]
+def _tab(evaluation: Tables, plots: EvaluationPlots, horizon: str) -> Tab:
+    rows = evaluation.summary[evaluation.summary.horizon == horizon].set_index("model")
+    rows = rows.loc[evaluation.strongest().index]
     drawn = [
         (
-            charts.rolling_ic,
+            plots.rolling_ic,
             "IC through time",
             "The mean of the past year, or of a third of a shorter history.",
         ),
-        (charts.added, "Residual IC", "A dot near zero repeats what the other models know."),
-        (charts.quantiles, "Quantile returns", "Equally weighted, from the lowest forecasts to the highest."),
-        (charts.cumulative_spread, "Highest less lowest quantile", "The running sum, before costs."),
+        (plots.added, "Residual IC", "A dot near zero repeats what the other models know."),
+        (plots.quantiles, "Quantile returns", "Equally weighted, from the lowest forecasts to the highest."),
+        (plots.cumulative_spread, "Highest less lowest quantile", "The running sum, before costs."),
     ]
     blocks = [figure(draw, horizon, heading=heading, caption=caption) for draw, heading, caption in drawn]
-    table = Sheet(frame_table(rows, "Model", COLUMNS), "Summary", name="summary")
+    table = Sheet(frame_table(rows, "Model", EVALUATION), "Summary", name="summary")
     return Tab(horizon, horizon_label(horizon), [table, *blocks])

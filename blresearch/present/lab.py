@@ -1,40 +1,41 @@
 """A chart for each of the lab's frames."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from blresearch.core.errors import DataError
-from blresearch.present.lab_drawing import (
-    SECOND,
-    Settings,
-    bars,
-    categories,
-    heatmap,
-    height,
-    line,
-    names,
-    padded,
-    panels,
-    percent,
-    titled,
-)
-from blresearch.present.style import (
+from blresearch.present.charts import (
     BLUE,
     GREY,
     INK,
     ORANGE,
+    SECOND,
     Chart,
+    Settings,
+    Trace,
     axis,
+    bars,
+    category_axis,
     colour,
+    curve,
     escape,
+    escaped,
+    heatmap,
+    padded,
+    panels,
+    percent_axis,
+    titled,
+    titled_height,
     to_figure,
     translucent,
 )
 
 _MOST_LINES = 8
+_percent = partial(percent_axis, tickformat=",.1~%", hoverformat=",.2%")
 
 
 def plot(frame: pd.DataFrame) -> Any:
@@ -68,13 +69,13 @@ def _standard_errors(frame: pd.DataFrame) -> Chart:
         margin, legend = frame[f"{name}_margin"], name.capitalize()
         labelled = {"mode": "lines+markers+text", "texttemplate": "±%{y:.1%}", "textposition": "top right"}
         extra: Settings = labelled | {"textfont": {"color": shade, "size": 11}} if len(frame) <= 12 else {}
-        traces.append(line(legend, margin, shade, cliponaxis=False, **extra))
+        traces.append(curve(legend, margin, shade, cliponaxis=False, **extra))
     return titled(
         "A mean takes far longer to learn than a volatility",
         f"Half the width of the {first.level:.0%} interval, at {first.volatility:.0%} volatility",
         traces,
         _lengths("Years of history", frame.index),
-        percent("Margin of error, a year", rangemode="tozero"),
+        _percent("Margin of error, a year", rangemode="tozero"),
     )
 
 
@@ -98,8 +99,8 @@ def _years_needed(frame: pd.DataFrame) -> Chart:
         f"For an asset with {first.volatility:.0%} volatility. The precision is {meaning}",
         traces,
         axis("Years", tickformat=",~f"),
-        categories("Precision, a year", autorange="reversed"),
-        height=height(len(frame), 44),
+        category_axis("Precision, a year", autorange="reversed"),
+        height=titled_height(len(frame), 44),
     )
 
 
@@ -108,21 +109,21 @@ def _intervals(frame: pd.DataFrame) -> Chart:
     for name, shade, panel in (("mean", ORANGE, {}), ("volatility", BLUE, SECOND)):
         above, below = frame[f"{name}_high"] - frame[name], frame[name] - frame[f"{name}_low"]
         errors = {"array": above.tolist(), "arrayminus": below.tolist(), "color": shade, "width": 0}
-        dots = {"type": "scatter", "mode": "markers", "x": frame[name].tolist(), "y": names(frame.index)}
+        dots = {"type": "scatter", "mode": "markers", "x": frame[name].tolist(), "y": escaped(frame.index)}
         traces.append(dots | {"name": name, "marker": {"color": shade, "size": 7}, "error_x": errors} | panel)
     # The same width of scale in both panels, so that the lengths of their intervals can be compared.
     ends = [(frame[f"{name}_low"].min(), frame[f"{name}_high"].max()) for name in ("mean", "volatility")]
     half = 0.55 * max(high - low for low, high in ends)
     starts = [sum(ends[0]) / 2 - half, max(sum(ends[1]) / 2 - half, 0)]
-    left, right = (percent(range=[start, start + 2 * half]) for start in starts)
+    left, right = (_percent(range=[start, start + 2 * half]) for start in starts)
     return panels(
         "What the history says about each asset",
         f"Annual estimates with their {frame.level.iloc[0]:.0%} intervals. Both panels are on the same scale",
         traces,
         ("Mean", "Volatility"),
         (left, right),
-        categories(showgrid=True, range=[-0.7, len(frame) - 0.3]),
-        height=height(len(frame)),
+        category_axis(showgrid=True, range=[-0.7, len(frame) - 0.3]),
+        height=titled_height(len(frame)),
         showlegend=False,
     )
 
@@ -134,9 +135,9 @@ def _sensitivity(frame: pd.DataFrame) -> Chart:
         f"{turnover:,.0%} of the portfolio",
         "Each row nudges one asset's expected return. Cells show the change in each weight",
         [heatmap(frame["change"], ".0%" if turnover > 0.5 else ".1%")],
-        categories("Weight of"),
-        categories("Expected return of", autorange="reversed"),
-        height=height(len(frame) + 3, 18),
+        category_axis("Weight of"),
+        category_axis("Expected return of", autorange="reversed"),
+        height=titled_height(len(frame) + 3, 18),
         showlegend=False,
     )
 
@@ -156,15 +157,15 @@ def _eigenportfolios(frame: pd.DataFrame) -> Chart:
         "How far an error in expected returns moves the optimal position, relative to the most volatile",
         [bars("Amplification", finite.fillna(0), BLUE, **shown), cells | SECOND],
         ("Amplification", "Weights"),
-        (axis(range=padded(finite.fillna(1).to_frame())), categories()),
-        categories("Eigenportfolio and its volatility", autorange="reversed"),
-        height=height(len(frame) + 3, 18),
+        (axis(range=padded(finite.fillna(1).to_frame())), category_axis()),
+        category_axis("Eigenportfolio and its volatility", autorange="reversed"),
+        height=titled_height(len(frame) + 3, 18),
         showlegend=False,
     )
 
 
 def _simulated_weights(frame: pd.DataFrame) -> Chart:
-    weights, labels = frame["weights"], names(frame["weights"].columns)
+    weights, labels = frame["weights"], escaped(frame["weights"].columns)
     parts = ("lowerfence", "q1", "median", "q3", "upperfence")
     quantiles = dict(
         zip(parts, np.quantile(weights, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0).tolist(), strict=True)
@@ -180,24 +181,24 @@ def _simulated_weights(frame: pd.DataFrame) -> Chart:
             box | quantiles | {"name": "Plug-in: middle 50% and 90%", "fillcolor": translucent(BLUE, 0.2)},
             best | {"name": "Best weight", "marker": {"color": ORANGE, "size": 10, "symbol": "diamond"}},
         ],
-        percent("Weight"),
-        categories(autorange="reversed"),
-        height=height(len(labels)),
+        _percent("Weight"),
+        category_axis(autorange="reversed"),
+        height=titled_height(len(labels)),
     )
 
 
-def _claimed_and_true(frame: pd.DataFrame, level: str, pattern: str) -> list[Settings]:
+def _claimed_and_true(frame: pd.DataFrame, level: str, pattern: str) -> list[Trace]:
     """A pair of lines for each value of one level of the index, and the least volatility possible."""
     traces = []
     for position, (value, rows) in enumerate(frame.groupby(level, sort=False)):
         name, rows = escape(pattern.format(value)), rows.droplevel(level)
         traces += [
-            line(f"{name}: true", rows.true_volatility, colour(position)),
-            line(f"{name}: claimed", rows.claimed_volatility, colour(position), "dot"),
+            curve(f"{name}: true", rows.true_volatility, colour(position)),
+            curve(f"{name}: claimed", rows.claimed_volatility, colour(position), "dot"),
         ]
     best = frame.best_volatility.droplevel(level)
     best = best[~best.index.duplicated()]
-    return [line("Best possible", best, INK, "dash", mode="lines" if len(best) > 1 else "markers"), *traces]
+    return [curve("Best possible", best, INK, "dash", mode="lines" if len(best) > 1 else "markers"), *traces]
 
 
 def _in_years(frame: pd.DataFrame) -> pd.DataFrame:
@@ -216,7 +217,7 @@ def _minimum_variance(frame: pd.DataFrame) -> Chart:
         "Means over simulated histories of a market whose covariance is known",
         _claimed_and_true(frame, "estimator", "{}"),
         _lengths("Years of history", frame.index.get_level_values("history")),
-        percent("Volatility, a year"),
+        _percent("Volatility, a year"),
     )
 
 
@@ -233,7 +234,7 @@ def _shrinkage(frame: pd.DataFrame) -> Chart:
         "Means over simulated histories. An intensity of zero is the sample, and one is the target",
         [*_claimed_and_true(frame, "history", "{:g} years"), dots | {"name": "Estimated intensity"}],
         axis("Shrinkage intensity", zeroline=False),
-        percent("Volatility, a year"),
+        _percent("Volatility, a year"),
     )
 
 
@@ -261,11 +262,11 @@ def _compare_views(frame: pd.DataFrame) -> Chart:
         traces,
         ("Expected excess return", "Weight"),
         (
-            percent(range=padded(frame[[each[1] for each in series]])),
-            percent(range=padded(frame[[each[2] for each in series]])),
+            _percent(range=padded(frame[[each[1] for each in series]])),
+            _percent(range=padded(frame[[each[2] for each in series]])),
         ),
-        categories(autorange="reversed"),
-        height=height(len(frame), 54 if len(frame) <= 12 else 26),
+        category_axis(autorange="reversed"),
+        height=titled_height(len(frame), 54 if len(frame) <= 12 else 26),
     )
 
 
@@ -280,10 +281,10 @@ def _sweep(frame: pd.DataFrame) -> Chart:
     for position, at in enumerate(shown):
         name, shade = escape(blended.columns[at]), colour(position)
         traces += [
-            line(name, blended.iloc[:, at], shade, legendgroup=name),
-            line(name, plugged.iloc[:, at], shade, legendgroup=name, showlegend=False, **SECOND),
+            curve(name, blended.iloc[:, at], shade, legendgroup=name),
+            curve(name, plugged.iloc[:, at], shade, legendgroup=name, showlegend=False, **SECOND),
         ]
-    across = percent(
+    across = _percent(
         "The view's return, a year" if setting == "value" else "Confidence in the view", zeroline=False
     )
     some = (
@@ -297,7 +298,7 @@ def _sweep(frame: pd.DataFrame) -> Chart:
         traces,
         ("Black-Litterman", "Views plugged straight in"),
         (across, across),
-        percent("Weight"),
+        _percent("Weight"),
     )
 
 

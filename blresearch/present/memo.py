@@ -1,9 +1,8 @@
-"""The memo's tables as they are shown, and its page, which prints on one sheet of A4 at any size.
+"""The memo: its leading sentences, its tables as they are shown, and its page.
 
-Each table has its largest rows, and the sum of the rest.
+The page prints on one sheet of A4 at any size, so each table has its largest rows, and the sum of the rest.
 """
 
-from collections.abc import Mapping
 from textwrap import shorten
 from typing import NamedTuple
 
@@ -11,44 +10,175 @@ import numpy as np
 import pandas as pd
 
 from blresearch.analysis.memo.figures import VIEW, Figures
-from blresearch.present.columns import Column
+from blresearch.present.columns import (
+    EXPECTED,
+    LIMITS,
+    RISK_SHARES,
+    STRESS,
+    TRADES,
+    VIEWS,
+    WEIGHTS,
+    Column,
+    Columns,
+    filled,
+)
 from blresearch.present.document import Callout, Section, Sheet, Text, render_page
-from blresearch.present.memo_wording import PARTS, VISIBLE, limit_label, paragraphs
 from blresearch.present.tables import count, frame_table
 
-_RETURNS = {"prior": Column("Prior", "z.2%"), "posterior": Column("Posterior", "z.2%")}
-_RISKS = {
-    "volatility_contribution": Column("To volatility", "z.2%", "Its contribution to the volatility."),
-    "tracking_error_contribution": Column("To tracking", "z.2%", "Its contribution to the tracking error."),
+VISIBLE = 0.0005
+"""The least weight that does not round to nothing, at a tenth of a point."""
+PARTS = {
+    "prices": ("Prices", "the drift of prices"),
+    "holdings": ("Your holdings differ", "the gap between your holdings and the strategy's"),
+    "rebalancing": ("Rebalancing", "rebalancing"),
+    "prior": ("Prior", "the change in the prior"),
+    "risk": ("Risk estimates", "the change in estimated risk"),
+    "confidence": ("Track records", "the change in the models' track records"),
+    "limits": ("Limits", "the limits"),
+    "band": ("Band", "the band"),
+    "resampling": ("Resampling", "resampling"),
+    "strategy": ("The strategy's rule", "the strategy's rule"),
 }
-_WEIGHTS = {"benchmark": Column("Benchmark", "z.1%"), "weight": Column("Weight", "z.1%")}
-_TRADES = {
-    "held": Column("Held", "z.1%"),
-    "trade": Column("Trade", "+z.1%"),
-    "trade_value": Column("Trade value", "+z,.2f"),
-}
-_VIEWS = {
-    "subject": Column("On", ""),
-    "prior": Column("Prior", ""),
-    "stated": Column("Stated", ""),
-    "posterior": Column("Posterior", ""),
-    "confidence": Column("Confidence", ".0%"),
-    "gross_effect": Column("Moves", ".1%", "The buys and sales that it would take to drop this view alone."),
-    "largest": Column("Largest effects", ""),
-}
+"""Each part of a move, as a table and as a sentence name it."""
 _LIMITS = {
-    "cost": Column(
-        "Cost (bp)", "z,.2f", "The return that it gives up, net of the price of the risk that it avoids."
-    ),
-    "expected_return": Column("Return", "+z.2%"),
-    "volatility": Column("Volatility", "+z.2%"),
-    "turnover": Column("Trades", ".1%"),
+    "long_only": "no short positions",
+    "max_weight": "maximum weight",
+    "min_weight": "minimum weight",
+    "max_active_weight": "maximum active weight",
+    "max_tracking_error": "tracking error",
+    "max_volatility": "volatility",
+    "max_turnover": "turnover",
+    "max_leverage": "leverage",
+    "max_cvar": "CVaR",
+    "max_trade": "size of each trade",
+    "max_participation": "share of daily volume",
+    "max_ownership": "share of a company",
+    "min_cash": "minimum cash",
+    "max_cash": "maximum cash",
 }
-_STRESS = {
-    "portfolio": Column("Portfolio", "+z.1%"),
-    "benchmark": Column("Benchmark", "+z.1%"),
-    "active": Column("Gap", "+z.1%"),
-}
+_LONGEST_NAME = 48
+
+
+def limit_label(name: str) -> str:
+    """A limit as a committee would name it."""
+    return _LIMITS.get(name, name)
+
+
+def points(value: float) -> str:
+    """A change of weight, without its sign."""
+    return f"{abs(value) * 100:.{1 if abs(value) >= 0.00995 else 2}f} points"
+
+
+def paragraphs(allocation: Figures) -> list[str]:
+    """What to do; where that leaves the portfolio; why it moved; and its limits and its worst case."""
+    groups = ((_trades,), (_stance, _risk), (_reasons,), (_dearest_limits, _worst))
+    said = (" ".join(filter(None, (say(allocation) for say in group))) for group in groups)
+    return [paragraph for paragraph in said if paragraph]
+
+
+def _name(label: object) -> str:
+    text = str(label)
+    return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 1] + "…"
+
+
+def _extremes(changes: pd.Series, up: str, down: str) -> str:
+    """The largest rise and the largest fall. `up` and `down` are formats of a name and a size."""
+    ends = ((up, changes.idxmax(), changes.max()), (down, changes.idxmin(), -changes.min()))
+    return " and ".join(
+        form.format(_name(name), points(size)) for form, name, size in ends if size >= VISIBLE / 10
+    )
+
+
+def _trades(allocation: Figures) -> str:
+    if not allocation.from_holdings:
+        weights = allocation.weights[allocation.weights != 0]
+        largest = weights.abs().sort_values(ascending=False, kind="stable").index[:3]
+        listed = ", ".join(f"{weights[name]:.1%} in {_name(name)}" for name in largest)
+        others = (
+            f", and {len(weights) - 3:,} more position{'s' * (len(weights) > 4)}" if len(weights) > 3 else ""
+        )
+        cash = f", with {allocation.cash:.1%} in cash" if abs(allocation.cash) >= VISIBLE else ""
+        return f"Hold {listed}{others}{cash}." if listed else "Hold cash."
+    if not (largest_trades := _extremes(allocation.trades, "buy {1} of {0}", "sell {1} of {0}")):
+        banded = "band" in allocation.moves and allocation.moves["band"].any()
+        return "No trade is needed" + (": every weight is within its band." if banded else ".")
+    money = "" if allocation.wealth is None else f" ({allocation.cost * allocation.wealth:,.0f})"
+    return (
+        f"Buys and sales come to {allocation.turnover:.1%} of wealth, and cost "
+        f"{allocation.cost * 1e4:.1f} bp{money}. Above all, {largest_trades}."
+    )
+
+
+def _stance(allocation: Figures) -> str:
+    active = allocation.weights - allocation.table["benchmark"]
+    if active.isna().all():
+        return ""
+    if not (bets := _extremes(active, "{1} over in {0}", "{1} under in {0}")):
+        return "The portfolio matches its benchmark."
+    return f"Its largest bets against the benchmark are {bets}."
+
+
+def _reasons(allocation: Figures) -> str:
+    if allocation.since is None:
+        return "" if allocation.date is None else "This is the strategy's first decision."
+    moves, since = allocation.moves, f"{allocation.since.day} {allocation.since:%B %Y}"
+    drift = _extremes(moves["prices"], "added {1} to {0}", "took {1} from {0}")
+    said = [f"Since the decision of {since}, prices {drift or 'have not moved the weights'}."]
+    if "holdings" in moves and (gap := moves["holdings"].abs().sum()) >= VISIBLE:
+        said.append(f"Your holdings differ from the strategy's by {points(gap)} in all.")
+    causes = moves.drop(columns=["prices", "holdings", "rebalancing", "band"], errors="ignore")
+    sizes = causes.abs().sum()
+    if sizes.max() < VISIBLE:
+        return " ".join([*said, "Nothing else has moved the targets."])
+    part = str(sizes.idxmax())
+    view = part.removeprefix(VIEW)
+    fate = "end of" if view in allocation.ended_views else "change in"
+    cause = PARTS[part][1] if part in PARTS else f"the {fate} the view “{_name(view)}”"
+    effect = _extremes(causes[part], "adds {1} to {0}", "takes {1} from {0}")
+    if part == "strategy":  # It includes rebalancing, so the targets themselves may be as they were.
+        return " ".join([*said, f"From there, {cause} {effect or 'changes the weights a little'}."])
+    return " ".join([*said, f"What moved the targets most is {cause}{', which ' * bool(effect)}{effect}."])
+
+
+def _risk(allocation: Figures) -> str:
+    if not (volatility := allocation.volatility) > 0:
+        return ""
+    parts, categories = allocation.table["volatility_contribution"], allocation.categories
+    if len(categories):
+        parts = categories["volatility_contribution"].loc[categories.index[0][0]]
+    tracking = (
+        f", and tracking error {allocation.tracking_error:.1%}" if allocation.tracking_error > 0 else ""
+    )
+    source = f"{parts.max() / volatility:.0%} of it from {_name(parts.idxmax())}"
+    return f"Expected volatility is {volatility:.1%} a year ({source}){tracking}."
+
+
+def _yearly(cost: float) -> str:
+    return "less than 0.1 bp a year" if cost < 1e-5 else f"{cost * 1e4:,.1f} bp a year"
+
+
+def _dearest_limits(allocation: Figures) -> str:
+    limits = allocation.limits
+    if not len(limits):
+        return ""
+    name, cost = _name(limit_label(limits.index[0])), limits["cost"].iloc[0]
+    if len(limits) == 1:
+        return f"One limit binds ({name})" + ("." if pd.isna(cost) else f", at a cost of {_yearly(cost)}.")
+    dearest = "" if pd.isna(cost) else f"; the dearest ({name}) costs {_yearly(cost)}"
+    return f"There are {len(limits):,} binding limits{dearest}."
+
+
+def _worst(allocation: Figures) -> str:
+    if not len(allocation.stress) or allocation.stress["portfolio"].min() >= 0:
+        return ""
+    name = allocation.stress["portfolio"].idxmin()
+    own, other = allocation.stress.loc[name, ["portfolio", "benchmark"]]
+    against = (
+        ""
+        if pd.isna(other)
+        else f", where the benchmark {'loses' if other < 0 else 'gains'} {abs(other):.1%}"
+    )
+    return f"In its worst stress test, “{_name(name)}”, it loses {-own:.1%}{against}."
 
 
 class TableSizes(NamedTuple):
@@ -70,15 +200,23 @@ class Exhibit(NamedTuple):
     heading: str
     caption: str
     frame: pd.DataFrame
-    columns: Mapping[str, Column]
+    columns: Columns
 
 
 # No cell wraps, so the page's height follows from these counts.
 _PAGE_SIZES = TableSizes(assets=11, parts=9, views=6, categories=6, limits=4, scenarios=11, abreast=9)
+
+
 _MOST_ROWS = 55
 """Of all the tables together. What is spare goes to the causes, then the views, and then the assets."""
+
+
 _MOST_NOTES, _LONGEST_NOTE = 3, 160
+
+
 _SIDE_BY_SIDE = {"categories": "left", "limits": "left", "stress": "right"}
+
+
 _CSS = """
 main { max-width: 978px; display: flex; flex-wrap: wrap; column-gap: 22px; }
 header, section { flex: 1 1 100%; min-width: 0; }
@@ -117,17 +255,7 @@ def title(allocation: Figures) -> str:
 def exhibits(allocation: Figures, most: TableSizes) -> list[Exhibit]:
     """The tables that have anything to show, without their empty columns."""
     made = (make(allocation, most) for make in (_weights, _moves, _views, _categories, _limits, _stress))
-    return [
-        each._replace(
-            columns={
-                name: column
-                for name, column in each.columns.items()
-                if name in each.frame and each.frame[name].notna().any()
-            }
-        )
-        for each in made
-        if len(each.frame)
-    ]
+    return [each._replace(columns=filled(each.frame, each.columns)) for each in made if len(each.frame)]
 
 
 def page_html(allocation: Figures) -> str:
@@ -182,19 +310,19 @@ def _weights(allocation: Figures, most: TableSizes) -> Exhibit:
     table = allocation.table
     sizes = table[["weight", "held", "benchmark"]].abs().max(axis=1)
     listed = (sizes > 0) | table["posterior"].notna()
-    frame = _largest(table[listed].drop(columns=list(_RETURNS)), sizes[listed], most.assets, "other assets")
-    frame = frame.join(table[list(_RETURNS)].set_axis(table.index.astype("str")))
-    totals = table.drop(columns=list(_RETURNS)).sum(min_count=1)
+    frame = _largest(table[listed].drop(columns=list(EXPECTED)), sizes[listed], most.assets, "other assets")
+    frame = frame.join(table[list(EXPECTED)].set_axis(table.index.astype("str")))
+    totals = table.drop(columns=list(EXPECTED)).sum(min_count=1)
     cash = pd.concat([1 - totals[["benchmark", "weight", "held"]], -totals[["trade"]]])
     if allocation.wealth is not None:
         cash["trade_value"] = -totals["trade_value"] - allocation.cost * allocation.wealth
-    ends = pd.DataFrame([cash, totals[list(_RISKS)]], ["(cash)", "(total)"])
+    ends = pd.DataFrame([cash, totals[list(RISK_SHARES)]], ["(cash)", "(total)"])
     if not cash[["benchmark", "weight", *["held"] * allocation.from_holdings]].abs().max() > 1e-9:
         ends = ends[1:]
-    returns = _RETURNS if table["posterior"].abs().max() > 0 else {}
+    returns = EXPECTED if table["posterior"].abs().max() > 0 else {}
     caption = "Prior and posterior are expected annual returns over cash. " * bool(returns)
     caption += "The last columns are contributions to annual risk." * bool(allocation.volatility > 0)
-    columns = returns | _WEIGHTS | (_TRADES if allocation.from_holdings else {}) | _RISKS
+    columns = returns | WEIGHTS | (TRADES if allocation.from_holdings else {}) | RISK_SHARES
     frame = pd.concat([frame, ends.dropna(how="all")]).rename_axis("Asset")
     return Exhibit("allocation", "Weights and risk", caption, frame, columns)
 
@@ -255,7 +383,7 @@ def _views(allocation: Figures, most: TableSizes) -> Exhibit:
     )
     caption = "A view's effect is the weights with it less those without it."
     caption += " A ranking shows its first place less its last." * bool((views["kind"] == "ranking").any())
-    return Exhibit("views", "Views", caption, frame.rename_axis("View"), _VIEWS)
+    return Exhibit("views", "Views", caption, frame.rename_axis("View"), VIEWS)
 
 
 def _figure(value: float, kind: str) -> str | None:
@@ -290,7 +418,7 @@ def _categories(allocation: Figures, most: TableSizes) -> Exhibit:
     frame = pd.concat(parts) if parts else table
     heading = f"By {names[0]}" if len(names) == 1 else "By category"
     return Exhibit(
-        "categories", heading, "", frame.rename_axis("Category") if parts else frame, _WEIGHTS | _RISKS
+        "categories", heading, "", frame.rename_axis("Category") if parts else frame, WEIGHTS | RISK_SHARES
     )
 
 
@@ -299,7 +427,7 @@ def _limits(allocation: Figures, most: TableSizes) -> Exhibit:
     limits["cost"] *= 1e4
     frame = _largest(limits, -pd.Series(range(len(limits))), most.limits, "other limits", summed=False)
     caption = "What would change a year without each. Its cost is that return less the price of the risk."
-    return Exhibit("limits", "Limits that bind", caption, frame.rename_axis("Limit"), _LIMITS)
+    return Exhibit("limits", "Limits that bind", caption, frame.rename_axis("Limit"), LIMITS)
 
 
 def _stress(allocation: Figures, most: TableSizes) -> Exhibit:
@@ -316,4 +444,4 @@ def _stress(allocation: Figures, most: TableSizes) -> Exhibit:
     caption = "Today's weights, held through each past period. " * bool((~stated).any())
     caption += "In a shock, unstated assets move by their betas. " * bool(stated.any())
     caption += "*Assets with no history then move by their betas." * bool(estimated.any())
-    return Exhibit("stress", "Stress tests", caption.strip(), frame.rename_axis("Scenario"), _STRESS)
+    return Exhibit("stress", "Stress tests", caption.strip(), frame.rename_axis("Scenario"), STRESS)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from blresearch.present import style
-from blresearch.present.columns import Column
+from blresearch.present import charts
+from blresearch.present.columns import Column, Columns, filled
 
 BLANK = "–"
 _STRONGEST_SHADE = 0.35
@@ -68,18 +68,17 @@ def shaded(value: float, spec: str, full: float) -> Cell:
     if cell.value is None:
         return cell
     opacity = round(_STRONGEST_SHADE * min(abs(value) / full, 1), 2)
-    return cell._replace(shade=style.translucent(style.GREEN if value > 0 else style.RED, opacity))
+    return cell._replace(shade=charts.translucent(charts.GREEN if value > 0 else charts.RED, opacity))
 
 
-def cells_of(record: Mapping[str, Any], columns: Mapping[str, Column]) -> dict[str, Cell]:
+def cells_of(record: Mapping[str, Any], columns: Columns) -> dict[str, Cell]:
     """A cell for each of the `columns`, from one row of a frame."""
     return {name: number(record[name], column.spec) for name, column in columns.items()}
 
 
-def frame_table(frame: pd.DataFrame, corner: str, columns: Mapping[str, Column], most: int = 200) -> Table:
+def frame_table(frame: pd.DataFrame, corner: str, columns: Columns, most: int = 200) -> Table:
     """The first `most` rows of a frame, named by its index. A column that is absent or empty is left out."""
-    filled = frame.count()
-    shown = {name: column for name, column in columns.items() if filled.get(name)}
+    shown = filled(frame, columns)
     cells = [
         [number(value, column.spec) for value in frame[name].tolist()[:most]]
         for name, column in shown.items()

@@ -7,8 +7,7 @@ import pandas as pd
 
 from blresearch.analysis.memo.figures import Figures
 from blresearch.core.storage import save_tables
-from blresearch.present.memo import page_html
-from blresearch.present.memo_wording import paragraphs
+from blresearch.present.memo import page_html, paragraphs
 
 FORMAT_VERSION = 2
 PAGE = "memo.html"

@@ -210,7 +210,7 @@ def _user(plan: Plan, model: int | None) -> str | None:
 
 
 def _replay(result: Any, random: np.random.Generator) -> pd.Series:
-    from blresearch.analysis.replay.portfolio import replay_gap
+    from blresearch.analysis.replay import replay_gap
 
     chosen = np.sort(random.permutation(len(result.strategies))[:_MOST_REPLAYS])
     return pd.Series({result.strategies[at]: replay_gap(result, result.strategies[at]) for at in chosen})

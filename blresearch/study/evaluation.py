@@ -13,9 +13,8 @@ from blresearch.core.components.fields import last_day
 from blresearch.core.errors import ConfigError, within
 from blresearch.core.storage import save_tables
 from blresearch.market import Market
-from blresearch.present.evaluation import findings, page_html
-from blresearch.present.evaluation_charts import EvaluationPlots
-from blresearch.present.report.files import write_page
+from blresearch.present.document import write_page
+from blresearch.present.evaluation import EvaluationPlots, findings, page_html
 from blresearch.sources.base import Source
 
 HORIZONS = ("1m", "3m", "12m")

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from blresearch.analysis.crises import CRISES
-from blresearch.analysis.inference.risk import NOTABLE, notable, risk_table
+from blresearch.analysis.inference.risk import notable, risk_table
+from blresearch.present.columns import NOTABLE
 from blresearch.results import Record, measures
 from blresearch.results.folder import COMPARISON, read_manifest
 from blresearch.results.holdings import PositionReader
@@ -349,7 +350,7 @@ class Result(Record):
         init_cash : float
             The money that the replay starts with. Every price starts at 100.
         """
-        from blresearch.analysis.replay.portfolio import to_vectorbt
+        from blresearch.analysis.replay import to_vectorbt
 
         return to_vectorbt(self, self.check(strategy), init_cash=init_cash)
 
@@ -363,7 +364,7 @@ class Result(Record):
         init_cash : float
             The money that the replay starts with. Every price starts at 100.
         """
-        from blresearch.analysis.replay.shares import orders
+        from blresearch.analysis.replay import orders
 
         return orders(self, self.check(strategy), init_cash=init_cash)
 

@@ -1,13 +1,19 @@
 """Running a study, in memory or into a folder."""
 
 import warnings
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from blresearch.backtest.execute import Progress, execute
+from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import DiskStore, Store
 from blresearch.backtest.workers import one_blas_thread, start_workers
+from blresearch.core.components import fields_of, key
 from blresearch.core.components.fingerprint import Fingerprint
 from blresearch.core.errors import ConfigError, Error, listing
 from blresearch.core.storage import MANIFEST
@@ -17,8 +23,6 @@ from blresearch.results.run import Run
 from blresearch.results.tables import BuiltTables, write_tables
 from blresearch.sources.base import Source
 from blresearch.study.manifest import fingerprint, manifest
-from blresearch.study.notes import tau_notes
-from blresearch.study.progress import progress_bars
 from blresearch.study.result import Result, load_result
 from blresearch.study.settings import StudySettings
 from blresearch.study.updating import account, model_keys, refuse_losses, reuse_forecasts, save_forecasts
@@ -131,3 +135,50 @@ class Runner:
             error = error.advising(f"\nThe other strategies finished, and their results are in {where}.")
         error.result = result
         return error
+
+
+def tau_notes(plan: Plan, store: Store) -> list[Event]:
+    """A note if some strategies differ only in τ, and τ made no difference to them."""
+    settings = {name: fields_of(plan.jobs[name].strategy) or {} for name in store.finished()}
+    if len({key(each["tau"]) for each in settings.values() if "tau" in each}) < 2:
+        return []
+    seen: dict[Hashable, tuple[str, Hashable, np.ndarray]] = {}
+    alike: dict[str, None] = {}
+    for name, each in settings.items():
+        tau, returns = key(each.pop("tau", None)), store.backtest(name).account.returns.copy()
+        first, first_tau, first_returns = seen.setdefault(key(each), (name, tau, returns))
+        same = returns.shape == first_returns.shape and np.allclose(
+            returns, first_returns, rtol=0, atol=1e-10
+        )
+        if tau != first_tau and same:
+            alike |= dict.fromkeys((first, name))
+    if not alike:
+        return []
+    detail = (
+        f"tau cancels out of {listing(alike, most=4)}: their confidence rule scales Ω with it. Sweep the "
+        'confidence instead; tau matters under Proportional, given variances or risk="predictive".'
+    )
+    return [Event(None, "tau_cancels", None, detail)]
+
+
+@contextmanager
+def progress_bars(shown: bool) -> Iterator[Progress | None]:
+    """A bar for each stage, on standard error, that vanishes at the end."""
+    if not shown:
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bars
+
+    console = Console(stderr=True)
+    stages: dict[str, Any] = {}
+    with Bars(
+        console=console, transient=True, disable=not (console.is_terminal or console.is_jupyter)
+    ) as bars:
+
+        def report(stage: str, share: float) -> None:
+            if stage not in stages:
+                stages[stage] = bars.add_task(stage, total=1.0)
+            bars.advance(stages[stage], share)
+
+        yield report

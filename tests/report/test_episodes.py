@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import blresearch as bl
 from blresearch.analysis.crises import CRISES
-from blresearch.present.report.chooser import kept_decisions
+from blresearch.present.report.weights import kept_decisions
 from blresearch.results import measures
 from blresearch.results.holdings import PositionReader
 

@@ -11,9 +11,8 @@ from markets import FREE, market_of, random_prices, with_holes
 
 import blresearch as bl
 from blresearch.present.columns import Column
-from blresearch.present.document import Section, Sheet, Text, render_page
+from blresearch.present.document import Section, Sheet, Text, render_page, write_page
 from blresearch.present.report import summary_html, write_report
-from blresearch.present.report.files import write_page
 from blresearch.present.report.page import page_html
 from blresearch.present.tables import frame_table
 from blresearch.results.tables import StoredTables

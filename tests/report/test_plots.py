@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from markets import FREE
 
 import blresearch as bl
-from blresearch.present.report.series import thinned
-from blresearch.present.style import escape
+from blresearch.present.charts import escape, thinned
 from blresearch.results.names import shorten
 
 BASE = bl.BlackLitterman(views=[bl.Momentum(), bl.Reversal()], confidence=bl.Idzorek(0.01), constraints=FREE)

@@ -11,7 +11,6 @@ from blresearch.core.arrays import Array, Mask
 from blresearch.results import Record
 from blresearch.results.strategy_tables import NO_CLAIM, ratio_columns
 
-NOTABLE = "Realised over claimed risk, where it is far from 1 or a limit was breached"
 KINDS = {"volatility": "rms_excess_return", "tracking_error": "rms_active_return"}
 """The kinds of risk, each with its root mean square in `diagnostics`."""
 _FAR = 1.15

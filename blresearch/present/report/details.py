@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from blresearch.present import style
-from blresearch.present.columns import FORECASTING, SKILL, STATUS, SUMMARY, WORTH
-from blresearch.present.document import Block, Facts, Sheet, Tab, Tabs, Widget
+import pandas as pd
+
+from blresearch.present import charts
+from blresearch.present.columns import FORECASTING, SKILL, STATED, STATUS, SUMMARY, WORTH
+from blresearch.present.document import Block, Facts, Sheet, Tab, Tabs, Widget, figure
 from blresearch.present.report import periods, strategy_charts, weights
-from blresearch.present.report.factor_charts import factor_blocks
-from blresearch.present.report.figures import figure
 from blresearch.present.report.run_tables import MOST_STRATEGIES, settings_of
-from blresearch.present.report.stated import stated_views
+from blresearch.present.report.strategy_charts import factor_blocks
 from blresearch.present.report.subject import Subject
 from blresearch.present.tables import frame_table, number
 
@@ -132,7 +132,25 @@ def briefs(subject: Subject) -> Widget | None:
     chart = periods.calendar_chart(subject, names[0])
     data = {
         "headings": [column.heading for column in SUMMARY.values()],
-        "chart": {"data": chart["data"], "layout": style.page_layout(chart)},
+        "chart": {"data": chart["data"], "layout": charts.page_layout(chart)},
         "strategies": strategies,
     }
     return Widget("brief", data)
+
+
+def stated_views(subject: Subject, name: str) -> list[Block | None]:
+    """A table of the views, and one of their authors. Neither has rows if the strategy has no such views."""
+    card = subject.record.table("view_scorecard", name).sort_values("contribution", ascending=False)
+    views = card[card["view"].notna()].set_index("view").astype({"author": object})
+    views["author"] = views["author"].fillna("") if views["author"].notna().any() else pd.NA
+    authors = card[card["view"].isna()].set_index("author")
+    return [
+        Sheet(
+            frame_table(views, "View", STATED),
+            "How each view turned out",
+            "A call is right if the outcome over its whole life fell on the same side of the prior as the "
+            "view. The scorecard's hit rate counts each holding period.",
+            name="views",
+        ),
+        Sheet(frame_table(authors, "Author", STATED), "How each author turned out", name="authors"),
+    ]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from blresearch.core.errors import ConfigError, suggestion
-from blresearch.present import style
+from blresearch.present import charts
+from blresearch.present.charts import Chart, NothingToDrawError, axis, escape
 from blresearch.present.columns import RATIOS, SUMMARY
-from blresearch.present.report.subject import NothingToDrawError, Subject
-from blresearch.present.style import Chart, axis, escape
+from blresearch.present.report.subject import Subject
 from blresearch.results.names import shorten
 
 _MOST_AXES = 4
@@ -123,7 +123,7 @@ def heatmap(subject: Subject, points: pd.DataFrame, x: str, y: str | None, metri
         "hoverongaps": False,
         "zmin": middle - half,
         "zmax": middle + half,
-        "colorscale": style.SHADES,
+        "colorscale": charts.SHADES,
         "showscale": not numbered,
         "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": spec},
         "xgap": 2 * numbered,
@@ -137,4 +137,4 @@ def heatmap(subject: Subject, points: pd.DataFrame, x: str, y: str | None, metri
         axis(escape(titles[y] if y else ""), autorange="reversed", **plain),
     )
     title = f"{heading} in the grid {escape(grid)}"
-    return style.chart(title, [trace], *axes, height=min(120 + 44 * len(cells), 460))
+    return charts.chart(title, [trace], *axes, height=min(120 + 44 * len(cells), 460))

@@ -6,11 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from blresearch.core.arrays import Array
 from blresearch.core.spans import Span, to_bars
-from blresearch.present.report.series import Trace, days, strategies_as_lines, through_time
-from blresearch.present.report.subject import NothingToDrawError, Subject
-from blresearch.present.style import Chart, axis
-from blresearch.results.measures import annualised, sharpe_ratio
+from blresearch.present import charts
+from blresearch.present.charts import (
+    Chart,
+    NothingToDrawError,
+    Trace,
+    axis,
+    days,
+    line,
+    percent_axis,
+    thinned,
+    through_time,
+)
+from blresearch.present.report.subject import Subject
+from blresearch.results.measures import annualised, sharpe_ratio, volatility
 
 _WIDE_RANGE = 5
 _COUNTS = [step * 10**power for power in range(5) for step in (1, 2, 5)]
@@ -66,7 +77,7 @@ def drawdown(subject: Subject) -> Chart:
         growth = _growth(returns)
         return growth / np.maximum(growth.cummax(), 1) - 1
 
-    y = axis("Below the last peak", tickformat=",~%", hoverformat=".1%", rangemode="tozero")
+    y = percent_axis("Below the last peak", hoverformat=".1%", rangemode="tozero")
     return through_time("Drawdowns", _lines(subject, "return", fall), y)
 
 
@@ -129,3 +140,77 @@ def concentration(subject: Subject) -> Chart:
     if typical.max() > _WIDE_RANGE * typical.min():  # A broad index would flatten the other lines.
         y |= {"type": "log", "tickvals": _COUNTS}
     return through_time("Diversification", strategies_as_lines(subject, pd.DataFrame(counts)), y)
+
+
+def strategies_as_lines(
+    subject: Subject, frame: pd.DataFrame, outside: pd.Series | None = None
+) -> list[Trace]:
+    """A line for each featured strategy and for an `outside` benchmark, over bands of the other columns."""
+    drawn = frame[subject.featured].to_numpy()
+    looks = [
+        (subject.label(name), subject.colours[name], name == subject.benchmark) for name in subject.featured
+    ]
+    if outside is not None:
+        drawn = np.column_stack([drawn, outside.reindex(frame.index)])
+        looks.append((charts.escape(subject.benchmark_label), charts.INK, True))
+    crowd = frame.to_numpy() if subject.crowded and frame.shape[1] > len(subject.featured) else None
+    rows = thinned(drawn if crowd is None else np.column_stack([drawn, np.fmin.reduce(crowd, axis=1)]))
+    x = days(frame.index[rows])
+    traces = [
+        line(x, values, name, colour, **({"width": 1.1, "dash": "3px,2px"} if dotted else {}))
+        | {"legendrank": rank}
+        for rank, (values, (name, colour, dotted)) in enumerate(zip(drawn[rows].T, looks, strict=True), 1)
+    ]
+    traces = sorted((trace for trace in traces if np.isfinite(trace["y"]).any()), key=_layer)
+    return traces if crowd is None else [*_bands(x, crowd[rows]), *traces]
+
+
+def _layer(trace: Trace) -> tuple[bool, int]:
+    """The best is drawn last, so that nothing hides it but the dots of the benchmark."""
+    return "dash" in trace["line"], -trace["legendrank"]
+
+
+def _bands(x: list[str], crowd: Array) -> list[Trace]:
+    ordered, last = np.sort(crowd, axis=1), np.maximum(np.isfinite(crowd).sum(axis=1) - 1, 0)
+    known = np.flatnonzero(np.isfinite(ordered[:, 0]))
+    dates = [x[row] for row in known]
+    traces = []
+    members = np.isfinite(crowd).any(axis=0).sum()
+    for name, tail, opacity in ((f"range of all {members:,}", 0.0, 0.25), ("middle half", 0.25, 0.45)):
+        low, high = (ordered[known, np.rint(share * last[known]).astype(int)] for share in (tail, 1 - tail))
+        edge = {"x": dates, "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip", "legendgroup": name}
+        fill = {"fill": "tonexty", "fillcolor": charts.translucent(charts.GREY, opacity), "name": name}
+        traces += [edge | {"y": low, "showlegend": False}, edge | fill | {"y": high}]
+    return traces
+
+
+def _against_benchmark(subject: Subject) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The returns of the strategies to draw, and of their benchmarks. NaN for one with no active risk."""
+    departing = subject.summary.information_ratio.notna()
+    if not departing[subject.featured].any():
+        raise NothingToDrawError("None of these strategies departs from a benchmark.")
+    names = subject.record.strategies if subject.crowded else subject.featured
+    returns = subject.record.returns[names]
+    returns.loc[:, ~departing[names]] = np.nan
+    return returns, returns - subject.record.active_returns[names]
+
+
+def active_return(subject: Subject) -> Chart:
+    """Each strategy's wealth over its benchmark's."""
+    returns, benchmarks = _against_benchmark(subject)
+    relative = ((1 + returns) / (1 + benchmarks).where(benchmarks > -1)).cumprod()
+    traces = strategies_as_lines(subject, relative.where(relative > 0))
+    return through_time(
+        "Active return", traces, wealth_axis("Wealth over the benchmark's, log scale", traces)
+    )
+
+
+def tracking_error(subject: Subject, window: Span | None = None) -> Chart:
+    """The annual standard deviation of active returns over a trailing window."""
+    (returns, benchmarks), periods = _against_benchmark(subject), subject.record.periods_per_year
+    # A year of monthly returns is too few for a standard deviation.
+    bars = trailing_bars(subject, window or ("1y" if periods > 26 else None), "tracking error")
+    errors = volatility((returns - benchmarks).rolling(bars), periods).iloc[bars - 1 :]
+    title = f"Tracking error over {years_in_words(bars / periods)}"
+    y = percent_axis(title, hoverformat=".2%", rangemode="tozero")
+    return through_time("Tracking error", strategies_as_lines(subject, errors), y)

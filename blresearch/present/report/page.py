@@ -1,38 +1,348 @@
-"""The report's page, and the summary that a notebook shows."""
+"""The report: its sections, its page and files, and the summary that a notebook shows.
+
+To add a section, write a function of the `Subject`, and list it in `SECTIONS`.
+"""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import pandas as pd
 
-from blresearch.present.document import Section, render_page, template
-from blresearch.present.report import sections
-from blresearch.present.report.active import against_benchmark
-from blresearch.present.report.assumptions import data_source
-from blresearch.present.report.run_tables import summary_table
+from blresearch.analysis.inference.comparison import active_figures
+from blresearch.analysis.inference.risk import notable
+from blresearch.core.storage import frame_bytes, page_bytes
+from blresearch.present.columns import ACTIVE, NOTABLE, RATIOS, RISK_RATIOS
+from blresearch.present.document import (
+    Block,
+    Callout,
+    Facts,
+    Section,
+    Sheet,
+    Text,
+    figure,
+    render_page,
+    template,
+    write_files,
+    write_page,
+)
+from blresearch.present.report import details, grids, history, periods, run_tables, standings
+from blresearch.present.report.history import active_return, tracking_error
+from blresearch.present.report.run_tables import assumptions as assumed
+from blresearch.present.report.run_tables import comparison_table, data_source, summary_table
 from blresearch.present.report.subject import Subject
-from blresearch.present.tables import count
+from blresearch.present.report.weights import chooser
+from blresearch.present.tables import Table, count, frame_table
+from blresearch.present.verdict import p_value
+from blresearch.present.verdict import verdict as verdict_words
 from blresearch.results import Record
+from blresearch.results.folder import COMPARISON, ORDERS, REPORT
+
+_MOST_HEATMAPS = 12
+_DRAWDOWNS = 3
+_NOTEBOOK_ROWS = 20
+
+
+def verdict(subject: Subject) -> Section:
+    """What the comparison comes to."""
+    notes = []
+    if len(kinds := subject.events.kind[subject.events.strategy.isna()].unique()):
+        found = ", ".join(periods.kind_in_words(kind).lower() for kind in kinds)
+        notes.append(f"Before you trust this, read the section Events: {found}.")
+    if keys := subject.record.names.keys:
+        notes.append(f"Short names list a grid's settings in order: {'; '.join(keys)}.")
+    return Section(
+        "verdict",
+        "",
+        [Callout(verdict_words(subject.record, subject.comparison, subject.active), notes)],
+        "Verdict",
+    )
+
+
+def failures(subject: Subject) -> Section | None:
+    """The strategies that did not finish."""
+    failed = subject.record.manifest["failures"]
+    if not failed:
+        return None
+    opening = f"{len(failed):,} of the study's strategies failed, and this report leaves them out."
+    return Section("failures", "", [Callout([opening, *(f"{name}: {why}" for name, why in failed.items())])])
+
+
+def comparison(subject: Subject) -> Section:
+    """Each strategy against the baseline."""
+    overall, tests = subject.comparison.iloc[0].dropna(), []
+    if "spa_pvalue" in overall:
+        pvalue = p_value(overall.spa_pvalue, overall.level)
+        tests.append(
+            f"One-sided test that no strategy beats the baseline (superior predictive ability): {pvalue}."
+        )
+    if "overfitting_probability" in overall:
+        tests.append(f"Probability of backtest overfitting: {overall.overfitting_probability:.0%}.")
+    caption = (
+        "Annual figures, after costs. Leads are over the baseline, and CE is the certainty equivalent. Each "
+        "p allows for the number of strategies tried, and is bold where luck is an unlikely cause; the "
+        "intervals make no such allowance. “Beats cash” is the deflated Sharpe ratio, which can be high "
+        "while a lead over the baseline is luck. Click a name for its details, or a heading to sort."
+    )
+    blocks: list[Block | None] = [
+        Sheet(run_tables.comparison_table(subject, subject.comparison), "", caption, "comparison"),
+        Text(" ".join(tests)),
+        figure(
+            standings.differences,
+            subject,
+            heading="Lead over the baseline",
+            caption="A whisker that crosses the orange line could be luck, even for a single trial.",
+        ),
+        figure(
+            standings.subperiods,
+            subject,
+            heading="Sub-periods",
+            caption="A lead that is real tends to show in each third of the history.",
+        ),
+    ]
+    return Section("comparison", "Comparison", blocks, "Comparison")
+
+
+def performance(subject: Subject) -> Section:
+    """Wealth and risk through time."""
+    far = notable(subject.risks, len(subject.record.dates))
+    notes = [
+        f"{len(subject.featured)} strategies are drawn by name, and the rest in grey." * subject.crowded,
+        "One line may cover another: click a name in a legend to hide it. Drag the mouse to zoom.",
+        "The ruined are left out of the charts of risk, turnover and costs." * bool(len(subject.outliers)),
+    ]
+    blocks: list[Block | None] = [
+        Text(" ".join(filter(None, notes))),
+        figure(
+            history.wealth,
+            subject,
+            heading="Wealth",
+            caption="After costs. On a log scale, equal slopes are equal rates of return.",
+            wide=True,
+        ),
+        figure(
+            history.drawdown,
+            subject,
+            heading="Drawdowns",
+            caption="How far each strategy stood below its own best day. Shallow is better.",
+            wide=True,
+        ),
+        figure(
+            history.rolling_sharpe,
+            subject,
+            heading="Rolling Sharpe ratio",
+            caption="Look for a line that stays on top, not for one good spell.",
+            wide=True,
+        ),
+        figure(
+            standings.risk_return,
+            subject,
+            heading="Risk and return",
+            caption="Higher and further left is better.",
+        ),
+        figure(
+            standings.risk_calibration,
+            subject,
+            heading="Claimed against realised risk",
+            caption="Above the line, a strategy took more risk than its covariance claimed.",
+        ),
+        Sheet(
+            frame_table(far.rename(index=subject.record.names.labels), "Strategy", RISK_RATIOS),
+            NOTABLE,
+            "A limit binds the claimed figure. By default it is tightened as realised risk is seen to run "
+            "higher, which takes time. A breach is an excess over the limit that chance does not explain. "
+            "Tracking errors here are against each strategy's own benchmark.",
+            "risk_ratios",
+        ),
+    ]
+    return Section("performance", "Performance", blocks, "Performance")
+
+
+def years_and_crises(subject: Subject) -> Section:
+    """Returns by calendar year and by crisis, and the deepest falls."""
+    crises = "From a month-end peak of US stocks to their trough. Compound returns, after costs."
+    if (subject.record.manifest["data"]["source"] or {}).get("kind") == "Simulated":
+        crises += " This market is simulated, so it shares only the dates of these crises."
+    blocks: list[Block | None] = [
+        Text(periods.extreme_years(subject), plain=True),
+        Sheet(
+            periods.calendar_table(subject), "Calendar years", "Compound returns, after costs.", "calendar"
+        ),
+        Sheet(periods.crisis_table(subject), "Crises", crises, "crises"),
+        Sheet(
+            periods.drawdown_table(subject, subject.featured, _DRAWDOWNS),
+            "Deepest drawdowns",
+            "Each runs from a peak until wealth is back at that peak.",
+            "drawdowns",
+        ),
+    ]
+    return Section("periods", "Years, crises and drawdowns", blocks, "Years and crises")
+
+
+def trading(subject: Subject) -> Section:
+    """Turnover, costs and concentration."""
+    blocks: list[Block | None] = [
+        figure(
+            history.turnover,
+            subject,
+            heading="Turnover",
+            caption="By calendar year. A turnover of 2 replaces the whole portfolio once.",
+        ),
+        figure(
+            standings.costs,
+            subject,
+            heading="Costs",
+            caption="The gap is what trading, borrowing and financing took each year.",
+        ),
+        figure(
+            history.concentration,
+            subject,
+            heading="Diversification",
+            caption="The number of equal positions that would be as concentrated.",
+            wide=True,
+        ),
+    ]
+    return Section("trading", "Trading", blocks, "Trading")
+
+
+def holdings(subject: Subject) -> Section:
+    """The date chooser."""
+    return Section("holdings", "Holdings on a date", [chooser(subject)], "Holdings")
+
+
+def strategies(subject: Subject) -> Section:
+    """The inside of each strategy."""
+    briefs = details.briefs(subject)
+    note = Text("For any other strategy, click its name in the comparison.") if briefs else None
+    return Section("strategies", "Inside each strategy", [note, details.tabs(subject), briefs], "Strategies")
+
+
+def grid_settings(subject: Subject) -> Section | None:
+    """Which settings matter. Room goes to each grid's first map, then to each one's second, and so on."""
+    found, metric = grids.grids_of(subject), subject.metric
+    if not found:
+        return None
+    pairs = {grid: grids.axis_pairs(subject, points, metric) for grid, points in found.items()}
+    turns = [(turn, grid) for grid in found for turn in range(len(pairs[grid]))]
+    kept = set(sorted(turns, key=lambda each: each[0])[:_MOST_HEATMAPS])
+    blocks: list[Block | None] = [
+        Text(
+            "These differences are not tested, and may be luck. A cell is blank where a strategy was "
+            "ruined or failed."
+        )
+    ]
+    for grid, points in found.items():
+        titles = subject.record.names.axes[grid]
+        averaged = ", averaged over the other settings" if points.shape[1] > 2 else ""
+        blocks.append(Text(grids.what_matters(subject, grid, points), plain=True))
+        blocks += [
+            figure(
+                grids.heatmap,
+                *(subject, points, x, y, metric),
+                heading=f"{grid}: {titles[x]}{f' and {titles[y]}' if y else ''}",
+                caption=f"The {RATIOS[metric]}{averaged}. Trust a dark region more than one dark cell.",
+            )
+            for turn, (x, y) in enumerate(pairs[grid])
+            if (turn, grid) in kept
+        ]
+    return Section("grids", "Grids", blocks, "Grids")
+
+
+def happenings(subject: Subject) -> Section:
+    """The events."""
+    blocks: list[Block | None] = [
+        Text("The data checks found nothing, and every strategy traded as planned.")
+    ]
+    if len(subject.events):
+        blocks = [
+            Text("What the data checks found, and what happened to the strategies."),
+            figure(
+                periods.timeline,
+                subject,
+                heading="When",
+                caption="A dot is a date with events of that kind.",
+                wide=True,
+            ),
+            Sheet(periods.events_table(subject), name="events"),
+        ]
+    return Section("events", "Events", blocks, "Events")
+
+
+def assumptions(subject: Subject) -> Section:
+    """The data and the settings."""
+    blocks: list[Block | None] = [
+        Text("Every figure above rests on these. The run's manifest has all the settings of every strategy."),
+        Facts(assumed(subject.record.manifest)),
+        Sheet(run_tables.settings_table(subject), name="settings"),
+    ]
+    return Section("assumptions", "Assumptions", blocks, "Assumptions")
+
+
+def _active_table(subject: Subject, shared: bool) -> Table:
+    """Under a relative mandate, the tests of every strategy. Otherwise, the figures of the leading ones."""
+    columns = ACTIVE | ({} if shared else {"benchmark": RISK_RATIOS["benchmark"]})
+    if subject.active is None:
+        figures = active_figures(subject.record).join(subject.comparison[["same_as", "level"]])
+        columns = {key: column for key, column in columns.items() if key in figures}
+        return comparison_table(subject, figures, columns, len(subject.detailed))
+    if pd.isna(subject.active.information_ratio[subject.baseline]):  # A lead over it would repeat the ratio.
+        del columns["information_ratio_difference"], columns["information_ratio_pvalue_adjusted"]
+    return comparison_table(subject, subject.active, columns)
+
+
+def against_benchmark(subject: Subject) -> Section | None:
+    """Active return and tracking error, and under a relative mandate the tests of the information ratio."""
+    if subject.summary.information_ratio.isna().all():
+        return None
+    benchmarks = subject.summary.benchmark.dropna()
+    against, shared = "the benchmark in each row", benchmarks.nunique() == 1
+    if shared:
+        held = subject.holdings.benchmark_strategy(benchmarks.index[0])
+        against = repr(subject.labels.get(benchmarks.iloc[0], benchmarks.iloc[0]))
+        if held not in (None, benchmarks.iloc[0]):
+            against += f", which {subject.labels[held]!r} holds"
+    caption = (
+        f"Annual figures after costs, against {against}. Active "
+        "return is a mean, so it differs from the gap between compound returns."
+    )
+    if subject.active is not None:
+        caption += " Each p allows for the number of strategies tried, and is bold where luck is unlikely."
+    blocks: list[Block | None] = [
+        Sheet(_active_table(subject, shared), "", caption, "against_benchmark"),
+        figure(
+            active_return,
+            subject,
+            heading="Cumulative active return",
+            caption="A line rises while the strategy beats its benchmark. At 1.2, it has 20% more wealth.",
+        ),
+        figure(
+            tracking_error,
+            subject,
+            heading="Tracking error",
+            caption="The annual standard deviation of the return less the benchmark's, as it turned out.",
+        ),
+    ]
+    return Section("benchmark", "Against the benchmark", blocks, "Benchmark")
+
 
 SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
-    sections.verdict,
-    sections.failures,
+    verdict,
+    failures,
     lambda subject: None if subject.active is None else against_benchmark(subject),
-    sections.comparison,
-    sections.performance,
+    comparison,
+    performance,
     lambda subject: against_benchmark(subject) if subject.active is None else None,
-    sections.years_and_crises,
-    sections.trading,
-    sections.holdings,
-    sections.strategies,
-    sections.grid_settings,
-    sections.happenings,
-    sections.assumptions,
+    years_and_crises,
+    trading,
+    holdings,
+    strategies,
+    grid_settings,
+    happenings,
+    assumptions,
 )
 """The report, from top to bottom. A section that does not apply to a run gives None.
 
 The section on the benchmark has two places: under a relative mandate it comes before the comparison.
 """
-_NOTEBOOK_ROWS = 20
 
 
 def _scope(subject: Subject) -> str:
@@ -63,3 +373,37 @@ def summary_html(record: Record) -> str:
         keys=record.names.keys,
         summary=summary_table(subject, _NOTEBOOK_ROWS),
     )
+
+
+def write_report(
+    record: Record,
+    comparison: pd.DataFrame,
+    path: str | Path,
+    feature: Iterable[str] = (),
+    metric: str | None = None,
+) -> None:
+    """Write the report as one offline file. `feature` names strategies to draw beside the usual few."""
+    write_page(path, page_html(record, comparison, feature, metric))
+
+
+def write_conclusions(
+    record: Record,
+    comparison: pd.DataFrame,
+    folder: Path,
+    feature: Iterable[str] = (),
+    metric: str | None = None,
+) -> None:
+    """Write a run folder's comparison.parquet and report.html, which never disagree."""
+    table = _parquet_of(record, comparison.rename_axis("strategy").reset_index())
+    write_files(
+        folder, {COMPARISON: table, REPORT: page_bytes(page_html(record, comparison, feature, metric))}
+    )
+
+
+def write_orders(record: Record, orders: pd.DataFrame, folder: Path) -> None:
+    """Write a run folder's orders.parquet."""
+    write_files(folder, {ORDERS: _parquet_of(record, orders)})
+
+
+def _parquet_of(record: Record, frame: pd.DataFrame) -> bytes:
+    return frame_bytes(frame, {"run": record.manifest["run"]})

@@ -1,29 +1,66 @@
-"""Calendar years, crises and drawdowns, as charts and tables."""
+"""Calendar years, crises, drawdowns and events, as charts and tables."""
 
 import numpy as np
 import pandas as pd
 
 from blresearch.analysis.crises import CRISES
-from blresearch.present import style
+from blresearch.present import charts
+from blresearch.present.charts import (
+    Chart,
+    NothingToDrawError,
+    axis,
+    chart,
+    days,
+    escape,
+    percent_axis,
+    rows_axis,
+)
 from blresearch.present.columns import DRAWDOWNS, Column
 from blresearch.present.report.run_tables import strategy_row
 from blresearch.present.report.subject import Subject
-from blresearch.present.style import Chart, axis, chart, escape
 from blresearch.present.tables import Cell, Row, Table, cells_of, number, shaded
 from blresearch.results import measures
 
 _FULL_SHADE = 0.4  # A return of this size, or more, has the strongest colour.
 _MONTH = pd.Timedelta(days=365.25 / 12)
+_MOST_MARKS = 400
+_MOST_ROWS = 200
+_KINDS = {
+    "adjusted": "Prices corrected",
+    "bad_price": "Suspect price",
+    "caps_look_ahead": "Look-ahead in market caps",
+    "constant_caps": "Market caps never change",
+    "dropped_rows": "Dates left out of the data",
+    "few_scenarios": "Few effective scenarios",
+    "forecasts_outside_market": "Forecasts for names outside the market",
+    "frozen": "Position could not be traded",
+    "halt": "Trading halt",
+    "hundredfold": "Hundredfold price move",
+    "infeasible": "Constraints could not be met",
+    "late_caps": "Market caps start late",
+    "no_cap": "No market cap yet",
+    "no_caps": "No market caps",
+    "no_risk": "Left out by the risk model",
+    "period_cut": "History cut short",
+    "split": "Possible unadjusted split",
+    "staggered_forecasts": "Forecasts read as staggered updates",
+    "unused_columns": "Columns of a forecast table not used",
+    "stale_caps": "Market caps end early",
+    "survivors_only": "Survivorship bias",
+    "tau_cancels": "Tau has no effect",
+    "turnover_exceeded": "Turnover limit exceeded",
+    "unfilled": "Order not filled",
+}
 
 
 def _returns(subject: Subject, names: list[str]) -> tuple[pd.DataFrame, list[str], list[str]]:
     """Those of some strategies and of a benchmark that is no strategy; and their labels and colours."""
     returns, labels = subject.record.returns[names], [subject.labels[name] for name in names]
-    colours = [subject.colours.get(name, style.BLUE) for name in names]
+    colours = [subject.colours.get(name, charts.BLUE) for name in names]
     if subject.outside_benchmark.empty:
         return returns, labels, colours
     returns = pd.concat([returns, subject.outside_benchmark["return"].reindex(returns.index)], axis=1)
-    return returns, [*labels, subject.benchmark_label], [*colours, style.INK]
+    return returns, [*labels, subject.benchmark_label], [*colours, charts.INK]
 
 
 def calendar_chart(subject: Subject, name: str | None = None) -> Chart:
@@ -42,7 +79,7 @@ def calendar_chart(subject: Subject, name: str | None = None) -> Chart:
         for values, label, colour in zip(years.to_numpy().T, labels, colours, strict=True)
     ]
     x = axis(showgrid=False, tickformat="d") | ({"dtick": 1} if len(years) < 10 else {})
-    y = axis("Return in the year", tickformat=",~%", hoverformat="+.1%")
+    y = percent_axis("Return in the year", hoverformat="+.1%")
     return chart("Calendar years", traces, x, y, showlegend=True, hovermode="x unified", height=320)
 
 
@@ -105,3 +142,57 @@ def drawdown_table(subject: Subject, names: list[str], top: int) -> Table:
             cells["recovery"] = cells["recovery"]._replace(text="not recovered")
         rows.append(strategy_row(subject, fall["strategy"], list(cells.values()))._replace(spelt=None))
     return Table("Strategy", list(DRAWDOWNS.values()), rows)
+
+
+def kind_in_words(kind: str) -> str:
+    """What a reader is told for a `kind` of the events table."""
+    return _KINDS.get(kind) or kind.replace("_", " ").capitalize()
+
+
+def timeline(subject: Subject) -> Chart:
+    """A row of dates for each kind of event."""
+    dated = subject.events.dropna(subset="date")
+    if dated.empty:
+        raise NothingToDrawError("This run has no dated events.")
+    kinds, traces = [], []
+    for position, (kind, rows) in enumerate(dated.groupby("kind", sort=False)):
+        counts = rows.drop_duplicates(["date", "asset"]).groupby("date").size()
+        counts = counts if len(counts) <= _MOST_MARKS else counts.nlargest(_MOST_MARKS)
+        kinds.append(escape(kind_in_words(kind)))
+        traces.append(
+            {"x": days(counts.index), "y": [position] * len(counts), "customdata": counts.tolist()}
+            | {"mode": "markers", "marker": {"color": charts.colour(position), "size": 8, "opacity": 0.6}}
+            | {"hovertemplate": "%{customdata} on %{x|%Y-%m-%d}<extra></extra>"}
+        )
+    data = subject.record.manifest["data"]
+    first, last = min(pd.Timestamp(data["start"]), dated.date.min()), pd.Timestamp(data["end"])
+    margin = (last - first) / 50
+    x = axis(type="date", range=[f"{end:%Y-%m-%d}" for end in (first - margin, last + margin)])
+    return chart("Events", traces, x, rows_axis(kinds), showlegend=False, height=110 + 28 * len(kinds))
+
+
+def events_table(subject: Subject) -> Table:
+    """A row for each kind of event and asset. Each kind has its share of the rows, so a rare one is seen."""
+    groups = subject.events.groupby(["kind", "asset"], dropna=False, sort=False)
+    found = groups.agg(
+        start=("date", "min"),
+        end=("date", "max"),
+        dates=("date", "nunique"),
+        strategy=("strategy", "first"),
+        strategies=("strategy", "nunique"),
+        detail=("detail", "first"),
+    ).reset_index()
+    # Undated events are notes, and each says something else.
+    notes = subject.events[subject.events.date.isna()].drop_duplicates(["kind", "asset", "detail"])
+    found = pd.concat([notes.assign(dates=0, strategies=notes.strategy.notna()), found[found.dates > 0]])
+    shown = found.groupby("kind", sort=False).head(max(_MOST_ROWS // max(found.kind.nunique(), 1), 1))
+    rows = []
+    for event in shown.itertuples():
+        when = f"{event.start:%Y-%m-%d}" if event.dates else ""
+        when += f" to {event.end:%Y-%m-%d}" if event.dates > 1 else ""
+        who = subject.labels[event.strategy] if event.strategies == 1 else ""
+        who += f"{event.strategies:,} strategies" if event.strategies > 1 else ""
+        texts = ("" if pd.isna(event.asset) else event.asset, when, str(event.dates or ""), who, event.detail)
+        rows.append(Row(kind_in_words(event.kind), [Cell(text) for text in texts]))
+    columns = [Column(heading, "") for heading in ("Asset", "When", "Dates", "Strategy", "First instance")]
+    return Table("Kind", columns, rows, len(found) - len(rows), numeric=False)

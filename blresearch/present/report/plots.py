@@ -10,19 +10,9 @@ from blresearch.analysis.inference.own_returns import check_whole
 from blresearch.core.components.fields import last_day
 from blresearch.core.errors import ConfigError
 from blresearch.core.spans import Span
-from blresearch.present.report import (
-    active,
-    events,
-    factor_charts,
-    grids,
-    history,
-    periods,
-    standings,
-    strategy_charts,
-    weights,
-)
-from blresearch.present.report.subject import NothingToDrawError, Subject
-from blresearch.present.style import Chart, to_figure
+from blresearch.present.charts import Chart, NothingToDrawError, to_figure
+from blresearch.present.report import grids, history, periods, standings, strategy_charts, weights
+from blresearch.present.report.subject import Subject
 from blresearch.results import Record
 from blresearch.results.measures import checked_day
 
@@ -79,11 +69,11 @@ class Plots:
 
     def active_return(self, strategies: Names = None) -> Any:
         """Each strategy's wealth over its benchmark's, on a log scale."""
-        return self._of_several(active.active_return, strategies)
+        return self._of_several(history.active_return, strategies)
 
     def tracking_error(self, strategies: Names = None, *, window: Span | None = None) -> Any:
         """Realised tracking error over a trailing `window`: by default 1 year, or 3 of monthly data."""
-        return self._of_several(active.tracking_error, strategies, _span(window))
+        return self._of_several(history.tracking_error, strategies, _span(window))
 
     def differences(self, strategies: Names = None, *, baseline: str | None = None) -> Any:
         """Each Sharpe ratio less the baseline's, with its interval."""
@@ -156,16 +146,16 @@ class Plots:
 
     def factor_attribution(self, strategy: str | None = None) -> Any:
         """Active return and active risk by factor, for a strategy whose covariance is a factor model."""
-        return self._of_one(factor_charts.attribution, strategy)
+        return self._of_one(strategy_charts.factor_attribution, strategy)
 
     def factor_exposures(self, strategy: str | None = None, *, factors: Names = None) -> Any:
         """Active exposures through time to some `factors`: by default, the market and the largest styles."""
         chosen = [factors] if isinstance(factors, str) else None if factors is None else list(factors)
-        return self._of_one(factor_charts.exposures, strategy, chosen)
+        return self._of_one(strategy_charts.exposures, strategy, chosen)
 
     def category_exposures(self, strategy: str | None = None) -> Any:
         """The largest active weights in a factor model's categories, such as sectors, through time."""
-        return self._of_one(factor_charts.category_exposures, strategy)
+        return self._of_one(strategy_charts.category_exposures, strategy)
 
     def heatmap(
         self, grid: str | None = None, *, x: str | None = None, y: str | None = None, metric: str = "sharpe"
@@ -179,7 +169,7 @@ class Plots:
 
     def events(self) -> Any:
         """The dates of each kind of event."""
-        return self._of_several(events.timeline, None)
+        return self._of_several(periods.timeline, None)
 
 
 def _span(window: Any) -> Span | None:

@@ -6,60 +6,24 @@ import numpy as np
 import pandas as pd
 
 from blresearch.analysis.inference.comparison import subperiods as by_period
-from blresearch.core.arrays import Array
-from blresearch.present import style
-from blresearch.present.report.series import Trace
-from blresearch.present.report.subject import NothingToDrawError, Subject
-from blresearch.present.style import Chart, axis, chart, escape
+from blresearch.present import charts
+from blresearch.present.charts import (
+    Chart,
+    NothingToDrawError,
+    Trace,
+    axis,
+    chart,
+    dumbbells,
+    escape,
+    intervals,
+    percent_axis,
+    rows_axis,
+    rows_height,
+)
+from blresearch.present.report.subject import Subject
 
 _MOST_INTERVALS = 15
 _LEAST_PERIOD = 4
-
-
-def rows_axis(labels: list[str]) -> dict[str, Any]:
-    """An axis that lists escaped labels from the top. Traces place themselves on it by position."""
-    positions = list(range(len(labels)))
-    return axis(tickvals=positions, ticktext=labels, range=[len(labels) - 0.4, -0.6], zeroline=False)
-
-
-def rows_height(rows: int, least: int = 380) -> int:
-    """The height of a chart with that many rows."""
-    return max(100 + 20 * rows, least)
-
-
-def dumbbells(names: Any, ends: dict[str, Array], colour: str | list[str]) -> list[Trace]:
-    """On each row of a `rows_axis`, a ring at the first of two named `ends` and a dot at the second."""
-    (first, before), (second, after) = ends.items()
-    places = np.arange(len(after))
-    dots = {"y": places, "mode": "markers", "hovertext": [escape(name) for name in names]}
-    dots["hovertemplate"] = "%{hovertext}: %{x:.2%}"
-    traces = [dots | {"x": after, "name": second, "marker": {"color": colour, "size": 9}}]
-    if np.isnan(before).all():
-        return traces
-    links = {"x": np.column_stack([before, after, places * np.nan]).ravel(), "y": places.repeat(3)}
-    ring = {"color": "white", "size": 12, "line": {"color": style.MUTED, "width": 1.5}}
-    return [
-        links | {"mode": "lines", "line": {"color": style.GREY}, "hoverinfo": "skip", "showlegend": False},
-        dots | {"x": before, "name": first, "marker": ring},
-        *traces,
-    ]
-
-
-def intervals(middle: Any, low: Any, high: Any, colour: str, **trace: Any) -> Trace:
-    """Dots with whiskers, for a `rows_axis`."""
-    whiskers = {
-        "array": high - middle,
-        "arrayminus": middle - low,
-        "color": colour,
-        "width": 0,
-        "thickness": 2,
-    }
-    return {
-        "x": middle,
-        "error_x": whiskers,
-        "mode": "markers",
-        "marker": {"color": colour, "size": 9},
-    } | trace
 
 
 def differences(subject: Subject) -> Chart:
@@ -80,10 +44,10 @@ def differences(subject: Subject) -> Chart:
             words += f", adjusted p = {row.sharpe_pvalue_adjusted:.3f}"
         hover = {"hovertext": f"{escape(name)}<br>{words}", "hoverinfo": "text", "y": [position]}
         traces.append(
-            intervals(figures[0], figures[1], figures[2], subject.colours.get(name, style.GREY), **hover)
+            intervals(figures[0], figures[1], figures[2], subject.colours.get(name, charts.GREY), **hover)
         )
     x = axis(f"Sharpe ratio less that of {subject.label(subject.baseline)}", rangemode="tozero")
-    x |= {"zerolinecolor": style.ORANGE, "zerolinewidth": 2}
+    x |= {"zerolinecolor": charts.ORANGE, "zerolinewidth": 2}
     y = rows_axis([subject.label(name) for name in names])
     return chart("Lead over the baseline", traces, x, y, showlegend=False, height=rows_height(len(names) - 1))
 
@@ -100,7 +64,7 @@ def _dots(subject: Subject, x: pd.Series, y: pd.Series, words: str) -> list[Trac
         }
 
     crowd = [name for name in known if name not in subject.colours] if subject.whole else []
-    traces = [trace(crowd, f"{len(crowd):,} others", {"color": style.GREY, "size": 6, "opacity": 0.7})]
+    traces = [trace(crowd, f"{len(crowd):,} others", {"color": charts.GREY, "size": 6, "opacity": 0.7})]
     for rank, name in reversed(list(enumerate(subject.featured, 1))):
         marker = {"color": subject.colours[name], "size": 12, "line": {"color": "white", "width": 1}}
         if name == subject.benchmark:  # Hollow, as a strategy that follows its prior lies right under it.
@@ -115,7 +79,7 @@ def _dots(subject: Subject, x: pd.Series, y: pd.Series, words: str) -> list[Trac
 
 
 def _rate_axis(title: str, **settings: Any) -> dict[str, Any]:
-    return axis(title, tickformat=",~%", **settings)
+    return percent_axis(title, **settings)
 
 
 def risk_return(subject: Subject) -> Chart:
@@ -144,7 +108,7 @@ def risk_calibration(subject: Subject) -> Chart:
     values = np.concatenate([trace[side] for trace in traces for side in "xy"])
     ends = np.array([0.95 * values.min(), 1.05 * values.max()])
     diagonal = {"x": ends, "y": ends, "mode": "lines", "hoverinfo": "skip", "showlegend": False}
-    traces.insert(0, diagonal | {"line": {"color": style.GREY, "width": 1}})
+    traces.insert(0, diagonal | {"line": {"color": charts.GREY, "width": 1}})
     axes = _rate_axis("Claimed volatility"), _rate_axis("Realised volatility")
     return chart("Claimed against realised risk", traces, *axes, showlegend=True)
 

@@ -1,29 +1,41 @@
-"""Charts of one strategy: what it believed, and what came of that."""
+"""Charts of one strategy: what it believed, what came of that, and its exposures under a factor model."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from blresearch.core.errors import ConfigError
-from blresearch.present import style
+from blresearch.core.errors import ConfigError, suggestion
+from blresearch.present import charts
+from blresearch.present.charts import (
+    Chart,
+    NothingToDrawError,
+    axis,
+    chart,
+    columns_as_lines,
+    dumbbells,
+    escape,
+    intervals,
+    labels_of,
+    percent_axis,
+    rows_axis,
+    rows_height,
+    through_time,
+)
+from blresearch.present.document import Block, figure
 from blresearch.present.report.history import years_in_words
-from blresearch.present.report.series import columns_as_lines, through_time
-from blresearch.present.report.standings import dumbbells, intervals, rows_axis, rows_height
-from blresearch.present.report.subject import NothingToDrawError, Subject
-from blresearch.present.style import Chart, axis, chart, escape
+from blresearch.present.report.subject import Subject
 from blresearch.present.tables import number
+from blresearch.results.attribution import COSTS, SPECIFIC
 from blresearch.results.measures import volatility
-from blresearch.results.names import shorten
 
 _MOST_MODELS = 10
 _DUST = 1e-9
 _LEAST_SHOWN = 5e-5  # A smaller annual return would be written as 0.00%.
-
-
-def labels_of(names: Any) -> list[str]:
-    """Names of assets or models, short and escaped for a chart."""
-    return [escape(name) for name in shorten(names, 32)]
+_MOST_BARS = 14
+_MOST_LINES = 8
+_STATISTICAL = "statistical"
 
 
 def title_of(subject: Subject, name: str, words: str) -> str:
@@ -64,9 +76,9 @@ def prior_posterior(subject: Subject, name: str, date: Any = None, top: int = 16
         "prior": shown.prior.to_numpy(),
         "mean plugged in" if plugged else "posterior": shown.posterior.to_numpy(),
     }
-    traces = dumbbells(shown.asset, ends, style.BLUE)
+    traces = dumbbells(shown.asset, ends, charts.BLUE)
     some = f" ({len(shown)} of {len(today):,} assets)" if len(shown) < len(today) else ""
-    x = axis(f"Expected excess return a year, on {dates.max():%Y-%m-%d}{some}", tickformat=",~%")
+    x = percent_axis(f"Expected excess return a year, on {dates.max():%Y-%m-%d}{some}")
     title = title_of(subject, name, "Expected returns" if plugged else "Prior against posterior")
     height = rows_height(len(shown) - 2)
     return chart(title, traces, x, rows_axis(labels_of(shown.asset)), showlegend=True, height=height)
@@ -78,7 +90,7 @@ def confidence(subject: Subject, name: str) -> Chart:
     frame = frame[_largest(frame.mean().fillna(0), _MOST_MODELS)]
     traces = columns_as_lines(frame, labels_of(frame), [subject.model_colours[model] for model in frame])
     most = max(frame.fillna(0).max(axis=None), 0.01)
-    y = axis("Confidence", tickformat=",~%", hoverformat=".1%", range=[-0.03 * most, 1.1 * most])
+    y = percent_axis("Confidence", hoverformat=".1%", range=[-0.03 * most, 1.1 * most])
     return through_time(title_of(subject, name, "Confidence"), traces, y)
 
 
@@ -94,7 +106,7 @@ def scorecard(subject: Subject, name: str) -> Chart:
     reach = 2 * rows.standard_error.to_numpy()
     hover = {"hovertext": [escape(model) for model in rows.index], "y": np.arange(len(rows))}
     hover["hovertemplate"] = "%{hovertext}: %{x:.3f}<extra></extra>"
-    trace = intervals(middle, middle - reach, middle + reach, style.BLUE, **hover)
+    trace = intervals(middle, middle - reach, middle + reach, charts.BLUE, **hover)
     x = axis("Rank correlation with later returns", rangemode="tozero", zerolinewidth=2)
     title, y = title_of(subject, name, "Forecast skill"), rows_axis(labels_of(rows.index))
     return chart(title, [trace], x, y, showlegend=False, height=rows_height(len(rows) + 1, 0))
@@ -140,17 +152,17 @@ def attribution(subject: Subject, name: str) -> Chart:
         "y": np.arange(len(amounts)),
         "measure": measures,
         "hoverinfo": "skip",
-        "connector": {"line": {"color": style.GREY, "width": 1}},
-        "increasing": {"marker": {"color": style.GREEN}},
-        "decreasing": {"marker": {"color": style.RED}},
-        "totals": {"marker": {"color": style.MUTED}},
+        "connector": {"line": {"color": charts.GREY, "width": 1}},
+        "increasing": {"marker": {"color": charts.GREEN}},
+        "decreasing": {"marker": {"color": charts.RED}},
+        "totals": {"marker": {"color": charts.MUTED}},
     }
     # The figures stand beside the names, as a bar may be too thin for one or end at the chart's edge.
     figures = (number(amount, "+.2%").text for amount in amounts)
     y = rows_axis(
         [f"{label}  <b>{figure}</b>" for label, figure in zip(labels_of(names), figures, strict=True)]
     )
-    x = axis("Return a year", tickformat=",~%")
+    x = percent_axis("Return a year")
     return chart(title_of(subject, name, "Attribution"), [trace], x, y, showlegend=False)
 
 
@@ -165,7 +177,149 @@ def risk(subject: Subject, name: str) -> Chart:
         raise NothingToDrawError(
             f"The strategy {name!r} has too few returns to follow its risk through time."
         )
-    traces = columns_as_lines(both, ["claimed", "realised"], [style.BLUE, style.RED])
+    traces = columns_as_lines(both, ["claimed", "realised"], [charts.BLUE, charts.RED])
     title = f"Volatility over {years_in_words(bars / periods)}"
-    y = axis(title, tickformat=",~%", hoverformat=".1%", rangemode="tozero")
+    y = percent_axis(title, hoverformat=".1%", rangemode="tozero")
     return through_time(title_of(subject, name, "Claimed against realised risk"), traces, y)
+
+
+def factor_blocks(subject: Subject, name: str) -> list[Block | None]:
+    """These charts for the tab of one strategy. They are None unless it has a factor model."""
+    relative = subject.table("factor_exposures", name).benchmark_exposure.any()
+    less = " less its own benchmark's" if relative else ""
+    drawn = [
+        (
+            factor_attribution,
+            "Factor attribution",
+            "Against the strategy's own benchmark, or cash if it has none. The bars sum to the totals. "
+            "Specific is what the factors do not explain: the choice of assets.",
+        ),
+        (exposures, "Factor exposures", f"The portfolio's exposure{less}, for the largest bets."),
+        (category_exposures, "Category exposures", f"The portfolio's weight{less}, for the largest bets."),
+    ]
+    return [
+        figure(draw, subject, name, heading=heading, caption=caption, wide=draw is factor_attribution)
+        for draw, heading, caption in drawn
+    ]
+
+
+def _factor_rows(subject: Subject, table: str, name: str) -> pd.DataFrame:
+    rows = subject.table(table, name)
+    if rows.empty:
+        raise NothingToDrawError(
+            f"The strategy {name!r} has no factor model. Give it covariance=FactorRisk()."
+        )
+    return rows
+
+
+def _family(factor: str) -> str:
+    """The category of a factor such as "sector: Energy". Any other but a statistical one stands alone."""
+    return _STATISTICAL if re.fullmatch(rf"{_STATISTICAL} \d+", factor) else factor.partition(": ")[0]
+
+
+def _by_family(rows: pd.DataFrame, years: float, realised_risk: float) -> pd.DataFrame:
+    """Each family's annual active return, and its part of the claimed and the realised tracking error.
+
+    The realised parts are shares of `realised_risk`, in the proportions that the holding periods show.
+    """
+    families = rows.factor.map({factor: _family(factor) for factor in rows.factor.unique()})
+    returns, risks = (
+        rows.groupby([rows.date, families], sort=False)[column].sum().unstack(fill_value=0.0)
+        for column in ("active_return", "active_risk")
+    )
+    # A part of a deviation is its covariance with the whole, over the whole's deviation.
+    claimed = risks.mul(risks.sum(axis=1), axis=0).mean()
+    surprises = returns - returns.mean()
+    realised = surprises.mul(surprises.sum(axis=1), axis=0).sum()
+    parts = pd.DataFrame({"return": returns.sum() / years, "claimed": claimed, "realised": realised})
+    parts["claimed"] /= np.sqrt(max(claimed.sum(), _DUST**2))
+    parts["realised"] *= realised_risk / max(realised.sum(), _DUST**2)
+    factors = parts.drop([SPECIFIC, COSTS])
+    factors = factors.loc[factors.abs().sum(axis=1).sort_values(ascending=False, kind="stable").index]
+    if len(factors) > _MOST_BARS:
+        minor = factors.iloc[_MOST_BARS - 1 :]
+        factors = pd.concat(
+            [factors.iloc[: _MOST_BARS - 1], minor.sum().to_frame(f"{len(minor)} other factors").T]
+        )
+    return pd.concat([factors, parts.loc[[SPECIFIC, COSTS]], parts.sum().to_frame("total").T])
+
+
+def factor_attribution(subject: Subject, name: str) -> Chart:
+    """Active return beside active risk, by family of factors."""
+    years = subject.record.returns[name].count() / subject.record.periods_per_year
+    relative = _factor_rows(subject, "factor_exposures", name).benchmark_exposure.any()
+    realised = subject.risks.loc[name, "realised_tracking_error" if relative else "realised_volatility"]
+    parts = _by_family(_factor_rows(subject, "factor_attribution", name), years, realised)
+    if parts.abs().max(axis=None) < _DUST:
+        raise NothingToDrawError(f"The strategy {name!r} holds its benchmark. Choose another.")
+    labels = labels_of(parts.index)
+    over, risk = ("its own benchmark", "tracking error") if relative else ("cash", "volatility")
+
+    def bars(column: str, legend: str, colour: str, **settings: Any) -> dict[str, Any]:
+        return {
+            "type": "bar",
+            "orientation": "h",
+            "x": parts[column].to_numpy(),
+            "y": np.arange(len(parts)),
+            "name": legend,
+            "marker": {"color": colour},
+            "hovertext": labels,
+            "hovertemplate": "%{hovertext}: %{x:.2%}",
+        } | settings
+
+    traces = [
+        bars("return", "active return", charts.GREEN, width=0.6, offset=-0.3),
+        bars("claimed", "claimed risk", charts.BLUE, xaxis="x2", width=0.35, offset=-0.35),
+        bars("realised", "realised risk", charts.RED, xaxis="x2", width=0.35, offset=0),
+    ]
+    return chart(
+        title_of(subject, name, "Factor attribution"),
+        traces,
+        percent_axis(f"Mean return a year over {over}", domain=[0, 0.47]),
+        rows_axis(labels),
+        xaxis2=percent_axis(f"Part of the {risk}", domain=[0.53, 1], anchor="y"),
+        barmode="overlay",
+        showlegend=True,
+        height=rows_height(len(parts) + 6),
+    )
+
+
+def exposures(subject: Subject, name: str, factors: list[str] | None = None) -> Chart:
+    """Active exposures to some `factors`: by default, the largest to the market and the styles."""
+    frame = _active(subject, name)
+    if factors is None:
+        frame = _largest_exposures(frame[[factor for factor in frame if _family(factor) == factor]], name)
+    else:
+        for unknown in (factor for factor in factors if factor not in frame):
+            raise ConfigError(
+                f"The strategy {name!r} has no factor {unknown!r}. {suggestion(unknown, frame)}"
+            )
+        frame = frame[factors]
+    y = axis("Active exposure", hoverformat=".3f", rangemode="tozero")
+    return through_time(title_of(subject, name, "Factor exposures"), _lines(frame, frame.columns), y)
+
+
+def category_exposures(subject: Subject, name: str) -> Chart:
+    """The largest active weights in categories, such as sectors."""
+    frame = _active(subject, name)
+    frame = _largest_exposures(frame[[factor for factor in frame if ": " in factor]], name)
+    alone = len(set(map(_family, frame))) == 1
+    labels = [factor.partition(": ")[2] if alone else factor for factor in frame]
+    y = percent_axis("Active weight", hoverformat=".1%", rangemode="tozero")
+    return through_time(title_of(subject, name, "Category exposures"), _lines(frame, labels), y)
+
+
+def _active(subject: Subject, name: str) -> pd.DataFrame:
+    rows = _factor_rows(subject, "factor_exposures", name)
+    return rows.pivot(index="date", columns="factor", values="active_exposure")[rows.factor.unique()]
+
+
+def _largest_exposures(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    sizes = frame.abs().mean()
+    if not (sizes > _DUST).any():
+        raise NothingToDrawError(f"The strategy {name!r} has no such active exposures. Choose another.")
+    return frame[sizes.nlargest(_MOST_LINES).index]
+
+
+def _lines(frame: pd.DataFrame, labels: Any) -> list[dict[str, Any]]:
+    return columns_as_lines(frame, labels_of(labels), [charts.colour(at) for at in range(frame.shape[1])])

@@ -16,7 +16,7 @@ from blresearch.analysis.inference.comparison import (
 )
 from blresearch.analysis.inference.risk import risk_table
 from blresearch.core.errors import ConfigError
-from blresearch.present import style
+from blresearch.present import charts
 from blresearch.results import Record
 from blresearch.results.holdings import PositionReader
 from blresearch.results.measures import calendar_returns
@@ -26,10 +26,6 @@ MOST_FEATURED = 12
 _ALL_FEATURED = 8  # A study of up to this many strategies shows them all.
 _FEW = 6
 _ALL_DETAILED = 32  # A study of up to this many has the full details of each.
-
-
-class NothingToDrawError(ConfigError):
-    """A chart does not apply to these strategies. The report leaves it out."""
 
 
 class Subject:
@@ -129,8 +125,8 @@ class Subject:
     @cached_property
     def colours(self) -> dict[str, str]:
         """Of the featured strategies. The baseline is always orange, and the benchmark black."""
-        fixed = {self.baseline: style.ORANGE, self.benchmark: style.INK}
-        free = [colour for colour in style.COLOURS if colour != style.ORANGE]
+        fixed = {self.baseline: charts.ORANGE, self.benchmark: charts.INK}
+        free = [colour for colour in charts.COLOURS if colour != charts.ORANGE]
         others = [name for name in self.featured if name not in fixed]
         return {name: fixed.get(name) or free[others.index(name) % len(free)] for name in self.featured}
 
@@ -138,7 +134,7 @@ class Subject:
     def model_colours(self) -> dict[str, str]:
         """A model has one colour in every strategy."""
         models = dict.fromkeys(model for outline in self.outlines.values() for model in outline["models"])
-        return {model: style.colour(position) for position, model in enumerate(models)}
+        return {model: charts.colour(position) for position, model in enumerate(models)}
 
     def years(self, name: str) -> float:
         """The length of a strategy's history, as its summary reckons it."""
@@ -167,7 +163,7 @@ class Subject:
 
     def label(self, name: str) -> str:
         """A strategy's short name, escaped for a chart."""
-        return style.escape(self.labels[name])
+        return charts.escape(self.labels[name])
 
     @cached_property
     def outside_benchmark(self) -> pd.DataFrame:

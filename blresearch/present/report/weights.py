@@ -1,17 +1,31 @@
-"""Charts of what one strategy held through time."""
+"""What a strategy held: charts of its weights through time, and the data of the date chooser.
+
+templates/holdings.js reads that data.
+"""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from blresearch.core.arrays import Array, Positions
-from blresearch.present import style
-from blresearch.present.report.series import Trace, date_axis, days, through_time
-from blresearch.present.report.strategy_charts import labels_of, title_of
-from blresearch.present.report.subject import NothingToDrawError, Subject
-from blresearch.present.style import Chart, axis, chart
+from blresearch.present import charts
+from blresearch.present.charts import (
+    Chart,
+    NothingToDrawError,
+    Trace,
+    axis,
+    chart,
+    date_axis,
+    days,
+    labels_of,
+    percent_axis,
+    through_time,
+)
+from blresearch.present.document import Exact, Widget
+from blresearch.present.report.strategy_charts import title_of
+from blresearch.present.report.subject import Subject
 from blresearch.present.tables import count
 
 _MOST_NAMED = 32
@@ -22,6 +36,10 @@ _RANKS = (0, 1, 5, 10, 25, 50, 100, 250)
 _RANK_COLOURS = ("#0c2c58", "#174f99", "#2f72c4", "#5a95d8", "#86b4e6", "#abcbee", "#c8ddf4", "#dfeaf8")
 _OTHERS_COLOUR, _CASH_COLOUR = "#c2c9d4", "#eee0ae"
 _DUST = 1e-9
+# The pairs of a decision and an asset that a page holds, for its featured strategies and for the others.
+# A pair takes up to five exact numbers, and typically 15 to 25 bytes.
+_FEATURED_CELLS, _OTHER_CELLS = 300_000, 100_000
+_LATEST = 12
 
 
 class _Band(NamedTuple):
@@ -49,7 +67,7 @@ def _asset_bands(frame: pd.DataFrame, named: Positions) -> list[_Band]:
     """An asset's colour follows from its place in the market, so it is the same in every chart."""
     values, labels = frame.to_numpy(), labels_of(frame.columns)
     rest = np.setdiff1d(np.flatnonzero(np.abs(values).mean(axis=0) > _DUST), named)
-    bands = [_Band(labels[asset], style.colour(asset), values[:, [asset]]) for asset in np.sort(named)]
+    bands = [_Band(labels[asset], charts.colour(asset), values[:, [asset]]) for asset in np.sort(named)]
     return [
         *bands,
         _Band(count(len(rest), "other" if len(named) else "asset"), _OTHERS_COLOUR, values[:, rest]),
@@ -104,8 +122,8 @@ def stacked(subject: Subject, name: str, top: int | None = None) -> Chart:
             trace = {"x": x, "y": np.append(amounts, amounts[-1]), "name": label, "stackgroup": side}
             trace |= {"legendgroup": str(group), "showlegend": not position, "hoverinfo": "skip"}
             trace |= {"mode": "lines", "line": {"width": 0, "shape": "hv", "color": colour}}
-            traces.append(trace | {"fillcolor": style.translucent(colour, 1 if side == "long" else 0.6)})
-    y = axis("Target weight", tickformat=",~%")
+            traces.append(trace | {"fillcolor": charts.translucent(colour, 1 if side == "long" else 0.6)})
+    y = percent_axis("Target weight")
     return through_time(
         title_of(subject, name, "Weights"), [*traces, _hover(frame, order, x[:-1])], y, height=440
     )
@@ -119,7 +137,7 @@ def largest(subject: Subject, name: str, top: int = 25) -> Chart:
         raise NothingToDrawError(f"The strategy {name!r} never held an asset. Choose another.")
     values = shown.to_numpy().T
     most, short = np.abs(values).max(), values.min() < -_DUST
-    scale = [[0, style.RED], [0.5, "white"], [1, style.BLUE]] if short else [[0, "white"], [1, style.BLUE]]
+    scale = [[0, charts.RED], [0.5, "white"], [1, charts.BLUE]] if short else [[0, "white"], [1, charts.BLUE]]
     trace = {"type": "heatmap", "x": days(frame.index), "y": labels_of(shown.columns), "z": values}
     trace |= {"zmin": -most if short else 0, "zmax": most, "colorscale": scale}
     trace["hovertemplate"] = "%{y}: %{z:.2%}<br>%{x|%Y-%m-%d}<extra></extra>"
@@ -127,3 +145,55 @@ def largest(subject: Subject, name: str, top: int = 25) -> Chart:
     x, y = date_axis([trace]), axis(type="category", autorange="reversed", dtick=1, ticks="")
     title = title_of(subject, name, "Largest holdings")
     return chart(title, [trace], x, y, height=100 + 16 * max(len(values), 6))
+
+
+def kept_decisions(decisions: int, most: int) -> Positions:
+    """At most `most` of the decisions: the latest few, and the earlier ones evenly spaced."""
+    if decisions <= most:
+        return np.arange(decisions)
+    latest = min(_LATEST, -(-most // 2))
+    earlier = np.linspace(0, decisions - latest - 1, most - latest).round().astype(int)
+    return np.concatenate([earlier, np.arange(decisions - latest, decisions)])
+
+
+def _strategy(subject: Subject, name: str, most: int) -> dict[str, Any]:
+    positions = subject.holdings.positions(name)
+    rows = kept_decisions(len(positions.weight), most)
+
+    def exact(frame: pd.DataFrame | None, usual: float) -> Exact | None:
+        return None if frame is None else Exact(frame.to_numpy()[rows], usual)
+
+    held, trade_dates = positions.benchmark_strategy, positions.trade_dates.iloc[rows]
+    return {
+        "name": name,
+        "label": subject.labels[name],
+        "against": "the prior portfolio" if held is None else repr(subject.labels[held]),
+        "decisions": len(positions.weight),
+        "dates": days(positions.weight.index[rows]),
+        "tradeDates": days(trade_dates.dropna()),
+        "weight": exact(positions.weight, 0),
+        "benchmark": None if held == name else exact(positions.benchmark, 0),
+        "prior": exact(positions.prior, np.nan),
+        "posterior": exact(positions.posterior, np.nan),
+        "trade": exact(positions.trade, 0),
+    }
+
+
+def chooser(subject: Subject) -> Widget:
+    """The chooser, with every strategy that has details."""
+    assets, featured = subject.record.assets, subject.featured
+    others = [name for name in subject.detailed if name not in featured]
+    strategies = [
+        _strategy(subject, name, max(cells // (len(assets) * len(names)), 1))
+        for names, cells in ((featured, _FEATURED_CELLS), (others, _OTHER_CELLS))
+        for name in names
+    ]
+    data = {
+        "assets": [str(asset) for asset in assets],
+        "labels": labels_of(assets),
+        "colours": [charts.colour(position) for position in range(len(assets))],
+        "layout": charts.page_layout(charts.chart("", [], showlegend=True)),
+        "opening": subject.opening,
+        "strategies": strategies,
+    }
+    return Widget("holdings", data)

@@ -1,4 +1,4 @@
-// The date chooser. chooser.py wrote its data.
+// The date chooser. report/weights.py wrote its data.
 {
   const { assets, labels, colours, layout, opening, strategies } = payload.widgets.holdings;
   const section = document.getElementById("holdings");

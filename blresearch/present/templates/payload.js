@@ -1,4 +1,4 @@
-// The page's data, which payload.py wrote.
+// The page's data, which document.py wrote.
 const payload = JSON.parse(document.getElementById("payload").textContent);
 
 function bytesOf(text) {

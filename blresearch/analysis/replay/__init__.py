@@ -1,1 +1,0 @@
-"""A strategy's trades as shares and money, and their replay in vectorbt."""
