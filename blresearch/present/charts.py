@@ -16,6 +16,10 @@ from blresearch.core.errors import ConfigError
 from blresearch.results.names import shorten
 
 Chart = dict[str, Any]
+Trace = dict[str, Any]
+Settings = dict[str, Any]
+"""Plotly's settings of an axis or a layout."""
+
 INK, MUTED, GREY, FAINT = "#1c2430", "#5b6675", "#a9b2bf", "#e8ebf0"
 BLUE, ORANGE, GREEN, RED = "#1f66c1", "#e07b1a", "#14917a", "#c93c4b"
 COLOURS = (
@@ -24,6 +28,9 @@ COLOURS = (
 )
 SHADES = [[0.0, "#f1f6fc"], [0.5, "#86b4e6"], [1.0, "#174f99"]]
 """A colour scale, from low to high."""
+DIVERGING = [[0.0, ORANGE], [0.5, "#ffffff"], [1.0, BLUE]]
+"""A colour scale, from negative through zero to positive."""
+
 _FONT = "system-ui, -apple-system, 'Segoe UI', 'Liberation Sans', Arial, sans-serif"
 _AXIS = {
     "gridcolor": FAINT,
@@ -33,14 +40,10 @@ _AXIS = {
     "ticklabelstandoff": 4,
 }
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;"})
-Trace = dict[str, Any]
 _BUCKETS = 300
 _FEW_POINTS = 24  # Up to this many get markers, as a line through one point is invisible.
-Settings = dict[str, Any]
-"""Plotly's settings of an axis or a layout."""
 SECOND = {"xaxis": "x2", "yaxis": "y2"}
 """Puts a trace in the second panel."""
-DIVERGING = [[0.0, ORANGE], [0.5, "#ffffff"], [1.0, BLUE]]
 
 
 def escape(text: object) -> str:
@@ -62,7 +65,7 @@ def translucent(hexadecimal: str, opacity: float) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def axis(title: str = "", **settings: Any) -> dict[str, Any]:
+def axis(title: str = "", **settings: Any) -> Settings:
     """An axis, with any of Plotly's settings."""
     named = {"title": {"text": title, "standoff": 8, "font": {"size": 12}}} if title else {}
     return _AXIS | named | settings
@@ -70,9 +73,9 @@ def axis(title: str = "", **settings: Any) -> dict[str, Any]:
 
 def chart(
     title: str,
-    traces: Iterable[dict[str, Any]],
-    x: dict[str, Any] | None = None,
-    y: dict[str, Any] | None = None,
+    traces: Iterable[Trace],
+    x: Settings | None = None,
+    y: Settings | None = None,
     **layout: Any,
 ) -> Chart:
     """Traces on two axes, in the shared look. Users' text must have been through `escape`."""
@@ -92,7 +95,7 @@ def chart(
     return {"data": list(traces), "layout": shared | layout}
 
 
-def page_layout(drawn: Chart) -> dict[str, Any]:
+def page_layout(drawn: Chart) -> Settings:
     """A chart's layout without its title, as a page gives it a heading that can wrap."""
     layout = {name: setting for name, setting in drawn["layout"].items() if name != "title"}
     return layout | {"margin": layout["margin"] | {"t": 22}}
@@ -146,14 +149,14 @@ def columns_as_lines(frame: pd.DataFrame, names: list[str], colours: list[str]) 
     return [line(x, *each) for each in zip(values[rows].T, names, colours, strict=True)]
 
 
-def date_axis(traces: list[Trace], **settings: Any) -> dict[str, Any]:
+def date_axis(traces: list[Trace], **settings: Any) -> Settings:
     """The axis for the dates of `traces`. A lone date gets one tick, where Plotly would show microseconds."""
     if len(dates := {date for trace in traces for date in trace["x"]}) == 1:
         settings |= {"tickvals": list(dates), "tickformat": "%Y-%m-%d"}
     return axis(type="date", showgrid=False, **settings)
 
 
-def through_time(title: str, traces: list[Trace], y: dict[str, Any], **layout: Any) -> Chart:
+def through_time(title: str, traces: list[Trace], y: Settings, **layout: Any) -> Chart:
     """A chart with dates along the bottom."""
     if not any(np.isfinite(trace["y"]).any() for trace in traces):
         raise NothingToDrawError(f"There are too few figures to draw the chart {title!r}.")
@@ -161,7 +164,7 @@ def through_time(title: str, traces: list[Trace], y: dict[str, Any], **layout: A
     return chart(title, traces, x, y, **{"hovermode": "x unified", "showlegend": True} | layout)
 
 
-def rows_axis(labels: list[str]) -> dict[str, Any]:
+def rows_axis(labels: list[str]) -> Settings:
     """An axis that lists escaped labels from the top. Traces place themselves on it by position."""
     positions = list(range(len(labels)))
     return axis(tickvals=positions, ticktext=labels, range=[len(labels) - 0.4, -0.6], zeroline=False)

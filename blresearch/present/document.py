@@ -184,14 +184,19 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
         ) from error
 
 
-def figure(
-    draw: Callable[..., Chart], *arguments: Any, heading: str, caption: str, wide: bool = False
-) -> Figure | None:
-    """The chart `draw(*arguments)`; or None, which a page leaves out, if it raises `NothingToDrawError`."""
-    try:
-        return Figure(draw(*arguments), heading, caption, wide, draw.__name__)
-    except NothingToDrawError:
-        return None
+def figures_of(*arguments: object) -> Callable[..., Figure | None]:
+    """A function of `(draw, heading, caption, wide=False)` that makes a figure of `draw(*arguments)`.
+
+    It gives None, which a page leaves out, if `draw` raises `NothingToDrawError`.
+    """
+
+    def figure(draw: Callable[..., Chart], heading: str, caption: str, wide: bool = False) -> Figure | None:
+        try:
+            return Figure(draw(*arguments), heading, caption, wide, draw.__name__)
+        except NothingToDrawError:
+            return None
+
+    return figure
 
 
 @dataclass

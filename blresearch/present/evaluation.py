@@ -9,22 +9,9 @@ import pandas as pd
 from blresearch.analysis.evaluation.tables import Tables, horizon_label
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.present import charts
-from blresearch.present.charts import (
-    Chart,
-    NothingToDrawError,
-    axis,
-    chart,
-    columns_as_lines,
-    dumbbells,
-    intervals,
-    labels_of,
-    percent_axis,
-    rows_axis,
-    rows_height,
-    through_time,
-)
+from blresearch.present.charts import Chart, NothingToDrawError, axis, chart
 from blresearch.present.columns import EVALUATION, HALF_LIFE, STATUS
-from blresearch.present.document import Callout, Section, Sheet, Tab, Tabs, figure, render_page
+from blresearch.present.document import Callout, Section, Sheet, Tab, Tabs, figures_of, render_page
 from blresearch.present.model_verdict import statuses
 from blresearch.present.tables import count, frame_table
 from blresearch.views.forecasts.calling import as_list
@@ -60,16 +47,23 @@ class EvaluationPlots:
             places = np.arange(len(names)) + 0.7 * ((at + 0.5) / len(self._horizons) - 0.5)
             look = {"y": places, "name": horizon_label(horizon), "hovertemplate": "%{x:.3f}"}
             colour = _HORIZON_COLOURS[at % len(_HORIZON_COLOURS)]
-            traces.append(intervals(middle, middle - reach, middle + reach, colour, **look))
+            traces.append(charts.intervals(middle, middle - reach, middle + reach, colour, **look))
         x = axis("Information coefficient", rangemode="tozero", zerolinewidth=2)
         # A long horizon's whiskers may run off the chart, so that they do not flatten the rest.
         farthest = 1.5 * np.fmax.reduce([np.abs(each["x"]) for each in traces], axis=None)
         edge = np.fmax(farthest, 2 * np.fmax.reduce(traces[0]["error_x"]["array"]))
         if any((np.abs(each["x"]) + each["error_x"]["array"] > edge).any() for each in traces):
             x["range"] = [-float(edge), float(edge)]
-        height = rows_height(round(len(names) * max(len(self._horizons) / 2, 1)))
+        height = charts.rows_height(round(len(names) * max(len(self._horizons) / 2, 1)))
         return self._finish(
-            chart("IC by horizon", traces, x, rows_axis(labels_of(names)), height=height, showlegend=True)
+            chart(
+                "IC by horizon",
+                traces,
+                x,
+                charts.rows_axis(charts.labels_of(names)),
+                height=height,
+                showlegend=True,
+            )
         )
 
     def added(self, horizon: int | str | None = None, models: Names = None) -> Any:
@@ -85,12 +79,14 @@ class EvaluationPlots:
             "alone": rows.rank_correlation.to_numpy(),
             "beyond the others": rows.added_rank_correlation.to_numpy(),
         }
-        traces = [each | {"hovertemplate": "%{x:.3f}"} for each in dumbbells(rows.index, ends, charts.BLUE)]
+        traces = [
+            each | {"hovertemplate": "%{x:.3f}"} for each in charts.dumbbells(rows.index, ends, charts.BLUE)
+        ]
         x, y = (
             axis("Information coefficient", rangemode="tozero", zerolinewidth=2),
-            rows_axis(labels_of(rows.index)),
+            charts.rows_axis(charts.labels_of(rows.index)),
         )
-        return self._finish(chart("Residual IC", traces, x, y, height=rows_height(len(rows))))
+        return self._finish(chart("Residual IC", traces, x, y, height=charts.rows_height(len(rows))))
 
     def decay(self, models: Names = None) -> Any:
         """The IC of forecasts that are used late, by the delay."""
@@ -104,7 +100,7 @@ class EvaluationPlots:
                 "mode": "lines+markers",
                 "line": {"color": colour, "width": 1.6},
             }
-            for name, label, colour in zip(names, labels_of(names), self._colours(names), strict=True)
+            for name, label, colour in zip(names, charts.labels_of(names), self._colours(names), strict=True)
         ]
         x = axis(f"Delay in {unit}", zeroline=False, hoverformat=".3~g")
         y = axis("Information coefficient", hoverformat=".3f", rangemode="tozero")
@@ -121,7 +117,7 @@ class EvaluationPlots:
         """The running sum of the highest quantile's return less the lowest's, before costs."""
         wide = self._wide(self._at(self._evaluation.ic, horizon), "spread", models)
         totals = wide.cumsum() / self._evaluation.settings["dates_per_year"]
-        y = percent_axis("Sum of returns", hoverformat=".1%")
+        y = charts.percent_axis("Sum of returns", hoverformat=".1%")
         return self._lines("Highest less lowest quantile", totals, y)
 
     def quantiles(self, horizon: int | str | None = None, models: Names = None) -> Any:
@@ -147,21 +143,23 @@ class EvaluationPlots:
             traces.append(
                 bars | {"x": [names.index(name) for name in rows.model], "y": rows["return"].to_numpy()}
             )
-        x = axis(tickvals=list(range(len(names))), ticktext=labels_of(names), showgrid=False, zeroline=False)
+        x = axis(
+            tickvals=list(range(len(names))), ticktext=charts.labels_of(names), showgrid=False, zeroline=False
+        )
         return self._finish(
-            chart("Quantile returns", traces, x, percent_axis("A year, over the average asset"))
+            chart("Quantile returns", traces, x, charts.percent_axis("A year, over the average asset"))
         )
 
     def turnover(self, models: Names = None) -> Any:
         """The share of the extreme quantiles that is replaced on each date, averaged over a quarter."""
         wide = self._wide(self._evaluation.coverage, "turnover", models)
-        y = percent_axis("Share replaced", hoverformat=".0%", rangemode="tozero")
+        y = charts.percent_axis("Share replaced", hoverformat=".0%", rangemode="tozero")
         quarter = max(round(self._evaluation.settings["dates_per_year"] / 4), 1)
         return self._lines("Turnover", wide.rolling(quarter, min_periods=1).mean(), y)
 
     def coverage(self, models: Names = None) -> Any:
         """The share of the tradable assets that have a forecast, through time."""
-        y = percent_axis("Share of the tradable assets", hoverformat=".0%", range=[0, 1.04])
+        y = charts.percent_axis("Share of the tradable assets", hoverformat=".0%", range=[0, 1.04])
         return self._lines("Coverage", self._wide(self._evaluation.coverage, "coverage", models), y)
 
     def correlations(self, models: Names = None) -> Any:
@@ -169,7 +167,7 @@ class EvaluationPlots:
         if len(names := self._chosen(models, _MOST_ROWS)) < 2:
             raise NothingToDrawError("Correlations need two models or more.")
         pairs = self._evaluation.correlations.pivot(index="model", columns="other", values="correlation")
-        places, labels = list(range(len(names))), labels_of(names)
+        places, labels = list(range(len(names))), charts.labels_of(names)
         trace = {
             "type": "heatmap",
             "z": pairs.loc[names, names].to_numpy(float),
@@ -185,8 +183,8 @@ class EvaluationPlots:
             "ygap": 2,
         }
         x = axis(tickvals=places, ticktext=labels, showgrid=False, zeroline=False)
-        y = rows_axis(labels) | {"showgrid": False}
-        return self._finish(chart("Correlations", [trace], x, y, height=rows_height(len(names) + 3)))
+        y = charts.rows_axis(labels) | {"showgrid": False}
+        return self._finish(chart("Correlations", [trace], x, y, height=charts.rows_height(len(names) + 3)))
 
     def _chosen(self, models: Names, most: int) -> list[str]:
         for name in as_list(models):
@@ -209,8 +207,10 @@ class EvaluationPlots:
         return [charts.colour(self._models.index(name)) for name in names]
 
     def _lines(self, title: str, wide: pd.DataFrame, y: dict[str, Any]) -> Any:
-        traces = columns_as_lines(wide, labels_of(wide), self._colours(wide)) if wide.size else []
-        return self._finish(through_time(title, traces, y))
+        traces = (
+            charts.columns_as_lines(wide, charts.labels_of(wide), self._colours(wide)) if wide.size else []
+        )
+        return self._finish(charts.through_time(title, traces, y))
 
 
 def findings(evaluation: Tables) -> list[str]:
@@ -241,32 +241,29 @@ def page_html(evaluation: Tables) -> str:
     """The whole page, with Plotly inside it."""
     plots = EvaluationPlots(evaluation, finish=lambda chart: chart)
     tabs = [_tab(evaluation, plots, horizon) for horizon in evaluation.summary.horizon.unique()]
+    drawn = figures_of()
     skill = [
-        figure(
+        drawn(
             plots.ic,
-            heading="IC by horizon",
-            caption="The information coefficient (IC) is the rank correlation of forecasts with the returns "
+            "IC by horizon",
+            "The information coefficient (IC) is the rank correlation of forecasts with the returns "
             "that followed: across the assets, or through time for a model that does not rank them. Whiskers "
             "are two standard errors.",
         ),
-        figure(
+        drawn(
             plots.decay,
-            heading="Decay",
-            caption="The IC over one period, of forecasts that are used late. Slow decay means less trading.",
+            "Decay",
+            "The IC over one period, of forecasts that are used late. Slow decay means less trading.",
         ),
     ]
     behaviour = [
-        figure(
-            plots.correlations,
-            heading="Correlations",
-            caption="Of the models' ranks, on the dates they share.",
-        ),
-        figure(
+        drawn(plots.correlations, "Correlations", "Of the models' ranks, on the dates they share."),
+        drawn(
             plots.turnover,
-            heading="Turnover",
-            caption="The share of the highest and lowest quantiles that is replaced on each date.",
+            "Turnover",
+            "The share of the highest and lowest quantiles that is replaced on each date.",
         ),
-        figure(plots.coverage, heading="Coverage", caption="A sudden fall is often a gap in the data."),
+        drawn(plots.coverage, "Coverage", "A sudden fall is often a gap in the data."),
     ]
     sections = [
         Section("verdict", "", [Callout(findings(evaluation)), _models(evaluation)]),
@@ -293,16 +290,18 @@ def _models(evaluation: Tables) -> Sheet:
 def _tab(evaluation: Tables, plots: EvaluationPlots, horizon: str) -> Tab:
     rows = evaluation.summary[evaluation.summary.horizon == horizon].set_index("model")
     rows = rows.loc[evaluation.strongest().index]
-    drawn = [
-        (
+    drawn = figures_of(horizon)
+    blocks = [
+        drawn(
             plots.rolling_ic,
             "IC through time",
             "The mean of the past year, or of a third of a shorter history.",
         ),
-        (plots.added, "Residual IC", "A dot near zero repeats what the other models know."),
-        (plots.quantiles, "Quantile returns", "Equally weighted, from the lowest forecasts to the highest."),
-        (plots.cumulative_spread, "Highest less lowest quantile", "The running sum, before costs."),
+        drawn(plots.added, "Residual IC", "A dot near zero repeats what the other models know."),
+        drawn(
+            plots.quantiles, "Quantile returns", "Equally weighted, from the lowest forecasts to the highest."
+        ),
+        drawn(plots.cumulative_spread, "Highest less lowest quantile", "The running sum, before costs."),
     ]
-    blocks = [figure(draw, horizon, heading=heading, caption=caption) for draw, heading, caption in drawn]
     table = Sheet(frame_table(rows, "Model", EVALUATION), "Summary", name="summary")
     return Tab(horizon, horizon_label(horizon), [table, *blocks])

@@ -23,12 +23,12 @@ def test_each_figure_has_a_unit_and_only_decimals_are_shown_as_percentages(group
 def test_each_column_is_in_its_table():
     """A page leaves out a column that it cannot find, so a renamed one would vanish in silence."""
     market = bl.Simulated(assets=10, years=6, frequency="monthly").load()
-    blend = bl.BlackLitterman(prior=bl.EqualWeight(), views=[bl.View({"S1": 1, "S2": -1}, 0.03)])
+    blend = bl.BlackLitterman(prior=bl.EqualWeight(), views=[bl.View({"S01": 1, "S02": -1}, 0.03)])
     study = bl.Study({"equal": bl.Hold(bl.EqualWeight()), "bl": blend})
-    result, today = study.run(market), study.allocate(market, "bl")
+    result, today = study.run(market), study.allocate(market, "bl", {"S01": 1e6})
     tables = [
         (result.summary(), "SUMMARY TERMINAL_SUMMARY"),
-        (result.compare().join(result.summary(), rsuffix="_"), "COMPARISON"),
+        ([*result.compare(), *result.summary()], "COMPARISON"),
         (result.risk_ratios(), "RISK_RATIOS"),
         (result.scorecard, "STATUS SKILL FORECASTING WORTH TERMINAL_SCORECARD"),
         (result.table("view_scorecard"), "STATED"),

@@ -1,4 +1,4 @@
-"""The comparison tables, by Sharpe ratio and by information ratio. wording.py puts them into words."""
+"""The comparison tables, by Sharpe ratio and by information ratio. `present.verdict` words them."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any

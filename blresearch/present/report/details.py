@@ -1,12 +1,10 @@
 """The inside of each strategy: a tab of charts and tables, or in a large study its main figures."""
 
-from typing import Any
-
 import pandas as pd
 
 from blresearch.present import charts
 from blresearch.present.columns import FORECASTING, SKILL, STATED, STATUS, SUMMARY, WORTH
-from blresearch.present.document import Block, Facts, Sheet, Tab, Tabs, Widget, figure
+from blresearch.present.document import Block, Facts, Sheet, Tab, Tabs, Widget, figures_of
 from blresearch.present.report import periods, strategy_charts, weights
 from blresearch.present.report.run_tables import MOST_STRATEGIES, settings_of
 from blresearch.present.report.strategy_charts import factor_blocks
@@ -19,10 +17,7 @@ _DRAWDOWNS = 3
 
 def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
     """What the tab of one strategy holds."""
-
-    def drawn(draw: Any, heading: str, caption: str, wide: bool = False) -> Block | None:
-        return figure(draw, subject, name, heading=heading, caption=caption, wide=wide)
-
+    drawn = figures_of(subject, name)
     scores = subject.scores(name)
     bar = scores.required_t.max()
     return [

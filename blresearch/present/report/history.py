@@ -9,17 +9,7 @@ import pandas as pd
 from blresearch.core.arrays import Array
 from blresearch.core.spans import Span, to_bars
 from blresearch.present import charts
-from blresearch.present.charts import (
-    Chart,
-    NothingToDrawError,
-    Trace,
-    axis,
-    days,
-    line,
-    percent_axis,
-    thinned,
-    through_time,
-)
+from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis
 from blresearch.present.report.subject import Subject
 from blresearch.results.measures import annualised, sharpe_ratio, volatility
 
@@ -47,13 +37,13 @@ def wealth(subject: Subject) -> Chart:
         marker = {"symbol": "x", "size": 10, "color": subject.colours[name]}
         traces.append(
             {
-                "x": days([date.to_datetime64()]),
+                "x": charts.days([date.to_datetime64()]),
                 "y": np.append(1.0, before)[-1:].clip(_LEAST_WEALTH),
                 "mode": "markers",
             }
             | {"marker": marker, "name": f"{subject.label(name)} is ruined", "hoverinfo": "name"}
         )
-    return through_time("Wealth", traces, wealth_axis("Value of 1, log scale", traces), height=460)
+    return charts.through_time("Wealth", traces, wealth_axis("Value of 1, log scale", traces), height=460)
 
 
 def wealth_axis(title: str, traces: list[Trace]) -> dict[str, Any]:
@@ -77,8 +67,8 @@ def drawdown(subject: Subject) -> Chart:
         growth = _growth(returns)
         return growth / np.maximum(growth.cummax(), 1) - 1
 
-    y = percent_axis("Below the last peak", hoverformat=".1%", rangemode="tozero")
-    return through_time("Drawdowns", _lines(subject, "return", fall), y)
+    y = charts.percent_axis("Below the last peak", hoverformat=".1%", rangemode="tozero")
+    return charts.through_time("Drawdowns", _lines(subject, "return", fall), y)
 
 
 def trailing_bars(subject: Subject, window: Span | None, what: str) -> int:
@@ -101,7 +91,7 @@ def rolling_sharpe(subject: Subject, window: Span | None = None) -> Chart:
         return sharpe_ratio(*annualised(trailing.mean(), trailing.std(), periods)).iloc[bars - 1 :]
 
     y = axis(f"Sharpe ratio over {years_in_words(bars / periods)}", hoverformat=".2f")
-    return through_time("Rolling Sharpe ratio", _lines(subject, "excess_return", sharpe), y)
+    return charts.through_time("Rolling Sharpe ratio", _lines(subject, "excess_return", sharpe), y)
 
 
 def years_in_words(years: float) -> str:
@@ -119,10 +109,10 @@ def turnover(subject: Subject) -> Chart:
     yearly = yearly[whole] if whole.sum() >= 2 else yearly
     yearly.index = pd.to_datetime(yearly.index.astype(str), format="%Y")
     y = axis("Bought plus sold, times wealth", hoverformat=".2f", rangemode="tozero")
-    drawn = through_time("Turnover by year", strategies_as_lines(subject, yearly), y)
+    drawn = charts.through_time("Turnover by year", strategies_as_lines(subject, yearly), y)
     drawn["layout"]["xaxis"] |= {"hoverformat": "%Y", "tickformat": "%Y"}
     if len(yearly) < 8:
-        drawn["layout"]["xaxis"]["tickvals"] = days(yearly.index)
+        drawn["layout"]["xaxis"]["tickvals"] = charts.days(yearly.index)
     return drawn
 
 
@@ -139,7 +129,7 @@ def concentration(subject: Subject) -> Chart:
     typical = pd.DataFrame(counts).mean()
     if typical.max() > _WIDE_RANGE * typical.min():  # A broad index would flatten the other lines.
         y |= {"type": "log", "tickvals": _COUNTS}
-    return through_time("Diversification", strategies_as_lines(subject, pd.DataFrame(counts)), y)
+    return charts.through_time("Diversification", strategies_as_lines(subject, pd.DataFrame(counts)), y)
 
 
 def strategies_as_lines(
@@ -154,10 +144,10 @@ def strategies_as_lines(
         drawn = np.column_stack([drawn, outside.reindex(frame.index)])
         looks.append((charts.escape(subject.benchmark_label), charts.INK, True))
     crowd = frame.to_numpy() if subject.crowded and frame.shape[1] > len(subject.featured) else None
-    rows = thinned(drawn if crowd is None else np.column_stack([drawn, np.fmin.reduce(crowd, axis=1)]))
-    x = days(frame.index[rows])
+    rows = charts.thinned(drawn if crowd is None else np.column_stack([drawn, np.fmin.reduce(crowd, axis=1)]))
+    x = charts.days(frame.index[rows])
     traces = [
-        line(x, values, name, colour, **({"width": 1.1, "dash": "3px,2px"} if dotted else {}))
+        charts.line(x, values, name, colour, **({"width": 1.1, "dash": "3px,2px"} if dotted else {}))
         | {"legendrank": rank}
         for rank, (values, (name, colour, dotted)) in enumerate(zip(drawn[rows].T, looks, strict=True), 1)
     ]
@@ -200,7 +190,7 @@ def active_return(subject: Subject) -> Chart:
     returns, benchmarks = _against_benchmark(subject)
     relative = ((1 + returns) / (1 + benchmarks).where(benchmarks > -1)).cumprod()
     traces = strategies_as_lines(subject, relative.where(relative > 0))
-    return through_time(
+    return charts.through_time(
         "Active return", traces, wealth_axis("Wealth over the benchmark's, log scale", traces)
     )
 
@@ -212,5 +202,5 @@ def tracking_error(subject: Subject, window: Span | None = None) -> Chart:
     bars = trailing_bars(subject, window or ("1y" if periods > 26 else None), "tracking error")
     errors = volatility((returns - benchmarks).rolling(bars), periods).iloc[bars - 1 :]
     title = f"Tracking error over {years_in_words(bars / periods)}"
-    y = percent_axis(title, hoverformat=".2%", rangemode="tozero")
-    return through_time("Tracking error", strategies_as_lines(subject, errors), y)
+    y = charts.percent_axis(title, hoverformat=".2%", rangemode="tozero")
+    return charts.through_time("Tracking error", strategies_as_lines(subject, errors), y)

@@ -19,7 +19,7 @@ from blresearch.present.document import (
     Section,
     Sheet,
     Text,
-    figure,
+    figures_of,
     render_page,
     template,
     write_files,
@@ -83,20 +83,19 @@ def comparison(subject: Subject) -> Section:
         "intervals make no such allowance. “Beats cash” is the deflated Sharpe ratio, which can be high "
         "while a lead over the baseline is luck. Click a name for its details, or a heading to sort."
     )
+    drawn = figures_of(subject)
     blocks: list[Block | None] = [
         Sheet(run_tables.comparison_table(subject, subject.comparison), "", caption, "comparison"),
         Text(" ".join(tests)),
-        figure(
+        drawn(
             standings.differences,
-            subject,
-            heading="Lead over the baseline",
-            caption="A whisker that crosses the orange line could be luck, even for a single trial.",
+            "Lead over the baseline",
+            "A whisker that crosses the orange line could be luck, even for a single trial.",
         ),
-        figure(
+        drawn(
             standings.subperiods,
-            subject,
-            heading="Sub-periods",
-            caption="A lead that is real tends to show in each third of the history.",
+            "Sub-periods",
+            "A lead that is real tends to show in each third of the history.",
         ),
     ]
     return Section("comparison", "Comparison", blocks, "Comparison")
@@ -110,40 +109,32 @@ def performance(subject: Subject) -> Section:
         "One line may cover another: click a name in a legend to hide it. Drag the mouse to zoom.",
         "The ruined are left out of the charts of risk, turnover and costs." * bool(len(subject.outliers)),
     ]
+    drawn = figures_of(subject)
     blocks: list[Block | None] = [
         Text(" ".join(filter(None, notes))),
-        figure(
+        drawn(
             history.wealth,
-            subject,
-            heading="Wealth",
-            caption="After costs. On a log scale, equal slopes are equal rates of return.",
+            "Wealth",
+            "After costs. On a log scale, equal slopes are equal rates of return.",
             wide=True,
         ),
-        figure(
+        drawn(
             history.drawdown,
-            subject,
-            heading="Drawdowns",
-            caption="How far each strategy stood below its own best day. Shallow is better.",
+            "Drawdowns",
+            "How far each strategy stood below its own best day. Shallow is better.",
             wide=True,
         ),
-        figure(
+        drawn(
             history.rolling_sharpe,
-            subject,
-            heading="Rolling Sharpe ratio",
-            caption="Look for a line that stays on top, not for one good spell.",
+            "Rolling Sharpe ratio",
+            "Look for a line that stays on top, not for one good spell.",
             wide=True,
         ),
-        figure(
-            standings.risk_return,
-            subject,
-            heading="Risk and return",
-            caption="Higher and further left is better.",
-        ),
-        figure(
+        drawn(standings.risk_return, "Risk and return", "Higher and further left is better."),
+        drawn(
             standings.risk_calibration,
-            subject,
-            heading="Claimed against realised risk",
-            caption="Above the line, a strategy took more risk than its covariance claimed.",
+            "Claimed against realised risk",
+            "Above the line, a strategy took more risk than its covariance claimed.",
         ),
         Sheet(
             frame_table(far.rename(index=subject.record.names.labels), "Strategy", RISK_RATIOS),
@@ -180,24 +171,18 @@ def years_and_crises(subject: Subject) -> Section:
 
 def trading(subject: Subject) -> Section:
     """Turnover, costs and concentration."""
+    drawn = figures_of(subject)
     blocks: list[Block | None] = [
-        figure(
+        drawn(
             history.turnover,
-            subject,
-            heading="Turnover",
-            caption="By calendar year. A turnover of 2 replaces the whole portfolio once.",
+            "Turnover",
+            "By calendar year. A turnover of 2 replaces the whole portfolio once.",
         ),
-        figure(
-            standings.costs,
-            subject,
-            heading="Costs",
-            caption="The gap is what trading, borrowing and financing took each year.",
-        ),
-        figure(
+        drawn(standings.costs, "Costs", "The gap is what trading, borrowing and financing took each year."),
+        drawn(
             history.concentration,
-            subject,
-            heading="Diversification",
-            caption="The number of equal positions that would be as concentrated.",
+            "Diversification",
+            "The number of equal positions that would be as concentrated.",
             wide=True,
         ),
     ]
@@ -235,11 +220,10 @@ def grid_settings(subject: Subject) -> Section | None:
         averaged = ", averaged over the other settings" if points.shape[1] > 2 else ""
         blocks.append(Text(grids.what_matters(subject, grid, points), plain=True))
         blocks += [
-            figure(
+            figures_of(subject, points, x, y, metric)(
                 grids.heatmap,
-                *(subject, points, x, y, metric),
-                heading=f"{grid}: {titles[x]}{f' and {titles[y]}' if y else ''}",
-                caption=f"The {RATIOS[metric]}{averaged}. Trust a dark region more than one dark cell.",
+                f"{grid}: {titles[x]}{f' and {titles[y]}' if y else ''}",
+                f"The {RATIOS[metric]}{averaged}. Trust a dark region more than one dark cell.",
             )
             for turn, (x, y) in enumerate(pairs[grid])
             if (turn, grid) in kept
@@ -255,12 +239,8 @@ def happenings(subject: Subject) -> Section:
     if len(subject.events):
         blocks = [
             Text("What the data checks found, and what happened to the strategies."),
-            figure(
-                periods.timeline,
-                subject,
-                heading="When",
-                caption="A dot is a date with events of that kind.",
-                wide=True,
+            figures_of(subject)(
+                periods.timeline, "When", "A dot is a date with events of that kind.", wide=True
             ),
             Sheet(periods.events_table(subject), name="events"),
         ]
@@ -306,19 +286,18 @@ def against_benchmark(subject: Subject) -> Section | None:
     )
     if subject.active is not None:
         caption += " Each p allows for the number of strategies tried, and is bold where luck is unlikely."
+    drawn = figures_of(subject)
     blocks: list[Block | None] = [
         Sheet(_active_table(subject, shared), "", caption, "against_benchmark"),
-        figure(
+        drawn(
             active_return,
-            subject,
-            heading="Cumulative active return",
-            caption="A line rises while the strategy beats its benchmark. At 1.2, it has 20% more wealth.",
+            "Cumulative active return",
+            "A line rises while the strategy beats its benchmark. At 1.2, it has 20% more wealth.",
         ),
-        figure(
+        drawn(
             tracking_error,
-            subject,
-            heading="Tracking error",
-            caption="The annual standard deviation of the return less the benchmark's, as it turned out.",
+            "Tracking error",
+            "The annual standard deviation of the return less the benchmark's, as it turned out.",
         ),
     ]
     return Section("benchmark", "Against the benchmark", blocks, "Benchmark")

@@ -5,16 +5,7 @@ import pandas as pd
 
 from blresearch.analysis.crises import CRISES
 from blresearch.present import charts
-from blresearch.present.charts import (
-    Chart,
-    NothingToDrawError,
-    axis,
-    chart,
-    days,
-    escape,
-    percent_axis,
-    rows_axis,
-)
+from blresearch.present.charts import Chart, NothingToDrawError, axis, chart, escape
 from blresearch.present.columns import DRAWDOWNS, Column
 from blresearch.present.report.run_tables import strategy_row
 from blresearch.present.report.subject import Subject
@@ -79,7 +70,7 @@ def calendar_chart(subject: Subject, name: str | None = None) -> Chart:
         for values, label, colour in zip(years.to_numpy().T, labels, colours, strict=True)
     ]
     x = axis(showgrid=False, tickformat="d") | ({"dtick": 1} if len(years) < 10 else {})
-    y = percent_axis("Return in the year", hoverformat="+.1%")
+    y = charts.percent_axis("Return in the year", hoverformat="+.1%")
     return chart("Calendar years", traces, x, y, showlegend=True, hovermode="x unified", height=320)
 
 
@@ -160,7 +151,7 @@ def timeline(subject: Subject) -> Chart:
         counts = counts if len(counts) <= _MOST_MARKS else counts.nlargest(_MOST_MARKS)
         kinds.append(escape(kind_in_words(kind)))
         traces.append(
-            {"x": days(counts.index), "y": [position] * len(counts), "customdata": counts.tolist()}
+            {"x": charts.days(counts.index), "y": [position] * len(counts), "customdata": counts.tolist()}
             | {"mode": "markers", "marker": {"color": charts.colour(position), "size": 8, "opacity": 0.6}}
             | {"hovertemplate": "%{customdata} on %{x|%Y-%m-%d}<extra></extra>"}
         )
@@ -168,7 +159,7 @@ def timeline(subject: Subject) -> Chart:
     first, last = min(pd.Timestamp(data["start"]), dated.date.min()), pd.Timestamp(data["end"])
     margin = (last - first) / 50
     x = axis(type="date", range=[f"{end:%Y-%m-%d}" for end in (first - margin, last + margin)])
-    return chart("Events", traces, x, rows_axis(kinds), showlegend=False, height=110 + 28 * len(kinds))
+    return chart("Events", traces, x, charts.rows_axis(kinds), showlegend=False, height=110 + 28 * len(kinds))
 
 
 def events_table(subject: Subject) -> Table:

@@ -7,19 +7,7 @@ import pandas as pd
 
 from blresearch.analysis.inference.comparison import subperiods as by_period
 from blresearch.present import charts
-from blresearch.present.charts import (
-    Chart,
-    NothingToDrawError,
-    Trace,
-    axis,
-    chart,
-    dumbbells,
-    escape,
-    intervals,
-    percent_axis,
-    rows_axis,
-    rows_height,
-)
+from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis, chart, escape
 from blresearch.present.report.subject import Subject
 
 _MOST_INTERVALS = 15
@@ -44,12 +32,16 @@ def differences(subject: Subject) -> Chart:
             words += f", adjusted p = {row.sharpe_pvalue_adjusted:.3f}"
         hover = {"hovertext": f"{escape(name)}<br>{words}", "hoverinfo": "text", "y": [position]}
         traces.append(
-            intervals(figures[0], figures[1], figures[2], subject.colours.get(name, charts.GREY), **hover)
+            charts.intervals(
+                figures[0], figures[1], figures[2], subject.colours.get(name, charts.GREY), **hover
+            )
         )
     x = axis(f"Sharpe ratio less that of {subject.label(subject.baseline)}", rangemode="tozero")
     x |= {"zerolinecolor": charts.ORANGE, "zerolinewidth": 2}
-    y = rows_axis([subject.label(name) for name in names])
-    return chart("Lead over the baseline", traces, x, y, showlegend=False, height=rows_height(len(names) - 1))
+    y = charts.rows_axis([subject.label(name) for name in names])
+    return chart(
+        "Lead over the baseline", traces, x, y, showlegend=False, height=charts.rows_height(len(names) - 1)
+    )
 
 
 def _dots(subject: Subject, x: pd.Series, y: pd.Series, words: str) -> list[Trace]:
@@ -78,14 +70,10 @@ def _dots(subject: Subject, x: pd.Series, y: pd.Series, words: str) -> list[Trac
     return traces
 
 
-def _rate_axis(title: str, **settings: Any) -> dict[str, Any]:
-    return percent_axis(title, **settings)
-
-
 def risk_return(subject: Subject) -> Chart:
     alive = subject.summary[subject.summary.ruined.isna()]
     traces = _dots(subject, alive.volatility, alive.excess_return, "%{y:.1%} over cash, volatility %{x:.1%}")
-    x, y = _rate_axis("Volatility"), _rate_axis("Mean return over cash, a year")
+    x, y = charts.percent_axis("Volatility"), charts.percent_axis("Mean return over cash, a year")
     return chart("Risk and return", traces, x, y, showlegend=True)
 
 
@@ -95,10 +83,10 @@ def costs(subject: Subject) -> Chart:
         raise NothingToDrawError("A ruined strategy has no annual cost. Choose one that survived.")
     net = rows.excess_return.to_numpy()
     ends = {"before costs": net + rows.cost.to_numpy(), "after costs": net}
-    traces = dumbbells(rows.index, ends, [subject.colours[name] for name in rows.index])
-    y = rows_axis([f"{subject.label(name)}  <b>{cost:.2%}</b>" for name, cost in rows.cost.items()])
-    x = _rate_axis("Mean return over cash, a year")
-    return chart("Costs", traces, x, y, showlegend=True, height=rows_height(len(rows)))
+    traces = charts.dumbbells(rows.index, ends, [subject.colours[name] for name in rows.index])
+    y = charts.rows_axis([f"{subject.label(name)}  <b>{cost:.2%}</b>" for name, cost in rows.cost.items()])
+    x = charts.percent_axis("Mean return over cash, a year")
+    return chart("Costs", traces, x, y, showlegend=True, height=charts.rows_height(len(rows)))
 
 
 def risk_calibration(subject: Subject) -> Chart:
@@ -109,7 +97,7 @@ def risk_calibration(subject: Subject) -> Chart:
     ends = np.array([0.95 * values.min(), 1.05 * values.max()])
     diagonal = {"x": ends, "y": ends, "mode": "lines", "hoverinfo": "skip", "showlegend": False}
     traces.insert(0, diagonal | {"line": {"color": charts.GREY, "width": 1}})
-    axes = _rate_axis("Claimed volatility"), _rate_axis("Realised volatility")
+    axes = charts.percent_axis("Claimed volatility"), charts.percent_axis("Realised volatility")
     return chart("Claimed against realised risk", traces, *axes, showlegend=True)
 
 

@@ -8,22 +8,8 @@ import pandas as pd
 
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.present import charts
-from blresearch.present.charts import (
-    Chart,
-    NothingToDrawError,
-    axis,
-    chart,
-    columns_as_lines,
-    dumbbells,
-    escape,
-    intervals,
-    labels_of,
-    percent_axis,
-    rows_axis,
-    rows_height,
-    through_time,
-)
-from blresearch.present.document import Block, figure
+from blresearch.present.charts import Chart, NothingToDrawError, axis, chart, escape
+from blresearch.present.document import Block, figures_of
 from blresearch.present.report.history import years_in_words
 from blresearch.present.report.subject import Subject
 from blresearch.present.tables import number
@@ -76,22 +62,26 @@ def prior_posterior(subject: Subject, name: str, date: Any = None, top: int = 16
         "prior": shown.prior.to_numpy(),
         "mean plugged in" if plugged else "posterior": shown.posterior.to_numpy(),
     }
-    traces = dumbbells(shown.asset, ends, charts.BLUE)
+    traces = charts.dumbbells(shown.asset, ends, charts.BLUE)
     some = f" ({len(shown)} of {len(today):,} assets)" if len(shown) < len(today) else ""
-    x = percent_axis(f"Expected excess return a year, on {dates.max():%Y-%m-%d}{some}")
+    x = charts.percent_axis(f"Expected excess return a year, on {dates.max():%Y-%m-%d}{some}")
     title = title_of(subject, name, "Expected returns" if plugged else "Prior against posterior")
-    height = rows_height(len(shown) - 2)
-    return chart(title, traces, x, rows_axis(labels_of(shown.asset)), showlegend=True, height=height)
+    height = charts.rows_height(len(shown) - 2)
+    return chart(
+        title, traces, x, charts.rows_axis(charts.labels_of(shown.asset)), showlegend=True, height=height
+    )
 
 
 def confidence(subject: Subject, name: str) -> Chart:
     rows = _rows(subject, "confidence", name, "views")
     frame = rows.pivot(index="date", columns="model", values="confidence")[rows.model.unique()]
     frame = frame[_largest(frame.mean().fillna(0), _MOST_MODELS)]
-    traces = columns_as_lines(frame, labels_of(frame), [subject.model_colours[model] for model in frame])
+    traces = charts.columns_as_lines(
+        frame, charts.labels_of(frame), [subject.model_colours[model] for model in frame]
+    )
     most = max(frame.fillna(0).max(axis=None), 0.01)
-    y = percent_axis("Confidence", hoverformat=".1%", range=[-0.03 * most, 1.1 * most])
-    return through_time(title_of(subject, name, "Confidence"), traces, y)
+    y = charts.percent_axis("Confidence", hoverformat=".1%", range=[-0.03 * most, 1.1 * most])
+    return charts.through_time(title_of(subject, name, "Confidence"), traces, y)
 
 
 def scorecard(subject: Subject, name: str) -> Chart:
@@ -106,10 +96,10 @@ def scorecard(subject: Subject, name: str) -> Chart:
     reach = 2 * rows.standard_error.to_numpy()
     hover = {"hovertext": [escape(model) for model in rows.index], "y": np.arange(len(rows))}
     hover["hovertemplate"] = "%{hovertext}: %{x:.3f}<extra></extra>"
-    trace = intervals(middle, middle - reach, middle + reach, charts.BLUE, **hover)
+    trace = charts.intervals(middle, middle - reach, middle + reach, charts.BLUE, **hover)
     x = axis("Rank correlation with later returns", rangemode="tozero", zerolinewidth=2)
-    title, y = title_of(subject, name, "Forecast skill"), rows_axis(labels_of(rows.index))
-    return chart(title, [trace], x, y, showlegend=False, height=rows_height(len(rows) + 1, 0))
+    title, y = title_of(subject, name, "Forecast skill"), charts.rows_axis(charts.labels_of(rows.index))
+    return chart(title, [trace], x, y, showlegend=False, height=charts.rows_height(len(rows) + 1, 0))
 
 
 def _sources(subject: Subject, name: str) -> list[tuple[str, float]]:
@@ -159,10 +149,10 @@ def attribution(subject: Subject, name: str) -> Chart:
     }
     # The figures stand beside the names, as a bar may be too thin for one or end at the chart's edge.
     figures = (number(amount, "+.2%").text for amount in amounts)
-    y = rows_axis(
-        [f"{label}  <b>{figure}</b>" for label, figure in zip(labels_of(names), figures, strict=True)]
+    y = charts.rows_axis(
+        [f"{label}  <b>{figure}</b>" for label, figure in zip(charts.labels_of(names), figures, strict=True)]
     )
-    x = percent_axis("Return a year")
+    x = charts.percent_axis("Return a year")
     return chart(title_of(subject, name, "Attribution"), [trace], x, y, showlegend=False)
 
 
@@ -177,29 +167,29 @@ def risk(subject: Subject, name: str) -> Chart:
         raise NothingToDrawError(
             f"The strategy {name!r} has too few returns to follow its risk through time."
         )
-    traces = columns_as_lines(both, ["claimed", "realised"], [charts.BLUE, charts.RED])
+    traces = charts.columns_as_lines(both, ["claimed", "realised"], [charts.BLUE, charts.RED])
     title = f"Volatility over {years_in_words(bars / periods)}"
-    y = percent_axis(title, hoverformat=".1%", rangemode="tozero")
-    return through_time(title_of(subject, name, "Claimed against realised risk"), traces, y)
+    y = charts.percent_axis(title, hoverformat=".1%", rangemode="tozero")
+    return charts.through_time(title_of(subject, name, "Claimed against realised risk"), traces, y)
 
 
 def factor_blocks(subject: Subject, name: str) -> list[Block | None]:
     """These charts for the tab of one strategy. They are None unless it has a factor model."""
     relative = subject.table("factor_exposures", name).benchmark_exposure.any()
     less = " less its own benchmark's" if relative else ""
-    drawn = [
-        (
+    drawn = figures_of(subject, name)
+    return [
+        drawn(
             factor_attribution,
             "Factor attribution",
             "Against the strategy's own benchmark, or cash if it has none. The bars sum to the totals. "
             "Specific is what the factors do not explain: the choice of assets.",
+            wide=True,
         ),
-        (exposures, "Factor exposures", f"The portfolio's exposure{less}, for the largest bets."),
-        (category_exposures, "Category exposures", f"The portfolio's weight{less}, for the largest bets."),
-    ]
-    return [
-        figure(draw, subject, name, heading=heading, caption=caption, wide=draw is factor_attribution)
-        for draw, heading, caption in drawn
+        drawn(exposures, "Factor exposures", f"The portfolio's exposure{less}, for the largest bets."),
+        drawn(
+            category_exposures, "Category exposures", f"The portfolio's weight{less}, for the largest bets."
+        ),
     ]
 
 
@@ -252,7 +242,7 @@ def factor_attribution(subject: Subject, name: str) -> Chart:
     parts = _by_family(_factor_rows(subject, "factor_attribution", name), years, realised)
     if parts.abs().max(axis=None) < _DUST:
         raise NothingToDrawError(f"The strategy {name!r} holds its benchmark. Choose another.")
-    labels = labels_of(parts.index)
+    labels = charts.labels_of(parts.index)
     over, risk = ("its own benchmark", "tracking error") if relative else ("cash", "volatility")
 
     def bars(column: str, legend: str, colour: str, **settings: Any) -> dict[str, Any]:
@@ -275,12 +265,12 @@ def factor_attribution(subject: Subject, name: str) -> Chart:
     return chart(
         title_of(subject, name, "Factor attribution"),
         traces,
-        percent_axis(f"Mean return a year over {over}", domain=[0, 0.47]),
-        rows_axis(labels),
-        xaxis2=percent_axis(f"Part of the {risk}", domain=[0.53, 1], anchor="y"),
+        charts.percent_axis(f"Mean return a year over {over}", domain=[0, 0.47]),
+        charts.rows_axis(labels),
+        xaxis2=charts.percent_axis(f"Part of the {risk}", domain=[0.53, 1], anchor="y"),
         barmode="overlay",
         showlegend=True,
-        height=rows_height(len(parts) + 6),
+        height=charts.rows_height(len(parts) + 6),
     )
 
 
@@ -296,7 +286,7 @@ def exposures(subject: Subject, name: str, factors: list[str] | None = None) -> 
             )
         frame = frame[factors]
     y = axis("Active exposure", hoverformat=".3f", rangemode="tozero")
-    return through_time(title_of(subject, name, "Factor exposures"), _lines(frame, frame.columns), y)
+    return charts.through_time(title_of(subject, name, "Factor exposures"), _lines(frame, frame.columns), y)
 
 
 def category_exposures(subject: Subject, name: str) -> Chart:
@@ -305,8 +295,8 @@ def category_exposures(subject: Subject, name: str) -> Chart:
     frame = _largest_exposures(frame[[factor for factor in frame if ": " in factor]], name)
     alone = len(set(map(_family, frame))) == 1
     labels = [factor.partition(": ")[2] if alone else factor for factor in frame]
-    y = percent_axis("Active weight", hoverformat=".1%", rangemode="tozero")
-    return through_time(title_of(subject, name, "Category exposures"), _lines(frame, labels), y)
+    y = charts.percent_axis("Active weight", hoverformat=".1%", rangemode="tozero")
+    return charts.through_time(title_of(subject, name, "Category exposures"), _lines(frame, labels), y)
 
 
 def _active(subject: Subject, name: str) -> pd.DataFrame:
@@ -322,4 +312,6 @@ def _largest_exposures(frame: pd.DataFrame, name: str) -> pd.DataFrame:
 
 
 def _lines(frame: pd.DataFrame, labels: Any) -> list[dict[str, Any]]:
-    return columns_as_lines(frame, labels_of(labels), [charts.colour(at) for at in range(frame.shape[1])])
+    return charts.columns_as_lines(
+        frame, charts.labels_of(labels), [charts.colour(at) for at in range(frame.shape[1])]
+    )

@@ -11,18 +11,7 @@ import pandas as pd
 
 from blresearch.core.arrays import Array, Positions
 from blresearch.present import charts
-from blresearch.present.charts import (
-    Chart,
-    NothingToDrawError,
-    Trace,
-    axis,
-    chart,
-    date_axis,
-    days,
-    labels_of,
-    percent_axis,
-    through_time,
-)
+from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis, chart
 from blresearch.present.document import Exact, Widget
 from blresearch.present.report.strategy_charts import title_of
 from blresearch.present.report.subject import Subject
@@ -65,7 +54,7 @@ def _leading(values: Array, most: int) -> Positions:
 
 def _asset_bands(frame: pd.DataFrame, named: Positions) -> list[_Band]:
     """An asset's colour follows from its place in the market, so it is the same in every chart."""
-    values, labels = frame.to_numpy(), labels_of(frame.columns)
+    values, labels = frame.to_numpy(), charts.labels_of(frame.columns)
     rest = np.setdiff1d(np.flatnonzero(np.abs(values).mean(axis=0) > _DUST), named)
     bands = [_Band(labels[asset], charts.colour(asset), values[:, [asset]]) for asset in np.sort(named)]
     return [
@@ -86,7 +75,7 @@ def _rank_bands(ranked: Array) -> list[_Band]:
 
 def _hover(frame: pd.DataFrame, order: Positions, x: list[str]) -> Trace:
     """An unseen trace that lists the largest holdings of each date, whatever the bands are."""
-    labels, texts = labels_of(frame.columns), []
+    labels, texts = charts.labels_of(frame.columns), []
     ranked, leaders = np.take_along_axis(frame.to_numpy(), order, axis=1), slice(_MOST_IN_HOVER)
     counts, smaller = (np.abs(ranked) > _DUST).sum(axis=1), ranked[:, _MOST_IN_HOVER:].sum(axis=1)
     columns = (order[:, leaders], ranked[:, leaders], counts, smaller, 1 - ranked.sum(axis=1))
@@ -114,7 +103,7 @@ def stacked(subject: Subject, name: str, top: int | None = None) -> Chart:
         bands = _asset_bands(frame, named)
     bands.append(_Band("cash", _CASH_COLOUR, 1 - values.sum(axis=1, keepdims=True)))
     last_held = max(subject.summary.end[name], frame.index[-1] + pd.Timedelta(days=1))
-    x, traces = days(np.append(frame.index, last_held.to_datetime64())), []
+    x, traces = charts.days(np.append(frame.index, last_held.to_datetime64())), []
     for group, (label, colour, parts) in enumerate(bands):
         sides = {"long": np.maximum(parts, 0).sum(axis=1), "short": np.minimum(parts, 0).sum(axis=1)}
         sides = {side: amounts for side, amounts in sides.items() if np.abs(amounts).max() > _DUST}
@@ -123,8 +112,8 @@ def stacked(subject: Subject, name: str, top: int | None = None) -> Chart:
             trace |= {"legendgroup": str(group), "showlegend": not position, "hoverinfo": "skip"}
             trace |= {"mode": "lines", "line": {"width": 0, "shape": "hv", "color": colour}}
             traces.append(trace | {"fillcolor": charts.translucent(colour, 1 if side == "long" else 0.6)})
-    y = percent_axis("Target weight")
-    return through_time(
+    y = charts.percent_axis("Target weight")
+    return charts.through_time(
         title_of(subject, name, "Weights"), [*traces, _hover(frame, order, x[:-1])], y, height=440
     )
 
@@ -138,11 +127,16 @@ def largest(subject: Subject, name: str, top: int = 25) -> Chart:
     values = shown.to_numpy().T
     most, short = np.abs(values).max(), values.min() < -_DUST
     scale = [[0, charts.RED], [0.5, "white"], [1, charts.BLUE]] if short else [[0, "white"], [1, charts.BLUE]]
-    trace = {"type": "heatmap", "x": days(frame.index), "y": labels_of(shown.columns), "z": values}
+    trace = {
+        "type": "heatmap",
+        "x": charts.days(frame.index),
+        "y": charts.labels_of(shown.columns),
+        "z": values,
+    }
     trace |= {"zmin": -most if short else 0, "zmax": most, "colorscale": scale}
     trace["hovertemplate"] = "%{y}: %{z:.2%}<br>%{x|%Y-%m-%d}<extra></extra>"
     trace["colorbar"] = {"thickness": 10, "outlinewidth": 0, "tickformat": ",~%"}
-    x, y = date_axis([trace]), axis(type="category", autorange="reversed", dtick=1, ticks="")
+    x, y = charts.date_axis([trace]), axis(type="category", autorange="reversed", dtick=1, ticks="")
     title = title_of(subject, name, "Largest holdings")
     return chart(title, [trace], x, y, height=100 + 16 * max(len(values), 6))
 
@@ -169,8 +163,8 @@ def _strategy(subject: Subject, name: str, most: int) -> dict[str, Any]:
         "label": subject.labels[name],
         "against": "the prior portfolio" if held is None else repr(subject.labels[held]),
         "decisions": len(positions.weight),
-        "dates": days(positions.weight.index[rows]),
-        "tradeDates": days(trade_dates.dropna()),
+        "dates": charts.days(positions.weight.index[rows]),
+        "tradeDates": charts.days(trade_dates.dropna()),
         "weight": exact(positions.weight, 0),
         "benchmark": None if held == name else exact(positions.benchmark, 0),
         "prior": exact(positions.prior, np.nan),
@@ -190,7 +184,7 @@ def chooser(subject: Subject) -> Widget:
     ]
     data = {
         "assets": [str(asset) for asset in assets],
-        "labels": labels_of(assets),
+        "labels": charts.labels_of(assets),
         "colours": [charts.colour(position) for position in range(len(assets))],
         "layout": charts.page_layout(charts.chart("", [], showlegend=True)),
         "opening": subject.opening,
