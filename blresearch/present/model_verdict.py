@@ -130,10 +130,11 @@ def _too_good(rows: pd.DataFrame) -> str:
 
 
 def _part(row: Any) -> str:
-    """Says so if the t-statistic is from timing: the model has no selection, or shows less skill at it."""
+    """Says so if the t-statistic is from timing, and would mislead if it were taken for that of selection."""
     timing, selection = abs(row.timing_t_statistic), abs(row.selection_t_statistic)
     alone = pd.isna(selection) and pd.notna(timing)
-    return " for timing" if alone or abs(row.t_statistic) > max(selection, 2) else ""
+    opposed = row.t_statistic * row.selection_t_statistic < 0
+    return " for timing" if alone or opposed or abs(row.t_statistic) > max(selection, 2) else ""
 
 
 def _wait(years: float) -> str:

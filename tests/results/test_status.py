@@ -94,6 +94,15 @@ def test_the_verdict_says_each_of_them():
         assert re.search(sentence, text), sentence
 
 
+def test_a_t_statistic_against_the_sign_of_selection_is_said_to_be_for_timing():
+    rows = ROWS.loc[["value"]].assign(status="unproven", years_needed=np.nan, selection_t_statistic=0.7)
+    opposed, agreed = (
+        " ".join(statuses(rows.assign(t_statistic=t, timing_t_statistic=1.4 * t), {}, "models"))
+        for t in (-1.5, 0.6)
+    )
+    assert "(t = -1.5 for timing)" in opposed and "(t = 0.6)" in agreed
+
+
 def test_the_scorecard_and_evaluate_agree_and_adds_is_with_less_without():
     names = ["blurred", "value", "old"]
     result = studied(RETURNS, {name: 0.02 * MODELS[name] for name in names}, "alpha", ablate=True)
