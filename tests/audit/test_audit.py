@@ -4,7 +4,7 @@ from markets import industries, market_of, random_prices
 from sklearn.covariance import OAS
 
 import blresearch as bl
-from blresearch import replay
+from blresearch.analysis import replay
 from blresearch.cli import main
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Views
