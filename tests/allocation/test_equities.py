@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer, Problem
 from blresearch.allocation.solvers import conic, dual, hessian
+from blresearch.allocation.solvers.region import Point, Region
 from blresearch.core.assets import Assets
 from blresearch.risk.covariance import DenseCovariance, FactoredCovariance
 
@@ -323,3 +324,19 @@ BARS = scenarios_of(4, 40).set_axis(NAMES, axis=1)
 def test_mistakes_are_named(make, message):
     with pytest.raises(bl.Error, match=message):
         make()
+
+
+@pytest.mark.parametrize(("most", "clashes"), [(0.5 - 1e-6, True), (0.5, False)])
+def test_newtons_method_gives_up_soon_on_limits_that_clash_and_on_no_others(most, clashes, monkeypatch):
+    steps, newton_step = [], dual._Dual.newton_step
+    monkeypatch.setattr(dual._Dual, "newton_step", lambda *given: steps.append(1) or newton_step(*given))
+    # The last two assets can hold half of the budget, so the first two must hold the other half.
+    rows = np.array([[1.0, 1, 1, 1], [1, 1, 0, 0]])
+    region = Region(np.zeros(4), np.array([1, 1, 0.25, 0.25]), rows, np.array([1.0, 0]), np.array([1, most]))
+    point = dual.solve(
+        np.full((4, 1), 0.1), np.full(4, 0.04), MEAN.to_numpy(), region, 1.0, Point(np.zeros(4))
+    )
+    if clashes:
+        assert point is None and len(steps) < 20
+    else:
+        assert_allclose(point.weights, [0.5, 0, 0.25, 0.25], atol=1e-12)

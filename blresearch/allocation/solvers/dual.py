@@ -13,10 +13,11 @@ import daqp
 import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf, dtrtrs
 
-from blresearch.allocation.solvers.region import Ellipsoid, Point, Region
+from blresearch.allocation.solvers.region import SLACK, Ellipsoid, Point, Region
 from blresearch.core.arrays import Array, Positions
 
 _STEPS = 150
+_USUAL_STEPS = 5  # After this many, each step asks whether the limits clash.
 _TRIALS = 60
 _SETTLED = 1e-13  # The error allowed in a weight. A sum over 10,000 of them is still within 1e-9.
 _ROUNDING = 4e-15  # Some units in the last place of a slope, which D then turns into an error in a weight.
@@ -237,6 +238,14 @@ class _Dual:
                 high, falling = share, value
         return best, low
 
+    def proves_clash(self, step: Array) -> bool:
+        """Whether the rows, weighted by a step's multipliers, add up to a limit that the bounds rule out."""
+        region, count = self.region, len(self.region.rows)
+        shares, most = step[self.factors : self.linear_end], self.ends(step[self.factors :])[:count]
+        row = shares @ region.rows
+        nearest = np.where(row > 0, region.lower, np.where(row < 0, region.upper, 0.0))
+        return bool(row @ nearest > shares @ most + SLACK * np.abs(shares).sum())
+
     def is_optimal(self, weights: Array, state: _State) -> bool:
         """Whether the weights meet the limits, and rest on each one whose multiplier is not zero."""
         multipliers = state.multipliers[self.factors :]
@@ -270,7 +279,7 @@ def solve(
     reach[reach == 0] = 1.0
     damping, largest = _FIRST_DAMPING, np.abs(linear).max()
     model: _Model | None = None
-    for _ in range(_STEPS):
+    for taken in range(_STEPS):
         free, scale, couplings, curvature = model = model or dual.model(state)
         step = dual.newton_step(state, curvature, damping * reach / state.aversion)
         if step is None:
@@ -291,5 +300,7 @@ def solve(
             model, (state, share) = None, dual.line_search(state, full, step, shift)
         damping = max(damping / 30, _LEAST_DAMPING) if share == 1 else min(damping / max(share, 1e-3), 1e-2)
         if not max(np.abs(state.multipliers).max(), state.aversion) < _ENDLESS * (1 + largest):
+            return None
+        if taken >= _USUAL_STEPS and dual.proves_clash(step):
             return None
     return None
