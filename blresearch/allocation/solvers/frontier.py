@@ -33,7 +33,6 @@ class Frontier:
     def __init__(self, programs: Programs, hessian: Hessian, mean: Array, region: Region) -> None:
         self._programs, self._hessian, self._risk = programs, hessian, hessian.risk
         self._mean, self._region, self._guesses = mean, region, programs.guesses
-        self._anchor = None if region.tracking is None else self._risk @ region.tracking.centre
         self._simplex = hessian.matrix is not None and region.is_simplex
         self._caps = region.caps if self._simplex else None
         self._tolerance: float | None = None
@@ -51,12 +50,13 @@ class Frontier:
         """Move to the portfolio for a tolerance, within the tracking-error limit."""
         if tolerance == self._tolerance:
             return
-        tracking, anchor, self._tolerance = self._region.tracking, self._anchor, tolerance
-        if tracking is None or anchor is None:
+        tracking, self._tolerance = self._region.tracking, tolerance
+        if tracking is None:
             self._solve(tolerance * self._mean, tolerance)
             return
         if self._in_one_go(tolerance, [tracking]):
             return
+        anchor = self._risk @ tracking.centre
 
         def excess(square: float) -> float:
             share = sqrt(square)

@@ -100,6 +100,12 @@ class Programs:
         last, point, proven = self.guesses.get(ellipsoid.name, 1.0), None, True
         share = min(last / cost_scale, 1.0)
         if last > TIMID and trading and trading.costs is not None and region.is_simplex_but_for_costs:
+            # The harder the forecasts pull the holdings against the limit, the lower the share that meets it.
+            centre, limit, name = ellipsoid
+            pull = float((linear - matrix.dot(centre)).dot(trading.centre - centre)) / limit**2
+            before, self.guesses[f"pull on {name}"] = self.guesses.get(f"pull on {name}", 0.0), pull
+            if share < 1 and before > 0 and pull > 0:
+                share = min(share * min(max(before / pull, 0.5), 2.0), 1.0)
             limits = (region.lower, region.upper, region.most.item(), trading.centre, self.breadth)
             point = rebalance.solve(matrix, linear, cost_scale * trading.costs, *limits, ellipsoid, share)
         if point is None:
