@@ -42,11 +42,19 @@ class MarketModel:
         """w'Sw, for a vector or for each row."""
         return (weights * weights).dot(self.specific) + self.market_variance * weights.dot(self.betas) ** 2
 
+    @cached_property
+    def whole_inverse(self) -> "Inverse":
+        """S⁻¹."""
+        return Inverse(self, np.ones(len(self.betas), bool))
+
     def inverse(self, covered: Mask) -> "Inverse":
         """S⁻¹ among the `covered` assets. It is kept, as those seldom change before the model does."""
-        known = self._inverses.get(covered.shape)
-        if known is None or known[0] != covered.tobytes():
-            known = self._inverses[covered.shape] = covered.tobytes(), Inverse(self, covered)
+        known, cells = self._inverses.get(covered.shape), covered.tobytes()
+        if known is None or known[0] != cells:
+            inverse = (
+                self.whole_inverse if np.count_nonzero(covered) == covered.size else Inverse(self, covered)
+            )
+            known = self._inverses[covered.shape] = cells, inverse
         return known[1]
 
     def basket_tilt(self, baskets: Array, surprises: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.risk.covariance import Covariance
 from blresearch.views.confidence.market_model import MarketModel, summing_to_one
 from blresearch.views.confidence.skill import PRIOR_OBSERVATIONS
 from blresearch.views.forecasts.views import Views, ViewSet
@@ -149,15 +150,14 @@ class Tilts(NamedTuple):
 
 def tilts_of(views: Sequence[ViewSet], market: MarketModel, prior: Prior, fully_invested: bool) -> Tilts:
     """Each model's tilts."""
-    everything = np.ones(len(prior.mean), bool)
     if all(each.picks.everything for each in views):  # With P = I, they are S⁻¹(Q − Π) and Σ⁻¹(Q − Π).
         implied = np.array([each.surprise(prior.mean) for each in views])
-        paper, hedged = market.inverse(everything).times(implied), prior.risk.solve(implied.T).T
+        paper, hedged = market.whole_inverse.times(implied), prior.risk.solve(implied.T).T
     else:
         paper, implied, hedged = _tilts_with_gaps(views, market, prior)
     if fully_invested:
-        paper = _balanced(paper, market.inverse(everything).least_variance)
-        hedged = _balanced(hedged, summing_to_one(prior.risk.solve(everything.astype(float))))
+        paper = _balanced(paper, market.whole_inverse.least_variance)
+        hedged = _balanced(hedged, prior.cache.shared(_least_variance, prior.risk))
     return Tilts(paper, implied, hedged)
 
 
@@ -184,6 +184,10 @@ def _tilts_with_gaps(views: Sequence[ViewSet], market: MarketModel, prior: Prior
     for place, (picks, surprise) in narrow.items():
         hedged[place] = certain_tilt(prior.cache, picks, surprise)
     return Tilts(paper, implied, hedged)
+
+
+def _least_variance(risk: Covariance) -> Array:
+    return summing_to_one(risk.solve(np.ones(len(risk))))
 
 
 def _balanced(tilts: Array, least_variance: Array) -> Array:

@@ -205,8 +205,12 @@ class _Record(Learner):
         parts = units / self._skill.volatilities[_HALVES]
         parts *= conviction / (parts.dot(covariance).dot(parts) + _TINY) ** 0.5
         if on_record is not None:  # It replaces the paper blend.
+            columns = slice(None) if len(assets) == on_record.shape[1] else assets
             on_record.fill(0.0)
-            on_record[:, assets] = np.concatenate([parts.dot(halves)[None], units[:, None] * halves])
+            on_record[_WHOLE, columns], on_record[_HALVES, columns] = (
+                parts.dot(halves),
+                units[:, None] * halves,
+            )
         if mix.sharpe <= 0:
             return []
 
