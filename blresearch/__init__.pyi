@@ -74,11 +74,11 @@ from .views.forecasts.regression import Bagged as Bagged
 from .views.forecasts.regression import Regression as Regression
 from .views.forecasts.score import Score as Score
 from .views.forecasts.signal import Signal as Signal
-from .views.forecasts.stated import CorrelationView as CorrelationView
-from .views.forecasts.stated import FactorView as FactorView
-from .views.forecasts.stated import Ranking as Ranking
-from .views.forecasts.stated import View as View
-from .views.forecasts.stated import VolatilityView as VolatilityView
+from .views.forecasts.subjective import CorrelationView as CorrelationView
+from .views.forecasts.subjective import FactorView as FactorView
+from .views.forecasts.subjective import Ranking as Ranking
+from .views.forecasts.subjective import View as View
+from .views.forecasts.subjective import VolatilityView as VolatilityView
 from .views.forecasts.table import ForecastTable as ForecastTable
 from .views.forecasts.trailing import BayesStein as BayesStein
 from .views.forecasts.trailing import HistoricalMean as HistoricalMean

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from blresearch.market import History
     from blresearch.risk.labelled import FactorCovariance
-    from blresearch.views.forecasts.stated import View
+    from blresearch.views.forecasts.subjective import View
 
 
 @runtime_checkable

@@ -14,14 +14,15 @@ from blresearch.context import DecisionContext, Trading
 from blresearch.core.arrays import Array, Positions
 from blresearch.core.assets import Assets
 from blresearch.core.components import key
-from blresearch.core.errors import ConfigError, listing
+from blresearch.core.errors import ConfigError
 from blresearch.market import Panel
 from blresearch.protocols import Forecaster
 from blresearch.risk import CovarianceModel
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.calling import models_of
-from blresearch.views.forecasts.views import Views, ViewSet
+from blresearch.views.forecasts.views import Views
 from blresearch.views.priors import BenchmarkRule, PortfolioRule
+from blresearch.views.resolve import ViewSet, resolve_forecasts
 
 T = TypeVar("T")
 Forecasts = Mapping[int, Views | None]
@@ -78,20 +79,7 @@ class RunContext:
 
     def _own_views(self, context: DecisionContext, model: int) -> ViewSet | None:
         views = self.forecasts[model].get(context.history.row)
-        return None if views is None else self.restrict(context, model, views)
-
-    def restrict(self, context: DecisionContext, model: int, views: Views) -> ViewSet | None:
-        """The `views` that involve only eligible assets. Each date that drops some records an event."""
-        closed = context.closed_to_views
-        usable, dropped = views.among(context.assets, context.risk, closed)
-        if len(dropped):
-            if views.picks is not None:
-                named = np.flatnonzero(views.picks[dropped].any(axis=0))
-                dropped = np.setdiff1d(named, context.assets if closed is None else context.assets[~closed])
-            names = [self.assets.names[asset] for asset in dropped]
-            detail = f"{self.names[model]}: dropped its views on {listing(names)}, ineligible or halted."
-            context.note("view_dropped", names[0] if len(names) == 1 else None, detail)
-        return usable
+        return None if views is None else resolve_forecasts(views, context, self.names[model])
 
 
 def _portfolio_of(run: RunContext, rule: BenchmarkRule) -> PortfolioRule:

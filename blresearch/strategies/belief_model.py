@@ -10,9 +10,9 @@ from blresearch.core.arrays import Array
 from blresearch.strategies.base import RunContext
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Baskets
-from blresearch.views.forecasts.views import Views, ViewSet
+from blresearch.views.forecasts.views import Views
 from blresearch.views.priors import BenchmarkRule, Portfolio, PortfolioRule, covering
-from blresearch.views.resolve import Resolver, StatedSet
+from blresearch.views.resolve import Resolver, ViewSet, resolve_forecasts
 
 Replaced = Mapping[int, Views | None]
 """By source, views that take the place of its own for one date."""
@@ -63,13 +63,13 @@ class BeliefModel(ABC):
         replaced: Replaced,
         prior: Array,
         about_risk: bool = False,
-    ) -> list[ViewSet | StatedSet | None]:
+    ) -> list[ViewSet | None]:
         """Each source's views on the assets of `context`. Stated ones depend on the benchmark and `prior`.
 
         `about_risk` tells whether views on volatility and correlation can be used.
         """
         run, row = self.run, context.history.row
-        found: list[ViewSet | StatedSet | None] = []
+        found: list[ViewSet | None] = []
         for source, model in enumerate(self.models):
             views = replaced[source] if source in replaced else run.forecasts[model].get(row)
             if views is None:
@@ -81,7 +81,9 @@ class BeliefModel(ABC):
                 found.append(resolver.resolve_all(views, run.names[model]))
             else:
                 found.append(
-                    run.restrict(context, model, views) if source in replaced else run.views(context, model)
+                    resolve_forecasts(views, context, run.names[model])
+                    if source in replaced
+                    else run.views(context, model)
                 )
         return found
 

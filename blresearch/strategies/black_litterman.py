@@ -27,8 +27,8 @@ from blresearch.views.beliefs import Beliefs, posterior
 from blresearch.views.confidence import AnyConfidence, Blender, Confidence, EarlyPrior, Tau, tau_value
 from blresearch.views.confidence.blend import rules_for
 from blresearch.views.forecasts.calling import Forecasters, as_forecaster, is_stated, model_names, name_of
-from blresearch.views.forecasts.stated import StatedView
-from blresearch.views.forecasts.statements import needs_entropy_pooling
+from blresearch.views.forecasts.subjective import StatedView
+from blresearch.views.forecasts.views import needs_entropy_pooling
 from blresearch.views.priors import BenchmarkRule, Cash, Levered, MarketCap, as_rule, is_benchmark
 from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, reverse_optimise
 

@@ -20,7 +20,6 @@ from blresearch.strategies.black_litterman import PriorModel, WithPrior
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.entropy.pooling import UnreachableViewError, pool, with_covariance
 from blresearch.views.priors import BenchmarkRule
-from blresearch.views.resolve import StatedSet
 
 _FEW = 0.1  # Of the scenarios. Below this many effective ones, a handful of bars set the covariance.
 
@@ -104,7 +103,7 @@ class _Pooled(BeliefModel):
         for model, views in zip(
             self.models, self.views(date, context, replaced, prior.mean, True), strict=True
         ):
-            if not isinstance(views, StatedSet | None):
+            if views is not None and not views.stated:
                 raise ConfigError(f"{run.names[model]} is read as a model's table. Give it stated=True.")
             sources.append(views)
         scenarios, unexplained = date.shared(_scenarios, date, context)

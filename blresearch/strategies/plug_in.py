@@ -18,7 +18,6 @@ from blresearch.views.beliefs import Beliefs
 from blresearch.views.effects import plugged_in
 from blresearch.views.forecasts.calling import Forecasters
 from blresearch.views.priors import BenchmarkRule
-from blresearch.views.resolve import StatedSet
 
 
 @component
@@ -105,17 +104,7 @@ class _PlugIn(BeliefModel):
             base = np.full(len(base), base.mean())
         total, count = np.zeros((2, len(base)))
         for views in self.views(date, context, replaced, base):
-            if views is None:
-                continue
-            if isinstance(views, StatedSet):
+            if views is not None:
                 shift, covered = plugged_in(views, base, risk)
                 total, count = total + shift, count + covered
-                continue
-            picks, surprise = views.picks, views.surprise(base)
-            if picks.weights is None:
-                total += picks.spread(surprise)
-                count += picks.spread(np.ones(len(surprise)))
-            else:
-                total += np.linalg.lstsq(picks.weights, surprise)[0]
-                count += picks.weights.any(axis=0)
         return Beliefs(base + total / np.maximum(count, 1), risk, self._risk_aversion)

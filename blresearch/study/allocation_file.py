@@ -26,7 +26,7 @@ from blresearch.io.series import read_matrix
 from blresearch.risk.labelled import read_covariance
 from blresearch.strategies import Decision
 from blresearch.study.allocation import Allocation
-from blresearch.views.forecasts.stated import View
+from blresearch.views.forecasts.subjective import View
 from blresearch.views.one_date import black_litterman
 
 _LARGEST_VOLATILITY = 3.0

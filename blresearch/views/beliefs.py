@@ -11,10 +11,9 @@ from blresearch.core.errors import Error
 from blresearch.risk.covariance import Covariance, DenseCovariance
 from blresearch.views.confidence import Blender
 from blresearch.views.effects import blend
-from blresearch.views.forecasts.views import ViewSet
 from blresearch.views.posterior import Update
 from blresearch.views.priors.equilibrium import Prior
-from blresearch.views.resolve import ResolvedView, StatedSet
+from blresearch.views.resolve import ResolvedView, ViewSet
 
 
 class Beliefs(NamedTuple):
@@ -47,7 +46,7 @@ class Beliefs(NamedTuple):
 
 def posterior(
     prior: Prior,
-    views: Sequence[ViewSet | StatedSet | None],
+    views: Sequence[ViewSet | None],
     blender: Blender,
     predictive_years: float | None = None,
     risk: Covariance | None = None,

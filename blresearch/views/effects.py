@@ -8,11 +8,10 @@ from blresearch.core.arrays import Array, Mask
 from blresearch.core.errors import EstimationError, listing
 from blresearch.risk.covariance import Covariance
 from blresearch.views.confidence import Blender
-from blresearch.views.forecasts.views import ViewSet
 from blresearch.views.picks import Picks
 from blresearch.views.posterior import ContradictionError, Evidence, Update
 from blresearch.views.priors.equilibrium import Prior
-from blresearch.views.resolve import ResolvedView, StatedSet
+from blresearch.views.resolve import ResolvedView, ViewSet
 
 _RANKING_CONFIDENCE = 0.5
 # Certain rankings may repeat each other, which leaves their multipliers open. This picks the smallest.
@@ -20,30 +19,25 @@ _RIDGE = 1e-13
 
 
 def blend(
-    prior: Prior, sources: Sequence[ViewSet | StatedSet | None], blender: Blender
+    prior: Prior, sources: Sequence[ViewSet | None], blender: Blender
 ) -> tuple[Update, Sequence[float], tuple[ResolvedView, ...]]:
     """The update from all sources, each one's confidence, and each stated view with what it did.
 
     The rule weighs the models, and stated views that it must see together. Every other stated view joins the
     update as a source of its own, so that its tilt is exact, and is then added back into its model's.
     """
-    if StatedSet not in map(type, sources):
-        return *blender(sources, prior), ()  # type: ignore[arg-type]
-    stated = {at: each for at, each in enumerate(sources) if isinstance(each, StatedSet)}
-    sets = [None if isinstance(each, StatedSet) else each for each in sources]
-    ruled: dict[int, list[ResolvedView]] = {}
-    apart: list[ResolvedView] = []
+    stated = {source: each for source, each in enumerate(sources) if each and each.stated}
+    if not stated:
+        return *blender(sources, prior), ()
+    sets, apart = list(sources), []
     for source, each in stated.items():
-        share, ruled[source] = blender.share(source, prior.tau), []
-        for view in each.views:
+        share, ruled = blender.share(source, prior.tau), np.ones(len(each.stated), bool)
+        for row, view in enumerate(each.stated):
             own = own_confidence(view, share, prior)
-            if view.gaps is None and (own is None or len(each.views) == 1):
-                ruled[source].append(view)
-            else:
-                apart.append(
-                    view._replace(source=source, confidence=_RANKING_CONFIDENCE if own is None else own)
-                )
-        sets[source] = each.as_view_set(ruled[source], prior.risk)
+            if view.gaps is not None or (own is not None and len(each.stated) > 1):
+                ruled[row], own = False, _RANKING_CONFIDENCE if own is None else own
+                apart.append(view._replace(source=source, confidence=own))
+        sets[source] = each.only(ruled)
     update, shares = blender(sets, prior)
     if apart:
         update = _with_views(update, prior, apart)
@@ -55,8 +49,9 @@ def blend(
 
     found = [
         blended(view._replace(source=source, confidence=shares[source]), tilt)
-        for source, views in ruled.items()
-        for view, tilt in zip(views, _split(tilts[source], views), strict=False)
+        for source, each in enumerate(sets)
+        if each and each.stated
+        for view, tilt in zip(each.stated, _split(tilts[source], each.picks), strict=True)
     ]
     if not apart:
         return update, shares, tuple(found)
@@ -137,22 +132,27 @@ def _binding_rankings(views: Mapping[int, ResolvedView], prior: Prior, rest: Upd
     return evidence
 
 
-def _split(tilt: Array, views: Sequence[ResolvedView]) -> Array:
+def _split(tilt: Array, picks: Picks) -> Array:
     """A tilt that a rule gave to several views together, as a multiple of each one's portfolio."""
-    if len(views) < 2:
+    portfolios = picks.dense()
+    if len(portfolios) < 2:
         return tilt[None]
-    portfolios = np.array([view.portfolio for view in views])
     parts = np.linalg.lstsq(portfolios.T, tilt)[0][:, None] * portfolios
-    return parts + (tilt - parts.sum(axis=0)) / len(views)  # Trusted models leave a part that is no view's.
+    return parts + (tilt - parts.sum(axis=0)) / len(parts)  # Trusted models leave a part that is no view's.
 
 
-def plugged_in(stated: StatedSet, mean: Array, risk: Covariance) -> tuple[Array, Mask]:
+def plugged_in(views: ViewSet, mean: Array, risk: Covariance) -> tuple[Array, Mask]:
     """The smallest change to `mean` that makes the views hold, and the assets that they speak of."""
+    if not views.stated:
+        picks, surprise = views.picks, views.surprise(mean)
+        if picks.weights is None:
+            return picks.spread(surprise), picks.spread(np.ones(len(surprise))) > 0
+        return np.linalg.lstsq(picks.weights, surprise)[0], picks.weights.any(axis=0)
     from scipy.optimize import nnls
 
     shift = np.zeros(len(mean))
-    returns = [view for view in stated.views if view.statement.kind == "return"]
-    for view in (view for view in stated.views if view.statement.kind == "factor"):
+    returns = [view for view in views.stated if view.statement.kind == "return"]
+    for view in (view for view in views.stated if view.statement.kind == "factor"):
         betas = risk @ view.portfolio / risk.quadratic(view.portfolio)
         shift += betas * (view.stated - view.offset - view.portfolio @ mean)
     covered = shift != 0
@@ -160,7 +160,7 @@ def plugged_in(stated: StatedSet, mean: Array, risk: Covariance) -> tuple[Array,
         weights = np.array([view.portfolio for view in returns])
         shift += np.linalg.lstsq(weights, [view.stated for view in returns] - weights @ (mean + shift))[0]
         covered |= weights.any(axis=0)
-    if rankings := [view.gaps for view in stated.views if view.gaps is not None]:
+    if rankings := [view.gaps for view in views.stated if view.gaps is not None]:
         gaps = np.vstack(rankings)
         shift += nnls(gaps.T, -(mean + shift))[0] @ gaps
         covered |= gaps.any(axis=0)

@@ -18,10 +18,10 @@ from blresearch.risk.labelled import FactorCovariance, read_covariance
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Baskets, Categories
 from blresearch.views.forecasts.calling import model_names
-from blresearch.views.forecasts.stated import StatedView, View
-from blresearch.views.forecasts.statements import check_names
+from blresearch.views.forecasts.subjective import StatedView, View
+from blresearch.views.forecasts.views import check_names
 from blresearch.views.priors.equilibrium import Prior, reverse_optimise
-from blresearch.views.resolve import Resolver, StatedSet
+from blresearch.views.resolve import Resolver, ViewSet
 
 StatedViews: TypeAlias = Sequence[StatedView] | StatedView | ByAsset | None
 """One view, several, or absolute views by asset."""
@@ -80,7 +80,7 @@ class LabelledInputs:
 
     def views(
         self, views: StatedViews, prior: Prior, about_risk: bool = False
-    ) -> tuple[list[str], list[StatedSet]]:
+    ) -> tuple[list[str], list[ViewSet]]:
         """Each view's name, and the view as a source of its own. Views on risk need `about_risk`."""
         stated = as_views(views, self.assets)
         statements, names = [view.statement() for view in stated], model_names(stated)
@@ -91,7 +91,7 @@ class LabelledInputs:
                 raise DataError(
                     f"The view {name!r} comes to no portfolio of these assets. Correct it or drop it."
                 )
-            sets.append(StatedSet([resolved], self.baskets))
+            sets.append(ViewSet.of_stated([resolved], prior.risk))
         return names, sets
 
 

@@ -26,7 +26,7 @@ from blresearch.views.confidence import (
 )
 from blresearch.views.labelled import LabelledInputs, Labels, StatedViews, view_table
 from blresearch.views.priors.equilibrium import Prior, check_risk_aversion
-from blresearch.views.resolve import StatedSet
+from blresearch.views.resolve import ViewSet
 
 
 @component
@@ -73,7 +73,7 @@ class Posterior:
     tau: float
     inputs: LabelledInputs = field(repr=False)
     _names: list[str] = field(repr=False)
-    _sets: list[StatedSet] = field(repr=False)
+    _sets: list[ViewSet] = field(repr=False)
     _prior: Prior = field(repr=False)
     _blender: Blender = field(repr=False)
     _beliefs: Beliefs = field(repr=False)
@@ -128,9 +128,9 @@ class Posterior:
     def implied_confidence(self) -> pd.Series:
         """Each view's tilt over its tilt were all the views certain; NaN if they could not all be."""
         sets = []
-        for (view,), baskets in self._sets:
+        for (view,) in (each.stated for each in self._sets):
             statement = view.statement._replace(confidence=1.0, variance=np.nan)
-            sets.append(StatedSet([view._replace(statement=statement)], baskets))
+            sets.append(ViewSet.of_stated([view._replace(statement=statement)], self._prior.risk))
         blender = Blender(Idzorek(1), self._names, [True] * len(sets), [])
         try:
             beliefs = posterior(self._prior, sets, blender, risk=self._beliefs.risk)
@@ -239,7 +239,7 @@ def black_litterman(
     if prior_covariance is not None:
         start = replace(start, risk=given.uncertainty(prior_covariance), tau=1.0)
     names, sets = given.views(views, start)
-    if omega is not None and any(each.views[0].gaps is not None for each in sets):
+    if omega is not None and any(each.stated[0].gaps is not None for each in sets):
         raise ConfigError("A ranking has no ω. Give each view its own certainty, and no omega.")
     blender = Blender(rule, names, [True] * len(sets), given.assets.names)
     beliefs = posterior(start, sets, blender, risk=given.risk)

@@ -1,20 +1,27 @@
-"""Stated views as portfolios of one date's assets, under one strategy's benchmark and risk model."""
+"""A source's `Views` as the `ViewSet` that a posterior takes: portfolios of one date's eligible assets.
+
+A model's forecasts only lose what cannot be held (`resolve_forecasts`). A person's statements also take their
+meaning from the strategy's benchmark, prior and risk model (`Resolver`).
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from blresearch.context import DecisionContext
-from blresearch.core.arrays import Array
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.errors import ConfigError, listing, suggestion
 from blresearch.core.units import check_decimal
 from blresearch.risk.covariance import Covariance
 from blresearch.views import factors
 from blresearch.views.forecasts.baskets import Baskets
-from blresearch.views.forecasts.statements import Statement, needs_entropy_pooling
-from blresearch.views.forecasts.views import Views, ViewSet
+from blresearch.views.forecasts.views import Statement, Views, labels_and_errors, needs_entropy_pooling
 from blresearch.views.picks import Picks
+from blresearch.views.posterior import certain_tilt
+from blresearch.views.priors.equilibrium import Prior
 
 
 class ResolvedView(NamedTuple):
@@ -53,27 +60,88 @@ class ResolvedView(NamedTuple):
         return float(self.tilt @ self.portfolio / (self.portfolio @ self.portfolio))
 
 
-class StatedSet(NamedTuple):
-    """One model's statements that hold on a date's assets. There is at least one."""
+@dataclass(slots=True, eq=False)
+class ViewSet:
+    """One source's views on a date's assets: P and Q. There is at least one view."""
 
-    views: Sequence[ResolvedView]
-    baskets: Baskets
+    picks: Picks
+    values: Array
+    """Q or, if `over_prior`, Q − PΠ. A ranking has NaN."""
+    rows: Positions
+    """Each view's place in the next three fields. For views on single assets, it is that in the market."""
+    labels: Sequence[str]
+    """Empty for views on single assets."""
+    variances: Array | None
+    confidences: Array | None
+    over_prior: bool = False
+    stated: Sequence[ResolvedView] = ()
+    """One for each view, if a person stated them."""
 
-    def about_means(self) -> "StatedSet | None":
-        """Without the views on risk."""
-        views = [view for view in self.views if not view.statement.about_risk]
-        return StatedSet(views, self.baskets) if views else None
-
-    def as_view_set(self, views: Sequence[ResolvedView], risk: Covariance) -> ViewSet | None:
-        """Some of them, none a ranking, in the form that a confidence rule takes."""
-        if not views:
-            return None
-        weights = np.array([view.portfolio for view in views])
-        picks = np.zeros((len(views), len(self.baskets.market)))
-        picks[:, self.baskets.assets] = weights
+    @classmethod
+    def of_stated(cls, views: Sequence[ResolvedView], risk: Covariance) -> "ViewSet":
+        """Stated views, under the covariance that shapes the prior's uncertainty."""
+        picks = Picks(risk, weights=np.array([view.portfolio for view in views]))
         values = np.array([view.stated - view.offset for view in views])
-        origin = Views.of_statements([view.statement for view in views], values, picks)
-        return ViewSet(origin, np.arange(len(views)), Picks(risk, weights=weights), values)
+        own = labels_and_errors([view.statement for view in views])
+        return cls(picks, values, np.arange(len(views)), *own, stated=views)
+
+    def surprise(self, prior: Array) -> Array:
+        """Q − PΠ."""
+        return self.values if self.over_prior else self.values - self.picks.of(prior)
+
+    def certain_tilt(self, prior: Prior) -> Array:
+        """Σ⁻¹(μ − Π) were these views certain. Call it through `prior.cache.shared` to solve it once."""
+        return certain_tilt(prior.cache, self.picks, self.surprise(prior.mean))
+
+    def only(self, kept: Mask) -> "ViewSet | None":
+        """Some of these views, if any."""
+        if (count := np.count_nonzero(kept)) in (0, len(kept)):
+            return self if count else None
+        own = (self.labels, self.variances, self.confidences, self.over_prior)
+        stated = list(compress(self.stated, kept))
+        return ViewSet(self.picks.only(kept), self.values[kept], self.rows[kept], *own, stated)
+
+    def label(self, row: int, assets: list[str]) -> str:
+        """The name of one view, given the names of all of the market's assets."""
+        return (self.labels or assets)[self.rows[row]]
+
+
+def resolve_forecasts(views: Views, context: DecisionContext, source: str) -> ViewSet | None:
+    """Those of a model's views that the date's assets can express. The others are noted as an event."""
+    assets, closed, values = context.assets, context.closed_to_views, views.values
+    usable = assets if closed is None else assets[~closed]
+    if views.picks is not None:
+        rows, weights = views.portfolios(usable)
+        if closed is not None:
+            weights, trading = np.zeros((len(rows), len(assets))), weights
+            weights[:, ~closed] = trading
+        picks = Picks(context.risk, weights=weights)
+    elif len(usable) == len(values):
+        rows = (values == values).nonzero()[0]
+        picks = Picks(context.risk, rows)
+    else:
+        given = (values == values)[assets]
+        present = (given if closed is None else given & ~closed).nonzero()[0]
+        rows, picks = assets[present], Picks(context.risk, present)
+    if len(rows) < len(values):
+        dropped = values == values
+        dropped[rows], values = False, values[rows]
+        if len(lost := dropped.nonzero()[0]):
+            if views.picks is not None:
+                lost = np.setdiff1d(np.flatnonzero(views.picks[lost].any(axis=0)), usable)
+            _note_dropped(context, source, [context.history.assets.names[asset] for asset in lost])
+    if not len(rows):
+        return None
+    return ViewSet(picks, values, rows, views.labels, views.variances, views.confidences, views.over_prior)
+
+
+def _note_dropped(context: DecisionContext, source: str, closed: list[str], subject: str = "") -> None:
+    """Record that views were dropped: for the `closed` assets that they name, or else on a `subject`."""
+    cause = (
+        f"{listing(closed)}, ineligible or halted" if closed else f"{subject}, for want of assets or history"
+    )
+    detail = f"{source}: dropped its views on {cause}."
+    context.note("view_dropped", closed[0] if len(closed) == 1 else None, detail)
 
 
 class Resolver(NamedTuple):
@@ -89,23 +157,17 @@ class Resolver(NamedTuple):
     about_risk: bool = False
     """Whether views on volatility and correlation can be used."""
 
-    def resolve_all(self, views: Views, source: str) -> StatedSet | None:
+    def resolve_all(self, views: Views, source: str) -> ViewSet | None:
         """The statements that can be expressed today. The others are noted as events of the `source`."""
         found = []
         for statement in views.statements:
             if (resolved := self.resolve(statement, views.over_prior)) is not None:
                 found.append(resolved)
             elif self.context is not None:
-                closed = self.baskets.closed_among(statement.subjects)
                 whose = source if statement.title in source else f"{source}, {statement.title}"
-                cause = (
-                    f"{listing(closed)}, ineligible or halted"
-                    if closed
-                    else f"{statement.subject}, for want of assets or history"
-                )
-                detail = f"{whose}: dropped its views on {cause}."
-                self.context.note("view_dropped", closed[0] if len(closed) == 1 else None, detail)
-        return StatedSet(found, self.baskets) if found else None
+                closed = self.baskets.closed_among(statement.subjects)
+                _note_dropped(self.context, whose, closed, statement.subject)
+        return ViewSet.of_stated(found, self.risk) if found else None
 
     def resolve(self, statement: Statement, over_prior: bool = False) -> ResolvedView | None:
         """None if today's assets cannot express the statement."""

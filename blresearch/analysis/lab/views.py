@@ -15,7 +15,7 @@ from blresearch.core.arrays import Array
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.risk.labelled import read_covariance
 from blresearch.views.forecasts.calling import model_names
-from blresearch.views.forecasts.stated import View
+from blresearch.views.forecasts.subjective import View
 from blresearch.views.labelled import as_views
 from blresearch.views.one_date import black_litterman
 

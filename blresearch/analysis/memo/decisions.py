@@ -18,8 +18,7 @@ from blresearch.market import Panel
 from blresearch.strategies import Holdings
 from blresearch.strategies.base import Forecasts, Peer, RunContext
 from blresearch.strategies.solver import OptimizingAllocator
-from blresearch.views.forecasts.statements import Statement
-from blresearch.views.forecasts.views import Views
+from blresearch.views.forecasts.views import Statement, Views
 
 
 @dataclass(frozen=True, eq=False)

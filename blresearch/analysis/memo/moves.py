@@ -19,8 +19,7 @@ from blresearch.risk.moments import Moments
 from blresearch.strategies import Allocator, Inputs
 from blresearch.strategies.bands import BAND
 from blresearch.views.factors import series_betas
-from blresearch.views.forecasts.statements import Statement
-from blresearch.views.forecasts.views import Views
+from blresearch.views.forecasts.views import Statement, Views
 
 MOST_VIEWS_APART = 12
 """Each takes two more decisions. If more of one source's views changed, they make one part."""

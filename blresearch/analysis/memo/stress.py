@@ -17,8 +17,8 @@ from blresearch.market import Panel
 from blresearch.results.measures import covers, period_bounds
 from blresearch.risk.covariance import Covariance
 from blresearch.views import factors
-from blresearch.views.forecasts.baskets import Baskets, Categories
-from blresearch.views.forecasts.statements import Statement, category_names
+from blresearch.views.forecasts.baskets import Baskets, Categories, category_names
+from blresearch.views.forecasts.views import Statement
 from blresearch.views.resolve import Resolver
 
 COLUMNS = ["portfolio", "benchmark", "active", "estimated"]

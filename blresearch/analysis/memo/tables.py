@@ -18,8 +18,8 @@ from blresearch.market import Panel
 from blresearch.strategies import Decision
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Categories
-from blresearch.views.forecasts.statements import Statement
-from blresearch.views.forecasts.views import ViewSet
+from blresearch.views.forecasts.views import Statement
+from blresearch.views.resolve import ViewSet
 
 MOST_EFFECTS, MOST_PRICED = 50, 12
 """Each view's effect and each limit's cost takes one more decision, so only the largest are found."""

@@ -21,7 +21,7 @@ from blresearch.io.holdings import read_holdings
 from blresearch.market import Event, Panel
 from blresearch.risk import DefaultCovariance
 from blresearch.views.forecasts.baskets import Baskets, Categories
-from blresearch.views.forecasts.views import ViewSet
+from blresearch.views.resolve import ViewSet
 
 
 def allocate(

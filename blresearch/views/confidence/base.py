@@ -7,9 +7,10 @@ from typing import Annotated, ClassVar, NamedTuple
 from blresearch.context import DecisionContext, Trading
 from blresearch.core.arrays import Array
 from blresearch.core.components import role
-from blresearch.views.forecasts.views import Views, ViewSet
+from blresearch.views.forecasts.views import Views
 from blresearch.views.posterior import Evidence, Trust
 from blresearch.views.priors.equilibrium import Prior
+from blresearch.views.resolve import ViewSet
 
 Weigher = Callable[[dict[int, ViewSet], Prior], Sequence[Evidence | Trust]]
 """Takes one date's views by source, and gives them their weight. In a study it is called on every date."""

@@ -11,9 +11,10 @@ from blresearch.core.errors import EstimationError, listing
 from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner, Weigher
 from blresearch.views.confidence.stated import HeLitterman
 from blresearch.views.confidence.track_record import TrackRecord
-from blresearch.views.forecasts.views import Views, ViewSet
+from blresearch.views.forecasts.views import Views
 from blresearch.views.posterior import ContradictionError, Evidence, Trust, Update
 from blresearch.views.priors.equilibrium import Prior
+from blresearch.views.resolve import ViewSet
 
 
 def rules_for(rule: Confidence | None, stated: Sequence[bool]) -> list[Confidence]:
@@ -70,7 +71,7 @@ class Blender:
         for source, views in enumerate(sets):
             if views is None:
                 confidence[source] = np.nan
-            elif views.origin.variances is not None or views.origin.confidences is not None:
+            elif views.variances is not None or views.confidences is not None:
                 views = _take_own(source, views, prior, evidence)
             if views is not None:
                 ruled[self._rule_of[source]][source] = views
@@ -113,15 +114,14 @@ def _shares(piece: Evidence) -> Array:
 
 def _take_own(source: int, views: ViewSet, prior: Prior, evidence: list[Evidence]) -> ViewSet | None:
     """Move the views that state their own uncertainty into `evidence`, and return the others."""
-    origin, noise = views.origin, np.full(len(views.rows), np.nan)
-    if origin.variances is not None:
-        noise = origin.variances[views.rows] / prior.tau
-    if origin.confidences is not None:
-        shares = origin.confidences[views.rows]
+    noise = np.full(len(views.rows), np.nan)
+    if views.variances is not None:
+        noise = views.variances[views.rows] / prior.tau
+    if views.confidences is not None:
+        shares = views.confidences[views.rows]
         odds = np.divide(1 - shares, shares, np.ones(len(shares)), where=shares != 0)
         noise = np.where(np.isnan(shares), noise, np.where(shares == 0, np.inf, odds * views.picks.variances))
     own = ~np.isnan(noise)
-    if own.any():
-        mine = views if own.all() else views.only(own)
+    if (mine := views.only(own)) is not None:
         evidence.append(Evidence((source,), mine.picks, mine.surprise(prior.mean), noise[own]))
-    return None if own.all() else views.only(~own)
+    return views.only(~own)

@@ -11,9 +11,10 @@ from blresearch.core.arrays import Array, Positions
 from blresearch.core.components import component
 from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner
 from blresearch.views.confidence.periods import Periods
-from blresearch.views.forecasts.views import Views, ViewSet
+from blresearch.views.forecasts.views import Views
 from blresearch.views.posterior import Evidence
 from blresearch.views.priors.equilibrium import Prior
+from blresearch.views.resolve import ViewSet
 
 
 @component
@@ -82,9 +83,9 @@ class _Errors(Learner):
         return evidence
 
     def _find_slots(self, source: int, views: ViewSet) -> Positions:
-        if views.origin.picks is None:
+        if views.picks.weights is None:
             return views.rows
-        known, labels = self._slots[source], views.origin.labels
+        known, labels = self._slots[source], views.labels
         slots = np.array([known.setdefault(labels[row], self._assets + len(known)) for row in views.rows])
         missing = self._assets + len(known) - self._totals[source].shape[1]
         if missing:

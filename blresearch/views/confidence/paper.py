@@ -9,10 +9,11 @@ from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.risk.covariance import Covariance
 from blresearch.views.confidence.market_model import MarketModel, summing_to_one
 from blresearch.views.confidence.skill import PRIOR_OBSERVATIONS
-from blresearch.views.forecasts.views import Views, ViewSet
+from blresearch.views.forecasts.views import Views
 from blresearch.views.picks import Picks
 from blresearch.views.posterior import certain_tilt
 from blresearch.views.priors.equilibrium import Prior
+from blresearch.views.resolve import ViewSet
 
 # Views that claim a Sharpe ratio this small are the prior itself, but for rounding.
 _NO_TILT = 1e-7

@@ -14,10 +14,10 @@ from blresearch.core.arrays import Array
 from blresearch.core.components import NonNegative, Positive, Share, component
 from blresearch.core.errors import ConfigError, listing
 from blresearch.views.confidence.base import Confidence, Weigher
-from blresearch.views.forecasts.views import ViewSet
 from blresearch.views.picks import Picks
 from blresearch.views.posterior import NEARLY_CERTAIN, Evidence, Trust
 from blresearch.views.priors.equilibrium import Prior
+from blresearch.views.resolve import ViewSet
 
 
 class _Scaled(Confidence):

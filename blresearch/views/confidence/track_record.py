@@ -20,9 +20,10 @@ from blresearch.views.confidence.market_model import UNFITTED, MarketModel
 from blresearch.views.confidence.paper import PaperPortfolios, PaperTrade, Tilts, tilts_of
 from blresearch.views.confidence.periods import Periods
 from blresearch.views.confidence.skill import SkillFilter, best_mix, model_shares
-from blresearch.views.forecasts.views import Views, ViewSet
+from blresearch.views.forecasts.views import Views
 from blresearch.views.posterior import Trust
 from blresearch.views.priors.equilibrium import Prior
+from blresearch.views.resolve import ViewSet
 
 # A quarter, even a short one. Evidence grows over years, so more frequent reviews only add work and trades.
 _REVIEW_YEARS = 0.23

@@ -21,7 +21,7 @@ from blresearch.views.beliefs import Beliefs
 from blresearch.views.confidence import Blender, Idzorek
 from blresearch.views.effects import blend, own_confidence
 from blresearch.views.priors.equilibrium import Prior
-from blresearch.views.resolve import ResolvedView, StatedSet
+from blresearch.views.resolve import ResolvedView, ViewSet
 
 _TOLERANCE = 1e-11  # In standard deviations of each g. An annual mean from daily bars is then met to 1e-10.
 _RIDGE = 1e-11  # Repeated constraints leave λ open. This takes the shortest step.
@@ -45,7 +45,7 @@ def pool(
     prior: Prior,
     scenarios: Scenarios,
     periods: float,
-    sources: Sequence[StatedSet | None],
+    sources: Sequence[ViewSet | None],
     confidence: float,
     unexplained: Array | None = None,
 ) -> Beliefs:
@@ -101,6 +101,10 @@ def pool(
     )
 
 
+def _on_means(views: ViewSet) -> ViewSet | None:
+    return views.only(np.array([not view.statement.about_risk for view in views.stated]))
+
+
 def _measure(view: ResolvedView, risk: Covariance) -> float:
     """A volatility or a correlation under a covariance."""
     marginal = risk @ view.portfolio
@@ -127,14 +131,14 @@ class _Pooling:
         owners = np.arange(len(self.views))[:, None] == [each.view for each in self._constraints]
         return self.solution.parts(self._before, owners)
 
-    def meet_means(self, sources: Sequence[StatedSet | None], confidence: float) -> None:
+    def meet_means(self, sources: Sequence[ViewSet | None], confidence: float) -> None:
         """Each view's portfolio gets Black-Litterman's return for it. A certain ranking is obeyed."""
-        prior, sets = self._prior, [each and each.about_means() for each in sources]
-        views = [(source, view) for source, each in enumerate(sets) if each for view in each.views]
+        prior, sets = self._prior, [each and _on_means(each) for each in sources]
+        views = [(source, view) for source, each in enumerate(sets) if each for view in each.stated]
         shares = [own_confidence(view, confidence, prior) for _, view in views]
         blended, shift = {}, np.zeros(len(prior.mean))
         if any(share != 1 for share in shares):  # Otherwise every view gets just what it states.
-            names = [each.views[0].statement.title if each else "" for each in sets]
+            names = [each.stated[0].statement.title if each else "" for each in sets]
             update, _, effects = blend(
                 prior, sets, Blender(Idzorek(confidence), names, [True] * len(sets), [])
             )
@@ -160,11 +164,11 @@ class _Pooling:
         """Its posterior and its tilt are filled in at the end."""
         self.views.append(view._replace(gaps=None, source=source, prior=level, confidence=share))
 
-    def meet_risks(self, kind: str, sources: Sequence[StatedSet | None], confidence: float) -> None:
+    def meet_risks(self, kind: str, sources: Sequence[ViewSet | None], confidence: float) -> None:
         """Views of one kind on risk. What they are measured around stays where the earlier views left it."""
         alike: dict[frozenset[bytes], list[tuple[int, ResolvedView]]] = {}
         for source, held in enumerate(sources):
-            for view in (view for view in (held.views if held else ()) if view.statement.kind == kind):
+            for view in (view for view in (held.stated if held else ()) if view.statement.kind == kind):
                 portfolios = (each.tobytes() for each in (view.portfolio, view.partner) if each is not None)
                 alike.setdefault(frozenset(portfolios), []).append((source, view))
         for views in alike.values():

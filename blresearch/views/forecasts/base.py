@@ -10,8 +10,7 @@ import pandas as pd
 
 from blresearch.core.components import component
 from blresearch.market import Event, History, Panel
-from blresearch.views.forecasts.statements import Statement
-from blresearch.views.forecasts.views import Views
+from blresearch.views.forecasts.views import Statement, Views
 
 
 @component

@@ -2,19 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.assets import Assets
 from blresearch.core.errors import DataError, listing
 from blresearch.io.phrases import Terms
 from blresearch.market import History
-from blresearch.views.forecasts.statements import category_names
 
-Categories = Mapping[str, tuple[Any, Sequence[str]]]
+CategoryLabels = Mapping[str, Sequence[str]]
+"""The labels of each of a market's categories, such as {"sector": ("Energy", "Banks")}."""
+Categories = Mapping[str, tuple[NDArray[np.number], Sequence[str]]]
 """For each category: every asset's code, -1 where unknown, and the labels that the codes stand for."""
+
+
+def category_names(labels: CategoryLabels) -> dict[str, list[tuple[str, int]]]:
+    """The categories and codes that each name may stand for. "sector:Energy" names one category's label."""
+    found: dict[str, list[tuple[str, int]]] = {}
+    for category, own in labels.items():
+        for code, label in enumerate(own):
+            for name in (label, f"{category}:{label}"):
+                found.setdefault(name, []).append((category, code))
+    return found
 
 
 class Baskets:

@@ -21,9 +21,8 @@ from blresearch.protocols import Forecaster
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.conventions import check_not_demeaned, locate_known
-from blresearch.views.forecasts.stated import StatedView
-from blresearch.views.forecasts.statements import check_names
-from blresearch.views.forecasts.views import Views, stack
+from blresearch.views.forecasts.subjective import StatedView
+from blresearch.views.forecasts.views import Views, check_names, stack
 
 _LARGEST_USUAL = 1.5
 _FEWEST_DATES = 12
@@ -247,7 +246,7 @@ def _from_stated(stated: Sequence[StatedView], history: History) -> Views:
     check_names(statements, assets, history.market.category_labels)
     views = stack(statements, assets)
     if np.isnan(views.values).any() or any(each.author for each in statements):
-        return stack(statements, assets, Baskets.of_market(history).weights)
+        return stack(statements, assets, Baskets.of_market(history))
     views.statements = ()
     return views
 

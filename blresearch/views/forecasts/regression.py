@@ -23,7 +23,7 @@ from blresearch.views.forecasts.calling import (
     warmup_of,
 )
 from blresearch.views.forecasts.signal import Input, Signal, columns_of, start_of
-from blresearch.views.forecasts.stated import ListsViews, StatedView
+from blresearch.views.forecasts.subjective import ListsViews, StatedView
 from blresearch.views.forecasts.table import ForecastTable
 from blresearch.views.forecasts.views import Views
 from blresearch.views.information import standardised

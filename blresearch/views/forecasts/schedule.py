@@ -14,9 +14,8 @@ from blresearch.market.as_of import as_of
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.calling import in_units
 from blresearch.views.forecasts.conventions import check_not_demeaned, check_not_percent
-from blresearch.views.forecasts.statements import Statement
 from blresearch.views.forecasts.topics import Topics, group_codes
-from blresearch.views.forecasts.views import Views, stack
+from blresearch.views.forecasts.views import Statement, Views, stack
 
 SHORTEST_HISTORY = "1y"
 """The history that an asset needs before a compound return can be turned into a mean."""

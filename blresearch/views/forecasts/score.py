@@ -15,7 +15,7 @@ from blresearch.market import Event, History, Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.calling import as_list, events_of, model_names, models_of, name_of
 from blresearch.views.forecasts.signal import Input, columns_of, start_of
-from blresearch.views.forecasts.stated import ListsViews
+from blresearch.views.forecasts.subjective import ListsViews
 from blresearch.views.forecasts.views import Views
 from blresearch.views.information import standardised
 

@@ -21,7 +21,7 @@ from blresearch.market.bars import dates_of
 from blresearch.market.panel import Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.schedule import SHORTEST_HISTORY, Schedule
-from blresearch.views.forecasts.stated import ListsViews
+from blresearch.views.forecasts.subjective import ListsViews
 from blresearch.views.forecasts.views import Views
 
 _FOR_A_FRAME = " For a frame, give date= and asset= as in columns={'date': ...}, and mend the rest in pandas."

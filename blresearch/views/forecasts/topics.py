@@ -15,8 +15,9 @@ from blresearch.io.forecast_rows import ForecastRow, ForecastRows, each_row
 from blresearch.io.phrases import KINDS, LARGEST_BARE, Kind, Terms, Vocabulary, difference
 from blresearch.market import Panel
 from blresearch.views.factors import series_names
+from blresearch.views.forecasts.baskets import category_names
 from blresearch.views.forecasts.conventions import locate_known
-from blresearch.views.forecasts.statements import category_names, describe
+from blresearch.views.forecasts.views import describe
 
 _SHARED = ("value", "low", "high", "variance", "confidence", "horizon", "expires")
 _NO_WEIGHTS = "lacks weights. Give each of its assets one."

@@ -1,18 +1,97 @@
-"""One model's views on one date, as arrays."""
+"""What a model or a person gives on one date: `Views` over the whole market, and the statements behind them.
 
-from collections.abc import Callable, Sequence
+They depend on no strategy. `views.resolve` turns them into the `ViewSet` that a posterior takes.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.arrays import Array, Positions
 from blresearch.core.assets import Assets
-from blresearch.io.phrases import Terms
-from blresearch.risk.covariance import Covariance
-from blresearch.views.forecasts.statements import Statement
-from blresearch.views.picks import Picks
-from blresearch.views.posterior import certain_tilt
-from blresearch.views.priors.equilibrium import Prior
+from blresearch.core.errors import DataError, listing, suggestion
+from blresearch.io.phrases import Kind, Terms
+from blresearch.views.forecasts.baskets import Baskets, CategoryLabels, category_names
+
+
+class Statement(NamedTuple):
+    """One stated view. Its numbers are annual decimals, and NaN where it gives none."""
+
+    kind: Kind
+    name: str
+    subjects: Sequence[Terms]
+    """One portfolio; two for a correlation; those of a ranking, best first; or a factor's name."""
+    value: float = np.nan
+    variance: float = np.nan
+    confidence: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    author: str | None = None
+    made: pd.Timestamp | None = None
+    """The date of its row in a sheet."""
+    betas: Terms | None = None
+    """The assets' betas to a factor, if they were given."""
+    window: int | str | None = None
+    """The span over which to estimate them, if that was given."""
+
+    @property
+    def subject(self) -> str:
+        """What it is about, in words."""
+        return describe(self.kind, self.subjects)
+
+    @property
+    def about_risk(self) -> bool:
+        """Whether it is on a volatility or a correlation, and not on means."""
+        return self.kind in ("volatility", "correlation")
+
+    @property
+    def title(self) -> str:
+        """Its name and its author, which together tell it from the other views of its sheet."""
+        return self.name if self.author is None else f"{self.name} ({self.author})"
+
+
+def describe(kind: Kind, subjects: Sequence[Terms]) -> str:
+    """What a view is about, such as "Equity - Bonds", "EEM > SPY" or "volatility of SPY"."""
+    parts = [_portfolio(terms) for terms in subjects]
+    if kind in ("volatility", "correlation"):
+        return f"{kind} of {' and '.join(parts)}"
+    return " > ".join(parts if len(parts) <= 8 else [*parts[:6], "...", parts[-1]])
+
+
+def _portfolio(weights: Terms) -> str:
+    terms = [
+        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):.3g} '}{asset}"
+        for asset, weight in sorted(weights.items(), key=lambda item: (item[1] < 0, item[0]))
+        if weight
+    ]
+    shown = terms if len(terms) <= 6 else [*terms[:5], f"and {len(terms) - 5} more"]
+    return " ".join(shown).removeprefix("+ ")
+
+
+def needs_entropy_pooling(statement: Statement) -> str:
+    """Why a strategy that moves only the means cannot take a view on risk."""
+    named = "" if statement.name == statement.subject else f" {statement.name!r}"
+    return (
+        f"The view{named} on the {statement.subject} is about risk, and only views on means can be blended "
+        "here. Use the strategy EntropyPooling or, for one date, entropy_pooling."
+    )
+
+
+def check_names(statements: Iterable[Statement], assets: Assets, labels: CategoryLabels) -> None:
+    """Refuse a view that names what is neither an asset nor a label of a category."""
+    categories = category_names(labels)
+    for statement in statements:
+        subjects = [statement.betas or {}] if statement.kind == "factor" else statement.subjects
+        named = [name for terms in subjects for name in terms]
+        if unknown := [name for name in named if name not in assets and name not in categories]:
+            known = [*assets.names, *(each for own in labels.values() for each in own)]
+            hint = suggestion(unknown[0], known) + (
+                "" if labels else " For a group of assets, give categories=."
+            )
+            raise DataError(f"Unknown assets in the view on {statement.name}: {listing(unknown)}. {hint}")
 
 
 @dataclass(slots=True)
@@ -39,16 +118,6 @@ class Views:
     outside: str = ""
     """A note on the names outside the market that a user's model gave forecasts for."""
 
-    @classmethod
-    def of_statements(cls, statements: Sequence[Statement], values: Array, picks: Array) -> "Views":
-        """Views with the names and the certainty of `statements`."""
-        variances, confidences = (
-            [each.variance for each in statements],
-            [each.confidence for each in statements],
-        )
-        labels = tuple(each.title for each in statements)
-        return cls(values, picks, labels, _unless_blank(variances), _unless_blank(confidences))
-
     def by_asset(self) -> "Views":
         """The same views with a value for each asset, if each is on one asset of its own."""
         assert self.picks is not None
@@ -64,99 +133,42 @@ class Views:
             self, values=spread[0], picks=None, labels=(), variances=variances, confidences=confidences
         )
 
-    def among(
-        self, assets: Positions, risk: Covariance, halted: Mask | None = None
-    ) -> tuple["ViewSet | None", Positions]:
-        """The views that eligible `assets` can express, less the `halted`, and which `values` are left."""
-        values = self.values
-        if self.picks is not None:
-            rows, weights = self.portfolios(assets if halted is None else assets[~halted])
-            if halted is not None:
-                weights, trading = np.zeros((len(rows), len(assets))), weights
-                weights[:, ~halted] = trading
-            picks = Picks(risk, weights=weights)
-        elif len(assets) == len(values) and halted is None:
-            rows = (values == values).nonzero()[0]
-            picks = Picks(risk, rows)
-        else:
-            stated = (values == values)[assets]
-            present = (stated if halted is None else stated & ~halted).nonzero()[0]
-            rows, picks = assets[present], Picks(risk, present)
-        if len(rows) == len(values):
-            return (ViewSet(self, rows, picks, values) if len(rows) else None), _NONE
-        dropped = values == values
-        dropped[rows] = False
-        return (ViewSet(self, rows, picks, values[rows]) if len(rows) else None), dropped.nonzero()[0]
-
     def portfolios(self, assets: Positions) -> tuple[Positions, Array]:
         """The rows of `picks` that eligible `assets` can express, and their weights on those assets."""
         assert self.picks is not None
-        weights, usable = _restrict(self.picks, assets, self.elastic)
+        weights = self.picks[:, assets]
+        if self.elastic:
+            usable = np.ones(len(weights), bool)
+            for sign in (1, -1):
+                whole, left = (np.maximum(sign * part, 0).sum(axis=1) for part in (self.picks, weights))
+                usable &= (left > 0) | (whole == 0)
+                scales = whole / np.where(left > 0, left, 1)
+                weights = np.where(sign * weights > 0, weights * scales[:, None], weights)
+        else:
+            usable = np.count_nonzero(weights, axis=1) == np.count_nonzero(self.picks, axis=1)
         rows = np.flatnonzero(usable & ~np.isnan(self.values))
         return rows, weights[rows]
 
 
-_NONE: Positions = np.empty(0, np.intp)
-
-
 def stack(
-    statements: Sequence[Statement],
-    assets: Assets,
-    weigh: Callable[[Terms], Array | None] | None = None,
-    over_prior: bool = False,
+    statements: Sequence[Statement], assets: Assets, baskets: Baskets | None = None, over_prior: bool = False
 ) -> Views:
-    """Statements as one model's views. `weigh` gives the weights of portfolios that name categories."""
+    """Statements as one model's views. `baskets` give the weights of portfolios that name categories."""
     values, picks = np.full(len(statements), np.nan), np.zeros((len(statements), len(assets)))
     for row, statement in enumerate(statements):
         terms = statement.subjects[0]
         if statement.kind == "return" and all(name in assets for name in terms):
             picks[row, assets.locate(terms, f"the view on {statement.name}")] = list(terms.values())
             values[row] = statement.value
-        elif statement.kind == "return" and weigh is not None and (weights := weigh(terms)) is not None:
+        elif statement.kind == "return" and baskets and (weights := baskets.weights(terms)) is not None:
             picks[row], values[row] = weights, statement.value
-    return replace(
-        Views.of_statements(statements, values, picks), over_prior=over_prior, statements=statements
+    return Views(values, picks, *labels_and_errors(statements), over_prior, statements=statements)
+
+
+def labels_and_errors(statements: Sequence[Statement]) -> tuple[tuple[str, ...], Array | None, Array | None]:
+    """The statements' titles, variances and confidences. Numbers that none of them gives are None."""
+    variances, confidences = (
+        np.array(own) if any(each == each for each in own) else None
+        for own in ([each.variance for each in statements], [each.confidence for each in statements])
     )
-
-
-def _unless_blank(values: list[float]) -> Array | None:
-    return np.array(values) if any(value == value for value in values) else None
-
-
-def _restrict(weights: Array, assets: Positions, elastic: bool) -> tuple[Array, Mask]:
-    inside = weights[:, assets]
-    if not elastic:
-        return inside, np.count_nonzero(inside, axis=1) == np.count_nonzero(weights, axis=1)
-    usable = np.ones(len(weights), bool)
-    for sign in (1, -1):
-        whole, left = (np.maximum(sign * part, 0).sum(axis=1) for part in (weights, inside))
-        usable &= (left > 0) | (whole == 0)
-        inside = np.where(sign * inside > 0, inside * (whole / np.where(left > 0, left, 1))[:, None], inside)
-    return inside, usable
-
-
-@dataclass(slots=True, eq=False)
-class ViewSet:
-    """The part of a model's `Views` that holds on the eligible assets, under their covariance."""
-
-    origin: Views
-    rows: Positions
-    """Which of the origin's values these are: assets of the market, or rows of its `picks`."""
-    picks: Picks
-    values: Array
-
-    def surprise(self, prior: Array) -> Array:
-        """Q − PΠ."""
-        return self.values if self.origin.over_prior else self.values - self.picks.of(prior)
-
-    def certain_tilt(self, prior: Prior) -> Array:
-        """Σ⁻¹(μ − Π) were these views certain. Call it through `prior.cache.shared` to solve it once."""
-        return certain_tilt(prior.cache, self.picks, self.surprise(prior.mean))
-
-    def only(self, kept: Mask) -> "ViewSet":
-        """Some of these views."""
-        return ViewSet(self.origin, self.rows[kept], self.picks.only(kept), self.values[kept])
-
-    def label(self, row: int, assets: list[str]) -> str:
-        """The name of one view, given the names of all of the market's assets."""
-        return (assets if self.origin.picks is None else self.origin.labels)[self.rows[row]]
+    return tuple(each.title for each in statements), variances, confidences

@@ -16,8 +16,7 @@ from blresearch.io.phrases import DEFAULT_PROBABILITY, Kind, Terms, range_varian
 from blresearch.market import History, Panel
 from blresearch.views import factors
 from blresearch.views.forecasts.base import BuiltInForecaster
-from blresearch.views.forecasts.statements import Statement, check_names, describe
-from blresearch.views.forecasts.views import Views, stack
+from blresearch.views.forecasts.views import Statement, Views, check_names, describe, stack
 
 
 def _one_asset(weights: object) -> Any:
