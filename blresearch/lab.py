@@ -3,8 +3,13 @@
 Each function returns a frame, and `plot` draws any of them. Means are annual excess returns, in decimals.
 """
 
-from blresearch.analysis.lab.amplification import eigenportfolios, weight_sensitivity
-from blresearch.analysis.lab.histories import minimum_variance_risk, shrinkage_sweep, simulated_weights
+from blresearch.analysis.lab.optimiser import (
+    eigenportfolios,
+    minimum_variance_risk,
+    shrinkage_sweep,
+    simulated_weights,
+    weight_sensitivity,
+)
 from blresearch.analysis.lab.precision import intervals, standard_errors, years_needed
 from blresearch.analysis.lab.views import compare_views, confidence_sweep, view_sweep
 from blresearch.present.lab import plot

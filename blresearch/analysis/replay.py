@@ -94,8 +94,8 @@ class Quotes(NamedTuple):
     resumed: Mask
 
 
-class Terms(NamedTuple):
-    """One strategy's instructions. It has the assets that it ever holds, and the bars that it lives."""
+class ReplayInputs(NamedTuple):
+    """One strategy's prices, targets and fees: of the assets that it ever holds, on the bars it lives."""
 
     dates: pd.DatetimeIndex
     assets: pd.Index
@@ -128,7 +128,7 @@ def _quotes(record: Record) -> Quotes:
     return _QUOTES[record]
 
 
-def terms_of(record: Record, strategy: str) -> Terms:
+def replay_inputs(record: Record, strategy: str) -> ReplayInputs:
     """Of the strategy's own results, only the dates and the cash return are used."""
     returns, (prices, priced, delisted, resumed) = (
         record.table("returns", record.check(strategy)),
@@ -146,7 +146,7 @@ def terms_of(record: Record, strategy: str) -> Terms:
     years = np.full(len(dates), 1 / record.periods_per_year)
     if record.manifest["data"].get("day_count") == "dates":
         years = calendar_years(dates, record.periods_per_year)
-    return Terms(
+    return ReplayInputs(
         dates,
         prices.columns[held],
         prices.to_numpy()[cells],
@@ -160,7 +160,7 @@ def terms_of(record: Record, strategy: str) -> Terms:
     )
 
 
-class Book(NamedTuple):
+class OrderBook(NamedTuple):
     """The orders on each bar that has any. Purchases are positive, and sales negative."""
 
     rows: Positions
@@ -174,48 +174,50 @@ class Book(NamedTuple):
     """Borrow fees and the spread on borrowed cash, in money."""
 
 
-def book_of(terms: Terms, init_cash: float) -> Book:
+def order_book(inputs: ReplayInputs, init_cash: float) -> OrderBook:
     """The orders that turn `init_cash` into the strategy, and keep it there."""
     if not isinstance(init_cash, Real) or not 1 <= init_cash < np.inf:
         raise ConfigError(f"init_cash must be an amount of 1 or more, not {init_cash!r}.")
     # `written_off` holds the shares that were sold for want of prices, and `spent` whether a rebalancing has
     # used that money since. They are bought back, at the same price, on the bar before trading resumes.
-    shares, written_off = np.zeros((2, len(terms.assets)))
-    spent = np.zeros(len(terms.assets), bool)
+    shares, written_off = np.zeros((2, len(inputs.assets)))
+    spent = np.zeros(len(inputs.assets), bool)
     units, uninvested, financing = 0.0, float(init_cash), 0.0
-    returning = np.vstack([terms.resumed[1:], np.zeros_like(spent)])
-    relisted = np.vstack([np.zeros_like(spent), terms.priced[1:] & ~terms.priced[:-1] & ~terms.resumed[1:]])
-    busy = (terms.delisted | terms.resumed | returning | relisted).any(axis=1) | terms.fees.on_holdings
-    busy[list(terms.targets)] = True
+    returning = np.vstack([inputs.resumed[1:], np.zeros_like(spent)])
+    relisted = np.vstack(
+        [np.zeros_like(spent), inputs.priced[1:] & ~inputs.priced[:-1] & ~inputs.resumed[1:]]
+    )
+    busy = (inputs.delisted | inputs.resumed | returning | relisted).any(axis=1) | inputs.fees.on_holdings
+    busy[list(inputs.targets)] = True
     entries = []
     for row in np.flatnonzero(busy).tolist():
-        prices, cash_price = terms.prices[row], terms.cash_prices[row]
+        prices, cash_price = inputs.prices[row], inputs.cash_prices[row]
         wealth = shares @ prices + units * cash_price + uninvested - financing
         if financing < _LEAST_CHARGE * wealth:
             financing = 0.0
-        written_off = np.where(terms.delisted[row], shares, np.where(relisted[row], 0.0, written_off))
-        sizes = np.where(terms.delisted[row] | (terms.resumed[row] & spent), -shares, 0.0)
-        spent &= ~terms.delisted[row]
+        written_off = np.where(inputs.delisted[row], shares, np.where(relisted[row], 0.0, written_off))
+        sizes = np.where(inputs.delisted[row] | (inputs.resumed[row] & spent), -shares, 0.0)
+        spent &= ~inputs.delisted[row]
         fees = np.zeros(len(sizes))
-        if row in terms.targets and wealth > 0:
-            trades, fees = _rebalance(terms, row, shares + sizes, wealth)
+        if row in inputs.targets and wealth > 0:
+            trades, fees = _rebalance(inputs, row, shares + sizes, wealth)
             sizes, spent = sizes + trades, np.ones_like(spent)
         paid = sizes @ prices + fees.sum() + financing - uninvested
-        coming = terms.fees.annual(row, (shares + sizes) * prices, units * cash_price - paid)
-        coming *= terms.years[row + 1 : row + 2].sum()
+        coming = inputs.fees.annual(row, (shares + sizes) * prices, units * cash_price - paid)
+        coming *= inputs.years[row + 1 : row + 2].sum()
         bought_back = np.where(returning[row], written_off, 0.0)
         sizes, paid = sizes + bought_back, paid + bought_back @ prices
         if paid or sizes.any():
             entries.append((row, sizes, fees, -paid / cash_price, financing))
         shares, units, uninvested, financing = shares + sizes, units - paid / cash_price, 0.0, coming
-    return Book(*map(np.array, zip(*entries, strict=True)))
+    return OrderBook(*map(np.array, zip(*entries, strict=True)))
 
 
-def _rebalance(terms: Terms, row: int, shares: Array, wealth: float) -> tuple[Array, Array]:
+def _rebalance(inputs: ReplayInputs, row: int, shares: Array, wealth: float) -> tuple[Array, Array]:
     """The shares to trade so that, once their fees are paid, the weights are the targets; and those fees."""
-    weights, prices, priced = terms.targets[row], terms.prices[row], terms.priced[row]
-    values, stated = shares * prices, terms.fees.rows[row]
-    linear, impact = terms.fees.linear[stated] * priced, terms.fees.impact[stated] * priced
+    weights, prices, priced = inputs.targets[row], inputs.prices[row], inputs.priced[row]
+    values, stated = shares * prices, inputs.fees.rows[row]
+    linear, impact = inputs.fees.linear[stated] * priced, inputs.fees.impact[stated] * priced
 
     def fees(money: Array) -> Array:
         return np.abs(money) * (linear + impact * np.sqrt(np.abs(money) / wealth))
@@ -243,24 +245,24 @@ def orders(record: Record, strategy: str, *, init_cash: float = INIT_CASH) -> pd
     `size` is in shares of a total-return index that is 100 at the first trade; `value` and `fees` are money.
     `reason` is "rebalance", "delisting", or "resumption" when a delisted asset trades again.
     """
-    terms = terms_of(record, strategy)
-    book = book_of(terms, init_cash)
+    inputs = replay_inputs(record, strategy)
+    book = order_book(inputs, init_cash)
     entries, assets = np.nonzero(book.sizes)
     rows, sizes = book.rows[entries], book.sizes[entries, assets]
-    prices = terms.prices[rows, assets]
+    prices = inputs.prices[rows, assets]
     values = np.abs(sizes) * prices
-    traded = np.isin(rows, list(terms.targets)) & terms.priced[rows, assets]
-    returning = ~traded & ~terms.delisted[rows, assets]
+    traded = np.isin(rows, list(inputs.targets)) & inputs.priced[rows, assets]
+    returning = ~traded & ~inputs.delisted[rows, assets]
     columns = {
-        "date": terms.dates[rows],
-        "asset": terms.assets[assets].astype("str"),
+        "date": inputs.dates[rows],
+        "asset": inputs.assets[assets].astype("str"),
         "side": np.where(sizes > 0, "buy", "sell"),
         "size": np.abs(sizes),
         "price": prices,
         "value": values,
         "fees": book.fees[entries, assets],
         "reason": np.where(
-            terms.delisted[rows, assets], "delisting", np.where(returning, "resumption", "rebalance")
+            inputs.delisted[rows, assets], "delisting", np.where(returning, "resumption", "rebalance")
         ),
     }
     return pd.DataFrame(columns)
@@ -272,20 +274,22 @@ def to_vectorbt(record: Record, strategy: str, *, init_cash: float = INIT_CASH) 
     Beside the assets that it ever holds, the column "(cash)" earns the cash return and is short when the
     strategy borrows; "(financing)", if there is any, carries borrow fees and the spread as its fees.
     """
-    terms = terms_of(record, strategy)
-    book = book_of(terms, init_cash)
+    inputs = replay_inputs(record, strategy)
+    book = order_book(inputs, init_cash)
     import vectorbt as vbt
 
     # A sale and a purchase of one asset can net to less than their fee, and vectorbt would refuse that order.
-    values = np.abs(book.sizes) * terms.prices[book.rows]
+    values = np.abs(book.sizes) * inputs.prices[book.rows]
     covered = book.fees < values
     rates = np.divide(book.fees, values, np.zeros(values.shape), where=covered)
     charges = book.financing + book.fees.sum(axis=1, where=~covered)
-    width = len(terms.assets) + 1 + int(charges.any())
+    width = len(inputs.assets) + 1 + int(charges.any())
     close = pd.DataFrame(
-        np.column_stack([terms.prices, terms.cash_prices, np.full(len(terms.dates), _WORTHLESS)])[:, :width],
-        terms.dates,
-        pd.Index([*terms.assets.astype("str"), "(cash)", "(financing)"][:width], name="asset"),
+        np.column_stack([inputs.prices, inputs.cash_prices, np.full(len(inputs.dates), _WORTHLESS)])[
+            :, :width
+        ],
+        inputs.dates,
+        pd.Index([*inputs.assets.astype("str"), "(cash)", "(financing)"][:width], name="asset"),
     )
     free = np.zeros((len(book.rows), 2))
     sizes, fees, fixed_fees = (

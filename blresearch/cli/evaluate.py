@@ -32,11 +32,10 @@ def evaluate(
 ) -> None:
     """Measure how well a study's models predict returns, and save the tables and a page of charts."""
     import blresearch as bl
-    from blresearch.analysis.evaluation.tables import horizon_label
     from blresearch.cli.display import console, show_table
     from blresearch.core.storage import refuse_foreign_files
     from blresearch.present.columns import EVALUATION, STATUS
-    from blresearch.present.evaluation import scope
+    from blresearch.present.evaluation import horizon_label, scope
     from blresearch.study.evaluation import HORIZONS, PAGE, TABLES
     from blresearch.views.forecasts.calling import is_stated
 

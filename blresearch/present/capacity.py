@@ -7,7 +7,7 @@ import pandas as pd
 from blresearch.core.storage import save_tables
 from blresearch.present import charts
 from blresearch.present.columns import CAPACITY, Column
-from blresearch.present.document import Block, Figure, Section, Sheet, render_page
+from blresearch.present.document import Block, Figure, Section, TableBlock, render_page
 from blresearch.present.tables import frame_table
 
 
@@ -31,7 +31,9 @@ def write_capacity(
             "The gap between the lines is what the fund paid.",
         ),
         Figure(_lines(table, "turnover"), "Turnover", CAPACITY["turnover"].meaning),
-        Sheet(frame_table(shown, "Capital", CAPACITY | {"failure": Column("Failure", "")}), name="capacity"),
+        TableBlock(
+            frame_table(shown, "Capital", CAPACITY | {"failure": Column("Failure", "")}), name="capacity"
+        ),
     ]
     page = render_page(f"Capacity of {strategy}", description, [Section("capacity", "", blocks)])
     tables = {"capacity": table.reset_index().assign(strategy=strategy)}

@@ -1,7 +1,7 @@
 """A page as plain data, and its HTML. The report, and every other page with its look, is made of these.
 
 A page is a list of `Section`s, and a section is a list of blocks: `Text`, `Callout`, `Facts`, `Figure`,
-`Sheet`, `Tabs` or `Widget`. A block or section that is None is left out, so that a part which does not
+`TableBlock`, `Tabs` or `Widget`. A block or section that is None is left out, so that a part which does not
 apply needs no test where it is listed. All text is plain, and is escaped here.
 """
 
@@ -66,7 +66,7 @@ class Figure:
 
 
 @dataclass
-class Sheet:
+class TableBlock:
     """A table that sorts, filters and saves itself as CSV. It is left out if it has no rows."""
 
     table: Table
@@ -103,7 +103,7 @@ class Widget:
     data: Any
 
 
-Block = Text | Callout | Facts | Figure | Sheet | Tabs | Widget
+Block = Text | Callout | Facts | Figure | TableBlock | Tabs | Widget
 
 
 @dataclass
@@ -200,7 +200,7 @@ def figures_of(*arguments: object) -> Callable[..., Figure | None]:
 
 
 @dataclass
-class Exact:
+class SparseMatrix:
     """A matrix that is kept to the last bit. Its cells that equal `usual`, zero or NaN, take one bit each."""
 
     values: Array
@@ -252,7 +252,7 @@ class Payload:
         return {"pooled": place}
 
     def _array(self, values: Any) -> dict[str, int]:
-        packed = _sparse(values) if isinstance(values, Exact) else _typed(np.asarray(values, float))
+        packed = _sparse(values) if isinstance(values, SparseMatrix) else _typed(np.asarray(values, float))
         return self._shared(tuple(packed.values()), packed)
 
 
@@ -266,7 +266,7 @@ def _typed(array: Array) -> dict[str, str]:
     return {"dtype": kind, "shape": ",".join(map(str, array.shape)), "bdata": _text(array.astype(f"<{kind}"))}
 
 
-def _sparse(matrix: Exact) -> dict[str, Any]:
+def _sparse(matrix: SparseMatrix) -> dict[str, Any]:
     cells, blank = matrix.values.ravel(), bool(np.isnan(matrix.usual))
     kept = ~np.isnan(cells) if blank else cells != 0
     mask = _text(np.packbits(kept, bitorder="little"))

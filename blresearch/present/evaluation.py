@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.analysis.evaluation.tables import Tables, horizon_label
+from blresearch.analysis.evaluation.tables import EvaluationTables
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, axis, chart
 from blresearch.present.columns import EVALUATION, HALF_LIFE, STATUS
-from blresearch.present.document import Callout, Section, Sheet, Tab, Tabs, figures_of, render_page
+from blresearch.present.document import Callout, Section, Tab, TableBlock, Tabs, figures_of, render_page
 from blresearch.present.model_verdict import statuses
 from blresearch.present.tables import count, frame_table
 from blresearch.views.forecasts.calling import as_list
@@ -28,7 +28,9 @@ class EvaluationPlots:
     is one of the evaluation's, and by default the shortest.
     """
 
-    def __init__(self, evaluation: Tables, finish: Callable[[Chart], Any] = charts.to_figure) -> None:
+    def __init__(
+        self, evaluation: EvaluationTables, finish: Callable[[Chart], Any] = charts.to_figure
+    ) -> None:
         self._evaluation, self._finish = evaluation, finish
         self._models: list[str] = evaluation.strongest().index.tolist()
         sorting = set(evaluation.summary.dropna(subset="turnover").model)
@@ -213,7 +215,12 @@ class EvaluationPlots:
         return self._finish(charts.through_time(title, traces, y))
 
 
-def findings(evaluation: Tables) -> list[str]:
+def horizon_label(horizon: str) -> str:
+    """A horizon in words. One that was given as a number is one of bars."""
+    return f"{horizon} bar{'s' * (horizon != '1')}" if horizon.isdecimal() else horizon
+
+
+def findings(evaluation: EvaluationTables) -> list[str]:
     """A few short paragraphs, the main finding first."""
     summary, best = evaluation.summary, evaluation.strongest()
     # A model with skill is described at the horizon where it has most.
@@ -226,7 +233,7 @@ def findings(evaluation: Tables) -> list[str]:
     return statuses(best, over, "models and horizons")
 
 
-def scope(evaluation: Tables) -> tuple[str, str]:
+def scope(evaluation: EvaluationTables) -> tuple[str, str]:
     """What was evaluated, and how."""
     settings, first = evaluation.settings, evaluation.coverage.date.min()
     return (
@@ -237,7 +244,7 @@ def scope(evaluation: Tables) -> tuple[str, str]:
     )
 
 
-def page_html(evaluation: Tables) -> str:
+def page_html(evaluation: EvaluationTables) -> str:
     """The whole page, with Plotly inside it."""
     plots = EvaluationPlots(evaluation, finish=lambda chart: chart)
     tabs = [_tab(evaluation, plots, horizon) for horizon in evaluation.summary.horizon.unique()]
@@ -274,7 +281,7 @@ def page_html(evaluation: Tables) -> str:
     return render_page(*scope(evaluation), sections)
 
 
-def _models(evaluation: Tables) -> Sheet:
+def _models(evaluation: EvaluationTables) -> TableBlock:
     """What is said of each model, whatever the horizon."""
     rows = evaluation.strongest()
     lives = {
@@ -284,10 +291,10 @@ def _models(evaluation: Tables) -> Sheet:
         for row in rows.dropna(subset="half_life").itertuples()
     }
     table = frame_table(rows.assign(half_life=lives), "Model", STATUS | {"half_life": HALF_LIFE})
-    return Sheet(table, "Status", name="status")
+    return TableBlock(table, "Status", name="status")
 
 
-def _tab(evaluation: Tables, plots: EvaluationPlots, horizon: str) -> Tab:
+def _tab(evaluation: EvaluationTables, plots: EvaluationPlots, horizon: str) -> Tab:
     rows = evaluation.summary[evaluation.summary.horizon == horizon].set_index("model")
     rows = rows.loc[evaluation.strongest().index]
     drawn = figures_of(horizon)
@@ -303,5 +310,5 @@ def _tab(evaluation: Tables, plots: EvaluationPlots, horizon: str) -> Tab:
         ),
         drawn(plots.cumulative_spread, "Highest less lowest quantile", "The running sum, before costs."),
     ]
-    table = Sheet(frame_table(rows, "Model", EVALUATION), "Summary", name="summary")
+    table = TableBlock(frame_table(rows, "Model", EVALUATION), "Summary", name="summary")
     return Tab(horizon, horizon_label(horizon), [table, *blocks])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.analysis.memo.figures import VIEW, Figures
+from blresearch.analysis.memo.tables import VIEW, MemoTables
 from blresearch.present.columns import (
     EXPECTED,
     LIMITS,
@@ -22,7 +22,7 @@ from blresearch.present.columns import (
     Columns,
     filled,
 )
-from blresearch.present.document import Callout, Section, Sheet, Text, render_page
+from blresearch.present.document import Callout, Section, TableBlock, Text, render_page
 from blresearch.present.tables import count, frame_table
 
 VISIBLE = 0.0005
@@ -69,7 +69,7 @@ def points(value: float) -> str:
     return f"{abs(value) * 100:.{1 if abs(value) >= 0.00995 else 2}f} points"
 
 
-def paragraphs(allocation: Figures) -> list[str]:
+def paragraphs(allocation: MemoTables) -> list[str]:
     """What to do; where that leaves the portfolio; why it moved; and its limits and its worst case."""
     groups = ((_trades,), (_stance, _risk), (_reasons,), (_dearest_limits, _worst))
     said = (" ".join(filter(None, (say(allocation) for say in group))) for group in groups)
@@ -89,7 +89,7 @@ def _extremes(changes: pd.Series, up: str, down: str) -> str:
     )
 
 
-def _trades(allocation: Figures) -> str:
+def _trades(allocation: MemoTables) -> str:
     if not allocation.from_holdings:
         weights = allocation.weights[allocation.weights != 0]
         largest = weights.abs().sort_values(ascending=False, kind="stable").index[:3]
@@ -109,7 +109,7 @@ def _trades(allocation: Figures) -> str:
     )
 
 
-def _stance(allocation: Figures) -> str:
+def _stance(allocation: MemoTables) -> str:
     active = allocation.weights - allocation.table["benchmark"]
     if active.isna().all():
         return ""
@@ -118,7 +118,7 @@ def _stance(allocation: Figures) -> str:
     return f"Its largest bets against the benchmark are {bets}."
 
 
-def _reasons(allocation: Figures) -> str:
+def _reasons(allocation: MemoTables) -> str:
     if allocation.since is None:
         return "" if allocation.date is None else "This is the strategy's first decision."
     moves, since = allocation.moves, f"{allocation.since.day} {allocation.since:%B %Y}"
@@ -140,7 +140,7 @@ def _reasons(allocation: Figures) -> str:
     return " ".join([*said, f"What moved the targets most is {cause}{', which ' * bool(effect)}{effect}."])
 
 
-def _risk(allocation: Figures) -> str:
+def _risk(allocation: MemoTables) -> str:
     if not (volatility := allocation.volatility) > 0:
         return ""
     parts, categories = allocation.table["volatility_contribution"], allocation.categories
@@ -157,7 +157,7 @@ def _yearly(cost: float) -> str:
     return "less than 0.1 bp a year" if cost < 1e-5 else f"{cost * 1e4:,.1f} bp a year"
 
 
-def _dearest_limits(allocation: Figures) -> str:
+def _dearest_limits(allocation: MemoTables) -> str:
     limits = allocation.limits
     if not len(limits):
         return ""
@@ -168,7 +168,7 @@ def _dearest_limits(allocation: Figures) -> str:
     return f"There are {len(limits):,} binding limits{dearest}."
 
 
-def _worst(allocation: Figures) -> str:
+def _worst(allocation: MemoTables) -> str:
     if not len(allocation.stress) or allocation.stress["portfolio"].min() >= 0:
         return ""
     name = allocation.stress["portfolio"].idxmin()
@@ -246,19 +246,19 @@ tr:is([data-name="Last decision"], [data-name="Today"], [data-name="(total)"]) *
 """
 
 
-def title(allocation: Figures) -> str:
+def title(allocation: MemoTables) -> str:
     """What the memo is of."""
     day = allocation.date
     return "Portfolio" if day is None else f"Portfolio of {allocation.strategy} on {day:%Y-%m-%d}"
 
 
-def exhibits(allocation: Figures, most: TableSizes) -> list[Exhibit]:
+def exhibits(allocation: MemoTables, most: TableSizes) -> list[Exhibit]:
     """The tables that have anything to show, without their empty columns."""
     made = (make(allocation, most) for make in (_weights, _moves, _views, _categories, _limits, _stress))
     return [each._replace(columns=filled(each.frame, each.columns)) for each in made if len(each.frame)]
 
 
-def page_html(allocation: Figures) -> str:
+def page_html(allocation: MemoTables) -> str:
     """The whole page, as one file that opens offline."""
     most, shown = _PAGE_SIZES, exhibits(allocation, _PAGE_SIZES)
     for table_name in ("parts", "views", "assets"):
@@ -266,10 +266,10 @@ def page_html(allocation: Figures) -> str:
             most = most._replace(**{table_name: getattr(most, table_name) + spare})
             shown = exhibits(allocation, most)
             most = most._replace(**{table_name: getattr(most, table_name) - (_MOST_ROWS - _rows(shown))})
-    places: dict[str, list[Sheet]] = {}
+    places: dict[str, list[TableBlock]] = {}
     for each in shown:
         table = frame_table(each.frame, str(each.frame.index.name), each.columns)
-        sheet = Sheet(table, each.heading, each.caption, each.name)
+        sheet = TableBlock(table, each.heading, each.caption, each.name)
         places.setdefault(_SIDE_BY_SIDE.get(each.name, "tables"), []).append(sheet)
     notes = [shorten(note, _LONGEST_NOTE, placeholder="…") for note in allocation.notes[:_MOST_NOTES]]
     if (more := len(allocation.notes) - len(notes)) > 0:
@@ -306,7 +306,7 @@ def _largest(
     return pd.concat([frame[kept], rest.to_frame(f"({np.count_nonzero(~kept):,} {what})").T])
 
 
-def _weights(allocation: Figures, most: TableSizes) -> Exhibit:
+def _weights(allocation: MemoTables, most: TableSizes) -> Exhibit:
     table = allocation.table
     sizes = table[["weight", "held", "benchmark"]].abs().max(axis=1)
     listed = (sizes > 0) | table["posterior"].notna()
@@ -327,7 +327,7 @@ def _weights(allocation: Figures, most: TableSizes) -> Exhibit:
     return Exhibit("allocation", "Weights and risk", caption, frame, columns)
 
 
-def _moves(allocation: Figures, most: TableSizes) -> Exhibit:
+def _moves(allocation: MemoTables, most: TableSizes) -> Exhibit:
     moves, first = allocation.moves, allocation.since is None
     sizes = moves.abs().sum()
     always = sizes.index.isin([] if first else ["prices", "prior", "risk", "limits"])
@@ -368,7 +368,7 @@ def _moves(allocation: Figures, most: TableSizes) -> Exhibit:
     return Exhibit("moves", heading, caption, frame.rename_axis("Cause"), columns)
 
 
-def _views(allocation: Figures, most: TableSizes) -> Exhibit:
+def _views(allocation: MemoTables, most: TableSizes) -> Exhibit:
     views = allocation.views
     frame = _largest(views, views["gross_effect"], most.views, "other views", summed=False)
     shown = frame[frame.index.isin(views.index)]
@@ -402,7 +402,7 @@ def _both_ends(effects: pd.Series) -> str | None:
     return ", ".join(said) or None
 
 
-def _categories(allocation: Figures, most: TableSizes) -> Exhibit:
+def _categories(allocation: MemoTables, most: TableSizes) -> Exhibit:
     table, parts = allocation.categories, []
     names = table.index.unique("category")[: max(most.categories // 4, 1)]
     for name in names:
@@ -422,7 +422,7 @@ def _categories(allocation: Figures, most: TableSizes) -> Exhibit:
     )
 
 
-def _limits(allocation: Figures, most: TableSizes) -> Exhibit:
+def _limits(allocation: MemoTables, most: TableSizes) -> Exhibit:
     limits = allocation.limits.rename(index=lambda name: (label := limit_label(name))[:1].upper() + label[1:])
     limits["cost"] *= 1e4
     frame = _largest(limits, -pd.Series(range(len(limits))), most.limits, "other limits", summed=False)
@@ -430,7 +430,7 @@ def _limits(allocation: Figures, most: TableSizes) -> Exhibit:
     return Exhibit("limits", "Limits that bind", caption, frame.rename_axis("Limit"), LIMITS)
 
 
-def _stress(allocation: Figures, most: TableSizes) -> Exhibit:
+def _stress(allocation: MemoTables, most: TableSizes) -> Exhibit:
     table = allocation.stress
     stated, estimated = table["kind"] == "shock", table["estimated"] > 0
     marks = np.where(stated, " (shock)", np.where(estimated, "*", ""))

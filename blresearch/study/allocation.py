@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from blresearch.analysis.memo.figures import Figures
+from blresearch.analysis.memo.tables import MemoTables
 from blresearch.core.storage import save_tables
 from blresearch.present.memo import page_html, paragraphs
 
@@ -13,7 +13,7 @@ FORMAT_VERSION = 2
 PAGE = "memo.html"
 
 
-class Allocation(Figures):
+class Allocation(MemoTables):
     """A portfolio for one date, with the memo that explains it. `Study.allocate` gives one.
 
     Weights and trades are shares of wealth. Expected returns are annual and in excess of cash, and risks are

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from blresearch.analysis.evaluation.forecasts import calls_of, named_models
-from blresearch.analysis.evaluation.tables import Settings, Tables, Work
+from blresearch.analysis.evaluation.forecasts import forecasts_of, named_models
+from blresearch.analysis.evaluation.tables import EvaluationTables, Evaluator, Settings
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.core.components.fields import last_day
 from blresearch.core.errors import ConfigError, within
@@ -24,7 +24,7 @@ _FORMAT_VERSION = 2
 _SHOWN = ["model", "horizon", "status", "rank_correlation", "t_statistic", "spread", "turnover"]
 
 
-class Evaluation(Tables):
+class Evaluation(EvaluationTables):
     """How well some models predicted returns. `evaluate` makes it, and docs/evaluate.md lists its columns.
 
     Attributes
@@ -155,9 +155,9 @@ def evaluate(
     named, panel = named_models(models, market.panel.assets), market.panel
     if settings.end is not None:
         panel = panel.head(max(int(panel.dates.searchsorted(last_day(settings.end), "right")), 1))
-    work = Work(panel, settings, len(named))
+    evaluator = Evaluator(panel, settings, len(named))
     with one_blas_thread():
         for model in named:
             with within(f"Model {model.name!r}"):
-                work.add(model.name, calls_of(model, panel, work.rows))
-        return Evaluation(**work.tables(), settings=work.settings)
+                evaluator.add(model.name, forecasts_of(model, panel, evaluator.rows))
+        return Evaluation(**evaluator.tables(), settings=evaluator.settings)

@@ -11,7 +11,7 @@ from markets import FREE, market_of, random_prices, with_holes
 
 import blresearch as bl
 from blresearch.present.columns import Column
-from blresearch.present.document import Section, Sheet, Text, render_page, write_page
+from blresearch.present.document import Section, TableBlock, Text, render_page, write_page
 from blresearch.present.report import summary_html, write_report
 from blresearch.present.report.page import page_html
 from blresearch.present.tables import frame_table
@@ -175,7 +175,7 @@ def test_a_weak_confidence_set_does_not_contradict_a_real_lead():
 def test_a_page_of_another_kind_has_the_look_and_no_plotly_without_charts(tmp_path):
     frame = pd.DataFrame({"t": [2.5, np.nan], "none": np.nan}, ["<a>", "b"])
     columns = {name: Column(name.upper(), ".1f") for name in ("t", "none", "absent")}
-    blocks = [Text("1 < 2"), None, Sheet(frame_table(frame, "Model", columns))]
+    blocks = [Text("1 < 2"), None, TableBlock(frame_table(frame, "Model", columns))]
     write_page(tmp_path / "page.html", render_page("Title", "", [Section("one", "One", blocks), None]))
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert len(page) < 50_000 and "1 &lt; 2" in page and "&lt;a&gt;" in page and "<nav>" not in page

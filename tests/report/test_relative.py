@@ -11,8 +11,8 @@ import blresearch as bl
 from blresearch.analysis.inference.comparison import ACTIVE_COLUMNS
 from blresearch.analysis.inference.differences import differences
 from blresearch.inference import leading_metric, verdict
+from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.page import page_html
-from blresearch.present.report.subject import Subject
 
 ALPHAS = {"index": 0, "steady": 0.002, "bold": 0.003, "poor": -0.002}
 ERRORS = {"index": 0, "steady": 0.004, "bold": 0.03, "poor": 0.004}
@@ -220,6 +220,6 @@ def test_a_hold_that_drifts_from_its_own_benchmark_is_no_trial_and_does_not_lead
     assert ratios["drifting"] > 0 > ratios["wrong"]
     assert table.trials.eq(1).all() and table.tracking_error["drifting"] > 0
     assert "'wrong' has an information ratio" in verdict(result, table)[0]
-    assert Subject(result, metric="information_ratio").best == "wrong"
+    assert FeaturedRun(result, metric="information_ratio").best == "wrong"
     alone = run(funds(), (), holds, benchmark=benchmark).compare(metric="information_ratio")
     assert alone.information_ratio["drifting"] > 0

@@ -59,7 +59,7 @@ def _is_plain(table: Any, assets: Assets) -> bool:
     return labelled and numeric and all(name in assets.index for name in table.columns)
 
 
-def calls_of(model: Model, panel: Panel, rows: Positions) -> ForecastHistory:
+def forecasts_of(model: Model, panel: Panel, rows: Positions) -> ForecastHistory:
     """A model's forecasts on `rows`, for the assets that can be traded there."""
     if (table := _whole_table(model, panel, rows)) is not None:
         return ForecastHistory([Views(values) for values in table], panel.tradable[rows])

@@ -42,7 +42,7 @@ _DECAY = {
 
 
 @dataclass(eq=False, repr=False)
-class Tables:
+class EvaluationTables:
     """The figures of an evaluation. `Evaluation` describes them."""
 
     summary: pd.DataFrame
@@ -59,11 +59,6 @@ class Tables:
         return self.summary.loc[order].drop_duplicates("model").set_index("model")
 
 
-def horizon_label(horizon: str) -> str:
-    """A horizon in words. One that was given as a number is one of bars."""
-    return f"{horizon} bar{'s' * (horizon != '1')}" if horizon.isdecimal() else horizon
-
-
 @component
 class Settings:
     """The arguments of `evaluate`, checked."""
@@ -76,7 +71,7 @@ class Settings:
     end: Day | None
 
 
-class Work:
+class Evaluator:
     """An evaluation under way. Only each model's ranks are kept, to compare the models at the end."""
 
     def __init__(self, panel: Panel, settings: Settings, models: int) -> None:
@@ -104,7 +99,7 @@ class Work:
         reach = max(_LEAST_DELAY, max(bars.values()) // step)
         self._delays = _DELAYS[np.less_equal(_DELAYS, min(reach, len(self.rows) // 2))]
         self._dates, self._members = panel.dates[self.rows], panel.tradable[self.rows].sum(axis=1)
-        self._positions: Any = np.zeros(shape, np.float32)
+        self._positions: np.ndarray = np.zeros(shape, np.float32)
         self._skills: dict[str, list[Skill]] = {}
         self._sorts: dict[str, bool] = {}
         self._series: dict[str, list[pd.DataFrame]] = {"ic": [], "coverage": []}
@@ -117,9 +112,9 @@ class Work:
         }
         self.settings |= {"dates_per_year": per_year / step, "end": panel.day(-1)}
 
-    def add(self, name: str, calls: ForecastHistory) -> None:
+    def add(self, name: str, forecasts: ForecastHistory) -> None:
         """Measure one model."""
-        bets = ForecastScores(calls, self.settings["dates_per_year"])
+        bets = ForecastScores(forecasts, self.settings["dates_per_year"])
         if not bets.counts.any():
             raise DataError(
                 f"It has no forecast from {self._dates[0]:%Y-%m-%d} to {self._dates[-1]:%Y-%m-%d}. Check its "
@@ -230,7 +225,7 @@ def _outcomes(panel: Panel, rows: Positions, lag: int, bars: int) -> ForwardRetu
     )
 
 
-def _dates(panel: Panel, every: int | str, start: Any) -> Positions:
+def _dates(panel: Panel, every: int | str, start: str | None) -> Positions:
     first = 0 if start is None else int(panel.dates.searchsorted(first_day(start)))
     rows = decision_rows(panel, every, first)
     return rows[rows >= first]

@@ -1,7 +1,6 @@
 """The comparison tables, by Sharpe ratio and by information ratio. `present.verdict` words them."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,40 +23,31 @@ from blresearch.results.measures import NO_RISK, annualised, certainty_equivalen
 
 METRICS = ("sharpe", "information_ratio")
 TESTS = ("difference", "low", "high", "pvalue", "pvalue_adjusted")
-COLUMNS = {
-    "baseline": "str",
-    **dict.fromkeys(["sharpe", *(f"sharpe_{part}" for part in TESTS)], "float64"),
-    **dict.fromkeys(["certainty_equivalent", *(f"ce_{part}" for part in TESTS)], "float64"),
-    **dict.fromkeys(["probabilistic_sharpe", "deflated_sharpe", "mcs_pvalue"], "float64"),
-    "in_confidence_set": "bool",
-    **dict.fromkeys(["break_even_cost_bps", *(f"sharpe_difference_{n}" for n in (1, 2, 3))], "float64"),
-    "benchmark": "str",
-    **dict.fromkeys(["benchmark_sharpe_difference", "benchmark_pvalue_adjusted"], "float64"),
-    "same_as": "str",
-    "ruined": "bool",
-    **dict.fromkeys(["spa_pvalue", "overfitting_probability"], "float64"),
-    "trials": "int64",
-    "bars": "int64",
-    "level": "float64",
-}
-"""The columns and their types. docs/inference.md gives their meanings."""
-ACTIVE_COLUMNS = {
-    "baseline": "str",
-    "benchmark": "str",
-    **dict.fromkeys(["active_return", "tracking_error", "information_ratio"], "float64"),
-    **dict.fromkeys([f"information_ratio_{part}" for part in TESTS], "float64"),
-    **dict.fromkeys([f"benchmark_{part}" for part in TESTS], "float64"),
-    **dict.fromkeys([f"information_ratio_{third}" for third in (1, 2, 3)], "float64"),
-    **dict.fromkeys(["deflated_information_ratio", "mcs_pvalue"], "float64"),
-    "in_confidence_set": "bool",
-    "same_as": "str",
-    "ruined": "bool",
-    **dict.fromkeys(["spa_pvalue", "overfitting_probability"], "float64"),
-    "trials": "int64",
-    "bars": "int64",
-    "level": "float64",
-}
-"""The columns and their types. docs/inference.md gives their meanings."""
+_OF_THE_TRIALS = ("same_as", "ruined", "spa_pvalue", "overfitting_probability", "trials", "bars", "level")
+_TYPES = dict.fromkeys(("baseline", "benchmark", "same_as"), "str") | dict.fromkeys(
+    ("trials", "bars"), "int64"
+)
+_TYPES |= dict.fromkeys(("in_confidence_set", "ruined"), "bool")
+
+
+def _typed(*names: str) -> dict[str, str]:
+    """A comparison's columns, in order, with their types. `present.columns` gives their meanings."""
+    return {name: _TYPES.get(name, "float64") for name in ("baseline", *names, *_OF_THE_TRIALS)}
+
+
+COLUMNS = _typed(
+    *("sharpe", *(f"sharpe_{part}" for part in TESTS)),
+    *("certainty_equivalent", *(f"ce_{part}" for part in TESTS)),
+    *("probabilistic_sharpe", "deflated_sharpe", "mcs_pvalue", "in_confidence_set", "break_even_cost_bps"),
+    *(f"sharpe_difference_{third}" for third in (1, 2, 3)),
+    *("benchmark", "benchmark_sharpe_difference", "benchmark_pvalue_adjusted"),
+)
+ACTIVE_COLUMNS = _typed(
+    *("benchmark", "active_return", "tracking_error", "information_ratio"),
+    *(f"{test}_{part}" for test in ("information_ratio", "benchmark") for part in TESTS),
+    *(f"information_ratio_{third}" for third in (1, 2, 3)),
+    *("deflated_information_ratio", "mcs_pvalue", "in_confidence_set"),
+)
 _COSTS_BPS = np.concatenate([[0.0], np.geomspace(0.1, 1000, 400)])
 _RELATIVE_LIMITS = ("max_tracking_error", "max_active_weight", "relative")
 _LEAST_TRACKING_ERROR = 1e-6  # Less is what a solver leaves of holding the benchmark.
@@ -381,7 +371,7 @@ def _baseline_of(record: Record, baseline: str | None) -> str:
     return record.check(record.manifest["study"]["baseline"] if baseline is None else baseline)
 
 
-def _has_relative_limit(settings: Any, limit: bool = False) -> bool:
+def _has_relative_limit(settings: object, limit: bool = False) -> bool:
     """Look through settings as the manifest describes them. `limit` says that they lie within constraints."""
     if isinstance(settings, list):
         return limit and any(_has_relative_limit(part, limit) for part in settings)

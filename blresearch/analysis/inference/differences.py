@@ -6,7 +6,7 @@ Arrays are series by bar, and figures are per bar.
 
 import math
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -181,7 +181,7 @@ def _long_run_variance(noise: Array, bandwidth: Array) -> Array:
     return np.maximum(products[..., 0] + 2 * np.vecdot(kernel, products[..., 1:]), 0) / (bars - 4)
 
 
-def normal_cdf(values: Any) -> Array:
+def normal_cdf(values: Array) -> Array:
     """The standard normal distribution function. Importing SciPy's would take longer than a comparison."""
     return np.vectorize(math.erfc, otypes=[float])(-np.asarray(values) / math.sqrt(2)) / 2
 

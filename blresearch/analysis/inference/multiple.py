@@ -1,7 +1,6 @@
 """Tests that allow for how many strategies were tried. Arrays are series by bar, and figures are per bar."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -185,7 +184,7 @@ def deflated(returns: Array, trials: int) -> Array:
     return probability_above(expected_best(trials, variance), *moments)
 
 
-def probability_above(hurdle: float, sharpe: Any, bars: int, skewness: Any, kurtosis: Any) -> Array:
+def probability_above(hurdle: float, sharpe: Array, bars: int, skewness: Array, kurtosis: Array) -> Array:
     """The confidence that the true Sharpe ratio exceeds `hurdle`. Both are per bar; normal kurtosis is 3."""
     variance = np.maximum(1 - skewness * sharpe + (kurtosis - 1) / 4 * sharpe**2, 1e-300)
     return normal_cdf((sharpe - hurdle) * np.sqrt((bars - 1) / variance))

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from blresearch.analysis.inference.differences import (
     MIN_BARS,
@@ -22,6 +23,7 @@ from blresearch.results.measures import NO_RISK, sharpe_ratio
 
 _METHODS = ("hac", "memmel", "bootstrap")
 _CHUNK_CELLS = 500_000
+Returns: TypeAlias = pd.Series | pd.DataFrame | ArrayLike
 _NORMAL = 1e12  # With so many degrees of freedom, Student's t is the normal distribution.
 
 
@@ -58,8 +60,8 @@ class SharpeTest:
 
 
 def sharpe_test(
-    a: Any,
-    b: Any,
+    a: Returns,
+    b: Returns,
     method: Literal["hac", "memmel", "bootstrap"] = "hac",
     *,
     level: float = 0.95,
@@ -144,7 +146,7 @@ def sharpe_test(
     )
 
 
-def _aligned(a: Any, b: Any) -> pd.DataFrame:
+def _aligned(a: Returns, b: Returns) -> pd.DataFrame:
     first, second = _as_returns(a, "a"), _as_returns(b, "b")
     labelled = [isinstance(each, pd.Series | pd.DataFrame | dict) for each in (a, b)]
     if not all(labelled):
@@ -195,8 +197,8 @@ def _bootstrap(returns: Array, block: int, draws: int, seed: int) -> Array:
 
 
 def probabilistic_sharpe(
-    returns: Any, benchmark: float = 0.0, *, periods_per_year: float | None = None
-) -> Any:
+    returns: Returns, benchmark: float = 0.0, *, periods_per_year: float | None = None
+) -> float | pd.Series:
     """The confidence that the true Sharpe ratio is above `benchmark`, an annual Sharpe ratio.
 
     It allows for the length, skewness and kurtosis of the returns, and assumes that bars are independent.
@@ -233,12 +235,12 @@ def probabilistic_sharpe(
 
 
 def deflated_sharpe(
-    returns: Any,
+    returns: Returns,
     trials: int | None = None,
     variance: float | None = None,
     *,
     periods_per_year: float | None = None,
-) -> Any:
+) -> float | pd.Series:
     """The confidence that the true Sharpe ratio is above the best that luck would give in `trials` tries.
 
     Parameters
@@ -288,7 +290,7 @@ def deflated_sharpe(
     return _above(expected_best(count, variance), columns, returns)
 
 
-def _columns(returns: Any) -> list[pd.Series]:
+def _columns(returns: Returns) -> list[pd.Series]:
     named = (
         [(repr(name), column) for name, column in returns.items()]
         if isinstance(returns, pd.DataFrame)
@@ -309,12 +311,12 @@ def _periods(returns: pd.Series, given: float | None, annual: str) -> float:
     return periods
 
 
-def _above(hurdle: float, columns: list[pd.Series], given: Any) -> Any:
+def _above(hurdle: float, columns: list[pd.Series], given: Returns) -> float | pd.Series:
     found = [probability_above(hurdle, *shape(column.to_numpy()[None])).item() for column in columns]
     return pd.Series(found, given.columns) if isinstance(given, pd.DataFrame) else found[0]
 
 
-def _as_returns(values: Any, what: str) -> pd.Series:
+def _as_returns(values: Returns, what: str) -> pd.Series:
     """One series of numbers, in order of date if it has dates. Missing values are kept."""
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
@@ -354,7 +356,7 @@ def _bars_per_year(index: pd.Index, given: float | None) -> float | None:
     return infer_periods_per_year(dates.tz_localize(None)) if isinstance(dates, pd.DatetimeIndex) else None
 
 
-def check_whole(name: str, value: Any, least: int, most: float = np.inf) -> int:
+def check_whole(name: str, value: object, least: int, most: float = np.inf) -> int:
     """`value`, if it is a whole number in range."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         limit = f"from {least} to {most:,}" if most < np.inf else f"of at least {least}"
@@ -362,7 +364,7 @@ def check_whole(name: str, value: Any, least: int, most: float = np.inf) -> int:
     return int(value)
 
 
-def check_level(level: Any) -> None:
+def check_level(level: object) -> None:
     """Refuse what cannot be the coverage of an interval."""
     if not isinstance(level, Real) or not 0.5 <= float(level) < 1:
         raise ConfigError(f"level is the coverage of an interval, from 0.5 to below 1, not {level!r}.")

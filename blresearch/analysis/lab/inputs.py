@@ -1,8 +1,9 @@
 """What the lab's functions share: checks of their arguments, the optimiser, and the shape of their frames."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Annotated, Any, Literal, ParamSpec, TypeVar
+from typing import Annotated, Literal, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -25,11 +26,12 @@ MAX_CELLS = 20_000_000
 UNCONSTRAINED = Constraints(long_only=False, fully_invested=False)
 
 
-def _listed(value: Any) -> Any:
-    return list(value) if pd.api.types.is_list_like(value) else [value]
+def listed(value: T | Iterable[T]) -> list[T]:
+    """One number or several, as a list."""
+    return list(value) if pd.api.types.is_list_like(value) else [value]  # type: ignore[arg-type, list-item]
 
 
-def _distinct(values: list[Any]) -> list[Any]:
+def _distinct(values: list[T]) -> list[T]:
     if not 0 < len(values) <= MAX_POINTS:
         raise ConfigError(f"give from 1 to {MAX_POINTS:,} values, not {len(values):,}.")
     return list(dict.fromkeys(values))
@@ -43,7 +45,7 @@ def _decimal(largest: float) -> AfterValidator:
     return AfterValidator(check)
 
 
-Several = Annotated[list[T], BeforeValidator(_listed), AfterValidator(_distinct)]
+Several = Annotated[list[T], BeforeValidator(listed), AfterValidator(_distinct)]
 Return = Annotated[float, _decimal(1)]
 
 
@@ -68,12 +70,26 @@ class Arguments:
 
 
 def experiment(function: Callable[P, T]) -> Callable[P, T]:
-    """Run a function of the lab on one BLAS thread, and name it in its errors."""
+    """Check a lab function's arguments by their names, run it on one BLAS thread, and name it in its errors.
+
+    The function gets the values that `Arguments` makes of them. A None that is the default is let through.
+    """
+    signature = inspect.signature(function)
 
     @wraps(function)
     def run(*arguments: P.args, **options: P.kwargs) -> T:
+        call = signature.bind(*arguments, **options)
+        call.apply_defaults()
+        given = {
+            name: value
+            for name, value in call.arguments.items()
+            if name in Arguments.__annotations__
+            and (value is not None or signature.parameters[name].default is not None)
+        }
         with within(function.__name__, instead_of=Arguments.__name__), one_blas_thread():
-            return function(*arguments, **options)
+            checked = Arguments(**given)
+            call.arguments.update({name: getattr(checked, name) for name in given})
+            return function(*call.args, **call.kwargs)
 
     return run
 
@@ -106,7 +122,7 @@ def solver(
     )
 
 
-def by_asset(index: pd.Index, assets: Assets, **parts: Any) -> pd.DataFrame:
+def by_asset(index: pd.Index, assets: Assets, **parts: Array | float) -> pd.DataFrame:
     """A frame in which `frame[name]` is a Series for a 1-D part, and a frame by asset for a 2-D one.
 
     Two levels of columns keep an asset's name from ever clashing with one of ours.
@@ -116,22 +132,13 @@ def by_asset(index: pd.Index, assets: Assets, **parts: Any) -> pd.DataFrame:
         for name, part in parts.items()
         for asset in (assets.index if np.ndim(part) == 2 else [""])
     ]
-    values = np.column_stack([_spread(part, len(index)) for part in parts.values()])
+    values = np.column_stack(
+        [np.broadcast_to(part, (len(index), *np.shape(part)[1:])) for part in parts.values()]
+    )
     return pd.DataFrame(values, index, pd.MultiIndex.from_tuples(columns, names=[None, "asset"]))
-
-
-def _spread(part: Any, rows: int) -> Array:
-    return np.broadcast_to(part, (rows, *np.shape(part)[1:]))
 
 
 def check_size(cells: int, remedy: str) -> None:
     """Refuse an array that is too large, before it is made."""
     if cells > MAX_CELLS:
         raise ConfigError(f"That needs an array of {cells:,} numbers; the limit is {MAX_CELLS:,}. {remedy}")
-
-
-def one(values: list[T], name: str) -> T:
-    """The only value of an argument that other functions sweep."""
-    if len(values) > 1:
-        raise ConfigError(f"{name} takes one number here, not {len(values)}.")
-    return values[0]

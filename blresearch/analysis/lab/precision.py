@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from blresearch.analysis.lab.inputs import Arguments, experiment
+from blresearch.analysis.lab.inputs import experiment
 from blresearch.core.arrays import Array
 from blresearch.core.errors import DataError, listing
 from blresearch.market import Market
@@ -59,17 +59,16 @@ def standard_errors(
     >>> bl.lab.standard_errors(0.16, years=[16, 64])["mean_error"].tolist()
     [0.04, 0.02]
     """
-    given = Arguments(volatility=volatility, years=years, periods_per_year=periods_per_year, level=level)  # type: ignore[arg-type]
-    spans = np.array(given.years)
-    of_mean = given.volatility / np.sqrt(spans)
-    of_volatility = _volatility_error(given.volatility, spans * given.periods_per_year, _NORMAL_KURTOSIS)
+    spans = np.array(years, float)
+    of_mean = volatility / np.sqrt(spans)
+    of_volatility = _volatility_error(volatility, spans * periods_per_year, _NORMAL_KURTOSIS)
     columns = {
         "mean_error": of_mean,
-        "mean_margin": of_mean * _deviations(given.level),
+        "mean_margin": of_mean * _deviations(level),
         "volatility_error": of_volatility,
-        "volatility_margin": of_volatility * _deviations(given.level),
-        "volatility": given.volatility,
-        "level": given.level,
+        "volatility_margin": of_volatility * _deviations(level),
+        "volatility": volatility,
+        "level": level,
     }
     return pd.DataFrame(columns, pd.Index(spans, name="years"))
 
@@ -101,16 +100,15 @@ def years_needed(
     >>> bl.lab.years_needed(0.16, precision=0.01).round().iloc[0, :2].tolist()
     [256.0, 11.0]
     """
-    given = Arguments(volatility=volatility, precision=precision, periods_per_year=periods_per_year)  # type: ignore[arg-type]
-    errors = np.array(given.precision) / (1 if level is None else _deviations(Arguments(level=level).level))
-    after_a_year = _volatility_error(given.volatility, np.array(given.periods_per_year), _NORMAL_KURTOSIS)
+    errors = np.array(precision) / (1 if level is None else _deviations(level))
+    after_a_year = _volatility_error(volatility, np.array(periods_per_year), _NORMAL_KURTOSIS)
     columns = {
-        "years_for_mean": (given.volatility / errors) ** 2,
+        "years_for_mean": (volatility / errors) ** 2,
         "years_for_volatility": (after_a_year / errors) ** 2,
-        "volatility": given.volatility,
+        "volatility": volatility,
         "level": np.nan if level is None else level,
     }
-    return pd.DataFrame(columns, pd.Index(given.precision, name="precision"))
+    return pd.DataFrame(columns, pd.Index(precision, name="precision"))
 
 
 @experiment
@@ -138,7 +136,6 @@ def intervals(
     """
     from scipy.special import stdtrit
 
-    level = Arguments(level=level).level
     panel = panel_of(returns.to_frame() if isinstance(returns, pd.Series) else returns, periods_per_year)
     # The bars after an asset's last price carry that price along, and are no returns of its own.
     traded_later = np.logical_or.accumulate(panel.priced[::-1])[::-1]

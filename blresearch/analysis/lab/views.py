@@ -10,7 +10,7 @@ import pandas as pd
 
 from blresearch.allocation import Constraints
 from blresearch.allocation.one_date import optimize, read_means
-from blresearch.analysis.lab.inputs import UNCONSTRAINED, Arguments, by_asset, experiment
+from blresearch.analysis.lab.inputs import UNCONSTRAINED, by_asset, experiment
 from blresearch.core.arrays import Array
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.risk.labelled import read_covariance
@@ -54,7 +54,7 @@ class _Comparison:
         self,
         covariance: pd.DataFrame,
         market_weights: Labelled,
-        views: Any,
+        views: Sequence[View] | View | Labelled,
         house_means: Labelled | None,
         constraints: Constraints | None,
         options: dict[str, Any],
@@ -63,7 +63,7 @@ class _Comparison:
         for name in options.keys() - known:
             raise ConfigError(f"There is no setting {name!r}. {suggestion(name, known)}")
         self._covariance, self._market, self._options = covariance, market_weights, options
-        self._constraints = Arguments(constraints=constraints).constraints
+        self._constraints = constraints
         self.assets = read_covariance(covariance)[0]
         self._house = None if house_means is None else read_means(house_means, self.assets, "the house means")
         stated = as_views(views, self.assets)
@@ -108,7 +108,7 @@ class _Comparison:
         }
         return pd.DataFrame(columns, self.assets.index)
 
-    def sweep(self, at: int, setting: str, points: list[float], **cleared: None) -> pd.DataFrame:
+    def sweep(self, at: int, setting: str, points: Iterable[float], **cleared: None) -> pd.DataFrame:
         """The weights as one setting of one view takes each of `points`."""
         tables = []
         for point in points:
@@ -197,8 +197,8 @@ def view_sweep(
     at = comparison.position(view)
     if values is None:
         around = (comparison.views[at].statement().value + np.linspace(-_SPAN, _SPAN, 21)).round(12)
-        values = around[np.abs(around) < 1]
-    return comparison.sweep(at, "value", Arguments(values=values).values)  # type: ignore[arg-type]
+        values = around[np.abs(around) < 1].tolist()
+    return comparison.sweep(at, "value", values)
 
 
 @experiment
@@ -237,7 +237,6 @@ def confidence_sweep(
     (3, 3)
     """
     comparison = _Comparison(covariance, market_weights, views, house_means, constraints, options)
-    points = Arguments(confidences=confidences).confidences  # type: ignore[arg-type]
     return comparison.sweep(
-        comparison.position(view), "confidence", points, variance=None, standard_error=None
+        comparison.position(view), "confidence", confidences, variance=None, standard_error=None
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blresearch.analysis.memo.decisions import Decisions, statements_of, with_statements
-from blresearch.analysis.memo.figures import VIEW, view_name
+from blresearch.analysis.memo.tables import VIEW, view_name
 from blresearch.backtest.ledger import Ledger
 from blresearch.backtest.step import Step
 from blresearch.context import DecisionContext

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from blresearch.allocation import Optimizer, Problem
-from blresearch.analysis.memo.figures import VIEW, Figures, view_name
 from blresearch.analysis.memo.stress import RiskInputs, Shocks, stress
 from blresearch.core.arrays import Array
 from blresearch.core.assets import Assets
@@ -23,6 +23,8 @@ from blresearch.views.resolve import ViewSet
 
 MOST_EFFECTS, MOST_PRICED = 50, 12
 """Each view's effect and each limit's cost takes one more decision, so only the largest are found."""
+VIEW = "view: "
+"""What the name of a view's part of the moves starts with."""
 UNCLASSIFIED = "(none)"
 _SUMMED = ("benchmark", "held", "weight", "trade", "volatility_contribution", "tracking_error_contribution")
 _VIEW_FIGURES = ["prior", "stated", "posterior", "confidence", "tilt"]
@@ -30,6 +32,65 @@ _LIMIT_FIGURES = ["multiplier", "cost", "expected_return", "volatility", "turnov
 _PART_OF_THE_OBJECTIVE = ("fully_invested", "idle_cash", "target_volatility")
 _NO_TRADE = 1e-9  # Of wealth. A smaller gap between a holding and its target is rounding.
 _ROUNDING = 1e-10  # A smaller risk, gain or implied alpha is what is left of subtracting equal numbers.
+
+
+def view_name(title: str, source: str, among: int) -> str:
+    """The name of one `among` a source's stated views. A lone one named after it takes its unique name."""
+    return source if among == 1 and source.startswith(title) else title
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MemoTables:
+    """The tables and totals of an `Allocation`, which describes them."""
+
+    table: pd.DataFrame
+    views: pd.DataFrame
+    tilts: pd.DataFrame
+    cost: float
+    wealth: float | None
+    binding: str
+    risk_aversion: float
+    strategy: str | None = None
+    date: pd.Timestamp | None = None
+    notes: list[str] = field(default_factory=list)
+    effects: pd.DataFrame = field(kw_only=True)
+    moves: pd.DataFrame = field(kw_only=True)
+    categories: pd.DataFrame = field(kw_only=True)
+    limits: pd.DataFrame = field(kw_only=True)
+    stress: pd.DataFrame = field(kw_only=True)
+    since: pd.Timestamp | None = field(default=None, kw_only=True)
+    from_holdings: bool = field(default=False, kw_only=True)
+    ended_views: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    def weights(self) -> pd.Series:
+        """The targets."""
+        return self.table["weight"]
+
+    @property
+    def trades(self) -> pd.Series:
+        """The targets less the holdings."""
+        return self.table["trade"]
+
+    @property
+    def cash(self) -> float:
+        """The share of wealth that the targets leave in cash."""
+        return 1 - float(self.weights.sum())
+
+    @property
+    def turnover(self) -> float:
+        """Buys plus sells."""
+        return float(self.trades.abs().sum())
+
+    @property
+    def volatility(self) -> float:
+        """The ex-ante annual volatility of the targets."""
+        return float(self.table["volatility_contribution"].sum(min_count=1))
+
+    @property
+    def tracking_error(self) -> float:
+        """The ex-ante annual volatility of the targets less the benchmark; NaN if there is none."""
+        return float(self.table["tracking_error_contribution"].sum(min_count=1))
 
 
 class MemoInputs(NamedTuple):
@@ -68,7 +129,7 @@ class _ViewRow(NamedTuple):
     tilt: Array
 
 
-def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> Figures:
+def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
     """The memo of a decision. What it cannot show is added to `notes`."""
     decision, weights, benchmark, held = memo.decision, memo.weights, memo.benchmark, memo.held
     beliefs, index = decision.beliefs, memo.assets.index
@@ -109,7 +170,7 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> Figures:
         moves = {"prior": anchor} | {VIEW + name: tilt for name, tilt in zip(rows, tilts, strict=True)}
         moves["limits"] = weights - columns["unconstrained"]
     scenarios = stress(weights, benchmark, shocks, memo.risk, memo.panel, notes)
-    return Figures(
+    return MemoTables(
         pd.DataFrame(columns, index),
         views,
         pd.DataFrame(tilts.T, index, views.index),

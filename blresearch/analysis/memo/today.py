@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from blresearch.analysis.memo.decisions import Decisions, decide_today
-from blresearch.analysis.memo.figures import Figures
 from blresearch.analysis.memo.moves import ended_views, why_it_moved
 from blresearch.analysis.memo.stress import RiskInputs, Shocks
-from blresearch.analysis.memo.tables import MemoInputs, assemble
+from blresearch.analysis.memo.tables import MemoInputs, MemoTables, assemble
 from blresearch.backtest.dates import contexts
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.workers import one_blas_thread
@@ -32,7 +31,7 @@ def allocate(
     shocks: Shocks,
     since: int | None,
     plan_of: Callable[[Panel], Plan],
-) -> Figures:
+) -> MemoTables:
     """The decision of the strategy `name` on the plan's last bar. `warnings` are the market's events.
 
     It is compared with the decision on the row `since`, if any. `plan_of` plans the study on a shorter panel.

@@ -4,24 +4,24 @@ import pandas as pd
 
 from blresearch.present import charts
 from blresearch.present.columns import FORECASTING, SKILL, STATED, STATUS, SUMMARY, WORTH
-from blresearch.present.document import Block, Facts, Sheet, Tab, Tabs, Widget, figures_of
+from blresearch.present.document import Block, Facts, Tab, TableBlock, Tabs, Widget, figures_of
 from blresearch.present.report import periods, strategy_charts, weights
+from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.run_tables import MOST_STRATEGIES, settings_of
 from blresearch.present.report.strategy_charts import factor_blocks
-from blresearch.present.report.subject import Subject
 from blresearch.present.tables import frame_table, number
 
 _FEW_ASSETS = 12  # The stacked weights of this many are read without a heat map.
 _DRAWDOWNS = 3
 
 
-def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
+def strategy_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
     """What the tab of one strategy holds."""
-    drawn = figures_of(subject, name)
-    scores = subject.scores(name)
+    drawn = figures_of(run, name)
+    scores = run.scores(name)
     bar = scores.required_t.max()
     return [
-        Facts(_settings(subject, name)),
+        Facts(_settings(run, name)),
         drawn(
             weights.stacked,
             "Weights",
@@ -35,7 +35,7 @@ def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
             "The largest on the last date and the largest on average. Darker is a larger weight.",
             wide=True,
         )
-        if len(subject.record.assets) > _FEW_ASSETS
+        if len(run.record.assets) > _FEW_ASSETS
         else None,
         drawn(
             periods.calendar_chart,
@@ -64,67 +64,67 @@ def strategy_blocks(subject: Subject, name: str) -> list[Block | None]:
             "Forecast skill",
             "Whiskers are two standard errors, with no allowance for the number of models.",
         ),
-        *factor_blocks(subject, name),
-        Sheet(
+        *factor_blocks(run, name),
+        TableBlock(
             frame_table(scores, "Model", STATUS | SKILL | WORTH),
             "Scorecard",
             f"For the number of models tried, skill takes a t of {bar:.2f}. " * bool(bar > 0)
             + "A share is not what a model adds, which takes a run without it: copies split one gain.",
             name="scorecard",
         ),
-        Sheet(frame_table(scores, "Model", FORECASTING), "How each model forecast", name="forecasting"),
-        *stated_views(subject, name),
+        TableBlock(frame_table(scores, "Model", FORECASTING), "How each model forecast", name="forecasting"),
+        *stated_views(run, name),
         # The featured have theirs in the section on years and crises.
         None
-        if name in subject.featured
-        else Sheet(
-            periods.drawdown_table(subject, [name], _DRAWDOWNS), "Deepest drawdowns", name="drawdowns"
+        if name in run.featured
+        else TableBlock(
+            periods.drawdown_table(run, [name], _DRAWDOWNS), "Deepest drawdowns", name="drawdowns"
         ),
     ]
 
 
-def _settings(subject: Subject, name: str) -> dict[str, str]:
-    spelt = subject.record.names.spelt[name]
-    return ({} if spelt == subject.labels[name] else {"Full name": spelt}) | settings_of(subject, name)
+def _settings(run: FeaturedRun, name: str) -> dict[str, str]:
+    spelt = run.record.names.spelt[name]
+    return ({} if spelt == run.labels[name] else {"Full name": spelt}) | settings_of(run, name)
 
 
-def tabs(subject: Subject) -> Tabs:
+def tabs(run: FeaturedRun) -> Tabs:
     """A tab for each strategy that has details. The featured ones are printed."""
     listed = [
         Tab(
             name,
-            subject.labels[name],
-            strategy_blocks(subject, name),
-            subject.colours.get(name),
-            name in subject.featured,
+            run.labels[name],
+            strategy_blocks(run, name),
+            run.colours.get(name),
+            name in run.featured,
         )
-        for name in subject.detailed
+        for name in run.detailed
     ]
-    return Tabs(listed, subject.opening)
+    return Tabs(listed, run.opening)
 
 
-def briefs(subject: Subject) -> Widget | None:
+def briefs(run: FeaturedRun) -> Widget | None:
     """For each strategy of the comparison that has no tab, its settings, figures and calendar years."""
-    detailed = set(subject.detailed)
-    names = [name for name in subject.leading(MOST_STRATEGIES) if name not in detailed]
+    detailed = set(run.detailed)
+    names = [name for name in run.leading(MOST_STRATEGIES) if name not in detailed]
     if not names:
         return None
     strategies = [
         {
             "name": name,
-            "label": subject.labels[name],
-            "escaped": subject.label(name),
-            "settings": _settings(subject, name),
+            "label": run.labels[name],
+            "escaped": run.label(name),
+            "settings": _settings(run, name),
             "figures": [number(record[key], column.spec).text for key, column in SUMMARY.items()],
             "years": years,
         }
         for (name, record), years in zip(
-            subject.summary.loc[names].to_dict("index").items(),
-            subject.calendar[names].to_numpy().T,
+            run.summary.loc[names].to_dict("index").items(),
+            run.calendar[names].to_numpy().T,
             strict=True,
         )
     ]
-    chart = periods.calendar_chart(subject, names[0])
+    chart = periods.calendar_chart(run, names[0])
     data = {
         "headings": [column.heading for column in SUMMARY.values()],
         "chart": {"data": chart["data"], "layout": charts.page_layout(chart)},
@@ -133,19 +133,19 @@ def briefs(subject: Subject) -> Widget | None:
     return Widget("brief", data)
 
 
-def stated_views(subject: Subject, name: str) -> list[Block | None]:
+def stated_views(run: FeaturedRun, name: str) -> list[Block | None]:
     """A table of the views, and one of their authors. Neither has rows if the strategy has no such views."""
-    card = subject.record.table("view_scorecard", name).sort_values("contribution", ascending=False)
+    card = run.record.table("view_scorecard", name).sort_values("contribution", ascending=False)
     views = card[card["view"].notna()].set_index("view").astype({"author": object})
     views["author"] = views["author"].fillna("") if views["author"].notna().any() else pd.NA
     authors = card[card["view"].isna()].set_index("author")
     return [
-        Sheet(
+        TableBlock(
             frame_table(views, "View", STATED),
             "How each view turned out",
             "A call is right if the outcome over its whole life fell on the same side of the prior as the "
             "view. The scorecard's hit rate counts each holding period.",
             name="views",
         ),
-        Sheet(frame_table(authors, "Author", STATED), "How each author turned out", name="authors"),
+        TableBlock(frame_table(authors, "Author", STATED), "How each author turned out", name="authors"),
     ]

@@ -10,7 +10,7 @@ from blresearch.core.errors import ConfigError, suggestion
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, axis, escape
 from blresearch.present.columns import RATIOS, SUMMARY
-from blresearch.present.report.subject import Subject
+from blresearch.present.report.featured import FeaturedRun
 from blresearch.results.names import shorten
 
 _MOST_AXES = 4
@@ -19,10 +19,10 @@ _NO_EFFECT = 0.005  # A smaller change in a ratio would be written as 0.00.
 _LEAST_RATIO_SPAN = 0.1  # The full range of colour is never spent on a smaller difference than this.
 
 
-def grids_of(subject: Subject) -> dict[str, pd.DataFrame]:
+def grids_of(run: FeaturedRun) -> dict[str, pd.DataFrame]:
     """For each grid, its strategies' settings on the axes that vary."""
     points: dict[str, dict[str, Any]] = {}
-    for name, outline in subject.outlines.items():
+    for name, outline in run.outlines.items():
         if outline["axes"]:
             points.setdefault(outline["grid"], {})[name] = outline["axes"]
     frames = {grid: pd.DataFrame.from_dict(each, orient="index").fillna("-") for grid, each in points.items()}
@@ -30,31 +30,31 @@ def grids_of(subject: Subject) -> dict[str, pd.DataFrame]:
     return {grid: frame for grid, frame in varied.items() if frame.shape[1]}
 
 
-def _values(subject: Subject, points: pd.DataFrame, metric: str) -> pd.Series:
-    summary = subject.summary.loc[points.index]
+def _values(run: FeaturedRun, points: pd.DataFrame, metric: str) -> pd.Series:
+    summary = run.summary.loc[points.index]
     return summary[metric].where(summary.ruined.isna())
 
 
-def _means(subject: Subject, points: pd.DataFrame, metric: str) -> dict[str, pd.Series]:
+def _means(run: FeaturedRun, points: pd.DataFrame, metric: str) -> dict[str, pd.Series]:
     """For each axis, the mean of `metric` at each setting. The axis that moves it furthest comes first."""
-    values = _values(subject, points, metric)
+    values = _values(run, points, metric)
     means = {path: values.groupby(points[path], sort=False).mean() for path in points}
     spans = pd.Series({path: each.max() - each.min() for path, each in means.items()}).round(10)
     return {str(path): means[path] for path in spans.sort_values(ascending=False, kind="stable").index}
 
 
 def axis_pairs(
-    subject: Subject, points: pd.DataFrame, metric: str = "sharpe"
+    run: FeaturedRun, points: pd.DataFrame, metric: str = "sharpe"
 ) -> list[tuple[str, str | None]]:
     """The (x, y) of a grid's maps, beginning with the axes that move `metric` most."""
-    paths = list(_means(subject, points, metric))[:_MOST_AXES]
+    paths = list(_means(run, points, metric))[:_MOST_AXES]
     return list(combinations(paths, 2)) or [(paths[0], None)]
 
 
-def what_matters(subject: Subject, grid: str, points: pd.DataFrame) -> str:
+def what_matters(run: FeaturedRun, grid: str, points: pd.DataFrame) -> str:
     """In words, how far each of a grid's settings moves the ratio that strategies are ranked by."""
-    titles, ratio = subject.record.names.axes[grid], RATIOS[subject.metric]
-    means = {titles[path]: each.dropna() for path, each in _means(subject, points, subject.metric).items()}
+    titles, ratio = run.record.names.axes[grid], RATIOS[run.metric]
+    means = {titles[path]: each.dropna() for path, each in _means(run, points, run.metric).items()}
     (title, most), *others = means.items()
     if len(most) < 2:
         return ""
@@ -76,10 +76,10 @@ def what_matters(subject: Subject, grid: str, points: pd.DataFrame) -> str:
 
 
 def choose(
-    subject: Subject, grid: str | None, x: str | None, y: str | None, metric: str
+    run: FeaturedRun, grid: str | None, x: str | None, y: str | None, metric: str
 ) -> tuple[pd.DataFrame, str, str | None]:
     """A grid's points and two of its axes, from what a user asked for."""
-    grids = grids_of(subject)
+    grids = grids_of(run)
     if not grids:
         raise NothingToDrawError("This study has no grid. Make one with bl.grid().")
     if grid is not None and grid not in grids:
@@ -87,21 +87,21 @@ def choose(
     if metric not in SUMMARY:
         raise ConfigError(f"There is no metric {metric!r}. {suggestion(metric, SUMMARY)}")
     grid = next(iter(grids)) if grid is None else grid
-    points, paths = grids[grid], {title: path for path, title in subject.record.names.axes[grid].items()}
+    points, paths = grids[grid], {title: path for path, title in run.record.names.axes[grid].items()}
     x, y = (None if each is None else paths.get(each, each) for each in (x, y))
     for path in (x, y):
         if path is not None and path not in points:
             raise ConfigError(f"The grid does not vary {path!r}. {suggestion(path, points)}")
     if x is not None and x == y:
         raise ConfigError(f"x and y are both {x!r}. Choose two axes, or leave one out.")
-    spare = (path for path in axis_pairs(subject, points, metric)[0] if path not in (x, y))
+    spare = (path for path in axis_pairs(run, points, metric)[0] if path not in (x, y))
     if (x := x or next(spare, None)) is None:
         return points, str(y), None
     return points, x, y or next(spare, None)
 
 
-def heatmap(subject: Subject, points: pd.DataFrame, x: str, y: str | None, metric: str = "sharpe") -> Chart:
-    values, (heading, spec) = _values(subject, points, metric), SUMMARY[metric][:2]
+def heatmap(run: FeaturedRun, points: pd.DataFrame, x: str, y: str | None, metric: str = "sharpe") -> Chart:
+    values, (heading, spec) = _values(run, points, metric), SUMMARY[metric][:2]
     if values.isna().all():
         raise NothingToDrawError(f"No strategy of this grid that survived has a figure for {metric!r}.")
     across, down = points[x], pd.Series("", points.index) if y is None else points[y]
@@ -130,8 +130,8 @@ def heatmap(subject: Subject, points: pd.DataFrame, x: str, y: str | None, metri
         "ygap": 2 * numbered,
     }
     plain = {"type": "category", "showgrid": False, "ticks": ""}
-    grid = subject.outlines[points.index[0]]["grid"]
-    titles = subject.record.names.axes[grid]
+    grid = run.outlines[points.index[0]]["grid"]
+    titles = run.record.names.axes[grid]
     axes = (
         axis(escape(titles[x]), **plain),
         axis(escape(titles[y] if y else ""), autorange="reversed", **plain),

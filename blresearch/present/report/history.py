@@ -10,7 +10,7 @@ from blresearch.core.arrays import Array
 from blresearch.core.spans import Span, to_bars
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis
-from blresearch.present.report.subject import Subject
+from blresearch.present.report.featured import FeaturedRun
 from blresearch.results.measures import annualised, sharpe_ratio, volatility
 
 _WIDE_RANGE = 5
@@ -18,30 +18,30 @@ _COUNTS = [step * 10**power for power in range(5) for step in (1, 2, 5)]
 _LEAST_WEALTH = 0.01  # The axis stops here, so that one collapse does not flatten every other line.
 
 
-def _lines(subject: Subject, column: str, measure: Callable[[Any], Any]) -> list[Trace]:
+def _lines(run: FeaturedRun, column: str, measure: Callable[[Any], Any]) -> list[Trace]:
     """Lines of `measure`, which turns the `column` of the returns into what is drawn."""
-    frame = subject.record.returns if column == "return" else subject.record.excess_returns
-    outside = subject.outside_benchmark
-    shown = frame if subject.crowded else frame[subject.featured]
-    return strategies_as_lines(subject, measure(shown), measure(outside[column]) if len(outside) else None)
+    frame = run.record.returns if column == "return" else run.record.excess_returns
+    outside = run.outside_benchmark
+    shown = frame if run.crowded else frame[run.featured]
+    return strategies_as_lines(run, measure(shown), measure(outside[column]) if len(outside) else None)
 
 
 def _growth(returns: Any) -> Any:
     return (1 + returns).cumprod()
 
 
-def wealth(subject: Subject) -> Chart:
-    traces = _lines(subject, "return", lambda returns: _growth(returns).where(lambda value: value > 0))
-    for name, date in subject.summary.ruined[subject.featured].dropna().items():
-        before = _growth(subject.record.returns[name].loc[:date].iloc[:-1])
-        marker = {"symbol": "x", "size": 10, "color": subject.colours[name]}
+def wealth(run: FeaturedRun) -> Chart:
+    traces = _lines(run, "return", lambda returns: _growth(returns).where(lambda value: value > 0))
+    for name, date in run.summary.ruined[run.featured].dropna().items():
+        before = _growth(run.record.returns[name].loc[:date].iloc[:-1])
+        marker = {"symbol": "x", "size": 10, "color": run.colours[name]}
         traces.append(
             {
                 "x": charts.days([date.to_datetime64()]),
                 "y": np.append(1.0, before)[-1:].clip(_LEAST_WEALTH),
                 "mode": "markers",
             }
-            | {"marker": marker, "name": f"{subject.label(name)} is ruined", "hoverinfo": "name"}
+            | {"marker": marker, "name": f"{run.label(name)} is ruined", "hoverinfo": "name"}
         )
     return charts.through_time("Wealth", traces, wealth_axis("Value of 1, log scale", traces), height=460)
 
@@ -62,18 +62,18 @@ def wealth_axis(title: str, traces: list[Trace]) -> dict[str, Any]:
     return y
 
 
-def drawdown(subject: Subject) -> Chart:
+def drawdown(run: FeaturedRun) -> Chart:
     def fall(returns: Any) -> Any:
         growth = _growth(returns)
         return growth / np.maximum(growth.cummax(), 1) - 1
 
     y = charts.percent_axis("Below the last peak", hoverformat=".1%", rangemode="tozero")
-    return charts.through_time("Drawdowns", _lines(subject, "return", fall), y)
+    return charts.through_time("Drawdowns", _lines(run, "return", fall), y)
 
 
-def trailing_bars(subject: Subject, window: Span | None, what: str) -> int:
+def trailing_bars(run: FeaturedRun, window: Span | None, what: str) -> int:
     """The length of a rolling `window`: by default 3 years, or 1 in a study of under 6."""
-    periods, length = subject.record.periods_per_year, len(subject.record.returns)
+    periods, length = run.record.periods_per_year, len(run.record.returns)
     bars = to_bars(window or ("3y" if length >= 6 * periods or periods < 12 else "1y"), periods)
     if not 2 <= bars < length:
         raise NothingToDrawError(
@@ -83,15 +83,15 @@ def trailing_bars(subject: Subject, window: Span | None, what: str) -> int:
     return bars
 
 
-def rolling_sharpe(subject: Subject, window: Span | None = None) -> Chart:
-    periods, bars = subject.record.periods_per_year, trailing_bars(subject, window, "Sharpe ratio")
+def rolling_sharpe(run: FeaturedRun, window: Span | None = None) -> Chart:
+    periods, bars = run.record.periods_per_year, trailing_bars(run, window, "Sharpe ratio")
 
     def sharpe(excess: Any) -> Any:
         trailing = excess.rolling(bars)
         return sharpe_ratio(*annualised(trailing.mean(), trailing.std(), periods)).iloc[bars - 1 :]
 
     y = axis(f"Sharpe ratio over {years_in_words(bars / periods)}", hoverformat=".2f")
-    return charts.through_time("Rolling Sharpe ratio", _lines(subject, "excess_return", sharpe), y)
+    return charts.through_time("Rolling Sharpe ratio", _lines(run, "excess_return", sharpe), y)
 
 
 def years_in_words(years: float) -> str:
@@ -99,27 +99,27 @@ def years_in_words(years: float) -> str:
     return "1 year" if years == 1 else f"{years:.3g} years"
 
 
-def turnover(subject: Subject) -> Chart:
-    traded = subject.record.wide("turnover")
-    traded[subject.outliers] = np.nan
-    traded = traded if subject.crowded else traded[subject.featured]
+def turnover(run: FeaturedRun) -> Chart:
+    traded = run.record.wide("turnover")
+    traded[run.outliers] = np.nan
+    traded = traded if run.crowded else traded[run.featured]
     # By calendar year, since a rolling year of bars holds now 12 monthly trades and now 13.
     years = traded.groupby(traded.index.year)
-    yearly, whole = years.sum(min_count=1), years.size() >= 0.9 * subject.record.periods_per_year
+    yearly, whole = years.sum(min_count=1), years.size() >= 0.9 * run.record.periods_per_year
     yearly = yearly[whole] if whole.sum() >= 2 else yearly
     yearly.index = pd.to_datetime(yearly.index.astype(str), format="%Y")
     y = axis("Bought plus sold, times wealth", hoverformat=".2f", rangemode="tozero")
-    drawn = charts.through_time("Turnover by year", strategies_as_lines(subject, yearly), y)
+    drawn = charts.through_time("Turnover by year", strategies_as_lines(run, yearly), y)
     drawn["layout"]["xaxis"] |= {"hoverformat": "%Y", "tickformat": "%Y"}
     if len(yearly) < 8:
         drawn["layout"]["xaxis"]["tickvals"] = charts.days(yearly.index)
     return drawn
 
 
-def concentration(subject: Subject) -> Chart:
+def concentration(run: FeaturedRun) -> Chart:
     counts = {}
-    for name in subject.featured:
-        weights = subject.holdings.weights(name)
+    for name in run.featured:
+        weights = run.holdings.weights(name)
         sizes = np.abs(weights.to_numpy())
         squares = np.vecdot(sizes, sizes)
         counts[name] = pd.Series(
@@ -129,21 +129,19 @@ def concentration(subject: Subject) -> Chart:
     typical = pd.DataFrame(counts).mean()
     if typical.max() > _WIDE_RANGE * typical.min():  # A broad index would flatten the other lines.
         y |= {"type": "log", "tickvals": _COUNTS}
-    return charts.through_time("Diversification", strategies_as_lines(subject, pd.DataFrame(counts)), y)
+    return charts.through_time("Diversification", strategies_as_lines(run, pd.DataFrame(counts)), y)
 
 
 def strategies_as_lines(
-    subject: Subject, frame: pd.DataFrame, outside: pd.Series | None = None
+    run: FeaturedRun, frame: pd.DataFrame, outside: pd.Series | None = None
 ) -> list[Trace]:
     """A line for each featured strategy and for an `outside` benchmark, over bands of the other columns."""
-    drawn = frame[subject.featured].to_numpy()
-    looks = [
-        (subject.label(name), subject.colours[name], name == subject.benchmark) for name in subject.featured
-    ]
+    drawn = frame[run.featured].to_numpy()
+    looks = [(run.label(name), run.colours[name], name == run.benchmark) for name in run.featured]
     if outside is not None:
         drawn = np.column_stack([drawn, outside.reindex(frame.index)])
-        looks.append((charts.escape(subject.benchmark_label), charts.INK, True))
-    crowd = frame.to_numpy() if subject.crowded and frame.shape[1] > len(subject.featured) else None
+        looks.append((charts.escape(run.benchmark_label), charts.INK, True))
+    crowd = frame.to_numpy() if run.crowded and frame.shape[1] > len(run.featured) else None
     rows = charts.thinned(drawn if crowd is None else np.column_stack([drawn, np.fmin.reduce(crowd, axis=1)]))
     x = charts.days(frame.index[rows])
     traces = [
@@ -174,33 +172,33 @@ def _bands(x: list[str], crowd: Array) -> list[Trace]:
     return traces
 
 
-def _against_benchmark(subject: Subject) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _against_benchmark(run: FeaturedRun) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The returns of the strategies to draw, and of their benchmarks. NaN for one with no active risk."""
-    departing = subject.summary.information_ratio.notna()
-    if not departing[subject.featured].any():
+    departing = run.summary.information_ratio.notna()
+    if not departing[run.featured].any():
         raise NothingToDrawError("None of these strategies departs from a benchmark.")
-    names = subject.record.strategies if subject.crowded else subject.featured
-    returns = subject.record.returns[names]
+    names = run.record.strategies if run.crowded else run.featured
+    returns = run.record.returns[names]
     returns.loc[:, ~departing[names]] = np.nan
-    return returns, returns - subject.record.active_returns[names]
+    return returns, returns - run.record.active_returns[names]
 
 
-def active_return(subject: Subject) -> Chart:
+def active_return(run: FeaturedRun) -> Chart:
     """Each strategy's wealth over its benchmark's."""
-    returns, benchmarks = _against_benchmark(subject)
+    returns, benchmarks = _against_benchmark(run)
     relative = ((1 + returns) / (1 + benchmarks).where(benchmarks > -1)).cumprod()
-    traces = strategies_as_lines(subject, relative.where(relative > 0))
+    traces = strategies_as_lines(run, relative.where(relative > 0))
     return charts.through_time(
         "Active return", traces, wealth_axis("Wealth over the benchmark's, log scale", traces)
     )
 
 
-def tracking_error(subject: Subject, window: Span | None = None) -> Chart:
+def tracking_error(run: FeaturedRun, window: Span | None = None) -> Chart:
     """The annual standard deviation of active returns over a trailing window."""
-    (returns, benchmarks), periods = _against_benchmark(subject), subject.record.periods_per_year
+    (returns, benchmarks), periods = _against_benchmark(run), run.record.periods_per_year
     # A year of monthly returns is too few for a standard deviation.
-    bars = trailing_bars(subject, window or ("1y" if periods > 26 else None), "tracking error")
+    bars = trailing_bars(run, window or ("1y" if periods > 26 else None), "tracking error")
     errors = volatility((returns - benchmarks).rolling(bars), periods).iloc[bars - 1 :]
     title = f"Tracking error over {years_in_words(bars / periods)}"
     y = charts.percent_axis(title, hoverformat=".2%", rangemode="tozero")
-    return charts.through_time("Tracking error", strategies_as_lines(subject, errors), y)
+    return charts.through_time("Tracking error", strategies_as_lines(run, errors), y)

@@ -1,6 +1,6 @@
 """The report: its sections, its page and files, and the summary that a notebook shows.
 
-To add a section, write a function of the `Subject`, and list it in `SECTIONS`.
+To add a section, write a function of the `FeaturedRun`, and list it in `SECTIONS`.
 """
 
 from collections.abc import Callable, Iterable
@@ -17,7 +17,7 @@ from blresearch.present.document import (
     Callout,
     Facts,
     Section,
-    Sheet,
+    TableBlock,
     Text,
     figures_of,
     render_page,
@@ -26,11 +26,11 @@ from blresearch.present.document import (
     write_page,
 )
 from blresearch.present.report import details, grids, history, periods, run_tables, standings
+from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.history import active_return, tracking_error
 from blresearch.present.report.run_tables import assumptions as assumed
 from blresearch.present.report.run_tables import comparison_table, data_source, summary_table
-from blresearch.present.report.subject import Subject
-from blresearch.present.report.weights import chooser
+from blresearch.present.report.weights import holdings_widget
 from blresearch.present.tables import Table, count, frame_table
 from blresearch.present.verdict import p_value
 from blresearch.present.verdict import verdict as verdict_words
@@ -42,34 +42,34 @@ _DRAWDOWNS = 3
 _NOTEBOOK_ROWS = 20
 
 
-def verdict(subject: Subject) -> Section:
+def verdict(run: FeaturedRun) -> Section:
     """What the comparison comes to."""
     notes = []
-    if len(kinds := subject.events.kind[subject.events.strategy.isna()].unique()):
+    if len(kinds := run.events.kind[run.events.strategy.isna()].unique()):
         found = ", ".join(periods.kind_in_words(kind).lower() for kind in kinds)
         notes.append(f"Before you trust this, read the section Events: {found}.")
-    if keys := subject.record.names.keys:
+    if keys := run.record.names.keys:
         notes.append(f"Short names list a grid's settings in order: {'; '.join(keys)}.")
     return Section(
         "verdict",
         "",
-        [Callout(verdict_words(subject.record, subject.comparison, subject.active), notes)],
+        [Callout(verdict_words(run.record, run.comparison, run.active), notes)],
         "Verdict",
     )
 
 
-def failures(subject: Subject) -> Section | None:
+def failures(run: FeaturedRun) -> Section | None:
     """The strategies that did not finish."""
-    failed = subject.record.manifest["failures"]
+    failed = run.record.manifest["failures"]
     if not failed:
         return None
     opening = f"{len(failed):,} of the study's strategies failed, and this report leaves them out."
     return Section("failures", "", [Callout([opening, *(f"{name}: {why}" for name, why in failed.items())])])
 
 
-def comparison(subject: Subject) -> Section:
+def comparison(run: FeaturedRun) -> Section:
     """Each strategy against the baseline."""
-    overall, tests = subject.comparison.iloc[0].dropna(), []
+    overall, tests = run.comparison.iloc[0].dropna(), []
     if "spa_pvalue" in overall:
         pvalue = p_value(overall.spa_pvalue, overall.level)
         tests.append(
@@ -83,9 +83,9 @@ def comparison(subject: Subject) -> Section:
         "intervals make no such allowance. “Beats cash” is the deflated Sharpe ratio, which can be high "
         "while a lead over the baseline is luck. Click a name for its details, or a heading to sort."
     )
-    drawn = figures_of(subject)
+    drawn = figures_of(run)
     blocks: list[Block | None] = [
-        Sheet(run_tables.comparison_table(subject, subject.comparison), "", caption, "comparison"),
+        TableBlock(run_tables.comparison_table(run, run.comparison), "", caption, "comparison"),
         Text(" ".join(tests)),
         drawn(
             standings.differences,
@@ -101,15 +101,15 @@ def comparison(subject: Subject) -> Section:
     return Section("comparison", "Comparison", blocks, "Comparison")
 
 
-def performance(subject: Subject) -> Section:
+def performance(run: FeaturedRun) -> Section:
     """Wealth and risk through time."""
-    far = notable(subject.risks, len(subject.record.dates))
+    far = notable(run.risks, len(run.record.dates))
     notes = [
-        f"{len(subject.featured)} strategies are drawn by name, and the rest in grey." * subject.crowded,
+        f"{len(run.featured)} strategies are drawn by name, and the rest in grey." * run.crowded,
         "One line may cover another: click a name in a legend to hide it. Drag the mouse to zoom.",
-        "The ruined are left out of the charts of risk, turnover and costs." * bool(len(subject.outliers)),
+        "The ruined are left out of the charts of risk, turnover and costs." * bool(len(run.outliers)),
     ]
-    drawn = figures_of(subject)
+    drawn = figures_of(run)
     blocks: list[Block | None] = [
         Text(" ".join(filter(None, notes))),
         drawn(
@@ -136,8 +136,8 @@ def performance(subject: Subject) -> Section:
             "Claimed against realised risk",
             "Above the line, a strategy took more risk than its covariance claimed.",
         ),
-        Sheet(
-            frame_table(far.rename(index=subject.record.names.labels), "Strategy", RISK_RATIOS),
+        TableBlock(
+            frame_table(far.rename(index=run.record.names.labels), "Strategy", RISK_RATIOS),
             NOTABLE,
             "A limit binds the claimed figure. By default it is tightened as realised risk is seen to run "
             "higher, which takes time. A breach is an excess over the limit that chance does not explain. "
@@ -148,19 +148,19 @@ def performance(subject: Subject) -> Section:
     return Section("performance", "Performance", blocks, "Performance")
 
 
-def years_and_crises(subject: Subject) -> Section:
+def years_and_crises(run: FeaturedRun) -> Section:
     """Returns by calendar year and by crisis, and the deepest falls."""
     crises = "From a month-end peak of US stocks to their trough. Compound returns, after costs."
-    if (subject.record.manifest["data"]["source"] or {}).get("kind") == "Simulated":
+    if (run.record.manifest["data"]["source"] or {}).get("kind") == "Simulated":
         crises += " This market is simulated, so it shares only the dates of these crises."
     blocks: list[Block | None] = [
-        Text(periods.extreme_years(subject), plain=True),
-        Sheet(
-            periods.calendar_table(subject), "Calendar years", "Compound returns, after costs.", "calendar"
+        Text(periods.extreme_years(run), plain=True),
+        TableBlock(
+            periods.calendar_table(run), "Calendar years", "Compound returns, after costs.", "calendar"
         ),
-        Sheet(periods.crisis_table(subject), "Crises", crises, "crises"),
-        Sheet(
-            periods.drawdown_table(subject, subject.featured, _DRAWDOWNS),
+        TableBlock(periods.crisis_table(run), "Crises", crises, "crises"),
+        TableBlock(
+            periods.drawdown_table(run, run.featured, _DRAWDOWNS),
             "Deepest drawdowns",
             "Each runs from a peak until wealth is back at that peak.",
             "drawdowns",
@@ -169,9 +169,9 @@ def years_and_crises(subject: Subject) -> Section:
     return Section("periods", "Years, crises and drawdowns", blocks, "Years and crises")
 
 
-def trading(subject: Subject) -> Section:
+def trading(run: FeaturedRun) -> Section:
     """Turnover, costs and concentration."""
-    drawn = figures_of(subject)
+    drawn = figures_of(run)
     blocks: list[Block | None] = [
         drawn(
             history.turnover,
@@ -189,24 +189,24 @@ def trading(subject: Subject) -> Section:
     return Section("trading", "Trading", blocks, "Trading")
 
 
-def holdings(subject: Subject) -> Section:
-    """The date chooser."""
-    return Section("holdings", "Holdings on a date", [chooser(subject)], "Holdings")
+def holdings(run: FeaturedRun) -> Section:
+    """What each strategy held on a date that the reader picks."""
+    return Section("holdings", "Holdings on a date", [holdings_widget(run)], "Holdings")
 
 
-def strategies(subject: Subject) -> Section:
+def strategies(run: FeaturedRun) -> Section:
     """The inside of each strategy."""
-    briefs = details.briefs(subject)
+    briefs = details.briefs(run)
     note = Text("For any other strategy, click its name in the comparison.") if briefs else None
-    return Section("strategies", "Inside each strategy", [note, details.tabs(subject), briefs], "Strategies")
+    return Section("strategies", "Inside each strategy", [note, details.tabs(run), briefs], "Strategies")
 
 
-def grid_settings(subject: Subject) -> Section | None:
+def grid_settings(run: FeaturedRun) -> Section | None:
     """Which settings matter. Room goes to each grid's first map, then to each one's second, and so on."""
-    found, metric = grids.grids_of(subject), subject.metric
+    found, metric = grids.grids_of(run), run.metric
     if not found:
         return None
-    pairs = {grid: grids.axis_pairs(subject, points, metric) for grid, points in found.items()}
+    pairs = {grid: grids.axis_pairs(run, points, metric) for grid, points in found.items()}
     turns = [(turn, grid) for grid in found for turn in range(len(pairs[grid]))]
     kept = set(sorted(turns, key=lambda each: each[0])[:_MOST_HEATMAPS])
     blocks: list[Block | None] = [
@@ -216,11 +216,11 @@ def grid_settings(subject: Subject) -> Section | None:
         )
     ]
     for grid, points in found.items():
-        titles = subject.record.names.axes[grid]
+        titles = run.record.names.axes[grid]
         averaged = ", averaged over the other settings" if points.shape[1] > 2 else ""
-        blocks.append(Text(grids.what_matters(subject, grid, points), plain=True))
+        blocks.append(Text(grids.what_matters(run, grid, points), plain=True))
         blocks += [
-            figures_of(subject, points, x, y, metric)(
+            figures_of(run, points, x, y, metric)(
                 grids.heatmap,
                 f"{grid}: {titles[x]}{f' and {titles[y]}' if y else ''}",
                 f"The {RATIOS[metric]}{averaged}. Trust a dark region more than one dark cell.",
@@ -231,64 +231,62 @@ def grid_settings(subject: Subject) -> Section | None:
     return Section("grids", "Grids", blocks, "Grids")
 
 
-def happenings(subject: Subject) -> Section:
+def events(run: FeaturedRun) -> Section:
     """The events."""
     blocks: list[Block | None] = [
         Text("The data checks found nothing, and every strategy traded as planned.")
     ]
-    if len(subject.events):
+    if len(run.events):
         blocks = [
             Text("What the data checks found, and what happened to the strategies."),
-            figures_of(subject)(
-                periods.timeline, "When", "A dot is a date with events of that kind.", wide=True
-            ),
-            Sheet(periods.events_table(subject), name="events"),
+            figures_of(run)(periods.timeline, "When", "A dot is a date with events of that kind.", wide=True),
+            TableBlock(periods.events_table(run), name="events"),
         ]
     return Section("events", "Events", blocks, "Events")
 
 
-def assumptions(subject: Subject) -> Section:
+def assumptions(run: FeaturedRun) -> Section:
     """The data and the settings."""
     blocks: list[Block | None] = [
         Text("Every figure above rests on these. The run's manifest has all the settings of every strategy."),
-        Facts(assumed(subject.record.manifest)),
-        Sheet(run_tables.settings_table(subject), name="settings"),
+        Facts(assumed(run.record.manifest)),
+        TableBlock(run_tables.settings_table(run), name="settings"),
     ]
     return Section("assumptions", "Assumptions", blocks, "Assumptions")
 
 
-def _active_table(subject: Subject, shared: bool) -> Table:
+def _active_table(run: FeaturedRun, shared: bool) -> Table:
     """Under a relative mandate, the tests of every strategy. Otherwise, the figures of the leading ones."""
     columns = ACTIVE | ({} if shared else {"benchmark": RISK_RATIOS["benchmark"]})
-    if subject.active is None:
-        figures = active_figures(subject.record).join(subject.comparison[["same_as", "level"]])
+    if run.active is None:
+        figures = active_figures(run.record).join(run.comparison[["same_as", "level"]])
         columns = {key: column for key, column in columns.items() if key in figures}
-        return comparison_table(subject, figures, columns, len(subject.detailed))
-    if pd.isna(subject.active.information_ratio[subject.baseline]):  # A lead over it would repeat the ratio.
+        return comparison_table(run, figures, columns, len(run.detailed))
+    if pd.isna(run.active.information_ratio[run.baseline]):  # A lead over it would repeat the ratio.
         del columns["information_ratio_difference"], columns["information_ratio_pvalue_adjusted"]
-    return comparison_table(subject, subject.active, columns)
+    return comparison_table(run, run.active, columns)
 
 
-def against_benchmark(subject: Subject) -> Section | None:
+def against_benchmark(run: FeaturedRun) -> Section | None:
     """Active return and tracking error, and under a relative mandate the tests of the information ratio."""
-    if subject.summary.information_ratio.isna().all():
+    if run.summary.information_ratio.isna().all():
         return None
-    benchmarks = subject.summary.benchmark.dropna()
+    benchmarks = run.summary.benchmark.dropna()
     against, shared = "the benchmark in each row", benchmarks.nunique() == 1
     if shared:
-        held = subject.holdings.benchmark_strategy(benchmarks.index[0])
-        against = repr(subject.labels.get(benchmarks.iloc[0], benchmarks.iloc[0]))
+        held = run.holdings.benchmark_strategy(benchmarks.index[0])
+        against = repr(run.labels.get(benchmarks.iloc[0], benchmarks.iloc[0]))
         if held not in (None, benchmarks.iloc[0]):
-            against += f", which {subject.labels[held]!r} holds"
+            against += f", which {run.labels[held]!r} holds"
     caption = (
         f"Annual figures after costs, against {against}. Active "
         "return is a mean, so it differs from the gap between compound returns."
     )
-    if subject.active is not None:
+    if run.active is not None:
         caption += " Each p allows for the number of strategies tried, and is bold where luck is unlikely."
-    drawn = figures_of(subject)
+    drawn = figures_of(run)
     blocks: list[Block | None] = [
-        Sheet(_active_table(subject, shared), "", caption, "against_benchmark"),
+        TableBlock(_active_table(run, shared), "", caption, "against_benchmark"),
         drawn(
             active_return,
             "Cumulative active return",
@@ -303,19 +301,19 @@ def against_benchmark(subject: Subject) -> Section | None:
     return Section("benchmark", "Against the benchmark", blocks, "Benchmark")
 
 
-SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
+SECTIONS: tuple[Callable[[FeaturedRun], Section | None], ...] = (
     verdict,
     failures,
-    lambda subject: None if subject.active is None else against_benchmark(subject),
+    lambda run: None if run.active is None else against_benchmark(run),
     comparison,
     performance,
-    lambda subject: against_benchmark(subject) if subject.active is None else None,
+    lambda run: against_benchmark(run) if run.active is None else None,
     years_and_crises,
     trading,
     holdings,
     strategies,
     grid_settings,
-    happenings,
+    events,
     assumptions,
 )
 """The report, from top to bottom. A section that does not apply to a run gives None.
@@ -324,8 +322,8 @@ The section on the benchmark has two places: under a relative mandate it comes b
 """
 
 
-def _scope(subject: Subject) -> str:
-    summary, assets = subject.summary, subject.record.manifest["data"]["assets"]
+def _scope(run: FeaturedRun) -> str:
+    summary, assets = run.summary, run.record.manifest["data"]["assets"]
     return (
         f"{count(len(summary), 'strategy', 'strategies')} on {count(len(assets), 'asset')}, "
         f"{summary.start.min():%Y-%m-%d} to {summary.end.max():%Y-%m-%d}"
@@ -336,21 +334,21 @@ def page_html(
     record: Record, comparison: pd.DataFrame, feature: Iterable[str] = (), metric: str | None = None
 ) -> str:
     """The whole report, with Plotly inside it."""
-    subject = Subject(record, comparison=comparison, metric=metric)
-    subject.feature([feature] if isinstance(feature, str) else feature)
+    run = FeaturedRun(record, comparison=comparison, metric=metric)
+    run.feature([feature] if isinstance(feature, str) else feature)
     source = data_source(record.manifest)
     origin = (record.manifest["data"]["description"].rstrip("."), source and f"Source: {source}")
-    return render_page(_scope(subject), ". ".join(filter(None, origin)), (make(subject) for make in SECTIONS))
+    return render_page(_scope(run), ". ".join(filter(None, origin)), (make(run) for make in SECTIONS))
 
 
 def summary_html(record: Record) -> str:
     """The summary as a fragment of HTML with no script, for a notebook."""
-    subject = Subject(record)
+    run = FeaturedRun(record)
     return template("summary.html").render(
-        scope=_scope(subject),
+        scope=_scope(run),
         manifest=record.manifest,
         keys=record.names.keys,
-        summary=summary_table(subject, _NOTEBOOK_ROWS),
+        summary=summary_table(run, _NOTEBOOK_ROWS),
     )
 
 

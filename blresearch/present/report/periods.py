@@ -7,8 +7,8 @@ from blresearch.analysis.crises import CRISES
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, axis, chart, escape
 from blresearch.present.columns import DRAWDOWNS, Column
+from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.run_tables import strategy_row
-from blresearch.present.report.subject import Subject
 from blresearch.present.tables import Cell, Row, Table, cells_of, number, shaded
 from blresearch.results import measures
 
@@ -44,20 +44,20 @@ _KINDS = {
 }
 
 
-def _returns(subject: Subject, names: list[str]) -> tuple[pd.DataFrame, list[str], list[str]]:
+def _returns(run: FeaturedRun, names: list[str]) -> tuple[pd.DataFrame, list[str], list[str]]:
     """Those of some strategies and of a benchmark that is no strategy; and their labels and colours."""
-    returns, labels = subject.record.returns[names], [subject.labels[name] for name in names]
-    colours = [subject.colours.get(name, charts.BLUE) for name in names]
-    if subject.outside_benchmark.empty:
+    returns, labels = run.record.returns[names], [run.labels[name] for name in names]
+    colours = [run.colours.get(name, charts.BLUE) for name in names]
+    if run.outside_benchmark.empty:
         return returns, labels, colours
-    returns = pd.concat([returns, subject.outside_benchmark["return"].reindex(returns.index)], axis=1)
-    return returns, [*labels, subject.benchmark_label], [*colours, charts.INK]
+    returns = pd.concat([returns, run.outside_benchmark["return"].reindex(returns.index)], axis=1)
+    return returns, [*labels, run.benchmark_label], [*colours, charts.INK]
 
 
-def calendar_chart(subject: Subject, name: str | None = None) -> Chart:
+def calendar_chart(run: FeaturedRun, name: str | None = None) -> Chart:
     """Bars for each calendar year: of one strategy and the benchmark, or of the featured strategies."""
-    names = subject.featured if name is None else [name, *({subject.benchmark} - {name, None})]
-    returns, labels, colours = _returns(subject, [str(each) for each in names])
+    names = run.featured if name is None else [name, *({run.benchmark} - {name, None})]
+    returns, labels, colours = _returns(run, [str(each) for each in names])
     years = measures.calendar_returns(returns)
     traces = [
         {
@@ -74,10 +74,10 @@ def calendar_chart(subject: Subject, name: str | None = None) -> Chart:
     return chart("Calendar years", traces, x, y, showlegend=True, hovermode="x unified", height=320)
 
 
-def _by_period(subject: Subject, corner: str, periods: dict[str, tuple[str, str]], dated: bool) -> Table:
+def _by_period(run: FeaturedRun, corner: str, periods: dict[str, tuple[str, str]], dated: bool) -> Table:
     """A row for each period that the study reaches. One that it covers in part is tagged with that part."""
-    returns, labels, _ = _returns(subject, subject.featured)
-    bounds, dates = measures.period_bounds(periods), subject.record.dates
+    returns, labels, _ = _returns(run, run.featured)
+    bounds, dates = measures.period_bounds(periods), run.record.dates
     figures, rows = measures.period_returns(returns, bounds).to_numpy(), []
     opened, closed = f"from {dates[0]:%Y-%m-%d}", f"to {dates[-1]:%Y-%m-%d}"
     for (name, (start, end)), values in zip(bounds.items(), figures, strict=True):
@@ -92,38 +92,38 @@ def _by_period(subject: Subject, corner: str, periods: dict[str, tuple[str, str]
     return Table(corner, [*([Column("Months", "")] if dated else []), *columns], rows)
 
 
-def calendar_table(subject: Subject) -> Table:
+def calendar_table(run: FeaturedRun) -> Table:
     """The featured strategies' returns in each calendar year, the latest first."""
-    years = map(str, reversed(subject.record.returns.index.year.unique()))
-    return _by_period(subject, "Year", {year: (year, year) for year in years}, dated=False)
+    years = map(str, reversed(run.record.returns.index.year.unique()))
+    return _by_period(run, "Year", {year: (year, year) for year in years}, dated=False)
 
 
-def crisis_table(subject: Subject) -> Table:
+def crisis_table(run: FeaturedRun) -> Table:
     """The featured strategies' returns in the crises that the study reaches."""
-    return _by_period(subject, "Crisis", CRISES, dated=True)
+    return _by_period(run, "Crisis", CRISES, dated=True)
 
 
-def extreme_years(subject: Subject) -> str:
+def extreme_years(run: FeaturedRun) -> str:
     """The best strategy's best and worst years, and how much rests on the best."""
-    name = subject.ranked[0]
-    returns, years = subject.record.returns[name].dropna(), subject.calendar[name].dropna()
-    if len(years) < 3 or pd.notna(subject.summary.ruined[name]):
+    name = run.ranked[0]
+    returns, years = run.record.returns[name].dropna(), run.calendar[name].dropna()
+    if len(years) < 3 or pd.notna(run.summary.ruined[name]):
         return ""
     rest = returns[returns.index.year != years.idxmax()]
-    without = (1 + rest).prod() ** (len(returns) / len(rest) / subject.years(name)) - 1
+    without = (1 + rest).prod() ** (len(returns) / len(rest) / run.years(name)) - 1
     best, worst, annual, without = (
         number(value, "+.1%").text
-        for value in (years.max(), years.min(), subject.summary.annual_return[name], without)
+        for value in (years.max(), years.min(), run.summary.annual_return[name], without)
     )
     return (
-        f"{subject.labels[name]!r} made {best} in its best year, {years.idxmax()}, and {worst} in its worst, "
+        f"{run.labels[name]!r} made {best} in its best year, {years.idxmax()}, and {worst} in its worst, "
         f"{years.idxmin()}. Without {years.idxmax()}, its return of {annual} a year would be {without}."
     )
 
 
-def drawdown_table(subject: Subject, names: list[str], top: int) -> Table:
+def drawdown_table(run: FeaturedRun, names: list[str], top: int) -> Table:
     """The `top` deepest falls of each of some strategies."""
-    falls = measures.drawdowns(subject.record.returns[names], subject.record.dates[0], top)
+    falls = measures.drawdowns(run.record.returns[names], run.record.dates[0], top)
     falls["months_down"] = (falls.trough - falls.peak) / _MONTH
     falls["months_under"] = (falls.recovery - falls.peak) / _MONTH
     rows = []
@@ -131,7 +131,7 @@ def drawdown_table(subject: Subject, names: list[str], top: int) -> Table:
         cells = cells_of(fall, DRAWDOWNS)
         if pd.isna(fall["recovery"]):
             cells["recovery"] = cells["recovery"]._replace(text="not recovered")
-        rows.append(strategy_row(subject, fall["strategy"], list(cells.values()))._replace(spelt=None))
+        rows.append(strategy_row(run, fall["strategy"], list(cells.values()))._replace(spelt=None))
     return Table("Strategy", list(DRAWDOWNS.values()), rows)
 
 
@@ -140,9 +140,9 @@ def kind_in_words(kind: str) -> str:
     return _KINDS.get(kind) or kind.replace("_", " ").capitalize()
 
 
-def timeline(subject: Subject) -> Chart:
+def timeline(run: FeaturedRun) -> Chart:
     """A row of dates for each kind of event."""
-    dated = subject.events.dropna(subset="date")
+    dated = run.events.dropna(subset="date")
     if dated.empty:
         raise NothingToDrawError("This run has no dated events.")
     kinds, traces = [], []
@@ -155,16 +155,16 @@ def timeline(subject: Subject) -> Chart:
             | {"mode": "markers", "marker": {"color": charts.colour(position), "size": 8, "opacity": 0.6}}
             | {"hovertemplate": "%{customdata} on %{x|%Y-%m-%d}<extra></extra>"}
         )
-    data = subject.record.manifest["data"]
+    data = run.record.manifest["data"]
     first, last = min(pd.Timestamp(data["start"]), dated.date.min()), pd.Timestamp(data["end"])
     margin = (last - first) / 50
     x = axis(type="date", range=[f"{end:%Y-%m-%d}" for end in (first - margin, last + margin)])
     return chart("Events", traces, x, charts.rows_axis(kinds), showlegend=False, height=110 + 28 * len(kinds))
 
 
-def events_table(subject: Subject) -> Table:
+def events_table(run: FeaturedRun) -> Table:
     """A row for each kind of event and asset. Each kind has its share of the rows, so a rare one is seen."""
-    groups = subject.events.groupby(["kind", "asset"], dropna=False, sort=False)
+    groups = run.events.groupby(["kind", "asset"], dropna=False, sort=False)
     found = groups.agg(
         start=("date", "min"),
         end=("date", "max"),
@@ -174,14 +174,14 @@ def events_table(subject: Subject) -> Table:
         detail=("detail", "first"),
     ).reset_index()
     # Undated events are notes, and each says something else.
-    notes = subject.events[subject.events.date.isna()].drop_duplicates(["kind", "asset", "detail"])
+    notes = run.events[run.events.date.isna()].drop_duplicates(["kind", "asset", "detail"])
     found = pd.concat([notes.assign(dates=0, strategies=notes.strategy.notna()), found[found.dates > 0]])
     shown = found.groupby("kind", sort=False).head(max(_MOST_ROWS // max(found.kind.nunique(), 1), 1))
     rows = []
     for event in shown.itertuples():
         when = f"{event.start:%Y-%m-%d}" if event.dates else ""
         when += f" to {event.end:%Y-%m-%d}" if event.dates > 1 else ""
-        who = subject.labels[event.strategy] if event.strategies == 1 else ""
+        who = run.labels[event.strategy] if event.strategies == 1 else ""
         who += f"{event.strategies:,} strategies" if event.strategies > 1 else ""
         texts = ("" if pd.isna(event.asset) else event.asset, when, str(event.dates or ""), who, event.detail)
         rows.append(Row(kind_in_words(event.kind), [Cell(text) for text in texts]))

@@ -12,7 +12,7 @@ from blresearch.core.errors import ConfigError
 from blresearch.core.spans import Span
 from blresearch.present.charts import Chart, NothingToDrawError, to_figure
 from blresearch.present.report import grids, history, periods, standings, strategy_charts, weights
-from blresearch.present.report.subject import Subject
+from blresearch.present.report.featured import FeaturedRun
 from blresearch.results import Record
 from blresearch.results.measures import checked_day
 
@@ -36,17 +36,17 @@ class Plots:
         return f"<charts: {', '.join(charts)}>"
 
     def _of_several(self, draw: Callable[..., Chart], strategies: Names, *arguments: Any) -> Any:
-        return to_figure(draw(Subject(self._record, strategies), *arguments))
+        return to_figure(draw(FeaturedRun(self._record, strategies), *arguments))
 
     def _of_one(self, draw: Callable[..., Chart], strategy: str | None, *arguments: Any) -> Any:
-        subject = Subject(self._record)
+        run = FeaturedRun(self._record)
         if strategy is not None:
             if not isinstance(strategy, str):
                 raise ConfigError(f"This chart is of one strategy. Give its name, not {strategy!r}.")
-            return to_figure(draw(subject, self._record.check(strategy), *arguments))
-        for name in subject.ranked:
+            return to_figure(draw(run, self._record.check(strategy), *arguments))
+        for name in run.ranked:
             try:
-                return to_figure(draw(subject, name, *arguments))
+                return to_figure(draw(run, name, *arguments))
             except NothingToDrawError as error:
                 reason = error
         raise NothingToDrawError(f"This chart applies to no strategy of the study. {reason}")
@@ -78,7 +78,7 @@ class Plots:
     def differences(self, strategies: Names = None, *, baseline: str | None = None) -> Any:
         """Each Sharpe ratio less the baseline's, with its interval."""
         return to_figure(
-            standings.differences(Subject(self._record, strategies, compare(self._record, baseline)))
+            standings.differences(FeaturedRun(self._record, strategies, compare(self._record, baseline)))
         )
 
     def subperiods(self, strategies: Names = None) -> Any:
@@ -164,8 +164,8 @@ class Plots:
 
         By default, the first grid, and the axes that move the metric most.
         """
-        subject = Subject(self._record)
-        return to_figure(grids.heatmap(subject, *grids.choose(subject, grid, x, y, metric), metric))
+        run = FeaturedRun(self._record)
+        return to_figure(grids.heatmap(run, *grids.choose(run, grid, x, y, metric), metric))
 
     def events(self) -> Any:
         """The dates of each kind of event."""

@@ -9,7 +9,7 @@ import pandas as pd
 from blresearch.core.errors import listing
 from blresearch.core.spans import split
 from blresearch.present.columns import COMPARISON, SUMMARY, Column, Columns
-from blresearch.present.report.subject import Subject
+from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.tables import BLANK, Cell, Row, Table, cells_of, count, number
 
 MOST_STRATEGIES = 2_000
@@ -29,31 +29,31 @@ _VENDORS = {
 }
 
 
-def strategy_row(subject: Subject, name: str, cells: list[Cell], *tags: str) -> Row:
+def strategy_row(run: FeaturedRun, name: str, cells: list[Cell], *tags: str) -> Row:
     """A row that is headed by a strategy's label, colour and `tags`."""
-    label, spelt = subject.labels[name], subject.record.names.spelt[name]
-    return Row(name, cells, subject.colours.get(name), tags, label, None if spelt == label else spelt, True)
+    label, spelt = run.labels[name], run.record.names.spelt[name]
+    return Row(name, cells, run.colours.get(name), tags, label, None if spelt == label else spelt, True)
 
 
-def _tags(subject: Subject, name: str) -> list[str]:
-    return [*subject.roles(name), *(["ruined"] if pd.notna(subject.summary.ruined[name]) else [])]
+def _tags(run: FeaturedRun, name: str) -> list[str]:
+    return [*run.roles(name), *(["ruined"] if pd.notna(run.summary.ruined[name]) else [])]
 
 
 def comparison_table(
-    subject: Subject,
+    run: FeaturedRun,
     comparison: pd.DataFrame,
     columns: Columns = COMPARISON,
     most: int = MOST_STRATEGIES,
 ) -> Table:
     """The featured strategies, then the rest from the best down. What is blank in every row is left out."""
-    joined = comparison.join(subject.summary.drop(columns=comparison.columns, errors="ignore"))
+    joined = comparison.join(run.summary.drop(columns=comparison.columns, errors="ignore"))
     if "mcs_pvalue" in columns and joined.in_confidence_set[joined.mcs_pvalue.notna()].all():
         joined["mcs_pvalue"] = float("nan")  # A set that rules out nothing is no evidence of equality.
     rows = []
-    for name, record in joined.loc[subject.leading(most)].to_dict("index").items():
-        cells = [_compared(record, key, column, name == subject.baseline) for key, column in columns.items()]
-        copy = [f"same as {subject.labels[record['same_as']]}"] if pd.notna(record["same_as"]) else []
-        rows.append(strategy_row(subject, name, cells, *_tags(subject, name), *copy))
+    for name, record in joined.loc[run.leading(most)].to_dict("index").items():
+        cells = [_compared(record, key, column, name == run.baseline) for key, column in columns.items()]
+        copy = [f"same as {run.labels[record['same_as']]}"] if pd.notna(record["same_as"]) else []
+        rows.append(strategy_row(run, name, cells, *_tags(run, name), *copy))
     interval = f"{100 * joined.level.iloc[0]:g}% interval"
     headings = [
         column._replace(heading=interval, exports=(f"{interval}, low", f"{interval}, high"))
@@ -89,20 +89,20 @@ def _compared(record: Mapping[str, Any], key: str, column: Column, baseline: boo
     return cell._replace(text=">99%") if key == "deflated_sharpe" and value > 0.99 else cell
 
 
-def summary_table(subject: Subject, most: int) -> Table:
+def summary_table(run: FeaturedRun, most: int) -> Table:
     """The main figures of the `most` leading strategies."""
     hidden = ("excess_return", "sortino", "leverage")
     columns = {name: column for name, column in SUMMARY.items() if name not in hidden}
     rows = [
-        strategy_row(subject, name, list(cells_of(record, columns).values()), *_tags(subject, name))
-        for name, record in subject.summary.loc[subject.leading(most)].to_dict("index").items()
+        strategy_row(run, name, list(cells_of(record, columns).values()), *_tags(run, name))
+        for name, record in run.summary.loc[run.leading(most)].to_dict("index").items()
     ]
-    return Table("Strategy", list(columns.values()), rows, len(subject.ranked) - len(rows))
+    return Table("Strategy", list(columns.values()), rows, len(run.ranked) - len(rows))
 
 
-def settings_of(subject: Subject, name: str) -> dict[str, str]:
+def settings_of(run: FeaturedRun, name: str) -> dict[str, str]:
     """A strategy's settings in words, by heading. Those that it does not have are left out."""
-    outline = subject.outlines[name]
+    outline = run.outlines[name]
     outline = {"prior": outline["benchmark"] if outline["passive"] else None} | outline
     outline["constraints"] = (outline["constraints"] or "").replace("_", " ").replace("=", " ")
     found = {heading: outline.get(part) for part, heading in _SETTINGS.items()}
@@ -113,14 +113,12 @@ def settings_of(subject: Subject, name: str) -> dict[str, str]:
     }
 
 
-def settings_table(subject: Subject) -> Table:
+def settings_table(run: FeaturedRun) -> Table:
     """The settings of the featured strategies."""
     rows = []
-    for name in subject.featured:
-        settings = settings_of(subject, name)
-        rows.append(
-            strategy_row(subject, name, [number(settings.get(each), "") for each in _SETTINGS.values()])
-        )
+    for name in run.featured:
+        settings = settings_of(run, name)
+        rows.append(strategy_row(run, name, [number(settings.get(each), "") for each in _SETTINGS.values()]))
     return Table("Strategy", [Column(heading, "") for heading in _SETTINGS.values()], rows, numeric=False)
 
 

@@ -8,18 +8,18 @@ import pandas as pd
 from blresearch.analysis.inference.comparison import subperiods as by_period
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis, chart, escape
-from blresearch.present.report.subject import Subject
+from blresearch.present.report.featured import FeaturedRun
 
 _MOST_INTERVALS = 15
 _LEAST_PERIOD = 4
 
 
-def differences(subject: Subject) -> Chart:
-    table = subject.comparison
+def differences(run: FeaturedRun) -> Chart:
+    table = run.comparison
     tested = table.sharpe_low.notna()
-    names = [name for name in subject.ranked if tested[name] and name != subject.baseline]
-    others = [name for name in names if name not in subject.colours] if subject.whole else []
-    kept = {*subject.featured, *others[: max(_MOST_INTERVALS - len(subject.featured), 0)]}
+    names = [name for name in run.ranked if tested[name] and name != run.baseline]
+    others = [name for name in names if name not in run.colours] if run.whole else []
+    kept = {*run.featured, *others[: max(_MOST_INTERVALS - len(run.featured), 0)]}
     names = [name for name in names if name in kept]
     if not names:
         raise NothingToDrawError("No strategy here could be tested against the baseline.")
@@ -32,19 +32,17 @@ def differences(subject: Subject) -> Chart:
             words += f", adjusted p = {row.sharpe_pvalue_adjusted:.3f}"
         hover = {"hovertext": f"{escape(name)}<br>{words}", "hoverinfo": "text", "y": [position]}
         traces.append(
-            charts.intervals(
-                figures[0], figures[1], figures[2], subject.colours.get(name, charts.GREY), **hover
-            )
+            charts.intervals(figures[0], figures[1], figures[2], run.colours.get(name, charts.GREY), **hover)
         )
-    x = axis(f"Sharpe ratio less that of {subject.label(subject.baseline)}", rangemode="tozero")
+    x = axis(f"Sharpe ratio less that of {run.label(run.baseline)}", rangemode="tozero")
     x |= {"zerolinecolor": charts.ORANGE, "zerolinewidth": 2}
-    y = charts.rows_axis([subject.label(name) for name in names])
+    y = charts.rows_axis([run.label(name) for name in names])
     return chart(
         "Lead over the baseline", traces, x, y, showlegend=False, height=charts.rows_height(len(names) - 1)
     )
 
 
-def _dots(subject: Subject, x: pd.Series, y: pd.Series, words: str) -> list[Trace]:
+def _dots(run: FeaturedRun, x: pd.Series, y: pd.Series, words: str) -> list[Trace]:
     """A dot for each strategy: the crowd in grey, and the featured in their colours."""
     known = x.index[x.notna() & y.notna()]
 
@@ -55,44 +53,42 @@ def _dots(subject: Subject, x: pd.Series, y: pd.Series, words: str) -> list[Trac
             "hovertemplate": f"%{{hovertext}}<br>{words}<extra></extra>",
         }
 
-    crowd = [name for name in known if name not in subject.colours] if subject.whole else []
+    crowd = [name for name in known if name not in run.colours] if run.whole else []
     traces = [trace(crowd, f"{len(crowd):,} others", {"color": charts.GREY, "size": 6, "opacity": 0.7})]
-    for rank, name in reversed(list(enumerate(subject.featured, 1))):
-        marker = {"color": subject.colours[name], "size": 12, "line": {"color": "white", "width": 1}}
-        if name == subject.benchmark:  # Hollow, as a strategy that follows its prior lies right under it.
+    for rank, name in reversed(list(enumerate(run.featured, 1))):
+        marker = {"color": run.colours[name], "size": 12, "line": {"color": "white", "width": 1}}
+        if name == run.benchmark:  # Hollow, as a strategy that follows its prior lies right under it.
             marker |= {"symbol": "circle-open", "size": 15, "line": {"width": 2}}
-        traces.append(
-            trace([name] if name in known else [], subject.label(name), marker) | {"legendrank": rank}
-        )
+        traces.append(trace([name] if name in known else [], run.label(name), marker) | {"legendrank": rank})
     traces = [each for each in traces if len(each["x"])]
     if not traces:
         raise NothingToDrawError("None of these strategies has the figures for this chart.")
     return traces
 
 
-def risk_return(subject: Subject) -> Chart:
-    alive = subject.summary[subject.summary.ruined.isna()]
-    traces = _dots(subject, alive.volatility, alive.excess_return, "%{y:.1%} over cash, volatility %{x:.1%}")
+def risk_return(run: FeaturedRun) -> Chart:
+    alive = run.summary[run.summary.ruined.isna()]
+    traces = _dots(run, alive.volatility, alive.excess_return, "%{y:.1%} over cash, volatility %{x:.1%}")
     x, y = charts.percent_axis("Volatility"), charts.percent_axis("Mean return over cash, a year")
     return chart("Risk and return", traces, x, y, showlegend=True)
 
 
-def costs(subject: Subject) -> Chart:
-    rows = subject.summary.loc[subject.featured].dropna(subset="cost").drop(subject.outliers, errors="ignore")
+def costs(run: FeaturedRun) -> Chart:
+    rows = run.summary.loc[run.featured].dropna(subset="cost").drop(run.outliers, errors="ignore")
     if rows.empty:
         raise NothingToDrawError("A ruined strategy has no annual cost. Choose one that survived.")
     net = rows.excess_return.to_numpy()
     ends = {"before costs": net + rows.cost.to_numpy(), "after costs": net}
-    traces = charts.dumbbells(rows.index, ends, [subject.colours[name] for name in rows.index])
-    y = charts.rows_axis([f"{subject.label(name)}  <b>{cost:.2%}</b>" for name, cost in rows.cost.items()])
+    traces = charts.dumbbells(rows.index, ends, [run.colours[name] for name in rows.index])
+    y = charts.rows_axis([f"{run.label(name)}  <b>{cost:.2%}</b>" for name, cost in rows.cost.items()])
     x = charts.percent_axis("Mean return over cash, a year")
     return chart("Costs", traces, x, y, showlegend=True, height=charts.rows_height(len(rows)))
 
 
-def risk_calibration(subject: Subject) -> Chart:
-    risks = subject.risks.drop(subject.outliers)
+def risk_calibration(run: FeaturedRun) -> Chart:
+    risks = run.risks.drop(run.outliers)
     x, y = risks.claimed_volatility, risks.realised_volatility
-    traces = _dots(subject, x, y, "Claimed %{x:.1%}, realised %{y:.1%}")
+    traces = _dots(run, x, y, "Claimed %{x:.1%}, realised %{y:.1%}")
     values = np.concatenate([trace[side] for trace in traces for side in "xy"])
     ends = np.array([0.95 * values.min(), 1.05 * values.max()])
     diagonal = {"x": ends, "y": ends, "mode": "lines", "hoverinfo": "skip", "showlegend": False}
@@ -101,21 +97,21 @@ def risk_calibration(subject: Subject) -> Chart:
     return chart("Claimed against realised risk", traces, *axes, showlegend=True)
 
 
-def subperiods(subject: Subject) -> Chart:
-    if len(subject.record.excess_returns) < 3 * _LEAST_PERIOD:
+def subperiods(run: FeaturedRun) -> Chart:
+    if len(run.record.excess_returns) < 3 * _LEAST_PERIOD:
         raise NothingToDrawError(f"A study of under {3 * _LEAST_PERIOD} bars is too short to split in three.")
-    table = by_period(subject.record, subject.baseline)
+    table = by_period(run.record, run.baseline)
     spans = [
         f"{row.start:%Y-%m-%d}<br>to {row.end:%Y-%m-%d}"
         for row in table.drop_duplicates("period").itertuples()
     ]
-    sharpe = table.pivot(index="period", columns="strategy", values="sharpe")[subject.featured]
+    sharpe = table.pivot(index="period", columns="strategy", values="sharpe")[run.featured]
     if sharpe.isna().all(axis=None):
         raise NothingToDrawError("None of these strategies has a Sharpe ratio.")
     traces = [
-        {"type": "bar", "x": spans, "y": sharpe[name].to_numpy(), "name": subject.label(name)}
-        | {"marker": {"color": subject.colours[name]}}
-        for name in subject.featured
+        {"type": "bar", "x": spans, "y": sharpe[name].to_numpy(), "name": run.label(name)}
+        | {"marker": {"color": run.colours[name]}}
+        for name in run.featured
     ]
     x, y = axis(type="category", showgrid=False), axis("Sharpe ratio", hoverformat=".2f")
     return chart(

@@ -10,8 +10,8 @@ from blresearch.core.errors import ConfigError, suggestion
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, axis, chart, escape
 from blresearch.present.document import Block, figures_of
+from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.history import years_in_words
-from blresearch.present.report.subject import Subject
 from blresearch.present.tables import number
 from blresearch.results.attribution import COSTS, SPECIFIC
 from blresearch.results.measures import volatility
@@ -24,13 +24,13 @@ _MOST_LINES = 8
 _STATISTICAL = "statistical"
 
 
-def title_of(subject: Subject, name: str, words: str) -> str:
+def title_of(run: FeaturedRun, name: str, words: str) -> str:
     """The title of a chart of one strategy."""
-    return f"{words}: {subject.label(name)}"
+    return f"{words}: {run.label(name)}"
 
 
-def _rows(subject: Subject, table: str, name: str, lacks: str) -> pd.DataFrame:
-    rows = subject.record.table(table, name)
+def _rows(run: FeaturedRun, table: str, name: str, lacks: str) -> pd.DataFrame:
+    rows = run.record.table(table, name)
     if rows.empty:
         raise NothingToDrawError(f"The strategy {name!r} has no {lacks}. Choose another.")
     return rows
@@ -41,8 +41,8 @@ def _largest(sizes: pd.Series, most: int) -> pd.Index:
     return sizes.index[np.sort(np.argsort(-sizes.to_numpy(), kind="stable")[:most])]
 
 
-def prior_posterior(subject: Subject, name: str, date: Any = None, top: int = 16) -> Chart:
-    rows = _rows(subject, "expected_returns", name, "expected returns").dropna(subset="posterior")
+def prior_posterior(run: FeaturedRun, name: str, date: Any = None, top: int = 16) -> Chart:
+    rows = _rows(run, "expected_returns", name, "expected returns").dropna(subset="posterior")
     shift = (rows.posterior - rows.prior.fillna(rows.posterior)).abs()
     if date is None:
         dates = rows.date[shift > _DUST] if (shift > _DUST).any() else rows.date
@@ -65,27 +65,27 @@ def prior_posterior(subject: Subject, name: str, date: Any = None, top: int = 16
     traces = charts.dumbbells(shown.asset, ends, charts.BLUE)
     some = f" ({len(shown)} of {len(today):,} assets)" if len(shown) < len(today) else ""
     x = charts.percent_axis(f"Expected excess return a year, on {dates.max():%Y-%m-%d}{some}")
-    title = title_of(subject, name, "Expected returns" if plugged else "Prior against posterior")
+    title = title_of(run, name, "Expected returns" if plugged else "Prior against posterior")
     height = charts.rows_height(len(shown) - 2)
     return chart(
         title, traces, x, charts.rows_axis(charts.labels_of(shown.asset)), showlegend=True, height=height
     )
 
 
-def confidence(subject: Subject, name: str) -> Chart:
-    rows = _rows(subject, "confidence", name, "views")
+def confidence(run: FeaturedRun, name: str) -> Chart:
+    rows = _rows(run, "confidence", name, "views")
     frame = rows.pivot(index="date", columns="model", values="confidence")[rows.model.unique()]
     frame = frame[_largest(frame.mean().fillna(0), _MOST_MODELS)]
     traces = charts.columns_as_lines(
-        frame, charts.labels_of(frame), [subject.model_colours[model] for model in frame]
+        frame, charts.labels_of(frame), [run.model_colours[model] for model in frame]
     )
     most = max(frame.fillna(0).max(axis=None), 0.01)
     y = charts.percent_axis("Confidence", hoverformat=".1%", range=[-0.03 * most, 1.1 * most])
-    return charts.through_time(title_of(subject, name, "Confidence"), traces, y)
+    return charts.through_time(title_of(run, name, "Confidence"), traces, y)
 
 
-def scorecard(subject: Subject, name: str) -> Chart:
-    rows = subject.scores(name).dropna(subset="rank_correlation")
+def scorecard(run: FeaturedRun, name: str) -> Chart:
+    rows = run.scores(name).dropna(subset="rank_correlation")
     if rows.empty:
         raise NothingToDrawError(
             f"The strategy {name!r} has no forecasts that could be scored. Choose another."
@@ -98,40 +98,40 @@ def scorecard(subject: Subject, name: str) -> Chart:
     hover["hovertemplate"] = "%{hovertext}: %{x:.3f}<extra></extra>"
     trace = charts.intervals(middle, middle - reach, middle + reach, charts.BLUE, **hover)
     x = axis("Rank correlation with later returns", rangemode="tozero", zerolinewidth=2)
-    title, y = title_of(subject, name, "Forecast skill"), charts.rows_axis(charts.labels_of(rows.index))
+    title, y = title_of(run, name, "Forecast skill"), charts.rows_axis(charts.labels_of(rows.index))
     return chart(title, [trace], x, y, showlegend=False, height=charts.rows_height(len(rows) + 1, 0))
 
 
-def _sources(subject: Subject, name: str) -> list[tuple[str, float]]:
+def _sources(run: FeaturedRun, name: str) -> list[tuple[str, float]]:
     """The mean annual return by source, with the scorecard's figure for each model and the summary's costs.
 
     The stored attribution has each model's tilt before constraints, which can be many times its share.
     """
-    rows = _rows(subject, "attribution", name, "attribution")
+    rows = _rows(run, "attribution", name, "attribution")
     codes, sources = rows.source.factorize()
-    totals = np.bincount(codes, rows["return"].to_numpy()) / subject.years(name)
+    totals = np.bincount(codes, rows["return"].to_numpy()) / run.years(name)
     stored = dict(zip(sources.tolist(), totals.tolist(), strict=True))
-    shares = subject.scores(name).contribution.dropna()
+    shares = run.scores(name).contribution.dropna()
     major = _largest(shares.abs(), _MOST_MODELS)
     models = list(shares[major].items())
     if len(major) < len(shares):
         models.append((f"{len(shares) - len(major)} other models", shares.drop(major).sum()))
     last = [("unfilled orders", stored["unfilled"])] if "unfilled" in stored else []
-    last.append(("costs", -subject.summary.cost[name]))
+    last.append(("costs", -run.summary.cost[name]))
     first, base = ("prior portfolio" if "prior" in stored else "portfolio"), totals[0]
     rest = totals.sum() - base - sum(amount for _, amount in [*models, *last])
-    if not models and "prior" in stored and len(subject.scores(name)):  # One of a large study's many.
+    if not models and "prior" in stored and len(run.scores(name)):  # One of a large study's many.
         return [(first, base), ("all models, constraints", rest), *last]
     if not models or abs(rest) < _LEAST_SHOWN:
         return [(first, base + rest), *models, *last]
     return [(first, base), *models, ("constraints, other", rest), *last]
 
 
-def attribution(subject: Subject, name: str) -> Chart:
-    if pd.notna(subject.summary.ruined[name]):  # Its last period's parts can be any size, and of any sign.
+def attribution(run: FeaturedRun, name: str) -> Chart:
+    if pd.notna(run.summary.ruined[name]):  # Its last period's parts can be any size, and of any sign.
         raise NothingToDrawError(f"The strategy {name!r} was ruined, so it has no annual return to split.")
-    sources, parts = zip(*_sources(subject, name), strict=True)
-    mean, compound = sum(parts), subject.summary.annual_return[name]
+    sources, parts = zip(*_sources(run, name), strict=True)
+    mean, compound = sum(parts), run.summary.annual_return[name]
     amounts = np.array([*parts, mean, compound - mean, compound])
     names = [*sources, "mean return", "compounding", "compound return"]
     measures = ["relative"] * len(parts) + ["total", "relative", "total"]
@@ -153,12 +153,12 @@ def attribution(subject: Subject, name: str) -> Chart:
         [f"{label}  <b>{figure}</b>" for label, figure in zip(charts.labels_of(names), figures, strict=True)]
     )
     x = charts.percent_axis("Return a year")
-    return chart(title_of(subject, name, "Attribution"), [trace], x, y, showlegend=False)
+    return chart(title_of(run, name, "Attribution"), [trace], x, y, showlegend=False)
 
 
-def risk(subject: Subject, name: str) -> Chart:
-    returns, periods = subject.record.returns[name].dropna(), subject.record.periods_per_year
-    claims = subject.claims[name][returns.index]
+def risk(run: FeaturedRun, name: str) -> Chart:
+    returns, periods = run.record.returns[name].dropna(), run.record.periods_per_year
+    claims = run.claims[name][returns.index]
     if claims.isna().all():
         raise NothingToDrawError(f"The strategy {name!r} estimates no covariance. Choose another.")
     bars = max(min(round(periods), len(returns) // 2), 2)
@@ -170,14 +170,14 @@ def risk(subject: Subject, name: str) -> Chart:
     traces = charts.columns_as_lines(both, ["claimed", "realised"], [charts.BLUE, charts.RED])
     title = f"Volatility over {years_in_words(bars / periods)}"
     y = charts.percent_axis(title, hoverformat=".1%", rangemode="tozero")
-    return charts.through_time(title_of(subject, name, "Claimed against realised risk"), traces, y)
+    return charts.through_time(title_of(run, name, "Claimed against realised risk"), traces, y)
 
 
-def factor_blocks(subject: Subject, name: str) -> list[Block | None]:
+def factor_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
     """These charts for the tab of one strategy. They are None unless it has a factor model."""
-    relative = subject.table("factor_exposures", name).benchmark_exposure.any()
+    relative = run.table("factor_exposures", name).benchmark_exposure.any()
     less = " less its own benchmark's" if relative else ""
-    drawn = figures_of(subject, name)
+    drawn = figures_of(run, name)
     return [
         drawn(
             factor_attribution,
@@ -193,8 +193,8 @@ def factor_blocks(subject: Subject, name: str) -> list[Block | None]:
     ]
 
 
-def _factor_rows(subject: Subject, table: str, name: str) -> pd.DataFrame:
-    rows = subject.table(table, name)
+def _factor_rows(run: FeaturedRun, table: str, name: str) -> pd.DataFrame:
+    rows = run.table(table, name)
     if rows.empty:
         raise NothingToDrawError(
             f"The strategy {name!r} has no factor model. Give it covariance=FactorRisk()."
@@ -234,12 +234,12 @@ def _by_family(rows: pd.DataFrame, years: float, realised_risk: float) -> pd.Dat
     return pd.concat([factors, parts.loc[[SPECIFIC, COSTS]], parts.sum().to_frame("total").T])
 
 
-def factor_attribution(subject: Subject, name: str) -> Chart:
+def factor_attribution(run: FeaturedRun, name: str) -> Chart:
     """Active return beside active risk, by family of factors."""
-    years = subject.record.returns[name].count() / subject.record.periods_per_year
-    relative = _factor_rows(subject, "factor_exposures", name).benchmark_exposure.any()
-    realised = subject.risks.loc[name, "realised_tracking_error" if relative else "realised_volatility"]
-    parts = _by_family(_factor_rows(subject, "factor_attribution", name), years, realised)
+    years = run.record.returns[name].count() / run.record.periods_per_year
+    relative = _factor_rows(run, "factor_exposures", name).benchmark_exposure.any()
+    realised = run.risks.loc[name, "realised_tracking_error" if relative else "realised_volatility"]
+    parts = _by_family(_factor_rows(run, "factor_attribution", name), years, realised)
     if parts.abs().max(axis=None) < _DUST:
         raise NothingToDrawError(f"The strategy {name!r} holds its benchmark. Choose another.")
     labels = charts.labels_of(parts.index)
@@ -263,7 +263,7 @@ def factor_attribution(subject: Subject, name: str) -> Chart:
         bars("realised", "realised risk", charts.RED, xaxis="x2", width=0.35, offset=0),
     ]
     return chart(
-        title_of(subject, name, "Factor attribution"),
+        title_of(run, name, "Factor attribution"),
         traces,
         charts.percent_axis(f"Mean return a year over {over}", domain=[0, 0.47]),
         charts.rows_axis(labels),
@@ -274,9 +274,9 @@ def factor_attribution(subject: Subject, name: str) -> Chart:
     )
 
 
-def exposures(subject: Subject, name: str, factors: list[str] | None = None) -> Chart:
+def exposures(run: FeaturedRun, name: str, factors: list[str] | None = None) -> Chart:
     """Active exposures to some `factors`: by default, the largest to the market and the styles."""
-    frame = _active(subject, name)
+    frame = _active(run, name)
     if factors is None:
         frame = _largest_exposures(frame[[factor for factor in frame if _family(factor) == factor]], name)
     else:
@@ -286,21 +286,21 @@ def exposures(subject: Subject, name: str, factors: list[str] | None = None) -> 
             )
         frame = frame[factors]
     y = axis("Active exposure", hoverformat=".3f", rangemode="tozero")
-    return charts.through_time(title_of(subject, name, "Factor exposures"), _lines(frame, frame.columns), y)
+    return charts.through_time(title_of(run, name, "Factor exposures"), _lines(frame, frame.columns), y)
 
 
-def category_exposures(subject: Subject, name: str) -> Chart:
+def category_exposures(run: FeaturedRun, name: str) -> Chart:
     """The largest active weights in categories, such as sectors."""
-    frame = _active(subject, name)
+    frame = _active(run, name)
     frame = _largest_exposures(frame[[factor for factor in frame if ": " in factor]], name)
     alone = len(set(map(_family, frame))) == 1
     labels = [factor.partition(": ")[2] if alone else factor for factor in frame]
     y = charts.percent_axis("Active weight", hoverformat=".1%", rangemode="tozero")
-    return charts.through_time(title_of(subject, name, "Category exposures"), _lines(frame, labels), y)
+    return charts.through_time(title_of(run, name, "Category exposures"), _lines(frame, labels), y)
 
 
-def _active(subject: Subject, name: str) -> pd.DataFrame:
-    rows = _factor_rows(subject, "factor_exposures", name)
+def _active(run: FeaturedRun, name: str) -> pd.DataFrame:
+    rows = _factor_rows(run, "factor_exposures", name)
     return rows.pivot(index="date", columns="factor", values="active_exposure")[rows.factor.unique()]
 
 

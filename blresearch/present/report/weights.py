@@ -1,4 +1,4 @@
-"""What a strategy held: charts of its weights through time, and the data of the date chooser.
+"""What a strategy held: charts of its weights through time, and the data of the holdings widget.
 
 templates/holdings.js reads that data.
 """
@@ -12,9 +12,9 @@ import pandas as pd
 from blresearch.core.arrays import Array, Positions
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis, chart
-from blresearch.present.document import Exact, Widget
+from blresearch.present.document import SparseMatrix, Widget
+from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.strategy_charts import title_of
-from blresearch.present.report.subject import Subject
 from blresearch.present.tables import count
 
 _MOST_NAMED = 32
@@ -38,9 +38,9 @@ class _Band(NamedTuple):
     """Decision by member."""
 
 
-def _sampled(subject: Subject, name: str) -> pd.DataFrame:
+def _sampled(run: FeaturedRun, name: str) -> pd.DataFrame:
     """Targets at evenly spaced decisions."""
-    frame = subject.holdings.weights(name)
+    frame = run.holdings.weights(name)
     return frame.iloc[np.unique(np.linspace(0, len(frame) - 1, _MOST_DECISIONS).round().astype(int))]
 
 
@@ -92,9 +92,9 @@ def _hover(frame: pd.DataFrame, order: Positions, x: list[str]) -> Trace:
     return {"x": x, "y": np.zeros(len(x)), "mode": "lines", "line": {"width": 0}} | hover
 
 
-def stacked(subject: Subject, name: str, top: int | None = None) -> Chart:
+def stacked(run: FeaturedRun, name: str, top: int | None = None) -> Chart:
     """The targets as bands: of the `top` assets, or by default of assets or ranks, whichever says more."""
-    frame = _sampled(subject, name)
+    frame = _sampled(run, name)
     values, sizes = frame.to_numpy(), frame.abs().to_numpy()
     named, order = _leading(values, _MOST_NAMED if top is None else top), np.argsort(-sizes, kind="stable")
     if top is None and sizes[:, named].sum() < _LEAST_NAMED_SHARE * sizes.sum():
@@ -102,7 +102,7 @@ def stacked(subject: Subject, name: str, top: int | None = None) -> Chart:
     else:
         bands = _asset_bands(frame, named)
     bands.append(_Band("cash", _CASH_COLOUR, 1 - values.sum(axis=1, keepdims=True)))
-    last_held = max(subject.summary.end[name], frame.index[-1] + pd.Timedelta(days=1))
+    last_held = max(run.summary.end[name], frame.index[-1] + pd.Timedelta(days=1))
     x, traces = charts.days(np.append(frame.index, last_held.to_datetime64())), []
     for group, (label, colour, parts) in enumerate(bands):
         sides = {"long": np.maximum(parts, 0).sum(axis=1), "short": np.minimum(parts, 0).sum(axis=1)}
@@ -114,13 +114,13 @@ def stacked(subject: Subject, name: str, top: int | None = None) -> Chart:
             traces.append(trace | {"fillcolor": charts.translucent(colour, 1 if side == "long" else 0.6)})
     y = charts.percent_axis("Target weight")
     return charts.through_time(
-        title_of(subject, name, "Weights"), [*traces, _hover(frame, order, x[:-1])], y, height=440
+        title_of(run, name, "Weights"), [*traces, _hover(frame, order, x[:-1])], y, height=440
     )
 
 
-def largest(subject: Subject, name: str, top: int = 25) -> Chart:
+def largest(run: FeaturedRun, name: str, top: int = 25) -> Chart:
     """The targets of `top` assets as a heat map, in which each column is centred on its decision."""
-    frame = _sampled(subject, name)
+    frame = _sampled(run, name)
     shown = frame.iloc[:, _leading(frame.to_numpy(), top)]
     if shown.empty:
         raise NothingToDrawError(f"The strategy {name!r} never held an asset. Choose another.")
@@ -137,7 +137,7 @@ def largest(subject: Subject, name: str, top: int = 25) -> Chart:
     trace["hovertemplate"] = "%{y}: %{z:.2%}<br>%{x|%Y-%m-%d}<extra></extra>"
     trace["colorbar"] = {"thickness": 10, "outlinewidth": 0, "tickformat": ",~%"}
     x, y = charts.date_axis([trace]), axis(type="category", autorange="reversed", dtick=1, ticks="")
-    title = title_of(subject, name, "Largest holdings")
+    title = title_of(run, name, "Largest holdings")
     return chart(title, [trace], x, y, height=100 + 16 * max(len(values), 6))
 
 
@@ -150,18 +150,18 @@ def kept_decisions(decisions: int, most: int) -> Positions:
     return np.concatenate([earlier, np.arange(decisions - latest, decisions)])
 
 
-def _strategy(subject: Subject, name: str, most: int) -> dict[str, Any]:
-    positions = subject.holdings.positions(name)
+def _strategy(run: FeaturedRun, name: str, most: int) -> dict[str, Any]:
+    positions = run.holdings.positions(name)
     rows = kept_decisions(len(positions.weight), most)
 
-    def exact(frame: pd.DataFrame | None, usual: float) -> Exact | None:
-        return None if frame is None else Exact(frame.to_numpy()[rows], usual)
+    def exact(frame: pd.DataFrame | None, usual: float) -> SparseMatrix | None:
+        return None if frame is None else SparseMatrix(frame.to_numpy()[rows], usual)
 
     held, trade_dates = positions.benchmark_strategy, positions.trade_dates.iloc[rows]
     return {
         "name": name,
-        "label": subject.labels[name],
-        "against": "the prior portfolio" if held is None else repr(subject.labels[held]),
+        "label": run.labels[name],
+        "against": "the prior portfolio" if held is None else repr(run.labels[held]),
         "decisions": len(positions.weight),
         "dates": charts.days(positions.weight.index[rows]),
         "tradeDates": charts.days(trade_dates.dropna()),
@@ -173,12 +173,12 @@ def _strategy(subject: Subject, name: str, most: int) -> dict[str, Any]:
     }
 
 
-def chooser(subject: Subject) -> Widget:
-    """The chooser, with every strategy that has details."""
-    assets, featured = subject.record.assets, subject.featured
-    others = [name for name in subject.detailed if name not in featured]
+def holdings_widget(run: FeaturedRun) -> Widget:
+    """The holdings on each date, of every strategy that has details."""
+    assets, featured = run.record.assets, run.featured
+    others = [name for name in run.detailed if name not in featured]
     strategies = [
-        _strategy(subject, name, max(cells // (len(assets) * len(names)), 1))
+        _strategy(run, name, max(cells // (len(assets) * len(names)), 1))
         for names, cells in ((featured, _FEATURED_CELLS), (others, _OTHER_CELLS))
         for name in names
     ]
@@ -187,7 +187,7 @@ def chooser(subject: Subject) -> Widget:
         "labels": charts.labels_of(assets),
         "colours": [charts.colour(position) for position in range(len(assets))],
         "layout": charts.page_layout(charts.chart("", [], showlegend=True)),
-        "opening": subject.opening,
+        "opening": run.opening,
         "strategies": strategies,
     }
     return Widget("holdings", data)

@@ -28,7 +28,7 @@ _FEW = 6
 _ALL_DETAILED = 32  # A study of up to this many has the full details of each.
 
 
-class Subject:
+class FeaturedRun:
     """A run with its `featured` strategies: the `chosen` ones, or else the best, baseline and benchmark."""
 
     def __init__(

@@ -1,8 +1,11 @@
-"""Experiments on simulated histories, where the truth is known and estimates can be held against it."""
+"""What errors in its estimates do to an optimiser: to nudged means, and on simulated histories.
+
+On those the truth is known, and estimates can be held against it.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,15 +14,15 @@ from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints
 from blresearch.allocation.one_date import read_means
 from blresearch.analysis.lab.inputs import (
     UNCONSTRAINED,
-    Arguments,
     by_asset,
     check_size,
     experiment,
-    one,
+    listed,
     resolve_risk_aversion,
     solver,
 )
 from blresearch.core.arrays import Array
+from blresearch.core.assets import Assets
 from blresearch.core.components import label
 from blresearch.core.components.grids import replace
 from blresearch.core.errors import ConfigError, DataError, EstimationError, listing
@@ -29,32 +32,39 @@ from blresearch.risk.labelled import read_covariance
 from blresearch.risk.moments import Moments
 
 _BATCH_CELLS = 500_000
+_ROUNDING = 1e-13  # An eigenvalue this small, beside the largest, is zero.
 _FULLY_INVESTED = Constraints(long_only=False)
 _TENTHS = tuple(tenth / 10 for tenth in range(11))
 
 
-def _histories(mean: Array, risk: DenseCovariance, bars: int, given: Arguments) -> Iterator[Array]:
+class _Simulation(NamedTuple):
+    """The settings that every length of history shares."""
+
+    periods_per_year: float
+    draws: int
+    seed: int
+
+
+def _histories(mean: Array, risk: DenseCovariance, bars: int, simulation: _Simulation) -> Iterator[Array]:
     """Independent normal returns, bar by asset. They depend on the seed and the length alone."""
-    size, periods = len(mean), given.periods_per_year
+    size, (periods, draws, seed) = len(mean), simulation
     check_size(bars * size, "Use fewer bars.")
     values, vectors = np.linalg.eigh(risk.matrix)
     # The symmetric root is unique, whatever signs LAPACK gives the vectors, and suits a singular matrix.
     root = (vectors * np.sqrt(np.maximum(values, 0) / periods)) @ vectors.T
-    random, batch = np.random.default_rng([given.seed, bars]), max(_BATCH_CELLS // (bars * size), 1)
-    for done in range(0, given.draws, batch):
-        yield from (
-            random.standard_normal((min(batch, given.draws - done), bars, size)) @ root + mean / periods
-        )
+    random, batch = np.random.default_rng([seed, bars]), max(_BATCH_CELLS // (bars * size), 1)
+    for done in range(0, draws, batch):
+        yield from (random.standard_normal((min(batch, draws - done), bars, size)) @ root + mean / periods)
 
 
-def _truth(covariance: pd.DataFrame) -> Any:
+def _truth(covariance: pd.DataFrame) -> tuple[Assets, DenseCovariance]:
     assets, risk = read_covariance(covariance)
     if (riskless := risk.variances <= 0).any():
         raise DataError(f"{listing(assets.index[riskless])} have no variance to estimate. Leave cash out.")
-    return assets, risk
+    return assets, risk.dense()
 
 
-def _estimator(value: Any) -> Estimator:
+def _estimator(value: object) -> Estimator:
     estimator = as_estimator(value)
     if estimator.window is not None or estimator.min_history is not None:
         raise ConfigError(f"{label(estimator)} would see each history whole. Drop its window, and set bars.")
@@ -70,12 +80,109 @@ def _volatility(weights: Array, risk: DenseCovariance) -> Array:
 
 
 @experiment
+def weight_sensitivity(
+    mean: pd.Series | Mapping[Any, float],
+    covariance: pd.DataFrame,
+    step: float = 0.005,
+    *,
+    risk_aversion: float | Literal["tangency"] = DEFAULT_RISK_AVERSION,
+    constraints: Constraints | None = None,
+) -> pd.DataFrame:
+    """The optimal weights as each expected return in turn is raised by `step`, with a row for each asset.
+
+    `frame["change"]` and `frame["weights"]` are by asset, `weight_before` is the nudged asset's weight
+    without any nudge, and `turnover` sums a row's absolute changes.
+
+    Parameters
+    ----------
+    mean
+        Annual excess returns by asset, in decimals.
+    covariance
+        The annual covariance in decimals, as a frame of asset by asset.
+    step
+        The rise in one annual expected return, as a decimal.
+    risk_aversion
+        δ; or "tangency", the δ at which the unconstrained weights sum to 1.
+    constraints
+        The mandate. By default there is none.
+
+    References
+    ----------
+    Best and Grauer (1991), "On the Sensitivity of Mean-Variance-Efficient Portfolios to Changes in Asset
+    Means".
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> covariance = bl.estimate_covariance(bl.Simulated(assets=3, years=4).load())
+    >>> means = dict.fromkeys(covariance, 0.05)
+    >>> bl.lab.weight_sensitivity(means, covariance)["change"].shape
+    (3, 3)
+    """
+    if not step:
+        raise ConfigError("A step of zero changes nothing. Try 0.005, half a percentage point.")
+    assets, given_risk = read_covariance(covariance)
+    risk = given_risk.dense()
+    means = read_means(mean, assets)
+    delta = resolve_risk_aversion(risk_aversion, means, risk)
+    solve = solver(constraints or UNCONSTRAINED, assets)
+    before = solve(risk, means, delta)
+    after = np.array([solve(risk, nudged, delta) for nudged in means + step * np.eye(len(assets))])
+    return by_asset(
+        assets.index.rename("nudged"),
+        assets,
+        change=after - before,
+        weights=after,
+        weight_before=before,
+        turnover=np.abs(after - before).sum(axis=1),
+        step=step,
+        risk_aversion=delta,
+    )
+
+
+@experiment
+def eigenportfolios(covariance: pd.DataFrame) -> pd.DataFrame:
+    """The uncorrelated portfolios of unit length, from the most volatile to the least.
+
+    An error in expected returns along one of them moves the optimal position in it by that error over
+    δ times its variance. `amplification` is that move relative to the first portfolio's, so the last is
+    the condition number. `frame["weights"]` is by asset, signed so that the largest weight is positive.
+
+    Parameters
+    ----------
+    covariance
+        The annual covariance in decimals, as a frame of asset by asset.
+
+    Examples
+    --------
+    >>> import blresearch as bl
+    >>> covariance = bl.estimate_covariance(bl.Simulated(assets=3, years=4).load())
+    >>> float(bl.lab.eigenportfolios(covariance)["amplification"].iloc[0])
+    1.0
+    """
+    assets, given_risk = read_covariance(covariance)
+    risk = given_risk.dense()
+    values, vectors = np.linalg.eigh(risk.matrix)
+    variances, weights = np.where(values > _ROUNDING * values[-1], values, 0.0)[::-1], vectors.T[::-1]
+    largest = np.take_along_axis(weights, np.abs(weights).argmax(axis=1, keepdims=True), axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return by_asset(
+            pd.RangeIndex(1, len(assets) + 1, name="eigenportfolio"),
+            assets,
+            volatility=np.sqrt(variances),
+            variance_share=variances / variances.sum(),
+            amplification=variances[0] / variances,
+            weights=weights * np.sign(largest),
+        )
+
+
+@experiment
 def simulated_weights(
     mean: pd.Series | Mapping[Any, float],
     covariance: pd.DataFrame,
     bars: int = 120,
     *,
-    estimator: Any = None,
+    estimator: object = None,
     risk_aversion: float | Literal["tangency"] = DEFAULT_RISK_AVERSION,
     constraints: Constraints | None = None,
     periods_per_year: float = 12,
@@ -119,36 +226,32 @@ def simulated_weights(
     >>> bl.lab.simulated_weights(dict.fromkeys(covariance, 0.05), covariance, draws=10)["weights"].shape
     (10, 3)
     """
-    given = Arguments(
-        bars=bars,  # type: ignore[arg-type]
-        risk_aversion=risk_aversion,
-        constraints=constraints,
-        periods_per_year=periods_per_year,
-        draws=draws,
-        seed=seed,
-    )
     assets, truth = _truth(covariance)
-    means, length = read_means(mean, assets), one(given.bars, "bars")
-    check_size(given.draws * len(assets), "Use fewer draws.")
+    means, (length, *others) = read_means(mean, assets), listed(bars)
+    if others:
+        raise ConfigError(f"bars takes one number here, not {len(others) + 1}.")
+    check_size(draws * len(assets), "Use fewer draws.")
     chosen = dataclasses.replace(_estimator(Sample() if estimator is None else estimator), window=length)
-    delta = resolve_risk_aversion(given.risk_aversion, means, truth)
-    solve = solver(given.constraints or UNCONSTRAINED, assets)
+    delta = resolve_risk_aversion(risk_aversion, means, truth)
+    solve = solver(constraints or UNCONSTRAINED, assets)
     best = solve(truth, means, delta)
-    weights, claimed = np.empty((given.draws, len(assets))), np.empty((2, given.draws))
-    for draw, history in enumerate(_histories(means, truth, length, given)):
-        risk, estimate = _estimate(chosen, history, given.periods_per_year), history.mean(axis=0)
-        if given.constraints is None and risk.singular:
+    weights, claimed = np.empty((draws, len(assets))), np.empty((2, draws))
+    for draw, history in enumerate(
+        _histories(means, truth, length, _Simulation(periods_per_year, draws, seed))
+    ):
+        risk, estimate = _estimate(chosen, history, periods_per_year), history.mean(axis=0)
+        if constraints is None and risk.singular:
             raise EstimationError(
                 f"{length} bars of {len(assets)} assets give a singular covariance, so the weights have no "
                 "bound. Use more bars than assets, estimator=ConstantCorrelation(), or constraints."
             )
-        estimate *= given.periods_per_year
+        estimate *= periods_per_year
         weights[draw] = solve(risk, estimate, delta)
         claimed[:, draw] = weights[draw] @ estimate, _volatility(weights[draw], risk)
     true = weights @ means, _volatility(weights, truth)
     with np.errstate(divide="ignore", invalid="ignore"):  # All in cash has no Sharpe ratio.
         return by_asset(
-            pd.RangeIndex(1, given.draws + 1, name="history"),
+            pd.RangeIndex(1, draws + 1, name="history"),
             assets,
             weights=weights,
             best_weights=best[None],
@@ -162,20 +265,23 @@ def simulated_weights(
         )
 
 
-def _least_variance(covariance: pd.DataFrame, estimators: list[Estimator], given: Arguments) -> pd.DataFrame:
+def _least_variance(
+    covariance: pd.DataFrame,
+    estimators: list[Estimator],
+    lengths: list[int],
+    constraints: Constraints | None,
+    simulation: _Simulation,
+) -> pd.DataFrame:
     """A row for each length and estimator, in that order. Every estimator sees the same histories."""
-    assets, truth = _truth(covariance)
-    solve, nothing = (
-        solver(given.constraints or _FULLY_INVESTED, assets, "min_variance"),
-        np.zeros(len(assets)),
-    )
+    (assets, truth), (periods_per_year, draws, _) = _truth(covariance), simulation
+    solve, nothing = solver(constraints or _FULLY_INVESTED, assets, "min_variance"), np.zeros(len(assets))
     best, rows = _volatility(solve(truth, nothing, 1.0), truth), []
-    for bars in given.bars:
+    for bars in lengths:
         sized = [dataclasses.replace(estimator, window=bars) for estimator in estimators]
         totals = np.zeros((len(sized), 4))
-        for history in _histories(nothing, truth, bars, given):
+        for history in _histories(nothing, truth, bars, simulation):
             for total, estimator in zip(totals, sized, strict=True):
-                risk = _estimate(estimator, history, given.periods_per_year)
+                risk = _estimate(estimator, history, periods_per_year)
                 try:
                     weights = solve(risk, nothing, 1.0)
                     claimed, true = float(_volatility(weights, risk)), float(_volatility(weights, truth))
@@ -184,12 +290,12 @@ def _least_variance(covariance: pd.DataFrame, estimators: list[Estimator], given
                         raise
                     claimed, true = 0.0, np.nan  # Many portfolios claim no risk, and none is the answer.
                 total += claimed, true, risk.shrinkage, float(np.linalg.norm(risk.matrix - truth.matrix))
-        rows.append(totals / given.draws)
+        rows.append(totals / draws)
     table = pd.DataFrame(
         np.vstack(rows), columns=["claimed_volatility", "true_volatility", "shrinkage", "covariance_error"]
     )
     table.insert(2, "best_volatility", best)
-    table.insert(0, "years", np.repeat(given.bars, len(estimators)) / given.periods_per_year)
+    table.insert(0, "years", np.repeat(lengths, len(estimators)) / periods_per_year)
     return table
 
 
@@ -198,7 +304,7 @@ def minimum_variance_risk(
     covariance: pd.DataFrame,
     bars: int | Iterable[int] = (36, 60, 120, 240),
     *,
-    estimators: Any = None,
+    estimators: object = None,
     constraints: Constraints | None = None,
     periods_per_year: float = 12,
     draws: int = 100,
@@ -233,25 +339,22 @@ def minimum_variance_risk(
     >>> len(bl.lab.minimum_variance_risk(covariance, bars=[24, 60], draws=5))
     4
     """
-    given = Arguments(
-        bars=bars,  # type: ignore[arg-type]
-        constraints=constraints,
-        periods_per_year=periods_per_year,
-        draws=draws,
-        seed=seed,
-    )
     if estimators is None:
         estimators = [Sample(), ConstantCorrelation()]
     if not isinstance(estimators, Mapping):
-        listed = estimators if isinstance(estimators, list | tuple) else [estimators]
-        estimators = {label(each): each for each in listed}
-        if len(estimators) < len(listed):
+        given = estimators if isinstance(estimators, list | tuple) else [estimators]
+        estimators = {label(each): each for each in given}
+        if len(estimators) < len(given):
             raise ConfigError("Two of the estimators have one name. Give a dict that names each.")
     if not estimators:
         raise ConfigError("Give at least one estimator, such as Sample().")
-    table = _least_variance(covariance, [_estimator(each) for each in estimators.values()], given)
+    chosen, simulation = (
+        list(map(_estimator, estimators.values())),
+        _Simulation(periods_per_year, draws, seed),
+    )
+    table = _least_variance(covariance, chosen, listed(bars), constraints, simulation)
     names = [str(name) for name in estimators]
-    return table.set_axis(pd.MultiIndex.from_product([given.bars, names], names=["bars", "estimator"]))
+    return table.set_axis(pd.MultiIndex.from_product([bars, names], names=["bars", "estimator"]))
 
 
 @experiment
@@ -260,7 +363,7 @@ def shrinkage_sweep(
     bars: int | Iterable[int] = 60,
     *,
     intensities: Iterable[float] = _TENTHS,
-    estimator: Any = None,
+    estimator: object = None,
     constraints: Constraints | None = None,
     periods_per_year: float = 12,
     draws: int = 100,
@@ -290,23 +393,16 @@ def shrinkage_sweep(
     >>> len(bl.lab.shrinkage_sweep(covariance, intensities=[0, 0.5, 1], draws=5))
     3
     """
-    given = Arguments(
-        bars=bars,  # type: ignore[arg-type]
-        intensities=intensities,  # type: ignore[arg-type]
-        constraints=constraints,
-        periods_per_year=periods_per_year,
-        draws=draws,
-        seed=seed,
-    )
     free = _estimator(ConstantCorrelation() if estimator is None else estimator)
     if getattr(free, "shrinkage", 0) is not None:
         raise ConfigError(
             f"{label(free)} has no free intensity to sweep. Use ConstantCorrelation(), SingleIndex() or "
             "LedoitWolf(), without shrinkage=."
         )
-    fixed = [replace(free, {"shrinkage": intensity}) for intensity in given.intensities]
-    table = _least_variance(covariance, [*fixed, free], given)
+    fixed = [replace(free, {"shrinkage": intensity}) for intensity in intensities]
+    simulation = _Simulation(periods_per_year, draws, seed)
+    table = _least_variance(covariance, [*fixed, free], listed(bars), constraints, simulation)
     is_free = table.index % (len(fixed) + 1) == len(fixed)
     chosen = table.pop("shrinkage")[is_free].to_numpy().repeat(len(fixed))
-    index = pd.MultiIndex.from_product([given.bars, given.intensities], names=["bars", "intensity"])
+    index = pd.MultiIndex.from_product([bars, intensities], names=["bars", "intensity"])
     return table[~is_free].set_axis(index).assign(estimated_intensity=chosen)
