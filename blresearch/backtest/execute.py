@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from blresearch.adapter import fresh_copy
 from blresearch.backtest.plan import Job, Plan
 from blresearch.backtest.record import WAITING_BYTES, BacktestRecord
 from blresearch.backtest.stores import DiskStore, Store
 from blresearch.backtest.walk import peer, walk
 from blresearch.backtest.workers import Workers
 from blresearch.core.components.fingerprint import Fingerprint
-from blresearch.core.components.users import fresh_copy
 from blresearch.core.errors import Error, ForecasterError, listing
 from blresearch.market import History, Panel
 from blresearch.strategies.base import Peer
+from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import check_scale, is_built_in, may_keep_state, name_of, views_of
 from blresearch.views.forecasts.signal import Signal
 from blresearch.views.forecasts.views import Views
@@ -71,7 +72,7 @@ def _tick(progress: Progress, stage: str, total: int, done: float) -> None:
 def forecast(
     panel: Panel,
     model: int,
-    forecaster: Any,
+    forecaster: ForecastModel,
     rows: list[int],
     tick: Callable[[float], None] | None,
     with_state: bool = False,
@@ -90,7 +91,7 @@ def forecast(
     return model, views, state_of(forecaster) if with_state else None
 
 
-def state_of(forecaster: Any) -> str | None:
+def state_of(forecaster: ForecastModel) -> str | None:
     """A digest of all that a forecaster holds, or None if it is frozen."""
     try:
         return Fingerprint(forecaster).digest if may_keep_state(forecaster) else None
@@ -98,7 +99,7 @@ def state_of(forecaster: Any) -> str | None:
         return uuid.uuid4().hex
 
 
-def fresh(forecaster: Any) -> Any:
+def fresh(forecaster: ForecastModel) -> ForecastModel:
     """A forecaster, or a copy of it if it may keep state."""
     if not may_keep_state(forecaster):
         return forecaster

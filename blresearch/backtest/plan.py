@@ -17,12 +17,12 @@ from blresearch.core.errors import ConfigError, DataError, within
 from blresearch.costs import CostModel
 from blresearch.market import Event, Panel
 from blresearch.market.panel import first_with_age
+from blresearch.protocols import Forecaster
 from blresearch.risk import CovarianceModel
 from blresearch.strategies import RunContext, Strategy
+from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import (
-    events_of,
     first_row_of,
-    is_stated,
     may_keep_state,
     model_names,
     models_of,
@@ -59,7 +59,7 @@ class Job(NamedTuple):
 class Model(NamedTuple):
     """One distinct forecaster in a plan."""
 
-    forecaster: Any
+    forecaster: ForecastModel
     rows: Positions
 
 
@@ -102,7 +102,7 @@ class Plan:
         today: bool = False,
     ) -> None:
         self.panel = panel
-        self._forecasters: list[Any] = []
+        self._forecasters: list[ForecastModel] = []
         self._numbers: dict[Hashable, tuple[int, ...]] = {}
         self._ready: dict[Hashable, int] = {}
         self._warmups: list[int] = []
@@ -127,7 +127,7 @@ class Plan:
         trading = Trading(
             lag, costs, holding_years(rebalance, panel.periods_per_year), panel.periods_per_year
         )
-        stated = list(map(is_stated, self._forecasters))
+        stated = [model.is_stated() for model in self._forecasters]
         self.setup = Setup(rows, decisions, trading, model_names(self._forecasters, SOURCES), stated)
         self._jobs, self._study_start = jobs, int(decisions[0])
         self._schedule()
@@ -159,7 +159,7 @@ class Plan:
 
     def model_events(self, models: Iterable[int]) -> list[Event]:
         """What some models have to say of how they meet the market, such as names that are not in it."""
-        found = (event for model in models for event in events_of(self._forecasters[model], self.panel))
+        found = (event for model in models for event in self._forecasters[model].events(self.panel))
         return list(dict.fromkeys(found))
 
     def record_conditioning(self) -> None:
@@ -230,14 +230,14 @@ class Plan:
         begun = (self._warmups[model] for model in job.all_models if states_warmup(self._forecasters[model]))
         return job._replace(earliest=min([job.first, *begun]))
 
-    def _register(self, forecaster: Any) -> tuple[int, ...]:
+    def _register(self, forecaster: Forecaster | ForecastModel) -> tuple[int, ...]:
         """The numbers of a forecaster's models. Equal forecasters get the same ones."""
         identity = key(forecaster)
         if identity not in self._numbers:
             models = models_of(forecaster)
             if len(models) == 1 and models[0] is forecaster:
                 self._numbers[identity] = (len(self._forecasters),)
-                self._forecasters.append(forecaster)
+                self._forecasters.append(models[0])
                 self._warmups.append(first_row_of(forecaster, self.panel))
             else:
                 self._numbers[identity] = tuple(

@@ -37,11 +37,10 @@ def evaluate(
     from blresearch.present.columns import EVALUATION, STATUS
     from blresearch.present.evaluation import horizon_label, scope
     from blresearch.study.evaluation import HORIZONS, PAGE, TABLES
-    from blresearch.views.forecasts.calling import is_stated
 
     settings, source = bl.load_study(study)
     models = [each for strategy in settings.strategies.values() for each in strategy.view_models()]
-    if not (models := [model for model in models if not is_stated(model)]):
+    if not (models := [model for model in models if not model.is_stated()]):
         raise bl.ConfigError(f"{study.name} has no model to evaluate. Give a strategy views or forecasts.")
     folder, screen = (out or Path("evaluations") / study.stem).expanduser(), console()
     refuse_foreign_files(folder, "evaluation", [PAGE, *(f"{name}.parquet" for name in TABLES)])

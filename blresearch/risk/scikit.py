@@ -8,8 +8,8 @@ import numpy as np
 
 from blresearch.core.arrays import Array
 from blresearch.core.components import component
-from blresearch.core.components.users import final_estimator, seeded_clone
 from blresearch.core.errors import ConfigError, EstimationError
+from blresearch.core.estimators import final_estimator, seeded_clone
 from blresearch.core.spans import Window
 from blresearch.risk.covariance import DenseCovariance, has_negative_variance
 from blresearch.risk.moments import Moments

@@ -2,7 +2,7 @@
 
 from blresearch.core.errors import ConfigError
 from blresearch.strategies.base import Strategy
-from blresearch.strategies.users import as_strategy
+from blresearch.strategies.policy import as_strategy
 from blresearch.views.forecasts.calling import model_names
 
 

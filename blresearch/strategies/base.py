@@ -19,6 +19,7 @@ from blresearch.market import Panel
 from blresearch.protocols import Forecaster
 from blresearch.risk import CovarianceModel
 from blresearch.views.beliefs import Beliefs
+from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import models_of
 from blresearch.views.forecasts.views import Views
 from blresearch.views.priors import BenchmarkRule, PortfolioRule
@@ -210,11 +211,11 @@ class Strategy(ABC):
         """Its forecasters by role. Those in the role "views" are scored and attributed."""
         return {}
 
-    def view_models(self) -> list[Forecaster]:
+    def view_models(self) -> list[ForecastModel]:
         """The separate models behind its views."""
         return [model for each in self.forecasters().get("views", ()) for model in models_of(each)]
 
-    def with_models(self, models: Sequence[Forecaster]) -> "Strategy":
+    def with_models(self, models: Sequence[ForecastModel]) -> "Strategy":
         """A copy whose views come from `models`."""
         raise ConfigError(f"{type(self).__name__} takes no views or forecasts.")
 

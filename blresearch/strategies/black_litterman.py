@@ -26,7 +26,8 @@ from blresearch.strategies.optimized import ReturnSeeking
 from blresearch.views.beliefs import Beliefs, posterior
 from blresearch.views.confidence import AnyConfidence, Blender, Confidence, EarlyPrior, Tau, tau_value
 from blresearch.views.confidence.blend import rules_for
-from blresearch.views.forecasts.calling import Forecasters, as_forecaster, is_stated, model_names, name_of
+from blresearch.views.forecasts.base import ForecastModel
+from blresearch.views.forecasts.calling import Forecasters, as_forecaster, as_model, model_names, name_of
 from blresearch.views.forecasts.subjective import StatedView
 from blresearch.views.forecasts.views import needs_entropy_pooling
 from blresearch.views.priors import BenchmarkRule, Cash, Levered, MarketCap, as_rule, is_benchmark
@@ -72,7 +73,7 @@ class WithPrior(ReturnSeeking):
     def forecasters(self) -> dict[str, tuple[Forecaster, ...]]:
         return {"views": self.views, "prior": () if is_benchmark(self.prior) else (self.prior,)}
 
-    def with_models(self, models: Sequence[Forecaster]) -> Strategy:
+    def with_models(self, models: Sequence[ForecastModel]) -> Strategy:
         return replace(self, {"views": models})
 
     def prior_benchmark(self) -> BenchmarkRule | None:
@@ -189,7 +190,7 @@ class BlackLitterman(WithPrior):
             if isinstance(view, StatedView) and view.statement().about_risk:
                 raise ConfigError(needs_entropy_pooling(view.statement()))
 
-    def with_models(self, models: Sequence[Forecaster]) -> Strategy:
+    def with_models(self, models: Sequence[ForecastModel]) -> Strategy:
         every = self.view_models()
         gone = {
             name
@@ -211,7 +212,7 @@ class BlackLitterman(WithPrior):
         return self.trading_costs is None and any(rule.spreads_costs for rule in self._rules())
 
     def _rules(self) -> list[Confidence]:
-        return rules_for(self.confidence, list(map(is_stated, self.views)))
+        return rules_for(self.confidence, [as_model(each).is_stated() for each in self.views])
 
     def manifest_entry(self, stated: Sequence[bool]) -> dict[str, Any]:
         rules = [label(rule) for rule in dict.fromkeys(rules_for(self.confidence, stated))]

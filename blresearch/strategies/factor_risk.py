@@ -14,10 +14,10 @@ from blresearch.core.errors import ConfigError, DataError, listing
 from blresearch.core.spans import Span, default_window, to_bars
 from blresearch.io.file import Names
 from blresearch.market import History, Panel
-from blresearch.protocols import Forecaster
 from blresearch.risk.base import CovarianceModel, RiskWalk
 from blresearch.risk.factors.exposures import MARKET, Exposures
 from blresearch.risk.factors.walk import FactorWalk, statistical_names
+from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import as_list, first_row_of, may_keep_state, model_names, models_of
 from blresearch.views.forecasts.signal import Input, Signal, columns_of
 
@@ -127,7 +127,7 @@ class _Characteristics:
         return Exposures(history, styles, self._names, self._categories)
 
 
-def _values(model: Forecaster, history: History) -> Array:
+def _values(model: ForecastModel, history: History) -> Array:
     if not isinstance(model, Signal):
         return columns_of(model, history)[:, 0]
     values, by_asset = history.latest_signal(model.signal)

@@ -16,6 +16,7 @@ from blresearch.strategies.belief_model import BeliefModel, Replaced
 from blresearch.strategies.optimized import Optimized, ReturnSeeking
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.effects import plugged_in
+from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import Forecasters
 from blresearch.views.priors import BenchmarkRule
 
@@ -76,7 +77,7 @@ class MeanVariance(ReturnSeeking):
     def uses_window(self) -> bool:
         return True
 
-    def with_models(self, models: Sequence[Forecaster]) -> Strategy:
+    def with_models(self, models: Sequence[ForecastModel]) -> Strategy:
         return replace(self, {"forecasts": models})
 
     def belief_model(self, run: RunContext, models: Models) -> BeliefModel:

@@ -19,6 +19,7 @@ from blresearch.strategies.base import Allocator, Decision, Inputs, Models, RunC
 from blresearch.strategies.optimized import Optimized
 from blresearch.strategies.plug_in import MeanVariance
 from blresearch.strategies.solver import OptimizingAllocator
+from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.priors import BenchmarkRule
 
 _Optimizing = Annotated[Optimized, role(Optimized, "MeanVariance(), BlackLitterman() or MinimumVariance()")]
@@ -74,7 +75,7 @@ class Resampled(Banded):
     def benchmarks(self) -> list[BenchmarkRule]:
         return self.strategy.benchmarks()
 
-    def with_models(self, models: Sequence[Forecaster]) -> Strategy:
+    def with_models(self, models: Sequence[ForecastModel]) -> Strategy:
         return replace(self, {"strategy": self.strategy.with_models(models)})
 
     def optimizing(self) -> Strategy:

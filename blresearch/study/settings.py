@@ -20,7 +20,7 @@ from blresearch.io.formats import SUFFIXES
 from blresearch.market import Panel
 from blresearch.market.references import MarketIndex, read_index
 from blresearch.strategies import Strategy
-from blresearch.strategies.users import as_strategy
+from blresearch.strategies.policy import as_strategy
 
 
 def _strategies(value: Any) -> dict[str, Strategy]:

@@ -147,7 +147,8 @@ def plugged_in(views: ViewSet, mean: Array, risk: Covariance) -> tuple[Array, Ma
         picks, surprise = views.picks, views.surprise(mean)
         if picks.weights is None:
             return picks.spread(surprise), picks.spread(np.ones(len(surprise))) > 0
-        return np.linalg.lstsq(picks.weights, surprise)[0], picks.weights.any(axis=0)
+        change: Array = np.linalg.lstsq(picks.weights, surprise)[0]
+        return change, np.count_nonzero(picks.weights, axis=0) > 0
     from scipy.optimize import nnls
 
     shift = np.zeros(len(mean))

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import ExtraTreeRegressor
 
 import blresearch as bl
-from blresearch.core.components.users import seeded_clone
+from blresearch.core.estimators import seeded_clone
 
 RETURNS = pd.DataFrame(
     np.random.default_rng(0).normal(0, [0.01, 0.03, 0.05, 0.08], (40, 4)),

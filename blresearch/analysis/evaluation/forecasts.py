@@ -14,7 +14,7 @@ from blresearch.core.components import key
 from blresearch.core.errors import ConfigError, Error
 from blresearch.market import Panel
 from blresearch.results.skill import ForecastHistory
-from blresearch.views.forecasts.calling import as_list, first_row_of, model_names, models_of
+from blresearch.views.forecasts.calling import as_list, as_model, first_row_of, model_names, models_of
 from blresearch.views.forecasts.signal import Signal, as_input
 from blresearch.views.forecasts.views import Views
 
@@ -37,7 +37,7 @@ def named_models(models: Any, assets: Assets) -> list[Model]:
             name = each.name if name is None else name
             each = each.unstack() if each.index.nlevels == 2 else each.to_frame()
         frame = each if _is_plain(each, assets) else None
-        parts = models_of(as_input(each)) if frame is None else [as_input(each)]
+        parts = models_of(as_input(each)) if frame is None else [as_model(as_input(each))]
         for part, own in zip(parts, model_names(parts), strict=True):
             label = None if name is None else str(name) if len(parts) == 1 else f"{name}: {own}"
             seen[label] += 1

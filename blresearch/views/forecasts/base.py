@@ -1,4 +1,4 @@
-"""The contract of the built-in forecasters."""
+"""The contract of a source of views, and the base of the built-in forecasters."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,22 +13,13 @@ from blresearch.market import Event, History, Panel
 from blresearch.views.forecasts.views import Statement, Views
 
 
-@component
-class BuiltInForecaster(ABC):
-    """A built-in forecaster. Users' classes follow the protocol `Forecaster` instead.
-
-    Parameters
-    ----------
-    name
-        Its label in the result tables.
-    """
-
-    name: str | None = field(default=None, kw_only=True)
+class ForecastModel(ABC):
+    """A source of views as a run uses it: a built-in forecaster, or a user's in its adapter."""
 
     @property
     def label(self) -> str | None:
         """Its name in the result tables, if that is not its class's."""
-        return self.name
+        return getattr(self, "name", None)
 
     @abstractmethod
     def views(self, history: History) -> Views | None:
@@ -42,7 +33,7 @@ class BuiltInForecaster(ABC):
         """The first bar on which the dated inputs that it needs have begun."""
         return 0
 
-    def separate_models(self) -> list["BuiltInForecaster"]:
+    def separate_models(self) -> Sequence["ForecastModel"]:
         """The separate models that this stands for. Each earns its own confidence."""
         return [self]
 
@@ -53,6 +44,19 @@ class BuiltInForecaster(ABC):
     def events(self, panel: Panel) -> list[Event]:
         """Rows for the `events` table on how its inputs fit this market, such as names outside it."""
         return []
+
+
+@component
+class BuiltInForecaster(ForecastModel):
+    """A built-in forecaster. Users' classes follow the protocol `Forecaster` instead.
+
+    Parameters
+    ----------
+    name
+        Its label in the result tables.
+    """
+
+    name: str | None = field(default=None, kw_only=True)
 
     def forecast(self, history: History) -> "pd.Series | list[Any]":
         """The views with labels: a Series by asset, NaN for no view, or a list of `View` and the like."""

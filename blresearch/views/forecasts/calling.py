@@ -3,22 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, TypeGuard, TypeVar, cast, get_args
+from typing import Annotated, Any, ClassVar, TypeGuard, TypeVar, cast, get_args
 
 import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, PlainValidator
 
+from blresearch.adapter import Adapter, cause_of, implements, stated_warmup
 from blresearch.core.assets import Assets
-from blresearch.core.components import fields_of, is_component, key, label
-from blresearch.core.components.users import cause_of, stated_warmup
-from blresearch.core.errors import ConfigError, DataError, ForecasterError, listing
+from blresearch.core.components import component, fields_of, is_component, label
+from blresearch.core.errors import ConfigError, DataError, Error, ForecasterError, listing
 from blresearch.core.units import typical_size
 from blresearch.io.forecast_columns import Units
 from blresearch.market import Event, History, Panel
 from blresearch.market.panel import row_after
 from blresearch.protocols import Forecaster
-from blresearch.views.forecasts.base import BuiltInForecaster
+from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.conventions import check_not_demeaned, locate_known
 from blresearch.views.forecasts.subjective import StatedView
@@ -30,18 +30,51 @@ _Rows = TypeVar("_Rows", pd.Series, pd.DataFrame)
 _COLUMNS = ("value", "standard_error", "variance", "confidence")
 
 
-def as_forecaster(value: Any) -> Forecaster:
-    """`value`, if it can forecast."""
-    if isinstance(value, type):
-        raise ConfigError(f"got the class {value.__name__}. Call it: {value.__name__}().")
-    if not callable(getattr(value, "forecast", None)):
+@component
+class UsersForecaster(Adapter, ForecastModel):
+    """Calls `own.forecast(history)` on each date."""
+
+    method: ClassVar[str] = "forecast"
+    failed: ClassVar[str] = "Forecaster {name} failed on {date:%Y-%m-%d}."
+    failure: ClassVar[type[Error]] = ForecasterError
+
+    @property
+    def label(self) -> str | None:
+        return self.name if getattr(self.own, "name", None) else None
+
+    def views(self, history: History) -> Views | None:
+        with self.answer(history) as forecast:
+            views = _as_views(forecast, history)
+            return None if views is None else in_units(views, _units_of(self.own), history)
+
+
+def as_model(forecaster: Forecaster | ForecastModel) -> ForecastModel:
+    """A forecaster as a run uses it."""
+    return forecaster if isinstance(forecaster, ForecastModel) else UsersForecaster(forecaster)
+
+
+def models_of(forecaster: Forecaster | ForecastModel) -> Sequence[ForecastModel]:
+    """The separate models that a forecaster stands for."""
+    return as_model(forecaster).separate_models()
+
+
+def _as_given(model: object) -> Any:
+    return model.own if isinstance(model, UsersForecaster) else model
+
+
+def as_forecaster(value: object) -> Forecaster:
+    """`value` as a setting, if it can forecast."""
+    forecaster = _as_given(value)
+    if isinstance(forecaster, type):
+        raise ConfigError(f"got the class {forecaster.__name__}. Call it: {forecaster.__name__}().")
+    if not implements(forecaster, "forecast"):
         raise ConfigError(
-            f"{label(value)} is not a forecaster. Use a View, a built-in such as Momentum(), "
+            f"{label(forecaster)} is not a forecaster. Use a View, a built-in such as Momentum(), "
             "ForecastTable(frame), or a class with a forecast(history) method."
         )
-    if isinstance(value, StatedView):
-        value.check_units()
-    return value
+    if isinstance(forecaster, StatedView):
+        forecaster.check_units()
+    return forecaster
 
 
 def as_list(value: object) -> Sequence[Any]:
@@ -54,19 +87,18 @@ Forecasters = Annotated[tuple[AnyForecaster, ...], BeforeValidator(as_list)]
 """One forecaster or a list of them."""
 
 
-def warmup_of(forecaster: Forecaster, periods_per_year: float) -> int:
-    """The bars that a forecaster needs. A user's class may state them as a span named `warmup`."""
-    warmup = getattr(forecaster, "warmup", None) or 0
-    if isinstance(forecaster, BuiltInForecaster) and callable(warmup):
-        return warmup(periods_per_year)
-    return stated_warmup(forecaster, periods_per_year)
+def warmup_of(model: ForecastModel, periods_per_year: float) -> int:
+    """The bars that a model needs. A user's subclass of a built-in may state them as a span."""
+    return (
+        model.warmup(periods_per_year) if callable(model.warmup) else stated_warmup(model, periods_per_year)
+    )
 
 
-def first_row_of(forecaster: Forecaster, panel: Panel) -> int:
+def first_row_of(forecaster: Forecaster | ForecastModel, panel: Panel) -> int:
     """The first bar on which a model can forecast."""
-    warmup = warmup_of(forecaster, panel.periods_per_year)
-    first = forecaster.first_row(panel) if isinstance(forecaster, BuiltInForecaster) else 0
-    return max(first, row_after(panel, warmup))
+    model = as_model(forecaster)
+    warmup = warmup_of(model, panel.periods_per_year)
+    return max(model.first_row(panel), row_after(panel, warmup))
 
 
 def is_built_in(forecaster: object) -> TypeGuard[BuiltInForecaster]:
@@ -92,10 +124,11 @@ def states_warmup(value: object) -> bool:
         return all(map(states_warmup, value))
     if is_built_in(value):
         return all(map(states_warmup, (fields_of(value) or {}).values()))
-    return not hasattr(value, "forecast") or bool(getattr(value, "warmup", None))
+    own = _as_given(value)
+    return not hasattr(own, "forecast") or bool(getattr(own, "warmup", None))
 
 
-def check_scale(forecaster: Forecaster, forecasts: Iterable[Views | None], panel: Panel) -> None:
+def check_scale(model: ForecastModel, forecasts: Iterable[Views | None], panel: Panel) -> None:
     """Refuse a user's forecasts if they look like percent or ranks, or like alphas without saying so.
 
     The first are usually larger than even one bar's return, annualised.
@@ -106,30 +139,22 @@ def check_scale(forecaster: Forecaster, forecasts: Iterable[Views | None], panel
         moves = np.abs(panel.excess[panel.observed])
         if usual > 1.25 * panel.periods_per_year * np.median(moves):
             raise ForecasterError(
-                f"Forecaster {name_of(forecaster)} usually forecasts {usual:.0%} a year. Forecasts "
+                f"Forecaster {name_of(model)} usually forecasts {usual:.0%} a year. Forecasts "
                 "are decimals: divide percent by 100, and wrap ranks or scores in Score(...)."
             )
-    if not isinstance(getattr(forecaster, "units", None), str):
-        _check_level(forecaster, made)
-
-
-def _check_level(forecaster: Forecaster, forecasts: list[Views]) -> None:
-    """Ask for the units of forecasts that look like alphas."""
-    values = np.array(
-        [views.values for views in forecasts if views.picks is None and views.confidences is None]
-    )
+    if isinstance(getattr(_as_given(model), "units", None), str):
+        return
+    values = np.array([views.values for views in made if views.picks is None and views.confidences is None])
     if not len(values):
         return
-    remedy = (
-        'Give units="alpha"' if is_built_in(forecaster) else 'Give its class the attribute units = "alpha"'
-    )
+    remedy = 'Give units="alpha"' if is_built_in(model) else 'Give its class the attribute units = "alpha"'
     try:
-        check_not_demeaned(values, f"the model {name_of(forecaster)}", remedy, _FEWEST_DATES)
+        check_not_demeaned(values, f"the model {name_of(model)}", remedy, _FEWEST_DATES)
     except DataError as error:
         raise ForecasterError(str(error)) from None
 
 
-def units_of(forecaster: Forecaster) -> Units | None:
+def _units_of(forecaster: Forecaster) -> Units | None:
     """What a forecaster says its values are measured from. A number is another setting with that name."""
     units = getattr(forecaster, "units", None)
     if isinstance(units, str) and units not in get_args(Units):
@@ -156,73 +181,48 @@ def outside_events(name: str, forecasts: Mapping[int, Views | None]) -> list[Eve
     return [Event(None, "forecasts_outside_market", None, detail)]
 
 
-def is_stated(forecaster: Forecaster) -> bool:
-    """Whether a person stated a forecaster's views, so that by default they need no track record."""
-    return isinstance(forecaster, BuiltInForecaster) and forecaster.is_stated()
-
-
-def events_of(forecaster: Forecaster, panel: Panel) -> list[Event]:
-    """A built-in forecaster's rows for the `events` table. A user's has none."""
-    return forecaster.events(panel) if isinstance(forecaster, BuiltInForecaster) else []
-
-
-def models_of(forecaster: Forecaster) -> list[Forecaster]:
-    """The separate models that a forecaster stands for."""
-    return [*forecaster.separate_models()] if isinstance(forecaster, BuiltInForecaster) else [forecaster]
-
-
-def name_of(forecaster: Forecaster) -> str:
+def name_of(forecaster: Forecaster | ForecastModel) -> str:
     """A forecaster's label, in full."""
-    return (forecaster.label if isinstance(forecaster, BuiltInForecaster) else None) or label(forecaster)
+    return as_model(forecaster).label or label(forecaster)
 
 
-def model_names(models: Sequence[Forecaster], reserved: Iterable[str] = ()) -> list[str]:
+def model_names(models: Sequence[ForecastModel], reserved: Iterable[str] = ()) -> list[str]:
     """A distinct name for each model: its own, or its class's, with its settings where that is needed."""
-    full = [name_of(model) for model in models]
-    short = [
-        name
-        if getattr(model, "label" if isinstance(model, BuiltInForecaster) else "name", None)
-        else type(model).__name__
-        for model, name in zip(models, full, strict=True)
-    ]
+    short = [model.label or type(_as_given(model)).__name__ for model in models]
     shared, seen, names = Counter(short), Counter(reserved), []
-    for brief, name in zip(short, full, strict=True):
-        chosen = brief if shared[brief] == 1 else name
+    for brief, model in zip(short, models, strict=True):
+        chosen = brief if shared[brief] == 1 else name_of(model)
         seen[chosen] += 1
         names.append(chosen if seen[chosen] == 1 else f"{chosen} #{seen[chosen]}")
     return names
 
 
-def views_of(forecaster: Forecaster, history: History) -> Views | None:
-    """A forecaster's views on the history's last date. Any failure names the forecaster and the date."""
+def views_of(model: ForecastModel, history: History) -> Views | None:
+    """A model's views on the history's last date. Any failure names the model and the date."""
+    if isinstance(model, BuiltInForecaster) and not is_built_in(model):
+        return history.remember((UsersForecaster, model), lambda: UsersForecaster(model)).views(history)
     try:
-        if is_built_in(forecaster):
-            return forecaster.views(history)
-        views = to_views(forecaster.forecast(history.sealed(key(forecaster))), history)
-        return None if views is None else in_units(views, units_of(forecaster), history)
+        return model.views(history)
     except ForecasterError:
         raise
     except Exception as error:
-        raise ForecasterError(
-            f"Forecaster {name_of(forecaster)} failed on {history.date:%Y-%m-%d}. {cause_of(error)}"
-        ) from error
+        what = UsersForecaster.failed.format(name=name_of(model), date=history.date)
+        raise ForecasterError(f"{what} {cause_of(error)}") from error
 
 
-def to_views(forecast: object, history: History) -> Views | None:
+def _as_views(forecast: object, history: History) -> Views | None:
     """What a `forecast` method may return, as arrays."""
-    assets = history.assets
-    if isinstance(forecast, StatedView):
-        forecast = [forecast]
-    if forecast is None or (isinstance(forecast, list | tuple) and not forecast):
+    if forecast is None:
         return None
-    if isinstance(forecast, pd.Series | Mapping):
-        labelled = forecast if isinstance(forecast, pd.Series) else pd.Series(dict(forecast), dtype=object)
-        inside, outside = _inside(labelled, assets)
-        return Views(assets.vector(inside, "the forecast", np.nan), outside=outside)
-    if isinstance(forecast, list | tuple) and all(isinstance(view, StatedView) for view in forecast):
-        return _from_stated(forecast, history)
+    if isinstance(forecast, Mapping):
+        forecast = pd.Series(dict(forecast), dtype=object)
+    if isinstance(forecast, pd.Series):
+        inside, outside = _inside(forecast, history.assets)
+        return Views(history.assets.vector(inside, "the forecast", np.nan), outside=outside)
     if isinstance(forecast, pd.DataFrame) and "value" in forecast and len(forecast.columns) <= 2:
-        return _from_columns(forecast, assets)
+        return _from_columns(forecast, history.assets)
+    if all(isinstance(view, StatedView) for view in as_list(forecast)):
+        return _from_stated(as_list(forecast), history) if forecast else None
     shape = f" of shape {forecast.shape}" if hasattr(forecast, "shape") else ""
     raise DataError(
         f"The forecast is a {type(forecast).__name__}{shape}. Return a Series by asset, a list of View, or a "

@@ -13,11 +13,9 @@ from blresearch.core.components import component
 from blresearch.core.errors import ConfigError, DataError
 from blresearch.core.spans import EXPANDING, Span, Window, to_bars
 from blresearch.market import Event, History, Panel
-from blresearch.protocols import Forecaster
-from blresearch.views.forecasts.base import BuiltInForecaster
+from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel
 from blresearch.views.forecasts.calling import (
     as_list,
-    events_of,
     first_row_of,
     may_keep_state,
     model_names,
@@ -160,7 +158,7 @@ class Combine(BuiltInForecaster):
         return min(first_row_of(model, panel) for model in self._members())
 
     def events(self, panel: Panel) -> list[Event]:
-        return [event for model in self._members() for event in events_of(model, panel)]
+        return [event for model in self._members() for event in model.events(panel)]
 
     def weights(self, history: History) -> pd.Series:
         """The weight of each model on `history.date`. They sum to 1, or are all zero."""
@@ -182,7 +180,7 @@ class Combine(BuiltInForecaster):
             alphas_of(blend, returns, self.information, history.periods_per_year), scored, history
         )
 
-    def _members(self) -> list[Forecaster]:
+    def _members(self) -> list[ForecastModel]:
         return [model for each in self.models for model in models_of(each)]
 
     def _step(self, periods_per_year: float) -> int:
@@ -273,7 +271,7 @@ class Combine(BuiltInForecaster):
         return scores
 
 
-def _with_starts(models: list[Forecaster], panel: Panel) -> list[tuple[Forecaster, int]]:
+def _with_starts(models: list[ForecastModel], panel: Panel) -> list[tuple[ForecastModel, int]]:
     """Each model with its first row. One that has not begun by the end of the data is asked on every row."""
     starts = [0] * len(models)
     for at, model in enumerate(models):
@@ -282,7 +280,7 @@ def _with_starts(models: list[Forecaster], panel: Panel) -> list[tuple[Forecaste
     return list(zip(models, starts, strict=True))
 
 
-def _scores_of(model: Forecaster, history: History) -> tuple[Positions, Array, Array]:
+def _scores_of(model: ForecastModel, history: History) -> tuple[Positions, Array, Array]:
     """The assets that a model covers, its values for them, and their standard scores."""
     if isinstance(model, Score) and model.basket is None:
         assets, scores, _ = model.scores(history)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,14 +10,15 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from blresearch.core.arrays import Array, Positions
 from blresearch.core.components import component
-from blresearch.core.components.users import seeded_clone
 from blresearch.core.errors import ConfigError, DataError
+from blresearch.core.estimators import seeded_clone
 from blresearch.core.spans import EXPANDING, Span, Window, default_window, is_daily
 from blresearch.market import History, Panel
-from blresearch.views.forecasts.base import BuiltInForecaster
+from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel
 from blresearch.views.forecasts.calling import (
     AnyForecaster,
     as_list,
+    as_model,
     first_row_of,
     models_of,
     views_of,
@@ -277,8 +279,12 @@ class Bagged(ListsViews, BuiltInForecaster):
                 "these views do not depend on the returns, so bagging gives them no standard error."
             )
 
+    @cached_property
+    def _model(self) -> ForecastModel:
+        return as_model(self.forecaster)
+
     def warmup(self, periods_per_year: float) -> int:
-        return warmup_of(self.forecaster, periods_per_year)
+        return warmup_of(self._model, periods_per_year)
 
     def first_row(self, panel: Panel) -> int:
         return first_row_of(self.forecaster, panel)
@@ -291,7 +297,7 @@ class Bagged(ListsViews, BuiltInForecaster):
         if isinstance(self.forecaster, Regression):
             bags = (self.forecaster.predict(history, (self.seed, bag)) for bag in range(self.bags))
         else:
-            bags = (views_of(self.forecaster, each) for each in self._histories(history))
+            bags = (views_of(self._model, each) for each in self._histories(history))
         drawn = [views for views in bags if views is not None]
         if not drawn:
             return None

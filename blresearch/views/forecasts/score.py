@@ -13,7 +13,7 @@ from blresearch.core.errors import ConfigError, DataError, suggestion
 from blresearch.core.spans import Span, to_bars
 from blresearch.market import Event, History, Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
-from blresearch.views.forecasts.calling import as_list, events_of, model_names, models_of, name_of
+from blresearch.views.forecasts.calling import as_list, as_model, model_names, models_of, name_of
 from blresearch.views.forecasts.signal import Input, columns_of, start_of
 from blresearch.views.forecasts.subjective import ListsViews
 from blresearch.views.forecasts.views import Views
@@ -100,7 +100,7 @@ class Score(ListsViews, BuiltInForecaster):
         return max(start_of((self.source,), panel), first_exposed_row(self.neutral_to, panel))
 
     def events(self, panel: Panel) -> list[Event]:
-        return events_of(self.source, panel)
+        return as_model(self.source).events(panel)
 
     def separate_models(self) -> list[BuiltInForecaster]:
         inner = models_of(self.source)

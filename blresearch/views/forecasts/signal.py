@@ -15,7 +15,7 @@ from blresearch.io import File
 from blresearch.io.forecast_columns import Units
 from blresearch.market import History, Panel
 from blresearch.protocols import Forecaster
-from blresearch.views.forecasts.base import BuiltInForecaster
+from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel
 from blresearch.views.forecasts.calling import (
     as_forecaster,
     first_row_of,
@@ -100,7 +100,7 @@ Input = Annotated[Any, PlainValidator(as_input)]
 """A forecaster with a value for each asset, the name of a signal, or a table."""
 
 
-def columns_of(source: Forecaster, history: History) -> Array:
+def columns_of(source: Forecaster | ForecastModel, history: History) -> Array:
     """An input on the history's last date, as asset by column. Each of its models is a column."""
     if isinstance(source, Signal):
         return source.columns(history)

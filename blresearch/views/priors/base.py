@@ -1,16 +1,19 @@
-"""The contract between a built-in benchmark and the backtest, and how its numbers become weights."""
+"""The contract of a benchmark, how its numbers become weights, and the adapter for users' own."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from blresearch.adapter import Adapter, implements
 from blresearch.context import DecisionContext
 from blresearch.core.arrays import Array, Positions
-from blresearch.core.errors import DataError
+from blresearch.core.components import component, role
+from blresearch.core.errors import DataError, listing
 from blresearch.core.units import may_be_percent_with_cash
 from blresearch.market import Panel
+from blresearch.risk.labelled import labelled
 
 _ROUNDING = 0.005  # Three thirds, typed as 0.333, are fully invested.
 _LEVERED = (1.05, 3.0)
@@ -106,3 +109,55 @@ def divisors(rows: Array, normalize: bool | None, typed: bool) -> Array:
     if normalize and (totals <= 0).any():
         raise DataError("Weights are scaled to sum to 1, so their sum must be above zero on every date.")
     return totals if normalize else np.where(totals < 1 - _ROUNDING, 1.0, totals)
+
+
+@component
+class UsersBenchmark(Adapter, BenchmarkRule):
+    """Calls `own.weights(history, covariance)` on each date."""
+
+    method: ClassVar[str] = "weights"
+    failed: ClassVar[str] = "Benchmark {name} failed."
+
+    @property
+    def needs_covariance(self) -> bool:  # type: ignore[override]
+        return bool(getattr(self.own, "needs_covariance", True))
+
+    def portfolio(self, context: DecisionContext) -> Portfolio:
+        history, covariance = context.history, None
+        if self.needs_covariance:
+            if not len(context.assets):
+                return Portfolio(context.assets, np.zeros(0), 0.0)
+            covariance = labelled(context.risk, history.assets.index[context.assets])
+        with history.remember(self, self.fresh).answer(history, covariance) as given:
+            weights = held_among_members(context, history.assets.vector(given, "its weights", 0.0))
+            weights /= divisors(weights[None], getattr(self.own, "normalize", None), typed=False)
+        return Portfolio(context.members, weights, float(weights.sum()))
+
+
+def held_among_members(context: DecisionContext, weights: Array) -> Array:
+    """The members' part of weights over the whole market. No other asset may have any."""
+    outside = np.setdiff1d(np.flatnonzero(weights), context.members)
+    if len(outside):
+        raise DataError(
+            f"It puts weight on {listing(context.history.assets.index[outside])}, which cannot be held on "
+            "this date. Choose among history.universe."
+        )
+    return weights[context.members]
+
+
+def is_benchmark(value: object) -> bool:
+    """Whether `value` is one of our benchmarks or a user's."""
+    return isinstance(value, BenchmarkRule) or implements(value, "weights")
+
+
+def as_rule(benchmark: object) -> BenchmarkRule:
+    """A benchmark as the backtest uses it."""
+    return benchmark if isinstance(benchmark, BenchmarkRule) else UsersBenchmark(benchmark)
+
+
+AnyBenchmark = Annotated[
+    Any,
+    role(
+        BenchmarkRule, "a benchmark, such as MarketCap(), RiskParity() or Fitted(optimiser)", method="weights"
+    ),
+]

@@ -1,19 +1,17 @@
 """A user's `Policy` as a strategy."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
+from blresearch.adapter import Adapter, implements
 from blresearch.core.components import component
-from blresearch.core.components.users import Adapter, implements, reported_as, stated_warmup
-from blresearch.core.errors import EstimationError, within
+from blresearch.core.errors import within
 from blresearch.core.units import check_decimal
-from blresearch.market import Panel
-from blresearch.market.panel import row_after
 from blresearch.strategies.bands import Band, WithinBand
 from blresearch.strategies.base import Allocator, Decision, Inputs, Models, RunContext, Strategy
-from blresearch.views.priors.users import held_among_members
+from blresearch.views.priors.base import held_among_members
 
 _MOST_WEIGHT = 10.0  # Ten times wealth in one asset is a weight in percent.
 
@@ -22,8 +20,8 @@ _MOST_WEIGHT = 10.0  # Ten times wealth in one asset is a weight in percent.
 class UsersPolicy(Adapter, Strategy):
     """Calls `own.decide(history, holdings)` on each date."""
 
-    def first_row(self, panel: Panel) -> int:
-        return row_after(panel, stated_warmup(self.own, panel.periods_per_year))
+    method: ClassVar[str] = "decide"
+    failed: ClassVar[str] = "Policy {name} failed."
 
     def remembers(self) -> bool:
         return True  # It may keep anything in itself or in history.memo.
@@ -34,9 +32,8 @@ class UsersPolicy(Adapter, Strategy):
     def start(self, run: RunContext, models: Models) -> Allocator:
         with within(self.name, instead_of=_StatedBand.__name__):
             band = _StatedBand(getattr(self.own, "band", None)).band
-        return (
-            _PolicyAllocator(self) if band is None else WithinBand(_PolicyAllocator(self), band, run.assets)
-        )
+        allocator = _PolicyAllocator(self.fresh())
+        return allocator if band is None else WithinBand(allocator, band, run.assets)
 
 
 @component
@@ -49,16 +46,15 @@ class _StatedBand:
 class _PolicyAllocator(Allocator):
     needs_holdings = True
 
-    def __init__(self, settings: UsersPolicy) -> None:
-        self._own, self._failed = settings.fresh(), f"Policy {settings.name} failed."
+    def __init__(self, policy: UsersPolicy) -> None:
+        self._policy = policy
 
     def decide(self, inputs: Inputs) -> Decision:
         context, holdings = inputs.context, inputs.holdings
         assert holdings is not None
         history = context.history
-        with reported_as(EstimationError, self._failed):
-            held = pd.Series(holdings.weights, history.assets.index, name="held", copy=True)
-            given = self._own.decide(history.sealed(self), held)
+        held = pd.Series(holdings.weights, history.assets.index, name="held", copy=True)
+        with self._policy.answer(history, held, owner=self) as given:
             if given is None:
                 return Decision(context.members, None)
             targets = history.assets.vector(given, "its targets", 0.0)
