@@ -68,7 +68,7 @@ class DecisionContext(Cache):
     uncovered: Sequence[int] = ()
     """The members that are old enough for the risk model, but to which it gives no risk."""
     kept = False
-    """Whether its cache must outlast the date, so that a decision on it can be made again."""
+    """Whether its cache must outlast the drawing of the next date."""
 
     def __init__(
         self,
@@ -98,6 +98,18 @@ class DecisionContext(Cache):
     def window(self) -> Moments:
         """The recent excess returns of `assets`: for an estimator, those behind the covariance."""
         return self.shared(self._window)
+
+    def estimate_now(self) -> bool:
+        """Take `risk` and `window` from the risk model, so that it may move on to the next date.
+
+        False if it fails. It must then stay on this date, to give its error to each strategy that asks.
+        """
+        try:
+            if len(self.assets):
+                _ = self.risk, self.window
+        except Exception:
+            return False
+        return True
 
     @property
     def costs(self) -> CostRates:

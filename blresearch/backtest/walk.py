@@ -1,4 +1,9 @@
-"""Strategies that share a risk model, walked through the dates together."""
+"""Strategies that share a risk model, walked through the dates together.
+
+A date has three stages: its covariance is estimated, each strategy forms its beliefs, and each decides. Only
+the last depends on holdings. So a small market takes a block of dates through one stage before the next,
+which keeps like work in the CPU's caches. Each stage still sees the dates in order, each with its own past.
+"""
 
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,6 +29,7 @@ from blresearch.strategies.hold import Holder
 from blresearch.views.priors import BenchmarkRule
 
 _MANY = 4  # With fewer strategies than this, preparing them together gains nothing.
+_BLOCK_DATES, _BLOCK_CELLS = 64, 250_000  # The most dates in a block, and cells in its strategies' matrices.
 _NOTED_ONCE = ("prior_left_out",)  # These kinds of event hold on every later date too.
 
 
@@ -63,10 +69,11 @@ class Walk:
         self._strategies = [
             _Participant(job, job.strategy.allocator(self.run, job.models), bytes_a_date) for job in jobs
         ]
+        self._block_dates = _block_dates(panel, jobs)
         self._prepared = [
             column
             for column, each in enumerate(self._strategies)
-            if len(jobs) >= _MANY or each.unwrapped.stateful
+            if len(jobs) >= _MANY or self._block_dates > 1 or each.unwrapped.stateful
         ]
         self._everyone = list(self._strategies)
         self._benchmarks: dict[BenchmarkRule, int] = {}
@@ -103,22 +110,23 @@ class Walk:
 
         `tick` is told of each share of a job done. The first strategy's step on the row `keep` is `kept`.
         """
-        decisions, last = self._setup.decisions, len(self._panel.days) - 1
-        early = len(self._rows) - len(decisions)
+        number, share = 0, len(self._strategies) / len(self._setup.decisions)
+        first_decision = int(self._setup.decisions[0])
         any_halted: list[bool] = np.asarray(self._halted.any(axis=1)).tolist()
         with _without_cycle_collection() as collect_if_needed:
-            for number, row in enumerate(self._rows[self._rows < last].tolist(), -early):
-                if (context := self._next(row)) is None:
-                    break
-                if number < 0:
-                    self._observe(context)
-                    continue
-                context.kept = row == keep
-                self._decide(context, number, self._halted[number] if any_halted[number] else None)
-                if number == 1:
-                    collect_if_needed()
-                if tick is not None:
-                    tick(len(self._strategies) / len(decisions))
+            for block in self._blocks(keep):
+                for context in block:
+                    if context.history.row < first_decision:
+                        self._observe(context)
+                dates = [context for context in block if context.history.row >= first_decision]
+                for context, errors in zip(dates, list(map(self._prepare, dates)), strict=True):
+                    halted = self._halted[number] if any_halted[number] else None
+                    self._decide(context, number, halted, errors, keep=context.history.row == keep)
+                    number += 1
+                    if number == 2:
+                        collect_if_needed()
+                    if tick is not None:
+                        tick(share)
         return self
 
     def records(self) -> dict[str, BacktestRecord | Error]:
@@ -171,7 +179,11 @@ class Walk:
 
     @cached_property
     def _last_context(self) -> DecisionContext | None:
-        return self._next(len(self._panel.days) - 1)
+        try:
+            return next(self._contexts)
+        except Exception as error:
+            self._fail_all(error, -1)
+            return None
 
     def _today(self, column: int, held: Array | None) -> Step:
         each, targets = self._strategies[column], self._targets[-1, column]
@@ -184,7 +196,7 @@ class Walk:
                 context.events[:] = [event for event in each.journal.events if event.kind in _NOTED_ONCE]
                 halted = self._halted[-1] if self._halted[-1].any() else None
                 holdings = holdings_of(context, held, halted, has_held)
-                inputs = Inputs(context, holdings, each.unwrapped.risk_ratios)
+                inputs = Inputs(context, holdings, each.unwrapped.risk_ratios(context))
                 context.note_uncovered()
                 return Step(inputs, each.allocator, decide(inputs, each.allocator, targets), targets)
             except Exception as error:
@@ -198,15 +210,32 @@ class Walk:
         each.has_held = each.has_held or bool(self._targets[number - 1 : number, column].any())
         return each.has_held
 
-    def _next(self, row: int) -> DecisionContext | None:
-        """The next date, or None if the risk model fails there, which stops every strategy."""
-        try:
-            return next(self._contexts)
-        except Exception as error:
-            for each in self._everyone:
-                if each.error is None:
-                    each.fail(error, self._panel.day(row))
-            return None
+    def _blocks(self, keep: int | None) -> Iterator[list[DecisionContext]]:
+        """The dates before the data's last, in blocks. One ends on `keep`, so that nothing later is learnt.
+
+        If the risk model cannot say which assets it covers, that stops every strategy.
+        """
+        rows: list[int] = self._rows[self._rows < len(self._panel.days) - 1].tolist()
+        block: list[DecisionContext] = []
+        for row in rows:
+            try:
+                block.append(next(self._contexts))
+            except Exception as error:
+                yield block
+                self._fail_all(error, row)
+                return
+            block[-1].kept = True
+            if len(block) == self._block_dates or row in (keep, rows[-1]) or not block[-1].estimate_now():
+                yield block
+                for context in block:
+                    if context.history.row != keep:
+                        context.clear()
+                block = []
+
+    def _fail_all(self, error: Exception, row: int) -> None:
+        for each in self._everyone:
+            if each.error is None:
+                each.fail(error, self._panel.day(row))
 
     def _observe(self, context: DecisionContext) -> None:
         row = context.history.row
@@ -218,11 +247,7 @@ class Walk:
                     each.fail(error, self._panel.day(row))
 
     def _prepare(self, context: DecisionContext) -> dict[int, Exception]:
-        """Let the strategies that learn take in the date, and return the errors by column.
-
-        In a grid, the others form their beliefs now too. Doing like work together keeps it in the CPU's
-        caches, which saves about a twentieth of the time.
-        """
+        """Let the strategies learn from the date and form their beliefs, and return the errors by column."""
         errors, alive = {}, self._ledger.alive.tolist()
         for column in self._prepared:
             if (each := self._strategies[column]).error is None and alive[column]:
@@ -233,14 +258,20 @@ class Walk:
         context.events.clear()  # The cache gives each strategy its own again.
         return errors
 
-    def _decide(self, context: DecisionContext, number: int, halted: Mask | None) -> None:
-        """Take each participant's step, and place the orders."""
+    def _decide(
+        self,
+        context: DecisionContext,
+        number: int,
+        halted: Mask | None,
+        errors: Mapping[int, Exception],
+        keep: bool,
+    ) -> None:
+        """Take each participant's step, and place the orders. `errors` are those of `_prepare`."""
         row, ledger, targets = context.history.row, self._ledger, self._targets[number]
         ledger.advance(row)
         drifted: Array | None = None
         idle: Mask | None = None
         reweighted: dict[int, Problem] = {}
-        errors = self._prepare(context) if self._prepared else {}
         date_alone = Inputs(context)
         for column, (each, alive) in enumerate(zip(self._everyone, ledger.alive.tolist(), strict=True)):
             if each.error is not None or not alive:
@@ -254,7 +285,7 @@ class Walk:
                     holdings = holdings_of(context, drifted[column], halted, self._has_held(column, number))
                 state, inputs = each.unwrapped, date_alone
                 if holdings is not None or state.stateful:
-                    inputs = Inputs(context, holdings, state.risk_ratios)
+                    inputs = Inputs(context, holdings, state.risk_ratios(context))
                 decision = decide(inputs, each.allocator, targets[column])
             except Exception as error:
                 drifted = ledger.holdings(row)  # Brings `alive` up to date: a ruined strategy cannot fail.
@@ -272,7 +303,7 @@ class Walk:
                 each.journal.add(decision, context.events)
                 if state.stateful:
                     state.record(decision)
-                if context.kept and not column:
+                if keep and not column:
                     self._kept = Step(inputs, state.snapshot(), decision, targets[column])
                 if decision.problem and decision.beliefs and decision.beliefs.scenarios:
                     reweighted[column] = decision.problem
@@ -311,6 +342,18 @@ class Walk:
             own = both[column::count]
             assets = np.union1d(context.assets, np.flatnonzero(own.any(axis=0)))
             self._variances[number, column::count] = context.including(assets).risk.quadratic(own[:, assets])
+
+
+def _block_dates(panel: Panel, jobs: Sequence[Job]) -> int:
+    """How many dates go through each stage together. A part that keeps state must see one at a time."""
+    estimator = jobs[0].estimator
+    if (
+        estimator is None
+        or not estimator.estimates_last()
+        or any(job.strategy.shares_state() for job in jobs)
+    ):
+        return 1
+    return max(min(_BLOCK_DATES, _BLOCK_CELLS // (len(jobs) * len(panel.assets) ** 2)), 1)
 
 
 def walk(

@@ -235,7 +235,7 @@ class PastDecisions:
                 return tilt
             believe = self._solver.model
             left_out = {source: None for source, model in enumerate(believe.models) if model not in heard}
-            blended = believe(date, left_out).beliefs.tilts
+            blended = believe.on(date, left_out).beliefs.tilts
             assert blended is not None
             return tilt + blended.sum(axis=0)
 

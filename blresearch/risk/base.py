@@ -71,6 +71,10 @@ class CovarianceModel(ABC):
         """Whether its estimate may depend on the dates on which it was called before."""
         return False
 
+    def estimates_last(self) -> bool:
+        """Whether a date's covariance and window stay as they are when its walk goes on to later dates."""
+        return False
+
     def resolved(self, periods_per_year: float) -> Self:
         """These settings with the defaults filled in, so that equal models are seen to be equal."""
         return self

@@ -82,7 +82,7 @@ def _signs(before: int, after: int, entering: int, decay: float) -> tuple[Array,
 
 
 class RollingMoments:
-    """Hands out the `Moments` of successive windows. Each call spoils the scatter of the one before."""
+    """Hands out the `Moments` of successive windows. Each takes over the scatter of the one before."""
 
     def __init__(self, decay: float = 1.0) -> None:
         self._decay = decay
@@ -111,7 +111,7 @@ class RollingMoments:
         leaving = len(last.data) + entering - len(now.data)
         if not 0 <= 3 * leaving < len(now.data):
             return False
-        scatter, mean, gone, passed = last.scatter, last.mean, last.data[:leaving], self._passed
+        scatter, mean, gone, passed = vars(last).pop("scatter"), last.mean, last.data[:leaving], self._passed
         if columns is not self._columns and not np.array_equal(columns, self._columns):
             # Columns that have just joined borrow a neighbour's place, and are computed afresh below.
             source = np.searchsorted(self._columns, columns).clip(max=len(mean) - 1)

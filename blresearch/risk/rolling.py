@@ -48,6 +48,9 @@ class Estimator(CovarianceModel):
     def resolved(self, periods_per_year: float) -> Self:
         return self if self.window else replace(self, window=default_window(periods_per_year))
 
+    def estimates_last(self) -> bool:
+        return self.window != EXPANDING  # An expanding window rewrites the filled rows of its young assets.
+
     def decay(self, periods_per_year: float) -> float:
         """The weight of each bar relative to the next."""
         return 1.0

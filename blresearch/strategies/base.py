@@ -26,6 +26,7 @@ from blresearch.views.priors import BenchmarkRule, PortfolioRule
 from blresearch.views.resolve import ViewSet, resolve_forecasts
 
 T = TypeVar("T")
+_UNCALIBRATED = RiskRatios()
 Forecasts = Mapping[int, Views | None]
 """One model's views, by row. A row from before its first forecast is absent."""
 Models = Mapping[str, tuple[int, ...]]
@@ -130,7 +131,7 @@ class Inputs(NamedTuple):
     context: DecisionContext
     """The date: its history, its eligible assets and their covariance, and from those the prior."""
     holdings: Holdings | None = None
-    risk_ratios: RiskRatios = RiskRatios()
+    risk_ratios: RiskRatios = _UNCALIBRATED
     """What calibration divides the limits on risk by."""
     views: Mapping[int, Views | None] = MappingProxyType({})
     """By source, views that take the place of its own for the date. None leaves the source out."""
@@ -155,8 +156,6 @@ class Allocator(ABC):
     """It keeps the holdings on a date when its limits clash."""
     stateful = False
     """It has a track record or a calibration, so each decision needs `prepare` and then `record`."""
-    risk_ratios = RiskRatios()
-    """Its past ratios of realised to claimed risk, as of the date that it last prepared for."""
     wrapped: "Allocator | None" = None
     """The allocator whose decisions it holds back or resamples, if any. That one carries the state."""
 
@@ -169,7 +168,11 @@ class Allocator(ABC):
         """Learn from a date before its first decision. If `ready`, it has a covariance and a prior."""
 
     def prepare(self, context: DecisionContext) -> None:  # noqa: B027
-        """Learn from a decision date, and put in its cache what `decide` will need, whatever the holdings."""
+        """Learn from a decision date, and form its beliefs. Earlier dates may not have been decided yet."""
+
+    def risk_ratios(self, context: DecisionContext) -> RiskRatios:
+        """The ratios of realised to claimed risk of the decisions that it has recorded, as of a date."""
+        return _UNCALIBRATED
 
     @abstractmethod
     def decide(self, inputs: Inputs) -> Decision:

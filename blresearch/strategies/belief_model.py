@@ -16,6 +16,7 @@ from blresearch.views.resolve import Resolver, ViewSet, resolve_forecasts
 
 Replaced = Mapping[int, Views | None]
 """By source, views that take the place of its own for one date."""
+_NONE_REPLACED: Replaced = MappingProxyType({})
 
 
 class DateBeliefs(NamedTuple):
@@ -47,7 +48,11 @@ class BeliefModel(ABC):
         """The portfolios of its references on a date."""
         return [date.shared(portfolio, date) for portfolio in self._references]
 
-    def __call__(self, date: DecisionContext, replaced: Replaced = MappingProxyType({})) -> DateBeliefs:
+    def on(self, date: DecisionContext, replaced: Replaced = _NONE_REPLACED) -> DateBeliefs:
+        """A date's beliefs. With no views replaced, they are formed once, for all who ask."""
+        return self._form(date, replaced) if replaced else date.shared(self._form, date)
+
+    def _form(self, date: DecisionContext, replaced: Replaced = _NONE_REPLACED) -> DateBeliefs:
         benchmarks = self.benchmarks(date)
         context = covering(date, *benchmarks)
         return DateBeliefs(context, benchmarks, self.beliefs(date, context, replaced))

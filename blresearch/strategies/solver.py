@@ -10,6 +10,7 @@ import numpy as np
 from blresearch.allocation import Constraints, Costs, Optimizer, Problem, Scenarios, Solution
 from blresearch.allocation.calibration import Calibration
 from blresearch.allocation.objectives import NoPremium
+from blresearch.allocation.problem import RiskRatios
 from blresearch.context import DecisionContext
 from blresearch.core.arrays import Array
 from blresearch.core.errors import DataError, Error, EstimationError, InfeasibleError
@@ -191,20 +192,23 @@ class OptimizingAllocator(Allocator):
         context.shared(self.model.learn, context)
         if ready:
             with suppress(DataError, EstimationError):  # A date on which it could not decide teaches nothing.
-                context.shared(self.model, context)
+                self.model.on(context)
 
     def prepare(self, context: DecisionContext) -> None:
         if self.model.learns:
             context.shared(self.model.learn, context)
         if len(context.assets):
-            context.shared(self.model, context)
-            if self._calibration is not None:
-                self.risk_ratios = self._calibration.ratios(context.history)
+            self.model.on(context)
+
+    def risk_ratios(self, context: DecisionContext) -> RiskRatios:
+        if self._calibration is None or not len(context.assets):
+            return super().risk_ratios(context)
+        return self._calibration.ratios(context.history)
 
     def decide(self, inputs: Inputs, solve: Callable[[Problem], Solution] | None = None) -> Decision:
         """`solve` answers the date's problem. By default the optimiser does."""
         context, solve = inputs.context, solve or self.optimizer.solve
-        today = self.model(context, inputs.views) if inputs.views else context.shared(self.model, context)
+        today = self.model.on(context, inputs.views)
         assets, beliefs = today.context.assets, today.beliefs if self._uses_views else None
         if today.beliefs.unmet is not None:
             return self._hold(today.beliefs.unmet, context, Decision(assets, None, beliefs=beliefs))

@@ -5,12 +5,13 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
-from markets import market_of, random_prices, run_one
+from markets import market_of, random_prices, run_one, with_holes
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import blresearch as bl
 from blresearch.analysis.inference.comparison import benchmark_strategy
+from blresearch.backtest import walk
 from blresearch.core.components import key
 
 PRICES = random_prices(3, 6, 70)
@@ -164,3 +165,45 @@ def test_a_benchmark_that_fails_once_stops_its_own_strategy_only():
     with pytest.raises(bl.Error, match="no weights today") as caught:
         study.run(bl.Simulated(assets=4, years=6, frequency="monthly"))
     assert caught.value.result.strategies == list(strategies)
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        bl.BlackLitterman(
+            bl.ShrunkCorrelation("1y", min_history="6m"),
+            bl.EqualWeight(),
+            [bl.Momentum("6m"), bl.Reversal()],
+            constraints=bl.Constraints(max_tracking_error=0.02),
+            on_failure="hold",
+        ),
+        bl.EntropyPooling(bl.Sample("1y"), bl.EqualWeight()),
+        bl.MeanVariance(bl.Exponential("1y"), constraints=bl.Constraints(max_cvar=0.2), on_failure="hold"),
+    ],
+    ids=["learning", "pooling", "cvar"],
+)
+def test_taking_dates_in_blocks_changes_no_weight(strategy, monkeypatch):
+    market = bl.Market(prices=with_holes(random_prices(assets=6, bars=900, freq="B")))
+    results = []
+    for dates in (1, 7):
+        monkeypatch.setattr(walk, "_BLOCK_DATES", dates)
+        results.append(bl.Study({"one": strategy}, cost_bps=10).run(market))
+    singly, in_blocks = results
+    assert_frame_equal(in_blocks.weights["one"], singly.weights["one"], atol=1e-10, rtol=0)
+    assert_frame_equal(in_blocks.events, singly.events)
+
+
+def test_a_risk_model_that_fails_inside_a_block_is_blamed_on_its_own_date():
+    market = bl.Market(prices=random_prices(assets=4, bars=600, freq="B"))
+    days = bl.Study({"least": bl.MinimumVariance(bl.Sample("1y"))}).run(market).weights["least"].index
+    bad = market.history(days[5]).excess_returns.iloc[-1].to_numpy()
+
+    @bl.component
+    class Failing(bl.Sample):
+        def estimate(self, moments, periods_per_year):
+            if (moments.data[-1] == bad).all():
+                raise ArithmeticError("no estimate")
+            return super().estimate(moments, periods_per_year)
+
+    with pytest.raises(bl.Error, match=f"on {days[5]:%Y-%m-%d}.*no estimate"):
+        bl.Study({"least": bl.MinimumVariance(Failing("1y"))}).run(market)
