@@ -49,8 +49,7 @@ def show_table(frame: pd.DataFrame, columns: Columns, title: str = "") -> None:
         table.add_column(Text(column.heading), justify="right", no_wrap=True)
     for name, row in zip(frame.index, frame[list(columns)].itertuples(index=False), strict=True):
         cells = (
-            "-" if pd.isna(x) else format(x, column.spec)
-            for x, column in zip(row, columns.values(), strict=True)
+            "-" if pd.isna(x) else column.text(x) for x, column in zip(row, columns.values(), strict=True)
         )
         table.add_row(Text(str(name)), *map(Text, cells))
     screen = console()

@@ -34,7 +34,7 @@ def evaluate(
     import blresearch as bl
     from blresearch.cli.display import console, show_table
     from blresearch.core.storage import refuse_foreign_files
-    from blresearch.present.columns import EVALUATION, STATUS
+    from blresearch.present.columns import EVALUATION
     from blresearch.present.evaluation import horizon_label, scope
     from blresearch.study.evaluation import HORIZONS, PAGE, TABLES
 
@@ -57,11 +57,10 @@ def evaluate(
         )
         evaluation.save(folder, overwrite=overwrite)
     screen.print("\n".join(scope(evaluation)), soft_wrap=True)
-    columns = STATUS | EVALUATION
     for span, rows in evaluation.summary.groupby("horizon", sort=False):
         shown = rows.set_index("model").sort_values("t_statistic", ascending=False).head(_MOST_ROWS)
         title = f"Over {horizon_label(str(span))}" + f", the best {_MOST_ROWS}" * (len(rows) > _MOST_ROWS)
-        show_table(shown, {name: columns[name] for name in _SHOWN}, title)
+        show_table(shown, {name: EVALUATION[name] for name in _SHOWN}, title)
     screen.print("\nVerdict", style="bold")
     screen.print(evaluation.verdict(), width=min(screen.width, 110))
     typer.echo(f"\nSaved in {folder}. Open {folder / PAGE} for the charts.")

@@ -1,6 +1,7 @@
-"""The registry of columns: the heading, unit, format and meaning of each, for every table that is shown.
+"""The registry of columns: the heading, unit, format and meaning of each.
 
-The terminal, the report, the memo, the evaluation and a notebook's summary all take their columns from here.
+The terminal, the pages, a notebook's summary and the manual's tables all take their columns from here. First
+come whole tables, as the library returns them, and then the selections that the pages and the terminal show.
 """
 
 from collections.abc import Mapping
@@ -10,23 +11,48 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 Unit = Literal["decimal a year", "decimal", "ratio", "bp", "months", "years", "count", "money"]
+_SHOWN_IN: dict[Unit | None, str] = {
+    "decimal a year": "In percent a year.",
+    "decimal": "In percent.",
+    "bp": "In basis points.",
+    "months": "In months.",
+    "years": "In years.",
+    "money": "In money.",
+}
 
 
 class Column(NamedTuple):
-    """How one column of a table is shown."""
+    """What one column of a table holds, and how it is shown."""
 
     heading: str
-    spec: str
-    """Its format. It is empty for texts and dates."""
+    spec: str = ""
+    """Its format, as `format` takes it. It is empty for texts, dates and flags."""
     meaning: str = ""
     exports: tuple[str, ...] = ()
     """Its headings in a CSV file, if it has several there."""
     unit: Unit | None = None
     """That of its values, which a CSV file keeps: a decimal is 0.05 where 5% is shown. Texts have none."""
 
+    @property
+    def explanation(self) -> str:
+        """Its meaning, and the unit that it is shown in."""
+        return f"{self.meaning} {_SHOWN_IN.get(self.unit, '')}".strip()
+
+    def text(self, value: object) -> str:
+        """A value that is not missing, as it is shown. A figure that rounds to zero has no sign."""
+        if not self.spec:
+            return f"{value:%Y-%m-%d}" if isinstance(value, pd.Timestamp) else str(value)
+        text = format(value, self.spec)
+        return text if text.strip("+-0.%") else text.lstrip("+-")
+
 
 Columns = Mapping[str, Column]
 """Columns by their names in a frame, in the order that they are shown."""
+
+
+def pick(columns: Columns, names: str) -> dict[str, Column]:
+    """Some of the `columns`, by their names with spaces between."""
+    return {name: columns[name] for name in names.split()}
 
 
 def filled(frame: pd.DataFrame, columns: Columns) -> dict[str, Column]:
@@ -44,189 +70,321 @@ _years = partial(Column, unit="years")
 _count = partial(Column, unit="count")
 _money = partial(Column, unit="money")
 
+
+def _text(heading: str, meaning: str) -> Column:
+    return Column(heading, "", meaning)
+
+
+def _test(prefix: str, lead: Column, p: str = "p") -> dict[str, Column]:
+    """The five columns of the test of a `lead`. `p` heads its adjusted p-value."""
+    interval = "end of the interval for that, with no allowance for the number of strategies tried."
+    luck = "The two-sided chance of so large a gap by luck alone"
+    return {
+        f"{prefix}_difference": lead,
+        f"{prefix}_low": lead._replace(heading="Low", meaning=f"The low {interval}"),
+        f"{prefix}_high": lead._replace(heading="High", meaning=f"The high {interval}"),
+        f"{prefix}_pvalue": _ratio(f"{p} alone", ".3f", f"{luck}, had no other strategy been tried."),
+        f"{prefix}_pvalue_adjusted": _ratio(
+            p, ".3f", f"{luck}, allowing for the number of strategies tried."
+        ),
+    }
+
+
+def _thirds(prefix: str, what: str) -> dict[str, Column]:
+    return {
+        f"{prefix}_{n}": _ratio(f"Third {n}", "+.2f", f"{what} in third {n} of the study.") for n in (1, 2, 3)
+    }
+
+
 # A run.
-SUMMARY = {
+PERFORMANCE = {
     "annual_return": _annual("Return", ".1%", "Compound annual growth, after costs."),
-    "excess_return": _annual("Excess return", ".1%", "Mean annual return over cash."),
-    "volatility": _annual("Volatility", ".1%", "Annual standard deviation of returns."),
-    "sharpe": _ratio("Sharpe", ".2f", "Mean excess return over its standard deviation, annualised."),
-    "sortino": _ratio("Sortino", ".2f", "Mean excess return over its downside deviation, annualised."),
-    "max_drawdown": _share("Worst fall", ".1%", "The largest fall from a peak."),
+    "excess_return": _annual("Excess return", ".1%", "The mean net return over cash."),
+    "volatility": _annual("Volatility", ".1%", "The standard deviation of net returns."),
+    "sharpe": _ratio(
+        "Sharpe", ".2f", "Mean over standard deviation (ddof 1) of net excess returns, times √(bars a year)."
+    ),
+    "sortino": _ratio(
+        "Sortino", ".2f", "That mean over the root mean square, on all bars, of the negative excess returns."
+    ),
+    "max_drawdown": _share("Worst fall", ".1%", "The largest fall from a peak, as a negative number."),
     "certainty_equivalent": _annual(
-        "Certainty equivalent", ".1%", "Excess return less the price of its risk."
+        "Certainty equivalent", ".1%", "Excess return − (δ/2) × variance, with the study's risk aversion δ."
     ),
     "turnover": _ratio("Turnover", ".1f", "Purchases plus sales a year, as a multiple of wealth."),
-    "cost": _annual("Costs", ".2%", "Trading costs, borrow fees and financing a year."),
-    "leverage": _ratio("Leverage", ".2f", "Mean sum of absolute weights."),
-    "tracking_error": _annual("Tracking error", ".2%", "Annual deviation from the benchmark."),
-    "information_ratio": _ratio("Information ratio", ".2f", "Return over the benchmark, per tracking error."),
+    "cost": _annual("Costs", ".2%", "Trading costs, borrow fees and the financing spread."),
+    "leverage": _ratio("Leverage", ".2f", "The mean sum of absolute target weights."),
+    "tracking_error": _annual("Tracking error", ".2%", "The standard deviation of the active return."),
+    "information_ratio": _ratio("Information ratio", ".2f", "Mean active return over tracking error."),
     "final_wealth": _ratio("Final wealth", ",.2f", "What 1 grew to."),
 }
-RATIOS = {"sharpe": "Sharpe ratio", "information_ratio": "information ratio"}
-"""The columns that strategies can be ranked by, as a sentence names them."""
-_ADJUSTED = "The chance of so large a gap by luck alone, allowing for the number of strategies tried."
-_INTERVAL = "Where the true lead is likely to lie, with no allowance for the number of strategies tried."
-COMPARISON = {
-    "sharpe": SUMMARY["sharpe"],
-    "sharpe_difference": _ratio("Lead", "+.2f", "The Sharpe ratio less the baseline's."),
-    "sharpe_low": _ratio("Interval", "+.2f", _INTERVAL),
-    "sharpe_pvalue_adjusted": _ratio("p", ".3f", _ADJUSTED),
-    "ce_difference": _annual("CE lead", "+.1%", "The annual certainty equivalent less the baseline's."),
-    "ce_pvalue_adjusted": _ratio("CE p", ".3f", _ADJUSTED),
-    "deflated_sharpe": _share(
-        "Beats cash",
-        ".0%",
-        "The deflated Sharpe ratio: the confidence that the strategy beats cash by more than the luckiest of "
-        "so many trials would. It says nothing of the baseline.",
-    ),
+BENCHMARK = {"benchmark": _text("Benchmark", "What the figures in its row are measured against.")}
+SUMMARY = {
+    **PERFORMANCE,
+    **BENCHMARK,
+    "no_model_share": _share("No model", ".0%", "The share of decisions on which no model had confidence."),
+    "ruined": _text("Ruined", "The date on which its wealth fell to zero, if it did."),
+    "start": _text("Start", "The date of the first return."),
+    "end": _text("End", "The date of the last return."),
+}
+_TRIALS = {
+    "baseline": _text("Baseline", "The strategy that the differences refer to."),
     "mcs_pvalue": _ratio(
         "Could be best",
         ".3f",
-        "Whether it is in the model confidence set, which is slower than p to rule a strategy out.",
+        "The test of the model confidence set, which is slower than p to rule a strategy out.",
     ),
-    "break_even_cost_bps": _bp(
-        "Break-even bp", ",.0f", "The trading cost at which it is level with the baseline."
+    "in_confidence_set": _text("In the set", "Whether it could have the highest true ratio."),
+    "same_as": _text("Same as", "The strategy whose returns this one repeats, to 1e-9."),
+    "ruined": _text("Ruined", "Whether its wealth fell to zero."),
+    "spa_pvalue": _ratio(
+        "SPA p", ".3f", "For the study: the one-sided p-value of “no strategy's ratio beats the baseline's”."
     ),
-} | {name: SUMMARY[name] for name in ("annual_return", "volatility", "max_drawdown", "turnover")}
-ACTIVE = {
-    "active_return": _annual("Active return", "+.2%", "The mean annual return less the benchmark's."),
-    "tracking_error": SUMMARY["tracking_error"],
-    "information_ratio": SUMMARY["information_ratio"],
-    "benchmark_low": _ratio("Interval", "+.2f", "Where the true information ratio is likely to lie."),
-    "benchmark_pvalue_adjusted": _ratio("p", ".3f", _ADJUSTED),
-    "information_ratio_difference": _ratio("Lead over baseline", "+.2f", "In the information ratio."),
-    "information_ratio_pvalue_adjusted": _ratio("p of lead", ".3f", _ADJUSTED),
-    "mcs_pvalue": COMPARISON["mcs_pvalue"],
+    "overfitting_probability": _share(
+        "Overfitting",
+        ".0%",
+        "For the study: how often the winner of half the history is below the median in the other half. "
+        "Noise gives 0.5 on average.",
+    ),
+    "trials": _count("Trials", ",d", "For the study: the number of distinct strategies."),
+    "bars": _count("Bars", ",d", "The number of bars in the study."),
+    "level": _share("Level", ".0%", "The confidence level of the intervals."),
 }
+_DEFLATED = "The confidence that the true ratio is above the best that luck would give in so many trials."
+COMPARISON = {
+    **pick(SUMMARY, "sharpe"),
+    **_test("sharpe", _ratio("Lead", "+.2f", "The Sharpe ratio less the baseline's.")),
+    **pick(SUMMARY, "certainty_equivalent"),
+    **_test("ce", _annual("CE lead", "+.1%", "The certainty equivalent less the baseline's."), "CE p"),
+    "probabilistic_sharpe": _share("Above zero", ".0%", "The confidence that the true ratio is above zero."),
+    "deflated_sharpe": _share("Beats cash", ".0%", f"{_DEFLATED} It says nothing of the baseline."),
+    "break_even_cost_bps": _bp(
+        "Break-even bp",
+        ",.0f",
+        "The lowest trading cost, paid by both, at which the Sharpe ratio equals the baseline's. Above it, "
+        "the one that trades less leads. Blank if the same one leads from 0 to 1,000 bp.",
+    ),
+    **_thirds("sharpe_difference", "The lead"),
+    "benchmark": _text("Benchmark", "The study's benchmark, else its first Hold, else the best strategy's."),
+    "benchmark_sharpe_difference": _ratio("Lead over it", "+.2f", "The Sharpe ratio less that benchmark's."),
+    "benchmark_pvalue_adjusted": _ratio("p of that", ".3f", "The adjusted p-value of that lead."),
+    **_TRIALS,
+}
+ACTIVE = {
+    **BENCHMARK,
+    "active_return": _annual("Active return", "+.2%", "The mean return less the benchmark's."),
+    **pick(SUMMARY, "tracking_error information_ratio"),
+    **_test("benchmark", _ratio("Over zero", "+.2f", "The information ratio, as it is tested against zero.")),
+    **_test(
+        "information_ratio",
+        _ratio("Lead over baseline", "+.2f", "The ratio less the baseline's. To hold the benchmark is zero."),
+        "p of lead",
+    ),
+    **_thirds("information_ratio", "The ratio"),
+    "deflated_information_ratio": _share("Deflated", ".0%", _DEFLATED),
+    **_TRIALS,
+    "trials": _count("Trials", ",d", "The number of distinct strategies that depart from the benchmark."),
+}
+"""A comparison by information ratio."""
 DRAWDOWNS = {
     "depth": _share("Fall", ".1%", "From the peak to the trough, after costs."),
-    "peak": Column("Peak", "", "The last close before the fall."),
-    "trough": Column("Trough", "", "The lowest close."),
-    "recovery": Column("Recovery", "", "The first close at or above the peak."),
-    "months_down": _months("Months to trough", ",.0f"),
+    "peak": _text("Peak", "The last close before the fall."),
+    "trough": _text("Trough", "The lowest close."),
+    "recovery": _text("Recovery", "The first close at or above the peak."),
+    "months_down": _months("Months to trough", ",.0f", "From the peak."),
     "months_under": _months("Months to recovery", ",.0f", "From the peak."),
 }
 RISK_RATIOS = {
-    "claimed_volatility": _annual(
-        "Claimed vol", ".1%", "The volatility of its weights under its covariance."
-    ),
+    "claimed_volatility": _annual("Claimed vol", ".1%", "Its volatility under its own covariance."),
     "realised_volatility": SUMMARY["volatility"],
     "volatility_ratio": _ratio("Ratio", ".2f", "Realised over claimed volatility."),
     "max_volatility": _annual("Vol limit", ".1%", "The mandate's limit on volatility."),
-    "claimed_tracking_error": _annual("Claimed TE", ".2%", "Its tracking error under its covariance."),
+    "claimed_tracking_error": _annual("Claimed TE", ".2%", "Its tracking error under its own covariance."),
     "realised_tracking_error": SUMMARY["tracking_error"],
     "tracking_error_ratio": _ratio("TE ratio", ".2f", "Realised over claimed tracking error."),
     "max_tracking_error": _annual("TE limit", ".2%", "The mandate's limit on tracking error."),
-    "benchmark": Column("Benchmark", "", "What the figures in its row are measured against."),
+    **BENCHMARK,
 }
 NOTABLE = "Realised over claimed risk, where it is far from 1 or a limit was breached"
 """The heading of a table of `RISK_RATIOS`."""
 CAPACITY = {
     "gross_return": _annual("Before costs", ".2%", "Compound annual growth, had the same trades been free."),
     "annual_return": SUMMARY["annual_return"]._replace(heading="After costs", spec=".2%"),
-    **{name: SUMMARY[name] for name in ("cost", "sharpe", "tracking_error", "information_ratio", "turnover")},
+    **pick(SUMMARY, "cost sharpe tracking_error information_ratio turnover"),
+}
+HOLDINGS = {
+    "weight": _share("Weight", ".2%", "The target that was decided on this date."),
+    "benchmark": _share("Benchmark", ".2%", "The weight that the active weight is measured from."),
+    "active": _share("Active", "+.2%", "The weight less the benchmark's."),
+    "prior": _annual("Prior", ".2%", "The expected return over cash, before the views."),
+    "posterior": _annual("Posterior", ".2%", "The expected return over cash that the optimiser was given."),
+    "trade": _share("Trade", "+.2%", "The weight after the trade, less what the position had drifted to."),
 }
 
 # Models and stated views.
 STATUS = {
-    "status": Column(
+    "status": _text(
         "Status",
-        "",
         "Earned: it has skill that the other kept models lack. Redundant: they hold its skill. Faded: its "
         "skill has fallen away. Unproven: the data cannot tell it from luck.",
     ),
-    "held_by": Column("Held by", "", "The kept models that hold a redundant model's skill."),
-    "faded_since": Column("Faded since", "", "The likeliest date from which its skill was gone."),
-    "years_needed": _years("Years needed", ",.0f", "The further years to prove it, at its present strength."),
+    "held_by": _text("Held by", "The kept models that hold a redundant model's skill, separated by commas."),
+    "faded_since": _text("Faded since", "The likeliest date from which its skill was gone."),
+    "years_needed": _years("Years needed", ",.0f", "The further time to prove it, at its present strength."),
 }
-SKILL = {
-    "rank_correlation": _ratio("IC", ".3f", "The rank correlation of its forecasts with later returns."),
+_SKILL = {
+    **STATUS,
+    "required_t": _ratio("Required t", ".2f", "The t-statistic that skill takes, for the number tried."),
+    "unique_t_statistic": _ratio("Unique t", ".2f", "The evidence of skill beyond the kept models'."),
+    "rank_correlation": _ratio("IC", ".3f", "The mean rank correlation of its forecasts with later returns."),
+    "standard_error": _ratio("Error", ".3f", "The Newey-West standard error of the IC."),
     "t_statistic": _ratio("t", ".2f", "The stronger of selection and timing, allowing for the look at both."),
-}
-PARTS = {
+    "selection_correlation": _ratio("Selection IC", ".3f", "The IC across assets. Blank if it has none."),
     "selection_t_statistic": _ratio("Selection t", ".1f", "For telling which assets will beat the others."),
+    "timing_correlation": _ratio("Timing IC", ".3f", "The IC through time. Blank if it has none."),
     "timing_t_statistic": _ratio("Timing t", ".1f", "For telling when the assets will do well together."),
+    "too_good": _text("Too good", "Whether its IC is too good to be true."),
 }
-FORECASTING = PARTS | {
-    "hit_rate": _share("Hit rate", ".0%", "The share of bets against the prior that had the right sign."),
-    "calibration_slope": _ratio("Calibration", ".2f", "1 is calibrated, and 0.1 is ten times too bold."),
+_MODEL = {"model": _text("Model", "The model's name.")}
+_STRATEGY = {"strategy": _text("Strategy", "The strategy's name.")}
+SCORECARD = {
+    **_STRATEGY,
+    **_MODEL,
+    "periods": _count("Periods", ",.0f", "The number of holding periods with a view."),
+    **_SKILL,
+    "earned": _text("Earned", "Whether its status is earned."),
+    "hit_rate": _share("Hit rate", ".0%", "The share of bets with the sign of the return less the prior."),
+    "calibration_slope": _ratio(
+        "Calibration",
+        ".2f",
+        "The slope of the return less the prior on the bet. 1 is right, 0.1 ten times too bold.",
+    ),
+    "skill": _ratio("Skill", ".3f", "1 − its squared error over the prior's. Below 0, the prior is better."),
     "mean_correlation": _ratio(
-        "Like the others", ".2f", "The mean correlation of its bets with other models'."
+        "Like the others", ".2f", "The mean correlation of its bets with the others'."
     ),
     "mean_confidence": _share(
         "Confidence", ".1%", "The mean share of the way from the prior to its views. Timid views get more."
     ),
     "share_used": _share("Dates used", ".0%", "The share of decisions on which it had any confidence."),
-}
-WORTH = {
+    "used_since": _text("First used", "The first decision on which it had any confidence."),
+    "last_used": _text("Last used", "The last such decision."),
     "contribution": _annual(
-        "Share of active return", "+.2%", "Its share of the return from all the views, a year, before costs."
+        "Share of active return",
+        "+.2%",
+        "Its share of the return from all views, after limits, before costs.",
     ),
-    "adds": _annual("Adds a year", "+.2%", "The return with it less the return without it, after costs."),
+    "adds": _annual("Adds a year", "+.2%", "The compound return with it less that without it, after costs."),
+    "adds_t_statistic": _ratio("t of adds", ".1f", "The t-statistic of that gap, in log returns."),
 }
-STATED = {
-    "author": Column("Author", ""),
+VIEW_SCORECARD = {
+    **_STRATEGY,
+    "model": _text("Model", "The view itself, or its sheet."),
+    "view": _text("View", "The view's name."),
+    "author": _text("Author", "Who stated it."),
+    "kind": _text("Kind", "What it is on: a return, ranking, factor, volatility or correlation."),
+    "start": _text("Start", "Its first decision."),
+    "end": _text("End", "Its last decision."),
+    "periods": SCORECARD["periods"],
     "calls": _count("Calls", "d", "The number of times that it was stated, and then stood for a period."),
     "hit_rate": _share("Right", ".0%", "The share of calls whose outcome fell on their side of the prior."),
     "stated": _annual("Stated", ".1%", "Its average while it stood. A ranking states no figure."),
-    "prior": _annual(
-        "Prior", ".1%", "What the prior expected. For a ranking, of its first place less its last."
-    ),
-    "realised": _annual("Realised", ".1%", "What followed while it stood, annualised."),
+    "prior": _annual("Prior", ".1%", "What the prior expected. For a ranking, first place less last."),
+    "realised": _annual("Realised", ".1%", "What followed while it stood."),
     "mean_confidence": _share("Confidence", ".0%", "The average share of the way that it moved the prior."),
-    "contribution": WORTH["contribution"],
-    "t_statistic": _ratio("t of share", ".1f", "That share over its standard error. Below 2 may be luck."),
+    "contribution": SCORECARD["contribution"],
+    "t_statistic": _ratio("t of share", ".1f", "That share over its Newey-West error. Below 2 may be luck."),
 }
 EVALUATION = {
-    **SKILL,
-    **PARTS,
+    **_MODEL,
+    "horizon": _text("Horizon", "The length of the returns that follow each forecast."),
+    **_SKILL,
+    "ic_ratio": _ratio("IC ratio", ".2f", "The IC's mean over its standard deviation from date to date."),
     "share_positive": _share("Positive", ".0%", "The share of dates with an IC above zero."),
-    "added_rank_correlation": _ratio("Residual IC", ".3f", "The IC of what the other models do not explain."),
+    "added_rank_correlation": _ratio(
+        "Residual IC",
+        ".3f",
+        "The IC of what is left of its ranks after a regression on all the other models'.",
+    ),
     "added_t_statistic": _ratio("Residual t", ".1f", "That over its standard error."),
-    "spread": _annual("Spread", "+.1%", "The highest quantile less the lowest, a year, before costs."),
+    "spread": _annual("Spread", "+.1%", "The highest quantile's return less the lowest's, equally weighted."),
     "spread_t_statistic": _ratio("Spread t", ".1f", "That over its standard error."),
-    "turnover": _share("Turnover", ".0%", "The share of those two quantiles that is replaced on each date."),
-    "coverage": _share("Coverage", ".0%", "The share of the tradable assets that have a forecast."),
+    "turnover": _share(
+        "Turnover",
+        ".0%",
+        "The mean share of those two quantiles that is new on a date. Each counts for half.",
+    ),
+    "coverage": _share("Coverage", ".0%", "The mean share of the tradable assets that have a forecast."),
+    "autocorrelation": _ratio(
+        "Persistence", ".2f", "The mean correlation of its ranks with the last date's."
+    ),
+    "half_life": _years("Half-life", ".2f", "The delay that halves the IC. ∞ is no decay."),
+    "half_life_low": _years("Low", ".2f", "The low end of its 95% interval."),
+    "half_life_high": _years("High", ".2f", "The high end of its 95% interval."),
     "periods": _count("Dates", ",.0f", "The number of dates with an IC."),
 }
-HALF_LIFE = Column(
-    "Half-life", "", "The years of delay that halve the IC, with a 95% interval. ∞ is no decay."
-)
 
 # The memo.
-EXPECTED = {"prior": _annual("Prior", "z.2%"), "posterior": _annual("Posterior", "z.2%")}
+EXPECTED = {name: HOLDINGS[name]._replace(spec="z.2%") for name in ("prior", "posterior")}
 RISK_SHARES = {
     "volatility_contribution": _annual("To volatility", "z.2%", "Its contribution to the volatility."),
     "tracking_error_contribution": _annual("To tracking", "z.2%", "Its contribution to the tracking error."),
 }
-WEIGHTS = {"benchmark": _share("Benchmark", "z.1%"), "weight": _share("Weight", "z.1%")}
+WEIGHTS = {name: HOLDINGS[name]._replace(spec="z.1%") for name in ("benchmark", "weight")}
 TRADES = {
-    "held": _share("Held", "z.1%"),
-    "trade": _share("Trade", "+z.1%"),
-    "trade_value": _money("Trade value", "+z,.2f"),
+    "held": _share("Held", "z.1%", "The weight before the trades."),
+    "trade": _share("Trade", "+z.1%", "The target less the holding."),
+    "trade_value": _money("Trade value", "+z,.2f", "The order, with room left to pay the costs."),
 }
 VIEWS = {
-    "subject": Column("On", ""),
-    "prior": Column("Prior", ""),
-    "stated": Column("Stated", ""),
-    "posterior": Column("Posterior", ""),
-    "confidence": _share("Confidence", ".0%"),
+    "subject": _text("On", "What the view is about."),
+    "prior": _text("Prior", "What the prior expects of that."),
+    "stated": _text("Stated", "What the view expects of it."),
+    "posterior": _text("Posterior", "What is expected of it after all the views."),
+    "confidence": _share("Confidence", ".0%", "The share of the way that it alone would move the prior."),
     "gross_effect": _share("Moves", ".1%", "The buys and sales that it would take to drop this view alone."),
-    "largest": Column("Largest effects", ""),
+    "largest": _text("Largest effects", "The weights that it raises and lowers most."),
 }
+MOVE_SIZE = _share("In all", ".1%", "The sum of its absolute changes to all the weights.")
 LIMITS = {
-    "cost": _bp(
-        "Cost (bp)", "z,.2f", "The return that it gives up, net of the price of the risk that it avoids."
-    ),
-    "expected_return": _annual("Return", "+z.2%"),
-    "volatility": _annual("Volatility", "+z.2%"),
-    "turnover": _share("Trades", ".1%"),
+    "cost": _bp("Cost (bp)", "z,.2f", "The return that it gives up, net of the price of the risk avoided."),
+    "expected_return": _annual("Return", "+z.2%", "The change in expected return without it."),
+    "volatility": _annual("Volatility", "+z.2%", "The change in volatility without it."),
+    "turnover": _share("Trades", ".1%", "The buys and sales that would follow if it were dropped."),
 }
 STRESS = {
-    "portfolio": _share("Portfolio", "+z.1%"),
-    "benchmark": _share("Benchmark", "+z.1%"),
-    "active": _share("Gap", "+z.1%"),
+    "portfolio": _share("Portfolio", "+z.1%", "The return of today's weights."),
+    "benchmark": _share("Benchmark", "+z.1%", "The return of the benchmark's."),
+    "active": _share("Gap", "+z.1%", "The portfolio's return less the benchmark's."),
 }
+
+# What the pages show of the larger tables.
+RATIOS = {"sharpe": "Sharpe ratio", "information_ratio": "information ratio"}
+"""The columns that strategies can be ranked by, as a sentence names them."""
+SHOWN_COMPARISON = pick(
+    SUMMARY | COMPARISON,
+    "sharpe sharpe_difference sharpe_low sharpe_pvalue_adjusted ce_difference ce_pvalue_adjusted "
+    "deflated_sharpe mcs_pvalue break_even_cost_bps annual_return volatility max_drawdown turnover",
+)
+SHOWN_ACTIVE = pick(
+    ACTIVE,
+    "active_return tracking_error information_ratio benchmark_low benchmark_pvalue_adjusted "
+    "information_ratio_difference information_ratio_pvalue_adjusted mcs_pvalue",
+)
+SHOWN_SCORECARD = STATUS | pick(SCORECARD, "rank_correlation t_statistic contribution adds")
+SHOWN_FORECASTING = pick(
+    SCORECARD,
+    "selection_t_statistic timing_t_statistic hit_rate calibration_slope mean_correlation mean_confidence "
+    "share_used",
+)
+STATED = pick(
+    VIEW_SCORECARD, "author calls hit_rate stated prior realised mean_confidence contribution t_statistic"
+)
+SHOWN_EVALUATION = pick(
+    EVALUATION,
+    "rank_correlation t_statistic selection_t_statistic timing_t_statistic share_positive "
+    "added_rank_correlation added_t_statistic spread spread_t_statistic turnover coverage periods",
+)
 
 # The terminal, where headings are shorter and figures have fewer digits.
 TERMINAL_SUMMARY = {
@@ -241,8 +399,6 @@ TERMINAL_SUMMARY = {
     "final_wealth": SUMMARY["final_wealth"]._replace(heading="Wealth", spec=".4g"),
 }
 TERMINAL_SCORECARD = {
-    "status": STATUS["status"],
-    **SKILL,
-    **{name: FORECASTING[name] for name in ("mean_confidence", "share_used")},
-    "contribution": WORTH["contribution"]._replace(spec=".2%"),
+    **pick(SCORECARD, "status rank_correlation t_statistic mean_confidence share_used"),
+    "contribution": SCORECARD["contribution"]._replace(spec=".2%"),
 }

@@ -13,7 +13,7 @@ from functools import cache
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,11 @@ from blresearch.core.arrays import Array
 from blresearch.core.errors import StorageError
 from blresearch.core.storage import page_bytes, refuse_foreign_files, write_folder
 from blresearch.present.charts import Chart, NothingToDrawError, page_layout
+from blresearch.present.columns import HOLDINGS
 from blresearch.present.tables import Table
+
+if TYPE_CHECKING:
+    import jinja2
 
 _LEAST_SHARED = 24  # A shorter list of dates is not worth a reference.
 _LARGEST_SINGLE = 1e3  # Up to here, single precision has more digits than any chart shows.
@@ -100,7 +104,7 @@ class Widget:
     """A part that the browser builds from `data`, with templates/NAME.html and templates/NAME.js."""
 
     name: str
-    data: Any
+    data: object
 
 
 Block = Text | Callout | Facts | Figure | TableBlock | Tabs | Widget
@@ -147,7 +151,7 @@ def _runs(blocks: Iterable[Block | None]) -> list[tuple[str, list[Block]]]:
 
 
 @cache
-def _environment() -> Any:
+def _environment() -> "jinja2.Environment":
     import jinja2
 
     environment = jinja2.Environment(
@@ -158,11 +162,12 @@ def _environment() -> Any:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["runs"] = _runs
+    environment.globals["holdings_columns"] = HOLDINGS
     environment.globals["source"] = lambda name: environment.loader.get_source(environment, name)[0]  # type: ignore[union-attr]
     return environment
 
 
-def template(name: str) -> Any:
+def template(name: str) -> "jinja2.Template":
     """One of the Jinja templates in the folder `templates`."""
     return _environment().get_template(name)
 
@@ -215,9 +220,9 @@ class Payload:
 
     def __init__(self) -> None:
         self.charts: list[Chart] = []
-        self.widgets: dict[str, Any] = {}
+        self.widgets: dict[str, object] = {}
         self._places: dict[Hashable, int] = {}
-        self._pool: list[Any] = []
+        self._pool: list[object] = []
 
     def add_chart(self, chart: Chart) -> int:
         """Keep a chart, and give its number."""
@@ -230,7 +235,7 @@ class Payload:
         self.charts.append({"data": traces, "layout": page_layout(chart)})
         return len(self.charts) - 1
 
-    def add_widget(self, name: str, data: Any) -> str:
+    def add_widget(self, name: str, data: object) -> str:
         """Keep a widget's data, and give the name of its template."""
         self.widgets[name] = data
         return f"{name}.html"
@@ -245,13 +250,13 @@ class Payload:
         )
         return ("{" + ",".join(parts) + "}").replace("<", "\\u003c")
 
-    def _shared(self, identity: Hashable, value: Any) -> dict[str, int]:
+    def _shared(self, identity: Hashable, value: object) -> dict[str, int]:
         place = self._places.setdefault(identity, len(self._pool))
         if place == len(self._pool):
             self._pool.append(value)
         return {"pooled": place}
 
-    def _array(self, values: Any) -> dict[str, int]:
+    def _array(self, values: SparseMatrix | Array) -> dict[str, int]:
         packed = _sparse(values) if isinstance(values, SparseMatrix) else _typed(np.asarray(values, float))
         return self._shared(tuple(packed.values()), packed)
 
@@ -266,7 +271,7 @@ def _typed(array: Array) -> dict[str, str]:
     return {"dtype": kind, "shape": ",".join(map(str, array.shape)), "bdata": _text(array.astype(f"<{kind}"))}
 
 
-def _sparse(matrix: SparseMatrix) -> dict[str, Any]:
+def _sparse(matrix: SparseMatrix) -> dict[str, str | int]:
     cells, blank = matrix.values.ravel(), bool(np.isnan(matrix.usual))
     kept = ~np.isnan(cells) if blank else cells != 0
     mask = _text(np.packbits(kept, bitorder="little"))

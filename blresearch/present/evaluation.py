@@ -10,7 +10,7 @@ from blresearch.analysis.evaluation.tables import EvaluationTables
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, axis, chart
-from blresearch.present.columns import EVALUATION, HALF_LIFE, STATUS
+from blresearch.present.columns import EVALUATION, SHOWN_EVALUATION, STATUS
 from blresearch.present.document import Callout, Section, Tab, TableBlock, Tabs, figures_of, render_page
 from blresearch.present.model_verdict import statuses
 from blresearch.present.tables import count, frame_table
@@ -283,14 +283,11 @@ def page_html(evaluation: EvaluationTables) -> str:
 
 def _models(evaluation: EvaluationTables) -> TableBlock:
     """What is said of each model, whatever the horizon."""
-    rows = evaluation.strongest()
-    lives = {
-        row.Index: f"{row.half_life:.2f} ({row.half_life_low:.2f} to {row.half_life_high:.2f})".replace(
-            "inf", "∞"
-        )
-        for row in rows.dropna(subset="half_life").itertuples()
-    }
-    table = frame_table(rows.assign(half_life=lives), "Model", STATUS | {"half_life": HALF_LIFE})
+    rows, life = evaluation.strongest(), EVALUATION["half_life"]
+    ends = rows[["half_life", "half_life_low", "half_life_high"]].dropna().map(life.text).replace("inf", "∞")
+    lives = {model: "{} ({} to {})".format(*texts) for model, texts in ends.iterrows()}
+    with_interval = life._replace(spec="", meaning=f"{life.meaning} The brackets hold a 95% interval.")
+    table = frame_table(rows.assign(half_life=lives), "Model", STATUS | {"half_life": with_interval})
     return TableBlock(table, "Status", name="status")
 
 
@@ -310,5 +307,5 @@ def _tab(evaluation: EvaluationTables, plots: EvaluationPlots, horizon: str) -> 
         ),
         drawn(plots.cumulative_spread, "Highest less lowest quantile", "The running sum, before costs."),
     ]
-    table = TableBlock(frame_table(rows, "Model", EVALUATION), "Summary", name="summary")
+    table = TableBlock(frame_table(rows, "Model", SHOWN_EVALUATION), "Summary", name="summary")
     return Tab(horizon, horizon_label(horizon), [table, *blocks])

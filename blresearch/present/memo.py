@@ -13,6 +13,7 @@ from blresearch.analysis.memo.tables import VIEW, MemoTables
 from blresearch.present.columns import (
     EXPECTED,
     LIMITS,
+    MOVE_SIZE,
     RISK_SHARES,
     STRESS,
     TRADES,
@@ -344,7 +345,7 @@ def _moves(allocation: MemoTables, most: TableSizes) -> Exhibit:
     weight = parts.abs().sum()
     listed = whole.abs().sum() > 0
     frame = _largest(whole.T[listed], weight[listed], most.abreast, "others").T
-    columns = {str(at): Column(name, "") for at, name in enumerate(frame.columns)}
+    columns = {str(at): Column(name) for at, name in enumerate(frame.columns)}
     signed = ~frame.index.isin(ends.index)
     digits = 1 if not len(parts) or parts.abs().to_numpy().max() >= 0.02 else 2
     cells = [
@@ -355,7 +356,7 @@ def _moves(allocation: MemoTables, most: TableSizes) -> Exhibit:
         rf"^\+0\.0{{{digits}}}%$", "·", regex=True
     )
     frame["size"] = parts.abs().sum(axis=1)
-    columns["size"] = Column("In all", ".1%", "The sum of its absolute changes to all the weights.")
+    columns["size"] = MOVE_SIZE
     if first:
         heading, caption = (
             "How it is built",

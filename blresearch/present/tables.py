@@ -54,12 +54,8 @@ def number(value: Any, spec: str) -> Cell:
     """A figure in the format `spec`; with no format, a text or a date."""
     if pd.isna(value):
         return Cell(BLANK, exports=(None,))
-    if not spec:
-        return Cell(f"{value:%Y-%m-%d}" if isinstance(value, pd.Timestamp) else str(value))
-    text = format(value, spec)
-    if not text.strip("+-0.%"):
-        text = text.lstrip("+-")
-    return Cell(text.replace("-", "−"), float(value))
+    text = Column("", spec).text(value)
+    return Cell(text.replace("-", "−"), float(value)) if spec else Cell(text)
 
 
 def shaded(value: float, spec: str, full: float) -> Cell:

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from blresearch.present import charts
-from blresearch.present.columns import FORECASTING, SKILL, STATED, STATUS, SUMMARY, WORTH
+from blresearch.present.columns import PERFORMANCE, SHOWN_FORECASTING, SHOWN_SCORECARD, STATED
 from blresearch.present.document import Block, Facts, Tab, TableBlock, Tabs, Widget, figures_of
 from blresearch.present.report import periods, strategy_charts, weights
 from blresearch.present.report.featured import FeaturedRun
@@ -66,13 +66,15 @@ def strategy_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
         ),
         *factor_blocks(run, name),
         TableBlock(
-            frame_table(scores, "Model", STATUS | SKILL | WORTH),
+            frame_table(scores, "Model", SHOWN_SCORECARD),
             "Scorecard",
             f"For the number of models tried, skill takes a t of {bar:.2f}. " * bool(bar > 0)
             + "A share is not what a model adds, which takes a run without it: copies split one gain.",
             name="scorecard",
         ),
-        TableBlock(frame_table(scores, "Model", FORECASTING), "How each model forecast", name="forecasting"),
+        TableBlock(
+            frame_table(scores, "Model", SHOWN_FORECASTING), "How each model forecast", name="forecasting"
+        ),
         *stated_views(run, name),
         # The featured have theirs in the section on years and crises.
         None
@@ -115,7 +117,7 @@ def briefs(run: FeaturedRun) -> Widget | None:
             "label": run.labels[name],
             "escaped": run.label(name),
             "settings": _settings(run, name),
-            "figures": [number(record[key], column.spec).text for key, column in SUMMARY.items()],
+            "figures": [number(record[key], column.spec).text for key, column in PERFORMANCE.items()],
             "years": years,
         }
         for (name, record), years in zip(
@@ -126,7 +128,7 @@ def briefs(run: FeaturedRun) -> Widget | None:
     ]
     chart = periods.calendar_chart(run, names[0])
     data = {
-        "headings": [column.heading for column in SUMMARY.values()],
+        "headings": [column.heading for column in PERFORMANCE.values()],
         "chart": {"data": chart["data"], "layout": charts.page_layout(chart)},
         "strategies": strategies,
     }

@@ -9,7 +9,7 @@ import pandas as pd
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, axis, escape
-from blresearch.present.columns import RATIOS, SUMMARY
+from blresearch.present.columns import PERFORMANCE, RATIOS
 from blresearch.present.report.featured import FeaturedRun
 from blresearch.results.names import shorten
 
@@ -84,8 +84,8 @@ def choose(
         raise NothingToDrawError("This study has no grid. Make one with bl.grid().")
     if grid is not None and grid not in grids:
         raise ConfigError(f"There is no grid {grid!r}. {suggestion(grid, grids)}")
-    if metric not in SUMMARY:
-        raise ConfigError(f"There is no metric {metric!r}. {suggestion(metric, SUMMARY)}")
+    if metric not in PERFORMANCE:
+        raise ConfigError(f"There is no metric {metric!r}. {suggestion(metric, PERFORMANCE)}")
     grid = next(iter(grids)) if grid is None else grid
     points, paths = grids[grid], {title: path for path, title in run.record.names.axes[grid].items()}
     x, y = (None if each is None else paths.get(each, each) for each in (x, y))
@@ -101,7 +101,7 @@ def choose(
 
 
 def heatmap(run: FeaturedRun, points: pd.DataFrame, x: str, y: str | None, metric: str = "sharpe") -> Chart:
-    values, (heading, spec) = _values(run, points, metric), SUMMARY[metric][:2]
+    values, (heading, spec) = _values(run, points, metric), PERFORMANCE[metric][:2]
     if values.isna().all():
         raise NothingToDrawError(f"No strategy of this grid that survived has a figure for {metric!r}.")
     across, down = points[x], pd.Series("", points.index) if y is None else points[y]

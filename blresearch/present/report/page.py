@@ -11,7 +11,7 @@ import pandas as pd
 from blresearch.analysis.inference.comparison import active_figures
 from blresearch.analysis.inference.risk import notable
 from blresearch.core.storage import frame_bytes, page_bytes
-from blresearch.present.columns import ACTIVE, NOTABLE, RATIOS, RISK_RATIOS
+from blresearch.present.columns import BENCHMARK, NOTABLE, RATIOS, RISK_RATIOS, SHOWN_ACTIVE
 from blresearch.present.document import (
     Block,
     Callout,
@@ -257,7 +257,7 @@ def assumptions(run: FeaturedRun) -> Section:
 
 def _active_table(run: FeaturedRun, shared: bool) -> Table:
     """Under a relative mandate, the tests of every strategy. Otherwise, the figures of the leading ones."""
-    columns = ACTIVE | ({} if shared else {"benchmark": RISK_RATIOS["benchmark"]})
+    columns = SHOWN_ACTIVE | ({} if shared else BENCHMARK)
     if run.active is None:
         figures = active_figures(run.record).join(run.comparison[["same_as", "level"]])
         columns = {key: column for key, column in columns.items() if key in figures}

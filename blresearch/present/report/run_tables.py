@@ -8,11 +8,12 @@ import pandas as pd
 
 from blresearch.core.errors import listing
 from blresearch.core.spans import split
-from blresearch.present.columns import COMPARISON, SUMMARY, Column, Columns
+from blresearch.present.columns import PERFORMANCE, SHOWN_COMPARISON, Column, Columns
 from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.tables import BLANK, Cell, Row, Table, cells_of, count, number
 
 MOST_STRATEGIES = 2_000
+_INTERVAL = "Where the true figure is likely to lie, with no allowance for the number of strategies tried."
 _SETTINGS = {
     "kind": "Kind",
     "covariance": "Covariance",
@@ -42,7 +43,7 @@ def _tags(run: FeaturedRun, name: str) -> list[str]:
 def comparison_table(
     run: FeaturedRun,
     comparison: pd.DataFrame,
-    columns: Columns = COMPARISON,
+    columns: Columns = SHOWN_COMPARISON,
     most: int = MOST_STRATEGIES,
 ) -> Table:
     """The featured strategies, then the rest from the best down. What is blank in every row is left out."""
@@ -56,7 +57,9 @@ def comparison_table(
         rows.append(strategy_row(run, name, cells, *_tags(run, name), *copy))
     interval = f"{100 * joined.level.iloc[0]:g}% interval"
     headings = [
-        column._replace(heading=interval, exports=(f"{interval}, low", f"{interval}, high"))
+        column._replace(
+            heading=interval, meaning=_INTERVAL, exports=(f"{interval}, low", f"{interval}, high")
+        )
         if key.endswith("_low")
         else column
         for key, column in columns.items()
@@ -92,7 +95,7 @@ def _compared(record: Mapping[str, Any], key: str, column: Column, baseline: boo
 def summary_table(run: FeaturedRun, most: int) -> Table:
     """The main figures of the `most` leading strategies."""
     hidden = ("excess_return", "sortino", "leverage")
-    columns = {name: column for name, column in SUMMARY.items() if name not in hidden}
+    columns = {name: column for name, column in PERFORMANCE.items() if name not in hidden}
     rows = [
         strategy_row(run, name, list(cells_of(record, columns).values()), *_tags(run, name))
         for name, record in run.summary.loc[run.leading(most)].to_dict("index").items()
@@ -119,7 +122,7 @@ def settings_table(run: FeaturedRun) -> Table:
     for name in run.featured:
         settings = settings_of(run, name)
         rows.append(strategy_row(run, name, [number(settings.get(each), "") for each in _SETTINGS.values()]))
-    return Table("Strategy", [Column(heading, "") for heading in _SETTINGS.values()], rows, numeric=False)
+    return Table("Strategy", [Column(heading) for heading in _SETTINGS.values()], rows, numeric=False)
 
 
 def data_source(manifest: dict[str, Any]) -> str:
