@@ -34,8 +34,8 @@ from .risk import Sample as Sample
 from .risk import ScikitLearn as ScikitLearn
 from .risk import ShrunkCorrelation as ShrunkCorrelation
 from .risk import SingleIndex as SingleIndex
+from .risk.from_returns import estimate_covariance as estimate_covariance
 from .risk.labelled import FactorCovariance as FactorCovariance
-from .risk.one_date import estimate_covariance as estimate_covariance
 from .sources.files import Files as Files
 from .sources.french import French as French
 from .sources.simulated import Simulated as Simulated
@@ -58,6 +58,8 @@ from .study.changes import Diff as Diff
 from .study.changes import diff as diff
 from .study.evaluation import Evaluation as Evaluation
 from .study.evaluation import evaluate as evaluate
+from .views.black_litterman import Posterior as Posterior
+from .views.black_litterman import black_litterman as black_litterman
 from .views.confidence import ForecastError as ForecastError
 from .views.confidence import Given as Given
 from .views.confidence import Haesen as Haesen
@@ -66,10 +68,10 @@ from .views.confidence import Idzorek as Idzorek
 from .views.confidence import Proportional as Proportional
 from .views.confidence import RiskyShare as RiskyShare
 from .views.confidence import TrackRecord as TrackRecord
-from .views.entropy.one_date import Pooled as Pooled
-from .views.entropy.one_date import entropy_pooling as entropy_pooling
+from .views.entropy_pooling import Pooled as Pooled
+from .views.entropy_pooling import entropy_pooling as entropy_pooling
 from .views.forecasts.combine import Combine as Combine
-from .views.forecasts.factor import FactorModel as FactorModel
+from .views.forecasts.factor_model import FactorModel as FactorModel
 from .views.forecasts.regression import Bagged as Bagged
 from .views.forecasts.regression import Regression as Regression
 from .views.forecasts.score import Score as Score
@@ -84,8 +86,6 @@ from .views.forecasts.trailing import BayesStein as BayesStein
 from .views.forecasts.trailing import HistoricalMean as HistoricalMean
 from .views.forecasts.trailing import Momentum as Momentum
 from .views.forecasts.trailing import Reversal as Reversal
-from .views.one_date import Posterior as Posterior
-from .views.one_date import black_litterman as black_litterman
 from .views.priors import Cash as Cash
 from .views.priors import EqualWeight as EqualWeight
 from .views.priors import Fitted as Fitted

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -98,7 +97,7 @@ def labelled(risk: Covariance, assets: pd.Index) -> pd.DataFrame | FactorCovaria
     )
 
 
-def read_covariance(covariance: Any) -> tuple[Assets, Covariance]:
+def read_covariance(covariance: object) -> tuple[Assets, Covariance]:
     """The assets and their annual covariance, from a frame or a `FactorCovariance`."""
     if isinstance(covariance, FactorCovariance):
         return covariance._checked
@@ -119,7 +118,7 @@ def _numbers(frame: pd.DataFrame, what: str) -> Array:
     return values
 
 
-def _read_frame(covariance: Any, what: str) -> tuple[Assets, DenseCovariance]:
+def _read_frame(covariance: object, what: str) -> tuple[Assets, DenseCovariance]:
     """The names, in the order of the columns, and the matrix. Rows may be in any order."""
     if not isinstance(covariance, pd.DataFrame) or covariance.empty:
         raise DataError(f"Give {what} as a DataFrame with the names on both axes.")

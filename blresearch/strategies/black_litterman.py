@@ -31,7 +31,7 @@ from blresearch.views.forecasts.calling import Forecasters, as_forecaster, as_mo
 from blresearch.views.forecasts.subjective import StatedView
 from blresearch.views.forecasts.views import needs_entropy_pooling
 from blresearch.views.priors import BenchmarkRule, Cash, Levered, MarketCap, as_rule, is_benchmark
-from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, reverse_optimise
+from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, form_prior
 
 
 def _as_prior(value: Any) -> Any:
@@ -112,15 +112,14 @@ class PriorModel:
         self._early = EarlyPrior(0.0 if isinstance(source, Cash) else risk_aversion or DEFAULT_RISK_AVERSION)
 
     def __call__(self, date: DecisionContext, context: DecisionContext) -> Prior:
-        risk = context.risk
         if isinstance(self._source, int):
-            mean, delta = self._forecast(context, self._source), self._risk_aversion or DEFAULT_RISK_AVERSION
-            weights = risk.solve(mean) / delta
+            weights, mean = None, self._forecast(context, self._source)
         else:
-            weights = date.shared(self._source, date).over(context.assets)
-            mean, delta = reverse_optimise(risk, weights, self._risk_aversion, self._market_premium)
+            weights, mean = date.shared(self._source, date).over(context.assets), None
         tau = tau_value(self._tau, lambda: len(date.window.data) / self._run.periods_per_year)
-        return Prior(risk, mean, weights, delta, tau, context)
+        return form_prior(
+            context.risk, weights, mean, self._risk_aversion, self._market_premium, tau, context
+        )
 
     def early(self, row: int) -> EarlyPrior:
         """The prior's risk aversion and any forecast, which are known even on a row with no covariance."""

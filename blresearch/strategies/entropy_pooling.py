@@ -18,8 +18,8 @@ from blresearch.strategies.base import Models, RunContext
 from blresearch.strategies.belief_model import BeliefModel, Replaced
 from blresearch.strategies.black_litterman import PriorModel, WithPrior
 from blresearch.views.beliefs import Beliefs
-from blresearch.views.entropy.pooling import UnreachableViewError, pool, with_covariance
 from blresearch.views.priors import BenchmarkRule
+from blresearch.views.reweighting import UnreachableViewError, pool, with_covariance
 
 _FEW = 0.1  # Of the scenarios. Below this many effective ones, a handful of bars set the covariance.
 

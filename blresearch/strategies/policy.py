@@ -1,7 +1,7 @@
 """A user's `Policy` as a strategy."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import pandas as pd
 
@@ -13,6 +13,7 @@ from blresearch.strategies.bands import Band, WithinBand
 from blresearch.strategies.base import Allocator, Decision, Inputs, Models, RunContext, Strategy
 from blresearch.views.priors.base import held_among_members
 
+T = TypeVar("T")
 _MOST_WEIGHT = 10.0  # Ten times wealth in one asset is a weight in percent.
 
 
@@ -67,6 +68,6 @@ class _PolicyAllocator(Allocator):
         return Decision(context.members, weights)
 
 
-def as_strategy(value: Any) -> Any:
+def as_strategy(value: T) -> T | UsersPolicy:
     """A user's policy as a strategy. Anything else comes back as it is."""
     return UsersPolicy(value) if not isinstance(value, Strategy) and implements(value, "decide") else value

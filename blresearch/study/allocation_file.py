@@ -26,8 +26,8 @@ from blresearch.io.series import read_matrix
 from blresearch.risk.labelled import read_covariance
 from blresearch.strategies import Decision
 from blresearch.study.allocation import Allocation
+from blresearch.views.black_litterman import black_litterman
 from blresearch.views.forecasts.subjective import View
-from blresearch.views.one_date import black_litterman
 
 _LARGEST_VOLATILITY = 3.0
 

@@ -143,25 +143,22 @@ def _split(tilt: Array, picks: Picks) -> Array:
 
 def plugged_in(views: ViewSet, mean: Array, risk: Covariance) -> tuple[Array, Mask]:
     """The smallest change to `mean` that makes the views hold, and the assets that they speak of."""
-    if not views.stated:
-        picks, surprise = views.picks, views.surprise(mean)
-        if picks.weights is None:
-            return picks.spread(surprise), picks.spread(np.ones(len(surprise))) > 0
-        change: Array = np.linalg.lstsq(picks.weights, surprise)[0]
-        return change, np.count_nonzero(picks.weights, axis=0) > 0
-    from scipy.optimize import nnls
-
-    shift = np.zeros(len(mean))
-    returns = [view for view in views.stated if view.statement.kind == "return"]
-    for view in (view for view in views.stated if view.statement.kind == "factor"):
-        betas = risk @ view.portfolio / risk.quadratic(view.portfolio)
-        shift += betas * (view.stated - view.offset - view.portfolio @ mean)
+    weights, surprise = views.picks.weights, views.surprise(mean)
+    if weights is None:
+        return views.picks.spread(surprise), views.picks.spread(np.ones(len(surprise))) > 0
+    shift, returns = np.zeros(len(mean)), np.ones(len(weights), bool)
+    for row, view in enumerate(views.stated):
+        returns[row] = view.statement.kind == "return"
+        if view.statement.kind == "factor":
+            betas = risk @ view.portfolio / views.picks.variances[row]
+            shift += betas * surprise[row]
     covered = shift != 0
-    if returns:
-        weights = np.array([view.portfolio for view in returns])
-        shift += np.linalg.lstsq(weights, [view.stated for view in returns] - weights @ (mean + shift))[0]
+    if len(weights := weights[returns]):
+        shift += np.linalg.lstsq(weights, surprise[returns] - weights @ shift)[0]
         covered |= weights.any(axis=0)
     if rankings := [view.gaps for view in views.stated if view.gaps is not None]:
+        from scipy.optimize import nnls
+
         gaps = np.vstack(rankings)
         shift += nnls(gaps.T, -(mean + shift))[0] @ gaps
         covered |= gaps.any(axis=0)

@@ -10,7 +10,7 @@ from blresearch.analysis.lab.inputs import experiment
 from blresearch.core.arrays import Array
 from blresearch.core.errors import DataError, listing
 from blresearch.market import Market
-from blresearch.risk.one_date import panel_of
+from blresearch.risk.from_returns import panel_of
 
 _NORMAL_KURTOSIS = 3.0
 _FEWEST_RETURNS = 4

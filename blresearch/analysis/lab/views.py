@@ -14,10 +14,10 @@ from blresearch.analysis.lab.inputs import UNCONSTRAINED, by_asset, experiment
 from blresearch.core.arrays import Array
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.risk.labelled import read_covariance
+from blresearch.views.black_litterman import black_litterman
 from blresearch.views.forecasts.calling import model_names
 from blresearch.views.forecasts.subjective import View
-from blresearch.views.labelled import as_views
-from blresearch.views.one_date import black_litterman
+from blresearch.views.inputs import as_views
 
 Labelled: TypeAlias = pd.Series | Mapping[Any, float]
 _SPAN = 0.05  # By default a view's value runs this far either side of where it was stated.

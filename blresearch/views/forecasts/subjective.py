@@ -19,7 +19,7 @@ from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Statement, Views, check_names, describe, stack
 
 
-def _one_asset(weights: object) -> Any:
+def _one_asset(weights: object) -> object:
     return {weights: 1.0} if isinstance(weights, str | int | np.integer) else weights
 
 

@@ -49,15 +49,30 @@ def check_risk_aversion(risk_aversion: float | None, market_premium: float | Non
     check_decimal("market_premium", market_premium)
 
 
-def reverse_optimise(
-    risk: Covariance, benchmark: Array, risk_aversion: float | None, market_premium: float | None
-) -> tuple[Array, float]:
-    """Π = δΣw, and δ: as given, or the premium over the benchmark's variance, or the default."""
-    marginal = risk @ benchmark
-    if market_premium is not None:
-        variance = float(benchmark @ marginal)
-        if variance <= 1e-12 * risk.variances.max():
-            raise EstimationError("The benchmark has no variance, so it implies no δ. Give risk_aversion.")
-        risk_aversion = market_premium / variance
-    risk_aversion = risk_aversion or DEFAULT_RISK_AVERSION
-    return risk_aversion * marginal, risk_aversion
+def form_prior(
+    risk: Covariance,
+    benchmark: Array | None,
+    mean: Array | None,
+    risk_aversion: float | None,
+    market_premium: float | None,
+    tau: float,
+    cache: Cache,
+) -> Prior:
+    """The prior with the given `mean`, or else with Π = δΣw, which makes the benchmark w optimal.
+
+    δ is as given, or the premium over the benchmark's variance, or the default.
+    """
+    delta = risk_aversion or DEFAULT_RISK_AVERSION
+    if benchmark is not None:
+        marginal = risk @ benchmark
+        if market_premium is not None:
+            variance = float(benchmark @ marginal)
+            if variance <= 1e-12 * risk.variances.max():
+                raise EstimationError(
+                    "The benchmark has no variance, so it implies no δ. Give risk_aversion."
+                )
+            delta = market_premium / variance
+        if mean is None:
+            return Prior(risk, delta * marginal, benchmark, delta, tau, cache)
+    assert mean is not None
+    return Prior(risk, mean, risk.solve(mean) / delta, delta, tau, cache)

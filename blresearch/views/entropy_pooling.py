@@ -1,4 +1,4 @@
-"""Entropy pooling for one date."""
+"""`entropy_pooling`: one set of labelled scenarios reweighted by views, with no study."""
 
 from dataclasses import dataclass, field
 
@@ -14,13 +14,13 @@ from blresearch.core.errors import DataError, listing, within
 from blresearch.core.units import check_typical
 from blresearch.market import Market
 from blresearch.risk.covariance import DenseCovariance
-from blresearch.risk.one_date import panel_of
-from blresearch.views.entropy.pooling import pool
-from blresearch.views.labelled import LabelledInputs, Labels, StatedViews, view_table
+from blresearch.risk.from_returns import panel_of
+from blresearch.views.inputs import LabelledInputs, Labels, StatedViews
+from blresearch.views.reweighting import pool
 
 
 @component
-class _Settings:
+class _PoolingArguments:
     confidence: Share
     tau: Positive
     risk_aversion: Positive | None
@@ -123,8 +123,8 @@ def entropy_pooling(
     >>> pooled.views["posterior"].round(6).tolist()
     [0.05, 0.1]
     """
-    with within("entropy_pooling", instead_of=_Settings.__name__):
-        settings = _Settings(confidence, tau, risk_aversion, periods_per_year)
+    with within("entropy_pooling", instead_of=_PoolingArguments.__name__):
+        settings = _PoolingArguments(confidence, tau, risk_aversion, periods_per_year)
     if risk_aversion is not None and (market_weights is None or prior is not None):
         raise DataError(
             "risk_aversion sets the prior from market_weights. Give those alone, or leave it out."
@@ -134,22 +134,29 @@ def entropy_pooling(
     own = before @ frame.to_numpy()
     deviations = frame.to_numpy() - own
     matrix = periods * (deviations.T * before) @ deviations
-    given = LabelledInputs(assets, DenseCovariance((matrix + matrix.T) / 2), market_weights, categories)
-    means = pd.Series(periods * own, assets.index) if prior is None and market_weights is None else prior
-    start = given.prior(means, settings.tau, settings.risk_aversion)
-    names, sets = given.views(views, start, about_risk=True)
-    beliefs = pool(start, Scenarios(deviations, before), periods, sets, settings.confidence)
+    given = LabelledInputs(
+        assets,
+        DenseCovariance((matrix + matrix.T) / 2),
+        market_weights,
+        pd.Series(periods * own, assets.index) if prior is None and market_weights is None else prior,
+        views,
+        categories,
+        tau=settings.tau,
+        risk_aversion=settings.risk_aversion,
+        about_risk=True,
+    )
+    beliefs = pool(given.prior, Scenarios(deviations, before), periods, given.views, settings.confidence)
     assert beliefs.scenarios is not None
     after, index = beliefs.scenarios.probabilities, assets.index
     return Pooled(
         pd.Series(after, frame.index, name="probability"),
         pd.DataFrame(beliefs.scenarios.returns, frame.index, index),
-        given.series(start.mean, "prior"),
+        given.series(given.prior.mean, "prior"),
         given.series(beliefs.mean, "posterior"),
         pd.DataFrame(beliefs.risk.dense().matrix, index, index, copy=True),
         beliefs.scenarios.effective_number,
         float(after @ np.log(np.maximum(after / before, 1e-300))),
-        view_table(names, beliefs),
+        given.view_table(beliefs),
     )
 
 

@@ -1,7 +1,6 @@
 """A covariance from a table of returns."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from blresearch.risk.labelled import FactorCovariance, labelled
 
 
 def estimate_covariance(
-    returns: pd.DataFrame | Market, estimator: Any = None, *, periods_per_year: float | None = None
+    returns: pd.DataFrame | Market, estimator: object = None, *, periods_per_year: float | None = None
 ) -> pd.DataFrame | FactorCovariance:
     """The annual covariance on the last date of a table of returns, or of a market.
 

@@ -1,11 +1,13 @@
-"""Black-Litterman for one date."""
+"""`black_litterman`: the posterior of one date, from labelled inputs and with no study."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from blresearch.allocation import Constraints
 from blresearch.allocation.one_date import ByAsset, optimize
@@ -24,13 +26,13 @@ from blresearch.views.confidence import (
     Tau,
     tau_value,
 )
-from blresearch.views.labelled import LabelledInputs, Labels, StatedViews, view_table
-from blresearch.views.priors.equilibrium import Prior, check_risk_aversion
+from blresearch.views.inputs import LabelledInputs, Labels, StatedViews
+from blresearch.views.priors.equilibrium import check_risk_aversion
 from blresearch.views.resolve import ViewSet
 
 
 @component
-class _Settings:
+class _BlackLittermanArguments:
     confidence: AnyConfidence | None
     tau: Tau
     risk_aversion: Positive | None
@@ -53,7 +55,7 @@ class Posterior:
     risk_aversion, tau
         δ and τ. τ is NaN if the prior has a covariance of its own.
     inputs
-        The covariance, market weights and categories as checked arrays, for the optimiser.
+        The covariance, market weights, prior and views as checked arrays, for the optimiser.
 
     Examples
     --------
@@ -72,9 +74,6 @@ class Posterior:
     risk_aversion: float
     tau: float
     inputs: LabelledInputs = field(repr=False)
-    _names: list[str] = field(repr=False)
-    _sets: list[ViewSet] = field(repr=False)
-    _prior: Prior = field(repr=False)
     _blender: Blender = field(repr=False)
     _beliefs: Beliefs = field(repr=False)
 
@@ -84,15 +83,15 @@ class Posterior:
             raise ConfigError(f"risk must be 'covariance' or 'predictive', not {risk!r}.")
         if risk == "covariance" and without is None:
             return self._beliefs
-        sets = [None if at == without else each for at, each in enumerate(self._sets)]
+        sets = [None if at == without else each for at, each in enumerate(self.inputs.views)]
         years = 1.0 if risk == "predictive" else None
-        return posterior(self._prior, sets, self._blender, years, self._beliefs.risk)
+        return posterior(self.inputs.prior, sets, self._blender, years, self.inputs.risk)
 
     @cached_property
     def mean_covariance(self) -> pd.DataFrame:
         """M, the uncertainty of the posterior mean."""
         assert self._beliefs.update is not None
-        matrix = self._prior.tau * self._beliefs.update.uncertainty()
+        matrix = self.inputs.prior.tau * self._beliefs.update.uncertainty()
         return pd.DataFrame(matrix, index=self.mean.index, columns=self.mean.index)
 
     @property
@@ -117,23 +116,23 @@ class Posterior:
     def weight_tilts(self) -> pd.DataFrame:
         """What each view adds to the unconstrained weights, asset by view."""
         tilts = np.transpose(self._beliefs.tilts)  # type: ignore[arg-type]
-        return pd.DataFrame(tilts, index=self.mean.index, columns=self._views)
+        return pd.DataFrame(tilts, index=self.mean.index, columns=self.inputs.view_index)
 
     @property
     def tilts(self) -> pd.Series:
         """How much of each view's portfolio the unconstrained weights add to the benchmark."""
-        return pd.Series([each.size for each in self._beliefs.views], self._views, float, "tilt")
+        return pd.Series([each.size for each in self._beliefs.views], self.inputs.view_index, float, "tilt")
 
     @cached_property
     def implied_confidence(self) -> pd.Series:
         """Each view's tilt over its tilt were all the views certain; NaN if they could not all be."""
         sets = []
-        for (view,) in (each.stated for each in self._sets):
+        for (view,) in (each.stated for each in self.inputs.views):
             statement = view.statement._replace(confidence=1.0, variance=np.nan)
-            sets.append(ViewSet.of_stated([view._replace(statement=statement)], self._prior.risk))
-        blender = Blender(Idzorek(1), self._names, [True] * len(sets), [])
+            sets.append(ViewSet.of_stated([view._replace(statement=statement)], self.inputs.prior.risk))
+        blender = Blender(Idzorek(1), self.inputs.names, [True] * len(sets), [])
         try:
-            beliefs = posterior(self._prior, sets, blender, risk=self._beliefs.risk)
+            beliefs = posterior(self.inputs.prior, sets, blender, risk=self.inputs.risk)
             certain = np.array([each.size for each in beliefs.views])
         except EstimationError:
             certain = np.full(len(sets), np.nan)
@@ -145,7 +144,7 @@ class Posterior:
 
         A ranking states no figure. Its other figures are for its first place less its last.
         """
-        return view_table(self._names, self._beliefs).join([self.tilts, self.implied_confidence])
+        return self.inputs.view_table(self._beliefs).join([self.tilts, self.implied_confidence])
 
     def summary(self) -> pd.DataFrame:
         """For each asset: prior, posterior, benchmark weight and unconstrained weight."""
@@ -154,10 +153,6 @@ class Posterior:
     def __repr__(self) -> str:
         heading = f"Posterior(risk_aversion={self.risk_aversion:.4g}, tau={self.tau:.4g})"
         return f"{heading}\n{self.summary().round(4)}"
-
-    @property
-    def _views(self) -> pd.Index:
-        return pd.Index(self._names, name="view", dtype=str)
 
 
 def black_litterman(
@@ -169,7 +164,7 @@ def black_litterman(
     prior_covariance: pd.DataFrame | FactorCovariance | pd.Series | None = None,
     categories: Labels = None,
     confidence: Confidence | None = None,
-    omega: Any = None,
+    omega: ArrayLike | Mapping[str, object] | None = None,
     tau: float | Literal["sampling"] | RiskyShare | None = None,
     risk_aversion: float | None = None,
     market_premium: float | None = None,
@@ -221,9 +216,11 @@ def black_litterman(
     """
     if omega is not None and confidence is not None:
         raise ConfigError("Give confidence or omega, not both.")
-    with within("black_litterman", instead_of=_Settings.__name__):
-        rule = confidence if omega is None else Given(omega)
-        settings = _Settings(rule, 0.05 if tau is None else tau, risk_aversion, market_premium, years)
+    with within("black_litterman", instead_of=_BlackLittermanArguments.__name__):
+        rule = confidence if omega is None else Given(omega)  # type: ignore[arg-type]
+        settings = _BlackLittermanArguments(
+            rule, 0.05 if tau is None else tau, risk_aversion, market_premium, years
+        )
         check_risk_aversion(settings.risk_aversion, settings.market_premium)
     if (settings.tau == "sampling") != (years is not None):
         raise ConfigError('tau="sampling" and years= go together: τ is 1 / years.')
@@ -233,16 +230,21 @@ def black_litterman(
         raise ConfigError(
             "prior_covariance takes the place of τΣ, so it goes with neither tau nor Proportional."
         )
-    given = LabelledInputs(*read_covariance(covariance), market_weights, categories)
-    tau = tau_value(settings.tau, lambda: settings.years or 1.0)
-    start = given.prior(prior, tau, settings.risk_aversion, settings.market_premium)
-    if prior_covariance is not None:
-        start = replace(start, risk=given.uncertainty(prior_covariance), tau=1.0)
-    names, sets = given.views(views, start)
-    if omega is not None and any(each.stated[0].gaps is not None for each in sets):
+    given = LabelledInputs(
+        *read_covariance(covariance),
+        market_weights,
+        prior,
+        views,
+        categories,
+        tau=tau_value(settings.tau, lambda: settings.years or 1.0),
+        risk_aversion=settings.risk_aversion,
+        market_premium=settings.market_premium,
+        prior_covariance=prior_covariance,
+    )
+    if omega is not None and any(each.stated[0].gaps is not None for each in given.views):
         raise ConfigError("A ranking has no ω. Give each view its own certainty, and no omega.")
-    blender = Blender(rule, names, [True] * len(sets), given.assets.names)
-    beliefs = posterior(start, sets, blender, risk=given.risk)
+    start, blender = given.prior, Blender(rule, given.names, [True] * len(given.names), given.assets.names)
+    beliefs = posterior(start, given.views, blender, risk=given.risk)
     return Posterior(
         given.series(start.weights if given.benchmark is None else given.benchmark, "benchmark"),
         given.series(start.mean, "prior"),
@@ -251,9 +253,6 @@ def black_litterman(
         start.risk_aversion,
         start.tau if prior_covariance is None else np.nan,
         given,
-        names,
-        sets,
-        start,
         blender,
         beliefs,
     )

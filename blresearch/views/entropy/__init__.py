@@ -1,1 +1,0 @@
-"""Entropy pooling: scenarios reweighted, as little as possible, so that views hold."""
