@@ -1,13 +1,12 @@
 """Each date's weights and returns split by source, and active return and active risk split by factor."""
 
 import numpy as np
-import pyarrow as pa
 
 from blresearch.allocation.problem import Deferred
 from blresearch.backtest.record import BacktestRecord
 from blresearch.core.arrays import Array
 from blresearch.results.run import Run
-from blresearch.results.schemas import coded, make
+from blresearch.results.schemas import Columns, coded
 
 # A part of a weight below this is the rounding left by a subtraction.
 _DUST = 1e-14
@@ -19,9 +18,7 @@ def split_weights(run: Run, name: str, backtest: BacktestRecord) -> dict[str, Ar
     if backtest.anchor is None or backtest.tilts is None:
         return {"portfolio": backtest.weights}
     parts = {"prior": backtest.dense(backtest.anchor)}
-    for model, tilt in zip(run.view_models(name), backtest.tilts, strict=True):
-        source = run.setup.names[model]
-        parts[source] = parts.get(source, 0) + backtest.dense(tilt)
+    parts |= zip(run.model_names(name), map(backtest.dense, run.by_model(name, backtest.tilts)), strict=True)
     frictionless = backtest.weights
     if (cells := backtest.frictionless) is not None:
         cells = cells.get() if isinstance(cells, Deferred) else cells
@@ -54,7 +51,7 @@ def split_returns(run: Run, parts: dict[str, Array], backtest: BacktestRecord) -
     return earned
 
 
-def attribution(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+def attribution(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     parts = split_weights(run, name, backtest)
     earned = split_returns(run, parts, backtest)
     returns = np.column_stack(list(earned.values()))
@@ -64,19 +61,17 @@ def attribution(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
             weights = parts[source][: len(returns)]
             net[:, column], gross[:, column] = weights.sum(axis=1), np.abs(weights).sum(axis=1)
     dates, sources = np.indices(returns.shape).reshape(2, -1)
-    columns = {
+    return {
         "date": run.decision_days[dates],
-        "strategy": name,
         "source": coded(sources, list(earned)),
         "return": returns.ravel(),
         "net_weight": net.ravel(),
         "gross_weight": gross.ravel(),
         "end_date": run.end_days(backtest)[dates],
     }
-    return make("attribution", len(dates), columns)
 
 
-def attribution_weights(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+def attribution_weights(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     parts = split_weights(run, name, backtest)
     stacked = np.stack(list(parts.values()), axis=1)
     kept = np.abs(stacked) > _DUST
@@ -84,34 +79,30 @@ def attribution_weights(run: Run, name: str, backtest: BacktestRecord) -> pa.Tab
     counts = np.count_nonzero(kept, axis=2)
     sources = np.tile(np.arange(len(parts), dtype=np.int32), len(kept)).repeat(counts.ravel())
     assets = np.broadcast_to(np.arange(kept.shape[2], dtype=np.int32), kept.shape)[kept]
-    columns = {
+    return {
         "date": run.decision_days[: len(kept)].repeat(counts.sum(axis=1)),
-        "strategy": name,
         "source": coded(sources, list(parts)),
-        "asset": coded(assets, run.asset_names),
+        "asset": run.assets(assets),
         "weight": stacked[kept],
     }
-    return make("attribution_weights", len(assets), columns)
 
 
-def factor_exposures(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+def factor_exposures(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     if (record := backtest.factors) is None:
-        return None
+        return {}
     cells = dates, factors = np.nonzero(~np.isnan(record.exposures[: len(backtest.weights)]))
-    columns = {
+    return {
         "date": run.decision_days[dates],
-        "strategy": name,
         "factor": coded(factors, record.names),
         "exposure": record.exposures[cells],
         "benchmark_exposure": record.benchmark_exposures[cells],
         "active_exposure": record.exposures[cells] - record.benchmark_exposures[cells],
     }
-    return make("factor_exposures", len(dates), columns)
 
 
-def factor_attribution(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+def factor_attribution(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     if (record := backtest.factors) is None:
-        return None
+        return {}
     net = backtest.account.returns
     benchmark = (
         run.panel.cash[run.first :] if backtest.benchmark_returns is None else backtest.benchmark_returns
@@ -128,13 +119,11 @@ def factor_attribution(run: Run, name: str, backtest: BacktestRecord) -> pa.Tabl
     tracking_errors = np.sqrt(np.maximum(np.nansum(variances, axis=1, keepdims=True), 0))
     risks = np.divide(variances, tracking_errors, out=np.zeros_like(variances), where=tracking_errors > 0)
     cells = dates, factors = np.nonzero(~np.isnan(returns))
-    columns = {
+    return {
         "date": run.decision_days[dates],
-        "strategy": name,
         "factor": coded(factors, [*record.names, SPECIFIC, COSTS]),
         "factor_return": np.column_stack([record.returns[:count], blank, blank])[cells],
         "active_return": returns[cells],
         "active_risk": risks[cells],
         "end_date": run.end_days(backtest)[dates],
     }
-    return make("factor_attribution", len(dates), columns)

@@ -27,7 +27,7 @@ from blresearch.strategies.belief_model import DateBeliefs
 from blresearch.strategies.optimized import Optimized
 from blresearch.views.beliefs import Beliefs
 
-_DUST = 1e-12
+_ROUNDING = 1e-12
 # Sharing out takes about four times as long as the strategy's own run.
 _ALL_UP_TO = 32
 _LEADERS = 4
@@ -63,9 +63,7 @@ def _left_out(run: Run) -> set[str]:
     if len(sizes) <= _ALL_UP_TO:
         return set()
     rows = {
-        name: summary(run, name, run.store.backtest(name)).to_pylist()[0]
-        for name in run.storage_order
-        if name in sizes
+        name: summary(run, name, run.store.backtest(name))[0] for name in run.storage_order if name in sizes
     }
     kept: set[str] = set()
     for metric in ("sharpe", "information_ratio"):
@@ -83,9 +81,8 @@ def contributions(run: Run, name: str, backtest: BacktestRecord) -> Contribution
 
 def _contributions(run: Run, name: str, backtest: BacktestRecord) -> Contributions:
     assert backtest.tilts is not None
-    listed = np.array(run.view_models(name))
-    models = list(dict.fromkeys(listed.tolist()))
-    tilts = np.array([backtest.tilts[listed == model].sum(axis=0) for model in models])
+    listed, models = run.view_models(name), run.distinct_models(name)
+    tilts = run.by_model(name, backtest.tilts)
     if (record := backtest.views) is None:
         return Contributions(_earned(run, name, backtest, tilts, models).sum(axis=0), np.empty(0))
     # Each stated view is a source of its own, and is taken out of its model's tilt.
@@ -97,7 +94,7 @@ def _contributions(run: Run, name: str, backtest: BacktestRecord) -> Contributio
     np.add.at(own, (of_entry[record.entry], cells[record.decision[record.entry], record.asset]), record.tilt)
     np.subtract.at(tilts, owners, own)
     whole = [None if at in owners else model for at, model in enumerate(models)] + [None] * len(own)
-    earned = _earned(run, name, backtest, np.vstack([tilts * (np.abs(tilts) > _DUST), own]), whole)
+    earned = _earned(run, name, backtest, np.vstack([tilts * (np.abs(tilts) > _ROUNDING), own]), whole)
     by_model, by_view = earned[:, : len(models)].sum(axis=0), earned[:, len(models) :]
     # What a view's position earns while it is being unwound goes to its last entry.
     latest = np.full((len(backtest.universe), len(views)), -1)
@@ -113,8 +110,7 @@ def _earned(
     run: Run, name: str, backtest: BacktestRecord, tilts: Array, models: Sequence[int | None]
 ) -> Array:
     """Holding period by source: what it earned, over the years of the whole run. See `PastDecisions`."""
-    bars = len(backtest.account.returns)
-    count = int(np.count_nonzero(run.trades - run.trades[0] < bars))
+    bars, count = len(backtest.account.returns), run.periods_in(backtest)
     earned, used = np.zeros((count, len(tilts))), np.flatnonzero(tilts.any(axis=1))
     if not len(used):
         return earned

@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -28,13 +28,14 @@ from blresearch.core.storage import (
     put,
     write_folder,
 )
-from blresearch.results.schemas import FORMAT_VERSION, SCHEMAS, completed_manifest
+from blresearch.results.schemas import FORMAT_VERSION, SCHEMAS, Manifest, completed_manifest
 
 UNFINISHED = "unfinished"
 COMPARISON, REPORT, ORDERS = "comparison.parquet", "report.html", "orders.parquet"
 FORECASTS = "forecasts.arrow"
 FILES = (*(f"{name}.parquet" for name in SCHEMAS), FORECASTS, COMPARISON, REPORT)
 """What every run writes. Orders are saved on request."""
+_Json = dict[str, Any]
 _STATE, _TASKS = "state.json", "tasks"
 _MANIFEST_START = b'{\n "format": "blresearch"'
 _DAMAGED_MANIFEST = "The manifest in {} is damaged. Run the study again with --overwrite (overwrite=True)."
@@ -46,7 +47,7 @@ _PARTS = {
 }
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
+def write_json(path: Path, content: Mapping[str, object]) -> None:
     """Write a file that is whole or absent."""
     put(path, json.dumps(content, indent=1).encode())
 
@@ -56,12 +57,12 @@ def run_of(path: Path) -> str | None:
     return parquet_metadata(path).get("run") or None
 
 
-def damaged_files(folder: Path, manifest: dict[str, Any]) -> list[str]:
+def damaged_files(folder: Path, manifest: Manifest) -> list[str]:
     """The files of a run that are missing, cut short, corrupt or another run's. Every table is read."""
     return [name for name in manifest["files"] if not _is_whole(folder / name, manifest)]
 
 
-def _is_whole(path: Path, manifest: dict[str, Any]) -> bool:
+def _is_whole(path: Path, manifest: Manifest) -> bool:
     import pyarrow.parquet as pq
 
     try:
@@ -87,7 +88,7 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _read_ours(path: Path) -> dict[str, Any] | None:
+def _read_ours(path: Path) -> _Json | None:
     """The contents of a JSON file, if we wrote it."""
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
@@ -104,7 +105,7 @@ def _has_damaged_manifest(folder: Path) -> bool:
     return _MANIFEST_START.startswith(path.read_bytes()[: len(_MANIFEST_START)].rstrip(b"\0"))
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> Manifest:
     """The manifest of a complete run."""
     if (folder / READY).exists() or _was_left_moving(folder):
         with suppress(OSError), locked(folder):
@@ -207,7 +208,7 @@ class RunFolder:
         self._write_state(failed=False)
         return True
 
-    def _refuse_other_runs(self, earlier: dict[str, Any] | None, state: dict[str, Any] | None) -> None:
+    def _refuse_other_runs(self, earlier: Manifest | None, state: _Json | None) -> None:
         if earlier and earlier["fingerprint"] != self.fingerprint:
             raise StorageError(
                 f"{self.path} holds the results of a different run. Use another folder, extend them with "
@@ -219,7 +220,7 @@ class RunFolder:
                 "again with --overwrite (overwrite=True)."
             )
 
-    def _refuse_foreign_files(self, earlier: dict[str, Any] | None, state: dict[str, Any] | None) -> None:
+    def _refuse_foreign_files(self, earlier: Manifest | None, state: _Json | None) -> None:
         ours = [MANIFEST, *earlier["files"]] if earlier else ()
         foreign = [
             name for name in (*FILES, MANIFEST) if name not in ours and os.path.lexists(self.path / name)

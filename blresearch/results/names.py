@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from blresearch.results.schemas import Manifest
+
 _LONGEST = 40
 _LONGEST_IN_GRID = 30
 _SAME_RETURN = 1e-9
@@ -72,7 +74,7 @@ class StrategyNames:
     and has the label "bl[1y, 6m]".
     """
 
-    def __init__(self, manifest: dict[str, Any]) -> None:
+    def __init__(self, manifest: Manifest) -> None:
         outlines, settings = manifest["strategies"], manifest["study"]["strategies"]
         members: dict[str, list[str]] = {}
         for name, outline in outlines.items():

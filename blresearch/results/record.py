@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,20 @@ import pyarrow as pa
 
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.results.names import StrategyNames
-from blresearch.results.schemas import SCHEMAS, plain
-from blresearch.results.tables import TableReader
+from blresearch.results.schemas import SCHEMAS, Manifest, plain
 
 
 class UnknownStrategyError(ConfigError, KeyError):
     """A result has no strategy of this name."""
 
     __str__ = ConfigError.__str__
+
+
+class TableReader(Protocol):
+    """Where a run's tables come from: memory or a folder."""
+
+    def read(self, name: str, strategy: str | None = None, columns: list[str] | None = None) -> pa.Table:
+        """A table, or one strategy's rows of it. It has at least the `columns` asked for."""
 
 
 def _long(name: str, doc: str) -> Any:
@@ -32,7 +38,7 @@ class Record:
         tables: TableReader,
         strategies: list[str],
         assets: Sequence[Hashable],
-        manifest: Callable[[], dict[str, Any]],
+        manifest: Callable[[], Manifest],
     ) -> None:
         self._tables, self._manifest = tables, manifest
         self.strategies = [str(name) for name in strategies]
@@ -42,7 +48,7 @@ class Record:
         self._order = {name: position for position, name in enumerate(self.strategies)}
 
     @cached_property
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self) -> Manifest:
         """The study with all its defaults, a digest of the data, and package versions."""
         return self._manifest()
 
@@ -252,7 +258,6 @@ def _positions(texts: pa.ChunkedArray, order: list[str]) -> np.ndarray:
 def _pivot(table: pa.Table, across: str, columns: pd.Index, values: str, fill: float) -> pd.DataFrame:
     rows, dates = pd.factorize(table["date"].to_numpy(), sort=True)
     cells = np.full((len(dates), len(columns)), fill)
-    cells[rows, _positions(table[across], [str(name) for name in columns.tolist()])] = table[
-        values
-    ].to_numpy()
+    places = _positions(table[across], [str(name) for name in columns.tolist()])
+    cells[rows, places] = table[values].to_numpy()
     return pd.DataFrame(cells, index=pd.DatetimeIndex(dates, name="date"), columns=columns, copy=False)

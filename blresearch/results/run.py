@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from blresearch.backtest.dates import contexts
 from blresearch.backtest.plan import Plan
@@ -15,7 +16,9 @@ from blresearch.core.arrays import Array
 from blresearch.core.components import key, label
 from blresearch.market import Event
 from blresearch.market.references import MarketIndex
+from blresearch.results.digests import MarketDigests
 from blresearch.results.names import BenchmarkLabel, benchmark_names
+from blresearch.results.schemas import coded
 from blresearch.risk.covariance import condition_number
 
 T = TypeVar("T")
@@ -31,10 +34,10 @@ class Run:
         benchmark: str | MarketIndex | None,
         risk_aversion: float,
         events: Callable[[], list[Event]],
+        digests: MarketDigests,
     ) -> None:
         self.plan, self.panel, self.setup, self.store = plan, plan.panel, plan.setup, store
-        self.risk_aversion = risk_aversion
-        self.events = events
+        self.risk_aversion, self.events, self.digests = risk_aversion, events, digests
         finished = set(store.finished())
         self.names = [name for name in plan.jobs if name in finished]
         self._benchmark = None if isinstance(benchmark, str) and benchmark not in finished else benchmark
@@ -60,8 +63,12 @@ class Run:
         """The strategies in the order of a folder's rows: that of their tasks, however many workers ran."""
         return [job.name for task in self.plan.tasks(self.names, 1) for job in task]
 
+    def assets(self, positions: ArrayLike) -> pa.Array:
+        """A table's `asset` column."""
+        return coded(positions, self._asset_names)
+
     @cached_property
-    def asset_names(self) -> pa.Array:
+    def _asset_names(self) -> pa.Array:
         return pa.array(self.panel.assets.names, pa.string())
 
     @cached_property
@@ -70,6 +77,15 @@ class Run:
         return np.array(
             [self.panel.period_excess(*rows) for rows in zip(self.trades, self.ends, strict=True)]
         )
+
+    def periods_in(self, backtest: BacktestRecord) -> int:
+        """The number of holding periods in which a strategy has returns. Ruin ends them."""
+        return int(np.count_nonzero(self.trades - self.trades[0] < len(backtest.account.returns)))
+
+    def excess_returns(self, backtest: BacktestRecord) -> Array:
+        """A strategy's net returns less the cash return, by bar."""
+        net = backtest.account.returns
+        return net - self.panel.cash[self.first : self.first + len(net)]
 
     def by_period(self, combine: np.ufunc, bars: Array) -> Array:
         """Values for the bars from the first return on, reduced over each holding period that they reach."""
@@ -83,6 +99,19 @@ class Run:
     def view_models(self, name: str) -> tuple[int, ...]:
         """The numbers of the models whose views a strategy uses, with copies repeated."""
         return self.plan.jobs[name].models.get("views", ())
+
+    def distinct_models(self, name: str) -> list[int]:
+        """`view_models`, with each model once."""
+        return list(dict.fromkeys(self.view_models(name)))
+
+    def by_model(self, name: str, values: Array) -> Array:
+        """A row for each of `view_models`, added up into one for each of `distinct_models`."""
+        listed = np.array(self.view_models(name))
+        return np.array([values[listed == model].sum(axis=0) for model in self.distinct_models(name)])
+
+    def model_names(self, name: str) -> list[str]:
+        """The names of `distinct_models`."""
+        return [self.setup.names[model] for model in self.distinct_models(name)]
 
     def benchmark_of(self, name: str, backtest: BacktestRecord) -> tuple[str | None, Array | None]:
         """The name and the net returns of what a strategy's tracking error is measured against.
@@ -124,9 +153,9 @@ class Run:
         read, and then estimates the covariances again. A model with named factors has none.
         """
         estimator = self.plan.jobs[name].estimator
-        if estimator is None or self.store.backtest(name).factors is not None:
+        if estimator is None or (backtest := self.store.backtest(name)).factors is not None:
             return None
-        recorded = self.store.backtest(name).condition_numbers
+        recorded = backtest.condition_numbers
         if recorded is not None and not np.isnan(recorded).any():
             self._memo[Run, key(estimator)] = recorded
         known = self._memo.get((Run, key(estimator)), ())

@@ -18,6 +18,12 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 FORMAT_VERSION = 3
+Manifest = dict[str, Any]
+"""The contents of manifest.json."""
+Columns = Mapping[str, object]
+"""Part of a table, by column: arrays or lists of one length, and texts that are the same in every row."""
+Rows = list[dict[str, object]]
+"""Part of a table, as a few rows."""
 
 _DATES = {"used_since", "last_used", "faded_since"}
 _DATES |= {"date", "trade_date", "end_date", "start", "end", "ruined", "made"}
@@ -96,8 +102,12 @@ def coded(codes: ArrayLike, texts: Sequence[str] | pa.Array) -> pa.DictionaryArr
     )
 
 
-def make(name: str, rows: int, columns: Mapping[str, object]) -> pa.Table:
-    """A table from arrays, lists and single texts. NaN, None and absent columns become nulls."""
+def make(name: str, content: Columns | Rows, **labels: str) -> pa.Table:
+    """The table `name`, with the same `labels` in every row. NaN, None and absent columns become nulls."""
+    if isinstance(content, list):
+        content = {column: [row.get(column) for row in content] for column in SCHEMAS[name].names}
+    columns = {**content, **labels}
+    rows = next(len(each) for each in content.values() if isinstance(each, np.ndarray | list | pa.Array))
     arrays = []
     for field in SCHEMAS[name]:
         values = columns.get(field.name)
@@ -124,13 +134,6 @@ def _array(values: object, kind: pa.DataType) -> pa.Array:
     return pa.array(values, kind, from_pandas=True)
 
 
-def from_rows(name: str, rows: Sequence[Mapping[str, object]]) -> pa.Table:
-    """A table from a few rows."""
-    return make(
-        name, len(rows), {column: [row.get(column) for row in rows] for column in SCHEMAS[name].names}
-    )
-
-
 def plain(table: pa.Table) -> pa.Table:
     """`table` with its coded texts spelt out."""
     return table.cast(
@@ -144,10 +147,10 @@ def completed(name: str, stored: pa.Table) -> pa.Table:
     for column in SCHEMAS[name].names:
         if column not in columns and (name, column) in FILLS:
             columns[column] = FILLS[name, column](stored)
-    return make(name, len(stored), columns)
+    return make(name, columns)
 
 
-def completed_manifest(stored: dict[str, Any]) -> dict[str, Any]:
+def completed_manifest(stored: Manifest) -> Manifest:
     """A stored manifest, with all of today's entries for each strategy."""
     outlines = {
         name: {"passive": outline["kind"] == "Hold"} | outline

@@ -2,17 +2,16 @@
 
 import hashlib
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from blresearch.backtest.record import BacktestRecord
 from blresearch.core.arrays import Array
 from blresearch.core.components import key
 from blresearch.results.contributions import contributions, has_contributions
 from blresearch.results.run import Run
-from blresearch.results.schemas import from_rows
+from blresearch.results.schemas import Rows
 from blresearch.results.skill import ForecastHistory, ForecastScores, ForwardReturns
 from blresearch.results.stated_views import resolved_views
 from blresearch.results.status import judge
@@ -20,29 +19,29 @@ from blresearch.results.strategy_tables import confidence_by_model
 from blresearch.views.forecasts.views import Views
 from blresearch.views.information import newey_west, rank_correlations, shared_date_correlations
 
-_DIGITS = 13  # ForecastScores that differ only beyond this many places are ties that a subtraction has split.
+_DIGITS = 13  # Bets that differ only beyond this many places are ties that a subtraction has split.
 
 
 class _Scores(NamedTuple):
     models: list[int]
-    rows: list[dict[str, Any]]
+    rows: Rows
     correlations: Array
 
 
-def scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+def scorecard(run: Run, name: str, backtest: BacktestRecord) -> Rows:
     if not run.view_models(name):
-        return None
+        return []
     models, scores, correlations = _scores(run, name, backtest)
     others = np.isfinite(correlations) & ~np.eye(len(models), dtype=bool)
     likeness = np.where(others, correlations, 0).sum(axis=1) / np.where(others.any(1), others.sum(1), np.nan)
-    rows: list[dict[str, Any]] = [
+    rows: Rows = [
         score
-        | {"strategy": name, "model": run.setup.names[model], "mean_correlation": mean}
+        | {"model": run.setup.names[model], "mean_correlation": mean}
         | _adds(run, name, backtest, model)
         for model, score, mean in zip(models, scores, likeness, strict=True)
     ]
     if backtest.confidence is not None:
-        confidences = np.nan_to_num(confidence_by_model(run, name, backtest)[1].T)
+        confidences = np.nan_to_num(confidence_by_model(run, name, backtest))
         known = has_contributions(run, name)
         shares = contributions(run, name, backtest).models if known else [None] * len(models)
         for row, confidence, share in zip(rows, confidences, shares, strict=True):
@@ -51,7 +50,7 @@ def scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
             row["contribution"] = share
             if len(used):
                 row["used_since"], row["last_used"] = run.panel.dates[run.setup.decisions[used[[0, -1]]]]
-    return from_rows("scorecard", rows)
+    return rows
 
 
 def _adds(run: Run, name: str, backtest: BacktestRecord, model: int) -> dict[str, float]:
@@ -82,22 +81,19 @@ def _adds(run: Run, name: str, backtest: BacktestRecord, model: int) -> dict[str
     return {"adds": with_it - without, "adds_t_statistic": newey_west(growth[0] - growth[1]).t_statistic}
 
 
-def model_correlations(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
-    if len(set(run.view_models(name))) < 2:
-        return None
-    models, _, correlations = _scores(run, name, backtest)
-    names = [run.setup.names[model] for model in models]
-    rows = [
-        {"strategy": name, "model": names[one], "other": names[other], "correlation": value}
-        for (one, other), value in np.ndenumerate(correlations)
+def model_correlations(run: Run, name: str, backtest: BacktestRecord) -> Rows:
+    if len(names := run.model_names(name)) < 2:
+        return []
+    return [
+        {"model": names[one], "other": names[other], "correlation": value}
+        for (one, other), value in np.ndenumerate(_scores(run, name, backtest).correlations)
         if one != other
     ]
-    return from_rows("model_correlations", rows)
 
 
 def _scores(run: Run, name: str, backtest: BacktestRecord) -> _Scores:
     """The distinct models, their scores and their correlations. Strategies with one prior share them."""
-    models = list(dict.fromkeys(run.view_models(name)))
+    models = run.distinct_models(name)
     universe = hashlib.blake2b(backtest.universe.tobytes()).digest()
     prior_digest = None if backtest.prior is None else hashlib.sha1(backtest.prior.data).digest()
 
@@ -119,18 +115,20 @@ def _scores(run: Run, name: str, backtest: BacktestRecord) -> _Scores:
             forecasts = [made.get(row) for row in decisions.tolist()]
             if any(map(_needs_a_strategy, forecasts)):
                 forecasts = resolved_views(run, name, backtest, model)[:count]
-            calls = ForecastHistory(forecasts, backtest.universe[:count])
-            parts = ForecastScores(calls, per_year, prior)
-            skill = parts.skill(outcomes)
+            history = ForecastHistory(forecasts, backtest.universe[:count])
+            scores = ForecastScores(history, per_year, prior)
+            skill = scores.skill(outcomes)
             skills[run.setup.names[model]] = [skill]
-            expected, realised = calls.of(prior), calls.of(surprises)
-            bets = np.where(calls.over_prior[:, None], calls.values, calls.values - expected).round(_DIGITS)
+            expected, realised = history.of(prior), history.of(surprises)
+            bets = np.where(history.over_prior[:, None], history.values, history.values - expected).round(
+                _DIGITS
+            )
             row = skill.columns() | {"too_good": skill.too_good} | _accuracy(bets, realised, years)
-            if parts.ranks_assets and (bets != calls.values.round(_DIGITS))[parts.known].any():
+            if scores.ranks_assets and (bets != history.values.round(_DIGITS))[scores.known].any():
                 whole = newey_west(rank_correlations(bets, realised.round(_DIGITS)))
                 row |= {"rank_correlation": whole.value, "standard_error": whole.error}
             rows.append(row)
-            own[at] = calls.spread(_apart_from(expected, bets, axis=int(parts.ranks_assets)))
+            own[at] = history.spread(_apart_from(expected, bets, axis=int(scores.ranks_assets)))
         # Every model of the study is a trial. A stated view is one only if it can be tested.
         tried = {
             model for each in run.plan.jobs for model in run.view_models(each) if not run.setup.stated[model]
@@ -153,9 +151,9 @@ def _needs_a_strategy(views: Views | None) -> bool:
     )
 
 
-def _accuracy(bets: Array, outcomes: Array, years: Array) -> dict[str, Any]:
+def _accuracy(bets: Array, outcomes: Array, years: Array) -> dict[str, object]:
     made = ~np.isnan(bets)
-    score: dict[str, Any] = {"periods": np.count_nonzero(made.any(axis=1))}
+    score: dict[str, object] = {"periods": np.count_nonzero(made.any(axis=1))}
     # A short last period annualises to a wild return, and must count for little.
     weight, bet, outcome = np.broadcast_to(years, made.shape)[made], bets[made], outcomes[made]
     spread, noise = weight @ bet**2, weight @ outcome**2

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from blresearch.backtest.record import FIGURES, BacktestRecord, Call
 from blresearch.core.arrays import Array
 from blresearch.results.contributions import contributions
 from blresearch.results.run import Run
-from blresearch.results.schemas import SCHEMAS, coded, from_rows, make
+from blresearch.results.schemas import SCHEMAS, Columns, Rows
 from blresearch.views.forecasts.views import Views
 from blresearch.views.information import newey_west
 
@@ -74,19 +73,15 @@ def _columns(table: pd.DataFrame, stored: str) -> dict[str, object]:
     return columns
 
 
-def views(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
-    if backtest.views is None:
-        return None
-    table = _entries(run, name, backtest)
-    return make("views", len(table), _columns(table, "views") | {"strategy": name})
+def views(run: Run, name: str, backtest: BacktestRecord) -> Columns:
+    return {} if backtest.views is None else _columns(_entries(run, name, backtest), "views")
 
 
-def view_weights(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+def view_weights(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     if (record := backtest.views) is None:
-        return None
+        return {}
     columns = _columns(_entries(run, name, backtest).take(record.entry), "view_weights")
-    columns |= {"strategy": name, "asset": coded(record.asset, run.asset_names)}
-    return make("view_weights", len(record.entry), columns | {"weight": record.weight, "tilt": record.tilt})
+    return columns | {"asset": run.assets(record.asset), "weight": record.weight, "tilt": record.tilt}
 
 
 def resolved_views(run: Run, name: str, backtest: BacktestRecord, model: int) -> list[Views | None]:
@@ -113,16 +108,15 @@ def resolved_views(run: Run, name: str, backtest: BacktestRecord, model: int) ->
     return found
 
 
-def view_scorecard(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+def view_scorecard(run: Run, name: str, backtest: BacktestRecord) -> Rows:
     """A row for each view, and then one for each author, which has no view."""
     if backtest.views is None:
-        return None
+        return []
     table = _entries(run, name, backtest)
     table["contribution"] = contributions(run, name, backtest).entries
     by_view = table.groupby(["model", "author", "view"], dropna=False, sort=False)
     rows = [_score(own) | _describe(own) for _, own in by_view]
-    rows += [_score(own) | {"author": author} for author, own in table.groupby("author")]
-    return from_rows("view_scorecard", [row | {"strategy": name} for row in rows])
+    return rows + [_score(own) | {"author": author} for author, own in table.groupby("author")]
 
 
 def _averages(entries: pd.DataFrame, by: str) -> pd.DataFrame:

@@ -1,46 +1,41 @@
 """Each strategy's tables: what it believed and held on each date, its returns, and its realised risk."""
 
-from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from blresearch.backtest.record import BacktestRecord
 from blresearch.core.arrays import Array
-from blresearch.market import Event
 from blresearch.results.measures import certainty_equivalent, sharpe_ratio, volatility
 from blresearch.results.run import Run
-from blresearch.results.schemas import coded, from_rows, make
+from blresearch.results.schemas import Columns, Rows, coded
 
 NO_CLAIM = 1e-6  # A strategy that holds its benchmark claims a tracking error of rounding.
 _Risk = TypeVar("_Risk", float, pd.Series)
 
 
-def returns(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+def returns(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     account, bars = backtest.account, len(backtest.account.returns)
-    rows, booked = slice(run.first, run.first + bars), run.trades[: len(account.cost)] - run.trades[0]
+    booked = run.trades[: len(account.cost)] - run.trades[0]
     turnover, cost = np.zeros((2, bars))
     turnover[booked], cost[booked] = account.turnover, account.cost
-    columns = {
-        "date": run.panel.days[rows],
-        "strategy": name,
+    return {
+        "date": run.panel.days[run.first : run.first + bars],
         "return": account.returns,
         "gross_return": account.gross_returns,
-        "excess_return": account.returns - run.panel.cash[rows],
+        "excess_return": run.excess_returns(backtest),
         "turnover": turnover,
         "cost": cost,
         "financing": account.financing,
         "benchmark_return": padded(run.benchmark_of(name, backtest)[1], bars),
     }
-    return make("returns", bars, columns)
 
 
-def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+def summary(run: Run, name: str, backtest: BacktestRecord) -> Rows:
     account, periods = backtest.account, run.panel.periods_per_year
     net, last = account.returns, run.first + len(account.returns) - 1
-    excess, years = net - run.panel.cash[run.first : last + 1], run.panel.years[run.first : last + 1].sum()
+    excess, years = run.excess_returns(backtest), run.panel.years[run.first : last + 1].sum()
     wealth = np.cumprod(1 + net)
     mean, risk = periods * excess.mean(), volatility(excess, periods)
     downside = np.sqrt(periods * np.mean(np.minimum(excess, 0) ** 2))
@@ -48,7 +43,6 @@ def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
     active = net - padded(benchmark_returns, len(net))
     tracking_error = volatility(active, periods)
     row = {
-        "strategy": name,
         "annual_return": wealth[-1] ** (1 / years) - 1,
         "excess_return": mean,
         "volatility": volatility(net, periods),
@@ -71,7 +65,7 @@ def summary(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
     if backtest.ruined:  # An average over the bars before ruin can look splendid, and means nothing.
         row |= dict.fromkeys(("sharpe", "sortino", "certainty_equivalent", "information_ratio"))
         row |= dict.fromkeys(("turnover", "cost"))  # As shares of a vanishing wealth, they have no bound.
-    return from_rows("summary", [row])
+    return [row]
 
 
 def padded(values: Array | None, length: int) -> Array:
@@ -89,60 +83,46 @@ def _no_model_share(run: Run, name: str, backtest: BacktestRecord) -> float | No
     return float(1 - (backtest.confidence[:, models] > 0).any(axis=1).mean())
 
 
-def weights(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
-    dates, assets = np.nonzero(backtest.universe | (backtest.weights != 0))
-    columns = {"date": run.decision_days[dates], "strategy": name, "asset": coded(assets, run.asset_names)}
-    return make("weights", len(dates), columns | {"weight": backtest.weights[dates, assets]})
+def weights(run: Run, name: str, backtest: BacktestRecord) -> Columns:
+    cells = dates, assets = np.nonzero(backtest.universe | (backtest.weights != 0))
+    return {"date": run.decision_days[dates], "asset": run.assets(assets), "weight": backtest.weights[cells]}
 
 
-def fills(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+def fills(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     trades, assets, filled = backtest.account.fills.T
-    columns = {"date": run.decision_days[trades.astype(int)], "asset": coded(assets, run.asset_names)}
-    return make("fills", len(trades), columns | {"strategy": name, "weight": filled})
+    return {"date": run.decision_days[trades.astype(int)], "asset": run.assets(assets), "weight": filled}
 
 
-def expected_returns(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+def expected_returns(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     if backtest.mean is None:
-        return None
+        return {}
     dates, assets = np.nonzero(backtest.universe)
-    columns = {"date": run.decision_days[dates], "strategy": name, "asset": coded(assets, run.asset_names)}
-    return make(
-        "expected_returns", len(dates), columns | {"prior": backtest.prior, "posterior": backtest.mean}
-    )
+    labels = {"date": run.decision_days[dates], "asset": run.assets(assets)}
+    return labels | {"prior": backtest.prior, "posterior": backtest.mean}
 
 
-def confidence(run: Run, name: str, backtest: BacktestRecord) -> pa.Table | None:
+def confidence(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     if backtest.confidence is None or not backtest.confidence.size:
-        return None
-    models, shares = confidence_by_model(run, name, backtest)
-    dates, columns = np.indices(shares.shape).reshape(2, -1)
-    labels = coded(columns, [run.setup.names[model] for model in models])
-    table = {
-        "date": run.decision_days[dates],
-        "strategy": name,
-        "model": labels,
-        "confidence": shares.ravel(),
-    }
-    return make("confidence", len(dates), table)
+        return {}
+    shares = confidence_by_model(run, name, backtest).T
+    dates, models = np.indices(shares.shape).reshape(2, -1)
+    labels = {"date": run.decision_days[dates], "model": coded(models, run.model_names(name))}
+    return labels | {"confidence": shares.ravel()}
 
 
-def confidence_by_model(run: Run, name: str, backtest: BacktestRecord) -> tuple[list[int], np.ndarray]:
-    """The distinct models, and their confidence, decision by model. Copies are added up, as far as 1."""
+def confidence_by_model(run: Run, name: str, backtest: BacktestRecord) -> Array:
+    """Distinct model by decision. The confidences of copies are added up, as far as 1."""
     assert backtest.confidence is not None
-    listed = np.array(run.view_models(name))
-    models = list(dict.fromkeys(listed.tolist()))
-    return models, np.minimum([backtest.confidence[:, listed == model].sum(axis=1) for model in models], 1).T
+    return np.minimum(run.by_model(name, backtest.confidence.T), 1)
 
 
-def diagnostics(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
-    count, net = len(backtest.weights), backtest.account.returns
-    trades = run.trades[run.trades - run.trades[0] < len(net)]
+def diagnostics(run: Run, name: str, backtest: BacktestRecord) -> Columns:
+    count, trades = len(backtest.weights), run.trades[: run.periods_in(backtest)]
     trade_days = np.full(count, np.datetime64("NaT", "us"))
     trade_days[: len(trades)] = run.panel.days[trades]
     estimated = not np.isnan(backtest.claimed_volatility).all()
-    columns = {
+    return {
         "date": run.decision_days[:count],
-        "strategy": name,
         "trade_date": trade_days,
         "assets": backtest.universe.sum(axis=1),
         "shrinkage": backtest.shrinkage,
@@ -153,19 +133,15 @@ def diagnostics(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
         "cash": 1 - backtest.weights.sum(axis=1),
         "binding": backtest.binding,
         "effective_scenarios": backtest.effective_scenarios,
+        **_risk_by_period(run, backtest),
     }
-    return make("diagnostics", count, columns | risk_by_period(run, backtest))
 
 
-def events(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
-    return event_table(backtest.events, name)
+def events(run: Run, name: str, backtest: BacktestRecord) -> Rows:
+    return [event._asdict() for event in backtest.events]
 
 
-def event_table(found: Sequence[Event], strategy: str | None) -> pa.Table:
-    return from_rows("events", [event._asdict() | {"strategy": strategy} for event in found])
-
-
-def risk_by_period(run: Run, backtest: BacktestRecord) -> dict[str, Array]:
+def _risk_by_period(run: Run, backtest: BacktestRecord) -> dict[str, Array]:
     """The columns of `diagnostics` on risk: what each decision claimed, and what followed it."""
     net, periods = backtest.account.returns, run.panel.periods_per_year
     bars = run.by_period(np.add, np.ones(len(net)))
@@ -174,7 +150,7 @@ def risk_by_period(run: Run, backtest: BacktestRecord) -> dict[str, Array]:
         variances = run.by_period(np.add, deviations**2) / np.where(divisors > 0, divisors, np.nan)
         return padded(np.sqrt(periods * variances), len(backtest.weights))
 
-    columns = {"rms_excess_return": annualised(net - run.panel.cash[run.first : run.first + len(net)], bars)}
+    columns = {"rms_excess_return": annualised(run.excess_returns(backtest), bars)}
     for kind, (claims, returns) in _claims_and_returns(backtest).items():
         means = np.repeat(run.by_period(np.add, returns) / bars, bars.astype(int))
         columns |= {f"claimed_{kind}": claims, f"realised_{kind}": annualised(returns - means, bars - 1)}
@@ -183,15 +159,15 @@ def risk_by_period(run: Run, backtest: BacktestRecord) -> dict[str, Array]:
     return columns
 
 
-def risk_ratios(run: Run, name: str, backtest: BacktestRecord) -> pa.Table:
+def risk_ratios(run: Run, name: str, backtest: BacktestRecord) -> Rows:
     """The whole history's realised risk, beside the root mean square of its holding periods' claims."""
-    row = dict[str, object](strategy=name)
+    row = dict[str, object]()
     for kind, (claims, returns) in _claims_and_returns(backtest).items():
-        claims = claims[: len(run.by_period(np.add, returns))]
+        claims = claims[: run.periods_in(backtest)]
         claims = claims[np.isfinite(claims)]
         if len(claims) and (claimed := np.sqrt(np.mean(claims**2))) > NO_CLAIM:
             row |= ratio_columns(kind, claimed, volatility(returns, run.panel.periods_per_year))
-    return from_rows("risk_ratios", [row])
+    return [row]
 
 
 def _claims_and_returns(backtest: BacktestRecord) -> dict[str, tuple[Array, Array]]:

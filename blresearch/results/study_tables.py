@@ -3,32 +3,25 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
 
 from blresearch.results.run import Run
-from blresearch.results.schemas import coded, make
-from blresearch.results.strategy_tables import event_table
+from blresearch.results.schemas import Columns, Rows
 from blresearch.views.forecasts.calling import outside_events
 from blresearch.views.forecasts.views import Views
 
 _CHUNK_CELLS = 1_000_000
 
 
-def forecasts(run: Run) -> Iterator[pa.Table]:
+def forecasts(run: Run) -> Iterator[Columns]:
     """A row for each asset in each view. A view on one asset has no `view` name, and a weight of 1."""
     for model, name in enumerate(run.setup.names):
         dated = sorted(run.store.forecasts.get(model, {}).items())
-        parts = [_cells(row, views) for row, views in dated if views is not None]
-        if parts:
-            rows, assets, labels, *numbers = (np.concatenate(column) for column in zip(*parts, strict=True))
-            columns: dict[str, object] = dict(
-                zip(("weight", "value", "standard_error", "confidence", "over_prior"), numbers, strict=True)
-            )
-            columns |= {"date": run.panel.days[rows], "model": name, "asset": coded(assets, run.asset_names)}
-            yield make("forecasts", len(rows), columns | {"view": labels})
+        if parts := [_forecast_rows(run, row, views) for row, views in dated if views is not None]:
+            columns = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
+            yield {**columns, "model": name, "asset": run.assets(columns["asset"])}
 
 
-def _cells(row: int, views: Views) -> tuple[np.ndarray, ...]:
+def _forecast_rows(run: Run, row: int, views: Views) -> dict[str, np.ndarray]:
     stated = ~np.isnan(views.values)
     if views.picks is None:
         which = assets = np.flatnonzero(stated)
@@ -36,15 +29,20 @@ def _cells(row: int, views: Views) -> tuple[np.ndarray, ...]:
     else:
         which, assets = np.nonzero(views.picks * stated[:, None])
         labels, weights = np.array(views.labels, object)[which], views.picks[which, assets]
-    variances, confidences = (
-        np.full(len(which), np.nan) if own is None else own[which]
-        for own in (views.variances, views.confidences)
-    )
-    rows, over_prior = np.full(len(which), row), np.full(len(which), views.over_prior)
-    return rows, assets, labels, weights, views.values[which], np.sqrt(variances), confidences, over_prior
+    unknown = np.full(len(which), np.nan)
+    return {
+        "date": np.full(len(which), run.panel.days[row]),
+        "view": labels,
+        "asset": assets,
+        "weight": weights,
+        "value": views.values[which],
+        "standard_error": unknown if views.variances is None else np.sqrt(views.variances[which]),
+        "confidence": unknown if views.confidences is None else views.confidences[which],
+        "over_prior": np.full(len(which), views.over_prior),
+    }
 
 
-def market(run: Run) -> Iterator[pa.Table]:
+def market(run: Run) -> Iterator[Columns]:
     """The assets' returns from the first trade on, which is what a replay needs."""
     panel = run.panel
     step = max(_CHUNK_CELLS // len(panel.assets), 1)
@@ -52,25 +50,24 @@ def market(run: Run) -> Iterator[pa.Table]:
         rows = slice(start, start + step)
         live = panel.observed[rows] | panel.priced[rows]
         bars, assets = np.nonzero(live)
-        columns = {
+        yield {
             "date": panel.days[rows][bars],
-            "asset": coded(assets, run.asset_names),
+            "asset": run.assets(assets),
             "return": np.where(panel.observed[rows], panel.returns[rows], np.nan)[live],
             "priced": panel.priced[rows][live],
             "delisted": panel.delisted[rows][live],
             "resumed": panel.resumed[rows][live],
         }
-        yield make("market", len(bars), columns)
 
 
-def events(run: Run) -> Iterator[pa.Table]:
+def events(run: Run) -> Iterator[Rows]:
     found = [*run.events(), *run.plan.model_events(range(len(run.setup.names)))]
     for model, name in enumerate(run.setup.names):
         found += outside_events(name, run.store.forecasts.get(model, {}))
-    yield event_table(found, None)
+    yield [event._asdict() for event in found]
 
 
-def cost_rates(run: Run) -> Iterator[pa.Table]:
+def cost_rates(run: Run) -> Iterator[Columns]:
     """The listed assets' rates on each trade date, and whenever a fee on holdings changes."""
     panel, model = run.panel, run.setup.trading.costs
     if model.constant or not len(run.trades):
@@ -84,11 +81,16 @@ def cost_rates(run: Run) -> Iterator[pa.Table]:
         assets = np.flatnonzero(panel.observed[row] | panel.priced[row])
         columns = {
             "date": np.full(len(assets), panel.days[row]),
-            "asset": coded(assets, run.asset_names),
+            "asset": run.assets(assets),
             "borrow_fee": model.borrow[row][assets],
             "financing_spread": np.full(len(assets), model.financing[row][0]),
         }
         if row in trades:
             rates = model.on(panel, row).subset(assets)
             columns |= {"trading_cost": rates.linear, "impact": rates.impact}
-        yield make("cost_rates", len(assets), columns)
+        yield columns
+
+
+def data_digests(run: Run) -> Iterator[Columns]:
+    """For each series of the market, a row for each date."""
+    return run.digests.columns()

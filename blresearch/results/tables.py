@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,9 @@ import pyarrow as pa
 from blresearch.backtest.record import BacktestRecord
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.core.errors import StorageError
-from blresearch.results import attribution, digests, scorecard, stated_views, strategy_tables, study_tables
+from blresearch.results import attribution, scorecard, stated_views, strategy_tables, study_tables
 from blresearch.results.run import Run
-from blresearch.results.schemas import SCHEMAS, TEXT, completed
+from blresearch.results.schemas import SCHEMAS, TEXT, Columns, Manifest, Rows, completed, make
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
@@ -26,7 +26,7 @@ _BULKY = ("attribution_weights", "expected_returns")
 _BULKY_ROW_GROUP = 1_000_000
 # The last bits of a number are noise, which does not compress. Rounding to this moves none by over 7.3e-12.
 _STEP = 2.0**-36
-_OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], pa.Table | None]] = {
+_OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], Columns | Rows]] = {
     build.__name__: build
     for build in (
         strategy_tables.returns,
@@ -49,17 +49,28 @@ _OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], pa.Table | None]]
         stated_views.view_scorecard,
     )
 }
-_OF_STUDY: dict[str, Callable[[Run], Iterator[pa.Table]]] = {
+_OF_STUDY: dict[str, Callable[[Run], Iterator[Columns | Rows]]] = {
     build.__name__: build
     for build in (
         study_tables.forecasts,
         study_tables.market,
         study_tables.cost_rates,
         study_tables.events,
-        digests.data_digests,
+        study_tables.data_digests,
     )
 }
 _MOST_EXACT_CELLS = 2_000_000  # Strategies by decisions by assets. A larger study's bulky tables are rounded.
+
+
+def _parts(run: Run, name: str, strategy: str | None) -> Iterator[pa.Table]:
+    """The rows of a table that belong to one strategy or, with None, to the whole study."""
+    if strategy is None:
+        parts = _OF_STUDY[name](run) if name in _OF_STUDY else ()
+        yield from (make(name, part) for part in parts if part)
+    elif name in _OF_STRATEGIES and (
+        part := _OF_STRATEGIES[name](run, strategy, run.store.backtest(strategy))
+    ):
+        yield make(name, part, strategy=strategy)
 
 
 class TableWriter:
@@ -92,9 +103,9 @@ class TableWriter:
         self._waiting: list[pa.Table] = []
         self._rows = 0
 
-    def add(self, part: pa.Table | None) -> None:
+    def add(self, part: pa.Table) -> None:
         """Append rows."""
-        if part is not None and len(part):
+        if len(part):
             self._waiting.append(part)
             self._rows += len(part)
         if self._rows >= self._size:
@@ -128,11 +139,6 @@ class TableWriter:
                 self._flush()
 
 
-class TableReader(Protocol):
-    def read(self, name: str, strategy: str | None = None, columns: list[str] | None = None) -> pa.Table:
-        """A table, or one strategy's rows of it. It has at least the `columns` asked for."""
-
-
 class BuiltTables:
     """Builds each table when it is asked for."""
 
@@ -140,21 +146,16 @@ class BuiltTables:
         self._run = run
 
     def read(self, name: str, strategy: str | None = None, columns: list[str] | None = None) -> pa.Table:
-        run = self._run
-        parts: list[pa.Table | None] = (
-            list(_OF_STUDY[name](run)) if name in _OF_STUDY and strategy is None else []
-        )
-        if name in _OF_STRATEGIES:
-            with one_blas_thread():
-                names = run.names if strategy is None else [strategy]
-                parts += [_OF_STRATEGIES[name](run, each, run.store.backtest(each)) for each in names]
-        return pa.concat_tables([SCHEMAS[name].empty_table(), *(part for part in parts if part is not None)])
+        owners = [None, *self._run.names] if strategy is None else [strategy]
+        with one_blas_thread():
+            parts = [part for owner in owners for part in _parts(self._run, name, owner)]
+        return pa.concat_tables([SCHEMAS[name].empty_table(), *parts])
 
 
 class StoredTables:
     """Reads each table from a run folder when it is asked for."""
 
-    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._folder, self._run_id, self._files = folder, manifest["run"], manifest["files"]
 
     def read(self, name: str, strategy: str | None = None, columns: list[str] | None = None) -> pa.Table:
@@ -202,11 +203,8 @@ def write_tables(run: Run, folder: Path, run_id: str, tick: Callable[[float], No
     rounded = len(run.names) * len(run.decision_days) * len(run.panel.assets) > _MOST_EXACT_CELLS
     with ExitStack() as stack:
         writers = {name: stack.enter_context(TableWriter(folder, name, run_id, rounded)) for name in SCHEMAS}
-        for name, parts in _OF_STUDY.items():
-            for part in parts(run):
-                writers[name].add(part)
-        for strategy in run.storage_order:
-            backtest = run.store.backtest(strategy)
-            for name, build in _OF_STRATEGIES.items():
-                writers[name].add(build(run, strategy, backtest))
-            tick(1 / len(run.names))
+        for owner in [None, *run.storage_order]:
+            for name, writer in writers.items():
+                for part in _parts(run, name, owner):
+                    writer.add(part)
+            tick(1 / (len(run.names) + 1))

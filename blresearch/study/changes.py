@@ -1,6 +1,6 @@
 """`diff`: what differs between two runs, and what that did to the results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from blresearch.core.arrays import Mask
 from blresearch.core.errors import ConfigError, listing
-from blresearch.results.restated import Restated, restated
+from blresearch.results.digests import Restated, restated
+from blresearch.results.schemas import Manifest
 from blresearch.study.manifest import without_folders
 from blresearch.study.result import Result, load_result
 
@@ -110,10 +112,9 @@ def diff(old: str | Path | Result, new: str | Path | Result) -> Diff:
 
 def compared(old: Result, new: Result, data: Restated) -> Diff:
     """The differences between two runs, given what was restated."""
-    unchecked = _table([("too many assets differ to check", None, data.unchecked)], _CHANGE)
     return Diff(
         _settings(*(without_folders(run.manifest["study"]) for run in (old, new))),
-        pd.concat([_data(old, new), unchecked], ignore_index=True) if data.unchecked else _data(old, new),
+        _data(old, new, data.unchecked),
         data.table,
         _code(old.manifest, new.manifest),
         _forecasts(old, new),
@@ -121,13 +122,13 @@ def compared(old: Result, new: Result, data: Restated) -> Diff:
     )
 
 
-def _opened(run: Any) -> Result:
+def _opened(run: object) -> Result:
     if not isinstance(run, str | Path | Result):
         raise ConfigError(f"diff compares run folders or Results, not a {type(run).__name__}.")
     return run if isinstance(run, Result) else load_result(run)
 
 
-def _changes(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+def _changes(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, object, object]]:
     """The differences between two parts of a manifest, each under its dotted path, as in a grid."""
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
@@ -139,7 +140,7 @@ def _changes(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, Any
         yield path, _brief(old), _brief(new)
 
 
-def _brief(value: Any) -> Any:
+def _brief(value: object) -> object:
     if isinstance(value, list):
         return f"[{', '.join(str(_brief(item)) for item in value)}]"
     if not isinstance(value, dict):
@@ -151,11 +152,11 @@ def _brief(value: Any) -> Any:
     )
 
 
-def _table(rows: list[Any], columns: list[str]) -> pd.DataFrame:
+def _table(rows: Sequence[tuple[object, ...]], columns: list[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns, dtype=object)
 
 
-def _settings(old: dict[str, Any], new: dict[str, Any]) -> pd.DataFrame:
+def _settings(old: Manifest, new: Manifest) -> pd.DataFrame:
     rows = [(None, *change) for change in _changes(old | {"strategies": None}, new | {"strategies": None})]
     for name in {**old["strategies"], **new["strategies"]}:
         changes = _changes(old["strategies"].get(name), new["strategies"].get(name))
@@ -163,7 +164,7 @@ def _settings(old: dict[str, Any], new: dict[str, Any]) -> pd.DataFrame:
     return _table(rows, ["strategy", *_CHANGE])
 
 
-def _data(old: Result, new: Result) -> pd.DataFrame:
+def _data(old: Result, new: Result, unchecked: list[str]) -> pd.DataFrame:
     facts = ("start", "end", "bars", "periods_per_year", "source")
     before, after = ({name: run.manifest["data"][name] for name in facts} for run in (old, new))
     rows = list(_changes(without_folders(before), without_folders(after)))
@@ -175,14 +176,16 @@ def _data(old: Result, new: Result) -> pd.DataFrame:
         shared = (table.date[table.date.between(first, last)].drop_duplicates() for table in digests)
         lists["dates"] = [pd.Index(dates.dt.strftime("%Y-%m-%d")) for dates in shared]
     for item, (one, other) in lists.items():
-        removed, added = one.difference(other).tolist(), other.difference(one).tolist()
-        rows += [(f"{item} removed", removed, None)] * bool(removed) + [
-            (f"{item} added", None, added)
-        ] * bool(added)
+        if removed := one.difference(other).tolist():
+            rows.append((f"{item} removed", removed, None))
+        if added := other.difference(one).tolist():
+            rows.append((f"{item} added", None, added))
+    if unchecked:
+        rows.append(("too many assets differ to check", None, unchecked))
     return _table(rows, _CHANGE)
 
 
-def _code(old: dict[str, Any], new: dict[str, Any]) -> pd.DataFrame:
+def _code(old: Manifest, new: Manifest) -> pd.DataFrame:
     shared = [name for name in old["versions"] if name in new["versions"]]
     before, after = ({name: run["versions"][name] for name in shared} for run in (old, new))
     rows = list(_changes(before, after))
@@ -226,7 +229,7 @@ def _forecasts(old: Result, new: Result) -> pd.Series:
     return pd.Series(first, dtype="datetime64[us]", name="first_difference").rename_axis("model")
 
 
-def _differ(old: pd.DataFrame, new: pd.DataFrame) -> Any:
+def _differ(old: pd.DataFrame, new: pd.DataFrame) -> Mask:
     """For each row of two aligned frames, whether any value differs."""
     return ~np.isclose(old.to_numpy(float), new.to_numpy(float), 0, _TOLERANCE, equal_nan=True).all(axis=1)
 
@@ -251,7 +254,7 @@ def _results(old: Result, new: Result) -> pd.DataFrame:
     return table
 
 
-def _first_difference(old: Result, new: Result, name: str, returns_differ: pd.Index) -> Any:
+def _first_difference(old: Result, new: Result, name: str, returns_differ: pd.Index) -> pd.Timestamp:
     if returns_differ.empty:
         return pd.NaT
     before, after = (run.weights[name].rename(columns=str) for run in (old, new))

@@ -1,24 +1,23 @@
 """The manifest: everything needed to know what a run was."""
 
-import hashlib
 import json
 import platform
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import PureWindowsPath
-from typing import Any
 
 from blresearch.backtest.plan import Job
 from blresearch.core.components import describe, label
 from blresearch.core.components.fingerprint import Fingerprint
-from blresearch.core.components.identity import ABSOLUTE_PATH
+from blresearch.core.components.identity import ABSOLUTE_PATH, json_digest
 from blresearch.core.errors import Error
 from blresearch.market import Market, Panel
+from blresearch.results.digests import MarketDigests
 from blresearch.results.folder import FILES
 from blresearch.results.run import Run
-from blresearch.results.schemas import FORMAT_VERSION
+from blresearch.results.schemas import FORMAT_VERSION, Manifest
 from blresearch.sources.base import Source
 from blresearch.study.settings import StudySettings
 
@@ -31,65 +30,68 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
 
 
-def fingerprint(study: StudySettings, code: Fingerprint, panel: Panel) -> dict[str, str]:
-    """Digests of all that a run's results depend on."""
-    return {
-        "study": hashlib.sha256(json.dumps(without_folders(describe(study))).encode()).hexdigest(),
-        "data": panel.digest(),
-        "code": code.digest,
-        "source": code.source_digest,
-        "version": versions()["blresearch"],
-    }
+class Provenance:
+    """What a run depends on: the study, the market and the user's code. Each is hashed when first needed."""
+
+    def __init__(self, study: StudySettings, panel: Panel, market: Market, source: Source | None) -> None:
+        self._study, self._market, self._source = study, market, source
+        self.digests = MarketDigests(panel)
+
+    @cached_property
+    def code(self) -> Fingerprint:
+        return Fingerprint(self._study)
+
+    @cached_property
+    def fingerprint(self) -> dict[str, str]:
+        """A digest of each. Two runs with the same fingerprint have the same results."""
+        return {
+            "study": json_digest(without_folders(describe(self._study))),
+            "data": self.digests.overall(),
+            "code": self.code.digest,
+            "source": self.code.source_digest,
+            "version": versions()["blresearch"],
+        }
+
+    def manifest(self, run: Run, failures: dict[str, Error]) -> Manifest:
+        """The contents of manifest.json."""
+        panel, settings = run.panel, describe(self._study)
+        settings |= {
+            "lag": run.setup.trading.lag,
+            "baseline": self._study.baseline_among(run.names) if run.names else None,
+            "risk_aversion": run.risk_aversion,
+        }
+        for name, job in run.plan.jobs.items():
+            if "covariance" in settings["strategies"][name]:
+                settings["strategies"][name]["covariance"] = describe(job.estimator)
+        content = {
+            "format": "blresearch",
+            "format_version": FORMAT_VERSION,
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "study": settings,
+            "strategies": {name: _outline(run, run.plan.jobs[name]) for name in run.names},
+            "failures": {name: str(error) for name, error in failures.items()},
+            "data": {
+                "description": self._market.description,
+                "source": describe(self._source),
+                "digest": self.fingerprint["data"],
+                "assets": panel.assets.index.tolist(),
+                "bars": len(panel.days),
+                "start": panel.day(0),
+                "end": panel.day(-1),
+                "periods_per_year": panel.periods_per_year,
+                "mean_cash_rate": float(panel.cash[run.first :].sum() / panel.years[run.first :].sum()),
+                "day_count": "bars" if (panel.years == 1 / panel.periods_per_year).all() else "dates",
+            },
+            "fingerprint": self.fingerprint,
+            "run": json_digest([self.fingerprint, run.names])[:32],
+            "files": list(FILES),
+            "code": self.code.sources,
+            "versions": self.code.libraries | versions(),
+        }
+        return without_folders(content, names={*panel.assets.names, *run.names, *run.setup.names})
 
 
-def manifest(
-    study: StudySettings,
-    source: Source | None,
-    market: Market,
-    run: Run,
-    failures: dict[str, Error],
-    identity: dict[str, str],
-    code: Fingerprint,
-) -> dict[str, Any]:
-    """The contents of manifest.json."""
-    panel, settings = run.panel, describe(study)
-    settings |= {
-        "lag": run.setup.trading.lag,
-        "baseline": study.baseline_among(run.names) if run.names else None,
-        "risk_aversion": run.risk_aversion,
-    }
-    for name, job in run.plan.jobs.items():
-        if "covariance" in settings["strategies"][name]:
-            settings["strategies"][name]["covariance"] = describe(job.estimator)
-    content = {
-        "format": "blresearch",
-        "format_version": FORMAT_VERSION,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "study": settings,
-        "strategies": {name: _outline(run, run.plan.jobs[name]) for name in run.names},
-        "failures": {name: str(error) for name, error in failures.items()},
-        "data": {
-            "description": market.description,
-            "source": describe(source),
-            "digest": identity["data"],
-            "assets": panel.assets.index.tolist(),
-            "bars": len(panel.days),
-            "start": panel.day(0),
-            "end": panel.day(-1),
-            "periods_per_year": panel.periods_per_year,
-            "mean_cash_rate": float(panel.cash[run.first :].sum() / panel.years[run.first :].sum()),
-            "day_count": "bars" if (panel.years == 1 / panel.periods_per_year).all() else "dates",
-        },
-        "fingerprint": identity,
-        "run": hashlib.sha256(json.dumps([identity, run.names]).encode()).hexdigest()[:32],
-        "files": list(FILES),
-        "code": code.sources,
-        "versions": code.libraries | versions(),
-    }
-    return without_folders(content, names={*panel.assets.names, *run.names, *run.setup.names})
-
-
-def without_folders(content: dict[str, Any], names: Collection[str] = ()) -> dict[str, Any]:
+def without_folders(content: Manifest, names: Collection[str] = ()) -> Manifest:
     """JSON-ready data in which each absolute path keeps only as much of its end as tells it from the others.
 
     A run folder is passed around, and the place of its inputs on one machine is no part of the run.
@@ -114,13 +116,13 @@ def _texts(content: object) -> Iterator[str]:
             yield from _texts(item)
 
 
-def _outline(run: Run, job: Job) -> dict[str, Any]:
+def _outline(run: Run, job: Job) -> dict[str, object]:
     """A strategy in words, with its defaults filled in, and its place in a grid."""
     strategy, models = job.strategy, run.view_models(job.name)
     return {
         "grid": getattr(job.name, "grid", None),
         "axes": getattr(job.name, "axes", {}),
-        "models": [run.setup.names[model] for model in dict.fromkeys(models)],
+        "models": run.model_names(job.name),
         "passive": strategy.passive,
         "covariance": None if job.estimator is None else label(job.estimator),
         "benchmark": run.own_benchmarks.get(job.name),

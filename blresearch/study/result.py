@@ -15,6 +15,7 @@ from blresearch.results import Record, measures
 from blresearch.results.folder import COMPARISON, read_manifest
 from blresearch.results.holdings import PositionReader
 from blresearch.results.names import told_apart
+from blresearch.results.schemas import Manifest
 from blresearch.results.tables import StoredTables
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Result(Record):
     """The run folder, if there is one."""
 
     @classmethod
-    def stored(cls, folder: Path, manifest: dict[str, Any]) -> Self:
+    def stored(cls, folder: Path, manifest: Manifest) -> Self:
         """The result whose tables are in `folder`."""
         tables = StoredTables(folder, manifest)
         result = cls(tables, list(manifest["strategies"]), manifest["data"]["assets"], manifest.copy)

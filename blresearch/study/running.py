@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import DiskStore, Store
 from blresearch.backtest.workers import one_blas_thread, start_workers
 from blresearch.core.components import fields_of, key
-from blresearch.core.components.fingerprint import Fingerprint
 from blresearch.core.errors import ConfigError, Error, listing
 from blresearch.core.storage import MANIFEST
 from blresearch.market import Event, Market
@@ -22,10 +21,16 @@ from blresearch.results.folder import RunFolder, write_json
 from blresearch.results.run import Run
 from blresearch.results.tables import BuiltTables, write_tables
 from blresearch.sources.base import Source
-from blresearch.study.manifest import fingerprint, manifest
+from blresearch.study.manifest import Provenance
 from blresearch.study.result import Result, load_result
 from blresearch.study.settings import StudySettings
-from blresearch.study.updating import account, model_keys, refuse_losses, reuse_forecasts, save_forecasts
+from blresearch.study.updating import (
+    model_keys,
+    refuse_losses,
+    reuse_forecasts,
+    save_forecasts,
+    update_record,
+)
 
 
 def as_market(market: Market | Source) -> Market:
@@ -42,10 +47,10 @@ class Runner:
 
     def __init__(self, study: StudySettings, data: Market | Source) -> None:
         self._study, self._market = study, as_market(data)
-        self._source = data if isinstance(data, Source) else None
         self.plan = study.plan(self._market.panel)
         self._benchmark = study.reference(self.plan)
-        self._notes: list[Event] = []
+        source = data if isinstance(data, Source) else None
+        self._provenance = Provenance(study, self.plan.panel, self._market, source)
         self._failures: dict[str, Error] = {}
 
     def in_memory(
@@ -53,7 +58,8 @@ class Runner:
     ) -> Result:
         with progress_bars(progress) as report:
             run = self._work(store or Store(), n_jobs, scheduler, report)
-        result = Result(BuiltTables(run), run.names, run.panel.assets.index, partial(self._manifest, run))
+        manifest = partial(self._provenance.manifest, run, self._failures)
+        result = Result(BuiltTables(run), run.names, run.panel.assets.index, manifest)
         if self._failures:
             raise self._failure(result if run.names else None, "the error's .result")
         return result
@@ -69,7 +75,7 @@ class Runner:
         update: bool,
         overwrite: bool,
     ) -> Result:
-        folder, keys = RunFolder(out, self._fingerprint), model_keys(self.plan)
+        folder, keys = RunFolder(out, self._provenance.fingerprint), model_keys(self.plan)
         with folder.claimed(), progress_bars(progress) as report, one_blas_thread():
             old = load_result(out) if update and folder.has_run() else None
             if old is not None and not overwrite:
@@ -78,11 +84,13 @@ class Runner:
                 return load_result(out)
             store = DiskStore(folder.tasks)
             self.plan.record_conditioning()
-            reuse = {} if old is None else reuse_forecasts(old, self.plan, keys, store)
+            reuse = (
+                {} if old is None else reuse_forecasts(old, self.plan, keys, store, self._provenance.digests)
+            )
             run = self._work(store, n_jobs, scheduler, report)
             if run.names:
                 saved = self._save(run, keys, folder.staging, report or (lambda *_: None))
-                notes = {} if old is None else {"update": account(old, saved, self.plan.panel, reuse)}
+                notes = {} if old is None else {"update": update_record(old, saved, self.plan.panel, reuse)}
                 write_json(folder.staging / MANIFEST, saved.manifest | notes)
             if self._failures:
                 folder.give_up()
@@ -92,37 +100,26 @@ class Runner:
 
     def _work(self, store: Store, n_jobs: int, scheduler: Any, report: Progress | None) -> Run:
         study, plan = self._study, self.plan
-        with start_workers(plan.panel, n_jobs, scheduler, lambda: self._code) as workers:
+        with start_workers(plan.panel, n_jobs, scheduler, lambda: self._provenance.code) as workers:
             self._failures = execute(plan, workers, store, report)
-        self._notes = tau_notes(plan, store)
-        for note in self._notes:
+        notes, last = _tau_notes(plan, store), plan.panel.dates[-1]
+        for note in notes:
             warnings.warn(note.detail, stacklevel=4)
-        return Run(plan, store, self._benchmark, study.scoring_risk_aversion, self._events)
 
-    def _events(self) -> list[Event]:
-        last = self.plan.panel.dates[-1]
-        return [
-            event for event in self._market.events if event.date is None or event.date <= last
-        ] + self._notes
+        def events() -> list[Event]:
+            return [each for each in self._market.events if each.date is None or each.date <= last] + notes
 
-    @cached_property
-    def _code(self) -> Fingerprint:
-        return Fingerprint(self._study)
-
-    @cached_property
-    def _fingerprint(self) -> dict[str, str]:
-        return fingerprint(self._study, self._code, self.plan.panel)
-
-    def _manifest(self, run: Run) -> dict[str, Any]:
-        identity, code = self._fingerprint, self._code
-        return manifest(self._study, self._source, self._market, run, self._failures, identity, code)
+        return Run(
+            plan, store, self._benchmark, study.scoring_risk_aversion, events, self._provenance.digests
+        )
 
     def _save(self, run: Run, keys: list[str], folder: Path, report: Progress) -> Result:
         """Write every file but the manifest."""
         from blresearch.present.report import write_conclusions
 
         (folder / MANIFEST).unlink(missing_ok=True)
-        content = self._manifest(run) | {"forecasts_sha256": save_forecasts(folder, keys, run.store)}
+        content = self._provenance.manifest(run, self._failures)
+        content["forecasts_sha256"] = save_forecasts(folder, keys, run.store)
         write_tables(run, folder, content["run"], partial(report, "Saving"))
         result = Result.stored(folder, content)
         write_conclusions(result, result.compare(), folder)
@@ -137,7 +134,7 @@ class Runner:
         return error
 
 
-def tau_notes(plan: Plan, store: Store) -> list[Event]:
+def _tau_notes(plan: Plan, store: Store) -> list[Event]:
     """A note if some strategies differ only in τ, and τ made no difference to them."""
     settings = {name: fields_of(plan.jobs[name].strategy) or {} for name in store.finished()}
     if len({key(each["tau"]) for each in settings.values() if "tau" in each}) < 2:

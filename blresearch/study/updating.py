@@ -6,8 +6,6 @@ digest shows, such as a database that the model queries or a random draw without
 """
 
 import dataclasses
-import hashlib
-import json
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,12 +17,13 @@ from blresearch.backtest.execute import fresh, state_of
 from blresearch.backtest.packing import pack, unpack
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import Store
+from blresearch.core.arrays import Positions
 from blresearch.core.components.fingerprint import Fingerprint, file_digest
+from blresearch.core.components.identity import json_digest
 from blresearch.core.errors import Error, StorageError, listing
 from blresearch.market import History, Panel
-from blresearch.results.digests import digest_frame
+from blresearch.results.digests import MarketDigests, restated
 from blresearch.results.folder import FORECASTS
-from blresearch.results.restated import changed_digests, restated
 from blresearch.study.changes import compared, restatements
 from blresearch.study.manifest import versions
 from blresearch.study.result import Result
@@ -47,7 +46,7 @@ class Reuse(NamedTuple):
     """Why stored forecasts went unused, if any did."""
 
 
-class _Salvage(NamedTuple):
+class _Reusable(NamedTuple):
     views: Forecasts
     reused: int
     """How many of the views were stored."""
@@ -90,7 +89,7 @@ def _start(run: Result) -> str | None:
         return None
 
 
-def account(old: Result, new: Result, panel: Panel, reuse: dict[str, Reuse]) -> dict[str, Any]:
+def update_record(old: Result, new: Result, panel: Panel, reuse: dict[str, Reuse]) -> dict[str, object]:
     """The manifest's record of an update. Restated data are also a warning."""
     try:
         found = compared(old, new, restated(old, new, panel))
@@ -112,8 +111,8 @@ def model_keys(plan: Plan) -> list[str]:
     keys = []
     for model in plan.models:
         found, bars = Fingerprint(model.forecaster), [plan.panel.periods_per_year, plan.panel.first_return]
-        parts = [found.digest, found.source_digest, found.files_in_texts(), found.libraries, bars]
-        keys.append(hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest())
+        parts = [found.digest, found.source_digest, found.files_in_texts(), sorted(found.libraries.items())]
+        keys.append(json_digest([parts, bars]))
     return keys
 
 
@@ -126,13 +125,15 @@ def save_forecasts(folder: Path, keys: list[str], store: Store) -> str:
     return file_digest(folder / FORECASTS)
 
 
-def reuse_forecasts(old: Result, plan: Plan, keys: list[str], store: Store) -> dict[str, Reuse]:
+def reuse_forecasts(
+    old: Result, plan: Plan, keys: list[str], store: Store, digests: MarketDigests
+) -> dict[str, Reuse]:
     """Put into `store` the forecasts of `old` that still hold, and say by model what was done.
 
     A model that keeps state is replaced in the plan by a copy in the state that it was left in.
     """
     try:
-        earlier, reason = _EarlierRun(old, plan.panel), None
+        earlier, reason = _EarlierRun(old, plan.panel, digests), None
     except _UnusableError as error:
         earlier, reason = None, str(error)
     outcomes = {}
@@ -155,7 +156,7 @@ def reuse_forecasts(old: Result, plan: Plan, keys: list[str], store: Store) -> d
 class _EarlierRun:
     """The forecasts of a saved run, set against a market that may have grown or been restated."""
 
-    def __init__(self, old: Result, panel: Panel) -> None:
+    def __init__(self, old: Result, panel: Panel, digests: MarketDigests) -> None:
         assert old.folder is not None
         manifest, path = old.manifest, old.folder / FORECASTS
         if FORECASTS not in manifest["files"]:
@@ -166,7 +167,7 @@ class _EarlierRun:
             if file_digest(path) != manifest["forecasts_sha256"]:
                 raise ValueError(path)
             self._models = unpack(path)
-            self._unchanged = _unchanged_bars(old.table("data_digests"), panel)
+            self._unchanged = digests.unchanged_bars(old)
         except (OSError, ValueError, Error):
             raise _UnusableError("the stored files are damaged") from None
         self._panel = panel
@@ -176,7 +177,7 @@ class _EarlierRun:
             None if list(before) == list(panel.assets.names) else before.get_indexer(panel.assets.names)
         )
 
-    def forecasts(self, key: str, forecaster: Any, rows: list[int]) -> _Salvage:
+    def forecasts(self, key: str, forecaster: Any, rows: list[int]) -> _Reusable:
         """What can be had of a model's views on `rows` without running it from the start."""
         if key not in self._models:
             raise _UnusableError("it is new, or its settings, code, files or libraries have changed")
@@ -192,14 +193,14 @@ class _EarlierRun:
         kept = {row: _on_assets(stored[row], self._positions) for row in usable}
         if state == state_of(forecaster):  # It ended as it began, so each forecast stands alone.
             later = [row for row in rows if row > usable[-1]]
-            return _Salvage(kept | self._check(forecaster, kept, later), len(kept), forecaster, reason)
+            return _Reusable(kept | self._check(forecaster, kept, later), len(kept), forecaster, reason)
         if usable == sorted(stored) == rows[: len(usable)]:
             count = 1
             while count <= max(_MOST_REPLAYED * len(usable), 1):
                 replayed, views = self._replay(forecaster, usable[-count:])
                 if state_of(replayed) == state:
                     self._confirm(views, kept[usable[-1]], usable[-1])
-                    return _Salvage(kept, len(kept), replayed, None)
+                    return _Reusable(kept, len(kept), replayed, None)
                 count *= 2
         raise _UnusableError("it carries state from date to date, which only a run from the start restores")
 
@@ -235,15 +236,7 @@ class _EarlierRun:
             )
 
 
-def _unchanged_bars(stored: pd.DataFrame, panel: Panel) -> int:
-    """The number of bars at the start of the market that are as they were."""
-    dates = stored.date.unique().to_numpy()[: len(panel.days)]
-    changed = changed_digests(stored, digest_frame(panel))
-    moved = np.flatnonzero(dates != panel.days[: len(dates)])
-    return int(min([len(dates), *moved[:1], *panel.days.searchsorted(changed.date.unique().to_numpy())]))
-
-
-def _on_assets(views: Views | None, positions: Any) -> Views | None:
+def _on_assets(views: Views | None, positions: Positions | None) -> Views | None:
     """Views over another list of assets. An asset that is new has no view, and is in no portfolio."""
     if views is None or positions is None:
         return views

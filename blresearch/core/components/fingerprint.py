@@ -3,7 +3,6 @@
 import dis
 import hashlib
 import importlib
-import json
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -12,13 +11,21 @@ from functools import cached_property, partial
 from importlib import metadata
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from blresearch.core.components.code import SourceFile, is_users, packages_in, places_of, source_files
-from blresearch.core.components.identity import MARK, PLAIN, TIMES, digest, fields_of, is_component, kind_of
+from blresearch.core.components.identity import (
+    MARK,
+    PLAIN,
+    TIMES,
+    digest,
+    fields_of,
+    is_component,
+    json_digest,
+    kind_of,
+)
 
 _LEAVES = (*PLAIN, *TIMES, bytes, complex, np.generic)
 _METHODS = (FunctionType, staticmethod, classmethod)
@@ -42,7 +49,7 @@ class Fingerprint:
         self._packages: set[str] = set()
         self._imports_by_name = False
         hashed, waiting = hashlib.sha256(), [value]
-        seen: dict[int, Any] = {}
+        seen: dict[int, object] = {}
         while waiting:
             item = waiting.pop()
             if isinstance(item, _LEAVES):
@@ -66,14 +73,17 @@ class Fingerprint:
     @cached_property
     def sources(self) -> dict[str, str]:
         """By name, a digest of each module of the user's, function of the script, and file that it names."""
-        noted = {name: _sha256(*sorted(digests)) for name, digests in self._sources.items()}
+        noted = {
+            name: hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()
+            for name, digests in self._sources.items()
+        }
         modules = {f"module {name}": file.digest for name, file in self.source_files.items()}
         return dict(sorted((noted | modules).items()))
 
     @property
     def source_digest(self) -> str:
         """One digest of all the `sources`."""
-        return _sha256(json.dumps(self.sources))
+        return json_digest(self.sources)
 
     def files_in_texts(self) -> dict[str, str]:
         """A digest of each file whose path is one of the strings in the settings or the code.
@@ -86,7 +96,7 @@ class Fingerprint:
                 found[text] = file_digest(Path(text))
         return found
 
-    def _parts(self, value: object) -> Iterator[Any]:
+    def _parts(self, value: object) -> Iterator[object]:
         if isinstance(value, list | tuple):
             yield from value
         elif isinstance(value, set | frozenset):
@@ -119,7 +129,7 @@ class Fingerprint:
             with suppress(Exception):  # What cannot be pickled, such as a connection, counts by its type.
                 yield [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
 
-    def _code(self, value: object) -> Iterator[Any]:
+    def _code(self, value: object) -> Iterator[object]:
         module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
         yield value.__name__ if isinstance(value, ModuleType) else kind_of(value)
         if module is not None and not is_users(module):
@@ -175,10 +185,6 @@ class Fingerprint:
     def _note(self, name: str, source_digest: str) -> str:
         self._sources.setdefault(name, set()).add(source_digest)
         return source_digest
-
-
-def _sha256(*texts: str) -> str:
-    return hashlib.sha256("".join(texts).encode()).hexdigest()
 
 
 def _may_be_looked_up(name: str, item: object) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 import re
 from collections.abc import Hashable, Mapping
 from datetime import date, timedelta
@@ -80,6 +81,11 @@ def digest(table: pd.DataFrame | pd.Series | np.ndarray) -> str:
     )  # Cells may be lists.
     hashed.update(pd.util.hash_pandas_object(frame).to_numpy().tobytes())
     return hashed.hexdigest()
+
+
+def json_digest(content: object) -> str:
+    """A digest of JSON-ready data."""
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
 def describe(value: object) -> Any:
