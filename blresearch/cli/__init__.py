@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 import warnings
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -48,7 +48,7 @@ def _about(
     """Walk-forward Black-Litterman research. Start with `blresearch demo`."""
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+def _show_warning(message: object, *_: object, **__: object) -> None:
     typer.echo(f"Warning: {message}", err=True)
 
 

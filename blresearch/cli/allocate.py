@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from blresearch.cli.run import Out, Overwrite, StrategyName, default_folder
+from blresearch.core.errors import ConfigError
+
 if TYPE_CHECKING:
     from blresearch.study.allocation import Allocation
 
@@ -22,9 +25,7 @@ def allocate(
     holdings: Annotated[
         Path | None, typer.Option(help="A CSV, Excel or parquet file of weights or money by asset.")
     ] = None,
-    strategy: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which of a study's strategies.")
-    ] = None,
+    strategy: StrategyName = None,
     date: Annotated[
         str | None, typer.Option(metavar="YYYY-MM-DD", help="Decide as of this date, not the data's last.")
     ] = None,
@@ -32,11 +33,8 @@ def allocate(
         str | None,
         typer.Option(metavar="YYYY-MM-DD", help="Explain the move since this date, not the last decision's."),
     ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option("--out", "-o", help="The folder to save in. By default, a new one under runs/."),
-    ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an allocation in --out.")] = False,
+    out: Out = None,
+    overwrite: Overwrite = False,
     column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The holdings' column of amounts.")
     ] = None,
@@ -46,9 +44,7 @@ def allocate(
     decimal: Annotated[str | None, typer.Option(metavar="MARK", help="The holdings' decimal mark.")] = None,
 ) -> None:
     """Print and save today's portfolio, the trades from your holdings, and a one-page memo on why."""
-    from blresearch.cli.run import default_folder
     from blresearch.core.components.kinds import read_toml
-    from blresearch.core.errors import ConfigError
     from blresearch.io import File
     from blresearch.study import load_study
     from blresearch.study.allocation import PAGE

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from blresearch.cli.run import StudyPath
+from blresearch.cli.run import Overwrite, StrategyName, StudyPath
 
 
 def audit(
@@ -29,9 +29,7 @@ def audit(
 
 def capacity(
     study: StudyPath,
-    strategy: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which of the study's strategies.")
-    ] = None,
+    strategy: StrategyName = None,
     capital: Annotated[
         list[float] | None,
         typer.Option(
@@ -43,7 +41,7 @@ def capacity(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="A folder for capacity.parquet and capacity.html.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace other results in --out.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Show how a strategy's performance after costs falls as the fund grows."""
     from blresearch.cli.display import console, show_table

@@ -1,7 +1,6 @@
 """Results as text for the terminal."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 from rich import box
@@ -122,7 +121,7 @@ def _settings(result: Result, summary: pd.DataFrame) -> list[str]:
     return [line for line in lines if line]
 
 
-def _listed(value: Any) -> list[str]:
+def _listed(value: str | list[str] | None) -> list[str]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from blresearch.cli.run import StudyPath
+from blresearch.cli.run import Overwrite, StudyPath
 
 _SHOWN = ("status", "rank_correlation", "t_statistic", "timing_t_statistic", "spread", "turnover", "coverage")
 _MOST_ROWS = 20
@@ -26,9 +26,7 @@ def evaluate(
         typer.Option(metavar="SPAN", help="The time between forecasts. By default, the study's rebalance."),
     ] = None,
     quantiles: Annotated[int, typer.Option(help="How many groups the assets are sorted into.")] = 5,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a different evaluation in the folder.")
-    ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Measure how well a study's models predict returns, and save the tables and a page of charts."""
     import blresearch as bl

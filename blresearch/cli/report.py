@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from blresearch.core.errors import ConfigError, StorageError, listing
+
 if TYPE_CHECKING:
     from blresearch.study import Result
 
@@ -70,7 +72,6 @@ def report(
 
 def _destination(out: Path, folder: Path) -> Path | None:
     """The file that `out` means; None if that is the folder's own report."""
-    from blresearch.core.errors import ConfigError
     from blresearch.results.folder import COMPARISON, REPORT
 
     path = out / REPORT if out.is_dir() else out
@@ -88,7 +89,6 @@ def _destination(out: Path, folder: Path) -> Path | None:
 @contextmanager
 def _locked(result: "Result") -> Iterator[Path]:
     """The result's folder, with other writers kept out of it."""
-    from blresearch.core.errors import ConfigError, StorageError
     from blresearch.results.folder import UNFINISHED, locked, read_manifest
 
     folder = result.folder
@@ -109,7 +109,6 @@ def save_orders(result: "Result", strategies: Iterable[str]) -> None:
     import pandas as pd
 
     from blresearch.analysis.replay import orders
-    from blresearch.core.errors import ConfigError, listing
     from blresearch.present.report.page import write_orders
     from blresearch.results.folder import ORDERS, run_of
 

@@ -12,9 +12,10 @@ from blresearch.core.errors import Error, listing
 
 StudyPath = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.", show_default=False)]
 Out = Annotated[
-    Path | None, typer.Option("--out", "-o", help="The run folder. By default, a new one under runs/.")
+    Path | None, typer.Option("--out", "-o", help="The folder to save in. By default, a new one under runs/.")
 ]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a different run in the folder.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace different results in the folder.")]
+StrategyName = Annotated[str | None, typer.Option(metavar="NAME", help="Which of the study's strategies.")]
 _STUDY = Path(__file__).parents[1] / "demo" / "demo.toml"
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from blresearch.core.arrays import Array, Positions
 from blresearch.core.errors import DataError, listing, suggestion
 
 
@@ -32,7 +32,7 @@ class Assets:
         """The position of one asset, or None if it is not among them."""
         return self._positions.get(str(label))
 
-    def locate(self, labels: Iterable[Hashable], what: str) -> NDArray[np.intp]:
+    def locate(self, labels: Iterable[Hashable], what: str) -> Positions:
         """The positions of `labels`. `what` names their owner in the error for unknown ones."""
         if isinstance(labels, pd.Index) and labels.equals(self.index):
             return np.arange(len(self))
@@ -47,9 +47,7 @@ class Assets:
             raise DataError(f"Assets appear more than once in {what}: {listing(index[index.duplicated()])}.")
         return np.array([self._positions[name] for name in names], dtype=np.intp)
 
-    def vector(
-        self, values: Mapping[Any, float] | pd.Series, what: str, fill: float | None = None
-    ) -> NDArray[np.float64]:
+    def vector(self, values: Mapping[Any, float] | pd.Series, what: str, fill: float | None = None) -> Array:
         """`values` in this order. Assets left out, or NaN, get `fill`; without it they are an error."""
         if not isinstance(values, Mapping | pd.Series):
             raise DataError(

@@ -28,7 +28,7 @@ class Error(Exception):
         """This error with more text at its end, such as a further remedy."""
         return self._with(advice=self.advice + advice)
 
-    def _with(self, **changes: Any) -> Self:
+    def _with(self, **changes: object) -> Self:
         other = copy.copy(self)
         vars(other).update(changes)
         other.__cause__ = self.__cause__

@@ -9,7 +9,7 @@ from blresearch.results.run import Run
 from blresearch.results.schemas import Columns, coded
 
 # A part of a weight below this is the rounding left by a subtraction.
-_DUST = 1e-14
+_ROUNDING = 1e-14
 SPECIFIC, COSTS = "specific", "costs"
 
 
@@ -32,10 +32,10 @@ def split_weights(run: Run, name: str, backtest: BacktestRecord) -> dict[str, Ar
 def split_returns(run: Run, parts: dict[str, Array], backtest: BacktestRecord) -> dict[str, Array]:
     """The net return of each holding period as a sum of parts. The first part also earns the cash return."""
     account = backtest.account
-    net = run.by_period(np.multiply, 1 + account.returns) - 1
+    net = run.compounded(account.returns)
     excess = run.period_excess[: len(net)]
     earned = {source: np.vecdot(weights[: len(net)], excess) for source, weights in parts.items()}
-    earned[next(iter(earned))] += run.by_period(np.multiply, 1 + run.panel.cash[run.first :])[: len(net)] - 1
+    earned[next(iter(earned))] += run.compounded(run.panel.cash[run.first :])[: len(net)]
     if len(account.fills):
         trades, assets = account.fills[:, :2].astype(int).T
         missed = (account.fills[:, 2] - backtest.weights[trades, assets]) * excess[trades, assets]
@@ -47,7 +47,7 @@ def split_returns(run: Run, parts: dict[str, Array], backtest: BacktestRecord) -
         earned["ruin"] = np.zeros(len(net))
         earned["ruin"][-1] = paid[-1] + account.cost[-1]
         paid[-1] = -account.cost[-1]
-    earned["costs"] = earned.get("costs", 0) + np.where(np.abs(paid) > _DUST, paid, 0)
+    earned["costs"] = earned.get("costs", 0) + np.where(np.abs(paid) > _ROUNDING, paid, 0)
     return earned
 
 
@@ -74,7 +74,7 @@ def attribution(run: Run, name: str, backtest: BacktestRecord) -> Columns:
 def attribution_weights(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     parts = split_weights(run, name, backtest)
     stacked = np.stack(list(parts.values()), axis=1)
-    kept = np.abs(stacked) > _DUST
+    kept = np.abs(stacked) > _ROUNDING
     # This is the longest table, and repeating labels is several times quicker than looking them up.
     counts = np.count_nonzero(kept, axis=2)
     sources = np.tile(np.arange(len(parts), dtype=np.int32), len(kept)).repeat(counts.ravel())
@@ -108,7 +108,7 @@ def factor_attribution(run: Run, name: str, backtest: BacktestRecord) -> Columns
         run.panel.cash[run.first :] if backtest.benchmark_returns is None else backtest.benchmark_returns
     )
     benchmark = np.pad(benchmark[: len(net)], (0, max(len(net) - len(benchmark), 0)))
-    active = run.by_period(np.multiply, 1 + net) - run.by_period(np.multiply, 1 + benchmark)
+    active = run.compounded(net) - run.compounded(benchmark)
     count = len(active)
     earned = ((record.exposures - record.benchmark_exposures) * record.returns)[:count]
     gross, blank = record.active_returns[:count], np.full(count, np.nan)

@@ -83,7 +83,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Keep other writers out of a run folder, and finish a move that was cut short."""
     with claimed(folder):
         if _was_left_moving(folder):
-            _commit(folder)
+            commit(folder)
         _drop_old_orders(folder)
         yield
 
@@ -132,7 +132,7 @@ def _was_left_moving(folder: Path) -> bool:
     return bool((_read_ours(folder / UNFINISHED / _STATE) or {}).get("moving"))
 
 
-def _commit(folder: Path) -> None:
+def commit(folder: Path) -> None:
     """Move the staged files into place, and remove what only served to make them."""
     staging = folder / UNFINISHED
     write_folder(folder, {name: staging / name for name in (MANIFEST, *FILES) if (staging / name).exists()})
@@ -205,7 +205,7 @@ class RunFolder:
         elif not overwrite and not (update and earlier):
             self._refuse_other_runs(earlier, state)
         _clear(self.staging)
-        self._write_state(failed=False)
+        self.record_state(failed=False)
         return True
 
     def _refuse_other_runs(self, earlier: Manifest | None, state: _Json | None) -> None:
@@ -251,14 +251,7 @@ class RunFolder:
                     "change, or start again with --overwrite (overwrite=True)."
                 )
 
-    def _write_state(self, *, failed: bool) -> None:
+    def record_state(self, *, failed: bool) -> None:
+        """Say which run is under way. A corrected study may take the place of one that has `failed`."""
         state = {"format": "blresearch", "fingerprint": self.fingerprint, "failed": failed}
         write_json(self.staging / _STATE, state)
-
-    def give_up(self) -> None:
-        """Mark the run as ended by errors, so that a corrected study may take its place."""
-        self._write_state(failed=True)
-
-    def commit(self) -> None:
-        """Move the staged files into place."""
-        _commit(self.path)

@@ -1,22 +1,22 @@
 """What a strategy held, believed and traded at each decision, put together from a run's tables."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from blresearch.core.arrays import Array
-from blresearch.core.components.fields import last_day
+from blresearch.core.components.fields import DayLike, last_day
 from blresearch.core.errors import ConfigError
 from blresearch.results.measures import NO_RISK, checked_day
 from blresearch.results.record import Record
 
 # A trade below this share of wealth is the rounding left by a subtraction.
-_DUST = 1e-12
+_ROUNDING = 1e-12
 
 
-class Positions(NamedTuple):
+class Decisions(NamedTuple):
     """One strategy's decisions. The frames are decision by asset, and None where it has no such figures."""
 
     weight: pd.DataFrame
@@ -30,7 +30,7 @@ class Positions(NamedTuple):
     benchmark_strategy: str | None
     """The strategy whose weights `benchmark` holds. Without one, it holds the prior portfolio."""
 
-    def on(self, date: Any) -> pd.DataFrame:
+    def on(self, date: DayLike | None) -> pd.DataFrame:
         """The last decision up to a year, month or day, by asset. With no date, the last of all."""
         dates = self.weight.index
         day = dates[-1] if date is None else last_day(checked_day(date))
@@ -64,7 +64,7 @@ class PositionReader:
             self._weights[name] = self._record.weights[name]
         return self._weights[name]
 
-    def positions(self, name: str) -> Positions:
+    def positions(self, name: str) -> Decisions:
         """Everything about a strategy's decisions that is known by asset."""
         weights, held = self.weights(name), self.benchmark_strategy(name)
         prior, posterior = (
@@ -80,7 +80,7 @@ class PositionReader:
             parts = parts.reindex(index=weights.index, columns=[str(asset) for asset in weights.columns])
             benchmark = parts.fillna(0.0).set_axis(weights.columns, axis=1)
         trade_dates = self._record.trade_dates.reindex(weights.index)
-        return Positions(weights, benchmark, prior, posterior, self._trades(name), trade_dates, held)
+        return Decisions(weights, benchmark, prior, posterior, self._trades(name), trade_dates, held)
 
     def benchmark_strategy(self, name: str) -> str | None:
         """The strategy that holds what the tracking error of `name` is measured against, if there is one."""
@@ -106,7 +106,7 @@ class PositionReader:
         wealth = self._wealth_growth[name].to_numpy()[: made - 1, None]
         before = after[: made - 1] * self._asset_growth[: made - 1] / np.where(wealth > 0, wealth, np.nan)
         trades[:made] = after[:made] - np.vstack([np.zeros(after.shape[1]), before])
-        return pd.DataFrame(np.where(np.abs(trades) < _DUST, 0.0, trades), weights.index, weights.columns)
+        return pd.DataFrame(np.where(np.abs(trades) < _ROUNDING, 0.0, trades), weights.index, weights.columns)
 
     def _by_period(self, growth: pd.DataFrame) -> pd.DataFrame:
         """Growth per bar, compounded over each holding period."""

@@ -12,13 +12,13 @@ import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from blresearch.core.components import Day
-from blresearch.core.components.fields import first_day, last_day
+from blresearch.core.components.fields import DayLike, first_day, last_day
 from blresearch.core.errors import ConfigError
 
 # A deviation below this is rounding, and a ratio to it means nothing.
 NO_RISK = 1e-10
 # A fall, or a shortfall from the peak, below this is rounding.
-_DUST = 1e-12
+_ROUNDING = 1e-12
 _LONG_WEEKEND = pd.Timedelta(days=3)
 
 
@@ -55,7 +55,7 @@ def calendar_returns(returns: pd.DataFrame) -> pd.DataFrame:
     return (1 + returns).groupby(returns.index.year.rename("year")).prod(min_count=1) - 1
 
 
-def checked_day(date: Any) -> str:
+def checked_day(date: object) -> str:
     """A year, a month or a day that a user gave, in ISO order."""
     try:
         return TypeAdapter(Day).validate_python(date)
@@ -63,7 +63,9 @@ def checked_day(date: Any) -> str:
         raise ConfigError(f'date must be a date such as "2020-03-31" or "2020-03", not {date!r}.') from None
 
 
-def period_bounds(periods: Mapping[str, tuple[Any, Any]]) -> dict[str, tuple[pd.Timestamp, pd.Timestamp]]:
+def period_bounds(
+    periods: Mapping[str, tuple[DayLike, DayLike]],
+) -> dict[str, tuple[pd.Timestamp, pd.Timestamp]]:
     """The first and last day of each period, whose ends are written as years, months or days."""
     example = '{"2008": ("2007-10", "2009-03")}'
     if not isinstance(periods, Mapping) or not periods:
@@ -110,7 +112,7 @@ def drawdowns(returns: pd.DataFrame, first_trade: pd.Timestamp, top: int | None)
     for name, column in zip(returns.columns, returns.to_numpy().T, strict=True):
         wealth = np.cumprod(np.append(1.0, 1 + column[~np.isnan(column)]))
         fall = wealth / np.maximum.accumulate(wealth) - 1
-        edges = np.diff((fall < -_DUST).astype(int), append=0)
+        edges = np.diff((fall < -_ROUNDING).astype(int), append=0)
         peaks, ends = np.flatnonzero(edges == 1), np.flatnonzero(edges == -1) + 1
         deepest = np.argsort(np.minimum.reduceat(fall, peaks), kind="stable")[:top]
         peaks, ends = peaks[deepest], ends[deepest]

@@ -53,7 +53,7 @@ def benchmark_names(benchmarks: Mapping[str, BenchmarkLabel]) -> dict[str, str]:
     return {strategy: names[each.label, each.identity] for strategy, each in benchmarks.items()}
 
 
-def told_apart(labels: pd.Series, returns: pd.DataFrame) -> pd.Series:
+def disambiguated(labels: pd.Series, returns: pd.DataFrame) -> pd.Series:
     """Each strategy's label for its benchmark, numbered where the benchmarks' `returns` differ under one."""
     firsts: dict[str, list[str]] = {}
     found = {}

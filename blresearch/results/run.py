@@ -92,6 +92,10 @@ class Run:
         starts = self.trades - self.trades[0]
         return combine.reduceat(bars, starts[starts < len(bars)])
 
+    def compounded(self, returns: Array) -> Array:
+        """Returns by bar, from the first on, as returns by holding period."""
+        return self.by_period(np.multiply, 1 + returns) - 1
+
     def end_days(self, backtest: BacktestRecord) -> np.ndarray:
         """The last day of each of a strategy's holding periods. Ruin cuts the last one short."""
         return self.panel.days[np.minimum(self.ends, self.first + len(backtest.account.returns) - 1)]

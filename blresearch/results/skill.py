@@ -226,9 +226,9 @@ class ForecastScores:
         self.known: Mask = ~np.isnan(values)
         self.counts = np.count_nonzero(self.known, axis=1)
         self._net = calls.net_weights()
-        dust = _ROUNDING * np.nan_to_num(np.fmax.reduce(np.abs(values), axis=1))
+        rounding = _ROUNDING * np.nan_to_num(np.fmax.reduce(np.abs(values), axis=1))
         average, rest = self._average(values), self._rest(values)
-        varied = np.fmax.reduce(np.abs(rest), axis=1) > dust
+        varied = np.fmax.reduce(np.abs(rest), axis=1) > rounding
         enough = self.counts.sum() >= FEWEST_ASSETS * np.count_nonzero(self.counts)
         self.ranks_assets = bool(calls.on_assets and enough and varied.any())
         """Whether it sorts the assets, so that its selection is scored within each date."""
@@ -241,14 +241,14 @@ class ForecastScores:
         elif varied.any():
             if prior is not None:
                 rest = rest - self._rest(calls.of(prior)) * ~calls.over_prior[:, None]
-            sizes = np.rint(rest / dust.max())
+            sizes = np.rint(rest / rounding.max())
             # A long-short bet takes a side, so its sign counts. Only its size is ranked through time.
             sided = np.sign(sizes) * (1 + timing_scores(np.abs(sizes))) / 2
             self.scores["selection"] = np.nan_to_num(sided) * varied[:, None]
         self._timing_weight = 0.0
-        if np.fmax.reduce(average) - np.fmin.reduce(average) > dust.max():
+        if np.fmax.reduce(average) - np.fmin.reduce(average) > rounding.max():
             moves = average - pd.Series(average).ewm(halflife=_DRIFT_YEARS * dates_per_year).mean().to_numpy()
-            self.scores["timing"] = timing_scores(np.rint(moves / dust.max())[:, None])[:, 0]
+            self.scores["timing"] = timing_scores(np.rint(moves / rounding.max())[:, None])[:, 0]
             common, apart = np.nanmean(moves**2), np.nanmean(rest**2)
             self._timing_weight = float(np.clip(common / (common + apart), 1e-6, 0.5))
 

@@ -7,11 +7,10 @@ from blresearch.backtest.record import FIGURES, BacktestRecord, Call
 from blresearch.core.arrays import Array
 from blresearch.results.contributions import contributions
 from blresearch.results.run import Run
-from blresearch.results.schemas import SCHEMAS, Columns, Rows
+from blresearch.results.schemas import Columns, Rows
 from blresearch.views.forecasts.views import Views
 from blresearch.views.information import newey_west
 
-_LABELS = ("model", "view", "author", "kind", "subject")
 _ON_RISK = ("volatility", "correlation")
 _RANKING_BET = 0.01  # Only its sign matters.
 _MOMENTS = ["first_square", "second_square", "product"]
@@ -62,25 +61,18 @@ def _realised(table: pd.DataFrame) -> pd.Series:
     return risk.where(first.notna(), table["realised"])
 
 
-def _columns(table: pd.DataFrame, stored: str) -> dict[str, object]:
-    """The columns of a frame that a stored table has."""
-    columns: dict[str, object] = {}
-    for label in table.columns.intersection(SCHEMAS[stored].names):
-        cells = table[label]
-        columns[label] = (
-            cells.astype(object).where(cells.notna(), None).tolist() if label in _LABELS else cells.to_numpy()
-        )
-    return columns
+def _columns(table: pd.DataFrame) -> dict[str, object]:
+    return {label: cells.to_numpy() for label, cells in table.items()}
 
 
 def views(run: Run, name: str, backtest: BacktestRecord) -> Columns:
-    return {} if backtest.views is None else _columns(_entries(run, name, backtest), "views")
+    return {} if backtest.views is None else _columns(_entries(run, name, backtest))
 
 
 def view_weights(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     if (record := backtest.views) is None:
         return {}
-    columns = _columns(_entries(run, name, backtest).take(record.entry), "view_weights")
+    columns = _columns(_entries(run, name, backtest).take(record.entry))
     return columns | {"asset": run.assets(record.asset), "weight": record.weight, "tilt": record.tilt}
 
 
@@ -129,10 +121,7 @@ def _averages(entries: pd.DataFrame, by: str) -> pd.DataFrame:
 
 def _describe(entries: pd.DataFrame) -> dict[str, object]:
     """One view's labels and, if it was always about the same thing, its average figures."""
-    last = entries.iloc[-1]
-    row = {
-        label: None if pd.isna(last[label]) else last[label] for label in ("model", "view", "author", "kind")
-    }
+    row = entries.iloc[-1][["model", "view", "author", "kind"]].to_dict()
     if entries["subject"].nunique() == 1 or (entries["kind"] == "ranking").all():
         row |= _averages(entries, "model").mean().to_dict()
     return row

@@ -1,8 +1,12 @@
-"""The audit: does anything that a study decided depend on what came later?"""
+"""The audit: does anything that a study decided depend on what came later?
+
+It runs the study again on data that is cut short or scrambled, looks for forecasts that fit the coming
+returns better than any honest one does, and replays the trades in vectorbt.
+"""
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +15,13 @@ from blresearch.backtest.execute import execute
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import Store
 from blresearch.backtest.workers import Workers, one_blas_thread
+from blresearch.core.arrays import Positions, alike
 from blresearch.core.errors import ConfigError, listing
+from blresearch.core.spans import to_bars
 from blresearch.market import Market, Panel
+from blresearch.results import Record
+from blresearch.results.skill import ForecastHistory, ForecastScores, ForwardReturns
 from blresearch.sources.base import Source
-from blresearch.study.leakage import too_good
 from blresearch.study.running import Runner, as_market
 from blresearch.study.settings import StudySettings
 from blresearch.views.forecasts.views import Views
@@ -24,6 +31,7 @@ _UNCHECKED = "unchecked"
 _REPLAY_GAP = 1e-8
 _MOST_REPLAYS = 25
 _SCRAMBLED_DECISIONS = 13
+_MONTH = 1 / 12
 
 
 class Finding(NamedTuple):
@@ -89,7 +97,7 @@ def audit(study: StudySettings, data: Market | Source, dates: int, seed: int, re
         raise ConfigError(f"An audit needs at least one date to cut at, not {dates!r}.")
     market, store, random = as_market(data), Store(), np.random.default_rng(seed)
     runner = Runner(study, market)
-    result, plan = runner.in_memory(store=store), runner.plan
+    result, plan = runner.in_memory(store), runner.plan
     panel, lag = plan.panel, plan.setup.trading.lag
     usable = plan.setup.decisions[plan.setup.decisions + lag < len(panel.days) - 1]
     rows = [int(random.choice(part)) for part in np.array_split(usable, min(dates, len(usable)))]
@@ -115,14 +123,7 @@ def audit(study: StudySettings, data: Market | Source, dates: int, seed: int, re
 
     findings = [finding for finding in first.values() if finding.kind != _UNCHECKED]
     unchecked = [str(finding.strategy) for finding in first.values() if finding.kind == _UNCHECKED]
-    findings += [
-        Finding("too_good", name, _user(plan, model), None, why) for name, model, why in too_good(plan, store)
-    ]
-    findings += [
-        Finding("too_good", "caps", None, None, e.detail)
-        for e in market.events
-        if e.kind == "caps_look_ahead"
-    ]
+    findings += _too_good(plan, store, market)
     gaps = _replay(result, random) if replay else pd.Series(dtype=float)
     for name, gap in gaps[~(gaps <= _REPLAY_GAP)].items():
         findings.append(
@@ -137,7 +138,7 @@ def _scrambled(panel: Panel, row: int, random: np.random.Generator) -> Panel:
 
     earlier = panel.head(row + 1).arrays()
 
-    def shuffle(name: str, values: Any) -> Any:
+    def shuffle(name: str, values: np.ndarray) -> np.ndarray:
         if name == "years" or not (values.dtype.kind == "f" or name.startswith("category ")):
             return values
         mixed = values.copy()
@@ -161,13 +162,14 @@ def _changes(
     for name, error in failures.items():
         yield Finding(_UNCHECKED, _UNCHECKED, name, dates[last], str(error))
     for model, forecasts in again.forecasts.items():
-        before = store.forecasts[model]
-        row = next(
-            (row for row in before if row <= last and not _alike(before[row], forecasts.get(row))), None
+        differing = (
+            row
+            for row, views in store.forecasts[model].items()
+            if row <= last and not alike(_figures(views), _figures(forecasts.get(row)), _SAME)
         )
-        if row is not None:
+        if (row := next(differing, None)) is not None:
             moved.add(model)
-            yield Finding(kind, plan.setup.names[model], _user(plan, model), dates[row], cause)
+            yield Finding(kind, plan.setup.names[model], _first_strategy_with(plan, model), dates[row], cause)
     count = int(np.count_nonzero(plan.setup.decisions <= last))
     for name in again.finished():
         job, backtests = plan.jobs[name], (store.backtest(name), again.backtest(name))
@@ -191,25 +193,75 @@ def _changes(
                     break
 
 
-def _alike(one: Views | None, other: Views | None) -> bool:
-    if one is None or other is None:
-        return one is other
-    pairs = (
-        (getattr(one, field), getattr(other, field))
-        for field in ("values", "picks", "variances", "confidences")
-    )
-    return all(
-        a is b or (np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=0, atol=_SAME, equal_nan=True))
-        for a, b in pairs
-    )
+def _figures(views: Views | None) -> tuple[object, ...]:
+    return () if views is None else (views.values, views.picks, views.variances, views.confidences)
 
 
-def _user(plan: Plan, model: int | None) -> str | None:
-    """The first strategy that uses a model."""
+def _too_good(plan: Plan, store: Store, market: Market) -> Iterator[Finding]:
+    """The models, signals and market caps that fit the coming returns implausibly well."""
+    panel, rows = plan.panel, plan.setup.rows
+    outcomes = dict(_outcomes(plan))
+
+    def evidence_against(forecasts: list[Views | None]) -> str | None:
+        history = ForecastHistory(forecasts, panel.tradable[rows])
+        return _evidence(ForecastScores(history, 1 / plan.setup.trading.holding_years), outcomes)
+
+    for number, name in enumerate(plan.setup.names):
+        made = store.forecasts.get(number, {})
+        if evidence := evidence_against([made.get(row) for row in rows.tolist()]):
+            yield Finding("too_good", name, _first_strategy_with(plan, number), None, evidence)
+    for name, values in panel.signals.items():
+        by_asset = panel.signal_columns[name].equals(panel.assets.index)
+        tables = [values[rows]] if by_asset else [column[:, None] for column in values[rows].T]
+        for table in tables:
+            spread = np.broadcast_to(table, (len(rows), len(panel.assets)))
+            if evidence := evidence_against([Views(each) for each in spread]):
+                yield Finding("too_good", f"signal {name!r}", None, None, evidence)
+                break
+    for event in market.events:
+        if event.kind == "caps_look_ahead":
+            yield Finding("too_good", "caps", None, None, event.detail)
+
+
+def _outcomes(plan: Plan) -> Iterator[tuple[str, ForwardReturns]]:
+    """For several stretches: each asset's return after each date, and the years by which an IC is judged."""
+    panel, rows, lag = plan.panel, plan.setup.rows, plan.setup.trading.lag
+    last = len(panel.days) - 1
+    following = np.append(rows[1:], last)
+    quarter, year = (to_bars(span, panel.periods_per_year) for span in ("3m", "1y"))
+    stretches: dict[str, tuple[Positions, Positions, float]] = {
+        "the next bar": (rows, rows + 1, _MONTH),
+        "the holding period": (rows + lag, following + lag, _MONTH),
+        "the bar after the trade": (rows + lag, rows + lag + 1, _MONTH),
+        "the next quarter": (rows, rows + quarter, 0.25),
+        "the next year": (rows, rows + year, 1.0),
+    }
+    for name, (starts, stops, years) in stretches.items():
+        returns, reached = np.full((len(rows), len(panel.assets)), np.nan), 0
+        for at in np.flatnonzero((starts < stops) & (stops <= last)):
+            if starts[at] >= reached:  # Overlapping stretches would pass for more evidence than they are.
+                returns[at], reached = panel.period_excess(starts[at], stops[at]), stops[at]
+        yield name, ForwardReturns(np.where(panel.tradable[rows], returns, np.nan), years)
+
+
+def _evidence(scores: ForecastScores, outcomes: dict[str, ForwardReturns]) -> str | None:
+    for stretch, returns in outcomes.items():
+        for part in scores.skill(returns).parts.values():
+            if scores.too_good(part, returns.years):
+                direction = "across assets" if part.kind == "selection" else "through time"
+                return (
+                    f"Its rank correlation {direction} with the returns of {stretch} is "
+                    f"{part.mean.value:.2f}, which is too good to be true. Check that each value is dated by "
+                    "when it was known."
+                )
+    return None
+
+
+def _first_strategy_with(plan: Plan, model: int) -> str | None:
     return next((str(name) for name, job in plan.jobs.items() if model in job.all_models), None)
 
 
-def _replay(result: Any, random: np.random.Generator) -> pd.Series:
+def _replay(result: Record, random: np.random.Generator) -> pd.Series:
     from blresearch.analysis.replay import replay_gap
 
     chosen = np.sort(random.permutation(len(result.strategies))[:_MOST_REPLAYS])

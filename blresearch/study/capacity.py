@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blresearch.backtest.stores import Store
-from blresearch.core.arrays import Array
 from blresearch.core.components.grids import replace
 from blresearch.core.errors import ConfigError, DataError, InfeasibleError, within
 from blresearch.market import Market
 from blresearch.results.measures import sharpe_ratio, volatility
 from blresearch.study.result import Result
-from blresearch.study.running import Runner
+from blresearch.study.running import Reruns
 from blresearch.study.settings import StudySettings
 
 MOST_SIZES = 100
@@ -23,7 +21,7 @@ _FROM_SUMMARY = ["annual_return", "cost", "turnover", "volatility", "sharpe", "m
 _COLUMNS = ["gross_return", *_FROM_SUMMARY, "active_return", "tracking_error", "information_ratio", "failure"]
 
 
-def capacity(study: StudySettings, market: Market, name: str, capital: Any) -> pd.DataFrame:
+def capacity(study: StudySettings, market: Market, name: str, capital: object) -> pd.DataFrame:
     """See `Study.capacity`."""
     sizes = _sizes(study, capital)
     if study.impact == 0:
@@ -32,47 +30,31 @@ def capacity(study: StudySettings, market: Market, name: str, capital: Any) -> p
         )
     if market.panel.volumes is None:
         raise DataError("Capacity depends on how much is traded in each asset. Give the market volumes=.")
-    # The other strategies are left out, but they still set the first date.
-    plan = replace(study, {"capital": sizes[0]}).plan(market.panel)
-    needed = {
-        name,
-        *plan.jobs[name].follows,
-        *([study.benchmark] if isinstance(study.benchmark, str) else []),
-    }
-    narrowed = {
-        "strategies": {each: strategy for each, strategy in study.strategies.items() if each in needed},
-        "start": plan.panel.day(plan.setup.decisions[0]),
-        "baseline": None,
-    }
-    years = plan.panel.years[plan.setup.decisions[0] + plan.setup.trading.lag + 1 :]
-    forecasts = Store().forecasts
+    reruns = Reruns(replace(study, {"capital": sizes[0]}), market, name)
 
-    def run(size: float, **changes: Any) -> Result:
-        store = Store()
-        store.forecasts = forecasts  # They do not depend on the size, so each is made once.
+    def run(size: float, **changes: object) -> Result:
         with within(f"With a capital of {size:,.0f}"):
-            return Runner(replace(study, narrowed | {"capital": size} | changes), market).in_memory(
-                store=store
-            )
+            return reruns.run(capital=size, **changes)
 
     # A benchmark that paid for its own impact would make a large fund look good beside it.
     benchmark = run(sizes[0], impact=0).table("returns", name).benchmark_return
-    rows: list[dict[str, Any]] = []
+    rows: list[dict[str, object]] = []
     for size in sizes:
         try:
-            rows.append(_figures(run(size), name, years, benchmark))
+            rows.append(_figures(run(size), name, market, benchmark))
         except InfeasibleError as error:
             rows.append({"failure": str(error)})
     table = pd.DataFrame(rows, pd.Index(sizes, name="capital"), _COLUMNS)
     return table.astype(dict.fromkeys(table.columns[:-1], float) | {"failure": "str"})
 
 
-def _figures(result: Result, name: str, years: Array, benchmark: pd.Series) -> dict[str, Any]:
+def _figures(result: Result, name: str, market: Market, benchmark: pd.Series) -> dict[str, object]:
     returns, periods = result.table("returns", name), result.periods_per_year
     growth, active = np.maximum(1 + returns.gross_return.to_numpy(), 0), returns["return"] - benchmark
+    years = market.panel.years[market.panel.dates.searchsorted(returns.date)].sum()
     mean, risk = periods * active.mean(), volatility(active, periods)
     return {
-        "gross_return": growth.prod() ** (1 / years[: len(growth)].sum()) - 1,
+        "gross_return": growth.prod() ** (1 / years) - 1,
         **result.summary().loc[name, _FROM_SUMMARY],
         "active_return": mean,
         "tracking_error": risk,
@@ -80,14 +62,16 @@ def _figures(result: Result, name: str, years: Array, benchmark: pd.Series) -> d
     }
 
 
-def _sizes(study: StudySettings, capital: Any) -> list[float]:
+def _sizes(study: StudySettings, capital: object) -> list[float]:
     if capital is None:
         if study.capital is None:
             raise ConfigError(
                 "Give the sizes to try, as in capital=[1e8, 1e9] or --capital 1e8 --capital 1e9."
             )
         return [study.capital * multiple for multiple in _AROUND_CAPITAL]
-    sizes = list(capital) if isinstance(capital, Iterable) and not isinstance(capital, str) else [capital]
+    sizes: list[Any] = (
+        list(capital) if isinstance(capital, Iterable) and not isinstance(capital, str) else [capital]
+    )
     if not sizes or not all(isinstance(size, Real) and 0 < float(size) < np.inf for size in sizes):
         raise ConfigError(
             f"capital must list amounts of money above zero, such as [1e8, 1e9], not {capital!r}."

@@ -9,13 +9,14 @@ import numpy as np
 from blresearch.analysis.evaluation.forecasts import forecasts_of, named_models
 from blresearch.analysis.evaluation.tables import EvaluationTables, Evaluator, Settings
 from blresearch.backtest.workers import one_blas_thread
-from blresearch.core.components.fields import last_day
-from blresearch.core.errors import ConfigError, within
+from blresearch.core.components.fields import bars_through
+from blresearch.core.errors import within
 from blresearch.core.storage import save_tables
 from blresearch.market import Market
 from blresearch.present.document import write_page
 from blresearch.present.evaluation import EvaluationPlots, findings, page_html
 from blresearch.sources.base import Source
+from blresearch.study.running import as_market
 
 HORIZONS = ("1m", "3m", "12m")
 TABLES = ("summary", "ic", "quantiles", "decay", "coverage", "correlations")
@@ -149,12 +150,10 @@ def evaluate(
     with within("evaluate", instead_of=Settings.__name__):
         listed: Any = list(horizons) if isinstance(horizons, range | np.ndarray) else horizons
         settings = Settings(listed, every, lag, quantiles, start, end)
-    market = market.load() if isinstance(market, Source) else market
-    if not isinstance(market, Market):
-        raise ConfigError(f"evaluate needs a Market, not a {type(market).__name__}. Use Market(prices=...).")
-    named, panel = named_models(models, market.panel.assets), market.panel
+    panel = as_market(market, "evaluate").panel
+    named = named_models(models, panel.assets)
     if settings.end is not None:
-        panel = panel.head(max(int(panel.dates.searchsorted(last_day(settings.end), "right")), 1))
+        panel = panel.head(max(bars_through(panel.dates, settings.end), 1))
     evaluator = Evaluator(panel, settings, len(named))
     with one_blas_thread():
         for model in named:

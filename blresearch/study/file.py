@@ -10,7 +10,7 @@ from blresearch.backtest.plan import blaming
 from blresearch.core.components.fields import relative_to
 from blresearch.core.components.grids import grid, parts_at
 from blresearch.core.components.identity import kind_of
-from blresearch.core.components.kinds import build, find_kind, read_toml
+from blresearch.core.components.kinds import TomlTable, build, find_kind, read_toml
 from blresearch.core.errors import ConfigError, suggestion, within
 from blresearch.sources.base import Source
 from blresearch.strategies import Strategy
@@ -56,14 +56,14 @@ def load_study(path: str | Path) -> StudyFile:
         return StudyFile(Study(_strategies(tables), **build(settings)), source)
 
 
-def _source(table: dict[str, Any]) -> Source:
+def _source(table: TomlTable) -> Source:
     source = build(table)
     if not isinstance(source, Source):
         raise ConfigError('[market] needs a kind: "Files", "Yahoo", "French" or "Simulated".')
     return source
 
 
-def _strategies(tables: dict[str, Any]) -> dict[str, Strategy]:
+def _strategies(tables: TomlTable) -> dict[str, Strategy]:
     strategies: dict[str, Strategy] = {}
     for name, table in tables.items():
         with blaming(name):
@@ -74,7 +74,7 @@ def _strategies(tables: dict[str, Any]) -> dict[str, Strategy]:
     return strategies
 
 
-def _variants(name: str, table: Any) -> dict[str, Strategy]:
+def _variants(name: str, table: object) -> dict[str, Strategy]:
     if not isinstance(table, dict) or "kind" not in table:
         raise ConfigError(
             f'It needs a table [strategies.{name}] with a kind, such as kind = "BlackLitterman".'
@@ -89,9 +89,9 @@ def _variants(name: str, table: Any) -> dict[str, Strategy]:
     return made
 
 
-def _axes(table: dict[str, Any], base: Any) -> dict[str, Any]:
+def _axes(table: TomlTable, base: object) -> TomlTable:
     """Grid axes by dotted path. TOML reads an unquoted covariance.window as a table inside a table."""
-    axes: dict[str, Any] = {}
+    axes: TomlTable = {}
     for path, values in table.items():
         if isinstance(values, dict) and values.keys() <= parts_at(base, path).keys():
             axes |= _axes({f"{path}.{name}": each for name, each in values.items()}, base)
@@ -100,7 +100,7 @@ def _axes(table: dict[str, Any], base: Any) -> dict[str, Any]:
     return axes
 
 
-def with_defaults(tables: dict[str, Any], defaults: Any) -> dict[str, Any]:
+def with_defaults(tables: TomlTable, defaults: object) -> TomlTable:
     """The strategies' tables, each with those of `defaults` that it takes and does not state itself.
 
     `policy` is the prior of a strategy that has one, and the benchmark of any other. The keys of
@@ -123,7 +123,7 @@ def with_defaults(tables: dict[str, Any], defaults: Any) -> dict[str, Any]:
     return tables
 
 
-def _take(table: dict[str, Any], settings: Container[str], defaults: dict[str, Any]) -> set[str]:
+def _take(table: TomlTable, settings: Container[str], defaults: TomlTable) -> set[str]:
     """Move the defaults that are among a table's `settings` into it, and return their names."""
     taken = set()
     for name in list(defaults):
@@ -136,7 +136,7 @@ def _take(table: dict[str, Any], settings: Container[str], defaults: dict[str, A
     return taken
 
 
-def _fields(strategy: str, table: Any) -> dict[str, dataclasses.Field[Any]]:
+def _fields(strategy: str, table: object) -> dict[str, dataclasses.Field[Any]]:
     with blaming(strategy):
         kind = find_kind(str(table["kind"])) if isinstance(table, dict) and "kind" in table else None
     return {field.name: field for field in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else {}

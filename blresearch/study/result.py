@@ -10,11 +10,12 @@ import pandas as pd
 
 from blresearch.analysis.crises import CRISES
 from blresearch.analysis.inference.risk import notable, risk_table
+from blresearch.core.components.fields import DayLike
 from blresearch.present.columns import NOTABLE
 from blresearch.results import Record, measures
 from blresearch.results.folder import COMPARISON, read_manifest
 from blresearch.results.holdings import PositionReader
-from blresearch.results.names import told_apart
+from blresearch.results.names import disambiguated
 from blresearch.results.schemas import Manifest
 from blresearch.results.tables import StoredTables
 
@@ -133,7 +134,7 @@ class Result(Record):
         summary = self.table("summary").set_index("strategy")
         if self.folder is None or self.manifest["study"]["benchmark"] is not None:
             return summary
-        return summary.assign(benchmark=told_apart(summary.benchmark, self.wide("benchmark_return")))
+        return summary.assign(benchmark=disambiguated(summary.benchmark, self.wide("benchmark_return")))
 
     def verdict(self, metric: str | None = None) -> str:
         """What the comparison comes to, in plain words, with one paragraph a line.
@@ -219,7 +220,7 @@ class Result(Record):
         return measures.calendar_returns(self.returns)
 
     def periods(
-        self, periods: Mapping[str, tuple[Any, Any]] | None = None, *, partial: bool = False
+        self, periods: Mapping[str, tuple[DayLike, DayLike]] | None = None, *, partial: bool = False
     ) -> pd.DataFrame:
         """The compound return in each of some periods, period by strategy.
 
@@ -279,7 +280,7 @@ class Result(Record):
         returns = self.returns if strategy is None else self.returns[[self.check(strategy)]]
         return measures.drawdowns(returns, self.dates[0], None if top is None else check_whole("top", top, 1))
 
-    def holdings(self, strategy: str, date: Any = None) -> pd.DataFrame:
+    def holdings(self, strategy: str, date: DayLike | None = None) -> pd.DataFrame:
         """What a strategy chose at one decision, with a row for each asset that it could hold or sold.
 
         Parameters

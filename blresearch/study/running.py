@@ -1,11 +1,10 @@
-"""Running a study, in memory or into a folder."""
+"""Running a study, in memory or into a folder, and running one of its strategies again."""
 
 import warnings
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,11 +12,13 @@ from blresearch.backtest.execute import Progress, execute
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import DiskStore, Store
 from blresearch.backtest.workers import one_blas_thread, start_workers
+from blresearch.core.arrays import alike
 from blresearch.core.components import fields_of, key
+from blresearch.core.components.grids import replace
 from blresearch.core.errors import ConfigError, Error, listing
 from blresearch.core.storage import MANIFEST
 from blresearch.market import Event, Market
-from blresearch.results.folder import RunFolder, write_json
+from blresearch.results.folder import RunFolder, commit, write_json
 from blresearch.results.run import Run
 from blresearch.results.tables import BuiltTables, write_tables
 from blresearch.sources.base import Source
@@ -33,50 +34,48 @@ from blresearch.study.updating import (
 )
 
 
-def as_market(market: Market | Source) -> Market:
-    """`market`, loaded if it is a source."""
+def as_market(market: Market | Source, user: str = "A study") -> Market:
+    """`market`, loaded if it is a source. `user` names what needs it."""
     if isinstance(market, Source):
         return market.load()
     if not isinstance(market, Market):
-        raise ConfigError(f"A study runs on a Market, not a {type(market).__name__}. Use Market(prices=...).")
+        raise ConfigError(f"{user} needs a Market, not a {type(market).__name__}. Use Market(prices=...).")
     return market
 
 
 class Runner:
     """One run of a study. `Study.run` gives the meaning of the arguments."""
 
-    def __init__(self, study: StudySettings, data: Market | Source) -> None:
+    def __init__(
+        self,
+        study: StudySettings,
+        data: Market | Source,
+        n_jobs: int = 1,
+        scheduler: object = None,
+        progress: bool = False,
+    ) -> None:
         self._study, self._market = study, as_market(data)
+        self._n_jobs, self._scheduler, self._progress = n_jobs, scheduler, progress
         self.plan = study.plan(self._market.panel)
         self._benchmark = study.reference(self.plan)
         source = data if isinstance(data, Source) else None
         self._provenance = Provenance(study, self.plan.panel, self._market, source)
         self._failures: dict[str, Error] = {}
 
-    def in_memory(
-        self, n_jobs: int = 1, scheduler: Any = None, progress: bool = False, store: Store | None = None
-    ) -> Result:
-        with progress_bars(progress) as report:
-            run = self._work(store or Store(), n_jobs, scheduler, report)
+    def in_memory(self, store: Store | None = None) -> Result:
+        """Run it, apart from the work that is in `store` already."""
+        with progress_bars(self._progress) as report:
+            run = self._work(store or Store(), report)
         manifest = partial(self._provenance.manifest, run, self._failures)
         result = Result(BuiltTables(run), run.names, run.panel.assets.index, manifest)
         if self._failures:
             raise self._failure(result if run.names else None, "the error's .result")
         return result
 
-    def into(
-        self,
-        out: Path,
-        n_jobs: int,
-        scheduler: Any,
-        progress: bool,
-        *,
-        resume: bool,
-        update: bool,
-        overwrite: bool,
-    ) -> Result:
+    def into(self, out: Path, *, resume: bool, update: bool, overwrite: bool) -> Result:
+        """Run it, and save it in the folder `out`."""
         folder, keys = RunFolder(out, self._provenance.fingerprint), model_keys(self.plan)
-        with folder.claimed(), progress_bars(progress) as report, one_blas_thread():
+        with folder.claimed(), progress_bars(self._progress) as report, one_blas_thread():
             old = load_result(out) if update and folder.has_run() else None
             if old is not None and not overwrite:
                 refuse_losses(old, self.plan)
@@ -87,20 +86,22 @@ class Runner:
             reuse = (
                 {} if old is None else reuse_forecasts(old, self.plan, keys, store, self._provenance.digests)
             )
-            run = self._work(store, n_jobs, scheduler, report)
+            run = self._work(store, report)
             if run.names:
                 saved = self._save(run, keys, folder.staging, report or (lambda *_: None))
                 notes = {} if old is None else {"update": update_record(old, saved, self.plan.panel, reuse)}
                 write_json(folder.staging / MANIFEST, saved.manifest | notes)
             if self._failures:
-                folder.give_up()
+                folder.record_state(failed=True)
                 raise self._failure(load_result(folder.staging) if run.names else None, str(folder.staging))
-            folder.commit()
+            commit(out)
             return load_result(out)
 
-    def _work(self, store: Store, n_jobs: int, scheduler: Any, report: Progress | None) -> Run:
+    def _work(self, store: Store, report: Progress | None) -> Run:
         study, plan = self._study, self.plan
-        with start_workers(plan.panel, n_jobs, scheduler, lambda: self._provenance.code) as workers:
+        with start_workers(
+            plan.panel, self._n_jobs, self._scheduler, lambda: self._provenance.code
+        ) as workers:
             self._failures = execute(plan, workers, store, report)
         notes, last = _tau_notes(plan, store), plan.panel.dates[-1]
         for note in notes:
@@ -134,25 +135,36 @@ class Runner:
         return error
 
 
+class Reruns:
+    """One strategy of a study, run in memory under several settings. Each forecast is made once."""
+
+    def __init__(self, study: StudySettings, market: Market, name: str) -> None:
+        self._study, self._market = study.narrowed(name, market.panel), market
+        self._forecasts = Store().forecasts
+
+    def run(self, **changes: object) -> Result:
+        """Run it with some of the study's settings changed. They must not change the models or the dates."""
+        store = Store()
+        store.forecasts = self._forecasts
+        return Runner(replace(self._study, changes), self._market).in_memory(store)
+
+
 def _tau_notes(plan: Plan, store: Store) -> list[Event]:
     """A note if some strategies differ only in τ, and τ made no difference to them."""
     settings = {name: fields_of(plan.jobs[name].strategy) or {} for name in store.finished()}
     if len({key(each["tau"]) for each in settings.values() if "tau" in each}) < 2:
         return []
     seen: dict[Hashable, tuple[str, Hashable, np.ndarray]] = {}
-    alike: dict[str, None] = {}
+    unmoved: dict[str, None] = {}
     for name, each in settings.items():
         tau, returns = key(each.pop("tau", None)), store.backtest(name).account.returns.copy()
         first, first_tau, first_returns = seen.setdefault(key(each), (name, tau, returns))
-        same = returns.shape == first_returns.shape and np.allclose(
-            returns, first_returns, rtol=0, atol=1e-10
-        )
-        if tau != first_tau and same:
-            alike |= dict.fromkeys((first, name))
-    if not alike:
+        if tau != first_tau and alike(returns, first_returns, 1e-10):
+            unmoved |= dict.fromkeys((first, name))
+    if not unmoved:
         return []
     detail = (
-        f"tau cancels out of {listing(alike, most=4)}: their confidence rule scales Ω with it. Sweep the "
+        f"tau cancels out of {listing(unmoved, most=4)}: their confidence rule scales Ω with it. Sweep the "
         'confidence instead; tau matters under Proportional, given variances or risk="predictive".'
     )
     return [Event(None, "tau_cancels", None, detail)]
@@ -166,9 +178,10 @@ def progress_bars(shown: bool) -> Iterator[Progress | None]:
         return
     from rich.console import Console
     from rich.progress import Progress as Bars
+    from rich.progress import TaskID
 
     console = Console(stderr=True)
-    stages: dict[str, Any] = {}
+    stages: dict[str, TaskID] = {}
     with Bars(
         console=console, transient=True, disable=not (console.is_terminal or console.is_jupyter)
     ) as bars:

@@ -1,18 +1,19 @@
 """A study's settings, and the plan that they make on a market."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field, PlainValidator
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
 from blresearch.analysis.memo.stress import Shocks
-from blresearch.backtest.plan import Plan
+from blresearch.backtest.plan import Plan, blaming
 from blresearch.core.components import Day, NonNegative, Positive, component
-from blresearch.core.components.fields import first_day, last_day
-from blresearch.core.components.grids import MAX_STRATEGIES
-from blresearch.core.errors import ConfigError, DataError, suggestion
+from blresearch.core.components.fields import bars_through, first_day
+from blresearch.core.components.grids import MAX_STRATEGIES, replace
+from blresearch.core.errors import ConfigError, DataError, Error, suggestion
 from blresearch.core.spans import Span, is_daily
 from blresearch.costs import BasisPoints, CostModel, MarketImpact, dated_rates
 from blresearch.io.file import as_table_input
@@ -23,13 +24,13 @@ from blresearch.strategies import Strategy
 from blresearch.strategies.policy import as_strategy
 
 
-def _strategies(value: Any) -> dict[str, Strategy]:
+def _strategies(value: object) -> dict[str, Strategy]:
     if not isinstance(value, Mapping) or not value:
         raise ConfigError('expected a dict of at least one named strategy, such as {"bl": BlackLitterman()}.')
     if len(value) > MAX_STRATEGIES:
         raise ConfigError(f"{len(value):,} is more than the limit of {MAX_STRATEGIES:,}. Split the study.")
-    value = {name: as_strategy(strategy) for name, strategy in value.items()}
-    for name, strategy in value.items():
+    strategies = {name: as_strategy(strategy) for name, strategy in value.items()}
+    for name, strategy in strategies.items():
         if not isinstance(name, str) or not name.strip():
             raise ConfigError(f"each name must be text, and {name!r} is not.")
         if not isinstance(strategy, Strategy):
@@ -37,10 +38,10 @@ def _strategies(value: Any) -> dict[str, Strategy]:
                 f"{name!r} is a {type(strategy).__name__}, not a strategy such as BlackLitterman() or "
                 "Hold(MarketCap()), or a Policy. Spread a grid into the dict with **."
             )
-    return value
+    return strategies
 
 
-def _benchmark(value: Any) -> Any:
+def _benchmark(value: object) -> object:
     if value is None or isinstance(value, str):
         return value
     try:
@@ -119,14 +120,14 @@ class StudySettings:
 
     def check(self, name: str) -> str:
         """`name`, if the study has such a strategy."""
-        if name not in self.strategies:
+        if not isinstance(name, str) or name not in self.strategies:
             raise ConfigError(f"There is no strategy {name!r}. {suggestion(name, self.strategies)}")
         return name
 
     def plan(self, panel: Panel, today: bool = False) -> Plan:
         """The study resolved against a market's data. With `today`, it decides on the final bar as well."""
         if self.end is not None:
-            bars = int(panel.dates.searchsorted(last_day(self.end), "right"))
+            bars = bars_through(panel.dates, self.end)
             if bars < 2:
                 raise DataError(f"The study ends in {self.end}, but the data starts on {panel.day(0)}.")
             panel = panel.head(bars)
@@ -134,6 +135,22 @@ class StudySettings:
         lag = int(is_daily(panel.periods_per_year)) if self.lag is None else self.lag
         costs = self._cost_model(panel)
         return Plan(panel, self.strategies, self.rebalance, lag, costs, start, today)
+
+    def narrowed(self, name: str, panel: Panel, today: bool = False) -> Self:
+        """One strategy, any that it chooses among and the benchmark, on the calendar of the whole study."""
+        with blaming(name):
+            needed = [name, *self.strategies[name].follows(each for each in self.strategies if each != name)]
+        if isinstance(self.benchmark, str):
+            needed.append(self.benchmark)
+        kept = {each: strategy for each, strategy in self.strategies.items() if each in needed}
+        if len(kept) == len(self.strategies):
+            return self
+        # The strategy with the longest windows sets the first decision, and the phase of a count of bars. If
+        # the whole study cannot run, there is no backtest to agree with.
+        start = self.start
+        with suppress(Error):
+            start = panel.day(self.plan(panel, today).setup.decisions[0])
+        return replace(self, {"strategies": kept, "start": start, "baseline": None})
 
     def _cost_model(self, panel: Panel) -> CostModel:
         if self.capital is None and self.impact is not None:

@@ -1,20 +1,17 @@
 """`Study`: strategies, and what can be done with them."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from blresearch.analysis.memo.stress import Shocks
 from blresearch.analysis.memo.today import allocate
-from blresearch.backtest.plan import blaming
 from blresearch.core.components import Day, component
-from blresearch.core.components.fields import last_day
+from blresearch.core.components.fields import DayLike, bars_through
 from blresearch.core.components.grids import replace
-from blresearch.core.errors import ConfigError, Error, listing, suggestion, within
+from blresearch.core.errors import ConfigError, listing, within
 from blresearch.market import Market
 from blresearch.sources.base import Source
 from blresearch.strategies.ablation import ablate
@@ -47,7 +44,7 @@ class Study(StudySettings):
         out: str | Path | None = None,
         *,
         n_jobs: int = 1,
-        scheduler: Any = None,
+        scheduler: object = None,
         resume: bool = False,
         update: bool = False,
         overwrite: bool = False,
@@ -97,23 +94,23 @@ class Study(StudySettings):
         if resume and update:
             raise ConfigError("An interrupted update resumes by itself. Leave resume out.")
         # Shocks belong to the memo, so editing them leaves a saved run the same run.
-        runner = Runner(self if self.shocks is None else replace(self, {"shocks": None}), market)
+        study = self if self.shocks is None else replace(self, {"shocks": None})
+        runner = Runner(study, market, n_jobs, scheduler, progress)
         if out is None:
-            return runner.in_memory(n_jobs, scheduler, progress)
-        folder = Path(out).expanduser().absolute()
+            return runner.in_memory()
         return runner.into(
-            folder, n_jobs, scheduler, progress, resume=resume, update=update, overwrite=overwrite
+            Path(out).expanduser().absolute(), resume=resume, update=update, overwrite=overwrite
         )
 
     def allocate(
         self,
         market: Market | Source,
         strategy: str | None = None,
-        holdings: Any = None,
+        holdings: object = None,
         *,
-        date: Any = None,
-        since: Any = None,
-        shocks: Mapping[str, Any] | None = None,
+        date: DayLike | None = None,
+        since: DayLike | None = None,
+        shocks: Mapping[str, object] | None = None,
     ) -> Allocation:
         """Today's portfolio, the trades that reach it, and a memo that explains it.
 
@@ -153,13 +150,13 @@ class Study(StudySettings):
         """
         name, loaded = self.one_strategy(strategy), as_market(market)
         with within("allocate", instead_of=_Request.__name__):
-            asked = _Request(date, since, shocks)
-        study = self._alone(name, loaded, asked.date)
+            asked = _Request(date, since, shocks)  # type: ignore[arg-type]
+        study = replace(self, {"end": asked.date, "benchmark": None}).narrowed(name, loaded.panel, today=True)
         plan = study.plan(loaded.panel, today=True)
         decisions, days = plan.setup.decisions, plan.panel.dates
         row = int(decisions[-2]) if len(decisions) > 1 else None
         if asked.since is not None:
-            row = int(days.searchsorted(last_day(asked.since), "right")) - 1
+            row = bars_through(days, asked.since) - 1
             if not 0 < row < len(days) - 1:
                 first, today = plan.panel.day(0), plan.panel.day(-1)
                 raise ConfigError(f"since must be after {first}, and before the decision of {today}.")
@@ -266,39 +263,21 @@ class Study(StudySettings):
         >>> bl.Study({"bl": bl.BlackLitterman(), "plug_in": bl.MeanVariance()}).one_strategy()
         'bl'
         """
-        if strategy is None:
-            candidates = [name for name, each in self.strategies.items() if each.has_prior()] or [
-                *self.strategies
-            ]
-            if len(candidates) == 1:
-                return candidates[0]
+        if strategy is not None:
+            return self.check(strategy)
+        with_prior = [name for name, each in self.strategies.items() if each.has_prior()]
+        first, *others = with_prior or self.strategies
+        if others:
             raise ConfigError(
                 f"Choose a strategy with --strategy (strategy=): {listing(self.strategies, 16)}."
             )
-        if not isinstance(strategy, str) or strategy not in self.strategies:
-            raise ConfigError(
-                f"The study has no strategy {strategy!r}. {suggestion(strategy, self.strategies)}"
-            )
-        return strategy
-
-    def _alone(self, name: str, market: Market, date: Day | None) -> "Study":
-        """One strategy and any that it chooses among, up to `date`, on the calendar of the whole study."""
-        study = replace(self, {"end": date})
-        with blaming(name):
-            chosen = self.strategies[name].follows(other for other in self.strategies if other != name)
-        kept = {each: strategy for each, strategy in self.strategies.items() if each in (name, *chosen)}
-        if len(kept) == len(self.strategies):
-            return study
-        # The strategy with the longest windows sets the first decision, and the phase of a count of bars. If
-        # the whole study cannot run, there is no backtest to agree with.
-        start = self.start
-        with suppress(Error):
-            start = market.panel.day(study.plan(market.panel, today=True).setup.decisions[0])
-        return replace(study, {"strategies": kept, "start": start, "benchmark": None, "baseline": None})
+        return first
 
 
 @component
 class _Request:
+    """The arguments of `allocate`, validated."""
+
     date: Day | None
     since: Day | None
     shocks: Shocks | None

@@ -7,21 +7,23 @@ digest shows, such as a database that the model queries or a random draw without
 
 import dataclasses
 import warnings
+from collections.abc import Hashable
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from blresearch.backtest.execute import fresh, state_of
 from blresearch.backtest.packing import pack, unpack
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import Store
-from blresearch.core.arrays import Positions
+from blresearch.core.arrays import Positions, alike
 from blresearch.core.components.fingerprint import Fingerprint, file_digest
 from blresearch.core.components.identity import json_digest
 from blresearch.core.errors import Error, StorageError, listing
 from blresearch.market import History, Panel
+from blresearch.protocols import Forecaster
 from blresearch.results.digests import MarketDigests, restated
 from blresearch.results.folder import FORECASTS
 from blresearch.study.changes import compared, restatements
@@ -32,6 +34,7 @@ from blresearch.views.forecasts.views import Views
 
 Forecasts = dict[int, Views | None]
 """One model's views, by row."""
+_Memo = dict[Hashable, object]
 _TOLERANCE = 1e-12  # A running total and a fresh sum differ by rounding.
 _MOST_REPLAYED = 1 / 8  # Of a model's dates, in search of the state that it was left in.
 _MOST_AFTER_CHECKS = 12  # More new dates than this are left to the workers.
@@ -50,7 +53,7 @@ class _Reusable(NamedTuple):
     views: Forecasts
     reused: int
     """How many of the views were stored."""
-    forecaster: Any
+    forecaster: Forecaster
     """In the state from which to go on."""
     reason: str | None
 
@@ -132,23 +135,15 @@ def reuse_forecasts(
 
     A model that keeps state is replaced in the plan by a copy in the state that it was left in.
     """
-    try:
-        earlier, reason = _EarlierRun(old, plan.panel, digests), None
-    except _UnusableError as error:
-        earlier, reason = None, str(error)
-    outcomes = {}
+    earlier, outcomes = _EarlierRun(old, plan.panel, digests), {}
     for number, (model, key) in enumerate(zip(plan.models, keys, strict=True)):
-        reused = 0
-        if earlier is not None:
-            try:
-                views, reused, forecaster, reason = earlier.forecasts(
-                    key, model.forecaster, model.rows.tolist()
-                )
-            except _UnusableError as error:
-                reason = str(error)
-            else:
-                plan.models[number] = model._replace(forecaster=forecaster)
-                store.hold_forecasts(number, views, state_of(forecaster))
+        try:
+            views, reused, forecaster, reason = earlier.forecasts(key, model.forecaster, model.rows.tolist())
+        except _UnusableError as error:
+            reused, reason = 0, str(error)
+        else:
+            plan.models[number] = model._replace(forecaster=forecaster)
+            store.hold_forecasts(number, views, state_of(forecaster))
         outcomes[plan.setup.names[number]] = Reuse(reused, len(model.rows) - reused, reason)
     return outcomes
 
@@ -157,8 +152,16 @@ class _EarlierRun:
     """The forecasts of a saved run, set against a market that may have grown or been restated."""
 
     def __init__(self, old: Result, panel: Panel, digests: MarketDigests) -> None:
-        assert old.folder is not None
-        manifest, path = old.manifest, old.folder / FORECASTS
+        self._old, self._panel, self._digests = old, panel, digests
+        before, names = old.assets.astype(str), panel.assets.names
+        # For each of today's assets, its position in the earlier run, or -1.
+        self._positions = None if list(before) == names else before.get_indexer(names)
+
+    @cached_property
+    def _stored(self) -> tuple[dict[str, tuple[Forecasts, str | None]], int]:
+        """Each model's forecasts and final state, by its key; and the number of bars that are unchanged."""
+        assert self._old.folder is not None
+        manifest, path = self._old.manifest, self._old.folder / FORECASTS
         if FORECASTS not in manifest["files"]:
             raise _UnusableError("the folder's format keeps no forecasts for updates")
         if changed := [name for name, now in versions().items() if manifest["versions"].get(name) != now]:
@@ -166,28 +169,20 @@ class _EarlierRun:
         try:
             if file_digest(path) != manifest["forecasts_sha256"]:
                 raise ValueError(path)
-            self._models = unpack(path)
-            self._unchanged = digests.unchanged_bars(old)
+            return unpack(path), self._digests.unchanged_bars(self._old)
         except (OSError, ValueError, Error):
             raise _UnusableError("the stored files are damaged") from None
-        self._panel = panel
-        before = pd.Index([str(asset) for asset in old.assets])
-        # For each of today's assets, its position in the earlier run, or -1.
-        self._positions = (
-            None if list(before) == list(panel.assets.names) else before.get_indexer(panel.assets.names)
-        )
 
-    def forecasts(self, key: str, forecaster: Any, rows: list[int]) -> _Reusable:
+    def forecasts(self, key: str, forecaster: Forecaster, rows: list[int]) -> _Reusable:
         """What can be had of a model's views on `rows` without running it from the start."""
-        if key not in self._models:
+        models, unchanged = self._stored
+        if key not in models:
             raise _UnusableError("it is new, or its settings, code, files or libraries have changed")
-        stored, state = self._models[key]
-        usable = [row for row in rows if row in stored and row < self._unchanged]
+        stored, state = models[key]
+        usable = [row for row in rows if row in stored and row < unchanged]
         reason = None
-        if max(stored, default=-1) >= self._unchanged:
-            reason = (
-                f"the data differ from {self._panel.day(min(self._unchanged, len(self._panel.days) - 1))} on"
-            )
+        if max(stored, default=-1) >= unchanged:
+            reason = f"the data differ from {self._panel.day(min(unchanged, len(self._panel.days) - 1))} on"
         if not usable:
             raise _UnusableError(reason or "none of its dates was stored")
         kept = {row: _on_assets(stored[row], self._positions) for row in usable}
@@ -204,14 +199,14 @@ class _EarlierRun:
                 count *= 2
         raise _UnusableError("it carries state from date to date, which only a run from the start restores")
 
-    def _check(self, forecaster: Any, kept: Forecasts, later: list[int]) -> Forecasts:
+    def _check(self, forecaster: Forecaster, kept: Forecasts, later: list[int]) -> Forecasts:
         """Compute some of the `kept` views again, and return any `later` ones that come cheaply after that.
 
         A user's model starts each check with an empty memo, which shows whether it depends on that. Our own
         models do not, and fill theirs by going over their training window, so they go straight on with it.
         """
         rows, ours = list(kept), is_built_in(forecaster) and not may_keep_state(forecaster)
-        memo: dict[Any, Any] | None = {} if ours else None
+        memo: _Memo | None = {} if ours else None
         for row in sorted({*rows[-2:], *(rows[:1] if self._positions is not None else ())}):
             self._confirm(self._replay(forecaster, [row], memo)[1], kept[row], row)
         if not ours or len(later) > _MOST_AFTER_CHECKS:
@@ -221,7 +216,9 @@ class _EarlierRun:
         except Error:  # The run will meet it too, and name the strategies that it stops.
             return {}
 
-    def _replay(self, forecaster: Any, rows: list[int], memo: Any = None) -> tuple[Any, Views | None]:
+    def _replay(
+        self, forecaster: Forecaster, rows: list[int], memo: _Memo | None = None
+    ) -> tuple[Forecaster, Views | None]:
         """A new copy of a forecaster after it has seen these rows, and its views on the last."""
         try:
             copy = fresh(forecaster)
@@ -230,7 +227,7 @@ class _EarlierRun:
             raise _UnusableError(f"it cannot start on {self._panel.day(rows[0])}") from None
 
     def _confirm(self, views: Views | None, stored: Views | None, row: int) -> None:
-        if not _same(views, stored):
+        if not alike(views, stored, _TOLERANCE, relative=_TOLERANCE):
             raise _UnusableError(
                 f"it no longer gives the forecast that was stored for {self._panel.day(row)}"
             )
@@ -250,18 +247,3 @@ def _on_assets(views: Views | None, positions: Positions | None) -> Views | None
         if isinstance(value := getattr(views, field.name), np.ndarray) and value.ndim == axes
     }
     return dataclasses.replace(views, **moved)  # type: ignore[arg-type]
-
-
-def _same(one: Any, other: Any) -> bool:
-    """Whether two records are equal to within rounding."""
-    if dataclasses.is_dataclass(one) and type(one) is type(other):
-        return all(
-            _same(getattr(one, each.name), getattr(other, each.name)) for each in dataclasses.fields(one)
-        )
-    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
-        return len(one) == len(other) and all(map(_same, one, other))
-    if np.shape(one) != np.shape(other):
-        return False
-    if np.asarray(one).dtype.kind == np.asarray(other).dtype.kind == "f":
-        return np.allclose(one, other, _TOLERANCE, _TOLERANCE, equal_nan=True)
-    return bool(np.all(one == other))

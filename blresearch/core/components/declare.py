@@ -59,7 +59,7 @@ def component(cls: type[T]) -> type[T]:
     validate = made.__init__
 
     @functools.wraps(validate)
-    def initialise(self: Any, /, *args: Any, **kwargs: Any) -> None:
+    def initialise(self: object, /, *args: object, **kwargs: object) -> None:
         try:
             validate(self, *args, **kwargs)
         except pydantic.ValidationError as error:
@@ -74,7 +74,7 @@ def component(cls: type[T]) -> type[T]:
     return made
 
 
-def _known_names(cls: Any, given: Any) -> Any:
+def _known_names(cls: type, given: object) -> object:
     """Refuse a misspelt setting, whether it came as an argument or in a table that stands for `cls`."""
     names = [field.name for field in dataclasses.fields(cls)]
     for name in given if isinstance(given, dict) else getattr(given, "kwargs", None) or ():
@@ -96,7 +96,7 @@ def _hash(self: object) -> int:
     return kept[_HASH]
 
 
-def _state(self: object) -> dict[str, Any]:
+def _state(self: object) -> dict[str, object]:
     """What a copy or a pickle takes along. A hash is valid in one process only."""
     return {name: value for name, value in vars(self).items() if name != _HASH}
 
@@ -108,7 +108,7 @@ def role(
     object with the `method` of a protocol.
     """
 
-    def check(value: Any) -> Any:
+    def check(value: object) -> object:
         if isinstance(value, type):
             raise ConfigError(f"got the class {value.__name__}. Call it: {value.__name__}().")
         adapted = value if isinstance(value, base) or adapt is None else adapt(value)
@@ -151,7 +151,7 @@ def _problem(name: str, details: ErrorDetails, names: list[str]) -> str:
 class PlainSignature:
     """A class's `__signature__`: its settings and their defaults, without the validators' annotations."""
 
-    def __get__(self, instance: Any, owner: Any) -> inspect.Signature:
+    def __get__(self, instance: object, owner: type) -> inspect.Signature:
         fields = sorted(
             (each for each in dataclasses.fields(owner) if each.init), key=lambda each: bool(each.kw_only)
         )

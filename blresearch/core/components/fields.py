@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import pandas as pd
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
@@ -35,7 +35,7 @@ def resolve(path: str | Path) -> Path:
     return base_folder() / Path(path).expanduser()
 
 
-def _by_name(values: object) -> Any:
+def _by_name(values: object) -> object:
     if not isinstance(values, Mapping | pd.Series):
         return values
     named = {str(name): value for name, value in values.items()}
@@ -65,6 +65,11 @@ def last_day(day: str) -> pd.Timestamp:
     return pd.Period(day).end_time.normalize()
 
 
+def bars_through(dates: pd.DatetimeIndex, day: str) -> int:
+    """How many of some sorted dates fall on or before the last day of a `Day`."""
+    return int(dates.searchsorted(last_day(day), "right"))
+
+
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -74,3 +79,5 @@ FilePath = Annotated[Path, AfterValidator(resolve)]
 """A path, taken relative to the study file when it is written in one."""
 Day = Annotated[str, PlainValidator(_day)]
 """A year, a month or a day, in ISO order."""
+DayLike = str | int | date
+"""What a user may write for a `Day`."""

@@ -22,7 +22,7 @@ class GridName(str):
     axes: dict[str, str]
 
 
-def grid(name: str, base: T, axes: Mapping[str, Iterable[Any] | Mapping[str, Any]]) -> dict[str, T]:
+def grid(name: str, base: T, axes: Mapping[str, Iterable[object] | Mapping[str, object]]) -> dict[str, T]:
     """One copy of a strategy for each combination of some settings.
 
     Parameters
@@ -69,7 +69,7 @@ def grid(name: str, base: T, axes: Mapping[str, Iterable[Any] | Mapping[str, Any
     return strategies
 
 
-def _choices(path: str, values: object) -> dict[str, Any]:
+def _choices(path: str, values: object) -> dict[str, object]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise ConfigError(f"The grid axis {path!r} must be a list of settings, not {values!r}.")
     if isinstance(values, Mapping) and values:
@@ -85,7 +85,7 @@ def _choices(path: str, values: object) -> dict[str, Any]:
     }
 
 
-def _parts(value: object) -> dict[str, Any]:
+def _parts(value: object) -> dict[str, object]:
     """The settings, items or entries of a value, by the names that a path gives them."""
     if isinstance(value, list | tuple):
         return {str(position): item for position, item in enumerate(value)}
@@ -104,14 +104,14 @@ def _step(value: object, step: str) -> str:
     return places[0] if places else step
 
 
-def parts_at(value: object, path: str) -> dict[str, Any]:
+def parts_at(value: object, path: str) -> dict[str, object]:
     """What lies directly under a dotted path."""
     for step in path.split("."):
         value = _parts(value).get(_step(value, step))
     return _parts(value)
 
 
-def replace(value: object, changes: Mapping[str, Any]) -> Any:
+def replace(value: object, changes: Mapping[str, object]) -> Any:
     """A copy of `value` with the settings at dotted paths changed, all at once."""
     parts = _parts(value)
     if not parts and changes:
@@ -119,7 +119,7 @@ def replace(value: object, changes: Mapping[str, Any]) -> Any:
             f"{label(value)} has no setting {next(iter(changes))!r}. Set it in the base first; a class of "
             "your own needs @component, and its settings as annotated attributes."
         )
-    nested: dict[str, dict[str, Any]] = {}
+    nested: dict[str, dict[str, object]] = {}
     for path, setting in changes.items():
         head, _, rest = (path, "", "") if path in parts else path.partition(".")
         head = _step(value, head)

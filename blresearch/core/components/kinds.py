@@ -12,10 +12,11 @@ from blresearch.core.components.code import is_users
 from blresearch.core.components.fields import base_folder
 from blresearch.core.errors import ConfigError, Error, suggestion
 
+TomlTable = dict[str, Any]
 _study_folders: set[Path] = set()
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> TomlTable:
     """The tables of a TOML file."""
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
