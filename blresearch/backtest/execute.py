@@ -141,7 +141,7 @@ def forecast_all(
 
 
 def _peers(plan: Plan, store: Store, names: Sequence[str]) -> dict[str, Peer]:
-    first_trade, wanted, peers = plan.setup.decisions[0] + plan.setup.trading.lag, set(names), {}
+    first_trade, wanted, peers = plan.setup.first_trade, set(names), {}
     for name in store.finished():
         if name in wanted:
             backtest = store.backtest(name)

@@ -74,6 +74,11 @@ class Setup:
     names: list[str]
     stated: list[bool]
 
+    @property
+    def first_trade(self) -> int:
+        """The row on which the first decision is traded."""
+        return int(self.decisions[0]) + self.trading.lag
+
     def run_context(self, panel: Panel, **extras: Any) -> RunContext:
         return RunContext(
             panel.assets, panel.periods_per_year, self.trading, self.names, self.stated, **extras

@@ -1,6 +1,5 @@
 """The market as arrays of bar by asset. Row t holds what was known at the close of bar t."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -247,16 +246,6 @@ class Panel:
     def day(self, row: int) -> str:
         """The date of a row, for messages."""
         return f"{self.dates[row]:%Y-%m-%d}"
-
-    def digest(self) -> str:
-        """Changes whenever any label or number in the panel does."""
-        columns = {name: index.tolist() for name, index in self.signal_columns.items()}
-        labels = (self.assets.names, self.periods_per_year, columns, self.category_labels)
-        hashed = hashlib.sha256(repr(labels).encode())
-        hashed.update(self.days.tobytes())
-        for values in self.arrays().values():
-            hashed.update(np.ascontiguousarray(values).data)
-        return hashed.hexdigest()
 
 
 def row_after(panel: Panel, bars: int) -> int:

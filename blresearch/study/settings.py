@@ -177,8 +177,9 @@ class StudySettings:
         """`benchmark`, with an index read and matched to the bars on which the plan earns returns."""
         if self.benchmark is None or isinstance(self.benchmark, str):
             return self.benchmark
-        first_trade = int(plan.setup.decisions[0]) + plan.setup.trading.lag
-        return read_index(self.benchmark, plan.panel.dates[first_trade:], plan.panel.periods_per_year)
+        return read_index(
+            self.benchmark, plan.panel.dates[plan.setup.first_trade :], plan.panel.periods_per_year
+        )
 
     @property
     def scoring_risk_aversion(self) -> float:

@@ -72,9 +72,7 @@ def refuse_losses(old: Result, plan: Plan) -> None:
         loss = f"the market no longer has {listing(gone)}"
     elif panel.day(-1) < data["end"]:
         loss = f"it reaches {data['end']}, and the new run ends on {panel.day(-1)}"
-    elif (first := panel.day(plan.setup.decisions[0] + plan.setup.trading.lag + 1)) > (
-        start := _start(old) or first
-    ):
+    elif (first := panel.day(plan.setup.first_trade + 1)) > (start := _start(old) or first):
         loss = f"its returns start on {start}, and the new run's on {first}"
     else:
         return

@@ -7,6 +7,7 @@ from markets import random_prices
 from numpy.testing import assert_allclose, assert_array_equal
 
 import blresearch as bl
+from blresearch.results.digests import MarketDigests
 
 DAILY = random_prices(0, 4, 130, "B")
 SHARES = (1e5 * random_prices(1, 4, 130, "B")).round()
@@ -103,7 +104,7 @@ def test_dated_categories_are_point_in_time(tmp_path):
     earlier = market.history("2001-03")
     assert earlier.past.category_labels == {"sector": ("Energy", "Financials")}
     cut = bl.Market(DAILY[:"2001-03"], categories={"sector": CHANGES[:3]})
-    assert cut.panel.digest() == market.panel.head(len(cut.dates)).digest()
+    assert MarketDigests(cut.panel).overall() == MarketDigests(market.panel.head(len(cut.dates))).overall()
 
 
 def test_labels_that_differ_are_kept_apart_and_near_misses_are_named():
@@ -154,7 +155,7 @@ def test_the_audit_scrambles_later_volumes_and_categories():
 
     panel = bl.Market(DAILY, volumes=SHARES * DAILY, categories={"sector": CHANGES}).panel
     mixed = _scrambled(panel, 20, np.random.default_rng(0))
-    assert mixed.head(21).digest() == panel.head(21).digest()
+    assert MarketDigests(mixed.head(21)).overall() == MarketDigests(panel.head(21)).overall()
     assert (mixed.volumes[21:] != panel.volumes[21:]).all()
     assert (mixed.categories["sector"][21:] != panel.categories["sector"][21:]).any()
 

@@ -9,6 +9,7 @@ from markets import random_prices
 from numpy.testing import assert_allclose, assert_array_equal
 
 import blresearch as bl
+from blresearch.results.digests import MarketDigests
 
 MONTHLY, DAILY = random_prices(0, 4, 48), random_prices(1, 4, 300, "B")
 TRADING = MONTHLY.set_axis(pd.date_range("2001", periods=48, freq="BME"))
@@ -94,7 +95,10 @@ def test_unlikely_units_can_be_insisted_on():
 
 def test_returns_from_pct_change_make_the_same_panel_as_the_prices():
     one, other = (bl.Market(**given, cash_rate=0.02) for given in ({"prices": MONTHLY}, {"returns": RETURNS}))
-    assert one.panel.digest() == other.panel.digest() and other.panel.first_return == 1
+    assert (
+        MarketDigests(one.panel).overall() == MarketDigests(other.panel).overall()
+        and other.panel.first_return == 1
+    )
 
 
 def test_accessors_are_labelled_and_selection_applies_to_every_table():

@@ -63,6 +63,24 @@ def test_any_one_restated_value_is_found_whatever_the_order_of_assets(series, ro
     assert found.restated.iloc[:, :5].to_numpy().tolist() == [[series, asset, DATES[row], DATES[row], 1]]
 
 
+@pytest.mark.parametrize("series", TABLES)
+def test_the_digest_that_resuming_checks_sees_a_changed_cell_and_two_swapped_dates(series):
+    nudged, swapped = TABLES[series].copy(), TABLES[series].copy()
+    nudged.iloc[20, 1] *= 1 + 1e-12
+    swapped.iloc[[20, 21]] = swapped.iloc[[21, 20]].to_numpy()
+    tables = [TABLES[series], TABLES[series].copy(), nudged, swapped]
+    runs = [run({"equal": EQUAL}, TABLES | {series: table}) for table in tables]
+    original, copied, *changed = (each.manifest["fingerprint"]["data"] for each in runs)
+    assert original == copied and len({original, *changed}) == 3
+
+
+def test_the_digest_that_resuming_checks_sees_the_order_of_assets():
+    flipped = {name: table.iloc[:, ::-1] for name, table in TABLES.items()}
+    old, new = (run({"equal": EQUAL}, tables) for tables in (TABLES, flipped))
+    assert old.table("data_digests").equals(new.table("data_digests"))
+    assert old.manifest["fingerprint"]["data"] != new.manifest["fingerprint"]["data"]
+
+
 def widened(tables, names):
     """The tables with more assets, which have a past."""
     return {series: table.assign(**dict.fromkeys(names, table.A * 0.9)) for series, table in tables.items()}
