@@ -1,10 +1,9 @@
 """Mandates, and the optimiser that turns expected returns and risk into weights under them."""
 
 from blresearch.allocation.constraints import Constraints
-from blresearch.allocation.costs import Costs
 from blresearch.allocation.groups import Exposure, Group
 from blresearch.allocation.optimizer import Optimizer
-from blresearch.allocation.problem import DEFAULT_RISK_AVERSION, Objective, Problem, Solution
+from blresearch.allocation.problem import DEFAULT_RISK_AVERSION, Costs, Objective, Problem, Solution
 from blresearch.allocation.resampling import Resampler
 from blresearch.allocation.scenarios import Scenarios
 from blresearch.allocation.sensitivity import Sensitivity

@@ -1,13 +1,17 @@
-"""All the limits of one date, and how they give way or clash."""
+"""All the limits of one date: how they give way, and which of them clash when no portfolio meets them."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from blresearch.allocation.limits.base import Limit, Others, RegionBuilder
-from blresearch.allocation.solvers.region import OutOfReach, Region
+from blresearch.allocation.limits.base import Limit, OtherLimits, SetBuilder, percent
+from blresearch.allocation.solvers.feasible_set import FeasibleSet, OutOfReach
+from blresearch.allocation.solvers.frontier import CvarFrontier, Frontier
+from blresearch.allocation.solvers.hessian import Hessian
+from blresearch.allocation.solvers.program import ProgramSolver
 from blresearch.core.arrays import Array, Mask
+from blresearch.core.errors import InfeasibleError, listing
 from blresearch.risk.covariance import Covariance
 
 
@@ -35,8 +39,8 @@ class Mandate:
         return Mandate(self.limits, self.size, self.halted)
 
     @cached_property
-    def region(self) -> Region:
-        builder = RegionBuilder(self.size)
+    def feasible(self) -> FeasibleSet:
+        builder = SetBuilder(self.size)
         for limit in self.limits:
             limit.restrict(builder)
         if self.fixed is not None:
@@ -58,26 +62,86 @@ class Mandate:
 
     def binding(self, weights: Array, exceeded: Sequence[str] = ()) -> str:
         """For display, the limits that the weights rest on, and then those that gave way."""
-        movable = self.movable
-        names = [limit.binding(weights, movable) for limit in self.limits if limit.name not in exceeded]
-        return ", ".join([*filter(None, names), *(f"{name} exceeded" for name in exceeded)])
+        names, movable = [], self.movable
+        for limit in self.limits:
+            if limit.name not in exceeded and (name := limit.binding(weights, movable)):
+                names.append(name)
+        return ", ".join(names + [f"{name} exceeded" for name in exceeded])
 
     def eased(self, failure: OutOfReach) -> "Mandate | None":
         """The mandate with what plainly must give way widened; None if there is nothing."""
-        firm = self.released().having(limit for limit in self.limits if not limit.gives_way).region
+        firm = self.released().having(limit for limit in self.limits if not limit.is_soft).feasible
         return self._changed([limit.eased(firm, failure) for limit in self.limits])
 
     def widened(self, risk: Covariance) -> "Mandate | None":
         """The mandate with each limit that gives way as little wider as meets those before it."""
-        met, limits = [limit for limit in self.limits if not limit.gives_way], []
+        met, limits = [limit for limit in self.limits if not limit.is_soft], []
         for limit in self.limits:
-            wider = limit.widened(Others(self.having(met).region, risk)) if limit.gives_way else limit
+            wider = limit.widened(OtherLimits(self.having(met).feasible, risk)) if limit.is_soft else limit
             if wider is None:
                 return None
             limits.append(wider)
-            met += [wider] * limit.gives_way
+            met += [wider] * limit.is_soft
         return self._changed(limits)
 
     def _changed(self, limits: list[Limit]) -> "Mandate | None":
         same = all(new is old for new, old in zip(limits, self.limits, strict=True))
         return None if same else self.having(limits)
+
+
+def explain_clash(mandate: Mandate, risk: Covariance, names: Sequence[str]) -> InfeasibleError:
+    """An error that names a set of limits that clash, and would not with any one left out."""
+    hessian = Hessian(risk)
+    firm = mandate.having(limit for limit in mandate.limits if limit.is_linear)
+    failure = attempt(firm, hessian) or attempt(mandate, hessian) or OutOfReach()
+    if failure.risk is None:
+        mandate = firm
+    clash = _irreducible(mandate, mandate.limits[::-1], hessian)
+    limits = [limit.describe() for limit in clash.limits]
+    shown = ", ".join(limits[:10]) + (f" and {len(limits) - 10} more" if len(limits) > 10 else "")
+    halts = ""
+    if mandate.halted is not None and not attempt(Mandate(clash.limits, clash.size), hessian):
+        halted = [name for name, weight in zip(names, mandate.halted, strict=True) if not np.isnan(weight)]
+        halts = f" A halt fixes {np.nansum(mandate.halted):.2%} of wealth in {listing(halted)}."
+    if failure.risk is None:
+        remedy = _remedy(clash, risk, names)
+    else:
+        failed = next(limit for limit in mandate.limits if limit.name == failure.risk.name)
+        remedy = failed.advice(failure.least, mandate.limits)
+    return InfeasibleError(f"No portfolio meets these constraints together: {shown}.{halts} {remedy}")
+
+
+def attempt(mandate: Mandate, hessian: Hessian) -> OutOfReach | None:
+    """Look for any portfolio under a mandate, and return the failure if there is none."""
+    feasible, solver, nothing = mandate.feasible, ProgramSolver(), np.zeros(mandate.size)
+    try:
+        Frontier(solver, hessian, nothing, feasible).within(0.0)
+        if feasible.tail is not None:
+            CvarFrontier(solver, hessian, nothing, feasible).within(0.0)
+    except OutOfReach as failure:
+        return failure
+    return None
+
+
+def _irreducible(mandate: Mandate, suspects: Sequence[Limit], hessian: Hessian) -> Mandate:
+    """Drop all the suspects that the clash can do without, trying many at a time."""
+    fewer = mandate.without(*suspects)
+    if attempt(fewer, hessian):
+        return fewer
+    if len(suspects) <= 1:
+        return mandate
+    half = len(suspects) // 2
+    return _irreducible(_irreducible(mandate, suspects[:half], hessian), suspects[half:], hessian)
+
+
+def _remedy(clash: Mandate, risk: Covariance, names: Sequence[str]) -> str:
+    feasible = clash.feasible
+    for asset in np.flatnonzero(feasible.lower > feasible.upper)[:1]:
+        return (
+            f"{names[asset]!r} must be at least {percent(feasible.lower[asset])} and at most "
+            f"{percent(feasible.upper[asset])}. Widen its bounds."
+        )
+    for limit in sorted(clash.limits, key=lambda limit: limit.remedy_order):
+        if remedy := limit.remedy(OtherLimits(clash.without(limit).feasible, risk)):
+            return remedy
+    return "Loosen one of them."

@@ -1,18 +1,21 @@
-"""The best weights in a region, for each objective."""
+"""The best weights in a feasible set for each objective, with costs and without."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from blresearch.allocation.plain import first_guess, ideal_within
-from blresearch.allocation.problem import Position, Problem
-from blresearch.allocation.solvers import tail
-from blresearch.allocation.solvers.frontier import Frontier, TailFrontier
-from blresearch.allocation.solvers.hessian import ABSURD, Hessian
-from blresearch.allocation.solvers.program import BOLDEST, Programs
-from blresearch.allocation.solvers.region import OutOfReach, Region
+from blresearch.allocation.problem import Deferred, ObjectiveKind, Problem
+from blresearch.allocation.solvers import conic
+from blresearch.allocation.solvers.feasible_set import FeasibleSet, OutOfReach
+from blresearch.allocation.solvers.frontier import CvarFrontier, Frontier
+from blresearch.allocation.solvers.hessian import UNBOUNDED_WEIGHT, Hessian
+from blresearch.allocation.solvers.program import MAX_TOLERANCE, ProgramSolver
 from blresearch.core.arrays import Array
 from blresearch.core.errors import EstimationError, InfeasibleError
+from blresearch.risk.covariance import FactoredCovariance
+
+_VECTORS = 8  # About how many vectors over the assets a problem and its feasible set hold, besides the rows.
 
 
 class NoPremium(InfeasibleError):
@@ -20,79 +23,86 @@ class NoPremium(InfeasibleError):
 
 
 def best_weights(
-    kind: str, problem: Problem, position: Position, region: Region, programs: Programs, names: Sequence[str]
+    kind: ObjectiveKind, problem: Problem, feasible: FeasibleSet, solver: ProgramSolver, names: Sequence[str]
 ) -> Array:
     """The optimum of an `Objective`'s kind. `names` are those of all the market's assets."""
     if kind == "min_cvar":
-        return _least_cvar(problem, region, programs)
-    if kind != "min_variance" and (ideal := _ideal(kind, problem, region)) is not None:
-        programs.weights = ideal
+        return _least_cvar(problem, feasible, solver)
+    if kind != "min_variance" and (ideal := _ideal(kind, problem, feasible)) is not None:
+        solver.weights = ideal
         return ideal
-    last, anchored = programs.weights, position.rebalancing and region.trading is not None
-    if anchored:
-        programs.weights, programs.breadth = position.held, programs.traded
-    elif programs.weights is None:
-        programs.weights = (
-            first_guess(problem.ideal, region) if region.tracking is None else problem.benchmark
-        )
+    last, trading = solver.weights, feasible.trading
+    held = trading.centre if trading is not None and np.count_nonzero(trading.centre) else None
+    if held is not None:
+        solver.weights, solver.expected_moves = held, solver.traded
+    elif last is None:
+        solver.weights = _first_guess(problem, feasible)
     hessian = Hessian(problem.risk)
-    frontier = _search(Frontier(programs, hessian, problem.mean, region), kind, problem, region)
-    if region.tail is not None and not region.bears(frontier.weights, problem.risk):
-        programs.weights = frontier.weights if last is None else last
-        frontier = _search(TailFrontier(programs, hessian, problem.mean, region), kind, problem, region)
+    frontier = _search(Frontier(solver, hessian, problem.mean, feasible), kind, problem, feasible)
+    if feasible.tail is not None and not feasible.meets_risk_limits(frontier.weights, problem.risk):
+        solver.weights = frontier.weights if last is None else last
+        frontier = _search(CvarFrontier(solver, hessian, problem.mean, feasible), kind, problem, feasible)
     weights = frontier.weights
     if kind == "max_sharpe":
         _check_sharpe(frontier, problem.mean)
     if hessian.ridge is not None:
-        hessian.check_determined(weights, region, [names[asset] for asset in problem.assets])
-    if anchored:
-        programs.traded = int(np.count_nonzero(weights != position.held))
+        hessian.check_determined(weights, feasible, [names[asset] for asset in problem.assets])
+    if held is not None:
+        solver.traded = int(np.count_nonzero(weights != held))
     return weights
 
 
-def _ideal(kind: str, problem: Problem, region: Region) -> Array | None:
-    """The unconstrained optimum, if it is known, meets every limit and costs nothing."""
-    if problem.ideal is None or (region.trading is not None and region.trading.charged):
+def _first_guess(problem: Problem, feasible: FeasibleSet) -> Array | None:
+    """Mild views leave most of the unconstrained portfolio in place. Strong ones leave a few assets."""
+    if feasible.tracking is not None:
+        return problem.benchmark
+    if problem.ideal is None:
         return None
-    ideal = ideal_within(problem.ideal, problem.fixed)
+    guess = feasible.clip(problem.ideal)
+    return guess if np.abs(problem.ideal - guess).sum() < 0.5 else None
+
+
+def _ideal(kind: ObjectiveKind, problem: Problem, feasible: FeasibleSet) -> Array | None:
+    """The unconstrained optimum, if it is known, meets every limit and costs nothing."""
+    if (ideal := problem.ideal) is None or (feasible.trading is not None and feasible.trading.charged):
+        return None
     if kind == "target_volatility":  # The ideal is efficient, so it is the answer if it has that very risk.
-        assert region.volatility is not None
+        assert feasible.volatility is not None
         # Around a halt, the ideal is as near as can be had to the unconstrained optimum, which is judged.
         optimum = (
             ideal if problem.frozen is None else problem.risk.solve(problem.mean) / problem.risk_aversion
         )
-        if abs(problem.risk.quadratic(optimum) / region.volatility.limit**2 - 1) > 1e-9:
+        if abs(problem.risk.quadratic(optimum) / feasible.volatility.limit**2 - 1) > 1e-9:
             return None
-        region = region._replace(volatility=None)
-    allowed = region.holds(ideal) and region.bears(ideal, problem.risk)
-    return ideal if allowed and region.cost(ideal) <= 1e-15 else None
+        feasible = feasible._replace(volatility=None)
+    allowed = feasible.meets_linear_limits(ideal) and feasible.meets_risk_limits(ideal, problem.risk)
+    return ideal if allowed and feasible.cost(ideal) <= 1e-15 else None
 
 
-def _search(frontier: Frontier, kind: str, problem: Problem, region: Region) -> Frontier:
-    tolerance = {"min_variance": 0.0, "target_volatility": BOLDEST}.get(kind, 1 / problem.risk_aversion)
+def _search(frontier: Frontier, kind: ObjectiveKind, problem: Problem, feasible: FeasibleSet) -> Frontier:
+    tolerance = {"min_variance": 0.0, "target_volatility": MAX_TOLERANCE}.get(kind, 1 / problem.risk_aversion)
     if kind == "max_sharpe":
-        tolerance = frontier.sharpest(tolerance)
-    if kind != "max_sharpe" or region.volatility is not None:
+        tolerance = frontier.max_sharpe(tolerance)
+    if kind != "max_sharpe" or feasible.volatility is not None:
         frontier.within(tolerance)
     return frontier
 
 
-def _least_cvar(problem: Problem, region: Region, programs: Programs) -> Array:
+def _least_cvar(problem: Problem, feasible: FeasibleSet, solver: ProgramSolver) -> Array:
     assert problem.scenarios is not None
-    if np.count_nonzero(region.lower > region.upper):
-        raise OutOfReach
-    if region.ellipsoids:  # If they are out of reach, this says by how much.
-        Frontier(Programs(), Hessian(problem.risk), problem.mean, region).within(0.0)
+    feasible.check_bounds()
+    if feasible.ellipsoids:  # If they are out of reach, this says by how much.
+        Frontier(ProgramSolver(), Hessian(problem.risk), problem.mean, feasible).within(0.0)
     try:
-        programs.weights = tail.least_cvar(region, problem.risk, problem.scenarios, programs.weights)
+        solver.weights = conic.least_cvar(feasible, problem.risk, problem.scenarios, solver.weights)
     except EstimationError:
-        if np.isfinite(region.lower).all() or region.gross is not None:
+        if np.isfinite(feasible.lower).all() or feasible.gross is not None:
             raise
         raise EstimationError(
             "CVaR has no minimum: some long-short position gains even in its worst scenarios. Use a longer "
             "window, set max_leverage, or bound the weights."
         ) from None
-    return programs.weights
+    return solver.weights
 
 
 def _check_sharpe(frontier: Frontier, mean: Array) -> None:
@@ -106,8 +116,43 @@ def _check_sharpe(frontier: Frontier, mean: Array) -> None:
             "No portfolio within the constraints expects to beat cash, so none has a highest Sharpe ratio. "
             "Use the utility objective, or allow cash with min_cash=0."
         )
-    if np.abs(frontier.weights).max() > ABSURD:
+    if np.abs(frontier.weights).max() > UNBOUNDED_WEIGHT:
         raise NoPremium(
             "The Sharpe ratio has no maximum: it keeps rising with leverage, as it does when the portfolio "
             "of least variance expects to lose to cash. Set max_leverage, or bound the weights."
         )
+
+
+class Frictionless:
+    """Solves one optimiser's problems without their costs. `names` are those of all the market's assets.
+
+    That takes a second solve, which can often wait. Each solve starts from the last. Asked for in the same
+    order, now or later, the weights are the same to the last digit.
+    """
+
+    def __init__(self, kind: ObjectiveKind, names: Sequence[str]) -> None:
+        self._kind, self._names = kind, names
+        self._solver, self._assets = ProgramSolver(), np.arange(0)
+
+    def of(self, problem: Problem, feasible: FeasibleSet, weights: Array) -> Deferred:
+        """The optimum in `feasible`, which has no costs.
+
+        If only the costs give the objective a maximum, it is `weights`, the optimum with them.
+        """
+        held = None if problem.previous is None else problem.previous.copy()
+        work = partial(self._solve, problem._replace(history=None, previous=held), feasible, weights)
+        if problem.scenarios is not None:  # They may be rows of a window, which moves on.
+            return Deferred(work())
+        risk, size = problem.risk, len(weights)
+        columns = risk.loadings.shape[1] if isinstance(risk, FactoredCovariance) else size
+        # A covariance may hold a factorisation as large as itself.
+        return Deferred(work, weights.nbytes * (2 * columns + len(feasible.rows) + _VECTORS))
+
+    def _solve(self, problem: Problem, feasible: FeasibleSet, weights: Array) -> Array:
+        if problem.assets is not self._assets:
+            self._solver.move(self._assets, problem.assets, len(self._names))
+            self._assets = problem.assets
+        try:
+            return best_weights(self._kind, problem, feasible, self._solver, self._names)
+        except (EstimationError, NoPremium, OutOfReach):
+            return weights

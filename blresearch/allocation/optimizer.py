@@ -4,21 +4,18 @@ from copy import copy
 
 import numpy as np
 
-from blresearch.allocation import clash
 from blresearch.allocation.constraints import Constraints
-from blresearch.allocation.frictionless import Frictionless
 from blresearch.allocation.limits import TERMS
 from blresearch.allocation.limits.base import Limit
 from blresearch.allocation.limits.risk import VolatilityTarget
-from blresearch.allocation.limits.sums import IdleCash
-from blresearch.allocation.mandate import Mandate
-from blresearch.allocation.objectives import best_weights
-from blresearch.allocation.plain import PlainMandate
-from blresearch.allocation.problem import Note, Objective, Position, Problem, Solution
+from blresearch.allocation.limits.sums import InvestedFloor
+from blresearch.allocation.mandate import Mandate, attempt, explain_clash
+from blresearch.allocation.objectives import Frictionless, best_weights
+from blresearch.allocation.problem import Note, Objective, Problem, Solution
 from blresearch.allocation.sensitivity import Sensitivity, sensitivity
+from blresearch.allocation.solvers.feasible_set import FeasibleSet, OutOfReach
 from blresearch.allocation.solvers.hessian import Hessian
-from blresearch.allocation.solvers.program import Programs
-from blresearch.allocation.solvers.region import OutOfReach, Region
+from blresearch.allocation.solvers.program import ProgramSolver
 from blresearch.core.arrays import Array
 from blresearch.core.assets import Assets
 from blresearch.core.errors import ConfigError
@@ -48,12 +45,8 @@ class Optimizer:
         strict: bool = False,
     ) -> None:
         _check(constraints, objective)
-        self._constraints, self._kind, self._names, self._strict = (
-            constraints,
-            objective.kind,
-            assets.names,
-            strict,
-        )
+        self._constraints, self._kind = constraints, objective.kind
+        self._names, self._strict = assets.names, strict
         self._terms = terms = [term for kind in TERMS for term in kind.stated(constraints, assets)]
         if objective.target_volatility is not None:
             terms.append(VolatilityTarget(objective.target_volatility, assets))
@@ -69,133 +62,110 @@ class Optimizer:
         self.seeks_return = self._kind not in ("min_variance", "min_cvar")
         self.uses_views = self._kind != "min_variance"
         self._dated, self._neutral_noted = any(term.dated for term in terms), False
-        self._programs = Programs()
+        self._solver = ProgramSolver()
         self._frictionless = Frictionless(self._kind, self._names) if attribution else None
-        self._may_be_plain = self._kind in ("utility", "min_variance") and not self._dated
-        self._plain: PlainMandate | None = None
-        self._plain_frictionless: PlainMandate | None = None
         self._assets, self._budget = np.arange(0), 1.0
 
     def solve(self, problem: Problem) -> Solution:
         """The best weights for the problem's eligible assets."""
-        if problem.assets is not self._assets or abs(problem.budget - self._budget) > _SAME_BUDGET:
-            self._move_to(problem)
-        if (plain := self._plain) is not None and problem.frozen is None and problem.relaxed is None:
-            found = plain.solve(problem) if problem.costs is None else self._plain_with_costs(plain, problem)
-            if found is not None:
-                return found
-        problem, position, stated = self._pose(problem)
+        problem, stated, notes = self._pose(problem)
         if problem.relaxed is not None:
             stated = stated.having(limit for limit in stated.limits if limit.name != problem.relaxed)
-        mandate, region, weights = self._meet(problem, position, stated, self._programs)
-        widened = [new for new, old in zip(mandate.limits, stated.limits, strict=True) if new is not old]
-        notes = {limit.name: note for limit in widened if (note := limit.note())}
+        mandate, feasible, weights = self._meet(problem, stated, self._solver)
+        exceeded = []
+        if mandate is not stated:
+            for limit, before in zip(mandate.limits, stated.limits, strict=True):
+                if limit is not before and (note := limit.note()):
+                    exceeded.append(limit.name)
+                    notes.append(note)
         frictionless = None
-        if self._frictionless is not None and region.charged:
-            frictionless = self._frictionless.of(problem, mandate.region, weights, None)
-        binding = mandate.binding(weights, list(notes))
-        return Solution(weights, binding, frictionless, list(notes), [*position.notes, *notes.values()])
+        if self._frictionless is not None and feasible is not mandate.feasible:
+            frictionless = self._frictionless.of(problem, mandate.feasible, weights)
+        # Under the default mandate, a prior that holds none of some asset is not said to rest on a limit.
+        unconstrained = weights is problem.ideal and self._is_default and problem.frozen is None
+        binding = "" if unconstrained else mandate.binding(weights, exceeded)
+        return Solution(weights, binding, frictionless, exceeded, notes)
 
     def binding(self, problem: Problem, solution: Solution) -> str:
         """For display, the limits that some other solution of the problem rests on."""
-        return self._pose(problem)[2].binding(solution.weights, solution.exceeded)
+        return self._pose(problem)[1].binding(solution.weights, solution.exceeded)
 
-    def region(self, problem: Problem) -> Region:
+    def feasible_set(self, problem: Problem) -> FeasibleSet:
         """The weights that the problem's limits allow."""
-        return self._pose(problem)[2].region
+        return self._pose(problem)[1].feasible
 
     def net_return(self, problem: Problem, weights: Array) -> float:
         """The expected return of some weights as the objective counts it, after its costs."""
-        problem, position, mandate = self._pose(problem)
-        return float(problem.mean @ weights) - self._charged(mandate, position).cost(weights)
+        problem, mandate, _ = self._pose(problem)
+        return float(problem.mean @ weights) - self._charged(mandate, problem).cost(weights)
 
     def sensitivity(self, problem: Problem) -> Sensitivity:
         """The problem's optimal weights, with the multipliers of the limits that bind there."""
-        problem, position, stated = self._pose(problem)
-        mandate, region, weights = self._meet(problem, position, stated, Programs())
-        return sensitivity(self._kind, problem, mandate, region, weights)
-
-    def _plain_with_costs(self, plain: PlainMandate, problem: Problem) -> Solution | None:
-        """A plain mandate has no shorts and no borrowing, so only trading costs it anything."""
-        costs = problem.costs
-        assert costs is not None
-        if costs.impact is not None:
-            return None
-        if not self.seeks_return or costs.trading is None or not np.count_nonzero(costs.trading):
-            return plain.solve(problem)
-        found = plain.with_costs(problem, costs.trading)
-        if found is None or self._frictionless is None:
-            return found
-        # Fixed weights narrow the region, so those dates are posed in full.
-        region = self._undated.region if problem.fixed is None else self._pose(problem)[2].region
-        free = self._frictionless.of(problem, region, found.weights, self._plain_frictionless)
-        return Solution(found.weights, found.binding, free)
+        problem, stated, _ = self._pose(problem)
+        return sensitivity(self._kind, problem, *self._meet(problem, stated, ProgramSolver()))
 
     def _move_to(self, problem: Problem) -> None:
         """Take up another universe or budget, and work out the limits that depend on nothing else."""
-        assets, same_budget = problem.assets, abs(problem.budget - self._budget) <= _SAME_BUDGET
-        if assets.tobytes() != self._assets.tobytes() or not same_budget:
-            self._programs.move(self._assets, assets, len(self._names))
-            self._budget = next(
-                (end for end in (0.0, 1.0) if abs(problem.budget - end) <= _SAME_BUDGET), problem.budget
-            )
-            position = Position(problem._replace(budget=self._budget, previous=None))
-            self._kept = [None if term.dated else list(term.limits(position)) for term in self._terms]
-            self._undated = Mandate(
-                _named_apart([each for kept in self._kept for each in kept or ()]), len(assets)
-            )
-            self._neutral = self._constraints.is_dollar_neutral(self._budget)
-            plain = self._may_be_plain and self._undated.region.is_simplex
-            self._plain, self._plain_frictionless = (
-                PlainMandate(self._undated, each, self.seeks_return) if plain and each is not None else None
-                for each in (self._programs, self._frictionless.programs if self._frictionless else None)
-            )
-        self._assets = assets
-
-    def _pose(self, problem: Problem) -> tuple[Problem, Position, Mandate]:
-        """The problem as it is solved, and its limits."""
-        self._move_to(problem)
-        left_out = (
-            problem.prior if self._neutral and problem.prior is not None and problem.prior.any() else None
+        assets = problem.assets
+        self._solver.move(self._assets, assets, len(self._names))
+        self._budget = next(
+            (end for end in (0.0, 1.0) if abs(problem.budget - end) <= _SAME_BUDGET), problem.budget
         )
-        if left_out is not None:
-            problem = problem._replace(mean=problem.mean - left_out, ideal=None, fixed=None, prior=None)
-        if problem.scenarios is not None and self._constraints.cvar_level is not None:
-            problem = problem._replace(
-                scenarios=problem.scenarios._replace(level=self._constraints.cvar_level)
-            )
-        position = Position(problem)
-        if left_out is not None and not self._neutral_noted:
-            self._neutral_noted = True
-            position.notes.append(_NEUTRAL)
-        floor = problem.least_invested
-        if not self._dated and problem.frozen is None and problem.fixed is None and floor is None:
-            return problem, position, self._undated
+        problem = problem._replace(budget=self._budget, previous=None)
+        self._assets, self._kept = (
+            assets,
+            [[] if term.dated else list(term.limits(problem)) for term in self._terms],
+        )
+        limits = [each for kept in self._kept for each in kept if isinstance(each, Limit)]
+        self._undated = Mandate(_named_apart(limits), len(assets))
+        self._neutral = self._constraints.is_dollar_neutral(self._budget)
+        self._is_default = self._kind == "utility" and not self._dated and self._undated.feasible.is_simplex
+
+    def _pose(self, problem: Problem) -> tuple[Problem, Mandate, list[Note]]:
+        """The problem as it is solved, its limits, and what the user should know about those."""
+        same_assets = problem.assets is self._assets or problem.assets.tobytes() == self._assets.tobytes()
+        if not same_assets or abs(problem.budget - self._budget) > _SAME_BUDGET:
+            self._move_to(problem)
+        notes: list[Note] = []
+        if self._neutral and problem.prior is not None and problem.prior.any():
+            problem = problem._replace(mean=problem.mean - problem.prior, ideal=None, fixed=None, prior=None)
+            notes, self._neutral_noted = [] if self._neutral_noted else [_NEUTRAL], True
+        if problem.scenarios is not None and (level := self._constraints.cvar_level) is not None:
+            problem = problem._replace(scenarios=problem.scenarios._replace(level=level))
+        fixed, floor, size = problem.fixed, problem.least_invested, len(problem.assets)
+        if not self._dated and problem.frozen is None and fixed is None and floor is None:
+            return problem, self._undated, notes
+        if fixed is not None and (ideal := problem.ideal) is not None:  # It may miss them by rounding.
+            problem = problem._replace(ideal=np.where(np.abs(ideal - fixed) <= 1e-12, fixed, ideal))
         limits: list[Limit] = []
         for term, kept in zip(self._terms, self._kept, strict=True):
-            limits += term.limits(position) if kept is None else kept
+            for each in term.limits(problem) if term.dated else kept:
+                if isinstance(each, Note):
+                    notes.append(each)
+                else:
+                    limits.append(each)
         if floor is not None:
-            limits.append(IdleCash("idle_cash", np.ones(len(position.held)), floor, np.inf))
-        halted = None if problem.frozen is None else np.where(problem.frozen, position.held, np.nan)
-        return problem, position, Mandate(_named_apart(limits), len(position.held), halted, problem.fixed)
+            limits.append(InvestedFloor("idle_cash", np.ones(size), floor, np.inf))
+        halted = None if problem.frozen is None else np.where(problem.frozen, problem.held, np.nan)
+        return problem, Mandate(_named_apart(limits), size, halted, fixed), notes
 
     def _meet(
-        self, problem: Problem, position: Position, mandate: Mandate, programs: Programs
-    ) -> tuple[Mandate, Region, Array]:
-        """The mandate as it can be met, its region with the costs, and the best weights there."""
+        self, problem: Problem, mandate: Mandate, solver: ProgramSolver
+    ) -> tuple[Mandate, FeasibleSet, Array]:
+        """The mandate as it can be met, its feasible set with the costs, and the best weights there."""
         stated, may_widen = mandate, not self._strict
         while True:
             try:
-                region = self._charged(mandate, position)
-                weights = best_weights(self._kind, problem, position, region, programs, self._names)
-                return mandate, region, weights
+                feasible = self._charged(mandate, problem)
+                weights = best_weights(self._kind, problem, feasible, solver, self._names)
+                return mandate, feasible, weights
             except OutOfReach as failure:
                 looser = None if self._strict else mandate.eased(failure)
             if looser is None and mandate.fixed is not None:
                 looser = mandate.released()
             if looser is None and may_widen:
                 looser, may_widen = mandate.widened(problem.risk), False
-                mandate = mandate.having(limit for limit in mandate.limits if not limit.gives_way)
+                mandate = mandate.having(limit for limit in mandate.limits if not limit.is_soft)
             if looser is None:
                 raise self._clash(problem, mandate, stated.released()) from None
             mandate = looser
@@ -203,14 +173,14 @@ class Optimizer:
     def _clash(self, problem: Problem, firm: Mandate, stated: Mandate) -> Exception:
         """Limits that would have given way are not blamed, unless the others can be met without them."""
         names = [self._names[asset] for asset in problem.assets]
-        blamed = firm if self._strict or clash.attempt(firm, Hessian(problem.risk)) else stated
-        return clash.explain(blamed, problem.risk, names)
+        blamed = firm if self._strict or attempt(firm, Hessian(problem.risk)) else stated
+        return explain_clash(blamed, problem.risk, names)
 
-    def _charged(self, mandate: Mandate, position: Position) -> Region:
-        costs = position.problem.costs
-        if costs is None or not self.seeks_return:
-            return mandate.region
-        return costs.charged_on(mandate.region, position.held)
+    def _charged(self, mandate: Mandate, problem: Problem) -> FeasibleSet:
+        """The mandate's feasible set with the costs. If no cost can arise, it is that very object."""
+        if problem.costs is None or not self.seeks_return:
+            return mandate.feasible
+        return problem.costs.charged_on(mandate.feasible, problem.held)
 
 
 def _check(constraints: Constraints, objective: Objective) -> None:

@@ -6,19 +6,63 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from blresearch.allocation.costs import Costs
 from blresearch.allocation.scenarios import Scenarios
+from blresearch.allocation.solvers.feasible_set import FeasibleSet, L1Norm
 from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.costs import CostRates
 from blresearch.market.history import History
 from blresearch.risk.covariance import Covariance
 
 DEFAULT_RISK_AVERSION = 2.5
+ObjectiveKind = Literal["utility", "max_sharpe", "target_volatility", "min_variance", "min_cvar"]
+
+
+class Costs(NamedTuple):
+    """What trading and holding cost on one date, a year, as shares of wealth.
+
+    The caller spreads the one-off costs of a trade over the years for which the position is held.
+    """
+
+    trading: Array | None = None
+    """Each asset's charge on |w − h|, where h are the holdings."""
+    impact: Array | None = None
+    """Each asset's charge on |w − h|^1.5."""
+    borrow: Array | None = None
+    """Each asset's fee on a short position."""
+    financing: float = 0.0
+    """The spread over cash on borrowed money."""
+
+    @classmethod
+    def of(cls, rates: CostRates, trades_a_year: float) -> "Costs":
+        """A date's rates, if a trade's costs come `trades_a_year` times. With none, trades count as free."""
+        if not trades_a_year:
+            return cls(None, None, rates.borrow, rates.financing)
+        impact = None if rates.impact is None else trades_a_year * rates.impact
+        return cls(trades_a_year * rates.linear, impact, rates.borrow, rates.financing)
+
+    def charged_on(self, feasible: FeasibleSet, held: Array) -> FeasibleSet:
+        """The feasible set with those of the costs that can arise in it."""
+        trading, impact = _unless_zero(self.trading), _unless_zero(self.impact)
+        if trading is not None or impact is not None:
+            centre, limit, *_ = feasible.trading or L1Norm(held)
+            feasible = feasible._replace(trading=L1Norm(centre, limit, trading, impact))
+        if (borrow := _unless_zero(self.borrow)) is not None and np.count_nonzero(feasible.lower < 0):
+            # A short position is (|w| − w) / 2.
+            gross = feasible.gross or L1Norm(np.zeros(len(held)))
+            feasible = feasible._replace(gross=gross._replace(costs=borrow / 2), carry=-borrow / 2)
+        if self.financing and feasible.most[0] > max(feasible.least[0], 1):
+            feasible = feasible._replace(financing=self.financing)
+        return feasible
+
+
+def _unless_zero(rates: Array | None) -> Array | None:
+    return rates if rates is not None and np.count_nonzero(rates) else None
 
 
 class Objective(NamedTuple):
     """What to optimise. "utility" is μ'w − costs − (δ/2) w'Σw."""
 
-    kind: Literal["utility", "max_sharpe", "target_volatility", "min_variance", "min_cvar"] = "utility"
+    kind: ObjectiveKind = "utility"
     target_volatility: float | None = None
     trading_costs: bool = False
     """Whether problems come with costs of trading, so that they need the holdings."""
@@ -75,6 +119,11 @@ class Problem(NamedTuple):
     relaxed: str | None = None
     """A limit to leave out, by its name among the keys of `Sensitivity.implied`."""
 
+    @property
+    def held(self) -> Array:
+        """The holdings of the eligible assets."""
+        return np.zeros(len(self.assets)) if self.previous is None else self.previous[self.assets] + 0.0
+
 
 class Note(NamedTuple):
     """Something that the user should know about one date's solution."""
@@ -113,30 +162,3 @@ class Solution(NamedTuple):
     exceeded: Sequence[str] = ()
     """The limits that had to give way to the others."""
     notes: Sequence[Note] = ()
-
-
-class Position:
-    """A problem as its limits see it: with the holdings over the eligible assets, and a place for notes."""
-
-    __slots__ = ("assets", "held", "notes", "problem", "rebalancing", "sold")
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.assets, previous = problem, problem.assets, problem.previous
-        self.held = np.zeros(len(self.assets)) if previous is None else previous[self.assets] + 0.0
-        self.sold = 0.0
-        """The turnover of selling what is no longer eligible."""
-        if previous is not None and len(self.assets) < len(previous):
-            self.sold = float(np.abs(np.delete(previous, self.assets)).sum())
-        self.rebalancing = bool(self.sold or np.count_nonzero(self.held))
-        """Whether anything is held."""
-        self.notes: list[Note] = []
-
-    @property
-    def limits_trading(self) -> bool:
-        """Whether there are holdings, perhaps all cash, from which trades are limited."""
-        return self.problem.limits_trading and self.problem.previous is not None
-
-    @property
-    def benchmark(self) -> Array:
-        assert self.problem.benchmark is not None
-        return self.problem.benchmark

@@ -11,8 +11,8 @@ import numpy as np
 
 from blresearch.allocation.limits.base import Normal
 from blresearch.allocation.mandate import Mandate
-from blresearch.allocation.problem import Problem
-from blresearch.allocation.solvers.region import SLACK, Region
+from blresearch.allocation.problem import ObjectiveKind, Problem
+from blresearch.allocation.solvers.feasible_set import SLACK, FeasibleSet
 from blresearch.core.arrays import Array, Positions
 from blresearch.core.errors import ConfigError
 
@@ -37,24 +37,26 @@ class Sensitivity:
     """What is left for the assets that are halted or fixed, and rounding for the rest."""
 
 
-def sensitivity(kind: str, problem: Problem, mandate: Mandate, region: Region, weights: Array) -> Sensitivity:
-    """The conditions at `weights`, which are optimal in `region`: the mandate's, with its costs."""
+def sensitivity(
+    kind: ObjectiveKind, problem: Problem, mandate: Mandate, feasible: FeasibleSet, weights: Array
+) -> Sensitivity:
+    """The conditions at `weights`, which are optimal in `feasible`: the mandate's, with its costs."""
     risk, movable = problem.risk, mandate.movable
-    mean, aversion = _objective(kind, problem, region, weights)
-    free = region.inside(weights).nonzero()[0]
+    mean, aversion = _objective(kind, problem, feasible, weights)
+    free = feasible.inside(weights).nonzero()[0]
     normals = {
         limit.name: normal
         for limit in mandate.limits
-        if (limit.binding(weights, movable) or limit.unspoken) and (normal := limit.normal(weights))
+        if (limit.binding(weights, movable) or limit.unreported) and (normal := limit.normal(weights))
     }
-    costs, fees = _marginal_costs(region, weights)
-    at_bend = region.financing and abs(weights.sum() - 1) <= SLACK
-    bend = [Normal(np.ones(len(weights)), (0.0, region.financing))] if at_bend else []
+    costs, fees = _marginal_costs(feasible, weights)
+    at_bend = feasible.financing and abs(weights.sum() - 1) <= SLACK
+    bend = [Normal(np.ones(len(weights)), (0.0, feasible.financing))] if at_bend else []
     left = mean - aversion * (risk @ weights) - costs
     values, shares = _multipliers([*normals.values(), *bend], left, free)
     left = left - sum(shares)
     multipliers, implied = dict(zip(normals, values, strict=False)), dict(zip(normals, shares, strict=False))
-    # A weight at a kink or a bound has slope to spare. Costs take what they can, then distances, then bounds.
+    # A weight at a kink or a bound has slope to spare. Costs take what they can, then L1 norms, then bounds.
     taken = np.clip(left, -fees, fees)
     costs, left = costs + taken + sum(shares[len(normals) :]), left - taken
     for limit in sorted(mandate.limits, key=lambda limit: limit.name not in normals):
@@ -69,29 +71,31 @@ def sensitivity(kind: str, problem: Problem, mandate: Mandate, region: Region, w
     return Sensitivity(weights, aversion, multipliers, implied, costs, left)
 
 
-def _objective(kind: str, problem: Problem, region: Region, weights: Array) -> tuple[Array, float]:
+def _objective(
+    kind: ObjectiveKind, problem: Problem, feasible: FeasibleSet, weights: Array
+) -> tuple[Array, float]:
     """The μ and δ of the utility that has the same optimum and the same slope."""
     if kind == "min_cvar":
         raise ConfigError('objective="min_cvar" has no expected returns to price its limits in.')
     if kind == "min_variance":
         return np.zeros(len(weights)), problem.risk_aversion
     if kind == "max_sharpe" and (variance := float(problem.risk.quadratic(weights))):
-        return problem.mean, (float(problem.mean @ weights) - region.cost(weights)) / variance
+        return problem.mean, (float(problem.mean @ weights) - feasible.cost(weights)) / variance
     return problem.mean, 0.0 if kind == "target_volatility" else problem.risk_aversion
 
 
-def _marginal_costs(region: Region, weights: Array) -> tuple[Array, Array]:
+def _marginal_costs(feasible: FeasibleSet, weights: Array) -> tuple[Array, Array]:
     """The costs' slope, and how far either way it may differ for a weight that is at a kink."""
     slopes, fees = np.zeros(len(weights)), np.zeros(len(weights))
-    for centre, _, linear, impact in region.distances:
+    for centre, _, linear, impact in feasible.norms:
         offsets = weights - centre
         if linear is not None:
             slopes, fees = slopes + linear * np.sign(offsets), fees + linear * (offsets == 0)
         if impact is not None:
             slopes = slopes + 1.5 * impact * np.sign(offsets) * np.sqrt(np.abs(offsets))
-    if region.carry is not None:
-        slopes = slopes + region.carry
-    return slopes + region.financing * (weights.sum() > 1 + SLACK), fees
+    if feasible.carry is not None:
+        slopes = slopes + feasible.carry
+    return slopes + feasible.financing * (weights.sum() > 1 + SLACK), fees
 
 
 def _directions(normal: Normal) -> Array:

@@ -6,10 +6,10 @@ from itertools import permutations
 
 import numpy as np
 
-from blresearch.allocation.limits.base import TOUCHING
+from blresearch.allocation.limits.base import BINDING_TOLERANCE
 from blresearch.allocation.optimizer import Optimizer
 from blresearch.allocation.problem import Problem
-from blresearch.allocation.solvers.region import Region
+from blresearch.allocation.solvers.feasible_set import FeasibleSet
 from blresearch.core.arrays import Array, Positions
 from blresearch.core.errors import InfeasibleError
 from blresearch.risk.covariance import Covariance
@@ -36,12 +36,12 @@ def shared_among(
         return parts
     if len(present) == 2:  # Two solves cost no more than a projection.
         return _shapley_parts(parts, present, tilt_of, base, weights, problem, optimizer)
-    risk, region, active = problem.risk, optimizer.region(problem), weights - base
+    risk, feasible, active = problem.risk, optimizer.feasible_set(problem), weights - base
     # Sources that disagree have large and opposite terms. What each would do alone is a fairer start.
     tilts = _scaled_to(np.array([tilt_of((source,)) for source in present.tolist()]), tilts.sum(axis=0), risk)
     alphas = (risk @ tilts.T).T
-    found = _linear_parts(tilts, alphas, active, weights, risk, region)
-    if _overstep(weights - found, region) > _MOST_OVERSTEP * np.abs(active).sum() + TOUCHING:
+    found = _linear_parts(tilts, alphas, active, weights, risk, feasible)
+    if _overstep(weights - found, feasible) > _MOST_OVERSTEP * np.abs(active).sum() + BINDING_TOLERANCE:
         by_size = present[np.vecdot(tilts, alphas).argsort()]
         return _shapley_parts(parts, by_size, tilt_of, base, weights, problem, optimizer)
     parts[present] = found
@@ -58,14 +58,14 @@ def _scaled_to(tilts: Array, total: Array, risk: Covariance) -> Array:
     )
 
 
-def _overstep(portfolios: Array, region: Region) -> float:
+def _overstep(portfolios: Array, feasible: FeasibleSet) -> float:
     """The most weight that any of the portfolios has beyond the linear limits."""
-    beyond = np.abs(portfolios - region.clip(portfolios)).sum(axis=1)
-    sums = portfolios @ region.rows.T
-    outside = np.maximum(np.maximum(region.least - sums, sums - region.most), 0)
-    beyond += outside @ (1 / np.maximum(np.abs(region.rows).max(axis=1), TOUCHING))
-    if region.gross is not None:
-        beyond += np.maximum(np.abs(portfolios).sum(axis=1) - region.gross.limit, 0)
+    beyond = np.abs(portfolios - feasible.clip(portfolios)).sum(axis=1)
+    sums = portfolios @ feasible.rows.T
+    outside = np.maximum(np.maximum(feasible.least - sums, sums - feasible.most), 0)
+    beyond += outside @ (1 / np.maximum(np.abs(feasible.rows).max(axis=1), BINDING_TOLERANCE))
+    if feasible.gross is not None:
+        beyond += np.maximum(np.abs(portfolios).sum(axis=1) - feasible.gross.limit, 0)
     return float(beyond.max())
 
 
@@ -105,14 +105,14 @@ def _shapley_parts(
 
 
 def _linear_parts(
-    tilts: Array, alphas: Array, active: Array, weights: Array, risk: Covariance, region: Region
+    tilts: Array, alphas: Array, active: Array, weights: Array, risk: Covariance, feasible: FeasibleSet
 ) -> Array:
     """While the same limits bind, weights are linear in expected returns (Stubbs and Vandenbussche, 2010).
 
     So each source goes through the same projection. What is left of the `active` weights is the move to those
     limits, and each source takes its share of that move's expected return.
     """
-    parts = _projected(alphas, weights, risk, region)
+    parts = _projected(alphas, weights, risk, feasible)
     whole = parts.sum(axis=0)
     # A limit on risk, or an objective that sets its own risk aversion, scales all the sources alike.
     marginal = risk @ whole
@@ -127,13 +127,13 @@ def _linear_parts(
     return parts + np.outer(pushes / (pushes.sum() or np.inf), rest)
 
 
-def _projected(alphas: Array, weights: Array, risk: Covariance, region: Region) -> Array:
+def _projected(alphas: Array, weights: Array, risk: Covariance, feasible: FeasibleSet) -> Array:
     """The change in weights for each row of `alphas`, at a risk aversion of 1, while the same limits bind."""
-    inside = np.minimum(weights - region.lower, region.upper - weights) > TOUCHING
-    sums = region.rows @ weights
-    rows = region.rows[np.minimum(sums - region.least, region.most - sums) <= TOUCHING]
-    if region.gross is not None and region.gross.of(weights) >= region.gross.limit - TOUCHING:
-        rows, inside = np.vstack([rows, np.sign(weights)]), inside & (np.abs(weights) > TOUCHING)
+    inside = np.minimum(weights - feasible.lower, feasible.upper - weights) > BINDING_TOLERANCE
+    sums = feasible.rows @ weights
+    rows = feasible.rows[np.minimum(sums - feasible.least, feasible.most - sums) <= BINDING_TOLERANCE]
+    if feasible.gross is not None and feasible.gross.of(weights) >= feasible.gross.limit - BINDING_TOLERANCE:
+        rows, inside = np.vstack([rows, np.sign(weights)]), inside & (np.abs(weights) > BINDING_TOLERANCE)
     free, changes = inside.nonzero()[0], np.zeros(alphas.shape)
     if len(free):
         rows = rows[:, free]

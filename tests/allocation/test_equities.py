@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer, Problem
 from blresearch.allocation.solvers import conic, dual, hessian
-from blresearch.allocation.solvers.region import Point, Region
+from blresearch.allocation.solvers.feasible_set import FeasibleSet, Iterate
 from blresearch.core.assets import Assets
 from blresearch.risk.covariance import DenseCovariance, FactoredCovariance
 
@@ -332,9 +332,11 @@ def test_newtons_method_gives_up_soon_on_limits_that_clash_and_on_no_others(most
     monkeypatch.setattr(dual._Dual, "newton_step", lambda *given: steps.append(1) or newton_step(*given))
     # The last two assets can hold half of the budget, so the first two must hold the other half.
     rows = np.array([[1.0, 1, 1, 1], [1, 1, 0, 0]])
-    region = Region(np.zeros(4), np.array([1, 1, 0.25, 0.25]), rows, np.array([1.0, 0]), np.array([1, most]))
+    region = FeasibleSet(
+        np.zeros(4), np.array([1, 1, 0.25, 0.25]), rows, np.array([1.0, 0]), np.array([1, most])
+    )
     point = dual.solve(
-        np.full((4, 1), 0.1), np.full(4, 0.04), MEAN.to_numpy(), region, 1.0, Point(np.zeros(4))
+        np.full((4, 1), 0.1), np.full(4, 0.04), MEAN.to_numpy(), region, 1.0, Iterate(np.zeros(4))
     )
     if clashes:
         assert point is None and len(steps) < 20

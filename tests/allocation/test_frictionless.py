@@ -9,7 +9,7 @@ from markets import random_prices, with_holes
 
 import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer, Problem
-from blresearch.allocation.frictionless import Frictionless
+from blresearch.allocation.objectives import Frictionless
 from blresearch.backtest import execute
 from blresearch.core.assets import Assets
 from blresearch.risk.covariance import DenseCovariance

@@ -15,7 +15,7 @@ import blresearch as bl
 from blresearch.allocation import Costs, Objective, Optimizer
 from blresearch.allocation import Problem as Dated
 from blresearch.allocation.solvers import active_set, frontier, program, simplex
-from blresearch.allocation.solvers.search import crossing
+from blresearch.allocation.solvers.frontier import crossing
 from blresearch.core.assets import Assets
 from blresearch.risk.covariance import DenseCovariance
 
@@ -74,6 +74,7 @@ def test_a_turnover_limit_gives_way_by_the_least_that_it_must(seed):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_interior_point_method_can_finish_alone(seed, monkeypatch):
     monkeypatch.setattr(simplex, "solve", lambda *_: None)
+    monkeypatch.setattr(simplex, "rebalance", lambda *_: None)
     monkeypatch.setattr(
         program, "descend", lambda *given: (given[4]._replace(weights=given[1] * np.nan), False)
     )
@@ -124,7 +125,7 @@ def test_the_rounds_meet_a_risk_limit_where_a_search_over_programs_does(size, li
         mean = 2.5 * (risk @ benchmark) + random.normal(0, strength, size)
         problem = Dated(risk, assets, mean, 2.5, benchmark, held, costs=costs)
         with monkeypatch.context() as patch:
-            patch.setattr(program.Programs, "within", lambda *_: None)
+            patch.setattr(program.ProgramSolver, "within", lambda *_: None)
             expected = searching.solve(problem)
         with monkeypatch.context() as patch:
             patch.delattr(frontier, "crossing")

@@ -4,7 +4,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from blresearch.allocation.solvers import rebalance
+from blresearch.allocation.solvers import simplex
+from blresearch.allocation.solvers.feasible_set import FeasibleSet, L1Norm
 
 
 @pytest.mark.parametrize(("size", "cap", "fixed"), [(6, np.inf, 0), (40, np.inf, 3), (40, 0.06, 0)])
@@ -17,7 +18,9 @@ def test_it_finds_the_optimum_from_holdings_that_break_the_limits(size, cap, fix
     lower, upper = np.zeros(size), np.full(size, cap)
     lower[:fixed] = upper[:fixed] = 0.01
 
-    found = rebalance.solve(hessian, linear, costs, lower, upper, 1.0, held, 0).weights
+    budget = (np.ones((1, size)), np.ones(1), np.ones(1))
+    feasible = FeasibleSet(lower, upper, *budget, trading=L1Norm(held, costs=costs))
+    found = simplex.rebalance(hessian, linear, feasible, 1.0, 0).weights
 
     weights = cp.Variable(size)
     loss = cp.quad_form(weights, hessian) / 2 - linear @ weights + costs @ cp.abs(weights - held)

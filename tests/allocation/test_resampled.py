@@ -8,7 +8,7 @@ from markets import FREE, market_of, random_prices, run_one
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.allocation.draws import Histories
+from blresearch.allocation.resampling import Histories
 
 NAMES = list("DACB")
 _ROOT = loadings_of(np.random.default_rng(2), 4)

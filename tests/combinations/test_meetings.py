@@ -9,7 +9,7 @@ from markets import hedged_returns, random_prices, run_one
 from numpy.testing import assert_allclose
 
 import blresearch as bl
-from blresearch.allocation.draws import FactorHistories
+from blresearch.allocation.resampling import FactorHistories
 from blresearch.costs.impact import usual_traded_value
 from blresearch.risk.covariance import FactoredCovariance
 

@@ -1,6 +1,6 @@
 """The terms of a mandate. A new limit is a `Term`, listed here, and its setting in `Constraints`."""
 
-from blresearch.allocation.limits import exposures, groups, risk, sums, trading, weights
+from blresearch.allocation.limits import risk, sums, trading, weights
 from blresearch.allocation.limits.base import Term
 
 TERMS: tuple[type[Term], ...] = (
@@ -12,8 +12,8 @@ TERMS: tuple[type[Term], ...] = (
     trading.ParticipationRateLimit,
     trading.MaxTrades,
     sums.Budget,
-    groups.GroupLimit,
-    exposures.ExposureLimit,
+    sums.GroupLimit,
+    sums.ExposureLimit,
     trading.LeverageLimit,
     trading.TurnoverLimit,
     risk.TrackingErrorLimit,

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from blresearch.allocation.constraints import Constraints
-from blresearch.allocation.problem import Note, Position
-from blresearch.allocation.solvers.region import Distance, Ellipsoid, OutOfReach, Region, Tail
+from blresearch.allocation.problem import Note, Problem
+from blresearch.allocation.solvers.feasible_set import CvarBound, Ellipsoid, FeasibleSet, L1Norm, OutOfReach
 from blresearch.core.arrays import Array, Mask
 from blresearch.core.assets import Assets
 from blresearch.core.errors import ConfigError
@@ -17,7 +17,7 @@ from blresearch.market.history import History
 from blresearch.risk.covariance import Covariance
 
 T = TypeVar("T")
-TOUCHING = 1e-9
+BINDING_TOLERANCE = 1e-9
 """Weights this near to a limit rest on it."""
 
 
@@ -27,28 +27,28 @@ def _unlimited(size: int) -> tuple[Array, Array, Array]:
     return np.full(size, -np.inf), np.full(size, np.inf), np.ones(size)
 
 
-class RegionBuilder:
-    """A region while the limits add themselves to it. The first row is the budget."""
+class SetBuilder:
+    """A feasible set while the limits add themselves to it. The first row is the budget."""
 
     def __init__(self, size: int) -> None:
         self.lower, self.upper, ones = _unlimited(size)
         self.rows = [(ones, -np.inf, np.inf)]
-        self.gross: Distance | None = None
-        self.trading: Distance | None = None
+        self.gross: L1Norm | None = None
+        self.trading: L1Norm | None = None
         self.tracking: Ellipsoid | None = None
         self.volatility: Ellipsoid | None = None
-        self.tail: Tail | None = None
+        self.tail: CvarBound | None = None
 
-    def build(self) -> Region:
+    def build(self) -> FeasibleSet:
         rows, least, most = map(np.array, zip(*self.rows, strict=True))
         linear = (self.lower, self.upper, rows, least, most, self.gross, self.trading)
-        return Region(*linear, None, 0.0, self.tracking, self.volatility, self.tail)
+        return FeasibleSet(*linear, None, 0.0, self.tracking, self.volatility, self.tail)
 
 
-class Others(NamedTuple):
-    """What a limit is up against: the region of the other limits."""
+class OtherLimits(NamedTuple):
+    """What a limit is up against: the feasible set of the other limits."""
 
-    region: Region
+    feasible: FeasibleSet
     risk: Covariance
 
 
@@ -67,18 +67,20 @@ class Limit(ABC):
     """One limit on one date, over the eligible assets."""
 
     name: str
-    blame = 9
+    size: float | None
+    """Its setting, if that is one number."""
+    remedy_order = 9
     """In a clash, the limits with the lowest are the first to be asked for a remedy."""
     is_linear = True
     """Otherwise it limits risk, and the solvers say how low that can go."""
-    unspoken = False
+    unreported = False
     """Whether resting on it can go without saying, so that `binding` does not tell."""
-    gives_way = False
+    is_soft = False
     """Whether it widens, in a study, when the other limits need that."""
 
     @abstractmethod
-    def restrict(self, region: RegionBuilder) -> None:
-        """Add itself to the region."""
+    def restrict(self, feasible: SetBuilder) -> None:
+        """Add itself to the feasible set."""
 
     @abstractmethod
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
@@ -86,9 +88,9 @@ class Limit(ABC):
 
     def describe(self) -> str:
         """Its name and size, for a message."""
-        return self.name
+        return self.name if self.size is None else f"{self.name}={self.size:g}"
 
-    def remedy(self, others: Others) -> str | None:
+    def remedy(self, others: OtherLimits) -> str | None:
         """How far it is from meeting the others, and what to do; None if it cannot say."""
         return None
 
@@ -96,12 +98,12 @@ class Limit(ABC):
         """What to do when it limits risk, and `least` is the lowest within reach."""
         raise NotImplementedError
 
-    def eased(self, region: Region, failure: OutOfReach) -> "Limit":
+    def eased(self, feasible: FeasibleSet, failure: OutOfReach) -> "Limit":
         """Itself, widened if the failure shows at a glance that it may be and must be."""
         return self
 
-    def widened(self, others: Others) -> "Limit | None":
-        """If it `gives_way`: itself, as little wider as meets the others; None if they clash anyway."""
+    def widened(self, others: OtherLimits) -> "Limit | None":
+        """If it `is_soft`: itself, as little wider as meets the others; None if they clash anyway."""
         return self
 
     def note(self) -> Note | None:
@@ -143,15 +145,21 @@ class Term(ABC):
             yield cls(value, assets)
 
     @abstractmethod
-    def limits(self, position: Position) -> Iterable[Limit]:
-        """The limits on this date."""
+    def limits(self, problem: Problem) -> Iterable[Limit | Note]:
+        """The limits on this date, or a note that says why one was left out."""
 
 
-def market_of(position: Position, what: str, instead: str) -> History:
+def market_of(problem: Problem, what: str, instead: str) -> History:
     """The market that `what` refers to. One date's problem has none, and must give `instead`."""
-    if position.problem.history is None:
+    if problem.history is None:
         raise ConfigError(f"{what} refers to a study's market, and there is none here. Give {instead}.")
-    return position.problem.history
+    return problem.history
+
+
+def benchmark_of(problem: Problem) -> Array:
+    """The benchmark's weights, for a term that `needs_benchmark`."""
+    assert problem.benchmark is not None
+    return problem.benchmark
 
 
 def in_market(named: dict[str, T], assets: Assets) -> dict[str, T]:

@@ -5,17 +5,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from blresearch.allocation.limits.base import TOUCHING, Limit, Normal, RegionBuilder, Term, enough
-from blresearch.allocation.limits.sums import Cash
-from blresearch.allocation.problem import Position
+from blresearch.allocation.limits.base import (
+    BINDING_TOLERANCE,
+    Limit,
+    Normal,
+    SetBuilder,
+    Term,
+    benchmark_of,
+    enough,
+)
+from blresearch.allocation.limits.sums import BudgetLimit
+from blresearch.allocation.problem import Problem
 from blresearch.allocation.scenarios import Scenarios
-from blresearch.allocation.solvers.region import Ellipsoid, OutOfReach, Region, Tail
+from blresearch.allocation.solvers.feasible_set import CvarBound, Ellipsoid, FeasibleSet, OutOfReach
 from blresearch.core.arrays import Array, Mask
 from blresearch.risk.covariance import Covariance
 
 
 def _advice(name: str, quantity: str, least: float, others: Iterable[Limit], ratio: float = 1.0) -> str:
-    invested = any(isinstance(limit, Cash) and limit.implicit for limit in others)
+    invested = any(isinstance(limit, BudgetLimit) and limit.implicit for limit in others)
     return (
         f"The lowest {quantity} within reach is {least:.2%}. Raise {name} to {enough(least * ratio)}, "
         f"{'allow cash with min_cash=0, ' * invested}or loosen another limit."
@@ -40,20 +48,17 @@ class Volatility(Limit):
     def of(self, weights: Array) -> float:
         return max(float(self.risk.quadratic(weights - self.centre)), 0.0) ** 0.5
 
-    def restrict(self, region: RegionBuilder) -> None:
-        if region.volatility is None or self.ellipsoid.limit < region.volatility.limit:
-            region.volatility = self.ellipsoid
+    def restrict(self, feasible: SetBuilder) -> None:
+        if feasible.volatility is None or self.ellipsoid.limit < feasible.volatility.limit:
+            feasible.volatility = self.ellipsoid
 
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
-        return self.name if self.of(weights) >= self.size / self.ratio - TOUCHING else None
-
-    def describe(self) -> str:
-        return f"{self.name}={self.size:g}"
+        return self.name if self.of(weights) >= self.size / self.ratio - BINDING_TOLERANCE else None
 
     def advice(self, least: float, others: Iterable[Limit]) -> str:
         return _advice(self.name, "volatility", least, others, min(self.ratio, 1))
 
-    def eased(self, region: Region, failure: OutOfReach) -> Limit:
+    def eased(self, feasible: FeasibleSet, failure: OutOfReach) -> Limit:
         """Calibration tightens a limit only as far as the other limits allow."""
         if self.ratio <= 1 or failure.risk is None or failure.risk.name != self.name:
             return self
@@ -61,7 +66,7 @@ class Volatility(Limit):
 
     def normal(self, weights: Array) -> Normal | None:
         volatility = self.of(weights)
-        if not volatility or volatility < self.size / self.ratio - TOUCHING:
+        if not volatility or volatility < self.size / self.ratio - BINDING_TOLERANCE:
             return None
         return Normal(self.risk @ (weights - self.centre) / volatility)
 
@@ -69,15 +74,15 @@ class Volatility(Limit):
 class Target(Volatility):
     """A target for volatility. It belongs to the objective, so that resting on it goes without saying."""
 
-    unspoken = True
+    unreported = True
 
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
         return None
 
 
 class TrackingError(Volatility):
-    def restrict(self, region: RegionBuilder) -> None:
-        region.tracking = self.ellipsoid
+    def restrict(self, feasible: SetBuilder) -> None:
+        feasible.tracking = self.ellipsoid
 
     def advice(self, least: float, others: Iterable[Limit]) -> str:
         return _advice(self.name, "tracking error", least, (), min(self.ratio, 1))
@@ -90,14 +95,11 @@ class Cvar(Limit):
     scenarios: Scenarios
     is_linear = False
 
-    def restrict(self, region: RegionBuilder) -> None:
-        region.tail = Tail(self.scenarios, self.size, self.name)
+    def restrict(self, feasible: SetBuilder) -> None:
+        feasible.tail = CvarBound(self.scenarios, self.size, self.name)
 
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
-        return self.name if self.scenarios.cvar(weights) >= self.size - 10 * TOUCHING else None
-
-    def describe(self) -> str:
-        return f"{self.name}={self.size:g}"
+        return self.name if self.scenarios.cvar(weights) >= self.size - 10 * BINDING_TOLERANCE else None
 
     def advice(self, least: float, others: Iterable[Limit]) -> str:
         return _advice(self.name, "CVaR", least, others)
@@ -110,10 +112,9 @@ class TrackingErrorLimit(Term):
     setting = "max_tracking_error"
     needs_benchmark = depends_on_risk = True
 
-    def limits(self, position: Position) -> Iterable[Limit]:
-        problem = position.problem
+    def limits(self, problem: Problem) -> Iterable[Limit]:
         yield TrackingError(
-            self.setting, self.value, problem.risk, position.benchmark, problem.risk_ratios.active
+            self.setting, self.value, problem.risk, benchmark_of(problem), problem.risk_ratios.active
         )
 
 
@@ -121,8 +122,8 @@ class VolatilityLimit(Term):
     setting = "max_volatility"
     depends_on_risk = True
 
-    def limits(self, position: Position) -> Iterable[Limit]:
-        problem, cash = position.problem, np.zeros(len(position.assets))
+    def limits(self, problem: Problem) -> Iterable[Limit]:
+        cash = np.zeros(len(problem.assets))
         yield Volatility(self.setting, self.value, problem.risk, cash, problem.risk_ratios.total)
 
 
@@ -132,8 +133,8 @@ class VolatilityTarget(Term):
     setting = "target_volatility"
     depends_on_risk = True
 
-    def limits(self, position: Position) -> Iterable[Limit]:
-        problem, cash = position.problem, np.zeros(len(position.assets))
+    def limits(self, problem: Problem) -> Iterable[Limit]:
+        cash = np.zeros(len(problem.assets))
         yield Target(self.setting, self.value, problem.risk, cash, problem.risk_ratios.target)
 
 
@@ -141,6 +142,6 @@ class CvarLimit(Term):
     setting = "max_cvar"
     needs_scenarios = True
 
-    def limits(self, position: Position) -> Iterable[Limit]:
-        assert position.problem.scenarios is not None
-        yield Cvar(self.setting, self.value, position.problem.scenarios)
+    def limits(self, problem: Problem) -> Iterable[Limit]:
+        assert problem.scenarios is not None
+        yield Cvar(self.setting, self.value, problem.scenarios)

@@ -1,26 +1,25 @@
 """Limits on trades and on leverage."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
 
 from blresearch.allocation.limits.base import (
-    TOUCHING,
+    BINDING_TOLERANCE,
     Limit,
     Normal,
-    Others,
-    RegionBuilder,
+    OtherLimits,
+    SetBuilder,
     Term,
     enough,
     percent,
 )
-from blresearch.allocation.limits.weights import Bounds, ByAsset
-from blresearch.allocation.problem import Note, Position
-from blresearch.allocation.solvers import tail
-from blresearch.allocation.solvers.conic import ConicProgram
-from blresearch.allocation.solvers.region import Distance, OutOfReach, Region
+from blresearch.allocation.limits.weights import AssetTerm, Bounds
+from blresearch.allocation.problem import Note, Problem
+from blresearch.allocation.solvers.conic import ConicProgram, solve_under_all_limits
+from blresearch.allocation.solvers.feasible_set import FeasibleSet, L1Norm, OutOfReach
 from blresearch.core.arrays import Array, Mask
 from blresearch.core.errors import ConfigError
 
@@ -28,11 +27,11 @@ from blresearch.core.errors import ConfigError
 _EVENNESS = 0.1
 
 
-def _nearest(others: Others, centre: Array, allowance: Array | None = None) -> Array | None:
+def _nearest(others: OtherLimits, centre: Array, allowance: Array | None = None) -> Array | None:
     """The weights under the other limits with the least Σ max(|w − centre| − allowance, 0)."""
 
-    def build(region: Region) -> ConicProgram:
-        program = ConicProgram(region, np.zeros(len(centre)))
+    def build(feasible: FeasibleSet) -> ConicProgram:
+        program = ConicProgram(feasible, np.zeros(len(centre)))
         if allowance is None:
             program.gaps(centre, np.ones(len(centre)))
         else:
@@ -41,7 +40,7 @@ def _nearest(others: Others, centre: Array, allowance: Array | None = None) -> A
             program.add_squares(gaps, _EVENNESS)
         return program
 
-    return tail.solve(others.region, others.risk, build, centre)
+    return solve_under_all_limits(others.feasible, others.risk, build, centre)
 
 
 @dataclass(slots=True)
@@ -53,25 +52,22 @@ class Leverage(Limit):
     centre: Array
     already: float = 0.0
     quantity = "leverage"
-    blame = 1
+    remedy_order = 1
 
     @property
-    def distance(self) -> Distance:
-        return Distance(self.centre, self.size - self.already)
+    def norm(self) -> L1Norm:
+        return L1Norm(self.centre, self.size - self.already)
 
     def of(self, weights: Array) -> float:
-        return self.already + self.distance.of(weights)
+        return self.already + self.norm.of(weights)
 
-    def restrict(self, region: RegionBuilder) -> None:
-        region.gross = self.distance
+    def restrict(self, feasible: SetBuilder) -> None:
+        feasible.gross = self.norm
 
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
-        return self.name if self.of(weights) >= self.size - TOUCHING else None
+        return self.name if self.of(weights) >= self.size - BINDING_TOLERANCE else None
 
-    def describe(self) -> str:
-        return f"{self.name}={self.size:g}"
-
-    def remedy(self, others: Others) -> str | None:
+    def remedy(self, others: OtherLimits) -> str | None:
         if (nearest := _nearest(others, self.centre)) is None:
             return None
         least = self.of(nearest)
@@ -89,13 +85,13 @@ class Turnover(Leverage):
     """The same distance from the holdings. What must be sold has `already` used some of it."""
 
     quantity = "turnover"
-    blame = 0
-    gives_way = True
+    remedy_order = 0
+    is_soft = True
 
-    def restrict(self, region: RegionBuilder) -> None:
-        region.trading = self.distance
+    def restrict(self, feasible: SetBuilder) -> None:
+        feasible.trading = self.norm
 
-    def widened(self, others: Others) -> Limit | None:
+    def widened(self, others: OtherLimits) -> Limit | None:
         if (nearest := _nearest(others, self.centre)) is None:
             return None
         # Rounding up leaves room to solve in, and hides the interior-point method's last digits.
@@ -111,38 +107,40 @@ class Turnover(Leverage):
 class TradeSizes(Bounds):
     """Bounds on each weight, about the holdings."""
 
-    position: Position = field(kw_only=True)
-    blame = 0
-    gives_way = True
+    first_purchase: bool = False
+    remedy_order = 0
+    is_soft = True
 
-    def eased(self, region: Region, failure: OutOfReach) -> Limit:
+    def eased(self, feasible: FeasibleSet, failure: OutOfReach) -> Limit:
         """An asset that has drifted far past its own bound may trade back to that bound."""
         assert self.lower is not None and self.upper is not None
-        lower, upper = np.minimum(self.lower, region.upper), np.maximum(self.upper, region.lower)
+        lower, upper = np.minimum(self.lower, feasible.upper), np.maximum(self.upper, feasible.lower)
         same = np.array_equal(lower, self.lower) and np.array_equal(upper, self.upper)
         return self if same else replace(self, lower=lower, upper=upper)
 
-    def widened(self, others: Others) -> Limit | None:
+    def widened(self, others: OtherLimits) -> Limit | None:
         """An asset that may not be traded at all gives way only if the others cannot do what is needed."""
         assert self.lower is not None and self.upper is not None
-        region, barred = others.region, self.lower == self.upper
-        barred &= (region.lower <= self.lower) & (self.upper <= region.upper)
-        lower, upper = (np.where(barred, self.lower, end) for end in (region.lower, region.upper))
-        excess = self._excess(others._replace(region=region._replace(lower=lower, upper=upper)))
+        feasible, barred = others.feasible, self.lower == self.upper
+        barred &= (feasible.lower <= self.lower) & (self.upper <= feasible.upper)
+        lower, upper = (np.where(barred, self.lower, end) for end in (feasible.lower, feasible.upper))
+        excess = self._excess(others._replace(feasible=feasible._replace(lower=lower, upper=upper)))
         if excess is None and barred.any():
             excess, barred = self._excess(others), np.zeros_like(barred)
         if excess is None:
             return None
         excess[barred] = 0.0
-        if np.abs(excess).max() < TOUCHING:
+        if np.abs(excess).max() < BINDING_TOLERANCE:
             return self
-        if self.position.problem.first_purchase:  # A fund builds it over as many days as it needs.
-            room = np.where(barred, 0.0, np.inf)
-            return replace(self, lower=self.lower - room, upper=self.upper + room)
-        room = 1.001 * excess  # The last thousandth leaves room to solve in.
-        return replace(self, lower=self.lower + np.minimum(room, 0), upper=self.upper + np.maximum(room, 0))
+        if self.first_purchase:  # A fund builds it over as many days as it needs.
+            margin = np.where(barred, 0.0, np.inf)
+            return replace(self, lower=self.lower - margin, upper=self.upper + margin)
+        margin = 1.001 * excess  # The last thousandth leaves room to solve in.
+        return replace(
+            self, lower=self.lower + np.minimum(margin, 0), upper=self.upper + np.maximum(margin, 0)
+        )
 
-    def remedy(self, others: Others) -> str | None:
+    def remedy(self, others: OtherLimits) -> str | None:
         if (excess := self._excess(others)) is None:
             return None
         need = f"The others need trades of {percent(np.abs(excess).sum())} of wealth beyond {self.name}."
@@ -150,11 +148,11 @@ class TradeSizes(Bounds):
 
     def note(self) -> Note:
         what = "Trades exceeded it by the least that meets them."
-        if self.position.problem.first_purchase:
+        if self.first_purchase:
             what = "The first purchase exceeded it."
         return Note("trade_size_exceeded", f"The other constraints needed more than {self.name}. {what}")
 
-    def _excess(self, others: Others) -> Array | None:
+    def _excess(self, others: OtherLimits) -> Array | None:
         """The least that trades must go past the bounds."""
         assert self.lower is not None and self.upper is not None
         limited = np.isfinite(self.upper)  # No weight is 100 times wealth, so that stands for no limit.
@@ -167,32 +165,34 @@ class LeverageLimit(Term):
     setting = "max_leverage"
     dated = False
 
-    def limits(self, position: Position) -> Iterable[Limit]:
-        yield Leverage(self.setting, self.value, np.zeros(len(position.assets)))
+    def limits(self, problem: Problem) -> Iterable[Limit]:
+        yield Leverage(self.setting, self.value, np.zeros(len(problem.assets)))
 
 
 class TurnoverLimit(Term):
     setting = "max_turnover"
     needs_holdings = True
 
-    def limits(self, position: Position) -> Iterable[Limit]:
-        if position.limits_trading and not position.problem.first_purchase:
-            yield Turnover(self.setting, self.value, position.held, position.sold)
+    def limits(self, problem: Problem) -> Iterable[Limit]:
+        previous, assets = problem.previous, problem.assets
+        if problem.limits_trading and previous is not None and not problem.first_purchase:
+            sold = float(np.abs(np.delete(previous, assets)).sum()) if len(assets) < len(previous) else 0.0
+            yield Turnover(self.setting, self.value, problem.held, sold)
 
 
-class MaxTrades(ByAsset):
+class MaxTrades(AssetTerm):
     """Each trade as a share of wealth."""
 
     setting = "max_trade"
     needs_holdings = True
 
-    def limits(self, position: Position) -> Iterable[Limit]:
-        reach, held = self.reach(position), position.held
-        if position.limits_trading:
-            yield TradeSizes(self.setting, held - reach, held + reach, self.size, position=position)
+    def limits(self, problem: Problem) -> Iterable[Limit]:
+        reach, held = self.reach(problem), problem.held
+        if problem.limits_trading and problem.previous is not None:
+            yield TradeSizes(self.setting, held - reach, held + reach, self.size, problem.first_purchase)
 
-    def reach(self, position: Position) -> Array:
-        return self.values(position)
+    def reach(self, problem: Problem) -> Array:
+        return self.values(problem)
 
 
 class ParticipationRateLimit(MaxTrades):
@@ -200,11 +200,11 @@ class ParticipationRateLimit(MaxTrades):
 
     setting = "max_participation"
 
-    def reach(self, position: Position) -> Array:
-        if position.problem.traded_value is None:
+    def reach(self, problem: Problem) -> Array:
+        if problem.traded_value is None:
             raise ConfigError(
                 "max_participation needs the fund's size and what the market trades. Give the study "
                 "capital= and the market volumes=, or use max_trade."
             )
-        shares, traded = self.values(position), position.problem.traded_value
+        shares, traded = self.values(problem), problem.traded_value
         return np.multiply(shares, traded, out=shares.copy(), where=np.isfinite(shares))

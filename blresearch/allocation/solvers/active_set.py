@@ -1,6 +1,6 @@
-"""Minimise ½w'Hw − q'w plus the cost of distances over a region, by moving a few weights at a time.
+"""Minimise ½w'Hw − q'w plus the cost of L1 norms over a feasible set, by moving a few weights at a time.
 
-A weight's bounds and the centres of the distances cut its range into segments, and within a segment the
+A weight's bounds and the centres of the L1 norms cut its range into segments, and within a segment the
 costs and every limit are linear. Each round lets some weights move within one segment each, while the rest
 stay at the end of one. The round's multipliers show which of those would gain by moving. When none would,
 the weights are optimal.
@@ -19,9 +19,9 @@ from typing import NamedTuple
 
 import daqp
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 
-from blresearch.allocation.solvers.region import SLACK, Ellipsoid, Point, Region
+from blresearch.allocation.solvers.feasible_set import SLACK, Ellipsoid, FeasibleSet, Iterate
+from blresearch.allocation.solvers.lapack import cholesky, solve_factored, solve_triangular
 from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.risk.linalg import Cholesky
 
@@ -29,13 +29,13 @@ GAIN = 2e-14
 """The least slope worth following, for gradients near 1. It moves a weight by about 1e-12."""
 PRIMAL_TOLERANCE = 1e-12
 _FEW = 56  # daqp's time grows as the cube of this, and here equals that of about two quick rounds.
-_BREADTH = 24
+_ENTERING = 24
 _PATIENCE = 4
 _ROUNDS = 150
 _GIVE = 3e-3  # A broken row costs 1 / _GIVE² for each unit: steep, but within daqp's precision.
 _STRIDE = 3.0  # The most by which a round multiplies or divides s. Further off, other constraints bind.
 _MOVES = 25  # After this many moves of s, it is going round in circles.
-TIMID = 1e-3
+LOW_TOLERANCE = 1e-3
 """A limit that is still far off at this tolerance for risk, s times `cost_scale`, is likely out of reach."""
 _ON_LIMIT = 1e-13  # A variance within this share of its limit is on it.
 
@@ -57,7 +57,7 @@ class _Step(NamedTuple):
 
     weights: Array
     multipliers: Array
-    feasible: bool
+    meets_rows: bool
     free: Positions | slice
     """Those of the weights that no end of a segment stopped."""
     root: Array | None = None
@@ -67,40 +67,42 @@ class _Step(NamedTuple):
 def descend(
     hessian: Array,
     linear: Array,
-    region: Region,
+    feasible: FeasibleSet,
     cost_scale: float,
-    guess: Point,
-    breadth: int = 0,
+    guess: Iterate,
+    expected_moves: int = 0,
     ellipsoid: Ellipsoid | None = None,
-) -> tuple[Point, bool]:
+) -> tuple[Iterate, bool]:
     """The best point found, and whether it is proven optimal. `cost_scale` multiplies the costs.
 
-    H must be positive definite. `breadth` is about how many weights are expected to leave the guess.
-    `ellipsoid` is a limit on risk under H. Those of the region are ignored.
+    H must be positive definite. About `expected_moves` weights will leave the guess.
+    `ellipsoid` is a limit on risk under H. Those of the feasible set are ignored.
     """
-    weights, size, share, moves = region.clip(guess.weights), len(linear), guess.share, 0
-    costs = [0.0 if each.costs is None else share * cost_scale * each.costs for each in region.distances]
+    weights, size, share, moves = feasible.clip(guess.weights), len(linear), guess.share, 0
+    costs = [0.0 if each.costs is None else share * cost_scale * each.costs for each in feasible.norms]
     if ellipsoid is not None:
         anchor = hessian.dot(ellipsoid.centre)
         linear = anchor + share * (linear - anchor)
     slope = linear - hessian.dot(weights)
     tolerance = GAIN * max(1.0, np.maximum.reduce(np.abs(linear)))
-    inside = region.inside(weights)
-    multipliers = np.zeros(len(region.rows) + len(costs)) if guess.multipliers is None else guess.multipliers
-    moving, rising = _opening(inside, *_gains(region, costs, weights, slope, multipliers), breadth)
+    inside = feasible.inside(weights)
+    multipliers = (
+        np.zeros(len(feasible.rows) + len(costs)) if guess.multipliers is None else guess.multipliers
+    )
+    moving, rising = _opening(inside, *_gains(feasible, costs, weights, slope, multipliers), expected_moves)
     # Among many assets the rest of a round costs more, so it pays to do more in each.
     few, fewest, stalls = min(max(_FEW, size // 6), 2 * _FEW), size + 1, 0
 
     for _ in range(_ROUNDS + size // 4):
         chosen = moving.nonzero()[0]
         exact = len(chosen) <= few or stalls > _PATIENCE
-        problem = _restrict(hessian, slope, region, costs, weights, chosen, rising)
+        problem = _restrict(hessian, slope, feasible, costs, weights, chosen, rising)
         before = weights.take(chosen)
         step = _exact_step(problem, before) if exact else _quick_step(problem, before)
         if step is None or moves > _MOVES:
             break
         ratio, on_limit = 1.0, True
-        if ellipsoid is not None and step.feasible:
+        if ellipsoid is not None and step.meets_rows:
             weights[chosen] = step.weights
             step, ratio, share, on_limit = _to_limit(
                 hessian, ellipsoid, weights, chosen, problem, step, share
@@ -120,7 +122,7 @@ def descend(
             beyond[chosen] = after
             unstopped = linear - hessian.dot(beyond)
 
-        rise, fall = _gains(region, costs, weights, unstopped, multipliers)
+        rise, fall = _gains(feasible, costs, weights, unstopped, multipliers)
         buyers, sellers = rise > tolerance, fall > tolerance
         # A round has settled the moves within its own segments, and what gain is left there is rounding.
         # Once s has moved, that holds only for the weights that moved with it.
@@ -129,10 +131,12 @@ def descend(
         improving = buyers | sellers
         wanting = int(np.count_nonzero(improving))
         if not wanting and not overshot and on_limit:
-            proven = step.feasible and region.holds(weights, SLACK if ratio == 1 else PRIMAL_TOLERANCE)
+            proven = step.meets_rows and feasible.meets_linear_limits(
+                weights, SLACK if ratio == 1 else PRIMAL_TOLERANCE
+            )
             if proven or ratio == 1:
-                return Point(weights, multipliers, share), proven
-        if not wanting and ratio == 1 / _STRIDE and share * cost_scale < TIMID:
+                return Iterate(weights, multipliers, share), proven
+        if not wanting and ratio == 1 / _STRIDE and share * cost_scale < LOW_TOLERANCE:
             break
 
         if not exact:
@@ -143,20 +147,22 @@ def descend(
             # No progress: only add to the round, so that it cannot come back.
             moving |= (
                 improving
-                if wanting <= _BREADTH
-                else improving & _most_promising(inside, rise, fall, _BREADTH)[0]
+                if wanting <= _ENTERING
+                else improving & _most_promising(inside, rise, fall, _ENTERING)[0]
             )
             rising[chosen] = low
             rising = np.where(improving, buyers, rising)
-        elif free + _BREADTH // 2 <= few and (2 * free < few or 3 * free < 2 * len(chosen)):
-            moving, rising = _most_promising(inside, rise, fall, min(few - free, 2 * wanting + _BREADTH // 2))
+        elif free + _ENTERING // 2 <= few and (2 * free < few or 3 * free < 2 * len(chosen)):
+            moving, rising = _most_promising(
+                inside, rise, fall, min(few - free, 2 * wanting + _ENTERING // 2)
+            )
         else:
-            room = max(free, _BREADTH)
+            most = max(free, _ENTERING)
             moving = inside | (
-                improving if wanting <= room else improving & _most_promising(inside, rise, fall, 2 * room)[0]
+                improving if wanting <= most else improving & _most_promising(inside, rise, fall, 2 * most)[0]
             )
             rising = buyers
-    return Point(weights, multipliers, share), False
+    return Iterate(weights, multipliers, share), False
 
 
 def is_settled(excess: float, allowed: float, share: float) -> bool:
@@ -197,8 +203,10 @@ def _to_limit(
     gradient, rows = gradient.take(chosen)[free], problem.rows.take(binding, 0)[:, free]
     direction, change = np.zeros(len(gradient)), np.zeros(len(binding))
     if len(gradient):
-        root = dpotrf(problem.hessian[free][:, free].T, 1, 0, 1)[0] if step.root is None else step.root
-        solved = dpotrs(root, np.concatenate([gradient[None], rows]).T, 1)[0]
+        root = cholesky(problem.hessian[free][:, free]) if step.root is None else step.root
+        if root is None:
+            return step, 1.0, share, False
+        solved = solve_factored(root, np.concatenate([gradient[None], rows]).T)
         direction = solved[:, 0]
         if len(binding):
             products = rows.dot(solved)
@@ -219,26 +227,26 @@ def _to_limit(
 
 
 def _gains(
-    region: Region, costs: list[Array | float], weights: Array, slope: Array, multipliers: Array
+    feasible: FeasibleSet, costs: list[Array | float], weights: Array, slope: Array, multipliers: Array
 ) -> tuple[Array, Array]:
     """What each weight gains for each unit that it rises, and that it falls."""
-    count = len(region.rows)
-    rise = slope - multipliers[:count].dot(region.rows)
+    count = len(feasible.rows)
+    rise = slope - multipliers[:count].dot(feasible.rows)
     fall = -rise
-    for distance, cost, multiplier in zip(region.distances, costs, multipliers[count:].tolist(), strict=True):
+    for norm, cost, multiplier in zip(feasible.norms, costs, multipliers[count:].tolist(), strict=True):
         fee = cost + multiplier
-        rise -= np.copysign(fee, weights - distance.centre)
-        fall -= np.copysign(fee, distance.centre - weights)
-    np.putmask(rise, weights >= region.upper, -np.inf)
-    np.putmask(fall, weights <= region.lower, -np.inf)
+        rise -= np.copysign(fee, weights - norm.centre)
+        fall -= np.copysign(fee, norm.centre - weights)
+    np.putmask(rise, weights >= feasible.upper, -np.inf)
+    np.putmask(fall, weights <= feasible.lower, -np.inf)
     return rise, fall
 
 
-def _opening(inside: Mask, rise: Array, fall: Array, breadth: int) -> tuple[Mask, Mask]:
+def _opening(inside: Mask, rise: Array, fall: Array, expected_moves: int) -> tuple[Mask, Mask]:
     """The weights to move first, and whether each is to rise. The budget's multiplier is not known yet."""
     free = np.count_nonzero(inside)
     if free <= _FEW:
-        return _most_promising(inside, rise, fall, max(breadth, _BREADTH))
+        return _most_promising(inside, rise, fall, max(expected_moves, _ENTERING))
     level = np.add.reduce(rise[inside]) / free
     rise, fall = rise - level, fall + level
     return inside | (np.maximum(rise, fall) > 0), rise > fall
@@ -261,29 +269,29 @@ def _most_promising(inside: Mask, rise: Array, fall: Array, count: int) -> tuple
 def _restrict(
     hessian: Array,
     slope: Array,
-    region: Region,
+    feasible: FeasibleSet,
     costs: list[Array | float],
     weights: Array,
     chosen: Positions,
     rising: Mask,
 ) -> _Round:
-    floor, ceiling, slope = region.lower.take(chosen), region.upper.take(chosen), slope.take(chosen)
-    count, total = len(region.rows), len(region.rows) + len(costs)
+    floor, ceiling, slope = feasible.lower.take(chosen), feasible.upper.take(chosen), slope.take(chosen)
+    count, total = len(feasible.rows), len(feasible.rows) + len(costs)
     rows, least, most = np.empty((total, len(chosen))), np.empty(total), np.empty(total)
-    sums = region.rows.dot(weights)
+    sums = feasible.rows.dot(weights)
     rows[:count], least[:count], most[:count] = (
-        region.rows.take(chosen, 1),
-        region.least - sums,
-        region.most - sums,
+        feasible.rows.take(chosen, 1),
+        feasible.least - sums,
+        feasible.most - sums,
     )
-    for row, (distance, cost) in enumerate(zip(region.distances, costs, strict=True), count):
-        offset = weights - distance.centre
+    for row, (norm, cost) in enumerate(zip(feasible.norms, costs, strict=True), count):
+        offset = weights - norm.centre
         above = np.where(offset, offset > 0, rising).take(chosen)
-        centre = distance.centre.take(chosen)
+        centre = norm.centre.take(chosen)
         np.maximum(floor, centre, out=floor, where=above)
         np.minimum(ceiling, centre, out=ceiling, where=~above)
         rows[row] = side = np.where(above, 1.0, -1.0)
-        least[row], most[row] = -np.inf, distance.limit - np.add.reduce(np.abs(offset))
+        least[row], most[row] = -np.inf, norm.limit - np.add.reduce(np.abs(offset))
         if not isinstance(cost, float):
             slope -= side * cost.take(chosen)
     return _Round(hessian.take(chosen, 0).take(chosen, 1), slope, rows, least, most, floor, ceiling)
@@ -296,23 +304,24 @@ def _exact_step(problem: _Round, weights: Array) -> _Step | None:
     found = _solve(problem.hessian, -problem.slope, problem.rows, least, most)
     if found is None:
         return None
-    step, multipliers, feasible = found
+    step, multipliers, meets_rows = found
     own = multipliers[: len(weights)]
     after = np.where(own < 0, problem.floor, np.where(own > 0, problem.ceiling, weights + step))
-    return _Step(after, multipliers[len(weights) :], feasible, (own == 0).nonzero()[0])
+    return _Step(after, multipliers[len(weights) :], meets_rows, (own == 0).nonzero()[0])
 
 
 def _quick_step(problem: _Round, weights: Array) -> _Step | None:
     """The best step were the segments endless, found in coordinates in which H is the identity."""
-    root, failed = dpotrf(problem.hessian.T, 1, 0, 1)
-    if failed:
+    if (root := cholesky(problem.hessian)) is None:
         return None
-    turned = dtrtrs(root, np.concatenate([problem.slope[None], problem.rows]).T, 1)[0].T
+    turned = solve_triangular(root, np.concatenate([problem.slope[None], problem.rows]).T).T
     found = _solve(np.eye(len(root)), -turned[0], turned[1:], problem.least, problem.most)
     if found is None:
         return None
-    step, multipliers, feasible = found
-    return _Step(weights + dtrtrs(root, step, 1, 1)[0], multipliers, feasible, slice(None), root)
+    step, multipliers, meets_rows = found
+    return _Step(
+        weights + solve_triangular(root, step, transposed=True), multipliers, meets_rows, slice(None), root
+    )
 
 
 def _solve(

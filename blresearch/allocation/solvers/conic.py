@@ -1,13 +1,17 @@
-"""The same problems for Clarabel's interior-point method: slow, but sure of itself where others are not."""
+"""The same problems for Clarabel's interior-point method: slow, but sure of itself where others are not.
 
-from collections.abc import Sequence
-from typing import Any
+It alone takes all the limits on risk at once, conditional value at risk among them.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from blresearch.allocation.draws import root_of
-from blresearch.allocation.solvers.region import Distance, Ellipsoid, Region
-from blresearch.core.arrays import Array, Positions
+from blresearch.allocation.scenarios import Scenarios
+from blresearch.allocation.solvers.feasible_set import Ellipsoid, FeasibleSet, L1Norm, OutOfReach
+from blresearch.allocation.solvers.hessian import root_of
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.errors import EstimationError
 from blresearch.risk.covariance import Covariance, FactoredCovariance
 
@@ -16,26 +20,31 @@ from blresearch.risk.covariance import Covariance, FactoredCovariance
 _ATTEMPTS = ((1e-12, 1e-7), (1e-12, 1e-8), (1e-10, 1e-8), (1e-10, 1e-6), (1e-8, 1e-8))
 _SMALL = 400  # Up to about this many variables, the simpler factorisation takes half the time.
 
-_Part = tuple[Positions, Any]
+_Entries = list[tuple[Positions, Positions, Array]]
+"""Pieces of a sparse matrix: rows, columns and values."""
+_Part = tuple[Positions, Array | float]
 """Some variables and their coefficients: a matrix, or a number or vector for one variable in each row."""
+_TAILS = 2.5  # In tails. With fewer scenarios, more programs need a second round.
+_FEW = 30  # Up to this many assets, a second round costs more than leaving some out saves.
+_CANDIDATES = 10
 
 
 class ConicProgram:
-    """Minimise ½x'Px + c'x over cones. It starts as a region's linear limits, its costs and −q'w."""
+    """Minimise ½x'Px + c'x over cones. It starts as a feasible set's linear limits, its costs and −q'w."""
 
-    def __init__(self, region: Region, linear: Array, cost_scale: float = 0.0) -> None:
+    def __init__(self, feasible: FeasibleSet, linear: Array, cost_scale: float = 0.0) -> None:
         self._slopes: list[Array] = []
-        self._entries: list[tuple[Any, Any, Any]] = []
-        self._curvature: list[tuple[Any, Any, Any]] = []
+        self._entries: _Entries = []
+        self._curvature: _Entries = []
         self._constants: list[Array] = []
         self._cones: list[tuple[str, int]] = []
         self._width = self._height = 0
         self.slopes = np.empty(0)
-        carry = 0.0 if region.carry is None else cost_scale * region.carry
+        carry = 0.0 if feasible.carry is None else cost_scale * feasible.carry
         self.weights = weights = self.variables(carry - linear)
         for least, most, rows in (
-            (region.lower, region.upper, None),
-            (region.least, region.most, region.rows),
+            (feasible.lower, feasible.upper, None),
+            (feasible.least, feasible.most, feasible.rows),
         ):
             fixed = least == most
             sides = ("zero", fixed, 1, most), ("positive", ~fixed, 1, most), ("positive", ~fixed, -1, least)
@@ -43,20 +52,20 @@ class ConicProgram:
                 some = (chosen & np.isfinite(end)).nonzero()[0]
                 part = (weights[some], -sign) if rows is None else (weights, -sign * rows[some])
                 self.require(cone, sign * end[some], part)
-        for distance in region.distances:
-            self._add_distance(distance, cost_scale)
-        if region.financing and cost_scale:
-            borrowed = self.variables([cost_scale * region.financing])
+        for norm in feasible.norms:
+            self._add_norm(norm, cost_scale)
+        if feasible.financing and cost_scale:
+            borrowed = self.variables([cost_scale * feasible.financing])
             self.require("positive", [0.0], (borrowed, 1.0))
-            self.require("positive", [1.0], (borrowed, 1.0), (weights, -region.rows[:1]))
+            self.require("positive", [1.0], (borrowed, 1.0), (weights, -feasible.rows[:1]))
 
-    def variables(self, slopes: Any) -> Positions:
+    def variables(self, slopes: Array | list[float]) -> Positions:
         """New variables, with these slopes in the objective."""
         self._slopes.append(np.asarray(slopes, float))
         self._width += len(slopes)
         return np.arange(self._width - len(slopes), self._width)
 
-    def require(self, cone: str, constants: Any, *parts: _Part) -> Positions:
+    def require(self, cone: str, constants: Array | list[float], *parts: _Part) -> Positions:
         """Make constants + Σ coefficients × variables "zero" or "positive". Returns the rows."""
         rows = self._rows(constants)
         for variables, coefficients in parts:
@@ -105,7 +114,7 @@ class ConicProgram:
         import clarabel
         from scipy import sparse
 
-        def matrix(entries: list[tuple[Any, Any, Any]], height: int) -> Any:
+        def matrix(entries: _Entries, height: int) -> sparse.csc_array:
             if not entries:
                 return sparse.csc_array((height, self._width))
             rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
@@ -140,10 +149,10 @@ class ConicProgram:
             "or the covariance be nearly singular. Loosen the constraints, or use a shrinkage estimator."
         )
 
-    def _add_distance(self, distance: Distance, cost_scale: float) -> None:
-        centre, limit, costs, impact = distance
+    def _add_norm(self, norm: L1Norm, cost_scale: float) -> None:
+        centre, limit, costs, impact = norm
         size = len(centre)
-        if limit == np.inf and not (cost_scale and distance.charged):
+        if limit == np.inf and not (cost_scale and norm.charged):
             return
         gaps = self.gaps(centre, np.zeros(size) if costs is None else cost_scale * costs)
         if limit < np.inf:
@@ -169,13 +178,13 @@ class ConicProgram:
         self._put(self._rows(np.append(1.0, constants))[1:], *part)
         self._cones.append(("norm", len(constants) + 1))
 
-    def _rows(self, constants: Any) -> Positions:
+    def _rows(self, constants: Array | list[float]) -> Positions:
         self._constants.append(np.asarray(constants, float))
         self._height += len(constants)
         return np.arange(self._height - len(constants), self._height)
 
-    def _put(self, rows: Positions, variables: Positions, coefficients: Any) -> None:
-        if np.ndim(coefficients) == 2:
+    def _put(self, rows: Positions, variables: Positions, coefficients: Array | float) -> None:
+        if isinstance(coefficients, np.ndarray) and coefficients.ndim == 2:
             down, across = coefficients.nonzero()
             self._entries.append((rows[down], variables[across], -coefficients[down, across]))
         else:
@@ -183,10 +192,108 @@ class ConicProgram:
 
 
 def minimise(
-    region: Region, linear: Array, risk: Covariance, aversion: float, cost_scale: float
+    feasible: FeasibleSet, linear: Array, risk: Covariance, aversion: float, cost_scale: float
 ) -> Array | None:
     """The weights that minimise (aversion / 2) w'Σw − q'w + cost_scale × costs, under the linear limits."""
-    program = ConicProgram(region, linear, cost_scale)
+    program = ConicProgram(feasible, linear, cost_scale)
     program.add_risk(risk, aversion)
     found = program.solve()
     return None if found is None else found[program.weights]
+
+
+def solve_under_all_limits(
+    feasible: FeasibleSet,
+    risk: Covariance,
+    build: Callable[[FeasibleSet], ConicProgram],
+    guess: Array | None = None,
+    minimised: Scenarios | None = None,
+    aversion: float = 0.0,
+    promise: Array | None = None,
+) -> Array | None:
+    """The weights that solve `build(feasible)` under the limits on risk, or None if there are none.
+
+    The objective gains (aversion / 2) w'Σw, and the CVaR over the `minimised` scenarios. `promise` ranks the
+    assets that the guess does not hold.
+
+    Rockafellar and Uryasev write CVaR as the least of α + Σ p·max(loss − α, 0) / (1 − level) over α. Only the
+    scenarios in the tail count, so a program starts with those near the tail of the guess, and takes in any
+    other whose loss then exceeds α. Likewise it starts without most of the assets that the guess does not
+    hold, and takes in any that it would pay to buy. When nothing is missing, the answer is exact.
+    """
+
+    def start(idle: Mask) -> ConicProgram:
+        lower, upper = np.where(idle, -np.inf, feasible.lower), np.where(idle, np.inf, feasible.upper)
+        program = build(feasible._replace(lower=lower, upper=upper))
+        program.add_risk(risk, aversion, feasible.ellipsoids)
+        return program
+
+    within_risk = partial(feasible.meets_risk_limits, risk=risk)
+    size, idle = len(risk), np.zeros(len(risk), bool)
+    scenarios = minimised if feasible.tail is None else feasible.tail.scenarios
+    if scenarios is None:
+        found = start(idle).solve()
+        return None if found is None else feasible.tidy(found[:size], within_risk)
+    if guess is None or not guess.any():
+        guess = np.ones(size)
+    elif size > _FEW:
+        idle = (guess == 0) & (feasible.lower == 0)
+        for score in (scenarios.tail_mean(guess), *([] if promise is None else [promise])):
+            idle[np.argsort(np.where(idle, -score, np.inf))[:_CANDIDATES]] = False
+    kept, near = np.zeros(len(scenarios.returns), bool), _TAILS * (1 - scenarios.level)
+    kept[scenarios.worst(guess, near)] = True
+    while True:
+        program = start(idle)
+        threshold = _add_cvar(program, scenarios, kept, feasible, minimised is not None)
+        try:
+            found = program.solve(idle.nonzero()[0])
+        except EstimationError:  # With shorts, too few scenarios can leave the objective unbounded.
+            if kept.all() and not idle.any():
+                raise
+            kept[:], idle[:] = True, False
+            continue
+        if found is None and not idle.any():
+            return None
+        if found is None:
+            idle[:] = False
+            continue
+        weights = found[:size]
+        losses = -(scenarios.returns @ weights)
+        missed = ~kept & (scenarios.probabilities > 0) & (losses > found[threshold] + 1e-12)
+        slopes = (
+            np.where(idle & (feasible.upper > 0), program.slopes[:size], np.inf)
+            if idle.any()
+            else 0 * weights
+        )
+        if not missed.any() and slopes.min() >= -1e-10:
+            return feasible.tidy(weights, within_risk)
+        idle[
+            np.argsort(slopes)[: min(np.count_nonzero(slopes < 0), size - idle.sum()) + _CANDIDATES // 2]
+        ] = False
+        worst = scenarios.worst(weights, near)
+        kept[worst if missed[worst].any() else missed] = True
+
+
+def _add_cvar(
+    program: ConicProgram, scenarios: Scenarios, kept: Mask, feasible: FeasibleSet, minimise: bool
+) -> int:
+    """Add CVaR over the `kept` scenarios, as the objective or as a limit. Returns the variable α."""
+    shares = np.append(1.0, scenarios.probabilities[kept] / (1 - scenarios.level))
+    tail = program.variables(shares * minimise)
+    beyond, zeros = tail[1:], np.zeros(len(tail) - 1)
+    program.require("positive", zeros, (beyond, 1.0))
+    program.require(
+        "positive", zeros, (beyond, 1.0), (tail[:1], 1.0), (program.weights, scenarios.returns[kept])
+    )
+    if feasible.tail is not None:
+        program.require("positive", [feasible.tail.limit], (tail, -shares[None]))
+    return int(tail[0])
+
+
+def least_cvar(feasible: FeasibleSet, risk: Covariance, scenarios: Scenarios, guess: Array | None) -> Array:
+    """The weights with the lowest CVaR."""
+    weights = solve_under_all_limits(
+        feasible, risk, lambda some: ConicProgram(some, np.zeros(len(risk))), guess, scenarios
+    )
+    if weights is None:
+        raise OutOfReach
+    return weights

@@ -1,7 +1,7 @@
-"""Minimise ½w'(LL' + D)w − q'w plus costs over a region, by Newton's method on the dual.
+"""Minimise ½w'(LL' + D)w − q'w plus costs over a feasible set, by Newton's method on the dual.
 
 Bounds, costs and the diagonal D act on one weight at a time. Only the K factor exposures f = L'w, the m rows,
-the distances and the limits on volatility couple the weights, so those get multipliers. Given those, each
+the L1 norms and the limits on volatility couple the weights, so those get multipliers. Given those, each
 weight and each exposure has a closed form, and the dual is a concave function of about K + m numbers.
 A Newton step on it costs O(N(K + m)²).
 """
@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import daqp
 import numpy as np
-from scipy.linalg.lapack import dposv, dpotrf, dtrtrs
 
-from blresearch.allocation.solvers.region import SLACK, Ellipsoid, Point, Region
+from blresearch.allocation.solvers.feasible_set import SLACK, Ellipsoid, FeasibleSet, Iterate
+from blresearch.allocation.solvers.lapack import cholesky, solve_definite, solve_triangular
 from blresearch.core.arrays import Array, Positions
 
 _STEPS = 150
@@ -36,7 +36,7 @@ class _State(NamedTuple):
     weights: Array
     exposures: Array
     sizes: Array
-    """Each distance, and then half of each limited variance as a share of its limit."""
+    """Each L1 norm, and then half of each limited variance as a share of its limit."""
     aversion: float
     """The multiple of Σ in the objective: 1, and more for each limit on volatility that binds."""
 
@@ -51,26 +51,31 @@ class _Model(NamedTuple):
 
 
 class _Dual:
-    """The dual of one program. Its multipliers are the factors', rows', distances' and ellipsoids'."""
+    """The dual of one program. Its multipliers are the factors', rows', L1 norms' and ellipsoids'."""
 
     def __init__(
-        self, root: Array, diagonal: Array, region: Region, ellipsoids: Sequence[Ellipsoid], cost_scale: float
+        self,
+        root: Array,
+        diagonal: Array,
+        feasible: FeasibleSet,
+        ellipsoids: Sequence[Ellipsoid],
+        cost_scale: float,
     ) -> None:
-        self.root, self.diagonal, self.region, self.factors = root, diagonal, region, root.shape[1]
-        self.distances = distances = region.distances
-        self.least = np.append(region.least, [-np.inf] * (len(distances) + len(ellipsoids)))
-        self.most = np.append(region.most, [each.limit for each in distances] + [0.5] * len(ellipsoids))
-        self.linear_end = self.factors + len(region.rows)
+        self.root, self.diagonal, self.feasible, self.factors = root, diagonal, feasible, root.shape[1]
+        self.norms = norms = feasible.norms
+        self.least = np.append(feasible.least, [-np.inf] * (len(norms) + len(ellipsoids)))
+        self.most = np.append(feasible.most, [each.limit for each in norms] + [0.5] * len(ellipsoids))
+        self.linear_end = self.factors + len(feasible.rows)
         self.ellipsoids = [(centre, centre @ root, limit**-2) for centre, limit, _ in ellipsoids]
-        self._costs = [0.0 if each.costs is None else cost_scale * each.costs for each in distances]
-        impact = None if region.trading is None else region.trading.impact
+        self._costs = [0.0 if each.costs is None else cost_scale * each.costs for each in norms]
+        impact = None if feasible.trading is None else feasible.trading.impact
         self._impact = None if impact is None or not cost_scale else 0.75 * cost_scale * impact + 1e-150
-        self._shorts = bool(np.count_nonzero(region.lower < 0))
+        self._shorts = bool(np.count_nonzero(feasible.lower < 0))
         # If every limit is an equality or has no ends, it is known which of them bind.
         equal, endless = self.least == self.most, (self.least == -np.inf) & (self.most == np.inf)
         self._equalities = equal.nonzero()[0] if (equal | endless).all() else None
 
-    def start(self, linear: Array, guess: Point) -> _State:
+    def start(self, linear: Array, guess: Iterate) -> _State:
         """The guess's multipliers for the limits, and for the factors those that give its exposures."""
         known = np.zeros(len(self.most)) if guess.multipliers is None else guess.multipliers
         known, exposures = np.where(np.isfinite(self.ends(known)), known, 0.0), guess.weights @ self.root
@@ -86,14 +91,14 @@ class _Dual:
         """What the multipliers of the factors and rows take off each asset's slope."""
         return (
             self.root @ multipliers[: self.factors]
-            + multipliers[self.factors : self.linear_end] @ self.region.rows
+            + multipliers[self.factors : self.linear_end] @ self.feasible.rows
         )
 
     def at(self, multipliers: Array, gains: Array) -> _State:
         """Each weight's and each exposure's own optimum."""
-        region, extra = self.region, multipliers[self.linear_end :].tolist()
+        feasible, extra = self.feasible, multipliers[self.linear_end :].tolist()
         slopes, exposures, aversion = gains, multipliers[: self.factors], 1.0
-        for multiplier, (centre, at, unit) in zip(extra[len(self.distances) :], self.ellipsoids, strict=True):
+        for multiplier, (centre, at, unit) in zip(extra[len(self.norms) :], self.ellipsoids, strict=True):
             slopes, exposures = (
                 slopes + multiplier * unit * self.diagonal * centre,
                 exposures + multiplier * unit * at,
@@ -104,14 +109,14 @@ class _Dual:
             exposures / aversion,
         )
         fees = [cost + multiplier for cost, multiplier in zip(self._costs, extra, strict=False)]
-        trading = 0.0 if region.trading is None else fees[-1]
-        weights = self._traded(slopes if region.gross is None else slopes - fees[0], diagonal, trading)
-        if region.gross is not None and self._shorts:
+        trading = 0.0 if feasible.trading is None else fees[-1]
+        weights = self._traded(slopes if feasible.gross is None else slopes - fees[0], diagonal, trading)
+        if feasible.gross is not None and self._shorts:
             weights = np.maximum(weights, 0) + np.minimum(
                 self._traded(slopes + fees[0], diagonal, trading), 0
             )
-        weights = region.clip(weights)
-        sizes = [each.of(weights) if each.limit < np.inf else 0.0 for each in self.distances]
+        weights = feasible.clip(weights)
+        sizes = [each.of(weights) if each.limit < np.inf else 0.0 for each in self.norms]
         for centre, at, unit in self.ellipsoids:
             sizes.append(
                 unit / 2 * (self.diagonal @ np.square(weights - centre) + np.square(exposures - at).sum())
@@ -120,9 +125,9 @@ class _Dual:
 
     def _traded(self, slopes: Array, diagonal: Array, fee: Array | float) -> Array:
         """A trade's size x solves Dx + 1.5k√x = |slope| − fee, which is a quadratic in √x."""
-        if self.region.trading is None:
+        if self.feasible.trading is None:
             return slopes / diagonal
-        held, impact = self.region.trading.centre, self._impact
+        held, impact = self.feasible.trading.centre, self._impact
         slopes = slopes - diagonal * held
         spare = np.maximum(np.abs(slopes) - fee, 0)
         if impact is None:
@@ -131,17 +136,19 @@ class _Dual:
         return held + np.copysign(size, slopes)
 
     def model(self, state: _State) -> _Model:
-        region, factors = self.region, self.factors
-        free = region.inside(state.weights).nonzero()[0]
+        feasible, factors = self.feasible, self.factors
+        free = feasible.inside(state.weights).nonzero()[0]
         moving, diagonal = state.weights.take(free), self.diagonal.take(free)
         stiffness = state.aversion * diagonal
-        if self._impact is not None and region.trading is not None:
-            stiffness += self._impact.take(free) / np.sqrt(np.abs(moving - region.trading.centre.take(free)))
-        normals = [np.sign(moving - each.centre.take(free)) for each in self.distances]
+        if self._impact is not None and feasible.trading is not None:
+            stiffness += self._impact.take(free) / np.sqrt(
+                np.abs(moving - feasible.trading.centre.take(free))
+            )
+        normals = [np.sign(moving - each.centre.take(free)) for each in self.norms]
         normals += [unit * diagonal * (moving - centre.take(free)) for centre, _, unit in self.ellipsoids]
         couplings, scale = np.empty((len(free), factors + len(self.most))), 1 / np.sqrt(stiffness)
         couplings[:, :factors] = self.root.take(free, 0)
-        couplings[:, factors : self.linear_end] = region.rows.take(free, 1).T
+        couplings[:, factors : self.linear_end] = feasible.rows.take(free, 1).T
         for column, normal in enumerate(normals, self.linear_end):
             couplings[:, column] = normal
         couplings *= scale[:, None]
@@ -164,28 +171,23 @@ class _Dual:
         factors, multipliers = self.factors, state.multipliers[self.factors :]
         curvature = curvature.copy()
         _diagonal(curvature)[factors:] += damping
-        lower, failed = dpotrf(curvature.T, 1, 1, 1)
-        if failed:
+        if (lower := cholesky(curvature)) is None:
             return None
         # The factors' multipliers have no limits, so they are eliminated, and a small program finds the rest.
         top, side, corner = lower[:factors, :factors], lower[factors:, :factors], lower[factors:, factors:]
         gaps = state.weights @ self.root - state.exposures
-        turned = dtrtrs(top, gaps, 1)[0] if factors else gaps
-        sums = np.concatenate([self.region.rows @ state.weights, state.sizes]) - side @ turned
+        turned = solve_triangular(top, gaps)
+        sums = np.concatenate([self.feasible.rows @ state.weights, state.sizes]) - side @ turned
         schur = corner @ corner.T
         step = self._limits_step(multipliers, sums, schur, corner)
         if step is None:
             return None
-        rest = turned - step @ side
-        return np.concatenate([dtrtrs(top, rest, 1, 1)[0] if factors else rest, step])
+        return np.concatenate([solve_triangular(top, turned - step @ side, transposed=True), step])
 
     def _limits_step(self, multipliers: Array, sums: Array, schur: Array, corner: Array) -> Array | None:
         """The step Δ in the limits' multipliers. It moves `sums` by −schur·Δ; `corner` is schur's root."""
         if (equal := self._equalities) is not None:
-            step = np.zeros(len(multipliers))
-            if len(equal):
-                step[equal] = dposv(schur.take(equal, 0).take(equal, 1), (sums - self.most).take(equal))[1]
-            return step
+            return _solved_at(equal, schur, sums - self.most, np.zeros(len(multipliers)))
         unrestrained, count = sums + schur @ multipliers, len(multipliers)
         *_, status, details = daqp.solve(
             np.eye(count),
@@ -200,14 +202,12 @@ class _Dual:
         if status != 1:
             return None
         # daqp's multipliers say which limits bind. Solving for the step itself keeps its last digits.
-        found, step = details["lam"], -multipliers
-        binding = found.nonzero()[0]
-        if len(binding):
-            step[binding] = 0
-            gaps = (sums - schur @ step - self.ends(found)).take(binding)
-            step[binding] = dposv(schur.take(binding, 0).take(binding, 1), gaps)[1]
-            step = np.where(((multipliers + step) * found < 0) & (self.least < self.most), -multipliers, step)
-        return step
+        found = details["lam"]
+        step = np.where(found, 0.0, -multipliers)
+        solved = _solved_at(found.nonzero()[0], schur, sums - schur @ step - self.ends(found), step)
+        if solved is None:
+            return None
+        return np.where(((multipliers + solved) * found < 0) & (self.least < self.most), -multipliers, solved)
 
     def line_search(self, start: _State, full: _State, step: Array, shift: Array) -> tuple[_State, float]:
         """A point of the step at which the dual has about stopped rising, and its share of the step."""
@@ -240,20 +240,29 @@ class _Dual:
 
     def proves_clash(self, step: Array) -> bool:
         """Whether the rows, weighted by a step's multipliers, add up to a limit that the bounds rule out."""
-        region, count = self.region, len(self.region.rows)
+        feasible, count = self.feasible, len(self.feasible.rows)
         shares, most = step[self.factors : self.linear_end], self.ends(step[self.factors :])[:count]
-        row = shares @ region.rows
-        nearest = np.where(row > 0, region.lower, np.where(row < 0, region.upper, 0.0))
+        row = shares @ feasible.rows
+        nearest = np.where(row > 0, feasible.lower, np.where(row < 0, feasible.upper, 0.0))
         return bool(row @ nearest > shares @ most + SLACK * np.abs(shares).sum())
 
     def is_optimal(self, weights: Array, state: _State) -> bool:
         """Whether the weights meet the limits, and rest on each one whose multiplier is not zero."""
         multipliers = state.multipliers[self.factors :]
-        sums = np.concatenate([self.region.rows @ weights, state.sizes])
-        sums[len(self.region.rows) :][: len(self.distances)] = [each.of(weights) for each in self.distances]
+        sums = np.concatenate([self.feasible.rows @ weights, state.sizes])
+        sums[len(self.feasible.rows) :][: len(self.norms)] = [each.of(weights) for each in self.norms]
         gaps = np.where(multipliers, self.ends(multipliers), np.clip(sums, self.least, self.most)) - sums
         gaps = np.append(gaps, weights @ self.root - state.exposures)
         return bool(np.abs(gaps).max() <= 20 * _SETTLED * max(1.0, np.abs(weights).sum()))
+
+
+def _solved_at(binding: Positions, schur: Array, gaps: Array, step: Array) -> Array | None:
+    """`step`, filled in at the `binding` limits so that it closes their `gaps`."""
+    if len(binding):
+        if (solution := solve_definite(schur.take(binding, 0).take(binding, 1), gaps[binding])) is None:
+            return None
+        step[binding] = solution
+    return step
 
 
 def _diagonal(matrix: Array) -> Array:
@@ -265,17 +274,17 @@ def solve(
     root: Array,
     diagonal: Array,
     linear: Array,
-    region: Region,
+    feasible: FeasibleSet,
     cost_scale: float,
-    guess: Point,
+    guess: Iterate,
     ellipsoids: Sequence[Ellipsoid] = (),
-) -> Point | None:
+) -> Iterate | None:
     """The optimum, or None if its conditions were not met. `root` is L, and D is above zero."""
-    dual = _Dual(root, diagonal, region, ellipsoids, cost_scale)
+    dual = _Dual(root, diagonal, feasible, ellipsoids, cost_scale)
     state, inverse = dual.start(linear, guess), 1 / diagonal
     # Damping is a share of each limit's curvature with every weight free. It bridges flat parts of the dual.
-    others = [inverse.sum()] * len(dual.distances) + [unit for *_, unit in dual.ellipsoids]
-    reach = np.append(np.vecdot(region.rows * inverse, region.rows), others)
+    others = [inverse.sum()] * len(dual.norms) + [unit for *_, unit in dual.ellipsoids]
+    reach = np.append(np.vecdot(feasible.rows * inverse, feasible.rows), others)
     reach[reach == 0] = 1.0
     damping, largest = _FIRST_DAMPING, np.abs(linear).max()
     model: _Model | None = None
@@ -291,9 +300,9 @@ def solve(
         weights[free] -= moves
         misses = np.abs(weights - full.weights)
         if (misses <= _SETTLED + _ROUNDING * (largest + np.abs(state.gains).max()) * inverse).all():
-            weights = region.snap(weights, _SETTLED)
+            weights = feasible.snap(weights, _SETTLED)
             if dual.is_optimal(weights, full):
-                return Point(weights, full.multipliers[dual.factors :])
+                return Iterate(weights, full.multipliers[dual.factors :])
         if misses.max() < _STILL_GOOD * np.abs(moves).max(initial=0):
             state, share = full, 1.0
         else:

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import eigvalsh, null_space
 
-from blresearch.allocation.solvers.region import Region
+from blresearch.allocation.solvers.feasible_set import FeasibleSet
 from blresearch.core.arrays import Array
 from blresearch.core.errors import EstimationError, listing
 from blresearch.risk.covariance import Covariance, DenseCovariance, FactoredCovariance
 from blresearch.risk.linalg import Cholesky
 
-ABSURD = 1e3
+UNBOUNDED_WEIGHT = 1e3
 """A weight this large comes only from an objective that has no maximum."""
 DENSE_UP_TO = 150
 """Up to this many assets, a factor model is solved more quickly as a matrix."""
@@ -28,19 +28,18 @@ class Definite(DenseCovariance):
 def is_singular(risk: Covariance) -> bool:
     if not isinstance(risk, DenseCovariance):
         return risk.singular
-    if risk.variances[risk.variances.argmin()] < _RISKLESS:
+    if risk.variances.item(risk.variances.argmin()) < _RISKLESS:
         return True
     # Shrinkage makes the matrix definite, which saves factorising it to find out.
     return not (risk.shrinkage > 1e-4 or isinstance(risk, Definite)) and risk.singular
 
 
-def definite_matrix(risk: Covariance) -> Array | None:
-    """The covariance as a matrix, unless it is singular or is quicker to solve by its factors."""
-    return None if is_singular(risk) else _matrix(risk)
-
-
-def _matrix(risk: Covariance) -> Array | None:
-    return risk.dense().matrix if isinstance(risk, DenseCovariance) or len(risk) <= DENSE_UP_TO else None
+def root_of(covariance: Array) -> Array:
+    """A matrix R with R'R = Σ. It is upper triangular if it can be, and otherwise the one symmetric root."""
+    if not Cholesky(covariance).singular:
+        return np.linalg.cholesky(covariance, upper=True).astype(float, copy=False)
+    values, vectors = np.linalg.eigh(covariance)
+    return (vectors * np.sqrt(np.where(values > 1e-13 * values[-1], values, 0))) @ vectors.T
 
 
 class Hessian:
@@ -51,7 +50,9 @@ class Hessian:
         if is_singular(risk):
             self.ridge = _RIDGE * np.where(risk.variances < _RISKLESS, 0.01, risk.variances)
         self.definite = risk if self.ridge is None else risk.plus_diagonal(self.ridge)
-        self.matrix = _matrix(self.definite)
+        dense = isinstance(risk, DenseCovariance) or len(risk) <= DENSE_UP_TO
+        self.matrix = self.definite.dense().matrix if dense else None
+        """`definite` as a matrix, unless it is quicker to solve by its factors."""
 
     @cached_property
     def split(self) -> tuple[Array, Array]:
@@ -63,16 +64,16 @@ class Hessian:
         diagonal = 0.9 * eigvalsh(correlations, subset_by_index=(0, 0))[0] * variances
         return np.linalg.cholesky(matrix - np.diag(diagonal)), diagonal
 
-    def check_determined(self, weights: Array, region: Region, names: Sequence[str]) -> None:
+    def check_determined(self, weights: Array, feasible: FeasibleSet, names: Sequence[str]) -> None:
         """Refuse weights that a riskless long-short position could improve, or change freely, without end."""
-        risk, free = self.risk, np.flatnonzero((weights > region.lower) & (weights < region.upper))
+        risk, free = self.risk, np.flatnonzero((weights > feasible.lower) & (weights < feasible.upper))
         sizes = np.abs(weights[free])
-        if np.abs(weights).max() < ABSURD:
-            floored, capped = np.isfinite(region.lower).all(), np.isfinite(region.upper).all()
-            limited = any(each.limit < np.inf or each.charged for each in region.distances)
+        if np.abs(weights).max() < UNBOUNDED_WEIGHT:
+            floored, capped = np.isfinite(feasible.lower).all(), np.isfinite(feasible.upper).all()
+            limited = any(each.limit < np.inf or each.charged for each in feasible.norms)
             if floored or capped or limited or not len(free):
                 return
-            rows = region.rows[np.isfinite(region.least) & np.isfinite(region.most)][:, free]
+            rows = feasible.rows[np.isfinite(feasible.least) & np.isfinite(feasible.most)][:, free]
             free_risk = risk.subset(free).dense().matrix + rows.T @ rows * (risk.variances.mean() or 1.0)
             if not Cholesky(free_risk).singular:
                 return

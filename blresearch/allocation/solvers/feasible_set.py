@@ -13,8 +13,8 @@ SLACK = 1e-10
 """How far past a limit a solution may be: well above rounding, and far below one share of any fund."""
 
 
-class Distance(NamedTuple):
-    """Σ|w − centre|, which may be limited, charged for or both. Turnover and leverage are distances."""
+class L1Norm(NamedTuple):
+    """Σ|w − centre|, which may be limited, charged for or both. Turnover and leverage are L1 norms."""
 
     centre: Array
     limit: float = np.inf
@@ -44,7 +44,7 @@ class Ellipsoid(NamedTuple):
     name: str = ""
 
 
-class Tail(NamedTuple):
+class CvarBound(NamedTuple):
     """A limit on conditional value at risk."""
 
     scenarios: Scenarios
@@ -55,31 +55,31 @@ class Tail(NamedTuple):
 class OutOfReach(Exception):
     """No weights meet the limits. If a limit on risk fails, `least` is the lowest within reach."""
 
-    def __init__(self, risk: Ellipsoid | Tail | None = None, least: float = 0.0) -> None:
+    def __init__(self, risk: Ellipsoid | CvarBound | None = None, least: float = 0.0) -> None:
         self.risk, self.least = risk, least
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """A solution, or a guess at one."""
 
     weights: Array
     multipliers: Array | None = None
-    """The multipliers of the rows, and then of the distances."""
+    """The multipliers of the rows, and then of the L1 norms."""
     share: float = 1.0
     """In the active-set method, 1 / (1 + λ) for the multiplier λ of a limit on risk."""
 
 
-class Region(NamedTuple):
-    """lower ≤ w ≤ upper, least ≤ rows·w ≤ most, two distances and limits on risk. Row 0 is the budget."""
+class FeasibleSet(NamedTuple):
+    """lower ≤ w ≤ upper, least ≤ rows·w ≤ most, two L1 norms and limits on risk. Row 0 is the budget."""
 
     lower: Array
     upper: Array
     rows: Array
     least: Array
     most: Array
-    gross: Distance | None = None
+    gross: L1Norm | None = None
     """The distance from no holdings."""
-    trading: Distance | None = None
+    trading: L1Norm | None = None
     """The distance from the holdings."""
     carry: Array | None = None
     """Each asset's charge on w itself."""
@@ -87,10 +87,10 @@ class Region(NamedTuple):
     """The charge on Σw beyond 1."""
     tracking: Ellipsoid | None = None
     volatility: Ellipsoid | None = None
-    tail: Tail | None = None
+    tail: CvarBound | None = None
 
     @property
-    def distances(self) -> tuple[Distance, ...]:
+    def norms(self) -> tuple[L1Norm, ...]:
         gross, trading = self.gross, self.trading
         if gross is None:
             return () if trading is None else (trading,)
@@ -101,42 +101,38 @@ class Region(NamedTuple):
         return [each for each in (self.tracking, self.volatility) if each is not None]
 
     @property
-    def charged(self) -> bool:
-        return bool(self.financing) or any(each.charged for each in self.distances)
-
-    @property
     def is_simplex(self) -> bool:
-        """Whether its linear limits are only a fixed, positive budget, floors of zero and perhaps caps."""
-        return self.trading is None and self.is_simplex_but_for_costs
+        """Whether its linear limits are only a fixed, positive budget, floors of zero, and perhaps caps.
 
-    @property
-    def is_simplex_but_for_costs(self) -> bool:
-        """The same, though trading may be charged for."""
-        plain = (
-            len(self.rows) == 1 and self.gross is None and (not self.trading or self.trading.limit == np.inf)
-        )
-        return plain and self.least[0] == self.most[0] > 0 and not np.count_nonzero(self.lower)
+        Some weights may be fixed, and trading may be charged for.
+        """
+        if len(self.rows) > 1 or self.gross is not None or (self.trading and self.trading.limit < np.inf):
+            return False
+        floored = self.lower.nonzero()[0]
+        if len(floored) and np.count_nonzero(self.lower[floored] != self.upper[floored]):
+            return False
+        return self.least.item() == self.most.item() > 0
 
-    @property
-    def caps(self) -> Array | None:
-        """The upper bounds, if there are any."""
-        return self.upper if self.upper[self.upper.argmin()] < np.inf else None
+    def check_bounds(self) -> None:
+        """Raise `OutOfReach` if some weight's own bounds cross."""
+        if np.count_nonzero(self.lower > self.upper):
+            raise OutOfReach
 
-    def with_budget(self, least: float, most: float) -> "Region":
+    def with_budget(self, least: float, most: float) -> "FeasibleSet":
         return self._replace(least=np.append(least, self.least[1:]), most=np.append(most, self.most[1:]))
 
-    def holds(self, weights: Array, slack: float = SLACK) -> bool:
-        """Whether the weights meet their own bounds exactly, and the rows and distances within `slack`."""
+    def meets_linear_limits(self, weights: Array, slack: float = SLACK) -> bool:
+        """Whether the weights meet their own bounds exactly, and the rows and L1 norms within `slack`."""
         if np.count_nonzero(weights < self.lower) or np.count_nonzero(weights > self.upper):
             return False
         sums = self.rows @ weights
         if np.count_nonzero(np.maximum(self.least - sums, sums - self.most) <= slack) < len(sums):
             return False
-        return all(distance.of(weights) <= distance.limit + slack for distance in self.distances)
+        return all(norm.of(weights) <= norm.limit + slack for norm in self.norms)
 
     def cost(self, weights: Array) -> float:
         """All that the weights are charged."""
-        total = sum((each.cost(weights) for each in self.distances if each.charged), 0.0)
+        total = sum((each.cost(weights) for each in self.norms if each.charged), 0.0)
         if self.carry is not None:
             total += float(self.carry @ weights)
         return total + self.financing * max(float(weights.sum()) - 1, 0.0) if self.financing else total
@@ -147,12 +143,12 @@ class Region(NamedTuple):
 
     def snap(self, weights: Array, reach: float) -> Array:
         """The weights, with those within `reach` of a bound or a centre put exactly on it."""
-        for end in (*(distance.centre for distance in self.distances), self.lower, self.upper):
+        for end in (*(norm.centre for norm in self.norms), self.lower, self.upper):
             weights = np.where(np.abs(weights - end) < reach, end, weights)
         return self.clip(weights)
 
     def tidy(self, rough: Array, allowed: Callable[[Array], bool] = lambda weights: True) -> Array:
-        """An interior-point solution with as much of its dust swept up as leaves it inside and `allowed`.
+        """An interior-point solution, with as many weights on bounds as leaves it feasible and `allowed`.
 
         Weights next to a bound go onto it, and the free ones make up the rows that they then miss.
         """
@@ -162,11 +158,11 @@ class Region(NamedTuple):
             gaps = np.clip(sums, self.least, self.most) - sums
             tight = (sums <= self.least + reach) | (sums >= self.most - reach)
             weights[free] += np.linalg.lstsq(self.rows[tight][:, free], gaps[tight], 1e-9)[0]
-            if self.holds(weights) and allowed(weights):
+            if self.meets_linear_limits(weights) and allowed(weights):
                 return weights
         return self.snap(rough, 1e-12)
 
-    def bears(self, weights: Array, risk: Covariance) -> bool:
+    def meets_risk_limits(self, weights: Array, risk: Covariance) -> bool:
         """Whether the weights are within the limits on risk."""
         if self.tail is not None and self.tail.scenarios.cvar(weights) > self.tail.limit + SLACK:
             return False
@@ -177,6 +173,6 @@ class Region(NamedTuple):
     def inside(self, weights: Array) -> Mask:
         """Which weights are on no bound and no centre, so that a small change in any slope moves them."""
         inside = (weights > self.lower) & (weights < self.upper)
-        for distance in self.distances:
-            inside &= weights != distance.centre
+        for norm in self.norms:
+            inside &= weights != norm.centre
         return inside
