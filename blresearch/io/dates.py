@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from itertools import takewhile
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -206,18 +205,17 @@ def _refuse_year_first(matches: list[re.Match[str]], days: list[date], what: str
         )
 
 
-def _day(parts: dict[str, Any], dayfirst: bool, latest_year: int) -> date | None:
-    year, month, day = int(parts["year"]), parts.get("month"), parts.get("day")
+def _day(parts: dict[str, str], dayfirst: bool, latest_year: int) -> date | None:
+    year, month, day = int(parts["year"]), int(parts.get("month") or 12), parts.get("day")
     if len(parts["year"]) == 2:
         year += 2000 if 2000 + year <= latest_year else 1900
     if "first" in parts:
-        day, month = (parts["first"], parts["second"])[:: 1 if dayfirst else -1]
+        day, month = parts["first" if dayfirst else "second"], int(parts["second" if dayfirst else "first"])
     elif "name" in parts:
         month = _MONTHS.get(parts["name"].casefold(), 13)
     elif "quarter" in parts:
         month = 3 * int(parts["quarter"])
     try:
-        month = int(month or 12)
         return date(year, month, int(day) if day else calendar.monthrange(year, month)[1])
     except ValueError:
         return None

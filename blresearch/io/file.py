@@ -140,7 +140,7 @@ def check_bytes(size: int, what: str, limit: int | None = None) -> None:
     if size > limit:
         raise DataError(
             f"There are more than {limit / 1e6:,.0f} MB in {what}, which is the limit. "
-            "Save only the dates and columns that the study needs, as parquet."
+            "Check that it is the right file, or save only the part that the study needs, as parquet."
         )
 
 

@@ -23,7 +23,7 @@ from blresearch.io.forecast_columns import (
     which_kind,
 )
 from blresearch.io.layouts import wide
-from blresearch.io.numbers import is_number, parse_numbers
+from blresearch.io.numbers import is_number
 from blresearch.io.phrases import (
     DEFAULT_PROBABILITY,
     KINDS,
@@ -243,7 +243,7 @@ def _refuse_undated(table: Table, labels: Mapping[str, Hashable]) -> None:
     """A ranking has no number in its row, so with no date it would pass for a note. A sentence is a note."""
     notes = pd.DataFrame() if table.notes is None else table.notes.rename(columns=names.text_of)
     for _, row in notes.loc[:, notes.columns.isin(list(labels.values()))].iterrows():
-        cells = [text for cell in row.dropna() if (text := names.text_of(cell)) and text not in row.index]
+        cells = [text for cell in row if (text := names.cell_text(cell)) and text not in row.index]
         ranks = any(">" in text or (compares(text) and len(text.split()) <= 7) for text in cells)
         if ranks or (len(cells) > 1 and not all(map(is_number, cells))):
             raise DataError(f"The row with {listing(cells)} in {table.what} has no date. Date it or drop it.")
@@ -252,7 +252,7 @@ def _refuse_undated(table: Table, labels: Mapping[str, Hashable]) -> None:
 def _categorical(cells: pd.Series | pd.Index) -> pd.Categorical:
     """Cells as text, empty where blank. The categories are in the order in which they appear."""
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    texts = ["" if pd.isna(cell) else names.text_of(cell) for cell in distinct]
+    texts = list(map(names.cell_text, distinct))
     return pd.Categorical(texts, list(dict.fromkeys(texts))).take(codes)
 
 
@@ -347,7 +347,7 @@ def _read_shares(table: Table, label: Hashable, scale: Mapping[str, float] | Non
         said = np.array([words.get(_word(text), np.nan) for text in texts.categories])[texts.codes]
         cells = pd.Series(texts.categories, dtype="str")
         worded = cells.mask(cells.str.contains(r"\d"), "")
-        unread = parse_numbers(worded, ".", True, table.options.missing, table.what)
+        unread = table.parse(worded)
         # Elsewhere "none" marks a blank, but here it may mean no conviction at all.
         unknown = (unread.unreadable | cells.eq("none").to_numpy(bool))[texts.codes] & np.isnan(said)
         remedy = f"Use {listing(scale, most=12)}, a number, or convictions=."

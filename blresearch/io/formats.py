@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,27 +24,16 @@ from blresearch.core.errors import DataError, listing, suggestion
 from blresearch.core.units import split_heading
 from blresearch.io import names
 from blresearch.io.dates import is_date
-from blresearch.io.file import (
-    MAX_UNDATED_BYTES,
-    MAX_WORKBOOK_BYTES,
-    Options,
-    check_bytes,
-    check_shape,
-)
-from blresearch.io.header import (
-    HEAD_ROWS,
-    Header,
-    RawTable,
-    TextRows,
-    count_dates,
-    find_header,
-    key_columns,
-    undated_cells,
-)
+from blresearch.io.file import MAX_UNDATED_BYTES, MAX_WORKBOOK_BYTES, Options, check_bytes, check_shape
+from blresearch.io.header import HEAD_ROWS, Header, TextRows, count_dates, find_header, key_columns
 from blresearch.io.numbers import MISSING, UNCALCULATED, decimal_mark, is_figure, is_number
-from blresearch.io.table import Schema
+from blresearch.io.table import Table
 
-_PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_PACKED: dict[str, Callable[[Path], io.BufferedIOBase]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
 # Excel's CSV UTF-8, Unicode text and CSV, in order of preference. A table has too few words to tell more.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _PARQUET = (".parquet", ".pq")
@@ -63,62 +53,67 @@ _NO_VALUE = rb'<c (?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v>%b</v>)?</c
 _LITERALS = re.compile(r'"[^"]*"|\\.')  # In a number format, these are shown and scale nothing.
 
 
-def read_sheet(path: Path, options: Options, schema: Schema) -> RawTable:
-    """The cells of a table that has dates, under its header."""
-    with _opening(path, options) as suffix:
+def read_dated(path: Path, table: Table) -> tuple[Table, int | None]:
+    """`table` with the cells of a file that has dates, and the column of the dates, if it is known."""
+    with _opening(path, table.options) as suffix:
         if suffix in _PARQUET:
-            return RawTable(_parquet(path))
+            return table.with_cells(_parquet(path)), None
         if suffix in _WORKBOOKS:
-            return _dated_workbook(path, options, schema)
-        return _delimited(utf8_contents(path), options, schema, path.name)
+            return _dated_workbook(path, table)
+        return _delimited(utf8_contents(path), table)
 
 
-def read_undated(path: Path, options: Options, schema: Schema) -> RawTable:
-    """The cells of a small table that has a row or a column for each asset, as text under its header."""
-    rows, decimal, point_is_usual = read_rows(path, options)
-    return RawTable(undated_cells(rows, schema, path.name), None, decimal, point_is_usual)
-
-
-def read_rows(path: Path, options: Options) -> tuple[TextRows, str | None, bool]:
-    """Every row of a small table as text, its decimal mark, and whether a point is usual in such a file."""
-    with _opening(path, options, MAX_UNDATED_BYTES) as suffix:
+def read_rows(path: Path, table: Table) -> tuple[Table, TextRows]:
+    """`table` with the decimal mark of a small file that needs no dates, and its rows as text."""
+    separator = ""
+    with _opening(path, table.options, MAX_UNDATED_BYTES) as suffix:
         if suffix in _WORKBOOKS:
-            rows, separator = _texts(_open_workbook(path, options, bool)[0]), ""
+            rows = _texts(_open_workbook(path, table.options, bool)[0])
         elif suffix in _PARQUET:
             frame = _parquet(path)
             frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index()
-            cells, separator = [frame.columns, *frame.astype(object).to_numpy()], ""
-            rows = [["" if pd.isna(cell) is True else names.text_of(cell) for cell in row] for row in cells]
+            rows = [
+                list(map(names.cell_text, row)) for row in (frame.columns, *frame.astype(object).to_numpy())
+            ]
         else:
             data = utf8_contents(path, MAX_UNDATED_BYTES)
             separator = _separator(
                 _head(data), lambda rows: sum(len(row) > 1 and any(map(is_date, row)) for row in rows)
             )
             try:
-                whole = csv.reader(_lines(data), delimiter=separator, skipinitialspace=True, strict=True)
-                rows = [list(map(str.strip, row)) for row in whole]
+                rows = [list(map(str.strip, row)) for row in _split(_lines(data), separator, strict=True)]
             except csv.Error:  # A quote is stray, and not the start of a cell of several lines.
                 rows = _each_alone(_lines(data), separator)
-    return rows, decimal_mark(cell for row in rows for cell in row if is_figure(cell)), separator != ";"
+    decimal = decimal_mark(cell for row in rows for cell in row if is_figure(cell))
+    return replace(table, decimal=decimal, point_is_usual=separator != ";"), rows
 
 
 @contextmanager
 def _opening(path: Path, options: Options, most_bytes: int | None = None) -> Iterator[str]:
-    """Check a file's size, give its suffix, and say in plain words why it could not be read."""
+    """`reading` for a table. It gives the file's suffix."""
     suffix = path.suffix.lower()
     if options.sheet is not None and suffix not in _WORKBOOKS:
         raise DataError(f"{path.name} is not a workbook. Leave sheet= out.")
-    try:
-        limit = MAX_WORKBOOK_BYTES if suffix in _WORKBOOKS else most_bytes
-        check_bytes(path.stat().st_size, path.name, limit)
+    with reading(path, MAX_WORKBOOK_BYTES if suffix in _WORKBOOKS else most_bytes):
         yield suffix
+
+
+@contextmanager
+def reading(path: Path, most_bytes: int | None) -> Iterator[None]:
+    """Check a file's size, and say in plain words why the block could not read it."""
+    try:
+        check_bytes(path.stat().st_size, path.name, most_bytes)
+        yield
     except FileNotFoundError:
         beside = [file.name for file in islice(path.parent.glob("*.*"), 1000) if file.suffix in SUFFIXES]
         hint = suggestion(path.name, beside) if beside else "Check the path."
         raise DataError(f"There is no file {path}. {hint}") from None
     except (*_DAMAGE, CalamineError) as error:
-        cause = str(error).rstrip(".")
-        raise DataError(f"Cannot read {path.name}: {cause}. Save or download it again.") from None
+        raise _unreadable(path.name, error) from None
+
+
+def _unreadable(what: str, error: Exception) -> DataError:
+    return DataError(f"Cannot read {what}: {str(error).rstrip('.')}. Save or download it again.")
 
 
 def _parquet(path: Path) -> pd.DataFrame:
@@ -135,31 +130,32 @@ def utf8_contents(path: Path, most_bytes: int | None = None) -> bytes:
     from charset_normalizer import from_bytes
 
     # A table is not prose, so no sample of it is judged by its looks: the first encoding that fits is used.
-    text = from_bytes(
-        _unpacked(path, most_bytes),
-        steps=1,
-        chunk_size=1,
-        cp_isolation=_ENCODINGS,
-        preemptive_behaviour=False,
-    ).best()
+    data = _unpacked(path, most_bytes)
+    text = from_bytes(data, steps=1, chunk_size=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     if text is None:
         raise DataError(f"{path.name} is not Unicode or Windows-1252 text. Save it as CSV UTF-8 or Excel.")
     return text.output()
 
 
+def unzipped(file: Path | io.BytesIO, what: str, most_bytes: int | None, suffix: str = "") -> bytes:
+    """The contents of the one file in a zip archive whose name ends in `suffix`."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            shown = (m for m in archive.infolist() if not m.is_dir() and Path(m.filename).name[:1] != ".")
+            inside = [member for member in shown if member.filename.lower().endswith(suffix)]
+            if len(inside) != 1:
+                files = f"{suffix} files".strip()
+                raise DataError(f"{what} holds {len(inside)} {files}. Unpack it, and name what to read.")
+            check_bytes(inside[0].file_size, what, most_bytes)
+            return archive.read(inside[0])
+    except (*_DAMAGE, RuntimeError) as error:  # The last is for a password, or an unknown compression.
+        raise _unreadable(what, error) from None
+
+
 def _unpacked(path: Path, most_bytes: int | None) -> bytes:
     suffix = path.suffix.lower()
     if suffix == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            inside = [
-                m for m in archive.infolist() if not m.is_dir() and not Path(m.filename).name.startswith(".")
-            ]
-            if len(inside) != 1:
-                raise DataError(
-                    f"{path.name} holds {len(inside)} files. Unpack it, and name one or the folder."
-                )
-            check_bytes(inside[0].file_size, path.name, most_bytes)
-            return archive.read(inside[0])
+        return unzipped(path, path.name, most_bytes)
     if suffix not in _PACKED:
         return path.read_bytes()
     data = io.BytesIO()
@@ -170,13 +166,13 @@ def _unpacked(path: Path, most_bytes: int | None) -> bytes:
     return data.getvalue()
 
 
-def _delimited(data: bytes, options: Options, schema: Schema, what: str) -> RawTable:
+def _delimited(data: bytes, table: Table) -> tuple[Table, int | None]:
     """The cells under the header of a table that has dates. `data` is UTF-8."""
-    lines, quoted = _head(data), b'"' in data
-    separator = _separator(lines, lambda rows: count_dates(rows, options, schema))
+    options, what, lines, quoted = table.options, table.what, _head(data), b'"' in data
+    separator = _separator(lines, lambda rows: count_dates(rows, table))
     rows = _each_alone(lines, separator)
-    header = find_header(rows, options, schema, what)
-    as_text = key_columns(header, options, schema)
+    header = find_header(rows, table)
+    as_text = key_columns(header, table)
     body = (cell for row in rows[header.first_row :] for n, cell in enumerate(row) if n not in as_text)
     decimal = options.decimal or decimal_mark(body)
     if decimal is None and separator == "," and not quoted:
@@ -192,7 +188,8 @@ def _delimited(data: bytes, options: Options, schema: Schema, what: str) -> RawT
     if quoted:
         _check_quotes(cells, separator, what)
     cells.columns = header.labels
-    return RawTable(cells, header.date_column, decimal, separator != ";", header.currencies)
+    table = replace(table, decimal=decimal, point_is_usual=separator != ";", currencies=header.currencies)
+    return table.with_cells(cells), header.date_column
 
 
 def _separator(lines: list[str], dates_in: Callable[[TextRows], int]) -> str:
@@ -216,8 +213,8 @@ def _lines(data: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _head(data: bytes) -> list[str]:
@@ -286,23 +283,25 @@ def _uneven_rows(data: bytes, separator: str, header: Header, what: str) -> pd.D
     return pd.DataFrame(rows, columns=range(width), dtype="str")
 
 
-def _dated_workbook(path: Path, options: Options, schema: Schema) -> RawTable:
+def _dated_workbook(path: Path, table: Table) -> tuple[Table, int | None]:
     """The one sheet that has a table of dates."""
     rows, merged = _open_workbook(
         path,
-        options,
-        lambda rows: count_dates(_texts(rows[:HEAD_ROWS]), options, schema) > 1,
-        bool(schema.roles),
+        table.options,
+        lambda rows: count_dates(_texts(rows[:HEAD_ROWS]), table) > 1,
+        bool(table.schema.roles),
     )
-    header = find_header(_texts(rows[:HEAD_ROWS]), options, schema, path.name)
-    keys = key_columns(header, options, schema)
+    header = find_header(_texts(rows[:HEAD_ROWS]), table)
+    keys = key_columns(header, table)
     # pandas saves a (date, asset) index with each date merged down its rows.
     for (top, left), (bottom, _) in merged:
         if top >= header.first_row and left in keys:
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
     cells = pd.DataFrame(rows[header.first_row :], columns=header.labels, dtype=object)
-    return RawTable(cells.mask(cells == "").infer_objects(), header.date_column, currencies=header.currencies)
+    return replace(
+        table, cells=cells.mask(cells == "").infer_objects(), currencies=header.currencies
+    ), header.date_column
 
 
 def _texts(rows: Cells) -> list[list[str]]:

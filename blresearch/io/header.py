@@ -13,23 +13,13 @@ from blresearch.io import names
 from blresearch.io.dates import UndatedError, is_date, is_day, may_be_date, start_of_dates
 from blresearch.io.file import Options, check_shape
 from blresearch.io.numbers import currency_of, is_figure, is_missing, is_number
-from blresearch.io.table import Schema
+from blresearch.io.table import Table
 
 TextRows = Sequence[Sequence[str]]
 HEAD_ROWS = 120
 _DATE_NAMES = names.DATES + names.STARTS
 _KEYS = (*names.ASSETS, *names.VAGUE_ASSETS, *names.ASSET_LISTS, *names.DATES)
 _LEVEL_NAMES = ("", "price", "ticker", "symbol", "symbols", "attributes", "field", "security", "asset")
-
-
-class RawTable(NamedTuple):
-    """What every format is read into: raw cells, and what the file showed about how they are written."""
-
-    cells: pd.DataFrame
-    date_column: int | None = None
-    decimal: str | None = None
-    point_is_usual: bool = True
-    currencies: Mapping[str, str] = {}
 
 
 class Header(NamedTuple):
@@ -54,14 +44,18 @@ def _outer(row: Sequence[str]) -> list[int]:
     return [*range(min(len(row), 40)), *range(max(len(row) - 5, 40), len(row))]
 
 
-def _date_column(rows: TextRows, options: Options, schema: Schema) -> tuple[int, int]:
+def _date_headings(options: Options) -> tuple[str, ...]:
+    return (names.plain(options.date),) if options.date else _DATE_NAMES
+
+
+def _date_column(rows: TextRows, table: Table) -> tuple[int, int]:
     """The column that holds the dates, and how many it holds."""
-    wanted = (names.plain(options.date),) if options.date else _DATE_NAMES
+    options, wanted = table.options, _date_headings(table.options)
     spelt: Counter[int] = Counter()
     under_name: Counter[int] = Counter()
     named: set[int] = set()
     headings: dict[int, str] = {}
-    not_dating = set() if options.date else schema.not_dating
+    not_dating = set() if options.date else table.schema.not_dating
     telling = {*wanted, *not_dating, *names.ASSETS}
     for row in rows:
         for column in _outer(row) if len(row) > 1 else ():
@@ -103,44 +97,44 @@ def _row_of_dates(rows: TextRows, options: Options) -> int | None:
     return None
 
 
-def count_dates(rows: TextRows, options: Options, schema: Schema) -> int:
+def count_dates(rows: TextRows, table: Table) -> int:
     """How many dates label the rows, or else the columns."""
-    top = _row_of_dates(rows, options)
-    return _date_column(rows, options, schema)[1] if top is None else sum(map(may_be_date, rows[top]))
+    top = _row_of_dates(rows, table.options)
+    return _date_column(rows, table)[1] if top is None else sum(map(may_be_date, rows[top]))
 
 
-def key_columns(header: Header, options: Options, schema: Schema) -> set[int]:
+def key_columns(header: Header, table: Table) -> set[int]:
     """The columns that hold dates and names."""
     if header.date_column is None:
         return set(range(start_of_dates(list(header.labels), years=True) or 0))
-    keys = {names.plain(name) for name in (options.asset, options.date) if name}.union(_KEYS)
-    keys = keys.union(*(schema.roles[role] for role in schema.text))
+    keys = {names.plain(name) for name in (table.options.asset, table.options.date) if name}.union(_KEYS)
+    keys = keys.union(*(table.schema.roles[role] for role in table.schema.text))
     return {header.date_column, *(n for n, label in enumerate(header.labels) if names.plain(label) in keys)}
 
 
-def find_header(rows: TextRows, options: Options, schema: Schema, what: str) -> Header:
+def find_header(rows: TextRows, table: Table) -> Header:
     """The header of a sheet whose first rows, as stripped text, are `rows`."""
+    options, what = table.options, table.what
     if not any(any(row) for row in rows):
         raise DataError(f"{what} is empty. Save or download it again.")
     if (top := _row_of_dates(rows, options)) is not None:
         check_shape(1, len(rows[top]), what)
         return Header(pd.Index(rows[top], dtype=object), top + 1, None)
-    at, count = _date_column(rows, options, schema)
+    at, count = _date_column(rows, table)
     first = next((n for n, row in enumerate(rows) if _is_data(row, at, options)), None) if count else None
     if first is None:
         # With a lone cell on each row, it is the separator that is unknown.
-        split = any(len(row) > 1 for row in rows)
-        raise UndatedError(
-            f"Found no rows of dates and values in the first {HEAD_ROWS} rows of {what}. "
-            + (
+        remedy = "Put commas, semicolons, tabs or bars between the cells."
+        if any(len(row) > 1 for row in rows):
+            remedy = (
                 "It needs a column headed date, or one named with date=. For dates in an unusual spelling, "
                 "give date_format=, such as '%d%m%Y'."
-                if split
-                else "Put commas, semicolons, tabs or bars between the cells."
             )
+        raise UndatedError(
+            f"Found no rows of dates and values in the first {HEAD_ROWS} rows of {what}. {remedy}"
         )
-    wanted = (names.plain(options.date),) if options.date else _DATE_NAMES
-    named = [n for n, row in enumerate(rows) if names.plain(_cell(row, at)) in wanted and len(row) > 1]
+    wanted, stubs = _date_headings(options), [names.plain(_cell(row, at)) for row in rows]
+    named = [n for n, row in enumerate(rows) if stubs[n] in wanted and len(row) > 1]
     if named and named[0] > first and 2 * named[0] < len(rows) + first:  # The preamble had a date too.
         first = next((n for n in range(named[0], len(rows)) if _is_data(rows[n], at, options)), first)
     if options.header is None and (labels_of_blocks := _block_labels(rows, first)) is not None:
@@ -151,7 +145,7 @@ def find_header(rows: TextRows, options: Options, schema: Schema, what: str) -> 
         chosen = [options.header - 1]
     else:
         chosen = _naming_rows(rows, first, at, [n for n in named if n < first], what)
-    if not chosen and schema.dates == "optional" and (at or sum(map(is_date, rows[first])) > 1):
+    if not chosen and table.schema.dates == "optional" and (at or sum(map(is_date, rows[first])) > 1):
         raise UndatedError(f"{what} has no header, and its dates are not those of its rows.")
     width = max(len(rows[n]) for n in [first, *chosen])
     check_shape(1, width, what)
@@ -168,7 +162,7 @@ def find_header(rows: TextRows, options: Options, schema: Schema, what: str) -> 
                 label: cell for label, cell in zip(labels, rows[n], strict=False) if currency_of(cell)
             }
         below = [n for n in named if n < first and not any(rows[n][at + 1 :])]
-        below += [n for n in range(first) if names.plain(_cell(rows[n], at)) in ("code", "currency")]
+        below += [n for n in range(first) if stubs[n] in ("code", "currency")]
         labels[at] = labels[at] or "date"
         return Header(pd.Index(labels, dtype=object), max([-1, *chosen, *below]) + 1, at, currencies)
     pairs = list(zip(*(_spread(level, at) for level in levels), strict=True))
@@ -246,14 +240,10 @@ def _naming_rows(rows: TextRows, first: int, at: int, named: list[int], what: st
     main = headed[-1] if headed else None
     if main is not None and names.known(rows[main], names.ASSETS):
         return [main]
-    stubs = {names.plain(_cell(rows[n], at)): n for n in above[-3:]}
-    if main is None and "name" in stubs and stubs.keys() & {"code", "currency"}:  # As Datastream writes.
-        return [stubs["name"]]
-    near = [
-        n
-        for n in above[-3:]
-        if n == main or (names.plain(_cell(rows[n], at)) in _LEVEL_NAMES and n >= above[-1] - 2)
-    ]
+    stubs = {n: names.plain(_cell(rows[n], at)) for n in above[-3:]}
+    if main is None and "name" in stubs.values() and {"code", "currency"} & {*stubs.values()}:
+        return [max(n for n in stubs if stubs[n] == "name")]  # As Datastream writes.
+    near = [n for n in stubs if n == main or (stubs[n] in _LEVEL_NAMES and n >= above[-1] - 2)]
     fields = [n for n in near if 2 * sum(names.plain(x) in names.FIELDS for x in labels(n)) > len(labels(n))]
     others = [n for n in near if n not in fields]
     if fields and others:
@@ -282,19 +272,17 @@ def _spread(level: list[str], at: int) -> list[str]:
     return spread
 
 
-def undated_cells(rows: TextRows, schema: Schema, what: str) -> pd.DataFrame:
+def undated_cells(rows: TextRows, table: Table) -> pd.DataFrame:
     """The table in a sheet with a row or a column for each asset, found by the names of the assets.
 
     A column with no heading is labelled by its number, as "column 2".
     """
+    what, known = table.what, set(map(names.folded, table.schema.assets))
     if not (rows := [row for row in rows if any(row)]):
         raise DataError(f"{what} is empty. Save it again.")
     width = max(map(len, rows))
     check_shape(len(rows), width, what)
-    cells, known = (
-        np.array([[*row, *[""] * (width - len(row))] for row in rows], object),
-        set(map(names.folded, schema.assets)),
-    )
+    cells = np.array([[*row, *[""] * (width - len(row))] for row in rows], object)
     named = np.vectorize(lambda cell: names.folded(cell) in known)(cells)
     top = int(named.any(axis=1).argmax())
     if named.any(axis=1).sum() == 1 and top + 1 < len(cells):
@@ -310,11 +298,8 @@ def undated_cells(rows: TextRows, schema: Schema, what: str) -> pd.DataFrame:
 
     first = int(named[:, key].argmax()) if named.any() else min(int(filled.argmax()) + 1, len(cells) - 1)
     # A row above the first known name may be data too: a misspelt asset must not be taken for a title.
-    above, header, worded = (
-        np.flatnonzero(filled[:first]).tolist(),
-        [""] * cells.shape[1],
-        not has_values(first),
-    )
+    above, header = np.flatnonzero(filled[:first]).tolist(), [""] * cells.shape[1]
+    worded = not has_values(first)
     while above:
         row = above.pop()
         is_data = (
@@ -330,6 +315,5 @@ def undated_cells(rows: TextRows, schema: Schema, what: str) -> pd.DataFrame:
     if any(header) and any(map(is_figure, body[:, max(np.flatnonzero(header)[-1], key) + 1 :].ravel())):
         raise DataError(f"A row of {what} has more cells than the header. Quote numbers that hold commas.")
     labels = [label or f"column {at + 1}" for at, label in enumerate(header)]
-    return pd.DataFrame(body, columns=labels, dtype="str").loc[
-        :, (body != "").any(axis=0) | np.array(header, object).astype(bool)
-    ]
+    used = (body != "").any(axis=0) | np.array(header, object).astype(bool)
+    return pd.DataFrame(body, columns=labels, dtype="str").loc[:, used]

@@ -5,15 +5,14 @@ or if it merely repeats the dates or counts the rows.
 """
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from blresearch.core.arrays import Array
+from blresearch.core.arrays import Array, Positions
 from blresearch.core.errors import DataError, listing, suggestion
 from blresearch.core.units import split_heading
 from blresearch.io import names, units
@@ -30,16 +29,7 @@ _JOINED = [
 ]
 _ADJUSTS = re.compile(r"(?<!un)adj|ajust|aggiust|bereinigt|angepasst|justera|复权|調整", re.IGNORECASE)
 _BRACKETED = re.compile(r"\(([A-Z]{3}|[$€£¥])\)$")
-_INITIALS = {
-    "o": "open",
-    "h": "high",
-    "l": "low",
-    "c": "close",
-    "v": "volume",
-    "vw": "vwap",
-    "n": "n",
-    "t": "t",
-}
+_INITIALS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume", "vw": "vwap"}
 _CHOOSE = "Name the one to use with column=. If each is an asset, list them with assets=."
 
 
@@ -65,7 +55,7 @@ class Wide:
 def wide(table: Table) -> Wide:
     """A table's values as decimals by date and asset, whatever its layout."""
     if table.parts:
-        return join_parts(table, [wide(replace(part, schema=table.schema)) for part in table.parts])
+        return join_parts(table, wide)
     if table.schema.kind == "prices" and not table.options.column and not _lists_assets(table):
         table = _spell_initials(table)
     cells = _split_joined_labels(table.cells) if table.schema.kind == "prices" else table.cells
@@ -88,8 +78,9 @@ def wide(table: Table) -> Wide:
     return _from_columns(table, cells, cells.columns)
 
 
-def join_parts(table: Table, parts: list[Wide]) -> Wide:
+def join_parts(table: Table, read: Callable[[Table], Wide]) -> Wide:
     """The files of a folder side by side, each under its file's name."""
+    parts = [read(replace(part, schema=table.schema)) for part in table.parts]
     named: dict[str, Wide] = {}
     for file, part in zip(table.parts, parts, strict=True):
         if part.frame.shape[1] > 1 or file.stem in named:
@@ -311,14 +302,12 @@ def _repeats_the_dates(table: Table, column: pd.Series) -> bool:
 
 def _spell_initials(table: Table) -> Table:
     """Bars headed O, H, L and C, under their full names. Beside any other ticker, these are tickers too."""
-    if table.cells.shape[1] > len(_INITIALS) + 1:
+    cells, usual = table.cells, {*_INITIALS, "n", "t"}  # These two are the count of trades and the time.
+    if cells.shape[1] > len(usual) + 1:
         return table
-    own = set(map(names.plain, table.cells.columns)).difference(names.ASSETS)
-    if not set("ohlc") <= own <= _INITIALS.keys():
+    if not set("ohlc") <= set(map(names.plain, cells.columns)).difference(names.ASSETS) <= usual:
         return table
-    return table.with_cells(
-        table.cells.rename(columns=lambda label: _INITIALS.get(names.plain(label), label))
-    )
+    return table.with_cells(cells.rename(columns=lambda label: _INITIALS.get(names.plain(label), label)))
 
 
 def _split_joined_labels(cells: pd.DataFrame) -> pd.DataFrame:
@@ -399,11 +388,7 @@ def _from_rows(table: Table, key: Hashable) -> Wide:
 
 
 def _currencies(
-    table: Table,
-    cells: pd.DataFrame,
-    assets: pd.Index,
-    heading: Hashable,
-    codes: NDArray[np.intp] | None = None,
+    table: Table, cells: pd.DataFrame, assets: pd.Index, heading: Hashable, codes: Positions | None = None
 ) -> dict[str, str]:
     """By asset, the currency that a column of them, a heading or a sign in its values states.
 
@@ -453,7 +438,7 @@ def chosen(labels: pd.Index, wanted: Iterable[Hashable], what: str) -> list[int]
 def pivot(
     values: Array,
     days: pd.DatetimeIndex,
-    codes: NDArray[np.intp],
+    codes: Positions,
     labels: pd.Index,
     what: str,
     may_repeat: bool = False,

@@ -17,7 +17,7 @@ from blresearch.io.file import OptionError, check_shape
 from blresearch.io.layouts import asset_column, numeric_columns, pivot, wide
 from blresearch.io.numbers import as_flag, is_missing
 from blresearch.io.reader import NOT_A_DATE, read
-from blresearch.io.table import ALWAYS, Schema, Table, holds_dates, is_numeric
+from blresearch.io.table import ALWAYS, Schema, Table, holds_dates, is_filled, is_numeric
 from blresearch.io.units import first_cell
 
 _CHANGES = ("add", "added", "addition", "remove", "removed", "removal", "delete", "deleted", "deletion")
@@ -97,7 +97,7 @@ def _listed(cell: str, schema: Schema) -> list[str]:
 def _from_spells(table: Table) -> pd.DataFrame:
     """A spell includes both of its dates. Without one, it is open at that end."""
     what, roles = table.what, table.roles
-    table = table.with_cells(table.cells[(table.cells.fillna("").astype("str") != "").any(axis=1)])
+    table = table.with_cells(table.cells[is_filled(table.cells)])
     bounds = [roles[role] for role in ("start", "end") if role in roles]
     if not roles:  # With no header, the start comes before the end.
         bounds = [label for label in table.cells.columns if names.is_unnamed(label)]

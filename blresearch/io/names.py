@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 
+import pandas as pd
+
 from blresearch.core.errors import DataError, suggestion
 from blresearch.core.units import split_heading
 from blresearch.io.file import MAX_COLUMNS
@@ -130,6 +132,11 @@ def text_of(label: object) -> str:
     text = unicodedata.normalize("NFC", str(label)).strip()
     # Quotes around the whole cell were left by the padding before them. Those inside it belong to the name.
     return text[1:-1].strip() if text.count('"') == 2 and text[0] == text[-1] == '"' else text
+
+
+def cell_text(cell: object) -> str:
+    """`text_of` for a cell that may be blank."""
+    return "" if pd.isna(cell) is True else text_of(cell)
 
 
 def folded(name: str) -> str:

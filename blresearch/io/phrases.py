@@ -11,7 +11,6 @@ import pandas as pd
 from blresearch.core.arrays import Array, Mask
 from blresearch.core.errors import DataError, suggestion
 from blresearch.io import names
-from blresearch.io.numbers import parse_numbers
 from blresearch.io.table import Table
 
 Kind = Literal["return", "ranking", "factor", "volatility", "correlation"]
@@ -204,14 +203,13 @@ def read_ranges(table: Table, label: Hashable, divisor: float | None, skipped: M
     unit = ranges["first_unit"].mask(ranges["first_unit"] == "", ranges["second_unit"])
     other = ranges["second_unit"].mask(ranges["second_unit"] == "", unit)
     ends = pd.concat([texts, ranges["first"] + unit, ranges["second"] + other])
-    decimal, missing = table.options.decimal or table.decimal, table.options.missing
-    parsed = parse_numbers(ends.reset_index(drop=True), decimal, table.point_is_usual, missing, table.what)
+    parsed = table.parse(ends.reset_index(drop=True))
     for row in ends.index[parsed.unreadable][:1]:
         raise table.error(label, row, 'is not a number. Write one like 3%, 150bp or "2% to 4%".')
     firsts = len(ends) - len(at)
     values[ends.index[:firsts]], signed[ends.index] = parsed.values[:firsts, None], parsed.has_unit
     values[at, 1] = parsed.values[firsts:]
-    values[np.isin(values, pd.to_numeric(pd.Series(missing), errors="coerce"))] = np.nan
+    values = table.without_missing(values)
     values[~signed] /= divisor or 1
     values[at] = _range_ends(table, label, ranges, values[at])
     low, high = values.T

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,11 @@ from blresearch.core.errors import ConfigError, DataError, listing
 from blresearch.io import names
 from blresearch.io.dates import UndatedError, may_be_date, start_of_dates, to_days
 from blresearch.io.file import File, OptionError, Options, as_table_input, check_bytes, check_shape
-from blresearch.io.formats import SUFFIXES, read_sheet, read_undated
-from blresearch.io.header import RawTable
+from blresearch.io.formats import SUFFIXES, read_dated, read_rows
+from blresearch.io.header import undated_cells
 from blresearch.io.layouts import chosen
 from blresearch.io.numbers import UNCALCULATED, is_missing, is_number
-from blresearch.io.table import ALWAYS, Schema, Table, holds_dates, is_numeric, sample
+from blresearch.io.table import ALWAYS, Schema, Table, holds_dates, is_filled, is_numeric, sample
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|index|level_0")
 NOT_A_DATE = "is not a date. Correct it, or give dayfirst= or date_format=."
@@ -50,9 +50,8 @@ def read(source: object, schema: Schema, **options: Any) -> Table:
         other = " A dict or a Series by asset will also do." * (schema.dates == "none")
         raise ConfigError(f"For the {schema.name}, {error}{other}") from None
     if isinstance(source, File):
-        file = File(**{each.name: getattr(source, each.name) for each in fields(File)} | options)
-        own = Options(**{each.name: getattr(file, each.name) for each in fields(Options)})
-        return (_folder if file.path.is_dir() else _table)(file.path, schema, own)
+        file = replace(source, **options)
+        return (_folder if file.path.is_dir() else _table)(file.path, schema, file)
     if isinstance(source, pd.Series):
         unnamed = "column 2" if schema.dates == "none" else "value"
         source = source.to_frame(unnamed if source.name is None else str(source.name))
@@ -77,7 +76,7 @@ def _folder(path: Path, schema: Schema, options: Options) -> Table:
     check_shape(1, len(files), path.name)
     check_bytes(sum(file.stat().st_size for file in files), path.name)
     parts = tuple(_table(file, schema, replace(options, assets=None)) for file in files)
-    return Table(pd.DataFrame(), schema, options, path.name, parts=parts)
+    return Table(schema, options, path.name, parts=parts)
 
 
 def _stem(path: Path) -> str:
@@ -88,22 +87,20 @@ def _stem(path: Path) -> str:
 
 
 def _table(source: Path | pd.DataFrame, schema: Schema, options: Options) -> Table:
-    is_file = isinstance(source, Path)
-    what, stem = (source.name, _stem(source)) if is_file else (f"the {schema.name}", None)
-
-    def opened(sheet: RawTable) -> Table:
-        return Table(
-            sheet.cells, schema, options, what, stem, sheet.decimal, sheet.point_is_usual, sheet.currencies
-        )
-
+    if isinstance(source, Path):
+        table = Table(schema, options, source.name, stem=_stem(source))
+    else:
+        table = Table(schema, options, f"the {schema.name}", source)
     if schema.dates != "none":
         try:
-            sheet = read_sheet(source, options, schema) if is_file else RawTable(source)
-            return _dated(opened(sheet), sheet.date_column)
+            return _dated(*read_dated(source, table)) if isinstance(source, Path) else _dated(table, None)
         except UndatedError:
             if schema.dates == "required":
                 raise
-    return _undated(opened(read_undated(source, options, schema) if is_file else RawTable(source)))
+    if isinstance(source, Path):
+        table, rows = read_rows(source, table)
+        table = table.with_cells(undated_cells(rows, table))
+    return _undated(table)
 
 
 def _undated(table: Table) -> Table:
@@ -121,9 +118,8 @@ def _undated(table: Table) -> Table:
     cells = _flat_columns(cells)
     if cells.empty or cells.columns.nlevels > 1:
         raise DataError(f"There are no assets in {what}. Give a row for each.")
-    table = table.with_cells(
-        cells.rename(columns=str).set_axis(pd.DatetimeIndex([ALWAYS]).repeat(len(cells)))
-    )
+    always = pd.DatetimeIndex([ALWAYS]).repeat(len(cells))
+    table = table.with_cells(cells.rename(columns=str).set_axis(always))
     # Of the columns that name the most assets, one with a usual heading, or else the first.
     labels, counts = table.cells.columns, {label: count(column) for label, column in table.cells.items()}
     key = max([*names.known(labels, names.ASSETS + names.VAGUE_ASSETS), *labels], key=counts.__getitem__)
@@ -132,9 +128,7 @@ def _undated(table: Table) -> Table:
     if schema.dates == "optional":  # A note has no other cell, and names no asset.
         others = table.without([key]).cells
         named = np.array([names.folded(text) in known for text in table.texts(key)])
-        table = table.with_cells(
-            table.cells[named | (others.notna() & (others.astype(str) != "")).any(axis=1).to_numpy()]
-        )
+        table = table.with_cells(table.cells[named | is_filled(others)])
     if table.cells.empty or (schema.dates == "optional" and holds_dates(table.column(key))):
         raise DataError(f"There are no assets in {what}. Give a row for each, with its name.")
     return table
@@ -155,10 +149,8 @@ def _flat_columns(frame: pd.DataFrame) -> pd.DataFrame:
     if not kept:
         return frame
     front = pd.DataFrame(kept)
-    if frame.columns.nlevels > 1:
-        front.columns = pd.MultiIndex.from_tuples(
-            [(name, *[""] * (frame.columns.nlevels - 1)) for name in kept]
-        )
+    if (levels := frame.columns.nlevels) > 1:
+        front.columns = pd.MultiIndex.from_tuples([(name, *[""] * (levels - 1)) for name in kept])
     return pd.concat([front, frame.reset_index(drop=True)], axis=1)
 
 
@@ -201,14 +193,12 @@ def _date_position(table: Table, found: int | None) -> int | None:
     across = found is None and start_of_dates([names.text_of(label) for label in labels], years=True)
     if across and not holds_dates(cells.iloc[:, 0]):
         return None
-    others = table.schema.not_dating
-    texts = [
-        int(at) for at in np.flatnonzero(~is_numeric(cells))[:50] if names.bare(labels[at]) not in others
-    ]
-    dated = [at for at in texts if holds_dates(cells.iloc[:, at])]
+    schema, others = table.schema, table.schema.not_dating
+    texts = np.flatnonzero(~is_numeric(cells))[:50].tolist()
+    dated = [at for at in texts if names.bare(labels[at]) not in others and holds_dates(cells.iloc[:, at])]
     if len(dated) > 1:
-        roles = f", or head them {listing(table.schema.roles)}" * (
-            table.schema.dates == "optional" and bool(table.schema.roles)
+        roles = (
+            f", or head them {listing(schema.roles)}" if schema.dates == "optional" and schema.roles else ""
         )
         raise OptionError(
             f"{listing(labels[at] for at in dated)} in {what} all hold dates. Choose one with date={roles}."
@@ -216,7 +206,7 @@ def _date_position(table: Table, found: int | None) -> int | None:
     position = dated[0] if found is None and dated else found
     # Beside a list of assets, a date may be a fact about each, such as the day of its last report.
     may_be_fact = (
-        position and table.schema.dates == "optional" and not names.known([labels[position]], names.STARTS)
+        position and schema.dates == "optional" and not names.known([labels[position]], names.STARTS)
     )
     if position and may_be_fact and not cells.iloc[:, :position].duplicated().any():
         raise OptionError(
@@ -232,7 +222,7 @@ def _with_month_and_day(cells: pd.DataFrame, at: int) -> tuple[pd.Series, pd.Dat
     raw, used = cells.iloc[:, at], [at]
     if parts[at] == "year" and "month" in parts:
         used += [parts.index(part) for part in ("month", "day") if part in parts]
-        year, *rest = (cells.iloc[:, n].astype(object).fillna("").map(names.text_of) for n in used)
+        year, *rest = (cells.iloc[:, n].astype(object).map(names.cell_text) for n in used)
         raw = year.str.cat(rest, sep="-").str.strip("-")
     return raw, cells.iloc[:, ~np.isin(np.arange(cells.shape[1]), used)]
 
@@ -251,7 +241,7 @@ def _transposed(table: Table) -> tuple[list[str], pd.DataFrame]:
     else:
         usual = names.known(about.columns, names.ASSETS + names.VAGUE_ASSETS)
         key = (usual or [label for label in about.columns if label] or [""])[0]
-    assets = about.loc[:, [key]].iloc[:, -1].astype(object).fillna("").map(names.text_of)
+    assets = about.loc[:, [key]].iloc[:, -1].astype(object).map(names.cell_text)
     dated = [at for at in range(start, len(labels)) if labels[at]]
     values = cells.iloc[:, dated]
     if not is_numeric(values).all():
@@ -292,10 +282,8 @@ def _joined_blocks(table: Table) -> pd.DataFrame | None:
 def _check_undated(cells: pd.DataFrame, days: pd.DatetimeIndex, wrong: dict[int, str], what: str) -> None:
     """Rows without a date may be blank, notes or totals, and nothing else."""
     undated = np.flatnonzero(days.isna())
-    block = cells.iloc[undated]
-    filled = (block.notna() & (block.astype(object) != "")).any(axis=1).to_numpy()
     last = np.flatnonzero(days.notna())[-1:].sum()
-    for row in undated[filled | np.isin(undated, list(wrong))]:
+    for row in undated[is_filled(cells.iloc[undated]) | np.isin(undated, list(wrong))]:
         text = wrong.get(row, "")
         others = [names.text_of(cell) for cell in cells.iloc[row].dropna()]
         is_total = row > last and any(names.SUMMARY.fullmatch(cell) for cell in (text, *others))

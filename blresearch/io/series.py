@@ -1,6 +1,6 @@
 """Prices, returns, rates and other numbers by date and asset, and covariance matrices, from any table."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from blresearch.io.file import File, OptionError, Readable
 from blresearch.io.formats import read_rows
 from blresearch.io.header import HEAD_ROWS
 from blresearch.io.layouts import Wide, join_parts, wide
-from blresearch.io.numbers import is_figure, parse_numbers
+from blresearch.io.numbers import is_figure
 from blresearch.io.reader import read
 from blresearch.io.table import PRICES, RATES, RETURNS, Schema, Table
 
@@ -38,8 +38,7 @@ def load(source: object, schema: Schema) -> Wide:
 def _with_companions(table: Table) -> Wide:
     """`wide`, with what the columns beside prices or returns say about them."""
     if table.parts:
-        parts = [_with_companions(replace(part, schema=table.schema)) for part in table.parts]
-        return join_parts(table, parts)
+        return join_parts(table, _with_companions)
     found, labels = wide(table), table.cells.columns
     if found.heading is None or table.schema.kind not in ("prices", "returns"):
         return found
@@ -89,7 +88,7 @@ def load_table(value: object, what: str) -> pd.DataFrame:
     return frame
 
 
-def _read(source: Readable, schema: Schema, options: dict[str, Any]) -> Wide:
+def _read(source: Readable, schema: Schema, options: Mapping[str, object]) -> Wide:
     found = load(read(source, schema, **options), schema)
     return replace(found, frame=found.frame.copy()) if isinstance(source, pd.DataFrame | pd.Series) else found
 
@@ -206,14 +205,14 @@ def read_matrix(file: File) -> pd.DataFrame:
     what = file.path.name
     if file != File(file.path, sheet=file.sheet, decimal=file.decimal):
         raise ConfigError(f"Only sheet and decimal are of use in reading {what}. Leave other options out.")
-    rows, decimal, point_is_usual = read_rows(file.path, file)
+    table, rows = read_rows(file.path, Table(Schema("matrix"), file, what))
     labels, body = _square([row for row in rows if any(row)], what)
     size = len(labels)
     for label, row in zip(labels, body, strict=True):
         if any(row[size:]):
             raise DataError(f"The row of {label!r} in {what} has more cells than the header. Check it.")
     cells = pd.Series([cell for row in body for cell in [*row, *[""] * size][:size]], dtype="str")
-    values = parse_numbers(cells, file.decimal or decimal, point_is_usual, (), what).values
+    values = table.parse(cells).values
     for at in np.flatnonzero(~np.isfinite(values) & (cells.str.strip("-–—") != ""))[:1]:
         raise DataError(f"{cells[at]!r} in {what}, for {labels[at // size]!r}, is not a number. Correct it.")
     matrix = values.reshape(size, size)

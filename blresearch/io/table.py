@@ -7,15 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from blresearch.core.arrays import Array, Mask
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.errors import DataError, listing
 from blresearch.core.units import BASIS_POINTS, PERCENT, split_heading
 from blresearch.io import names
 from blresearch.io.dates import is_date
 from blresearch.io.file import OptionError, Options, check_shape
-from blresearch.io.numbers import UNCALCULATED, decimal_mark, is_number, parse_numbers
+from blresearch.io.numbers import UNCALCULATED, Numbers, decimal_mark, is_number, parse_numbers
 
 ALWAYS = pd.Timestamp("1000-01-01").as_unit("us")
 """The date of the rows of an undated table."""
@@ -66,15 +65,17 @@ RATES = Schema("rates", ("rate", "yield", "rf", *names.PRICES), kind="rates")
 class Table:
     """Raw cells indexed by day, in the order of the source. Days repeat in a long table."""
 
-    cells: pd.DataFrame
     schema: Schema
     options: Options
     what: str
     """Names the table in errors."""
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame)
     stem: str | None = None
     """The file's name, which names the asset when nothing else does. A frame has none."""
     decimal: str | None = None
+    """The decimal mark, if the file's first rows show it."""
     point_is_usual: bool = True
+    """False in a file with semicolons, where the point in 1.234 could set off thousands."""
     currencies: Mapping[str, str] = field(default_factory=dict)
     """By heading, the currencies that a row under the header states."""
     notes: pd.DataFrame | None = None
@@ -117,7 +118,7 @@ class Table:
 
     def texts(self, label: Hashable) -> list[str]:
         """A column's cells as text, empty where blank."""
-        return ["" if pd.isna(cell) else names.text_of(cell) for cell in self.column(label)]
+        return list(map(names.cell_text, self.column(label)))
 
     def error(self, label: Hashable, row: int, problem: str) -> DataError:
         """An error that quotes one cell, and names its column and its row."""
@@ -129,7 +130,7 @@ class Table:
             raise self.error(label, row, problem)
 
     def _where(self, column: pd.Series, row: int) -> str:
-        text = "" if pd.isna(cell := column.iloc[row]) else names.text_of(cell)
+        text = names.cell_text(column.iloc[row])
         place = f" on {column.index[row]:%Y-%m-%d}"
         if column.index[row] == ALWAYS:
             key = self.options.asset
@@ -139,11 +140,11 @@ class Table:
 
     def keys(
         self, label: Hashable, blank_ok: bool = False, assets: bool = True
-    ) -> tuple[NDArray[np.intp], pd.Index]:
+    ) -> tuple[Positions, pd.Index]:
         """A code for each row's name in a column, and the names, each in its commonest spelling."""
         cells = self.column(label)
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-        texts = pd.Index(["" if pd.isna(name) else names.text_of(name) for name in distinct])
+        texts = pd.Index([names.cell_text(name) for name in distinct])
         if not blank_ok and (texts == "").any():
             day = cells.index[(texts == "")[codes]][0]
             when = "" if day == ALWAYS else f" on {day:%Y-%m-%d}"
@@ -205,10 +206,19 @@ class Table:
             values = np.empty(cells.shape, order="F")
             values[:, typed] = cells.iloc[:, typed].to_numpy(dtype=float, na_value=np.nan)
             values[:, ~typed], signed[~typed] = self._from_text(cells.iloc[:, ~typed], divisors[~typed])
-        if self.options.missing:
-            codes = pd.to_numeric(pd.Series(self.options.missing), errors="coerce").dropna()
-            values = np.where(np.isin(values, codes), np.nan, values)
-        return values, signed
+        return self.without_missing(values), signed
+
+    def without_missing(self, values: Array) -> Array:
+        """`values` with NaN in place of the numbers that the option `missing` lists."""
+        if not self.options.missing:
+            return values
+        return np.where(np.isin(values, pd.to_numeric(self.options.missing, errors="coerce")), np.nan, values)
+
+    def parse(self, texts: pd.Series) -> Numbers:
+        """Text as numbers, by this table's decimal mark and its marks for a missing value."""
+        marks = self.options.missing + _RETURN_MARKS * (self.schema.kind == "returns")
+        decimal = self.options.decimal or self.decimal
+        return parse_numbers(texts, decimal, self.point_is_usual, marks, self.what)
 
     def _from_text(self, cells: pd.DataFrame, divisors: Array) -> tuple[Array, Mask]:
         columns = (column if column.dtype == "str" else column.astype(object) for _, column in cells.items())
@@ -218,9 +228,7 @@ class Table:
             real = np.array([pd.api.types.is_number(cell) for cell in flat], bool)
             ready[real] = flat[real].astype(float)
             flat = flat.mask(real).astype("str")
-        decimal = self.options.decimal or self.decimal
-        marks = self.options.missing + _RETURN_MARKS * (self.schema.kind == "returns")
-        parsed = parse_numbers(flat.astype("str"), decimal, self.point_is_usual, marks, self.what)
+        decimal, parsed = self.options.decimal or self.decimal, self.parse(flat.astype("str"))
         if parsed.decimal == "," and self.point_is_usual and not self.options.decimal:
             self._check_comma(cells, flat.astype("str"))
         values = np.where(np.isnan(ready), parsed.values, ready).reshape(cells.shape, order="F")
@@ -257,6 +265,11 @@ class Table:
 def is_numeric(cells: pd.DataFrame) -> Mask:
     """Which columns are stored as numbers."""
     return np.array([dtype.kind in "fiub" for dtype in cells.dtypes], bool)
+
+
+def is_filled(cells: pd.DataFrame) -> Mask:
+    """Which rows have a cell that is not blank."""
+    return (cells.notna() & (cells.astype(str) != "")).any(axis=1).to_numpy()
 
 
 def sample(column: pd.Series, size: int = 200) -> list[str]:

@@ -1,16 +1,16 @@
 """What the sources that download share: the cache folder, and retrying a service that is busy or down."""
 
 import os
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from time import sleep
 from typing import TypeVar
 
 import platformdirs
 import tenacity
 
 from blresearch.core.errors import StorageError
-from blresearch.core.storage import put
 
 T = TypeVar("T")
 _ATTEMPTS = 5
@@ -23,20 +23,16 @@ def cache_folder(source: str) -> Path:
     return root / source
 
 
-def store(path: Path, content: bytes) -> None:
-    """Replace `path` in one step, so that any reader finds either the old file or the new one."""
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Say in plain words why the block could not write to a folder of the cache."""
     try:
-        put(path, content)
+        yield
     except OSError as error:
-        raise unwritable(path.parent, error) from None
-
-
-def unwritable(folder: Path, error: OSError) -> StorageError:
-    """The error for a cache folder that refuses a write."""
-    return StorageError(
-        f"Cannot write to the cache in {folder}: {error.strerror or error}. "
-        "Set BLRESEARCH_CACHE to a folder that has room and that you may write to."
-    )
+        raise StorageError(
+            f"Cannot write to the cache in {folder}: {error.strerror or error}. "
+            "Set BLRESEARCH_CACHE to a folder that has room and that you may write to."
+        ) from None
 
 
 class Outage(Exception):
@@ -57,14 +53,9 @@ def with_retries(request: Callable[[], T]) -> T:
         retry=tenacity.retry_if_exception_type(Outage),
         stop=tenacity.stop_after_attempt(_ATTEMPTS),
         wait=_wait,
-        sleep=pause,
+        sleep=sleep,
         reraise=True,
     )(request)
-
-
-def pause(seconds: float) -> None:
-    """Sleep between two attempts."""
-    time.sleep(seconds)
 
 
 def _wait(state: tenacity.RetryCallState) -> float:

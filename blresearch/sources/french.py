@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import pandas as pd
 from pydantic import Field, PlainValidator
@@ -14,8 +14,7 @@ from blresearch.core.units import PERCENT
 from blresearch.market import Event, Market
 from blresearch.market.bars import check_period, dates_of, within
 from blresearch.sources.base import Source
-from blresearch.sources.french_file import RETURNS, FrenchFile
-from blresearch.sources.french_library import NAME, Library, unrounded
+from blresearch.sources.french_library import NAME, RETURNS, FrenchFile, Library, unrounded
 
 # A region's data sets start with its name. Developed was once called Global.
 _US_FACTORS = "F-F_Research_Data_Factors"
@@ -32,11 +31,11 @@ _REGIONS = (
 )
 
 
-def _name_or_path(value: Any) -> str | Path:
+def _name_or_path(value: object) -> str | Path:
     if isinstance(value, str) and NAME.fullmatch(value):
         return re.sub("_csv$", "", value, flags=re.IGNORECASE)
     if isinstance(value, Path) or str(value).lower().endswith((".zip", ".csv")):
-        return resolve(value)
+        return resolve(Path(str(value)))
     raise ConfigError(
         f"{value!r} is neither the name of a data set, such as '49_Industry_Portfolios', "
         "nor the path of a .zip or .csv file."
@@ -95,7 +94,7 @@ class French(Source):
     """
 
     dataset: Annotated[str | Path, PlainValidator(_name_or_path)] = "49_Industry_Portfolios"
-    factors: Annotated[Any, PlainValidator(_several)] = True
+    factors: Annotated[tuple[str | Path, ...] | str | Path | bool, PlainValidator(_several)] = True
     start: Day | None = None
     end: Day | None = None
     weighting: Literal["value", "equal"] = "value"
@@ -198,7 +197,7 @@ class French(Source):
             return table / PERCENT
 
         chosen = self.factors
-        if chosen is True:
+        if isinstance(chosen, bool):
             if not is_known and not own.holds_factors:
                 raise DataError(
                     f"{own.name} is international, but its name does not say of which region. Name the "

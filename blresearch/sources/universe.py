@@ -4,11 +4,10 @@ import csv
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from blresearch.core.components.fields import resolve
 from blresearch.core.errors import ConfigError, DataError, listing
-from blresearch.io.formats import utf8_contents
+from blresearch.io.formats import reading, utf8_contents
 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv")
 MAX_TICKERS = 10_000
@@ -33,14 +32,9 @@ def tickers_or_path(value: object) -> tuple[str, ...] | Path:
 def read_universe(path: Path) -> tuple[str, ...]:
     """The tickers in a file: a bare list, or the column headed "ticker" or "symbol". `#` starts a comment."""
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise DataError(f"{path} is over {_MAX_BYTES // 10**6} MB, too large for a list of tickers.")
-        text = utf8_contents(path, _MAX_BYTES).decode()
+        with reading(path, _MAX_BYTES):
+            text = utf8_contents(path, _MAX_BYTES).decode()
         return _symbols(_cells(text.splitlines()))
-    except OSError as error:
-        raise DataError(
-            f"Cannot read the list of tickers {path}: {error.strerror}. Check the path."
-        ) from None
     except (ConfigError, csv.Error) as error:
         raise DataError(f"In {path}, {error}") from None
 
@@ -72,7 +66,7 @@ def _is_comment(row: list[str]) -> bool:
     return row[0].startswith("#") and row[0] != "#"
 
 
-def _symbols(names: Iterable[Any]) -> tuple[str, ...]:
+def _symbols(names: Iterable[str]) -> tuple[str, ...]:
     given = list(names)
     if strays := [name for name in given if not isinstance(name, str)]:
         raise ConfigError(f"tickers are text, but {listing(strays)} is not. Quote it, or remove it.")

@@ -1,7 +1,7 @@
 """A market from a list of Yahoo Finance tickers, with events on the gaps in what Yahoo supplied."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import pandas as pd
 from pydantic import Field, PlainValidator, StringConstraints
@@ -9,28 +9,28 @@ from pydantic import Field, PlainValidator, StringConstraints
 from blresearch.core.components import Day, component
 from blresearch.core.components.fields import last_day
 from blresearch.core.errors import ConfigError, DataError, listing
+from blresearch.core.units import PERCENT
 from blresearch.io import TableInput
+from blresearch.io.file import Readable
 from blresearch.market import Event, Market
 from blresearch.market.bars import check_period, dates_of, within
 from blresearch.market.checks import bounded
 from blresearch.sources.base import Source
 from blresearch.sources.universe import read_universe, tickers_or_path
-from blresearch.sources.yahoo_client import CURRENCY, Download
-from blresearch.sources.yahoo_fetch import CacheKey, Fetcher
-from blresearch.sources.yahoo_repair import extreme_moves, repair
-from blresearch.sources.yahoo_units import (
+from blresearch.sources.yahoo_download import CURRENCY, CacheKey, Download, Fetcher
+from blresearch.sources.yahoo_repair import (
     adjusted_shares,
-    bill_yield,
-    closing_rates,
     confirmed_shares,
+    extreme_moves,
     major_unit,
-    traded_value,
+    repair,
 )
 
 _BILL = "^IRX"
+_BILL_DAYS = 91
 _DOLLAR = "USD"
 # Longer than any holiday weekend, or than exchanges in different time zones can be apart.
-NOTABLE = pd.Timedelta(days=5)
+_LONG_GAP = pd.Timedelta(days=5)
 _OTHER_PRIORS = "Use the prior RiskParity or FixedWeights in place of MarketCap."
 
 
@@ -100,32 +100,32 @@ class Yahoo(Source):
         prices, caps, volumes = {}, {}, {}
         per_dollar = {code: _quotes(fetcher, f"{code}=X") for code in self._currencies(symbols, fetcher)}
         for code, rates in per_dollar.items():
-            events += stale_rates(within(rates, self.start, end), code, end)
+            events += _stale_rates(within(rates, self.start, end), code, end)
         for symbol in symbols:
-            record = fetcher.records[CacheKey("prices", symbol)]
+            record = fetcher.prices(symbol)
             bars = self._checked_bars(record, symbol, end, events)
             factor = self._conversion(record.currency, bars.index, per_dollar)
             if factor.hasnans:
                 detail = f"It is left out until Yahoo has a rate from {record.currency} to {self.currency}."
                 events.append(Event(bars.index[0], "no_exchange_rate", symbol, detail))
             prices[symbol] = bars["adjusted"] * factor
-            if (counts := fetcher.records.get(CacheKey("shares", symbol))) and len(counts.table):
-                reported = adjusted_shares(counts.table["shares"], record.table["split"])
+            if (counts := fetcher.shares(symbol)) is not None:
+                reported = adjusted_shares(counts, record.table["split"])
                 shares = confirmed_shares(reported)
-                events += held_counts(within(reported / shares, self.start, end), symbol)
+                events += _held_counts(within(reported / shares, self.start, end), symbol)
                 caps[symbol] = bars["close"] * factor * shares.reindex(bars.index, method="ffill")
-            if (traded := traded_value(bars, record.instrument)) is not None:
+            if (traded := _traded_value(bars, record.instrument)) is not None:
                 volumes[symbol] = traded * factor
         table = pd.concat(prices, axis=1, sort=True).dropna(how="all")
         table, cash_rate = self._with_cash(table, fetcher)
         table = self._with_prices(table, fetcher)
         sizes, values = _beside(table, caps), _beside(table, volumes)
         if not values.empty:
-            events += cached_without_volumes(table.columns, fetcher)
+            events += _cached_without_volumes(table.columns, fetcher)
         if self.caps:
-            events += missing_caps(table, sizes)
+            events += _missing_caps(table, sizes)
         for code, rates in per_dollar.items():
-            events += pending_rate(rates, code, table.index[-1])
+            events += _pending_rate(rates, code, table.index[-1])
         fetched = min(record.fetched for record in fetcher.records.values())[:10]
         return Market(
             table,
@@ -145,13 +145,9 @@ class Yahoo(Source):
         lines = []
         for (kind, symbol), record in fetcher.records.items():
             if kind == "prices":
-                counts = fetcher.records.get(CacheKey("shares", symbol))
-                since = (
-                    f", caps from {counts.table.index[0]:%Y-%m-%d}" if counts and len(counts.table) else ""
-                )
-                lines.append(
-                    f"{symbol}: {dates_of(record.table['adjusted'].dropna())}, {record.currency}{since}"
-                )
+                counts, dates = fetcher.shares(symbol), dates_of(record.table["adjusted"].dropna())
+                since = "" if counts is None else f", caps from {counts.index[0]:%Y-%m-%d}"
+                lines.append(f"{symbol}: {dates}, {record.currency}{since}")
         return lines
 
     def _checked_bars(self, record: Download, symbol: str, end: str, events: list[Event]) -> pd.DataFrame:
@@ -181,16 +177,12 @@ class Yahoo(Source):
         """The exchange rates and share counts that go with these prices."""
         rates = [CacheKey("prices", f"{code}=X") for code in self._currencies(symbols, fetcher)]
         # A fund's size is not the market value of its asset class, so only stocks get caps.
-        stocks = [
-            each for each in symbols if fetcher.records[CacheKey("prices", each)].instrument == "EQUITY"
-        ]
+        stocks = [each for each in symbols if fetcher.prices(each).instrument == "EQUITY"]
         return rates + [CacheKey("shares", symbol) for symbol in stocks if self.caps]
 
     def _currencies(self, symbols: tuple[str, ...], fetcher: Fetcher) -> list[str]:
         """The currencies whose rates against the dollar are needed."""
-        quoted = {
-            symbol: major_unit(fetcher.records[CacheKey("prices", symbol)].currency)[0] for symbol in symbols
-        }
+        quoted = {symbol: major_unit(fetcher.prices(symbol).currency)[0] for symbol in symbols}
         if unstated := [symbol for symbol, code in quoted.items() if not (len(code) == 3 and code.isalpha())]:
             raise DataError(f"Yahoo states no currency for {listing(unstated)}. Remove it from the tickers.")
         codes = {self.currency, *quoted.values()}
@@ -211,15 +203,15 @@ class Yahoo(Source):
         oldest = min(through, key=through.__getitem__)
         latest = max(through.values())
         wanted = min(fetcher.end or latest, latest)
-        if wanted - through[oldest] > NOTABLE:
+        if wanted - through[oldest] > _LONG_GAP:
             detail = "Its cached data ends here, and so does the market. Run `blresearch fetch --refresh`."
             fetcher.events.append(Event(through[oldest], "period_cut", oldest.symbol, detail))
         return f"{min(wanted, through[oldest]):%Y-%m-%d}"
 
-    def _with_cash(self, prices: pd.DataFrame, fetcher: Fetcher) -> tuple[pd.DataFrame, Any]:
+    def _with_cash(self, prices: pd.DataFrame, fetcher: Fetcher) -> tuple[pd.DataFrame, Readable | float]:
         if self.cash_rate is not None:
             return prices, self.cash_rate
-        rates = bill_yield(_quotes(fetcher, _BILL))
+        rates = _bill_yield(_quotes(fetcher, _BILL))
         if len(prices) and prices.index[0] < rates.index[0]:
             detail = "The market starts here, with the bill rate. Give cash_rate to use earlier prices."
             fetcher.events.append(Event(rates.index[0], "period_cut", None, detail))
@@ -250,8 +242,34 @@ def _bars(record: Download) -> pd.DataFrame:
     return pd.DataFrame({"close": rates, "adjusted": rates, "split": 0.0})
 
 
+def closing_rates(table: pd.DataFrame) -> pd.Series:
+    """A currency pair's rate at the end of each weekday, which is its rate at the start of the next.
+
+    Yahoo's close for a pair is the rate at the start of its day, so it stands in for a missing open.
+    """
+    starts = table.get("open", table["close"])
+    starts = starts.where(starts > 0, table["close"].where(table["close"] > 0)).dropna()
+    days = pd.DatetimeIndex(starts.index) - pd.offsets.BDay()
+    return starts.set_axis(days)[~days.duplicated()]
+
+
+def _bill_yield(discount_percent: pd.Series) -> pd.Series:
+    """The simple annual yield, in decimals, of a 13-week bill quoted in percent on a discount basis."""
+    discount = discount_percent / PERCENT
+    return 365 * discount / (360 - _BILL_DAYS * discount)
+
+
+def _traded_value(bars: pd.DataFrame, instrument: str) -> pd.Series | None:
+    """The value traded each day, in the quoted unit. None for what has no volume, such as an index."""
+    if "volume" not in bars or not (bars["volume"] > 0).any():
+        return None
+    if instrument == "CRYPTOCURRENCY":  # Its volume is already money.
+        return bars["volume"]
+    return bars["volume"] * bars["close"] if instrument in ("EQUITY", "ETF") else None
+
+
 def _quotes(fetcher: Fetcher, symbol: str) -> pd.Series:
-    return _bars(fetcher.records[CacheKey("prices", symbol)])["close"].dropna()
+    return _bars(fetcher.prices(symbol))["close"].dropna()
 
 
 def _usable(bars: pd.DataFrame, symbol: str, events: list[Event]) -> pd.DataFrame:
@@ -270,7 +288,7 @@ def _beside(prices: pd.DataFrame, columns: dict[str, pd.Series]) -> pd.DataFrame
     return table.reindex(prices.index).dropna(axis=1, how="all")
 
 
-def held_counts(ratios: pd.Series, symbol: str) -> list[Event]:
+def _held_counts(ratios: pd.Series, symbol: str) -> list[Event]:
     """An event where a reported share count starts to differ from the one that is used."""
     held = ratios != 1
     detail = "Its share count is multiplied by {:.3g}. The old one stands until a later report agrees."
@@ -278,34 +296,31 @@ def held_counts(ratios: pd.Series, symbol: str) -> list[Event]:
     return [Event(day, "held_share_count", symbol, detail.format(ratio)) for day, ratio in starts.items()]
 
 
-def cached_without_volumes(symbols: pd.Index, fetcher: Fetcher) -> list[Event]:
+def _cached_without_volumes(symbols: pd.Index, fetcher: Fetcher) -> list[Event]:
     detail = "Its cached history has no volumes or dividends. Run `blresearch fetch --refresh`."
-    old = [symbol for symbol in symbols if "volume" not in fetcher.records[CacheKey("prices", symbol)].table]
+    old = [symbol for symbol in symbols if "volume" not in fetcher.prices(symbol).table]
     return [Event(None, "no_volumes", symbol, detail) for symbol in old]
 
 
-def stale_rates(rates: pd.Series, code: str, end: str) -> list[Event]:
+def _stale_rates(rates: pd.Series, code: str, end: str) -> list[Event]:
     days = rates.index.append(pd.DatetimeIndex([end]))
+    detail = "Yahoo has no {} rate for {} days; the last one stands."
+    gaps = zip(days[:-1], days[1:] - days[:-1], strict=True)
     return [
-        Event(
-            day,
-            "stale_exchange_rate",
-            None,
-            f"Yahoo has no {code} rate for {gap.days} days; the last one stands.",
-        )
-        for day, gap in zip(days[:-1], days[1:] - days[:-1], strict=True)
-        if gap > NOTABLE
+        Event(day, "stale_exchange_rate", None, detail.format(code, gap.days))
+        for day, gap in gaps
+        if gap > _LONG_GAP
     ]
 
 
-def pending_rate(rates: pd.Series, code: str, last: pd.Timestamp) -> list[Event]:
+def _pending_rate(rates: pd.Series, code: str, last: pd.Timestamp) -> list[Event]:
     """An event if the market's last day awaits its closing rate, which comes with the next day's bar."""
     detail = f"Yahoo has no closing {code} rate for this day yet. The last one stands until a later download."
-    pending = len(rates) and rates.index[-1] + pd.offsets.BDay() <= last <= rates.index[-1] + NOTABLE
+    pending = len(rates) and rates.index[-1] + pd.offsets.BDay() <= last <= rates.index[-1] + _LONG_GAP
     return [Event(last, "stale_exchange_rate", None, detail)] if pending else []
 
 
-def missing_caps(prices: pd.DataFrame, caps: pd.DataFrame) -> list[Event]:
+def _missing_caps(prices: pd.DataFrame, caps: pd.DataFrame) -> list[Event]:
     """Say which tickers a market-cap prior would give no weight to, and for how long."""
     known = caps.reindex(columns=prices.columns).notna()
     mostly = 2 * known.sum(axis=1) > prices.notna().sum(axis=1)

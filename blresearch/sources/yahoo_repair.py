@@ -1,18 +1,19 @@
-"""Checking Yahoo's adjusted close against its dividends and splits, and repairing what the prices confirm.
+"""Checking Yahoo's adjusted close and share counts against its dividends and splits, and repairing them.
 
 The adjusted close is the close times a factor that steps on each ex-date by 1 / (1 - y), where y is the
 payout over the close before. So each day's y can be read off, compared with the stated payout and with the
 fall in the price, and replaced. The cache keeps Yahoo's own figures, and the repair is made on each load.
 """
 
+import math
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 
 from blresearch.core.arrays import Array, Mask
 from blresearch.market import Event
-from blresearch.sources.yahoo_units import has_hundredths, major_unit
 
 _ROUNDING = 1e-4  # A smaller payout, as a share of the price, cannot be read off the factor.
 _AGREEMENT = 0.1  # Two payouts agree within this share of the larger.
@@ -24,6 +25,23 @@ _NEAR_BARS = 10  # How far from its date an unadjusted split or an ex-date is lo
 _DEVIATIONS = 8.0
 _MONTH = 21
 _UNIT = np.log(100)
+_IN_HUNDREDTHS = ("GBP", "ZAR", "ILS")  # Shares are often quoted so, whatever the unit of one quote.
+_MINOR_UNITS = {
+    "GBp": ("GBP", 100),
+    "GBX": ("GBP", 100),
+    "ZAc": ("ZAR", 100),
+    "ILA": ("ILS", 100),
+    "KWF": ("KWD", 1000),
+    "USX": ("USD", 100),
+}
+# Counts come from quarterly filings, so one can be out of step with a split for about a quarter.
+_NEAR_SPLIT = np.timedelta64(120, "D")
+# How closely a change in the count must match a split. It is under half of the smallest one, 5 for 4.
+_MATCH = 0.1
+# Buybacks and share issues seldom change a count by half between reports. Slips of unit and class do.
+_JUMP = math.log(1.5)
+# Yahoo repeats a count on the following days, so only a report this much later is a second source.
+_CONFIRMED_AFTER = pd.Timedelta(days=21)
 
 _CAUSES = {
     "unit": "the price changes between the currency and its hundredth",
@@ -41,7 +59,7 @@ _REJECTED = "Suspected: {}. The prices do not bear out a repair, so Yahoo's adju
 
 
 @dataclass
-class _History:
+class _Moves:
     """The days that have a price. Each array's first value stands for no move."""
 
     days: pd.DatetimeIndex
@@ -76,6 +94,11 @@ class _History:
         self.note(cause, where)
 
 
+def major_unit(currency: str) -> tuple[str, int]:
+    """The currency of a quote, and how many quoted units make one of it: ("GBP", 100) for pence."""
+    return _MINOR_UNITS.get(currency, (currency.upper(), 1))
+
+
 def repair(table: pd.DataFrame, symbol: str, currency: str) -> tuple[pd.DataFrame, list[Event]]:
     """A record's table with its faults repaired, and an event for each repair, made or rejected.
 
@@ -94,7 +117,7 @@ def repair(table: pd.DataFrame, symbol: str, currency: str) -> tuple[pd.DataFram
         dividends, gains = (_on_bars(table[name], history.days) / before for name in ("dividend", "gain"))
         unexplained |= dividends + gains == 0
         _reconcile(history, dividends, gains)
-        _enlarge(history, dividends * (gains == 0), has_hundredths(currency))
+        _enlarge(history, dividends * (gains == 0), major_unit(currency)[0] in _IN_HUNDREDTHS)
         _drop_repeats(history, dividends > 0)
     _drop_phantoms(history)
     # A spin-off has no stated payout either, but there the close confirms the adjustment.
@@ -140,12 +163,12 @@ def extreme_moves(bars: pd.DataFrame, symbol: str) -> list[Event]:
     return events
 
 
-def _history(bars: pd.DataFrame) -> _History:
+def _history(bars: pd.DataFrame) -> _Moves:
     close = bars["close"].to_numpy()
     factor = bars["adjusted"].to_numpy() / close
     moves = np.r_[0, np.diff(np.log(close))]
     payouts = np.r_[0, 1 - factor[:-1] / factor[1:]]
-    return _History(pd.DatetimeIndex(bars.index), moves, payouts, _volatility(moves))
+    return _Moves(pd.DatetimeIndex(bars.index), moves, payouts, _volatility(moves))
 
 
 def _volatility(moves: Array) -> Array:
@@ -163,20 +186,20 @@ def _on_bars(amounts: pd.Series, days: pd.DatetimeIndex) -> Array:
     return np.bincount(days.searchsorted(paid.index), paid, len(days) + 1)[:-1].astype(float)
 
 
-def _remove_jumps(history: _History, cause: str, jumps: Array) -> Array:
+def _remove_jumps(history: _Moves, cause: str, jumps: Array) -> Array:
     """Take `jumps` out of the moves, and return the multiple of each close that does so."""
     history.moves = history.moves - jumps
     history.note(cause, jumps != 0)
     return np.exp(jumps.sum() - jumps.cumsum())
 
 
-def _is_jump(history: _History, size: float) -> Mask:
+def _is_jump(history: _Moves, size: float) -> Mask:
     """The days on which both the close and the adjusted close move by `size`, give or take a usual move."""
     tolerance = np.minimum(np.maximum(4 * history.volatility, 0.02), 0.15 * abs(size))
     return (np.abs(history.moves - size) < tolerance) & (np.abs(history.payouts) < _LARGE_PAYOUT)
 
 
-def _unit_changes(history: _History, bars: pd.DataFrame, quotes: pd.Series | None) -> Array:
+def _unit_changes(history: _Moves, bars: pd.DataFrame, quotes: pd.Series | None) -> Array:
     """The multiple of each close that puts it in pence, or the like.
 
     Days without trades are often in pounds, so the unit is that of most of the latest days with trades,
@@ -192,7 +215,7 @@ def _unit_changes(history: _History, bars: pd.DataFrame, quotes: pd.Series | Non
     return multiples
 
 
-def _missed_splits(history: _History, splits: pd.Series) -> Array:
+def _missed_splits(history: _Moves, splits: pd.Series) -> Array:
     jumps = np.zeros(len(history.days))
     for day, ratio in splits[splits > 0].items():
         size = abs(np.log(ratio))
@@ -206,7 +229,7 @@ def _agree(one: Array, other: Array) -> Mask:
     return np.abs(one - other) <= np.maximum(_AGREEMENT * np.maximum(one, other), _ROUNDING)
 
 
-def _reconcile(history: _History, dividends: Array, gains: Array) -> None:
+def _reconcile(history: _Moves, dividends: Array, gains: Array) -> None:
     """Choose between the stated payouts and the adjustment, where they differ, by how the price moved."""
     # Yahoo adds some funds' capital gains to their dividends, and then adjusts for both.
     doubled = (gains > _ROUNDING) & (dividends >= gains) & _agree(history.payouts, dividends + gains)
@@ -218,7 +241,7 @@ def _reconcile(history: _History, dividends: Array, gains: Array) -> None:
         _adopt(history, "dividend", differ & (ratios == ratio), dividends)
 
 
-def _adopt(history: _History, cause: str, days: Mask, stated: Array) -> None:
+def _adopt(history: _Moves, cause: str, days: Mask, stated: Array) -> None:
     """Take `stated` on the days that prove it, and on the rest unless together they speak against it."""
     evidence = history.evidence(stated)
     possible = days & (stated < 1)
@@ -229,7 +252,7 @@ def _adopt(history: _History, cause: str, days: Mask, stated: Array) -> None:
     history.reject(cause, days & ~adopted & ((evidence > -_DECISIVE) | (cause == "dividend")))
 
 
-def _enlarge(history: _History, dividends: Array, in_doubt: bool) -> None:
+def _enlarge(history: _Moves, dividends: Array, in_doubt: bool) -> None:
     """Multiply by 100 the tiny dividends that were stated in pounds, say, beside prices in pence.
 
     A tiny dividend is suspect if it is a hundredth of both its neighbours, or if the currency's unit is
@@ -250,7 +273,7 @@ def _enlarge(history: _History, dividends: Array, in_doubt: bool) -> None:
         history.reject("small", plausible)
 
 
-def _drop_repeats(history: _History, listed: Mask) -> None:
+def _drop_repeats(history: _Moves, listed: Mask) -> None:
     """Of two like dividends within a week, with no other near, keep the one on which the price fell more."""
     rows = np.flatnonzero(listed)
     gaps = np.r_[np.inf, np.diff(history.days[rows]) / np.timedelta64(1, "D"), np.inf]
@@ -261,7 +284,7 @@ def _drop_repeats(history: _History, listed: Mask) -> None:
             history.pay("repeat", np.arange(len(listed)) == pair[history.moves[pair].argmax()], 0.0)
 
 
-def _drop_phantoms(history: _History) -> None:
+def _drop_phantoms(history: _Moves) -> None:
     """A large payout that the price does not follow belongs to a day nearby, or is in the wrong unit."""
     rows = np.arange(len(history.days))
     large = history.payouts > np.maximum(_LARGE_PAYOUT, _DEVIATIONS * history.volatility)
@@ -273,3 +296,44 @@ def _drop_phantoms(history: _History) -> None:
             history.pay("date", falls | (rows == at), payout * falls)
         else:
             history.pay("phantom", rows == at, payout / 100 if payout / 100 < _LARGE_PAYOUT else 0.0)
+
+
+def adjusted_shares(reported: pd.Series, splits: pd.Series) -> pd.Series:
+    """Share counts in today's shares, which is the unit of Yahoo's close.
+
+    A count that is dated on one side of a split but plainly belongs to the other is moved there.
+    """
+    splits = splits[splits > 0]
+    days, split_days, ratios = reported.index.to_numpy(), splits.index.to_numpy(), splits.to_numpy()
+    later = days[:, None] < split_days
+    counts = reported.to_numpy() * np.where(later, ratios, 1.0).prod(axis=1)
+    real = np.array([_changes_count(ratio) for ratio in ratios], bool)
+    near = (abs(days[:, None] - split_days) <= _NEAR_SPLIT) & real
+    for row, split in np.argwhere(near):
+        moved = counts[row] / ratios[split] if later[row, split] else counts[row] * ratios[split]
+        if row and abs(math.log(moved / counts[row - 1])) < _MATCH:
+            counts[row] = moved
+    return pd.Series(counts, index=reported.index)
+
+
+def _changes_count(ratio: float) -> bool:
+    """False for a spin-off, which Yahoo lists as a split of, say, 1281 for 1000, and for a small bonus."""
+    size = max(ratio, 1 / ratio)
+    return size >= 1.25 and math.isclose(Fraction(size).limit_denominator(4), size, rel_tol=1e-6)
+
+
+def confirmed_shares(counts: pd.Series) -> pd.Series:
+    """Share counts in which a jump waits for a later report that agrees with it. None reads a later row."""
+    logs = np.log(counts.to_numpy())
+    if (np.abs(np.diff(logs)) <= _JUMP).all():
+        return counts
+    rows, pending = [0], None
+    for row in range(1, len(counts)):
+        if abs(logs[row] - logs[rows[-1]]) <= _JUMP:
+            pending = None
+        elif pending is None or abs(logs[row] - logs[pending]) > _JUMP:
+            pending = row
+        elif counts.index[row] - counts.index[pending] >= _CONFIRMED_AFTER:
+            pending = None
+        rows.append(row if pending is None else rows[-1])
+    return counts.iloc[rows].set_axis(counts.index)

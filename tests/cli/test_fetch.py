@@ -71,7 +71,7 @@ def test_a_study_with_nothing_to_download(fetch, tmp_path):
         ("NOPE", "Yahoo does not know the symbol 'NOPE'"),
         ("No_Such_Set", "has no data set"),
         ("absent.toml", "Cannot read absent.toml"),
-        ("absent.txt", "Cannot read the list"),
+        ("absent.txt", "There is no file absent.txt"),
         ("data/list.xlsx", "not a study file"),
         ("[bold]", "'[BOLD]' cannot be a Yahoo symbol"),
     ],

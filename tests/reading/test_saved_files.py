@@ -384,3 +384,11 @@ def test_a_workbook_with_merged_dates_or_names(tmp_path, order):
     long = PRICES.stack().rename_axis(["date", "ticker"]).reorder_levels(order).sort_index()
     long.to_frame("close").to_excel(tmp_path / "p.xlsx")
     same(bl.read_prices(tmp_path / "p.xlsx"))
+
+
+def test_a_zip_with_a_password_is_refused_in_plain_words(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "prices.zip", "w") as archive:
+        archive.writestr("prices.csv", "date,A\n2024-01-31,1\n")
+        archive.filelist[0].flag_bits |= 1  # Marks it as encrypted.
+    with pytest.raises(bl.DataError, match="password"):
+        bl.read_prices(path)

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 import requests
 
-from blresearch.sources import downloads, french_library, yahoo_client
+from blresearch.sources import downloads, french_library, yahoo_download
 
 NEW_YORK = "America/New_York"
 
@@ -119,7 +119,7 @@ def cache(tmp_path, monkeypatch):
 def pauses(monkeypatch):
     """The waits between attempts, recorded and not slept."""
     waits = []
-    monkeypatch.setattr(downloads, "pause", waits.append)
+    monkeypatch.setattr(downloads, "sleep", waits.append)
     return waits
 
 
@@ -139,7 +139,7 @@ def yahoo(cache, pauses, tmp_path, monkeypatch):
     monkeypatch.setattr(SingletonMeta, "_instances", {})
     monkeypatch.setattr(yfinance.cache._TzCacheManager, "_tz_cache", None)
     monkeypatch.setattr(yfinance.cache._CookieCacheManager, "_Cookie_cache", None)
-    monkeypatch.setattr(yahoo_client, "now", lambda: fake.now)
+    monkeypatch.setattr(yahoo_download, "now", lambda: fake.now)
     yfinance.set_tz_cache_location(str(tmp_path / "yfinance"))
     YfData(session=session)
     fake.add("^IRX", pd.Series(2.0, pd.bdate_range("2019-12-01", "2020-12-31")), instrumentType="INDEX")

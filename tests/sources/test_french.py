@@ -10,7 +10,7 @@ from sources.services import events, frame, french_text, zipped
 
 import blresearch as bl
 from blresearch.core.components.fields import relative_to
-from blresearch.sources import french_file
+from blresearch.sources import french_library
 
 pytest_plugins = ["sources.services"]
 FACTORS = "F-F_Research_Data_Factors"
@@ -192,7 +192,7 @@ def test_a_passing_fault_is_waited_out_and_a_lasting_one_loses_nothing(library, 
 def test_a_damaged_file_is_never_cached_and_a_damaged_cache_is_repaired(library, cache):
     path = cache / "french" / "3_Things_CSV.zip"
     library.faults = [(200, library.files["3_Things"][:500])]
-    with pytest.raises(bl.DataError, match="damaged"):
+    with pytest.raises(bl.DataError, match="Cannot read 3_Things_CSV"):
         bl.French("3_Things").load()
     assert not path.exists()
     bl.French("3_Things").load()
@@ -206,7 +206,7 @@ def test_a_damaged_file_is_never_cached_and_a_damaged_cache_is_repaired(library,
     [
         ({"dataset": "4_Things"}, "has no data set '4_Things'"),
         ({"dataset": "../3_Things"}, "neither the name"),
-        ({"dataset": "absent.zip"}, "Cannot read"),
+        ({"dataset": "absent.zip"}, "There is no file"),
         ({"dataset": FACTORS}, "long-short factors"),
         ({"factors": "3_Things"}, "holds portfolios, not factors"),
         ({"factors": f"{FACTORS}_daily"}, "same frequency"),
@@ -232,12 +232,12 @@ def test_bad_settings(settings, message):
         (portfolios().replace("202006,", "June 2020,"), "June 2020"),
         (portfolios().replace("202006,", "A note\n202006,"), "'A note' interrupts a table"),
         (french_text({"Value Weighted Returns": DAILY[::5]}), "weekly"),
-        ("x" * 20_001, "more than any file"),
+        ("x" * 20_001, "which is the limit"),
     ],
     ids=["other layout", "cut off", "repeated", "text", "edited date", "note", "weekly", "too large"],
 )
 def test_bad_files(tmp_path, monkeypatch, text, message):
-    monkeypatch.setattr(french_file, "MAX_BYTES", 20_000)
+    monkeypatch.setattr(french_library, "MAX_BYTES", 20_000)
     (tmp_path / "file.csv").write_bytes(text.encode())
     with pytest.raises(bl.DataError, match=message):
         bl.French(tmp_path / "file.csv").load()

@@ -31,7 +31,7 @@ def test_lists_as_people_save_them(tmp_path, text):
         (b"# nothing\n", "there are 0 tickers"),
         (b"SPY\nBRK/B\n", "'BRK/B' cannot be a Yahoo symbol"),
         ("SPY\n".encode("utf-16-le"), "Save the file as UTF-8"),
-        (None, "Cannot read the list"),
+        (None, "There is no file"),
     ],
 )
 def test_lists_that_cannot_be_read(tmp_path, content, message):

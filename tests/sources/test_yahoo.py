@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 from sources.services import events, frame, walk
 
 import blresearch as bl
-from blresearch.sources.yahoo_fetch import read_record
-from blresearch.sources.yahoo_units import adjusted_shares, closing_rates
+from blresearch.sources.yahoo import closing_rates
+from blresearch.sources.yahoo_download import read_record
+from blresearch.sources.yahoo_repair import adjusted_shares
 
 pytest_plugins = ["sources.services"]
 LONDON = "Europe/London"

@@ -12,8 +12,8 @@ from pandas.testing import assert_frame_equal
 from sources.services import NOT_FOUND, chart_error, events, frame, walk
 
 import blresearch as bl
-from blresearch.sources import yahoo_fetch
-from blresearch.sources.yahoo_fetch import path_of
+from blresearch.sources import yahoo_download
+from blresearch.sources.yahoo_download import path_of
 
 pytest_plugins = ["sources.services"]
 TOO_MANY = (429, "Too Many Requests")
@@ -234,7 +234,7 @@ def test_an_interrupted_write_leaves_the_old_file(yahoo, three, cache, monkeypat
 
 def test_a_later_format_is_left_alone(yahoo, three, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(yahoo_fetch, "FORMAT", 2)
+        patch.setattr(yahoo_download, "FORMAT", 2)
         three.load()
     with pytest.raises(bl.StorageError, match="later blresearch"):
         three.load()

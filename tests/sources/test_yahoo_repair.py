@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose
 from sources.services import events, frame, walk
 
 import blresearch as bl
-from blresearch.sources.yahoo_repair import extreme_moves, repair
-from blresearch.sources.yahoo_units import confirmed_shares
+from blresearch.sources.yahoo_repair import confirmed_shares, extreme_moves, repair
 
 pytest_plugins = ["sources.services"]
 TOTAL = walk(seed=4)
