@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from blresearch.core.arrays import Array, Positions
+from blresearch.core.assets import Assets
 from blresearch.core.errors import DataError, within
 from blresearch.core.spans import is_daily, split, to_bars
+from blresearch.io.names import respell
 from blresearch.market.bars import bar_years, bars_earlier, month_ends, usual_days
-from blresearch.market.panel import Dated, Event, private
+from blresearch.market.panel import Dated, Event, immutable_or_copy
 
 _LAST_DAYS = np.timedelta64(4, "D")  # A weekend and a holiday can put a month's last bar so far from its end.
 _DAY = np.timedelta64(1, "D")
@@ -51,7 +52,7 @@ class AsOf:
         latest = self.start.searchsorted(bars, "right") - 1
         return np.where(bars < np.append(self.stop, 0)[latest], latest, -1)
 
-    def take(self, values: NDArray[Any], blank: object = np.nan, changes: Sequence[int] = ()) -> Dated:
+    def take(self, values: np.ndarray, blank: object = np.nan, changes: Sequence[int] = ()) -> Dated:
         """The row of `values` that holds on each bar, or else `blank`.
 
         Bars share a stored row until the next one holds, or until a bar in `changes`.
@@ -60,7 +61,7 @@ class AsOf:
         fresh[list(changes)] = True
         used = self.rows[fresh]
         if not changes and used[0] >= 0 and (np.diff(used) == 1).all():
-            kept = private(values[used[0] : used[-1] + 1])
+            kept = immutable_or_copy(values[used[0] : used[-1] + 1])
         else:
             kept = np.ascontiguousarray(values[np.maximum(used, 0)])
             kept[used < 0] = blank
@@ -95,7 +96,7 @@ def as_of(
     which, spans = pd.factorize(pd.Index(lives, dtype=object))
     for code, span in enumerate(spans):
         own = np.broadcast_to(which == code, len(days))
-        if months := _calendar_months(span, market.periods_per_year):
+        if is_daily(market.periods_per_year) and (months := _whole_months(span)):
             stop[own] = seen.searchsorted(known[own] + pd.DateOffset(months=months))
         else:
             # A row from before the market has aged already. Months are a little short of a twelfth at times.
@@ -127,10 +128,6 @@ def _whole_months(span: int | str) -> int:
     count, unit = split(span) if isinstance(span, str) else (0, "d")
     months = count * {"m": 1, "y": 12}.get(unit, 0)
     return int(months) if months % 1 == 0 else 0
-
-
-def _calendar_months(span: int | str, periods_per_year: float) -> int:
-    return _whole_months(span) if is_daily(periods_per_year) else 0
 
 
 def known_dates(days: pd.DatetimeIndex, bars: pd.DatetimeIndex, periods_per_year: float) -> pd.DatetimeIndex:
@@ -195,3 +192,20 @@ class Calendar:
                 f"period."
             )
         return joined
+
+
+@dataclass(frozen=True, kw_only=True)
+class Axes(Calendar):
+    """A market's bars and assets, which its other tables are aligned to."""
+
+    assets: Assets
+    everything: Assets
+    """The assets before any were selected. A name outside these is an error."""
+
+    def by_asset(self, table: pd.DataFrame, what: str, fill: object = np.nan) -> pd.DataFrame:
+        """`table` with a column for each of `assets`, in their order."""
+        if table.columns.equals(self.assets.index):
+            return table
+        spelt = respell(table.columns, self.everything.names)
+        self.everything.locate(spelt, what)
+        return table.set_axis(spelt, axis=1).reindex(columns=self.assets.names, fill_value=fill)

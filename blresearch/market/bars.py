@@ -154,7 +154,7 @@ def check_period(start: str | None, end: str | None) -> None:
         raise ConfigError(f"start ({start}) is after end ({end}). Swap them.")
 
 
-def within(table: pd.DataFrame | pd.Series, start: str | None, end: str | None) -> pd.DataFrame | pd.Series:
+def between(table: pd.DataFrame | pd.Series, start: str | None, end: str | None) -> pd.DataFrame | pd.Series:
     """The rows from the first day of `start` to the last day of `end`."""
     return table.loc[first_day(start) if start else None : last_day(end) if end else None]
 
@@ -162,3 +162,16 @@ def within(table: pd.DataFrame | pd.Series, start: str | None, end: str | None) 
 def dates_of(table: pd.DataFrame | pd.Series) -> str:
     """The first and last date of a table, for a message."""
     return f"{table.index[0]:%Y-%m-%d} to {table.index[-1]:%Y-%m-%d}"
+
+
+def compound_into_bars(returns: Array, bars: Mask) -> Array:
+    """Returns on the rows that are bars. A move on another row joins the asset's next return."""
+    kept = returns[bars]
+    affected = np.flatnonzero(~np.isnan(returns[~bars]).all(axis=0))
+    pending, bar = np.zeros(len(affected)), 0
+    for is_bar, moves in zip(bars, returns[:, affected], strict=True) if len(affected) else ():
+        joined = pending + moves + pending * moves
+        if is_bar:
+            kept[bar, affected], bar = joined, bar + 1
+        pending = np.where(np.isnan(moves), pending, 0.0 if is_bar else joined)
+    return kept

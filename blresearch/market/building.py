@@ -13,27 +13,28 @@ from blresearch.core.arrays import Array
 from blresearch.core.assets import Assets
 from blresearch.core.components import Day, Positive, component
 from blresearch.core.errors import ConfigError, DataError, listing, suggestion
-from blresearch.core.spans import Offset, is_daily, to_bars
+from blresearch.core.spans import Offset, is_daily
 from blresearch.io import load, units
 from blresearch.io.file import Names
 from blresearch.io.layouts import chosen
 from blresearch.io.table import PRICES, RETURNS
-from blresearch.market.as_of import Calendar
+from blresearch.market.as_of import Axes
 from blresearch.market.bars import (
+    between,
     check_one_frequency,
     check_period,
+    compound_into_bars,
     dates_of,
     find_bars,
     infer_periods_per_year,
     one_row_a_period,
-    within,
 )
-from blresearch.market.carrying import Unit
 from blresearch.market.checks import KINDS
-from blresearch.market.inputs import Aligner
-from blresearch.market.listings import GapRules, Listings, compound_into_bars, follow_listings
+from blresearch.market.listings import GapRules, Listings, align_delistings, align_members, follow_listings
 from blresearch.market.panel import Event, Panel
 from blresearch.market.references import cash_from_rate, cash_from_returns
+from blresearch.market.signals import align_category, align_signal
+from blresearch.market.sizes import VolumeUnit, align_caps, align_volumes
 
 _PERIOD_DAYS = {"month": 30.4, "quarter": 91.3, "half-year": 182.6, "year": 365.25}
 _FEWEST_VALUATIONS = 3  # Gaps of one length, in a row.
@@ -48,7 +49,7 @@ class MarketSettings:
     caps_lag: Offset = field(default=0, kw_only=True)
     signal_lag: dict[str, Offset] | Offset = field(default=0, kw_only=True)
     signal_max_age: dict[str, Offset] | Offset | None = field(default=None, kw_only=True)
-    volumes_in: Unit | None = field(default=None, kw_only=True)
+    volumes_in: VolumeUnit | None = field(default=None, kw_only=True)
     category_aliases: dict[str, str] = field(default_factory=dict, kw_only=True)
     start: Day | None = field(default=None, kw_only=True)
     end: Day | None = field(default=None, kw_only=True)
@@ -83,56 +84,62 @@ def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, 
     signals, categories = (_named(tables, name) for name in ("signals", "categories"))
     _check_arguments(tables, settings)
     lags, ages = (_by_signal(settings, name, list(signals)) for name in ("signal_lag", "signal_max_age"))
-    are_prices, guess = tables.returns is None, "units" not in settings.skip_checks
-    values, aligner, own = _bars(tables.prices if are_prices else tables.returns, are_prices, settings)
-    calendar, periods = aligner.calendar, aligner.calendar.periods_per_year
+    are_prices, skipped = tables.returns is None, settings.skip_checks
 
+    # The prices or returns give the market its bars and its assets.
+    values, axes, own_delistings = _quotes(
+        tables.prices if are_prices else tables.returns, are_prices, settings
+    )
+    periods = axes.periods_per_year
+
+    # Their holes are listings, halts and delistings.
+    members = (
+        None
+        if tables.members is None
+        else align_members(axes, tables.members, "unpriced_members" not in skipped)
+    )
+    delistings = align_delistings(axes, tables.delisting_returns, own_delistings, values, are_prices)
     max_gap = (
         (5 if is_daily(periods) else 1) if settings.max_gap is None else min(settings.max_gap, len(values))
     )
-    rules = GapRules(
-        are_prices, calendar.first_return, periods, max_gap, "stale_price" not in settings.skip_checks
-    )
-    all_priced = "unpriced_members" not in settings.skip_checks
-    members = None if tables.members is None else aligner.members(tables.members, all_priced)
-    delistings = aligner.delistings(tables.delisting_returns, own, values, are_prices)
+    rules = GapRules(are_prices, axes.first_return, periods, max_gap, "stale_price" not in skipped)
     listings = follow_listings(values, rules, delistings, members)
-    if "sparse_prices" not in settings.skip_checks:
-        _check_sparse(aligner, listings)
-    _note_filled(aligner, values, listings)
-    caps = volumes = None
-    if tables.caps is not None:
-        caps = aligner.caps(tables.caps, settings.caps_lag, listings)
+    if "sparse_prices" not in skipped:
+        _check_sparse(axes, listings)
+    _note_filled(axes, values, listings)
+
+    # Caps move with total returns, and volumes are valued at prices.
+    caps = None if tables.caps is None else align_caps(axes, tables.caps, settings.caps_lag, listings)
+    volumes = None
     if tables.volumes is not None:
-        volumes = aligner.volumes(tables.volumes, settings.volumes_in, values if are_prices else None, caps)
-    del values
-    if tables.cash_returns is not None:
-        interest = cash_from_returns(tables.cash_returns, calendar, guess)
-    else:
-        interest = cash_from_rate(0.0 if tables.cash_rate is None else tables.cash_rate, calendar, guess)
-    excess = listings.returns
-    np.subtract(excess, interest.returns[:, None], out=excess, where=listings.observed)
-    joined = {
-        name: aligner.signal(
-            name,
-            table,
-            lags.get(name, 0),
-            to_bars(ages[name], periods) if name in ages else None,
+        volumes = align_volumes(
+            axes, tables.volumes, settings.volumes_in, values if are_prices else None, caps
         )
-        for name, table in signals.items()
+    del values
+
+    # Total returns become excess returns, in place.
+    if tables.cash_returns is not None:
+        cash, cash_rates = cash_from_returns(tables.cash_returns, axes, "units" not in skipped)
+    else:
+        cash, cash_rates = cash_from_rate(tables.cash_rate, axes, "units" not in skipped)
+    excess = np.subtract(listings.returns, cash[:, None], out=listings.returns, where=listings.observed)
+
+    joined = {
+        name: align_signal(axes, name, each, lags.get(name, 0), ages.get(name))
+        for name, each in signals.items()
     }
     coded = {
-        name: aligner.category(name, each, settings.category_aliases) for name, each in categories.items()
+        name: align_category(axes, name, each, settings.category_aliases) for name, each in categories.items()
     }
     panel = Panel(
-        dates=calendar.dates,
-        assets=aligner.assets,
+        dates=axes.dates,
+        assets=axes.assets,
         periods_per_year=periods,
-        first_return=calendar.first_return,
-        years=calendar.years,
+        first_return=axes.first_return,
+        years=axes.years,
         excess=excess,
-        cash=interest.returns,
-        cash_rates=interest.rates,
+        cash=cash,
+        cash_rates=cash_rates,
         observed=listings.observed,
         priced=listings.priced,
         tradable=listings.priced if members is None else listings.priced & members,
@@ -146,7 +153,7 @@ def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, 
         categories={name: codes for name, (codes, _) in coded.items()},
         category_labels={name: labels for name, (_, labels) in coded.items()},
     )
-    return panel.map(_read_only, len(panel.dates)), calendar.events
+    return panel.map(_read_only, len(panel.dates)), axes.events
 
 
 def _read_only(_: str, array: np.ndarray) -> np.ndarray:
@@ -166,9 +173,9 @@ def _check_one_currency(currencies: Mapping[str, str | None], what: str) -> None
         )
 
 
-def _check_sparse(aligner: Aligner, listings: Listings) -> None:
+def _check_sparse(axes: Axes, listings: Listings) -> None:
     """Refuse an asset that is valued on a coarser calendar, as it would be delisted between valuations."""
-    dates = aligner.calendar.dates
+    dates = axes.dates
     for asset in np.flatnonzero(listings.delisted.sum(axis=0) > _FEWEST_VALUATIONS):
         rows = np.flatnonzero(listings.delisted[:, asset])
         days, quotes = np.diff(dates[rows]) / np.timedelta64(1, "D"), listings.priced[:, asset].cumsum()
@@ -178,14 +185,14 @@ def _check_sparse(aligner: Aligner, listings: Listings) -> None:
             if (sliding_window_view(fits, _FEWEST_VALUATIONS).all(axis=1) & alike).any():
                 gap = np.diff(rows)[fits].max() - 1
                 raise DataError(
-                    f"{aligner.assets.names[asset]!r} is valued only once a {period}, so it would turn into "
+                    f"{axes.assets.names[asset]!r} is valued only once a {period}, so it would turn into "
                     f"cash in between. Give every asset by the {period}; or max_gap={gap}, which holds it "
                     "at its last value but understates its risk; or leave it out with assets=. If it does "
                     'stop trading so regularly, give skip_checks=["sparse_prices"].'
                 )
 
 
-def _note_filled(aligner: Aligner, values: Array, listings: Listings) -> None:
+def _note_filled(axes: Axes, values: Array, listings: Listings) -> None:
     """Record the quotes that were set aside because they only repeat the last one."""
     rows, assets = np.divmod(np.flatnonzero(listings.observed > listings.priced), values.shape[1])
     ignored = ~np.isnan(values[rows, assets]) & ~listings.delisted[rows, assets]
@@ -194,8 +201,8 @@ def _note_filled(aligner: Aligner, values: Array, listings: Listings) -> None:
             "Its price has stood still for too long to be real, so it counts as missing until it moves. "
             'To accept such prices, give skip_checks=["stale_price"].'
         )
-        date = aligner.calendar.dates[rows[ignored][first]]
-        aligner.calendar.note(date, "stale_price", aligner.assets.names[asset], detail)
+        date = axes.dates[rows[ignored][first]]
+        axes.note(date, "stale_price", axes.assets.names[asset], detail)
 
 
 def _named(tables: MarketTables, argument: str) -> dict[str, object]:
@@ -235,15 +242,15 @@ def _by_signal(settings: MarketSettings, setting: str, signals: list[str]) -> di
     return spans
 
 
-def _bars(
+def _quotes(
     source: object, are_prices: bool, settings: MarketSettings
-) -> tuple[Array, Aligner, pd.DataFrame | None]:
+) -> tuple[Array, Axes, pd.DataFrame | None]:
     """The selected prices or returns on the rows that are bars, and any delisting returns beside them."""
     loaded = load(source, (PRICES if are_prices else RETURNS).of(settings.assets or ()))
     whole, what, stated = loaded
     guess = not stated and "units" not in settings.skip_checks
     start, end = settings.start, settings.end
-    frame = within(whole, start, end)
+    frame = between(whole, start, end)
     if settings.assets is not None:
         frame = frame.iloc[:, chosen(frame.columns, settings.assets, what)]
     if "currencies" not in settings.skip_checks:
@@ -273,14 +280,13 @@ def _bars(
         units.check_returns(frame, what, periods, guess)
     if not bars.all():
         values = values[bars] if are_prices else compound_into_bars(values, bars)
-    calendar = Calendar(dates, periods, int(are_prices or opening))
+    assets = Assets(frame.columns)
+    everything = assets if settings.assets is None else Assets(whole.columns)
+    axes = Axes(dates, periods, int(are_prices or opening), assets=assets, everything=everything)
     if len(dropped):
         detail = (
             f"{len(dropped):,} rows, the first of them here, are not bars, as most assets have no price on "
-            f"them. Their moves count in the next bar. "
-            'To keep them, give skip_checks=["thin_rows"].'
+            'them. Their moves count in the next bar. To keep them, give skip_checks=["thin_rows"].'
         )
-        calendar.note(dropped[0], "dropped_rows", None, detail)
-    assets = Assets(frame.columns)
-    aligner = Aligner(calendar, assets, assets if settings.assets is None else Assets(whole.columns))
-    return np.ascontiguousarray(values), aligner, loaded.delistings
+        axes.note(dropped[0], "dropped_rows", None, detail)
+    return np.ascontiguousarray(values), axes, loaded.delistings

@@ -53,13 +53,9 @@ def bounded(events: Iterable[Event]) -> list[Event]:
         counts[event.kind] += 1
         if counts[event.kind] <= MOST_OF_A_KIND:
             kept.append(event)
-    return kept + [
-        Event(
-            None, kind, None, f"There are {count - MOST_OF_A_KIND:,} more of this kind, which are not listed."
-        )
-        for kind, count in counts.items()
-        if count > MOST_OF_A_KIND
-    ]
+    detail = "There are {:,} more of this kind, which are not listed."
+    unlisted = {kind: count - MOST_OF_A_KIND for kind, count in counts.items() if count > MOST_OF_A_KIND}
+    return kept + [Event(None, kind, None, detail.format(count)) for kind, count in unlisted.items()]
 
 
 def _event(panel: Panel, row: int | np.intp, kind: str, asset: int | np.intp, detail: str) -> Event:
@@ -87,11 +83,8 @@ def _jumps(panel: Panel) -> Iterator[Event]:
         if misses.min() < np.clip(2.5 * usual, 0.01, 0.035 if daily else 0.12) and abs(own) > 8 * usual:
             ratio = _SPLITS[misses.argmin()]
             split = f"{ratio}-for-1" if move < 0 else f"1-for-{ratio}"
-            detail = (
-                f"A return of {returns[row, asset]:.0%} looks like a {split} split. If so, use adjusted "
-                f"prices."
-            )
-            yield _event(panel, row, "split", asset, detail)
+            detail = f"A return of {returns[row, asset]:.0%} looks like a {split} split."
+            yield _event(panel, row, "split", asset, f"{detail} If so, use adjusted prices.")
 
 
 def _stale_prices(panel: Panel) -> Iterator[Event]:
@@ -109,7 +102,7 @@ def _stale_prices(panel: Panel) -> Iterator[Event]:
 
 
 def _halts(panel: Panel) -> Iterator[Event]:
-    halted = panel.observed & ~panel.priced & ~panel.delisted
+    halted = panel.halted(slice(None))
     resumed = halted[:-1] & panel.priced[1:]
     resumed[-1] |= halted[-1]
     counts = resumed.sum(axis=0)
@@ -176,9 +169,8 @@ def _caps_look_ahead(panel: Panel) -> Iterator[Event]:
             if correlation > max(0.1, 6 / np.sqrt(max(count, 1))):
                 detail = (
                     f"Changes in the caps foretell later returns (correlation {correlation:.2f}), as when "
-                    f"values "
-                    'from the end of a period are copied back over it. Delay them, as in caps_lag="2m"; '
-                    "signals from the same source need signal_lag= too."
+                    "values from the end of a period are copied back over it. Delay them, as in "
+                    'caps_lag="2m"; signals from the same source need signal_lag= too.'
                 )
                 yield Event(None, "caps_look_ahead", None, detail)
                 return

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from blresearch.core.arrays import Array, Mask
 from blresearch.core.errors import DataError
 from blresearch.core.spans import to_bars
-from blresearch.market.panel import Dated, Panel
+from blresearch.market.panel import Dated, Panel, TotalReturns
 
 T = TypeVar("T")
+_ByBar = np.ndarray | Dated | TotalReturns
 
 
 class History:
@@ -104,9 +105,9 @@ class History:
         return frame.iloc[panel.first_return :]
 
     def _frame(
-        self, name: Hashable, values: Any, columns: pd.Index, known: Mask | None = None
+        self, name: Hashable, values: _ByBar, columns: pd.Index, known: Mask | None = None
     ) -> pd.DataFrame:
-        shown = _reveal(self.memo, ("frame", name), values, self.row + 1, known)
+        shown = _extended_copy(self.memo, ("frame", name), values, self.row + 1, known)
         frame = pd.DataFrame(shown, index=self.past.dates, columns=columns, dtype=shown.dtype, copy=False)
         # While this reference lives, pandas copies on write, so changes stay in the caller's frame.
         self.__dict__.setdefault("_frames", []).append(frame)
@@ -219,12 +220,14 @@ class History:
         if last > self.row:
             buffers, memo = {}, {}
         self.memo["sealed", owner] = (buffers, memo, self.row)
-        panel = self._panel.map(lambda name, values: _reveal(buffers, name, values, len(values)), bars)
+        panel = self._panel.map(lambda name, values: _extended_copy(buffers, name, values, len(values)), bars)
         object.__setattr__(panel, "dates", panel.dates.copy(deep=True))
         return History(panel, self.row, memo)
 
 
-def _reveal(store: dict[Any, Any], name: Hashable, source: Any, bars: int, known: Mask | None = None) -> Any:
+def _extended_copy(
+    store: dict[Hashable, Any], name: Hashable, source: _ByBar, bars: int, known: Mask | None = None
+) -> np.ndarray:
     """A read-only copy of `source[:bars]`, NaN where not `known`, that extends the last such copy."""
     buffer, filled = store.get(name, (source[:0], 0))
     if filled > bars:

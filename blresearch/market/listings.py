@@ -1,14 +1,20 @@
-"""Listings, halts and delistings, each decided from that row and earlier ones alone."""
+"""Members, listings, halts and delistings, each decided from that row and earlier ones alone."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from blresearch.core.arrays import Array, Mask, Positions, blocks
+from blresearch.core.errors import DataError, listing, suggestion
 from blresearch.core.spans import is_daily, to_bars
+from blresearch.io import Schema, is_undated, load, names
+from blresearch.io.membership import read_members
+from blresearch.market.as_of import Axes, as_of
 
 # Cash funds, which are quieter than this a year, do stand still for weeks. Nothing livelier does.
 _LEAST_VOLATILITY = 0.02
@@ -16,6 +22,7 @@ _UPPER_QUARTILE = 1.15  # Of the size of a standard normal number.
 _FEWEST_MOVES = 6
 _LONGEST_HALT = "2y"  # Few exchanges keep a suspended listing for longer.
 _LEAST_ABSENCE = "11m"  # From the universe. An index that is rebuilt yearly takes leavers back after twelve.
+_DELISTING = Schema("delisting returns", (*names.DELISTING_RETURNS, "return"), kind="returns")
 
 
 class Listings(NamedTuple):
@@ -38,7 +45,7 @@ class Delistings(NamedTuple):
     """By asset and then row, the last return of an asset that is known to end there."""
 
 
-class _Terms(NamedTuple):
+class _AssetTerms(NamedTuple):
     """One asset's part of `Delistings`, and the bars on which it is in the universe, if that is stated."""
 
     assumed: float
@@ -64,29 +71,94 @@ class GapRules:
         return max(self.max_gap, to_bars("3m", self.periods_per_year))
 
 
+def align_members(axes: Axes, value: object, all_priced: bool) -> Mask:
+    """Whether each asset is in the universe on each bar. None is, before the first date given.
+
+    A name that has no prices is passed over if it is never a member meanwhile, or unless `all_priced`.
+    """
+    if is_undated(value) or isinstance(value, list | tuple | set):
+        raise DataError(
+            "The members have no dates. Give a table of date by asset, or each asset's start and end. "
+            "To keep a fixed list, use assets=."
+        )
+    what, table = "the members", read_members(value, axes.everything)
+    joined, everything = axes.join(table.index, what), axes.everything
+    priced = np.array([name in everything for name in names.respell(table.columns, everything.names)])
+    ever = table.iloc[np.unique(joined.rows[joined.rows >= 0])].any().to_numpy()
+    lacking = table.columns[ever & ~priced]
+    if all_priced and len(lacking):
+        hint = suggestion(lacking[0], everything.names)
+        raise DataError(
+            f"Unknown assets in the members: {listing(lacking)}. {hint} "
+            "Leaving out members that have no prices flatters returns. To do so anyway, give "
+            'skip_checks=["unpriced_members"].'
+        )
+    flags = axes.by_asset(table.loc[:, priced], what, False).to_numpy(bool)
+    members: Mask = joined.take(flags, False)[:]
+    if not members.any():
+        raise DataError("No asset is a member on any of the market's dates. Check the dates in members=.")
+    return members
+
+
+def align_delistings(
+    axes: Axes, value: object, own: pd.DataFrame | None, values: Array, are_prices: bool
+) -> Delistings:
+    """The `delisting_returns` argument, and those that came in the table of prices or returns."""
+    what, assumed = "delisting_returns", np.zeros(len(axes.assets))
+    stated: dict[int, dict[int, float]] = {}
+    if own is not None:
+        own = own.loc[:, own.columns.isin(axes.everything.index)]
+        _place(axes, stated, own, "the table's delisting returns")
+    if isinstance(value, Real):
+        assumed[:] = float(value)
+    elif is_undated(value):
+        assumed = axes.everything.vector(value, what, 0.0)[axes.everything.locate(axes.assets.names, what)]
+    elif value is not None:
+        table, what, _ = load(value, _DELISTING)
+        for asset, row in _place(axes, stated, table, what):
+            today, after = np.append(values[row : row + 2, asset], np.nan)[:2]
+            if after == after and today == today and after != (today if are_prices else 0):
+                raise DataError(
+                    f"In {what}, {axes.assets.names[asset]!r} has a return on "
+                    f"{axes.dates[row]:%Y-%m-%d}, but its prices do not stop then. Date it on "
+                    "the last price or after, or give it by asset."
+                )
+    _check_losses(assumed, what)
+    return Delistings(assumed, stated)
+
+
+def _place(
+    axes: Axes, stated: dict[int, dict[int, float]], table: pd.DataFrame, what: str
+) -> list[tuple[int, int]]:
+    """Add each return to `stated` on the first bar that knows it, and list those assets and rows."""
+    values, dates = axes.by_asset(table, what).to_numpy(), axes.dates
+    _check_losses(values[values == values], what)
+    joined = as_of(table.index, axes)
+    rows, placed = joined.start, []
+    inside = (joined.known >= dates[0]) & (rows < len(dates))
+    for at, asset in np.argwhere((values == values) & inside[:, None]).tolist():
+        stated.setdefault(asset, {})[int(rows[at])] = values[at, asset]
+        placed.append((asset, int(rows[at])))
+    return placed
+
+
+def _check_losses(values: Array, what: str) -> None:
+    for value in values[~np.isfinite(values) | (values < -1)][:1]:
+        raise DataError(
+            f"A return in {what} is {value:g}. Give decimals, no lower than -1: -0.3 is a loss of 30%."
+        )
+
+
 def fewest_still_bars(periods_per_year: float) -> int:
     """How many returns of exactly zero in a row are suspect."""
     return 10 if is_daily(periods_per_year) else 3
-
-
-def compound_into_bars(returns: Array, bars: Mask) -> Array:
-    """Returns on the rows that are bars. A move on another row joins the asset's next return."""
-    kept = returns[bars]
-    affected = np.flatnonzero(~np.isnan(returns[~bars]).all(axis=0))
-    pending, bar = np.zeros(len(affected)), 0
-    for is_bar, moves in zip(bars, returns[:, affected], strict=True) if len(affected) else ():
-        joined = pending + moves + pending * moves
-        if is_bar:
-            kept[bar, affected], bar = joined, bar + 1
-        pending = np.where(np.isnan(moves), pending, 0.0 if is_bar else joined)
-    return kept
 
 
 def follow_listings(
     values: Array, rules: GapRules, delistings: Delistings, members: Mask | None = None
 ) -> Listings:
     """Turn prices or returns with holes into returns, and the state of each asset on each bar."""
-    whole, eventful = _single_spells(values, rules, delistings.assumed)
+    whole, eventful = _unbroken_listings(values, rules, delistings.assumed)
     # That is right for an asset that trades without a break. The others are followed one by one.
     eventful |= whole.returns.min(axis=0) <= -1
     eventful[list(delistings.stated)] = True
@@ -98,15 +170,15 @@ def follow_listings(
         found = Listings._make(np.zeros((len(assets), len(values)), each.dtype) for each in whole)
         for at, (asset, column) in enumerate(zip(assets.tolist(), values[:, assets].T, strict=True)):
             member = None if members is None else members[:, asset]
-            terms = _Terms(delistings.assumed[asset], delistings.stated.get(asset, {}), member)
-            _follow(Listings._make(each[at] for each in found), column, rules, terms)
+            terms = _AssetTerms(delistings.assumed[asset], delistings.stated.get(asset, {}), member)
+            _follow_asset(Listings._make(each[at] for each in found), column, rules, terms)
         pairs: Iterable[tuple[np.ndarray, np.ndarray]] = zip(whole, found, strict=True)
         for every, some in pairs:
             every[:, assets] = some.T
     return whole
 
 
-def _single_spells(values: Array, rules: GapRules, assumed: Array) -> tuple[Listings, Mask]:
+def _unbroken_listings(values: Array, rules: GapRules, assumed: Array) -> tuple[Listings, Mask]:
     """The listings if every asset's quotes are one unbroken run, and the assets for which they are not."""
     priced, bars = values == values, len(values)
     returns = np.zeros(values.shape)
@@ -142,7 +214,7 @@ def _may_stand_still(listings: Listings, least: int) -> Mask:
     return np.asarray((still[2:] & still[1:-1] & still[:-2]).any(axis=0))
 
 
-def _follow(asset: Listings, values: Array, rules: GapRules, terms: _Terms) -> None:
+def _follow_asset(asset: Listings, values: Array, rules: GapRules, terms: _AssetTerms) -> None:
     """Fill in one asset's blank columns."""
     moves, quotes = asset.returns, np.flatnonzero(values == values)
     if rules.are_prices:
@@ -161,9 +233,9 @@ def _follow(asset: Listings, values: Array, rules: GapRules, terms: _Terms) -> N
         # Unchanged prices after the end are filled in. Others are a new listing under the same name.
         quotes = quotes[np.logical_or.accumulate(moves[quotes] != 0)]
         if len(life):
-            _live(asset, life, end, rules, terms, last_return)
+            _add_listing(asset, life, end, rules, terms, last_return)
     if len(quotes):
-        _live(asset, quotes, len(values), rules, terms)
+        _add_listing(asset, quotes, len(values), rules, terms)
     if rules.find_filled:
         _forget_padding(asset, fewest_still_bars(rules.periods_per_year))
 
@@ -178,12 +250,12 @@ def _forget_padding(asset: Listings, least: int) -> None:
         np.minimum(asset.age[first:], np.arange(len(asset.age) - first), out=asset.age[first:])
 
 
-def _live(
+def _add_listing(
     asset: Listings,
     quotes: Positions,
     end: int,
     rules: GapRules,
-    terms: _Terms,
+    terms: _AssetTerms,
     last_return: float | None = None,
 ) -> None:
     """One listing, from its first quote to the row `end`: that of its last return, or past the data."""

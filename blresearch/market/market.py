@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import fields
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -15,9 +16,9 @@ from blresearch.io.dates import to_days
 from blresearch.io.file import File, Options, Readable
 from blresearch.market import checks
 from blresearch.market.building import MarketSettings, MarketTables, build_panel
-from blresearch.market.carrying import Unit
 from blresearch.market.history import History
 from blresearch.market.panel import Event
+from blresearch.market.sizes import VolumeUnit
 
 
 def _origin(prices: object, returns: object) -> str:
@@ -48,7 +49,7 @@ class Market:
         An annual rate, earned for the calendar time after its date; or returns per bar. A number or a
         series. Cash earns nothing by default.
     signals
-        MarketTables by name, for forecasters: by asset, or with columns of their own, such as factors.
+        Tables by name, for forecasters: by asset, or with columns of their own, such as factors.
     categories
         Labels by name, such as sectors. Each is a dict or Series by asset, or a table with or without dates.
     category_aliases
@@ -101,7 +102,7 @@ class Market:
         returns: Readable | None = None,
         caps: Readable | None = None,
         volumes: Readable | None = None,
-        volumes_in: Unit | None = None,
+        volumes_in: VolumeUnit | None = None,
         cash_rate: Readable | float | None = None,
         cash_returns: Readable | float | None = None,
         signals: Mapping[str, Readable] | None = None,
@@ -121,33 +122,10 @@ class Market:
         description: str = "",
         events: Iterable[Event] = (),
     ) -> None:
-        given: dict[str, Any] = {
-            "caps_lag": caps_lag,
-            "signal_lag": signal_lag,
-            "signal_max_age": signal_max_age,
-            "volumes_in": volumes_in,
-            "category_aliases": category_aliases or {},
-            "start": start,
-            "end": end,
-            "assets": assets,
-            "periods_per_year": periods_per_year,
-            "max_gap": max_gap,
-            "skip_checks": skip_checks,
-        }
+        given: dict[str, Any] = locals() | {"category_aliases": category_aliases or {}}
         with within("Market", instead_of="MarketSettings"):
-            settings = MarketSettings(**given)
-        tables = MarketTables(
-            prices,
-            returns,
-            caps,
-            volumes,
-            cash_rate,
-            cash_returns,
-            members,
-            delisting_returns,
-            signals,
-            categories,
-        )
+            settings = MarketSettings(**{each.name: given[each.name] for each in fields(MarketSettings)})
+        tables = MarketTables._make(given[name] for name in MarketTables._fields)
         self.description = description or _origin(prices, returns)
         self.panel, noted = build_panel(tables, settings)
         self._skipped, self._given_events, self._noted = settings.skip_checks, tuple(events), tuple(noted)
@@ -156,10 +134,8 @@ class Market:
     def events(self) -> list[Event]:
         """What the source and the data checks found."""
         found = chain(self._noted, checks.inspect(self.panel))
-        return [
-            *self._given_events,
-            *checks.bounded(each for each in found if each.kind not in self._skipped),
-        ]
+        kept = checks.bounded(each for each in found if each.kind not in self._skipped)
+        return [*self._given_events, *kept]
 
     def history(self, date: str | int | datetime.date | None = None) -> History:
         """What a forecaster sees on `date`, by default the last one. A month or year means its last day."""
@@ -202,17 +178,18 @@ class Market:
     @property
     def caps(self) -> pd.DataFrame | None:
         """A copy of the caps as published by each date; None if there are none."""
-        caps = self.panel.caps
-        return None if caps is None else pd.DataFrame(caps, self.dates, self.assets, copy=True)
+        return self._copy(self.panel.caps)
 
     @property
     def volumes(self) -> pd.DataFrame | None:
         """A copy of the value traded in each bar; None if there are no volumes."""
-        volumes = self.panel.volumes
+        return self._copy(self.panel.volumes)
+
+    def _copy(self, values: np.ndarray | None) -> pd.DataFrame | None:
         return (
             None
-            if volumes is None
-            else pd.DataFrame(volumes.astype(float), self.dates, self.assets, copy=False)
+            if values is None
+            else pd.DataFrame(values.astype(float), self.dates, self.assets, copy=False)
         )
 
     def __repr__(self) -> str:

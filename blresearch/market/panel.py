@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.assets import Assets
@@ -33,7 +33,7 @@ class Dated:
     Index it as an array of bar by column: `table[row]`, `table[rows]` or `table[rows, columns]`.
     """
 
-    values: NDArray[Any]
+    values: np.ndarray
     """One row for each bar on which anything changes."""
     rows: Positions
     """For each bar, the row of `values` that holds on it."""
@@ -44,7 +44,7 @@ class Dated:
             return self.values[:, columns[0]][self.rows[bars]]
         return self.values[(self.rows[bars], *columns)]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
     def __len__(self) -> int:
@@ -76,14 +76,14 @@ class TotalReturns:
         cash = np.broadcast_to(self.cash[:, None], self.excess.shape)[key]
         return np.maximum(self.excess[key] + cash * self.observed[key], -1.0)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
     def __len__(self) -> int:
         return len(self.excess)
 
 
-def private(values: np.ndarray) -> np.ndarray:
+def immutable_or_copy(values: np.ndarray) -> np.ndarray:
     """An array that no caller can change: `values` itself if its memory is read-only, else a copy."""
     root = values
     while isinstance(root.base, np.ndarray):
@@ -137,7 +137,7 @@ class Panel:
         """Total returns. Zero where `observed` is false."""
         return TotalReturns(self.excess, self.cash, self.observed)
 
-    def map(self, change: Callable[[str, Any], Any], bars: int) -> "Panel":
+    def map(self, change: Callable[[str, np.ndarray], np.ndarray], bars: int) -> "Panel":
         """A panel of the first `bars` dates, with `change(name, array)` in place of each of their arrays."""
 
         def changed(name: str, table: Dated) -> Dated:
@@ -162,9 +162,9 @@ class Panel:
         """The first `bars` bars, sharing memory with this panel."""
         return self.map(lambda _, values: values, min(bars, len(self.dates)))
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> dict[str, np.ndarray]:
         """Every array that the panel holds, by the names that `map` gives them."""
-        found: dict[str, NDArray[Any]] = {}
+        found: dict[str, np.ndarray] = {}
         self.map(found.setdefault, len(self.dates))
         return found
 

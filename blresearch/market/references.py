@@ -23,24 +23,13 @@ _LEAST_LEVEL = 2  # Lower values could be one plus the return.
 _MOST_DAYS_SHORT = 1  # An index may keep a holiday on the study's first or last bar.
 
 
-class CashReturns(NamedTuple):
-    """What cash earns."""
-
-    returns: Array
-    """For each bar."""
-    rates: Array
-    """The annual rate at each close."""
-
-
 def _cash_series(value: object, what: str, schema: Schema) -> tuple[pd.Series, str, bool]:
     if isinstance(value, str) and is_number(value):
         raise DataError(f"{what} is the text {value!r}. Give a number, such as 0.02 for 2%.")
     frame, what, stated = load(value, replace(schema, name=what))
     if frame.shape[1] > 1:
-        raise DataError(
-            f"Cash needs one series, and there are {listing(frame.columns)} in {what}. Choose one with "
-            f"column=."
-        )
+        found = f"there are {listing(frame.columns)} in {what}"
+        raise DataError(f"Cash needs one series, and {found}. Choose one with column=.")
     units.extremes(frame, what)
     return frame.iloc[:, 0].dropna(), what, stated
 
@@ -51,13 +40,14 @@ def _constant(value: Real, what: str) -> float:
     return float(value)
 
 
-def cash_from_rate(value: object, calendar: Calendar, guess: bool) -> CashReturns:
-    """A rate is annual and, dated t, is earned after t, for the real length of each bar."""
+def cash_from_rate(value: object, calendar: Calendar, guess: bool) -> tuple[Array, Array]:
+    """Cash's return on each bar and its annual rate at each close. A rate dated t is earned after t."""
     dates, periods = calendar.dates, calendar.periods_per_year
-    if isinstance(value, Real):
-        rates, what, stated = np.full(len(dates) + 1, _constant(value, "cash_rate")), "cash_rate", False
+    what, stated = "cash_rate", False
+    if isinstance(value, Real | None):
+        rates = np.full(len(dates) + 1, 0.0 if value is None else _constant(value, what))
     else:
-        series, what, stated = _cash_series(value, "cash_rate", RATES)
+        series, what, stated = _cash_series(value, what, RATES)
         joined = as_of(series.index, calendar)
         rows = np.append(joined.known.searchsorted(calendar.opens[0], "right") - 1, joined.rows)
         if joined.start[0] > 0:
@@ -68,26 +58,20 @@ def cash_from_rate(value: object, calendar: Calendar, guess: bool) -> CashReturn
         rates = series.to_numpy()[np.maximum(rows, 0)]
         calendar.note_early_end(series.index, "stale_cash_rate", what, "is carried on to")
     if is_daily(periods) and len(dates) > 5 * periods and 0 < rates.max() < units.MOST_RATE / periods:
-        detail = (
-            f"The rate in {what} never passes {rates.max():.3%} a year. If it is per bar, give it as "
-            f"cash_returns=."
-        )
-        calendar.note(None, "low_cash_rate", None, detail)
+        detail = f"The rate in {what} never passes {rates.max():.3%} a year."
+        calendar.note(None, "low_cash_rate", None, f"{detail} If it is per bar, give it as cash_returns=.")
     if guess and not stated:
         units.check_rates(rates, what)
-    return CashReturns(rates[:-1] * calendar.years, rates[1:])
+    return rates[:-1] * calendar.years, rates[1:]
 
 
-def cash_from_returns(value: object, calendar: Calendar, guess: bool) -> CashReturns:
-    """Returns of the bars' own length are matched by period; finer ones compound."""
+def cash_from_returns(value: object, calendar: Calendar, guess: bool) -> tuple[Array, Array]:
+    """As `cash_from_rate`. Returns of the bars' own length are matched by period; finer ones compound."""
+    what, stated = "cash_returns", False
     if isinstance(value, Real):
-        cash, what, stated = (
-            np.full(len(calendar.dates), _constant(value, "cash_returns")),
-            "cash_returns",
-            False,
-        )
+        cash = np.full(len(calendar.dates), _constant(value, what))
     else:
-        series, what, stated = _cash_series(value, "cash_returns", RETURNS)
+        series, what, stated = _cash_series(value, what, RETURNS)
         cash = _per_bar(series, calendar, what, "cash", ", or an annual rate as cash_rate=")
     annual = float(np.quantile(np.abs(cash), 0.9)) * calendar.periods_per_year
     if cash.min() <= -1 or (guess and not stated and annual > units.MOST_RATE):
@@ -100,7 +84,7 @@ def cash_from_returns(value: object, calendar: Calendar, guess: bool) -> CashRet
     earned, years = (
         np.convolve(each[first:], np.ones(bars))[: len(cash) - first] for each in (cash, calendar.years)
     )
-    return CashReturns(cash, np.concatenate([np.zeros(first), earned / years]))
+    return cash, np.concatenate([np.zeros(first), earned / years])
 
 
 def _per_bar(series: pd.Series, calendar: Calendar, what: str, kind: str, instead: str = "") -> Array:
@@ -129,11 +113,8 @@ def _per_bar(series: pd.Series, calendar: Calendar, what: str, kind: str, instea
     # Daily series keep different holidays, so a few days without a return are no gap.
     slack = pd.Timedelta(days=step / 2 if 20 < step < 400 else 7)
     latest = days[np.maximum(stops - 1, 0)]
-    lacking = (
-        (stops == 0)
-        | (closes - latest > slack)
-        | (days[0] - opens > slack + pd.Timedelta(days=min(step, 400)))
-    )
+    starts_late = days[0] - opens > slack + pd.Timedelta(days=min(step, 400))
+    lacking = (stops == 0) | (closes - latest > slack) | starts_late
     if step > 4:
         lacking |= stops == starts
     if lacking[first:].any():
@@ -189,11 +170,8 @@ def _index_returns(source: object) -> pd.DataFrame:
 def _check_ends(days: pd.DatetimeIndex, bars: pd.DatetimeIndex, what: str) -> None:
     """Refuse daily returns that stop short of the study's, where the gap would pass for holidays."""
     own, needed = (each[[0, -1]].to_numpy().astype("datetime64[D]") for each in (days, bars))
-    daily = usual_days(days) < 5
-    if (
-        daily
-        and max(np.busday_count(needed[0], own[0]), np.busday_count(own[1], needed[1])) > _MOST_DAYS_SHORT
-    ):
+    short = max(np.busday_count(needed[0], own[0]), np.busday_count(own[1], needed[1]))
+    if usual_days(days) < 5 and short > _MOST_DAYS_SHORT:
         raise DataError(
             f"The returns in {what} run from {own[0]} to {own[1]}, and the study's from {needed[0]} to "
             f"{needed[1]}. Give a longer series, or narrow the study with start= and end=."

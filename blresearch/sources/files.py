@@ -18,16 +18,16 @@ from blresearch.market.building import MarketSettings
 from blresearch.sources.base import Source
 
 
-def _number_or_table(value: object) -> Any:
+def _number_or_table(value: object) -> object:
     return value if value is None or isinstance(value, Real) else as_table_input(value)
 
 
-def _by_asset_or_table(value: object) -> Any:
-    return dict(value) if isinstance(value, Mapping) and "path" not in value else _number_or_table(value)
-
-
-def _labels_or_table(value: object) -> Any:
+def _by_asset_or_table(value: object) -> object:
     return dict(value) if isinstance(value, Mapping) and "path" not in value else as_table_input(value)
+
+
+def _number_or_by_asset(value: object) -> object:
+    return value if isinstance(value, Real | None) else _by_asset_or_table(value)
 
 
 @component
@@ -64,14 +64,14 @@ class Files(MarketSettings, Source):
     cash_returns: Annotated[Any, PlainValidator(_number_or_table)] = None
     signals: dict[str, TableInput] = field(default_factory=dict)
     members: TableInput | None = None
-    delisting_returns: Annotated[Any, PlainValidator(_by_asset_or_table)] = None
+    delisting_returns: Annotated[Any, PlainValidator(_number_or_by_asset)] = None
     cash_column: str | None = None
     caps_column: str | None = None
     signal_columns: Names = ()
     description: str | None = None
     volumes: TableInput | None = None
     volumes_column: str | None = None
-    categories: dict[str, Annotated[Any, PlainValidator(_labels_or_table)]] = field(default_factory=dict)
+    categories: dict[str, Annotated[Any, PlainValidator(_by_asset_or_table)]] = field(default_factory=dict)
     category_columns: Names = ()
 
     def __post_init__(self) -> None:
@@ -105,6 +105,7 @@ class Files(MarketSettings, Source):
                 )
             return table.using(column=column, percent=None)
 
+        origin = source.path.name if isinstance(source, File) else "a frame"
         return Market(
             main if self.returns is None else None,
             returns=None if self.returns is None else main,
@@ -116,7 +117,7 @@ class Files(MarketSettings, Source):
             signals=self.signals | {name: other(name) for name in self.signal_columns},
             members=self.members,
             delisting_returns=self.delisting_returns,
-            description=self.description or f"{schema.name.capitalize()} from {_origin(source)}",
+            description=self.description or f"{schema.name.capitalize()} from {origin}",
             **{each.name: getattr(self, each.name) for each in fields(MarketSettings)},
         )
 
@@ -134,7 +135,3 @@ class Files(MarketSettings, Source):
             series, frame = frame[label], frame.drop(columns=label)
         cash: pd.Series = series.dropna().pct_change() if self.returns is None else series
         return replace(main, frame=frame), replace(main, frame=cash.to_frame(name), delistings=None)
-
-
-def _origin(source: object) -> str:
-    return source.path.name if isinstance(source, File) else "a frame"

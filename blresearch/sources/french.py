@@ -12,7 +12,7 @@ from blresearch.core.components.fields import resolve
 from blresearch.core.errors import ConfigError, DataError, listing, suggestion
 from blresearch.core.units import PERCENT
 from blresearch.market import Event, Market
-from blresearch.market.bars import check_period, dates_of, within
+from blresearch.market.bars import between, check_period, dates_of
 from blresearch.sources.base import Source
 from blresearch.sources.french_library import NAME, RETURNS, FrenchFile, Library, unrounded
 
@@ -111,7 +111,7 @@ class French(Source):
         library = self._library()
         file = library.open(self.dataset)
         whole = self._returns(file, self.weighting)
-        returns = within(whole, self.start, self.end).dropna(how="all")
+        returns = between(whole, self.start, self.end).dropna(how="all")
         if returns.empty:
             raise DataError(
                 f"{file.name} runs from {dates_of(whole)}. Choose a start and end in that period."
@@ -139,7 +139,7 @@ class French(Source):
         """The factors and RF from `start` to `end`, as decimal returns per bar."""
         if not self.factors:
             raise ConfigError("This source has factors=False, so it has no factor returns.")
-        return within(self._factors(self._library()), self.start, self.end)
+        return between(self._factors(self._library()), self.start, self.end)
 
     def fetch(self) -> list[str]:
         """Put every data set that `load` needs in the cache, and return a line about each."""

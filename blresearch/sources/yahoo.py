@@ -13,7 +13,7 @@ from blresearch.core.units import PERCENT
 from blresearch.io import TableInput
 from blresearch.io.file import Readable
 from blresearch.market import Event, Market
-from blresearch.market.bars import check_period, dates_of, within
+from blresearch.market.bars import between, check_period, dates_of
 from blresearch.market.checks import bounded
 from blresearch.sources.base import Source
 from blresearch.sources.universe import read_universe, tickers_or_path
@@ -100,7 +100,7 @@ class Yahoo(Source):
         prices, caps, volumes = {}, {}, {}
         per_dollar = {code: _quotes(fetcher, f"{code}=X") for code in self._currencies(symbols, fetcher)}
         for code, rates in per_dollar.items():
-            events += _stale_rates(within(rates, self.start, end), code, end)
+            events += _stale_rates(between(rates, self.start, end), code, end)
         for symbol in symbols:
             record = fetcher.prices(symbol)
             bars = self._checked_bars(record, symbol, end, events)
@@ -112,7 +112,7 @@ class Yahoo(Source):
             if (counts := fetcher.shares(symbol)) is not None:
                 reported = adjusted_shares(counts, record.table["split"])
                 shares = confirmed_shares(reported)
-                events += _held_counts(within(reported / shares, self.start, end), symbol)
+                events += _held_counts(between(reported / shares, self.start, end), symbol)
                 caps[symbol] = bars["close"] * factor * shares.reindex(bars.index, method="ffill")
             if (traded := _traded_value(bars, record.instrument)) is not None:
                 volumes[symbol] = traded * factor
@@ -155,7 +155,7 @@ class Yahoo(Source):
         table, found = _bars(record), list[Event]()
         if self.repair:
             table, found = repair(table, symbol, record.currency)
-        bars = _usable(within(table, self.start, end), symbol, events)
+        bars = _usable(between(table, self.start, end), symbol, events)
         events += [event for event in found if event.date in bars.index]
         if "extreme_move" not in self.skip_checks:
             events += extreme_moves(bars, symbol)
