@@ -31,9 +31,7 @@ def write_capacity(
             "The gap between the lines is what the fund paid.",
         ),
         Figure(_lines(table, "turnover"), "Turnover", CAPACITY["turnover"].meaning),
-        TableBlock(
-            frame_table(shown, "Capital", CAPACITY | {"failure": Column("Failure", "")}), name="capacity"
-        ),
+        TableBlock(frame_table(shown, "Capital", CAPACITY | {"failure": Column("Failure")}), name="capacity"),
     ]
     page = render_page(f"Capacity of {strategy}", description, [Section("capacity", "", blocks)])
     tables = {"capacity": table.reset_index().assign(strategy=strategy)}
@@ -43,19 +41,12 @@ def write_capacity(
 def _lines(table: pd.DataFrame, *columns: str) -> charts.Chart:
     table, spec = table.dropna(subset=list(columns)), CAPACITY[columns[0]].spec
     sizes, labels = table.index.tolist(), [amount(size) for size in table.index]
-    traces = [
-        {
-            "type": "scatter",
-            "mode": "lines+markers",
-            "name": CAPACITY[column].heading,
-            "x": sizes,
-            "y": table[column].tolist(),
-            "text": labels,
-            "hovertemplate": f"%{{text}}: %{{y:{spec}}}",
-            "line": {"color": charts.BLUE if column == columns[-1] else charts.GREY},
-        }
-        for column in columns
-    ]
+    hover, traces = {"text": labels, "hovertemplate": f"%{{text}}: %{{y:{spec}}}"}, []
+    for column in columns:
+        colour = charts.BLUE if column == columns[-1] else charts.GREY
+        traces.append(
+            charts.line(sizes, table[column].to_numpy(), CAPACITY[column].heading, colour, width=2) | hover
+        )
     across = charts.axis("Capital", type="log", tickvals=sizes, ticktext=labels)
     return charts.chart(
         "", traces, across, charts.axis(tickformat=spec, rangemode="tozero"), showlegend=len(columns) > 1

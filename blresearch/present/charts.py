@@ -6,19 +6,23 @@ study takes to run. `to_figure` makes the object when someone asks for it.
 
 from collections.abc import Iterable
 from colorsys import hls_to_rgb
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from blresearch.core.arrays import Array, Positions
 from blresearch.core.errors import ConfigError
 from blresearch.results.names import shorten
 
-Chart = dict[str, Any]
-Trace = dict[str, Any]
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
 Settings = dict[str, Any]
-"""Plotly's settings of an axis or a layout."""
+"""Any part of a figure, in Plotly's format: an axis, a marker, a layout."""
+Chart = Settings
+Trace = Settings
 
 INK, MUTED, GREY, FAINT = "#1c2430", "#5b6675", "#a9b2bf", "#e8ebf0"
 BLUE, ORANGE, GREEN, RED = "#1f66c1", "#e07b1a", "#14917a", "#c93c4b"
@@ -28,8 +32,6 @@ COLOURS = (
 )
 SHADES = [[0.0, "#f1f6fc"], [0.5, "#86b4e6"], [1.0, "#174f99"]]
 """A colour scale, from low to high."""
-DIVERGING = [[0.0, ORANGE], [0.5, "#ffffff"], [1.0, BLUE]]
-"""A colour scale, from negative through zero to positive."""
 
 _FONT = "system-ui, -apple-system, 'Segoe UI', 'Liberation Sans', Arial, sans-serif"
 _AXIS = {
@@ -42,8 +44,6 @@ _AXIS = {
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;"})
 _BUCKETS = 300
 _FEW_POINTS = 24  # Up to this many get markers, as a line through one point is invisible.
-SECOND = {"xaxis": "x2", "yaxis": "y2"}
-"""Puts a trace in the second panel."""
 
 
 def escape(text: object) -> str:
@@ -65,7 +65,7 @@ def translucent(hexadecimal: str, opacity: float) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def axis(title: str = "", **settings: Any) -> Settings:
+def axis(title: str = "", **settings: object) -> Settings:
     """An axis, with any of Plotly's settings."""
     named = {"title": {"text": title, "standoff": 8, "font": {"size": 12}}} if title else {}
     return _AXIS | named | settings
@@ -76,7 +76,7 @@ def chart(
     traces: Iterable[Trace],
     x: Settings | None = None,
     y: Settings | None = None,
-    **layout: Any,
+    **layout: object,
 ) -> Chart:
     """Traces on two axes, in the shared look. Users' text must have been through `escape`."""
     shared = {
@@ -101,7 +101,7 @@ def page_layout(drawn: Chart) -> Settings:
     return layout | {"margin": layout["margin"] | {"t": 22}}
 
 
-def to_figure(drawn: Chart) -> Any:
+def to_figure(drawn: Chart) -> "Figure":
     """A chart as a `plotly.graph_objects.Figure`."""
     from plotly.graph_objects import Figure
 
@@ -130,12 +130,12 @@ def thinned(values: Array) -> Positions:
     return np.unique(np.concatenate([*ends, *((starts[:, None] + each).ravel() for each in (lows, highs))]))
 
 
-def days(dates: Any) -> list[str]:
+def days(dates: ArrayLike) -> list[str]:
     """Dates as text, which a browser does not move into its own time zone."""
     return np.datetime_as_string(np.asarray(dates), unit="auto").tolist()
 
 
-def line(x: list[str], y: Array, name: str, colour: str, **look: Any) -> Trace:
+def line(x: ArrayLike, y: Array, name: str, colour: str, **look: object) -> Trace:
     """A line. `name` must be escaped."""
     mode = "lines+markers" if np.isfinite(y).sum() <= _FEW_POINTS else "lines"
     return {"x": x, "y": y, "name": name, "mode": mode, "line": {"color": colour, "width": 1.6} | look}
@@ -149,14 +149,14 @@ def columns_as_lines(frame: pd.DataFrame, names: list[str], colours: list[str]) 
     return [line(x, *each) for each in zip(values[rows].T, names, colours, strict=True)]
 
 
-def date_axis(traces: list[Trace], **settings: Any) -> Settings:
+def date_axis(traces: list[Trace], **settings: object) -> Settings:
     """The axis for the dates of `traces`. A lone date gets one tick, where Plotly would show microseconds."""
     if len(dates := {date for trace in traces for date in trace["x"]}) == 1:
         settings |= {"tickvals": list(dates), "tickformat": "%Y-%m-%d"}
-    return axis(type="date", showgrid=False, **settings)
+    return axis(type="date", showgrid=False) | settings
 
 
-def through_time(title: str, traces: list[Trace], y: Settings, **layout: Any) -> Chart:
+def through_time(title: str, traces: list[Trace], y: Settings, **layout: object) -> Chart:
     """A chart with dates along the bottom."""
     if not any(np.isfinite(trace["y"]).any() for trace in traces):
         raise NothingToDrawError(f"There are too few figures to draw the chart {title!r}.")
@@ -170,159 +170,83 @@ def rows_axis(labels: list[str]) -> Settings:
     return axis(tickvals=positions, ticktext=labels, range=[len(labels) - 0.4, -0.6], zeroline=False)
 
 
-def rows_height(rows: int, least: int = 380) -> int:
-    """The height of a chart with that many rows."""
-    return max(100 + 20 * rows, least)
+def by_row(
+    title: str,
+    traces: Iterable[Trace],
+    x: Settings,
+    labels: list[str],
+    room: int | None = None,
+    least: int = 380,
+    **layout: object,
+) -> Chart:
+    """A chart on a `rows_axis`, with `room` for so many rows or else its own, and at `least` so high."""
+    height = max(100 + 20 * (len(labels) if room is None else room), least)
+    return chart(title, traces, x, rows_axis(labels), height=height, **layout)
 
 
-def dumbbells(names: Any, ends: dict[str, Array], colour: str | list[str]) -> list[Trace]:
+def dots(x: ArrayLike, y: ArrayLike, marker: Settings, **settings: object) -> Trace:
+    """A marker at each point."""
+    return {"x": x, "y": y, "mode": "markers", "marker": marker} | settings
+
+
+def dumbbells(names: Iterable[str], ends: dict[str, Array], colour: str | list[str]) -> list[Trace]:
     """On each row of a `rows_axis`, a ring at the first of two named `ends` and a dot at the second."""
     (first, before), (second, after) = ends.items()
     places = np.arange(len(after))
-    dots = {"y": places, "mode": "markers", "hovertext": [escape(name) for name in names]}
-    dots["hovertemplate"] = "%{hovertext}: %{x:.2%}"
-    traces = [dots | {"x": after, "name": second, "marker": {"color": colour, "size": 9}}]
+    hover = {"hovertext": escaped(names), "hovertemplate": "%{hovertext}: %{x:.2%}"}
+    last = dots(after, places, {"color": colour, "size": 9}, name=second) | hover
     if np.isnan(before).all():
-        return traces
+        return [last]
     links = {"x": np.column_stack([before, after, places * np.nan]).ravel(), "y": places.repeat(3)}
     ring = {"color": "white", "size": 12, "line": {"color": MUTED, "width": 1.5}}
     return [
         links | {"mode": "lines", "line": {"color": GREY}, "hoverinfo": "skip", "showlegend": False},
-        dots | {"x": before, "name": first, "marker": ring},
-        *traces,
+        dots(before, places, ring, name=first) | hover,
+        last,
     ]
 
 
-def intervals(middle: Any, low: Any, high: Any, colour: str, **trace: Any) -> Trace:
-    """Dots with whiskers, for a `rows_axis`."""
-    whiskers = {
-        "array": high - middle,
-        "arrayminus": middle - low,
-        "color": colour,
-        "width": 0,
-        "thickness": 2,
-    }
-    return {
-        "x": middle,
-        "error_x": whiskers,
-        "mode": "markers",
-        "marker": {"color": colour, "size": 9},
-    } | trace
+def intervals(
+    middle: ArrayLike, low: ArrayLike, high: ArrayLike, y: ArrayLike, colour: str, size: int = 9
+) -> Trace:
+    """Dots with whiskers from `low` to `high`, on the rows `y`."""
+    x = np.asarray(middle)
+    whiskers = {"array": np.asarray(high) - x, "arrayminus": x - np.asarray(low), "color": colour, "width": 0}
+    return dots(x, y, {"color": colour, "size": size}, error_x=whiskers)
 
 
-def labels_of(names: Any) -> list[str]:
+def two_errors(means: pd.Series, errors: pd.Series, y: ArrayLike, colour: str) -> Trace:
+    """`intervals` that reach two standard errors each way."""
+    return intervals(means, means - 2 * errors, means + 2 * errors, y, colour)
+
+
+def bars(x: ArrayLike, y: ArrayLike, name: str, colour: str, **settings: object) -> Trace:
+    """Upright bars, unless they are given `orientation="h"`."""
+    return {"type": "bar", "x": x, "y": y, "name": name, "marker": {"color": colour}} | settings
+
+
+def heatmap(z: Array, low: float, high: float, scale: object, spec: str, gap: int) -> Trace:
+    """Cells `gap` pixels apart, coloured by a `scale` from `low` to `high`. Its key has the format `spec`."""
+    key = {"thickness": 10, "outlinewidth": 0, "tickformat": spec}
+    colours = {"zmin": low, "zmax": high, "colorscale": scale, "colorbar": key}
+    return {"type": "heatmap", "z": z, "xgap": gap, "ygap": gap, "hoverongaps": False} | colours
+
+
+def labels_of(names: Iterable[str]) -> list[str]:
     """Names of assets or models, short and escaped for a chart."""
     return [escape(name) for name in shorten(names, 32)]
 
 
-def titled(
-    title: str, subtitle: str, traces: Iterable[Trace], x: Settings, y: Settings, **layout: Any
-) -> Chart:
-    """A chart with a line under its title that says how to read it."""
-    drawn = chart(title, traces, x, y, **{"height": 440, "showlegend": True} | layout)
-    settings = drawn["layout"]
-    settings["title"] |= {
-        "y": 1 - 22 / settings["height"],
-        "subtitle": {"text": subtitle, "font": {"size": 12, "color": MUTED}},
-    }
-    settings["margin"] = settings["margin"] | {"t": 108 if "annotations" in layout else 86, "r": 24}
-    return drawn
-
-
-def panels(
-    title: str,
-    subtitle: str,
-    traces: Iterable[Trace],
-    headings: tuple[str, str],
-    x: tuple[Settings, Settings],
-    y: Settings,
-    **layout: Any,
-) -> Chart:
-    """Two panels side by side, on one y axis."""
-    domains = ([0, 0.465], [0.535, 1])
-    second = y | {"matches": "y", "ticks": "", "showticklabels": False, "title": {"text": ""}}
-    place = {
-        "xref": "paper",
-        "yref": "paper",
-        "y": 1,
-        "xanchor": "left",
-        "yanchor": "bottom",
-        "showarrow": False,
-    }
-    notes = [
-        place | {"text": heading, "x": domain[0], "font": {"size": 13, "color": INK}}
-        for heading, domain in zip(headings, domains, strict=True)
-    ]
-    return titled(
-        title,
-        subtitle,
-        traces,
-        x[0] | {"domain": domains[0]},
-        y,
-        xaxis2=x[1] | {"domain": domains[1], "anchor": "y2"},
-        yaxis2=second | {"anchor": "x2"},
-        annotations=notes,
-        **layout,
-    )
-
-
-def percent_axis(title: str = "", **settings: Any) -> Settings:
+def percent_axis(title: str = "", **settings: object) -> Settings:
     """An axis of decimals, shown as percentages."""
-    return axis(title, **{"tickformat": ",~%"} | settings)
+    return axis(title, tickformat=",~%") | settings
 
 
-def padded(values: pd.DataFrame) -> list[float]:
-    """A range for bars from zero, with room for a figure at the end of each."""
-    low, high = min(values.min(axis=None), 0), max(values.max(axis=None), 0)
-    room = 0.22 * (high - low)
-    return [low - room * (low < 0), high + room]
-
-
-def category_axis(title: str = "", **settings: Any) -> Settings:
+def category_axis(title: str = "", **settings: object) -> Settings:
     """An axis of names, even if they look like numbers or dates."""
-    return axis(title, **{"type": "category", "showgrid": False, "showline": False, "ticks": ""} | settings)
+    return axis(title, type="category", showgrid=False, showline=False, ticks="") | settings
 
 
-def escaped(labels: Iterable[Any]) -> list[str]:
+def escaped(labels: Iterable[object]) -> list[str]:
     """Users' labels as text for a chart."""
     return [escape(label) for label in labels]
-
-
-def curve(name: str, values: pd.Series, colour: str, dash: str = "solid", **settings: Any) -> Trace:
-    """A Series against its index."""
-    values = values.sort_index()
-    mode = "lines+markers" if len(values) <= 12 else "lines"
-    trace = {"type": "scatter", "mode": mode, "name": name, "x": values.index.tolist(), "y": values.tolist()}
-    return trace | {"line": {"color": colour, "dash": dash, "width": 2}} | settings
-
-
-def bars(name: str, values: pd.Series, colour: str, **settings: Any) -> Trace:
-    """Horizontal bars, one for each label of a Series."""
-    trace = {"type": "bar", "orientation": "h", "y": escaped(values.index), "x": values.tolist()}
-    return trace | {"name": name, "marker": {"color": colour}} | settings
-
-
-def heatmap(table: pd.DataFrame, spec: str) -> Trace:
-    """Signed values, which are written in their cells when there is room."""
-    reach = float(np.abs(table.to_numpy()).max()) or 1.0
-    trace = {"type": "heatmap", "x": escaped(table.columns), "y": escaped(table.index), "z": table.to_numpy()}
-    written = max(table.shape) <= 12
-    if written:
-        texts = [[format(cell, f"+z{spec}") for cell in row] for row in table.to_numpy()]
-        unsigned = [[text if text.strip("+0.%") else "0" for text in row] for row in texts]
-        trace |= {"text": unsigned, "texttemplate": "%{text}"}
-    return trace | {
-        "colorscale": DIVERGING,
-        "zmin": -reach,
-        "zmax": reach,
-        "xgap": int(written),
-        "ygap": int(written),
-        "showscale": not written,
-        "colorbar": {"tickformat": spec, "thickness": 12, "outlinewidth": 0},
-        "hovertemplate": f"%{{y}}<br>%{{x}}<br>%{{z:{spec}}}<extra></extra>",
-    }
-
-
-def titled_height(rows: int, each: int = 22) -> int:
-    """A chart's height in pixels, with room for a label on each row up to a page's worth."""
-    return min(max(440, 210 + each * rows), 1400)

@@ -1,20 +1,24 @@
 """An evaluation in plain words, as charts for notebooks, and as one page."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from blresearch.analysis.evaluation.measures import past_quarter_mean, past_year_mean
 from blresearch.analysis.evaluation.tables import EvaluationTables
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.present import charts
-from blresearch.present.charts import Chart, NothingToDrawError, axis, chart
+from blresearch.present.charts import Chart, NothingToDrawError, Settings, Trace, axis, chart
 from blresearch.present.columns import EVALUATION, SHOWN_EVALUATION, STATUS
 from blresearch.present.document import Callout, Section, Tab, TableBlock, Tabs, figures_of, render_page
 from blresearch.present.model_verdict import statuses
 from blresearch.present.tables import count, frame_table
 from blresearch.views.forecasts.calling import as_list
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 _MOST_LINES, _MOST_ROWS = 8, 30
 _HORIZON_COLOURS = ("#174f99", "#5b9bdc", "#a9c9ee", charts.MUTED, charts.GREY)
@@ -29,52 +33,43 @@ class EvaluationPlots:
     """
 
     def __init__(
-        self, evaluation: EvaluationTables, finish: Callable[[Chart], Any] = charts.to_figure
+        self, evaluation: EvaluationTables, finish: Callable[[Chart], "Figure"] = charts.to_figure
     ) -> None:
         self._evaluation, self._finish = evaluation, finish
+        self._per_year: float = evaluation.settings["dates_per_year"]
         self._models: list[str] = evaluation.strongest().index.tolist()
         sorting = set(evaluation.summary.dropna(subset="turnover").model)
         # ICs through time are far larger than those across assets, and would flatten them on a shared axis.
         self._alike = [name for name in self._models if name in sorting][:_MOST_LINES]
         self._horizons: list[str] = evaluation.summary.horizon.unique().tolist()
 
-    def ic(self, models: Names = None) -> Any:
+    def ic(self, models: Names = None) -> "Figure":
         """The mean IC at each horizon, with two standard errors."""
-        names, traces = self._chosen(models, _MOST_ROWS), []
+        names = self._chosen(models, _MOST_ROWS)
+        traces: list[Trace] = []
         if self._evaluation.summary.rank_correlation.isna().all():
             raise NothingToDrawError("No model has an IC, as none of their forecasts vary.")
         for at, horizon in enumerate(self._horizons):
             rows = self._at(self._evaluation.summary, horizon).set_index("model").loc[names]
-            middle, reach = rows.rank_correlation.to_numpy(), 2 * rows.standard_error.to_numpy()
             places = np.arange(len(names)) + 0.7 * ((at + 0.5) / len(self._horizons) - 0.5)
-            look = {"y": places, "name": horizon_label(horizon), "hovertemplate": "%{x:.3f}"}
+            look = {"name": horizon_label(horizon), "hovertemplate": "%{x:.3f}"}
             colour = _HORIZON_COLOURS[at % len(_HORIZON_COLOURS)]
-            traces.append(charts.intervals(middle, middle - reach, middle + reach, colour, **look))
+            traces.append(
+                charts.two_errors(rows.rank_correlation, rows.standard_error, places, colour) | look
+            )
         x = axis("Information coefficient", rangemode="tozero", zerolinewidth=2)
         # A long horizon's whiskers may run off the chart, so that they do not flatten the rest.
         farthest = 1.5 * np.fmax.reduce([np.abs(each["x"]) for each in traces], axis=None)
         edge = np.fmax(farthest, 2 * np.fmax.reduce(traces[0]["error_x"]["array"]))
         if any((np.abs(each["x"]) + each["error_x"]["array"] > edge).any() for each in traces):
             x["range"] = [-float(edge), float(edge)]
-        height = charts.rows_height(round(len(names) * max(len(self._horizons) / 2, 1)))
-        return self._finish(
-            chart(
-                "IC by horizon",
-                traces,
-                x,
-                charts.rows_axis(charts.labels_of(names)),
-                height=height,
-                showlegend=True,
-            )
-        )
+        labels, room = charts.labels_of(names), round(len(names) * max(len(self._horizons) / 2, 1))
+        return self._finish(charts.by_row("IC by horizon", traces, x, labels, room, showlegend=True))
 
-    def added(self, horizon: int | str | None = None, models: Names = None) -> Any:
+    def added(self, horizon: int | str | None = None, models: Names = None) -> "Figure":
         """Each model's IC alone, and what is left of it once the other models are known."""
-        rows = (
-            self._at(self._evaluation.summary, horizon)
-            .set_index("model")
-            .loc[self._chosen(models, _MOST_ROWS)]
-        )
+        rows = self._at(self._evaluation.summary, horizon).set_index("model")
+        rows = rows.loc[self._chosen(models, _MOST_ROWS)]
         if (rows := rows.dropna(subset="added_rank_correlation")).empty:
             raise NothingToDrawError("A residual IC is measured among two or more that rank the assets.")
         ends = {
@@ -84,45 +79,34 @@ class EvaluationPlots:
         traces = [
             each | {"hovertemplate": "%{x:.3f}"} for each in charts.dumbbells(rows.index, ends, charts.BLUE)
         ]
-        x, y = (
-            axis("Information coefficient", rangemode="tozero", zerolinewidth=2),
-            charts.rows_axis(charts.labels_of(rows.index)),
-        )
-        return self._finish(chart("Residual IC", traces, x, y, height=charts.rows_height(len(rows))))
+        x = axis("Information coefficient", rangemode="tozero", zerolinewidth=2)
+        return self._finish(charts.by_row("Residual IC", traces, x, charts.labels_of(rows.index)))
 
-    def decay(self, models: Names = None) -> Any:
+    def decay(self, models: Names = None) -> "Figure":
         """The IC of forecasts that are used late, by the delay."""
         table, names = self._evaluation.decay, self._chosen(models or self._alike, _MOST_LINES)
-        daily = self._evaluation.settings["dates_per_year"] > 100
-        per_year, unit = (self._evaluation.settings["dates_per_year"], "days") if daily else (12, "months")
-        traces = [
-            {"x": (rows := table[table.model == name]).years.to_numpy() * per_year, "name": label}
-            | {
-                "y": rows.rank_correlation.to_numpy(),
-                "mode": "lines+markers",
-                "line": {"color": colour, "width": 1.6},
-            }
-            for name, label, colour in zip(names, charts.labels_of(names), self._colours(names), strict=True)
-        ]
+        (per_year, unit), traces = (self._per_year, "days") if self._per_year > 100 else (12, "months"), []
+        for name, label, colour in zip(names, charts.labels_of(names), self._colours(names), strict=True):
+            years, ic = table[table.model == name][["years", "rank_correlation"]].to_numpy().T
+            traces.append(charts.line(years * per_year, ic, label, colour))
         x = axis(f"Delay in {unit}", zeroline=False, hoverformat=".3~g")
         y = axis("Information coefficient", hoverformat=".3f", rangemode="tozero")
         return self._finish(chart("Decay of the IC", traces, x, y, hovermode="x unified", showlegend=True))
 
-    def rolling_ic(self, horizon: int | str | None = None, models: Names = None) -> Any:
+    def rolling_ic(self, horizon: int | str | None = None, models: Names = None) -> "Figure":
         """The mean IC of the past year, through time."""
         wide = self._wide(self._at(self._evaluation.ic, horizon), "rank_correlation", models or self._alike)
-        year = max(min(round(self._evaluation.settings["dates_per_year"]), len(wide) // 3), 2)
-        means = wide.rolling(year, min_periods=year * 3 // 4).mean()
+        means = past_year_mean(wide, self._per_year)
         return self._lines("IC through time", means, axis("Information coefficient", hoverformat=".3f"))
 
-    def cumulative_spread(self, horizon: int | str | None = None, models: Names = None) -> Any:
+    def cumulative_spread(self, horizon: int | str | None = None, models: Names = None) -> "Figure":
         """The running sum of the highest quantile's return less the lowest's, before costs."""
         wide = self._wide(self._at(self._evaluation.ic, horizon), "spread", models)
-        totals = wide.cumsum() / self._evaluation.settings["dates_per_year"]
+        totals = wide.cumsum() / self._per_year
         y = charts.percent_axis("Sum of returns", hoverformat=".1%")
         return self._lines("Highest less lowest quantile", totals, y)
 
-    def quantiles(self, horizon: int | str | None = None, models: Names = None) -> Any:
+    def quantiles(self, horizon: int | str | None = None, models: Names = None) -> "Figure":
         """Each quantile's annual return over the average asset's."""
         table, count = self._at(self._evaluation.quantiles, horizon), self._evaluation.settings["quantiles"]
         sorting = set(table.model)
@@ -131,62 +115,39 @@ class EvaluationPlots:
         traces = []
         for number, rows in table[table.model.isin(names)].groupby("quantile"):
             place = 2 * (int(str(number)) - 1) / (count - 1) - 1
-            colour = (
-                charts.translucent(charts.BLUE if place > 0 else charts.RED, abs(place))
-                if place
-                else charts.GREY
-            )
-            bars = {
-                "type": "bar",
-                "name": str(number),
-                "marker": {"color": colour},
-                "hovertemplate": "%{y:.1%}",
-            }
+            shade = charts.translucent(charts.BLUE if place > 0 else charts.RED, abs(place))
+            places, colour = [names.index(name) for name in rows.model], shade if place else charts.GREY
             traces.append(
-                bars | {"x": [names.index(name) for name in rows.model], "y": rows["return"].to_numpy()}
+                charts.bars(places, rows["return"].to_numpy(), str(number), colour, hovertemplate="%{y:.1%}")
             )
-        x = axis(
-            tickvals=list(range(len(names))), ticktext=charts.labels_of(names), showgrid=False, zeroline=False
-        )
-        return self._finish(
-            chart("Quantile returns", traces, x, charts.percent_axis("A year, over the average asset"))
-        )
+        x, y = _names_axis(charts.labels_of(names)), charts.percent_axis("A year, over the average asset")
+        return self._finish(chart("Quantile returns", traces, x, y))
 
-    def turnover(self, models: Names = None) -> Any:
+    def turnover(self, models: Names = None) -> "Figure":
         """The share of the extreme quantiles that is replaced on each date, averaged over a quarter."""
         wide = self._wide(self._evaluation.coverage, "turnover", models)
         y = charts.percent_axis("Share replaced", hoverformat=".0%", rangemode="tozero")
-        quarter = max(round(self._evaluation.settings["dates_per_year"] / 4), 1)
-        return self._lines("Turnover", wide.rolling(quarter, min_periods=1).mean(), y)
+        return self._lines("Turnover", past_quarter_mean(wide, self._per_year), y)
 
-    def coverage(self, models: Names = None) -> Any:
+    def coverage(self, models: Names = None) -> "Figure":
         """The share of the tradable assets that have a forecast, through time."""
         y = charts.percent_axis("Share of the tradable assets", hoverformat=".0%", range=[0, 1.04])
         return self._lines("Coverage", self._wide(self._evaluation.coverage, "coverage", models), y)
 
-    def correlations(self, models: Names = None) -> Any:
+    def correlations(self, models: Names = None) -> "Figure":
         """How alike the models' ranks are."""
         if len(names := self._chosen(models, _MOST_ROWS)) < 2:
             raise NothingToDrawError("Correlations need two models or more.")
         pairs = self._evaluation.correlations.pivot(index="model", columns="other", values="correlation")
-        places, labels = list(range(len(names))), charts.labels_of(names)
-        trace = {
-            "type": "heatmap",
-            "z": pairs.loc[names, names].to_numpy(float),
-            "zmin": -1,
-            "zmax": 1,
-            "colorscale": [[0, charts.RED], [0.5, "#f6f7f9"], [1, charts.BLUE]],
-            "colorbar": {"thickness": 10, "outlinewidth": 0},
+        labels, scale = charts.labels_of(names), [[0, charts.RED], [0.5, "#f6f7f9"], [1, charts.BLUE]]
+        trace = charts.heatmap(pairs.loc[names, names].to_numpy(float), -1, 1, scale, "", gap=2) | {
             "texttemplate": "%{z:.2f}" if len(names) <= 10 else "",
             "hovertext": [[f"{one} and {other}" for other in labels] for one in labels],
             "hovertemplate": "%{hovertext}: %{z:.2f}<extra></extra>",
-            "hoverongaps": False,
-            "xgap": 2,
-            "ygap": 2,
         }
-        x = axis(tickvals=places, ticktext=labels, showgrid=False, zeroline=False)
-        y = charts.rows_axis(labels) | {"showgrid": False}
-        return self._finish(chart("Correlations", [trace], x, y, height=charts.rows_height(len(names) + 3)))
+        drawn = charts.by_row("Correlations", [trace], _names_axis(labels), labels, len(names) + 3)
+        drawn["layout"]["yaxis"]["showgrid"] = False
+        return self._finish(drawn)
 
     def _chosen(self, models: Names, most: int) -> list[str]:
         for name in as_list(models):
@@ -205,19 +166,23 @@ class EvaluationPlots:
         wide = table[table.model.isin(names)].pivot(index="date", columns="model", values=column)
         return wide.reindex(columns=names).dropna(axis=1, how="all")
 
-    def _colours(self, names: Any) -> list[str]:
+    def _colours(self, names: Iterable[str]) -> list[str]:
         return [charts.colour(self._models.index(name)) for name in names]
 
-    def _lines(self, title: str, wide: pd.DataFrame, y: dict[str, Any]) -> Any:
+    def _lines(self, title: str, wide: pd.DataFrame, y: Settings) -> "Figure":
         traces = (
             charts.columns_as_lines(wide, charts.labels_of(wide), self._colours(wide)) if wide.size else []
         )
         return self._finish(charts.through_time(title, traces, y))
 
 
+def _names_axis(labels: list[str]) -> Settings:
+    return axis(tickvals=list(range(len(labels))), ticktext=labels, showgrid=False, zeroline=False)
+
+
 def horizon_label(horizon: str) -> str:
     """A horizon in words. One that was given as a number is one of bars."""
-    return f"{horizon} bar{'s' * (horizon != '1')}" if horizon.isdecimal() else horizon
+    return count(int(horizon), "bar") if horizon.isdecimal() else horizon
 
 
 def findings(evaluation: EvaluationTables) -> list[str]:

@@ -24,7 +24,7 @@ from blresearch.present.columns import (
     filled,
 )
 from blresearch.present.document import Callout, Section, TableBlock, Text, render_page
-from blresearch.present.tables import count, frame_table
+from blresearch.present.tables import count, frame_table, largest
 
 VISIBLE = 0.0005
 """The least weight that does not round to nothing, at a tenth of a point."""
@@ -93,11 +93,9 @@ def _extremes(changes: pd.Series, up: str, down: str) -> str:
 def _trades(allocation: MemoTables) -> str:
     if not allocation.from_holdings:
         weights = allocation.weights[allocation.weights != 0]
-        largest = weights.abs().sort_values(ascending=False, kind="stable").index[:3]
-        listed = ", ".join(f"{weights[name]:.1%} in {_name(name)}" for name in largest)
-        others = (
-            f", and {len(weights) - 3:,} more position{'s' * (len(weights) > 4)}" if len(weights) > 3 else ""
-        )
+        leading = weights.abs().sort_values(ascending=False, kind="stable").index[:3]
+        listed = ", ".join(f"{weights[name]:.1%} in {_name(name)}" for name in leading)
+        others = f", and {count(len(weights) - 3, 'more position')}" if len(weights) > 3 else ""
         cash = f", with {allocation.cash:.1%} in cash" if abs(allocation.cash) >= VISIBLE else ""
         return f"Hold {listed}{others}{cash}." if listed else "Hold cash."
     if not (largest_trades := _extremes(allocation.trades, "buy {1} of {0}", "sell {1} of {0}")):
@@ -302,7 +300,7 @@ def _largest(
     if len(frame) <= most:
         return frame
     kept = np.zeros(len(frame), bool)
-    kept[np.argsort(-sizes.to_numpy(), kind="stable")[: most - 1]] = True
+    kept[largest(sizes, most - 1)] = True
     rest = frame[~kept].select_dtypes(float).sum(min_count=1) if summed else pd.Series(dtype=float)
     return pd.concat([frame[kept], rest.to_frame(f"({np.count_nonzero(~kept):,} {what})").T])
 

@@ -1,11 +1,11 @@
 """In plain words: which of a strategy's models earned their place."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import pandas as pd
 
 from blresearch.core.errors import listing
+from blresearch.present.tables import count
 from blresearch.results import Record
 
 _MOST_NAMES = 4
@@ -55,7 +55,7 @@ def _of_strategy(rows: pd.DataFrame, record: Record, name: str) -> list[str]:
     decisions = record.trade_dates.index
     if pd.notna(ruin := record.summary().ruined[name]):
         decisions = decisions[decisions < ruin]
-    uses = {str(row.Index): _use(row, decisions) for row in rows[rows.status == "earned"].itertuples()}
+    uses = {str(row.name): _use(row, decisions) for _, row in rows[rows.status == "earned"].iterrows()}
     return [*statuses(rows, uses, "models", label), _used_anyway(rows, label, decisions), _adds(rows)]
 
 
@@ -66,7 +66,7 @@ def _stated(record: Record, name: str) -> set[str]:
 
 
 def statuses(
-    rows: pd.DataFrame, notes: Mapping[Any, str], tried: str, strategy: str | None = None
+    rows: pd.DataFrame, notes: Mapping[str, str], tried: str, strategy: str | None = None
 ) -> list[str]:
     """A paragraph for each status that some model has, from rows of a scorecard or an evaluation by model.
 
@@ -76,11 +76,11 @@ def statuses(
     rows = rows[~rows.too_good.astype(bool)].sort_values("t_statistic", ascending=False, kind="stable")
     digits = _digits(rows.t_statistic, bar)
 
-    def scored(row: Any, *more: str) -> str:
-        figures = [f"t = {row.t_statistic:.{digits}f}{_part(row)}", notes.get(row.Index), *more]
-        return f"{row.Index!r} ({', '.join(filter(None, figures))})"
+    def scored(row: pd.Series, *more: str) -> str:
+        figures = [f"t = {row.t_statistic:.{digits}f}{_part(row)}", notes.get(row.name), *more]
+        return f"{row.name!r} ({', '.join(filter(None, figures))})"
 
-    def holders(row: Any) -> str:
+    def holders(row: pd.Series) -> str:
         return listing([name for name in earned.index if f", {name}, " in f", {row.held_by}, "], _MOST_NAMES)
 
     earned, redundant, faded, unproven = (
@@ -99,7 +99,7 @@ def statuses(
         is_, has = _number(redundant, "is", "are"), _number(redundant, "it has", "they have")
         found.append(f"{named} {is_} redundant: {has} skill, but none to be seen beyond the kept models'.")
     if len(faded):
-        named = _joined(faded, lambda row: f"{row.Index!r} (since about {row.faded_since:%Y-%m})")
+        named = _joined(faded, lambda row: f"{row.name!r} (since about {row.faded_since:%Y-%m})")
         found.append(f"{named} {_number(faded, 'has', 'have')} faded: the earlier skill has fallen away.")
     if len(wrong):
         found.append(f"{_joined(wrong[::-1], scored)} {_number(wrong, 'points', 'point')} the wrong way.")
@@ -129,7 +129,7 @@ def _too_good(rows: pd.DataFrame) -> str:
     )
 
 
-def _part(row: Any) -> str:
+def _part(row: pd.Series) -> str:
     """Says so if the t-statistic is from timing, and would mislead if it were taken for that of selection."""
     timing, selection = abs(row.timing_t_statistic), abs(row.selection_t_statistic)
     alone = pd.isna(selection) and pd.notna(timing)
@@ -142,10 +142,10 @@ def _wait(years: float) -> str:
         return ""
     if years > _CENTURY:
         return "needs over a century at this strength"
-    return f"needs about {max(round(years), 1)} more year{'s' * (years >= 1.5)} at this strength"
+    return f"needs about {count(max(round(years), 1), 'more year')} at this strength"
 
 
-def _use(row: Any, decisions: pd.Index) -> str:
+def _use(row: pd.Series, decisions: pd.Index) -> str:
     """When the strategy gave a model any confidence."""
     if not row.share_used:
         return "never used"
@@ -182,9 +182,9 @@ def _adds(rows: pd.DataFrame) -> str:
     bar = rows.required_t.iloc[0]
     digits = _digits(rows.adds_t_statistic, bar)
 
-    def words(row: Any) -> str:
+    def words(row: pd.Series) -> str:
         t = "" if pd.isna(row.adds_t_statistic) else f" (t = {row.adds_t_statistic:z.{digits}f})"
-        return f"{row.Index!r} adds {row.adds:+z.2%} a year{t}"
+        return f"{row.name!r} adds {row.adds:+z.2%} a year{t}"
 
     return (
         f"Against the same strategy without it, and after costs, {_joined(rows, words, 2 * _MOST_NAMES)}. "
@@ -201,8 +201,8 @@ def _number(rows: pd.DataFrame, one: str, many: str) -> str:
     return one if len(rows) == 1 else many
 
 
-def _joined(rows: pd.DataFrame, words: Callable[[Any], str], most: int = _MOST_NAMES) -> str:
+def _joined(rows: pd.DataFrame, words: Callable[[pd.Series], str], most: int = _MOST_NAMES) -> str:
     """The first few rows, each in `words`, as a list in a sentence."""
-    parts = [words(row) for row in rows.head(most).itertuples()]
+    parts = [words(row) for _, row in rows.head(most).iterrows()]
     parts += [f"{len(rows) - most} more"] * (len(rows) > most)
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from blresearch.core.arrays import Positions
 from blresearch.present import charts
 from blresearch.present.columns import Column, Columns, filled
 
@@ -83,6 +86,11 @@ def frame_table(frame: pd.DataFrame, corner: str, columns: Columns, most: int = 
         Row(str(name), list(each)) for name, each in zip(frame.index, zip(*cells, strict=True), strict=False)
     ]
     return Table(corner, list(shown.values()), rows, len(frame) - len(rows))
+
+
+def largest(sizes: ArrayLike, most: int) -> Positions:
+    """The positions of the `most` largest, in the order that they came in."""
+    return np.sort(np.argsort(-np.asarray(sizes), kind="stable")[:most])
 
 
 def count(number: int, one: str, many: str | None = None) -> str:

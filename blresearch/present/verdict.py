@@ -7,8 +7,10 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from blresearch.analysis.inference.comparison import significance
 from blresearch.analysis.inference.differences import MIN_BARS
 from blresearch.analysis.inference.risk import KINDS, risk_table
+from blresearch.analysis.performance import leverage_before, trading_cost
 from blresearch.core.errors import listing
 from blresearch.present.model_verdict import model_findings
 from blresearch.results import Record
@@ -213,12 +215,11 @@ def _unequal_care(record: Record, baseline: str) -> str:
     if weighs_costs or not careful or pd.notna(own.ruined) or not own.cost > 0:
         return ""
     # The summary's cost includes financing, which every optimiser weighs.
-    trading, financing = record.table("returns", baseline)[["cost", "financing"]].sum()
-    if not trading > 0:
+    if not (cost := trading_cost(record, baseline)) > 0:
         return ""
     return (
         f"The baseline {labels[baseline]!r} trades with no regard to costs, which took "
-        f"{_figure(own.cost * trading / (trading + financing), '.{}%')} a year from it, whereas costs are in "
+        f"{_figure(cost, '.{}%')} a year from it, whereas costs are in "
         f"the objective of {listing(careful, _MOST_NAMES)}. To give it the same care, set trading_costs=True "
         "on it, or a fraction such as 0.3 if its forecasts last."
     )
@@ -228,9 +229,8 @@ def _ruin(record: Record) -> str:
     dates = record.summary().ruined.dropna().sort_values(kind="stable")
     if dates.empty:
         return ""
-    names, weights = dates.rename(record.names.labels).index, record.weights[dates.index[0]]
-    traded = weights[record.trade_dates[weights.index] < dates.iloc[0]]
-    leverage = traded.iloc[-1].abs().sum()
+    names = dates.rename(record.names.labels).index
+    leverage = leverage_before(record, dates.index[0], dates.iloc[0])
     when = f"{'the first ' if len(dates) > 1 else ''}on {dates.iloc[0]:%Y-%m-%d}"
     geared = f", after taking positions of {leverage:,.1f} times its wealth" if leverage > _GEARED else ""
     return f"Ruin: {listing(names, _MOST_NAMES)} lost everything, {when}{geared}."
@@ -272,7 +272,7 @@ def _ahead(row: pd.Series, test: str, against: str, figures: str, field: str) ->
     if _real(row, test):
         return f"{name} beat {against} by more than luck would explain: {figures}."
     text = f"{name} is ahead of {against}, but that could be luck: {figures}."
-    if (alone := row[f"{test}_pvalue"]) < round(1 - row.level, 12):
+    if (alone := row[f"{test}_pvalue"]) < significance(row.level):
         text += f" Had it been the only one tried, it would have passed ({p_value(alone, row.level)})."
     return text
 
@@ -303,7 +303,7 @@ def _too_few(row: pd.Series) -> str:
 
 
 def _real(row: pd.Series, test: str) -> bool:
-    return bool(row[f"{test}_pvalue_adjusted"] < round(1 - row.level, 12))
+    return bool(row[f"{test}_pvalue_adjusted"] < significance(row.level))
 
 
 def _luck(row: pd.Series, test: str) -> str:
@@ -319,7 +319,7 @@ def _name(row: pd.Series) -> str:
 
 def p_value(pvalue: float, level: float) -> str:
     """Such as "p = 0.27" and "p < 0.001". It is never rounded onto the bar, 1 − `level`."""
-    bar = round(1 - level, 12)
+    bar = significance(level)
     if pvalue < 0.001 <= bar:
         return "p < 0.001"
     decimals = _decimals(3 if pvalue < 0.1 else 2, lambda places: round(pvalue, places) not in (0, bar))

@@ -1,10 +1,11 @@
 """What is measured of one model, and of all the models together. Tables are date by asset."""
 
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from blresearch.analysis.inference.differences import critical_value
 from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.results.skill import ForecastScores, ForwardReturns, Kind, unit_rows
 from blresearch.views.information import FEWEST_ASSETS, cosines, newey_west, timing_correlations
@@ -13,7 +14,7 @@ _RIDGE = 1e-6
 _REPEATED = 1e-4  # The others leave less than this share of a model's variance unexplained.
 # An exponential does not fit if it leaves this share of the squared ICs, and misses one by so many errors.
 _POOR_FIT, _CLEARLY = 0.25, 3.5
-_INTERVAL = NormalDist().inv_cdf(0.975)
+_INTERVAL = critical_value(0.95)
 
 
 class Quantiles:
@@ -97,6 +98,17 @@ def delayed_information(
             later[early] = np.where(ended, np.nan_to_num(outcomes.returns[late]), np.nan)
             row[late] = bets.information(kind, ForwardReturns(later, outcomes.years))[early]
     return found
+
+
+def past_year_mean(series: pd.DataFrame, dates_per_year: float) -> pd.DataFrame:
+    """The rolling mean over a year, or over a third of a shorter history."""
+    year = max(min(round(dates_per_year), len(series) // 3), 2)
+    return series.rolling(year, min_periods=year * 3 // 4).mean()
+
+
+def past_quarter_mean(series: pd.DataFrame, dates_per_year: float) -> pd.DataFrame:
+    """The rolling mean over a quarter, from the first date on."""
+    return series.rolling(max(round(dates_per_year / 4), 1), min_periods=1).mean()
 
 
 class HalfLife(NamedTuple):

@@ -123,6 +123,11 @@ def leading_metric(record: Record) -> str:
     return "information_ratio" if relative and record.summary().information_ratio.notna().any() else "sharpe"
 
 
+def significance(level: float) -> float:
+    """1 − `level`, without the rounding that would put a p-value of exactly 0.05 below it."""
+    return round(1 - level, 12)
+
+
 def check_metric(metric: str) -> str:
     """`metric`, if strategies can be compared by it."""
     if metric not in METRICS:
@@ -207,7 +212,7 @@ class _Trials:
         table = table.reindex(columns=list(columns))
         for column in ("spa_pvalue", "overfitting_probability", *shared):
             table[column] = next(iter(table[column].dropna()), np.nan)
-        table["in_confidence_set"] = table.mcs_pvalue >= round(1 - table.level.iloc[0], 12)
+        table["in_confidence_set"] = table.mcs_pvalue >= significance(table.level.iloc[0])
         return table.astype(columns)
 
 

@@ -55,7 +55,7 @@ class Differences(NamedTuple):
 
     def interval(self, level: float) -> tuple[Array, Array]:
         """The differences that `pvalue` would not reject at 1 − `level`."""
-        score = normal_quantile((1 + level) / 2) / self._shrinkage
+        score = critical_value(level) / self._shrinkage
         margin = np.sqrt(self.freedom * np.expm1(score**2 / self.freedom)) * self.error
         return self.estimate - margin, self.estimate + margin
 
@@ -189,6 +189,11 @@ def normal_cdf(values: Array) -> Array:
 def normal_quantile(probability: float) -> float:
     """The inverse of `normal_cdf`."""
     return NormalDist().inv_cdf(probability)
+
+
+def critical_value(level: float) -> float:
+    """The half-width, in standard errors, of a normal interval that covers `level`."""
+    return normal_quantile((1 + level) / 2)
 
 
 def standardised(returns: Array) -> tuple[Array, Array, Array]:

@@ -1,11 +1,11 @@
 """How well a history pins down a mean and a volatility."""
 
 from collections.abc import Iterable
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 
+from blresearch.analysis.inference.differences import critical_value
 from blresearch.analysis.lab.inputs import experiment
 from blresearch.core.arrays import Array
 from blresearch.core.errors import DataError, listing
@@ -19,10 +19,6 @@ _FEWEST_RETURNS = 4
 def _volatility_error(volatility: float | Array, bars: Array, kurtosis: float | Array) -> Array:
     """By the delta method, from the variance of a sample variance. σ/√(2T) for normal returns."""
     return volatility * np.sqrt((kurtosis - 1) / (4 * bars))
-
-
-def _deviations(level: float) -> float:
-    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 @experiment
@@ -64,9 +60,9 @@ def standard_errors(
     of_volatility = _volatility_error(volatility, spans * periods_per_year, _NORMAL_KURTOSIS)
     columns = {
         "mean_error": of_mean,
-        "mean_margin": of_mean * _deviations(level),
+        "mean_margin": of_mean * critical_value(level),
         "volatility_error": of_volatility,
-        "volatility_margin": of_volatility * _deviations(level),
+        "volatility_margin": of_volatility * critical_value(level),
         "volatility": volatility,
         "level": level,
     }
@@ -100,7 +96,7 @@ def years_needed(
     >>> bl.lab.years_needed(0.16, precision=0.01).round().iloc[0, :2].tolist()
     [256.0, 11.0]
     """
-    errors = np.array(precision) / (1 if level is None else _deviations(level))
+    errors = np.array(precision) / (1 if level is None else critical_value(level))
     after_a_year = _volatility_error(volatility, np.array(periods_per_year), _NORMAL_KURTOSIS)
     columns = {
         "years_for_mean": (volatility / errors) ** 2,

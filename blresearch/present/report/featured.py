@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from blresearch.analysis import performance
 from blresearch.analysis.inference.comparison import (
     active_comparison,
     benchmark_strategy,
     check_metric,
     compare,
     leading_metric,
-    trackers,
 )
 from blresearch.analysis.inference.risk import risk_table
 from blresearch.core.errors import ConfigError
@@ -47,10 +47,8 @@ class FeaturedRun:
         self.benchmark = benchmark_strategy(record)
         self.metric = leading_metric(record) if metric is None else check_metric(metric)
         """The column of the summary that strategies are ranked by."""
-        scores = self.summary[self.metric].where(self.summary.ruined.isna())
-        if self.metric == "information_ratio":
-            scores = scores.mask(scores.index.isin(trackers(record)))
-        self.ranked: list[str] = scores.sort_values(ascending=False, kind="stable").index.tolist()
+        scores = performance.ranking(record, self.metric)
+        self.ranked: list[str] = scores.index.tolist()
         """Every strategy by that metric, with the ruined last."""
         self.best = self.ranked[0] if len(scores) > 1 and scores.notna().any() else None
         self.whole = chosen is None
@@ -136,16 +134,10 @@ class FeaturedRun:
         models = dict.fromkeys(model for outline in self.outlines.values() for model in outline["models"])
         return {model: charts.colour(position) for position, model in enumerate(models)}
 
-    def years(self, name: str) -> float:
-        """The length of a strategy's history, as its summary reckons it."""
-        return self._years[name]
-
     @cached_property
-    def _years(self) -> dict[str, float]:
-        """A summary's turnover is the total over the years. Without any, they are counted in bars."""
-        traded = self.record.wide("turnover")
-        reckoned = traded.sum() / self.summary.turnover
-        return reckoned.fillna(traded.count() / self.record.periods_per_year).to_dict()
+    def years(self) -> pd.Series:
+        """The length of each strategy's history."""
+        return performance.years_lived(self.record)
 
     def roles(self, name: str) -> list[str]:
         """Which of the best, the baseline and the benchmark a strategy is."""
@@ -170,11 +162,7 @@ class FeaturedRun:
         """Where the benchmark is no strategy of the study, that of the best: `return`, `excess_return`."""
         if self.benchmark is not None or not self.whole:
             return pd.DataFrame()
-        rows = self.record.table("returns", self.ranked[0]).set_index("date")
-        net = rows.benchmark_return
-        return pd.DataFrame(
-            {"return": net, "excess_return": net - rows["return"] + rows.excess_return}
-        ).dropna()
+        return performance.benchmark_returns(self.record, self.ranked[0])
 
     @property
     def benchmark_label(self) -> str:
@@ -210,9 +198,4 @@ class FeaturedRun:
     @cached_property
     def claims(self) -> pd.DataFrame:
         """The volatility that was claimed for the targets in force on each bar, date by strategy."""
-        claims, trades = (
-            self.record.wide("claimed_volatility", "diagnostics"),
-            self.record.trade_dates.dropna(),
-        )
-        bars = self.record.returns.index
-        return claims.reindex(trades.index).iloc[trades.searchsorted(bars) - 1].set_axis(bars)
+        return performance.claimed_volatility(self.record)

@@ -1,24 +1,24 @@
 """Charts that follow several strategies through time."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from blresearch.analysis import performance
 from blresearch.core.arrays import Array
 from blresearch.core.spans import Span, to_bars
 from blresearch.present import charts
-from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis
+from blresearch.present.charts import Chart, NothingToDrawError, Settings, Trace, axis
 from blresearch.present.report.featured import FeaturedRun
-from blresearch.results.measures import annualised, sharpe_ratio, volatility
 
 _WIDE_RANGE = 5
 _COUNTS = [step * 10**power for power in range(5) for step in (1, 2, 5)]
 _LEAST_WEALTH = 0.01  # The axis stops here, so that one collapse does not flatten every other line.
 
 
-def _lines(run: FeaturedRun, column: str, measure: Callable[[Any], Any]) -> list[Trace]:
+def _lines(run: FeaturedRun, column: str, measure: Callable[[pd.DataFrame], pd.DataFrame]) -> list[Trace]:
     """Lines of `measure`, which turns the `column` of the returns into what is drawn."""
     frame = run.record.returns if column == "return" else run.record.excess_returns
     outside = run.outside_benchmark
@@ -26,27 +26,17 @@ def _lines(run: FeaturedRun, column: str, measure: Callable[[Any], Any]) -> list
     return strategies_as_lines(run, measure(shown), measure(outside[column]) if len(outside) else None)
 
 
-def _growth(returns: Any) -> Any:
-    return (1 + returns).cumprod()
-
-
 def wealth(run: FeaturedRun) -> Chart:
-    traces = _lines(run, "return", lambda returns: _growth(returns).where(lambda value: value > 0))
+    traces = _lines(run, "return", lambda returns: performance.growth(returns).where(lambda value: value > 0))
     for name, date in run.summary.ruined[run.featured].dropna().items():
-        before = _growth(run.record.returns[name].loc[:date].iloc[:-1])
+        before = performance.growth(run.record.returns[name].loc[:date].iloc[:-1])
         marker = {"symbol": "x", "size": 10, "color": run.colours[name]}
-        traces.append(
-            {
-                "x": charts.days([date.to_datetime64()]),
-                "y": np.append(1.0, before)[-1:].clip(_LEAST_WEALTH),
-                "mode": "markers",
-            }
-            | {"marker": marker, "name": f"{run.label(name)} is ruined", "hoverinfo": "name"}
-        )
+        x, y = charts.days([date.to_datetime64()]), np.append(1.0, before)[-1:].clip(_LEAST_WEALTH)
+        traces.append(charts.dots(x, y, marker, name=f"{run.label(name)} is ruined", hoverinfo="name"))
     return charts.through_time("Wealth", traces, wealth_axis("Value of 1, log scale", traces), height=460)
 
 
-def wealth_axis(title: str, traces: list[Trace]) -> dict[str, Any]:
+def wealth_axis(title: str, traces: list[Trace]) -> Settings:
     """A log axis with round ticks, for lines that start from 1."""
     values = np.concatenate([[1.0], *(trace["y"] for trace in traces)])
     low, high = np.log10([max(np.nanmin(values), _LEAST_WEALTH), np.nanmax(values)])
@@ -63,12 +53,8 @@ def wealth_axis(title: str, traces: list[Trace]) -> dict[str, Any]:
 
 
 def drawdown(run: FeaturedRun) -> Chart:
-    def fall(returns: Any) -> Any:
-        growth = _growth(returns)
-        return growth / np.maximum(growth.cummax(), 1) - 1
-
     y = charts.percent_axis("Below the last peak", hoverformat=".1%", rangemode="tozero")
-    return charts.through_time("Drawdowns", _lines(run, "return", fall), y)
+    return charts.through_time("Drawdowns", _lines(run, "return", performance.drawdown), y)
 
 
 def trailing_bars(run: FeaturedRun, window: Span | None, what: str) -> int:
@@ -85,11 +71,7 @@ def trailing_bars(run: FeaturedRun, window: Span | None, what: str) -> int:
 
 def rolling_sharpe(run: FeaturedRun, window: Span | None = None) -> Chart:
     periods, bars = run.record.periods_per_year, trailing_bars(run, window, "Sharpe ratio")
-
-    def sharpe(excess: Any) -> Any:
-        trailing = excess.rolling(bars)
-        return sharpe_ratio(*annualised(trailing.mean(), trailing.std(), periods)).iloc[bars - 1 :]
-
+    sharpe = partial(performance.rolling_sharpe, bars=bars, periods_per_year=periods)
     y = axis(f"Sharpe ratio over {years_in_words(bars / periods)}", hoverformat=".2f")
     return charts.through_time("Rolling Sharpe ratio", _lines(run, "excess_return", sharpe), y)
 
@@ -103,10 +85,7 @@ def turnover(run: FeaturedRun) -> Chart:
     traded = run.record.wide("turnover")
     traded[run.outliers] = np.nan
     traded = traded if run.crowded else traded[run.featured]
-    # By calendar year, since a rolling year of bars holds now 12 monthly trades and now 13.
-    years = traded.groupby(traded.index.year)
-    yearly, whole = years.sum(min_count=1), years.size() >= 0.9 * run.record.periods_per_year
-    yearly = yearly[whole] if whole.sum() >= 2 else yearly
+    yearly = performance.calendar_turnover(traded, run.record.periods_per_year)
     yearly.index = pd.to_datetime(yearly.index.astype(str), format="%Y")
     y = axis("Bought plus sold, times wealth", hoverformat=".2f", rangemode="tozero")
     drawn = charts.through_time("Turnover by year", strategies_as_lines(run, yearly), y)
@@ -117,19 +96,14 @@ def turnover(run: FeaturedRun) -> Chart:
 
 
 def concentration(run: FeaturedRun) -> Chart:
-    counts = {}
-    for name in run.featured:
-        weights = run.holdings.weights(name)
-        sizes = np.abs(weights.to_numpy())
-        squares = np.vecdot(sizes, sizes)
-        counts[name] = pd.Series(
-            sizes.sum(axis=1) ** 2 / np.where(squares > 0, squares, np.nan), weights.index
-        )
+    counts = pd.DataFrame(
+        {name: performance.effective_holdings(run.holdings.weights(name)) for name in run.featured}
+    )
     y = axis("Effective number of holdings", hoverformat=",.1f", rangemode="tozero")
-    typical = pd.DataFrame(counts).mean()
+    typical = counts.mean()
     if typical.max() > _WIDE_RANGE * typical.min():  # A broad index would flatten the other lines.
         y |= {"type": "log", "tickvals": _COUNTS}
-    return charts.through_time("Diversification", strategies_as_lines(run, pd.DataFrame(counts)), y)
+    return charts.through_time("Diversification", strategies_as_lines(run, counts), y)
 
 
 def strategies_as_lines(
@@ -159,13 +133,10 @@ def _layer(trace: Trace) -> tuple[bool, int]:
 
 
 def _bands(x: list[str], crowd: Array) -> list[Trace]:
-    ordered, last = np.sort(crowd, axis=1), np.maximum(np.isfinite(crowd).sum(axis=1) - 1, 0)
-    known = np.flatnonzero(np.isfinite(ordered[:, 0]))
-    dates = [x[row] for row in known]
-    traces = []
-    members = np.isfinite(crowd).any(axis=0).sum()
+    known = np.flatnonzero(np.isfinite(crowd).any(axis=1))
+    dates, members, traces = [x[row] for row in known], np.isfinite(crowd).any(axis=0).sum(), []
     for name, tail, opacity in ((f"range of all {members:,}", 0.0, 0.25), ("middle half", 0.25, 0.45)):
-        low, high = (ordered[known, np.rint(share * last[known]).astype(int)] for share in (tail, 1 - tail))
+        low, high = performance.across_strategies(crowd[known], [tail, 1 - tail])
         edge = {"x": dates, "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip", "legendgroup": name}
         fill = {"fill": "tonexty", "fillcolor": charts.translucent(charts.GREY, opacity), "name": name}
         traces += [edge | {"y": low, "showlegend": False}, edge | fill | {"y": high}]
@@ -185,9 +156,7 @@ def _against_benchmark(run: FeaturedRun) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def active_return(run: FeaturedRun) -> Chart:
     """Each strategy's wealth over its benchmark's."""
-    returns, benchmarks = _against_benchmark(run)
-    relative = ((1 + returns) / (1 + benchmarks).where(benchmarks > -1)).cumprod()
-    traces = strategies_as_lines(run, relative.where(relative > 0))
+    traces = strategies_as_lines(run, performance.relative_growth(*_against_benchmark(run)))
     return charts.through_time(
         "Active return", traces, wealth_axis("Wealth over the benchmark's, log scale", traces)
     )
@@ -198,7 +167,7 @@ def tracking_error(run: FeaturedRun, window: Span | None = None) -> Chart:
     (returns, benchmarks), periods = _against_benchmark(run), run.record.periods_per_year
     # A year of monthly returns is too few for a standard deviation.
     bars = trailing_bars(run, window or ("1y" if periods > 26 else None), "tracking error")
-    errors = volatility((returns - benchmarks).rolling(bars), periods).iloc[bars - 1 :]
+    errors = performance.rolling_volatility(returns - benchmarks, bars, periods)
     title = f"Tracking error over {years_in_words(bars / periods)}"
     y = charts.percent_axis(title, hoverformat=".2%", rangemode="tozero")
     return charts.through_time("Tracking error", strategies_as_lines(run, errors), y)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from blresearch.analysis.inference.comparison import active_figures
 from blresearch.analysis.inference.risk import notable
+from blresearch.analysis.performance import grids_of
 from blresearch.core.storage import frame_bytes, page_bytes
 from blresearch.present.columns import BENCHMARK, NOTABLE, RATIOS, RISK_RATIOS, SHOWN_ACTIVE
 from blresearch.present.document import (
@@ -203,7 +204,7 @@ def strategies(run: FeaturedRun) -> Section:
 
 def grid_settings(run: FeaturedRun) -> Section | None:
     """Which settings matter. Room goes to each grid's first map, then to each one's second, and so on."""
-    found, metric = grids.grids_of(run), run.metric
+    found, metric = grids_of(run.record), run.metric
     if not found:
         return None
     pairs = {grid: grids.axis_pairs(run, points, metric) for grid, points in found.items()}

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from blresearch.analysis import performance
 from blresearch.analysis.crises import CRISES
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, axis, chart, escape
@@ -13,7 +14,6 @@ from blresearch.present.tables import Cell, Row, Table, cells_of, number, shaded
 from blresearch.results import measures
 
 _FULL_SHADE = 0.4  # A return of this size, or more, has the strongest colour.
-_MONTH = pd.Timedelta(days=365.25 / 12)
 _MOST_MARKS = 400
 _MOST_ROWS = 200
 _KINDS = {
@@ -60,13 +60,7 @@ def calendar_chart(run: FeaturedRun, name: str | None = None) -> Chart:
     returns, labels, colours = _returns(run, [str(each) for each in names])
     years = measures.calendar_returns(returns)
     traces = [
-        {
-            "type": "bar",
-            "x": years.index.tolist(),
-            "y": values,
-            "name": escape(label),
-            "marker": {"color": colour},
-        }
+        charts.bars(years.index.tolist(), values, escape(label), colour)
         for values, label, colour in zip(years.to_numpy().T, labels, colours, strict=True)
     ]
     x = axis(showgrid=False, tickformat="d") | ({"dtick": 1} if len(years) < 10 else {})
@@ -89,7 +83,7 @@ def _by_period(run: FeaturedRun, corner: str, periods: dict[str, tuple[str, str]
         when = [Cell(" to ".join(periods[name]))] if dated else []
         rows.append(Row(name, [*when, *(shaded(value, "+.1%", _FULL_SHADE) for value in values)], tags=tags))
     columns = [Column(label, "", "The compound return, after costs.") for label in labels]
-    return Table(corner, [*([Column("Months", "")] if dated else []), *columns], rows)
+    return Table(corner, [*([Column("Months")] if dated else []), *columns], rows)
 
 
 def calendar_table(run: FeaturedRun) -> Table:
@@ -109,11 +103,10 @@ def extreme_years(run: FeaturedRun) -> str:
     returns, years = run.record.returns[name].dropna(), run.calendar[name].dropna()
     if len(years) < 3 or pd.notna(run.summary.ruined[name]):
         return ""
-    rest = returns[returns.index.year != years.idxmax()]
-    without = (1 + rest).prod() ** (len(returns) / len(rest) / run.years(name)) - 1
+    rest = performance.return_without(returns, years.idxmax(), run.years[name])
     best, worst, annual, without = (
         number(value, "+.1%").text
-        for value in (years.max(), years.min(), run.summary.annual_return[name], without)
+        for value in (years.max(), years.min(), run.summary.annual_return[name], rest)
     )
     return (
         f"{run.labels[name]!r} made {best} in its best year, {years.idxmax()}, and {worst} in its worst, "
@@ -123,11 +116,8 @@ def extreme_years(run: FeaturedRun) -> str:
 
 def drawdown_table(run: FeaturedRun, names: list[str], top: int) -> Table:
     """The `top` deepest falls of each of some strategies."""
-    falls = measures.drawdowns(run.record.returns[names], run.record.dates[0], top)
-    falls["months_down"] = (falls.trough - falls.peak) / _MONTH
-    falls["months_under"] = (falls.recovery - falls.peak) / _MONTH
     rows = []
-    for fall in falls.to_dict("records"):
+    for fall in performance.deepest_drawdowns(run.record, names, top).to_dict("records"):
         cells = cells_of(fall, DRAWDOWNS)
         if pd.isna(fall["recovery"]):
             cells["recovery"] = cells["recovery"]._replace(text="not recovered")
@@ -150,11 +140,12 @@ def timeline(run: FeaturedRun) -> Chart:
         counts = rows.drop_duplicates(["date", "asset"]).groupby("date").size()
         counts = counts if len(counts) <= _MOST_MARKS else counts.nlargest(_MOST_MARKS)
         kinds.append(escape(kind_in_words(kind)))
-        traces.append(
-            {"x": charts.days(counts.index), "y": [position] * len(counts), "customdata": counts.tolist()}
-            | {"mode": "markers", "marker": {"color": charts.colour(position), "size": 8, "opacity": 0.6}}
-            | {"hovertemplate": "%{customdata} on %{x|%Y-%m-%d}<extra></extra>"}
-        )
+        marker = {"color": charts.colour(position), "size": 8, "opacity": 0.6}
+        hover = {
+            "customdata": counts.tolist(),
+            "hovertemplate": "%{customdata} on %{x|%Y-%m-%d}<extra></extra>",
+        }
+        traces.append(charts.dots(charts.days(counts.index), [position] * len(counts), marker) | hover)
     data = run.record.manifest["data"]
     first, last = min(pd.Timestamp(data["start"]), dated.date.min()), pd.Timestamp(data["end"])
     margin = (last - first) / 50
@@ -185,5 +176,5 @@ def events_table(run: FeaturedRun) -> Table:
         who += f"{event.strategies:,} strategies" if event.strategies > 1 else ""
         texts = ("" if pd.isna(event.asset) else event.asset, when, str(event.dates or ""), who, event.detail)
         rows.append(Row(kind_in_words(event.kind), [Cell(text) for text in texts]))
-    columns = [Column(heading, "") for heading in ("Asset", "When", "Dates", "Strategy", "First instance")]
+    columns = [Column(heading) for heading in ("Asset", "When", "Dates", "Strategy", "First instance")]
     return Table("Kind", columns, rows, len(found) - len(rows), numeric=False)

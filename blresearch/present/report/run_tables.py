@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from blresearch.analysis.inference.comparison import significance
 from blresearch.core.errors import listing
 from blresearch.core.spans import split
 from blresearch.present.columns import PERFORMANCE, SHOWN_COMPARISON, Column, Columns
@@ -85,7 +86,9 @@ def _compared(record: Mapping[str, Any], key: str, column: Column, baseline: boo
     if cell.value is None:
         return cell
     if key.endswith("_pvalue_adjusted"):
-        return Cell("<0.001" if value < 0.001 else cell.text, cell.value, value < 1 - record["level"])
+        return Cell(
+            "<0.001" if value < 0.001 else cell.text, cell.value, value < significance(record["level"])
+        )
     if key == "mcs_pvalue":
         answer = "yes" if record["in_confidence_set"] else "no"
         return cell._replace(text=answer, exports=(answer,))
@@ -135,7 +138,7 @@ def data_source(manifest: dict[str, Any]) -> str:
     return _VENDORS.get(source["kind"], source["kind"]) + (f": {detail}" if detail else "")
 
 
-def _files(settings: Any) -> list[str]:
+def _files(settings: object) -> list[str]:
     """The files that some described settings name. Folders are left off, as a page is passed around."""
     if not isinstance(settings, dict):
         return []
@@ -170,7 +173,7 @@ def assumptions(manifest: dict[str, Any]) -> dict[str, str]:
     return {name: text for name, text in found.items() if text}
 
 
-def _index(benchmark: Any) -> str:
+def _index(benchmark: object) -> str:
     if not isinstance(benchmark, dict):
         return ""
     return f"An index{''.join(f' from {name!r}' for name in _files(benchmark))}, which pays no costs"

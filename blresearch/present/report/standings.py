@@ -1,13 +1,11 @@
 """Charts that set strategies against each other over the whole study."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from blresearch.analysis.inference.comparison import subperiods as by_period
 from blresearch.present import charts
-from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis, chart, escape
+from blresearch.present.charts import Chart, NothingToDrawError, Settings, Trace, axis, chart, escape
 from blresearch.present.report.featured import FeaturedRun
 
 _MOST_INTERVALS = 15
@@ -26,32 +24,28 @@ def differences(run: FeaturedRun) -> Chart:
     traces = []
     for position, name in enumerate(names):
         row = table.loc[name]
-        figures = np.array([[row.sharpe_difference], [row.sharpe_low], [row.sharpe_high]])
-        words = "{:+.2f} ({:+.2f} to {:+.2f})".format(*figures[:, 0])
+        lead, low, high = row.sharpe_difference, row.sharpe_low, row.sharpe_high
+        words = f"{lead:+.2f} ({low:+.2f} to {high:+.2f})"
         if pd.notna(row.sharpe_pvalue_adjusted):
             words += f", adjusted p = {row.sharpe_pvalue_adjusted:.3f}"
-        hover = {"hovertext": f"{escape(name)}<br>{words}", "hoverinfo": "text", "y": [position]}
-        traces.append(
-            charts.intervals(figures[0], figures[1], figures[2], run.colours.get(name, charts.GREY), **hover)
-        )
+        trace = charts.intervals([lead], [low], [high], [position], run.colours.get(name, charts.GREY))
+        traces.append(trace | {"hovertext": f"{escape(name)}<br>{words}", "hoverinfo": "text"})
     x = axis(f"Sharpe ratio less that of {run.label(run.baseline)}", rangemode="tozero")
     x |= {"zerolinecolor": charts.ORANGE, "zerolinewidth": 2}
-    y = charts.rows_axis([run.label(name) for name in names])
-    return chart(
-        "Lead over the baseline", traces, x, y, showlegend=False, height=charts.rows_height(len(names) - 1)
-    )
+    labels = [run.label(name) for name in names]
+    return charts.by_row("Lead over the baseline", traces, x, labels, len(names) - 1, showlegend=False)
 
 
 def _dots(run: FeaturedRun, x: pd.Series, y: pd.Series, words: str) -> list[Trace]:
     """A dot for each strategy: the crowd in grey, and the featured in their colours."""
     known = x.index[x.notna() & y.notna()]
 
-    def trace(names: list[str], label: str, marker: dict[str, Any]) -> Trace:
-        return {"x": x[names].to_numpy(), "y": y[names].to_numpy(), "name": label, "marker": marker} | {
-            "mode": "markers",
-            "hovertext": [escape(name) for name in names],
+    def trace(names: list[str], label: str, marker: Settings) -> Trace:
+        hover = {
+            "hovertext": charts.escaped(names),
             "hovertemplate": f"%{{hovertext}}<br>{words}<extra></extra>",
         }
+        return charts.dots(x[names].to_numpy(), y[names].to_numpy(), marker, name=label) | hover
 
     crowd = [name for name in known if name not in run.colours] if run.whole else []
     traces = [trace(crowd, f"{len(crowd):,} others", {"color": charts.GREY, "size": 6, "opacity": 0.7})]
@@ -80,9 +74,9 @@ def costs(run: FeaturedRun) -> Chart:
     net = rows.excess_return.to_numpy()
     ends = {"before costs": net + rows.cost.to_numpy(), "after costs": net}
     traces = charts.dumbbells(rows.index, ends, [run.colours[name] for name in rows.index])
-    y = charts.rows_axis([f"{run.label(name)}  <b>{cost:.2%}</b>" for name, cost in rows.cost.items()])
+    labels = [f"{run.label(name)}  <b>{cost:.2%}</b>" for name, cost in rows.cost.items()]
     x = charts.percent_axis("Mean return over cash, a year")
-    return chart("Costs", traces, x, y, showlegend=True, height=charts.rows_height(len(rows)))
+    return charts.by_row("Costs", traces, x, labels, showlegend=True)
 
 
 def risk_calibration(run: FeaturedRun) -> Chart:
@@ -109,8 +103,7 @@ def subperiods(run: FeaturedRun) -> Chart:
     if sharpe.isna().all(axis=None):
         raise NothingToDrawError("None of these strategies has a Sharpe ratio.")
     traces = [
-        {"type": "bar", "x": spans, "y": sharpe[name].to_numpy(), "name": run.label(name)}
-        | {"marker": {"color": run.colours[name]}}
+        charts.bars(spans, sharpe[name].to_numpy(), run.label(name), run.colours[name])
         for name in run.featured
     ]
     x, y = axis(type="category", showgrid=False), axis("Sharpe ratio", hoverformat=".2f")

@@ -1,27 +1,26 @@
 """Charts of one strategy: what it believed, what came of that, and its exposures under a factor model."""
 
-import re
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
+from blresearch.analysis import performance
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.present import charts
-from blresearch.present.charts import Chart, NothingToDrawError, axis, chart, escape
+from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis, chart
 from blresearch.present.document import Block, figures_of
 from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.history import years_in_words
-from blresearch.present.tables import number
+from blresearch.present.tables import largest, number
 from blresearch.results.attribution import COSTS, SPECIFIC
-from blresearch.results.measures import volatility
 
 _MOST_MODELS = 10
 _DUST = 1e-9
 _LEAST_SHOWN = 5e-5  # A smaller annual return would be written as 0.00%.
 _MOST_BARS = 14
 _MOST_LINES = 8
-_STATISTICAL = "statistical"
+_NO_FACTORS = "factor model. Give it covariance=FactorRisk()."
 
 
 def title_of(run: FeaturedRun, name: str, words: str) -> str:
@@ -30,19 +29,16 @@ def title_of(run: FeaturedRun, name: str, words: str) -> str:
 
 
 def _rows(run: FeaturedRun, table: str, name: str, lacks: str) -> pd.DataFrame:
-    rows = run.record.table(table, name)
+    rows = run.table(table, name)
     if rows.empty:
-        raise NothingToDrawError(f"The strategy {name!r} has no {lacks}. Choose another.")
+        raise NothingToDrawError(f"The strategy {name!r} has no {lacks}")
     return rows
 
 
-def _largest(sizes: pd.Series, most: int) -> pd.Index:
-    """The labels of the `most` largest, in the order that they came in."""
-    return sizes.index[np.sort(np.argsort(-sizes.to_numpy(), kind="stable")[:most])]
-
-
-def prior_posterior(run: FeaturedRun, name: str, date: Any = None, top: int = 16) -> Chart:
-    rows = _rows(run, "expected_returns", name, "expected returns").dropna(subset="posterior")
+def prior_posterior(run: FeaturedRun, name: str, date: pd.Timestamp | None = None, top: int = 16) -> Chart:
+    rows = _rows(run, "expected_returns", name, "expected returns. Choose another.").dropna(
+        subset="posterior"
+    )
     shift = (rows.posterior - rows.prior.fillna(rows.posterior)).abs()
     if date is None:
         dates = rows.date[shift > _DUST] if (shift > _DUST).any() else rows.date
@@ -56,7 +52,7 @@ def prior_posterior(run: FeaturedRun, name: str, date: Any = None, top: int = 16
     today = rows[rows.date == dates.max()]
     moves = shift[today.index]
     sizes = moves if (moves > _DUST).any() else (today.posterior - today.posterior.median()).abs()
-    shown = today.loc[_largest(sizes, top)].sort_values("posterior", ascending=False)
+    shown = today.iloc[largest(sizes, top)].sort_values("posterior", ascending=False)
     plugged = shown.prior.isna().all()
     ends = {
         "prior": shown.prior.to_numpy(),
@@ -66,16 +62,13 @@ def prior_posterior(run: FeaturedRun, name: str, date: Any = None, top: int = 16
     some = f" ({len(shown)} of {len(today):,} assets)" if len(shown) < len(today) else ""
     x = charts.percent_axis(f"Expected excess return a year, on {dates.max():%Y-%m-%d}{some}")
     title = title_of(run, name, "Expected returns" if plugged else "Prior against posterior")
-    height = charts.rows_height(len(shown) - 2)
-    return chart(
-        title, traces, x, charts.rows_axis(charts.labels_of(shown.asset)), showlegend=True, height=height
-    )
+    return charts.by_row(title, traces, x, charts.labels_of(shown.asset), len(shown) - 2, showlegend=True)
 
 
 def confidence(run: FeaturedRun, name: str) -> Chart:
-    rows = _rows(run, "confidence", name, "views")
+    rows = _rows(run, "confidence", name, "views. Choose another.")
     frame = rows.pivot(index="date", columns="model", values="confidence")[rows.model.unique()]
-    frame = frame[_largest(frame.mean().fillna(0), _MOST_MODELS)]
+    frame = frame.iloc[:, largest(frame.mean().fillna(0), _MOST_MODELS)]
     traces = charts.columns_as_lines(
         frame, charts.labels_of(frame), [run.model_colours[model] for model in frame]
     )
@@ -91,15 +84,18 @@ def scorecard(run: FeaturedRun, name: str) -> Chart:
             f"The strategy {name!r} has no forecasts that could be scored. Choose another."
         )
     rows = rows.sort_values("rank_correlation", ascending=False, kind="stable")
-    rows = rows.loc[_largest(rows.rank_correlation.abs(), 3 * _MOST_MODELS)]
-    middle = rows.rank_correlation.to_numpy()
-    reach = 2 * rows.standard_error.to_numpy()
-    hover = {"hovertext": [escape(model) for model in rows.index], "y": np.arange(len(rows))}
-    hover["hovertemplate"] = "%{hovertext}: %{x:.3f}<extra></extra>"
-    trace = charts.intervals(middle, middle - reach, middle + reach, charts.BLUE, **hover)
+    rows = rows.iloc[largest(rows.rank_correlation.abs(), 3 * _MOST_MODELS)]
+    hover = {
+        "hovertext": charts.escaped(rows.index),
+        "hovertemplate": "%{hovertext}: %{x:.3f}<extra></extra>",
+    }
+    trace = (
+        charts.two_errors(rows.rank_correlation, rows.standard_error, np.arange(len(rows)), charts.BLUE)
+        | hover
+    )
     x = axis("Rank correlation with later returns", rangemode="tozero", zerolinewidth=2)
-    title, y = title_of(run, name, "Forecast skill"), charts.rows_axis(charts.labels_of(rows.index))
-    return chart(title, [trace], x, y, showlegend=False, height=charts.rows_height(len(rows) + 1, 0))
+    title, labels = title_of(run, name, "Forecast skill"), charts.labels_of(rows.index)
+    return charts.by_row(title, [trace], x, labels, len(rows) + 1, least=0, showlegend=False)
 
 
 def _sources(run: FeaturedRun, name: str) -> list[tuple[str, float]]:
@@ -107,19 +103,18 @@ def _sources(run: FeaturedRun, name: str) -> list[tuple[str, float]]:
 
     The stored attribution has each model's tilt before constraints, which can be many times its share.
     """
-    rows = _rows(run, "attribution", name, "attribution")
-    codes, sources = rows.source.factorize()
-    totals = np.bincount(codes, rows["return"].to_numpy()) / run.years(name)
-    stored = dict(zip(sources.tolist(), totals.tolist(), strict=True))
+    stored = performance.mean_by_source(
+        _rows(run, "attribution", name, "attribution. Choose another."), run.years[name]
+    )
     shares = run.scores(name).contribution.dropna()
-    major = _largest(shares.abs(), _MOST_MODELS)
+    major = shares.index[largest(shares.abs(), _MOST_MODELS)]
     models = list(shares[major].items())
     if len(major) < len(shares):
         models.append((f"{len(shares) - len(major)} other models", shares.drop(major).sum()))
     last = [("unfilled orders", stored["unfilled"])] if "unfilled" in stored else []
     last.append(("costs", -run.summary.cost[name]))
-    first, base = ("prior portfolio" if "prior" in stored else "portfolio"), totals[0]
-    rest = totals.sum() - base - sum(amount for _, amount in [*models, *last])
+    first, base = ("prior portfolio" if "prior" in stored else "portfolio"), stored.iloc[0]
+    rest = stored.sum() - base - sum(amount for _, amount in [*models, *last])
     if not models and "prior" in stored and len(run.scores(name)):  # One of a large study's many.
         return [(first, base), ("all models, constraints", rest), *last]
     if not models or abs(rest) < _LEAST_SHOWN:
@@ -162,8 +157,7 @@ def risk(run: FeaturedRun, name: str) -> Chart:
     if claims.isna().all():
         raise NothingToDrawError(f"The strategy {name!r} estimates no covariance. Choose another.")
     bars = max(min(round(periods), len(returns) // 2), 2)
-    trailing = [np.sqrt((claims**2).rolling(bars).mean()), volatility(returns.rolling(bars), periods)]
-    if len(both := pd.concat(trailing, axis=1).dropna()) < 2:
+    if len(both := performance.rolling_risk(claims, returns, bars, periods)) < 2:
         raise NothingToDrawError(
             f"The strategy {name!r} has too few returns to follow its risk through time."
         )
@@ -193,37 +187,8 @@ def factor_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
     ]
 
 
-def _factor_rows(run: FeaturedRun, table: str, name: str) -> pd.DataFrame:
-    rows = run.table(table, name)
-    if rows.empty:
-        raise NothingToDrawError(
-            f"The strategy {name!r} has no factor model. Give it covariance=FactorRisk()."
-        )
-    return rows
-
-
-def _family(factor: str) -> str:
-    """The category of a factor such as "sector: Energy". Any other but a statistical one stands alone."""
-    return _STATISTICAL if re.fullmatch(rf"{_STATISTICAL} \d+", factor) else factor.partition(": ")[0]
-
-
-def _by_family(rows: pd.DataFrame, years: float, realised_risk: float) -> pd.DataFrame:
-    """Each family's annual active return, and its part of the claimed and the realised tracking error.
-
-    The realised parts are shares of `realised_risk`, in the proportions that the holding periods show.
-    """
-    families = rows.factor.map({factor: _family(factor) for factor in rows.factor.unique()})
-    returns, risks = (
-        rows.groupby([rows.date, families], sort=False)[column].sum().unstack(fill_value=0.0)
-        for column in ("active_return", "active_risk")
-    )
-    # A part of a deviation is its covariance with the whole, over the whole's deviation.
-    claimed = risks.mul(risks.sum(axis=1), axis=0).mean()
-    surprises = returns - returns.mean()
-    realised = surprises.mul(surprises.sum(axis=1), axis=0).sum()
-    parts = pd.DataFrame({"return": returns.sum() / years, "claimed": claimed, "realised": realised})
-    parts["claimed"] /= np.sqrt(max(claimed.sum(), _DUST**2))
-    parts["realised"] *= realised_risk / max(realised.sum(), _DUST**2)
+def _with_minor_factors_summed(parts: pd.DataFrame) -> pd.DataFrame:
+    """The largest families of factors first; then the specific part, the costs and the total."""
     factors = parts.drop([SPECIFIC, COSTS])
     factors = factors.loc[factors.abs().sum(axis=1).sort_values(ascending=False, kind="stable").index]
     if len(factors) > _MOST_BARS:
@@ -237,48 +202,38 @@ def _by_family(rows: pd.DataFrame, years: float, realised_risk: float) -> pd.Dat
 def factor_attribution(run: FeaturedRun, name: str) -> Chart:
     """Active return beside active risk, by family of factors."""
     years = run.record.returns[name].count() / run.record.periods_per_year
-    relative = _factor_rows(run, "factor_exposures", name).benchmark_exposure.any()
+    relative = _rows(run, "factor_exposures", name, _NO_FACTORS).benchmark_exposure.any()
     realised = run.risks.loc[name, "realised_tracking_error" if relative else "realised_volatility"]
-    parts = _by_family(_factor_rows(run, "factor_attribution", name), years, realised)
+    parts = _with_minor_factors_summed(
+        performance.by_family(_rows(run, "factor_attribution", name, _NO_FACTORS), years, realised)
+    )
     if parts.abs().max(axis=None) < _DUST:
         raise NothingToDrawError(f"The strategy {name!r} holds its benchmark. Choose another.")
     labels = charts.labels_of(parts.index)
     over, risk = ("its own benchmark", "tracking error") if relative else ("cash", "volatility")
 
-    def bars(column: str, legend: str, colour: str, **settings: Any) -> dict[str, Any]:
-        return {
-            "type": "bar",
-            "orientation": "h",
-            "x": parts[column].to_numpy(),
-            "y": np.arange(len(parts)),
-            "name": legend,
-            "marker": {"color": colour},
-            "hovertext": labels,
-            "hovertemplate": "%{hovertext}: %{x:.2%}",
-        } | settings
+    def bars(column: str, legend: str, colour: str, **settings: object) -> Trace:
+        hover = {"hovertext": labels, "hovertemplate": "%{hovertext}: %{x:.2%}", "orientation": "h"}
+        return charts.bars(parts[column].to_numpy(), np.arange(len(parts)), legend, colour) | hover | settings
 
     traces = [
         bars("return", "active return", charts.GREEN, width=0.6, offset=-0.3),
         bars("claimed", "claimed risk", charts.BLUE, xaxis="x2", width=0.35, offset=-0.35),
         bars("realised", "realised risk", charts.RED, xaxis="x2", width=0.35, offset=0),
     ]
-    return chart(
-        title_of(run, name, "Factor attribution"),
-        traces,
-        charts.percent_axis(f"Mean return a year over {over}", domain=[0, 0.47]),
-        charts.rows_axis(labels),
-        xaxis2=charts.percent_axis(f"Part of the {risk}", domain=[0.53, 1], anchor="y"),
-        barmode="overlay",
-        showlegend=True,
-        height=charts.rows_height(len(parts) + 6),
-    )
+    left = charts.percent_axis(f"Mean return a year over {over}", domain=[0, 0.47])
+    right = charts.percent_axis(f"Part of the {risk}", domain=[0.53, 1], anchor="y")
+    title, room = title_of(run, name, "Factor attribution"), len(parts) + 6
+    return charts.by_row(title, traces, left, labels, room, xaxis2=right, barmode="overlay", showlegend=True)
 
 
 def exposures(run: FeaturedRun, name: str, factors: list[str] | None = None) -> Chart:
     """Active exposures to some `factors`: by default, the largest to the market and the styles."""
     frame = _active(run, name)
     if factors is None:
-        frame = _largest_exposures(frame[[factor for factor in frame if _family(factor) == factor]], name)
+        frame = _largest_exposures(
+            frame[[factor for factor in frame if performance.family(factor) == factor]], name
+        )
     else:
         for unknown in (factor for factor in factors if factor not in frame):
             raise ConfigError(
@@ -293,14 +248,14 @@ def category_exposures(run: FeaturedRun, name: str) -> Chart:
     """The largest active weights in categories, such as sectors."""
     frame = _active(run, name)
     frame = _largest_exposures(frame[[factor for factor in frame if ": " in factor]], name)
-    alone = len(set(map(_family, frame))) == 1
+    alone = len(set(map(performance.family, frame))) == 1
     labels = [factor.partition(": ")[2] if alone else factor for factor in frame]
     y = charts.percent_axis("Active weight", hoverformat=".1%", rangemode="tozero")
     return charts.through_time(title_of(run, name, "Category exposures"), _lines(frame, labels), y)
 
 
 def _active(run: FeaturedRun, name: str) -> pd.DataFrame:
-    rows = _factor_rows(run, "factor_exposures", name)
+    rows = _rows(run, "factor_exposures", name, _NO_FACTORS)
     return rows.pivot(index="date", columns="factor", values="active_exposure")[rows.factor.unique()]
 
 
@@ -311,7 +266,7 @@ def _largest_exposures(frame: pd.DataFrame, name: str) -> pd.DataFrame:
     return frame[sizes.nlargest(_MOST_LINES).index]
 
 
-def _lines(frame: pd.DataFrame, labels: Any) -> list[dict[str, Any]]:
+def _lines(frame: pd.DataFrame, labels: Iterable[str]) -> list[Trace]:
     return charts.columns_as_lines(
         frame, charts.labels_of(labels), [charts.colour(at) for at in range(frame.shape[1])]
     )

@@ -4,7 +4,7 @@ templates/holdings.js reads that data.
 """
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -127,15 +127,9 @@ def largest(run: FeaturedRun, name: str, top: int = 25) -> Chart:
     values = shown.to_numpy().T
     most, short = np.abs(values).max(), values.min() < -_DUST
     scale = [[0, charts.RED], [0.5, "white"], [1, charts.BLUE]] if short else [[0, "white"], [1, charts.BLUE]]
-    trace = {
-        "type": "heatmap",
-        "x": charts.days(frame.index),
-        "y": charts.labels_of(shown.columns),
-        "z": values,
-    }
-    trace |= {"zmin": -most if short else 0, "zmax": most, "colorscale": scale}
+    trace = charts.heatmap(values, -most if short else 0, most, scale, ",~%", gap=0)
+    trace |= {"x": charts.days(frame.index), "y": charts.labels_of(shown.columns)}
     trace["hovertemplate"] = "%{y}: %{z:.2%}<br>%{x|%Y-%m-%d}<extra></extra>"
-    trace["colorbar"] = {"thickness": 10, "outlinewidth": 0, "tickformat": ",~%"}
     x, y = charts.date_axis([trace]), axis(type="category", autorange="reversed", dtick=1, ticks="")
     title = title_of(run, name, "Largest holdings")
     return chart(title, [trace], x, y, height=100 + 16 * max(len(values), 6))
@@ -150,7 +144,7 @@ def kept_decisions(decisions: int, most: int) -> Positions:
     return np.concatenate([earlier, np.arange(decisions - latest, decisions)])
 
 
-def _strategy(run: FeaturedRun, name: str, most: int) -> dict[str, Any]:
+def _strategy(run: FeaturedRun, name: str, most: int) -> dict[str, object]:
     positions = run.holdings.positions(name)
     rows = kept_decisions(len(positions.weight), most)
 
