@@ -2,7 +2,7 @@ from . import lab as lab
 from .allocation import Constraints as Constraints
 from .allocation import Exposure as Exposure
 from .allocation import Group as Group
-from .allocation.one_date import optimize as optimize
+from .allocation.optimize import optimize as optimize
 from .core.components.declare import component as component
 from .core.components.grids import grid as grid
 from .core.errors import ConfigError as ConfigError

@@ -1,9 +1,10 @@
-"""A labelled covariance, as a frame or as a factor model, checked and turned into an operator."""
+"""One date's labelled covariance, means and benchmark, checked and put in the order of the assets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from blresearch.core.arrays import Array
 from blresearch.core.assets import Assets
 from blresearch.core.errors import DataError, listing
-from blresearch.core.units import check_variances
+from blresearch.core.units import check_typical, check_variances
 from blresearch.risk.covariance import (
     Covariance,
     DenseCovariance,
@@ -20,6 +21,7 @@ from blresearch.risk.covariance import (
     has_negative_variance,
 )
 
+ByAsset: TypeAlias = pd.Series | Mapping[Any, float]
 # A covariance typed from a table is symmetric only to its printed precision.
 _ROUNDING = 1e-6
 
@@ -102,6 +104,25 @@ def read_covariance(covariance: object) -> tuple[Assets, Covariance]:
     if isinstance(covariance, FactorCovariance):
         return covariance._checked
     return _read_frame(covariance, "the covariance")
+
+
+def read_means(means: ByAsset, assets: Assets, what: str = "the means", below: float = 1.0) -> Array:
+    """Annual excess returns in the order of `assets`. A typical one as large as `below` is in percent."""
+    vector = assets.vector(means, what)
+    check_typical(what, vector, below)
+    return vector
+
+
+def read_benchmark(
+    sizes: ByAsset | None, assets: Assets, what: str, fill: float | None = None
+) -> Array | None:
+    """Weights or caps, scaled to sum to 1. An asset left out gets `fill`, or else is an error."""
+    if sizes is None:
+        return None
+    vector = assets.vector(sizes, what, fill)
+    if not vector.sum() > 0:
+        raise DataError(f"The sum of {what} is zero or less. Give weights or caps with a positive sum.")
+    return vector / vector.sum()
 
 
 def _capital(text: str) -> str:

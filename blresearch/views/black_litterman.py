@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from blresearch.allocation import Constraints
-from blresearch.allocation.one_date import ByAsset, optimize
+from blresearch.allocation.optimize import optimize
 from blresearch.core.components import Positive, component
 from blresearch.core.errors import ConfigError, EstimationError, within
-from blresearch.risk.labelled import FactorCovariance, labelled, read_covariance
+from blresearch.risk.labelled import ByAsset, FactorCovariance, labelled, read_covariance
 from blresearch.views.beliefs import Beliefs, posterior
 from blresearch.views.confidence import (
     AnyConfidence,

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from blresearch.allocation.one_date import ByAsset
 from blresearch.allocation.scenarios import Scenarios
 from blresearch.core.arrays import Array
 from blresearch.core.assets import Assets
@@ -15,6 +14,7 @@ from blresearch.core.units import check_typical
 from blresearch.market import Market
 from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.from_returns import panel_of
+from blresearch.risk.labelled import ByAsset
 from blresearch.views.inputs import LabelledInputs, Labels, StatedViews
 from blresearch.views.reweighting import pool
 

@@ -7,14 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from blresearch.allocation.one_date import ByAsset, read_benchmark, read_means
 from blresearch.context import Cache
 from blresearch.core.arrays import Array
 from blresearch.core.assets import Assets
 from blresearch.core.errors import ConfigError, DataError, listing, within
 from blresearch.io.membership import read_categories
 from blresearch.risk.covariance import Covariance
-from blresearch.risk.labelled import FactorCovariance, read_covariance
+from blresearch.risk.labelled import ByAsset, FactorCovariance, read_benchmark, read_covariance, read_means
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Baskets, Categories
 from blresearch.views.forecasts.calling import model_names

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION, Constraints
-from blresearch.allocation.one_date import read_means
 from blresearch.analysis.lab.inputs import (
     UNCONSTRAINED,
     by_asset,
@@ -28,7 +27,7 @@ from blresearch.core.components.grids import replace
 from blresearch.core.errors import ConfigError, DataError, EstimationError, listing
 from blresearch.risk import ConstantCorrelation, Estimator, Sample, as_estimator
 from blresearch.risk.covariance import DenseCovariance
-from blresearch.risk.labelled import read_covariance
+from blresearch.risk.labelled import read_covariance, read_means
 from blresearch.risk.moments import Moments
 
 _BATCH_CELLS = 500_000

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import Constraints
-from blresearch.allocation.one_date import optimize, read_means
+from blresearch.allocation.optimize import optimize
 from blresearch.analysis.lab.inputs import UNCONSTRAINED, by_asset, experiment
 from blresearch.core.arrays import Array
 from blresearch.core.errors import ConfigError, suggestion
-from blresearch.risk.labelled import read_covariance
+from blresearch.risk.labelled import read_covariance, read_means
 from blresearch.views.black_litterman import black_litterman
 from blresearch.views.forecasts.calling import model_names
 from blresearch.views.forecasts.subjective import View

@@ -1,7 +1,7 @@
-"""The optimal portfolio for one date."""
+"""`optimize`: the optimal portfolio for one date, from a user's labelled inputs."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, TypeAlias
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -24,15 +24,16 @@ from blresearch.core.components import AssetValues, NonNegative, Positive, compo
 from blresearch.core.errors import ConfigError, DataError, listing, within
 from blresearch.core.units import check_typical
 from blresearch.costs import basis_points
-from blresearch.risk.labelled import FactorCovariance, read_covariance
+from blresearch.risk.labelled import ByAsset, FactorCovariance, read_benchmark, read_covariance, read_means
 
-ByAsset: TypeAlias = pd.Series | Mapping[Any, float]
 _MOST_LEVERAGE = 20.0
 _MOST_SHARPE = 10.0  # No real assets have such Sharpe ratios, but means in percent do.
 
 
 @component
-class _Settings:
+class _OptimizeArguments:
+    """Those arguments of `optimize` that can be checked without the assets."""
+
     risk_aversion: Positive | None
     constraints: Constraints | None
     objective: Literal["utility", "max_sharpe", "min_variance", "min_cvar"]
@@ -181,8 +182,10 @@ def optimize(
     """
     costs: Any = (cost_bps, impact, holding_years, borrow_bps, financing_bps)
     resampling: Any = (draws, bars, periods_per_year, seed, draw_covariance)
-    with within("optimize", instead_of=_Settings.__name__):
-        given = _Settings(risk_aversion, constraints, objective, target_volatility, *costs, *resampling)
+    with within("optimize", instead_of=_OptimizeArguments.__name__):
+        given = _OptimizeArguments(
+            risk_aversion, constraints, objective, target_volatility, *costs, *resampling
+        )
     assets, risk = read_covariance(covariance)
     limits = given.constraints or Constraints()
     kind = given.objective if given.target_volatility is None else "target_volatility"
@@ -222,30 +225,11 @@ def optimize(
     return result
 
 
-def _given_if_needed(name: str, value: Any, needed: bool, user: str) -> None:
+def _given_if_needed(name: str, value: object, needed: bool, user: str) -> None:
     if needed and value is None:
         raise ConfigError(f"optimize: {name} is required with {user}.")
     if value is not None and not needed:
         raise ConfigError(f"optimize: {name} has an effect only with {user}. Leave it out.")
-
-
-def read_means(means: ByAsset, assets: Assets, what: str = "the means", below: float = 1.0) -> Array:
-    """Annual excess returns in the order of `assets`. A typical one as large as `below` is in percent."""
-    vector = assets.vector(means, what)
-    check_typical(what, vector, below)
-    return vector
-
-
-def read_benchmark(
-    sizes: ByAsset | None, assets: Assets, what: str, fill: float | None = None
-) -> Array | None:
-    """Weights or caps, scaled to sum to 1. An asset left out gets `fill`, or else is an error."""
-    if sizes is None:
-        return None
-    vector = assets.vector(sizes, what, fill)
-    if not vector.sum() > 0:
-        raise DataError(f"The sum of {what} is zero or less. Give weights or caps with a positive sum.")
-    return vector / vector.sum()
 
 
 def _holdings(assets: Assets, previous: ByAsset) -> Array:
@@ -255,7 +239,9 @@ def _holdings(assets: Assets, previous: ByAsset) -> Array:
     return weights
 
 
-def _scenarios(assets: Assets, frame: pd.DataFrame, probabilities: Any) -> Scenarios:
+def _scenarios(
+    assets: Assets, frame: pd.DataFrame, probabilities: pd.Series | Sequence[float] | None
+) -> Scenarios:
     if not isinstance(frame, pd.DataFrame) or frame.empty:
         raise DataError("Give the scenarios as a DataFrame of returns, with a column for each asset.")
     returns = np.full((len(frame), len(assets)), np.nan)
