@@ -193,11 +193,13 @@ def _pool_smallest(spectrum: _Spectrum, shrunk: Array, unseen: float) -> tuple[A
 
 def _assemble(spectrum: _Spectrum, shrunk: Array, unseen: float) -> Array:
     """The matrix with these eigenvalues. A product of the form A'A is symmetric, at half the cost."""
+    if not unseen:
+        roots = spectrum.vectors * np.sqrt(shrunk)[:, None]
+        return roots.T.dot(roots)
     roots, below = spectrum.vectors * np.sqrt(np.abs(shrunk - unseen))[:, None], shrunk < unseen
-    if np.count_nonzero(below):
-        roots, lower = roots[~below], roots[below]
-        matrix = roots.T @ roots - lower.T @ lower
-    else:
-        matrix = roots.T @ roots
+    higher, lower = roots[~below], roots[below]
+    matrix = higher.T @ higher
+    if len(lower):
+        matrix -= lower.T @ lower
     matrix.ravel()[:: len(matrix) + 1] += unseen
     return matrix

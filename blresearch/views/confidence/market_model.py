@@ -108,9 +108,9 @@ class MarketModelFit:
         half_life = max(history.periods_per_year, _HALF_LIFE_BARS)
         returns = history.window(min(history.row - self.row, int(5 * half_life)))
         ages = np.arange(len(returns), 0, -1)
-        known = ages[:, None] <= history.age
-        returns, known = np.where(known, returns, 0.0), known.astype(float)
-        market = np.add.reduce(returns, 1) / np.maximum(np.add.reduce(known, 1), 1)
+        known = (ages[:, None] <= history.age).astype(float)
+        returns, ones = returns * known, np.ones(known.shape[1])
+        market = returns.dot(ones) / np.maximum(known.dot(ones), 1)
         weights = 0.5 ** ((ages - 1) / half_life)
         weighted = weights * market
         fresh = [

@@ -52,14 +52,13 @@ class PaperTrade(NamedTuple):
 
 
 class _Date(NamedTuple):
-    """One date's statistics of the paper portfolios, under the market model."""
+    """One date's paper portfolios, until their statistics are summed."""
 
-    covariances: Array
+    bets: Array
+    """See `MarketModel.whiten`."""
     held: Mask
-    lagged: Array
-    """Each one's covariance with the last date's."""
-    repeated: Mask
-    """Which have been held on two dates or more."""
+    dates: tuple[int, ...]
+    """On how many dates each has been held."""
 
 
 class PaperPortfolios:
@@ -72,8 +71,8 @@ class PaperPortfolios:
         self._fully_invested = fully_invested
         self._memory = max(_MEMORY_YEARS / holding_years, PRIOR_OBSERVATIONS)  # In dates.
         self._most_persistent = max(1 - holding_years / _MEMORY_YEARS, 0)
-        self._dates, self._usual = np.zeros((2, models))
-        self._bets: Array | None = None
+        self._dates, self._usual = [0] * models, [0.0] * models
+        self._bets: Array | float = 0.0  # The last that were summed.
         self._unsummed: list[_Date] = []
         self._variances = np.zeros(models)
         self._products, self._squares = np.zeros((2, models, models))
@@ -89,33 +88,38 @@ class PaperPortfolios:
         if self._fully_invested:
             tilts = _balanced(tilts, risk.inverse(tradable).least_variance)
         bets = risk.whiten(tilts)
-        sizes = np.sqrt(np.vecdot(bets, bets))
-        held = sizes > _NO_TILT
-        # A large tilt comes down to unit risk, and one that is smaller than usual stays small.
-        self._dates += held
-        counted = np.where(self._usual > 0, np.minimum(sizes, _WILD * self._usual), sizes)
-        self._usual += held * (counted - self._usual) / np.minimum(np.maximum(self._dates, 1), self._memory)
-        self.scales = np.where(held, np.maximum(sizes, self._usual), np.inf)
-        scales = self.scales[:, None]
+        self.scales = np.array([self._scale(*each) for each in enumerate(np.vecdot(bets, bets).tolist())])
+        held, scales = self.scales < np.inf, self.scales[:, None]
         bets /= scales
-        lagged = np.zeros(len(bets)) if self._bets is None else np.vecdot(bets, self._bets)
-        self._unsummed.append(_Date(bets.dot(bets.T), held, lagged, self._dates > 1))
-        self._bets = bets
+        self._unsummed.append(_Date(bets, held, tuple(self._dates)))
         return PaperTrade(tilts / scales, held, prior, risk, tradable)
+
+    def _scale(self, model: int, variance: float) -> float:
+        """What to divide a tilt by. A large one comes down to unit risk, and a small one stays small."""
+        size, usual = variance**0.5, self._usual[model]
+        if not size > _NO_TILT:
+            return np.inf
+        self._dates[model] += 1
+        counted = min(size, _WILD * usual) if usual else size
+        self._usual[model] += (counted - usual) / min(self._dates[model], self._memory)
+        return max(size, self._usual[model])
 
     def _sum_up(self) -> None:
         """Bring the fading sums up to date. They are read far less often than the portfolios trade."""
         if not self._unsummed:
             return
-        covariances, held, lagged, repeated = map(np.array, zip(*self._unsummed, strict=True))
+        bets, held, dates = map(np.array, zip(*self._unsummed, strict=True))
+        before = np.empty(bets.shape)
+        before[0], before[1:] = self._bets, bets[:-1]
+        covariances, lagged = bets @ bets.mT, np.vecdot(bets, before)
         decay = 0.5 ** (np.arange(len(held), -1, -1) / self._memory)
         kept, added = decay[0], decay[1:]
         variances = np.concatenate([self._variances[None], covariances.diagonal(0, 1, 2)])
-        both_dates = (variances[1:] + variances[:-1]) / 2 * repeated
+        both_dates = (variances[1:] + variances[:-1]) / 2 * (dates > 1)
         self._products = kept * self._products + covariances.T.dot(added)
         self._squares = kept * self._squares + (variances[1:].T * added).dot(held)
         self._lagged = kept * self._lagged + (added.dot(lagged), added.dot(both_dates))
-        self._variances, self._unsummed = variances[-1], []
+        self._bets, self._variances, self._unsummed = bets[-1], variances[-1], []
 
     @property
     def correlations(self) -> Array:

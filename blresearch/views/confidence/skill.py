@@ -35,7 +35,7 @@ _TINY = 1e-300
 
 # The grid of annual Sharpe ratios, before costs, on which beliefs are held: −2.6 to 7, and densest near 0.
 _SHARPES = 0.2 * np.sinh(0.25 * np.arange(-13, 18))
-_NO_SKILL = _SHARPES == 0
+_NO_SKILL = int(np.abs(_SHARPES).argmin())
 _HAZARDS = _ENDING_RATE * _SHARPES.clip(0)
 
 
@@ -53,7 +53,7 @@ def _populations() -> tuple[Array, Array]:
     chances, odds = [], []
     for typical, share in itertools.product(_TYPICAL_SHARPES, _WORKING_SHARES):
         maxwell = _SHARPES**2 * np.exp(-1.5 * (_SHARPES / typical) ** 2)
-        failing = _LOSING_SHARE * _on_grid(maxwell * (_SHARPES < 0)) + (1 - _LOSING_SHARE) * _NO_SKILL
+        failing = _LOSING_SHARE * _on_grid(maxwell * (_SHARPES < 0)) + (1 - _LOSING_SHARE) * (_SHARPES == 0)
         chances.append(share * _on_grid(maxwell * (_SHARPES > 0)) + (1 - share) * failing)
         odds.append(1 / typical)
     return np.array(chances), np.log(odds)
@@ -101,15 +101,17 @@ class SkillFilter:
 
         # Over T years, payoffs of unit volatility and Sharpe ratio s sum to a normal: mean sT and variance T.
         logs = _SHARPES * ((earned / self.volatilities)[:, None] - _SHARPES * length[:, None] / 2)
-        self._beliefs *= np.exp(np.minimum(np.maximum(logs, -300), 300))[:, None]
-        likelihoods = np.add.reduce(self._beliefs, -1)
-        self._log_likelihoods += np.log(likelihoods)
-        self._beliefs /= likelihoods[..., None]
+        likelihoods = np.exp(np.minimum(np.maximum(logs, -300), 300))
+        evidence = np.vecdot(self._beliefs, likelihoods[:, None])
+        self._log_likelihoods += np.log(evidence)
 
-        # Skill changes only while a model has views, so one that starts late starts as the others did.
-        ended = self._beliefs * -np.expm1(-length[:, None, None] * _HAZARDS)
-        self._beliefs += np.add.reduce(ended, -1, keepdims=True) * _NO_SKILL - ended
-        self._beliefs += -np.expm1(-_REDRAW_RATE * length)[:, None, None] * (self._priors - self._beliefs)
+        # Bayes's rule, and then skill may end or be drawn afresh. It changes only while a model has views, so
+        # one that starts late starts as the others did.
+        elapsed = length[:, None]
+        lasting, kept = likelihoods * np.exp(elapsed * -_HAZARDS), np.exp(elapsed * -_REDRAW_RATE)
+        beliefs = self._beliefs * lasting[:, None]
+        beliefs[..., _NO_SKILL] += np.vecdot(self._beliefs, (likelihoods - lasting)[:, None])
+        self._beliefs = beliefs * (kept / evidence)[..., None] + (1 - kept)[..., None] * self._priors
 
     def _forget(self, years: float) -> None:
         if self._half_life < np.inf:
@@ -124,7 +126,7 @@ class SkillFilter:
         `shares` are those of `model_shares`, so that copies are not independent evidence of the population.
         """
         logs = _LOG_ODDS + np.add.reduce(shares * self._log_likelihoods[: self._models].T, 1)
-        return self._beliefs.dot(_SHARPES).dot(_normalised(np.exp(logs - np.maximum.reduce(logs))))
+        return (self._beliefs @ _SHARPES).dot(_normalised(np.exp(logs - np.maximum.reduce(logs))))
 
 
 def _volatilities(earned: Array, squares: Array, years: Array, periods: Array) -> Array:

@@ -127,17 +127,18 @@ class _Today(NamedTuple):
     costs: CostRates
 
 
-class _Payoffs(NamedTuple):
-    """What one period paid the models and then the blends, and which of those were held in it."""
+class _Ended(NamedTuple):
+    """A holding period: the models' portfolios, the blend's, and the assets' surprises."""
 
-    payoffs: Array
-    held: Mask
+    weights: Array
+    blends: Array
+    surprises: Array
     years: float
 
 
 # The portfolios of the blend that have records: the whole, and its halves under the market model and under Σ.
 # They are counted from the end, as they follow the models' in the filter.
-_WHOLE, _HALVES, _BLENDS = -3, slice(-2, None), 3
+_WHOLE, _BLENDS = -3, 3
 
 
 class _Record(Learner):
@@ -158,7 +159,7 @@ class _Record(Learner):
         self._periods: Periods[tuple[PaperTrade, Array]] = Periods(trading.lag)
         self._waiting: tuple[dict[int, Views], EarlyPrior, History, CostRates] | None = None
         self._today: _Today | None = None
-        self._unreviewed: list[_Payoffs] = []
+        self._unreviewed: list[_Ended] = []
         self._unreviewed_years = 0.0
         self._bars, self._ended = np.zeros((2, count))  # Each model's record, in bars and in periods.
         # The sum of the blend's squared convictions, and their count.
@@ -170,9 +171,7 @@ class _Record(Learner):
         self._open_period(None)  # The last date's, if it had no prior.
         for (trade, blends), (returns, bars) in self._periods.ended(context):
             years = len(bars) / history.periods_per_year
-            portfolios = np.concatenate([trade.weights, blends])
-            payoffs = portfolios.dot(trade.surprises(returns, years))
-            self._unreviewed.append(_Payoffs(payoffs, np.logical_or.reduce(portfolios, 1), years))
+            self._unreviewed.append(_Ended(trade.weights, blends, trade.surprises(returns, years), years))
             self._unreviewed_years += years
             if self._has_minimum:
                 self._bars += len(bars) * trade.held
@@ -201,35 +200,36 @@ class _Record(Learner):
 
         # The paper portfolio is right if the models forecast what assets have in common, and the tilt under Σ
         # if they forecast what sets assets apart. Each gets the same risk, by what it has really had.
-        covariance = halves.dot(prior.risk @ halves.T)
-        units = conviction / np.sqrt(covariance.diagonal() + _TINY)
-        parts = units / self._skill.volatilities[_HALVES]
-        parts *= conviction / (parts.dot(covariance).dot(parts) + _TINY) ** 0.5
-        if on_record is not None:  # It replaces the paper blend.
-            columns = slice(None) if len(assets) == on_record.shape[1] else assets
+        (paper_variance, covariance), (_, hedged_variance) = halves.dot(prior.risk @ halves.T).tolist()
+        *_, volatility, paper_volatility, hedged_volatility = self._skill.volatilities.tolist()
+        units = conviction / (paper_variance + _TINY) ** 0.5, conviction / (hedged_variance + _TINY) ** 0.5
+        paper, hedged = units[0] / paper_volatility, units[1] / hedged_volatility
+        variance = paper**2 * paper_variance + 2 * paper * hedged * covariance + hedged**2 * hedged_variance
+        scale = conviction / (max(variance, 0.0) + _TINY) ** 0.5
+        paper, hedged = scale * paper, scale * hedged
+        if on_record is not None:  # The whole and its halves replace the paper blend.
+            blends = np.array([paper, hedged, units[0], 0.0, 0.0, units[1]]).reshape(_BLENDS, 2).dot(halves)
             on_record.fill(0.0)
-            on_record[_WHOLE, columns], on_record[_HALVES, columns] = (
-                parts.dot(halves),
-                units[:, None] * halves,
-            )
+            on_record[:, slice(None) if len(assets) == on_record.shape[1] else assets] = blends
         if mix.sharpe <= 0:
             return []
 
         # A portfolio's best stake is its Sharpe ratio over its volatility. Realised returns would regress on
         # its alphas with a slope of 1 at a stake of its mean payoff over the variance that Σ claimed for it.
-        volatility = float(self._skill.volatilities[_WHOLE])
         stake = min(min(mix.sharpe, _LARGEST_SIZE) / volatility, _LARGEST_SIZE / conviction)
         true_stake = mix.sharpe * volatility * self._blend_dates / self._claimed
         # Alphas that are a fraction of the true ones are set against that fraction of the costs. A forecast
         # and the trade made on it both fade by φ, so it pays for 1 / (1 − φ²) periods.
         self.cost_multiple = min(stake / true_stake, 1) * (1 - mix.persistence**2)
-        staked = (stake * multiples)[:, None] * (parts[0] * tilts.paper + parts[1] * tilts.hedged)
+        staked = multiples[:, None] * (stake * paper * tilts.paper + stake * hedged * tilts.hedged)
         confidences = _confidences(staked, tilts)
         picks = [each.picks for each in views]
-        return list(map(Trust, sources, picks, staked / confidences[:, None], confidences.tolist()))
+        return list(map(Trust, sources, picks, staked / np.array(confidences)[:, None], confidences))
 
     def _review(self) -> None:
-        self._skill.add(*map(np.array, zip(*self._unreviewed, strict=True)))
+        weights, blends, surprises, years = map(np.array, zip(*self._unreviewed, strict=True))
+        portfolios = np.concatenate([weights, blends], axis=1)
+        self._skill.add(np.vecdot(portfolios, surprises[:, None]), np.logical_or.reduce(portfolios, 2), years)
         self._unreviewed, self._unreviewed_years, self._mixes = [], 0.0, {}
 
     def _open_period(self, prior: Prior | None) -> Array | None:
@@ -257,7 +257,7 @@ class _Record(Learner):
         """The blend of those of the `present` models that are ready, if any of them is expected to pay."""
         if self._today is None:
             return None
-        ready = tuple(own and model in present for model, own in enumerate(self._today.ready.tolist()))
+        ready = tuple([own and model in present for model, own in enumerate(self._today.ready.tolist())])
         if ready not in self._mixes:
             self._mixes[ready] = self._best_mix(np.array(ready), self._today)
         return self._mixes[ready]
@@ -286,15 +286,19 @@ class _Record(Learner):
         return _Mix(models[kept], stakes[kept], float(sharpe), float(lasting))
 
 
-def _confidences(staked: Array, tilts: Tilts) -> Array:
+def _confidences(staked: Array, tilts: Tilts) -> list[float]:
     """The share of the way that each model's `staked` tilt moves the prior to its views, measured under Σ⁻¹.
 
     Views that are too timid for their record go further than all the way, but cannot take more than all of
     the prior's uncertainty.
     """
-    moved, claimed = np.vecdot(staked, tilts.implied), np.vecdot(tilts.hedged, tilts.implied)
-    shares = np.maximum(moved, _TINY) / np.maximum(claimed, _TINY)
-    return shares / max(np.add.reduce(shares), 1.0)
+    moved, claimed = (
+        np.vecdot(staked, tilts.implied).tolist(),
+        np.vecdot(tilts.hedged, tilts.implied).tolist(),
+    )
+    shares = [max(part, _TINY) / max(whole, _TINY) for part, whole in zip(moved, claimed, strict=True)]
+    total = max(sum(shares), 1.0)
+    return [share / total for share in shares]
 
 
 def _whole_prior(prior: Prior | None, early: EarlyPrior, market: MarketModel) -> Array:
