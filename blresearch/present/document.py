@@ -13,7 +13,7 @@ from functools import cache
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from blresearch.present.tables import Table
 if TYPE_CHECKING:
     import jinja2
 
+Draw = TypeVar("Draw", bound=Callable[..., object])
 _LEAST_SHARED = 24  # A shorter list of dates is not worth a reference.
 _LARGEST_SINGLE = 1e3  # Up to here, single precision has more digits than any chart shows.
 
@@ -189,19 +190,30 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
         ) from error
 
 
-def figures_of(*arguments: object) -> Callable[..., Figure | None]:
-    """A function of `(draw, heading, caption, wide=False)` that makes a figure of `draw(*arguments)`.
+def captioned(caption: str, heading: str = "", wide: bool = False) -> Callable[[Draw], Draw]:
+    """Give a function that draws a chart the settings of its `Figure`, for `figure` to use."""
 
-    It gives None, which a page leaves out, if `draw` raises `NothingToDrawError`.
+    def decorate(draw: Draw) -> Draw:
+        vars(draw).update(caption=caption, heading=heading, wide=wide)
+        return draw
+
+    return decorate
+
+
+def figure(
+    draw: Callable[..., Chart], *arguments: object, caption: str = "", heading: str = ""
+) -> Figure | None:
+    """The figure of `draw(*arguments)`; or None, which a page leaves out, if there is nothing to draw.
+
+    Its words default to those of `captioned`, and its heading then to the chart's title, up to any colon.
     """
-
-    def figure(draw: Callable[..., Chart], heading: str, caption: str, wide: bool = False) -> Figure | None:
-        try:
-            return Figure(draw(*arguments), heading, caption, wide, draw.__name__)
-        except NothingToDrawError:
-            return None
-
-    return figure
+    try:
+        chart = draw(*arguments)
+    except NothingToDrawError:
+        return None
+    own = vars(draw)
+    heading = heading or own.get("heading") or chart["layout"]["title"]["text"].partition(": ")[0]
+    return Figure(chart, heading, caption or own["caption"], own.get("wide", False), draw.__name__)
 
 
 @dataclass

@@ -12,7 +12,16 @@ from blresearch.core.errors import ConfigError, suggestion
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, Settings, Trace, axis, chart
 from blresearch.present.columns import EVALUATION, SHOWN_EVALUATION, STATUS
-from blresearch.present.document import Callout, Section, Tab, TableBlock, Tabs, figures_of, render_page
+from blresearch.present.document import (
+    Callout,
+    Section,
+    Tab,
+    TableBlock,
+    Tabs,
+    captioned,
+    figure,
+    render_page,
+)
 from blresearch.present.model_verdict import statuses
 from blresearch.present.tables import count, frame_table
 from blresearch.views.forecasts.calling import as_list
@@ -43,6 +52,11 @@ class EvaluationPlots:
         self._alike = [name for name in self._models if name in sorting][:_MOST_LINES]
         self._horizons: list[str] = evaluation.summary.horizon.unique().tolist()
 
+    @captioned(
+        "The information coefficient (IC) is the rank correlation of forecasts with the returns that "
+        "followed: across the assets, or through time for a model that does not rank them. Whiskers are two"
+        " standard errors."
+    )
     def ic(self, models: Names = None) -> "Figure":
         """The mean IC at each horizon, with two standard errors."""
         names = self._chosen(models, _MOST_ROWS)
@@ -66,6 +80,7 @@ class EvaluationPlots:
         labels, room = charts.labels_of(names), round(len(names) * max(len(self._horizons) / 2, 1))
         return self._finish(charts.by_row("IC by horizon", traces, x, labels, room, showlegend=True))
 
+    @captioned("A dot near zero repeats what the other models know.")
     def added(self, horizon: int | str | None = None, models: Names = None) -> "Figure":
         """Each model's IC alone, and what is left of it once the other models are known."""
         rows = self._at(self._evaluation.summary, horizon).set_index("model")
@@ -82,6 +97,9 @@ class EvaluationPlots:
         x = axis("Information coefficient", rangemode="tozero", zerolinewidth=2)
         return self._finish(charts.by_row("Residual IC", traces, x, charts.labels_of(rows.index)))
 
+    @captioned(
+        "The IC over one period, of forecasts that are used late. Slow decay means less trading.", "Decay"
+    )
     def decay(self, models: Names = None) -> "Figure":
         """The IC of forecasts that are used late, by the delay."""
         table, names = self._evaluation.decay, self._chosen(models or self._alike, _MOST_LINES)
@@ -93,12 +111,14 @@ class EvaluationPlots:
         y = axis("Information coefficient", hoverformat=".3f", rangemode="tozero")
         return self._finish(chart("Decay of the IC", traces, x, y, hovermode="x unified", showlegend=True))
 
+    @captioned("The mean of the past year, or of a third of a shorter history.")
     def rolling_ic(self, horizon: int | str | None = None, models: Names = None) -> "Figure":
         """The mean IC of the past year, through time."""
         wide = self._wide(self._at(self._evaluation.ic, horizon), "rank_correlation", models or self._alike)
         means = past_year_mean(wide, self._per_year)
         return self._lines("IC through time", means, axis("Information coefficient", hoverformat=".3f"))
 
+    @captioned("The running sum, before costs.")
     def cumulative_spread(self, horizon: int | str | None = None, models: Names = None) -> "Figure":
         """The running sum of the highest quantile's return less the lowest's, before costs."""
         wide = self._wide(self._at(self._evaluation.ic, horizon), "spread", models)
@@ -106,6 +126,7 @@ class EvaluationPlots:
         y = charts.percent_axis("Sum of returns", hoverformat=".1%")
         return self._lines("Highest less lowest quantile", totals, y)
 
+    @captioned("Equally weighted, from the lowest forecasts to the highest.")
     def quantiles(self, horizon: int | str | None = None, models: Names = None) -> "Figure":
         """Each quantile's annual return over the average asset's."""
         table, count = self._at(self._evaluation.quantiles, horizon), self._evaluation.settings["quantiles"]
@@ -123,17 +144,20 @@ class EvaluationPlots:
         x, y = _names_axis(charts.labels_of(names)), charts.percent_axis("A year, over the average asset")
         return self._finish(chart("Quantile returns", traces, x, y))
 
+    @captioned("The share of the highest and lowest quantiles that is replaced on each date.")
     def turnover(self, models: Names = None) -> "Figure":
         """The share of the extreme quantiles that is replaced on each date, averaged over a quarter."""
         wide = self._wide(self._evaluation.coverage, "turnover", models)
         y = charts.percent_axis("Share replaced", hoverformat=".0%", rangemode="tozero")
         return self._lines("Turnover", past_quarter_mean(wide, self._per_year), y)
 
+    @captioned("A sudden fall is often a gap in the data.")
     def coverage(self, models: Names = None) -> "Figure":
         """The share of the tradable assets that have a forecast, through time."""
         y = charts.percent_axis("Share of the tradable assets", hoverformat=".0%", range=[0, 1.04])
         return self._lines("Coverage", self._wide(self._evaluation.coverage, "coverage", models), y)
 
+    @captioned("Of the models' ranks, on the dates they share.")
     def correlations(self, models: Names = None) -> "Figure":
         """How alike the models' ranks are."""
         if len(names := self._chosen(models, _MOST_ROWS)) < 2:
@@ -213,30 +237,8 @@ def page_html(evaluation: EvaluationTables) -> str:
     """The whole page, with Plotly inside it."""
     plots = EvaluationPlots(evaluation, finish=lambda chart: chart)
     tabs = [_tab(evaluation, plots, horizon) for horizon in evaluation.summary.horizon.unique()]
-    drawn = figures_of()
-    skill = [
-        drawn(
-            plots.ic,
-            "IC by horizon",
-            "The information coefficient (IC) is the rank correlation of forecasts with the returns "
-            "that followed: across the assets, or through time for a model that does not rank them. Whiskers "
-            "are two standard errors.",
-        ),
-        drawn(
-            plots.decay,
-            "Decay",
-            "The IC over one period, of forecasts that are used late. Slow decay means less trading.",
-        ),
-    ]
-    behaviour = [
-        drawn(plots.correlations, "Correlations", "Of the models' ranks, on the dates they share."),
-        drawn(
-            plots.turnover,
-            "Turnover",
-            "The share of the highest and lowest quantiles that is replaced on each date.",
-        ),
-        drawn(plots.coverage, "Coverage", "A sudden fall is often a gap in the data."),
-    ]
+    skill = [figure(draw) for draw in (plots.ic, plots.decay)]
+    behaviour = [figure(draw) for draw in (plots.correlations, plots.turnover, plots.coverage)]
     sections = [
         Section("verdict", "", [Callout(findings(evaluation)), _models(evaluation)]),
         Section("skill", "Skill", skill, "Skill"),
@@ -259,18 +261,6 @@ def _models(evaluation: EvaluationTables) -> TableBlock:
 def _tab(evaluation: EvaluationTables, plots: EvaluationPlots, horizon: str) -> Tab:
     rows = evaluation.summary[evaluation.summary.horizon == horizon].set_index("model")
     rows = rows.loc[evaluation.strongest().index]
-    drawn = figures_of(horizon)
-    blocks = [
-        drawn(
-            plots.rolling_ic,
-            "IC through time",
-            "The mean of the past year, or of a third of a shorter history.",
-        ),
-        drawn(plots.added, "Residual IC", "A dot near zero repeats what the other models know."),
-        drawn(
-            plots.quantiles, "Quantile returns", "Equally weighted, from the lowest forecasts to the highest."
-        ),
-        drawn(plots.cumulative_spread, "Highest less lowest quantile", "The running sum, before costs."),
-    ]
+    draws = plots.rolling_ic, plots.added, plots.quantiles, plots.cumulative_spread
     table = TableBlock(frame_table(rows, "Model", SHOWN_EVALUATION), "Summary", name="summary")
-    return Tab(horizon, horizon_label(horizon), [table, *blocks])
+    return Tab(horizon, horizon_label(horizon), [table, *(figure(draw, horizon) for draw in draws)])

@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 
 from blresearch.analysis.memo.stress import Shocks
-from blresearch.analysis.memo.today import allocate
 from blresearch.core.components import Day, component
 from blresearch.core.components.fields import DayLike, bars_through
 from blresearch.core.components.grids import replace
@@ -21,6 +20,7 @@ from blresearch.study.capacity import capacity
 from blresearch.study.result import Result
 from blresearch.study.running import Runner, as_market
 from blresearch.study.settings import StudySettings
+from blresearch.study.today import allocate
 
 
 @component

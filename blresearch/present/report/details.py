@@ -4,11 +4,10 @@ import pandas as pd
 
 from blresearch.present import charts
 from blresearch.present.columns import PERFORMANCE, SHOWN_FORECASTING, SHOWN_SCORECARD, STATED
-from blresearch.present.document import Block, Facts, Tab, TableBlock, Tabs, Widget, figures_of
+from blresearch.present.document import Block, Facts, Tab, TableBlock, Tabs, Widget, figure
 from blresearch.present.report import periods, strategy_charts, weights
 from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.run_tables import MOST_STRATEGIES, settings_of
-from blresearch.present.report.strategy_charts import factor_blocks
 from blresearch.present.tables import frame_table, number
 
 _FEW_ASSETS = 12  # The stacked weights of this many are read without a heat map.
@@ -17,54 +16,18 @@ _DRAWDOWNS = 3
 
 def strategy_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
     """What the tab of one strategy holds."""
-    drawn = figures_of(run, name)
     scores = run.scores(name)
     bar = scores.required_t.max()
     return [
         Facts(_settings(run, name)),
-        drawn(
-            weights.stacked,
-            "Weights",
-            "Targets at each decision, stacked. Shorts and borrowed cash lie below zero. With many assets, "
-            "the bands are ranks. Click a date for all its holdings.",
-            wide=True,
-        ),
-        drawn(
-            weights.largest,
-            "Largest holdings",
-            "The largest on the last date and the largest on average. Darker is a larger weight.",
-            wide=True,
-        )
-        if len(run.record.assets) > _FEW_ASSETS
-        else None,
-        drawn(
-            periods.calendar_chart,
-            "Calendar years",
-            "After costs. The first and last may be part years.",
-            wide=True,
-        ),
-        drawn(
-            strategy_charts.confidence,
-            "Confidence",
-            "The share of the way from the prior to each model's view. At zero it is ignored.",
-        ),
-        drawn(
-            strategy_charts.attribution,
-            "Attribution",
-            "A model's bar is its share of the active return, as in the scorecard. The last bar is the "
-            "Return of the comparison.",
-        ),
-        drawn(
-            strategy_charts.risk,
-            "Risk through time",
-            "Where realised stays above claimed, the covariance understates the risk.",
-        ),
-        drawn(
-            strategy_charts.scorecard,
-            "Forecast skill",
-            "Whiskers are two standard errors, with no allowance for the number of models.",
-        ),
-        *factor_blocks(run, name),
+        figure(weights.stacked, run, name),
+        figure(weights.largest, run, name) if len(run.record.assets) > _FEW_ASSETS else None,
+        figure(periods.calendar_chart, run, name),
+        figure(strategy_charts.confidence, run, name),
+        figure(strategy_charts.attribution, run, name),
+        figure(strategy_charts.risk, run, name),
+        figure(strategy_charts.scorecard, run, name),
+        *strategy_charts.factor_blocks(run, name),
         TableBlock(
             frame_table(scores, "Model", SHOWN_SCORECARD),
             "Scorecard",

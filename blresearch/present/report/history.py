@@ -11,6 +11,7 @@ from blresearch.core.arrays import Array
 from blresearch.core.spans import Span, to_bars
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, Settings, Trace, axis
+from blresearch.present.document import captioned
 from blresearch.present.report.featured import FeaturedRun
 
 _WIDE_RANGE = 5
@@ -26,6 +27,7 @@ def _lines(run: FeaturedRun, column: str, measure: Callable[[pd.DataFrame], pd.D
     return strategies_as_lines(run, measure(shown), measure(outside[column]) if len(outside) else None)
 
 
+@captioned("After costs. On a log scale, equal slopes are equal rates of return.", wide=True)
 def wealth(run: FeaturedRun) -> Chart:
     traces = _lines(run, "return", lambda returns: performance.growth(returns).where(lambda value: value > 0))
     for name, date in run.summary.ruined[run.featured].dropna().items():
@@ -52,6 +54,7 @@ def wealth_axis(title: str, traces: list[Trace]) -> Settings:
     return y
 
 
+@captioned("How far each strategy stood below its own best day. Shallow is better.", wide=True)
 def drawdown(run: FeaturedRun) -> Chart:
     y = charts.percent_axis("Below the last peak", hoverformat=".1%", rangemode="tozero")
     return charts.through_time("Drawdowns", _lines(run, "return", performance.drawdown), y)
@@ -69,6 +72,7 @@ def trailing_bars(run: FeaturedRun, window: Span | None, what: str) -> int:
     return bars
 
 
+@captioned("Look for a line that stays on top, not for one good spell.", wide=True)
 def rolling_sharpe(run: FeaturedRun, window: Span | None = None) -> Chart:
     periods, bars = run.record.periods_per_year, trailing_bars(run, window, "Sharpe ratio")
     sharpe = partial(performance.rolling_sharpe, bars=bars, periods_per_year=periods)
@@ -81,6 +85,7 @@ def years_in_words(years: float) -> str:
     return "1 year" if years == 1 else f"{years:.3g} years"
 
 
+@captioned("By calendar year. A turnover of 2 replaces the whole portfolio once.", "Turnover")
 def turnover(run: FeaturedRun) -> Chart:
     traded = run.record.wide("turnover")
     traded[run.outliers] = np.nan
@@ -95,6 +100,7 @@ def turnover(run: FeaturedRun) -> Chart:
     return drawn
 
 
+@captioned("The number of equal positions that would be as concentrated.", wide=True)
 def concentration(run: FeaturedRun) -> Chart:
     counts = pd.DataFrame(
         {name: performance.effective_holdings(run.holdings.weights(name)) for name in run.featured}
@@ -154,6 +160,10 @@ def _against_benchmark(run: FeaturedRun) -> tuple[pd.DataFrame, pd.DataFrame]:
     return returns, returns - run.record.active_returns[names]
 
 
+@captioned(
+    "A line rises while the strategy beats its benchmark. At 1.2, it has 20% more wealth.",
+    "Cumulative active return",
+)
 def active_return(run: FeaturedRun) -> Chart:
     """Each strategy's wealth over its benchmark's."""
     traces = strategies_as_lines(run, performance.relative_growth(*_against_benchmark(run)))
@@ -162,6 +172,7 @@ def active_return(run: FeaturedRun) -> Chart:
     )
 
 
+@captioned("The annual standard deviation of the return less the benchmark's, as it turned out.")
 def tracking_error(run: FeaturedRun, window: Span | None = None) -> Chart:
     """The annual standard deviation of active returns over a trailing window."""
     (returns, benchmarks), periods = _against_benchmark(run), run.record.periods_per_year

@@ -12,25 +12,11 @@ from blresearch.analysis.inference.comparison import active_figures
 from blresearch.analysis.inference.risk import notable
 from blresearch.analysis.performance import grids_of
 from blresearch.core.storage import frame_bytes, page_bytes
+from blresearch.present import document
 from blresearch.present.columns import BENCHMARK, NOTABLE, RATIOS, RISK_RATIOS, SHOWN_ACTIVE
-from blresearch.present.document import (
-    Block,
-    Callout,
-    Facts,
-    Section,
-    TableBlock,
-    Text,
-    figures_of,
-    render_page,
-    template,
-    write_files,
-    write_page,
-)
+from blresearch.present.document import Block, Callout, Facts, Section, TableBlock, Text, figure
 from blresearch.present.report import details, grids, history, periods, run_tables, standings
 from blresearch.present.report.featured import FeaturedRun
-from blresearch.present.report.history import active_return, tracking_error
-from blresearch.present.report.run_tables import assumptions as assumed
-from blresearch.present.report.run_tables import comparison_table, data_source, summary_table
 from blresearch.present.report.weights import holdings_widget
 from blresearch.present.tables import Table, count, frame_table
 from blresearch.present.verdict import p_value
@@ -51,12 +37,8 @@ def verdict(run: FeaturedRun) -> Section:
         notes.append(f"Before you trust this, read the section Events: {found}.")
     if keys := run.record.names.keys:
         notes.append(f"Short names list a grid's settings in order: {'; '.join(keys)}.")
-    return Section(
-        "verdict",
-        "",
-        [Callout(verdict_words(run.record, run.comparison, run.active), notes)],
-        "Verdict",
-    )
+    paragraphs = verdict_words(run.record, run.comparison, run.active)
+    return Section("verdict", "", [Callout(paragraphs, notes)], "Verdict")
 
 
 def failures(run: FeaturedRun) -> Section | None:
@@ -84,20 +66,11 @@ def comparison(run: FeaturedRun) -> Section:
         "intervals make no such allowance. “Beats cash” is the deflated Sharpe ratio, which can be high "
         "while a lead over the baseline is luck. Click a name for its details, or a heading to sort."
     )
-    drawn = figures_of(run)
     blocks: list[Block | None] = [
         TableBlock(run_tables.comparison_table(run, run.comparison), "", caption, "comparison"),
         Text(" ".join(tests)),
-        drawn(
-            standings.differences,
-            "Lead over the baseline",
-            "A whisker that crosses the orange line could be luck, even for a single trial.",
-        ),
-        drawn(
-            standings.subperiods,
-            "Sub-periods",
-            "A lead that is real tends to show in each third of the history.",
-        ),
+        figure(standings.differences, run),
+        figure(standings.subperiods, run),
     ]
     return Section("comparison", "Comparison", blocks, "Comparison")
 
@@ -110,33 +83,13 @@ def performance(run: FeaturedRun) -> Section:
         "One line may cover another: click a name in a legend to hide it. Drag the mouse to zoom.",
         "The ruined are left out of the charts of risk, turnover and costs." * bool(len(run.outliers)),
     ]
-    drawn = figures_of(run)
     blocks: list[Block | None] = [
         Text(" ".join(filter(None, notes))),
-        drawn(
-            history.wealth,
-            "Wealth",
-            "After costs. On a log scale, equal slopes are equal rates of return.",
-            wide=True,
-        ),
-        drawn(
-            history.drawdown,
-            "Drawdowns",
-            "How far each strategy stood below its own best day. Shallow is better.",
-            wide=True,
-        ),
-        drawn(
-            history.rolling_sharpe,
-            "Rolling Sharpe ratio",
-            "Look for a line that stays on top, not for one good spell.",
-            wide=True,
-        ),
-        drawn(standings.risk_return, "Risk and return", "Higher and further left is better."),
-        drawn(
-            standings.risk_calibration,
-            "Claimed against realised risk",
-            "Above the line, a strategy took more risk than its covariance claimed.",
-        ),
+        figure(history.wealth, run),
+        figure(history.drawdown, run),
+        figure(history.rolling_sharpe, run),
+        figure(standings.risk_return, run),
+        figure(standings.risk_calibration, run),
         TableBlock(
             frame_table(far.rename(index=run.record.names.labels), "Strategy", RISK_RATIOS),
             NOTABLE,
@@ -172,20 +125,10 @@ def years_and_crises(run: FeaturedRun) -> Section:
 
 def trading(run: FeaturedRun) -> Section:
     """Turnover, costs and concentration."""
-    drawn = figures_of(run)
     blocks: list[Block | None] = [
-        drawn(
-            history.turnover,
-            "Turnover",
-            "By calendar year. A turnover of 2 replaces the whole portfolio once.",
-        ),
-        drawn(standings.costs, "Costs", "The gap is what trading, borrowing and financing took each year."),
-        drawn(
-            history.concentration,
-            "Diversification",
-            "The number of equal positions that would be as concentrated.",
-            wide=True,
-        ),
+        figure(history.turnover, run),
+        figure(standings.costs, run),
+        figure(history.concentration, run),
     ]
     return Section("trading", "Trading", blocks, "Trading")
 
@@ -216,16 +159,16 @@ def grid_settings(run: FeaturedRun) -> Section | None:
             "ruined or failed."
         )
     ]
+
+    def heading(grid: str, *paths: str | None) -> str:
+        return f"{grid}: {' and '.join(run.record.names.axes[grid][path] for path in paths if path)}"
+
     for grid, points in found.items():
-        titles = run.record.names.axes[grid]
         averaged = ", averaged over the other settings" if points.shape[1] > 2 else ""
+        caption = f"The {RATIOS[metric]}{averaged}. Trust a dark region more than one dark cell."
         blocks.append(Text(grids.what_matters(run, grid, points), plain=True))
         blocks += [
-            figures_of(run, points, x, y, metric)(
-                grids.heatmap,
-                f"{grid}: {titles[x]}{f' and {titles[y]}' if y else ''}",
-                f"The {RATIOS[metric]}{averaged}. Trust a dark region more than one dark cell.",
-            )
+            figure(grids.heatmap, run, points, x, y, metric, caption=caption, heading=heading(grid, x, y))
             for turn, (x, y) in enumerate(pairs[grid])
             if (turn, grid) in kept
         ]
@@ -240,7 +183,7 @@ def events(run: FeaturedRun) -> Section:
     if len(run.events):
         blocks = [
             Text("What the data checks found, and what happened to the strategies."),
-            figures_of(run)(periods.timeline, "When", "A dot is a date with events of that kind.", wide=True),
+            figure(periods.timeline, run),
             TableBlock(periods.events_table(run), name="events"),
         ]
     return Section("events", "Events", blocks, "Events")
@@ -250,7 +193,7 @@ def assumptions(run: FeaturedRun) -> Section:
     """The data and the settings."""
     blocks: list[Block | None] = [
         Text("Every figure above rests on these. The run's manifest has all the settings of every strategy."),
-        Facts(assumed(run.record.manifest)),
+        Facts(run_tables.assumptions(run.record.manifest)),
         TableBlock(run_tables.settings_table(run), name="settings"),
     ]
     return Section("assumptions", "Assumptions", blocks, "Assumptions")
@@ -262,10 +205,10 @@ def _active_table(run: FeaturedRun, shared: bool) -> Table:
     if run.active is None:
         figures = active_figures(run.record).join(run.comparison[["same_as", "level"]])
         columns = {key: column for key, column in columns.items() if key in figures}
-        return comparison_table(run, figures, columns, len(run.detailed))
+        return run_tables.comparison_table(run, figures, columns, len(run.detailed))
     if pd.isna(run.active.information_ratio[run.baseline]):  # A lead over it would repeat the ratio.
         del columns["information_ratio_difference"], columns["information_ratio_pvalue_adjusted"]
-    return comparison_table(run, run.active, columns)
+    return run_tables.comparison_table(run, run.active, columns)
 
 
 def against_benchmark(run: FeaturedRun) -> Section | None:
@@ -285,19 +228,10 @@ def against_benchmark(run: FeaturedRun) -> Section | None:
     )
     if run.active is not None:
         caption += " Each p allows for the number of strategies tried, and is bold where luck is unlikely."
-    drawn = figures_of(run)
     blocks: list[Block | None] = [
         TableBlock(_active_table(run, shared), "", caption, "against_benchmark"),
-        drawn(
-            active_return,
-            "Cumulative active return",
-            "A line rises while the strategy beats its benchmark. At 1.2, it has 20% more wealth.",
-        ),
-        drawn(
-            tracking_error,
-            "Tracking error",
-            "The annual standard deviation of the return less the benchmark's, as it turned out.",
-        ),
+        figure(history.active_return, run),
+        figure(history.tracking_error, run),
     ]
     return Section("benchmark", "Against the benchmark", blocks, "Benchmark")
 
@@ -337,19 +271,21 @@ def page_html(
     """The whole report, with Plotly inside it."""
     run = FeaturedRun(record, comparison=comparison, metric=metric)
     run.feature([feature] if isinstance(feature, str) else feature)
-    source = data_source(record.manifest)
+    source = run_tables.data_source(record.manifest)
     origin = (record.manifest["data"]["description"].rstrip("."), source and f"Source: {source}")
-    return render_page(_scope(run), ". ".join(filter(None, origin)), (make(run) for make in SECTIONS))
+    return document.render_page(
+        _scope(run), ". ".join(filter(None, origin)), (make(run) for make in SECTIONS)
+    )
 
 
 def summary_html(record: Record) -> str:
     """The summary as a fragment of HTML with no script, for a notebook."""
     run = FeaturedRun(record)
-    return template("summary.html").render(
+    return document.template("summary.html").render(
         scope=_scope(run),
         manifest=record.manifest,
         keys=record.names.keys,
-        summary=summary_table(run, _NOTEBOOK_ROWS),
+        summary=run_tables.summary_table(run, _NOTEBOOK_ROWS),
     )
 
 
@@ -361,7 +297,7 @@ def write_report(
     metric: str | None = None,
 ) -> None:
     """Write the report as one offline file. `feature` names strategies to draw beside the usual few."""
-    write_page(path, page_html(record, comparison, feature, metric))
+    document.write_page(path, page_html(record, comparison, feature, metric))
 
 
 def write_conclusions(
@@ -373,14 +309,14 @@ def write_conclusions(
 ) -> None:
     """Write a run folder's comparison.parquet and report.html, which never disagree."""
     table = _parquet_of(record, comparison.rename_axis("strategy").reset_index())
-    write_files(
+    document.write_files(
         folder, {COMPARISON: table, REPORT: page_bytes(page_html(record, comparison, feature, metric))}
     )
 
 
 def write_orders(record: Record, orders: pd.DataFrame, folder: Path) -> None:
     """Write a run folder's orders.parquet."""
-    write_files(folder, {ORDERS: _parquet_of(record, orders)})
+    document.write_files(folder, {ORDERS: _parquet_of(record, orders)})
 
 
 def _parquet_of(record: Record, frame: pd.DataFrame) -> bytes:

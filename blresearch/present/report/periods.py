@@ -8,6 +8,7 @@ from blresearch.analysis.crises import CRISES
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, axis, chart, escape
 from blresearch.present.columns import DRAWDOWNS, Column
+from blresearch.present.document import captioned
 from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.run_tables import strategy_row
 from blresearch.present.tables import Cell, Row, Table, cells_of, number, shaded
@@ -54,6 +55,7 @@ def _returns(run: FeaturedRun, names: list[str]) -> tuple[pd.DataFrame, list[str
     return returns, [*labels, run.benchmark_label], [*colours, charts.INK]
 
 
+@captioned("After costs. The first and last may be part years.", wide=True)
 def calendar_chart(run: FeaturedRun, name: str | None = None) -> Chart:
     """Bars for each calendar year: of one strategy and the benchmark, or of the featured strategies."""
     names = run.featured if name is None else [name, *({run.benchmark} - {name, None})]
@@ -130,6 +132,7 @@ def kind_in_words(kind: str) -> str:
     return _KINDS.get(kind) or kind.replace("_", " ").capitalize()
 
 
+@captioned("A dot is a date with events of that kind.", "When", wide=True)
 def timeline(run: FeaturedRun) -> Chart:
     """A row of dates for each kind of event."""
     dated = run.events.dropna(subset="date")

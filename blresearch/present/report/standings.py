@@ -6,12 +6,14 @@ import pandas as pd
 from blresearch.analysis.inference.comparison import subperiods as by_period
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, Settings, Trace, axis, chart, escape
+from blresearch.present.document import captioned
 from blresearch.present.report.featured import FeaturedRun
 
 _MOST_INTERVALS = 15
 _LEAST_PERIOD = 4
 
 
+@captioned("A whisker that crosses the orange line could be luck, even for a single trial.")
 def differences(run: FeaturedRun) -> Chart:
     table = run.comparison
     tested = table.sharpe_low.notna()
@@ -60,6 +62,7 @@ def _dots(run: FeaturedRun, x: pd.Series, y: pd.Series, words: str) -> list[Trac
     return traces
 
 
+@captioned("Higher and further left is better.")
 def risk_return(run: FeaturedRun) -> Chart:
     alive = run.summary[run.summary.ruined.isna()]
     traces = _dots(run, alive.volatility, alive.excess_return, "%{y:.1%} over cash, volatility %{x:.1%}")
@@ -67,6 +70,7 @@ def risk_return(run: FeaturedRun) -> Chart:
     return chart("Risk and return", traces, x, y, showlegend=True)
 
 
+@captioned("The gap is what trading, borrowing and financing took each year.")
 def costs(run: FeaturedRun) -> Chart:
     rows = run.summary.loc[run.featured].dropna(subset="cost").drop(run.outliers, errors="ignore")
     if rows.empty:
@@ -79,6 +83,7 @@ def costs(run: FeaturedRun) -> Chart:
     return charts.by_row("Costs", traces, x, labels, showlegend=True)
 
 
+@captioned("Above the line, a strategy took more risk than its covariance claimed.")
 def risk_calibration(run: FeaturedRun) -> Chart:
     risks = run.risks.drop(run.outliers)
     x, y = risks.claimed_volatility, risks.realised_volatility
@@ -91,6 +96,7 @@ def risk_calibration(run: FeaturedRun) -> Chart:
     return chart("Claimed against realised risk", traces, *axes, showlegend=True)
 
 
+@captioned("A lead that is real tends to show in each third of the history.")
 def subperiods(run: FeaturedRun) -> Chart:
     if len(run.record.excess_returns) < 3 * _LEAST_PERIOD:
         raise NothingToDrawError(f"A study of under {3 * _LEAST_PERIOD} bars is too short to split in three.")

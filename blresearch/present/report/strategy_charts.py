@@ -9,7 +9,7 @@ from blresearch.analysis import performance
 from blresearch.core.errors import ConfigError, suggestion
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis, chart
-from blresearch.present.document import Block, figures_of
+from blresearch.present.document import Block, captioned, figure
 from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.history import years_in_words
 from blresearch.present.tables import largest, number
@@ -65,6 +65,7 @@ def prior_posterior(run: FeaturedRun, name: str, date: pd.Timestamp | None = Non
     return charts.by_row(title, traces, x, charts.labels_of(shown.asset), len(shown) - 2, showlegend=True)
 
 
+@captioned("The share of the way from the prior to each model's view. At zero it is ignored.")
 def confidence(run: FeaturedRun, name: str) -> Chart:
     rows = _rows(run, "confidence", name, "views. Choose another.")
     frame = rows.pivot(index="date", columns="model", values="confidence")[rows.model.unique()]
@@ -77,6 +78,7 @@ def confidence(run: FeaturedRun, name: str) -> Chart:
     return charts.through_time(title_of(run, name, "Confidence"), traces, y)
 
 
+@captioned("Whiskers are two standard errors, with no allowance for the number of models.")
 def scorecard(run: FeaturedRun, name: str) -> Chart:
     rows = run.scores(name).dropna(subset="rank_correlation")
     if rows.empty:
@@ -122,6 +124,10 @@ def _sources(run: FeaturedRun, name: str) -> list[tuple[str, float]]:
     return [(first, base), *models, ("constraints, other", rest), *last]
 
 
+@captioned(
+    "A model's bar is its share of the active return, as in the scorecard. The last bar is the Return "
+    "of the comparison."
+)
 def attribution(run: FeaturedRun, name: str) -> Chart:
     if pd.notna(run.summary.ruined[name]):  # Its last period's parts can be any size, and of any sign.
         raise NothingToDrawError(f"The strategy {name!r} was ruined, so it has no annual return to split.")
@@ -145,12 +151,13 @@ def attribution(run: FeaturedRun, name: str) -> Chart:
     # The figures stand beside the names, as a bar may be too thin for one or end at the chart's edge.
     figures = (number(amount, "+.2%").text for amount in amounts)
     y = charts.rows_axis(
-        [f"{label}  <b>{figure}</b>" for label, figure in zip(charts.labels_of(names), figures, strict=True)]
+        [f"{label}  <b>{text}</b>" for label, text in zip(charts.labels_of(names), figures, strict=True)]
     )
     x = charts.percent_axis("Return a year")
     return chart(title_of(run, name, "Attribution"), [trace], x, y, showlegend=False)
 
 
+@captioned("Where realised stays above claimed, the covariance understates the risk.", "Risk through time")
 def risk(run: FeaturedRun, name: str) -> Chart:
     returns, periods = run.record.returns[name].dropna(), run.record.periods_per_year
     claims = run.claims[name][returns.index]
@@ -171,19 +178,10 @@ def factor_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
     """These charts for the tab of one strategy. They are None unless it has a factor model."""
     relative = run.table("factor_exposures", name).benchmark_exposure.any()
     less = " less its own benchmark's" if relative else ""
-    drawn = figures_of(run, name)
     return [
-        drawn(
-            factor_attribution,
-            "Factor attribution",
-            "Against the strategy's own benchmark, or cash if it has none. The bars sum to the totals. "
-            "Specific is what the factors do not explain: the choice of assets.",
-            wide=True,
-        ),
-        drawn(exposures, "Factor exposures", f"The portfolio's exposure{less}, for the largest bets."),
-        drawn(
-            category_exposures, "Category exposures", f"The portfolio's weight{less}, for the largest bets."
-        ),
+        figure(factor_attribution, run, name),
+        figure(exposures, run, name, caption=f"The portfolio's exposure{less}, for the largest bets."),
+        figure(category_exposures, run, name, caption=f"The portfolio's weight{less}, for the largest bets."),
     ]
 
 
@@ -199,6 +197,11 @@ def _with_minor_factors_summed(parts: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([factors, parts.loc[[SPECIFIC, COSTS]], parts.sum().to_frame("total").T])
 
 
+@captioned(
+    "Against the strategy's own benchmark, or cash if it has none. The bars sum to the totals. Specific"
+    " is what the factors do not explain: the choice of assets.",
+    wide=True,
+)
 def factor_attribution(run: FeaturedRun, name: str) -> Chart:
     """Active return beside active risk, by family of factors."""
     years = run.record.returns[name].count() / run.record.periods_per_year

@@ -12,7 +12,7 @@ import pandas as pd
 from blresearch.core.arrays import Array, Positions
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis, chart
-from blresearch.present.document import SparseMatrix, Widget
+from blresearch.present.document import SparseMatrix, Widget, captioned
 from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.strategy_charts import title_of
 from blresearch.present.tables import count
@@ -92,6 +92,11 @@ def _hover(frame: pd.DataFrame, order: Positions, x: list[str]) -> Trace:
     return {"x": x, "y": np.zeros(len(x)), "mode": "lines", "line": {"width": 0}} | hover
 
 
+@captioned(
+    "Targets at each decision, stacked. Shorts and borrowed cash lie below zero. With many assets, the "
+    "bands are ranks. Click a date for all its holdings.",
+    wide=True,
+)
 def stacked(run: FeaturedRun, name: str, top: int | None = None) -> Chart:
     """The targets as bands: of the `top` assets, or by default of assets or ranks, whichever says more."""
     frame = _sampled(run, name)
@@ -118,6 +123,7 @@ def stacked(run: FeaturedRun, name: str, top: int | None = None) -> Chart:
     )
 
 
+@captioned("The largest on the last date and the largest on average. Darker is a larger weight.", wide=True)
 def largest(run: FeaturedRun, name: str, top: int = 25) -> Chart:
     """The targets of `top` assets as a heat map, in which each column is centred on its decision."""
     frame = _sampled(run, name)

@@ -1,6 +1,5 @@
 """Today's portfolio: a strategy's decision on the last bar of the data, and its memo."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +17,7 @@ from blresearch.core.arrays import Array
 from blresearch.core.errors import Error
 from blresearch.io.holdings import read_holdings
 from blresearch.market import Event, Panel
+from blresearch.present.notes import data_notes, decision_notes, holding_notes
 from blresearch.risk import DefaultCovariance
 from blresearch.views.forecasts.baskets import Baskets, Categories
 from blresearch.views.resolve import ViewSet
@@ -47,11 +47,11 @@ def allocate(
             made = decide_today(plan, name, kept, None, plan_of)
             lost = [f"The last decision cannot be made again, so it is not compared with this one. {error}"]
         today, then, date = made.today, made.earlier, made.today.inputs.context
-        notes = [*_unwanted(made, held.weights), *_notes(made, plan, holdings is not None)]
+        notes = [*holding_notes(made, held.weights), *decision_notes(made, plan, holdings is not None)]
         benchmark = made.benchmark(today)
         categories = {each: date.history.latest_category(each) for each in panel.categories}
         risk = _risk(made, benchmark, categories, notes)
-        notes += [*_data_warnings(warnings, panel), *lost]
+        notes += [*data_notes(warnings, panel), *lost]
         memo = MemoInputs(
             assets=panel.assets,
             decision=today.decision,
@@ -89,28 +89,6 @@ def _sources(made: Decisions) -> list[tuple[str, ViewSet | None]]:
     return [(run.names[model], run.views(context, model)) for model in made.job.models.get("views", ())]
 
 
-def _notes(made: Decisions, plan: Plan, own_holdings: bool) -> list[str]:
-    """What today's decision and its models noted, and why the weights may surprise."""
-    date, run, beliefs = made.today.inputs.context, made.run, made.today.decision.beliefs
-    models = sorted(made.job.all_models)
-    notes = [_in_words(event) for event in (*date.events, *plan.model_events(models))]
-    for model in models:
-        if (views := run.forecasts[model].get(date.history.row)) is not None and views.outside:
-            notes.append(f"Dropped the forecasts of {run.names[model]} for {views.outside}.")
-    confidence = None if beliefs is None else beliefs.confidence
-    if made.job.strategy.learns() and confidence is not None and not any(share > 0 for share in confidence):
-        notes.append("No model has earned a confidence, so this is the prior. Idzorek(...) imposes one.")
-    ratios, binding = made.today.inputs.risk_ratios, made.today.decision.binding.split(", ")
-    for limit, ratio in (("max_tracking_error", ratios.active), ("max_volatility", ratios.total)):
-        if limit in binding and ratio != 1:
-            notes.append(f"{limit} was divided by {ratio:.2f}, the past ratio of realised to claimed risk.")
-    if not own_holdings and made.today.state.needs_holdings:
-        notes.append(
-            "This strategy's weights depend on the holdings. None were given, so it starts from cash."
-        )
-    return notes
-
-
 def _risk(
     made: Decisions, benchmark: Array | None, categories: Categories, notes: list[str]
 ) -> RiskInputs | None:
@@ -135,30 +113,3 @@ def _risk(
         notes.append(f"Risk cannot be estimated. {error}")
         return None
     return RiskInputs(Baskets(panel.assets, assets, sizes[assets], categories), categories, risk, date)
-
-
-def _unwanted(made: Decisions, held: Array) -> list[str]:
-    """A note on each holding that the strategy cannot keep."""
-    panel, notes = made.panel, []
-    for asset in np.setdiff1d(np.flatnonzero((held != 0) & ~panel.halted(-1)), made.today.decision.assets):
-        priced = panel.priced[-1, asset]
-        fate = "is not eligible, so its target is zero" if priced else "has no price, so it counts as cash"
-        notes.append(f"{panel.assets.names[asset]}: It is held at {held[asset]:.2%} but {fate}.")
-    return notes
-
-
-def _in_words(event: Event) -> str:
-    return event.detail if event.asset is None else f"{event.asset}: {event.detail}"
-
-
-def _data_warnings(events: Sequence[Event], panel: Panel) -> list[str]:
-    """A note for each kind of event in the data up to today, with its latest instance."""
-    known = [event for event in events if event.date is None or event.date <= panel.dates[-1]]
-    counts = Counter(event.kind for event in known)
-    latest = {event.kind: event for event in sorted(known, key=lambda event: event.date or panel.dates[-1])}
-    notes = []
-    for kind, event in latest.items():
-        count = f", the latest of {counts[kind]:,}" if counts[kind] > 1 else ""
-        when = "" if event.date is None else f" on {event.date:%Y-%m-%d}"
-        notes.append(f"Data warning ({kind.replace('_', ' ')}{count}){when}: {_in_words(event)}")
-    return notes
