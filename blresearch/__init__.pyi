@@ -86,14 +86,14 @@ from .views.forecasts.trailing import BayesStein as BayesStein
 from .views.forecasts.trailing import HistoricalMean as HistoricalMean
 from .views.forecasts.trailing import Momentum as Momentum
 from .views.forecasts.trailing import Reversal as Reversal
-from .views.priors import Cash as Cash
-from .views.priors import EqualWeight as EqualWeight
-from .views.priors import Fitted as Fitted
-from .views.priors import FixedWeights as FixedWeights
-from .views.priors import InverseVolatility as InverseVolatility
-from .views.priors import Levered as Levered
-from .views.priors import MarketCap as MarketCap
-from .views.priors import RiskParity as RiskParity
+from .views.priors.benchmarks import Cash as Cash
+from .views.priors.benchmarks import EqualWeight as EqualWeight
+from .views.priors.benchmarks import Fitted as Fitted
+from .views.priors.benchmarks import FixedWeights as FixedWeights
+from .views.priors.benchmarks import InverseVolatility as InverseVolatility
+from .views.priors.benchmarks import Levered as Levered
+from .views.priors.benchmarks import MarketCap as MarketCap
+from .views.priors.benchmarks import RiskParity as RiskParity
 
 __version__: str
 from .risk.supplied import SuppliedRisk as SuppliedRisk

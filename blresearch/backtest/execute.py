@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from blresearch.adapter import fresh_copy
 from blresearch.backtest.plan import Job, Plan
 from blresearch.backtest.record import WAITING_BYTES, BacktestRecord
 from blresearch.backtest.stores import DiskStore, Store
@@ -18,7 +17,13 @@ from blresearch.core.errors import Error, ForecasterError, listing
 from blresearch.market import History, Panel
 from blresearch.strategies.base import Peer
 from blresearch.views.forecasts.base import ForecastModel
-from blresearch.views.forecasts.calling import check_scale, is_built_in, may_keep_state, name_of, views_of
+from blresearch.views.forecasts.calling import (
+    check_scale,
+    fresh,
+    is_built_in,
+    may_keep_state,
+    views_of,
+)
 from blresearch.views.forecasts.signal import Signal
 from blresearch.views.forecasts.views import Views
 
@@ -97,13 +102,6 @@ def state_of(forecaster: ForecastModel) -> str | None:
         return Fingerprint(forecaster).digest if may_keep_state(forecaster) else None
     except Exception:  # A state that cannot be read equals no other, and must not end the run.
         return uuid.uuid4().hex
-
-
-def fresh(forecaster: ForecastModel) -> ForecastModel:
-    """A forecaster, or a copy of it if it may keep state."""
-    if not may_keep_state(forecaster):
-        return forecaster
-    return fresh_copy(forecaster, f"Forecaster {name_of(forecaster)}", ForecasterError)
 
 
 def forecast_all(

@@ -26,7 +26,7 @@ from blresearch.risk.covariance import condition_number, has_named_factors
 from blresearch.strategies import Allocator, Holdings, Inputs
 from blresearch.strategies.base import Forecasts, Peer
 from blresearch.strategies.hold import Holder
-from blresearch.views.priors import BenchmarkRule
+from blresearch.views.priors.base import BenchmarkRule
 
 _MANY = 4  # With fewer strategies than this, preparing them together gains nothing.
 _BLOCK_DATES, _BLOCK_CELLS = 64, 250_000  # The most dates in a block, and cells in its strategies' matrices.

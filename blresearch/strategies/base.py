@@ -22,7 +22,7 @@ from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import models_of
 from blresearch.views.forecasts.views import Views
-from blresearch.views.priors import BenchmarkRule, PortfolioRule
+from blresearch.views.priors.base import BenchmarkRule, PortfolioRule
 from blresearch.views.resolve import ViewSet, resolve_forecasts
 
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from blresearch.strategies.base import RunContext
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.views import Views
-from blresearch.views.priors import BenchmarkRule, Portfolio, PortfolioRule, covering
+from blresearch.views.priors.base import BenchmarkRule, Portfolio, PortfolioRule, covering
 from blresearch.views.resolve import Resolver, ViewSet, resolve_forecasts
 
 Replaced = Mapping[int, Views | None]

@@ -30,7 +30,8 @@ from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import Forecasters, as_forecaster, as_model, model_names, name_of
 from blresearch.views.forecasts.subjective import StatedView
 from blresearch.views.forecasts.views import needs_entropy_pooling
-from blresearch.views.priors import BenchmarkRule, Cash, Levered, MarketCap, as_rule, is_benchmark
+from blresearch.views.priors.base import BenchmarkRule, as_rule, is_benchmark
+from blresearch.views.priors.benchmarks import Cash, Levered, MarketCap
 from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, form_prior
 
 

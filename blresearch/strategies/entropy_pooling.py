@@ -18,7 +18,7 @@ from blresearch.strategies.base import Models, RunContext
 from blresearch.strategies.belief_model import BeliefModel, Replaced
 from blresearch.strategies.black_litterman import PriorModel, WithPrior
 from blresearch.views.beliefs import Beliefs
-from blresearch.views.priors import BenchmarkRule
+from blresearch.views.priors.base import BenchmarkRule
 from blresearch.views.reweighting import UnreachableViewError, pool, with_covariance
 
 _FEW = 0.1  # Of the scenarios. Below this many effective ones, a handful of bars set the covariance.
@@ -103,7 +103,7 @@ class _Pooled(BeliefModel):
         for model, views in zip(
             self.models, self.views(date, context, replaced, prior.mean, True), strict=True
         ):
-            if views is not None and not views.stated:
+            if views is not None and not views.stated_views:
                 raise ConfigError(f"{run.names[model]} is read as a model's table. Give it stated=True.")
             sources.append(views)
         scenarios, unexplained = date.shared(_scenarios, date, context)

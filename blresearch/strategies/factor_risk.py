@@ -1,6 +1,5 @@
 """`FactorRisk`. It is here, and not in `risk`, because it puts a risk model together with forecasters."""
 
-import copy
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Self
@@ -18,7 +17,7 @@ from blresearch.risk.base import CovarianceModel, RiskWalk
 from blresearch.risk.factors.exposures import MARKET, Exposures
 from blresearch.risk.factors.walk import FactorWalk, statistical_names
 from blresearch.views.forecasts.base import ForecastModel
-from blresearch.views.forecasts.calling import as_list, first_row_of, may_keep_state, model_names, models_of
+from blresearch.views.forecasts.calling import as_list, as_model, first_row_of, fresh, model_names
 from blresearch.views.forecasts.signal import Input, Signal, columns_of
 
 _MOST_FACTORS = 500
@@ -107,8 +106,9 @@ class _Characteristics:
     """Gives the exposures on each of some dates, in order."""
 
     def __init__(self, settings: FactorRisk) -> None:
-        styles = [copy.deepcopy(style) if may_keep_state(style) else style for style in settings.styles]
-        self._models = [model for style in styles for model in models_of(style)]
+        self._models = [
+            model for style in settings.styles for model in fresh(as_model(style)).separate_models()
+        ]
         self._names = model_names(self._models, [MARKET, *statistical_names(settings.statistical)])
         self._categories = settings.categories
         self._memo: dict[Hashable, Any] = {}

@@ -12,7 +12,8 @@ from blresearch.core.units import check_decimal
 from blresearch.risk import AnyCovariance, CovarianceModel, DefaultCovariance, as_covariance_model
 from blresearch.strategies.bands import Banded
 from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, Models, RunContext
-from blresearch.views.priors import AnyBenchmark, BenchmarkRule, Levered, as_rule, covering
+from blresearch.views.priors.base import AnyBenchmark, BenchmarkRule, as_rule, covering
+from blresearch.views.priors.benchmarks import Levered
 
 
 @component

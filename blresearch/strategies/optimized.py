@@ -22,7 +22,7 @@ from blresearch.strategies.bands import Banded
 from blresearch.strategies.base import Models, RunContext
 from blresearch.strategies.belief_model import BeliefModel
 from blresearch.strategies.solver import CostWeighting, OptimizingAllocator, ProblemMaker
-from blresearch.views.priors import AnyBenchmark, BenchmarkRule, as_rule
+from blresearch.views.priors.base import AnyBenchmark, BenchmarkRule, as_rule
 
 _FEWEST_BARS = 24  # With fewer than 20 scenarios, the worst 5% is less than one of them.
 

@@ -18,7 +18,7 @@ from blresearch.views.beliefs import Beliefs
 from blresearch.views.effects import plugged_in
 from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import Forecasters
-from blresearch.views.priors import BenchmarkRule
+from blresearch.views.priors.base import BenchmarkRule
 
 
 @component

@@ -20,7 +20,7 @@ from blresearch.strategies.optimized import Optimized
 from blresearch.strategies.plug_in import MeanVariance
 from blresearch.strategies.solver import OptimizingAllocator
 from blresearch.views.forecasts.base import ForecastModel
-from blresearch.views.priors import BenchmarkRule
+from blresearch.views.priors.base import BenchmarkRule
 
 _Optimizing = Annotated[Optimized, role(Optimized, "MeanVariance(), BlackLitterman() or MinimumVariance()")]
 

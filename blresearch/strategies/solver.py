@@ -19,7 +19,7 @@ from blresearch.risk.young import padded_window, with_young_assets
 from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, RunContext
 from blresearch.strategies.belief_model import BeliefModel, DateBeliefs
 from blresearch.views.beliefs import Beliefs
-from blresearch.views.priors import Portfolio
+from blresearch.views.priors.base import Portfolio
 
 _FIRST_PURCHASE_YEARS = 1.0  # The least time over which the costs of the first purchase are spread.
 _IDLE = 1e-7  # Less cash than this is a solver's rounding.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.backtest.execute import fresh, state_of
+from blresearch.backtest.execute import state_of
 from blresearch.backtest.packing import pack, unpack
 from blresearch.backtest.plan import Plan
 from blresearch.backtest.stores import Store
@@ -23,13 +23,13 @@ from blresearch.core.components.fingerprint import Fingerprint, file_digest
 from blresearch.core.components.identity import json_digest
 from blresearch.core.errors import Error, StorageError, listing
 from blresearch.market import History, Panel
-from blresearch.protocols import Forecaster
 from blresearch.results.digests import MarketDigests, restated
 from blresearch.results.folder import FORECASTS
 from blresearch.study.changes import compared, restatements
 from blresearch.study.manifest import versions
 from blresearch.study.result import Result
-from blresearch.views.forecasts.calling import is_built_in, may_keep_state, views_of
+from blresearch.views.forecasts.base import ForecastModel
+from blresearch.views.forecasts.calling import fresh, is_built_in, may_keep_state, views_of
 from blresearch.views.forecasts.views import Views
 
 Forecasts = dict[int, Views | None]
@@ -53,7 +53,7 @@ class _Reusable(NamedTuple):
     views: Forecasts
     reused: int
     """How many of the views were stored."""
-    forecaster: Forecaster
+    forecaster: ForecastModel
     """In the state from which to go on."""
     reason: str | None
 
@@ -171,7 +171,7 @@ class _EarlierRun:
         except (OSError, ValueError, Error):
             raise _UnusableError("the stored files are damaged") from None
 
-    def forecasts(self, key: str, forecaster: Forecaster, rows: list[int]) -> _Reusable:
+    def forecasts(self, key: str, forecaster: ForecastModel, rows: list[int]) -> _Reusable:
         """What can be had of a model's views on `rows` without running it from the start."""
         models, unchanged = self._stored
         if key not in models:
@@ -197,7 +197,7 @@ class _EarlierRun:
                 count *= 2
         raise _UnusableError("it carries state from date to date, which only a run from the start restores")
 
-    def _check(self, forecaster: Forecaster, kept: Forecasts, later: list[int]) -> Forecasts:
+    def _check(self, forecaster: ForecastModel, kept: Forecasts, later: list[int]) -> Forecasts:
         """Compute some of the `kept` views again, and return any `later` ones that come cheaply after that.
 
         A user's model starts each check with an empty memo, which shows whether it depends on that. Our own
@@ -215,8 +215,8 @@ class _EarlierRun:
             return {}
 
     def _replay(
-        self, forecaster: Forecaster, rows: list[int], memo: _Memo | None = None
-    ) -> tuple[Forecaster, Views | None]:
+        self, forecaster: ForecastModel, rows: list[int], memo: _Memo | None = None
+    ) -> tuple[ForecastModel, Views | None]:
         """A new copy of a forecaster after it has seen these rows, and its views on the last."""
         try:
             copy = fresh(forecaster)

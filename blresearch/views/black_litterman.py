@@ -127,7 +127,7 @@ class Posterior:
     def implied_confidence(self) -> pd.Series:
         """Each view's tilt over its tilt were all the views certain; NaN if they could not all be."""
         sets = []
-        for (view,) in (each.stated for each in self.inputs.views):
+        for (view,) in (each.stated_views for each in self.inputs.views):
             statement = view.statement._replace(confidence=1.0, variance=np.nan)
             sets.append(ViewSet.of_stated([view._replace(statement=statement)], self.inputs.prior.risk))
         blender = Blender(Idzorek(1), self.inputs.names, [True] * len(sets), [])
@@ -241,7 +241,7 @@ def black_litterman(
         market_premium=settings.market_premium,
         prior_covariance=prior_covariance,
     )
-    if omega is not None and any(each.stated[0].gaps is not None for each in given.views):
+    if omega is not None and any(each.stated_views[0].gaps is not None for each in given.views):
         raise ConfigError("A ranking has no ω. Give each view its own certainty, and no omega.")
     start, blender = given.prior, Blender(rule, given.names, [True] * len(given.names), given.assets.names)
     beliefs = posterior(start, given.views, blender, risk=given.risk)

@@ -26,15 +26,15 @@ def blend(
     The rule weighs the models, and stated views that it must see together. Every other stated view joins the
     update as a source of its own, so that its tilt is exact, and is then added back into its model's.
     """
-    stated = {source: each for source, each in enumerate(sources) if each and each.stated}
+    stated = {source: each for source, each in enumerate(sources) if each and each.stated_views}
     if not stated:
         return *blender(sources, prior), ()
     sets, apart = list(sources), []
     for source, each in stated.items():
-        share, ruled = blender.share(source, prior.tau), np.ones(len(each.stated), bool)
-        for row, view in enumerate(each.stated):
+        share, ruled = blender.share(source, prior.tau), np.ones(len(each.stated_views), bool)
+        for row, view in enumerate(each.stated_views):
             own = own_confidence(view, share, prior)
-            if view.gaps is not None or (own is not None and len(each.stated) > 1):
+            if view.gaps is not None or (own is not None and len(each.stated_views) > 1):
                 ruled[row], own = False, _RANKING_CONFIDENCE if own is None else own
                 apart.append(view._replace(source=source, confidence=own))
         sets[source] = each.only(ruled)
@@ -50,8 +50,8 @@ def blend(
     found = [
         blended(view._replace(source=source, confidence=shares[source]), tilt)
         for source, each in enumerate(sets)
-        if each and each.stated
-        for view, tilt in zip(each.stated, _split(tilts[source], each.picks), strict=True)
+        if each and each.stated_views
+        for view, tilt in zip(each.stated_views, _split(tilts[source], each.picks), strict=True)
     ]
     if not apart:
         return update, shares, tuple(found)
@@ -147,7 +147,7 @@ def plugged_in(views: ViewSet, mean: Array, risk: Covariance) -> tuple[Array, Ma
     if weights is None:
         return views.picks.spread(surprise), views.picks.spread(np.ones(len(surprise))) > 0
     shift, returns = np.zeros(len(mean)), np.ones(len(weights), bool)
-    for row, view in enumerate(views.stated):
+    for row, view in enumerate(views.stated_views):
         returns[row] = view.statement.kind == "return"
         if view.statement.kind == "factor":
             betas = risk @ view.portfolio / views.picks.variances[row]
@@ -156,7 +156,7 @@ def plugged_in(views: ViewSet, mean: Array, risk: Covariance) -> tuple[Array, Ma
     if len(weights := weights[returns]):
         shift += np.linalg.lstsq(weights, surprise[returns] - weights @ shift)[0]
         covered |= weights.any(axis=0)
-    if rankings := [view.gaps for view in views.stated if view.gaps is not None]:
+    if rankings := [view.gaps for view in views.stated_views if view.gaps is not None]:
         from scipy.optimize import nnls
 
         gaps = np.vstack(rankings)

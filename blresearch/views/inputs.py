@@ -16,7 +16,7 @@ from blresearch.risk.covariance import Covariance
 from blresearch.risk.labelled import ByAsset, FactorCovariance, read_benchmark, read_covariance, read_means
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Baskets, Categories
-from blresearch.views.forecasts.calling import model_names
+from blresearch.views.forecasts.calling import as_list, model_names
 from blresearch.views.forecasts.subjective import StatedView, View
 from blresearch.views.forecasts.views import check_names
 from blresearch.views.priors.equilibrium import form_prior
@@ -129,7 +129,7 @@ def as_views(views: StatedViews, assets: Assets) -> list[StatedView]:
         views = [
             View({assets.names[asset]: 1}, values[asset]) for asset in given if not np.isnan(values[asset])
         ]
-    stated: list[Any] = list(views) if isinstance(views, list | tuple) else [] if views is None else [views]
+    stated = list(as_list(views))
     for view in stated:
         if not isinstance(view, StatedView):
             raise ConfigError(

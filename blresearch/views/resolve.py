@@ -74,7 +74,7 @@ class ViewSet:
     variances: Array | None
     confidences: Array | None
     over_prior: bool = False
-    stated: Sequence[ResolvedView] = ()
+    stated_views: Sequence[ResolvedView] = ()
     """One for each view, if a person stated them."""
 
     @classmethod
@@ -83,7 +83,7 @@ class ViewSet:
         picks = Picks(risk, weights=np.array([view.portfolio for view in views]))
         values = np.array([view.stated - view.offset for view in views])
         own = labels_and_errors([view.statement for view in views])
-        return cls(picks, values, np.arange(len(views)), *own, stated=views)
+        return cls(picks, values, np.arange(len(views)), *own, stated_views=views)
 
     def surprise(self, prior: Array) -> Array:
         """Q − PΠ."""
@@ -98,7 +98,7 @@ class ViewSet:
         if (count := np.count_nonzero(kept)) in (0, len(kept)):
             return self if count else None
         own = (self.labels, self.variances, self.confidences, self.over_prior)
-        stated = list(compress(self.stated, kept))
+        stated = list(compress(self.stated_views, kept))
         return ViewSet(self.picks.only(kept), self.values[kept], self.rows[kept], *own, stated)
 
     def label(self, row: int, assets: list[str]) -> str:

@@ -102,7 +102,7 @@ def pool(
 
 
 def _on_means(views: ViewSet) -> ViewSet | None:
-    return views.only(np.array([not view.statement.about_risk for view in views.stated]))
+    return views.only(np.array([not view.statement.about_risk for view in views.stated_views]))
 
 
 def _measure(view: ResolvedView, risk: Covariance) -> float:
@@ -134,11 +134,11 @@ class _Pooling:
     def meet_means(self, sources: Sequence[ViewSet | None], confidence: float) -> None:
         """Each view's portfolio gets Black-Litterman's return for it. A certain ranking is obeyed."""
         prior, sets = self._prior, [each and _on_means(each) for each in sources]
-        views = [(source, view) for source, each in enumerate(sets) if each for view in each.stated]
+        views = [(source, view) for source, each in enumerate(sets) if each for view in each.stated_views]
         shares = [own_confidence(view, confidence, prior) for _, view in views]
         blended, shift = {}, np.zeros(len(prior.mean))
         if any(share != 1 for share in shares):  # Otherwise every view gets just what it states.
-            names = [each.stated[0].statement.title if each else "" for each in sets]
+            names = [each.stated_views[0].statement.title if each else "" for each in sets]
             update, _, effects = blend(
                 prior, sets, Blender(Idzorek(confidence), names, [True] * len(sets), [])
             )
@@ -168,7 +168,7 @@ class _Pooling:
         """Views of one kind on risk. What they are measured around stays where the earlier views left it."""
         alike: dict[frozenset[bytes], list[tuple[int, ResolvedView]]] = {}
         for source, held in enumerate(sources):
-            for view in (view for view in (held.stated if held else ()) if view.statement.kind == kind):
+            for view in (view for view in (held.stated_views if held else ()) if view.statement.kind == kind):
                 portfolios = (each.tobytes() for each in (view.portfolio, view.partner) if each is not None)
                 alike.setdefault(frozenset(portfolios), []).append((source, view))
         for views in alike.values():

@@ -8,7 +8,7 @@ from blresearch.analysis import replay
 from blresearch.cli import main
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Views
-from blresearch.views.priors import BenchmarkRule
+from blresearch.views.priors.base import BenchmarkRule
 
 PRICES = random_prices(3, 8, 110)
 COMING = PRICES.pct_change().shift(-1)

@@ -123,3 +123,22 @@ def test_a_result_can_be_pickled_and_is_not_changed_through_its_frames(tmp_path)
         mine.iloc[:] = 0
         assert result.returns.s.std() > 0
         pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(result)).summary(), result.summary())
+
+
+def test_settings_keep_a_users_forecaster_as_it_was_given():
+    own = Smoothed()
+    variants = bl.ablate("s", bl.BlackLitterman(views=[own, bl.Momentum()]))
+    assert variants["s"].views[0] is own and variants["s without Momentum"].views == (own,)
+
+
+@bl.component
+class Alternating:
+    def decide(self, history, holdings):
+        history.memo["calls"] = history.memo.get("calls", 0) + 1
+        return {holdings.index[history.memo["calls"] % 2]: 1.0}
+
+
+def test_equal_policies_do_not_share_a_memo():
+    weights = bl.Study({"a": Alternating(), "b": Alternating()}).run(MARKET).weights
+    for name in "ab":
+        assert weights[name].iloc[:4, 0].tolist() == [0, 1, 0, 1]

@@ -1,26 +1,24 @@
-"""Calling any forecaster, ours or a user's, and checking what comes back."""
+"""Any forecaster as a model in a run: its name, when it can start, and its views. A user's is read here."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Annotated, Any, ClassVar, TypeGuard, TypeVar, cast, get_args
+from typing import Annotated, Any, ClassVar, TypeGuard, TypeVar
 
 import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, PlainValidator
 
-from blresearch.adapter import Adapter, cause_of, implements, stated_warmup
+from blresearch.adapter import Adapter, cause_of, fresh_copy, implements, stated_warmup
 from blresearch.core.assets import Assets
 from blresearch.core.components import component, fields_of, is_component, label
 from blresearch.core.errors import ConfigError, DataError, Error, ForecasterError, listing
 from blresearch.core.units import typical_size
-from blresearch.io.forecast_columns import Units
 from blresearch.market import Event, History, Panel
 from blresearch.market.panel import row_after
 from blresearch.protocols import Forecaster
 from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel
 from blresearch.views.forecasts.baskets import Baskets
-from blresearch.views.forecasts.conventions import check_not_demeaned, locate_known
+from blresearch.views.forecasts.conventions import check_not_demeaned, in_units, locate_known, units_of
 from blresearch.views.forecasts.subjective import StatedView
 from blresearch.views.forecasts.views import Views, check_names, stack
 
@@ -45,7 +43,7 @@ class UsersForecaster(Adapter, ForecastModel):
     def views(self, history: History) -> Views | None:
         with self.answer(history) as forecast:
             views = _as_views(forecast, history)
-            return None if views is None else in_units(views, _units_of(self.own), history)
+            return None if views is None else in_units(views, units_of(self.own), history)
 
 
 def as_model(forecaster: Forecaster | ForecastModel) -> ForecastModel:
@@ -115,6 +113,13 @@ def may_keep_state(value: object) -> bool:
     return may_keep_state(fields_of(value)) if is_component(value) else hasattr(value, "forecast")
 
 
+def fresh(model: ForecastModel) -> ForecastModel:
+    """A model, or a copy of it if it may keep state."""
+    return (
+        fresh_copy(model, f"Forecaster {name_of(model)}", ForecasterError) if may_keep_state(model) else model
+    )
+
+
 def states_warmup(value: object) -> bool:
     """Whether a forecaster, and each one inside it, says when it is ready.
 
@@ -152,24 +157,6 @@ def check_scale(model: ForecastModel, forecasts: Iterable[Views | None], panel: 
         check_not_demeaned(values, f"the model {name_of(model)}", remedy, _FEWEST_DATES)
     except DataError as error:
         raise ForecasterError(str(error)) from None
-
-
-def _units_of(forecaster: Forecaster) -> Units | None:
-    """What a forecaster says its values are measured from. A number is another setting with that name."""
-    units = getattr(forecaster, "units", None)
-    if isinstance(units, str) and units not in get_args(Units):
-        raise ConfigError(f"Its units must be one of {listing(get_args(Units))}, not {units!r}.")
-    return cast(Units, units) if isinstance(units, str) else None
-
-
-def in_units(views: Views, units: Units | None, history: History) -> Views:
-    """Views as a model gave them, as excess returns or as alphas."""
-    if units == "total":
-        cash = history.past.cash_rates[-1]
-        return replace(
-            views, values=views.values - cash * (1 if views.picks is None else views.picks.sum(axis=1))
-        )
-    return replace(views, over_prior=True) if units == "alpha" else views
 
 
 def outside_events(name: str, forecasts: Mapping[int, Views | None]) -> list[Event]:

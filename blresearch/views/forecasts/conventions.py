@@ -1,18 +1,41 @@
-"""Checks for any source of forecasts: percent or decimals, alphas or excess returns, and asset names."""
+"""What any source of forecasts means: excess, total or alpha; percent or decimals; and its assets' names."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import cast, get_args
 
 import numpy as np
 
 from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.assets import Assets
-from blresearch.core.errors import DataError, listing, suggestion
+from blresearch.core.errors import ConfigError, DataError, listing, suggestion
 from blresearch.core.units import check_typical, typical_size
+from blresearch.io.forecast_columns import Units
+from blresearch.market import History
+from blresearch.views.forecasts.views import Views
 
 _CROSS_SECTION = 3  # Fewer forecasts than this on a date say nothing about how they were centred.
 _LEAST_PREMIUM = 0.01  # A year. Excess returns of risky assets average more than this.
 _LEVEL_TO_SPREAD = 0.25
 _FEWEST_FORECASTS = 36
+
+
+def units_of(forecaster: object) -> Units | None:
+    """What a forecaster says its values are measured from. A number is another setting with that name."""
+    units = getattr(forecaster, "units", None)
+    if isinstance(units, str) and units not in get_args(Units):
+        raise ConfigError(f"Its units must be one of {listing(get_args(Units))}, not {units!r}.")
+    return cast(Units, units) if isinstance(units, str) else None
+
+
+def in_units(views: Views, units: Units | None, history: History) -> Views:
+    """Views as a model gave them, as excess returns or as alphas."""
+    if units == "total":
+        cash = history.past.cash_rates[-1]
+        return replace(
+            views, values=views.values - cash * (1 if views.picks is None else views.picks.sum(axis=1))
+        )
+    return replace(views, over_prior=True) if units == "alpha" else views
 
 
 def check_not_percent(values: Array, years: float, what: str) -> Mask:

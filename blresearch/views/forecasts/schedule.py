@@ -12,8 +12,7 @@ from blresearch.io.phrases import Terms
 from blresearch.market import History, Panel
 from blresearch.market.as_of import as_of
 from blresearch.views.forecasts.baskets import Baskets
-from blresearch.views.forecasts.calling import in_units
-from blresearch.views.forecasts.conventions import check_not_demeaned, check_not_percent
+from blresearch.views.forecasts.conventions import check_not_demeaned, check_not_percent, in_units
 from blresearch.views.forecasts.topics import Topics, group_codes
 from blresearch.views.forecasts.views import Statement, Views, stack
 
@@ -140,18 +139,12 @@ class Schedule:
         codes = topics.codes[rows]
         rows = rows[np.argsort(topics.titles[codes] if self._rows.labels else codes)]
         codes, years = topics.codes[rows], self._years[self._horizons[rows]]
-        legs = topics.legs.take(codes)
-        shifts = legs.sums(legs.weights) * (
-            -history.past.cash_rates[-1] if settings.units == "total" else 0.0
-        )
+        legs, values = topics.legs.take(codes), self._numbers["value"][rows] / years
         if settings.geometric:
-            shifts = np.array([self._shift(topics.terms(code), history) for code in codes])
-            if (young := np.isnan(shifts)).any():
+            values += [_variance_drag(topics.terms(code), history) for code in codes]
+            if (young := np.isnan(values)).any():
                 return self._on_portfolios(rows[~young], history)
-        values, picks = (
-            self._numbers["value"][rows] / years + shifts,
-            np.zeros((len(rows), len(self._assets))),
-        )
+        picks = np.zeros((len(rows), len(self._assets)))
         direct = legs.columns < len(self._assets)
         picks[legs.owners[direct], legs.columns[direct]] = legs.weights[direct]
         # A strategy gives a sheet's categories their weights. A model's are the same for all strategies.
@@ -167,9 +160,8 @@ class Schedule:
             else own / scale
             for name, scale in (("variance", years**2), ("confidence", 1.0))
         )
-        return Views(
-            values, picks, tuple(topics.titles[codes]), variances, confidences, settings.units == "alpha"
-        )
+        views = Views(values, picks, tuple(topics.titles[codes]), variances, confidences)
+        return in_units(views, settings.units, history)
 
     def _statements(self, rows: Positions, history: History) -> list[Statement]:
         """Some rows of a sheet as statements, whose returns are annual means over cash."""
@@ -190,14 +182,8 @@ class Schedule:
 
     def _shift(self, terms: Terms, history: History) -> float:
         """What turns a portfolio's annual return as stated into a mean over cash."""
-        shift = -history.past.cash_rates[-1] * sum(terms.values()) if self._settings.units == "total" else 0.0
-        # A spread is the compound return of its long side less that of its short side.
-        for sign in (1, -1) if self._settings.geometric else ():
-            if side := {name: sign * weight for name, weight in terms.items() if sign * weight > 0}:
-                weights = Baskets.of_market(history).weights(side)
-                half = np.nan if weights is None else _half_variances(history, weights)[0] * weights.sum()
-                shift += sign * half
-        return float(shift)
+        cash = history.past.cash_rates[-1] * sum(terms.values()) if self._settings.units == "total" else 0.0
+        return float((_variance_drag(terms, history) if self._settings.geometric else 0.0) - cash)
 
     def _restated(self, years: Array, closed: Mask) -> Positions:
         """For each row of a sheet, the next date on which its author restates or closes it."""
@@ -305,6 +291,16 @@ class Schedule:
             annual = values[some] / self._years[self._horizons[some]]
             table[self._days[some] // step, self._topics.codes[some]] = annual
             check_not_demeaned(table, what)
+
+
+def _variance_drag(terms: Terms, history: History) -> float:
+    """A portfolio's mean less its compound return. A spread's is its long side's less its short side's."""
+    drag = 0.0
+    for sign in (1, -1):
+        if side := {name: sign * weight for name, weight in terms.items() if sign * weight > 0}:
+            weights = Baskets.of_market(history).weights(side)
+            drag += np.nan if weights is None else sign * _half_variances(history, weights)[0] * weights.sum()
+    return drag
 
 
 def _half_variances(history: History, weights: Array | None = None) -> Array:

@@ -16,14 +16,8 @@ from blresearch.io.forecast_columns import Units
 from blresearch.market import History, Panel
 from blresearch.protocols import Forecaster
 from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel
-from blresearch.views.forecasts.calling import (
-    as_forecaster,
-    first_row_of,
-    in_units,
-    models_of,
-    name_of,
-    views_of,
-)
+from blresearch.views.forecasts.calling import as_forecaster, first_row_of, models_of, name_of, views_of
+from blresearch.views.forecasts.conventions import in_units
 from blresearch.views.forecasts.table import ForecastTable
 from blresearch.views.forecasts.views import Views
 
