@@ -65,7 +65,9 @@ def dated_rates(panel: Panel, name: str, bps: Any, by_asset: bool = True) -> Dat
         raise ConfigError(f"{name} is not by asset. Give a number, or one dated series.")
     if isinstance(bps, Real | Mapping):
         return Dated(basis_points(assets, name, bps)[None], np.zeros(len(panel.days), np.intp))  # type: ignore[arg-type]
-    table, what, stated = wide(read(bps, Schema(name, _FIELDS, dates="optional", assets=panel.assets.names)))
+    table, what, stated, *_ = wide(
+        read(bps, Schema(name, _FIELDS, dates="optional", assets=panel.assets.names))
+    )
     check_not_negative(table, "rate", what)
     # The reader turns values with a unit, such as "5bp" or "0.05%", into decimals.
     if stated and getattr(bps, "percent", None) is not False:

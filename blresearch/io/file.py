@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterable
-from dataclasses import field
+from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal, TypeAlias
 
 import pandas as pd
@@ -37,18 +37,19 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 class Options:
     """How to read a table. `File` describes each option."""
 
-    column: str | None = field(default=None, kw_only=True)
-    asset: str | None = field(default=None, kw_only=True)
-    assets: Names | None = field(default=None, kw_only=True)
-    date: str | None = field(default=None, kw_only=True)
-    dayfirst: bool | None = field(default=None, kw_only=True)
-    date_format: str | None = field(default=None, kw_only=True)
-    timezone: str | None = field(default=None, kw_only=True)
-    percent: bool | None = field(default=None, kw_only=True)
-    decimal: Literal[".", ","] | None = field(default=None, kw_only=True)
-    missing: Names = field(default=(), kw_only=True)
-    header: Annotated[int, Field(ge=1)] | None = field(default=None, kw_only=True)
-    sheet: str | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    column: str | None = None
+    asset: str | None = None
+    assets: Names | None = None
+    date: str | None = None
+    dayfirst: bool | None = None
+    date_format: str | None = None
+    timezone: str | None = None
+    percent: bool | None = None
+    decimal: Literal[".", ","] | None = None
+    missing: Names = ()
+    header: Annotated[int, Field(ge=1)] | None = None
+    sheet: str | None = None
 
 
 @component

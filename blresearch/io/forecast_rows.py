@@ -181,7 +181,7 @@ def _frame(days: Positions) -> pd.DataFrame:
 
 
 def _from_wide(table: Table) -> ForecastRows:
-    frame, what, unit_stated = wide(table)
+    frame, what, unit_stated, *_ = wide(table)
     values = frame.to_numpy()
     given = ~np.isnan(values)
     days, assets = (np.broadcast_to(at, values.shape)[given] for at in np.indices(values.shape, "i4", True))
@@ -219,7 +219,7 @@ def _from_long(
         closed = table.column(value).astype("str").str.strip().str.fullmatch(_CLOSED, case=False)
         frame["closed"] = closed.to_numpy(bool, na_value=False)
         skipped = skipped | frame["closed"].to_numpy()
-    divisor = _divisor(table, labels.get("value"))
+    divisor = table.divisor(labels.get("value"))
     values = _read_values(table, labels, divisor, skipped)
     ranged = values.low < values.high
     if settings.stated is None and not layout.stated and ranged.any():
@@ -229,7 +229,9 @@ def _from_long(
         frame["low"], frame["high"] = (np.where(ranged, end, np.nan) for end in (values.low, values.high))
     frame = frame.assign(**_read_certainty(table, labels, values, divisor, settings.convictions))
     if "weight" in labels:
-        frame["weight"] = read_ranges(table, labels["weight"], _own_unit(labels["weight"]), skipped).low
+        frame["weight"] = read_ranges(
+            table, labels["weight"], split_heading(labels["weight"]).divisor, skipped
+        ).low
     if "horizon" in labels:
         frame["horizon"] = _read_horizons(table, labels["horizon"], settings.horizon, layout.stated)
     if "expires" in labels:
@@ -265,16 +267,6 @@ def _names(table: Table, label: Hashable, required: bool = False) -> pd.Categori
     return pd.Categorical(spelt, list(first.values())).take(texts.codes)
 
 
-def _own_unit(label: Hashable) -> float | None:
-    return split_heading(label).divisor
-
-
-def _divisor(table: Table, label: Hashable) -> float | None:
-    """What turns the bare values under `label` into decimals, by its heading and the setting `percent`."""
-    divisor = float(table.divisors(pd.Index([label]))[0])
-    return None if np.isnan(divisor) else divisor
-
-
 def _read_values(
     table: Table, labels: Mapping[str, Hashable], divisor: float | None, skipped: Mask
 ) -> Ranges:
@@ -287,7 +279,7 @@ def _read_values(
         return values
     if len(ends) < 2:
         raise DataError(f"A range in {table.what} needs both of the columns low and high. Add the other.")
-    low, high = (read_ranges(table, end, _divisor(table, end) or divisor, skipped) for end in ends)
+    low, high = (read_ranges(table, end, table.divisor(end) or divisor, skipped) for end in ends)
     ranged = ~np.isnan(low.low) | ~np.isnan(high.high)
     wrong = ranged & ~(low.low <= high.high)
     table.refuse(ends[1], wrong, "must end a range that starts under low. Give both ends.")
@@ -310,15 +302,15 @@ def _read_certainty(
     """
     ranged, own = values.low < values.high, pd.DataFrame(index=pd.RangeIndex(len(values.low)))
     for role in (role for role in (*CERTAINTIES, "probability") if role in labels):
-        label = labels[role]
+        label, own_unit = labels[role], split_heading(labels[role]).divisor
         if role in ("confidence", "probability"):
             own[role] = _read_shares(table, label, scale)
             stray = ~ranged & (role == "probability")
             problems = {"has no range in its row. Give a confidence instead.": stray}
         else:
-            unit = _own_unit(label) or (divisor and divisor ** (2 if role == "variance" else 1))
+            unit = own_unit or (divisor and divisor ** (2 if role == "variance" else 1))
             own[role], high, _, unclear = read_ranges(table, label, unit, np.zeros(len(ranged), bool))
-            squared = np.full(len(own), role == "variance" and bool(_own_unit(label)))
+            squared = np.full(len(own), role == "variance" and bool(own_unit))
             problems = {
                 "could be in percent or in percent squared. Give standard errors instead.": squared,
                 "has no % or bp, as others there do. Type its unit.": unclear,
@@ -340,7 +332,7 @@ def _read_certainty(
 
 def _read_shares(table: Table, label: Hashable, scale: Mapping[str, float] | None) -> Array:
     """Confidences or probabilities from 0 to 1, typed as numbers or as the words of `scale`."""
-    said = np.full(len(table.cells), np.nan)
+    said, unit = np.full(len(table.cells), np.nan), split_heading(label).divisor
     if scale is not None or table.column(label).dtype.kind != "f":
         scale, texts = scale or CONVICTIONS, _categorical(table.column(label))
         words = {_word(word): share for word, share in scale.items()}
@@ -352,8 +344,8 @@ def _read_shares(table: Table, label: Hashable, scale: Mapping[str, float] | Non
         unknown = (unread.unreadable | cells.eq("none").to_numpy(bool))[texts.codes] & np.isnan(said)
         remedy = f"Use {listing(scale, most=12)}, a number, or convictions=."
         table.refuse(label, unknown, f"is not on the scale. {remedy}")
-    low, high, *_ = read_ranges(table, label, _own_unit(label), ~np.isnan(said))
-    if _own_unit(label) and not (low > 0.01).any():
+    low, high, *_ = read_ranges(table, label, unit, ~np.isnan(said))
+    if unit and not (low > 0.01).any():
         remedy = "Write 60 for sixty percent, or take the unit out of the heading."
         table.refuse(label, low > 0, f"would be 1% or less. {remedy}")
     remedy = "Write 0.6 or 60% for sixty percent, or give your own scale with convictions=."

@@ -5,9 +5,9 @@ or if it merely repeats the dates or counts the rows.
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,9 +33,8 @@ _INITIALS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume", 
 _CHOOSE = "Name the one to use with column=. If each is an asset, list them with assets=."
 
 
-@dataclass(frozen=True, eq=False)
-class Wide:
-    """Decimals by date and asset. It unpacks as `frame, what, unit_stated`."""
+class Wide(NamedTuple):
+    """Decimals by date and asset."""
 
     frame: pd.DataFrame
     what: str
@@ -43,13 +42,10 @@ class Wide:
     unit_stated: bool
     heading: Hashable = None
     """The column or field that was chosen, if the table has several for an asset."""
-    currencies: Mapping[str, str] = field(default_factory=dict)
+    currencies: Mapping[str, str] = {}
     """By asset, the currencies that the table states."""
     delistings: pd.DataFrame | None = None
     """The table's own delisting returns, such as CRSP's DLRET, laid out as `frame` and not part of it."""
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.frame, self.what, self.unit_stated))
 
 
 def wide(table: Table) -> Wide:

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 
 import pandas as pd
@@ -164,10 +165,14 @@ def find(name: Hashable, labels: Iterable[Hashable], what: str) -> Hashable:
     raise DataError(f"There is no column {name!r} in {what}. {suggestion(str(name), labels)}")
 
 
+def by_folded(names: Iterable[Hashable], fold: Callable[[str], str] = folded) -> dict[str, str]:
+    """Each name as text, under its folded spelling. Names that share theirs are left out."""
+    pairs = [(fold(name), name) for name in map(str, names)]
+    counts = Counter(spelling for spelling, _ in pairs)
+    return {spelling: name for spelling, name in pairs if counts[spelling] == 1}
+
+
 def respell(labels: Iterable[Hashable], names: Iterable[Hashable]) -> list[str]:
     """`labels` as text, each spelt as the one name that it matches when both are `folded`."""
-    spellings: dict[str, list[str]] = {}
-    for name in map(str, names):
-        spellings.setdefault(folded(name), []).append(name)
-    texts = [text_of(label) for label in labels]
-    return [match[0] if len(match := spellings.get(folded(text), [])) == 1 else text for text in texts]
+    spellings = by_folded(names)
+    return [spellings.get(folded(text), text) for text in map(text_of, labels)]

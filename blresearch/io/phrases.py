@@ -65,18 +65,13 @@ class Vocabulary:
 
     def __init__(self, holdings: Iterable[str], series: Iterable[str] = ()) -> None:
         self._holdings = dict.fromkeys(holdings)
-        self._spellings: dict[str, list[str]] = {}
-        for name in self._holdings:
-            self._spellings.setdefault(_folded(name), []).append(name)
+        self._spellings = names.by_folded(self._holdings, _folded)
         self._series = {_folded(name): name for name in series}
 
     def name(self, text: str) -> str | None:
         """The asset or category that `text` spells, whatever its case."""
         text = text.strip()
-        if text in self._holdings:
-            return text
-        spellings = self._spellings.get(_folded(text), [])
-        return spellings[0] if len(spellings) == 1 else None
+        return text if text in self._holdings else self._spellings.get(_folded(text))
 
     def read(self, text: str, kind: Kind | None = None) -> tuple[Kind | None, list[Terms]]:
         """The kind of view, if the text or `kind` says, and the portfolios that it names."""

@@ -1,7 +1,7 @@
 """Prices, returns, rates and other numbers by date and asset, and covariance matrices, from any table."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,7 @@ def _with_companions(table: Table) -> Wide:
         )
     last = last.mask(copied).set_axis(frame.columns, axis=1)
     # A return that equals the delisting return was filled in from it, and must not count twice.
-    return replace(found, frame=frame.mask(frame == last), delistings=last)
+    return found._replace(frame=frame.mask(frame == last), delistings=last)
 
 
 def _check_previous_close(closes: Wide, label: Hashable, previous: pd.DataFrame) -> None:
@@ -83,14 +83,20 @@ def _check_previous_close(closes: Wide, label: Hashable, previous: pd.DataFrame)
 
 def load_table(value: object, what: str) -> pd.DataFrame:
     """A frame, a path or a `File` as finite floats or NaN, by date and column. `what` names it in errors."""
-    frame, what, _ = load(value, Schema(what.removeprefix("the ")))
+    frame, what, *_ = load(value, Schema(what.removeprefix("the ")))
     units.extremes(frame, what)
     return frame
 
 
 def _read(source: Readable, schema: Schema, options: Mapping[str, object]) -> Wide:
+    """`load`, with a frame that the caller may change."""
     found = load(read(source, schema, **options), schema)
-    return replace(found, frame=found.frame.copy()) if isinstance(source, pd.DataFrame | pd.Series) else found
+    frame, values = found.frame, found.frame.to_numpy()
+    if not isinstance(source, pd.DataFrame | pd.Series):
+        with suppress(ValueError):  # The memory may be Arrow's.
+            values.flags.writeable = True  # pandas lends it read-only, but nothing else refers to it.
+            return found._replace(frame=pd.DataFrame(values, frame.index, frame.columns, copy=False))
+    return found._replace(frame=frame.copy())
 
 
 def read_prices(source: Readable, **options: Any) -> pd.DataFrame:
@@ -118,9 +124,9 @@ def read_prices(source: Readable, **options: Any) -> pd.DataFrame:
     >>> bl.read_prices(long).iloc[0].to_dict()
     {'SPY': 482.9, 'TLT': 96.7}
     """
-    frame, what, stated = _read(source, PRICES, options)
+    frame, what, stated, *_ = _read(source, PRICES, options)
     units.check_prices(frame, what, guess=not stated)
-    return _writable(frame)
+    return frame
 
 
 def read_returns(source: Readable, **options: Any) -> pd.DataFrame:
@@ -149,12 +155,12 @@ def read_returns(source: Readable, **options: Any) -> pd.DataFrame:
     >>> bl.read_returns(table)["Fund"].tolist()
     [0.015, -0.0025]
     """
-    frame, what, stated = loaded = _read(source, RETURNS, options)
-    if (last := loaded.delistings) is not None:
+    frame, what, stated, *_ = found = _read(source, RETURNS, options)
+    if (last := found.delistings) is not None:
         frame = frame.mask(last.notna(), frame.fillna(0) * (1 + last) + last)
     days = np.diff(frame.index.to_numpy()) / np.timedelta64(1, "D")
     units.check_returns(frame, what, min(252, 365.25 / np.median(days)) if len(days) else 1, guess=not stated)
-    return _writable(frame)
+    return frame
 
 
 def read_rates(source: Readable, **options: Any) -> pd.DataFrame:
@@ -183,21 +189,11 @@ def read_rates(source: Readable, **options: Any) -> pd.DataFrame:
     >>> bl.read_rates(table, percent=True)["bill"].tolist()
     [0.0525, 0.055]
     """
-    frame, what, stated = _read(source, RATES, options)
+    frame, what, stated, *_ = _read(source, RATES, options)
     units.extremes(frame, what)
     if not stated:
         units.check_rates(frame.to_numpy().ravel("F"), what)
-    return _writable(frame)
-
-
-def _writable(frame: pd.DataFrame) -> pd.DataFrame:
-    """pandas lends a frame's array read-only. Nothing else refers to this one, so the caller may have it."""
-    values = frame.to_numpy()
-    try:
-        values.flags.writeable = True
-    except ValueError:  # The memory is Arrow's.
-        return frame.copy()
-    return pd.DataFrame(values, frame.index, frame.columns, copy=False)
+    return frame
 
 
 def read_matrix(file: File) -> pd.DataFrame:

@@ -166,7 +166,7 @@ class Table:
         A cell's own % or bp comes first, then the unit in its heading, then the option `percent`.
         """
         check_shape(len(cells), cells.shape[1], self.what)
-        kind, divisors = self.schema.kind, self.divisors(cells.columns)
+        kind, divisors = self.schema.kind, self._divisors(cells.columns)
         values, signed = self.numbers(cells, divisors)
         if kind == "prices" and (self.options.percent or signed.any()):
             raise DataError(
@@ -181,17 +181,18 @@ class Table:
             values = values / np.where(scaled, divisors, 1)
         return values, bool((signed | ~np.isnan(divisors)).all())
 
-    def divisors(self, labels: pd.Index) -> Array:
-        """What turns each column's bare numbers into decimals; NaN where nothing states a unit."""
-        percent, kind = self.options.percent, self.schema.kind
-        if percent is None and kind == "rates" and self.stem:
-            percent = all(_PERCENT_SERIES.fullmatch(names.plain(label)) for label in labels) or None
-        divisors = np.full(len(labels), {None: np.nan, True: PERCENT, False: 1.0}[percent])
-        for at, label in enumerate(() if kind in ("prices", "caps") else labels):
-            divisor = split_heading(label).divisor
-            if divisor == BASIS_POINTS or (divisor and percent is None):
-                divisors[at] = divisor
-        return divisors
+    def divisor(self, label: Hashable) -> float | None:
+        """What turns the bare numbers under `label` into decimals, by its unit and the option `percent`."""
+        percent = self.options.percent
+        own = None if self.schema.kind in ("prices", "caps") else split_heading(label).divisor
+        return own if percent is None or own == BASIS_POINTS else PERCENT if percent else 1.0
+
+    def _divisors(self, labels: pd.Index) -> Array:
+        """Each column's `divisor`; NaN where nothing states a unit."""
+        unsaid = self.options.percent is None and self.schema.kind == "rates" and self.stem
+        if unsaid and all(_PERCENT_SERIES.fullmatch(names.plain(label)) for label in labels):
+            return np.full(len(labels), PERCENT)
+        return np.array([self.divisor(label) or np.nan for label in labels])
 
     def numbers(self, cells: pd.DataFrame, divisors: Array | None = None) -> tuple[Array, Mask]:
         """Some of the columns as floats, and which of those columns had cells that end in % or bp.

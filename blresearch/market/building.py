@@ -1,11 +1,10 @@
 """From a market's tables and settings to its `Panel`."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import KW_ONLY, field
 from typing import Annotated, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
@@ -14,7 +13,7 @@ from blresearch.core.assets import Assets
 from blresearch.core.components import Day, Positive, component
 from blresearch.core.errors import ConfigError, DataError, listing, suggestion
 from blresearch.core.spans import Offset, is_daily
-from blresearch.io import load, units
+from blresearch.io import Wide, load, units
 from blresearch.io.file import Names
 from blresearch.io.layouts import chosen
 from blresearch.io.table import PRICES, RETURNS
@@ -46,17 +45,18 @@ _REFUSALS = ("units", "currencies", "unpriced_members", "sparse_prices", "thin_r
 class MarketSettings:
     """See `Market` for the meaning of each."""
 
-    caps_lag: Offset = field(default=0, kw_only=True)
-    signal_lag: dict[str, Offset] | Offset = field(default=0, kw_only=True)
-    signal_max_age: dict[str, Offset] | Offset | None = field(default=None, kw_only=True)
-    volumes_in: VolumeUnit | None = field(default=None, kw_only=True)
-    category_aliases: dict[str, str] = field(default_factory=dict, kw_only=True)
-    start: Day | None = field(default=None, kw_only=True)
-    end: Day | None = field(default=None, kw_only=True)
-    assets: Annotated[Names, Field(min_length=1)] | None = field(default=None, kw_only=True)
-    periods_per_year: Positive | None = field(default=None, kw_only=True)
-    max_gap: Annotated[int, Field(ge=0)] | None = field(default=None, kw_only=True)
-    skip_checks: Names = field(default=(), kw_only=True)
+    _: KW_ONLY
+    caps_lag: Offset = 0
+    signal_lag: dict[str, Offset] | Offset = 0
+    signal_max_age: dict[str, Offset] | Offset | None = None
+    volumes_in: VolumeUnit | None = None
+    category_aliases: dict[str, str] = field(default_factory=dict)
+    start: Day | None = None
+    end: Day | None = None
+    assets: Annotated[Names, Field(min_length=1)] | None = None
+    periods_per_year: Positive | None = None
+    max_gap: Annotated[int, Field(ge=0)] | None = None
+    skip_checks: Names = ()
 
     def __post_init__(self) -> None:
         check_period(self.start, self.end)
@@ -87,21 +87,18 @@ def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, 
     are_prices, skipped = tables.returns is None, settings.skip_checks
 
     # The prices or returns give the market its bars and its assets.
-    values, axes, own_delistings = _quotes(
-        tables.prices if are_prices else tables.returns, are_prices, settings
-    )
-    periods = axes.periods_per_year
+    quotes, whole = _selected(tables.prices if are_prices else tables.returns, are_prices, settings)
+    values, axes = _on_bars(quotes, whole, are_prices, settings)
+    own_delistings, periods = quotes.delistings, axes.periods_per_year
+    del quotes, whole
 
     # Their holes are listings, halts and delistings.
-    members = (
-        None
-        if tables.members is None
-        else align_members(axes, tables.members, "unpriced_members" not in skipped)
-    )
+    members = None
+    if tables.members is not None:
+        members = align_members(axes, tables.members, "unpriced_members" not in skipped)
     delistings = align_delistings(axes, tables.delisting_returns, own_delistings, values, are_prices)
-    max_gap = (
-        (5 if is_daily(periods) else 1) if settings.max_gap is None else min(settings.max_gap, len(values))
-    )
+    usual_gap = 5 if is_daily(periods) else 1
+    max_gap = usual_gap if settings.max_gap is None else min(settings.max_gap, len(values))
     rules = GapRules(are_prices, axes.first_return, periods, max_gap, "stale_price" not in skipped)
     listings = follow_listings(values, rules, delistings, members)
     if "sparse_prices" not in skipped:
@@ -112,9 +109,8 @@ def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, 
     caps = None if tables.caps is None else align_caps(axes, tables.caps, settings.caps_lag, listings)
     volumes = None
     if tables.volumes is not None:
-        volumes = align_volumes(
-            axes, tables.volumes, settings.volumes_in, values if are_prices else None, caps
-        )
+        unit = settings.volumes_in
+        volumes = align_volumes(axes, tables.volumes, unit, values if are_prices else None, caps)
     del values
 
     # Total returns become excess returns, in place.
@@ -242,20 +238,21 @@ def _by_signal(settings: MarketSettings, setting: str, signals: list[str]) -> di
     return spans
 
 
-def _quotes(
-    source: object, are_prices: bool, settings: MarketSettings
-) -> tuple[Array, Axes, pd.DataFrame | None]:
-    """The selected prices or returns on the rows that are bars, and any delisting returns beside them."""
-    loaded = load(source, (PRICES if are_prices else RETURNS).of(settings.assets or ()))
-    whole, what, stated = loaded
-    guess = not stated and "units" not in settings.skip_checks
-    start, end = settings.start, settings.end
-    frame = between(whole, start, end)
+def _selected(source: object, are_prices: bool, settings: MarketSettings) -> tuple[Wide, Wide]:
+    """The prices or returns of the chosen period and assets, and the whole table."""
+    whole = load(source, (PRICES if are_prices else RETURNS).of(settings.assets or ()))
+    frame = between(whole.frame, settings.start, settings.end)
     if settings.assets is not None:
-        frame = frame.iloc[:, chosen(frame.columns, settings.assets, what)]
+        frame = frame.iloc[:, chosen(frame.columns, settings.assets, whole.what)]
     if "currencies" not in settings.skip_checks:
-        _check_one_currency({name: loaded.currencies.get(str(name)) for name in frame.columns}, what)
-    frame = one_row_a_period(frame, what)
+        _check_one_currency({name: whole.currencies.get(str(name)) for name in frame.columns}, whole.what)
+    return whole._replace(frame=frame), whole
+
+
+def _on_bars(quotes: Wide, whole: Wide, are_prices: bool, settings: MarketSettings) -> tuple[Array, Axes]:
+    """The selected prices or returns on the rows that are bars, checked for their unit."""
+    what, guess = quotes.what, not quotes.unit_stated and "units" not in settings.skip_checks
+    frame = one_row_a_period(quotes.frame, what)
     values = frame.to_numpy()
     quoted = values == values
     bars = quoted.any(axis=1) if "thin_rows" in settings.skip_checks else find_bars(frame.index, quoted)
@@ -266,8 +263,10 @@ def _quotes(
         bars[first - 1] = True
     dates = frame.index[bars].copy(deep=True)
     if len(dates) < 2:
-        period = f" Its dates run from {dates_of(whole)}."
-        remedy = f"{period} Widen start and end." if start or end else " Give a longer history."
+        period = f" Its dates run from {dates_of(whole.frame)}."
+        remedy = (
+            f"{period} Widen start and end." if settings.start or settings.end else " Give a longer history."
+        )
         raise DataError(
             f"A market needs two dates or more with values, and {what} give {len(dates)}.{remedy}"
         )
@@ -281,7 +280,7 @@ def _quotes(
     if not bars.all():
         values = values[bars] if are_prices else compound_into_bars(values, bars)
     assets = Assets(frame.columns)
-    everything = assets if settings.assets is None else Assets(whole.columns)
+    everything = assets if settings.assets is None else Assets(whole.frame.columns)
     axes = Axes(dates, periods, int(are_prices or opening), assets=assets, everything=everything)
     if len(dropped):
         detail = (
@@ -289,4 +288,4 @@ def _quotes(
             'them. Their moves count in the next bar. To keep them, give skip_checks=["thin_rows"].'
         )
         axes.note(dropped[0], "dropped_rows", None, detail)
-    return np.ascontiguousarray(values), axes, loaded.delistings
+    return np.ascontiguousarray(values), axes

@@ -114,7 +114,7 @@ def align_delistings(
     elif is_undated(value):
         assumed = axes.everything.vector(value, what, 0.0)[axes.everything.locate(axes.assets.names, what)]
     elif value is not None:
-        table, what, _ = load(value, _DELISTING)
+        table, what, *_ = load(value, _DELISTING)
         for asset, row in _place(axes, stated, table, what):
             today, after = np.append(values[row : row + 2, asset], np.nan)[:2]
             if after == after and today == today and after != (today if are_prices else 0):

@@ -26,7 +26,7 @@ _MOST_DAYS_SHORT = 1  # An index may keep a holiday on the study's first or last
 def _cash_series(value: object, what: str, schema: Schema) -> tuple[pd.Series, str, bool]:
     if isinstance(value, str) and is_number(value):
         raise DataError(f"{what} is the text {value!r}. Give a number, such as 0.02 for 2%.")
-    frame, what, stated = load(value, replace(schema, name=what))
+    frame, what, stated, *_ = load(value, replace(schema, name=what))
     if frame.shape[1] > 1:
         found = f"there are {listing(frame.columns)} in {what}"
         raise DataError(f"Cash needs one series, and {found}. Choose one with column=.")

@@ -33,7 +33,7 @@ def align_signal(
         raise DataError(f"There are no dates in {what}, which would be look-ahead. {remedy}")
     if isinstance(value, pd.Series) and value.name is None:
         value = value.rename(name)
-    table, source, _ = load(value, Schema(f"signal {name!r}", generic=(names.plain(name), "value")))
+    table, source, *_ = load(value, Schema(f"signal {name!r}", generic=(names.plain(name), "value")))
     infinite = np.isinf(table.to_numpy())
     if infinite.any():  # Ratios divide by zero now and then.
         detail = f"Infinite values in {what} count as missing: {units.first_cell(table, infinite)}."

@@ -38,7 +38,7 @@ def align_caps(axes: Axes, value: object, lag: int | str, listings: Listings) ->
     if is_undated(value):
         raise DataError(f"The caps have no dates. {remedy}")
     try:
-        table, what, _ = load(value, CAPS.of(axes.everything.names))
+        table, what, *_ = load(value, CAPS.of(axes.everything.names))
     except UndatedError as error:
         raise DataError(f"{error} {remedy}") from None
     units.check_not_negative(table, "cap", what)
@@ -127,7 +127,7 @@ def align_volumes(
     """The value of each asset that was traded in each bar."""
     if is_undated(value) or isinstance(value, Real):
         raise DataError("The volumes have no dates. Give a table of the value traded, by date and asset.")
-    table, what, _ = load(value, _VOLUMES.of(axes.everything.names))
+    table, what, *_ = load(value, _VOLUMES.of(axes.everything.names))
     units.check_not_negative(table, "volume", what)
     table = axes.by_asset(table, what)
     traded = _traded_value(table, what, unit, axes, prices)

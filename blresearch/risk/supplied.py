@@ -128,7 +128,7 @@ class SuppliedRisk(CovarianceModel):
         factors = read_matrices(self.factor_covariance, "factor covariance")
         exposures = read_matrices(self.exposures, "exposures", factors.column_labels)
         squared = self.specific_volatility is None
-        frame, what, stated = load(
+        frame, what, stated, *_ = load(
             self.specific_variance if squared else self.specific_volatility, Schema("specific risk")
         )
         if stated and squared:

@@ -1,7 +1,7 @@
 """A market from the user's own files."""
 
 from collections.abc import Mapping
-from dataclasses import field, fields, replace
+from dataclasses import field, fields
 from numbers import Real
 from typing import Annotated, Any
 
@@ -134,4 +134,4 @@ class Files(MarketSettings, Source):
             label = names.find(name, frame.columns, table.what)
             series, frame = frame[label], frame.drop(columns=label)
         cash: pd.Series = series.dropna().pct_change() if self.returns is None else series
-        return replace(main, frame=frame), replace(main, frame=cash.to_frame(name), delistings=None)
+        return main._replace(frame=frame), main._replace(frame=cash.to_frame(name), delistings=None)
