@@ -103,16 +103,17 @@ class Runner:
             plan.panel, self._n_jobs, self._scheduler, lambda: self._provenance.code
         ) as workers:
             self._failures = execute(plan, workers, store, report)
-        notes, last = _tau_notes(plan, store), plan.panel.dates[-1]
+        notes = _tau_notes(plan, store)
         for note in notes:
             warnings.warn(note.detail, stacklevel=4)
-
-        def events() -> list[Event]:
-            return [each for each in self._market.events if each.date is None or each.date <= last] + notes
-
+        events = partial(self._events, notes)  # A closure would keep the result from being pickled.
         return Run(
             plan, store, self._benchmark, study.scoring_risk_aversion, events, self._provenance.digests
         )
+
+    def _events(self, notes: list[Event]) -> list[Event]:
+        last = self.plan.panel.dates[-1]
+        return [each for each in self._market.events if each.date is None or each.date <= last] + notes
 
     def _save(self, run: Run, keys: list[str], folder: Path, report: Progress) -> Result:
         """Write every file but the manifest."""
