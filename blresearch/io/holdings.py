@@ -33,7 +33,7 @@ _MONEY = (
 )
 _WEIGHTS = ("weight", "weights", "portfolioweight", "allocation", "percent", "pct", "ofportfolio", "ofassets")
 _COUNTS = ("shares", "quantity", "qty", "units", "price", "lastprice")
-_UNIT = re.compile(r"\(.*\)|(?<![a-z])(in|usd|eur|gbp|chf|jpy|cad|aud|pct|percent)$", re.IGNORECASE)
+_UNIT = re.compile(rf"\(.*\)|(?<![a-z])(in|{names.MAJOR_CURRENCIES}|pct|percent)$", re.IGNORECASE)
 _SIDES = ("side", "longshort", "ls", "direction", "position", "positiontype")
 # Brokers also give the kind of account, cash or margin, which leaves an amount the sign that it has.
 _LONG = ("long", "l", "buy", "b", "+", "cash", "margin")
@@ -162,10 +162,6 @@ def _is_cash(labels: Iterable[str], assets: Assets) -> Mask:
     return np.array([name not in assets and bool(_CASH.fullmatch(name)) for name in labels], bool)
 
 
-def _has_figures(table: Table, label: str) -> Mask:
-    return np.array([is_figure(cell) or cell == UNCALCULATED for cell in table.texts(label)], bool)
-
-
 def _amount_column(table: Table) -> str:
     labels, what = table.cells.columns.drop(table.options.asset), table.what
     if table.options.column is not None:
@@ -190,9 +186,9 @@ def _amount_column(table: Table) -> str:
 def _listed(table: Table, label: str, assets: Assets) -> Table:
     """The rows that are positions or totals, and not notes or the titles of sections."""
     labels = names.respell(table.texts(table.options.asset), assets.names)
-    listed = (
-        np.array([name in assets for name in labels]) | _is_cash(labels, assets) | _has_figures(table, label)
-    )
+    known = np.array([name in assets for name in labels])
+    figures = np.array([is_figure(cell) or cell == UNCALCULATED for cell in table.texts(label)])
+    listed = known | figures | _is_cash(labels, assets)
     if not listed.any():
         raise DataError(f"No row of {table.what} names one of the assets, which are {listing(assets.names)}.")
     # Notes come last, so a word in place of a number above them is a mistake.

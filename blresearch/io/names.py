@@ -91,13 +91,14 @@ TICKERS = frozenset(_words("low high hi lo max min open nav cap bas"))
 SURE_FIELDS = tuple(sorted(FIELDS - TICKERS - {"totalreturn", "last", "vol", "caps", "mcap"}))
 """Fields that are no usual name of an asset."""
 CURRENCIES = _words("currency ccy curr curcd curcdd currencycode crncy währung devise")
-IN_ONE_CURRENCY = re.compile(r"[$€£¥]|(?i:base)|(?<![A-Za-z])(?i:usd|eur|gbp|chf|jpy|cad|aud)\b")
+MAJOR_CURRENCIES = "USD|EUR|GBP|CHF|JPY|CAD|AUD"
+IN_ONE_CURRENCY = re.compile(rf"[$€£¥]|(?i:base)|(?<![A-Za-z])(?i:{MAJOR_CURRENCIES})\b")
 SUMMARY = re.compile(
     r"(grand |account |portfolio )?(totals?|sum|summe|average|mean|count)\b.*", re.IGNORECASE
 )
 _UNNAMED = re.compile(r"column \d+")
 # Alpha Vantage writes "4a. close (USD)".
-_ORNAMENTS = re.compile(r"^\d[a-z]?\. |(?<=\w) ?\((USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|HKD|INR|[$€£¥])\)$")
+_ORNAMENTS = re.compile(rf"^\d[a-z]?\. |(?<=\w) ?\(({MAJOR_CURRENCIES}|CNY|HKD|INR|[$€£¥])\)$")
 _NOT_PLAIN = re.compile(r"[\W_]+")
 
 

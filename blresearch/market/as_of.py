@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,20 +13,10 @@ from blresearch.core.errors import DataError, within
 from blresearch.core.spans import is_daily, split, to_bars
 from blresearch.io.names import respell
 from blresearch.market.bars import bar_years, bars_earlier, month_ends, usual_days
-from blresearch.market.panel import Dated, Event, immutable_or_copy
+from blresearch.market.panel import Dated, Event, Panel, immutable_or_copy
 
 _LAST_DAYS = np.timedelta64(4, "D")  # A weekend and a holiday can put a month's last bar so far from its end.
 _DAY = np.timedelta64(1, "D")
-
-
-class Bars(Protocol):
-    """The calendar of a market, such as a `Panel`."""
-
-    @property
-    def dates(self) -> pd.DatetimeIndex: ...
-
-    @property
-    def periods_per_year(self) -> float: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +59,7 @@ class AsOf:
 
 def as_of(
     days: pd.DatetimeIndex,
-    market: Bars,
+    market: "Panel | Calendar",
     lag: int | str = 0,
     life: int | str | Sequence[int | str | None] | None = None,
 ) -> AsOf:
@@ -106,7 +95,7 @@ def as_of(
     return AsOf(known, start, np.clip(stop, start, len(seen)), len(seen))
 
 
-def cutoffs(market: Bars, lag: int | str) -> pd.DatetimeIndex:
+def cutoffs(market: "Panel | Calendar", lag: int | str) -> pd.DatetimeIndex:
     """For each bar, the latest date whose values are known by then, if publishing takes `lag`."""
     dates, periods = market.dates, market.periods_per_year
     bars = to_bars(lag, periods)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from blresearch.core.arrays import Array, Positions
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.errors import DataError, listing
 from blresearch.core.spans import to_bars
 from blresearch.io import Schema, is_undated, load, names, units
@@ -56,7 +56,7 @@ def align_signal(
         )
         axes.note(None, "unmatched_signal", None, detail)
     joined, given = axes.join(table.index, source, lag), ~np.isnan(table.to_numpy())
-    lapses = _lapses(axes, table, joined, lag, max_age) if expires else []
+    lapses = _lapses(axes, table.index, given, joined, lag, max_age) if expires else []
     carried = table.ffill() if (given[:-1] > given[1:]).any() else table
     signal = joined.take(carried.to_numpy(), changes=[start for start, _, _ in lapses])
     for start, stop, column in lapses:
@@ -65,26 +65,25 @@ def align_signal(
 
 
 def _lapses(
-    axes: Axes, table: pd.DataFrame, joined: AsOf, lag: int | str, max_age: int | str | None
+    axes: Axes, dates: pd.DatetimeIndex, given: Mask, joined: AsOf, lag: int | str, max_age: int | str | None
 ) -> list[tuple[int, int, int]]:
     """The start, the stop and the column of each stretch of bars on which the latest value is too old.
 
     A value lasts `max_age` from its publication, or else until its updates seem to have stopped.
     """
-    days, seen = (each.to_numpy().astype("M8[D]").astype(float) for each in (table.index, cutoffs(axes, lag)))
+    days, seen = (each.to_numpy().astype("M8[D]").astype(float) for each in (dates, cutoffs(axes, lag)))
     life = None if max_age is None else to_bars(max_age, axes.periods_per_year) + 1
-    stops = None if life is None else as_of(table.index, axes, lag, life).stop
+    stops = None if life is None else as_of(dates, axes, lag, life).stop
 
     def after(rows: Positions) -> list[list[int]]:
         stale = seen.searchsorted(days[rows] + _lives(days, rows), "right") if stops is None else stops[rows]
         renewed = np.append(joined.start[rows[1:]], joined.bars)[: len(rows)]
         return np.column_stack([stale, renewed])[stale < renewed].tolist()
 
-    given = ~np.isnan(table.to_numpy())
-    shared = after(np.arange(len(table)))  # Columns without blanks all lapse together.
+    shared = after(np.arange(len(dates)))  # Columns without blanks all lapse together.
     return [
         (start, stop, column)
-        for column, complete in enumerate(given.all(axis=0))
+        for column, complete in enumerate(np.asarray(given.all(axis=0)))
         for start, stop in (shared if complete else after(np.flatnonzero(given[:, column])))
     ]
 

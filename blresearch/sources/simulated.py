@@ -93,9 +93,10 @@ class Simulated(Source):
         # Each extra has draws of its own, so that asking for one changes no other.
         for_sectors, for_styles, for_volumes = random.spawn(3)
         betas = random.uniform(0.5, 1.5, self.assets)
+        premiums = _MARKET_PREMIUM * betas
         specific = random.uniform(0.15, 0.35, self.assets)
         shares = random.lognormal(0, 0.8, self.assets) * (_SHARES if self.volumes else 1)
-        alpha = self._wander(random, shape, periods)
+        alpha = _persistent(random, shape, self.alpha, periods)
 
         def frame(values: Array, rows: slice | np.ndarray = slice(None)) -> pd.DataFrame:
             values.setflags(write=False)  # The market then need not copy it.
@@ -104,16 +105,14 @@ class Simulated(Source):
         prices = random.standard_normal(shape)
         prices *= specific
         prices += random.standard_normal((shape[0], 1)) * _MARKET_VOLATILITY * betas
-        categories = (
-            {"sector": dict(zip(names, self._add_sectors(for_sectors, prices), strict=True))}
-            if self.sectors
-            else {}
-        )
+        categories = {}
+        if self.sectors:
+            categories["sector"] = dict(zip(names, self._add_sectors(for_sectors, prices), strict=True))
         month_ends = np.unique(np.append(0, np.flatnonzero(np.diff(dates.month))))
         styles = self._add_styles(for_styles, prices, month_ends)
         prices /= np.sqrt(periods)
         # A bar earns the alpha that stood at the close before it.
-        prices[1:] += (self.cash_rate + _MARKET_PREMIUM * betas + alpha[:-1]) / periods
+        prices[1:] += (self.cash_rate + premiums + alpha[:-1]) / periods
         prices[0] = 0
         prices += 1
         np.cumprod(prices, axis=0, out=prices)
@@ -121,7 +120,7 @@ class Simulated(Source):
         self._list_and_delist(random, prices)
 
         signals = {
-            name: frame(_MARKET_PREMIUM * betas + skill * alpha + self._wander(random, shape, periods))
+            name: frame(premiums + skill * alpha + _persistent(random, shape, self.alpha, periods))
             for name, skill in (("analyst", 1.0), ("noise", 0.0))
             if self.signals
         }
@@ -155,9 +154,6 @@ class Simulated(Source):
         for at, (start, stop) in enumerate(pairwise([*(rows + 1), len(shocks)]) if styles else ()):
             shocks[start:stop] += factors[start:stop] @ np.array([style[at] for style in styles])
         return styles
-
-    def _wander(self, random: np.random.Generator, shape: tuple[int, int], periods: int) -> Array:
-        return _persistent(random, shape, self.alpha, periods)
 
     def _list_and_delist(self, random: np.random.Generator, prices: Array) -> None:
         bars, count = len(prices), round(self.listings * self.assets)
