@@ -1,10 +1,9 @@
 """What the report measures of a run beyond its stored tables: through time, by source, and across a grid.
 
-`returns` are per bar, as a Series or as a frame of date by strategy. Results are annual decimals.
+`returns` are per bar, as a frame of date by strategy or as one of its columns. Results are annual decimals.
 """
 
 import re
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from blresearch.core.arrays import Array
 from blresearch.results import Record, measures
 from blresearch.results.measures import annualised, sharpe_ratio, volatility
 
-Dated = TypeVar("Dated", pd.Series, pd.DataFrame)
 _MONTH = pd.Timedelta(days=365.25 / 12)
 _LEAST_VARIANCE = 1e-18
 _STATISTICAL = "statistical"
@@ -57,7 +55,7 @@ def leverage_before(record: Record, name: str, date: pd.Timestamp) -> float:
 # Through time.
 
 
-def growth(returns: Dated) -> Dated:
+def growth(returns: pd.DataFrame) -> pd.DataFrame:
     """The value of 1."""
     return (1 + returns).cumprod()
 
@@ -68,10 +66,9 @@ def relative_growth(returns: pd.DataFrame, benchmarks: pd.DataFrame) -> pd.DataF
     return relative.where(relative > 0)
 
 
-def drawdown(returns: Dated) -> Dated:
+def drawdown(returns: pd.DataFrame) -> pd.DataFrame:
     """How far wealth is below its last peak, as a negative share of it."""
-    wealth = growth(returns)
-    return wealth / np.maximum(wealth.cummax(), 1) - 1
+    return growth(returns).apply(measures.below_peak, raw=True)
 
 
 def deepest_drawdowns(record: Record, names: list[str], top: int) -> pd.DataFrame:
@@ -82,13 +79,13 @@ def deepest_drawdowns(record: Record, names: list[str], top: int) -> pd.DataFram
     )
 
 
-def rolling_sharpe(excess: Dated, bars: int, periods_per_year: float) -> Dated:
+def rolling_sharpe(excess: pd.DataFrame, bars: int, periods_per_year: float) -> pd.DataFrame:
     """The Sharpe ratio of the last so many `bars`, from the first full window on."""
     trailing = excess.rolling(bars)
     return sharpe_ratio(*annualised(trailing.mean(), trailing.std(), periods_per_year)).iloc[bars - 1 :]
 
 
-def rolling_volatility(returns: Dated, bars: int, periods_per_year: float) -> Dated:
+def rolling_volatility(returns: pd.DataFrame, bars: int, periods_per_year: float) -> pd.DataFrame:
     """The same for the volatility. Of active returns, it is the tracking error."""
     return volatility(returns.rolling(bars), periods_per_year).iloc[bars - 1 :]
 

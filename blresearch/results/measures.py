@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
+from blresearch.core.arrays import Array
 from blresearch.core.components import Day
 from blresearch.core.components.fields import DayLike, first_day, last_day
 from blresearch.core.errors import ConfigError
@@ -48,6 +49,11 @@ def sharpe_ratio(mean: Any, deviation: Any) -> Any:
 def certainty_equivalent(mean: Any, deviation: Any, risk_aversion: float) -> Any:
     """The riskless excess return that is worth as much to a mean-variance investor: μ − (δ/2)σ²."""
     return mean - risk_aversion / 2 * deviation**2
+
+
+def below_peak(wealth: Array) -> Array:
+    """The drawdown on each bar, as a negative share of the highest wealth so far. Wealth starts from 1."""
+    return wealth / np.fmax.accumulate(np.maximum(wealth, 1)) - 1
 
 
 def calendar_returns(returns: pd.DataFrame) -> pd.DataFrame:
@@ -111,7 +117,7 @@ def drawdowns(returns: pd.DataFrame, first_trade: pd.Timestamp, top: int | None)
     parts = []
     for name, column in zip(returns.columns, returns.to_numpy().T, strict=True):
         wealth = np.cumprod(np.append(1.0, 1 + column[~np.isnan(column)]))
-        fall = wealth / np.maximum.accumulate(wealth) - 1
+        fall = below_peak(wealth)
         edges = np.diff((fall < -_ROUNDING).astype(int), append=0)
         peaks, ends = np.flatnonzero(edges == 1), np.flatnonzero(edges == -1) + 1
         deepest = np.argsort(np.minimum.reduceat(fall, peaks), kind="stable")[:top]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from blresearch.backtest.record import BacktestRecord
 from blresearch.core.arrays import Array
-from blresearch.results.measures import certainty_equivalent, sharpe_ratio, volatility
+from blresearch.results.measures import below_peak, certainty_equivalent, sharpe_ratio, volatility
 from blresearch.results.run import Run
 from blresearch.results.schemas import Columns, Rows, coded
 
@@ -36,7 +36,7 @@ def summary(run: Run, name: str, backtest: BacktestRecord) -> Rows:
     account, periods = backtest.account, run.panel.periods_per_year
     net, last = account.returns, run.first + len(account.returns) - 1
     excess, years = run.excess_returns(backtest), run.panel.years[run.first : last + 1].sum()
-    wealth = np.cumprod(1 + net)
+    wealth = np.cumprod(1 + net, dtype=np.float64)
     mean, risk = periods * excess.mean(), volatility(excess, periods)
     downside = np.sqrt(periods * np.mean(np.minimum(excess, 0) ** 2))
     benchmark, benchmark_returns = run.benchmark_of(name, backtest)
@@ -48,7 +48,7 @@ def summary(run: Run, name: str, backtest: BacktestRecord) -> Rows:
         "volatility": volatility(net, periods),
         "sharpe": sharpe_ratio(mean, risk),
         "sortino": sharpe_ratio(mean, downside),
-        "max_drawdown": (wealth / np.maximum.accumulate(np.maximum(wealth, 1))).min() - 1,
+        "max_drawdown": below_peak(wealth).min(),
         "certainty_equivalent": certainty_equivalent(mean, risk, run.risk_aversion),
         "turnover": account.turnover.sum() / years,
         "cost": (account.cost.sum() + account.financing.sum()) / years,

@@ -187,3 +187,11 @@ def test_the_notebook_summary_is_short_and_plain_text():
     html = bl.Study(dict.fromkeys(names, EQUAL)).run(PLAIN)._repr_html_()
     assert "&lt;b&gt;A&amp;B&lt;/b&gt;" in html and "mathjax_ignore" in html and "<script" not in html
     assert html.count("<tr") == 21 and "12 more" in html
+
+
+@pytest.mark.parametrize(("pvalue", "bold"), [(0.0498, True), (0.05, False)])
+def test_a_p_value_is_bold_only_where_the_verdict_rules_out_luck(pvalue, bold):
+    result = bl.Study({"equal": EQUAL, "least": bl.MinimumVariance(covariance=SHORT)}).run(PLAIN)
+    page = page_html(result, result.compare().assign(sharpe_pvalue_adjusted=pvalue))
+    assert (f'data-value="{pvalue}" class="strong"' in page) == bold
+    assert 'title="Compound annual growth, after costs. In percent a year."' in page

@@ -96,9 +96,8 @@ def heatmap(run: FeaturedRun, points: pd.DataFrame, x: str, y: str | None, metri
     }
     grid = run.outlines[points.index[0]]["grid"]
     titles = run.record.names.axes[grid]
-    axes = (
-        category_axis(escape(titles[x])),
-        category_axis(escape(titles[y] if y else ""), autorange="reversed"),
-    )
+    bottom, left = (category_axis(escape(titles[path] if path else ""), showline=True) for path in (x, y))
     title = f"{heading} in the grid {escape(grid)}"
-    return charts.chart(title, [trace], *axes, height=min(120 + 44 * len(cells), 460))
+    return charts.chart(
+        title, [trace], bottom, left | {"autorange": "reversed"}, height=min(120 + 44 * len(cells), 460)
+    )

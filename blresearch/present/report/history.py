@@ -24,7 +24,9 @@ def _lines(run: FeaturedRun, column: str, measure: Callable[[pd.DataFrame], pd.D
     frame = run.record.returns if column == "return" else run.record.excess_returns
     outside = run.outside_benchmark
     shown = frame if run.crowded else frame[run.featured]
-    return strategies_as_lines(run, measure(shown), measure(outside[column]) if len(outside) else None)
+    return strategies_as_lines(
+        run, measure(shown), measure(outside[[column]])[column] if len(outside) else None
+    )
 
 
 @captioned("After costs. On a log scale, equal slopes are equal rates of return.", wide=True)
