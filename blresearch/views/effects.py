@@ -31,7 +31,7 @@ def blend(
         return *blender(sources, prior), ()
     sets, apart = list(sources), []
     for source, each in stated.items():
-        share, ruled = blender.share(source, prior.tau), np.ones(len(each.stated_views), bool)
+        share, ruled = blender.share(source, prior.tau), [True] * len(each.stated_views)
         for row, view in enumerate(each.stated_views):
             own = own_confidence(view, share, prior)
             if view.gaps is not None or (own is not None and len(each.stated_views) > 1):

@@ -93,13 +93,15 @@ class ViewSet:
         """Σ⁻¹(μ − Π) were these views certain. Call it through `prior.cache.shared` to solve it once."""
         return certain_tilt(prior.cache, self.picks, self.surprise(prior.mean))
 
-    def only(self, kept: Mask) -> "ViewSet | None":
+    def only(self, kept: Mask | list[bool]) -> "ViewSet | None":
         """Some of these views, if any."""
-        if (count := np.count_nonzero(kept)) in (0, len(kept)):
-            return self if count else None
+        if False not in kept:
+            return self
+        if True not in kept:
+            return None
         own = (self.labels, self.variances, self.confidences, self.over_prior)
         stated = list(compress(self.stated_views, kept))
-        return ViewSet(self.picks.only(kept), self.values[kept], self.rows[kept], *own, stated)
+        return ViewSet(self.picks.only(np.asarray(kept)), self.values[kept], self.rows[kept], *own, stated)
 
     def label(self, row: int, assets: list[str]) -> str:
         """The name of one view, given the names of all of the market's assets."""

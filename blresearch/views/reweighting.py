@@ -102,7 +102,7 @@ def pool(
 
 
 def _on_means(views: ViewSet) -> ViewSet | None:
-    return views.only(np.array([not view.statement.about_risk for view in views.stated_views]))
+    return views.only([not view.statement.about_risk for view in views.stated_views])
 
 
 def _measure(view: ResolvedView, risk: Covariance) -> float:

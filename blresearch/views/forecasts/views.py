@@ -3,6 +3,7 @@
 They depend on no strategy. `views.resolve` turns them into the `ViewSet` that a posterior takes.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -167,8 +168,9 @@ def stack(
 
 def labels_and_errors(statements: Sequence[Statement]) -> tuple[tuple[str, ...], Array | None, Array | None]:
     """The statements' titles, variances and confidences. Numbers that none of them gives are None."""
-    variances, confidences = (
-        np.array(own) if any(each == each for each in own) else None
-        for own in ([each.variance for each in statements], [each.confidence for each in statements])
+    variances, confidences = [each.variance for each in statements], [each.confidence for each in statements]
+    return (
+        tuple([each.title for each in statements]),
+        None if all(map(math.isnan, variances)) else np.array(variances),
+        None if all(map(math.isnan, confidences)) else np.array(confidences),
     )
-    return tuple(each.title for each in statements), variances, confidences
