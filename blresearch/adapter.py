@@ -51,7 +51,7 @@ class Adapter:
 
     @contextmanager
     def answer(self, history: History, *arguments: object, owner: Hashable = None) -> Iterator[Any]:
-        """What the user's method returns, given a copy of the history that holds no later row.
+        """What the user's method returns, given a history that holds no later row.
 
         Read the answer inside the block: an error there, as in the method, then names the user's object.
         Equal adapters share one `history.memo`, unless each gives an `owner` for it.

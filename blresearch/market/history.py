@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -211,18 +212,32 @@ class History:
         return row
 
     def sealed(self, owner: Hashable) -> "History":
-        """A copy for users' code, from which no attribute or array base leads to a later row.
+        """A read-only history for users' code, from which no attribute or array base leads to a later row.
 
-        Each `owner` has its own buffers, so walking forward copies each row once.
+        Each `owner` has its own `memo`.
         """
-        bars = self.row + 1
-        buffers, memo, last = self.memo.get(("sealed", owner), ({}, {}, -1))
+        memo, last = self.memo.get(("sealed", owner), ({}, -1))
         if last > self.row:
-            buffers, memo = {}, {}
-        self.memo["sealed", owner] = (buffers, memo, self.row)
-        panel = self._panel.map(lambda name, values: _extended_copy(buffers, name, values, len(values)), bars)
+            memo = {}
+        self.memo["sealed", owner] = (memo, self.row)
+        panel = self._panel.map(lambda _, values: np.asarray(_Detached(values)), self.row + 1)
         object.__setattr__(panel, "dates", panel.dates.copy(deep=True))
         return History(panel, self.row, memo)
+
+
+class _Detached:
+    """The cells of a view, read-only. An array made from it has no `base` that leads to the rest."""
+
+    base = None
+
+    def __init__(self, view: np.ndarray) -> None:
+        interface = view.__array_interface__
+        self.__array_interface__ = interface | {"data": (interface["data"][0], True)}
+        _VIEWS[self] = view
+
+
+_VIEWS: WeakKeyDictionary[_Detached, np.ndarray] = WeakKeyDictionary()
+"""Keeps the memory of each detached view alive."""
 
 
 def _extended_copy(

@@ -1,5 +1,7 @@
 """Properties that hold for any study."""
 
+import gc
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -138,6 +140,23 @@ def test_track_records_use_the_history_before_start():
     whole, late = run_one(strategy, market), run_one(strategy, market, start="2018")
     assert late.confidence.confidence.iloc[0] > 0
     assert_allclose(late.weights["s"], whole.weights["s"].loc["2018":], atol=1e-10)
+
+
+def test_a_sealed_history_has_read_only_arrays_that_end_today_and_outlive_the_market():
+    market = bl.Simulated(assets=4, years=2, sectors=2, styles=1).load()
+    history = market.history(market.dates[100])
+    expected = {name: values.copy() for name, values in history.past.arrays().items()}
+    arrays = history.sealed("owner").market.arrays()
+    del market, history
+    gc.collect()
+    for name, values in arrays.items():
+        np.testing.assert_array_equal(values, expected[name])
+        root = values
+        while isinstance(root.base, np.ndarray):
+            root = root.base
+        assert root.size == values.size
+        with pytest.raises(ValueError, match="WRITEABLE"):
+            values.flags.writeable = True
 
 
 @pytest.mark.parametrize("name", ["returns", "excess_returns", "caps", "prices", "cash_returns"])
