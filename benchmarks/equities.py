@@ -61,6 +61,25 @@ def as_a_vendors(problems: list[Problem], names: pd.Index) -> bl.SuppliedRisk:
     return bl.SuppliedRisk(exposures, covariances, pd.DataFrame(specific).T)
 
 
+class OwnRiskModel:
+    """The same factor models from a user's own class, which labels them afresh on each date."""
+
+    def __init__(self, problems: list[Problem], names: pd.Index) -> None:
+        self.warmup, self.names = problems[0].history.row, names
+        self.risks = {problem.history.date: problem.risk for problem in problems}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "OwnRiskModel":
+        return self  # It keeps no state, so a run need not copy its store of models.
+
+    def covariance(self, history: bl.History) -> bl.FactorCovariance:
+        risk = self.risks[history.date]
+        return bl.FactorCovariance(
+            pd.DataFrame(risk.exposures, self.names, risk.factors, copy=False),
+            pd.DataFrame(risk.factor_covariance, risk.factors, risk.factors),
+            pd.Series(risk.specific, self.names),
+        )
+
+
 def sectors_of(problem: Problem) -> np.ndarray:
     return (problem.history.latest_category("sector")[0] == np.arange(SECTORS)[:, None]).astype(float)
 
@@ -139,8 +158,9 @@ def factor_rows(assets: int, styles: int, years: int, repeats: int) -> list[dict
             gap = max(gap, float(np.abs(theirs - ours).max()))
             if utility(problem, theirs) > utility(problem, ours) + 1e-6 or gap > 1e-3:
                 sys.exit(f"{name} found another portfolio: the weights differ by {gap:.2g}.")
-        supplied = as_a_vendors([problem for problem, _ in dates], market.assets)
-        for name, risk in (("SuppliedRisk", supplied), ("FactorRisk", estimated)):
+        problems = [problem for problem, _ in dates]
+        supplied, own = as_a_vendors(problems, market.assets), OwnRiskModel(problems, market.assets)
+        for name, risk in (("SuppliedRisk", supplied), ("FactorRisk", estimated), ("your RiskModel", own)):
             study = enhanced_index(risk, limit)
             seconds, result = harness.timed(lambda study=study: study.run(market), repeats)
             each = seconds / len(result.weights["bl"])

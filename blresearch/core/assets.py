@@ -14,10 +14,12 @@ class Assets:
     """An ordered set of assets. Names match by their text, so 10107 and "10107" are one asset."""
 
     def __init__(self, labels: Iterable[Hashable]) -> None:
-        index = pd.Index(list(labels), tupleize_cols=False)
-        self.names = [str(label) for label in index]
-        self.index = (index if index.dtype.kind in "iu" else pd.Index(self.names)).rename("asset")
-        self._positions = {name: position for position, name in enumerate(self.names)}
+        is_text = isinstance(labels, pd.Index) and labels.inferred_type == "string"
+        index = pd.Index(labels if is_text else list(labels), tupleize_cols=False)
+        self.names = list(map(str, index.to_numpy(object)))  # Many times quicker than iterating over text.
+        as_given = index.dtype.kind in "iu" or (index.dtype == "str" and not index.hasnans)
+        self.index = (index if as_given else pd.Index(self.names)).rename("asset")
+        self._positions = dict(zip(self.names, range(len(index)), strict=True))
         if len(self._positions) < len(self.names):
             repeated = self.index[self.index.duplicated()].unique()
             raise DataError(f"Assets appear more than once: {listing(repeated)}. Give each one column.")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Protocol, TypeGuard
+from typing import Protocol, Self, TypeGuard, final
 
 import numpy as np
 
@@ -46,9 +46,18 @@ class Covariance(ABC):
     def singular(self) -> bool:
         """Whether some portfolio has no risk."""
 
+    @property
     @abstractmethod
-    def subset(self, assets: Positions) -> "Covariance":
+    def nbytes(self) -> int:
+        """About how much memory it holds, with its factorisation."""
+
+    def subset(self, assets: Positions) -> Self:
         """The covariance of some of the assets, in the order given."""
+        whole = len(assets) == len(self) and (assets[1:] > assets[:-1]).all()
+        return self if whole else self._subset(assets)
+
+    @abstractmethod
+    def _subset(self, assets: Positions) -> Self: ...
 
     @abstractmethod
     def plus_diagonal(self, diagonal: Array) -> "Covariance":
@@ -71,6 +80,7 @@ class Covariance(ABC):
         return np.vecdot((self @ weights.T).T, weights)
 
 
+@final
 class DenseCovariance(Covariance):
     """A covariance held as its symmetric `matrix`, which it takes over."""
 
@@ -104,7 +114,11 @@ class DenseCovariance(Covariance):
     def quadratic(self, weights: Array) -> Array:
         return np.vecdot(weights.dot(self.matrix), weights)
 
-    def subset(self, assets: Positions) -> "DenseCovariance":
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.matrix.nbytes
+
+    def _subset(self, assets: Positions) -> "DenseCovariance":
         return DenseCovariance(self.matrix.take(assets, 0).take(assets, 1), self.shrinkage)
 
     def plus_diagonal(self, diagonal: Array) -> "DenseCovariance":
@@ -122,6 +136,7 @@ class DenseCovariance(Covariance):
         return self
 
 
+@final
 class FactoredCovariance(Covariance):
     """Σ = BFB' + D, never formed. Products cost O(NK), and solves O(NK²) by Woodbury's identity.
 
@@ -177,7 +192,11 @@ class FactoredCovariance(Covariance):
         common = self.loadings @ self._capacitance.solve(self.loadings.T @ first)
         return first - (common.T / self.specific).T
 
-    def subset(self, assets: Positions) -> "FactoredCovariance":
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.exposures.nbytes
+
+    def _subset(self, assets: Positions) -> "FactoredCovariance":
         return self._with(self.exposures[assets], self.loadings[assets], self.specific[assets])
 
     def plus_diagonal(self, diagonal: Array) -> "FactoredCovariance":
