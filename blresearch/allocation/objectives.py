@@ -13,7 +13,6 @@ from blresearch.allocation.solvers.hessian import UNBOUNDED_WEIGHT, Hessian
 from blresearch.allocation.solvers.program import MAX_TOLERANCE, ProgramSolver
 from blresearch.core.arrays import Array
 from blresearch.core.errors import EstimationError, InfeasibleError
-from blresearch.risk.covariance import FactoredCovariance
 
 _VECTORS = 8  # About how many vectors over the assets a problem and its feasible set hold, besides the rows.
 
@@ -143,10 +142,7 @@ class Frictionless:
         work = partial(self._solve, problem._replace(history=None, previous=held), feasible, weights)
         if problem.scenarios is not None:  # They may be rows of a window, which moves on.
             return Deferred(work())
-        risk, size = problem.risk, len(weights)
-        columns = risk.loadings.shape[1] if isinstance(risk, FactoredCovariance) else size
-        # A covariance may hold a factorisation as large as itself.
-        return Deferred(work, weights.nbytes * (2 * columns + len(feasible.rows) + _VECTORS))
+        return Deferred(work, weights.nbytes * (len(feasible.rows) + _VECTORS))
 
     def _solve(self, problem: Problem, feasible: FeasibleSet, weights: Array) -> Array:
         if problem.assets is not self._assets:

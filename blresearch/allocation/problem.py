@@ -133,7 +133,7 @@ class Note(NamedTuple):
 
 
 class Deferred:
-    """Weights that are given, or worked out when first read. Till then the work keeps `nbytes` in memory."""
+    """Weights that are given, or worked out when first read. Till then the work keeps `nbytes`, and Σ."""
 
     __slots__ = ("_source", "nbytes")
 

@@ -45,7 +45,8 @@ def execute(plan: Plan, workers: Workers, store: Store, progress: Progress | Non
     def task(jobs: Sequence[Job], peers: dict[str, Peer], local: bool) -> tuple[Any, ...]:
         forecasts = {model: store.forecasts.get(model, {}) for job in jobs for model in job.all_models}
         # A record that goes to a file or to another process must be whole.
-        waiting_bytes = WAITING_BYTES // len(plan.jobs) if local and not isinstance(store, DiskStore) else 0
+        in_memory = local and not isinstance(store, DiskStore)
+        waiting_bytes = WAITING_BYTES * len(jobs) // len(plan.jobs) if in_memory else 0
         return plan.setup, jobs, forecasts, peers, waiting_bytes, tick if local else None
 
     def collect(outcomes: dict[str, BacktestRecord | Error]) -> None:

@@ -1,6 +1,6 @@
 """The compact record of one strategy's run, from which every table is built."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter, is_
@@ -22,7 +22,7 @@ from blresearch.strategies import Decision
 from blresearch.views.resolve import ResolvedView
 
 FIGURES = ("stated", "low", "high", "prior", "posterior", "confidence")
-WAITING_BYTES = 128 * 2**20
+WAITING_BYTES = 256 * 2**20
 """The most memory that a run in memory gives to problems whose frictionless weights nobody has yet read."""
 
 
@@ -163,15 +163,34 @@ class _Kept(NamedTuple):
 _kept_fields = attrgetter(*_Kept._fields)
 
 
-class Journal:
-    """What a strategy has decided and noted so far, less the covariances, which are too large to keep.
+class Backlog:
+    """The frictionless weights of a task's strategies that wait to be solved until they are read.
 
-    Frictionless weights stay unsolved while each date's problem fits in `bytes_a_date`.
+    They wait while each date's problems fit in `bytes_a_date`. A covariance that they share counts once.
     """
 
     def __init__(self, bytes_a_date: int) -> None:
         self.waiting: list[Deferred] = []
         self._bytes_a_date = bytes_a_date
+
+    def add(self, decisions: Iterable[Decision]) -> None:
+        """Take in one date's decisions."""
+        nbytes, risks = 0, set()
+        for decision in decisions:
+            if decision.frictionless is not None and decision.problem is not None:
+                self.waiting.append(decision.frictionless)
+                nbytes += decision.frictionless.nbytes
+                risks.add(decision.problem.risk)
+        if nbytes + sum(risk.nbytes for risk in risks) >= self._bytes_a_date:
+            for each in self.waiting:  # In order, as each solve starts from the last.
+                each.get()
+            self.waiting.clear()
+
+
+class Journal:
+    """What a strategy has decided and noted so far, less the covariances, which are too large to keep."""
+
+    def __init__(self) -> None:
         self.decisions: list[tuple[Positions, str, Deferred | None]] = []
         self.beliefs: list[_Kept | None] = []
         self.risk_ratios: list[RiskRatios] = []
@@ -187,12 +206,6 @@ class Journal:
         scenarios = None if decision.beliefs is None else decision.beliefs.scenarios
         self.effective_scenarios.append(np.nan if scenarios is None else scenarios.effective_number)
         self.events += events
-        if decision.frictionless is not None:
-            self.waiting.append(decision.frictionless)
-            if decision.frictionless.nbytes >= self._bytes_a_date:
-                for each in self.waiting:  # In order, as each solve starts from the last.
-                    each.get()
-                self.waiting.clear()
 
 
 @dataclass
@@ -247,8 +260,8 @@ class BacktestRecord:
 class RecordMaker:
     """Makes the records of one task. What its strategies shared on every date, their records share too."""
 
-    def __init__(self, panel: Panel, setup: Setup, shrinkage: Array) -> None:
-        self._panel, self._shrinkage = panel, shrinkage
+    def __init__(self, panel: Panel, setup: Setup, shrinkage: Array, backlog: Backlog) -> None:
+        self._panel, self._shrinkage, self._backlog = panel, shrinkage, backlog
         self._decisions, self._trades = setup.decisions, setup.decisions + setup.trading.lag
         self._made: list[tuple[Sequence[Any], Any]] = []
 
@@ -293,7 +306,7 @@ class RecordMaker:
             )
         if any(each is not None for each in frictionless):
             cells = partial(_frictionless_cells, frictionless, backtest.weights, assets)
-            backtest.frictionless = Deferred(cells) if journal.waiting else cells()
+            backtest.frictionless = Deferred(cells) if self._backlog.waiting else cells()
         return backtest
 
     def _add_beliefs(self, backtest: BacktestRecord, beliefs: Sequence[_Kept | None]) -> None:

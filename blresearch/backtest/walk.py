@@ -16,14 +16,21 @@ from blresearch.allocation import Problem
 from blresearch.backtest.dates import contexts
 from blresearch.backtest.ledger import Account, Ledger
 from blresearch.backtest.plan import Job, Setup
-from blresearch.backtest.record import WAITING_BYTES, BacktestRecord, FactorJournal, Journal, RecordMaker
+from blresearch.backtest.record import (
+    WAITING_BYTES,
+    Backlog,
+    BacktestRecord,
+    FactorJournal,
+    Journal,
+    RecordMaker,
+)
 from blresearch.backtest.step import Step, decide, holdings_of
 from blresearch.context import DecisionContext
 from blresearch.core.arrays import Array, Mask
 from blresearch.core.errors import Error, EstimationError
 from blresearch.market import Panel
 from blresearch.risk.covariance import condition_number, has_named_factors
-from blresearch.strategies import Allocator, Holdings, Inputs
+from blresearch.strategies import Allocator, Decision, Holdings, Inputs
 from blresearch.strategies.base import Forecasts, Peer
 from blresearch.strategies.hold import Holder
 from blresearch.views.priors.base import BenchmarkRule
@@ -36,8 +43,8 @@ _NOTED_ONCE = ("prior_left_out",)  # These kinds of event hold on every later da
 class _Participant:
     """One column of the ledger: a strategy, or a benchmark that some are measured against."""
 
-    def __init__(self, job: Job, allocator: Allocator, bytes_a_date: int = 0) -> None:
-        self.job, self.allocator, self.journal = job, allocator, Journal(bytes_a_date)
+    def __init__(self, job: Job, allocator: Allocator) -> None:
+        self.job, self.allocator, self.journal = job, allocator, Journal()
         self.unwrapped = allocator.unwrapped
         self.has_held = False
         self.error: Error | None = None
@@ -51,7 +58,7 @@ class _Participant:
 class Walk:
     """The backtest of `jobs`, which share a risk model. An error stops only its own strategy.
 
-    `waiting_bytes` is each job's room for problems whose frictionless weights are solved only when read.
+    `waiting_bytes` is the room for problems whose frictionless weights are solved only when read.
     """
 
     def __init__(
@@ -65,10 +72,8 @@ class Walk:
     ) -> None:
         self._panel, self._setup, decisions = panel, setup, setup.decisions
         self.run = setup.run_context(panel, forecasts=forecasts, peers=peers)
-        bytes_a_date = waiting_bytes // len(decisions)
-        self._strategies = [
-            _Participant(job, job.strategy.allocator(self.run, job.models), bytes_a_date) for job in jobs
-        ]
+        self._backlog = Backlog(waiting_bytes // len(decisions))
+        self._strategies = [_Participant(job, job.strategy.allocator(self.run, job.models)) for job in jobs]
         self._block_dates = _block_dates(panel, jobs)
         self._prepared = [
             column
@@ -131,7 +136,7 @@ class Walk:
 
     def records(self) -> dict[str, BacktestRecord | Error]:
         """Each strategy's record, or the error that stopped it."""
-        maker = RecordMaker(self._panel, self._setup, self._shrinkage)
+        maker = RecordMaker(self._panel, self._setup, self._shrinkage, self._backlog)
         outcomes: dict[str, BacktestRecord | Error] = {}
         for column, each in enumerate(self._strategies):
             benchmark = self._measured_against[column]
@@ -271,7 +276,7 @@ class Walk:
         ledger.advance(row)
         drifted: Array | None = None
         idle: Mask | None = None
-        reweighted: dict[int, Problem] = {}
+        decisions: dict[int, Decision] = {}
         date_alone = Inputs(context)
         for column, (each, alive) in enumerate(zip(self._everyone, ledger.alive.tolist(), strict=True)):
             if each.error is not None or not alive:
@@ -305,15 +310,16 @@ class Walk:
                     state.record(decision)
                 if keep and not column:
                     self._kept = Step(inputs, state.snapshot(), decision, targets[column])
-                if decision.problem and decision.beliefs and decision.beliefs.scenarios:
-                    reweighted[column] = decision.problem
+                decisions[column] = decision
             context.events.clear()
         self._uncovered = context.uncovered
         ledger.order(row + self._setup.trading.lag, targets, idle)
         if context.estimate is not None:
             self._record_risk(context, number)
-        for column, problem in reweighted.items():
-            self._restate_risk(number, column, problem)
+        for column, decision in decisions.items():
+            if decision.beliefs and decision.beliefs.scenarios and decision.problem:
+                self._restate_risk(number, column, decision.problem)
+        self._backlog.add(decisions.values())
 
     def _restate_risk(self, number: int, column: int, problem: Problem) -> None:
         """A strategy whose views move the covariance claims its risk under that one, as its limits do."""

@@ -49,6 +49,16 @@ def test_only_reading_attribution_solves_without_costs(constraints, market, solv
     assert len(result.attribution_weights) and len(solves) == len(result.weights["bl"])
 
 
+def test_a_covariance_that_strategies_share_counts_once_against_the_memory(monkeypatch, solves):
+    market = bl.Simulated(assets=60, years=2, signals=False).load()
+    strategy = bl.MeanVariance(bl.LedoitWolf("1y"), trading_costs=True)
+    grid = bl.Study(bl.grid("plug-in", strategy, {"risk_aversion": [2, 3, 4, 5]}), cost_bps=10)
+    # Twelve dates of two covariances with their factorisations, where four would not fit.
+    monkeypatch.setattr(execute, "WAITING_BYTES", 12 * 2 * 2 * 60**2 * 8)
+    result = grid.run(market)
+    assert not solves and len(result.weights[result.strategies[0]]) > 8
+
+
 def test_problems_that_would_take_too_much_memory_do_not_wait(market, solves, monkeypatch):
     expected = study().run(market).attribution_weights
     dates = len(solves)
