@@ -4,11 +4,17 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import field
 from math import inf, nextafter
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BeforeValidator, WrapValidator
+from pydantic import BeforeValidator
 
-from blresearch.allocation.groups import Bound, Exposure, Group, check_order, dated_or_numbers, values_of
+from blresearch.allocation.groups import (
+    BoundSetting,
+    Exposure,
+    Group,
+    check_order,
+    values_of,
+)
 from blresearch.core.arrays import Array
 from blresearch.core.components import NonNegative, Positive, component
 from blresearch.core.errors import ConfigError
@@ -19,11 +25,7 @@ _NEARLY_NEUTRAL = 0.2  # A mandate that keeps its net weight within this of zero
 _SIZES = ("max_active_weight", "max_trade", "max_participation", "max_ownership")
 
 
-ByAsset = Annotated[Bound, WrapValidator(dated_or_numbers)]
-"""One number, a number for each of some assets, a date-by-asset table, or the name of a signal."""
-
-
-def _groups(value: Any) -> Any:
+def _groups(value: object) -> object:
     if isinstance(value, Group):
         return (value,)
     if not isinstance(value, Mapping):
@@ -38,7 +40,7 @@ def _groups(value: Any) -> Any:
     )
 
 
-def _exposures(value: Any) -> Any:
+def _exposures(value: object) -> object:
     """Exposures by name. One to a named thing needs only that name, or only the key."""
     if isinstance(value, Exposure):
         value = [value]
@@ -52,7 +54,7 @@ def _exposures(value: Any) -> Any:
     return {name: {"to": name, **each} if isinstance(each, Mapping) else each for name, each in value.items()}
 
 
-def _check_decimal(name: str, limit: Any, largest: float) -> None:
+def _check_decimal(name: str, limit: object, largest: float) -> None:
     check_decimal(name, values_of(limit), nextafter(largest, inf))
 
 
@@ -127,20 +129,20 @@ class Constraints:
 
     long_only: bool = True
     fully_invested: bool = True
-    min_weight: ByAsset = None
-    max_weight: ByAsset = None
+    min_weight: BoundSetting = None
+    max_weight: BoundSetting = None
     groups: Annotated[tuple[Group, ...], BeforeValidator(_groups)] = ()
     max_leverage: Positive | None = None
     max_turnover: NonNegative | None = None
     max_tracking_error: Positive | None = None
     max_volatility: Positive | None = None
-    max_active_weight: ByAsset = None
+    max_active_weight: BoundSetting = None
     min_cash: float | None = None
     max_cash: float | None = None
     exposures: Annotated[dict[str, Exposure], BeforeValidator(_exposures)] = field(default_factory=dict)
-    max_trade: ByAsset = None
-    max_participation: ByAsset = None
-    max_ownership: ByAsset = None
+    max_trade: BoundSetting = None
+    max_participation: BoundSetting = None
+    max_ownership: BoundSetting = None
     calibrate: bool | None = None
     max_cvar: Positive | None = None
     cvar_level: Positive | None = None

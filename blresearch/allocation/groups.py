@@ -19,7 +19,7 @@ Bound = float | AssetValues | None
 """One number for all, or a number for each of some names."""
 
 
-def dated_or_numbers(value: Any, as_numbers: Callable[[Any], Any]) -> Any:
+def dated_or_numbers(value: object, as_numbers: Callable[[object], object]) -> object:
     """A Series by date, a table or its file, the name of a signal, or else numbers."""
     if isinstance(value, pd.Series) and isinstance(value.index, pd.DatetimeIndex | pd.PeriodIndex):
         return value
@@ -33,6 +33,10 @@ def dated_or_numbers(value: Any, as_numbers: Callable[[Any], Any]) -> Any:
         if not isinstance(value, str) or value.strip().endswith("%"):
             raise
     return as_table_input(value) if Path(value).suffix else value
+
+
+BoundSetting = Annotated[Bound, WrapValidator(dated_or_numbers)]
+"""One number, a number for each of some names, a dated table, or the name of a signal."""
 
 
 def _members(value: Any) -> str | tuple[str, ...] | dict[str, str]:
@@ -72,21 +76,21 @@ def _members(value: Any) -> str | tuple[str, ...] | dict[str, str]:
     return {name: str(sector) for name, sector in sectors.items()}
 
 
-def values_of(limit: Any) -> list[float]:
+def values_of(limit: object) -> list[float]:
     """The numbers that a setting states. A dated one is checked when it is read."""
     return (
         list(limit.values()) if isinstance(limit, dict) else [limit] if isinstance(limit, float | int) else []
     )
 
 
-def bound_of(limit: Any, name: str, default: float) -> float:
+def bound_of(limit: object, name: str, default: float) -> float:
     """A setting's number for one asset or sector."""
     if isinstance(limit, dict):
         return limit.get(name, default)
     return limit if isinstance(limit, float | int) else default
 
 
-def check_order(low: Any, high: Any, what: str = "weight") -> None:
+def check_order(low: object, high: object, what: str = "weight") -> None:
     """Refuse a lower bound that is above its upper one."""
     names = [name for limit in (low, high) if isinstance(limit, dict) for name in limit]
     for name in names or [""]:
@@ -96,7 +100,7 @@ def check_order(low: Any, high: Any, what: str = "weight") -> None:
             raise ConfigError(f"min_{what} ({least:g}) is above max_{what} ({most:g}){whose}. Swap them.")
 
 
-def check_ends(low: Any, high: Any) -> None:
+def check_ends(low: object, high: object) -> None:
     """Refuse an exposure's lower bound that is above its upper one."""
     if bound_of(low, "", -inf) > bound_of(high, "", inf):
         raise ConfigError(f"low ({low:g}) is above high ({high:g}). Swap them.")
@@ -130,8 +134,8 @@ class Group:
     """
 
     assets: Annotated[str | tuple[str, ...] | dict[str, str], PlainValidator(_members)]
-    min_weight: Annotated[Bound, WrapValidator(dated_or_numbers)] = field(default=None, kw_only=True)
-    max_weight: Annotated[Bound, WrapValidator(dated_or_numbers)] = field(default=None, kw_only=True)
+    min_weight: BoundSetting = field(default=None, kw_only=True)
+    max_weight: BoundSetting = field(default=None, kw_only=True)
     relative: bool = field(default=False, kw_only=True)
     name: str | None = field(default=None, kw_only=True)
 
@@ -153,7 +157,7 @@ class Group:
         check_order(self.min_weight, self.max_weight)
 
 
-def _coefficients(value: Any) -> Any:
+def _coefficients(value: object) -> object:
     if isinstance(value, pd.DataFrame):
         raise ConfigError('a dated table goes in Market(signals={"name": table}). Then use Exposure("name").')
     if isinstance(value, Mapping | pd.Series):

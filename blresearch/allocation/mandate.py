@@ -10,7 +10,7 @@ from blresearch.allocation.solvers.feasible_set import FeasibleSet, OutOfReach
 from blresearch.allocation.solvers.frontier import CvarFrontier, Frontier
 from blresearch.allocation.solvers.hessian import Hessian
 from blresearch.allocation.solvers.program import ProgramSolver
-from blresearch.core.arrays import Array, Mask
+from blresearch.core.arrays import Array
 from blresearch.core.errors import InfeasibleError, listing
 from blresearch.risk.covariance import Covariance
 
@@ -26,6 +26,7 @@ class Mandate:
         self, limits: Sequence[Limit], size: int, halted: Array | None = None, fixed: Array | None = None
     ) -> None:
         self.limits, self.size, self.halted, self.fixed = limits, size, halted, fixed
+        self.movable = None if halted is None else np.isnan(halted)
 
     def having(self, limits: Iterable[Limit]) -> "Mandate":
         return Mandate(list(limits), self.size, self.halted, self.fixed)
@@ -56,17 +57,15 @@ class Mandate:
             )
         return builder.build()
 
-    @property
-    def movable(self) -> Mask | None:
-        return None if self.halted is None else np.isnan(self.halted)
-
     def binding(self, weights: Array, exceeded: Sequence[str] = ()) -> str:
         """For display, the limits that the weights rest on, and then those that gave way."""
         names, movable = [], self.movable
         for limit in self.limits:
             if limit.name not in exceeded and (name := limit.binding(weights, movable)):
                 names.append(name)
-        return ", ".join(names + [f"{name} exceeded" for name in exceeded])
+        for name in exceeded:
+            names.append(f"{name} exceeded")
+        return ", ".join(names)
 
     def eased(self, failure: OutOfReach) -> "Mandate | None":
         """The mandate with what plainly must give way widened; None if there is nothing."""

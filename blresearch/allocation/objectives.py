@@ -37,13 +37,19 @@ def best_weights(
     elif last is None:
         solver.weights = _first_guess(problem, feasible)
     hessian = Hessian(problem.risk)
-    frontier = _search(Frontier(solver, hessian, problem.mean, feasible), kind, problem, feasible)
-    if feasible.tail is not None and not feasible.meets_risk_limits(frontier.weights, problem.risk):
-        solver.weights = frontier.weights if last is None else last
-        frontier = _search(CvarFrontier(solver, hessian, problem.mean, feasible), kind, problem, feasible)
-    weights = frontier.weights
-    if kind == "max_sharpe":
-        _check_sharpe(frontier, problem.mean)
+    limits_risk = feasible.tracking or feasible.volatility or feasible.tail
+    if kind == "utility" and hessian.ridge is None and not limits_risk:  # It is one program.
+        weights = solver.solve(
+            hessian, problem.mean / problem.risk_aversion, feasible, 1 / problem.risk_aversion
+        )
+    else:
+        frontier = _search(Frontier(solver, hessian, problem.mean, feasible), kind, problem, feasible)
+        if feasible.tail is not None and not feasible.meets_risk_limits(frontier.weights, problem.risk):
+            solver.weights = frontier.weights if last is None else last
+            frontier = _search(CvarFrontier(solver, hessian, problem.mean, feasible), kind, problem, feasible)
+        weights = frontier.weights
+        if kind == "max_sharpe":
+            _check_sharpe(frontier, problem.mean)
     if hessian.ridge is not None:
         hessian.check_determined(weights, feasible, [names[asset] for asset in problem.assets])
     if held is not None:

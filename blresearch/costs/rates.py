@@ -27,7 +27,7 @@ _LEAST_BPS, _LEAST_ANNUAL_BPS = 0.01, 0.5
 _BY_ASSET = TypeAdapter(AssetValues)
 
 
-def _basis_points(value: Any) -> Any:
+def _basis_points(value: Any) -> object:
     if isinstance(value, bool) or (isinstance(value, str) and is_number(value)):
         raise ConfigError(f"expected basis points, such as 10, or a table of them, not {value!r}.")
     if isinstance(value, Real):

@@ -74,7 +74,7 @@ def test_a_turnover_limit_gives_way_by_the_least_that_it_must(seed):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_interior_point_method_can_finish_alone(seed, monkeypatch):
     monkeypatch.setattr(simplex, "solve", lambda *_: None)
-    monkeypatch.setattr(simplex, "rebalance", lambda *_: None)
+    monkeypatch.setattr(simplex, "primal_dual", lambda *_: None)
     monkeypatch.setattr(
         program, "descend", lambda *given: (given[4]._replace(weights=given[1] * np.nan), False)
     )

@@ -1,4 +1,7 @@
-"""The terms of a mandate. A new limit is a `Term`, listed here, and its setting in `Constraints`."""
+"""The terms of a mandate. A new limit is a `Term`, listed here, and its setting in `Constraints`.
+
+In their formulas w are the weights, b the benchmark's and h the holdings.
+"""
 
 from blresearch.allocation.limits import risk, sums, trading, weights
 from blresearch.allocation.limits.base import Term

@@ -109,6 +109,8 @@ class Cvar(Limit):
 
 
 class TrackingErrorLimit(Term):
+    """Risk against the benchmark is capped: √((w − b)'Σ(w − b)) ≤ max_tracking_error."""
+
     setting = "max_tracking_error"
     needs_benchmark = depends_on_risk = True
 
@@ -119,6 +121,8 @@ class TrackingErrorLimit(Term):
 
 
 class VolatilityLimit(Term):
+    """Total risk is capped: √(w'Σw) ≤ max_volatility."""
+
     setting = "max_volatility"
     depends_on_risk = True
 
@@ -128,7 +132,7 @@ class VolatilityLimit(Term):
 
 
 class VolatilityTarget(Term):
-    """Stated by the objective, and not by `Constraints`."""
+    """The cap that the objective states, and not `Constraints`: √(w'Σw) ≤ target_volatility."""
 
     setting = "target_volatility"
     depends_on_risk = True
@@ -139,6 +143,8 @@ class VolatilityTarget(Term):
 
 
 class CvarLimit(Term):
+    """The mean loss in the worst scenarios is capped: CVaR(w) ≤ max_cvar."""
+
     setting = "max_cvar"
     needs_scenarios = True
 

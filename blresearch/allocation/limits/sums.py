@@ -143,6 +143,8 @@ class InvestedFloor(LinearLimit):
 
 
 class Budget(Term):
+    """The weights add up to what is to be invested: 1 − max_cash ≤ Σw ≤ 1 − min_cash, or Σw = Σb."""
+
     dated = False
 
     @classmethod
@@ -159,7 +161,10 @@ class Budget(Term):
 
 
 class GroupLimit(Term):
-    """One `Group`. A sector with no eligible asset has no limit."""
+    """The total weight of a group, or of each sector, is bounded: min_weight ≤ Σw ≤ max_weight.
+
+    A relative group has w − b for w. A sector with no eligible asset has no limit.
+    """
 
     def __init__(self, value: Group, assets: Assets) -> None:
         self.value = group = value
@@ -262,7 +267,7 @@ class ExposureSum(LinearLimit):
 
 
 class ExposureLimit(Term):
-    """One `Exposure`."""
+    """An exposure with the coefficients a is bounded: low ≤ a'w ≤ high. A relative one has w − b for w."""
 
     def __init__(self, value: tuple[str, Exposure], assets: Assets) -> None:
         name, self.value = value

@@ -162,6 +162,8 @@ class TradeSizes(Bounds):
 
 
 class LeverageLimit(Term):
+    """Longs plus shorts are capped: Σ|w| ≤ max_leverage."""
+
     setting = "max_leverage"
     dated = False
 
@@ -170,6 +172,8 @@ class LeverageLimit(Term):
 
 
 class TurnoverLimit(Term):
+    """Buys plus sells are capped, but for the first purchase: Σ|w − h| ≤ max_turnover."""
+
     setting = "max_turnover"
     needs_holdings = True
 
@@ -181,7 +185,7 @@ class TurnoverLimit(Term):
 
 
 class MaxTrades(AssetTerm):
-    """Each trade as a share of wealth."""
+    """Each trade is capped as a share of wealth: |w − h| ≤ max_trade."""
 
     setting = "max_trade"
     needs_holdings = True
@@ -196,7 +200,7 @@ class MaxTrades(AssetTerm):
 
 
 class ParticipationRateLimit(MaxTrades):
-    """Each trade as a share of a usual day's traded value."""
+    """Each trade is capped by a usual day's traded value V: |w − h| ≤ max_participation × V / capital."""
 
     setting = "max_participation"
 

@@ -52,8 +52,8 @@ class Bounds(Limit):
         return floored if self.upper is None else floored | (weights >= self.upper - BINDING_TOLERANCE)
 
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
-        resting = self.holding(weights)
-        return self.name if np.count_nonzero(resting if movable is None else resting & movable) else None
+        resting = self.holding(weights) if movable is None else self.holding(weights) & movable
+        return self.name if resting.item(resting.argmax()) else None
 
 
 class AssetTerm(Term):
@@ -105,6 +105,8 @@ class AssetTerm(Term):
 
 
 class LongOnly(Term):
+    """No short positions: w ≥ 0."""
+
     setting = "long_only"
     dated = False
 
@@ -113,6 +115,8 @@ class LongOnly(Term):
 
 
 class MinWeights(AssetTerm):
+    """A floor on each weight: w ≥ min_weight."""
+
     setting = "min_weight"
     unlimited = -np.inf
     is_size = False
@@ -122,6 +126,8 @@ class MinWeights(AssetTerm):
 
 
 class MaxWeights(AssetTerm):
+    """A cap on each weight: w ≤ max_weight."""
+
     setting = "max_weight"
     is_size = False
 
@@ -130,6 +136,8 @@ class MaxWeights(AssetTerm):
 
 
 class MaxBenchmarkDeviation(AssetTerm):
+    """Each weight stays near the benchmark's: |w − b| ≤ max_active_weight."""
+
     setting = "max_active_weight"
     needs_benchmark = True
 
@@ -139,7 +147,10 @@ class MaxBenchmarkDeviation(AssetTerm):
 
 
 class OwnershipLimit(AssetTerm):
-    """A position, long or short, as a share of the company. One without a cap counts as the smallest."""
+    """The fund owns only a share of each company: |w| ≤ max_ownership × cap / capital.
+
+    A company without a cap counts as the smallest.
+    """
 
     setting = "max_ownership"
 
@@ -159,7 +170,7 @@ class OwnershipLimit(AssetTerm):
 
 
 class DatedTable:
-    """A table, a Series or a file of bounds. `what` names it in errors."""
+    """A table, a Series or a file of bounds. A row holds until the next, and a blank is no limit."""
 
     def __init__(self, value: Any, what: str) -> None:
         self._table = load_table(value, what)
@@ -173,7 +184,7 @@ class DatedTable:
         return as_of(self._table.index, panel).take(self._table.to_numpy(float))
 
 
-def check_unnamed(value: Any, names: Sequence[str], kind: str) -> None:
+def check_unnamed(value: object, names: Sequence[str], kind: str) -> None:
     """A Series by date bounds all of `names`, so refuse one that is named for just one of them."""
     if isinstance(value, pd.Series) and str(value.name) in names:
         raise ConfigError(

@@ -165,11 +165,6 @@ def descend(
     return Iterate(weights, multipliers, share), False
 
 
-def is_settled(excess: float, allowed: float, share: float) -> bool:
-    """Whether s is right, given the `excess` of a variance over what is `allowed`."""
-    return abs(excess) <= _ON_LIMIT * allowed or (excess < 0 and share == 1)
-
-
 def share_ratio(excess: float, growth: float, allowed: float, share: float) -> tuple[float, float, bool]:
     """The ratio by which s moves from `share`, the new s, and whether that is as far as it has to go.
 
@@ -196,7 +191,7 @@ def _to_limit(
     offset, allowed = weights - ellipsoid.centre, ellipsoid.limit**2
     gradient = hessian.dot(offset)
     excess = float(gradient.dot(offset)) - allowed
-    if is_settled(excess, allowed, share):
+    if abs(excess) <= _ON_LIMIT * allowed or (excess < 0 and share == 1):
         return step, 1.0, share, True
     # The free weights change with the ratio as H⁻¹ times the gradient, projected onto the rows that bind.
     free, binding = step.free, step.multipliers.nonzero()[0]

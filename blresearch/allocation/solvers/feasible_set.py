@@ -104,9 +104,11 @@ class FeasibleSet(NamedTuple):
     def is_simplex(self) -> bool:
         """Whether its linear limits are only a fixed, positive budget, floors of zero, and perhaps caps.
 
-        Some weights may be fixed, and trading may be charged for.
+        Some weights may be fixed, and trading may have a proportional cost.
         """
-        if len(self.rows) > 1 or self.gross is not None or (self.trading and self.trading.limit < np.inf):
+        if len(self.rows) > 1 or self.gross is not None:
+            return False
+        if self.trading is not None and (self.trading.limit < np.inf or self.trading.impact is not None):
             return False
         floored = self.lower.nonzero()[0]
         if len(floored) and np.count_nonzero(self.lower[floored] != self.upper[floored]):
@@ -143,8 +145,9 @@ class FeasibleSet(NamedTuple):
 
     def snap(self, weights: Array, reach: float) -> Array:
         """The weights, with those within `reach` of a bound or a centre put exactly on it."""
-        for end in (*(norm.centre for norm in self.norms), self.lower, self.upper):
-            weights = np.where(np.abs(weights - end) < reach, end, weights)
+        weights = weights.copy()
+        for end in [norm.centre for norm in self.norms] + [self.lower, self.upper]:
+            np.putmask(weights, np.abs(weights - end) < reach, end)
         return self.clip(weights)
 
     def tidy(self, rough: Array, allowed: Callable[[Array], bool] = lambda weights: True) -> Array:

@@ -20,7 +20,6 @@ from blresearch.allocation.solvers.hessian import Hessian
 from blresearch.allocation.solvers.program import MAX_TOLERANCE, ProgramSolver
 from blresearch.core.arrays import Array
 
-_QUICK_SIMPLEX = 200  # Up to this many assets, a search by `simplex` is quicker than one general program.
 _STRIDE = 100.0
 _Sample = tuple[float, float]
 
@@ -109,11 +108,7 @@ class Frontier:
 
     def _without_search(self, tolerance: float, ellipsoids: list[Ellipsoid]) -> bool:
         """Whether the program could take the limits on risk as they are, which saves searching."""
-        feasible, small = (
-            self._feasible,
-            self._hessian.matrix is not None and len(self._mean) <= _QUICK_SIMPLEX,
-        )
-        if not tolerance or (small and feasible.trading is None and feasible.is_simplex):
+        if not tolerance:
             return False
         found = self._solver.within(
             self._hessian, tolerance * self._mean, self._feasible, tolerance, ellipsoids

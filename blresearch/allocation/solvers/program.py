@@ -40,9 +40,10 @@ class ProgramSolver:
 
     def solve(self, hessian: Hessian, linear: Array, feasible: FeasibleSet, cost_scale: float) -> Array:
         """The optimum under the linear limits. The limits on risk are ignored."""
-        if feasible.trading is None and hessian.matrix is not None and feasible.is_simplex:
+        matrix = hessian.matrix if feasible.is_simplex else None
+        if matrix is not None and feasible.trading is None:
             start = np.zeros(len(linear)) if self.weights is None else self.weights
-            if (weights := simplex.solve(hessian.matrix, linear, feasible, start)) is not None:
+            if (weights := simplex.solve(matrix, linear, feasible, start)) is not None:
                 self.weights = weights
                 return weights
         feasible.check_bounds()
@@ -52,12 +53,10 @@ class ProgramSolver:
             return self._financed(hessian, linear, feasible, cost_scale)
         if _needs_dual(hessian, feasible, cost_scale):
             return self._keep(_by_dual(hessian, linear, feasible, cost_scale, self._guess(feasible)))
-        point, moves = None, self.expected_moves
-        if cost_scale and hessian.ridge is None and hessian.matrix is not None and _only_trades(feasible):
-            point = simplex.rebalance(hessian.matrix, linear, feasible, cost_scale, moves)
-        return self._keep(
-            point or _by_active_set(hessian, linear, feasible, cost_scale, self._guess(feasible), moves)
-        )
+        guess, point, moves = self._guess(feasible), None, self.expected_moves
+        if matrix is not None and feasible.trading is not None:
+            point = simplex.primal_dual(matrix, linear, feasible, cost_scale, guess)
+        return self._keep(point or _by_active_set(hessian, linear, feasible, cost_scale, guess, moves))
 
     def within(
         self,
@@ -87,21 +86,13 @@ class ProgramSolver:
         self, hessian: Hessian, linear: Array, feasible: FeasibleSet, cost_scale: float, ellipsoid: Ellipsoid
     ) -> Iterate | None:
         """By the active-set method, from the tolerance for risk that the limit last left."""
-        matrix, trading, (centre, limit, name) = hessian.matrix, feasible.trading, ellipsoid
+        matrix, name = hessian.matrix, ellipsoid.name
         assert matrix is not None
         last, point, proven = self.guesses.get(name, 1.0), None, True
-        share = min(last / cost_scale, 1.0)
-        if last > LOW_TOLERANCE and trading is not None and _only_trades(feasible):
-            # The harder the forecasts pull the holdings against the limit, the lower the share that meets it.
-            pull = float((linear - matrix.dot(centre)).dot(trading.centre - centre)) / limit**2
-            before, self.guesses[f"pull on {name}"] = self.guesses.get(f"pull on {name}", 0.0), pull
-            if share < 1 and before > 0 and pull > 0:
-                share = min(share * min(max(before / pull, 0.5), 2.0), 1.0)
-            point = simplex.rebalance(
-                matrix, linear, feasible, cost_scale, self.expected_moves, ellipsoid, share
-            )
+        guess = self._guess(feasible, share=min(last / cost_scale, 1.0))
+        if last > LOW_TOLERANCE and feasible.is_simplex:
+            point = simplex.primal_dual(matrix, linear, feasible, cost_scale, guess, ellipsoid)
         if point is None:
-            guess = self._guess(feasible)._replace(share=share)
             point, proven = descend(
                 matrix, linear, feasible, cost_scale, guess, self.expected_moves, ellipsoid
             )
@@ -112,12 +103,13 @@ class ProgramSolver:
         self.weights, self.multipliers, self.expected_moves = point.weights, point.multipliers, 0
         return point.weights
 
-    def _guess(self, feasible: FeasibleSet, ellipsoids: int = 0) -> Iterate:
+    def _guess(self, feasible: FeasibleSet, ellipsoids: int = 0, share: float = 1.0) -> Iterate:
         count = len(feasible.rows) + len(feasible.norms) + ellipsoids
         known = self.multipliers is not None and len(self.multipliers) == count
         return Iterate(
             np.zeros(len(feasible.lower)) if self.weights is None else self.weights,
             self.multipliers if known else None,
+            share,
         )
 
     def _financed(self, hessian: Hessian, linear: Array, feasible: FeasibleSet, cost_scale: float) -> Array:
@@ -127,11 +119,6 @@ class ProgramSolver:
         if weights.sum() >= 1 - SLACK:
             return weights
         return self.solve(hessian, linear, free.with_budget(feasible.least[0], 1.0), cost_scale)
-
-
-def _only_trades(feasible: FeasibleSet) -> bool:
-    """Whether it is the default mandate with proportional costs."""
-    return feasible.trading is not None and feasible.trading.costs is not None and feasible.is_simplex
 
 
 def _needs_dual(hessian: Hessian, feasible: FeasibleSet, cost_scale: float) -> bool:
