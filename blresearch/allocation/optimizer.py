@@ -71,6 +71,8 @@ class Optimizer:
         problem, stated, notes = self._pose(problem)
         if problem.relaxed is not None:
             stated = stated.having(limit for limit in stated.limits if limit.name != problem.relaxed)
+        elif stated is self._undated and self._is_default and (found := self._shortcut(problem)):
+            return found
         mandate, feasible, weights = self._meet(problem, stated, self._solver)
         exceeded = []
         if mandate is not stated:
@@ -85,6 +87,16 @@ class Optimizer:
         unconstrained = weights is problem.ideal and self._is_default and problem.frozen is None
         binding = "" if unconstrained else mandate.binding(weights, exceeded)
         return Solution(weights, binding, frictionless, exceeded, notes)
+
+    def _shortcut(self, problem: Problem) -> Solution | None:
+        """The usual date of a grid: the default mandate, no costs, and views that some floor holds back."""
+        ideal, solver, mandate = problem.ideal, self._solver, self._undated
+        if problem.costs or solver.weights is None or (ideal is not None and ideal.item(ideal.argmin()) >= 0):
+            return None
+        if (hessian := Hessian(problem.risk)).ridge is not None:
+            return None
+        weights = solver.on_simplex(hessian, problem.mean / problem.risk_aversion, mandate.feasible)
+        return None if weights is None else Solution(weights, mandate.binding(weights))
 
     def binding(self, problem: Problem, solution: Solution) -> str:
         """For display, the limits that some other solution of the problem rests on."""

@@ -1,6 +1,7 @@
 """One convex program after another: each goes to the quickest method, and starts from the last answer."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,107 @@ MAX_TOLERANCE = 1e5
 _NEAR = 1e-7  # An interior-point solution is this close to the bounds that it rests on.
 
 
+class _Program(NamedTuple):
+    """Minimise ½w'Σw − q'w + cost_scale × costs over a feasible set, and the ways to do it."""
+
+    hessian: Hessian
+    linear: Array
+    feasible: FeasibleSet
+    cost_scale: float
+
+    @classmethod
+    def of(cls, hessian: Hessian, linear: Array, feasible: FeasibleSet, cost_scale: float) -> "_Program":
+        """With the charges on w itself moved into q."""
+        feasible.check_bounds()
+        if feasible.carry is not None:
+            linear, feasible = linear - cost_scale * feasible.carry, feasible._replace(carry=None)
+        return cls(hessian, linear, feasible, cost_scale)
+
+    @property
+    def needs_dual(self) -> bool:
+        """The active-set method takes only a matrix, and only costs that are made of straight pieces."""
+        curved = self.feasible.trading is not None and self.feasible.trading.impact is not None
+        return self.hessian.matrix is None or (curved and self.cost_scale > 0)
+
+    def primal_dual(self, guess: Iterate, ellipsoid: Ellipsoid | None = None) -> Iterate | None:
+        if self.hessian.matrix is None or not self.feasible.is_simplex:
+            return None
+        return simplex.primal_dual(
+            self.hessian.matrix, self.linear, self.feasible, self.cost_scale, guess, ellipsoid
+        )
+
+    def rounds(
+        self, guess: Iterate, moves: int = 0, ellipsoid: Ellipsoid | None = None
+    ) -> tuple[Iterate, bool]:
+        assert self.hessian.matrix is not None
+        return descend(
+            self.hessian.matrix, self.linear, self.feasible, self.cost_scale, guess, moves, ellipsoid
+        )
+
+    def newton(self, guess: Iterate, ellipsoids: Sequence[Ellipsoid] = ()) -> Iterate | None:
+        root, diagonal = self.hessian.split
+        return dual.solve(root, diagonal, self.linear, self.feasible, self.cost_scale, guess, ellipsoids)
+
+    def by_dual(self, guess: Iterate) -> Iterate:
+        """Newton's method, from the guess or else from the interior-point method's answer."""
+        if (point := self.newton(guess)) is not None:
+            return point
+        self._any_point()
+        rough = self._by_interior_point()
+        return self.newton(Iterate(rough)) or self._checked(rough)
+
+    def by_active_set(self, guess: Iterate, expected_moves: int) -> Iterate:
+        """The rounds, from the guess, or else a feasible point, or else an interior-point answer."""
+        point, proven = self.rounds(guess, expected_moves)
+        if not proven:
+            # With no objective to resist them, the rounds get to a feasible point nearby.
+            near = np.clip(point.weights, -1, 1)
+            point, proven = descend(1e-3 * np.eye(len(near)), 1e-3 * near, self.feasible, 0.0, Iterate(near))
+            point, proven = self.rounds(Iterate(point.weights if proven else self._any_point()))
+        if proven:
+            return point
+        rough = self._by_interior_point()
+        point, proven = self.rounds(Iterate(self.feasible.snap(rough, _NEAR)))
+        # Where the multipliers are not unique, the rounds can reach the optimum and fail to prove it.
+        as_good = self._loss(point.weights) <= self._loss(rough) + 1e-10 * self._scale
+        if proven or (as_good and self.feasible.meets_linear_limits(point.weights)):
+            return point
+        return self._checked(rough)
+
+    @property
+    def _scale(self) -> float:
+        return max(self.hessian.definite.variances.mean(), np.abs(self.linear).max())
+
+    def _loss(self, weights: Array) -> float:
+        total = self.hessian.definite.quadratic(weights) / 2 - self.linear @ weights
+        return float(total) + self.cost_scale * self.feasible.cost(weights)
+
+    def _any_point(self) -> Array:
+        """Some feasible weights. It raises `OutOfReach` if there are none."""
+        if (found := conic.minimise(self.feasible, 0 * self.linear, self.hessian.risk, 0.0, 0.0)) is None:
+            raise OutOfReach
+        return found
+
+    def _by_interior_point(self) -> Array:
+        risk, scale = self.hessian.definite, self._scale
+        rough = conic.minimise(self.feasible, self.linear / scale, risk, 1 / scale, self.cost_scale / scale)
+        if rough is None:
+            raise OutOfReach
+        return rough
+
+    def _checked(self, rough: Array) -> Iterate:
+        """The interior-point method's answer, unless it misses the limits by more than that method can."""
+        weights = self.feasible.tidy(rough)
+        if not self.feasible.meets_linear_limits(weights, 1e-7 * max(1.0, np.abs(weights).sum())):
+            raise EstimationError(
+                "The optimiser could not meet the constraints accurately. They may leave next to no room, or "
+                "the covariance be nearly singular. Loosen the constraints, or use a shrinkage estimator."
+            )
+        return Iterate(weights)
+
+
 class ProgramSolver:
-    """Solves min ½w'Σw − q'w + cost_scale × costs. What it remembers changes the work, and not the answer."""
+    """Solves one program after another. What it remembers changes the work, and not the answer."""
 
     __slots__ = ("expected_moves", "guesses", "multipliers", "traded", "weights")
 
@@ -40,23 +140,24 @@ class ProgramSolver:
 
     def solve(self, hessian: Hessian, linear: Array, feasible: FeasibleSet, cost_scale: float) -> Array:
         """The optimum under the linear limits. The limits on risk are ignored."""
-        matrix = hessian.matrix if feasible.is_simplex else None
-        if matrix is not None and feasible.trading is None:
-            start = np.zeros(len(linear)) if self.weights is None else self.weights
-            if (weights := simplex.solve(matrix, linear, feasible, start)) is not None:
-                self.weights = weights
-                return weights
-        feasible.check_bounds()
-        if feasible.carry is not None:
-            linear, feasible = linear - cost_scale * feasible.carry, feasible._replace(carry=None)
+        plain = feasible.trading is None and feasible.is_simplex
+        if plain and (weights := self.on_simplex(hessian, linear, feasible)) is not None:
+            return weights
         if feasible.financing and cost_scale:
             return self._financed(hessian, linear, feasible, cost_scale)
-        if _needs_dual(hessian, feasible, cost_scale):
-            return self._keep(_by_dual(hessian, linear, feasible, cost_scale, self._guess(feasible)))
-        guess, point, moves = self._guess(feasible), None, self.expected_moves
-        if matrix is not None and feasible.trading is not None:
-            point = simplex.primal_dual(matrix, linear, feasible, cost_scale, guess)
-        return self._keep(point or _by_active_set(hessian, linear, feasible, cost_scale, guess, moves))
+        program, guess = _Program.of(hessian, linear, feasible, cost_scale), self._guess(feasible)
+        if program.needs_dual:
+            return self._keep(program.by_dual(guess))
+        point = None if feasible.trading is None else program.primal_dual(guess)
+        return self._keep(point or program.by_active_set(guess, self.expected_moves))
+
+    def on_simplex(self, hessian: Hessian, linear: Array, feasible: FeasibleSet) -> Array | None:
+        """The optimum on a simplex without costs. None if the quick method does not take it, or stalls."""
+        start = np.zeros(len(linear)) if self.weights is None else self.weights
+        weights = None if hessian.matrix is None else simplex.solve(hessian.matrix, linear, feasible, start)
+        if weights is not None:
+            self.weights = weights
+        return weights
 
     def within(
         self,
@@ -66,37 +167,25 @@ class ProgramSolver:
         cost_scale: float,
         ellipsoids: Sequence[Ellipsoid],
     ) -> Array | None:
-        """The same program with limits on volatility, in one go. None if that takes a search."""
-        by_dual = _needs_dual(hessian, feasible, cost_scale)
-        if hessian.ridge is not None or feasible.financing or (len(ellipsoids) > 1 and not by_dual):
+        """The optimum under limits on volatility too. None if that takes a search over their multipliers."""
+        if hessian.ridge is not None or feasible.financing:
             return None
-        feasible.check_bounds()
-        if feasible.carry is not None:
-            linear = linear - cost_scale * feasible.carry
-        if not by_dual:
-            point = self._within_one(hessian, linear, feasible, cost_scale, ellipsoids[0])
-        elif cost_scale < MAX_TOLERANCE:
-            guess = self._guess(feasible, len(ellipsoids))
-            point = dual.solve(*hessian.split, linear, feasible, cost_scale, guess, ellipsoids)
-        else:
-            return None
+        program, point = _Program.of(hessian, linear, feasible, cost_scale), None
+        if program.needs_dual:
+            if cost_scale < MAX_TOLERANCE:
+                point = program.newton(self._guess(feasible, len(ellipsoids)), ellipsoids)
+        elif len(ellipsoids) == 1:
+            point = self._within_one(program, ellipsoids[0])
         return None if point is None else self._keep(point)
 
-    def _within_one(
-        self, hessian: Hessian, linear: Array, feasible: FeasibleSet, cost_scale: float, ellipsoid: Ellipsoid
-    ) -> Iterate | None:
-        """By the active-set method, from the tolerance for risk that the limit last left."""
-        matrix, name = hessian.matrix, ellipsoid.name
-        assert matrix is not None
-        last, point, proven = self.guesses.get(name, 1.0), None, True
-        guess = self._guess(feasible, share=min(last / cost_scale, 1.0))
-        if last > LOW_TOLERANCE and feasible.is_simplex:
-            point = simplex.primal_dual(matrix, linear, feasible, cost_scale, guess, ellipsoid)
+    def _within_one(self, program: _Program, ellipsoid: Ellipsoid) -> Iterate | None:
+        """By active-set rounds, from the tolerance for risk that the limit last left."""
+        last, proven = self.guesses.get(ellipsoid.name, 1.0), True
+        guess = self._guess(program.feasible, share=min(last / program.cost_scale, 1.0))
+        point = program.primal_dual(guess, ellipsoid) if last > LOW_TOLERANCE else None
         if point is None:
-            point, proven = descend(
-                matrix, linear, feasible, cost_scale, guess, self.expected_moves, ellipsoid
-            )
-        self.guesses[name] = min(max(point.share * cost_scale, LOW_TOLERANCE), 1.0)
+            point, proven = program.rounds(guess, self.expected_moves, ellipsoid)
+        self.guesses[ellipsoid.name] = min(max(point.share * program.cost_scale, LOW_TOLERANCE), 1.0)
         return point if proven else None
 
     def _keep(self, point: Iterate) -> Array:
@@ -119,87 +208,3 @@ class ProgramSolver:
         if weights.sum() >= 1 - SLACK:
             return weights
         return self.solve(hessian, linear, free.with_budget(feasible.least[0], 1.0), cost_scale)
-
-
-def _needs_dual(hessian: Hessian, feasible: FeasibleSet, cost_scale: float) -> bool:
-    """The active-set method takes only a matrix, and only costs that are made of straight pieces."""
-    curved = feasible.trading is not None and feasible.trading.impact is not None
-    return hessian.matrix is None or (curved and cost_scale > 0)
-
-
-def _by_dual(
-    hessian: Hessian, linear: Array, feasible: FeasibleSet, cost_scale: float, guess: Iterate
-) -> Iterate:
-    point = dual.solve(*hessian.split, linear, feasible, cost_scale, guess)
-    if point is not None:
-        return point
-    if conic.ConicProgram(feasible, np.zeros(len(linear))).solve() is None:
-        raise OutOfReach
-    rough = _by_interior_point(hessian, linear, feasible, cost_scale)
-    return dual.solve(*hessian.split, linear, feasible, cost_scale, Iterate(rough)) or _checked(
-        rough, feasible
-    )
-
-
-def _by_active_set(
-    hessian: Hessian,
-    linear: Array,
-    feasible: FeasibleSet,
-    cost_scale: float,
-    guess: Iterate,
-    expected_moves: int,
-) -> Iterate:
-    matrix = hessian.matrix
-    assert matrix is not None
-    point, proven = descend(matrix, linear, feasible, cost_scale, guess, expected_moves)
-    if not proven:
-        point, proven = descend(
-            matrix, linear, feasible, cost_scale, _feasible_start(feasible, point.weights)
-        )
-    if proven:
-        return point
-    # The interior-point method finds the neighbourhood of the answer, and the rounds then the exact point.
-    rough = _by_interior_point(hessian, linear, feasible, cost_scale)
-    point, proven = descend(matrix, linear, feasible, cost_scale, Iterate(feasible.snap(rough, _NEAR)))
-
-    def loss(weights: Array) -> float:
-        total = weights @ (matrix @ weights / 2 - linear) + cost_scale * feasible.cost(weights)
-        return float(total) / _scale(hessian, linear)
-
-    # Where the multipliers are not unique, the rounds can reach the optimum and fail to prove it.
-    if proven or (feasible.meets_linear_limits(point.weights) and loss(point.weights) <= loss(rough) + 1e-10):
-        return point
-    return _checked(rough, feasible)
-
-
-def _feasible_start(feasible: FeasibleSet, weights: Array) -> Iterate:
-    """A point of the feasible set near `weights`. With no objective to resist them, the rounds get there."""
-    weights, size = np.clip(weights, -1, 1), len(weights)
-    point, proven = descend(1e-3 * np.eye(size), 1e-3 * weights, feasible, 0.0, Iterate(weights))
-    found = point.weights if proven else conic.ConicProgram(feasible, np.zeros(size)).solve()
-    if found is None:
-        raise OutOfReach
-    return Iterate(found[:size])
-
-
-def _scale(hessian: Hessian, linear: Array) -> float:
-    return max(hessian.definite.variances.mean(), np.abs(linear).max())
-
-
-def _by_interior_point(hessian: Hessian, linear: Array, feasible: FeasibleSet, cost_scale: float) -> Array:
-    scale = _scale(hessian, linear)
-    rough = conic.minimise(feasible, linear / scale, hessian.definite, 1 / scale, cost_scale / scale)
-    if rough is None:
-        raise OutOfReach
-    return rough
-
-
-def _checked(rough: Array, feasible: FeasibleSet) -> Iterate:
-    """The interior-point method's answer, unless it misses the limits by more than that method can."""
-    weights = feasible.tidy(rough)
-    if not feasible.meets_linear_limits(weights, 1e-7 * max(1.0, np.abs(weights).sum())):
-        raise EstimationError(
-            "The optimiser could not meet the constraints accurately. They may leave next to no room, or the "
-            "covariance be nearly singular. Loosen the constraints, or use a shrinkage estimator."
-        )
-    return Iterate(weights)

@@ -26,31 +26,24 @@ _EQUALITY = 5  # daqp's code for it.
 
 
 def solve(hessian: Array, linear: Array, feasible: FeasibleSet, guess: Array) -> Array | None:
-    """The weights that minimise ½w'Hw − q'w, by daqp if few are held and none is fixed."""
+    """The weights that minimise ½w'Hw − q'w, from a guess with none below zero.
+
+    Each round solves exactly for the assets that are held, and for the few that most promise to be.
+    """
     size, total, upper = len(linear), feasible.most.item(), feasible.upper
     caps = upper if upper.item(upper.argmin()) < np.inf else None
     if caps is not None and np.count_nonzero(caps <= feasible.lower):
         feasible.check_bounds()
-    elif size <= _ALL:
+        point = primal_dual(hessian, linear, feasible, 0.0, Iterate(guess))
+        return None if point is None else point.weights
+    if size <= _ALL:
         found = _by_daqp(hessian.copy(), linear, caps, total)  # daqp takes no read-only array.
         return None if found is None else found[0]
-    elif (held := len(guess.nonzero()[0])) <= _SPARSE:
-        guess, optimal = _among_few(hessian, linear, caps, total, guess, held)
-        if optimal:
-            return guess
-    point = primal_dual(hessian, linear, feasible, 0.0, Iterate(guess))
-    return None if point is None else point.weights
-
-
-def _among_few(
-    hessian: Array, linear: Array, caps: Array | None, total: float, guess: Array, held: int
-) -> tuple[Array, bool]:
-    """The best weights found, and whether they are optimal. Each round takes the `held` and a few more."""
     # Each asset's gain were it not held, taking about half of its variance to be its own.
-    size, gains = len(linear), linear - hessian.dot(guess) + 0.5 * hessian.diagonal() * guess
+    held, gains = len(guess.nonzero()[0]), linear - hessian.dot(guess) + 0.5 * hessian.diagonal() * guess
     for _ in range(_ROUNDS):
         if held > _SPARSE:
-            break
+            return _by_cholesky(hessian, linear, caps, total, guess, gains)
         count = min(held + _SPARE, size)
         chosen = gains.argpartition(-count)[-count:]
         rows = hessian.take(chosen, 0)
@@ -63,11 +56,45 @@ def _among_few(
         guess.put(chosen, some)
         gains.put(chosen, multiplier)
         if gains.item(gains.argmax()) <= multiplier + GAIN:
-            return guess, True
+            return guess
         improving = int(np.count_nonzero(gains > multiplier + GAIN))
         gains[chosen] = np.where(some, np.inf, multiplier)
         held = int(np.count_nonzero(some)) + min(improving, _SPARSE)
-    return guess, False
+    return None
+
+
+def _by_cholesky(
+    hessian: Array, linear: Array, caps: Array | None, total: float, guess: Array, gains: Array
+) -> Array | None:
+    """`primal_dual` without costs or a limit on risk, in half the calls. Grids of mild views rely on it."""
+    size = len(linear)
+    count = min(max(len(guess.nonzero()[0]), _SPARSE + _SPARE), size)
+    free, sides = gains >= np.partition(gains, -count)[-count], np.empty((2, size))
+    capped = np.zeros(size, bool) if caps is None else free & (guess >= caps)
+    sides[0], sides[1], free = linear, 1.0, free ^ capped
+    for _ in range(_ROUNDS):
+        if len(chosen := free.nonzero()[0]) < _SPARE:
+            return None  # Nearly every weight is at a bound, and these steps would swing between them.
+        rows, right, weights, left = hessian.take(chosen, 0), sides.take(chosen, 1), np.zeros(size), total
+        if caps is not None:
+            weights[capped] = caps[capped]
+            right[0], left = right[0] - rows.dot(weights), total - np.add.reduce(weights)
+        if (responses := solve_definite(rows.take(chosen, 1), right.T)) is None:
+            return None
+        wanted, unit = right[1].dot(responses).tolist()
+        multiplier = (wanted - left) / unit
+        weights.put(chosen, responses.dot((1.0, -multiplier)))
+        # A free weight has no slope, and a bound one no weight beyond its bound, so one sum tests both.
+        slope = linear - hessian.dot(weights)
+        slope.put(chosen, multiplier)
+        slope += weights
+        before, free = free.tobytes() + capped.tobytes(), slope > multiplier + GAIN
+        if caps is not None:
+            capped = slope > caps + multiplier
+            free &= ~capped
+        if free.tobytes() + capped.tobytes() == before:
+            return weights if abs(np.add.reduce(weights) - total) < _ON_BUDGET else None
+    return None
 
 
 def _by_daqp(hessian: Array, linear: Array, caps: Array | None, total: float) -> tuple[Array, float] | None:
