@@ -80,7 +80,6 @@ class Covariance(ABC):
         return np.vecdot((self @ weights.T).T, weights)
 
 
-@final
 class DenseCovariance(Covariance):
     """A covariance held as its symmetric `matrix`, which it takes over."""
 
