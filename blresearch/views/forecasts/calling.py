@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, ClassVar, TypeGuard, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from pydantic import BeforeValidator, PlainValidator
 
 from blresearch.adapter import Adapter, cause_of, fresh_copy, implements, stated_warmup
 from blresearch.core.assets import Assets
-from blresearch.core.components import component, fields_of, is_component, label
+from blresearch.core.components import component, fields_of, is_component, key, label
 from blresearch.core.errors import ConfigError, DataError, Error, ForecasterError, listing
 from blresearch.core.units import typical_size
 from blresearch.market import Event, History, Panel
@@ -187,7 +188,7 @@ def model_names(models: Sequence[ForecastModel], reserved: Iterable[str] = ()) -
 def views_of(model: ForecastModel, history: History) -> Views | None:
     """A model's views on the history's last date. Any failure names the model and the date."""
     if isinstance(model, BuiltInForecaster) and not is_built_in(model):
-        return history.remember((UsersForecaster, model), lambda: UsersForecaster(model)).views(history)
+        model = history.remember((UsersForecaster, key(model)), partial(UsersForecaster, model))
     try:
         return model.views(history)
     except ForecasterError:
