@@ -129,7 +129,7 @@ class Posterior:
         sets = []
         for (view,) in (each.stated_views for each in self.inputs.views):
             statement = view.statement._replace(confidence=1.0, variance=np.nan)
-            sets.append(ViewSet.of_stated([view._replace(statement=statement)], self.inputs.prior.risk))
+            sets.append(ViewSet.of_stated(view._replace(statement=statement), self.inputs.prior.risk))
         blender = Blender(Idzorek(1), self.inputs.names, [True] * len(sets), [])
         try:
             beliefs = posterior(self.inputs.prior, sets, blender, risk=self.inputs.risk)

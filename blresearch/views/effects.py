@@ -146,17 +146,21 @@ def plugged_in(views: ViewSet, mean: Array, risk: Covariance) -> tuple[Array, Ma
     weights, surprise = views.picks.weights, views.surprise(mean)
     if weights is None:
         return views.picks.spread(surprise), views.picks.spread(np.ones(len(surprise))) > 0
-    shift, returns = np.zeros(len(mean)), np.ones(len(weights), bool)
+    shift, others, rankings = np.zeros(len(mean)), [], []
     for row, view in enumerate(views.stated_views):
-        returns[row] = view.statement.kind == "return"
+        if view.statement.kind != "return":
+            others.append(row)
         if view.statement.kind == "factor":
             betas = risk @ view.portfolio / views.picks.variances[row]
             shift += betas * surprise[row]
-    covered = shift != 0
-    if len(weights := weights[returns]):
-        shift += np.linalg.lstsq(weights, surprise[returns] - weights @ shift)[0]
-        covered |= weights.any(axis=0)
-    if rankings := [view.gaps for view in views.stated_views if view.gaps is not None]:
+        if view.gaps is not None:
+            rankings.append(view.gaps)
+    if others:
+        weights, surprise = np.delete(weights, others, axis=0), np.delete(surprise, others)
+    covered = (shift != 0) | weights.any(axis=0)
+    if len(weights):
+        shift += np.linalg.lstsq(weights, surprise - weights @ shift)[0]
+    if rankings:
         from scipy.optimize import nnls
 
         gaps = np.vstack(rankings)

@@ -71,7 +71,7 @@ class LabelledInputs:
                 raise DataError(
                     f"The view {name!r} comes to no portfolio of these assets. Correct it or drop it."
                 )
-            self.views.append(ViewSet.of_stated([resolved], self.prior.risk))
+            self.views.append(ViewSet.of_stated(resolved, self.prior.risk))
 
     def series(self, values: Array, name: str) -> pd.Series:
         """A labelled copy of one value for each asset."""

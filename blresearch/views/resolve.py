@@ -78,12 +78,10 @@ class ViewSet:
     """One for each view, if a person stated them."""
 
     @classmethod
-    def of_stated(cls, views: Sequence[ResolvedView], risk: Covariance) -> "ViewSet":
-        """Stated views, under the covariance that shapes the prior's uncertainty."""
-        picks = Picks(risk, weights=np.array([view.portfolio for view in views]))
-        values = np.array([view.stated - view.offset for view in views])
-        own = labels_and_errors([view.statement for view in views])
-        return cls(picks, values, np.arange(len(views)), *own, stated_views=views)
+    def of_stated(cls, view: ResolvedView, risk: Covariance) -> "ViewSet":
+        """One stated view, under the covariance that shapes the prior's uncertainty."""
+        picks, values = Picks(risk, weights=view.portfolio[None]), np.array([view.stated - view.offset])
+        return cls(picks, values, np.arange(1), *labels_and_errors([view.statement]), stated_views=[view])
 
     def surprise(self, prior: Array) -> Array:
         """Q − PΠ."""
@@ -161,15 +159,20 @@ class Resolver(NamedTuple):
 
     def resolve_all(self, views: Views, source: str) -> ViewSet | None:
         """The statements that can be expressed today. The others are noted as events of the `source`."""
-        found = []
-        for statement in views.statements:
+        found: dict[int, ResolvedView] = {}
+        for row, statement in enumerate(views.statements):
             if (resolved := self.resolve(statement, views.over_prior)) is not None:
-                found.append(resolved)
+                found[row] = resolved
             elif self.context is not None:
                 whose = source if statement.title in source else f"{source}, {statement.title}"
                 closed = self.baskets.closed_among(statement.subjects)
                 _note_dropped(self.context, whose, closed, statement.subject)
-        return ViewSet.of_stated(found, self.risk) if found else None
+        if not found:
+            return None
+        stated, rows = list(found.values()), np.array(list(found))
+        picks = Picks(self.risk, weights=np.array([view.portfolio for view in stated]))
+        values = np.array([view.stated - view.offset for view in stated])
+        return ViewSet(picks, values, rows, *views.by_statement(), stated_views=stated)
 
     def resolve(self, statement: Statement, over_prior: bool = False) -> ResolvedView | None:
         """None if today's assets cannot express the statement."""

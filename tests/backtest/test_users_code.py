@@ -70,6 +70,44 @@ def test_forecasters_that_differ_outside_their_fields_are_not_merged(kind):
     )
 
 
+class Unhashable(Scaled):
+    def __eq__(self, other):
+        return isinstance(other, Unhashable) and self.scale == other.scale
+
+
+def test_a_subclass_of_a_built_in_needs_no_hash():
+    found, expected = (run_one(plugged(kind(0.5)), MARKET).forecasts.value for kind in (Unhashable, Scaled))
+    assert len(found)
+    assert_allclose(found, expected)
+
+
+def test_a_failure_inside_a_users_forecaster_names_both_models():
+    class Inner:
+        def forecast(self, history):
+            raise KeyError("yield")
+
+    class Outer:
+        def forecast(self, history):
+            return bl.Score(Inner()).forecast(history)
+
+    with pytest.raises(bl.ForecasterError, match=r"Outer failed on .* Inner failed on .* KeyError: 'yield'"):
+        run_one(plugged(Outer()), MARKET)
+
+
+@pytest.mark.parametrize("assets", [("A2",), ("A2", "A0"), ("A2", "A2")])
+def test_each_view_of_a_sheet_keeps_its_own_confidence(assets):
+    rows = list(zip(assets, (0.08, 0.01), (0.9, 0.2), ("Ann", "Bo"), strict=False))
+    sheet = pd.DataFrame(rows, columns=["asset", "value", "confidence", "author"])
+    table = bl.ForecastTable(sheet.assign(date=MARKET.returns.index[0]), stated=True, max_age="20y")
+    views = [bl.View(asset, value, confidence=share) for asset, value, share, _ in rows]
+    found, expected = (
+        run_one(bl.BlackLitterman(prior=bl.EqualWeight(), views=each), MARKET).expected_returns
+        for each in (table, views)
+    )
+    assert not np.allclose(found.posterior, found.prior)
+    assert_allclose(found.posterior, expected.posterior, atol=1e-12)
+
+
 @bl.component
 class Holder:
     held: object

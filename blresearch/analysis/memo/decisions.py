@@ -18,7 +18,7 @@ from blresearch.market import Panel
 from blresearch.strategies import Holdings
 from blresearch.strategies.base import Forecasts, Peer, RunContext
 from blresearch.strategies.solver import OptimizingAllocator
-from blresearch.views.forecasts.views import Statement, Views
+from blresearch.views.forecasts.views import Statement, Views, labels_and_errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,10 @@ def statements_of(views: Views | None) -> Sequence[Statement]:
 
 def with_statements(views: Views | None, statements: Sequence[Statement]) -> Views | None:
     """A source's views with other statements in place of its own; None if there are none."""
-    return replace(views, statements=statements) if views is not None and statements else None
+    if views is None or not statements:
+        return None
+    labels, variances, confidences = labels_and_errors(statements)
+    return replace(views, statements=statements, labels=labels, variances=variances, confidences=confidences)
 
 
 def decide_today(

@@ -134,6 +134,12 @@ class Views:
             self, values=spread[0], picks=None, labels=(), variances=variances, confidences=confidences
         )
 
+    def by_statement(self) -> tuple[tuple[str, ...], Array | None, Array | None]:
+        """`labels_and_errors` of the statements. They are at hand, unless the arrays are by asset."""
+        if self.labels:
+            return self.labels, self.variances, self.confidences
+        return labels_and_errors(self.statements)
+
     def portfolios(self, assets: Positions) -> tuple[Positions, Array]:
         """The rows of `picks` that eligible `assets` can express, and their weights on those assets."""
         assert self.picks is not None
