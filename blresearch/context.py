@@ -136,7 +136,7 @@ class DecisionContext(Cache):
         """
         return self if len(assets) == len(self.assets) else self.shared(_Widened, self, assets.tobytes())
 
-    def names(self, chosen: Any = slice(None)) -> list[str]:
+    def names(self, chosen: Mask | Positions | slice = slice(None)) -> list[str]:
         """The names of `assets`, or of those `chosen` by a mask or positions."""
         return [self.history.assets.names[asset] for asset in self.assets[chosen]]
 

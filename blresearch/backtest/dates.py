@@ -1,8 +1,7 @@
 """The bars on which a study decides, each with its eligible assets."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -71,7 +70,7 @@ def contexts(
     old_enough = in_universe & (panel.age[rows] >= (0 if estimator is None else estimator.shortest(periods)))
     old_enough[rows < first] = False
     halts: list[bool] = np.asarray((in_universe & ~panel.priced[rows]).any(axis=1)).tolist()
-    memo: dict[Any, Any] = {}
+    memo: dict[Hashable, object] = {}
     context, costs_on = None, None if costs is None else partial(costs.on, panel)
     for row, members, assets, halted in zip(
         rows.tolist(), _positions(in_universe), _positions(old_enough), halts, strict=True

@@ -1,7 +1,7 @@
 """Running a plan: each distinct forecaster once, then the strategies, then those that choose among them."""
 
 import uuid
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -84,7 +84,7 @@ def forecast(
     with_state: bool = False,
 ) -> tuple[int, dict[int, Views | None] | Error, str | None]:
     """The first pass: one model's views on some rows, or the error that stopped it, and its final state."""
-    memo: dict[Any, Any] = {}
+    memo: dict[Hashable, object] = {}
     views = {}
     try:
         forecaster = fresh(forecaster)

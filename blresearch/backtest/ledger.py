@@ -1,11 +1,10 @@
 """Accounting for a batch of strategies: drift, trades, costs, interest and ruin."""
 
 from collections import deque
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from blresearch.backtest.claims import Claims
 from blresearch.core.arrays import Array, Mask
 from blresearch.costs import CostModel, CostRates, kept_share
 from blresearch.market import Panel
@@ -37,7 +36,7 @@ class Ledger:
         self._panel, self._costs, self._first = panel, costs, first_trade
         self._financed = costs.charges_holding
         self._constant = costs.on(panel, first_trade) if costs.constant else None
-        self._all_priced: Any = panel.priced.all(axis=1)
+        self._all_priced = np.asarray(panel.priced.all(axis=1))
         self._cash_growth = panel.cash[:, None] + 1.0
         self._orders: deque[tuple[int, Array, Mask | None]] = deque()
         self._trades: list[int] = []
@@ -131,7 +130,7 @@ class Ledger:
     def _flows(self, start: int, stop: int, proceeds: Array | None) -> Array | None:
         """Bar by strategy, the cash that comes from delistings and from claims; None if there is none."""
         flows = None if proceeds is None else proceeds @ self._weights.T
-        if not self._claims.possible or (gains := self._claims.gains(start, stop)) is None:
+        if (gains := self._claims.gains(start, stop)) is None:
             return flows
         interest = np.multiply.accumulate(self._cash_growth[start + 1 : stop + 1, 0])
         self._reopened[len(self._trades) - 1] = (interest[-1] / interest) @ gains
@@ -160,9 +159,7 @@ class Ledger:
                 self._weights = self._fill_around(targets, held, stuck, rates)
         self._trades.append(row)
         self._uncosted.append((self._weights, held, rates))
-        if (
-            self._claims.possible and self._claims
-        ):  # Claims are shares of wealth, so they need this trade's cost at once.
+        if self._claims:  # They are shares of wealth, so they need this trade's cost at once.
             self._cost_trades()
             self._claims.rebase(self._wealth[row - self._first - 1] * self._kept[-1][-len(held) :])
         elif self._constant is None or len(self._uncosted) * held.size > _BATCH_CELLS:
@@ -203,3 +200,53 @@ class Ledger:
             self._kept.append(kept_share(weights, held, rates.linear, rates.impact))
             self._turnover.append(np.abs(weights - held).sum(axis=1))
             self._uncosted.clear()
+
+
+class Claims:
+    """The open claims of a batch of strategies, as shares of their wealth after the last trade.
+
+    No decision can know whether a silent asset will return, so after `max_gap` bars its holders are paid its
+    last value and may invest that elsewhere. If it does return, they gain or lose its move since, in excess
+    of that bar's interest. Only the assets that return are followed, which changes no number before they do.
+    """
+
+    def __init__(self, panel: Panel) -> None:
+        self._panel = panel
+        rows = np.flatnonzero(panel.resumed.any(axis=1))
+        gaps = [
+            (np.flatnonzero(panel.delisted[:row, asset])[-1], row, asset)
+            for row in rows.tolist()
+            for asset in np.flatnonzero(panel.resumed[row]).tolist()
+        ]
+        self._gaps = sorted(gaps, reverse=True)
+        self.possible = bool(gaps)
+        """Whether any asset is written off and then trades again."""
+        self._open: dict[tuple[int, int], Array] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._open)
+
+    def gains(self, start: int, stop: int) -> Array | None:
+        """Bar by strategy, what the claims pay after `start`, through `stop`; None if none falls due."""
+        gains = None
+        for (row, asset), amounts in self._open.items():
+            if row <= stop:
+                gains = np.zeros((stop - start, len(amounts))) if gains is None else gains
+                gains[row - start - 1] += amounts * self._panel.excess[row, asset]
+        return gains
+
+    def roll(self, start: int, stop: int, weights: Array) -> None:
+        """End the holding period of `weights`: drop the claims that were paid, and open its new ones."""
+        self._open = {due: amounts for due, amounts in self._open.items() if due[0] > stop}
+        proceeds = None
+        while self._gaps and self._gaps[-1][0] <= stop:
+            settled, row, asset = self._gaps.pop()
+            if start < settled and stop < row and weights[:, asset].any():
+                proceeds = self._panel.growth(start, stop)[1] if proceeds is None else proceeds
+                assert proceeds is not None
+                self._open[row, asset] = weights[:, asset] * proceeds[settled - start - 1, asset]
+
+    def rebase(self, wealth: Array) -> None:
+        """Restate the claims as shares of each strategy's new `wealth`. The ruined have none."""
+        for amounts in self._open.values():
+            amounts /= np.where(wealth > 0, wealth, np.inf)

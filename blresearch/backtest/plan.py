@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from blresearch.backtest.dates import decision_rows, holding_years
 from blresearch.context import Trading
@@ -19,7 +20,7 @@ from blresearch.market import Event, Panel
 from blresearch.market.panel import first_with_age
 from blresearch.protocols import Forecaster
 from blresearch.risk import CovarianceModel
-from blresearch.strategies import RunContext, Strategy
+from blresearch.strategies.base import Forecasts, Peer, RunContext, Strategy
 from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import (
     first_row_of,
@@ -56,7 +57,7 @@ class Job(NamedTuple):
         return {model for models in self.models.values() for model in models}
 
 
-class Model(NamedTuple):
+class PlannedModel(NamedTuple):
     """One distinct forecaster in a plan."""
 
     forecaster: ForecastModel
@@ -79,13 +80,19 @@ class Setup:
         """The row on which the first decision is traded."""
         return int(self.decisions[0]) + self.trading.lag
 
-    def run_context(self, panel: Panel, **extras: Any) -> RunContext:
+    def run_context(
+        self,
+        panel: Panel,
+        forecasts: Mapping[int, Forecasts] | None = None,
+        peers: Mapping[str, Peer] | None = None,
+    ) -> RunContext:
+        per_year = panel.periods_per_year
         return RunContext(
-            panel.assets, panel.periods_per_year, self.trading, self.names, self.stated, **extras
+            panel.assets, per_year, self.trading, self.names, self.stated, forecasts or {}, peers or {}
         )
 
 
-def blaming(name: str, date: Any = None) -> AbstractContextManager[None]:
+def blaming(name: str, date: pd.Timestamp | None = None) -> AbstractContextManager[None]:
     """Name a strategy, and the date if given, in any of our errors from this block."""
     return within(f"Strategy {name!r}" + ("" if date is None else f" on {date:%Y-%m-%d}"))
 
@@ -158,7 +165,7 @@ class Plan:
                 early = states_warmup(self._forecasters[model])
                 needed[model] = min(needed[model], job.earliest if early else job.first)
         self.models = [
-            Model(forecaster, rows[rows >= max(first, warmup)])
+            PlannedModel(forecaster, rows[rows >= max(first, warmup)])
             for forecaster, first, warmup in zip(self._forecasters, needed, self._warmups, strict=True)
         ]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter, is_
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,8 @@ from blresearch.risk.factors.exposures import factor_returns
 from blresearch.strategies import Decision
 from blresearch.views.resolve import ResolvedView
 
+_Part = TypeVar("_Part")
+_Whole = TypeVar("_Whole")
 FIGURES = ("stated", "low", "high", "prior", "posterior", "confidence")
 WAITING_BYTES = 256 * 2**20
 """The most memory that a run in memory gives to problems whose frictionless weights nobody has yet read."""
@@ -263,7 +265,7 @@ class RecordMaker:
     def __init__(self, panel: Panel, setup: Setup, shrinkage: Array, backlog: Backlog) -> None:
         self._panel, self._shrinkage, self._backlog = panel, shrinkage, backlog
         self._decisions, self._trades = setup.decisions, setup.decisions + setup.trading.lag
-        self._made: list[tuple[Sequence[Any], Any]] = []
+        self._made: list[tuple[Sequence[object], Any]] = []
 
     def record(
         self,
@@ -325,7 +327,7 @@ class RecordMaker:
             backtest.prior, backtest.anchor = self._once(priors, _joined), self._once(anchors, _joined)
             backtest.tilts, backtest.confidence = self._once(tilts, _joined), np.array(confidences)
 
-    def _once(self, parts: Sequence[Any], make: Callable[[Sequence[Any]], Any]) -> Any:
+    def _once(self, parts: Sequence[_Part], make: Callable[[Sequence[_Part]], _Whole]) -> _Whole:
         """`make(parts)`, or what it gave for an earlier strategy that had the very same arrays."""
         for earlier, made in self._made:
             if earlier[-1] is parts[-1] and len(earlier) == len(parts) and all(map(is_, earlier, parts)):

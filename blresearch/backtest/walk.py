@@ -71,7 +71,7 @@ class Walk:
         waiting_bytes: int = WAITING_BYTES,
     ) -> None:
         self._panel, self._setup, decisions = panel, setup, setup.decisions
-        self.run = setup.run_context(panel, forecasts=forecasts, peers=peers)
+        self.run = setup.run_context(panel, forecasts, peers)
         self._backlog = Backlog(waiting_bytes // len(decisions))
         self._strategies = [_Participant(job, job.strategy.allocator(self.run, job.models)) for job in jobs]
         self._block_dates = _block_dates(panel, jobs)

@@ -8,7 +8,7 @@ import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,7 +32,7 @@ _folders_in_use: set[Path] = set()
 """In a worker: where it has left results."""
 
 
-def one_blas_thread() -> Any:
+def one_blas_thread() -> AbstractContextManager[object]:
     """A context in which BLAS uses one thread.
 
     NumPy and SciPy each bring a pool, and on matrices of this size the two spend longer waiting on
@@ -50,7 +50,7 @@ class Workers:
     def __init__(self, panel: Panel) -> None:
         self._panel = panel
 
-    def map(self, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[T]:
+    def map(self, function: Callable[..., T], tasks: Iterable[tuple[object, ...]]) -> Iterator[T]:
         """The results, in any order."""
         return (function(self._panel, *arguments) for arguments in tasks)
 
@@ -64,7 +64,7 @@ class _Remote(Workers):
         super().__init__(panel)
         self.count, self._modules, self._source = count, code.modules, SentSource(code.source_files)
 
-    def map(self, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[T]:
+    def map(self, function: Callable[..., T], tasks: Iterable[tuple[object, ...]]) -> Iterator[T]:
         parcels = [self._pickled(arguments) for arguments in tasks]
         try:
             yield from self._results(function, parcels)
@@ -76,7 +76,7 @@ class _Remote(Workers):
     def _results(self, function: Callable[..., T], parcels: list[bytes]) -> Iterator[T]:
         raise NotImplementedError
 
-    def _pickled(self, arguments: tuple[Any, ...]) -> bytes:
+    def _pickled(self, arguments: tuple[object, ...]) -> bytes:
         """The arguments with the user's own code inside, so that a worker needs no copy of their files."""
         import cloudpickle
 
@@ -148,7 +148,7 @@ def _run(function: Callable[..., T], panel: Panel, parcel: bytes) -> T:
 
 
 def _run_to_file(
-    function: Callable[..., Any], panel: Panel, parcel: bytes, folder: Path
+    function: Callable[..., object], panel: Panel, parcel: bytes, folder: Path
 ) -> tuple[bytes, Path]:
     """A task's result, pickled without its arrays, and the file that holds those."""
     _folders_in_use.add(folder)

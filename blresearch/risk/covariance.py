@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Protocol, Self, TypeGuard, final
+from typing import Protocol, TypeGuard
 
 import numpy as np
 
@@ -51,13 +51,13 @@ class Covariance(ABC):
     def nbytes(self) -> int:
         """About how much memory it holds, with its factorisation."""
 
-    def subset(self, assets: Positions) -> Self:
+    def subset(self, assets: Positions) -> "Covariance":
         """The covariance of some of the assets, in the order given."""
         whole = len(assets) == len(self) and (assets[1:] > assets[:-1]).all()
         return self if whole else self._subset(assets)
 
     @abstractmethod
-    def _subset(self, assets: Positions) -> Self: ...
+    def _subset(self, assets: Positions) -> "Covariance": ...
 
     @abstractmethod
     def plus_diagonal(self, diagonal: Array) -> "Covariance":
@@ -135,7 +135,6 @@ class DenseCovariance(Covariance):
         return self
 
 
-@final
 class FactoredCovariance(Covariance):
     """Σ = BFB' + D, never formed. Products cost O(NK), and solves O(NK²) by Woodbury's identity.
 

@@ -60,9 +60,6 @@ class NonlinearCorrelation(Estimator):
 
     Parameters
     ----------
-    window : int or str, optional
-        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
-        daily bars or 5 of coarser ones.
 
     References
     ----------
@@ -86,9 +83,6 @@ class Sample(Estimator):
 
     Parameters
     ----------
-    window : int or str, optional
-        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
-        daily bars or 5 of coarser ones.
 
     Examples
     --------
@@ -103,15 +97,26 @@ class Sample(Estimator):
 
 
 @component
-class LedoitWolf(Estimator):
+class LinearShrinkage(Estimator):
+    """The base of the estimators that mix the sample covariance with a target.
+
+    Parameters
+    ----------
+    shrinkage : float, optional
+        The weight of the target, from 0 to 1. By default it is estimated.
+    """
+
+    shrinkage: Share | None = None
+
+
+@component
+class LedoitWolf(LinearShrinkage):
     """Shrinks towards a scaled identity, exactly as scikit-learn's `LedoitWolf` does.
 
     The target inflates the volatility of quiet assets, so avoid it across asset classes.
 
     Parameters
     ----------
-    shrinkage : float, optional
-        The weight of the target, from 0 to 1. By default it is estimated.
 
     References
     ----------
@@ -126,22 +131,18 @@ class LedoitWolf(Estimator):
     0.0
     """
 
-    shrinkage: Share | None = None
-
     def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
         return DenseCovariance(*shrinkage.towards_identity(moments, periods_per_year, self.shrinkage))
 
 
 @component
-class ConstantCorrelation(Estimator):
+class ConstantCorrelation(LinearShrinkage):
     """Keeps the sample variances and shrinks each correlation towards their mean.
 
     The target suits assets of one class. Across classes it can turn a hedge into a positive correlation.
 
     Parameters
     ----------
-    shrinkage : float, optional
-        The weight of the target, from 0 to 1. By default it is estimated.
 
     References
     ----------
@@ -156,8 +157,6 @@ class ConstantCorrelation(Estimator):
     True
     """
 
-    shrinkage: Share | None = None
-
     def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
         return DenseCovariance(
             *shrinkage.towards_constant_correlation(moments, periods_per_year, self.shrinkage)
@@ -165,13 +164,11 @@ class ConstantCorrelation(Estimator):
 
 
 @component
-class SingleIndex(Estimator):
+class SingleIndex(LinearShrinkage):
     """Keeps the sample variances and shrinks towards a model whose one factor is the average asset.
 
     Parameters
     ----------
-    shrinkage : float, optional
-        The weight of the target, from 0 to 1. By default it is estimated.
 
     References
     ----------
@@ -186,8 +183,6 @@ class SingleIndex(Estimator):
     0.5
     """
 
-    shrinkage: Share | None = None
-
     def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
         return DenseCovariance(*shrinkage.towards_single_index(moments, periods_per_year, self.shrinkage))
 
@@ -200,9 +195,6 @@ class Nonlinear(Estimator):
 
     Parameters
     ----------
-    window : int or str, optional
-        A number of bars, a span such as "2y", or "expanding" for all history. The default is 3 years of
-        daily bars or 5 of coarser ones.
 
     References
     ----------

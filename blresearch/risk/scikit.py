@@ -110,5 +110,5 @@ def _scales(returns: Array, seen: Array) -> Array:
     )
 
 
-def is_scikit(value: Any) -> bool:
+def is_scikit(value: object) -> bool:
     return hasattr(value, "fit") and hasattr(value, "get_params") and not isinstance(value, type)

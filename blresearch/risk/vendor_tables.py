@@ -16,7 +16,7 @@ from blresearch.risk.covariance import DenseCovariance
 from blresearch.risk.labelled import checked_matrix
 
 
-def _as_stacked(value: Any) -> Any:
+def _as_stacked(value: object) -> object:
     if (
         isinstance(value, Mapping)
         and value

@@ -1,10 +1,10 @@
 """The contract between a strategy and the backtest: what a strategy is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from blresearch.views.forecasts.views import Views
 from blresearch.views.priors.base import BenchmarkRule, PortfolioRule
 from blresearch.views.resolve import ViewSet, resolve_forecasts
 
-T = TypeVar("T")
+P = TypeVar("P", bound="Part")
 _UNCALIBRATED = RiskRatios()
 Forecasts = Mapping[int, Views | None]
 """One model's views, by row. A row from before its first forecast is absent."""
@@ -55,18 +55,18 @@ class RunContext:
     """Whether a person stated each model's views."""
     forecasts: Mapping[int, Forecasts] = field(default_factory=dict)
     peers: Mapping[str, Peer] = field(default_factory=dict)
-    _parts: dict[Hashable, Any] = field(default_factory=dict)
+    _parts: dict[Hashable, "Part"] = field(default_factory=dict)
+    _benchmarks: dict[Hashable, PortfolioRule] = field(default_factory=dict)
 
-    def part(self, make: Callable[..., T], *settings: object) -> T:
-        """`make(self, *settings)`, built once for equal settings. Strategies share its cached work."""
-        identity = (make, key(settings))
-        if identity not in self._parts:
-            self._parts[identity] = make(self, *settings)
-        return self._parts[identity]
+    def shared(self, part: P) -> P:
+        """`part`, or an earlier strategy's with equal settings, so that their work is done once."""
+        settings = (getattr(part, each.name) for each in fields(part) if each.name != "run")
+        identity = (type(part), *(each if isinstance(each, Part) else key(each) for each in settings))
+        return cast(P, self._parts.setdefault(identity, part))
 
     def benchmark(self, rule: BenchmarkRule) -> PortfolioRule:
-        """The function that gives a benchmark's portfolio on a date."""
-        return self.part(_portfolio_of, rule)
+        """The function that gives a benchmark's portfolio on a date. Equal rules get the same one."""
+        return self._benchmarks.setdefault(key(rule), rule.on)
 
     def views(self, context: DecisionContext, model: int) -> ViewSet | None:
         """A model's views on the eligible assets."""
@@ -84,8 +84,11 @@ class RunContext:
         return None if views is None else resolve_forecasts(views, context, self.names[model])
 
 
-def _portfolio_of(run: RunContext, rule: BenchmarkRule) -> PortfolioRule:
-    return rule.on
+@dataclass(eq=False, repr=False)
+class Part:
+    """A part of a strategy that others may share: see `RunContext.shared`. Its fields are its settings."""
+
+    run: RunContext
 
 
 class Decision(NamedTuple):

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import NamedTuple
 
 from blresearch.context import DecisionContext
 from blresearch.core.arrays import Array
-from blresearch.strategies.base import RunContext
+from blresearch.strategies.base import Part
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.views import Views
@@ -28,21 +29,22 @@ class DateBeliefs(NamedTuple):
     beliefs: Beliefs
 
 
-class BeliefModel(ABC):
+@dataclass(eq=False, repr=False)
+class BeliefModel(Part, ABC):
     """Gives a strategy's expected returns and covariance on each date.
 
-    Strategies that differ only in their mandate share one, made by `RunContext.part`.
+    Strategies that differ only in their mandate share one.
     `references` are the benchmarks whose members it must cover, and `models` are its sources of views.
     """
 
     learns = False
     """It has a track record, so `learn` must see each date before any beliefs are formed on it."""
 
-    def __init__(
-        self, run: RunContext, references: Sequence[BenchmarkRule], models: Sequence[int] = ()
-    ) -> None:
-        self.run, self.models = run, models
-        self._references = [run.benchmark(rule) for rule in references]
+    references: Sequence[BenchmarkRule]
+    models: Sequence[int]
+
+    def __post_init__(self) -> None:
+        self._references = [self.run.benchmark(rule) for rule in self.references]
 
     def benchmarks(self, date: DecisionContext) -> list[Portfolio]:
         """The portfolios of its references on a date."""
@@ -96,7 +98,7 @@ class BeliefModel(ABC):
         """The date's `Baskets`, which turn the assets and categories that stated views name into weights."""
         return date.shared(_baskets, date, context, *self._references[-1:])
 
-    def learn(self, date: DecisionContext) -> None:  # noqa: B027
+    def learn(self, date: DecisionContext) -> None:
         """Update the models' track records with a date, which may have no covariance yet."""
 
     def snapshot(self) -> "BeliefModel":

@@ -3,11 +3,14 @@
 On each date `OptimizingAllocator.decide` asks `_PosteriorModel.beliefs` for the posterior. That takes Π from
 `PriorModel` and each model's views from the run, and blends them in `views.beliefs.posterior`. The formula
 itself is `views.posterior.Update`.
+
+Each base class of `BlackLitterman` adds settings that it shares with other strategies: `Banded` the band,
+`Optimized` the risk model and the mandate, `ReturnSeeking` the objective, and `WithPrior` prior and views.
 """
 
 from collections.abc import Sequence
 from copy import copy, deepcopy
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -20,7 +23,7 @@ from blresearch.core.components import component, key, label
 from blresearch.core.components.grids import replace
 from blresearch.core.errors import ConfigError, EstimationError, listing
 from blresearch.protocols import Forecaster
-from blresearch.strategies.base import Models, RunContext, Strategy
+from blresearch.strategies.base import Models, Part, RunContext, Strategy
 from blresearch.strategies.belief_model import BeliefModel, Replaced
 from blresearch.strategies.optimized import ReturnSeeking
 from blresearch.views.beliefs import Beliefs, posterior
@@ -35,7 +38,7 @@ from blresearch.views.priors.benchmarks import Cash, Levered, MarketCap
 from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, form_prior
 
 
-def _as_prior(value: Any) -> Any:
+def _as_prior(value: object) -> object:
     if is_benchmark(value):
         return value
     if not isinstance(value, type) and not hasattr(value, "forecast"):
@@ -93,50 +96,48 @@ class WithPrior(ReturnSeeking):
         if len(models["prior"]) > 1:
             raise ConfigError("The prior holds several models. Choose one.")
         source = self.prior_benchmark() or models["prior"][0]
-        return run.part(PriorModel, source, self.risk_aversion, market_premium, tau)
+        return run.shared(PriorModel(run, source, self.risk_aversion, market_premium, tau))
 
 
-class PriorModel:
+@dataclass(eq=False, repr=False)
+class PriorModel(Part):
     """Π on each date: from a benchmark, or from the model with the number `source`."""
 
-    def __init__(
-        self,
-        run: RunContext,
-        source: BenchmarkRule | int,
-        risk_aversion: float | None,
-        market_premium: float | None,
-        tau: Tau,
-    ) -> None:
-        self._run, self._source = run, source if isinstance(source, int) else run.benchmark(source)
-        self._risk_aversion, self._market_premium, self._tau = risk_aversion, market_premium, tau
+    source: BenchmarkRule | int
+    risk_aversion: float | None
+    market_premium: float | None
+    tau: Tau
+
+    def __post_init__(self) -> None:
+        source = self.source
+        self._source = source if isinstance(source, int) else self.run.benchmark(source)
         self.is_forecast = isinstance(source, int)
-        self._early = EarlyPrior(0.0 if isinstance(source, Cash) else risk_aversion or DEFAULT_RISK_AVERSION)
+        delta = self.risk_aversion or DEFAULT_RISK_AVERSION
+        self._early = EarlyPrior(0.0 if isinstance(source, Cash) else delta)
 
     def __call__(self, date: DecisionContext, context: DecisionContext) -> Prior:
         if isinstance(self._source, int):
             weights, mean = None, self._forecast(context, self._source)
         else:
             weights, mean = date.shared(self._source, date).over(context.assets), None
-        tau = tau_value(self._tau, lambda: len(date.window.data) / self._run.periods_per_year)
-        return form_prior(
-            context.risk, weights, mean, self._risk_aversion, self._market_premium, tau, context
-        )
+        tau = tau_value(self.tau, lambda: len(date.window.data) / self.run.periods_per_year)
+        return form_prior(context.risk, weights, mean, self.risk_aversion, self.market_premium, tau, context)
 
     def early(self, row: int) -> EarlyPrior:
         """The prior's risk aversion and any forecast, which are known even on a row with no covariance."""
-        views = self._run.forecasts[self._source].get(row) if isinstance(self._source, int) else None
+        views = self.run.forecasts[self._source].get(row) if isinstance(self._source, int) else None
         if views is None or views.picks is not None or views.over_prior:
             return self._early
         return self._early._replace(forecast=views.values)
 
     def _forecast(self, context: DecisionContext, model: int) -> Array:
-        mean = self._run.expectations(context, model)
+        mean = self.run.expectations(context, model)
         missing = np.isnan(mean)
         if (closed := context.closed_to_views) is not None:  # Their weights are fixed, whatever they return.
             mean[missing & closed], missing = 0.0, missing & ~closed
         if missing.any():
             raise EstimationError(
-                f"The prior, {self._run.names[model]}, gives no expected return for "
+                f"The prior, {self.run.names[model]}, gives no expected return for "
                 f"{listing(context.names(missing))}. It must cover every eligible asset: make its window no "
                 "longer than the covariance's, or use it as a view."
             )
@@ -223,41 +224,39 @@ class BlackLitterman(WithPrior):
         years = run.trading.holding_years if self.risk == "predictive" else None
         least, most = self.constraints.invested()
         balanced = least == most and self.learns()
-        references = self.references()
-        return run.part(_PosteriorModel, prior, models["views"], self.confidence, years, balanced, references)
+        return run.shared(
+            _PosteriorModel(run, self.references(), models["views"], prior, self.confidence, years, balanced)
+        )
 
 
+@dataclass(eq=False, repr=False)
 class _PosteriorModel(BeliefModel):
     """The posterior on each date. It holds what the confidence rules have learnt."""
 
-    def __init__(
-        self,
-        run: RunContext,
-        prior: PriorModel,
-        models: Sequence[int],
-        confidence: Confidence | None,
-        predictive_years: float | None,
-        fully_invested: bool,
-        references: Sequence[BenchmarkRule],
-    ) -> None:
-        super().__init__(run, references, models)
-        self._prior, self._predictive_years = prior, predictive_years
+    prior: PriorModel
+    confidence: Confidence | None
+    predictive_years: float | None
+    fully_invested: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        run, models = self.run, self.models
         names, stated = [run.names[model] for model in models], [run.stated[model] for model in models]
-        trading = run.trading._replace(fully_invested=fully_invested)
-        self._blender = Blender(confidence, names, stated, run.assets.names, trading)
+        trading = run.trading._replace(fully_invested=self.fully_invested)
+        self._blender = Blender(self.confidence, names, stated, run.assets.names, trading)
         self.learns = bool(self._blender.learners)
 
     def beliefs(self, date: DecisionContext, context: DecisionContext, replaced: Replaced) -> Beliefs:
-        prior = date.shared(self._prior, date, context)
+        prior = date.shared(self.prior, date, context)
         views = self.views(date, context, replaced, prior.mean)
-        beliefs = posterior(prior, views, self._blender, self._predictive_years)
+        beliefs = posterior(prior, views, self._blender, self.predictive_years)
         # A forecast as the prior may lie outside the range of a singular Σ, and then has no optimum.
-        return beliefs._replace(ideal=None) if self._prior.is_forecast and prior.risk.singular else beliefs
+        return beliefs._replace(ideal=None) if self.prior.is_forecast and prior.risk.singular else beliefs
 
     def learn(self, date: DecisionContext) -> None:
         row = date.history.row
         forecasts = [self.run.forecasts[model].get(row) for model in self.models]
-        self._blender.learn(forecasts, self._prior.early(row), date)
+        self._blender.learn(forecasts, self.prior.early(row), date)
 
     def snapshot(self) -> BeliefModel:
         twin = copy(self)

@@ -1,7 +1,7 @@
 """The entropy-pooling strategy."""
 
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from blresearch.strategies.base import Models, RunContext
 from blresearch.strategies.belief_model import BeliefModel, Replaced
 from blresearch.strategies.black_litterman import PriorModel, WithPrior
 from blresearch.views.beliefs import Beliefs
-from blresearch.views.priors.base import BenchmarkRule
 from blresearch.views.reweighting import UnreachableViewError, pool, with_covariance
 
 _FEW = 0.1  # Of the scenarios. Below this many effective ones, a handful of bars set the covariance.
@@ -82,23 +81,16 @@ class EntropyPooling(WithPrior):
                 "BlackLitterman or, if it is a sheet, give it stated=True."
             )
         prior = self._prior_model(run, models, self.market_premium, self.tau)
-        return run.part(_Pooled, prior, models["views"], self.confidence, self.references())
+        return run.shared(_Pooled(run, self.references(), models["views"], prior, self.confidence))
 
 
+@dataclass(eq=False, repr=False)
 class _Pooled(BeliefModel):
-    def __init__(
-        self,
-        run: RunContext,
-        prior: PriorModel,
-        models: Sequence[int],
-        confidence: float,
-        references: Sequence[BenchmarkRule],
-    ) -> None:
-        super().__init__(run, references, models)
-        self._prior, self._confidence = prior, confidence
+    prior: PriorModel
+    confidence: float
 
     def beliefs(self, date: DecisionContext, context: DecisionContext, replaced: Replaced) -> Beliefs:
-        run, prior = self.run, date.shared(self._prior, date, context)
+        run, prior = self.run, date.shared(self.prior, date, context)
         sources = []
         for model, views in zip(
             self.models, self.views(date, context, replaced, prior.mean, True), strict=True
@@ -108,9 +100,9 @@ class _Pooled(BeliefModel):
             sources.append(views)
         scenarios, unexplained = date.shared(_scenarios, date, context)
         try:
-            beliefs = pool(prior, scenarios, run.periods_per_year, sources, self._confidence, unexplained)
+            beliefs = pool(prior, scenarios, run.periods_per_year, sources, self.confidence, unexplained)
         except UnreachableViewError as error:
-            unmoved = pool(prior, scenarios, run.periods_per_year, [None] * len(sources), self._confidence)
+            unmoved = pool(prior, scenarios, run.periods_per_year, [None] * len(sources), self.confidence)
             return unmoved._replace(unmet=error)
         assert beliefs.scenarios is not None
         if (number := beliefs.scenarios.effective_number) < _FEW * date.window.total:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -111,7 +111,7 @@ class _Characteristics:
         ]
         self._names = model_names(self._models, [MARKET, *statistical_names(settings.statistical)])
         self._categories = settings.categories
-        self._memo: dict[Hashable, Any] = {}
+        self._memo: dict[Hashable, object] = {}
         self._starts: list[int] | None = None
 
     def __call__(self, today: History, row: int) -> Exposures:

@@ -1,7 +1,7 @@
 """Strategies that take their estimates at face value."""
 
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -18,7 +18,6 @@ from blresearch.views.beliefs import Beliefs
 from blresearch.views.effects import plugged_in
 from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import Forecasters
-from blresearch.views.priors.base import BenchmarkRule
 
 
 @component
@@ -35,7 +34,7 @@ class MinimumVariance(Optimized):
     """
 
     def belief_model(self, run: RunContext, models: Models) -> BeliefModel:
-        return run.part(_RiskAlone, self.references())
+        return run.shared(_RiskAlone(run, self.references(), ()))
 
 
 class _RiskAlone(BeliefModel):
@@ -81,20 +80,16 @@ class MeanVariance(ReturnSeeking):
         return replace(self, {"forecasts": models})
 
     def belief_model(self, run: RunContext, models: Models) -> BeliefModel:
-        return run.part(_PlugIn, self.references(), models["views"], self.preferred_risk_aversion())
+        return run.shared(_PlugIn(run, self.references(), models["views"], self.preferred_risk_aversion()))
 
 
+@dataclass(eq=False, repr=False)
 class _PlugIn(BeliefModel):
-    def __init__(
-        self,
-        run: RunContext,
-        references: Sequence[BenchmarkRule],
-        models: Sequence[int],
-        risk_aversion: float,
-    ) -> None:
-        super().__init__(run, references, models)
-        self._risk_aversion = risk_aversion
-        made = (each for model in models for each in run.forecasts.get(model, {}).items())
+    risk_aversion: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        made = (each for model in self.models for each in self.run.forecasts.get(model, {}).items())
         self._first_alpha = min((row for row, views in made if views and views.over_prior), default=np.inf)
 
     def beliefs(self, date: DecisionContext, context: DecisionContext, replaced: Replaced) -> Beliefs:
@@ -108,4 +103,4 @@ class _PlugIn(BeliefModel):
             if views is not None:
                 shift, covered = plugged_in(views, base, risk)
                 total, count = total + shift, count + covered
-        return Beliefs(base + total / np.maximum(count, 1), risk, self._risk_aversion)
+        return Beliefs(base + total / np.maximum(count, 1), risk, self.risk_aversion)

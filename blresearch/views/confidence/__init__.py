@@ -2,8 +2,8 @@
 
 from blresearch.views.confidence.base import AnyConfidence, Confidence, EarlyPrior
 from blresearch.views.confidence.blend import Blender
+from blresearch.views.confidence.fixed import Given, Haesen, HeLitterman, Idzorek, Proportional
 from blresearch.views.confidence.forecast_error import ForecastError
-from blresearch.views.confidence.stated import Given, Haesen, HeLitterman, Idzorek, Proportional
 from blresearch.views.confidence.tau import RiskyShare, Tau, tau_value
 from blresearch.views.confidence.track_record import TrackRecord
 

@@ -1,15 +1,13 @@
 """Giving each source of views its confidence, under the rule that applies to it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from blresearch.context import DecisionContext, Trading
-from blresearch.core.arrays import Array
 from blresearch.core.errors import EstimationError, listing
 from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner, Weigher
-from blresearch.views.confidence.stated import HeLitterman
+from blresearch.views.confidence.fixed import HeLitterman
 from blresearch.views.confidence.track_record import TrackRecord
 from blresearch.views.forecasts.views import Views
 from blresearch.views.posterior import ContradictionError, Evidence, Trust, Update
@@ -64,7 +62,7 @@ class Blender:
 
         For a diagonal Ω, a source's confidence is the average over its views of τp'Σp / (τp'Σp + ω).
         """
-        confidence: list[Any] = [0.0] * len(sets)
+        confidence = [0.0] * len(sets)
         evidence: list[Evidence] = []
         trusted: list[Trust] = []
         ruled: list[dict[int, ViewSet]] = [{} for _ in self._weighers]
@@ -83,9 +81,9 @@ class Blender:
                 else:
                     evidence.append(term)
         for piece in evidence:
-            shares = _shares(piece) if piece.confidence is None else None
-            for place, source in enumerate(piece.sources):
-                confidence[source] = piece.confidence if shares is None else shares[place]
+            shares = _shares(piece) if piece.confidence is None else [piece.confidence] * len(piece.sources)
+            for source, share in zip(piece.sources, shares, strict=False):
+                confidence[source] = share
         try:
             update = Update(prior, len(sets), trusted, evidence)
         except ContradictionError as error:
@@ -105,11 +103,11 @@ class Blender:
         )
 
 
-def _shares(piece: Evidence) -> Array:
+def _shares(piece: Evidence) -> list[float]:
     """The confidence of each of its sources."""
     variances, noise = piece.picks.variances, piece.noise
     shares = variances / np.maximum(variances + (noise if noise.ndim == 1 else noise.diagonal()), 1e-300)
-    return shares if len(piece.sources) > 1 else shares.mean(keepdims=True)
+    return shares.tolist() if len(piece.sources) > 1 else [shares.mean()]
 
 
 def _take_own(source: int, views: ViewSet, prior: Prior, evidence: list[Evidence]) -> ViewSet | None:

@@ -9,8 +9,7 @@ from pydantic import Field
 from blresearch.context import DecisionContext, Trading
 from blresearch.core.arrays import Array, Positions
 from blresearch.core.components import component
-from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner
-from blresearch.views.confidence.periods import Periods
+from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner, Periods
 from blresearch.views.forecasts.views import Views
 from blresearch.views.posterior import Evidence
 from blresearch.views.priors.equilibrium import Prior

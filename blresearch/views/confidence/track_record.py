@@ -15,10 +15,9 @@ from blresearch.core.errors import ConfigError, listing
 from blresearch.core.spans import Span, to_bars
 from blresearch.costs import CostRates
 from blresearch.market import History
-from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner
+from blresearch.views.confidence.base import Confidence, EarlyPrior, Learner, Periods
 from blresearch.views.confidence.market_model import UNFITTED, MarketModel
 from blresearch.views.confidence.paper import PaperPortfolios, PaperTrade, Tilts, tilts_of
-from blresearch.views.confidence.periods import Periods
 from blresearch.views.confidence.skill import SkillFilter, best_mix, model_shares
 from blresearch.views.forecasts.views import Views
 from blresearch.views.posterior import Trust

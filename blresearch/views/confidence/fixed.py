@@ -174,7 +174,7 @@ class Haesen(Confidence):
         return [piece._replace(noise=piece.picks.covariance.dense().matrix / self.ratio) for piece in pieces]
 
 
-def _as_lists(value: Any) -> Any:
+def _as_lists(value: object) -> object:
     if isinstance(value, pd.DataFrame):
         value = {name: _as_lists(value[name]) for name in value}
     if isinstance(value, pd.Series | Mapping):
