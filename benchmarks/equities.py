@@ -9,6 +9,7 @@ study posed. The command fails if a peer finds a better portfolio. cvxportfolio 
 import argparse
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
@@ -149,9 +150,10 @@ def factor_rows(assets: int, styles: int, years: int, repeats: int) -> list[dict
     for limit in (None, TRACKING_ERROR):
         dates = posed(enhanced_index(estimated, limit), market)
         problem, ours = dates[-1]
-        peers = {"cvxpy": lambda problem=problem, limit=limit: with_cvxpy(problem, limit)}
+        calibrated = limit and limit / problem.risk_ratios.active
+        peers = {"cvxpy": partial(with_cvxpy, problem, calibrated)}
         if find_spec("cvxportfolio"):
-            peers["cvxportfolio"] = with_cvxportfolio(problem, limit)
+            peers["cvxportfolio"] = with_cvxportfolio(problem, calibrated)
         times, gap = {}, 0.0
         for name, solve in peers.items():
             times[name], theirs = harness.timed(solve, min(repeats, 2))
