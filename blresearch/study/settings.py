@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
 from blresearch.analysis.memo.stress import Shocks
@@ -22,6 +22,14 @@ from blresearch.market import Panel
 from blresearch.market.references import MarketIndex, read_index
 from blresearch.strategies import Strategy
 from blresearch.strategies.policy import as_strategy
+
+_LONGEST_TITLE = 200
+
+
+def _title(text: str) -> str:
+    if not 0 < len(title := " ".join(text.split())) <= _LONGEST_TITLE:
+        raise ConfigError(f"expected 1 to {_LONGEST_TITLE} characters, not {len(title):,}.")
+    return title
 
 
 def _strategies(value: object) -> dict[str, Strategy]:
@@ -93,6 +101,8 @@ class StudySettings:
         Named stress tests for `allocate`. Each gives the moves of some assets, categories or factors as
         decimals, such as {"Crash": {"Equities": -0.2}}, and the other assets move by their betas; or it gives
         the start and end of a past period, such as {"Taper tantrum": ["2013-05", "2013-06"]}.
+    title
+        The name of the fund or the study, which heads the report and the memo.
     """
 
     strategies: Annotated[dict[str, Strategy], PlainValidator(_strategies)]
@@ -109,6 +119,7 @@ class StudySettings:
     capital: Positive | None = None
     impact: NonNegative | None = None
     shocks: Shocks | None = None
+    title: Annotated[str, AfterValidator(_title)] | None = None
 
     def __post_init__(self) -> None:
         given = self.benchmark
