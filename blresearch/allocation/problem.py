@@ -31,14 +31,16 @@ class Costs(NamedTuple):
     """Each asset's fee on a short position."""
     financing: float = 0.0
     """The spread over cash on borrowed money."""
+    fee: Array | None = None
+    """Each asset's fee on a long position."""
 
     @classmethod
     def of(cls, rates: CostRates, trades_a_year: float) -> "Costs":
         """A date's rates, if a trade's costs come `trades_a_year` times. With none, trades count as free."""
         if not trades_a_year:
-            return cls(None, None, rates.borrow, rates.financing)
+            return cls(None, None, rates.borrow, rates.financing, rates.fee)
         impact = None if rates.impact is None else trades_a_year * rates.impact
-        return cls(trades_a_year * rates.linear, impact, rates.borrow, rates.financing)
+        return cls(trades_a_year * rates.linear, impact, rates.borrow, rates.financing, rates.fee)
 
     def charged_on(self, feasible: FeasibleSet, held: Array) -> FeasibleSet:
         """The feasible set with those of the costs that can arise in it."""
@@ -46,10 +48,14 @@ class Costs(NamedTuple):
         if trading is not None or impact is not None:
             centre, limit, *_ = feasible.trading or L1Norm(held)
             feasible = feasible._replace(trading=L1Norm(centre, limit, trading, impact))
-        if (borrow := _unless_zero(self.borrow)) is not None and np.count_nonzero(feasible.lower < 0):
-            # A short position is (|w| − w) / 2.
-            gross = feasible.gross or L1Norm(np.zeros(len(held)))
-            feasible = feasible._replace(gross=gross._replace(costs=borrow / 2), carry=-borrow / 2)
+        rates = [rate for rate in (_unless_zero(self.borrow), _unless_zero(self.fee)) if rate is not None]
+        if (fee := _unless_zero(self.fee)) is not None:
+            feasible = feasible._replace(carry=fee)
+        if rates and np.count_nonzero(feasible.lower < 0):
+            # A short position, which is (|w| − w) / 2, pays to borrow, and does not earn the fee.
+            gross, half = feasible.gross or L1Norm(np.zeros(len(held))), np.sum(rates, axis=0) / 2
+            carry = -half if fee is None else fee - half
+            feasible = feasible._replace(gross=gross._replace(costs=half), carry=carry)
         if self.financing and feasible.most[0] > max(feasible.least[0], 1):
             feasible = feasible._replace(financing=self.financing)
         return feasible

@@ -34,7 +34,7 @@ _LEAST_SCALE = 1e-4
 
 
 class Fees(NamedTuple):
-    """Rates in decimals. The first four have a row for each date on which any is stated."""
+    """Rates in decimals. The first five have a row for each date on which any is stated."""
 
     linear: Array
     """By asset, per unit traded."""
@@ -42,6 +42,8 @@ class Fees(NamedTuple):
     """By asset, the coefficient on the share of wealth traded, to the power of 1.5."""
     borrow: Array
     """By asset, a year, on the value sold short."""
+    fee: Array
+    """By asset, a year, on the value held long."""
     spread: Array
     """A year, on negative cash."""
     rows: Positions
@@ -49,36 +51,38 @@ class Fees(NamedTuple):
 
     @property
     def on_holdings(self) -> bool:
-        """Whether borrowing costs anything beyond the cash return."""
-        return bool(self.spread.any() or self.borrow.any())
+        """Whether positions cost anything, or borrowing more than the cash return."""
+        return bool(self.spread.any() or self.borrow.any() or self.fee.any())
 
     def annual(self, bar: int, values: Array, cash: float) -> float:
         """What positions worth `values`, and `cash`, pay a year from the close of `bar`."""
         row = self.rows[bar]
-        return float(np.maximum(-values, 0) @ self.borrow[row] + max(-cash, 0) * self.spread[row])
+        fees = np.maximum(values, 0) @ self.fee[row] + np.maximum(-values, 0) @ self.borrow[row]
+        return float(fees + max(-cash, 0) * self.spread[row])
 
 
 def fees_of(record: Record, dates: pd.DatetimeIndex, assets: Positions) -> Fees:
     """The rates of some of a run's assets on `dates`."""
-    linear, impact, borrow, spread = (
+    *by_asset, spread = (
         record.by_asset(column, "cost_rates").fillna(0.0)
-        for column in ("trading_cost", "impact", "borrow_fee", "financing_spread")
+        for column in ("trading_cost", "impact", "borrow_fee", "fee", "financing_spread")
     )
-    if len(linear):
-        rows = linear.index.get_indexer(dates, method="ffill")
-        linear, impact, borrow = (each.to_numpy()[:, assets] for each in (linear, impact, borrow))
-        return Fees(linear, impact, borrow, spread.max(axis=1).to_numpy(), rows)
+    if len(spread):
+        rows = spread.index.get_indexer(dates, method="ffill")
+        linear, impact, borrow, fee = (each.to_numpy()[:, assets] for each in by_asset)
+        return Fees(linear, impact, borrow, fee, spread.max(axis=1).to_numpy(), rows)
     study = record.manifest["study"]
-    linear, borrow = (
-        Assets(record.assets).vector(bps, "the fees")
+    linear, borrow, fee = (
+        Assets(record.assets).vector(bps, "the fees", 0.0)
         if isinstance(bps, dict)
         else np.full(len(record.assets), bps)
-        for bps in (study["cost_bps"], study["borrow_bps"])
+        for bps in (study["cost_bps"], study["borrow_bps"], study["fee_bps"])
     )
     return Fees(
         linear[None, assets] / 1e4,
         np.zeros((1, len(assets))),
         borrow[None, assets] / 1e4,
+        fee[None, assets] / 1e4,
         np.array([study["financing_bps"] / 1e4]),
         np.zeros(len(dates), np.intp),
     )
@@ -171,7 +175,7 @@ class OrderBook(NamedTuple):
     cash_sizes: Array
     """Units of the cash account, which pays for the rest."""
     financing: Array
-    """Borrow fees and the spread on borrowed cash, in money."""
+    """Fees on positions and the spread on borrowed cash, in money."""
 
 
 def order_book(inputs: ReplayInputs, init_cash: float) -> OrderBook:
@@ -272,7 +276,7 @@ def to_vectorbt(record: Record, strategy: str, *, init_cash: float = INIT_CASH) 
     """A `vectorbt.Portfolio` that replays the strategy share by share, from its first trade to its last bar.
 
     Beside the assets that it ever holds, the column "(cash)" earns the cash return and is short when the
-    strategy borrows; "(financing)", if there is any, carries borrow fees and the spread as its fees.
+    strategy borrows; "(financing)", if there is any, carries fees on positions and the spread as its fees.
     """
     inputs = replay_inputs(record, strategy)
     book = order_book(inputs, init_cash)

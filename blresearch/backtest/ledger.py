@@ -18,7 +18,7 @@ class Account(NamedTuple):
     returns: Array
     gross_returns: Array
     financing: Array
-    """Borrow fees and the spread on each bar, as a share of the wealth before it."""
+    """Fees on positions and the financing spread on each bar, as a share of the wealth before it."""
     turnover: Array
     """For each trade."""
     cost: Array
@@ -143,8 +143,10 @@ class Ledger:
         balances, years = np.zeros(paid.shape) if flows is None else flows, self._panel.years[bars]
         paid[:], spreads = 0.0, self._costs.financing[opens][:, 0] * years
         if self._financed:
-            fees = np.vstack([np.ones(path.shape[1]), path[:-1]]) * self._costs.borrow[opens]
-            paid[:] = fees @ np.maximum(-self._weights, 0).T * years[:, None]
+            values = np.vstack([np.ones(path.shape[1]), path[:-1]]) * years[:, None]
+            paid[:] = (values * self._costs.borrow[opens]) @ np.maximum(-self._weights, 0).T
+            if self._costs.charges_fees:
+                paid += (values * self._costs.fee[opens]) @ np.maximum(self._weights, 0).T
         for bar, growth in enumerate(self._cash_growth[bars]):
             paid[bar] -= np.minimum(cash, 0) * spreads[bar]
             cash = balances[bar] = cash * growth + balances[bar] - paid[bar]

@@ -1,4 +1,4 @@
-"""What trading, short positions and borrowed cash cost on each date."""
+"""What trading, positions and borrowed cash cost on each date."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,6 +29,8 @@ class CostRates(NamedTuple):
     """The usual value traded in a day, over the fund's capital. It is zero if trading has stopped."""
     caps: Array | None = None
     """The market cap over the fund's capital; NaN where unknown."""
+    fee: Array | None = None
+    """The fee, a year, on the value that is held long. None if the study has none."""
 
     def subset(self, assets: Positions) -> "CostRates":
         """The costs of some of the assets, whose positions are in increasing order."""
@@ -51,6 +53,7 @@ class CostModel:
     borrow: Dated
     financing: Dated
     """It has one column."""
+    fee: Dated
     capital: float | None = None
     """The fund's size. It is held constant, so that a size means the same in every year."""
     impact: MarketImpact | None = None
@@ -74,12 +77,19 @@ class CostModel:
 
     @cached_property
     def charges_holding(self) -> bool:
-        """Whether short positions or borrowed cash ever cost anything."""
-        return bool((self.borrow.values > 0).any() or (self.financing.values > 0).any())
+        """Whether positions or borrowed cash ever cost anything."""
+        return self.charges_fees or bool((self.borrow.values > 0).any() or (self.financing.values > 0).any())
+
+    @cached_property
+    def charges_fees(self) -> bool:
+        """Whether long positions ever cost anything."""
+        return bool((self.fee.values > 0).any())
 
     def on(self, panel: Panel, row: int) -> CostRates:
         """The costs as they are known at the close of `row`."""
         rates = CostRates(self.linear[row], None, self.borrow[row], float(self.financing[row][0]))
+        if self.charges_fees:
+            rates = rates._replace(fee=self.fee[row])
         if self.capital is None:
             return rates
         if panel.caps is not None:
@@ -100,7 +110,7 @@ class CostModel:
 
     @property
     def _tables(self) -> tuple[Dated, ...]:
-        return self.linear, self.borrow, self.financing
+        return self.linear, self.borrow, self.financing, self.fee
 
 
 def kept_share(targets: Array, held: Array, linear: Array, impact: Array | None = None) -> Array:

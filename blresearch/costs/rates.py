@@ -21,10 +21,11 @@ from blresearch.market import Panel
 from blresearch.market.as_of import as_of
 from blresearch.market.panel import Dated
 
-_FIELDS = ("cost", "costbps", "borrow", "borrowbps", "borrowfee", "fee", "halfspread", "bps")
+_FIELDS = ("cost", "costbps", "borrow", "borrowbps", "borrowfee", "fee", "feebps", "halfspread", "bps")
 # A smaller number is a decimal. Fees by the year are far larger than the cost of a trade.
 _LEAST_BPS, _LEAST_ANNUAL_BPS = 0.01, 0.5
 _BY_ASSET = TypeAdapter(AssetValues)
+_SPARSE = "fee_bps"  # Most assets have no such fee, so those that it leaves out pay none.
 
 
 def _basis_points(value: Any) -> object:
@@ -50,7 +51,8 @@ BasisPoints = Annotated[Any, PlainValidator(_basis_points)]
 
 def basis_points(assets: Assets, name: str, bps: float | Mapping[str, float]) -> Array:
     """A rate for each asset, in decimals, from the setting `name`."""
-    values = assets.vector(bps, name) if isinstance(bps, Mapping) else np.full(len(assets), bps)
+    unnamed = 0.0 if name == _SPARSE else None
+    values = assets.vector(bps, name, unnamed) if isinstance(bps, Mapping) else np.full(len(assets), bps)
     _check_range(name, values.min(), values.max(), values.max())
     return values / 1e4
 
@@ -58,7 +60,7 @@ def basis_points(assets: Assets, name: str, bps: float | Mapping[str, float]) ->
 def dated_rates(panel: Panel, name: str, bps: Any, by_asset: bool = True) -> Dated:
     """The rate in force on each bar, in decimals; NaN before the first date of a table.
 
-    An asset with no value yet pays the highest that any asset has on that date.
+    An asset that is named, but has no value yet, pays the highest that any asset has on that date.
     """
     assets = panel.assets if by_asset else Assets(["cash"])
     if isinstance(bps, Mapping) and not by_asset:
@@ -77,11 +79,14 @@ def dated_rates(panel: Panel, name: str, bps: Any, by_asset: bool = True) -> Dat
         _check_range(name, 0.0, given.max(), float(np.median(given)))
     table = table.set_axis(names.respell(table.columns, assets.names), axis=1).ffill() / 1e4
     joined = as_of(table.index, panel)
-    if table.shape[1] == 1 and table.columns[0] not in assets:
+    if table.shape[1] == 1 and table.columns[0] not in assets and name != _SPARSE:
         rates = joined.take(table.to_numpy(float))
         return Dated(np.broadcast_to(rates.values, (len(rates.values), len(assets))), rates.rows)
     if not by_asset:
         raise DataError(f"{name} needs one series, and there are {listing(table.columns)} in {what}.")
+    if name == _SPARSE:
+        assets.locate(table.columns, name)
+        table = table.reindex(columns=assets.names, fill_value=0.0)
     lacking = panel.tradable.any(axis=0) & ~np.isin(assets.names, table.columns)
     if lacking.any():
         raise DataError(f"No value in {name} for {listing(assets.index[lacking])}. Cover every asset.")

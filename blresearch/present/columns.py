@@ -112,11 +112,13 @@ PERFORMANCE = {
         "Certainty equivalent", ".1%", "Excess return − (δ/2) × variance, with the study's risk aversion δ."
     ),
     "turnover": _ratio("Turnover", ".1f", "Purchases plus sales a year, as a multiple of wealth."),
-    "cost": _annual("Costs", ".2%", "Trading costs, borrow fees and the financing spread."),
+    "cost": _annual("Costs", ".2%", "Trading costs, fees on long and short positions, and financing."),
     "leverage": _ratio("Leverage", ".2f", "The mean sum of absolute target weights."),
     "tracking_error": _annual("Tracking error", ".2%", "The standard deviation of the active return."),
     "information_ratio": _ratio("Information ratio", ".2f", "Mean active return over tracking error."),
     "final_wealth": _ratio("Final wealth", ",.2f", "What 1 grew to."),
+    "cvar": _share("CVaR", ".2%", "The mean net loss in one bar, over the worst 5% of the bars."),
+    "beta": _ratio("Beta", ".2f", "The slope of its net excess returns on those of the benchmark."),
 }
 BENCHMARK = {"benchmark": _text("Benchmark", "What the figures in its row are measured against.")}
 SUMMARY = {

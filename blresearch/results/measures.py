@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
+from blresearch.allocation.scenarios import Scenarios
 from blresearch.core.arrays import Array
 from blresearch.core.components import Day
 from blresearch.core.components.fields import DayLike, first_day, last_day
@@ -49,6 +50,18 @@ def sharpe_ratio(mean: Any, deviation: Any) -> Any:
 def certainty_equivalent(mean: Any, deviation: Any, risk_aversion: float) -> Any:
     """The riskless excess return that is worth as much to a mean-variance investor: μ − (δ/2)σ²."""
     return mean - risk_aversion / 2 * deviation**2
+
+
+def cvar(returns: Array) -> float:
+    """The mean loss over the worst 5% of the bars, as a positive number. One may count in part."""
+    return Scenarios.equally_likely(returns[:, None]).cvar(np.ones(1))
+
+
+def beta(excess: Array, benchmark_excess: Array) -> float:
+    """The slope of a strategy's excess returns on its benchmark's; NaN if the benchmark has no risk."""
+    deviations = benchmark_excess - benchmark_excess.mean()
+    variance = float(deviations @ deviations)
+    return float(deviations @ excess) / variance if variance > len(excess) * NO_RISK**2 else np.nan
 
 
 def below_peak(wealth: Array) -> Array:

@@ -63,11 +63,11 @@ _COLUMNS = {
     "view_weights": "date strategy model view author asset weight tilt",
     "view_scorecard": "strategy model author view kind start end calls periods stated prior realised "
     "hit_rate mean_confidence contribution t_statistic",
-    "cost_rates": "date asset trading_cost impact borrow_fee financing_spread",
+    "cost_rates": "date asset trading_cost impact borrow_fee financing_spread fee",
     "data_digests": "date series digest locator",
     "summary": "strategy annual_return excess_return volatility sharpe sortino max_drawdown "
     "certainty_equivalent turnover cost leverage tracking_error information_ratio final_wealth benchmark "
-    "no_model_share ruined start end",
+    "no_model_share ruined start end cvar beta",
 }
 FILLS: dict[tuple[str, str], Callable[[pa.Table], object]] = {
     ("diagnostics", "rms_excess_return"): lambda stored: stored["realised_volatility"].to_numpy(),
@@ -156,4 +156,4 @@ def completed_manifest(stored: Manifest) -> Manifest:
         name: {"passive": outline["kind"] == "Hold"} | outline
         for name, outline in stored["strategies"].items()
     }
-    return stored | {"strategies": outlines}
+    return stored | {"strategies": outlines, "study": {"fee_bps": 0.0} | stored["study"]}

@@ -7,7 +7,7 @@ import pandas as pd
 
 from blresearch.backtest.record import BacktestRecord
 from blresearch.core.arrays import Array
-from blresearch.results.measures import below_peak, certainty_equivalent, sharpe_ratio, volatility
+from blresearch.results.measures import below_peak, beta, certainty_equivalent, cvar, sharpe_ratio, volatility
 from blresearch.results.run import Run
 from blresearch.results.schemas import Columns, Rows, coded
 
@@ -56,6 +56,8 @@ def summary(run: Run, name: str, backtest: BacktestRecord) -> Rows:
         "tracking_error": tracking_error,
         "information_ratio": sharpe_ratio(periods * active.mean(), tracking_error),
         "final_wealth": wealth[-1],
+        "cvar": cvar(net),
+        "beta": beta(excess, excess - active),
         "benchmark": benchmark,
         "no_model_share": _no_model_share(run, name, backtest),
         "ruined": run.panel.dates[last] if backtest.ruined else None,

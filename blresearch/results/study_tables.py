@@ -74,7 +74,7 @@ def cost_rates(run: Run) -> Iterator[Columns]:
         return
     changes = [
         table.rows.searchsorted(1 + np.flatnonzero((table.values[1:] != table.values[:-1]).any(axis=1)))
-        for table in (model.borrow, model.financing)
+        for table in (model.borrow, model.financing, model.fee)
     ]
     rows, trades = np.unique(np.concatenate([run.trades, *changes])), set(run.trades.tolist())
     for row in rows[rows >= run.trades[0]].tolist():
@@ -84,6 +84,7 @@ def cost_rates(run: Run) -> Iterator[Columns]:
             "asset": run.assets(assets),
             "borrow_fee": model.borrow[row][assets],
             "financing_spread": np.full(len(assets), model.financing[row][0]),
+            "fee": model.fee[row][assets],
         }
         if row in trades:
             rates = model.on(panel, row).subset(assets)

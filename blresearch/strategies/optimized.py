@@ -133,8 +133,8 @@ class ReturnSeeking(Optimized):
     trading_costs
         Put the study's trading costs and market impact in the objective: True, False, or a multiple of them.
         By default `TrackRecord` spreads them over the time that its blend lasts, and other strategies have
-        them in full if the study has market impact. Borrow fees and financing count whatever it says.
-        With no views, a strategy holds its prior's portfolio whatever the costs.
+        them in full if the study has market impact. Fees and financing count whatever it says. With no
+        views, a strategy holds its prior's portfolio whatever the costs, but for the study's `fee_bps`.
     """
 
     risk_aversion: Positive | None = field(default=None, kw_only=True)

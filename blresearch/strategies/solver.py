@@ -53,7 +53,7 @@ class ProblemMaker:
     def __init__(
         self, optimizer: Optimizer, constraints: Constraints, weighting: CostWeighting, run: RunContext
     ) -> None:
-        self._weighting, self._constraints = weighting, constraints
+        self._optimizer, self._weighting, self._constraints = optimizer, weighting, constraints
         self._limits_cvar = constraints.max_cvar is not None
         self._limits_total_risk = optimizer.limits_total_risk
         self._uses_benchmark, self._uses_views = optimizer.uses_benchmark, optimizer.uses_views
@@ -80,7 +80,9 @@ class ProblemMaker:
         passive = self._weighting.has_benchmark_prior and _has_no_tilt(today.beliefs)
         trades_a_year = 0.0 if passive else self._weighting.trades_a_year(today.beliefs, first_purchase)
         rates = limits.market_costs.subset(assets) if trades_a_year or self._always_costed else None
-        charged = rates if self._uses_views and not passive else None
+        costs = Costs.of(rates, trades_a_year) if rates is not None and self._uses_views else None
+        if passive and costs is not None:  # A fee is a lower return, and so it counts as a view would.
+            costs = None if costs.fee is None else Costs(fee=costs.fee)
         benchmark = benchmarks[0].over(assets) if self._uses_benchmark and benchmarks else None
         if passive and benchmark is not None and holdings is not None and frozen is not None:
             benchmark = holdings.around(assets, benchmark, benchmarks[0].invested)
@@ -97,7 +99,7 @@ class ProblemMaker:
             budget=benchmarks[-1].invested if benchmarks else 1.0,
             fixed=fixed,
             prior=beliefs.prior,
-            costs=None if charged is None else Costs.of(charged, trades_a_year),
+            costs=costs,
             history=limits.history,
             traded_value=None if rates is None else rates.traded_value,
             caps=None if rates is None else rates.caps,
@@ -124,7 +126,12 @@ class ProblemMaker:
         # Where no cash is allowed, none is idle, and that saves solving without costs.
         if problem.relaxed is None and self._constraints.invested(problem.budget)[0] >= problem.budget:
             return None
-        wanted = float(solution.frictionless.get().sum())
+        if problem.costs is not None and problem.costs.fee is not None:  # Cash that avoids a fee is not idle.
+            wanted = float(
+                self._optimizer.solve(problem._replace(costs=Costs(fee=problem.costs.fee))).weights.sum()
+            )
+        else:
+            wanted = float(solution.frictionless.get().sum())
         # Under a limit on risk, how much can be invested depends on what is held.
         if self._limits_total_risk and wanted < problem.budget - _IDLE:
             return None

@@ -130,8 +130,15 @@ class Result(Record):
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
-        """As stored, except that different benchmarks to which an earlier release gave one name get two."""
+        """As stored, but an earlier release's gains CVaR and beta, and a name for each distinct benchmark."""
         summary = self.table("summary").set_index("strategy")
+        for name in summary.index[summary.cvar.isna()]:
+            bars = self.table("returns", name)[["return", "excess_return", "benchmark_return"]]
+            net, excess, benchmark = bars.to_numpy().T
+            summary.loc[name, ["cvar", "beta"]] = (
+                measures.cvar(net),
+                measures.beta(excess, excess - net + benchmark),
+            )
         if self.folder is None or self.manifest["study"]["benchmark"] is not None:
             return summary
         return summary.assign(benchmark=disambiguated(summary.benchmark, self.wide("benchmark_return")))

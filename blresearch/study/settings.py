@@ -80,6 +80,9 @@ class StudySettings:
         The fee on short positions, in basis points a year, in any of the same forms.
     financing_bps
         What borrowed cash costs over the cash rate, in basis points a year: a number or a dated series.
+    fee_bps
+        The fee on long positions, such as a fund's, in basis points a year: a number, or a number or a dated
+        column for each asset that has one.
     start, end
         The first decision is the first on or after `start`, and no data after `end` is used. By default the
         study starts once every strategy has its windows.
@@ -119,6 +122,7 @@ class StudySettings:
     capital: Positive | None = None
     impact: NonNegative | None = None
     shocks: Shocks | None = None
+    fee_bps: BasisPoints = 0.0
     title: Annotated[str, AfterValidator(_title)] | None = None
 
     def __post_init__(self) -> None:
@@ -176,11 +180,12 @@ class StudySettings:
             dated_rates(panel, "cost_bps", self.cost_bps),
             dated_rates(panel, "borrow_bps", self.borrow_bps),
             dated_rates(panel, "financing_bps", self.financing_bps, by_asset=False),
+            dated_rates(panel, "fee_bps", self.fee_bps),
             self.capital,
             impact,
             not all(
                 isinstance(each, float | dict)
-                for each in (self.cost_bps, self.borrow_bps, self.financing_bps)
+                for each in (self.cost_bps, self.borrow_bps, self.financing_bps, self.fee_bps)
             ),
         )
 

@@ -101,9 +101,11 @@ class Case:
         problem, kind = self.problem, self.objective.kind
         if kind in ("min_variance", "min_cvar"):
             return -self.variance(w) if kind == "min_variance" else -self.cvar(w)
-        trading, impact, borrow, financing = problem.costs
+        trading, impact, borrow, financing, fee = problem.costs
         trades, size = cp.abs(w - problem.previous), len(problem.assets)
         total = problem.mean @ w - financing * cp.pos(cp.sum(w) - 1)
+        if fee is not None:
+            total -= fee @ cp.pos(w)
         total -= 0 if trading is None else trading @ trades
         total -= 0 if impact is None else impact @ cp.power(size * trades, 1.5) / size**1.5
         total -= 0 if borrow is None else borrow @ cp.neg(w)
@@ -210,6 +212,7 @@ def random_case(seed, sizes=(6, 20, 60, 150), cvar=False):
         sometimes(0.6, random.lognormal(-2, 1, size) * (random.random(size) < 0.95)),
         sometimes(0.6, random.lognormal(-5, 1, size)),
         sometimes(0.6, random.uniform(0, 0.02)) or 0.0,
+        np.linspace(0, 0.02, size) if seed % 3 == 0 else None,
     )
     problem = Problem(
         risk, np.arange(size), mean, random.uniform(1, 6), benchmark, held / held.sum(), costs=costs

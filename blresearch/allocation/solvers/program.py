@@ -140,6 +140,8 @@ class ProgramSolver:
 
     def solve(self, hessian: Hessian, linear: Array, feasible: FeasibleSet, cost_scale: float) -> Array:
         """The optimum under the linear limits. The limits on risk are ignored."""
+        if feasible.carry is not None:
+            linear, feasible = linear - cost_scale * feasible.carry, feasible._replace(carry=None)
         plain = feasible.trading is None and feasible.is_simplex
         if plain and (weights := self.on_simplex(hessian, linear, feasible)) is not None:
             return weights

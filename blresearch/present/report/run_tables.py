@@ -162,6 +162,7 @@ def assumptions(manifest: dict[str, Any]) -> dict[str, str]:
         else "At the decision's own close",
         "Trading cost": f"{basis_points(study['cost_bps'])}, on what is traded",
         "Market impact": _impact(study),
+        "Fees": study["fee_bps"] and f"{basis_points(study['fee_bps'])} a year, on long positions",
         "Borrow fee": f"{basis_points(study['borrow_bps'])} a year, on short positions",
         "Financing": f"{basis_points(study['financing_bps'])} a year over cash, on borrowed money",
         "Cash": f"Earns {cash:.2%} a year on average" if cash else "Earns nothing",
@@ -199,4 +200,4 @@ def basis_points(value: Any) -> str:
     if not all(isinstance(each, int | float) for each in value.values()):
         return "A table of bp"
     low, high = min(value.values()), max(value.values())
-    return f"{low:g} bp" if low == high else f"{low:g} to {high:g} bp by asset"
+    return f"{low:g} bp by asset" if low == high else f"{low:g} to {high:g} bp by asset"
