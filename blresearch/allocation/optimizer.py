@@ -1,5 +1,6 @@
 """One strategy's optimiser: from a date's estimates and holdings to its weights."""
 
+from collections.abc import Sequence
 from copy import copy
 
 import numpy as np
@@ -101,6 +102,10 @@ class Optimizer:
     def binding(self, problem: Problem, solution: Solution) -> str:
         """For display, the limits that some other solution of the problem rests on."""
         return self._pose(problem)[1].binding(solution.weights, solution.exceeded)
+
+    def limits(self, problem: Problem) -> Sequence[Limit]:
+        """The problem's limits, as they are stated."""
+        return self._pose(problem)[1].limits
 
     def feasible_set(self, problem: Problem) -> FeasibleSet:
         """The weights that the problem's limits allow."""

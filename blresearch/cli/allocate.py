@@ -1,6 +1,7 @@
 """`blresearch allocate`."""
 
 import math
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from blresearch.study.allocation import Allocation
 
 _WIDE = 128
+_NUMBER = re.compile(r"-?\d*\.?\d+")
 # The columns that a narrower screen loses first.
 _DISPENSABLE = {"allocation": ("prior", "held", "posterior"), "views": ("subject", "gross_effect")}
 
@@ -23,7 +25,13 @@ def allocate(
         typer.Argument(metavar="FILE.toml", help="A study, or a covariance with market weights and views."),
     ],
     holdings: Annotated[
-        Path | None, typer.Option(help="A CSV, Excel or parquet file of weights or money by asset.")
+        Path | None, typer.Option(help="A CSV, Excel or parquet file of weights, money or shares by asset.")
+    ] = None,
+    prices: Annotated[
+        Path | None, typer.Option(help="A file of today's trading prices by asset, for orders in shares.")
+    ] = None,
+    lots: Annotated[
+        str | None, typer.Option(metavar="N|FILE", help="Order in multiples of so many shares, or by asset.")
     ] = None,
     strategy: StrategyName = None,
     date: Annotated[
@@ -47,31 +55,41 @@ def allocate(
     from blresearch.core.components.kinds import read_toml
     from blresearch.io import File
     from blresearch.study import load_study
-    from blresearch.study.allocation import PAGE
+    from blresearch.study.allocation import ORDER_LIST, PAGE
     from blresearch.study.allocation_file import allocate_stated
+    from blresearch.study.file import read_account_table
 
     if holdings is None and (column or sheet or decimal):
         raise ConfigError("--column, --sheet and --decimal say how to read --holdings. Give that file too.")
     if overwrite and out is None:
         raise ConfigError("--overwrite applies to the folder in --out. Give that too.")
     held = None if holdings is None else File(holdings, column=column, sheet=sheet, decimal=decimal)  # type: ignore[arg-type]
+    given = {
+        "holdings": held,
+        "prices": prices,
+        "lots": float(lots) if lots and _NUMBER.fullmatch(lots) else lots,
+    }
+    account = read_account_table(file) | {name: each for name, each in given.items() if each is not None}
     if {"market", "strategies"} & read_toml(file.expanduser()).keys():
         study, source = load_study(file)
-        allocation = study.allocate(source, strategy, held, date=date, since=since)
+        allocation = study.allocate(source, strategy, date=date, since=since, **account)
     elif strategy is not None or date is not None or since is not None:
         raise ConfigError(
             f"--strategy, --date and --since need a study, and {file.name} has no [market] table."
         )
     else:
-        allocation = allocate_stated(file, held)
+        allocation = allocate_stated(file, **account)
     _show(allocation)
     out = out or default_folder(f"{file.stem}-allocation", reuse=False)
     allocation.save(out, overwrite=overwrite)
     typer.echo(f"\nSaved in {out}. The page to print is {out / PAGE}.")
+    if allocation.orders is not None:
+        typer.echo(f"The orders are in {out / ORDER_LIST}.")
 
 
 def _show(allocation: "Allocation") -> None:
     from blresearch.cli.display import console, show_table
+    from blresearch.present.columns import ORDERS
     from blresearch.present.memo import TableSizes, exhibits, title
 
     screen = console()
@@ -86,6 +104,10 @@ def _show(allocation: "Allocation") -> None:
         show_table(each.frame, columns, each.heading)
         if each.caption:
             screen.print(each.caption, style="dim", width=prose)
+    if (orders := allocation.orders) is not None and len(orders):
+        largest = orders["value"].abs().rank(method="first", ascending=False) <= most.assets
+        heading = "Orders" if largest.all() else f"The {most.assets} largest of {len(orders):,} orders"
+        show_table(orders[largest], ORDERS, heading)
     lines = [] if math.isnan(allocation.risk_aversion) else [f"Risk aversion {allocation.risk_aversion:.4g}"]
     if allocation.binding:
         lines.append(f"Binding: {allocation.binding}")
@@ -94,4 +116,6 @@ def _show(allocation: "Allocation") -> None:
         lines.append(
             f"Turnover {allocation.turnover:.1%}, at a cost of {allocation.cost * 1e4:.1f} bp{money}"
         )
+    if orders is not None:
+        lines.append(f"Cash after the orders and their costs: {allocation.cash_left:,.2f}")
     screen.print("\n".join(["", *lines, *allocation.notes]), soft_wrap=True)

@@ -10,6 +10,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 
 import pandas as pd
@@ -23,6 +24,7 @@ MANIFEST = "manifest.json"
 """The file that says that a run is complete, so it is the first to go and the last to arrive."""
 LOCK, READY = ".blresearch.lock", "unfinished-save"
 _WRITING = ".blresearch.writing"
+_CSV_DIGEST = "csv_sha256"  # A CSV file has no room for a mark, so its table vouches for it.
 _PAGE_MARK = b'<meta name="generator" content="blresearch">'
 
 
@@ -108,8 +110,9 @@ def _sync(path: Path) -> None:
 def save_tables(
     folder: Path,
     kind: str,
-    tables: Mapping[str, pd.DataFrame],
+    tables: Mapping[str, pd.DataFrame | None],
     pages: Mapping[str, str],
+    lists: Mapping[str, str] | None = None,
     *,
     version: int,
     overwrite: bool,
@@ -123,25 +126,38 @@ def save_tables(
     kind : str
         What the result is called. Each table's metadata hold `version` under "blresearch.<kind>".
     tables : mapping
-        Frames by name, each written without its index to <name>.parquet.
+        Frames by name, each written without its index to <name>.parquet. None removes an earlier one.
     pages : mapping
         HTML by file name.
+    lists : mapping, optional
+        For some of the tables, the text of <name>.csv.
     version : int
         The version of the tables' format.
     overwrite : bool
         Whether to replace a different result of this kind. No other file is ever replaced.
     """
-    mark = {f"blresearch.{kind}": str(version)}
-    files = {f"{name}.parquet": frame_bytes(frame, mark) for name, frame in tables.items()}
+    files, texts, absent = {}, {name: page_bytes(html) for name, html in pages.items()}, []
+    for name, frame in tables.items():
+        mark = {f"blresearch.{kind}": str(version)}
+        if lists and name in lists:
+            texts[f"{name}.csv"] = content = page_bytes(lists[name])
+            mark[_CSV_DIGEST] = sha256(content).hexdigest()
+        if frame is None:
+            absent += [folder / f"{name}.csv", folder / f"{name}.parquet"]
+        else:
+            files[f"{name}.parquet"] = frame_bytes(frame, mark)
     try:
         with claimed(folder):
-            refuse_foreign_files(folder, kind, [*files, *pages])
-            if not overwrite and any(_differs(folder / name, content) for name, content in files.items()):
+            refuse_foreign_files(folder, kind, [*files, *texts])
+            stale = [path for path in absent if _kind_of(path) == kind]
+            if not overwrite and (stale or any(_differs(folder / name, new) for name, new in files.items())):
                 raise StorageError(
                     f"{folder} holds a different {kind}. Use another folder, or replace it with "
                     "--overwrite (overwrite=True)."
                 )
-            write_folder(folder, files | {name: page_bytes(html) for name, html in pages.items()})
+            write_folder(folder, files | texts)
+            for path in stale:
+                path.unlink()
     except OSError as error:
         raise StorageError(f"Cannot write to {folder}: {error}. Choose another folder.") from None
 
@@ -187,6 +203,10 @@ def _kind_of(path: Path) -> str | None:
         head = file.read(256)
     if not head or _PAGE_MARK in head:  # An empty file has nothing to lose.
         return "page"
+    if path.suffix == ".csv":
+        table = path.with_suffix(".parquet")
+        vouched = parquet_metadata(table).get(_CSV_DIGEST) == sha256(path.read_bytes()).hexdigest()
+        return _kind_of(table) if vouched else None
     metadata = parquet_metadata(path) if path.suffix == ".parquet" else {}
     if run := metadata.get("run"):
         return run if run in ("evaluation", "capacity") else "run"  # As 0.2.0 marked these two.

@@ -1,7 +1,9 @@
-"""An amount for each asset: today's holdings, as weights or as money, or a market's weights."""
+"""An amount for each asset: today's holdings, their prices and lots, or a market's weights."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +34,13 @@ _MONEY = (
     *("marktwert", "valeurdemarché", "valordemercado"),
 )
 _WEIGHTS = ("weight", "weights", "portfolioweight", "allocation", "percent", "pct", "ofportfolio", "ofassets")
-_COUNTS = ("shares", "quantity", "qty", "units", "price", "lastprice")
+_SHARES = (
+    *("shares", "quantity", "qty", "units", "heldshares", "sharesheld", "numberofshares", "noofshares"),
+    *("sharecount", "stück", "stückzahl", "anzahl", "quantité", "cantidad"),
+)
+_PRICES = ("currentprice", "marketprice", *(name for name in names.PRICES if name not in names.ADJUSTED))
+_LOTS = ("lot", "lots", "lotsize", "boardlot", "roundlot")
+_SAME_VALUE = 1.5  # Prices move between a statement and an order, but not by this factor.
 _UNIT = re.compile(rf"\(.*\)|(?<![a-z])(in|{names.MAJOR_CURRENCIES}|pct|percent)$", re.IGNORECASE)
 _SIDES = ("side", "longshort", "ls", "direction", "position", "positiontype")
 # Brokers also give the kind of account, cash or margin, which leaves an amount the sign that it has.
@@ -42,12 +50,27 @@ _SIGNS = {"1": "long", "+1": "long", "-1": "short"}
 _DATES = ("date", "asofdate", "asof", "positiondate", "holdingsdate")
 
 
+class Quotes(NamedTuple):
+    """What each asset trades at, and in."""
+
+    prices: Array
+    """Of one share, in the asset's own currency; NaN where none was given."""
+    in_base: Array
+    """The same, in the currency that wealth is counted in."""
+    lots: Array
+    """An order is a multiple of this many shares."""
+
+
 class Held(NamedTuple):
     """Holdings as shares of wealth. What is left over is cash."""
 
     weights: Array
     wealth: float | None = None
-    """Their total with cash, if they came as money."""
+    """Their total with cash, if they came as money or as numbers of shares."""
+    shares: Array | None = None
+    """The numbers of shares, if they came as such."""
+    quotes: Quotes | None = None
+    """What orders in shares need, if they were asked for."""
 
 
 class Amounts(NamedTuple):
@@ -64,24 +87,100 @@ class Amounts(NamedTuple):
         return not self.in_percent and _bare(self.heading) in headings
 
 
-def read_holdings(holdings: object, assets: Assets) -> Held:
-    """Holdings from a dict, a Series or a table. Assets left out are not held; None is all in cash."""
+def read_account(
+    holdings: object, prices: object, lots: object, assets: Assets, rates: Array | float = 1.0
+) -> Held:
+    """Holdings, with the `prices` and `lots` for orders in shares if there are any.
+
+    `rates` turn each asset's currency into the one that wealth is counted in.
+    """
+    if prices is None:
+        if lots is not None:
+            raise ConfigError("lots is for orders in shares, which need prices. Give those too.")
+        return read_holdings(holdings, assets)
     if holdings is None:
-        return Held(np.zeros(len(assets)))
-    amounts = read_amounts(holdings, assets, "holdings")
-    given, are_money = amounts.values, amounts.are(_MONEY)
-    are_weights = amounts.in_percent or amounts.are(_WEIGHTS)
-    if amounts.are(_COUNTS):
+        raise ConfigError('Orders need holdings. To start from cash, give {"value": {"Cash": 1000000}}.')
+    local = _per_share(prices, assets, "prices", _PRICES)
+    if isinstance(lots, Real):
+        lots = dict.fromkeys(assets.names, lots)
+    sizes = np.ones(len(assets)) if lots is None else _per_share(lots, assets, "lots", _LOTS)
+    quotes = Quotes(local, local * rates, np.nan_to_num(sizes, nan=1.0))
+    table = _table(holdings, assets, "holdings")
+    amounts = _amounts(table, _amount_column(table, (*_SHARES, *_MONEY, *_WEIGHTS)), assets)
+    if amounts.are(_SHARES):
+        return _from_shares(table, amounts, quotes, assets)
+    if not amounts.are(_MONEY):
         raise DataError(
-            f"The holdings are under {amounts.heading!r}. Give each position's value or its weight."
+            "Orders need holdings that say whether they are shares or money. Head them Shares or Value: in "
+            'Python, {"shares": {...}} or {"value": {...}}, or a Series of that name.'
         )
+    return _from_money(*_positions(amounts.values, assets))._replace(quotes=quotes)
+
+
+def _from_shares(table: Table, amounts: Amounts, quotes: Quotes, assets: Assets) -> Held:
+    """Cash is in money. A statement has it under its values, and those check the shares and the prices."""
+    (shares, cash), stated = _positions(amounts.values, assets), np.zeros(len(assets))
+    if (unpriced := np.isnan(quotes.prices) & (shares != 0)).any():
+        raise DataError(f"There is no price for {listing(assets.index[unpriced])} in the holdings. Add them.")
+    values = shares * np.nan_to_num(quotes.in_base)
+    if any(_bare(label) in _MONEY for label in table.cells.columns):
+        money = _amount_column(replace(table, options=replace(table.options, column=None)), _MONEY)
+        stated, balance = _positions(_amounts(table, money, assets).values, assets)
+        cash = balance or cash
+    ratios = np.divide(values, stated, out=np.ones(len(assets)), where=stated != 0)
+    for at in np.flatnonzero((ratios > _SAME_VALUE) | (ratios < 1 / _SAME_VALUE))[:1]:
+        raise DataError(
+            f"{assets.names[at]!r} is worth {stated[at]:,.2f} in {table.what}, but {values[at]:,.2f} as "
+            "shares times price. Give the price of one share, in the currency of the market's prices."
+        )
+    return _from_money(values, cash)._replace(shares=shares, quotes=quotes)
+
+
+def _from_money(values: Array, cash: float) -> Held:
+    if (total := float(values.sum() + cash)) <= 0:
+        raise DataError(f"The holdings are worth {total:,.2f} in all. Add a row named Cash with the balance.")
+    return Held(values / total, total)
+
+
+def _positions(given: pd.Series, assets: Assets) -> tuple[Array, float]:
+    """The amount of each asset, and that of cash."""
     is_cash = _is_cash(given.index, assets)
     try:
-        positions = assets.vector(given[~is_cash], "the holdings", 0.0)
+        return assets.vector(given[~is_cash], "the holdings", 0.0), float(given[is_cash].sum())
     except DataError as error:
         unknown = any(name not in assets for name in given.index[~is_cash])
         raise error.advising(" Rename a row that is cash, such as a money fund, to Cash." * unknown) from None
-    cash = float(given[is_cash].sum())
+
+
+def _per_share(source: object, assets: Assets, name: str, headings: tuple[str, ...]) -> Array:
+    """A positive number for some of the assets, and NaN for the rest. Prices may cover other assets too."""
+    table = _table(source, assets, name)
+    label = _amount_column(table, headings)
+    if _bare(label) in (*names.ADJUSTED, *_SHARES, *_WEIGHTS, *_MONEY) and table.options.column is None:
+        raise DataError(f"The {name} are under {label!r}. Give the {name} that the assets trade at today.")
+    labels = names.respell(table.texts(table.options.asset), assets.names)
+    if name == "lots":  # An asset that is left out trades in single shares, so a slip must not pass.
+        assets.locate(labels, table.what)
+    known = np.array([each in assets for each in labels])
+    numbers = table.with_cells(table.cells[known]).numbers(table.cells.loc[known, [label]])[0][:, 0]
+    values = assets.vector(pd.Series(numbers, np.array(labels)[known]), f"the {name}", np.nan)
+    if (values <= 0).any():
+        raise DataError(f"The {name} must be above zero, unlike for {listing(assets.index[values <= 0])}.")
+    return values
+
+
+def read_holdings(holdings: object, assets: Assets) -> Held:
+    """Weights or money, from a dict, a Series or a table. Assets left out are not held; None is all cash."""
+    if holdings is None:
+        return Held(np.zeros(len(assets)))
+    amounts = read_amounts(holdings, assets, "holdings")
+    are_money, are_weights = amounts.are(_MONEY), amounts.in_percent or amounts.are(_WEIGHTS)
+    if amounts.are((*_SHARES, "price", "lastprice")):
+        raise DataError(
+            f"The holdings are under {amounts.heading!r}. Give each position's value or its weight, or give "
+            "shares with their prices: prices= (--prices)."
+        )
+    positions, cash = _positions(amounts.values, assets)
     total, gross = positions.sum() + cash, np.abs(positions).sum() + abs(cash)
     if are_money and gross <= _MOST_LEVERAGE and 0 < total < 1 - _ROUNDING:
         raise DataError(
@@ -89,11 +188,7 @@ def read_holdings(holdings: object, assets: Assets) -> Held:
             "Head them Weight, or write the amounts in full."
         )
     if are_money or (not are_weights and gross > _LEAST_MONEY):
-        if total <= 0:
-            raise DataError(
-                f"The holdings are worth {total:,.2f} in all. Add a row named Cash with the balance."
-            )
-        return Held(positions / total, float(total))
+        return _from_money(positions, cash)
     # A total of 1 settles that they are decimals, however leveraged.
     scale = 1 if amounts.in_percent or gross <= _MOST_LEVERAGE or abs(total - 1) <= _ROUNDING else 100
     whole = abs(total / scale - 1) <= _ROUNDING
@@ -102,7 +197,7 @@ def read_holdings(holdings: object, assets: Assets) -> Held:
             f"The holdings sum to {total:,.6g}, so they could be money or percentages. Head them Value or "
             "Weight (%), or give weights as decimals."
         )
-    if is_cash.any() and not whole:
+    if _is_cash(amounts.values.index, assets).any() and not whole:
         raise DataError(
             f"With cash, the holdings' weights sum to {total / scale:.1%}. Make them sum to 100%."
         )
@@ -111,16 +206,33 @@ def read_holdings(holdings: object, assets: Assets) -> Held:
 
 def read_amounts(source: object, assets: Assets, name: str = "weights") -> Amounts:
     """One number for each of some `assets`, and perhaps for cash, down a column or along a row."""
+    if isinstance(source, pd.Series | dict) and not len(source):
+        return Amounts(pd.Series([], dtype=float), "", False)
+    table = _table(source, assets, name)
+    return _amounts(table, _amount_column(table, (*_MONEY, *names.CAPS, *_WEIGHTS)), assets)
+
+
+def _table(source: object, assets: Assets, name: str) -> Table:
+    if (
+        isinstance(source, Mapping)
+        and source
+        and all(isinstance(x, Mapping | pd.Series) for x in source.values())
+    ):
+        rows = pd.DataFrame(dict(source)).index.rename("asset")  # They are columns under their headings.
+        source = pd.DataFrame(
+            {key: pd.Series(each).reindex(rows, fill_value=0) for key, each in source.items()}
+        )
     if isinstance(source, File):
         for option in ("assets", "date", "dayfirst", "date_format", "timezone", "missing", "header"):
             if getattr(source, option) not in (None, ()):
                 raise ConfigError(f"{option} has no use in reading {source.path.name}. Leave it out.")
-    if isinstance(source, pd.Series | dict) and not len(source):
-        return Amounts(pd.Series([], dtype=float), "", False)
     table = read(source, Schema(name, dates="none").of(assets.names))
     if table.parts:
         raise DataError(f"{table.what} is a folder. Give the {name} as one table.")
-    label = _amount_column(table)
+    return table
+
+
+def _amounts(table: Table, label: str, assets: Assets) -> Amounts:
     table = _listed(table, label, assets)
     labels, cells = names.respell(table.texts(table.options.asset), assets.names), table.texts(label)
     # A fund lists its cash under the currency's code, with a name such as "USD CASH" beside it.
@@ -130,9 +242,10 @@ def read_amounts(source: object, assets: Assets, name: str = "weights") -> Amoun
             labels[at] = next((cell for cell in row if cell.upper() == f"{code} CASH"), code)
     heading, percent = "" if names.is_unnamed(label) else label, table.options.percent
     divisor = split_heading(heading).divisor if percent is None else PERCENT if percent else 1.0
+    counts = _bare(heading) in _SHARES
     values, signed = table.numbers(table.cells[[label]], np.array([divisor or np.nan]))
     for at in np.flatnonzero(~np.isfinite(values[:, 0])).tolist():
-        if not cells[at]:
+        if not cells[at] and not (counts and labels[at] not in assets):  # Cash and totals have no count.
             raise DataError(
                 f"{labels[at]!r} has no number in {table.what}. A blank is not read as zero: fill it in, "
                 "write 0, or drop the row."
@@ -140,7 +253,10 @@ def read_amounts(source: object, assets: Assets, name: str = "weights") -> Amoun
         if cells[at].strip("-–—"):  # Accounts write a dash for zero.
             raise table.error(label, int(at), "is not a number. Correct it.")
     amounts = pd.Series(np.nan_to_num(values[:, 0]), labels)
-    amounts = _without_total(_qualified(table, amounts, heading, assets), amounts, assets, table.what)
+    if counts:
+        table, amounts = table.with_cells(table.cells[amounts.to_numpy() != 0]), amounts[amounts != 0]
+    if len(amounts):
+        amounts = _without_total(_qualified(table, amounts, heading, assets), amounts, assets, table.what)
     if signed[0] or not divisor:
         return Amounts(amounts, heading, bool(signed[0]))
     if percent is not None or amounts.abs().sum() > _MOST_LEVERAGE or not amounts.any():
@@ -162,7 +278,8 @@ def _is_cash(labels: Iterable[str], assets: Assets) -> Mask:
     return np.array([name not in assets and bool(_CASH.fullmatch(name)) for name in labels], bool)
 
 
-def _amount_column(table: Table) -> str:
+def _amount_column(table: Table, headings: tuple[str, ...]) -> str:
+    """The one column of numbers, or else the first of some `headings` that the table has."""
     labels, what = table.cells.columns.drop(table.options.asset), table.what
     if table.options.column is not None:
         return str(names.find(table.options.column, labels, what))
@@ -174,9 +291,7 @@ def _amount_column(table: Table) -> str:
     numeric = [label for label in numeric if not names.is_unnamed(label)] or numeric or list(labels)
     if not numeric:
         raise DataError(f"There are no numbers beside the names in {what}. Add a column of them.")
-    usual = (
-        [label for label in numeric if _bare(label) == each] for each in (*_MONEY, *names.CAPS, *_WEIGHTS)
-    )
+    usual = ([label for label in numeric if _bare(label) == each] for each in headings)
     numeric = next(filter(None, usual), numeric)
     if len(numeric) > 1:
         raise OptionError(f"{what} has numbers under {listing(numeric)}. Choose with column=.")

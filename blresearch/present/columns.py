@@ -338,6 +338,12 @@ TRADES = {
     "trade": _share("Trade", "+z.1%", "The target less the holding."),
     "trade_value": _money("Trade value", "+z,.2f", "The order, with room left to pay the costs."),
 }
+ORDERS = {
+    "held_shares": _count("Held", ",.12g", "The number of shares before the order."),
+    "shares": _count("Order", "+,.12g", "The number of shares to buy, or if negative to sell."),
+    "price": _money("Price", ",.8g", "Of one share, in the asset's own currency."),
+    "value": _money("Value", "+z,.2f", "Of the order before costs, in the currency of the holdings."),
+}
 VIEWS = {
     "subject": _text("On", "What the view is about."),
     "prior": _text("Prior", "What the prior expects of that."),

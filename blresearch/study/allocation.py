@@ -1,5 +1,6 @@
 """`Allocation`: one date's portfolio with its memo, and the folder that it is saved in."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from blresearch.core.storage import save_tables
 from blresearch.present.memo import page_html, paragraphs
 
 FORMAT_VERSION = 2
-PAGE = "memo.html"
+PAGE, ORDER_LIST = "memo.html", "orders.csv"
 
 
 class Allocation(MemoTables):
@@ -40,10 +41,17 @@ class Allocation(MemoTables):
         return, net of the price of risk.
     stress : DataFrame
         By shock or past crisis: the return of the `portfolio` and of the `benchmark`.
+    orders : DataFrame or None
+        If prices were given, by asset that is traded: `held_shares`, the signed `shares` to trade in whole
+        lots, their `price` and their `value`.
+    cash_left : float or None
+        The money in cash once the orders and their costs are paid.
+    breaches : dict
+        By limit that whole lots and costs leave unmet, how far the orders miss it. It is usually empty.
     cost : float
         The share of wealth that the trades use up.
     wealth : float or None
-        The total of the holdings, if they were given in money.
+        The total of the holdings, if they were given in money or in shares.
     binding : str
         For display, the limits that the weights rest on.
     risk_aversion : float
@@ -81,6 +89,8 @@ class Allocation(MemoTables):
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the tables as parquet files, and the memo as memo.html, which prints on one A4 page.
 
+        Any orders also go to orders.csv, as a list for a broker with the sales first.
+
         Parameters
         ----------
         folder : path
@@ -89,10 +99,31 @@ class Allocation(MemoTables):
             Replace a different allocation there. A file that blresearch did not write is never replaced.
         """
         folder, pages = Path(folder).expanduser(), {PAGE: page_html(self)}
-        save_tables(folder, "allocation", _frames(self), pages, version=FORMAT_VERSION, overwrite=overwrite)
+        lists = {} if self.orders is None else {"orders": _order_list(self.orders)}
+        save_tables(
+            folder, "allocation", _frames(self), pages, lists, version=FORMAT_VERSION, overwrite=overwrite
+        )
 
 
-def _frames(allocation: Allocation) -> dict[str, pd.DataFrame]:
+def _order_list(orders: pd.DataFrame) -> str:
+    """As CSV. A name that a spreadsheet would take for a formula gets an apostrophe."""
+    orders = orders.sort_values("value", key=np.sign, kind="stable")
+    quantities = orders["shares"].abs().round(9).to_numpy()
+    columns = {
+        "asset": orders.index.astype("str").str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True),
+        "side": np.where(orders["shares"] < 0, "SELL", "BUY"),
+        "quantity": pd.array([int(each) if each.is_integer() else each for each in quantities], object),
+        "price": orders["price"].to_numpy(),
+        "value": orders["value"].abs().round(2).to_numpy(),
+    }
+    return pd.DataFrame(columns).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+
+
+def _by_asset(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.set_axis(frame.index.astype("str")).reset_index()
+
+
+def _frames(allocation: Allocation) -> dict[str, pd.DataFrame | None]:
     totals = {
         "date": pd.Series([allocation.date], dtype="datetime64[us]"),
         "strategy": pd.Series([allocation.strategy], dtype="str"),
@@ -109,7 +140,8 @@ def _frames(allocation: Allocation) -> dict[str, pd.DataFrame]:
         "summary": allocation.summary(),
     }
     return {
-        "allocation": allocation.table.set_axis(allocation.table.index.astype("str")).reset_index(),
+        "allocation": _by_asset(allocation.table),
+        "orders": None if allocation.orders is None else _by_asset(allocation.orders),
         "views": allocation.views.reset_index(),
         "tilts": _long(tilt=allocation.tilts, effect=allocation.effects),
         "moves": _long(change=allocation.moves),

@@ -21,11 +21,12 @@ from blresearch.core.units import check_decimal
 from blresearch.costs import CostRates, basis_points
 from blresearch.io import File
 from blresearch.io.file import as_table_input
-from blresearch.io.holdings import read_amounts, read_holdings
+from blresearch.io.holdings import read_account, read_amounts
 from blresearch.io.series import read_matrix
 from blresearch.risk.labelled import read_covariance
 from blresearch.strategies import Decision
 from blresearch.study.allocation import Allocation
+from blresearch.study.file import ACCOUNT
 from blresearch.views.black_litterman import black_litterman
 from blresearch.views.forecasts.subjective import View
 
@@ -91,10 +92,13 @@ class AllocationFile:
     shocks: Shocks | None = None
 
 
-def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
-    """The portfolio for an allocation file, and the trades from `holdings`."""
+def allocate_stated(
+    path: str | Path, holdings: Any = None, prices: Any = None, lots: Any = None
+) -> Allocation:
+    """The portfolio for an allocation file, and the trades or orders as `Study.allocate` gives them."""
     path = Path(path).expanduser()
     settings = read_toml(path)
+    settings.pop(ACCOUNT, None)
     with within(path.name, instead_of=AllocationFile.__name__):
         with relative_to(path.parent):
             stated = AllocationFile(**build(settings))
@@ -105,7 +109,7 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
         options = ("confidence", "omega", "tau", "risk_aversion", "market_premium", "years", "categories")
         post = black_litterman(covariance, market, views, **{name: getattr(stated, name) for name in options})
         costs = CostRates(basis_points(assets, "cost_bps", stated.cost_bps), None, np.zeros(len(assets)), 0.0)
-    held, everything = read_holdings(holdings, assets), np.arange(len(assets))
+    held, everything = read_account(holdings, prices, lots, assets), np.arange(len(assets))
     benchmark, categories = post.benchmark.to_numpy(), post.inputs.categories
     optimizer = Optimizer(stated.constraints, Objective("utility"), assets)
     if optimizer.needs_previous and holdings is None:
@@ -129,7 +133,7 @@ def allocate_stated(path: str | Path, holdings: Any = None) -> Allocation:
         weights=weights,
         benchmark=benchmark,
         held=held.weights,
-        wealth=held.wealth,
+        account=held,
         costs=costs,
         sources=[(name, None) for name in post.views.index],
         without_view=lambda source, _: decide(without=source)[0],

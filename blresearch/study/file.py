@@ -12,11 +12,14 @@ from blresearch.core.components.grids import grid, parts_at
 from blresearch.core.components.identity import kind_of
 from blresearch.core.components.kinds import TomlTable, build, find_kind, read_toml
 from blresearch.core.errors import ConfigError, suggestion, within
+from blresearch.io.file import as_table_input
 from blresearch.sources.base import Source
 from blresearch.strategies import Strategy
 from blresearch.strategies.ablation import ablate
 from blresearch.study.study import Study
 
+ACCOUNT = "allocate"
+"""The table of what `blresearch allocate` starts from. It is no part of the study."""
 _POLICY = "policy"
 _WRAPPED = "strategy"
 
@@ -47,6 +50,7 @@ def load_study(path: str | Path) -> StudyFile:
     """
     path = Path(path).expanduser()
     settings = read_toml(path)
+    settings.pop(ACCOUNT, None)
     with within(path.name), relative_to(path.parent):
         for table in ("market", "strategies"):
             if not isinstance(settings.get(table), dict):
@@ -54,6 +58,23 @@ def load_study(path: str | Path) -> StudyFile:
         source = _source(settings.pop("market"))
         tables = with_defaults(settings.pop("strategies"), settings.pop("defaults", {}))
         return StudyFile(Study(_strategies(tables), **build(settings)), source)
+
+
+def read_account_table(path: Path) -> TomlTable:
+    """Those of `holdings`, `prices` and `lots` that a file states. Paths are looked for beside it."""
+    path, known = path.expanduser(), ["holdings", "prices", "lots"]
+    table = read_toml(path).get(ACCOUNT, {})
+    with within(path.name), relative_to(path.parent):
+        if not isinstance(table, dict):
+            raise ConfigError(f"Write the holdings, prices and lots in a table: [{ACCOUNT}].")
+        for name in table.keys() - known:
+            raise ConfigError(f"[{ACCOUNT}] has no setting {name!r}. {suggestion(name, known)}")
+        return {
+            name: as_table_input(each)
+            if isinstance(each, str) or (isinstance(each, dict) and "path" in each)
+            else each
+            for name, each in table.items()
+        }
 
 
 def _source(table: TomlTable) -> Source:

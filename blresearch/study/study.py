@@ -111,6 +111,8 @@ class Study(StudySettings):
         date: DayLike | None = None,
         since: DayLike | None = None,
         shocks: Mapping[str, object] | None = None,
+        prices: object = None,
+        lots: object = None,
     ) -> Allocation:
         """Today's portfolio, the trades that reach it, and a memo that explains it.
 
@@ -123,13 +125,18 @@ class Study(StudySettings):
         strategy : str, optional
             Its name. It may be left out if the study has one strategy, or one `BlackLitterman`.
         holdings : dict, Series, path or File, optional
-            Weights or money by asset. By default, cash.
+            Weights, money or shares by asset. By default, cash. For orders, say which of the last two they
+            are: by a heading, a Series' name, or as {"shares": {...}} or {"value": {...}}. Cash is in money.
         date : str or date, optional
             Decide on the last bar up to this date. The study's `end` limits only its backtest.
         since : str or date, optional
             Explain the move since a decision on this date. By default, the calendar's last one before today.
         shocks : dict, optional
             Stress tests, added to the study's own `shocks` and in the same form.
+        prices : dict, Series, path or File, optional
+            What one share of each asset trades at today. With them, the result has `orders`.
+        lots : float, or as `prices`, optional
+            Each order is a multiple of this many shares. By default, of one.
 
         Returns
         -------
@@ -161,7 +168,8 @@ class Study(StudySettings):
                 first, today = plan.panel.day(0), plan.panel.day(-1)
                 raise ConfigError(f"since must be after {first}, and before the decision of {today}.")
         stated = {**(self.shocks or {}), **(asked.shocks or {})}
-        figures = allocate(plan, name, holdings, loaded.events, stated, row, partial(study.plan, today=True))
+        plan_of = partial(study.plan, today=True)
+        figures = allocate(plan, name, holdings, prices, lots, loaded.events, stated, row, plan_of)
         return Allocation(**vars(figures))
 
     def audit(self, market: Market | Source, *, dates: int = 3, seed: int = 0, replay: bool = True) -> Audit:

@@ -15,7 +15,7 @@ from blresearch.backtest.plan import Plan
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.core.arrays import Array
 from blresearch.core.errors import Error
-from blresearch.io.holdings import read_holdings
+from blresearch.io.holdings import read_account
 from blresearch.market import Event, Panel
 from blresearch.present.notes import data_notes, decision_notes, holding_notes
 from blresearch.risk import DefaultCovariance
@@ -27,6 +27,8 @@ def allocate(
     plan: Plan,
     name: str,
     holdings: Any,
+    prices: Any,
+    lots: Any,
     warnings: Sequence[Event],
     shocks: Shocks,
     since: int | None,
@@ -36,7 +38,7 @@ def allocate(
 
     It is compared with the decision on the row `since`, if any. `plan_of` plans the study on a shorter panel.
     """
-    panel, held, lost = plan.panel, read_holdings(holdings, plan.panel.assets), []
+    panel, held, lost = plan.panel, read_account(holdings, prices, lots, plan.panel.assets), []
     kept = np.where(panel.priced[-1] | panel.halted(-1), held.weights, 0.0)
     with one_blas_thread():
         try:
@@ -58,7 +60,7 @@ def allocate(
             weights=today.targets,
             benchmark=benchmark,
             held=kept,
-            wealth=held.wealth,
+            account=held,
             costs=date.market_costs,
             sources=_sources(made),
             without_view=made.without_view,

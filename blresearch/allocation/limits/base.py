@@ -86,6 +86,10 @@ class Limit(ABC):
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
         """Its name, if the weights rest on it."""
 
+    @abstractmethod
+    def excess(self, portfolios: Array) -> Array:
+        """How far past it each row of weights is, in its own unit. It is zero for those that meet it."""
+
     def describe(self) -> str:
         """Its name and size, for a message."""
         return self.name if self.size is None else f"{self.name}={self.size:g}"

@@ -55,6 +55,10 @@ class Volatility(Limit):
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
         return self.name if self.of(weights) >= self.size / self.ratio - BINDING_TOLERANCE else None
 
+    def excess(self, portfolios: Array) -> Array:
+        variances = np.maximum(self.risk.quadratic(portfolios - self.centre), 0)
+        return np.maximum(np.sqrt(variances) - self.size / self.ratio, 0)
+
     def advice(self, least: float, others: Iterable[Limit]) -> str:
         return _advice(self.name, "volatility", least, others, min(self.ratio, 1))
 
@@ -100,6 +104,9 @@ class Cvar(Limit):
 
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
         return self.name if self.scenarios.cvar(weights) >= self.size - 10 * BINDING_TOLERANCE else None
+
+    def excess(self, portfolios: Array) -> Array:
+        return np.maximum([self.scenarios.cvar(weights) - self.size for weights in portfolios], 0)
 
     def advice(self, least: float, others: Iterable[Limit]) -> str:
         return _advice(self.name, "CVaR", least, others)

@@ -62,6 +62,10 @@ class LinearLimit(Limit):
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
         return self.name if True in self.touching(weights) else None
 
+    def excess(self, portfolios: Array) -> Array:
+        totals = portfolios @ self.coefficients - (self.offset or 0.0)
+        return np.abs(totals - totals.clip(self.least, self.most)) / self.unit
+
     def describe(self) -> str:
         beyond = "" if self.offset is None else " beyond the benchmark"
         return f"{self.name} ({self.span(self.least, self.most)}{beyond})"

@@ -67,6 +67,9 @@ class Leverage(Limit):
     def binding(self, weights: Array, movable: Mask | None) -> str | None:
         return self.name if self.of(weights) >= self.size - BINDING_TOLERANCE else None
 
+    def excess(self, portfolios: Array) -> Array:
+        return np.maximum(np.abs(portfolios - self.centre).sum(axis=1) - self.norm.limit, 0)
+
     def remedy(self, others: OtherLimits) -> str | None:
         if (nearest := _nearest(others, self.centre)) is None:
             return None

@@ -44,6 +44,9 @@ class Bounds(Limit):
         if self.upper is not None:
             feasible.upper = np.minimum(feasible.upper, self.upper)
 
+    def excess(self, portfolios: Array) -> Array:
+        return np.abs(portfolios - np.clip(portfolios, self.lower, self.upper)).sum(axis=1)
+
     def holding(self, weights: Array) -> Mask:
         if self.lower is None:
             assert self.upper is not None

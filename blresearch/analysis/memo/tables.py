@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import Optimizer, Problem
+from blresearch.analysis.memo.orders import PART_OF_THE_OBJECTIVE, orders_in_shares, trades_after_costs
 from blresearch.analysis.memo.stress import RiskInputs, Shocks, stress
 from blresearch.core.arrays import Array
 from blresearch.core.assets import Assets
 from blresearch.core.errors import ConfigError, Error
-from blresearch.costs import CostRates, kept_share
+from blresearch.costs import CostRates
+from blresearch.io.holdings import Held
 from blresearch.market import Panel
 from blresearch.strategies import Decision
 from blresearch.views.beliefs import Beliefs
@@ -29,8 +31,6 @@ UNCLASSIFIED = "(none)"
 _SUMMED = ("benchmark", "held", "weight", "trade", "volatility_contribution", "tracking_error_contribution")
 _VIEW_FIGURES = ["prior", "stated", "posterior", "confidence", "tilt"]
 _LIMIT_FIGURES = ["multiplier", "cost", "expected_return", "volatility", "turnover"]
-_PART_OF_THE_OBJECTIVE = ("fully_invested", "idle_cash", "target_volatility")
-_NO_TRADE = 1e-9  # Of wealth. A smaller gap between a holding and its target is rounding.
 _ROUNDING = 1e-10  # A smaller risk, gain or implied alpha is what is left of subtracting equal numbers.
 
 
@@ -61,6 +61,9 @@ class MemoTables:
     since: pd.Timestamp | None = field(default=None, kw_only=True)
     from_holdings: bool = field(default=False, kw_only=True)
     ended_views: tuple[str, ...] = field(default=(), kw_only=True)
+    orders: pd.DataFrame | None = field(default=None, kw_only=True)
+    cash_left: float | None = field(default=None, kw_only=True)
+    breaches: dict[str, float] = field(default_factory=dict, kw_only=True)
 
     @property
     def weights(self) -> pd.Series:
@@ -101,7 +104,8 @@ class MemoInputs(NamedTuple):
     weights: Array
     benchmark: Array | None
     held: Array
-    wealth: float | None
+    account: Held
+    """The holdings as they were given. `held` counts those that have no price as cash."""
     costs: CostRates
     sources: Sequence[tuple[str, ViewSet | None]]
     """The name and the views of each source, in the order of the beliefs' tilts."""
@@ -147,7 +151,14 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
     effects = _effects(memo, list(rows.values()), notes)
     views = _view_table(rows, tilts, effects)
     anchor = spread(None if beliefs is None else beliefs.anchor, 0.0)
-    orders = _orders(weights, held, memo.costs)
+    trades, wealth = trades_after_costs(weights, held, memo.costs), memo.account.wealth
+    orders, cash_left, breaches = None, None, dict[str, float]()
+    if memo.account.quotes is not None:
+        orders, cash_left, breaches = orders_in_shares(
+            memo.assets, memo.account, weights, trades, memo.costs, memo.optimizer, decision.problem
+        )
+    if missed := ", ".join(f"{name} by {100 * excess:.2g}%" for name, excess in breaches.items()):
+        notes.insert(0, f"In whole lots and after costs, the orders miss {missed}.")
     columns = {
         "prior": spread(None if beliefs is None else beliefs.prior, np.nan),
         "posterior": spread(None if beliefs is None else beliefs.mean, np.nan),
@@ -157,8 +168,8 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         "held": held,
         "trade": weights - held,
     }
-    if memo.wealth is not None:
-        columns |= {"held_value": memo.wealth * held, "trade_value": memo.wealth * orders}
+    if wealth is not None:
+        columns |= {"held_value": wealth * held, "trade_value": wealth * trades}
     columns["previous"] = blank if memo.previous is None else memo.previous
     for name, bets in (("volatility", weights), ("tracking_error", weights - columns["benchmark"])):
         columns[f"{name}_contribution"] = _contributions(memo.risk, bets)
@@ -174,8 +185,8 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         pd.DataFrame(columns, index),
         views,
         pd.DataFrame(tilts.T, index, views.index),
-        float(memo.costs.of_trades(orders).sum()),
-        memo.wealth,
+        float(memo.costs.of_trades(trades).sum()),
+        wealth,
         decision.binding,
         np.nan if beliefs is None else beliefs.risk_aversion,
         notes=list(dict.fromkeys(notes)),
@@ -184,19 +195,10 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         categories=_by_category({name: columns[name] for name in _SUMMED}, memo.categories),
         limits=_limit_table(memo),
         stress=scenarios,
+        orders=orders,
+        cash_left=cash_left,
+        breaches=breaches,
     )
-
-
-def _orders(weights: Array, held: Array, costs: CostRates) -> Array:
-    """Each order as a share of today's wealth.
-
-    An asset that is at its target has none. The others and the cash pay the costs, by all shrinking alike.
-    """
-    traded = np.abs(weights - held) > _NO_TRADE
-    targets, held = np.where(traded, weights, 0.0), np.where(traded, held, 0.0)
-    paying = min(np.abs(targets).sum() + abs(1 - weights.sum()), 1.0) or 1.0
-    impact = None if costs.impact is None else costs.impact * np.sqrt(paying)
-    return kept_share(targets[None] / paying, held[None] / paying, costs.linear, impact)[0] * targets - held
 
 
 def _view_rows(sources: Sequence[tuple[str, ViewSet | None]], beliefs: Beliefs | None) -> dict[str, _ViewRow]:
@@ -283,7 +285,7 @@ def _limit_table(memo: MemoInputs) -> pd.DataFrame:
             # A weight may rest on a limit that it would not cross anyway, which then has no implied alpha.
             pulls = {name: np.abs(alphas).sum() for name, alphas in found.implied.items()}
             binding = [
-                name for name in pulls if pulls[name] > _ROUNDING and name not in _PART_OF_THE_OBJECTIVE
+                name for name in pulls if pulls[name] > _ROUNDING and name not in PART_OF_THE_OBJECTIVE
             ]
             binding.sort(key=pulls.__getitem__, reverse=True)
             rows = {name: [found.multipliers[name], *[np.nan] * 4] for name in binding}
