@@ -219,10 +219,16 @@ class _Pooling:
 
 def with_covariance(window: Moments, periods: float, risk: Covariance) -> Array:
     """The scenarios nearest to the window's deviations, in mean square, whose annual covariance is `risk`."""
-    matrix, deviations, own = risk.dense().matrix, window.centred, window.scatter * (periods / window.total)
-    ratio = matrix.trace() / max(own.trace(), 1e-300)
-    if np.abs(matrix - ratio * own).max() <= 1e-9 * matrix.diagonal().max():
+    # Freivalds' check that `risk` is a multiple of the window's own: both map an irregular vector alike.
+    deviations, probe = window.centred, np.sin(np.arange(1.0, len(risk) + 1))
+    wanted, found = (
+        risk @ probe,
+        (deviations @ probe * window.weights) @ deviations * (periods / window.total),
+    )
+    ratio = wanted @ probe / max(found @ probe, 1e-300)
+    if np.abs(wanted - ratio * found).max() <= 1e-9 * risk.variances.max():
         return deviations * ratio**0.5
+    matrix, own = risk.dense().matrix, window.scatter * (periods / window.total)
     # With Σ = LL', the nearest are QL', where Q is the orthogonal polar factor of the scenarios times L.
     values, vectors = np.linalg.eigh(matrix)
     kept = values > 1e-12 * values[-1]

@@ -56,6 +56,7 @@ class Schedule:
         if "horizon" in rows.labels:
             self._check_horizons(lengths[self._horizons], valued, panel.periods_per_year)
         if rows.stated:
+            self._sheet = list(each_row(frame))
             until, holds = self._restated(lengths[self._horizons], closed), ~closed
         else:
             self._check_forecasts()
@@ -165,8 +166,9 @@ class Schedule:
 
     def _statements(self, rows: Positions, history: History) -> list[Statement]:
         """Some rows of a sheet as statements, whose returns are annual means over cash."""
-        found, rows = [], rows[self._topics.codes[rows].argsort()]
-        for at, row in zip(rows.tolist(), each_row(self._frame.iloc[rows]), strict=True):
+        found = []
+        for at in rows[self._topics.codes[rows].argsort()].tolist():
+            row = self._sheet[at]
             kind, subjects, name = self._topics.distinct[self._topics.codes[at]]
             years = self._years[self._horizons[at]] if kind in ("return", "factor") else 1.0
             shift = self._shift(subjects[0], history) if kind == "return" else 0.0
