@@ -120,9 +120,12 @@ def _averages(entries: pd.DataFrame, by: str) -> pd.DataFrame:
 
 
 def _describe(entries: pd.DataFrame) -> dict[str, object]:
-    """One view's labels and, if it was always about the same thing, its average figures."""
+    """One view's labels and, if its calls all took one side of one subject, its average figures."""
     row = entries.iloc[-1][["model", "view", "author", "kind"]].to_dict()
-    if entries["subject"].nunique() == 1 or (entries["kind"] == "ranking").all():
+    calls = _averages(entries, "call")
+    surprise = calls["stated"] - calls["prior"]
+    one_sided = entries["subject"].nunique() == 1 and not surprise.min() < 0 < surprise.max()
+    if one_sided or (entries["kind"] == "ranking").all():
         row |= _averages(entries, "model").mean().to_dict()
     return row
 
