@@ -27,6 +27,12 @@ def ranking(record: Record, metric: str) -> pd.Series:
     return scores.sort_values(ascending=False, kind="stable")
 
 
+def shown_summary(record: Record) -> pd.DataFrame:
+    """The summary, with the `one_way_turnover` that the report and the terminal show."""
+    summary = record.summary()
+    return summary.assign(one_way_turnover=summary.turnover / 2)
+
+
 def years_lived(record: Record) -> pd.Series:
     """The length of each strategy's history, as its summary reckons it, or in bars if it never traded."""
     traded = record.wide("turnover")

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from blresearch.analysis.inference.comparison import leading_metric
 from blresearch.analysis.inference.risk import notable
+from blresearch.analysis.performance import shown_summary
 from blresearch.present.columns import (
     NOTABLE,
     RATIOS,
@@ -26,10 +27,10 @@ from blresearch.study import Result
 _MOST_ROWS = 30
 # The columns that a narrow screen loses first, by the ratio that leads.
 _DISPENSABLE = {
-    "sharpe": ("final_wealth", "information_ratio", "tracking_error", "max_drawdown"),
-    "information_ratio": ("final_wealth", "certainty_equivalent", "max_drawdown", "volatility"),
+    "sharpe": ("information_ratio", "tracking_error", "max_drawdown"),
+    "information_ratio": ("max_drawdown", "volatility", "one_way_turnover"),
 }
-_COLUMN_WIDTH = 8
+_COLUMN_WIDTH = 10
 
 
 def console() -> Console:
@@ -58,7 +59,7 @@ def show_table(frame: pd.DataFrame, columns: Columns, title: str = "") -> None:
 
 def show_result(result: Result) -> None:
     """Print the settings, the summary, the scorecard, the verdict and the events of a run."""
-    screen, summary = console(), result.summary()
+    screen, summary = console(), shown_summary(result)
     for line in _settings(result, summary):
         screen.print(line, soft_wrap=True)
     many = len(summary) > _MOST_ROWS

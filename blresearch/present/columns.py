@@ -107,13 +107,13 @@ PERFORMANCE = {
     "sortino": _ratio(
         "Sortino", ".2f", "That mean over the root mean square, on all bars, of the negative excess returns."
     ),
-    "max_drawdown": _share("Worst fall", ".1%", "The largest fall from a peak, as a negative number."),
+    "max_drawdown": _share("Maximum drawdown", ".1%", "The largest fall from a peak, as a negative number."),
     "certainty_equivalent": _annual(
         "Certainty equivalent", ".1%", "Excess return − (δ/2) × variance, with the study's risk aversion δ."
     ),
-    "turnover": _ratio("Turnover", ".1f", "Purchases plus sales a year, as a multiple of wealth."),
+    "turnover": _ratio("Two-way turnover", ".1f", "Purchases plus sales a year, as a multiple of wealth."),
     "cost": _annual("Costs", ".2%", "Trading costs, fees on long and short positions, and financing."),
-    "leverage": _ratio("Leverage", ".2f", "The mean sum of absolute target weights."),
+    "leverage": _ratio("Gross exposure", ".2f", "The mean sum of absolute target weights."),
     "tracking_error": _annual("Tracking error", ".2%", "The standard deviation of the active return."),
     "information_ratio": _ratio("Information ratio", ".2f", "Mean active return over tracking error."),
     "final_wealth": _ratio("Final wealth", ",.2f", "What 1 grew to."),
@@ -155,13 +155,17 @@ _TRIALS = {
 _DEFLATED = "The confidence that the true ratio is above the best that luck would give in so many trials."
 COMPARISON = {
     **pick(SUMMARY, "sharpe"),
-    **_test("sharpe", _ratio("Lead", "+.2f", "The Sharpe ratio less the baseline's.")),
+    **_test("sharpe", _ratio("Sharpe lead", "+.2f", "The Sharpe ratio less the baseline's.")),
     **pick(SUMMARY, "certainty_equivalent"),
-    **_test("ce", _annual("CE lead", "+.1%", "The certainty equivalent less the baseline's."), "CE p"),
+    **_test(
+        "ce",
+        _annual("Certainty equivalent lead", "+.1%", "The certainty equivalent less the baseline's."),
+        "p of that lead",
+    ),
     "probabilistic_sharpe": _share("Above zero", ".0%", "The confidence that the true ratio is above zero."),
     "deflated_sharpe": _share("Beats cash", ".0%", f"{_DEFLATED} It says nothing of the baseline."),
     "break_even_cost_bps": _bp(
-        "Break-even bp",
+        "Break-even cost, bp",
         ",.0f",
         "The lowest trading cost, paid by both, at which the Sharpe ratio equals the baseline's. Above it, "
         "the one that trades less leads. Blank if the same one leads from 0 to 1,000 bp.",
@@ -189,7 +193,7 @@ ACTIVE = {
 }
 """A comparison by information ratio."""
 DRAWDOWNS = {
-    "depth": _share("Fall", ".1%", "From the peak to the trough, after costs."),
+    "depth": _share("Drawdown", ".1%", "From the peak to the trough, after costs."),
     "peak": _text("Peak", "The last close before the fall."),
     "trough": _text("Trough", "The lowest close."),
     "recovery": _text("Recovery", "The first close at or above the peak."),
@@ -197,17 +201,21 @@ DRAWDOWNS = {
     "months_under": _months("Months to recovery", ",.0f", "From the peak."),
 }
 RISK_RATIOS = {
-    "claimed_volatility": _annual("Claimed vol", ".1%", "Its volatility under its own covariance."),
+    "claimed_volatility": _annual(
+        "Ex-ante volatility", ".1%", "The volatility that its risk model forecast."
+    ),
     "realised_volatility": SUMMARY["volatility"],
-    "volatility_ratio": _ratio("Ratio", ".2f", "Realised over claimed volatility."),
-    "max_volatility": _annual("Vol limit", ".1%", "The mandate's limit on volatility."),
-    "claimed_tracking_error": _annual("Claimed TE", ".2%", "Its tracking error under its own covariance."),
+    "volatility_ratio": _ratio("Ratio", ".2f", "Realised over ex-ante volatility."),
+    "max_volatility": _annual("Volatility limit", ".1%", "The mandate's limit on volatility."),
+    "claimed_tracking_error": _annual(
+        "Ex-ante tracking error", ".2%", "The tracking error that its risk model forecast."
+    ),
     "realised_tracking_error": SUMMARY["tracking_error"],
-    "tracking_error_ratio": _ratio("TE ratio", ".2f", "Realised over claimed tracking error."),
-    "max_tracking_error": _annual("TE limit", ".2%", "The mandate's limit on tracking error."),
+    "tracking_error_ratio": _ratio("Tracking ratio", ".2f", "Realised over ex-ante tracking error."),
+    "max_tracking_error": _annual("Tracking limit", ".2%", "The mandate's limit on tracking error."),
     **BENCHMARK,
 }
-NOTABLE = "Realised over claimed risk, where it is far from 1 or a limit was breached"
+NOTABLE = "Realised over ex-ante risk, where it is far from 1 or a limit was breached"
 """The heading of a table of `RISK_RATIOS`."""
 CAPACITY = {
     "gross_return": _annual("Before costs", ".2%", "Compound annual growth, had the same trades been free."),
@@ -222,6 +230,19 @@ HOLDINGS = {
     "posterior": _annual("Posterior", ".2%", "The expected return over cash that the optimiser was given."),
     "trade": _share("Trade", "+.2%", "The weight after the trade, less what the position had drifted to."),
 }
+BRINSON = {
+    "weight": _share("Weight", ".1%", "Its mean weight after the trades."),
+    "benchmark": _share("Benchmark", ".1%", "Its mean weight in the benchmark."),
+    "allocation": _annual("Allocation", "+.2%", "What holding more or less of it than the benchmark earned."),
+    "selection": _annual("Selection", "+.2%", "What the choice of assets earned, at the benchmark's weight."),
+    "interaction": _annual("Interaction", "+.2%", "What that choice earned on the active weight."),
+    "total": _annual("Total", "+.2%", "The sum of the three."),
+}
+SIDES = {
+    "positions": _count("Positions", ",.0f", "Their mean number after the trades."),
+    "exposure": _share("Exposure", ".0%", "The mean sum of their weights."),
+    "earned": _annual("Contribution", "+.2%", "What they added to the mean return over cash, before costs."),
+}
 
 # Models and stated views.
 STATUS = {
@@ -231,6 +252,7 @@ STATUS = {
         "skill has fallen away. Unproven: the data cannot tell it from luck.",
     ),
     "held_by": _text("Held by", "The kept models that hold a redundant model's skill, separated by commas."),
+    "proven_since": _text("Proven since", "The date since which its t-statistic so far has been enough."),
     "faded_since": _text("Faded since", "The likeliest date from which its skill was gone."),
     "years_needed": _years("Years needed", ",.0f", "The further time to prove it, at its present strength."),
 }
@@ -290,7 +312,9 @@ VIEW_SCORECARD = {
     "periods": SCORECARD["periods"],
     "calls": _count("Calls", "d", "The number of times that it was stated, and then stood for a period."),
     "hit_rate": _share("Right", ".0%", "The share of calls whose outcome fell on their side of the prior."),
-    "stated": _annual("Stated", ".1%", "Its average while it stood. A ranking states no figure."),
+    "stated": _annual(
+        "Stated", ".1%", "Its average while it stood. Blank for a ranking, and if its calls took both sides."
+    ),
     "prior": _annual("Prior", ".1%", "What the prior expected. For a ranking, first place less last."),
     "realised": _annual("Realised", ".1%", "What followed while it stood."),
     "mean_confidence": _share("Confidence", ".0%", "The average share of the way that it moved the prior."),
@@ -369,17 +393,27 @@ STRESS = {
 # What the pages show of the larger tables.
 RATIOS = {"sharpe": "Sharpe ratio", "information_ratio": "information ratio"}
 """The columns that strategies can be ranked by, as a sentence names them."""
+KEY_FIGURES = {
+    **SUMMARY,
+    "one_way_turnover": _annual("One-way turnover", ",.0%", "Half of the purchases plus sales, over wealth."),
+    "leverage": _share("Gross exposure", ",.0%", "The mean of the longs plus the shorts."),
+    "net_exposure": _share("Net exposure", ",.0%", "The mean of the longs less the shorts."),
+}
 SHOWN_COMPARISON = pick(
-    SUMMARY | COMPARISON,
-    "sharpe sharpe_difference sharpe_low sharpe_pvalue_adjusted ce_difference ce_pvalue_adjusted "
-    "deflated_sharpe mcs_pvalue break_even_cost_bps annual_return volatility max_drawdown turnover",
+    COMPARISON | KEY_FIGURES,
+    "annual_return volatility max_drawdown one_way_turnover cost sharpe sharpe_difference sharpe_low "
+    "sharpe_pvalue_adjusted ce_difference ce_pvalue_adjusted deflated_sharpe mcs_pvalue break_even_cost_bps",
 )
 SHOWN_ACTIVE = pick(
     ACTIVE,
     "active_return tracking_error information_ratio benchmark_low benchmark_pvalue_adjusted "
     "information_ratio_difference information_ratio_pvalue_adjusted mcs_pvalue",
 )
-SHOWN_SCORECARD = STATUS | pick(SCORECARD, "rank_correlation t_statistic contribution adds")
+SHOWN_SCORECARD = {
+    "status": STATUS["status"],
+    "since": _text("Since", "When its skill was proven, or when it faded."),
+    **pick(SCORECARD, "held_by years_needed rank_correlation t_statistic contribution adds"),
+}
 SHOWN_FORECASTING = pick(
     SCORECARD,
     "selection_t_statistic timing_t_statistic hit_rate calibration_slope mean_correlation mean_confidence "
@@ -394,17 +428,13 @@ SHOWN_EVALUATION = pick(
     "added_rank_correlation added_t_statistic spread spread_t_statistic turnover coverage periods",
 )
 
-# The terminal, where headings are shorter and figures have fewer digits.
+# The terminal, where headings are narrower and figures have fewer digits.
 TERMINAL_SUMMARY = {
-    "annual_return": SUMMARY["annual_return"],
-    "volatility": SUMMARY["volatility"]._replace(heading="Vol"),
-    "sharpe": SUMMARY["sharpe"],
-    "max_drawdown": SUMMARY["max_drawdown"]._replace(heading="Max DD", spec=".0%"),
-    "certainty_equivalent": SUMMARY["certainty_equivalent"]._replace(heading="CE"),
-    "turnover": SUMMARY["turnover"],
-    "tracking_error": SUMMARY["tracking_error"]._replace(heading="TE", spec=".1%"),
-    "information_ratio": SUMMARY["information_ratio"]._replace(heading="IR"),
-    "final_wealth": SUMMARY["final_wealth"]._replace(heading="Wealth", spec=".4g"),
+    **pick(SUMMARY, "annual_return volatility sharpe"),
+    "max_drawdown": SUMMARY["max_drawdown"]._replace(heading="Maximum\ndrawdown", spec=".0%"),
+    "one_way_turnover": KEY_FIGURES["one_way_turnover"]._replace(heading="One-way\nturnover"),
+    "tracking_error": SUMMARY["tracking_error"]._replace(heading="Tracking\nerror", spec=".1%"),
+    "information_ratio": SUMMARY["information_ratio"]._replace(heading="Information\nratio"),
 }
 TERMINAL_SCORECARD = {
     **pick(SCORECARD, "status rank_correlation t_statistic mean_confidence share_used"),

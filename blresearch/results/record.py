@@ -171,6 +171,19 @@ class Record:
         )
         return [_pivot(rows, "asset", self.assets, column, fill) for column in columns]
 
+    def split(
+        self, column: str, table: str, by: str, strategy: str | None = None, fill: float = np.nan
+    ) -> Iterator[tuple[str, pd.DataFrame]]:
+        """`by_asset` for each value of the text column `by`, such as each model or each source."""
+        rows = self._tables.read(
+            table, None if strategy is None else self.check(strategy), ["date", "asset", by, column]
+        )
+        coded = rows[by].unify_dictionaries().combine_chunks()
+        codes = coded.indices.to_numpy()
+        for code in pd.unique(codes):
+            part = _pivot(rows.filter(codes == code), "asset", self.assets, column, fill)
+            yield coded.dictionary[code].as_py(), part
+
     @property
     def returns(self) -> pd.DataFrame:
         """Returns net of costs, date by strategy."""

@@ -25,10 +25,10 @@ Columns = Mapping[str, object]
 Rows = list[dict[str, object]]
 """Part of a table, as a few rows."""
 
-_DATES = {"used_since", "last_used", "faded_since"}
+_DATES = {"used_since", "last_used", "proven_since", "faded_since"}
 _DATES |= {"date", "trade_date", "end_date", "start", "end", "ruined", "made"}
 _TEXTS = {"strategy", "asset", "model", "other", "view", "source", "kind", "detail", "binding", "benchmark"}
-_TEXTS |= {"factor", "author", "subject", "series", "status", "held_by"}
+_TEXTS |= {"factor", "author", "subject", "series", "status", "held_by", "category", "label"}
 _OTHERS = dict.fromkeys(("assets", "periods", "calls", "digest", "locator"), pa.int64()) | dict.fromkeys(
     ("priced", "delisted", "resumed", "over_prior", "too_good", "earned"), pa.bool_()
 )
@@ -46,7 +46,7 @@ _COLUMNS = {
     "attribution_weights": "date strategy source asset weight",
     "scorecard": "strategy model periods rank_correlation t_statistic hit_rate calibration_slope skill "
     "mean_correlation mean_confidence share_used contribution used_since last_used too_good earned "
-    "status required_t unique_t_statistic held_by faded_since years_needed standard_error "
+    "status required_t unique_t_statistic held_by proven_since faded_since years_needed standard_error "
     "selection_correlation selection_t_statistic timing_correlation timing_t_statistic adds adds_t_statistic",
     "model_correlations": "strategy model other correlation",
     "diagnostics": "date strategy trade_date assets shrinkage condition_number claimed_volatility "
@@ -64,6 +64,7 @@ _COLUMNS = {
     "view_scorecard": "strategy model author view kind start end calls periods stated prior realised "
     "hit_rate mean_confidence contribution t_statistic",
     "cost_rates": "date asset trading_cost impact borrow_fee financing_spread fee",
+    "categories": "date category asset label",
     "data_digests": "date series digest locator",
     "summary": "strategy annual_return excess_return volatility sharpe sortino max_drawdown "
     "certainty_equivalent turnover cost leverage tracking_error information_ratio final_wealth benchmark "

@@ -34,6 +34,8 @@ class Judgement(NamedTuple):
     """Of a model with skill: the t-statistic of what the other kept models leave of its payoff."""
     held_by: str | None = None
     """Of a redundant model: the kept models that hold its skill, the one that holds most first."""
+    proven_since: pd.Timestamp | None = None
+    """Of a model with skill: the date since which the evidence so far has stayed above the bar."""
     faded_since: pd.Timestamp | None = None
     years_needed: float = math.nan
     """Of an unproven model with a positive t-statistic: the further years until that reaches the bar."""
@@ -99,7 +101,21 @@ def judge(
             found[name] = Judgement(
                 "unproven", bar, years_needed=_years_needed(horizons, bar, dates_per_year)
             )
-    return found | _keep(live, skills, bar)
+    for name, judgement in _keep(live, skills, bar).items():
+        since = min(_proven_from(claim, bar, max(int(dates_per_year / 12), 1)) for claim in live[name])
+        found[name] = judgement._replace(proven_since=dates[min(since, len(dates) - 1)])
+    return found
+
+
+def _proven_from(claim: _Claim, bar: float, step: int) -> int:
+    """The date since which a part's known payoffs have stayed above the bar, looking every `step` dates."""
+    part, count = claim.part, int(np.flatnonzero(~np.isnan(claim.part.series))[-1]) + 1
+    while (
+        count > step
+        and part.discounted(newey_west(part.series[: count - step], claim.overlap).t_statistic) >= bar
+    ):
+        count -= step
+    return count + claim.overlap
 
 
 def _claims(horizons: Sequence[Skill], bar: float) -> list[_Claim]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from blresearch.results.run import Run
-from blresearch.results.schemas import Columns, Rows
+from blresearch.results.schemas import Columns, Rows, coded
 from blresearch.views.forecasts.calling import outside_events
 from blresearch.views.forecasts.views import Views
 
@@ -57,6 +57,20 @@ def market(run: Run) -> Iterator[Columns]:
             "priced": panel.priced[rows][live],
             "delisted": panel.delisted[rows][live],
             "resumed": panel.resumed[rows][live],
+        }
+
+
+def categories(run: Run) -> Iterator[Columns]:
+    """Each asset's label in each category, on the first decision that knew it and whenever it changed."""
+    for name, table in run.panel.categories.items():
+        codes = table[run.setup.decisions]
+        cells = dates, assets = np.nonzero(np.diff(codes, axis=0, prepend=-1) * (codes >= 0))
+        labels = coded(codes[cells], run.panel.category_labels[name])
+        yield {
+            "date": run.decision_days[dates],
+            "category": name,
+            "asset": run.assets(assets),
+            "label": labels,
         }
 
 

@@ -54,6 +54,7 @@ _OF_STUDY: dict[str, Callable[[Run], Iterator[Columns | Rows]]] = {
     for build in (
         study_tables.forecasts,
         study_tables.market,
+        study_tables.categories,
         study_tables.cost_rates,
         study_tables.events,
         study_tables.data_digests,

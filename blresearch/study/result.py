@@ -316,6 +316,40 @@ class Result(Record):
         """
         return PositionReader(self).positions(self.check(strategy)).on(date)
 
+    def brinson(self, strategy: str, by: str = "sector") -> pd.DataFrame:
+        """A strategy's mean annual active return before costs, split by the labels of a category.
+
+        Parameters
+        ----------
+        strategy : str
+            The strategy's name. Its benchmark's weights are those of `holdings`.
+        by : str
+            One of the market's categories. An asset has the label that was known at each decision.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By label, and for "Cash": the mean `weight` and the `benchmark`'s; and the `allocation`,
+            `selection` and `interaction` effects with their `total`, each summed over the holding periods
+            and divided by the years. `attrs["benchmark"]` is as in `holdings`. docs/attribution.md has the
+            formulas.
+
+        References
+        ----------
+        Brinson and Fachler (1985), "Measuring non-US equity portfolio performance".
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=6, years=12, frequency="monthly", sectors=2)
+        >>> strategies = {"market": bl.Hold(bl.MarketCap()), "equal": bl.Hold(bl.EqualWeight())}
+        >>> bl.Study(strategies, benchmark="market").run(market).brinson("equal").index.tolist()
+        ['Sector 1', 'Sector 2']
+        """
+        from blresearch.analysis.positions import brinson
+
+        return brinson(PositionReader(self), self.check(strategy), by)
+
     @cached_property
     def plot(self) -> "Plots":
         """The report's charts, as Plotly figures: `result.plot.wealth()`."""

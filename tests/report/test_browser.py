@@ -149,8 +149,11 @@ def test_csv_has_exact_values_and_no_formulas(grid):
     result, page = grid
     saved = {row["Strategy"]: row for row in saved_csv(page, "comparison")}
     row, expected = saved[VARIANT], result.comparison.loc[VARIANT]
-    assert len(saved) == 19 and saved["'=equal"]["Lead"] == ""
-    found = [float(row[heading]) for heading in ("Sharpe", "Lead", "95% interval, low", "95% interval, high")]
+    assert len(saved) == 19 and saved["'=equal"]["Sharpe lead"] == ""
+    found = [
+        float(row[heading])
+        for heading in ("Sharpe", "Sharpe lead", "95% interval, low", "95% interval, high")
+    ]
     assert found == expected[["sharpe", "sharpe_difference", "sharpe_low", "sharpe_high"]].tolist()
     assert "'=equal" in saved_csv(page, "calendar")[0]
     open_tab(page, "bl[2y, 8, 12m]")
@@ -240,7 +243,7 @@ def test_printing_on_a4_loses_nothing(grid, tmp_path):
     overflows = page.evaluate("overflows")
     assert len(overflows) > 30 and max(overflows) <= 1 and min(overflows) >= -10
     assert "the 6 of 19 rows that match “bl[2y”" in text
-    assert re.search(rf"bl\[2y, 8, 12m\].* {result.summary().turnover[VARIANT]:.1f}\n", text)
+    assert re.search(rf"bl\[2y, 8, 12m\].* {result.summary().turnover[VARIANT] / 2:.0%} ", text)
     assert re.search(r"2012 +2013", text[text.index("Wealth") : text.index("Drawdowns")])
     best = result.names.labels[result.summary().sharpe.idxmax()]
     for heading in ("Weights · =equal", f"Attribution · {best}", "Scorecard · bl[2y, 8, 12m]"):
@@ -313,5 +316,5 @@ def test_the_industries_report(shared, open_report, tmp_path):
     sharpe = study.run(industries(shared), tmp_path).summary().sharpe
     page = open_report(tmp_path / "report.html")
     assert f"a Sharpe ratio of {sharpe.max():.2f} against 0.45" in texts(page, ".verdict p")[0]
-    assert rows(page, "comparison")["market"][:2] == ["0.57", "+0.13"]
+    assert rows(page, "comparison")["market"][5:7] == ["0.57", "+0.13"]
     assert "Smoke" in texts(page, "figure.largest:visible .ytick")

@@ -125,7 +125,7 @@ def test_the_table_and_assumptions_hold_the_run_s_figures(tmp_path, contents):
     markup, _ = contents(tmp_path / "report.html")
     cells = re.findall(r"<td[^>]*>(.*?)</td>", re.search(r'class="name">a<.*', markup)[0].replace("−", "-"))
     row = result.compare().loc["a"]
-    assert cells[:4] == [
+    assert cells[5:9] == [
         f"{row.sharpe:.2f}",
         f"{row.sharpe_difference:+.2f}",
         f"{row.sharpe_low:+.2f} to {row.sharpe_high:+.2f}",

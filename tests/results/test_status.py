@@ -81,6 +81,16 @@ def test_each_kind_of_model_gets_its_status():
     assert ROWS.required_t.tolist() == pytest.approx([stats.norm.isf(0.025 / len(MODELS))] * len(MODELS))
 
 
+def test_a_model_is_proven_from_the_date_on_which_an_evaluation_would_have_begun_to_say_so():
+    since, bar = ROWS.proven_since["value"], ROWS.required_t["value"]
+    assert ROWS.proven_since.notna().tolist() == ROWS.status.isin(["earned", "redundant"]).tolist()
+    before, then = (
+        evaluated(RETURNS.iloc[: DATES.get_loc(since) + extra], {"value": VALUE}).summary.t_statistic[0]
+        for extra in (0, 1)
+    )
+    assert before < bar <= then
+
+
 def test_the_verdict_says_each_of_them():
     text = EVALUATION.verdict()
     for sentence in (

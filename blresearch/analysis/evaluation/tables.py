@@ -206,7 +206,9 @@ class Evaluator:
         labels = pd.array(list(self._sorts), "str")
         pairs = {"model": labels[ones], "other": labels[others], "correlation": correlations[ones, others]}
         return {name: pd.concat(parts, ignore_index=True) for name, parts in self._series.items()} | {
-            "summary": summary.astype({"held_by": "str", "faded_since": "datetime64[us]"}),
+            "summary": summary.astype(
+                {"held_by": "str"} | dict.fromkeys(("proven_since", "faded_since"), "datetime64[us]")
+            ),
             "quantiles": pd.DataFrame(self._rows["quantiles"], columns=list(_QUANTILES)).astype(_QUANTILES),
             "decay": pd.DataFrame(self._rows["decay"], columns=list(_DECAY)).astype(_DECAY),
             "correlations": pd.DataFrame(pairs),

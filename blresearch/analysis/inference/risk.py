@@ -25,7 +25,7 @@ def risk_table(record: Record) -> pd.DataFrame:
     if table.empty or (table.realised_volatility - summary.volatility).abs().max() > 1e-12:
         table = _restated(record).reindex(columns=table.columns)
     for limit in (f"max_{kind}" for kind in KINDS):
-        limits = {name: _constraints(settings).get(limit) for name, settings in study["strategies"].items()}
+        limits = {name: constraints_of(settings).get(limit) for name, settings in study["strategies"].items()}
         table[limit] = pd.Series(limits, dtype=float)
     # Limits and claims refer to a strategy's own benchmark, even if the study measures it against another.
     own = pd.Series({name: outline["benchmark"] for name, outline in record.manifest["strategies"].items()})
@@ -88,7 +88,7 @@ def _restated(record: Record) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _constraints(settings: dict[str, Any]) -> dict[str, Any]:
+def constraints_of(settings: dict[str, Any]) -> dict[str, Any]:
     """Those of a strategy as the manifest describes it, or of the strategy that it resamples."""
     inner = settings["strategy"] if settings.get("kind") == "Resampled" else settings
     constraints = inner.get("constraints")

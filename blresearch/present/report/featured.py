@@ -39,7 +39,7 @@ class FeaturedRun:
         metric: str | None = None,
     ) -> None:
         self.record, self._comparison = record, comparison
-        self.summary = record.summary()
+        self.summary = performance.shown_summary(record)
         self.outlines: dict[str, dict[str, Any]] = record.manifest["strategies"]
         self.labels, self.holdings = record.names.labels, PositionReader(record)
         study = record.manifest["study"]
