@@ -99,15 +99,6 @@ def test_the_anomalies_signals_rank_as_pandas_does(tmp_path):
         assert (np.sign(alphas[name]) == np.sign(signal.loc[day].rank() - 4.5)).all()
 
 
-def test_the_demo_tells_the_useless_model_from_the_analyst_whatever_the_seed():
-    study, source = bl.load_study(Path(bl.__file__).parent / "demo/demo.toml")
-    assert source.seed == 0
-    study = dataclasses.replace(study, strategies={"ensemble": study.strategies["ensemble"]})
-    cards = [study.run(dataclasses.replace(source, seed=seed)).scorecard for seed in range(3)]
-    shares = sum(card.set_index("model").mean_confidence for card in cards)
-    assert shares["noise"] < shares["analyst"] / 3
-
-
 MOMENTUM = '{ kind = "Momentum" }'
 SETTINGS = {
     "covariance": {

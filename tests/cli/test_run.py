@@ -87,12 +87,6 @@ def test_a_study_file_with_relative_paths_and_the_users_own_class(command, tmp_p
     assert "runs/study-2" in command("run", folder / "study.toml")[1]
 
 
-def test_the_demo_says_that_it_is_simulated(command):
-    code, printed, _ = command("demo")
-    assert code == 0 and "simulated" in printed
-    assert bl.load_result("runs/demo").summary().sharpe.notna().all()
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [(None, "Cannot read study.toml"), ('market = { kind = "Files", prices = "no.csv" }' + DAILY, "no.csv")],
@@ -132,13 +126,20 @@ def test_heavy_libraries_load_only_when_used():
     }
 
 
-def test_the_demo_loads_no_heavy_library(tmp_path):
-    demo = (
-        f"import blresearch.cli as cli\ncli.app(['demo', '--out', {str(tmp_path)!r}], standalone_mode=False)"
-    )
+def test_the_demo_teaches_its_lesson_on_realistic_returns_and_loads_no_heavy_library(tmp_path):
+    """benchmarks/demo.py counts how often the lesson holds on other seeds."""
+    demo = f"import os, blresearch.cli\nos.chdir({str(tmp_path)!r})\n"
+    demo += "blresearch.cli.app(['demo'], standalone_mode=False)"
     heavy = {"arch", "clarabel", "cvxpy", "joblib", "matplotlib", "plotly.graph_objs", "sklearn", "vectorbt"}
     heavy |= {"yfinance", *(f"scipy.{part}" for part in ("optimize", "sparse", "special", "stats"))}
-    assert not loaded_by(demo) & heavy and (tmp_path / "report.html").exists()
+    words, result = loaded_by(demo), bl.load_result(tmp_path / "runs/demo")
+    assert not words & heavy and "simulated" in words and (result.folder / "report.html").exists()
+    assert result.manifest["data"]["source"]["seed"] == 0
+    assert 0.05 < result.summary().annual_return["market"] < 0.11
+    assert result.summary().sharpe.idxmax() == "ensemble"
+    assert result.comparison.sharpe_pvalue_adjusted["ensemble"] < 0.05
+    status = result.table("scorecard", "ensemble").set_index("model").status
+    assert (status["analyst"], status["noise"]) == ("earned", "unproven")
 
 
 def test_a_grid_is_printed_by_its_values_with_the_mandate_in_words(command):
