@@ -4,34 +4,66 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from blresearch.context import DecisionContext
 from blresearch.core.arrays import Mask, Positions
 from blresearch.core.errors import ConfigError
-from blresearch.core.spans import split, to_bars
+from blresearch.core.spans import is_daily, split, to_bars
 from blresearch.costs import CostModel
 from blresearch.market import History, Panel
 from blresearch.risk import CovarianceModel
+from blresearch.risk.estimates import Estimates
+
+Days = NDArray[np.datetime64]
 
 
-def decision_rows(panel: Panel, rebalance: int | str, anchor: int) -> Positions:
+def decision_rows(
+    panel: Panel, rebalance: int | str, anchor: int, offset: int = 0, days: Days | None = None
+) -> Positions:
     """The last bar of each calendar period; or, for a number of bars or days, every such bar from `anchor`.
 
-    The rows reach back to the start of the data. The final bar is never one.
+    Each is moved back by `offset` bars, counted on `days` if the dates are known beyond the panel's. The rows
+    reach back to the start of the data. The final bar is never one.
     """
+    last = len(panel.days) - 1
+    if offset and offset >= (bars := period_bars(rebalance, panel.periods_per_year)):
+        raise ConfigError(
+            f"rebalance_offset must be below {bars}, the bars in a period of {rebalance!r}, and is {offset}."
+        )
     count, unit = (rebalance, "d") if isinstance(rebalance, int) else split(rebalance)
     if unit == "d":
         step = to_bars(rebalance, panel.periods_per_year)
-        return np.arange(anchor % step, len(panel.days) - 1, step)
+        return np.arange((anchor - offset) % step, last, step)
     count *= 12 if unit == "y" else 1
     if count != int(count):
         raise ConfigError(f"rebalance={rebalance!r} is not a whole number of weeks or months.")
+    days = _continued(panel.days if days is None else days, offset, panel.periods_per_year)
     if unit == "w":
         # Day zero is a Thursday, and weeks end on Sunday.
-        periods = (panel.days.astype("datetime64[D]").astype(int) + 3) // 7
+        periods = (days.astype("datetime64[D]").astype(int) + 3) // 7
     else:
-        periods = panel.days.astype("datetime64[M]").astype(int)
-    return np.flatnonzero(np.diff(periods // int(count)))
+        periods = days.astype("datetime64[M]").astype(int)
+    rows = np.flatnonzero(np.diff(periods // int(count))) - offset
+    return rows[(rows >= 0) & (rows < last)]
+
+
+def _continued(days: Days, bars: int, periods_per_year: float) -> Days:
+    """`days` and so many more, to find the end of an unfinished period. They are taken to have no holiday."""
+    steps, last = np.arange(1, bars + 1), days[-1].astype("datetime64[D]")
+    if periods_per_year <= 12:
+        later = last.astype("datetime64[M]") + steps * round(12 / periods_per_year)
+    elif is_daily(periods_per_year):
+        week = np.arange(7) < round(periods_per_year / 52)
+        later = np.busday_offset(last, steps, "backward", week)
+    else:
+        later = last + steps * round(365 / periods_per_year)
+    return np.append(days, later.astype(days.dtype))
+
+
+def period_bars(rebalance: int | str, periods_per_year: float) -> int:
+    """The usual number of bars between decisions."""
+    return round(holding_years(rebalance, periods_per_year) * periods_per_year)
 
 
 def holding_years(rebalance: int | str, periods_per_year: float) -> float:
@@ -62,10 +94,15 @@ def contexts(
     rows: Positions,
     first: int = 0,
     costs: CostModel | None = None,
+    estimates: Estimates | None = None,
 ) -> Iterator[DecisionContext]:
     """Each row's context, which lasts until the next is drawn. No asset is eligible before row `first`."""
     periods = panel.periods_per_year
-    model = None if estimator is None else estimator.start(periods)
+    model = None
+    if estimator is not None:
+        model = (
+            estimator.start(periods) if estimates is None else estimates.start(estimator, panel, rows, first)
+        )
     in_universe = members_on(panel, rows)
     old_enough = in_universe & (panel.age[rows] >= (0 if estimator is None else estimator.shortest(periods)))
     old_enough[rows < first] = False

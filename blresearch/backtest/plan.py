@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from blresearch.backtest.dates import decision_rows, holding_years
+from blresearch.backtest.dates import Days, decision_rows, holding_years
 from blresearch.context import Trading
 from blresearch.core.arrays import Positions
 from blresearch.core.components import key
@@ -20,6 +20,7 @@ from blresearch.market import Event, Panel
 from blresearch.market.panel import first_with_age
 from blresearch.protocols import Forecaster
 from blresearch.risk import CovarianceModel
+from blresearch.risk.estimates import Estimates
 from blresearch.strategies.base import Forecasts, Peer, RunContext, Strategy
 from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import (
@@ -74,6 +75,8 @@ class Setup:
     trading: Trading
     names: list[str]
     stated: list[bool]
+    estimates: Estimates | None = None
+    """The covariances of earlier runs in this process, if it is one of several."""
 
     @property
     def first_trade(self) -> int:
@@ -100,7 +103,7 @@ def blaming(name: str, date: pd.Timestamp | None = None) -> AbstractContextManag
 class Plan:
     """Built before any work is done, so that a bad setting fails at once.
 
-    With `today`, the data's final bar is a decision too.
+    With `today`, the data's final bar is a decision too. `decision_rows` explains `offset` and `days`.
     """
 
     def __init__(
@@ -112,6 +115,8 @@ class Plan:
         costs: CostModel,
         start: int | None,
         today: bool = False,
+        offset: int = 0,
+        days: Days | None = None,
     ) -> None:
         self.panel = panel
         self._forecasters: list[ForecastModel] = []
@@ -133,9 +138,11 @@ class Plan:
                 f"The costs are not known {when}: their tables, and the volumes and returns behind market "
                 "impact, must begin before the first decision. Start later, or give more history."
             )
-        rows, decisions = self._calendar(
-            {name: max(row, costed) for name, row in ready.items()}, rebalance, lag, start, today
-        )
+        ready = {name: max(row, costed) for name, row in ready.items()}
+        self.start = max(ready.values()) if start is None else start
+        """The first row on which a decision may fall. A count of bars takes its phase from it."""
+        rows = decision_rows(panel, rebalance, self.start, offset, days)
+        rows, decisions = self._calendar(ready, rows, lag, start, today)
         trading = Trading(
             lag, costs, holding_years(rebalance, panel.periods_per_year), panel.periods_per_year
         )
@@ -258,12 +265,10 @@ class Plan:
         return self._numbers[identity]
 
     def _calendar(
-        self, ready: dict[str, int], rebalance: int | str, lag: int, start: int | None, today: bool
+        self, ready: dict[str, int], rows: Positions, lag: int, start: int | None, today: bool
     ) -> tuple[Positions, Positions]:
         panel, last = self.panel, len(self.panel.days) - 1
-        slowest = max(ready, key=ready.__getitem__)
-        first = ready[slowest] if start is None else start
-        rows = decision_rows(panel, rebalance, first)
+        slowest, first = max(ready, key=ready.__getitem__), self.start
         if today:
             if ready[slowest] > last:
                 raise DataError(

@@ -88,7 +88,12 @@ class Walk:
                     self._everyone.append(_Participant(job, Holder(self.run, rule)))
         self._rows = setup.rows[setup.rows >= min(job.earliest for job in jobs)]
         self._contexts = contexts(
-            panel, jobs[0].estimator, self._rows, min(job.first for job in jobs), setup.trading.costs
+            panel,
+            jobs[0].estimator,
+            self._rows,
+            min(job.first for job in jobs),
+            setup.trading.costs,
+            setup.estimates,
         )
         self._first_trade = min(decisions[0] + setup.trading.lag, len(panel.days) - 1)
         self._ledger = Ledger(panel, setup.trading.costs, len(self._everyone), self._first_trade)

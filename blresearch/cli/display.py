@@ -105,11 +105,12 @@ def _settings(result: Result, summary: pd.DataFrame) -> list[str]:
     if study.get("capital") and study["impact"] != 0:
         cost += f" plus the market impact of {study['capital']:,.0f}"
     cash = f"{data['mean_cash_rate']:.2%} a year on average" if data["mean_cash_rate"] else "zero"
+    early = f" less {count(study['rebalance_offset'], 'bar')}" if study["rebalance_offset"] else ""
     lines = [
         data["description"],
         f"{count(len(data['assets']), 'asset')}, {data['periods_per_year']:g} bars a year, "
         f"returns from {summary.start.min():%Y-%m-%d} to {summary.end.max():%Y-%m-%d}",
-        f"Rebalance {study['rebalance']}, lag {study['lag']}, costs {cost}, cash {cash}, "
+        f"Rebalance {study['rebalance']}{early}, lag {study['lag']}, costs {cost}, cash {cash}, "
         f"risk aversion {study['risk_aversion']:g}",
     ]
     for setting in ("covariance", "prior", "confidence", "constraints"):

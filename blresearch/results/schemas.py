@@ -157,4 +157,7 @@ def completed_manifest(stored: Manifest) -> Manifest:
         name: {"passive": outline["kind"] == "Hold"} | outline
         for name, outline in stored["strategies"].items()
     }
-    return stored | {"strategies": outlines, "study": {"fee_bps": 0.0} | stored["study"]}
+    return stored | {
+        "strategies": outlines,
+        "study": {"fee_bps": 0.0, "rebalance_offset": 0} | stored["study"],
+    }

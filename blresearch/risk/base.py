@@ -25,7 +25,7 @@ class RiskWalk(ABC):
     On each date `covered` comes first. The others are called at most once, and only if they are needed.
     """
 
-    why_uncovered: ClassVar[str] = "The risk model gives it no risk."
+    why_uncovered = "The risk model gives it no risk."
     """What users are told about an asset that `covered` leaves out."""
 
     def covered(self, history: History, candidates: Positions) -> Positions:

@@ -158,7 +158,7 @@ def _changes(
     """The forecasts, and then the other decisions, that differ on `variant` up to row `last`."""
     again, dates, moved = Store(), plan.panel.dates, set()
     with one_blas_thread():
-        failures = execute(study.plan(variant), Workers(variant), again)
+        failures = execute(study.plan(variant, days=plan.panel.days), Workers(variant), again)
     for name, error in failures.items():
         yield Finding(_UNCHECKED, _UNCHECKED, name, dates[last], str(error))
     for model, forecasts in again.forecasts.items():

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, PlainValidator
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
 from blresearch.analysis.memo.stress import Shocks
+from blresearch.backtest.dates import Days
 from blresearch.backtest.plan import Plan, blaming
 from blresearch.core.components import Day, NonNegative, Positive, component
 from blresearch.core.components.fields import bars_through, first_day
@@ -71,6 +72,8 @@ class StudySettings:
         Strategies by name: built-in ones, or your own `Policy`.
     rebalance
         Decisions fall on the last bar of each such period: "1w", "1m", "3m" or "1y"; or every so many bars.
+    rebalance_offset
+        Moves each decision to so many bars before the last of its period.
     lag
         Bars from a decision to its trade. By default 1 on daily data, and 0 on coarser.
     cost_bps
@@ -124,6 +127,7 @@ class StudySettings:
     shocks: Shocks | None = None
     fee_bps: BasisPoints = 0.0
     title: Annotated[str, AfterValidator(_title)] | None = None
+    rebalance_offset: Annotated[int, Field(ge=0)] = 0
 
     def __post_init__(self) -> None:
         given = self.benchmark
@@ -139,8 +143,11 @@ class StudySettings:
             raise ConfigError(f"There is no strategy {name!r}. {suggestion(name, self.strategies)}")
         return name
 
-    def plan(self, panel: Panel, today: bool = False) -> Plan:
-        """The study resolved against a market's data. With `today`, it decides on the final bar as well."""
+    def plan(self, panel: Panel, today: bool = False, days: Days | None = None) -> Plan:
+        """The study resolved against a market's data. With `today`, it decides on the final bar as well.
+
+        `days` are the dates of the bars, if the panel was cut from a longer one and must keep its calendar.
+        """
         if self.end is not None:
             bars = bars_through(panel.dates, self.end)
             if bars < 2:
@@ -149,7 +156,9 @@ class StudySettings:
         start = None if self.start is None else int(panel.dates.searchsorted(first_day(self.start)))
         lag = int(is_daily(panel.periods_per_year)) if self.lag is None else self.lag
         costs = self._cost_model(panel)
-        return Plan(panel, self.strategies, self.rebalance, lag, costs, start, today)
+        return Plan(
+            panel, self.strategies, self.rebalance, lag, costs, start, today, self.rebalance_offset, days
+        )
 
     def narrowed(self, name: str, panel: Panel, today: bool = False) -> Self:
         """One strategy, any that it chooses among and the benchmark, on the calendar of the whole study."""
@@ -157,6 +166,10 @@ class StudySettings:
             needed = [name, *self.strategies[name].follows(each for each in self.strategies if each != name)]
         if isinstance(self.benchmark, str):
             needed.append(self.benchmark)
+        elif self.benchmark is None and not today and not self.strategies[name].benchmarks():
+            # It is measured against the benchmark of the first `Hold`, or of the first strategy with one.
+            lenders = [other for other, each in self.strategies.items() if each.benchmarks()]
+            needed += sorted(lenders, key=lambda other: not self.strategies[other].passive)[:1]
         kept = {each: strategy for each, strategy in self.strategies.items() if each in needed}
         if len(kept) == len(self.strategies):
             return self
@@ -164,8 +177,9 @@ class StudySettings:
         # the whole study cannot run, there is no backtest to agree with.
         start = self.start
         with suppress(Error):
-            start = panel.day(self.plan(panel, today).setup.decisions[0])
-        return replace(self, {"strategies": kept, "start": start, "baseline": None})
+            start = start or panel.day(self.plan(panel, today).start)
+        shared = {"start": start, "risk_aversion": self.scoring_risk_aversion}
+        return replace(self, {"strategies": kept, "baseline": None} | shared)
 
     def _cost_model(self, panel: Panel) -> CostModel:
         if self.capital is None and self.impact is not None:

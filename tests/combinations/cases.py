@@ -137,6 +137,7 @@ class Case:
         capital = dice.pick("capital", None, None, 1e4, 2e7)
         settings = {
             "rebalance": self.rebalance,
+            "rebalance_offset": dice.pick("offset", 0, 0, 1) if self.rebalance in ("3m", 2) else 0,
             "lag": dice.pick("lag", 0, 0, 1, 2),
             "cost_bps": {"none": 0, "flat": 10, "dated": tables["cost_bps"]}[
                 dice.pick("cost_bps", "none", "flat", "dated")

@@ -156,7 +156,8 @@ def assumptions(manifest: dict[str, Any]) -> dict[str, str]:
         "Source": data_source(manifest),
         "History": "{start} to {end}: {bars:,} bars, {periods_per_year:g} a year".format(**data),
         "Benchmark": _index(study["benchmark"]),
-        "Decisions": f"Every {_length(study['rebalance'])}",
+        "Decisions": f"Every {_length(study['rebalance'])}"
+        + (f", {count(offset, 'bar')} before its last" if (offset := study["rebalance_offset"]) else ""),
         "Trades": f"At the close, {count(lag, 'bar')} after the decision"
         if lag
         else "At the decision's own close",
