@@ -49,6 +49,11 @@ def default_window(periods_per_year: float) -> str:
     return "3y" if is_daily(periods_per_year) else "5y"
 
 
+def lag_bars(lag: int | str | None, periods_per_year: float) -> int:
+    """The bars from a decision to its trade. When none is given: 1 on daily bars, and 0 on coarser ones."""
+    return int(is_daily(periods_per_year)) if lag is None else to_bars(lag, periods_per_year)
+
+
 def _offset(value: object) -> int | str:
     text = str(value).strip().lower().replace(" ", "").removesuffix(".0")
     if text.isdecimal():

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch.core.components import component
+from blresearch.core.spans import Offset, lag_bars
 from blresearch.market import Event, History, Panel
 from blresearch.views.forecasts.views import Statement, Views
 
@@ -21,12 +22,21 @@ class ForecastModel(ABC):
         """Its name in the result tables, if that is not its class's."""
         return getattr(self, "name", None)
 
+    @property
+    def source_label(self) -> str | None:
+        """The name of what it is made from, by which it is told from another unnamed model of its class."""
+        return None
+
     @abstractmethod
     def views(self, history: History) -> Views | None:
         """The views on `history.date`, if any. They must depend on the history alone."""
 
     def warmup(self, periods_per_year: float) -> int:
-        """How many bars of returns must pass before the first forecast."""
+        """How many bars of returns must pass before the first forecast. Read it with `warmup_of`."""
+        return self.history_bars(periods_per_year)
+
+    def history_bars(self, periods_per_year: float) -> int:
+        """How many bars of returns a forecast reads. A subclass that states a `warmup` leaves this alone."""
         return 0
 
     def first_row(self, panel: Panel) -> int:
@@ -73,3 +83,26 @@ class BuiltInForecaster(ForecastModel):
     def _listed(self, statements: Sequence[Statement]) -> list[Any]:
         """Views on portfolios as `forecast` gives them. A model that has any derives from `ListsViews`."""
         return list(statements)
+
+
+@component
+class Learner(BuiltInForecaster):
+    """A forecaster that learns from the returns that followed earlier dates.
+
+    Parameters
+    ----------
+    lag : span or 0, optional
+        The time from a date to the start of the return that is learnt. By default it is the study's or the
+        evaluation's `lag`; outside them, 1 bar of daily data and 0 of coarser.
+    """
+
+    lag: Offset | None = field(default=None, kw_only=True)
+
+    def learns(self) -> bool:
+        """Whether, with these settings, it reads any such returns."""
+        return True
+
+    def label_bars(self, horizon: int | str, history: History) -> tuple[int, int]:
+        """The bars from a date to the start of its label, and to the end."""
+        start = lag_bars(self.lag, history.periods_per_year)
+        return start, start + history.bars(horizon)

@@ -1,9 +1,11 @@
 """Any forecaster as a model in a run: its name, when it can start, and its views. A user's is read here."""
 
+import dataclasses
+import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any, ClassVar, TypeGuard, TypeVar
+from typing import Annotated, Any, ClassVar, TypeGuard, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -13,11 +15,12 @@ from blresearch.adapter import Adapter, cause_of, fresh_copy, implements, stated
 from blresearch.core.assets import Assets
 from blresearch.core.components import component, fields_of, is_component, key, label
 from blresearch.core.errors import ConfigError, DataError, Error, ForecasterError, listing
+from blresearch.core.spans import lag_bars
 from blresearch.core.units import typical_size
 from blresearch.market import Event, History, Panel
 from blresearch.market.panel import row_after
 from blresearch.protocols import Forecaster
-from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel
+from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel, Learner
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.conventions import check_not_demeaned, in_units, locate_known, units_of
 from blresearch.views.forecasts.subjective import StatedView
@@ -25,6 +28,7 @@ from blresearch.views.forecasts.views import Views, check_names, stack
 
 _LARGEST_USUAL = 1.5
 _FEWEST_DATES = 12
+_Value = TypeVar("_Value")
 _Rows = TypeVar("_Rows", pd.Series, pd.DataFrame)
 _COLUMNS = ("value", "standard_error", "variance", "confidence")
 
@@ -114,6 +118,26 @@ def may_keep_state(value: object) -> bool:
     return may_keep_state(fields_of(value)) if is_component(value) else hasattr(value, "forecast")
 
 
+def with_lag(value: _Value, lag: int, periods_per_year: float) -> _Value:
+    """A model in which each learner that states no `lag` has this one. Any other is returned as it is."""
+    if lag == lag_bars(None, periods_per_year):
+        return value
+    if type(value) in (list, tuple):
+        given = cast(Sequence[object], value)
+        items = [with_lag(item, lag, periods_per_year) for item in given]
+        return value if all(map(operator.is_, items, given)) else cast(Any, type(value))(items)
+    if not is_component(value) and not isinstance(value, BuiltInForecaster):
+        return value
+    changes: dict[str, object] = {
+        name: bound
+        for name, setting in (fields_of(value) or {}).items()
+        if (bound := with_lag(setting, lag, periods_per_year)) is not setting
+    }
+    if isinstance(value, Learner) and value.lag is None and value.learns():
+        changes["lag"] = lag
+    return dataclasses.replace(cast(Any, value), **changes) if changes else value
+
+
 def fresh(model: ForecastModel) -> ForecastModel:
     """A model, or a copy of it if it may keep state."""
     return (
@@ -175,11 +199,13 @@ def name_of(forecaster: Forecaster | ForecastModel) -> str:
 
 
 def model_names(models: Sequence[ForecastModel], reserved: Iterable[str] = ()) -> list[str]:
-    """A distinct name for each model: its own, or its class's, with its settings where that is needed."""
+    """A distinct name for each model: its own or its class's; else its source's; else with its settings."""
     short = [model.label or type(_as_given(model)).__name__ for model in models]
+    sources = [None if model.label else model.source_label for model in models]
     shared, seen, names = Counter(short), Counter(reserved), []
-    for brief, model in zip(short, models, strict=True):
-        chosen = brief if shared[brief] == 1 else name_of(model)
+    taken = shared + seen + Counter(sources)
+    for brief, source, model in zip(short, sources, models, strict=True):
+        chosen = brief if shared[brief] == 1 else source if source and taken[source] == 1 else name_of(model)
         seen[chosen] += 1
         names.append(chosen if seen[chosen] == 1 else f"{chosen} #{seen[chosen]}")
     return names

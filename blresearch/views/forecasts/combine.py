@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated, Literal, NamedTuple
+from dataclasses import field
+from functools import cached_property
+from itertools import compress
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field, GetPydanticSchema
 
 from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.components import component
-from blresearch.core.errors import ConfigError, DataError
+from blresearch.core.errors import ConfigError, DataError, listing
 from blresearch.core.spans import EXPANDING, Span, Window, to_bars
 from blresearch.market import Event, History, Panel
-from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel
+from blresearch.views.forecasts.base import ForecastModel, Learner
 from blresearch.views.forecasts.calling import (
     as_list,
     first_row_of,
@@ -29,6 +32,7 @@ from blresearch.views.information import FEWEST_ASSETS, standardised, timing_sco
 
 _FEWEST_FORECASTS = 6
 _FEWEST_DATES = 6
+_Fixed = dict[str, Annotated[float, Field(ge=0)]]
 _RIDGE = 0.01  # Enough to make copies of a model share its weight.
 
 
@@ -57,10 +61,15 @@ class TimeSeriesScores:
         self.present: Mask = self._known[-1] & seasoned & self._scores.any(axis=0)
         """The models that have a forecast today, and enough earlier ones that differ to rank it among."""
 
-    def evidence(self, horizon: int, history: History) -> tuple[Array, Array, Array]:
-        """Each model's count of ended dates, and the sums over them of its IC and its correlations."""
-        ended = self._rows + horizon <= history.row
-        returns = np.array([history.period_excess(at, at + horizon)[self._asset] for at in self._rows[ended]])
+    def evidence(self, start: int, end: int, history: History) -> tuple[Array, Array, Array]:
+        """Each model's count of ended dates, and the sums over them of its IC and its correlations.
+
+        A date's return runs from `start` bars after it to `end` bars after it.
+        """
+        ended = self._rows + end <= history.row
+        returns = np.array(
+            [history.period_excess(at + start, at + end)[self._asset] for at in self._rows[ended]]
+        )
         dates, scores = self._known[ended].sum(axis=0), self._scores[ended]
         scores = scores * np.sqrt(dates / np.maximum((scores**2).sum(axis=0), 1e-300))
         if len(returns):
@@ -94,9 +103,21 @@ class _Blend(NamedTuple):
     timing: TimeSeriesScores | None = None
 
 
+class _Weights(dict[str, float]):
+    """`Combine.weights`: the fixed weights by model. Call it for those in use on a date."""
+
+    def __init__(self, fixed: Mapping[str, float], blend: "Combine") -> None:
+        super().__init__(fixed)
+        self._blend = blend
+
+    def __call__(self, history: History) -> pd.Series:
+        """The weight of each model on `history.date`. They sum to 1, or are all zero."""
+        return self._blend._weights_on(history)
+
+
 @component
-class Combine(BuiltInForecaster):
-    """Blends several models into one: by equal weights, by their past ICs, or by a stacking regression.
+class Combine(Learner):
+    """Blends several models into one: by equal or fixed weights, their past ICs or a stacking regression.
 
     On each date, each model's forecasts become standardised ranks across the assets. Their weighted sum is
     standardised again and scaled to alphas as a `Score` is. Weights use only returns that have ended.
@@ -120,6 +141,9 @@ class Combine(BuiltInForecaster):
         The correlation that you expect between the blend and the next year's return. It sets the scale.
     volatility_window : span
         The time over which volatility is measured. A younger asset gets no view.
+    weights : dict, optional
+        A fixed weight of zero or more for each model, by its name, in place of equal ones. Only their ratios
+        count. With or without them, `weights(history)` gives the weights in use on a date.
 
     References
     ----------
@@ -143,30 +167,39 @@ class Combine(BuiltInForecaster):
     window: Window = "5y"
     information: Information = 0.1
     volatility_window: Span = "1y"
+    weights: Annotated[Any, GetPydanticSchema(lambda _, schema: schema(_Fixed))] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.models:
             raise ConfigError('it needs models, such as models=[Momentum(), "a signal\'s name"].')
+        if self.weights and (self.learns() or not any(self.weights.values())):
+            raise ConfigError("fixed weights need one above zero, and no method that learns them.")
+        if self.lag is not None and not self.learns():
+            raise ConfigError('lag has no effect unless the weights are learnt, as by method="ic".')
+        object.__setattr__(self, "weights", _Weights(self.weights, self))
 
-    def warmup(self, periods_per_year: float) -> int:
+    def history_bars(self, periods_per_year: float) -> int:
         least = _FEWEST_DATES * self._step(periods_per_year)
         if self.window != EXPANDING and to_bars(self.window, periods_per_year) < least:
             raise ConfigError(f"Combine's window must hold at least {_FEWEST_DATES} training dates.")
         return volatility_bars(self.volatility_window, periods_per_year)
 
     def first_row(self, panel: Panel) -> int:
-        return min(first_row_of(model, panel) for model in self._members())
+        weighted = compress(self._members(), self._fixed)
+        return min(first_row_of(model, panel) for model in weighted)
 
     def events(self, panel: Panel) -> list[Event]:
         return [event for model in self._members() for event in model.events(panel)]
 
-    def weights(self, history: History) -> pd.Series:
-        """The weight of each model on `history.date`. They sum to 1, or are all zero."""
+    def learns(self) -> bool:
+        return self.method != "equal"
+
+    def _weights_on(self, history: History) -> pd.Series:
         weights = self._blend(history).weights
         return pd.Series(weights / (weights.sum() or 1), model_names(self._members()), name=history.date)
 
     def views(self, history: History) -> Views | None:
-        (weights, scores, timing), bars = self._blend(history), self.warmup(history.periods_per_year)
+        (weights, scores, timing), bars = self._blend(history), self.history_bars(history.periods_per_year)
         if timing is not None:
             return timing.views(weights, self.information, bars, history)
         scored = np.flatnonzero(~np.isnan(scores[weights > 0]).all(axis=0) & (history.age >= bars))
@@ -183,6 +216,17 @@ class Combine(BuiltInForecaster):
     def _members(self) -> list[ForecastModel]:
         return [model for each in self.models for model in models_of(each)]
 
+    @cached_property
+    def _fixed(self) -> Array:
+        """Each model's weight where none is learnt."""
+        names = model_names(self._members())
+        if self.weights and self.weights.keys() != set(names):
+            raise ConfigError(
+                f"Combine's weights are for {listing(self.weights)}, and its models are {listing(names)}. "
+                "Give each model a weight, by that name."
+            )
+        return np.array([self.weights.get(name, 1.0) for name in names])
+
     def _step(self, periods_per_year: float) -> int:
         return min(to_bars(self.horizon, periods_per_year), to_bars("1m", periods_per_year))
 
@@ -191,7 +235,7 @@ class Combine(BuiltInForecaster):
         record = [] if self.method == "equal" else self._record(history)
         scores = self._scores(history)
         if (timing := self._timing(history)) is not None:
-            evidence = timing.evidence(history.bars(self.horizon), history)
+            evidence = timing.evidence(*self.label_bars(self.horizon, history), history)
             return _Blend(self._weights(timing.present, *evidence), scores, timing)
         products = sum((each.correlations for each in record), np.zeros((len(scores), len(scores))))
         information = sum((each.information for each in record), np.zeros(len(scores)))
@@ -201,7 +245,7 @@ class Combine(BuiltInForecaster):
     def _weights(self, present: Mask, dates: Array, information: Array, products: Array) -> Array:
         """From each model's number of training `dates`, and the sums over them of ICs and of correlations."""
         if self.method == "equal" or not (dates >= _FEWEST_DATES).any():
-            return np.where(present, 1.0, 0.0)
+            return np.where(present, self._fixed, 0.0)
         weights, known = np.zeros(len(present)), np.flatnonzero(present & (dates >= _FEWEST_DATES))
         means = information[known] / dates[known]
         if self.method == "ic" or not len(known):
@@ -215,7 +259,8 @@ class Combine(BuiltInForecaster):
         """Training dates count from the data's start, whichever dates are asked for."""
         if self.window == EXPANDING:
             return 0
-        oldest = max(history.row - history.bars(self.window) - history.bars(self.horizon) + 1, 0)
+        end = self.label_bars(self.horizon, history)[1] if self.learns() else history.bars(self.horizon)
+        oldest = max(history.row - history.bars(self.window) - end + 1, 0)
         return oldest + -oldest % self._step(history.periods_per_year)
 
     def _single_asset_rows(self, history: History) -> dict[int, SingleAsset | None]:
@@ -239,19 +284,19 @@ class Combine(BuiltInForecaster):
 
     def _record(self, history: History) -> list[_Evidence]:
         """The evidence in the window."""
-        horizon, step = history.bars(self.horizon), self._step(history.periods_per_year)
+        (start, end), step = self.label_bars(self.horizon, history), self._step(history.periods_per_year)
         first = self._first_training_row(history)
         known: dict[int, _Evidence] = history.remember(("evidence", self), dict)
         waiting: dict[int, Array] = history.remember(("scores", self), dict)
         for row in range(first, history.row, step):
             if row not in known:
                 scores = self._scores(history.at(row))
-                if row + horizon <= history.row:
-                    known[row] = _evidence(scores, history.period_excess(row, row + horizon))
+                if row + end <= history.row:
+                    known[row] = _evidence(scores, history.period_excess(row + start, row + end))
                     del waiting[row]
         for row in [row for row in known if row < first]:
             del known[row]
-        return [known[row] for row in range(first, history.row - horizon + 1, step)]
+        return [known[row] for row in range(first, history.row - end + 1, step)]
 
     def _scores(self, history: History) -> Array:
         """Model by asset, NaN for no score. They are kept while needed, so no model is asked twice."""

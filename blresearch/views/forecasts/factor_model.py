@@ -74,20 +74,20 @@ class FactorModel(BuiltInForecaster):
     def _bars(self, periods_per_year: float) -> int:
         return to_bars(self.window or default_window(periods_per_year), periods_per_year)
 
-    def warmup(self, periods_per_year: float) -> int:
+    def history_bars(self, periods_per_year: float) -> int:
         return to_bars(self.min_history or self._bars(periods_per_year), periods_per_year)
 
     def first_row(self, panel: Panel) -> int:
         known = ~np.isnan(self._returns(History(panel, len(panel.days) - 1))[0]).any(axis=1)
         if not known.any():
             raise DataError("The factor returns share no date with the market. Check their dates.")
-        return int(known.argmax()) + self.warmup(panel.periods_per_year) - 1
+        return int(known.argmax()) + self.history_bars(panel.periods_per_year) - 1
 
     def views(self, history: History) -> Views:
         factors, names = self._returns(history)
         window, fewest = (
             history.window(self._bars(history.periods_per_year)),
-            self.warmup(history.periods_per_year),
+            self.history_bars(history.periods_per_year),
         )
         if fewest < len(names) + 2:
             raise ConfigError(f"{len(names)} factors need more than {fewest} bars. Lengthen the window.")

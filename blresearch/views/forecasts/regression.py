@@ -12,9 +12,9 @@ from blresearch.core.arrays import Array, Positions
 from blresearch.core.components import component
 from blresearch.core.errors import ConfigError, DataError
 from blresearch.core.estimators import seeded_clone
-from blresearch.core.spans import EXPANDING, Span, Window, default_window, is_daily
+from blresearch.core.spans import EXPANDING, Span, Window, default_window, is_daily, lag_bars
 from blresearch.market import History, Panel
-from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel
+from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel, Learner
 from blresearch.views.forecasts.calling import (
     AnyForecaster,
     as_list,
@@ -58,7 +58,7 @@ class _Fit(NamedTuple):
 
 
 @component
-class Regression(BuiltInForecaster):
+class Regression(Learner):
     """Learns each asset's annualised excess return from features, and is refitted walk-forward.
 
     A label is used only once its horizon has ended. An asset that lacks a feature gets no view.
@@ -157,7 +157,9 @@ class Regression(BuiltInForecaster):
         if not start or start[0] >= start[1]:  # Until the features have begun, nobody knows when they will.
             start[:] = start_of(self.features, history.past), history.row + 1
         first = start[0]
-        return first, first + history.bars(self.horizon) + self._window(history) - self._step(history)
+        # The usual lag is allowed for, so that another lag changes the labels and not the dates of the fits.
+        end = lag_bars(None, history.periods_per_year) + history.bars(self.horizon)
+        return first, first + end + self._window(history) - self._step(history)
 
     def _catch_up(self, history: History, since: int, first: int, samples: dict[int, _Sample]) -> None:
         """Sample the training dates before today, so that the features only ever move forward in time."""
@@ -183,16 +185,19 @@ class Regression(BuiltInForecaster):
         self, history: History, first: int, samples: dict[int, _Sample], bag: tuple[int, int] | None
     ) -> dict[int | None, _Fit]:
         horizon, step = history.bars(self.horizon), self._step(history)
-        rows = np.arange(first, history.row - horizon + 1, step)
+        start, end = self.label_bars(self.horizon, history)
+        rows = np.arange(first, history.row - end + 1, step)
         if self.window != EXPANDING:
-            rows = rows[rows + horizon > history.row - self._window(history)]
+            rows = rows[rows + end > history.row - self._window(history)]
             for old in [row for row in samples if row < rows[0]]:
                 del samples[old]
         dates = []
         for row in rows.tolist():
             sample = self._sample(history.at(row), samples)
             labels = (
-                history.period_excess(row, row + horizon)[sample.assets] * history.periods_per_year / horizon
+                history.period_excess(row + start, row + end)[sample.assets]
+                * history.periods_per_year
+                / horizon
             )
             if len(labels):
                 dates.append((*sample, labels - labels.mean() if self.relative else labels))
@@ -283,7 +288,7 @@ class Bagged(ListsViews, BuiltInForecaster):
     def _model(self) -> ForecastModel:
         return as_model(self.forecaster)
 
-    def warmup(self, periods_per_year: float) -> int:
+    def history_bars(self, periods_per_year: float) -> int:
         return warmup_of(self._model, periods_per_year)
 
     def first_row(self, panel: Panel) -> int:
@@ -317,9 +322,9 @@ class Bagged(ListsViews, BuiltInForecaster):
     def _histories(self, history: History) -> Iterator[History]:
         past, periods = history.past, history.periods_per_year
         block = history.bars(self.block or ("1m" if is_daily(periods) else 3))
-        count = min(max(self.warmup(periods), history.bars(default_window(periods))), history.row + 1)
+        count = min(max(self.history_bars(periods), history.bars(default_window(periods))), history.row + 1)
         # Blocks count back from today, and also break where the forecaster's lookback and skip do.
-        own = (self.warmup(periods), history.bars(getattr(self.forecaster, "skip", 0)))
+        own = (self.history_bars(periods), history.bars(getattr(self.forecaster, "skip", 0)))
         edges = np.unique([*range(0, count, block), *np.minimum(own, count), count])
         blocks = np.searchsorted(edges, np.arange(count)[::-1], "right") - 1
         starts, lengths = edges[blocks], np.diff(edges)[blocks]

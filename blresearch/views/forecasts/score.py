@@ -93,7 +93,11 @@ class Score(ListsViews, BuiltInForecaster):
     window: Span = "1y"
     neutral_to: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
 
-    def warmup(self, periods_per_year: float) -> int:
+    @property
+    def source_label(self) -> str | None:
+        return as_model(self.source).label
+
+    def history_bars(self, periods_per_year: float) -> int:
         return volatility_bars(self.window, periods_per_year)
 
     def first_row(self, panel: Panel) -> int:
@@ -113,7 +117,7 @@ class Score(ListsViews, BuiltInForecaster):
 
     def scores(self, history: History) -> tuple[Positions, Array, Array | None]:
         """The assets that have a score, their standard scores, and any exposures taken out."""
-        columns, bars = columns_of(self.source, history), self.warmup(history.periods_per_year)
+        columns, bars = columns_of(self.source, history), self.history_bars(history.periods_per_year)
         if columns.shape[1] > 1:
             raise DataError(f"{name_of(self.source)} has several columns or models. Score one at a time.")
         scored = np.flatnonzero(history.tradable & (history.age >= bars) & ~np.isnan(columns[:, 0]))
@@ -128,7 +132,7 @@ class Score(ListsViews, BuiltInForecaster):
         scored, scores, exposed = self.scores(history)
         if not scores.any():
             return None
-        returns = history.window(self.warmup(history.periods_per_year))[:, scored]
+        returns = history.window(self.history_bars(history.periods_per_year))[:, scored]
         alphas = alphas_of(scores, returns, self.information, history.periods_per_year)
         if exposed is not None:  # Volatilities differ, so neutral scores alone would not give neutral alphas.
             alphas = residuals(alphas, exposed)

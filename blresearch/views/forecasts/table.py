@@ -138,7 +138,7 @@ class ForecastTable(ListsViews, BuiltInForecaster):
     def is_stated(self) -> bool:
         return any(rows.stated for rows in self._models().values())
 
-    def warmup(self, periods_per_year: float) -> int:
+    def history_bars(self, periods_per_year: float) -> int:
         return to_bars(SHORTEST_HISTORY, periods_per_year) if self.geometric else 0
 
     def views(self, history: History) -> Views | None:

@@ -35,12 +35,12 @@ class HistoricalMean(BuiltInForecaster):
 
     window: Window | None = None
 
-    def warmup(self, periods_per_year: float) -> int:
+    def history_bars(self, periods_per_year: float) -> int:
         fixed = None if self.window == EXPANDING else self.window
         return to_bars(fixed or default_window(periods_per_year), periods_per_year)
 
     def views(self, history: History) -> Views:
-        bars = self.warmup(history.periods_per_year)
+        bars = self.history_bars(history.periods_per_year)
         if self.window != EXPANDING:
             return Views(history.mean(bars))
         mean = history.mean_since_listing()
@@ -74,7 +74,7 @@ class Momentum(BuiltInForecaster):
     lookback: Span = "12m"
     skip: Offset = "1m"
 
-    def warmup(self, periods_per_year: float) -> int:
+    def history_bars(self, periods_per_year: float) -> int:
         bars = to_bars(self.lookback, periods_per_year)
         if to_bars(self.skip, periods_per_year) >= bars:
             raise ConfigError(
@@ -84,7 +84,7 @@ class Momentum(BuiltInForecaster):
         return bars
 
     def views(self, history: History) -> Views:
-        return Views(history.mean(self.warmup(history.periods_per_year), history.bars(self.skip)))
+        return Views(history.mean(self.history_bars(history.periods_per_year), history.bars(self.skip)))
 
 
 @component
@@ -146,14 +146,14 @@ class BayesStein(BuiltInForecaster):
 
     window: Span | None = None
 
-    def warmup(self, periods_per_year: float) -> int:
+    def history_bars(self, periods_per_year: float) -> int:
         bars = to_bars(self.window or default_window(periods_per_year), periods_per_year)
         if bars < 3:
             raise ConfigError(f"BayesStein needs a window of 3 bars or more, not {bars}.")
         return bars
 
     def views(self, history: History) -> Views | None:
-        bars = self.warmup(history.periods_per_year)
+        bars = self.history_bars(history.periods_per_year)
         window = history.window(bars)
         assets = np.flatnonzero(history.tradable & (history.age >= bars) & (np.ptp(window, axis=0) > 0))
         if not len(assets):
