@@ -3,7 +3,7 @@
 import math
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -69,7 +69,9 @@ def allocate(
         "prices": prices,
         "lots": float(lots) if lots and _NUMBER.fullmatch(lots) else lots,
     }
-    account = read_account_table(file) | {name: each for name, each in given.items() if each is not None}
+    account: dict[str, Any] = read_account_table(file) | {
+        name: each for name, each in given.items() if each is not None
+    }
     if {"market", "strategies"} & read_toml(file.expanduser()).keys():
         study, source = load_study(file)
         allocation = study.allocate(source, strategy, date=date, since=since, **account)
