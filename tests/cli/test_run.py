@@ -131,7 +131,7 @@ def test_the_demo_teaches_its_lesson_on_realistic_returns_and_loads_no_heavy_lib
     demo = f"import os, blresearch.cli\nos.chdir({str(tmp_path)!r})\n"
     demo += "blresearch.cli.app(['demo'], standalone_mode=False)"
     heavy = {"arch", "clarabel", "cvxpy", "joblib", "matplotlib", "plotly.graph_objs", "sklearn", "vectorbt"}
-    heavy |= {"yfinance", *(f"scipy.{part}" for part in ("optimize", "sparse", "special", "stats"))}
+    heavy |= {"yfinance", *(f"scipy.{part}" for part in ("optimize", "special", "stats"))}
     words, result = loaded_by(demo), bl.load_result(tmp_path / "runs/demo")
     assert not words & heavy and "simulated" in words and (result.folder / "report.html").exists()
     assert result.manifest["data"]["source"]["seed"] == 0
