@@ -145,7 +145,7 @@ def read_categories(
     name: str, value: object, what: str, assets: Assets, aliases: Mapping[str, str]
 ) -> CodedLabels:
     """A dict or Series by asset, or a table with or without dates, with each label in one spelling."""
-    cells = _label_cells(name, value, what, assets)
+    cells = label_cells(name, value, what, assets)
     renamed = {_label_key(old): new for old, new in aliases.items()}
     numbers: dict[str, int] = {}
     labels: list[str] = []
@@ -189,7 +189,7 @@ def _label_key(label: str) -> str:
     return _PLURAL.sub("", " ".join(names.folded(label).replace("&", " and ").split()))
 
 
-def _label_cells(name: str, value: object, what: str, assets: Assets) -> pd.DataFrame:
+def label_cells(name: str, value: object, what: str, assets: Assets) -> pd.DataFrame:
     """The labels as they are written, by date and asset."""
     is_list = isinstance(value, pd.Series) and value.index.nlevels == 1
     if isinstance(value, pd.Series) and value.index.dtype.kind == "M":
@@ -226,7 +226,7 @@ def _label_column(table: Table, key: Hashable, name: str) -> Hashable:
     columns = table.cells.columns.drop(key)
     if table.options.column is not None:
         return names.find(table.options.column, columns, table.what)
-    found = names.known(columns, (names.plain(name),)) or [
+    found = names.known(columns, names.CURRENCIES if name == "currency" else (names.plain(name),)) or [
         label for label in columns if names.plain(name) in names.plain(label) or len(columns) == 1
     ]
     if len(found) != 1:

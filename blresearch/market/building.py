@@ -29,11 +29,12 @@ from blresearch.market.bars import (
     one_row_a_period,
 )
 from blresearch.market.checks import KINDS
+from blresearch.market.currencies import Currency, Exchange, Hedge, read_currencies
 from blresearch.market.listings import GapRules, Listings, align_delistings, align_members, follow_listings
 from blresearch.market.panel import Event, Panel
 from blresearch.market.references import cash_from_rate, cash_from_returns
 from blresearch.market.signals import align_category, align_signal
-from blresearch.market.sizes import VolumeUnit, align_caps, align_volumes
+from blresearch.market.sizes import MoneyUnit, VolumeUnit, align_caps, align_volumes
 
 _PERIOD_DAYS = {"month": 30.4, "quarter": 91.3, "half-year": 182.6, "year": 365.25}
 _FEWEST_VALUATIONS = 3  # Gaps of one length, in a row.
@@ -57,6 +58,9 @@ class MarketSettings:
     periods_per_year: Positive | None = None
     max_gap: Annotated[int, Field(ge=0)] | None = None
     skip_checks: Names = ()
+    base_currency: Currency | None = None
+    hedge: Hedge = 0.0
+    caps_in: MoneyUnit | None = None
 
     def __post_init__(self) -> None:
         check_period(self.start, self.end)
@@ -77,6 +81,9 @@ class MarketTables(NamedTuple):
     delisting_returns: object
     signals: Mapping[str, object] | None
     categories: Mapping[str, object] | None
+    currencies: object
+    fx: object
+    foreign_cash_rates: object
 
 
 def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, list[Event]]:
@@ -91,6 +98,8 @@ def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, 
     values, axes = _on_bars(quotes, whole, are_prices, settings)
     own_delistings, periods = quotes.delistings, axes.periods_per_year
     del quotes, whole
+    if exchange := _exchange(axes, values, tables, settings):
+        values, axes = exchange.quotes, exchange.axes
 
     # Their holes are listings, halts and delistings.
     members = None
@@ -106,18 +115,28 @@ def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, 
     _note_filled(axes, values, listings)
 
     # Caps move with total returns, and volumes are valued at prices.
-    caps = None if tables.caps is None else align_caps(axes, tables.caps, settings.caps_lag, listings)
-    volumes = None
+    caps = volumes = None
+    if tables.caps is not None:
+        worth = exchange.worth(settings.caps_in, "caps") if exchange else None
+        moving = exchange.unhedged(listings) if exchange and worth is None else listings
+        caps = align_caps(axes, tables.caps, settings.caps_lag, moving)
+        caps = caps if worth is None else caps * worth
     if tables.volumes is not None:
         unit = settings.volumes_in
-        volumes = align_volumes(axes, tables.volumes, unit, values if are_prices else None, caps)
+        worth = exchange.worth(unit, "volumes") if exchange else None
+        volumes = align_volumes(axes, tables.volumes, unit, values if are_prices else None, caps, worth)
     del values
 
-    # Total returns become excess returns, in place.
+    # Local total returns become excess returns in the base currency, in place.
     if tables.cash_returns is not None:
         cash, cash_rates = cash_from_returns(tables.cash_returns, axes, "units" not in skipped)
     else:
         cash, cash_rates = cash_from_rate(tables.cash_rate, axes, "units" not in skipped)
+    rates = local = carry = None
+    if exchange:
+        rates, local, carry = exchange.convert(
+            listings, cash, tables.foreign_cash_rates, "units" not in skipped
+        )
     excess = np.subtract(listings.returns, cash[:, None], out=listings.returns, where=listings.observed)
 
     joined = {
@@ -148,6 +167,10 @@ def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, 
         signal_columns={name: columns for name, (_, columns) in joined.items()},
         categories={name: codes for name, (codes, _) in coded.items()},
         category_labels={name: labels for name, (_, labels) in coded.items()},
+        currencies=exchange.currencies if exchange else None,
+        exchange_rates=rates,
+        local_returns=local,
+        carry=carry,
     )
     return panel.map(_read_only, len(panel.dates)), axes.events
 
@@ -157,6 +180,21 @@ def _read_only(_: str, array: np.ndarray) -> np.ndarray:
     return array
 
 
+def _exchange(axes: Axes, values: Array, tables: MarketTables, settings: MarketSettings) -> Exchange | None:
+    """What converts the market to its base currency. None if there is nothing to convert."""
+    if settings.base_currency is None:
+        return None
+    currencies = read_currencies(axes, tables.currencies, settings.base_currency, settings.hedge)
+    if set(currencies.quoted) == {currencies.base}:
+        return None
+    if any(currencies.hedge) and tables.cash_rate is None and tables.cash_returns is None:
+        raise ConfigError(
+            f"A hedge earns the cash rate of {currencies.base}. Give cash_rate, even if it is 0."
+        )
+    check_age = "stale_exchange_rate" not in settings.skip_checks
+    return Exchange.of(axes, values, tables.returns is None, currencies, tables.fx, check_age)
+
+
 def _check_one_currency(currencies: Mapping[str, str | None], what: str) -> None:
     """Refuse assets that their own table says are in different currencies."""
     examples = {code: asset for asset, code in reversed(list(currencies.items())) if code}
@@ -164,8 +202,9 @@ def _check_one_currency(currencies: Mapping[str, str | None], what: str) -> None
         stated = listing(f"{asset} in {code}" for code, asset in examples.items())
         raise DataError(
             f"There are several currencies in {what}: {stated}. "
-            "Convert them to one, or keep one currency's assets with assets=. If they are converted already, "
-            'or local returns are meant, give skip_checks=["currencies"].'
+            "Convert them with currencies=, base_currency= and fx=, or keep one currency's assets with "
+            "assets=. If they are converted already, or local returns are meant, give "
+            'skip_checks=["currencies"].'
         )
 
 
@@ -217,7 +256,15 @@ def _check_arguments(tables: MarketTables, settings: MarketSettings) -> None:
         raise DataError("Give a market either prices= or returns=.")
     if tables.cash_rate is not None and tables.cash_returns is not None:
         raise ConfigError("Give cash_rate (annual) or cash_returns (per bar), not both.")
+    if (tables.currencies is None) != (settings.base_currency is None):
+        raise ConfigError("Give both currencies=, those of the assets, and base_currency=, or neither.")
+    for table in ("fx", "foreign_cash_rates"):
+        if getattr(tables, table) is not None and tables.currencies is None:
+            raise ConfigError(f"{table} has no effect without currencies=. Give currencies, or leave it out.")
     for setting, table, given in (
+        ("hedge", "currencies", tables.currencies is not None),
+        ("caps_in", "currencies", tables.currencies is not None),
+        ("caps_in", "caps", tables.caps is not None),
         ("caps_lag", "caps", tables.caps is not None),
         ("volumes_in", "volumes", tables.volumes is not None),
         ("signal_lag", "signals", tables.signals),
@@ -244,7 +291,7 @@ def _selected(source: object, are_prices: bool, settings: MarketSettings) -> tup
     frame = between(whole.frame, settings.start, settings.end)
     if settings.assets is not None:
         frame = frame.iloc[:, chosen(frame.columns, settings.assets, whole.what)]
-    if "currencies" not in settings.skip_checks:
+    if "currencies" not in settings.skip_checks and settings.base_currency is None:
         _check_one_currency({name: whole.currencies.get(str(name)) for name in frame.columns}, whole.what)
     return whole._replace(frame=frame), whole
 

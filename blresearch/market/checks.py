@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,8 @@ KINDS = (
     "no_label",
     "stale_cash_rate",
     "low_cash_rate",
+    "no_exchange_rate",
+    "stale_exchange_rate",
 )
 MOST_OF_A_KIND = 100
 _SPLITS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30])
@@ -40,7 +43,12 @@ _DISTRESS = 0.5
 
 
 def inspect(panel: Panel) -> Iterator[Event]:
-    """Run every check."""
+    """Run every check. They concern the quotes as they were given, so they undo a conversion of currency."""
+    if panel.local_returns is not None and panel.exchange_rates is not None:
+        excess = panel.local_returns - panel.cash[:, None] * panel.observed
+        panel = replace(
+            panel, excess=excess, caps=None if panel.caps is None else panel.caps / panel.exchange_rates
+        )
     for check in (_jumps, _stale_prices, _halts, _delistings, _missing_dates, _caps_look_ahead, _survivors):
         yield from check(panel)
 

@@ -17,8 +17,8 @@ from blresearch.io.file import File, Options, Readable
 from blresearch.market import checks
 from blresearch.market.building import MarketSettings, MarketTables, build_panel
 from blresearch.market.history import History
-from blresearch.market.panel import Event
-from blresearch.market.sizes import VolumeUnit
+from blresearch.market.panel import Currencies, Event
+from blresearch.market.sizes import MoneyUnit, VolumeUnit
 
 
 def _origin(prices: object, returns: object) -> str:
@@ -26,6 +26,23 @@ def _origin(prices: object, returns: object) -> str:
     name, given = ("Prices", prices) if returns is None else ("Returns", returns)
     path = given.path if isinstance(given, File) else given
     return f"{name} from {Path(path).name}" if isinstance(path, str | Path) else ""
+
+
+def _conversion(currencies: Currencies) -> str:
+    """The base currency and the hedges, in words."""
+    ratios = {
+        hedge
+        for code, hedge in zip(currencies.codes, currencies.hedge, strict=True)
+        if code != currencies.base
+    }
+    hedged = (
+        "unhedged"
+        if not any(ratios)
+        else "hedged in part"
+        if len(ratios) > 1
+        else f"{max(ratios):.0%} hedged"
+    )
+    return f"Converted to {currencies.base}, {hedged}"
 
 
 class Market:
@@ -44,7 +61,20 @@ class Market:
         The value traded in each bar, in the currency of the study's `capital`. Finer rows are summed.
     volumes_in
         "shares" multiplies the volumes by the prices, and "value" says that they are money. It is needed
-        when they look like counts of shares.
+        when they look like counts of shares. In several currencies, it also takes the words of `caps_in`.
+    currencies, base_currency
+        The currency of each asset's prices or returns, such as "USD" or "GBp" for pence, and the one that
+        everything is converted to. Give one code, a dict or Series by asset, or a table.
+    fx
+        Exchange rates: a table, or a dict of series and pegs. Each is named as a pair, and "EURUSD" is
+        dollars for a euro. Pairs are inverted and chained as needed.
+    hedge
+        The share of foreign positions that is sold forward, from 0 to 1: one number, or by currency or asset.
+    foreign_cash_rates
+        The annual cash rate of each hedged currency: a table, or a dict of numbers and series.
+    caps_in
+        "quoted" if caps are in the unit of each asset's prices, "whole" if in pounds where those are in
+        pence, or "base" if they are converted already. By default they are in each asset's own currency.
     cash_rate, cash_returns
         An annual rate, earned for the calendar time after its date; or returns per bar. A number or a
         series. Cash earns nothing by default.
@@ -75,7 +105,8 @@ class Market:
         unit, "currencies" assets in several currencies, "unpriced_members" members that have no prices, and
         "sparse_prices" an asset that is valued less often than the others.
         "stale_price" also accepts prices that stand still for long, which otherwise count as missing.
-        "thin_rows" keeps as bars the rows on which most assets have no price.
+        "thin_rows" keeps as bars the rows on which most assets have no price, and "stale_exchange_rate" lets
+        a rate stand for over 25 days.
     description
         A line about the data, for the summary and the report.
     events
@@ -103,6 +134,12 @@ class Market:
         caps: Readable | None = None,
         volumes: Readable | None = None,
         volumes_in: VolumeUnit | None = None,
+        currencies: Readable | Mapping[str, str] | None = None,
+        base_currency: str | None = None,
+        fx: Readable | Mapping[str, Readable | float] | None = None,
+        hedge: Mapping[str, float] | pd.Series | float = 0.0,
+        foreign_cash_rates: Readable | Mapping[str, Readable | float] | None = None,
+        caps_in: MoneyUnit | None = None,
         cash_rate: Readable | float | None = None,
         cash_returns: Readable | float | None = None,
         signals: Mapping[str, Readable] | None = None,
@@ -128,6 +165,10 @@ class Market:
         tables = MarketTables._make(given[name] for name in MarketTables._fields)
         self.description = description or _origin(prices, returns)
         self.panel, noted = build_panel(tables, settings)
+        if self.panel.currencies is not None:
+            self.description = ". ".join(
+                filter(None, [self.description.rstrip("."), _conversion(self.panel.currencies)])
+            )
         self._skipped, self._given_events, self._noted = settings.skip_checks, tuple(events), tuple(noted)
 
     @cached_property
@@ -184,6 +225,11 @@ class Market:
     def volumes(self) -> pd.DataFrame | None:
         """A copy of the value traded in each bar; None if there are no volumes."""
         return self._copy(self.panel.volumes)
+
+    @property
+    def exchange_rates(self) -> pd.DataFrame | None:
+        """By asset, the worth of one quoted unit in the base currency; None if nothing was converted."""
+        return self._copy(self.panel.exchange_rates)
 
     def _copy(self, values: np.ndarray | None) -> pd.DataFrame | None:
         return (

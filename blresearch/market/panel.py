@@ -26,6 +26,18 @@ class Event(NamedTuple):
     detail: str
 
 
+class Currencies(NamedTuple):
+    """The currency of a market's figures and, by asset, what they were converted from."""
+
+    base: str
+    quoted: tuple[str, ...]
+    """The unit of its prices, such as "GBp" for pence."""
+    codes: tuple[str, ...]
+    """The currency of that unit, such as "GBP"."""
+    hedge: tuple[float, ...]
+    """The share of a position's value that is sold forward."""
+
+
 @dataclass(frozen=True, eq=False)
 class Dated:
     """A table that changes on some bars only, such as a monthly signal on daily bars.
@@ -131,6 +143,14 @@ class Panel:
     """Bar by asset: a position in `category_labels`, or -1 where unknown."""
     category_labels: dict[str, tuple[str, ...]]
     """The labels of each category, in the order of their first appearance."""
+    currencies: Currencies | None = None
+    """None, as are the next three, if nothing was converted."""
+    exchange_rates: Array | None = None
+    """What one quoted unit is worth in the base currency, whatever the hedge. NaN where not listed."""
+    local_returns: Array | None = None
+    """Total returns in each asset's own currency. Zero where `observed` is false."""
+    carry: Array | None = None
+    """The part of each return that its hedge earned from the gap in cash rates. None without hedges."""
 
     @property
     def returns(self) -> TotalReturns:

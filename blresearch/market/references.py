@@ -40,10 +40,11 @@ def _constant(value: Real, what: str) -> float:
     return float(value)
 
 
-def cash_from_rate(value: object, calendar: Calendar, guess: bool) -> tuple[Array, Array]:
+def cash_from_rate(
+    value: object, calendar: Calendar, guess: bool, what: str = "cash_rate"
+) -> tuple[Array, Array]:
     """Cash's return on each bar and its annual rate at each close. A rate dated t is earned after t."""
-    dates, periods = calendar.dates, calendar.periods_per_year
-    what, stated = "cash_rate", False
+    dates, periods, stated = calendar.dates, calendar.periods_per_year, False
     if isinstance(value, Real | None):
         rates = np.full(len(dates) + 1, 0.0 if value is None else _constant(value, what))
     else:

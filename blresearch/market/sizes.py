@@ -18,7 +18,8 @@ from blresearch.market.bars import usual_days
 from blresearch.market.listings import Listings
 from blresearch.market.panel import immutable_or_copy
 
-VolumeUnit = Literal["value", "shares"]
+MoneyUnit = Literal["quoted", "whole", "base"]
+VolumeUnit = Literal["value", "shares", MoneyUnit]
 _LONGEST_GAP = 30  # Bars in a row without a cap.
 # Listed stocks trade ten times this share of their cap in a year, or more. A count of shares is smaller
 # than their value by the price.
@@ -122,15 +123,22 @@ def _bars_of(days: pd.DatetimeIndex, axes: Axes) -> Positions:
 
 
 def align_volumes(
-    axes: Axes, value: object, unit: VolumeUnit | None, prices: Array | None, caps: Array | None
+    axes: Axes,
+    value: object,
+    unit: VolumeUnit | None,
+    prices: Array | None,
+    caps: Array | None,
+    worth: Array | None,
 ) -> NDArray[np.float32]:
-    """The value of each asset that was traded in each bar."""
+    """The value of each asset that was traded in each bar, times the `worth` of its currency, if any."""
     if is_undated(value) or isinstance(value, Real):
         raise DataError("The volumes have no dates. Give a table of the value traded, by date and asset.")
     table, what, *_ = load(value, _VOLUMES.of(axes.everything.names))
     units.check_not_negative(table, "volume", what)
     table = axes.by_asset(table, what)
     traded = _traded_value(table, what, unit, axes, prices)
+    if worth is not None:
+        traded *= worth
     if unit is None:
         _check_unit(table, what, traded, caps, axes.periods_per_year)
     return traded

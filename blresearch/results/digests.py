@@ -29,8 +29,11 @@ _CHUNK_CELLS = 100_000
 Hashes = NDArray[np.uint64]
 _ROUNDING = 1e-13  # Stored returns are excess returns plus cash, which leaves this much noise.
 _WORDS = {"excess": "returns", "cash": "cash returns", "cash_rates": "cash rate", "tradable": "membership"}
+_WORDS |= {"exchange_rates": "exchange rates", "local_returns": "local returns"}
 # These follow from other series, and are named only on dates on which nothing else changed.
-_DERIVED = ("observed", "priced", "delisted", "resumed", "age", "years", "cash_rates", "tradable")
+_DERIVED = {"observed", "priced", "delisted", "resumed", "age", "years", "cash_rates", "tradable"}
+_DERIVED |= {"local_returns", "carry"}
+_RETURNS = ("excess", "local_returns", "carry")  # Zero where unknown.
 _COLUMNS = {"series": "str", "asset": "str", "date": "datetime64[us]", "change": "float64"}
 
 
@@ -78,7 +81,7 @@ def _sums_by_series(panel: Panel, without: Collection[str]) -> Iterator[tuple[st
         if isinstance(values, np.ndarray) and values.ndim == 1:
             yield field.name, _sums(values[:, None], _keys([""]))
         elif isinstance(values, np.ndarray):
-            yield field.name, _sums(values, assets, panel.observed if field.name == "excess" else None)
+            yield field.name, _sums(values, assets, panel.observed if field.name in _RETURNS else None)
     for name, table in panel.signals.items():
         yield f"signal {name}", _sums(table.values, _keys(panel.signal_columns[name], without))[:, table.rows]
     for name, table in panel.categories.items():

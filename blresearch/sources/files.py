@@ -15,6 +15,7 @@ from blresearch.io.file import Names, as_table_input
 from blresearch.io.table import PRICES, RETURNS
 from blresearch.market import Market
 from blresearch.market.building import MarketSettings
+from blresearch.market.currencies import CODE
 from blresearch.sources.base import Source
 
 
@@ -30,6 +31,21 @@ def _number_or_by_asset(value: object) -> object:
     return value if isinstance(value, Real | None) else _by_asset_or_table(value)
 
 
+def _code_or_by_asset(value: object) -> object:
+    is_code = isinstance(value, str) and CODE.fullmatch(value)
+    return value if value is None or is_code else _by_asset_or_table(value)
+
+
+def _rates_by_name(value: object) -> object:
+    if isinstance(value, Mapping) and "path" not in value:
+        return {str(name): _number_or_table(each) for name, each in value.items()}
+    return None if value is None else as_table_input(value)
+
+
+NamedRates = Annotated[Any, PlainValidator(_rates_by_name)]
+"""One table of rates, or a dict of numbers and tables by name."""
+
+
 @component
 class Files(MarketSettings, Source):
     """A market from files. It takes `Market`'s arguments, each table as a path or a `File`.
@@ -38,6 +54,8 @@ class Files(MarketSettings, Source):
     ----------
     prices, returns, caps, volumes, cash_rate, cash_returns, signals, categories, members, delisting_returns
         The tables, as for `Market`.
+    currencies, base_currency, fx, hedge, foreign_cash_rates, caps_in
+        The conversion to one currency, as for `Market`.
     cash_column
         The asset, or the column of a long table, that is cash. It is in the units of the other values.
     caps_column, volumes_column
@@ -73,6 +91,9 @@ class Files(MarketSettings, Source):
     volumes_column: str | None = None
     categories: dict[str, Annotated[Any, PlainValidator(_by_asset_or_table)]] = field(default_factory=dict)
     category_columns: Names = ()
+    currencies: Annotated[Any, PlainValidator(_code_or_by_asset)] = None
+    fx: NamedRates = None
+    foreign_cash_rates: NamedRates = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,6 +136,9 @@ class Files(MarketSettings, Source):
             cash_rate=self.cash_rate,
             cash_returns=cash,
             signals=self.signals | {name: other(name) for name in self.signal_columns},
+            currencies=self.currencies,
+            fx=self.fx,
+            foreign_cash_rates=self.foreign_cash_rates,
             members=self.members,
             delisting_returns=self.delisting_returns,
             description=self.description or f"{schema.name.capitalize()} from {origin}",

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
-from pydantic import Field, PlainValidator, StringConstraints
+from pydantic import Field, PlainValidator
 
 from blresearch.core.components import Day, component
 from blresearch.core.components.fields import last_day
@@ -15,16 +15,12 @@ from blresearch.io.file import Readable
 from blresearch.market import Event, Market
 from blresearch.market.bars import between, check_period, dates_of
 from blresearch.market.checks import bounded
+from blresearch.market.currencies import CODE, Currency, Hedge, major_unit
 from blresearch.sources.base import Source
+from blresearch.sources.files import NamedRates
 from blresearch.sources.universe import read_universe, tickers_or_path
 from blresearch.sources.yahoo_download import CURRENCY, CacheKey, Download, Fetcher
-from blresearch.sources.yahoo_repair import (
-    adjusted_shares,
-    confirmed_shares,
-    extreme_moves,
-    major_unit,
-    repair,
-)
+from blresearch.sources.yahoo_repair import adjusted_shares, confirmed_shares, extreme_moves, repair
 
 _BILL = "^IRX"
 _BILL_DAYS = 91
@@ -49,7 +45,7 @@ class Yahoo(Source):
     start, end : str or date, optional
         The first and last year, month or day. Both are included.
     currency : str, default "USD"
-        The currency that prices, caps and volumes are converted to, unhedged.
+        The currency that prices, caps and volumes are converted to.
     cash_rate : float, path, File or Series, optional
         An annual rate in decimals, or a dated table of them. By default it is the yield of the 13-week
         US bill, so any other currency needs it.
@@ -64,6 +60,8 @@ class Yahoo(Source):
     repair : bool, default True
         Whether to correct adjustments that Yahoo's own dividends, splits and closes contradict. Each
         correction, and each that the prices did not bear out, is listed in the market's `events`.
+    hedge, foreign_cash_rates : optional
+        As in `Market`. By default nothing is hedged.
 
     Examples
     --------
@@ -77,13 +75,15 @@ class Yahoo(Source):
     tickers: Annotated[tuple[str, ...] | Path, PlainValidator(tickers_or_path)]
     start: Day | None = None
     end: Day | None = None
-    currency: Annotated[str, StringConstraints(to_upper=True, pattern="^[A-Za-z]{3}$")] = _DOLLAR
+    currency: Currency = _DOLLAR
     cash_rate: Annotated[float | TableInput | None, Field(union_mode="left_to_right")] = None
     caps: bool = True
     max_gap: Annotated[int, Field(ge=0)] | None = None
     skip_checks: tuple[str, ...] = ()
     refresh: bool = False
     repair: bool = True
+    hedge: Hedge = 0.0
+    foreign_cash_rates: NamedRates = None
 
     def __post_init__(self) -> None:
         check_period(self.start, self.end)
@@ -98,24 +98,17 @@ class Yahoo(Source):
         symbols, fetcher = self._obtain()
         end, events = self._last_day(fetcher), fetcher.events
         prices, caps, volumes = {}, {}, {}
-        per_dollar = {code: _quotes(fetcher, f"{code}=X") for code in self._currencies(symbols, fetcher)}
-        for code, rates in per_dollar.items():
-            events += _stale_rates(between(rates, self.start, end), code, end)
         for symbol in symbols:
             record = fetcher.prices(symbol)
             bars = self._checked_bars(record, symbol, end, events)
-            factor = self._conversion(record.currency, bars.index, per_dollar)
-            if factor.hasnans:
-                detail = f"It is left out until Yahoo has a rate from {record.currency} to {self.currency}."
-                events.append(Event(bars.index[0], "no_exchange_rate", symbol, detail))
-            prices[symbol] = bars["adjusted"] * factor
+            prices[symbol] = bars["adjusted"]
             if (counts := fetcher.shares(symbol)) is not None:
                 reported = adjusted_shares(counts, record.table["split"])
                 shares = confirmed_shares(reported)
                 events += _held_counts(between(reported / shares, self.start, end), symbol)
-                caps[symbol] = bars["close"] * factor * shares.reindex(bars.index, method="ffill")
+                caps[symbol] = bars["close"] * shares.reindex(bars.index, method="ffill")
             if (traded := _traded_value(bars, record.instrument)) is not None:
-                volumes[symbol] = traded * factor
+                volumes[symbol] = traded
         table = pd.concat(prices, axis=1, sort=True).dropna(how="all")
         table, cash_rate = self._with_cash(table, fetcher)
         table = self._with_prices(table, fetcher)
@@ -124,14 +117,21 @@ class Yahoo(Source):
             events += _cached_without_volumes(table.columns, fetcher)
         if self.caps:
             events += _missing_caps(table, sizes)
+        per_dollar = {code: _quotes(fetcher, f"{code}=X") for code in self._currencies(symbols, fetcher)}
         for code, rates in per_dollar.items():
             events += _pending_rate(rates, code, table.index[-1])
         fetched = min(record.fetched for record in fetcher.records.values())[:10]
         return Market(
             table,
             caps=None if sizes.empty else sizes,
+            caps_in=None if sizes.empty else "quoted",
             volumes=None if values.empty else values,
-            volumes_in=None if values.empty else "value",
+            volumes_in=None if values.empty else "quoted",
+            currencies={symbol: fetcher.prices(symbol).currency for symbol in table},
+            base_currency=self.currency,
+            fx={f"{code}=X": rates for code, rates in per_dollar.items()},
+            hedge=self.hedge,
+            foreign_cash_rates=self.foreign_cash_rates,
             cash_rate=cash_rate,
             max_gap=self.max_gap,
             skip_checks=[kind for kind in self.skip_checks if kind != "extreme_move"],
@@ -183,19 +183,10 @@ class Yahoo(Source):
     def _currencies(self, symbols: tuple[str, ...], fetcher: Fetcher) -> list[str]:
         """The currencies whose rates against the dollar are needed."""
         quoted = {symbol: major_unit(fetcher.prices(symbol).currency)[0] for symbol in symbols}
-        if unstated := [symbol for symbol, code in quoted.items() if not (len(code) == 3 and code.isalpha())]:
+        if unstated := [symbol for symbol, code in quoted.items() if not CODE.fullmatch(code)]:
             raise DataError(f"Yahoo states no currency for {listing(unstated)}. Remove it from the tickers.")
         codes = {self.currency, *quoted.values()}
         return sorted(codes - {_DOLLAR}) if len(codes) > 1 else []
-
-    def _conversion(self, quoted_in: str, days: pd.Index, per_dollar: dict[str, pd.Series]) -> pd.Series:
-        """What one quoted unit is worth in the base currency, at the latest rate known on each day."""
-        code, units = major_unit(quoted_in)
-        factor = pd.Series(1 / units, index=days)
-        for each, power in ((self.currency, 1), (code, -1)):
-            if code != self.currency and each != _DOLLAR:
-                factor *= per_dollar[each].reindex(days, method="ffill") ** power
-        return factor
 
     def _last_day(self, fetcher: Fetcher) -> str:
         """The last day that every record covers. Past it, an older download would look like a delisting."""
@@ -300,17 +291,6 @@ def _cached_without_volumes(symbols: pd.Index, fetcher: Fetcher) -> list[Event]:
     detail = "Its cached history has no volumes or dividends. Run `blresearch fetch --refresh`."
     old = [symbol for symbol in symbols if "volume" not in fetcher.prices(symbol).table]
     return [Event(None, "no_volumes", symbol, detail) for symbol in old]
-
-
-def _stale_rates(rates: pd.Series, code: str, end: str) -> list[Event]:
-    days = rates.index.append(pd.DatetimeIndex([end]))
-    detail = "Yahoo has no {} rate for {} days; the last one stands."
-    gaps = zip(days[:-1], days[1:] - days[:-1], strict=True)
-    return [
-        Event(day, "stale_exchange_rate", None, detail.format(code, gap.days))
-        for day, gap in gaps
-        if gap > _LONG_GAP
-    ]
 
 
 def _pending_rate(rates: pd.Series, code: str, last: pd.Timestamp) -> list[Event]:

@@ -14,6 +14,7 @@ import pandas as pd
 
 from blresearch.core.arrays import Array, Mask
 from blresearch.market import Event
+from blresearch.market.currencies import major_unit
 
 _ROUNDING = 1e-4  # A smaller payout, as a share of the price, cannot be read off the factor.
 _AGREEMENT = 0.1  # Two payouts agree within this share of the larger.
@@ -26,14 +27,6 @@ _DEVIATIONS = 8.0
 _MONTH = 21
 _UNIT = np.log(100)
 _IN_HUNDREDTHS = ("GBP", "ZAR", "ILS")  # Shares are often quoted so, whatever the unit of one quote.
-_MINOR_UNITS = {
-    "GBp": ("GBP", 100),
-    "GBX": ("GBP", 100),
-    "ZAc": ("ZAR", 100),
-    "ILA": ("ILS", 100),
-    "KWF": ("KWD", 1000),
-    "USX": ("USD", 100),
-}
 # Counts come from quarterly filings, so one can be out of step with a split for about a quarter.
 _NEAR_SPLIT = np.timedelta64(120, "D")
 # How closely a change in the count must match a split. It is under half of the smallest one, 5 for 4.
@@ -92,11 +85,6 @@ class _Moves:
     def pay(self, cause: str, where: Mask, payouts: Array | float) -> None:
         self.payouts = np.where(where, payouts, self.payouts)
         self.note(cause, where)
-
-
-def major_unit(currency: str) -> tuple[str, int]:
-    """The currency of a quote, and how many quoted units make one of it: ("GBP", 100) for pence."""
-    return _MINOR_UNITS.get(currency, (currency.upper(), 1))
 
 
 def repair(table: pd.DataFrame, symbol: str, currency: str) -> tuple[pd.DataFrame, list[Event]]:

@@ -35,7 +35,8 @@ def resolve(path: str | Path) -> Path:
     return base_folder() / Path(path).expanduser()
 
 
-def _by_name(values: object) -> object:
+def by_name(values: object) -> object:
+    """A dict or a Series as a dict whose keys are text. Anything else stays as it is."""
     if not isinstance(values, Mapping | pd.Series):
         return values
     named = {str(name): value for name, value in values.items()}
@@ -73,7 +74,7 @@ def bars_through(dates: pd.DatetimeIndex, day: str) -> int:
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
-AssetValues = Annotated[dict[str, float], BeforeValidator(_by_name)]
+AssetValues = Annotated[dict[str, float], BeforeValidator(by_name)]
 """A number per asset, from a dict or a Series."""
 FilePath = Annotated[Path, AfterValidator(resolve)]
 """A path, taken relative to the study file when it is written in one."""
