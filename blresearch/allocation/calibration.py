@@ -36,12 +36,18 @@ class Calibration:
         # A row for the short and the long half-life, and a column for total and active risk.
         self._squares, self._counts = np.zeros((2, 2)), np.zeros((2, 2))
         self._last: tuple[int, Positions, Array, Mask] | None = None
+        self._index: tuple[Array, Array] | None = None
+        """An index's returns, and how much of it each of the two scaled portfolios is short."""
 
     def ratios(self, history: History) -> RiskRatios:
         """The ratios as of today, from the bars since each earlier decision."""
         if self._last is not None and history.row > self._last[0]:
             row, assets, scaled, risky = self._last
             returns = history.window(history.row - row).take(assets, 1).dot(scaled.T)
+            if self._index is not None:
+                index, short = self._index
+                excess = index[row + 1 : history.row + 1] - history.recent(len(returns))[1]
+                returns -= np.outer(excess, short)
             kept, added, count = _decay(len(returns), history.periods_per_year)
             squares = np.minimum(history.periods_per_year * returns**2, _LARGEST_MOVE**2)
             self._squares = kept * self._squares + added.dot(squares)
@@ -58,8 +64,11 @@ class Calibration:
         assert problem.history is not None
         both = np.array([weights, 0 * weights if problem.benchmark is None else weights - problem.benchmark])
         variances = problem.risk.quadratic(both)
+        variances[1] += problem.untracked
         risky = variances > _NO_RISK
         scales = risky / np.sqrt(np.maximum(variances, _NO_RISK))
+        if problem.residual is not None:
+            both[1], self._index = weights, (problem.residual.returns, scales * [0, 1])
         self._last = (problem.history.row, problem.assets, scales[:, None] * both, risky)
 
 

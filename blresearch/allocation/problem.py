@@ -72,6 +72,8 @@ class Objective(NamedTuple):
     target_volatility: float | None = None
     trading_costs: bool = False
     """Whether problems come with costs of trading, so that they need the holdings."""
+    target_return: float | None = None
+    """The least expected return, under an objective that seeks the lowest risk."""
 
 
 class RiskRatios(NamedTuple):
@@ -81,6 +83,15 @@ class RiskRatios(NamedTuple):
     active: float = 1.0
     target: float = 1.0
     """What a target for volatility is divided by."""
+
+
+class IndexResidual(NamedTuple):
+    """What an index has beyond the portfolio that best explains it, which stands for it as the benchmark."""
+
+    variance: float
+    """The annual variance of the difference. No portfolio can track the index more closely."""
+    returns: Array
+    """The index's total return on each of the market's bars. A decision must read no later one."""
 
 
 class Problem(NamedTuple):
@@ -124,6 +135,13 @@ class Problem(NamedTuple):
     """A floor on the sum of the weights, beyond the mandate's own."""
     relaxed: str | None = None
     """A limit to leave out, by its name among the keys of `Sensitivity.implied`."""
+    residual: IndexResidual | None = None
+    """Given if `benchmark` stands for an index whose weights are unknown."""
+
+    @property
+    def untracked(self) -> float:
+        """The variance of the benchmark that no portfolio shares."""
+        return 0.0 if self.residual is None else self.residual.variance
 
     @property
     def held(self) -> Array:

@@ -163,6 +163,11 @@ def market_of(problem: Problem, what: str, instead: str) -> History:
 def benchmark_of(problem: Problem) -> Array:
     """The benchmark's weights, for a term that `needs_benchmark`."""
     assert problem.benchmark is not None
+    if problem.residual is not None:
+        raise ConfigError(
+            "An Index has no known weights, so only max_tracking_error can be relative to it. Give the other "
+            'limits outright, such as Exposure("beta", low=1, high=1), or give a benchmark with weights.'
+        )
     return problem.benchmark
 
 

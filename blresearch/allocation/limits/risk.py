@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from math import sqrt
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from blresearch.allocation.limits.base import (
     Normal,
     SetBuilder,
     Term,
-    benchmark_of,
     enough,
 )
 from blresearch.allocation.limits.sums import BudgetLimit
@@ -19,7 +19,10 @@ from blresearch.allocation.problem import Problem
 from blresearch.allocation.scenarios import Scenarios
 from blresearch.allocation.solvers.feasible_set import CvarBound, Ellipsoid, FeasibleSet, OutOfReach
 from blresearch.core.arrays import Array, Mask
+from blresearch.core.errors import InfeasibleError
 from blresearch.risk.covariance import Covariance
+
+_ROOM = 1.001  # A limit that gives way is left this much above the least within reach.
 
 
 def _advice(name: str, quantity: str, least: float, others: Iterable[Limit], ratio: float = 1.0) -> str:
@@ -32,21 +35,25 @@ def _advice(name: str, quantity: str, least: float, others: Iterable[Limit], rat
 
 @dataclass(slots=True)
 class Volatility(Limit):
-    """The volatility of w − centre is at most `size` / `ratio`, where `ratio` is the calibration."""
+    """The volatility of w − centre is at most `size` / `ratio`, where `ratio` is the calibration.
+
+    `untracked` is a variance that adds to that of any weights.
+    """
 
     name: str
     size: float
     risk: Covariance
     centre: Array
     ratio: float = 1.0
+    untracked: float = 0.0
     is_linear = False
 
     @property
     def ellipsoid(self) -> Ellipsoid:
-        return Ellipsoid(self.centre, self.size / self.ratio, self.name)
+        return Ellipsoid(self.centre, sqrt((self.size / self.ratio) ** 2 - self.untracked), self.name)
 
     def of(self, weights: Array) -> float:
-        return max(float(self.risk.quadratic(weights - self.centre)), 0.0) ** 0.5
+        return (max(float(self.risk.quadratic(weights - self.centre)), 0.0) + self.untracked) ** 0.5
 
     def restrict(self, feasible: SetBuilder) -> None:
         if feasible.volatility is None or self.ellipsoid.limit < feasible.volatility.limit:
@@ -56,7 +63,7 @@ class Volatility(Limit):
         return self.name if self.of(weights) >= self.size / self.ratio - BINDING_TOLERANCE else None
 
     def excess(self, portfolios: Array) -> Array:
-        variances = np.maximum(self.risk.quadratic(portfolios - self.centre), 0)
+        variances = np.maximum(self.risk.quadratic(portfolios - self.centre), 0) + self.untracked
         return np.maximum(np.sqrt(variances) - self.size / self.ratio, 0)
 
     def advice(self, least: float, others: Iterable[Limit]) -> str:
@@ -66,7 +73,7 @@ class Volatility(Limit):
         """Calibration tightens a limit only as far as the other limits allow."""
         if self.ratio <= 1 or failure.risk is None or failure.risk.name != self.name:
             return self
-        return replace(self, ratio=max(self.size / (1.001 * failure.least), 1.0))
+        return replace(self, ratio=max(self.size / (_ROOM * sqrt(failure.least**2 + self.untracked)), 1.0))
 
     def normal(self, weights: Array) -> Normal | None:
         volatility = self.of(weights)
@@ -89,7 +96,7 @@ class TrackingError(Volatility):
         feasible.tracking = self.ellipsoid
 
     def advice(self, least: float, others: Iterable[Limit]) -> str:
-        return _advice(self.name, "tracking error", least, (), min(self.ratio, 1))
+        return _advice(self.name, "tracking error", sqrt(least**2 + self.untracked), (), min(self.ratio, 1))
 
 
 @dataclass(slots=True)
@@ -116,14 +123,26 @@ class Cvar(Limit):
 
 
 class TrackingErrorLimit(Term):
-    """Risk against the benchmark is capped: √((w − b)'Σ(w − b)) ≤ max_tracking_error."""
+    """Risk against the benchmark is capped: √((w − b)'Σ(w − b) + s²) ≤ max_tracking_error.
+
+    s² is zero, unless the benchmark is an index of which the assets explain only a part.
+    """
 
     setting = "max_tracking_error"
     needs_benchmark = depends_on_risk = True
 
     def limits(self, problem: Problem) -> Iterable[Limit]:
+        assert problem.benchmark is not None
+        ratio, least = problem.risk_ratios.active, sqrt(problem.untracked)
+        if least:  # As in `eased`, calibration asks for no more than can be had.
+            ratio = min(ratio, max(self.value / (_ROOM * least), 1.0))
+        if self.value / ratio <= least:
+            raise InfeasibleError(
+                f"No portfolio meets {self.setting}={self.value:g}: even with no other limit, these assets "
+                f"miss the index by {least:.2%} a year. Raise it, or add assets that are like the index's."
+            )
         yield TrackingError(
-            self.setting, self.value, problem.risk, benchmark_of(problem), problem.risk_ratios.active
+            self.setting, self.value, problem.risk, problem.benchmark, ratio, problem.untracked
         )
 
 

@@ -270,6 +270,24 @@ class ExposureSum(LinearLimit):
         return f"the {self.name} is {reach}, and it must be {span}"
 
 
+class _ReturnFloor(LinearLimit):
+    remedy_order = 0
+
+    def gap(self, reach: str, span: str) -> str:
+        return f"the expected return over cash is {reach}, and it must be {span}"
+
+
+class ReturnTarget(Term):
+    """The floor that the objective states, and not `Constraints`: (μ − fees)'w ≥ target_return."""
+
+    setting = "target_return"
+
+    def limits(self, problem: Problem) -> Iterable[Limit]:
+        fees = None if problem.costs is None else problem.costs.fee
+        mean = problem.mean if fees is None else problem.mean - fees
+        yield _ReturnFloor(self.setting, mean, self.value, np.inf, None, float(np.abs(mean).max()) or 1.0)
+
+
 class ExposureLimit(Term):
     """An exposure with the coefficients a is bounded: low ≤ a'w ≤ high. A relative one has w − b for w."""
 
@@ -331,11 +349,11 @@ class ExposureLimit(Term):
 def _betas(problem: Problem) -> Array:
     """Betas to the benchmark. If that is cash or missing, to the market by caps, or else by equal weights."""
     market = problem.benchmark
-    if market is None or not market.sum() > BINDING_TOLERANCE:
+    if market is None or not (problem.residual or market.sum() > BINDING_TOLERANCE):
         caps = None if problem.history is None else problem.history.latest_caps
         market = np.zeros(len(problem.assets)) if caps is None else np.nan_to_num(caps[problem.assets])
         market = market / market.sum() if market.any() else np.full(len(market), 1 / len(market))
     covariances = problem.risk @ market
-    if not (variance := covariances @ market) > 0:
+    if not (variance := covariances @ market + problem.untracked) > 0:
         raise DataError("The benchmark has no risk, so no asset has a beta to it. Use another exposure.")
     return covariances / variance
