@@ -16,3 +16,8 @@ CRISES: dict[str, tuple[str, str]] = {
 
 Whole months mean the same on daily and on monthly data.
 """
+
+
+def is_simulated(description: str) -> bool:
+    """Whether a market's description marks it as simulated, so that it has only the dates of the crises."""
+    return description.casefold().startswith("simulated")

@@ -72,6 +72,8 @@ class ForecastRow(NamedTuple):
     closed: bool = False
     typed: str = ""
     """The value's cell, in a sheet."""
+    conviction: str = ""
+    """The conviction's cell, in a sheet."""
     bare: bool = False
     """Neither the value, its heading nor a setting gave a unit."""
     unclear: bool = False
@@ -210,6 +212,8 @@ def _from_long(
     if layout.stated:
         _refuse_undated(table, labels)
         typed = frame["typed"] = table.texts(heading) if heading else ""
+        for role in labels.keys() & {"confidence"}:
+            frame["conviction"] = table.texts(labels[role])
         moved = (frame["asset"] == "") & frame["typed"].str.contains(">")  # A ranking in place of a value.
         frame["asset"] = pd.Categorical(np.where(moved, typed, frame["asset"]))
         if frame["asset"].str.len().max() > MOST_CHARACTERS:

@@ -91,7 +91,7 @@ def _extremes(changes: pd.Series, up: str, down: str) -> str:
 
 
 def _trades(allocation: MemoTables) -> str:
-    if not allocation.from_holdings:
+    if not allocation.has_trades:
         weights = allocation.weights[allocation.weights != 0]
         leading = weights.abs().sort_values(ascending=False, kind="stable").index[:3]
         listed = ", ".join(f"{weights[name]:.1%} in {_name(name)}" for name in leading)
@@ -321,7 +321,7 @@ def _weights(allocation: MemoTables, most: TableSizes) -> Exhibit:
     returns = EXPECTED if table["posterior"].abs().max() > 0 else {}
     caption = "Prior and posterior are expected annual returns over cash. " * bool(returns)
     caption += "The last columns are contributions to annual risk." * bool(allocation.volatility > 0)
-    columns = returns | WEIGHTS | (TRADES if allocation.from_holdings else {}) | RISK_SHARES
+    columns = returns | WEIGHTS | (TRADES if allocation.has_trades else {}) | RISK_SHARES
     frame = pd.concat([frame, ends.dropna(how="all")]).rename_axis("Asset")
     return Exhibit("allocation", "Weights and risk", caption, frame, columns)
 

@@ -59,7 +59,12 @@ class Allocation(MemoTables):
     strategy, date, since
         The strategy's name, the date of this decision, and that of the last one. Each may be None.
     from_holdings : bool
-        Whether holdings were given. Otherwise the trades start from cash.
+        Whether holdings were given. Otherwise the trades start from the backtest's decision of `since`, as
+        prices have moved it, or from cash if there is none.
+    title, source : str
+        The study's title, or None; and a line on where the data came from.
+    doubts : tuple of str
+        The notes to settle before trading, such as on holdings that total more than 100%.
     ended_views : tuple of str
         The views that the last decision had, and that no longer stand.
     notes : list of str
@@ -137,7 +142,10 @@ def _frames(allocation: Allocation) -> dict[str, pd.DataFrame | None]:
         "volatility": allocation.volatility,
         "tracking_error": allocation.tracking_error,
         "since": pd.Series([allocation.since], dtype="datetime64[us]"),
-        "summary": allocation.summary(),
+        "summary": str(allocation.summary()),
+        "title": pd.Series([allocation.title], dtype="str"),
+        "source": allocation.source,
+        "from_holdings": allocation.from_holdings,
     }
     return {
         "allocation": _by_asset(allocation.table),

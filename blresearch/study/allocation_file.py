@@ -27,6 +27,7 @@ from blresearch.risk.labelled import read_covariance
 from blresearch.strategies import Decision
 from blresearch.study.allocation import Allocation
 from blresearch.study.file import ACCOUNT
+from blresearch.study.settings import Title
 from blresearch.views.black_litterman import black_litterman
 from blresearch.views.forecasts.subjective import View
 
@@ -90,6 +91,7 @@ class AllocationFile:
     market_premium: float | None = None
     years: Positive | None = None
     shocks: Shocks | None = None
+    title: Title | None = None
 
 
 def allocate_stated(
@@ -141,10 +143,11 @@ def allocate_stated(
         without_limit=lambda name: decide(relaxed=name)[0],
         categories=categories,
         risk=RiskInputs(post.inputs.baskets, categories, risk, None),
+        source=f"The covariance and views in {path.name}",
     )
     with within(path.name):
         figures = assemble(memo, stated.shocks or {}, [])
-    return Allocation(**vars(replace(figures, from_holdings=holdings is not None)))
+    return Allocation(**vars(replace(figures, from_holdings=holdings is not None, title=stated.title)))
 
 
 def _file(value: Any) -> File | None:

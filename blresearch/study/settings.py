@@ -33,6 +33,10 @@ def _title(text: str) -> str:
     return title
 
 
+Title = Annotated[str, AfterValidator(_title)]
+"""The name of a fund or a study, on one line."""
+
+
 def _strategies(value: object) -> dict[str, Strategy]:
     if not isinstance(value, Mapping) or not value:
         raise ConfigError('expected a dict of at least one named strategy, such as {"bl": BlackLitterman()}.')
@@ -126,7 +130,7 @@ class StudySettings:
     impact: NonNegative | None = None
     shocks: Shocks | None = None
     fee_bps: BasisPoints = 0.0
-    title: Annotated[str, AfterValidator(_title)] | None = None
+    title: Title | None = None
     rebalance_offset: Annotated[int, Field(ge=0)] = 0
 
     def __post_init__(self) -> None:

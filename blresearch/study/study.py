@@ -125,8 +125,9 @@ class Study(StudySettings):
         strategy : str, optional
             Its name. It may be left out if the study has one strategy, or one `BlackLitterman`.
         holdings : dict, Series, path or File, optional
-            Weights, money or shares by asset. By default, cash. For orders, say which of the last two they
-            are: by a heading, a Series' name, or as {"shares": {...}} or {"value": {...}}. Cash is in money.
+            Weights, money or shares by asset. For orders, say which of the last two they are: by a heading,
+            a Series' name, or as {"shares": {...}} or {"value": {...}}. Cash is in money. By default, the
+            backtest's last decision as prices have moved it, or cash if there is none.
         date : str or date, optional
             Decide on the last bar up to this date. The study's `end` limits only its backtest.
         since : str or date, optional
@@ -169,8 +170,8 @@ class Study(StudySettings):
                 raise ConfigError(f"since must be after {first}, and before the decision of {today}.")
         stated = {**(self.shocks or {}), **(asked.shocks or {})}
         plan_of = partial(study.plan, today=True)
-        figures = allocate(plan, name, holdings, prices, lots, loaded.events, stated, row, plan_of)
-        return Allocation(**vars(figures))
+        figures = allocate(plan, name, holdings, prices, lots, loaded, stated, row, plan_of)
+        return Allocation(**vars(figures) | {"title": self.title})
 
     def audit(self, market: Market | Source, *, dates: int = 3, seed: int = 0, replay: bool = True) -> Audit:
         """Look for look-ahead, and check the accounting against vectorbt.

@@ -1,8 +1,7 @@
 """Today's portfolio: a strategy's decision on the last bar of the data, and its memo."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from blresearch.backtest.workers import one_blas_thread
 from blresearch.core.arrays import Array
 from blresearch.core.errors import Error
 from blresearch.io.holdings import read_account
-from blresearch.market import Event, Panel
+from blresearch.market import Market, Panel
 from blresearch.present.notes import data_notes, decision_notes, holding_notes
 from blresearch.risk import DefaultCovariance
 from blresearch.views.forecasts.baskets import Baskets, Categories
@@ -26,20 +25,20 @@ from blresearch.views.resolve import ViewSet
 def allocate(
     plan: Plan,
     name: str,
-    holdings: Any,
-    prices: Any,
-    lots: Any,
-    warnings: Sequence[Event],
+    holdings: object,
+    prices: object,
+    lots: object,
+    market: Market,
     shocks: Shocks,
     since: int | None,
     plan_of: Callable[[Panel], Plan],
 ) -> MemoTables:
-    """The decision of the strategy `name` on the plan's last bar. `warnings` are the market's events.
+    """The decision of the strategy `name` on the plan's last bar. The plan is of `market`.
 
     It is compared with the decision on the row `since`, if any. `plan_of` plans the study on a shorter panel.
     """
     panel, held, lost = plan.panel, read_account(holdings, prices, lots, plan.panel.assets), []
-    kept = np.where(panel.priced[-1] | panel.halted(-1), held.weights, 0.0)
+    kept = None if holdings is None else np.where(panel.priced[-1] | panel.halted(-1), held.weights, 0.0)
     with one_blas_thread():
         try:
             made = decide_today(plan, name, kept, since, plan_of)
@@ -53,13 +52,13 @@ def allocate(
         benchmark = made.benchmark(today)
         categories = {each: date.history.latest_category(each) for each in panel.categories}
         risk = _risk(made, benchmark, categories, notes)
-        notes += [*data_notes(warnings, panel), *lost]
+        notes += [*data_notes(market.events, panel), *lost]
         memo = MemoInputs(
             assets=panel.assets,
             decision=today.decision,
             weights=today.targets,
             benchmark=benchmark,
-            held=kept,
+            held=made.holdings.weights,
             account=held,
             costs=date.market_costs,
             sources=_sources(made),
@@ -68,6 +67,7 @@ def allocate(
             without_limit=made.without_limit,
             categories=categories,
             risk=risk,
+            source=market.description,
             panel=panel,
             previous=None if then is None else then.targets,
             moves=None if then is None else why_it_moved(made, then, holdings is not None, notes),

@@ -94,6 +94,12 @@ class Limit(ABC):
         """Its name and size, for a message."""
         return self.name if self.size is None else f"{self.name}={self.size:g}"
 
+    def level(self) -> str:
+        """Where it stands, for the memo."""
+        return (
+            percent(self.size) if self.size is not None else "0%" if self.name == "long_only" else "by asset"
+        )
+
     def remedy(self, others: OtherLimits) -> str | None:
         """How far it is from meeting the others, and what to do; None if it cannot say."""
         return None

@@ -13,6 +13,7 @@ from blresearch.allocation.limits.base import (
     SetBuilder,
     Term,
     enough,
+    percent,
 )
 from blresearch.allocation.limits.sums import BudgetLimit
 from blresearch.allocation.problem import Problem
@@ -65,6 +66,10 @@ class Volatility(Limit):
     def excess(self, portfolios: Array) -> Array:
         variances = np.maximum(self.risk.quadratic(portfolios - self.centre), 0) + self.untracked
         return np.maximum(np.sqrt(variances) - self.size / self.ratio, 0)
+
+    def level(self) -> str:
+        calibrated = f", calibrated to {self.size / self.ratio:.2%}" if self.ratio != 1 else ""
+        return percent(self.size) + calibrated
 
     def advice(self, least: float, others: Iterable[Limit]) -> str:
         return _advice(self.name, "volatility", least, others, min(self.ratio, 1))

@@ -67,8 +67,10 @@ class LinearLimit(Limit):
         return np.abs(totals - totals.clip(self.least, self.most)) / self.unit
 
     def describe(self) -> str:
-        beyond = "" if self.offset is None else " beyond the benchmark"
-        return f"{self.name} ({self.span(self.least, self.most)}{beyond})"
+        return f"{self.name} ({self.level()})"
+
+    def level(self) -> str:
+        return self.span(self.least, self.most) + ("" if self.offset is None else " beyond the benchmark")
 
     def remedy(self, others: OtherLimits) -> str | None:
         feasible, risk = others
@@ -127,7 +129,10 @@ class BudgetLimit(LinearLimit):
         return None if floored == capped else "max_cash" if floored else "min_cash"
 
     def describe(self) -> str:
-        return self.name if self.implicit else f"{self.name} ({self.span(1 - self.most, 1 - self.least)})"
+        return self.name if self.implicit else f"{self.name} ({self.level()})"
+
+    def level(self) -> str:
+        return self.span(1 - self.most, 1 - self.least)
 
     def gap(self, reach: str, span: str) -> str:
         count = len(self.coefficients)

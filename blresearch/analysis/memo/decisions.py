@@ -7,6 +7,7 @@ import numpy as np
 
 from blresearch.allocation import Optimizer
 from blresearch.backtest.execute import forecast_all
+from blresearch.backtest.ledger import Ledger
 from blresearch.backtest.plan import Job, Plan, blaming
 from blresearch.backtest.step import Step
 from blresearch.backtest.stores import Store
@@ -93,12 +94,13 @@ def with_statements(views: Views | None, statements: Sequence[Statement]) -> Vie
 
 
 def decide_today(
-    plan: Plan, name: str, held: Array, since: int | None, plan_of: Callable[[Panel], Plan]
+    plan: Plan, name: str, held: Array | None, since: int | None, plan_of: Callable[[Panel], Plan]
 ) -> Decisions:
     """The strategy `name` decides on the plan's last bar from the weights `held`, and on the row `since`.
 
     One walk gives both. Only a row that is not on the calendar needs its own, as deciding there would change
-    what follows. `plan_of` plans the study on a shorter panel.
+    what follows. `plan_of` plans the study on a shorter panel. If `held` is None, today starts from that
+    earlier decision as it has drifted, or else from cash.
     """
     last = len(plan.panel.days) - 1
     if since is None:
@@ -117,7 +119,21 @@ def decide_today(
             forecasts[model].update(made)
     *others, walk = (_walk(each, name, forecasts, since) for each in plans)
     earlier = others[0].today(None) if others else None if since is None else walk.kept()
+    if held is None:
+        held = np.zeros(len(plan.panel.assets)) if earlier is None else drifted(plan.panel, walk.run, earlier)
     return Decisions(plan.panel, plans[-1].jobs[name], walk.run, walk.today(held), earlier)
+
+
+def drifted(panel: Panel, run: RunContext, then: Step, benchmark: Array | None = None) -> Array:
+    """At the last bar's prices, the targets of an earlier decision, or else the `benchmark` of its date."""
+    last, bought = len(panel.days) - 1, then.inputs.context.history.row
+    if benchmark is None and then.decision.weights is not None:
+        bought = min(bought + run.trading.lag, last)
+    weights = then.targets if benchmark is None else benchmark
+    ledger = Ledger(panel, run.trading.costs, 1, bought)
+    ledger.order(bought, weights[None].copy())
+    # What is halted when the order is due is held all the same.
+    return np.where(panel.halted(bought), weights, ledger.holdings(last)[0])
 
 
 def _reaching(plan: Plan, name: str, row: int) -> Plan:

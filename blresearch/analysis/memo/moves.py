@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blresearch.analysis.memo.decisions import Decisions, statements_of, with_statements
+from blresearch.analysis.memo.decisions import Decisions, drifted, statements_of, with_statements
 from blresearch.analysis.memo.tables import VIEW, view_name
-from blresearch.backtest.ledger import Ledger
 from blresearch.backtest.step import Step
 from blresearch.context import DecisionContext
 from blresearch.core.arrays import Array
@@ -35,10 +34,8 @@ class _Change(NamedTuple):
 def why_it_moved(made: Decisions, then: Step, own_holdings: bool, notes: list[str]) -> dict[str, Array]:
     """The parts, each over the market's assets, that lead from the weights of `then` to today's."""
     now, job = made.today, made.job
-    drifted, benchmark_drift = _drift(made, then)
-    parts, start = {"prices": drifted - then.targets}, drifted
-    if own_holdings:
-        parts["holdings"], start = made.holdings.weights - drifted, made.holdings.weights
+    start, left = made.holdings.weights, drifted(made.panel, made.run, then)
+    parts = {"prices": left - then.targets} | ({"holdings": start - left} if own_holdings else {})
     if made.optimizer is None and (job.follows or job.strategy.remembers()):  # It cannot be asked again.
         return parts | {"strategy": now.targets - start}
 
@@ -62,8 +59,10 @@ def why_it_moved(made: Decisions, then: Step, own_holdings: bool, notes: list[st
     with_views = with_risk = optimum(old_views, with_prior)
     rebalancing, prior = unchanged - start, with_prior - with_limits
     # A benchmark of market caps moves with prices. Following it is no change of prior, and takes no trade.
-    if np.abs(prior - benchmark_drift).sum() < np.abs(prior).sum():
-        rebalancing, prior = rebalancing + benchmark_drift, prior - benchmark_drift
+    if (benchmark := made.benchmark(then)) is not None:
+        drift = drifted(made.panel, made.run, then, benchmark) - benchmark
+        if np.abs(prior - drift).sum() < np.abs(prior).sum():
+            rebalancing, prior = rebalancing + drift, prior - drift
     parts |= {"rebalancing": rebalancing, "prior": prior, "risk": with_risk - with_prior}
 
     orders = [list(changes)] + [list(changes)[::-1]] * (1 < len(changes) <= MOST_VIEWS_APART)
@@ -97,22 +96,6 @@ def ended_views(made: Decisions, then: Step) -> tuple[str, ...]:
         ended += [title for title in _by_title(old) if title not in standing]
         ended += [source] * (old is not None and new is None)
     return tuple(ended)
-
-
-def _drift(made: Decisions, then: Step) -> tuple[Array, Array]:
-    """The last decision's weights at today's prices, and how far prices have moved its benchmark's."""
-    panel, trading = made.panel, made.run.trading
-    last, row = len(panel.days) - 1, then.inputs.context.history.row
-    traded = row if then.decision.weights is None else min(row + trading.lag, last)
-    if (benchmark := made.benchmark(then)) is None:
-        benchmark = np.zeros(len(panel.assets))
-    moved = []
-    for weights, bought in ((then.targets, traded), (benchmark, row)):
-        ledger = Ledger(panel, trading.costs, 1, bought)
-        ledger.order(bought, weights[None].copy())
-        # What is halted when the order is due is held all the same.
-        moved.append(np.where(panel.halted(bought), weights, ledger.holdings(last)[0]))
-    return moved[0], moved[1] - benchmark
 
 
 def _changes(
@@ -157,8 +140,8 @@ def _by_title(views: Views | None) -> dict[str, list[Statement]]:
 
 
 def _said(statements: Sequence[Statement] | None) -> str:
-    """What some statements say, whenever they were made. As text, NaN equals NaN."""
-    return repr([each._replace(made=None) for each in statements or ()])
+    """What some statements say, whenever and however they were typed. As text, NaN equals NaN."""
+    return repr([each._replace(made=None, typed="") for each in statements or ()])
 
 
 class _EarlierRisk(DecisionContext):

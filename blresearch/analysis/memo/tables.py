@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import Optimizer, Problem
+from blresearch.analysis.crises import CRISES, is_simulated
 from blresearch.analysis.memo.orders import PART_OF_THE_OBJECTIVE, orders_in_shares, trades_after_costs
 from blresearch.analysis.memo.stress import RiskInputs, Shocks, stress
 from blresearch.core.arrays import Array
@@ -30,7 +31,9 @@ VIEW = "view: "
 UNCLASSIFIED = "(none)"
 _SUMMED = ("benchmark", "held", "weight", "trade", "volatility_contribution", "tracking_error_contribution")
 _VIEW_FIGURES = ["prior", "stated", "posterior", "confidence", "tilt"]
+_STATED = {"subject": "str", "author": "str", "made": "datetime64[us]", "words": "str"}
 _LIMIT_FIGURES = ["multiplier", "cost", "expected_return", "volatility", "turnover"]
+_MISTYPED = 0.005  # Of wealth. Rounded weights may pass their total by less.
 _ROUNDING = 1e-10  # A smaller risk, gain or implied alpha is what is left of subtracting equal numbers.
 
 
@@ -64,6 +67,14 @@ class MemoTables:
     orders: pd.DataFrame | None = field(default=None, kw_only=True)
     cash_left: float | None = field(default=None, kw_only=True)
     breaches: dict[str, float] = field(default_factory=dict, kw_only=True)
+    title: str | None = field(default=None, kw_only=True)
+    source: str = field(default="", kw_only=True)
+    doubts: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    def has_trades(self) -> bool:
+        """Whether the trades start from a portfolio: the holdings, or else the backtest's last decision."""
+        return self.from_holdings or self.since is not None
 
     @property
     def weights(self) -> pd.Series:
@@ -117,6 +128,8 @@ class MemoInputs(NamedTuple):
     categories: Categories
     risk: RiskInputs | None
     """None if there is no covariance."""
+    source: str
+    """A line on where the data came from."""
     panel: Panel | None = None
     previous: Array | None = None
     """The last decision's weights. None on a first decision."""
@@ -157,8 +170,7 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         orders, cash_left, breaches = orders_in_shares(
             memo.assets, memo.account, weights, trades, memo.costs, memo.optimizer, decision.problem
         )
-    if missed := ", ".join(f"{name} by {100 * excess:.2g}%" for name, excess in breaches.items()):
-        notes.insert(0, f"In whole lots and after costs, the orders miss {missed}.")
+    doubts = _doubts(memo, breaches)
     columns = {
         "prior": spread(None if beliefs is None else beliefs.prior, np.nan),
         "posterior": spread(None if beliefs is None else beliefs.mean, np.nan),
@@ -181,6 +193,8 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         moves = {"prior": anchor} | {VIEW + name: tilt for name, tilt in zip(rows, tilts, strict=True)}
         moves["limits"] = weights - columns["unconstrained"]
     scenarios = stress(weights, benchmark, shocks, memo.risk, memo.panel, notes)
+    if is_simulated(memo.source):
+        scenarios = scenarios.drop([name for name in CRISES if name not in shocks], errors="ignore")
     return MemoTables(
         pd.DataFrame(columns, index),
         views,
@@ -189,7 +203,7 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         wealth,
         decision.binding,
         np.nan if beliefs is None else beliefs.risk_aversion,
-        notes=list(dict.fromkeys(notes)),
+        notes=list(dict.fromkeys([*doubts, *notes])),
         effects=pd.DataFrame(effects.T, index, views.index),
         moves=pd.DataFrame(moves, index).rename_axis(columns="part"),
         categories=_by_category({name: columns[name] for name in _SUMMED}, memo.categories),
@@ -198,7 +212,22 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         orders=orders,
         cash_left=cash_left,
         breaches=breaches,
+        source=memo.source,
+        doubts=tuple(doubts),
     )
+
+
+def _doubts(memo: MemoInputs, breaches: Mapping[str, float]) -> list[str]:
+    """What to settle before acting on the trades."""
+    doubts, total = [], memo.account.weights.sum()
+    if missed := ", ".join(f"{name} by {100 * excess:.2g}%" for name, excess in breaches.items()):
+        doubts.append(f"In whole lots and after costs, the orders miss {missed}.")
+    if memo.account.wealth is None and total > 1 + _MISTYPED >= memo.weights.sum():
+        doubts.append(
+            f"Check the holdings: they total {total:.1%}. Has the fund borrowed {total - 1:.1%}? The trades "
+            "assume so, and repay it."
+        )
+    return doubts
 
 
 def _view_rows(sources: Sequence[tuple[str, ViewSet | None]], beliefs: Beliefs | None) -> dict[str, _ViewRow]:
@@ -250,7 +279,10 @@ def _view_table(rows: Mapping[str, _ViewRow], tilts: Array, effects: Array) -> p
         gross_tilt=np.abs(tilts).sum(axis=1),
         gross_effect=np.abs(effects).sum(axis=1),
         kind=pd.array(["model" if each is None else each.kind for each in statements], "str"),
-        subject=pd.array([None if each is None else each.subject for each in statements], "str"),
+        **{
+            name: pd.array([None if each is None else getattr(each, name) for each in statements], kind)
+            for name, kind in _STATED.items()
+        },
     )
 
 
@@ -279,7 +311,9 @@ def _by_category(columns: Mapping[str, Array], categories: Categories) -> pd.Dat
 def _limit_table(memo: MemoInputs) -> pd.DataFrame:
     """A row for each binding limit, dearest first: what would change if it alone were dropped."""
     optimizer, problem, rows = memo.optimizer, memo.decision.problem, {}
+    levels: dict[str, str] = {}
     if optimizer is not None and problem is not None and len(problem.assets):
+        levels = {limit.name: limit.level() for limit in optimizer.limits(problem)}
         with suppress(ConfigError):  # The lowest CVaR has no expected returns to price its limits in.
             found = optimizer.sensitivity(problem)
             # A weight may rest on a limit that it would not cross anyway, which then has no implied alpha.
@@ -295,6 +329,7 @@ def _limit_table(memo: MemoInputs) -> pd.DataFrame:
                     rows[name][1:] = _gains(optimizer, problem, found.risk_aversion, both)
     index = pd.Index(list(rows), "str", name="limit")
     table = pd.DataFrame(list(rows.values()), index, _LIMIT_FIGURES, float)
+    table["level"] = pd.array([levels.get(name) for name in rows], "str")
     return table.sort_values(["cost", "turnover"], ascending=False, kind="stable")
 
 

@@ -7,7 +7,7 @@ from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.errors import DataError
 from blresearch.core.spans import default_window, is_daily, split
 from blresearch.io.forecast_columns import ForecastSettings
-from blresearch.io.forecast_rows import ForecastRows, each_row
+from blresearch.io.forecast_rows import ForecastRow, ForecastRows, each_row
 from blresearch.io.phrases import Terms
 from blresearch.market import History, Panel
 from blresearch.market.as_of import as_of
@@ -177,10 +177,18 @@ class Schedule:
             value, low, high = (float(each / years + shift) for each in (row.value, row.low, row.high))
             numbers = (value, float(row.variance / years**2), row.confidence, low, high)
             name += f", {row.horizon or '1y'}" if self._twins[at] else ""
-            found.append(
-                Statement(kind, name, subjects, *numbers, row.author or None, self._rows.dates[row.day])
-            )
+            said = Statement(kind, name, subjects, *numbers, row.author or None, self._rows.dates[row.day])
+            found.append(said._replace(typed=self._as_typed(row, said)))
         return sorted(found, key=lambda each: (each.made, each.title))
+
+    def _as_typed(self, row: ForecastRow, said: Statement) -> str:
+        """A row's cells as one phrase. Empty if its figure is spread over several cells."""
+        if said.kind != "ranking" and (not row.typed or (row.low < row.high and "low" in self._rows.labels)):
+            return ""
+        subject = said.subject if row.versus or row.kind or not np.isnan(row.weight) else row.asset
+        value = "" if said.kind == "ranking" else f": {row.typed}"
+        horizon = f" over {row.horizon}" if row.horizon else ""
+        return f"{subject}{value}{horizon}" + (f", {row.conviction} conviction" if row.conviction else "")
 
     def _shift(self, terms: Terms, history: History) -> float:
         """What turns a portfolio's annual return as stated into a mean over cash."""

@@ -37,6 +37,18 @@ class Statement(NamedTuple):
     """The assets' betas to a factor, if they were given."""
     window: int | str | None = None
     """The span over which to estimate them, if that was given."""
+    typed: str = ""
+    """Its row in a sheet, in its author's own words and units."""
+
+    @property
+    def words(self) -> str:
+        """It as its author gave it, such as "Equities - Bonds: 4% to 8% over 1y, medium conviction"."""
+        if self.typed or self.kind == "ranking":
+            return self.typed or self.subject
+        figures = [self.value] if np.isnan(self.low) else [self.low, self.high]
+        if self.kind == "correlation":
+            return f"{self.subject}: {self.value:g}"
+        return f"{self.subject}: " + " to ".join(f"{100 * each:.4g}%" for each in figures)
 
     @property
     def subject(self) -> str:
