@@ -94,6 +94,7 @@ from .views.priors.benchmarks import InverseVolatility as InverseVolatility
 from .views.priors.benchmarks import Levered as Levered
 from .views.priors.benchmarks import MarketCap as MarketCap
 from .views.priors.benchmarks import RiskParity as RiskParity
+from .views.priors.index import Index as Index
 
 __version__: str
 from .risk.supplied import SuppliedRisk as SuppliedRisk

@@ -1,6 +1,6 @@
 """The compact record of one strategy's run, from which every table is built."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter, is_
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from blresearch.allocation.problem import Deferred, RiskRatios
+from blresearch.allocation.problem import Deferred, IndexResidual, RiskRatios
 from blresearch.backtest.ledger import Account
 from blresearch.backtest.plan import Setup
 from blresearch.backtest.workers import one_blas_thread
@@ -116,8 +116,13 @@ class FactorJournal:
         self._places: dict[str, int] = {}
         self._dates: dict[int, tuple[list[int], Array, Array]] = {}
 
-    def add(self, number: int, context: DecisionContext, targets: Array) -> None:
-        """Note a decision, whose `targets` are participant by asset, if its covariance has factors."""
+    def add(
+        self, number: int, context: DecisionContext, targets: Array, residuals: Mapping[int, IndexResidual]
+    ) -> None:
+        """Note a decision, whose `targets` are participant by asset, if its covariance has factors.
+
+        `residuals` are those of the strategies that are measured against an index. They count as specific.
+        """
         if not has_named_factors(covered := context.estimate):
             return
         start, stop = self._bounds[number : number + 2]
@@ -133,10 +138,17 @@ class FactorJournal:
         own, benchmark = exposures[:count], exposures[self._benchmarks]
         active, bets = weights[:count] - weights[self._benchmarks], own - benchmark
         earned = np.broadcast_to(factor_returns(covered, moves[context.assets]), own.shape)
+        specific, gross = active**2 @ risk.specific, active @ moves[assets]
+        for column, residual in residuals.items():
+            index, cash = (
+                np.prod(1 + each[start + 1 : stop + 1]) for each in (residual.returns, self._panel.cash)
+            )
+            specific[column] += residual.variance
+            gross[column] = weights[column] @ moves[assets] - (index - cash)
         self._dates[number] = (
             [self._places.setdefault(name, len(self._places)) for name in risk.factors],
             np.array([own, benchmark, earned, bets * (bets @ risk.factor_covariance)]),
-            np.array([active**2 @ risk.specific, active @ moves[assets]]),
+            np.array([specific, gross]),
         )
 
     def record(self, strategy: int) -> FactorRecord | None:

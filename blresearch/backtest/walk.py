@@ -7,12 +7,13 @@ which keeps like work in the CPU's caches. Each stage still sees the dates in or
 
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 import numpy as np
 
 from blresearch.allocation import Problem
+from blresearch.allocation.problem import IndexResidual
 from blresearch.backtest.dates import contexts
 from blresearch.backtest.ledger import Account, Ledger
 from blresearch.backtest.plan import Job, Setup
@@ -108,6 +109,13 @@ class Walk:
         own = np.eye(len(self._everyone))
         against = [column if other is None else other for column, other in enumerate(self._measured_against)]
         self._total_and_active = np.vstack([own[: len(jobs)], own[: len(jobs)] - own[against]])
+        self._indexes = {
+            column: (self.run.benchmark(rule), returns)
+            for column, job in enumerate(jobs)
+            for rule in job.strategy.benchmarks()[:1]
+            if (returns := rule.own_returns(panel)) is not None
+        }
+        """For the strategies that are measured against an index: its stand-in portfolio, and its returns."""
         self._factors = FactorJournal(panel, decisions + setup.trading.lag, self._measured_against)
         self._halted = panel.halted(decisions)
         self._uncovered: Sequence[int] = ()
@@ -151,7 +159,7 @@ class Walk:
                 self._targets[:, column],
                 self._variances[:, column :: len(self._strategies)],
                 self._accounts[column],
-                None if benchmark is None else self._accounts[benchmark].returns,
+                self._benchmark_returns(column),
                 self._factors.record(column),
             )
             if each.job.conditioning and isinstance(record := outcomes[each.job.name], BacktestRecord):
@@ -182,6 +190,12 @@ class Walk:
                 self._today(column, None)
             peers[each.job.name] = peer(self._panel, self._first_trade, self._targets[:count, column], net)
         return peers
+
+    def _benchmark_returns(self, column: int) -> Array | None:
+        if column in self._indexes:
+            return self._indexes[column][1][self._first_trade + 1 :]
+        benchmark = self._measured_against[column]
+        return None if benchmark is None else self._accounts[benchmark].returns
 
     @cached_property
     def _accounts(self) -> list[Account]:
@@ -319,12 +333,24 @@ class Walk:
             context.events.clear()
         self._uncovered = context.uncovered
         ledger.order(row + self._setup.trading.lag, targets, idle)
+        residuals = self._residuals(context)
         if context.estimate is not None:
-            self._record_risk(context, number)
+            self._record_risk(context, number, residuals)
         for column, decision in decisions.items():
             if decision.beliefs and decision.beliefs.scenarios and decision.problem:
                 self._restate_risk(number, column, decision.problem)
+        for column, residual in residuals.items():
+            self._variances[number, len(self._strategies) + column] += residual.variance
         self._backlog.add(decisions.values())
+
+    def _residuals(self, context: DecisionContext) -> dict[int, IndexResidual]:
+        """By strategy, what its index has beyond the stand-in. One that fails has stopped the strategy."""
+        found = {}
+        for column, (portfolio, _) in self._indexes.items() if context.estimate is not None else ():
+            with suppress(Error):
+                if residual := context.shared(portfolio, context).residual:
+                    found[column] = residual
+        return found
 
     def _restate_risk(self, number: int, column: int, problem: Problem) -> None:
         """A strategy whose views move the covariance claims its risk under that one, as its limits do."""
@@ -335,13 +361,15 @@ class Walk:
         covered = np.count_nonzero(inside, axis=1) == np.count_nonzero(both, axis=1)
         claims[covered] = problem.risk.quadratic(inside)[covered]
 
-    def _record_risk(self, context: DecisionContext, number: int) -> None:
+    def _record_risk(
+        self, context: DecisionContext, number: int, residuals: Mapping[int, IndexResidual]
+    ) -> None:
         """Keep what the date's covariance claims for each strategy's targets."""
         risk, targets, count = context.risk, self._targets[number], len(self._strategies)
         self._shrinkage[number] = risk.shrinkage
         if self._conditions is not None and not has_named_factors(risk):
             self._conditions[number] = condition_number(risk)
-        self._factors.add(number, context, targets)
+        self._factors.add(number, context, targets, residuals)
         both = self._total_and_active.dot(targets)
         if len(context.assets) == targets.shape[1]:
             self._variances[number] = risk.quadratic(both)

@@ -136,9 +136,16 @@ class MarketIndex(NamedTuple):
     returns: Array
 
 
-def read_index(source: object, dates: pd.DatetimeIndex, periods_per_year: float) -> MarketIndex:
-    """The index in a Series, a frame or a `File`. `dates` are the first trade's, and those of the returns."""
-    with within("The study's benchmark"):
+class IndexSeries(NamedTuple):
+    """An index's returns on its own calendar. Errors call it `what`."""
+
+    name: str
+    what: str
+    returns: pd.Series
+
+    @classmethod
+    def read(cls, source: object) -> "IndexSeries":
+        """From the returns or the levels in a Series, a frame or a `File`."""
         frame, what = _index_returns(source), source.path.name if isinstance(source, File) else "the index"
         if frame.shape[1] > 1:
             raise DataError(
@@ -148,12 +155,33 @@ def read_index(source: object, dates: pd.DatetimeIndex, periods_per_year: float)
         series = frame.iloc[:, 0].dropna()
         if series.empty:
             raise DataError(f"There are no returns in {what}.")
-        returns = _per_bar(series, Calendar(dates, periods_per_year, 1), what, "index")[1:]
-        _check_ends(series.index, dates[1:], what)
-    if isinstance(source, File):
-        return MarketIndex(source.path.name.partition(".")[0], returns)
-    name = source.name if isinstance(source, pd.Series) else frame.columns[0]
-    return MarketIndex("index" if name is None else str(name), returns)
+        if isinstance(source, File):
+            return cls(what.partition(".")[0], what, series)
+        name = source.name if isinstance(source, pd.Series) else frame.columns[0]
+        return cls("index" if name is None else str(name), what, series)
+
+    def on(self, calendar: Calendar) -> Array:
+        """Its return on each bar that has one in the calendar. It must cover them all."""
+        returns = _per_bar(self.returns, calendar, self.what, "index")[calendar.first_return :]
+        _check_ends(self.returns.index, calendar.dates[calendar.first_return :], self.what)
+        return returns
+
+    def since_its_start(self, dates: pd.DatetimeIndex, periods_per_year: float, first_return: int) -> Array:
+        """Its return on each of a market's bars, and NaN before the first whole one."""
+        days, returns = self.returns.index, np.full(len(dates), np.nan)
+        finer = usual_days(days) <= usual_days(dates) / 2
+        first = max(int(dates.searchsorted(days[0])) + finer, first_return)
+        if first < len(dates) - 1:
+            before = min(first, 1)
+            returns[first:] = self.on(Calendar(dates[first - before :], periods_per_year, before))
+        return returns
+
+
+def read_index(source: object, dates: pd.DatetimeIndex, periods_per_year: float) -> MarketIndex:
+    """The index in a Series, a frame or a `File`. `dates` are the first trade's, and those of the returns."""
+    with within("The study's benchmark"):
+        index = IndexSeries.read(source)
+        return MarketIndex(index.name, index.on(Calendar(dates, periods_per_year, 1)))
 
 
 def _index_returns(source: object) -> pd.DataFrame:

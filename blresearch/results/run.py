@@ -20,6 +20,7 @@ from blresearch.results.digests import MarketDigests
 from blresearch.results.names import BenchmarkLabel, benchmark_names
 from blresearch.results.schemas import coded
 from blresearch.risk.covariance import condition_number
+from blresearch.views.priors.index import Index
 
 T = TypeVar("T")
 
@@ -133,9 +134,11 @@ class Run:
         found = {}
         for name, job in self.plan.jobs.items():
             for rule in job.strategy.benchmarks()[:1]:
-                risk = job.estimator if rule.needs_covariance else None
+                risk = job.estimator if rule.needs_covariance and not isinstance(rule, Index) else None
                 found[name] = BenchmarkLabel(
-                    label(rule), None if risk is None else label(risk), key([rule, risk])
+                    rule.label if isinstance(rule, Index) else label(rule),
+                    None if risk is None else label(risk),
+                    key([rule, risk]),
                 )
         return benchmark_names(found)
 

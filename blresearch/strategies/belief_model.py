@@ -109,5 +109,6 @@ class BeliefModel(Part, ABC):
 def _baskets(
     date: DecisionContext, context: DecisionContext, benchmark: PortfolioRule | None = None
 ) -> Baskets:
-    sizes = None if benchmark is None else date.shared(benchmark, date).over(context.assets)
+    held = None if benchmark is None else date.shared(benchmark, date)
+    sizes = None if held is None or held.residual is not None else held.over(context.assets)
     return Baskets(context.history.assets, context.assets, sizes, context.history, context.closed_to_views)

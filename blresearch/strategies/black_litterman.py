@@ -117,11 +117,14 @@ class PriorModel(Part):
 
     def __call__(self, date: DecisionContext, context: DecisionContext) -> Prior:
         if isinstance(self._source, int):
-            weights, mean = None, self._forecast(context, self._source)
+            weights, mean, untracked = None, self._forecast(context, self._source), 0.0
         else:
-            weights, mean = date.shared(self._source, date).over(context.assets), None
+            benchmark = date.shared(self._source, date)
+            weights, mean, untracked = benchmark.over(context.assets), None, benchmark.untracked
         tau = tau_value(self.tau, lambda: len(date.window.data) / self.run.periods_per_year)
-        return form_prior(context.risk, weights, mean, self.risk_aversion, self.market_premium, tau, context)
+        return form_prior(
+            context.risk, weights, mean, self.risk_aversion, self.market_premium, tau, context, untracked
+        )
 
     def early(self, row: int) -> EarlyPrior:
         """The prior's risk aversion and any forecast, which are known even on a row with no covariance."""

@@ -14,6 +14,7 @@ from blresearch.strategies.bands import Banded
 from blresearch.strategies.base import Allocator, Decision, Holdings, Inputs, Models, RunContext
 from blresearch.views.priors.base import AnyBenchmark, BenchmarkRule, as_rule, covering
 from blresearch.views.priors.benchmarks import Levered
+from blresearch.views.priors.index import check_can_be_held
 
 
 @component
@@ -50,6 +51,7 @@ class Hold(Banded):
 
     def __post_init__(self) -> None:
         check_decimal("target_volatility", self.target_volatility)
+        check_can_be_held(self.benchmark)
         if self.buy_and_hold and self.band is not None:
             raise ConfigError("band has no effect with buy_and_hold. Leave one of them out.")
 
@@ -89,7 +91,7 @@ class Holder(Allocator):
         portfolio = context.shared(self._portfolio, context)
         assets = covering(context, portfolio).assets
         weights = portfolio.over(assets)
-        if holdings is not None and len(holdings.frozen):
+        if holdings is not None and len(holdings.frozen) and portfolio.residual is None:
             weights = holdings.around(assets, weights, portfolio.invested)
         return Decision(assets, weights)
 

@@ -84,7 +84,8 @@ class ProblemMaker:
         if passive and costs is not None:  # A fee is a lower return, and so it counts as a view would.
             costs = None if costs.fee is None else Costs(fee=costs.fee)
         benchmark = benchmarks[0].over(assets) if self._uses_benchmark and benchmarks else None
-        if passive and benchmark is not None and holdings is not None and frozen is not None:
+        residual = None if benchmark is None else benchmarks[0].residual
+        if passive and benchmark is not None and residual is None and holdings and frozen is not None:
             benchmark = holdings.around(assets, benchmark, benchmarks[0].invested)
         problem = Problem(
             beliefs.risk,
@@ -105,6 +106,7 @@ class ProblemMaker:
             caps=None if rates is None else rates.caps,
             risk_ratios=inputs.risk_ratios,
             relaxed=inputs.relaxed,
+            residual=residual,
         )
         return problem if self._cvar_bars is None else self._with_scenarios(problem, today, self._cvar_bars)
 
@@ -164,7 +166,7 @@ def _around_halts(today: DateBeliefs, holdings: Holdings) -> tuple[DecisionConte
     context, benchmarks, beliefs = today
     assets = np.union1d(context.assets, holdings.frozen[holdings.weights[holdings.frozen] != 0])
     ideal = None
-    if benchmarks and _has_no_tilt(beliefs) and beliefs.ideal is not None:
+    if benchmarks and benchmarks[-1].residual is None and _has_no_tilt(beliefs) and beliefs.ideal is not None:
         # With no view it does just what its benchmark does, or else it would seem to be making bets.
         anchor = Portfolio(context.assets, beliefs.ideal).over(assets)
         ideal = holdings.around(assets, anchor, anchor.sum())

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 
 from blresearch.adapter import Adapter, implements
+from blresearch.allocation.problem import IndexResidual
 from blresearch.context import DecisionContext
 from blresearch.core.arrays import Array, Positions
 from blresearch.core.components import component, role
@@ -25,7 +26,14 @@ class Portfolio(NamedTuple):
     assets: Positions
     weights: Array
     invested: float = 1.0
-    """The sum of the weights. The rest of wealth is cash."""
+    """The sum of the weights. The rest of wealth is cash. An index counts as fully invested."""
+    residual: IndexResidual | None = None
+    """Given if the weights only stand for an index, which cannot be held."""
+
+    @property
+    def untracked(self) -> float:
+        """The variance of the benchmark that no portfolio shares."""
+        return 0.0 if self.residual is None else self.residual.variance
 
     def over(self, assets: Positions) -> Array:
         """The weights of `assets`, which include all that it holds."""
@@ -53,6 +61,10 @@ class BenchmarkRule(ABC):
     def on(self, context: DecisionContext) -> Portfolio:
         """`portfolio`, worked out once a date for equal rules."""
         return context.shared(type(self).portfolio, self, context)
+
+    def own_returns(self, panel: Panel) -> Array | None:
+        """Its total return on each bar, NaN before it begins, if that is not its portfolio's."""
+        return None
 
     def keeps_state(self) -> bool:
         """Whether its portfolio may depend on the dates on which it was called before."""

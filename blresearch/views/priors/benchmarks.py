@@ -23,6 +23,7 @@ from blresearch.market.panel import first_with_age
 from blresearch.risk.parity import risk_parity
 from blresearch.views.picks import Picks
 from blresearch.views.priors.base import AnyBenchmark, BenchmarkRule, Portfolio, as_rule, covering, divisors
+from blresearch.views.priors.index import check_can_be_held
 
 # A study waits until this share of fixed weights can be bought. One small, late listing does not hold it up.
 _NEARLY_WHOLE = 0.95
@@ -277,6 +278,7 @@ class Levered(BenchmarkRule):
 
     def __post_init__(self) -> None:
         check_decimal("target_volatility", self.target_volatility)
+        check_can_be_held(self.benchmark)
 
     def keeps_state(self) -> bool:
         return as_rule(self.benchmark).keeps_state()

@@ -57,16 +57,18 @@ def form_prior(
     market_premium: float | None,
     tau: float,
     cache: Cache,
+    untracked: float = 0.0,
 ) -> Prior:
     """The prior with the given `mean`, or else with Π = δΣw, which makes the benchmark w optimal.
 
-    δ is as given, or the premium over the benchmark's variance, or the default.
+    δ is as given, or the premium over the benchmark's variance, or the default. An index has the variance
+    of w and `untracked` besides.
     """
     delta = risk_aversion or DEFAULT_RISK_AVERSION
     if benchmark is not None:
         marginal = risk @ benchmark
         if market_premium is not None:
-            variance = float(benchmark @ marginal)
+            variance = float(benchmark @ marginal) + untracked
             if variance <= 1e-12 * risk.variances.max():
                 raise EstimationError(
                     "The benchmark has no variance, so it implies no δ. Give risk_aversion."
