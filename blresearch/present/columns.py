@@ -230,6 +230,14 @@ HOLDINGS = {
     "posterior": _annual("Posterior", ".2%", "The expected return over cash that the optimiser was given."),
     "trade": _share("Trade", "+.2%", "The weight after the trade, less what the position had drifted to."),
 }
+CURRENCIES = {
+    "weight": _share("Weight", ".1%", "The net share of wealth in the currency's assets."),
+    "hedged": _share("Hedged", ".1%", "The share of wealth that is sold forward against them."),
+    "local_return": _annual("Local return", "+.2%", "What they earned in their own currency."),
+    "currency_return": _annual("Currency", "+.2%", "What the exchange rate added, net of the hedge."),
+    "carry": _annual("Carry", "+.2%", "What the hedge earned from the gap between the cash rates."),
+    "total": _annual("Total", "+.2%", "The sum of those three."),
+}
 BRINSON = {
     "weight": _share("Weight", ".1%", "Its mean weight after the trades."),
     "benchmark": _share("Benchmark", ".1%", "Its mean weight in the benchmark."),

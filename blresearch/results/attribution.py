@@ -1,10 +1,11 @@
-"""Each date's weights and returns split by source, and active return and active risk split by factor."""
+"""Each date's weights and returns split by source and by currency, and active return and risk by factor."""
 
 import numpy as np
 
 from blresearch.allocation.problem import Deferred
 from blresearch.backtest.record import BacktestRecord
 from blresearch.core.arrays import Array
+from blresearch.market import Panel
 from blresearch.results.run import Run
 from blresearch.results.schemas import Columns, coded
 
@@ -127,3 +128,36 @@ def factor_attribution(run: Run, name: str, backtest: BacktestRecord) -> Columns
         "active_risk": risks[cells],
         "end_date": run.end_days(backtest)[dates],
     }
+
+
+def currency_attribution(run: Run, name: str, backtest: BacktestRecord) -> Columns:
+    if (currencies := run.panel.currencies) is None:
+        return {}
+    net, fills = run.compounded(backtest.account.returns), backtest.account.fills
+    held = backtest.weights[: len(net)].copy()
+    held[tuple(fills[:, :2].astype(int).T)] = fills[:, 2]
+    periods = zip(run.trades, run.ends, strict=True)
+    gains = run.once(_gains, lambda: np.stack([_gains(run.panel, *rows) for rows in periods], axis=1))
+    codes, of_asset = np.unique(currencies.codes, return_inverse=True)
+    by_asset = [held, held * currencies.hedge, *(held * gains[:, : len(net)])]
+    parts = np.pad(by_asset @ np.eye(len(codes))[of_asset], [(0, 0), (0, 0), (0, 1)])
+    parts[0, :, -1], parts[2, :, -1] = 1 - held.sum(axis=1), net - parts[2:].sum(axis=(0, 2))
+    dates, labels = np.indices(parts.shape[1:]).reshape(2, -1)
+    columns = ("weight", "hedged", "local_return", "currency_return", "carry")
+    return {
+        "date": run.decision_days[dates],
+        "currency": coded(labels, [*codes, "Cash and costs"]),
+        **dict(zip(columns, parts.reshape(len(columns), -1), strict=True)),
+        "end_date": run.end_days(backtest)[dates],
+    }
+
+
+def _gains(panel: Panel, start: int, stop: int) -> Array:
+    """Part by asset: what 1 held between two rows gains from its local return, its currency and carry."""
+    assert panel.local_returns is not None
+    bars, values = slice(start + 1, stop + 1), panel.growth(start, stop)[0]
+    local = panel.local_returns[bars]
+    carry = np.zeros(local.shape) if panel.carry is None else panel.carry[bars]
+    moves = panel.returns[bars] - local - carry
+    parts = np.stack([local, moves * (np.abs(moves) > _ROUNDING), carry])
+    return parts[:, 0] + (parts[:, 1:] * values[:-1]).sum(axis=1)

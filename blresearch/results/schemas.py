@@ -28,7 +28,7 @@ Rows = list[dict[str, object]]
 _DATES = {"used_since", "last_used", "proven_since", "faded_since"}
 _DATES |= {"date", "trade_date", "end_date", "start", "end", "ruined", "made"}
 _TEXTS = {"strategy", "asset", "model", "other", "view", "source", "kind", "detail", "binding", "benchmark"}
-_TEXTS |= {"factor", "author", "subject", "series", "status", "held_by", "category", "label"}
+_TEXTS |= {"factor", "author", "subject", "series", "status", "held_by", "currency", "category", "label"}
 _OTHERS = dict.fromkeys(("assets", "periods", "calls", "digest", "locator"), pa.int64()) | dict.fromkeys(
     ("priced", "delisted", "resumed", "over_prior", "too_good", "earned"), pa.bool_()
 )
@@ -56,6 +56,8 @@ _COLUMNS = {
     "realised_tracking_error tracking_error_ratio",
     "factor_exposures": "date strategy factor exposure benchmark_exposure active_exposure",
     "factor_attribution": "date strategy factor factor_return active_return active_risk end_date",
+    "currency_attribution": "date strategy currency weight hedged local_return currency_return carry "
+    "end_date",
     "events": "date strategy kind asset detail",
     "market": "date asset return priced delisted resumed",
     "views": "date strategy model view author kind subject made stated low high prior posterior confidence "

@@ -40,6 +40,7 @@ _OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], Columns | Rows]] 
         strategy_tables.risk_ratios,
         attribution.factor_exposures,
         attribution.factor_attribution,
+        attribution.currency_attribution,
         attribution.attribution,
         attribution.attribution_weights,
         scorecard.scorecard,

@@ -111,6 +111,7 @@ class Case:
             "cost_bps": noise(months, 15, 2).abs(),
             "exposures": noise(months, 1, 0.4),
             "specific": noise(months, 0, 0.1).rpow(np.e) * 12 * returns.iloc[:WINDOW].var(),
+            "fx": np.exp(noise(self.dates, 0, 0.01).cumsum())["A0"],
         }
 
     def build(self, *, until=None, order=None, scales=1.0, views=True):
@@ -123,6 +124,13 @@ class Case:
         tables = {name: table.loc[:until] for name, table in self.tables.items()}
         tables["prices"] = tables["prices"] * scales
         tables = {name: table[names] if table.ndim == 2 else table for name, table in tables.items()}
+        conversion = {
+            "currencies": {name: ["USD", "EUR"][int(name[1:]) % 2] for name in names},
+            "base_currency": "EUR",
+            "fx": {"EURUSD": tables["fx"]},
+            "hedge": dice.pick("hedge", 0, 1, {"USD": 0.5, "A0": 1}),
+            "foreign_cash_rates": {"USD": 2 * tables["cash_rate"]},
+        }
         market = bl.Market(
             tables["prices"],
             caps=tables["caps"],
@@ -133,6 +141,7 @@ class Case:
             signals={"signal": tables["signal"]},
             categories={"sector": {name: CATEGORY[int(name[1:]) % 3] for name in names}},
             delisting_returns=dice.pick("delisting_returns", None, -0.3),
+            **(conversion if dice.chance("currencies", 0.2) else {}),
         )
         capital = dice.pick("capital", None, None, 1e4, 2e7)
         settings = {

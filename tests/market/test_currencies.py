@@ -257,3 +257,31 @@ def test_a_study_file_with_a_long_table_and_the_central_banks_columns(tmp_path):
     )
     loaded = bl.load_study(tmp_path / "study.toml").source.load()
     assert_allclose(loaded.returns[list(QUOTED)], hedged({"USD": 1, "uk": 0.5}).returns, atol=1e-14)
+
+
+def test_attribution_follows_each_position_day_by_day(tmp_path):
+    prices = PRICES.copy()
+    prices.loc["2020-03-30":"2020-04-01", "jp"] = np.nan  # It misses a trade.
+    prices.loc["2020-05-12":, "uk"] = np.nan
+    study = bl.Study({"equal": bl.Hold(bl.EqualWeight())}, rebalance="1m", lag=0, cost_bps=20)
+    converted = hedged({"USD": 0.5, "JPY": 1}, prices, delisting_returns=-0.3)
+    result = study.run(converted, out=tmp_path / "run")
+    table = result.table("currency_attribution").set_index(["date", "currency"])
+    parts = table[["local_return", "currency_return", "carry"]]
+    net = result.attribution.groupby("date")["return"].sum()
+    assert_allclose(parts.groupby("date").sum().sum(axis=1), net, atol=1e-15)
+    assert_allclose(table.weight.groupby("date").sum(), 1)
+    assert parts.xs("Cash and costs", level="currency").abs().max(axis=None) < 0.0021
+    assert table.weight["2020-03-31", "JPY"] != pytest.approx(0.25, abs=1e-4)
+    assert not parts.xs("EUR", level="currency")[["currency_return", "carry"]].any(axis=None)
+
+    days, value, expected = DAYS[DAYS.slice_indexer("2020-01-31", "2020-02-28")], 0.25, np.zeros(3)
+    for start, end in pairwise(days):
+        local, move = (each.us[end] / each.us[start] - 1 for each in (PRICES, WORTH))
+        years = (end - start).days / 365.25
+        carry = (1 + 0.01 * years) / (1 + 0.05 * years) - 1
+        gains = value * np.array([local, move * (1 + local) - move / 2, carry / 2])
+        expected, value = expected + gains, value + gains.sum()
+    assert_allclose(parts.loc[(days[0], "USD")], expected, atol=1e-15)
+    assert table.hedged[days[0], "USD"] == 0.125
+    assert "Local return" in (tmp_path / "run/report.html").read_text(encoding="utf-8")

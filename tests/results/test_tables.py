@@ -107,7 +107,8 @@ def test_a_folder_gives_the_same_tables_to_every_reader(result, folder, name):
     path = folder / f"{name}.parquet"
     pd.testing.assert_frame_equal(bl.load_result(folder).table(name), result.table(name))
     stored = pd.read_parquet(path)
-    assert len(stored) or name in ("factor_exposures", "factor_attribution", "cost_rates", "categories")
+    unused = ("factor_exposures", "factor_attribution", "currency_attribution", "cost_rates", "categories")
+    assert len(stored) or name in unused
     assert stored.select_dtypes(["category", "datetimetz"]).empty
     for other in (pl.read_parquet(path).to_pandas(), duckdb.read_parquet(str(path)).df()):
         pd.testing.assert_frame_equal(

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from blresearch.present import charts
-from blresearch.present.columns import PERFORMANCE, SHOWN_FORECASTING, SHOWN_SCORECARD, STATED
+from blresearch.present.columns import CURRENCIES, PERFORMANCE, SHOWN_FORECASTING, SHOWN_SCORECARD, STATED
 from blresearch.present.document import Block, Facts, Tab, TableBlock, Tabs, Widget, figure
 from blresearch.present.report import periods, strategy_charts, weights
 from blresearch.present.report.featured import FeaturedRun
@@ -28,6 +28,7 @@ def strategy_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
         figure(strategy_charts.risk, run, name),
         figure(strategy_charts.scorecard, run, name),
         *strategy_charts.factor_blocks(run, name),
+        _currencies(run, name),
         TableBlock(
             frame_table(scores, "Model", SHOWN_SCORECARD),
             "Scorecard",
@@ -46,6 +47,21 @@ def strategy_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
             periods.drawdown_table(run, [name], _DRAWDOWNS), "Deepest drawdowns", name="drawdowns"
         ),
     ]
+
+
+def _currencies(run: FeaturedRun, name: str) -> TableBlock | None:
+    """The strategy's weight and return by currency, if the market was converted."""
+    if (rows := run.table("currency_attribution", name)).empty or pd.notna(run.summary.ruined[name]):
+        return None
+    groups, years = (
+        rows.groupby("currency", sort=False),
+        run.years[name],
+    )
+    earned = groups[["local_return", "currency_return", "carry"]].sum() / years
+    parts = groups[["weight", "hedged"]].mean().join(earned.assign(total=earned.sum(axis=1)))
+    parts.loc["Total"] = parts.sum()
+    caption = "Weights are averages. Returns are the sums of the holding periods' parts, for each year."
+    return TableBlock(frame_table(parts, "Assets in", CURRENCIES), "Currencies", caption, name="currencies")
 
 
 def _settings(run: FeaturedRun, name: str) -> dict[str, str]:
