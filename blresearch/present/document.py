@@ -13,7 +13,7 @@ from functools import cache
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -136,6 +136,25 @@ def render_page(title: str, subtitle: str, sections: Iterable[Section | None], c
         widgets=list(payload.widgets),
         plotly=_plotly() if payload.charts or payload.widgets else "",
     )
+
+
+def render_fragment(
+    title: str, paragraphs: Sequence[str], tables: Sequence[TableBlock] = (), notes: Sequence[str] = ()
+) -> str:
+    """Paragraphs, tables and small notes as a fragment of HTML with no script, for a notebook."""
+    return template("notebook.html").render(title=title, paragraphs=paragraphs, tables=tables, notes=notes)
+
+
+class Paragraphs(str):
+    """Text with a paragraph on each line. A notebook or IPython shows it as prose, and not in quotes."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str:
+        return render_fragment("", self.split("\n"))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
 
 def _plotly() -> str:

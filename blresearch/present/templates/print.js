@@ -8,6 +8,7 @@ function layOut(printing) {
     const room = table.parentElement.clientWidth;
     if (printing && table.offsetWidth > room) table.style.zoom = (0.99 * room) / table.offsetWidth;
   }
+  document.body.style.setProperty("--height", document.querySelector("main").offsetHeight);
 }
 
 addEventListener("beforeprint", () => layOut(true));
