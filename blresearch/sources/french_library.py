@@ -97,11 +97,14 @@ class FrenchFile:
         except ValueError as error:
             cause = str(error).strip().splitlines()[0].partition(". You might")[0]
             raise DataError(f"Cannot read {where}: {cause}. Download the file again.") from None
+        if table.shape[1] > section.lines[0].count(section.separator):  # pandas would shift the columns.
+            raise DataError(f"In {where}, the rows have more cells than the header. Download the file again.")
+        short = table.index.astype(str).str.len() < section.date_length  # 19301 would pass for January.
         table = table.loc[:, ~table.columns.str.startswith("Unnamed:")].rename(columns=str.strip)
         dates = dates if section.daily else dates + pd.offsets.MonthEnd(0)
         table.index = dates.as_unit("us").rename("date")
         # The library marks every missing figure, so an empty cell means a row was cut off.
-        broken = table.index[table.isna().any(axis=1) | table.index.duplicated()]
+        broken = table.index[short | table.isna().any(axis=1) | table.index.duplicated()]
         if len(broken):
             raise DataError(
                 f"In {where}, the rows of {listing(broken.strftime('%Y-%m-%d'))} are incomplete or repeated. "

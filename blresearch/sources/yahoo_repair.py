@@ -127,7 +127,8 @@ def repair(table: pd.DataFrame, symbol: str, currency: str) -> tuple[pd.DataFram
     kept = np.r_[np.cumprod(1 - history.payouts[:0:-1])[::-1], 1]
     table = table.copy()
     table.loc[bars.index, "close"] = close
-    table.loc[bars.index, "adjusted"] = close * kept * bars["adjusted"].iloc[-1] / bars["close"].iloc[-1]
+    # The last factor is negative if a payout above the price falls on the unfinished bar.
+    table.loc[bars.index, "adjusted"] = close * kept * abs(bars["adjusted"].iloc[-1]) / bars["close"].iloc[-1]
     if "volume" in table:  # A split that is missing from the prices is missing from the volumes too.
         table.loc[bars.index, "volume"] /= splits
     return table, events + doubts

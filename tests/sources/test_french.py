@@ -231,10 +231,23 @@ def test_bad_settings(settings, message):
         (portfolios().replace("202006,", "202006,x"), "Cannot read"),
         (portfolios().replace("202006,", "June 2020,"), "June 2020"),
         (portfolios().replace("202006,", "A note\n202006,"), "'A note' interrupts a table"),
+        (portfolios().replace("202011,", "20211,"), "'2021-01-31' are incomplete"),
+        ("Value Weighted Returns\n,A,B\n202001,1.5,0.1,7\n202002,2.5,0.1,7\n", "more cells than the header"),
         (french_text({"Value Weighted Returns": DAILY[::5]}), "weekly"),
         ("x" * 20_001, "which is the limit"),
     ],
-    ids=["other layout", "cut off", "repeated", "text", "edited date", "note", "weekly", "too large"],
+    ids=[
+        "other layout",
+        "cut off",
+        "repeated",
+        "text",
+        "edited date",
+        "note",
+        "short",
+        "wide",
+        "weekly",
+        "too large",
+    ],
 )
 def test_bad_files(tmp_path, monkeypatch, text, message):
     monkeypatch.setattr(french_library, "MAX_BYTES", 20_000)

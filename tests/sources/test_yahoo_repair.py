@@ -225,3 +225,11 @@ def test_volumes_are_traded_value_in_the_markets_currency(yahoo):
     assert_allclose(volumes["A.L"], 5000 * TOTAL / 100 / 0.8)
     assert_allclose(volumes["COIN-USD"], 7000)
     assert volumes["^INDEX"].isna().all()
+
+
+def test_a_hundredfold_dividend_on_the_unfinished_bar_leaves_the_repaired_prices_positive():
+    close = walk()
+    close.iloc[:50] /= 100
+    table = pd.DataFrame({"close": close, "adjusted": -2 * close, "split": 0.0})
+    adjusted = repair(table, "A", "GBp")[0]["adjusted"]
+    assert_allclose(adjusted.iloc[50:], 2 * close.iloc[50:])
