@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from blresearch.analysis.memo.decisions import Decisions, decide_today
 from blresearch.analysis.memo.moves import ended_views, why_it_moved
@@ -37,7 +38,10 @@ def allocate(
 
     It is compared with the decision on the row `since`, if any. `plan_of` plans the study on a shorter panel.
     """
-    panel, held, lost = plan.panel, read_account(holdings, prices, lots, plan.panel.assets), []
+    panel, lost = plan.panel, []
+    # An asset that is no longer listed has no rate, and what is held of it counts at the last that it had.
+    rates = 1.0 if panel.exchange_rates is None else pd.DataFrame(panel.exchange_rates).ffill().to_numpy()[-1]
+    held = read_account(holdings, prices, lots, panel.assets, rates)
     kept = None if holdings is None else np.where(panel.priced[-1] | panel.halted(-1), held.weights, 0.0)
     with one_blas_thread():
         try:

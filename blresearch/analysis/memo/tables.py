@@ -18,6 +18,7 @@ from blresearch.core.errors import ConfigError, Error
 from blresearch.costs import CostRates
 from blresearch.io.holdings import Held
 from blresearch.market import Panel
+from blresearch.market.currencies import major_unit
 from blresearch.strategies import Decision
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.forecasts.baskets import Categories
@@ -65,6 +66,7 @@ class MemoTables:
     from_holdings: bool = field(default=False, kw_only=True)
     ended_views: tuple[str, ...] = field(default=(), kw_only=True)
     orders: pd.DataFrame | None = field(default=None, kw_only=True)
+    forwards: pd.DataFrame | None = field(default=None, kw_only=True)
     cash_left: float | None = field(default=None, kw_only=True)
     breaches: dict[str, float] = field(default_factory=dict, kw_only=True)
     title: str | None = field(default=None, kw_only=True)
@@ -192,6 +194,7 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
     elif moves is None:
         moves = {"prior": anchor} | {VIEW + name: tilt for name, tilt in zip(rows, tilts, strict=True)}
         moves["limits"] = weights - columns["unconstrained"]
+    forwards = _forwards(memo, orders, notes)
     scenarios = stress(weights, benchmark, shocks, memo.risk, memo.panel, notes)
     if is_simulated(memo.source):
         scenarios = scenarios.drop([name for name in CRISES if name not in shocks], errors="ignore")
@@ -210,6 +213,7 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         limits=_limit_table(memo),
         stress=scenarios,
         orders=orders,
+        forwards=forwards,
         cash_left=cash_left,
         breaches=breaches,
         source=memo.source,
@@ -228,6 +232,29 @@ def _doubts(memo: MemoInputs, breaches: Mapping[str, float]) -> list[str]:
             "assume so, and repay it."
         )
     return doubts
+
+
+def _forwards(memo: MemoInputs, orders: pd.DataFrame | None, notes: list[str]) -> pd.DataFrame | None:
+    """By currency, the sale that hedges the positions after the orders, or else the targets."""
+    panel, wealth = memo.panel, memo.account.wealth or np.nan
+    if panel is None or panel.currencies is None or panel.exchange_rates is None:
+        return None
+    currencies, weights = panel.currencies, memo.weights
+    if orders is not None:
+        weights = memo.held + orders["value"].reindex(memo.assets.index, fill_value=0.0).to_numpy() / wealth
+    sold = weights * currencies.hedge
+    rates = panel.exchange_rates[-1] * [major_unit(code)[1] for code in currencies.quoted]
+    by_asset = pd.DataFrame({"currency": currencies.codes, "weight": sold, "amount": wealth * sold / rates})
+    if (table := by_asset[np.abs(sold) > _ROUNDING].groupby("currency").sum(min_count=1)).empty:
+        return None
+    sales = (
+        f"{code} for {weight:.1%} of wealth" if np.isnan(amount) else f"{code} {amount:,.0f}"
+        for code, weight, amount in table.itertuples()
+    )
+    notes.append(
+        f"The hedges take these forward sales in all, against {currencies.base}: {'; '.join(sales)}."
+    )
+    return table
 
 
 def _view_rows(sources: Sequence[tuple[str, ViewSet | None]], beliefs: Beliefs | None) -> dict[str, _ViewRow]:
