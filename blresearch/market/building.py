@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, field
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
 from blresearch.core.arrays import Array
@@ -35,11 +34,9 @@ from blresearch.market.panel import Event, Panel
 from blresearch.market.references import cash_from_rate, cash_from_returns
 from blresearch.market.signals import align_category, align_signal
 from blresearch.market.sizes import MoneyUnit, VolumeUnit, align_caps, align_volumes
+from blresearch.market.valuations import onto_bars
 
-_PERIOD_DAYS = {"month": 30.4, "quarter": 91.3, "half-year": 182.6, "year": 365.25}
-_FEWEST_VALUATIONS = 3  # Gaps of one length, in a row.
-
-_REFUSALS = ("units", "currencies", "unpriced_members", "sparse_prices", "thin_rows")
+_REFUSALS = ("units", "currencies", "unpriced_members", "thin_rows")
 
 
 @component
@@ -61,6 +58,8 @@ class MarketSettings:
     base_currency: Currency | None = None
     hedge: Hedge = 0.0
     caps_in: MoneyUnit | None = None
+    staggered_closes: bool | None = None
+    unsmooth: Names = ()
 
     def __post_init__(self) -> None:
         check_period(self.start, self.end)
@@ -106,12 +105,10 @@ def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, 
     if tables.members is not None:
         members = align_members(axes, tables.members, "unpriced_members" not in skipped)
     delistings = align_delistings(axes, tables.delisting_returns, own_delistings, values, are_prices)
-    usual_gap = 5 if is_daily(periods) else 1
-    max_gap = usual_gap if settings.max_gap is None else min(settings.max_gap, len(values))
-    rules = GapRules(are_prices, axes.first_return, periods, max_gap, "stale_price" not in skipped)
+    max_gap = settings.max_gap and min(settings.max_gap, len(values))
+    finds = "stale_price" not in skipped, "sparse_prices" not in skipped
+    rules = GapRules(are_prices, axes.first_return, periods, max_gap, *finds)
     listings = follow_listings(values, rules, delistings, members)
-    if "sparse_prices" not in skipped:
-        _check_sparse(axes, listings)
     _note_filled(axes, values, listings)
 
     # Caps move with total returns, and volumes are valued at prices.
@@ -171,6 +168,8 @@ def build_panel(tables: MarketTables, settings: MarketSettings) -> tuple[Panel, 
         exchange_rates=rates,
         local_returns=local,
         carry=carry,
+        staggered=settings.staggered_closes,
+        unsmoothed=_unsmoothed(axes, settings),
     )
     return panel.map(_read_only, len(panel.dates)), axes.events
 
@@ -208,23 +207,11 @@ def _check_one_currency(currencies: Mapping[str, str | None], what: str) -> None
         )
 
 
-def _check_sparse(axes: Axes, listings: Listings) -> None:
-    """Refuse an asset that is valued on a coarser calendar, as it would be delisted between valuations."""
-    dates = axes.dates
-    for asset in np.flatnonzero(listings.delisted.sum(axis=0) > _FEWEST_VALUATIONS):
-        rows = np.flatnonzero(listings.delisted[:, asset])
-        days, quotes = np.diff(dates[rows]) / np.timedelta64(1, "D"), listings.priced[:, asset].cumsum()
-        alike = np.ptp(sliding_window_view(np.diff(quotes[rows]), _FEWEST_VALUATIONS), axis=1) == 0
-        for period, length in _PERIOD_DAYS.items():
-            fits = np.abs(days - length) <= 6
-            if (sliding_window_view(fits, _FEWEST_VALUATIONS).all(axis=1) & alike).any():
-                gap = np.diff(rows)[fits].max() - 1
-                raise DataError(
-                    f"{axes.assets.names[asset]!r} is valued only once a {period}, so it would turn into "
-                    f"cash in between. Give every asset by the {period}; or max_gap={gap}, which holds it "
-                    "at its last value but understates its risk; or leave it out with assets=. If it does "
-                    'stop trading so regularly, give skip_checks=["sparse_prices"].'
-                )
+def _unsmoothed(axes: Axes, settings: MarketSettings) -> tuple[int, ...]:
+    """The positions of the assets in `unsmooth`, less those that `assets` leaves out."""
+    known = axes.everything.locate(settings.unsmooth, "unsmooth") if settings.unsmooth else ()
+    named = {axes.everything.names[asset] for asset in known}
+    return tuple(at for at, name in enumerate(axes.assets.names) if name in named)
 
 
 def _note_filled(axes: Axes, values: Array, listings: Listings) -> None:
@@ -324,7 +311,10 @@ def _on_bars(quotes: Wide, whole: Wide, are_prices: bool, settings: MarketSettin
         units.check_prices(frame, what, guess)
     else:
         units.check_returns(frame, what, periods, guess)
+    if settings.staggered_closes and not is_daily(periods):
+        raise ConfigError("staggered_closes has an effect only on daily bars. Leave it out.")
     if not bars.all():
+        values = onto_bars(values, bars)
         values = values[bars] if are_prices else compound_into_bars(values, bars)
     assets = Assets(frame.columns)
     everything = assets if settings.assets is None else Assets(whole.frame.columns)

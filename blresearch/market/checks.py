@@ -18,6 +18,8 @@ KINDS = (
     "hundredfold",
     "stale_price",
     "halt",
+    "sparse_prices",
+    "staggered_closes",
     "delisting",
     "no_prices",
     "missing_dates",
@@ -44,6 +46,7 @@ _DISTRESS = 0.5
 
 def inspect(panel: Panel) -> Iterator[Event]:
     """Run every check. They concern the quotes as they were given, so they undo a conversion of currency."""
+    yield from _staggered_closes(panel)
     if panel.local_returns is not None and panel.exchange_rates is not None:
         excess = panel.local_returns - panel.cash[:, None] * panel.observed
         panel = replace(
@@ -113,13 +116,29 @@ def _halts(panel: Panel) -> Iterator[Event]:
     halted = panel.halted(slice(None))
     resumed = halted[:-1] & panel.priced[1:]
     resumed[-1] |= halted[-1]
-    counts = resumed.sum(axis=0)
-    for asset in np.flatnonzero(counts):
+    counts, appraised = resumed.sum(axis=0), panel.appraised(len(halted) - 1)
+    for asset in np.flatnonzero(counts).tolist():
+        if asset in appraised and halted[:, asset].sum() >= panel.moved(slice(None), asset).sum():
+            detail = (
+                "It is valued less often than the market has bars. It is held at its last value and cannot "
+                "be traded in between, and its risk is estimated from one valuation to the next."
+            )
+            yield _event(panel, halted[:, asset].argmax(), "sparse_prices", asset, detail)
+            continue
         detail = (
             f"It has {counts[asset]} short gap{'s' * int(counts[asset] > 1)} in its prices, the first "
             f"ending here. The last price is carried, and it cannot be traded meanwhile."
         )
         yield _event(panel, resumed[:, asset].argmax(), "halt", asset, detail)
+
+
+def _staggered_closes(panel: Panel) -> Iterator[Event]:
+    if panel.staggered is None and (row := panel.staggered_from) < len(panel.dates):
+        detail = (
+            "Some assets follow others a day late, as when exchanges close at different times. From here, "
+            "risk is measured over several days. To say so from the start, or never, give staggered_closes=."
+        )
+        yield Event(panel.dates[row], "staggered_closes", None, detail)
 
 
 def _delistings(panel: Panel) -> Iterator[Event]:

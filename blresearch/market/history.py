@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from blresearch.core.arrays import Array, Mask
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.errors import DataError
 from blresearch.core.spans import to_bars
 from blresearch.market.panel import Dated, Panel, TotalReturns
@@ -146,6 +146,16 @@ class History:
     def halted(self) -> Mask:
         """Whether each asset has no price today, and is not yet delisted."""
         return self._panel.halted(self.row)
+
+    @property
+    def overlap(self) -> int:
+        """The bars over which returns are summed for risk: 1, unless the closes are known to be staggered."""
+        return self._panel.overlap(self.row)
+
+    @property
+    def appraised(self) -> Positions:
+        """The assets whose risk is measured between valuations: the rarely valued and the unsmoothed."""
+        return self._panel.appraised(self.row)
 
     def latest_signal(self, name: str) -> tuple[Array, bool]:
         """Today's row of a signal, and whether it is by asset."""

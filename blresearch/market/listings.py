@@ -15,11 +15,14 @@ from blresearch.core.spans import is_daily, to_bars
 from blresearch.io import Schema, is_undated, load, names
 from blresearch.io.membership import read_members
 from blresearch.market.as_of import Axes, as_of
+from blresearch.market.valuations import RECENT_GAPS, filled_valuations, least_gap, usual_gaps
 
 # Cash funds, which are quieter than this a year, do stand still for weeks. Nothing livelier does.
 _LEAST_VOLATILITY = 0.02
 _UPPER_QUARTILE = 1.15  # Of the size of a standard normal number.
 _FEWEST_MOVES = 6
+_LONGEST_HOLIDAY = "2w"  # The lunar new year shuts Taipei for up to nine weekdays.
+_FIRST_VALUATION = "13m"  # After a lone first quote, the next may be a year away.
 _LONGEST_HALT = "2y"  # Few exchanges keep a suspended listing for longer.
 _LEAST_ABSENCE = "11m"  # From the universe. An index that is rebuilt yearly takes leavers back after twelve.
 _DELISTING = Schema("delisting returns", (*names.DELISTING_RETURNS, "return"), kind="returns")
@@ -60,10 +63,31 @@ class GapRules:
     are_prices: bool
     first_return: int
     periods_per_year: float
-    max_gap: int
-    """The most bars without a price for which a position is kept."""
+    stated_gap: int | None
+    """The market's `max_gap`, if it was given."""
     find_filled: bool
     """Whether a price that stops moving counts as missing."""
+    find_rare: bool
+    """Whether an asset that is valued rarely is held between its valuations."""
+
+    @property
+    def max_gap(self) -> int:
+        """The most bars without a price for which a position is kept, unless its past allows more."""
+        usual = 5 if is_daily(self.periods_per_year) else 1
+        return usual if self.stated_gap is None else self.stated_gap
+
+    def patience(self, quotes: Positions, usual: Positions) -> Positions:
+        """`max_gap` after each of an asset's `quotes`, given its `usual` gaps if it is valued rarely.
+
+        It may miss one valuation. And one that has had a gap before has holidays of its own.
+        """
+        bars = 2 * usual + self.max_gap
+        if self.find_rare:
+            bars[0] += to_bars(_FIRST_VALUATION, self.periods_per_year)
+        if self.stated_gap is None and is_daily(self.periods_per_year):
+            abroad = quotes - quotes[0] > np.arange(len(quotes))
+            bars = np.maximum(bars, abroad * to_bars(_LONGEST_HOLIDAY, self.periods_per_year))
+        return bars
 
     @property
     def short_gap(self) -> int:
@@ -163,7 +187,7 @@ def follow_listings(
     eventful |= whole.returns.min(axis=0) <= -1
     eventful[list(delistings.stated)] = True
     if rules.find_filled:
-        eventful |= _may_stand_still(whole, fewest_still_bars(rules.periods_per_year))
+        eventful |= _may_stand_still(whole, fewest_still_bars(rules.periods_per_year) // 3)
     others = np.flatnonzero(eventful)
     for block in blocks((len(values), len(others))):
         assets = others[block]
@@ -192,9 +216,10 @@ def _unbroken_listings(values: Array, rules: GapRules, assumed: Array) -> tuple[
     np.copyto(returns, 0.0, where=returns != returns)
     rows, assets = np.divmod(np.flatnonzero(priced[1:] > priced[:-1]), values.shape[1])
     broken = np.bincount(assets, minlength=values.shape[1]) + priced[0] != 1
-    first = np.zeros(values.shape[1], np.int32)
+    first, quotes = np.zeros(values.shape[1], np.int32), priced.sum(axis=0, dtype=np.int32)
     first[assets] = rows + 1
-    settled = first + priced.sum(axis=0, dtype=np.int32) + rules.max_gap
+    broken |= quotes == 1  # It may be a fund that awaits its next valuation.
+    settled = first + quotes + min(rules.max_gap, bars)
     start = first + 1 if rules.are_prices else np.maximum(first, rules.first_return)
     counts = np.arange(bars, dtype=np.int32)[:, None]
     age = counts + 1 - start
@@ -207,11 +232,14 @@ def _unbroken_listings(values: Array, rules: GapRules, assumed: Array) -> tuple[
     return Listings(returns, observed, priced, delisted, resumed, age), broken
 
 
-def _may_stand_still(listings: Listings, least: int) -> Mask:
-    """The assets that are unchanged on three evenly spaced bars, as any is that stands still for `least`."""
-    bars = slice(None, None, least // 3)
-    still = (listings.returns[bars] == 0) & listings.priced[bars]
-    return np.asarray((still[2:] & still[1:-1] & still[:-2]).any(axis=0))
+def _may_stand_still(listings: Listings, step: int) -> Mask:
+    """The assets that are unchanged on three bars that lie `step` apart, or else on two neighbours.
+
+    A quarterly price that is filled forward stands still for only two months.
+    """
+    still = (listings.returns[::step] == 0) & listings.priced[::step]
+    pairs = still[1:] & still[:-1]
+    return np.asarray((pairs if step == 1 else pairs[1:] & still[:-2]).any(axis=0))
 
 
 def _follow_asset(asset: Listings, values: Array, rules: GapRules, terms: _AssetTerms) -> None:
@@ -223,6 +251,13 @@ def _follow_asset(asset: Listings, values: Array, rules: GapRules, terms: _Asset
         moves[quotes] = values[quotes]
         if rules.first_return and 1 in quotes[:1]:  # A return on the second row means a price on the first.
             quotes = np.append(0, quotes)
+    usual = np.zeros(len(values), np.intp)
+    if rules.find_filled and rules.find_rare:
+        moved = np.flatnonzero(moves)
+        usual[moved] = filled_valuations(moved, moves[moved], rules.periods_per_year, _LEAST_VOLATILITY)
+        if usual.any():
+            repeats = (moves[quotes] == 0) & (np.append(0, usual[moved])[moved.searchsorted(quotes)] > 0)
+            quotes = quotes[~repeats]
     if rules.find_filled:
         quotes = quotes[~_filled_in(moves[quotes], rules.periods_per_year)]
     lost = np.flatnonzero(moves == -1)[:1].tolist()
@@ -233,9 +268,9 @@ def _follow_asset(asset: Listings, values: Array, rules: GapRules, terms: _Asset
         # Unchanged prices after the end are filled in. Others are a new listing under the same name.
         quotes = quotes[np.logical_or.accumulate(moves[quotes] != 0)]
         if len(life):
-            _add_listing(asset, life, end, rules, terms, last_return)
+            _add_listing(asset, life, usual[life], end, rules, terms, last_return)
     if len(quotes):
-        _add_listing(asset, quotes, len(values), rules, terms)
+        _add_listing(asset, quotes, usual[quotes], len(values), rules, terms)
     if rules.find_filled:
         _forget_padding(asset, fewest_still_bars(rules.periods_per_year))
 
@@ -253,12 +288,16 @@ def _forget_padding(asset: Listings, least: int) -> None:
 def _add_listing(
     asset: Listings,
     quotes: Positions,
+    usual: Positions,
     end: int,
     rules: GapRules,
     terms: _AssetTerms,
     last_return: float | None = None,
 ) -> None:
-    """One listing, from its first quote to the row `end`: that of its last return, or past the data."""
+    """One listing, from its first quote to the row `end`: that of its last return, or past the data.
+
+    `usual` has the gaps between the valuations of a price that was filled forward.
+    """
     moves, observed, priced, delisted, resumed, age = asset
     priced[quotes], assumed = True, terms.assumed
     start = quotes[0]
@@ -268,10 +307,11 @@ def _add_listing(
         moves[end] += last_return * (1 + moves[end])
     stop = min(end + 1, len(moves))
     observed[start:stop], age[start:stop] = True, np.arange(1, stop - start + 1)
-    following = np.append(quotes[1:], end)
-    long = following - quotes > rules.max_gap + 1
-    for last, back in zip(quotes[long].tolist(), following[long].tolist(), strict=True):
-        settled = last + rules.max_gap + 1
+    if rules.find_rare:
+        usual = np.maximum(usual, usual_gaps(quotes, least_gap(rules.periods_per_year)))
+    following, deadlines = np.append(quotes[1:], end), quotes + rules.patience(quotes, usual) + 1
+    for at in np.flatnonzero(following > deadlines).tolist():
+        last, settled, back = int(quotes[at]), int(deadlines[at]), int(following[at])
         delisted[settled], moves[settled] = True, assumed
         observed[settled + 1 : back], age[settled:back] = False, 0
         if back == len(moves):
@@ -282,6 +322,13 @@ def _add_listing(
             observed[back], moves[back] = False, 0.0
         if not resumed[back] or back - last - 1 > rules.short_gap:
             age[back:stop] = np.arange(stop - back)
+    # Stray quotes before a listing are no history.
+    for at in np.flatnonzero((usual[:-1] > rules.short_gap + 1) & (usual[1:] == 0))[:1].tolist():
+        if at < RECENT_GAPS - 1:
+            since = slice(quotes[at + 1], stop)
+            age[since] = np.minimum(age[since], np.arange(1, stop - since.start + 1))
+    if is_daily(rules.periods_per_year):  # An order that is decided on a valuation is dealt on the next bar.
+        priced[quotes[(usual > 0) & (quotes + 1 < end)] + 1] = True
     if last_return is not None:
         priced[end], delisted[end], age[end] = False, observed[end], 0
 

@@ -99,11 +99,17 @@ class Market:
         Bars in a year. By default it comes from the dates.
     max_gap
         The most bars without a price for which a position is kept: 5 if daily, else 1. Then it turns into
-        cash. If trading resumes within two years, its holder still bears the move.
+        cash. If trading resumes within two years, its holder still bears the move. By default an asset that
+        has had a gap before may shut for two weeks. One that is valued rarely is held between valuations.
+    staggered_closes
+        Whether daily prices close at different times of day, so that risk is measured over several days.
+        By default that is so from the date on which past returns show it.
+    unsmooth
+        Assets whose appraised returns are smoothed. Risk models undo that, and the ledger does not.
     skip_checks
         Kinds of event to leave out, and refusals to lift: "units" accepts values that look like the wrong
-        unit, "currencies" assets in several currencies, "unpriced_members" members that have no prices, and
-        "sparse_prices" an asset that is valued less often than the others.
+        unit, "currencies" assets in several currencies, and "unpriced_members" members that have no prices.
+        "sparse_prices" also treats an asset that is valued rarely as delisted between its valuations.
         "stale_price" also accepts prices that stand still for long, which otherwise count as missing.
         "thin_rows" keeps as bars the rows on which most assets have no price, and "stale_exchange_rate" lets
         a rate stand for over 25 days.
@@ -155,6 +161,8 @@ class Market:
         assets: Iterable[Hashable] | None = None,
         periods_per_year: float | None = None,
         max_gap: int | None = None,
+        staggered_closes: bool | None = None,
+        unsmooth: Iterable[Hashable] = (),
         skip_checks: Iterable[str] = (),
         description: str = "",
         events: Iterable[Event] = (),

@@ -13,6 +13,9 @@ from numpy.typing import DTypeLike, NDArray
 from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.assets import Assets
 from blresearch.core.errors import DataError, suggestion
+from blresearch.core.spans import is_daily
+from blresearch.market.clocks import OVERLAP, first_staggered_row
+from blresearch.market.valuations import rarely_valued
 
 _WIDE = 200  # NumPy accumulates one column at a time. With this many assets, a loop over the bars is quicker.
 
@@ -151,6 +154,10 @@ class Panel:
     """Total returns in each asset's own currency. Zero where `observed` is false."""
     carry: Array | None = None
     """The part of each return that its hedge earned from the gap in cash rates. None without hedges."""
+    staggered: bool | None = None
+    """Whether the assets close at different times of day, if that was stated."""
+    unsmoothed: tuple[int, ...] = ()
+    """The assets whose returns are unsmoothed for risk."""
 
     @property
     def returns(self) -> TotalReturns:
@@ -237,6 +244,38 @@ class Panel:
     def halted(self, rows: int | slice | Positions) -> Mask:
         """Whether each asset, on some rows, has no price and is not yet delisted."""
         return self.observed[rows] & ~self.priced[rows] & ~self.delisted[rows]
+
+    def moved(self, rows: slice, asset: int) -> Mask:
+        """Whether an asset's own price changed on each of some rows, whatever its currency did."""
+        returns = self.returns if self.local_returns is None else self.local_returns
+        return np.asarray(returns[rows, asset] != 0)
+
+    def overlap(self, row: int) -> int:
+        """The bars over which returns are summed for risk, as known on `row`: 1 on one clock."""
+        return OVERLAP if row >= self.staggered_from else 1
+
+    @cached_property
+    def staggered_from(self) -> int:
+        """The first row by which the closes are known to differ; the number of bars if they never are."""
+        if self.staggered is None and is_daily(self.periods_per_year):
+            return first_staggered_row(self.excess, self.priced)
+        return 0 if self.staggered else len(self.dates)
+
+    def appraised(self, row: int) -> Positions:
+        """The assets that are unsmoothed, or that are known on `row` to be valued rarely."""
+        assets, flags = self._appraised
+        return assets[flags[:, row]] if len(assets) else assets
+
+    @cached_property
+    def _appraised(self) -> tuple[Positions, Mask]:
+        """The assets that ever are, and asset by bar, when."""
+        found = dict.fromkeys(self.unsmoothed, np.ones(len(self.dates), bool))
+        halted = self.halted(slice(None))
+        for asset in np.flatnonzero((halted[:-1] & self.priced[1:]).any(axis=0)).tolist():
+            rare = rarely_valued(self.moved(slice(None), asset), halted[:, asset], self.periods_per_year)
+            if rare.any():
+                found.setdefault(asset, rare)
+        return np.array(list(found), np.intp), np.array(list(found.values()))
 
     def signal(self, name: str) -> tuple[Dated, pd.Index]:
         """A signal's values and columns."""

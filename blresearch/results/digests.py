@@ -62,6 +62,8 @@ class MarketDigests:
         panel = self._panel
         signals = {name: list(map(str, columns)) for name, columns in panel.signal_columns.items()}
         labels = [panel.assets.names, panel.periods_per_year, signals, panel.category_labels]
+        if panel.staggered is not None or panel.unsmoothed:
+            labels.append([panel.staggered, panel.unsmoothed])
         arrays = [panel.days, *self._by_series.values()]
         return json_digest([labels, [hashlib.sha256(each.tobytes()).hexdigest() for each in arrays]])
 

@@ -94,7 +94,7 @@ def without_constant(history: History, assets: Positions, bars: int) -> Position
     if not np.count_nonzero(np.abs(change, change) < _SAME):
         return assets
     suspects = assets[np.logical_or.reduce(_repeats(excess, cash))[assets]]
-    suspects = suspects[history.age[suspects] >= _FEWEST_BARS]
+    suspects = suspects[(history.age[suspects] >= _FEWEST_BARS) & ~np.isin(suspects, history.appraised)]
     if not len(suspects):
         return assets
     window, cash = history.window(bars), history.recent(bars)[1]

@@ -1,6 +1,6 @@
 """The built-in estimators of a covariance from a window of returns."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
@@ -91,6 +91,8 @@ class Sample(Estimator):
     >>> bl.estimate_covariance(market, bl.Sample()).attrs["shrinkage"]
     0.0
     """
+
+    shrinks: ClassVar[bool] = False
 
     def estimate(self, moments: Moments, periods_per_year: float) -> DenseCovariance:
         return DenseCovariance(moments.scatter * (periods_per_year / (moments.total - 1)), 0.0)
@@ -230,6 +232,7 @@ class Exponential(Estimator):
     """
 
     halflife: Span | None = None
+    shrinks: ClassVar[bool] = False
 
     def decay(self, periods_per_year: float) -> float:
         if self.halflife is not None:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from blresearch.core.components import component
 from blresearch.core.errors import ConfigError, EstimationError, listing
 from blresearch.core.spans import EXPANDING, Span, Window, default_window, to_bars
 from blresearch.market import History
+from blresearch.market.clocks import overlapping
 from blresearch.risk.base import WHY_CONSTANT, CovarianceModel, RiskWalk, without_constant
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.moments import Moments, RollingMoments
+from blresearch.risk.sampling import weekly, with_appraisals
 from blresearch.risk.young import ExpandingBackfill, backfill
 
 # A per-bar variance below this, a volatility of a millionth of a percent, is rounding.
@@ -37,6 +39,8 @@ class Estimator(CovarianceModel):
 
     window: Window | None = None
     min_history: Span | None = field(default=None, kw_only=True)
+    shrinks: ClassVar[bool] = True
+    """Whether it judges its sampling error by the number of rows, which must then be independent."""
 
     @abstractmethod
     def estimate(self, moments: Moments, periods_per_year: float) -> Covariance:
@@ -94,27 +98,36 @@ class RollingWindow(RiskWalk):
 
     def window(self, history: History, assets: Positions) -> Moments:
         """The window of eligible `assets`, completed for those that are younger than it."""
+        bars, overlap = self._bars(history, assets), history.overlap
+        return bars if overlap == 1 else Moments(overlapping(bars.data, overlap), self._decay)
+
+    def _bars(self, history: History, assets: Positions) -> Moments:
         if self._latest is None or self._latest[0] != history.row:
             self._latest = history.row, self._advance(history, assets)
         return self._latest[1]
 
     def _advance(self, history: History, assets: Positions) -> Moments:
-        if self._longest is None:
+        reported = not len(history.appraised)  # Estimated returns change from date to date, and so do sums.
+        if reported and self._longest is None:
             return self._expanding.moments(history, assets)
-        if self._shortest == self._longest:
+        if reported and self._shortest == self._longest:
             return self._rolling.advance(history.window(self._longest), history.row + 1, assets)
         ages = history.age[assets]
-        bars = min(int(ages.max()), self._longest)
-        if ages.min() >= bars:
+        bars = min(int(ages.max()), self._longest or history.row + 1)
+        if reported and ages.min() >= bars:
             return self._rolling.advance(history.window(bars), history.row + 1, assets)
-        return Moments(backfill(history.window(bars).take(assets, axis=1), ages), self._decay)
+        return Moments(backfill(with_appraisals(history, bars).take(assets, axis=1), ages), self._decay)
 
     def covariance(self, history: History, assets: Positions) -> Covariance:
-        moments = self.window(history, assets)
+        moments = self._bars(history, assets)
         flat = moments.squares < _NO_VARIANCE * moments.total
         if np.count_nonzero(flat):
             raise EstimationError(
                 f"The excess returns of {listing(history.assets.index[assets[flat]])} never change in the "
                 "covariance window. Pass a cash series as cash_returns, and blank prices after a delisting."
+            )
+        if history.overlap > 1:
+            moments = (
+                Moments(weekly(moments.data)) if self.estimator.shrinks else self.window(history, assets)
             )
         return self.estimator.estimate(moments, history.periods_per_year)

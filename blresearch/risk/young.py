@@ -17,9 +17,8 @@ from blresearch.market import History
 from blresearch.risk.covariance import Covariance
 from blresearch.risk.linalg import Cholesky
 from blresearch.risk.moments import Moments, RollingMoments
+from blresearch.risk.sampling import closest_regressors, recent_returns
 
-_ROWS_PER_REGRESSOR = 10
-_CLOSEST = 4
 # An asset with no returns is taken for a typical one. That guess weighs as much as this many of its own.
 _GUESS_BARS = 5
 
@@ -32,7 +31,8 @@ def with_young_assets(risk: Covariance, history: History, assets: Positions, you
     """
     per_year, average = history.periods_per_year, np.full(len(risk), 1 / len(risk))
     ages = history.age[assets[young]]
-    window = history.window(max(min(int(ages.max()), history.bars("6m" if is_daily(per_year) else "5y")), 1))
+    longest = history.bars("6m" if is_daily(per_year) else "5y")
+    window = recent_returns(history, max(min(int(ages.max()), longest), 1))
     everywhere = np.zeros(window.shape[1])
     everywhere[assets[~young]] = average
     known = np.arange(len(window))[::-1, None] < ages
@@ -48,7 +48,7 @@ def with_young_assets(risk: Covariance, history: History, assets: Positions, you
 
 def padded_window(history: History, assets: Positions, bars: int) -> Moments:
     """The last `bars` excess returns, with the average of the others in each young asset's missing rows."""
-    returns = history.window(bars).take(assets, axis=1)
+    returns = recent_returns(history, bars).take(assets, axis=1)
     known = np.arange(len(returns))[::-1, None] < history.age[assets]
     average = (returns * known).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
     return Moments(np.where(known, returns, average[:, None]))
@@ -66,7 +66,7 @@ def backfill(window: Array, ages: NDArray[np.int32]) -> Array:
         # Assets of one age do not explain each other, so their order cannot matter.
         if age < ages[young - 1]:
             older, total = young, total + series[older:young].sum(axis=0)
-        closest = _closest(likeness[young - first, :older], age)
+        closest = closest_regressors(likeness[young - first, :older], age)
         factors = series[:older] if closest is None else np.vstack([total / older, series[closest]])
         series[young] = _completed(series[young, -age:], factors)
     return np.ascontiguousarray(series[np.argsort(order)].T)
@@ -129,7 +129,8 @@ class ExpandingBackfill:
         if not len(older):
             return np.resize(own[::-1], start)[::-1]
         recent = real[start:].take(older, axis=1)
-        closest = _closest(((own - own.mean()) @ recent) ** 2 / (np.vecdot(recent.T, recent.T) + 1e-300), age)
+        likeness = ((own - own.mean()) @ recent) ** 2 / (np.vecdot(recent.T, recent.T) + 1e-300)
+        closest = closest_regressors(likeness, age)
         factors = [] if closest is None else [_average(then, then.age > age)]
         for other in (older if closest is None else older[closest]).tolist():
             begins = stop - int(then.age[other])
@@ -179,13 +180,6 @@ class _Rescaled(Moments):
 
 def _spread(total: Array, squares: Array, count: NDArray[np.int32] | int) -> tuple[Array, Array]:
     return total / count, np.sqrt(np.maximum(squares - total**2 / count, 0.0) / (count - 1))
-
-
-def _closest(likeness: Array, age: int) -> Positions | None:
-    """The older assets most like a young one, to use beside their average. None if it can use them all."""
-    if _ROWS_PER_REGRESSOR * len(likeness) <= age:
-        return None
-    return np.argsort(-likeness)[: min(_CLOSEST, age // _ROWS_PER_REGRESSOR)]
 
 
 def _likeness(series: Array, ages: NDArray[np.int32]) -> Array:

@@ -64,7 +64,7 @@ class Files(MarketSettings, Source):
         Further columns of it to offer as signals and as categories, under the same names.
     caps_lag, signal_lag, signal_max_age, volumes_in, category_aliases, start, end, assets
         As for `Market`.
-    periods_per_year, max_gap, skip_checks, description
+    periods_per_year, max_gap, staggered_closes, unsmooth, skip_checks, description
         As for `Market`.
 
     Examples

@@ -52,7 +52,7 @@ class Yahoo(Source):
     caps : bool, default True
         Whether to download the share counts of stocks, which give them dated caps.
     max_gap : int, optional
-        As in `Market`. Raise it for exchanges that close for more than a week.
+        As in `Market`.
     skip_checks : list of str, optional
         The kinds of event to leave out: those of `Market`, and "extreme_move".
     refresh : bool, default False
@@ -62,6 +62,8 @@ class Yahoo(Source):
         correction, and each that the prices did not bear out, is listed in the market's `events`.
     hedge, foreign_cash_rates : optional
         As in `Market`. By default nothing is hedged.
+    staggered_closes : bool, optional
+        As in `Market`.
 
     Examples
     --------
@@ -84,6 +86,7 @@ class Yahoo(Source):
     repair: bool = True
     hedge: Hedge = 0.0
     foreign_cash_rates: NamedRates = None
+    staggered_closes: bool | None = None
 
     def __post_init__(self) -> None:
         check_period(self.start, self.end)
@@ -134,6 +137,7 @@ class Yahoo(Source):
             foreign_cash_rates=self.foreign_cash_rates,
             cash_rate=cash_rate,
             max_gap=self.max_gap,
+            staggered_closes=self.staggered_closes,
             skip_checks=[kind for kind in self.skip_checks if kind != "extreme_move"],
             description=f"Yahoo Finance: adjusted daily prices in {self.currency}, downloaded {fetched}",
             events=bounded(events),

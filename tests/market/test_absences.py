@@ -45,7 +45,7 @@ def test_an_unbroken_run_of_quotes_gives_what_following_the_asset_would(first, s
     values[first:stop, 0] = np.linspace(0.1, 0.2, 12)[first:stop]
     if kind == (0, 1):
         values[0] = np.nan
-    rules, assumed = GapRules(bool(kind[0]), kind[1], 12, max_gap, True), np.array([-0.3])
+    rules, assumed = GapRules(bool(kind[0]), kind[1], 12, max_gap, True, True), np.array([-0.3])
     followed = follow_listings(values, rules, Delistings(assumed, {0: {}}))
     for one, other in zip(follow_listings(values, rules, Delistings(assumed, {})), followed, strict=True):
         assert_array_equal(one, other)

@@ -41,7 +41,7 @@ def test_gaps_anywhere_match_a_plain_simulation(seed, rebalance, assumed):
         prices.iloc[start : start + random.integers(1, 40), asset] = np.nan
     hedged = bl.MeanVariance(bl.Sample(30), risk_aversion=60, constraints=FREE)
     study = bl.Study({"equal": EQUAL, "hedged": hedged}, rebalance=rebalance, cost_bps=30, borrow_bps=300)
-    result = study.run(bl.Market(prices, cash_rate=0.03, delisting_returns=assumed))
+    result = study.run(bl.Market(prices, cash_rate=0.03, delisting_returns=assumed, max_gap=5))
     for name in result.strategies:
         expected = plain.backtest(
             prices, result.weights[name], lag=1, cost=0.003, cash_rate=0.03, borrow=0.03, on_delisting=assumed

@@ -141,7 +141,8 @@ def holed(seed):
 @given(st.integers(0, 999), st.integers(0, 6))
 def test_listings_match_a_plain_loop(seed, max_gap):
     prices = holed(seed)
-    panel = bl.Market(prices, max_gap=max_gap, delisting_returns=-0.3, periods_per_year=252).panel
+    options = {"delisting_returns": -0.3, "periods_per_year": 252, "skip_checks": ["sparse_prices"]}
+    panel = bl.Market(prices, max_gap=max_gap, **options).panel
     for asset, column in enumerate(prices.loc[panel.dates].T.to_numpy()):
         last, silent, age = None, 0, 0
         for row, price in enumerate(column):

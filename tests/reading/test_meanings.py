@@ -298,23 +298,6 @@ def test_days_of_joining_are_not_lists(save):
         bl.Market(PRICES, members=save("date,ticker,change\n1990-01-02,A0,add\n1995-01-03,A0,remove\n"))
 
 
-@pytest.mark.parametrize(
-    ("frequency", "bars", "every", "word"), [("ME", 60, "QE", "quarter"), ("B", 300, "BME", "month")]
-)
-def test_an_asset_that_is_valued_less_often(frequency, bars, every, word):
-    prices = random_prices(2, 3, bars, frequency)
-    valued = pd.date_range(prices.index[0], prices.index[-1], freq=every)
-    prices = prices[valued[0] : valued[-1]].assign(A2=prices["A2"][valued])
-    with pytest.raises(bl.DataError, match=f"'A2' is valued only once a {word}") as refusal:
-        bl.Market(prices)
-    market = bl.Market(prices, max_gap=int(re.search(r"max_gap=(\d+)", str(refusal.value))[1]))
-    assert not market.panel.delisted.any()
-    assert_allclose((1 + market.returns["A2"]).prod(), prices["A2"].iloc[-1] / prices["A2"].iloc[0])
-    assert len(bl.Market(prices, assets=["A0", "A1"]).assets) == 2
-    assert bl.Market(prices, skip_checks=["sparse_prices"]).panel.delisted.any()
-    assert not bl.Market(prices.loc[valued]).panel.delisted.any()
-
-
 def test_numbered_assets_in_frames_and_in_a_cell(save):
     prices, weights = PRICES.set_axis([10107, 59176, 14593], axis=1), {59176: 0.6, 10107: 0.4}
     for source in (pd.Series(weights, name="asset"), pd.Series(weights).to_frame(), pd.DataFrame([weights])):

@@ -131,10 +131,17 @@ def _replay(
     cash = np.prod(1 + panel.cash[bars]) - 1
     excess = np.prod(1 + panel.excess[bars] + panel.cash[bars, None], axis=0) - 1 - cash
     known, sizes = np.asarray(panel.observed[bars].all(axis=0)), np.abs(np.nan_to_num(both))
-    shares = sizes[:, ~known].sum(axis=1) / np.maximum(sizes.sum(axis=1), 1e-300)
-    if shares.any():
-        if model is None or shares.max() > _MOST_ESTIMATED:
-            return None
+    sizes /= np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300)
+    unlisted = sizes @ ~known
+    if unlisted.any() and (model is None or unlisted.max() > _MOST_ESTIMATED):
+        return None
+    if model is not None:
+        # An appraisal is late, unless it is not smoothed and was made at both ends of the period.
+        for asset in panel.appraised(len(panel.dates) - 1):
+            ends = panel.moved(slice(None), asset)[[bars.start - 1, bars.stop - 1]]
+            known[asset] &= ends.all() and asset not in panel.unsmoothed
+    shares = sizes @ ~known
+    if model is not None and shares.any():
         assets = model.baskets.assets
         guessed = _by_betas(model.risk, np.flatnonzero(known[assets]), excess[assets])
         excess[assets] = np.where(known[assets], excess[assets], np.maximum(guessed, -1 - cash))
@@ -144,5 +151,6 @@ def _replay(
 def _by_betas(risk: Covariance, known: Positions, returns: Array) -> Array:
     """Each asset's expected return, given the returns of those that are `known`."""
     loadings = np.zeros(len(risk))
-    loadings[known] = risk.subset(known).solve(returns[known])
+    if len(known):
+        loadings[known] = risk.subset(known).solve(returns[known])
     return risk @ loadings

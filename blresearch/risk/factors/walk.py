@@ -8,10 +8,12 @@ import numpy as np
 
 from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.market import History
+from blresearch.market.clocks import redundancy
 from blresearch.risk.base import WHY_CONSTANT, RiskWalk, without_constant
 from blresearch.risk.covariance import FactoredCovariance
 from blresearch.risk.factors.exposures import Exposures
 from blresearch.risk.linalg import positive_eigenpairs
+from blresearch.risk.sampling import recent_returns
 from blresearch.risk.spiked import spike_shares
 
 # What an asset's or a factor's peers say about its variance counts as this many bars of its own.
@@ -81,17 +83,17 @@ class Sums:
         return replace(new, components=turn @ rows, factor_components=turn @ factor_rows)
 
     def covariance(
-        self, exposures: Exposures, assets: Positions, statistical: int, periods_per_year: float
+        self, exposures: Exposures, assets: Positions, statistical: int, history: History
     ) -> FactoredCovariance:
         """The annual covariance of some of the assets of today's `exposures`."""
-        sums, total = self.over(exposures), max(self.total, 1.0)
+        sums, total, periods_per_year = self.over(exposures), max(self.total, 1.0), history.periods_per_year
         residual = _shrunk(sums.squares, sums.asset_bars, exposures.peers)
         count, used = len(sums.names), min(statistical, len(sums.components) - 1, len(sums.assets) // 2)
 
         # Each component is a factor of unit variance, and may be correlated with the named factors.
         stretch = (1 + _YOUNG) / (sums.asset_bars / total + _YOUNG) / np.sqrt(total)
         loadings = sums.components[: 1 + used] * stretch
-        effective_bars = self.total**2 / self.total_squared
+        effective_bars = self.total**2 / self.total_squared / redundancy(history.overlap)
         loadings *= _reliability(loadings, residual, sums.asset_bars, effective_bars)[:, None]
         explained = np.einsum("ki,ki->i", loadings, loadings)
         most = (1 - _LEAST_SPECIFIC_SHARE) * residual
@@ -170,26 +172,28 @@ class FactorWalk(RiskWalk):
         self._eve: tuple[int, Sums, Exposures] | None = None
         """The row that ended the last whole month, with the sums through it and its exposures."""
         self._latest: tuple[int, Sums, Exposures] | None = None
+        self._overlap = 1
 
     def covered(self, history: History, candidates: Positions) -> Positions:
         return without_constant(history, candidates, self._window)
 
     def covariance(self, history: History, assets: Positions) -> FactoredCovariance:
-        if self._eve is None:
+        if self._eve is None or self._overlap != history.overlap:  # Earlier bars were staggered too.
+            self._overlap = history.overlap
             self._eve = self._latest = (0, Sums.empty(), self._exposures_on(history, 0))
         start = self._eve[0] + 1
         months = history.recent(history.row + 1 - start)[0].astype("datetime64[M]")
         for row in (start + np.flatnonzero(months[1:] != months[:-1])).tolist():
             self._eve = self._on(history, row)
         _, sums, exposures = self._on(history, history.row)
-        return sums.covariance(exposures, assets, self._statistical, history.periods_per_year)
+        return sums.covariance(exposures, assets, self._statistical, history)
 
     def _on(self, history: History, row: int) -> tuple[int, Sums, Exposures]:
         """The sums and the exposures on a row of the month after `_eve`."""
         assert self._eve is not None and self._latest is not None
         if self._latest[0] != row:
             (eve, sums, exposures), then = self._eve, history.at(row)
-            returns, observed = then.window(row - eve), then.recent(row - eve)[2]
+            returns, observed = recent_returns(then, row - eve, self._overlap), then.recent(row - eve)[2]
             if len(exposures.assets) < len(history.assets):
                 returns, observed = returns.take(exposures.assets, 1), observed.take(exposures.assets, 1)
             # An asset whose history has begun again since the eve, as after padding, is a new listing.
