@@ -84,6 +84,7 @@ class ForecastSettings(NamedTuple):
     annualised: bool | None
     geometric: bool | None
     complete: bool | None
+    cash: float | str | None
 
 
 class Layout(NamedTuple):

@@ -8,12 +8,13 @@ Each base class of `BlackLitterman` adds settings that it shares with other stra
 `Optimized` the risk model and the mandate, `ReturnSeeking` the objective, and `WithPrior` prior and views.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import pandas as pd
 from pydantic import PlainValidator
 
 from blresearch.allocation import DEFAULT_RISK_AVERSION
@@ -31,7 +32,7 @@ from blresearch.views.confidence import AnyConfidence, Blender, Confidence, Earl
 from blresearch.views.confidence.blend import rules_for
 from blresearch.views.forecasts.base import ForecastModel
 from blresearch.views.forecasts.calling import Forecasters, as_forecaster, as_model, model_names, name_of
-from blresearch.views.forecasts.subjective import StatedView
+from blresearch.views.forecasts.subjective import Assumptions, StatedView
 from blresearch.views.forecasts.views import needs_entropy_pooling
 from blresearch.views.priors.base import BenchmarkRule, as_rule, is_benchmark
 from blresearch.views.priors.benchmarks import Cash, Levered, MarketCap
@@ -41,10 +42,14 @@ from blresearch.views.priors.equilibrium import Prior, check_risk_aversion, form
 def _as_prior(value: object) -> object:
     if is_benchmark(value):
         return value
+    if isinstance(value, pd.Series) and isinstance(value.index, pd.DatetimeIndex):
+        raise ConfigError("a Series by date is not a prior. For an index's returns, give Index(returns).")
+    if isinstance(value, Mapping | pd.Series):
+        return Assumptions(value)  # type: ignore[arg-type]
     if not isinstance(value, type) and not hasattr(value, "forecast"):
         raise ConfigError(
-            "expected a benchmark, such as MarketCap() or FixedWeights({...}), or a forecaster that covers "
-            f"every asset, not {type(value).__name__}."
+            "expected a benchmark, such as MarketCap() or FixedWeights({...}); or expected returns or a "
+            f"forecaster that cover every asset; not {type(value).__name__}."
         )
     return as_forecaster(value)
 
@@ -56,7 +61,8 @@ class WithPrior(ReturnSeeking):
     Parameters
     ----------
     prior
-        The benchmark that Π is reverse-optimised from; or a forecaster that covers every asset, which is Π.
+        The benchmark that Π is reverse-optimised from. Or Π itself, for every asset: a Series or dict of
+        annual excess returns, or a forecaster, such as a `ForecastTable` of capital market assumptions.
     """
 
     prior: Annotated[Any, PlainValidator(_as_prior)] = field(default_factory=MarketCap)

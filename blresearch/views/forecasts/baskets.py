@@ -16,6 +16,8 @@ CategoryLabels = Mapping[str, Sequence[str]]
 """The labels of each of a market's categories, such as {"sector": ("Energy", "Banks")}."""
 Categories = Mapping[str, tuple[NDArray[np.number], Sequence[str]]]
 """For each category: every asset's code, -1 where unknown, and the labels that the codes stand for."""
+CASH = ("Cash", "cash")
+"""What a view calls cash, unless an asset or a category has the name. CASH in capitals is a ticker."""
 
 
 def category_names(labels: CategoryLabels) -> dict[str, list[tuple[str, int]]]:
@@ -32,7 +34,8 @@ class Baskets:
     """Weights on `assets`, which are positions among `market`'s. Those that are not `open` take no views.
 
     A category's label stands for its open assets in proportion to `sizes`, or equally if they have none.
-    The categories are given, or are those of a history's last date.
+    Cash earns no excess return, and so has no weight. The categories are given, or are those of a
+    history's last date.
     """
 
     def __init__(
@@ -61,7 +64,7 @@ class Baskets:
         weights, labels = np.zeros(len(self.assets)), []
         for name, weight in terms.items():
             if (position := self.market.position(name)) is None:
-                labels += [name] * (weight != 0)
+                labels += [name] * (weight != 0 and (name not in CASH or name in self._labels))
             elif (place := self._places[position]) >= 0:
                 weights[place] = weight
             elif weight:

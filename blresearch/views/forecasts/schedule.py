@@ -1,5 +1,9 @@
 """The interval in which each row of a forecast table holds, and the views that hold on a date."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
@@ -12,13 +16,14 @@ from blresearch.io.phrases import Terms
 from blresearch.market import History, Panel
 from blresearch.market.as_of import as_of
 from blresearch.views.forecasts.baskets import Baskets
-from blresearch.views.forecasts.conventions import check_not_demeaned, check_not_percent, in_units
+from blresearch.views.forecasts.conventions import check_not_demeaned, check_not_percent
 from blresearch.views.forecasts.topics import Topics, group_codes
 from blresearch.views.forecasts.views import Statement, Views, stack
 
 SHORTEST_HISTORY = "1y"
 """The history that an asset needs before a compound return can be turned into a mean."""
 _LONG_TERM = 5  # Years. Assumptions for so long are usually published as annual rates.
+_CashRates = Callable[[Positions], Array]
 
 
 def years_in(span: int | str, periods_per_year: float) -> float:
@@ -38,6 +43,7 @@ class Schedule:
 
     def __init__(self, rows: ForecastRows, settings: ForecastSettings, panel: Panel) -> None:
         self._rows, self._settings, self._assets = rows, settings, panel.assets
+        self._over_prior = settings.units == "alpha"
         self._topics = topics = Topics(rows, settings, panel)
         self.outside = topics.outside
         """The names that the market lacks."""
@@ -55,6 +61,14 @@ class Schedule:
         valued, closed = ~np.isnan(self._numbers["value"]), frame["closed"].to_numpy()
         if "horizon" in rows.labels:
             self._check_horizons(lengths[self._horizons], valued, panel.periods_per_year)
+        self._quotes = topics.quotes_cash[topics.codes]
+        """Whether each row is the table's own cash rate."""
+        if settings.units != "total" or isinstance(settings.cash, float):
+            remedy = (
+                "Leave out cash=." if settings.units == "total" else 'Give units="total", or drop the row.'
+            )
+            wrong = self._quotes & (np.abs(self._numbers["value"]) > 0)
+            self._refuse(wrong, "asset", f"gives a return on cash, which would not be used. {remedy}")
         if rows.stated:
             self._sheet = list(each_row(frame))
             until, holds = self._restated(lengths[self._horizons], closed), ~closed
@@ -106,34 +120,51 @@ class Schedule:
         recent = [own[slice(*days.searchsorted([today - most, today]))] for most, own, days in self._classes]
         rows = np.concatenate([own[self._until[own] >= today] for own in recent])
         rows = rows[history.row < self._interval(rows)[1]]
+        quotes = rows[self._quotes[rows]]
+        if len(quotes):  # A fund of bills may be both the cash rate and an asset.
+            rows = rows[~self._quotes[rows] | (self._topics.positions[self._topics.codes[rows]] >= 0)]
         if not len(rows):
             return None
+        cash = partial(self._cash_rates, quotes, history)
         positions, roles = self._topics.positions[self._topics.codes[rows]], self._rows.labels
         by_asset, stated = "name" not in roles and (positions >= 0).all(), self._rows.stated
         if not stated:
-            on_assets = by_asset and "versus" not in roles
-            return (
-                self._on_assets(rows, positions, history) if on_assets else self._on_portfolios(rows, history)
-            )
-        views = stack(
-            self._statements(rows, history), self._assets, over_prior=self._settings.units == "alpha"
-        )
+            if by_asset and "versus" not in roles:
+                return self._on_assets(rows, positions, history, cash)
+            return self._on_portfolios(rows, history, cash)
+        views = stack(self._statements(rows, history, cash), self._assets, over_prior=self._over_prior)
         if not views.statements:
             return None
         return views.by_asset() if by_asset and not np.isnan(views.values).any() else views
 
-    def _on_assets(self, rows: Positions, positions: Positions, history: History) -> Views:
+    def _cash_rates(self, quotes: Positions, history: History, rows: Positions) -> Array:
+        """The annual return of cash that is in each row's value.
+
+        It is that of its author's row among `quotes`, over the same horizon if there is one; or else the
+        setting's; or else the market's.
+        """
+        if self._settings.units != "total":
+            return np.zeros(len(rows))
+        given = self._settings.cash
+        rates = np.full(len(rows), given if isinstance(given, float) else history.past.cash_rates[-1])
+        for exact, quote in product((False, True), quotes):
+            authors, horizon = self._frame["author"].to_numpy(), self._horizons[quote]
+            own = (authors[rows] == authors[quote]) & ((self._horizons[rows] == horizon) | (not exact))
+            rates[own] = self._numbers["value"][quote] / self._years[horizon]
+        return rates
+
+    def _on_assets(self, rows: Positions, positions: Positions, history: History, cash: _CashRates) -> Views:
         """A model's forecasts for single assets, as annual means."""
         years, spread = self._years[self._horizons[rows]], {}
         for name, power in (("value", 1), ("variance", 2), ("confidence", 0)):
             if name in self._numbers:
                 spread[name] = np.full(len(self._assets), np.nan)
                 spread[name][positions] = self._numbers[name][rows] / years**power
+        spread["value"][positions] -= cash(rows)
         values = spread["value"] + _half_variances(history) if self._settings.geometric else spread["value"]
-        views = Views(values, variances=spread.get("variance"), confidences=spread.get("confidence"))
-        return in_units(views, self._settings.units, history)
+        return Views(values, None, (), spread.get("variance"), spread.get("confidence"), self._over_prior)
 
-    def _on_portfolios(self, rows: Positions, history: History) -> Views | None:
+    def _on_portfolios(self, rows: Positions, history: History, cash: _CashRates) -> Views | None:
         """A model's forecasts for spreads, baskets and categories, as annual means."""
         topics, settings = self._topics, self._settings
         # A wide table's views keep the order of its columns. That of a long table's rows means nothing.
@@ -141,10 +172,11 @@ class Schedule:
         rows = rows[np.argsort(topics.titles[codes] if self._rows.labels else codes)]
         codes, years = topics.codes[rows], self._years[self._horizons[rows]]
         legs, values = topics.legs.take(codes), self._numbers["value"][rows] / years
+        values -= cash(rows) * legs.sums(legs.weights)
         if settings.geometric:
             values += [_variance_drag(topics.terms(code), history) for code in codes]
             if (young := np.isnan(values)).any():
-                return self._on_portfolios(rows[~young], history)
+                return self._on_portfolios(rows[~young], history, cash)
         picks = np.zeros((len(rows), len(self._assets)))
         direct = legs.columns < len(self._assets)
         picks[legs.owners[direct], legs.columns[direct]] = legs.weights[direct]
@@ -161,17 +193,16 @@ class Schedule:
             else own / scale
             for name, scale in (("variance", years**2), ("confidence", 1.0))
         )
-        views = Views(values, picks, tuple(topics.titles[codes]), variances, confidences)
-        return in_units(views, settings.units, history)
+        return Views(values, picks, tuple(topics.titles[codes]), variances, confidences, self._over_prior)
 
-    def _statements(self, rows: Positions, history: History) -> list[Statement]:
+    def _statements(self, rows: Positions, history: History, cash: _CashRates) -> list[Statement]:
         """Some rows of a sheet as statements, whose returns are annual means over cash."""
-        found = []
-        for at in rows[self._topics.codes[rows].argsort()].tolist():
+        found, rows = [], rows[self._topics.codes[rows].argsort()]
+        for at, rate in zip(rows.tolist(), cash(rows).tolist(), strict=True):
             row = self._sheet[at]
             kind, subjects, name = self._topics.distinct[self._topics.codes[at]]
             years = self._years[self._horizons[at]] if kind in ("return", "factor") else 1.0
-            shift = self._shift(subjects[0], history) if kind == "return" else 0.0
+            shift = self._shift(subjects[0], history, rate) if kind == "return" else 0.0
             if np.isnan(shift):
                 continue
             value, low, high = (float(each / years + shift) for each in (row.value, row.low, row.high))
@@ -190,9 +221,9 @@ class Schedule:
         horizon = f" over {row.horizon}" if row.horizon else ""
         return f"{subject}{value}{horizon}" + (f", {row.conviction} conviction" if row.conviction else "")
 
-    def _shift(self, terms: Terms, history: History) -> float:
+    def _shift(self, terms: Terms, history: History, cash_rate: float) -> float:
         """What turns a portfolio's annual return as stated into a mean over cash."""
-        cash = history.past.cash_rates[-1] * sum(terms.values()) if self._settings.units == "total" else 0.0
+        cash = cash_rate * sum(terms.values())
         return float((_variance_drag(terms, history) if self._settings.geometric else 0.0) - cash)
 
     def _restated(self, years: Array, closed: Mask) -> Positions:
@@ -309,7 +340,10 @@ def _variance_drag(terms: Terms, history: History) -> float:
     for sign in (1, -1):
         if side := {name: sign * weight for name, weight in terms.items() if sign * weight > 0}:
             weights = Baskets.of_market(history).weights(side)
-            drag += np.nan if weights is None else sign * _half_variances(history, weights)[0] * weights.sum()
+            if weights is None:
+                return np.nan
+            if weights.any():  # Any cash in the side dilutes its risk.
+                drag += sign * _half_variances(history, weights)[0] * weights.sum() ** 2 / sum(side.values())
     return drag
 
 

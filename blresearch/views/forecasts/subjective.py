@@ -11,12 +11,16 @@ from pydantic import BeforeValidator, Field
 from blresearch.core.components import AssetValues, NonNegative, Positive, Share, component
 from blresearch.core.errors import ConfigError
 from blresearch.core.spans import Span
-from blresearch.core.units import check_decimal
+from blresearch.core.units import check_decimal, typical_size
 from blresearch.io.phrases import DEFAULT_PROBABILITY, Kind, Terms, range_variance
 from blresearch.market import History, Panel
 from blresearch.views import factors
 from blresearch.views.forecasts.base import BuiltInForecaster
+from blresearch.views.forecasts.baskets import CASH
 from blresearch.views.forecasts.views import Statement, Views, check_names, describe, stack
+
+_ROUNDING = 0.002  # Weights that were typed add up to 1 within this.
+_MOST_TYPICAL = 0.15  # No set of assets is expected to beat cash by so much a year.
 
 
 def _one_asset(weights: object) -> object:
@@ -93,6 +97,7 @@ class View(StatedView):
     weights
         An asset, or a weight for each of several: `{"Equity": 1, "Bonds": -1}` is a relative view. The label
         of a category stands for its assets, in the proportions that the benchmark holds on each date.
+        "Cash" may be one side, and earns no excess return.
     value
         The expected return over cash, as an annual decimal.
     confidence
@@ -179,7 +184,7 @@ class Ranking(StatedView):
     Parameters
     ----------
     order
-        Two or more assets, labels of categories, or portfolios. One that is not eligible is skipped.
+        Two or more assets, labels of categories, portfolios, or "Cash". One that is not eligible is skipped.
     confidence
         The share of the way, from 0 to 1, that the ranking alone moves the prior. By default it is that of
         the confidence rule, if the rule gives every view the same, and otherwise 0.5.
@@ -328,6 +333,34 @@ class CorrelationView(StatedView):
     def statement(self) -> Statement:
         subjects = [self.first, self.second]
         return self._statement("correlation", subjects, value=self.value, confidence=self.confidence)
+
+
+@component
+class Assumptions(BuiltInForecaster):
+    """A prior that was given as a Series or dict: the same annual excess `returns` on every date."""
+
+    returns: AssetValues
+
+    def __post_init__(self) -> None:
+        values = list(self.returns.values())
+        if abs(sum(values) - 1) < _ROUNDING or typical_size(values) >= _MOST_TYPICAL:
+            raise ConfigError(
+                "these numbers would be expected excess returns, and look like weights or percent. For "
+                "weights, give FixedWeights({...}). For returns, give decimals such as 0.05, or a "
+                "ForecastTable if they are right."
+            )
+
+    def first_row(self, panel: Panel) -> int:
+        if any(name in self.returns and name not in panel.assets for name in CASH):
+            raise ConfigError(
+                "The prior's returns are over cash, so cash has none. Take it off the others, or give "
+                'them as ForecastTable(..., units="total").'
+            )
+        panel.assets.locate(self.returns, "the prior")
+        return 0
+
+    def views(self, history: History) -> Views:
+        return history.remember(self, lambda: Views(history.assets.vector(self.returns, "the prior", np.nan)))
 
 
 def as_view(statement: Statement) -> StatedView:

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator
 from blresearch.core.components import Share, component
 from blresearch.core.errors import ConfigError, DataError, listing, suggestion
 from blresearch.core.spans import Span, to_bars
+from blresearch.core.units import check_decimal
 from blresearch.io import File, TableInput, names, read
 from blresearch.io.file import Names, OptionError, version_of
 from blresearch.io.forecast_columns import SCHEMA, ForecastSettings, Role, Units
@@ -24,6 +25,7 @@ from blresearch.views.forecasts.schedule import SHORTEST_HISTORY, Schedule
 from blresearch.views.forecasts.subjective import ListsViews
 from blresearch.views.forecasts.views import Views
 
+_MOST_CASH = 0.5
 _FOR_A_FRAME = " For a frame, give date= and asset= as in columns={'date': ...}, and mend the rest in pandas."
 
 
@@ -86,6 +88,9 @@ class ForecastTable(ListsViews, BuiltInForecaster):
         Whether each date lists all the forecasts that hold, and so ends those that it leaves out. By
         default it does in a model's table with no horizon, expiry or `max_age`, unless the first date that
         leaves any out has a single forecast, or under a quarter as many as the date before.
+    cash
+        With `units="total"`, the publisher's own return on cash, which is taken off in place of the market's
+        rate: an annual decimal, or the name of the row that gives it. By default, any row named "Cash".
 
     Examples
     --------
@@ -110,6 +115,7 @@ class ForecastTable(ListsViews, BuiltInForecaster):
     annualised: bool | None = field(default=None, kw_only=True)
     geometric: bool | None = field(default=None, kw_only=True)
     complete: bool | None = field(default=None, kw_only=True)
+    cash: float | str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         stated = self.table.percent if isinstance(self.table, File) else None
@@ -117,6 +123,9 @@ class ForecastTable(ListsViews, BuiltInForecaster):
             raise ConfigError("percent is both true and false. Give it once.")
         if self.geometric and self.units == "alpha":
             raise ConfigError("geometric is for whole returns, and not for alphas. Leave out one of them.")
+        if self.cash is not None and self.units != "total":
+            raise ConfigError('cash is what is taken off total returns. Give units="total", or leave it out.')
+        check_decimal("cash", None if isinstance(self.cash, str) else self.cash, _MOST_CASH)
         for role, headings in (self.columns or {}).items():
             if len(headings) != 1 and (role != "value" or not headings):
                 raise ConfigError(f"columns needs one heading for {role!r}.")

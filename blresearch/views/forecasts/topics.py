@@ -8,14 +8,14 @@ import pandas as pd
 
 from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.core.assets import Assets
-from blresearch.core.errors import DataError
+from blresearch.core.errors import DataError, suggestion
 from blresearch.io import names
 from blresearch.io.forecast_columns import ForecastSettings, refuse_misplaced, which_kind
 from blresearch.io.forecast_rows import ForecastRow, ForecastRows, each_row
 from blresearch.io.phrases import KINDS, LARGEST_BARE, Kind, Terms, Vocabulary, difference
 from blresearch.market import Panel
 from blresearch.views.factors import series_names
-from blresearch.views.forecasts.baskets import category_names
+from blresearch.views.forecasts.baskets import CASH, category_names
 from blresearch.views.forecasts.conventions import locate_known
 from blresearch.views.forecasts.views import describe
 
@@ -87,7 +87,14 @@ class Topics:
     def __init__(self, rows: ForecastRows, settings: ForecastSettings, panel: Panel) -> None:
         self._rows, self._settings = rows, settings
         categories = category_names(panel.category_labels)
-        self._vocabulary = Vocabulary([*panel.assets.names, *categories], series_names(panel))
+        known, series = [*panel.assets.names, *categories], series_names(panel)
+        self._vocabulary = words = Vocabulary(known, series)
+        self._cash = () if words.name(CASH[0]) else CASH
+        quoted = (
+            [words.name(settings.cash) or settings.cash] if isinstance(settings.cash, str) else self._cash
+        )
+        if rows.stated:
+            self._vocabulary = Vocabulary([*known, *self._cash[:1], *quoted[:1]], series)
         frame = rows.frame
         if rows.stated or rows.labels.keys() & {"versus", "name"}:
             fields = [
@@ -108,7 +115,9 @@ class Topics:
         self.distinct = [self._topic(row) for row in distinct]
         """The topics. A model's baskets are too many to be among them, and are only in `legs`."""
         named = sorted({name for topic in self.distinct for name in topic.names})
-        self.outside = () if rows.stated else self._outside(named, panel.assets, categories)
+        self.outside = (
+            () if rows.stated else self._outside(named, panel.assets, {*categories, *self._cash, *quoted})
+        )
         """The names in a model's table that the market lacks."""
         self.titles = np.array([topic.name for topic in self.distinct], object)
         """The name of each topic. `codes` has the topic of each row of `frame`."""
@@ -122,10 +131,15 @@ class Topics:
         """Whether the market has all that each topic names."""
         self.grouped = legs.sums(columns >= len(panel.assets)) > 0
         """Whether each topic names anything but assets."""
-        single = (np.diff(bounds) == 1) & (legs.sums(weights) == 1) & ~self.grouped
+        single = (np.diff(bounds) == 1) & (legs.sums(weights) == 1)
         if rows.stated:
             single &= np.array([len(topic.subjects) == 1 for topic in self.distinct])
-        self.positions = np.where(single, np.append(columns, -1)[bounds[:-1]], -1)
+        self.quotes_cash = single & (legs.sums(pd.Index(self._names).isin(quoted)[columns]) > 0)
+        """Whether each topic is the table's own cash rate."""
+        if isinstance(settings.cash, str) and not self.quotes_cash.any():
+            hint = suggestion(settings.cash, named)
+            raise DataError(f"No row of {rows.what} is about {settings.cash!r}, which cash= names. {hint}")
+        self.positions = np.where(single & ~self.grouped, np.append(columns, -1)[bounds[:-1]], -1)
         """The one asset that each topic is about, or -1."""
         if rows.stated:
             for row, code in zip(each_row(self.frame), self.codes, strict=True):
@@ -236,6 +250,10 @@ class Topics:
             problem = "has weights that look like percent. Write 60% or 0.6."
         elif relative and min(subjects[0].values()) > 0:
             problem = 'is marked as relative, but not to what. Write it like "A - B".'
+        elif kind in ("volatility", "correlation") and any(
+            set(terms) <= set(self._cash) for terms in subjects
+        ):
+            problem = "is about the risk of cash, which has none. Name an asset."
         elif kind == "ranking" and len(subjects) < 2:
             problem = "is not a ranking. Write one like A > B > C."
         elif len({frozenset(terms.items()) for terms in subjects}) < len(subjects):

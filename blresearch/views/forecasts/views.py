@@ -15,7 +15,7 @@ from blresearch.core.arrays import Array, Positions
 from blresearch.core.assets import Assets
 from blresearch.core.errors import DataError, listing, suggestion
 from blresearch.io.phrases import Kind, Terms
-from blresearch.views.forecasts.baskets import Baskets, CategoryLabels, category_names
+from blresearch.views.forecasts.baskets import CASH, Baskets, CategoryLabels, category_names
 
 
 class Statement(NamedTuple):
@@ -94,11 +94,17 @@ def needs_entropy_pooling(statement: Statement) -> str:
 
 
 def check_names(statements: Iterable[Statement], assets: Assets, labels: CategoryLabels) -> None:
-    """Refuse a view that names what is neither an asset nor a label of a category."""
+    """Refuse a view that names what is neither an asset, a label of a category, nor cash beside those."""
     categories = category_names(labels)
+    cash = {name for name in CASH if name not in assets and name not in categories}
     for statement in statements:
         subjects = [statement.betas or {}] if statement.kind == "factor" else statement.subjects
-        named = [name for terms in subjects for name in terms]
+        if statement.kind != "ranking" and any(terms and terms.keys() <= cash for terms in subjects):
+            raise DataError(
+                f"The view on {statement.name} is about cash alone, which has no risk and no excess return. "
+                'Set it against something, as in {"Bonds": 1, "Cash": -1}.'
+            )
+        named = [name for terms in subjects for name in terms if name not in cash]
         if unknown := [name for name in named if name not in assets and name not in categories]:
             known = [*assets.names, *(each for own in labels.values() for each in own)]
             hint = suggestion(unknown[0], known) + (
