@@ -61,7 +61,7 @@ class Yahoo(Source):
         Whether to correct adjustments that Yahoo's own dividends, splits and closes contradict. Each
         correction, and each that the prices did not bear out, is listed in the market's `events`.
     hedge, foreign_cash_rates : optional
-        As in `Market`. By default nothing is hedged.
+        As in `Market`. By default nothing is hedged, and the dollar's cash rate is the bill's.
     staggered_closes : bool, optional
         As in `Market`.
 
@@ -123,6 +123,9 @@ class Yahoo(Source):
         per_dollar = {code: _quotes(fetcher, f"{code}=X") for code in self._currencies(symbols, fetcher)}
         for code, rates in per_dollar.items():
             events += _pending_rate(rates, code, table.index[-1])
+        abroad = self.foreign_cash_rates
+        if self._hedges_with_bill():
+            abroad = {_DOLLAR: _bill_yield(_quotes(fetcher, _BILL))} | (abroad or {})
         fetched = min(record.fetched for record in fetcher.records.values())[:10]
         return Market(
             table,
@@ -134,7 +137,7 @@ class Yahoo(Source):
             base_currency=self.currency,
             fx={f"{code}=X": rates for code, rates in per_dollar.items()},
             hedge=self.hedge,
-            foreign_cash_rates=self.foreign_cash_rates,
+            foreign_cash_rates=abroad,
             cash_rate=cash_rate,
             max_gap=self.max_gap,
             staggered_closes=self.staggered_closes,
@@ -168,7 +171,7 @@ class Yahoo(Source):
     def _obtain(self) -> tuple[tuple[str, ...], Fetcher]:
         symbols = read_universe(self.tickers) if isinstance(self.tickers, Path) else self.tickers
         fetcher = Fetcher(last_day(self.end) if self.end else None, self.refresh)
-        bill = [_BILL] if self.cash_rate is None else []
+        bill = [_BILL] if self.cash_rate is None or self._hedges_with_bill() else []
         prices = [CacheKey("prices", symbol) for symbol in (*symbols, *bill)]
         # What else is needed depends on the prices. Where those are cached, it can join the same queue.
         fetcher.read(prices)
@@ -176,6 +179,13 @@ class Yahoo(Source):
         fetcher.obtain(prices + self._companions(cached, fetcher))
         fetcher.obtain(self._companions(symbols, fetcher))
         return symbols, fetcher
+
+    def _hedges_with_bill(self) -> bool:
+        """Whether a hedge of dollars may need their cash rate, and none is given."""
+        given = {} if self.foreign_cash_rates is None else self.foreign_cash_rates
+        return (
+            bool(self.hedge) and self.currency != _DOLLAR and isinstance(given, dict) and _DOLLAR not in given
+        )
 
     def _companions(self, symbols: tuple[str, ...], fetcher: Fetcher) -> list[CacheKey]:
         """The exchange rates and share counts that go with these prices."""

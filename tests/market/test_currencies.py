@@ -158,6 +158,17 @@ def test_a_first_return_is_converted_from_the_close_before_it(frequency):
     assert_allclose(market(None, returns=returns).returns, (prices * worth).pct_change()[3:], atol=1e-14)
 
 
+def test_a_rarely_valued_fund_bears_its_currency_from_one_valuation_to_the_next():
+    months = pd.date_range("2010-03-31", periods=60, freq="ME")
+    prices, fx = (
+        walks(4, dict.fromkeys(QUOTED, 50), 0.04, months),
+        walks(5, dict.fromkeys(FX, 1.2), days=months),
+    )
+    prices["us"] = prices.us[::3]
+    expected = (prices.us / fx.EURUSD).ffill().pct_change()[1:]
+    assert_allclose(market(prices, fx=fx).returns.us.fillna(0), expected, atol=1e-14)
+
+
 def test_a_total_loss_stays_total_and_a_hedge_cannot_lose_more():
     returns = PRICES.pct_change()
     returns.loc[DAYS[50], ["us", "jp"]] = -1, -0.999

@@ -161,6 +161,19 @@ def test_pence_and_currencies(yahoo, base):
     assert_allclose(frame(market, "returns")[1:], expected.pct_change()[1:], atol=1e-14)
 
 
+def test_a_hedge_of_dollars_pays_the_bill_rate_unless_another_is_given(yahoo):
+    add_pair(yahoo, "EUR", euros := walk(seed=1, level=0.9))
+    yahoo.add("A", close := walk(), instrumentType="ETF")
+    yahoo.add("^IRX", 0 * close + 4.0, instrumentType="INDEX")
+    years = close.index.to_series().diff().dt.days / 365.25
+    for abroad, rate in [({"usd": 0.07}, 0.07), (None, 365 * 0.04 / (360 - 91 * 0.04))]:
+        market = bl.Yahoo("A", currency="EUR", cash_rate=0.01, hedge=1, foreign_cash_rates=abroad).load()
+        carry = (1 + 0.01 * years) / (1 + rate * years) - 1
+        assert_allclose(
+            market.returns.A, (close.pct_change() * euros / euros.shift() + carry)[1:], atol=1e-14
+        )
+
+
 def test_an_exchange_rate_is_never_taken_from_a_later_day(yahoo):
     rates = walk("2020-03-02", seed=1, level=0.9)
     rates = rates.drop(rates["2020-08-03":"2020-08-14"].index)
