@@ -16,7 +16,17 @@ PUBLIC = {
     if callable(value) and not (inspect.isclass(value) and issubclass(value, Exception))
 }
 # Users get these from the package, and never make one.
-RETURNED = {"Allocation", "Audit", "Diff", "Evaluation", "History", "Pooled", "Posterior", "Result"}
+RETURNED = {
+    "Allocation",
+    "Audit",
+    "Diff",
+    "Evaluation",
+    "History",
+    "Pooled",
+    "Posterior",
+    "Result",
+    "Robustness",
+}
 METHODS = {
     f"Study.{name}": method
     for name, method in vars(bl.Study).items()

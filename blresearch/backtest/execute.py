@@ -24,7 +24,7 @@ from blresearch.views.forecasts.calling import (
     may_keep_state,
     views_of,
 )
-from blresearch.views.forecasts.signal import Signal
+from blresearch.views.forecasts.signal import TAP, Signal, Tap
 from blresearch.views.forecasts.views import Views
 
 Progress = Callable[[str, float], None]
@@ -82,9 +82,10 @@ def forecast(
     rows: list[int],
     tick: Callable[[float], None] | None,
     with_state: bool = False,
+    tap: Tap | None = None,
 ) -> tuple[int, dict[int, Views | None] | Error, str | None]:
     """The first pass: one model's views on some rows, or the error that stopped it, and its final state."""
-    memo: dict[Hashable, object] = {}
+    memo: dict[Hashable, object] = {} if tap is None else {TAP: tap}
     views = {}
     try:
         forecaster = fresh(forecaster)

@@ -16,6 +16,7 @@ from blresearch.cli.evaluate import evaluate
 from blresearch.cli.fetch import fetch
 from blresearch.cli.init import init
 from blresearch.cli.report import report
+from blresearch.cli.robustness import robustness
 from blresearch.cli.run import demo, run
 from blresearch.core.errors import Error
 
@@ -29,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, init, fetch, evaluate, run, diff, audit, report, allocate, capacity):
+for command in (demo, init, fetch, evaluate, run, diff, audit, report, allocate, capacity, robustness):
     app.command()(command)
 
 

@@ -16,16 +16,18 @@ Out = Annotated[
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace different results in the folder.")]
 StrategyName = Annotated[str | None, typer.Option(metavar="NAME", help="Which of the study's strategies.")]
+Jobs = Annotated[int, typer.Option("--jobs", "-j", help="Worker processes; -1 for one a core.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+]
 _STUDY = Path(__file__).parents[1] / "demo" / "demo.toml"
 
 
 def run(
     study: StudyPath,
     out: Out = None,
-    jobs: Annotated[int, typer.Option("--jobs", "-j", help="Worker processes; -1 for one a core.")] = 1,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
-    ] = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish an interrupted run.")] = False,
     update: Annotated[
         bool, typer.Option("--update", help="Extend the folder's run with new data, reusing its forecasts.")
@@ -76,11 +78,11 @@ def _update_lines(update: dict[str, Any]) -> Iterator[str]:
         yield f"  {listing(name for name in models if models[name]['reason'] == reason)} ran again: {reason}."
 
 
-def default_folder(name: str, reuse: bool) -> Path:
+def default_folder(name: str, reuse: bool, parent: str = "runs") -> Path:
     """The first free one of runs/name, runs/name-2 and so on; or, to `reuse` one, the last that is taken."""
     taken = None
     for number in count(1):
-        folder = Path("runs") / (name if number == 1 else f"{name}-{number}")
+        folder = Path(parent) / (name if number == 1 else f"{name}-{number}")
         if not folder.exists():
             break
         taken = folder

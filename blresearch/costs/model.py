@@ -1,6 +1,6 @@
 """What trading, positions and borrowed cash cost on each date."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -100,6 +100,12 @@ class CostModel:
         traded = usual / self.capital
         impact = None if self.impact is None else self.impact.coefficients(panel, row, traded)
         return rates._replace(impact=impact, traded_value=np.where(stopped, 0.0, traded))
+
+    def times(self, factor: float) -> "CostModel":
+        """These costs of trading, market impact, borrowing and financing, multiplied. Fees stay the same."""
+        linear, borrow, financing = (Dated(factor * each.values, each.rows) for each in self._tables[:3])
+        impact = self.impact and MarketImpact(factor * self.impact.scale)
+        return replace(self, linear=linear, borrow=borrow, financing=financing, impact=impact)
 
     def first_row(self, panel: Panel) -> int:
         """The first row on which all of the costs are known."""

@@ -222,6 +222,21 @@ CAPACITY = {
     "annual_return": SUMMARY["annual_return"]._replace(heading="After costs", spec=".2%"),
     **pick(SUMMARY, "cost sharpe tracking_error information_ratio turnover"),
 }
+ROBUSTNESS = {
+    "variant": _text("Variant", "What was changed."),
+    **pick(
+        SUMMARY, "information_ratio sharpe annual_return tracking_error max_drawdown turnover cost ruined"
+    ),
+    "loss_pvalue": _ratio(
+        "p of loss",
+        ".3f",
+        "The chance of so low a ratio in some part of the data, if all are as good as the whole.",
+    ),
+    "failure": _text("Failure", "Why the variant could not run."),
+}
+RANGES = {"variants": _count("Variants", ".0f", "How many ran.")} | {
+    name: _ratio(name.capitalize(), ".2f", f"Their {name} ratio.") for name in ("lowest", "median", "highest")
+}
 HOLDINGS = {
     "weight": _share("Weight", ".2%", "The target that was decided on this date."),
     "benchmark": _share("Benchmark", ".2%", "The weight that the active weight is measured from."),

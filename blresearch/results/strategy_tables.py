@@ -1,5 +1,6 @@
 """Each strategy's tables: what it believed and held on each date, its returns, and its realised risk."""
 
+from collections.abc import Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ NO_CLAIM = 1e-6  # A strategy that holds its benchmark claims a tracking error o
 _Risk = TypeVar("_Risk", float, pd.Series)
 
 
-def returns(run: Run, name: str, backtest: BacktestRecord) -> Columns:
+def returns(run: Run, name: str, backtest: BacktestRecord) -> dict[str, np.ndarray]:
     account, bars = backtest.account, len(backtest.account.returns)
     booked = run.trades[: len(account.cost)] - run.trades[0]
     turnover, cost = np.zeros((2, bars))
@@ -32,33 +33,39 @@ def returns(run: Run, name: str, backtest: BacktestRecord) -> Columns:
     }
 
 
-def summary(run: Run, name: str, backtest: BacktestRecord) -> Rows:
-    account, periods = backtest.account, run.panel.periods_per_year
-    net, last = account.returns, run.first + len(account.returns) - 1
-    excess, years = run.excess_returns(backtest), run.panel.years[run.first : last + 1].sum()
-    wealth = np.cumprod(1 + net, dtype=np.float64)
+def performance(
+    bars: Mapping[str, Array], years: float, periods: float, risk_aversion: float
+) -> dict[str, object]:
+    """The summary's figures of some `bars` of the returns table, which last so many `years` in all."""
+    net, excess = bars["return"], bars["excess_return"]
+    wealth, active = np.cumprod(1 + net, dtype=np.float64), net - bars["benchmark_return"]
     mean, risk = periods * excess.mean(), volatility(excess, periods)
     downside = np.sqrt(periods * np.mean(np.minimum(excess, 0) ** 2))
-    benchmark, benchmark_returns = run.benchmark_of(name, backtest)
-    active = net - padded(benchmark_returns, len(net))
     tracking_error = volatility(active, periods)
-    row = {
+    return {
         "annual_return": wealth[-1] ** (1 / years) - 1,
         "excess_return": mean,
         "volatility": volatility(net, periods),
         "sharpe": sharpe_ratio(mean, risk),
         "sortino": sharpe_ratio(mean, downside),
         "max_drawdown": below_peak(wealth).min(),
-        "certainty_equivalent": certainty_equivalent(mean, risk, run.risk_aversion),
-        "turnover": account.turnover.sum() / years,
-        "cost": (account.cost.sum() + account.financing.sum()) / years,
-        "leverage": np.abs(backtest.weights).sum(axis=1).mean(),
+        "certainty_equivalent": certainty_equivalent(mean, risk, risk_aversion),
+        "turnover": bars["turnover"].sum() / years,
+        "cost": (bars["cost"].sum() + bars["financing"].sum()) / years,
         "tracking_error": tracking_error,
         "information_ratio": sharpe_ratio(periods * active.mean(), tracking_error),
         "final_wealth": wealth[-1],
         "cvar": cvar(net),
         "beta": beta(excess, excess - active),
-        "benchmark": benchmark,
+    }
+
+
+def summary(run: Run, name: str, backtest: BacktestRecord) -> Rows:
+    last = run.first + len(backtest.account.returns) - 1
+    years, periods = run.panel.years[run.first : last + 1].sum(), run.panel.periods_per_year
+    row = performance(returns(run, name, backtest), years, periods, run.risk_aversion) | {
+        "leverage": np.abs(backtest.weights).sum(axis=1).mean(),
+        "benchmark": run.benchmark_of(name, backtest)[0],
         "no_model_share": _no_model_share(run, name, backtest),
         "ruined": run.panel.dates[last] if backtest.ruined else None,
         "start": run.panel.dates[run.first],

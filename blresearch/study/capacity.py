@@ -11,8 +11,8 @@ from blresearch.core.components.grids import replace
 from blresearch.core.errors import ConfigError, DataError, InfeasibleError, within
 from blresearch.market import Market
 from blresearch.results.measures import sharpe_ratio, volatility
-from blresearch.study.result import Result
-from blresearch.study.running import Reruns
+from blresearch.risk.estimates import Estimates
+from blresearch.study.reruns import Made, Outcome, Rerun
 from blresearch.study.settings import StudySettings
 
 MOST_SIZES = 100
@@ -30,32 +30,34 @@ def capacity(study: StudySettings, market: Market, name: str, capital: object) -
         )
     if market.panel.volumes is None:
         raise DataError("Capacity depends on how much is traded in each asset. Give the market volumes=.")
-    reruns = Reruns(replace(study, {"capital": sizes[0]}), market, name)
+    panel, estimates = market.panel, Estimates()
+    forecasts: Made = {}  # The size changes neither the models nor their dates.
 
-    def run(size: float, **changes: object) -> Result:
+    def run(size: float, **changes: object) -> Outcome:
         with within(f"With a capital of {size:,.0f}"):
-            return reruns.run(capital=size, **changes)
+            rerun = Rerun.of(replace(study, {"capital": size} | changes), panel, name)
+            return rerun.run(panel, forecasts, estimates)
 
     # A benchmark that paid for its own impact would make a large fund look good beside it.
-    benchmark = run(sizes[0], impact=0).table("returns", name).benchmark_return
+    benchmark = run(sizes[0], impact=0).returns.benchmark_return
     rows: list[dict[str, object]] = []
     for size in sizes:
         try:
-            rows.append(_figures(run(size), name, market, benchmark))
+            rows.append(_figures(run(size), market, benchmark))
         except InfeasibleError as error:
             rows.append({"failure": str(error)})
     table = pd.DataFrame(rows, pd.Index(sizes, name="capital"), _COLUMNS)
     return table.astype(dict.fromkeys(table.columns[:-1], float) | {"failure": "str"})
 
 
-def _figures(result: Result, name: str, market: Market, benchmark: pd.Series) -> dict[str, object]:
-    returns, periods = result.table("returns", name), result.periods_per_year
+def _figures(outcome: Outcome, market: Market, benchmark: pd.Series) -> dict[str, object]:
+    returns, periods = outcome.returns, market.periods_per_year
     growth, active = np.maximum(1 + returns.gross_return.to_numpy(), 0), returns["return"] - benchmark
-    years = market.panel.years[market.panel.dates.searchsorted(returns.date)].sum()
+    years = market.panel.years[market.panel.dates.searchsorted(returns.index)].sum()
     mean, risk = periods * active.mean(), volatility(active, periods)
     return {
         "gross_return": growth.prod() ** (1 / years) - 1,
-        **result.summary().loc[name, _FROM_SUMMARY],
+        **{column: outcome.summary[column] for column in _FROM_SUMMARY},
         "active_return": mean,
         "tracking_error": risk,
         "information_ratio": float(sharpe_ratio(mean, risk)),

@@ -1,4 +1,4 @@
-"""Running a study, in memory or into a folder, and running one of its strategies again."""
+"""Running a study, in memory or into a folder."""
 
 import warnings
 from collections.abc import Hashable, Iterator
@@ -14,7 +14,6 @@ from blresearch.backtest.stores import DiskStore, Store
 from blresearch.backtest.workers import one_blas_thread, start_workers
 from blresearch.core.arrays import alike
 from blresearch.core.components import fields_of, key
-from blresearch.core.components.grids import replace
 from blresearch.core.errors import ConfigError, Error, listing
 from blresearch.core.storage import MANIFEST
 from blresearch.market import Event, Market
@@ -134,20 +133,6 @@ class Runner:
             error = error.advising(f"\nThe other strategies finished, and their results are in {where}.")
         error.result = result
         return error
-
-
-class Reruns:
-    """One strategy of a study, run in memory under several settings. Each forecast is made once."""
-
-    def __init__(self, study: StudySettings, market: Market, name: str) -> None:
-        self._study, self._market = study.narrowed(name, market.panel), market
-        self._forecasts = Store().forecasts
-
-    def run(self, **changes: object) -> Result:
-        """Run it with some of the study's settings changed. They must not change the models or the dates."""
-        store = Store()
-        store.forecasts = self._forecasts
-        return Runner(replace(self._study, changes), self._market).in_memory(store)
 
 
 def _tau_notes(plan: Plan, store: Store) -> list[Event]:

@@ -1,6 +1,6 @@
 """`Study`: strategies, and what can be done with them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from blresearch.study.allocation import Allocation
 from blresearch.study.audit import Audit, audit
 from blresearch.study.capacity import capacity
 from blresearch.study.result import Result
+from blresearch.study.robustness import Request, Robustness, robustness
 from blresearch.study.running import Runner, as_market
 from blresearch.study.settings import StudySettings
 from blresearch.study.today import allocate
@@ -233,6 +234,69 @@ class Study(StudySettings):
         """
         return capacity(self, as_market(market), self.one_strategy(strategy), capital)
 
+    def robustness(
+        self,
+        market: Market | Source,
+        strategy: str | None = None,
+        *,
+        checks: Sequence[str] | str | None = None,
+        placebos: int = 99,
+        retrain: bool = True,
+        category: str | None = None,
+        metric: str | None = None,
+        seed: int = 0,
+        n_jobs: int = 1,
+        scheduler: object = None,
+        progress: bool = False,
+    ) -> Robustness:
+        """Try to break a strategy's result, and say what it depends on.
+
+        It is run again on every other rebalance day, with later trades, at double the costs, on large and
+        small caps, without each sector, in each third of the study, and on placebo forecasts. Its returns are
+        also split into rising and falling markets.
+
+        Parameters
+        ----------
+        market
+            The data, or a source that loads them.
+        strategy
+            Its name. It may be left out if the study has one strategy, or one `BlackLitterman`.
+        checks
+            Some of "rebalance_day", "delay", "costs", "universe", "period", "regime" and "placebo". By
+            default, all.
+        placebos
+            How many placebos to run, from 19. The least p-value is 1 / (placebos + 1).
+        retrain
+            Scramble the inputs of each `Regression`, `Combine` and `Score`, and train it again for each
+            placebo. Otherwise its finished forecasts are scrambled, which takes no training.
+        category
+            The market's category whose labels are left out in turn. By default "sector", if there is one.
+        metric
+            "information_ratio" or "sharpe": what to judge by. By default the first, if it has one.
+        seed
+            Seeds the placebos.
+        n_jobs, scheduler, progress
+            As for `run`.
+
+        Returns
+        -------
+        Robustness
+            A table with a row for each variant, a verdict and a page.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=20, years=8, frequency="monthly", alpha=0.2)
+        >>> strategy = bl.BlackLitterman(views=[bl.Score("analyst")], confidence=bl.Idzorek(0.5))
+        >>> study = bl.Study({"bl": strategy})
+        >>> study.robustness(market, checks=["costs", "placebo"], placebos=19).pvalue
+        0.05
+        """
+        with within("robustness", instead_of=Request.__name__):
+            asked = Request(checks, placebos, retrain, category, metric, seed)  # type: ignore[arg-type]
+        name = self.one_strategy(strategy)
+        return robustness(self, as_market(market), name, asked, n_jobs, scheduler, progress)
+
     def with_ablations(self, *names: str) -> "Study":
         """This study plus the variants of some strategies without each model, and with each model alone.
 
@@ -259,7 +323,7 @@ class Study(StudySettings):
         return replace(self, {"strategies": self.strategies | variants})
 
     def one_strategy(self, strategy: str | None = None) -> str:
-        """The name of the strategy that `allocate` and `capacity` would use.
+        """The name of the strategy that `allocate`, `capacity` and `robustness` would use.
 
         Parameters
         ----------

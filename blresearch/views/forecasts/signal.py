@@ -1,6 +1,7 @@
 """The market's signals, as forecasts and as the inputs of other forecasters."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import Annotated, Any
 
@@ -92,10 +93,18 @@ def as_input(value: object) -> Forecaster:
 
 Input = Annotated[Any, PlainValidator(as_input)]
 """A forecaster with a value for each asset, the name of a signal, or a table."""
+Tap = Callable[[Forecaster | ForecastModel, History], Array]
+"""Stands between a model and its inputs, if it is in the history's memo under `TAP`. Placebos use one."""
+TAP = "tap on inputs"
 
 
 def columns_of(source: Forecaster | ForecastModel, history: History) -> Array:
     """An input on the history's last date, as asset by column. Each of its models is a column."""
+    return history.memo.get(TAP, own_columns)(source, history)
+
+
+def own_columns(source: Forecaster | ForecastModel, history: History) -> Array:
+    """`columns_of`, past any tap."""
     if isinstance(source, Signal):
         return source.columns(history)
     columns = []
