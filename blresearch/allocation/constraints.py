@@ -6,7 +6,7 @@ from dataclasses import field
 from math import inf, nextafter
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from blresearch.allocation.groups import (
     BoundSetting,
@@ -22,7 +22,7 @@ from blresearch.core.spans import Span
 from blresearch.core.units import check_decimal
 
 _NEARLY_NEUTRAL = 0.2  # A mandate that keeps its net weight within this of zero is meant to be neutral.
-_SIZES = ("max_active_weight", "max_trade", "max_participation", "max_ownership")
+_SIZES = ("max_active_weight", "max_trade", "max_participation", "max_ownership", "min_position", "min_trade")
 
 
 def _groups(value: object) -> object:
@@ -99,6 +99,13 @@ class Constraints:
         and the market's `volumes`.
     max_ownership : by asset, optional
         The largest position, long or short, as a share of the company's cap. It needs `capital` and `caps`.
+    max_assets : int, optional
+        The most positions, long or short. It and the next two are not convex, so they are met by a search
+        whose answer is near the best, and not proven to be it.
+    min_position : by asset, optional
+        The least size of a position, long or short. Unlike `min_weight`, it allows none.
+    min_trade : by asset, optional
+        The least size of a trade, as a share of wealth. A smaller one may close a position.
     calibrate : bool, optional
         In a study, the limits on volatility and tracking error are divided by the strategy's own past ratio
         of realised to claimed risk, so that they hold for the risk that is realised. By default that only
@@ -147,6 +154,9 @@ class Constraints:
     max_cvar: Positive | None = None
     cvar_level: Positive | None = None
     cvar_horizon: Span | None = None
+    max_assets: Annotated[int, Field(ge=1)] | None = None
+    min_position: BoundSetting = None
+    min_trade: BoundSetting = None
 
     def __post_init__(self) -> None:
         check_order(self.min_weight, self.max_weight)
@@ -170,6 +180,7 @@ class Constraints:
             "max_volatility": 2,
         }
         ceilings |= {"max_trade": 1, "max_participation": 1, "max_ownership": 0.99, "max_cvar": 0.99}
+        ceilings |= {"min_position": 0.99, "min_trade": 0.99}
         for name, ceiling in ceilings.items():
             _check_decimal(name, getattr(self, name), ceiling)
         for name in ("min_cash", "max_cash"):
@@ -208,6 +219,11 @@ class Constraints:
         if self.calibrate is None:
             return self.max_tracking_error is not None or self.max_volatility is not None
         return self.calibrate
+
+    @property
+    def discrete(self) -> bool:
+        """Whether any limit is not convex."""
+        return any(each is not None for each in (self.max_assets, self.min_position, self.min_trade))
 
     @property
     def relative(self) -> bool:

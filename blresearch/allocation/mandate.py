@@ -6,9 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from blresearch.allocation.limits.base import Limit, OtherLimits, SetBuilder, percent
-from blresearch.allocation.solvers.feasible_set import FeasibleSet, OutOfReach
+from blresearch.allocation.limits.discrete import DiscreteLimit
+from blresearch.allocation.limits.weights import Bounds
+from blresearch.allocation.objectives import best_weights
+from blresearch.allocation.problem import Problem
+from blresearch.allocation.solvers.feasible_set import FeasibleSet, L1Norm, OutOfReach
 from blresearch.allocation.solvers.frontier import CvarFrontier, Frontier
 from blresearch.allocation.solvers.hessian import Hessian
+from blresearch.allocation.solvers.pieces import Pieces
 from blresearch.allocation.solvers.program import ProgramSolver
 from blresearch.core.arrays import Array
 from blresearch.core.errors import InfeasibleError, listing
@@ -46,10 +51,14 @@ class Mandate:
             limit.restrict(builder)
         if self.fixed is not None:
             free = np.isnan(self.fixed) | (builder.lower > builder.upper)
-            within = np.minimum(np.maximum(self.fixed, builder.lower), builder.upper)
-            builder.lower, builder.upper = (
-                np.where(free, end, within) for end in (builder.lower, builder.upper)
-            )
+            low = high = self.fixed
+            if builder.discrete is not None:  # It may also be left out, or left as it is.
+                low = np.minimum(np.minimum(low, 0), builder.discrete.held)
+                high = np.maximum(np.maximum(high, 0), builder.discrete.held)
+            builder.lower, builder.upper = [
+                np.where(free, end, np.minimum(np.maximum(wanted, builder.lower), builder.upper))
+                for end, wanted in ((builder.lower, low), (builder.upper, high))
+            ]
         if self.halted is not None:
             free = np.isnan(self.halted)
             builder.lower, builder.upper = (
@@ -71,6 +80,26 @@ class Mandate:
         """The mandate with what plainly must give way widened; None if there is nothing."""
         firm = self.released().having(limit for limit in self.limits if not limit.is_soft).feasible
         return self._changed([limit.eased(firm, failure) for limit in self.limits])
+
+    def settled(self, problem: Problem) -> "Mandate | None":
+        """If limits on trading may give way, the mandate with bounds in place of its discrete limits.
+
+        The bounds keep to the choice of assets that needs the least trading. None if there is none.
+        """
+        if self.feasible.discrete is None or not any(limit.is_soft for limit in self.limits):
+            return None
+        firm = self.having(limit for limit in self.limits if not limit.is_soft).feasible
+        try:
+            weights = _nearest(
+                firm._replace(trading=L1Norm(problem.held, costs=np.ones(self.size))), problem.risk
+            )
+        except OutOfReach:
+            return None
+        lower, upper, *_ = (pieces := Pieces(firm)).chosen(pieces.of(weights))
+        return self.having(
+            Bounds(each.name, lower, upper, each.size) if isinstance(each, DiscreteLimit) else each
+            for each in self.limits
+        )
 
     def widened(self, risk: Covariance) -> "Mandate | None":
         """The mandate with each limit that gives way as little wider as meets those before it."""
@@ -107,6 +136,8 @@ def explain_clash(mandate: Mandate, risk: Covariance, names: Sequence[str]) -> I
     else:
         failed = next(limit for limit in mandate.limits if limit.name == failure.risk.name)
         remedy = failed.advice(failure.least, mandate.limits)
+    if clash.feasible.discrete is not None and failure.risk is not None:
+        halts += " That is by a search among choices of assets, which does not try them all."
     return InfeasibleError(f"No portfolio meets these constraints together: {shown}.{halts} {remedy}")
 
 
@@ -114,12 +145,20 @@ def attempt(mandate: Mandate, hessian: Hessian) -> OutOfReach | None:
     """Look for any portfolio under a mandate, and return the failure if there is none."""
     feasible, solver, nothing = mandate.feasible, ProgramSolver(), np.zeros(mandate.size)
     try:
+        if feasible.discrete is not None:
+            _nearest(feasible, hessian.risk)
         Frontier(solver, hessian, nothing, feasible).within(0.0)
         if feasible.tail is not None:
             CvarFrontier(solver, hessian, nothing, feasible).within(0.0)
     except OutOfReach as failure:
         return failure
     return None
+
+
+def _nearest(feasible: FeasibleSet, risk: Covariance) -> Array:
+    """The weights of least cost and risk. It raises `OutOfReach` if it finds none."""
+    problem = Problem(risk, np.arange(len(risk)), np.zeros(len(risk)))
+    return best_weights("utility", problem, feasible, ProgramSolver(), ["an asset"] * len(risk))
 
 
 def _irreducible(mandate: Mandate, suspects: Sequence[Limit], hessian: Hessian) -> Mandate:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from blresearch.allocation.problem import Deferred, ObjectiveKind, Problem
-from blresearch.allocation.solvers import conic
+from blresearch.allocation.solvers import conic, discrete
 from blresearch.allocation.solvers.feasible_set import FeasibleSet, OutOfReach
 from blresearch.allocation.solvers.frontier import CvarFrontier, Frontier
 from blresearch.allocation.solvers.hessian import UNBOUNDED_WEIGHT, Hessian
@@ -25,6 +25,9 @@ def best_weights(
     kind: ObjectiveKind, problem: Problem, feasible: FeasibleSet, solver: ProgramSolver, names: Sequence[str]
 ) -> Array:
     """The optimum of an `Objective`'s kind. `names` are those of all the market's assets."""
+    if feasible.discrete is not None:
+        relaxed = best_weights(kind, problem, feasible._replace(discrete=None), solver, names)
+        return discrete.search(feasible, problem.risk, _goal(kind, problem, feasible, relaxed), relaxed)
     if kind == "min_cvar":
         return _least_cvar(problem, feasible, solver)
     if kind != "min_variance" and (ideal := _ideal(kind, problem, feasible)) is not None:
@@ -37,24 +40,73 @@ def best_weights(
     elif last is None:
         solver.weights = _first_guess(problem, feasible)
     hessian = Hessian(problem.risk)
-    limits_risk = feasible.tracking or feasible.volatility or feasible.tail
-    if kind == "utility" and hessian.ridge is None and not limits_risk:  # It is one program.
-        weights = solver.solve(
-            hessian, problem.mean / problem.risk_aversion, feasible, 1 / problem.risk_aversion
-        )
-    else:
-        frontier = _search(Frontier(solver, hessian, problem.mean, feasible), kind, problem, feasible)
-        if feasible.tail is not None and not feasible.meets_risk_limits(frontier.weights, problem.risk):
-            solver.weights = frontier.weights if last is None else last
-            frontier = _search(CvarFrontier(solver, hessian, problem.mean, feasible), kind, problem, feasible)
-        weights = frontier.weights
-        if kind == "max_sharpe":
-            _check_sharpe(frontier, problem.mean)
+    weights = _optimum(kind, problem, feasible, solver, hessian, last)
     if hessian.ridge is not None:
         hessian.check_determined(weights, feasible, [names[asset] for asset in problem.assets])
     if held is not None:
         solver.traded = int(np.count_nonzero(weights != held))
     return weights
+
+
+def _optimum(
+    kind: ObjectiveKind,
+    problem: Problem,
+    feasible: FeasibleSet,
+    solver: ProgramSolver,
+    hessian: Hessian,
+    last: Array | None,
+) -> Array:
+    """From the solver's guess or, under a binding limit on CVaR, from the `last` answer."""
+    limits_risk = feasible.tracking or feasible.volatility or feasible.tail
+    if kind == "utility" and hessian.ridge is None and not limits_risk:  # It is one program.
+        return solver.solve(
+            hessian, problem.mean / problem.risk_aversion, feasible, 1 / problem.risk_aversion
+        )
+    frontier = _search(Frontier(solver, hessian, problem.mean, feasible), kind, problem, feasible)
+    if feasible.tail is not None and not feasible.meets_risk_limits(frontier.weights, problem.risk):
+        solver.weights = frontier.weights if last is None else last
+        frontier = _search(CvarFrontier(solver, hessian, problem.mean, feasible), kind, problem, feasible)
+    if kind == "max_sharpe":
+        _check_sharpe(frontier, problem.mean)
+    return frontier.weights
+
+
+def local_utility(
+    kind: ObjectiveKind, problem: Problem, feasible: FeasibleSet, weights: Array
+) -> tuple[Array, float]:
+    """The μ and δ of the utility that has the same optimum and the same slope."""
+    if kind == "min_cvar":
+        assert problem.scenarios is not None
+        return problem.scenarios.utility(weights, problem.risk)
+    if kind == "min_variance":
+        return np.zeros(len(weights)), problem.risk_aversion
+    if kind == "max_sharpe" and (variance := float(problem.risk.quadratic(weights))):
+        return problem.mean, (float(problem.mean @ weights) - feasible.cost(weights)) / variance
+    return problem.mean, 0.0 if kind == "target_volatility" else problem.risk_aversion
+
+
+def _goal(kind: ObjectiveKind, problem: Problem, feasible: FeasibleSet, relaxed: Array) -> discrete.Goal:
+    """The objective for a search among choices of assets. `relaxed` is the optimum with a free choice."""
+    solver, hessian, risk = ProgramSolver(), Hessian(problem.risk), problem.risk
+    utility = partial(local_utility, kind, problem, feasible)
+
+    def solve(some: FeasibleSet, guess: Array) -> Array:
+        solver.weights = guess = some.clip(guess)
+        try:
+            if kind == "min_cvar":
+                return _least_cvar(problem, some, solver)
+            return _optimum(kind, problem, some, solver, hessian, guess)
+        except (EstimationError, NoPremium):  # Another choice may do.
+            raise OutOfReach from None
+
+    def value(weights: Array) -> float:
+        (mean, aversion), variance = utility(weights), float(risk.quadratic(weights))
+        net = float(mean @ weights) - feasible.cost(weights)
+        if kind == "max_sharpe":  # The ratio, as a return at one level of risk.
+            return net * (float(risk.quadratic(relaxed)) / (variance or 1.0)) ** 0.5
+        return net - (aversion if kind == "min_cvar" else aversion / 2) * variance
+
+    return discrete.Goal(solve, value, utility)
 
 
 def _first_guess(problem: Problem, feasible: FeasibleSet) -> Array | None:

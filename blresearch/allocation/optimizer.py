@@ -60,6 +60,7 @@ class Optimizer:
         self.limits_total_risk = bool(
             objective.target_volatility or constraints.max_volatility or constraints.max_cvar
         )
+        self.is_discrete = constraints.discrete
         self.seeks_return = self._kind not in ("min_variance", "min_cvar")
         self.uses_views = self._kind != "min_variance"
         self._dated, self._neutral_noted = any(term.dated for term in terms), False
@@ -136,7 +137,8 @@ class Optimizer:
         limits = [each for kept in self._kept for each in kept if isinstance(each, Limit)]
         self._undated = Mandate(_named_apart(limits), len(assets))
         self._neutral = self._constraints.is_dollar_neutral(self._budget)
-        self._is_default = self._kind == "utility" and not self._dated and self._undated.feasible.is_simplex
+        plain = self._kind == "utility" and not self._dated and not self.is_discrete
+        self._is_default = plain and self._undated.feasible.is_simplex
 
     def _pose(self, problem: Problem) -> tuple[Problem, Mandate, list[Note]]:
         """The problem as it is solved, its limits, and what the user should know about those."""
@@ -180,6 +182,8 @@ class Optimizer:
                 looser = None if self._strict else mandate.eased(failure)
             if looser is None and mandate.fixed is not None:
                 looser = mandate.released()
+            if looser is None and may_widen:
+                looser = mandate.settled(problem)
             if looser is None and may_widen:
                 looser, may_widen = mandate.widened(problem.risk), False
                 mandate = mandate.having(limit for limit in mandate.limits if not limit.is_soft)

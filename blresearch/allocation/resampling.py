@@ -40,6 +40,11 @@ class Resampler:
             raise ConfigError(
                 'objective="min_cvar" uses no estimate that resampling draws. Do not resample it.'
             )
+        if optimizer.is_discrete:
+            raise ConfigError(
+                "An average of portfolios does not keep max_assets, min_position or min_trade. Leave those "
+                "out, or do not resample."
+            )
         if draw_covariance and optimizer.depends_on_risk:
             raise ConfigError("draw_covariance=True cannot keep a limit on risk or beta. Leave it out.")
         self._covariances = not optimizer.depends_on_risk if draw_covariance is None else draw_covariance

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.core.arrays import Array, Positions
+from blresearch.risk.covariance import Covariance
 
 DEFAULT_CVAR_LEVEL = 0.95
 
@@ -48,6 +49,11 @@ class Scenarios(NamedTuple):
         tail = self.worst(weights, 1 - self.level)
         shares = np.diff(np.minimum(np.cumsum(self.probabilities[tail]) / (1 - self.level), 1), prepend=0)
         return shares @ self.returns[tail]
+
+    def utility(self, weights: Array, risk: Covariance) -> tuple[Array, float]:
+        """The μ and δ of a utility with the slope of minus CVaR, curved as under normal returns."""
+        aversion = abs(self.cvar(weights)) / (float(risk.quadratic(weights)) or 1.0)
+        return self.tail_mean(weights) + aversion * (risk @ weights), aversion
 
     def ties(self, weights: Array) -> Array:
         """The kinks of CVaR: the scenarios whose loss is the value at risk, each less one of them."""

@@ -10,9 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from blresearch.allocation.limits.base import Normal
+from blresearch.allocation.limits.discrete import DiscreteLimit
 from blresearch.allocation.mandate import Mandate
+from blresearch.allocation.objectives import local_utility
 from blresearch.allocation.problem import ObjectiveKind, Problem
 from blresearch.allocation.solvers.feasible_set import SLACK, FeasibleSet
+from blresearch.allocation.solvers.pieces import Pieces
 from blresearch.core.arrays import Array, Positions
 from blresearch.core.errors import ConfigError
 
@@ -28,6 +31,7 @@ class Sensitivity:
     """For each binding limit, the objective's gain, in annual return, for each unit that the limit is raised.
 
     It is negative at a lower end. For bounds on each asset, it is the gain from widening them all.
+    It is NaN for a limit that is not convex.
     """
     implied: dict[str, Array]
     """For each binding limit, the expected return that it takes away from each asset."""
@@ -42,14 +46,18 @@ def sensitivity(
 ) -> Sensitivity:
     """The conditions at `weights`, which are optimal in `feasible`: the mandate's, with its costs."""
     risk, movable = problem.risk, mandate.movable
-    mean, aversion = _objective(kind, problem, feasible, weights)
+    if kind == "min_cvar":
+        raise ConfigError('objective="min_cvar" has no expected returns to price its limits in.')
+    mean, aversion = local_utility(kind, problem, feasible, weights)
+    if feasible.discrete is not None:  # The weights are optimal on the pieces that they lie on.
+        feasible = (pieces := Pieces(feasible)).chosen(pieces.of(weights))
     free = feasible.inside(weights).nonzero()[0]
     normals = {
         limit.name: normal
         for limit in mandate.limits
         if (limit.binding(weights, movable) or limit.unreported) and (normal := limit.normal(weights))
     }
-    costs, fees = _marginal_costs(feasible, weights)
+    costs, fees = feasible.marginal_costs(weights)
     at_bend = feasible.financing and abs(weights.sum() - 1) <= SLACK
     bend = [Normal(np.ones(len(weights)), (0.0, feasible.financing))] if at_bend else []
     left = mean - aversion * (risk @ weights) - costs
@@ -59,9 +67,15 @@ def sensitivity(
     # A weight at a kink or a bound has slope to spare. Costs take what they can, then L1 norms, then bounds.
     taken = np.clip(left, -fees, fees)
     costs, left = costs + taken + sum(shares[len(normals) :]), left - taken
-    for limit in sorted(mandate.limits, key=lambda limit: limit.name not in normals):
+    bounded = np.where(left > 0, weights >= mandate.feasible.upper, weights <= mandate.feasible.lower)
+    for limit in sorted(
+        mandate.limits, key=lambda each: (each.name not in normals, not isinstance(each, DiscreteLimit))
+    ):
         holding = limit.holding(weights) if limit.binding(weights, movable) else None
-        if holding is not None:
+        if holding is not None and isinstance(limit, DiscreteLimit):
+            implied[limit.name], multipliers[limit.name] = np.where(holding & ~bounded, left, 0.0), np.nan
+            left = left - implied[limit.name]
+        elif holding is not None:
             most = multipliers.get(limit.name, np.inf)
             taken = np.where(
                 holding if movable is None else holding & movable, np.clip(left, -most, most), 0.0
@@ -69,33 +83,6 @@ def sensitivity(
             implied[limit.name], left = implied.get(limit.name, 0.0) + taken, left - taken
             multipliers.setdefault(limit.name, float(np.abs(taken).sum()))
     return Sensitivity(weights, aversion, multipliers, implied, costs, left)
-
-
-def _objective(
-    kind: ObjectiveKind, problem: Problem, feasible: FeasibleSet, weights: Array
-) -> tuple[Array, float]:
-    """The μ and δ of the utility that has the same optimum and the same slope."""
-    if kind == "min_cvar":
-        raise ConfigError('objective="min_cvar" has no expected returns to price its limits in.')
-    if kind == "min_variance":
-        return np.zeros(len(weights)), problem.risk_aversion
-    if kind == "max_sharpe" and (variance := float(problem.risk.quadratic(weights))):
-        return problem.mean, (float(problem.mean @ weights) - feasible.cost(weights)) / variance
-    return problem.mean, 0.0 if kind == "target_volatility" else problem.risk_aversion
-
-
-def _marginal_costs(feasible: FeasibleSet, weights: Array) -> tuple[Array, Array]:
-    """The costs' slope, and how far either way it may differ for a weight that is at a kink."""
-    slopes, fees = np.zeros(len(weights)), np.zeros(len(weights))
-    for centre, _, linear, impact in feasible.norms:
-        offsets = weights - centre
-        if linear is not None:
-            slopes, fees = slopes + linear * np.sign(offsets), fees + linear * (offsets == 0)
-        if impact is not None:
-            slopes = slopes + 1.5 * impact * np.sign(offsets) * np.sqrt(np.abs(offsets))
-    if feasible.carry is not None:
-        slopes = slopes + feasible.carry
-    return slopes + feasible.financing * (weights.sum() > 1 + SLACK), fees
 
 
 def _directions(normal: Normal) -> Array:

@@ -34,7 +34,8 @@ def shared_among(
     if len(present) < 2:
         parts[present] = weights - base
         return parts
-    if len(present) == 2:  # Two solves cost no more than a projection.
+    # Two solves cost no more than a projection, and no projection can change which assets are held.
+    if len(present) == 2 or optimizer.is_discrete:
         return _shapley_parts(parts, present, tilt_of, base, weights, problem, optimizer)
     risk, feasible, active = problem.risk, optimizer.feasible_set(problem), weights - base
     # Sources that disagree have large and opposite terms. What each would do alone is a fairer start.

@@ -71,6 +71,10 @@ class Covariance(ABC):
     def dense(self) -> "DenseCovariance":
         """The same covariance as a matrix, for the few uses that need every cell."""
 
+    def rows(self, assets: Positions) -> Array:
+        """Some of the assets' covariances with all of them."""
+        return (self @ (np.arange(len(self))[:, None] == assets).astype(float)).T
+
     def solver(self, diagonal: Array) -> Solver:
         """`plus_diagonal`, for a caller that only solves with it."""
         return self.plus_diagonal(diagonal)
@@ -112,6 +116,9 @@ class DenseCovariance(Covariance):
 
     def quadratic(self, weights: Array) -> Array:
         return np.vecdot(weights.dot(self.matrix), weights)
+
+    def rows(self, assets: Positions) -> Array:
+        return self.matrix.take(assets, 0)
 
     @property
     def nbytes(self) -> int:

@@ -3,7 +3,7 @@
 In their formulas w are the weights, b the benchmark's and h the holdings.
 """
 
-from blresearch.allocation.limits import risk, sums, trading, weights
+from blresearch.allocation.limits import discrete, risk, sums, trading, weights
 from blresearch.allocation.limits.base import Term
 
 TERMS: tuple[type[Term], ...] = (
@@ -14,6 +14,9 @@ TERMS: tuple[type[Term], ...] = (
     weights.OwnershipLimit,
     trading.ParticipationRateLimit,
     trading.MaxTrades,
+    discrete.MaxAssets,
+    discrete.MinPositions,
+    discrete.MinTrades,
     sums.Budget,
     sums.GroupLimit,
     sums.ExposureLimit,

@@ -9,7 +9,14 @@ import numpy as np
 
 from blresearch.allocation.constraints import Constraints
 from blresearch.allocation.problem import Note, Problem
-from blresearch.allocation.solvers.feasible_set import CvarBound, Ellipsoid, FeasibleSet, L1Norm, OutOfReach
+from blresearch.allocation.solvers.feasible_set import (
+    CvarBound,
+    Discrete,
+    Ellipsoid,
+    FeasibleSet,
+    L1Norm,
+    OutOfReach,
+)
 from blresearch.core.arrays import Array, Mask
 from blresearch.core.assets import Assets
 from blresearch.core.errors import ConfigError
@@ -38,11 +45,12 @@ class SetBuilder:
         self.tracking: Ellipsoid | None = None
         self.volatility: Ellipsoid | None = None
         self.tail: CvarBound | None = None
+        self.discrete: Discrete | None = None
 
     def build(self) -> FeasibleSet:
         rows, least, most = map(np.array, zip(*self.rows, strict=True))
         linear = (self.lower, self.upper, rows, least, most, self.gross, self.trading)
-        return FeasibleSet(*linear, None, 0.0, self.tracking, self.volatility, self.tail)
+        return FeasibleSet(*linear, None, 0.0, self.tracking, self.volatility, self.tail, self.discrete)
 
 
 class OtherLimits(NamedTuple):

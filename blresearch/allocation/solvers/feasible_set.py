@@ -52,11 +52,23 @@ class CvarBound(NamedTuple):
     name: str = ""
 
 
-class OutOfReach(Exception):
-    """No weights meet the limits. If a limit on risk fails, `least` is the lowest within reach."""
+class Discrete(NamedTuple):
+    """At `most` so many weights are not zero. Each of those is at least `position` in size, and is either the
+    `held` weight or at least `trade` from it."""
 
-    def __init__(self, risk: Ellipsoid | CvarBound | None = None, least: float = 0.0) -> None:
-        self.risk, self.least = risk, least
+    most: float = np.inf
+    position: Array | float = 0.0
+    trade: Array | float = 0.0
+    held: Array | float = 0.0
+
+
+class OutOfReach(Exception):
+    """No weights meet the limits. If one on risk fails, `least` is the lowest within reach, at `weights`."""
+
+    def __init__(
+        self, risk: Ellipsoid | CvarBound | None = None, least: float = 0.0, weights: Array | None = None
+    ) -> None:
+        self.risk, self.least, self.weights = risk, least, weights
 
 
 class Iterate(NamedTuple):
@@ -88,6 +100,8 @@ class FeasibleSet(NamedTuple):
     tracking: Ellipsoid | None = None
     volatility: Ellipsoid | None = None
     tail: CvarBound | None = None
+    discrete: Discrete | None = None
+    """The limits that are not convex. Only `discrete.search` heeds them."""
 
     @property
     def norms(self) -> tuple[L1Norm, ...]:
@@ -120,6 +134,22 @@ class FeasibleSet(NamedTuple):
         if np.count_nonzero(self.lower > self.upper):
             raise OutOfReach
 
+    def may_meet_rows(self) -> bool:
+        """False if the bounds alone rule out some row or L1 norm. It is quicker than a solver's failure."""
+        lower, upper = np.maximum(self.lower, -1e9), np.minimum(self.upper, 1e9)
+        ups, downs = np.maximum(self.rows, 0), np.minimum(self.rows, 0)
+        gaps = np.maximum(ups @ lower + downs @ upper - self.most, self.least - ups @ upper - downs @ lower)
+        return gaps.max() <= SLACK and all(
+            norm.of(nearest := self.clip(norm.centre))
+            + max(self.least[0] - nearest.sum(), nearest.sum() - self.most[0], 0)
+            <= norm.limit + SLACK
+            for norm in self.norms
+        )
+
+    def uncharged(self) -> "FeasibleSet":
+        gross, trading = (norm and L1Norm(norm.centre, norm.limit) for norm in (self.gross, self.trading))
+        return self._replace(gross=gross, trading=trading, carry=None, financing=0.0)
+
     def with_budget(self, least: float, most: float) -> "FeasibleSet":
         return self._replace(least=np.append(least, self.least[1:]), most=np.append(most, self.most[1:]))
 
@@ -138,6 +168,19 @@ class FeasibleSet(NamedTuple):
         if self.carry is not None:
             total += float(self.carry @ weights)
         return total + self.financing * max(float(weights.sum()) - 1, 0.0) if self.financing else total
+
+    def marginal_costs(self, weights: Array) -> tuple[Array, Array]:
+        """The costs' slope, and how far either way it may differ for a weight that is at a kink."""
+        slopes, fees = np.zeros(len(weights)), np.zeros(len(weights))
+        for centre, _, linear, impact in self.norms:
+            offsets = weights - centre
+            if linear is not None:
+                slopes, fees = slopes + linear * np.sign(offsets), fees + linear * (offsets == 0)
+            if impact is not None:
+                slopes = slopes + 1.5 * impact * np.sign(offsets) * np.sqrt(np.abs(offsets))
+        if self.carry is not None:
+            slopes = slopes + self.carry
+        return slopes + self.financing * (weights.sum() > 1 + SLACK), fees
 
     def clip(self, weights: Array) -> Array:
         """The nearest weights within their own bounds, with no negative zeros."""

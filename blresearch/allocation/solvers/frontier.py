@@ -128,7 +128,7 @@ class Frontier:
     def _check(self, ellipsoid: Ellipsoid) -> None:
         least = ellipsoid.limit * sqrt(1 + self._excess(ellipsoid))
         if not least <= ellipsoid.limit + SLACK:
-            raise OutOfReach(ellipsoid, least)
+            raise OutOfReach(ellipsoid, least, self.weights)
 
 
 class CvarFrontier(Frontier):
@@ -154,7 +154,7 @@ class CvarFrontier(Frontier):
         if found is None:
             assert feasible.tail is not None
             least = conic.least_cvar(feasible._replace(tail=None), risk, feasible.tail.scenarios, guess)
-            raise OutOfReach(feasible.tail, feasible.tail.scenarios.cvar(least))
+            raise OutOfReach(feasible.tail, feasible.tail.scenarios.cvar(least), least)
         self._tolerance, self.weights = tolerance, found
         self._solver.weights = found
 
