@@ -2,7 +2,9 @@
 
 import math
 import re
+from functools import partial
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,10 +15,13 @@ from blresearch.core.errors import ConfigError
 if TYPE_CHECKING:
     from blresearch.study.allocation import Allocation
 
-_WIDE = 128
+_WIDE = 140
 _NUMBER = re.compile(r"-?\d*\.?\d+")
 # The columns that a narrower screen loses first.
-_DISPENSABLE = {"allocation": ("prior", "held", "posterior"), "views": ("subject", "gross_effect")}
+_DISPENSABLE = {
+    "allocation": ("prior", "posterior", "benchmark", "tracking_error_contribution", "held"),
+    "views": ("made", "prior", "posterior", "confidence", "stated"),
+}
 
 
 def allocate(
@@ -92,18 +97,27 @@ def allocate(
 def _show(allocation: "Allocation") -> None:
     from blresearch.cli.display import console, show_table
     from blresearch.present.columns import ORDERS
-    from blresearch.present.memo import TableSizes, exhibits, title
+    from blresearch.present.memo import TableSizes, exhibits, subtitle, title
 
     screen = console()
     prose = min(screen.width, 110)
     screen.print(title(allocation), style="bold")
+    screen.print(subtitle(allocation), style="dim", width=prose)
     screen.print(allocation.summary(), width=prose)
-    most = TableSizes(60, 30, 30, 30, 15, 30, abreast=max((screen.width - 32) // 11, 3))
+    most = TableSizes(60, 15, max((screen.width - 34) // 12, 3), 30, 30, 15, 30)
     for each in exhibits(allocation, most):
-        columns = dict(each.columns)
+        columns = {
+            name: column._replace(heading=fill(column.heading, 10, break_long_words=False))
+            for name, column in each.columns.items()
+            if name != "shares"
+        }
         for name in _DISPENSABLE.get(each.name, ())[: max((_WIDE - screen.width) // 12, 0)]:
             columns.pop(name, None)
-        show_table(each.frame, columns, each.heading)
+        # Sentences wrap, so that they leave room for the figures.
+        sentences = each.frame.filter(["words", "largest"]).map(
+            partial(fill, width=screen.width // 5), "ignore"
+        )
+        show_table(each.frame.assign(**sentences), columns, each.heading)
         if each.caption:
             screen.print(each.caption, style="dim", width=prose)
     if (orders := allocation.orders) is not None and len(orders):
@@ -113,11 +127,11 @@ def _show(allocation: "Allocation") -> None:
     lines = [] if math.isnan(allocation.risk_aversion) else [f"Risk aversion {allocation.risk_aversion:.4g}"]
     if allocation.binding:
         lines.append(f"Binding: {allocation.binding}")
-    if allocation.from_holdings:
+    if allocation.has_trades:
         money = "" if allocation.wealth is None else f", or {allocation.cost * allocation.wealth:,.2f}"
         lines.append(
             f"Turnover {allocation.turnover:.1%}, at a cost of {allocation.cost * 1e4:.1f} bp{money}"
         )
     if orders is not None:
         lines.append(f"Cash after the orders and their costs: {allocation.cash_left:,.2f}")
-    screen.print("\n".join(["", *lines, *allocation.notes]), soft_wrap=True)
+    screen.print("\n".join(["", *lines, *allocation.notes[len(allocation.doubts) :]]), soft_wrap=True)

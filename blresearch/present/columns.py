@@ -344,6 +344,24 @@ VIEW_SCORECARD = {
     "contribution": SCORECARD["contribution"],
     "t_statistic": _ratio("t of share", ".1f", "That share over its Newey-West error. Below 2 may be luck."),
 }
+CALLS = {
+    **pick(VIEW_SCORECARD, "strategy model view author kind"),
+    "made": _text("Date", "The date of its row in the sheet."),
+    "subject": _text("On", "What the view is about."),
+    "stated": _annual("Stated", ".1%", "What the call expected. A ranking states no figure."),
+    **pick(VIEW_SCORECARD, "prior"),
+    "posterior": _annual("Posterior", ".1%", "What was expected after all the views."),
+    **pick(VIEW_SCORECARD, "realised"),
+    "right": _text("Right", "Whether the outcome fell on its side of the prior."),
+    **pick(VIEW_SCORECARD, "contribution"),
+}
+"""Each time that a view was stated."""
+EVENTS = {
+    "date": _text("Date", "When it happened."),
+    **_STRATEGY,
+    "asset": _text("Asset", "The asset that it concerns."),
+    "detail": _text("Detail", "What happened."),
+}
 EVALUATION = {
     **_MODEL,
     "horizon": _text("Horizon", "The length of the returns that follow each forecast."),
@@ -372,18 +390,50 @@ EVALUATION = {
     "half_life_high": _years("High", ".2f", "The high end of its 95% interval."),
     "periods": _count("Dates", ",.0f", "The number of dates with an IC."),
 }
+_DATE = {"date": _text("Date", "The date of the forecast.")}
+DATED_IC = {
+    **_DATE,
+    **pick(EVALUATION, "horizon"),
+    "rank_correlation": _ratio("IC", ".3f", "The rank correlation of the date's forecasts with returns."),
+    **pick(EVALUATION, "spread"),
+}
+QUANTILES = {
+    **pick(EVALUATION, "horizon"),
+    "quantile": _count("Quantile", "d", "The group, from 1 for the lowest forecasts."),
+    "return": _annual("Return", "+.1%", "Its mean return over the average asset's."),
+    "standard_error": _annual("Error", ".1%", "The Newey-West standard error of that."),
+}
+DECAY = {
+    "delay": _count("Delay", "d", "How many dates late the forecasts are used."),
+    "years": _years("In years", ".2f", "The same delay."),
+    **pick(EVALUATION, "rank_correlation standard_error"),
+}
+COVERAGE = {
+    **_DATE,
+    "views": _count("Views", ",d", "The number of forecasts."),
+    "coverage": _share("Coverage", ".0%", "The share of the tradable assets that have one."),
+    "turnover": _share("Turnover", ".0%", "The share of the highest and lowest quantiles that is new."),
+    "autocorrelation": _ratio("Persistence", ".2f", "The correlation of its ranks with the last date's."),
+}
+CORRELATIONS = {
+    "other": _text("Other", "The model that it is compared with."),
+    "correlation": _ratio("Correlation", ".2f", "Of their ranks, on the dates that they share."),
+}
 
 # The memo.
-EXPECTED = {name: HOLDINGS[name]._replace(spec="z.2%") for name in ("prior", "posterior")}
-RISK_SHARES = {
-    "volatility_contribution": _annual("To volatility", "z.2%", "Its contribution to the volatility."),
-    "tracking_error_contribution": _annual("To tracking", "z.2%", "Its contribution to the tracking error."),
-}
-WEIGHTS = {name: HOLDINGS[name]._replace(spec="z.1%") for name in ("benchmark", "weight")}
-TRADES = {
+ALLOCATION = {
     "held": _share("Held", "z.1%", "The weight before the trades."),
+    "weight": _share("Target", "z.1%", "The weight after them."),
     "trade": _share("Trade", "+z.1%", "The target less the holding."),
-    "trade_value": _money("Trade value", "+z,.2f", "The order, with room left to pay the costs."),
+    "held_value": _money("Held value", "z,.2f", "The holding, if the holdings are in money or shares."),
+    "trade_value": _money("Trade value", "+z,.2f", "The trade, with room left to pay the costs."),
+    "benchmark": HOLDINGS["benchmark"]._replace(spec="z.1%"),
+    "active": HOLDINGS["active"]._replace(spec="+z.1%"),
+    **pick(HOLDINGS, "prior posterior"),
+    "volatility_contribution": _annual("To volatility", "z.2%", "Its part of the ex-ante volatility."),
+    "tracking_error_contribution": _annual("To tracking", "z.2%", "Its part of the ex-ante tracking error."),
+    "unconstrained": _share("Unconstrained", "z.1%", "The weight before limits and costs."),
+    "previous": _share("Backtest then", "z.1%", "The weight at the backtest's last decision."),
 }
 ORDERS = {
     "held_shares": _count("Held", ",.12g", "The number of shares before the order."),
@@ -392,25 +442,50 @@ ORDERS = {
     "value": _money("Value", "+z,.2f", "Of the order before costs, in the currency of the holdings."),
 }
 VIEWS = {
+    "author": VIEW_SCORECARD["author"],
+    "made": _text("Date", "The date of its row in the sheet."),
+    "words": _text("As stated", "The view in its author's own words and units."),
+    "kind": _text("Kind", "A model, or a view on a return, ranking, factor, volatility or correlation."),
     "subject": _text("On", "What the view is about."),
-    "prior": _text("Prior", "What the prior expects of that."),
-    "stated": _text("Stated", "What the view expects of it."),
-    "posterior": _text("Posterior", "What is expected of it after all the views."),
+    "prior": _annual("Prior", "z.2%", "What the prior expects of that."),
+    "stated": _annual("View", "z.2%", "What the view expects of it. A ranking has no figure."),
+    "posterior": _annual("Posterior", "z.2%", "What is expected of it after all the views."),
     "confidence": _share("Confidence", ".0%", "The share of the way that it alone would move the prior."),
-    "gross_effect": _share("Moves", ".1%", "The buys and sales that it would take to drop this view alone."),
-    "largest": _text("Largest effects", "The weights that it raises and lowers most."),
+    "tilt": _share("Tilt", "+z.1%", "How much of its portfolio it adds, before limits."),
+    "gross_tilt": _share(
+        "Gross tilt", ".1%", "The sum of its absolute changes to the unconstrained weights."
+    ),
+    "gross_effect": _share("Gross effect", ".1%", "The buys and sales that it would take to drop it alone."),
 }
-MOVE_SIZE = _share("In all", ".1%", "The sum of its absolute changes to all the weights.")
+_part = partial(_share, spec="+z.2%")
+MOVES = {
+    "prices": _part("Prices", meaning="The drift of the last decision's weights."),
+    "holdings": _part("Your holdings differ", meaning="Your holdings less those drifted weights."),
+    "rebalancing": _part("Rebalancing", meaning="What the last decision's beliefs would trade today."),
+    "prior": _part("Prior", meaning="The change in the benchmark or prior, less what merely follows prices."),
+    "risk": _part("Risk estimates", meaning="The new covariance and betas, and newly eligible assets."),
+    "view": _part("View", meaning="A view that is new, revised or expired, or a model's new forecasts."),
+    "confidence": _part("Track records", meaning="What the confidence rule has learnt since."),
+    "limits": _part("Limits", meaning="Changes in the limits and costs themselves."),
+    "band": _part("Band", meaning="What a band holds back."),
+    "resampling": _part("Resampling", meaning="The change in what resampling adds to the plain optimum."),
+    "strategy": _part("Its rule", meaning="Under a rule of your own, all but prices and holdings."),
+}
+"""The parts of the change since the last decision. Each view has a column of its own."""
 LIMITS = {
-    "cost": _bp("Cost (bp)", "z,.2f", "The return that it gives up, net of the price of the risk avoided."),
-    "expected_return": _annual("Return", "+z.2%", "The change in expected return without it."),
-    "volatility": _annual("Volatility", "+z.2%", "The change in volatility without it."),
-    "turnover": _share("Trades", ".1%", "The buys and sales that would follow if it were dropped."),
+    "level": _text("Level", "Where the limit stands."),
+    "cost": _bp("Cost, bp", "z,.2f", "The return that it gives up a year, net of the price of risk."),
+    "expected_return": _annual("Return without", "+z.2%", "The change in expected return without it."),
+    "volatility": _annual("Volatility without", "+z.2%", "The change in volatility without it."),
+    "turnover": _share("Weight it holds back", ".1%", "The buys and sales that dropping it would set off."),
+    "multiplier": _ratio("Multiplier", "z.4f", "The annual gain in utility from raising it by one unit."),
 }
 STRESS = {
     "portfolio": _share("Portfolio", "+z.1%", "The return of today's weights."),
     "benchmark": _share("Benchmark", "+z.1%", "The return of the benchmark's."),
     "active": _share("Gap", "+z.1%", "The portfolio's return less the benchmark's."),
+    "kind": _text("Kind", "A stated shock, or history."),
+    "estimated": _share("Estimated", ".0%", "The share of the positions that had no history then."),
 }
 
 # What the pages show of the larger tables.

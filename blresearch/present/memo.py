@@ -1,8 +1,9 @@
-"""The memo: its leading sentences, its tables as they are shown, and its page.
+"""The memo: its leading sentences, its chart, its tables as they are shown, and its page.
 
 The page prints on one sheet of A4 at any size, so each table has its largest rows, and the sum of the rest.
 """
 
+from collections.abc import Callable, Iterable
 from textwrap import shorten
 from typing import NamedTuple
 
@@ -10,37 +11,43 @@ import numpy as np
 import pandas as pd
 
 from blresearch.analysis.memo.tables import VIEW, MemoTables
+from blresearch.present import charts
 from blresearch.present.columns import (
-    EXPECTED,
+    ALLOCATION,
     LIMITS,
-    MOVE_SIZE,
-    RISK_SHARES,
+    MOVES,
+    ORDERS,
     STRESS,
-    TRADES,
     VIEWS,
-    WEIGHTS,
     Column,
     Columns,
     filled,
+    pick,
 )
-from blresearch.present.document import Callout, Section, TableBlock, Text, render_page
+from blresearch.present.document import (
+    Block,
+    Callout,
+    Section,
+    TableBlock,
+    Text,
+    captioned,
+    figure,
+    render_fragment,
+    render_page,
+)
 from blresearch.present.tables import count, frame_table, largest
+from blresearch.results import names
 
 VISIBLE = 0.0005
 """The least weight that does not round to nothing, at a tenth of a point."""
-PARTS = {
-    "prices": ("Prices", "the drift of prices"),
-    "holdings": ("Your holdings differ", "the gap between your holdings and the strategy's"),
-    "rebalancing": ("Rebalancing", "rebalancing"),
-    "prior": ("Prior", "the change in the prior"),
-    "risk": ("Risk estimates", "the change in estimated risk"),
-    "confidence": ("Track records", "the change in the models' track records"),
-    "limits": ("Limits", "the limits"),
-    "band": ("Band", "the band"),
-    "resampling": ("Resampling", "resampling"),
-    "strategy": ("The strategy's rule", "the strategy's rule"),
+_CAUSES = {
+    "prior": "the change in the prior",
+    "risk": "the change in estimated risk",
+    "confidence": "the change in the models' track records",
+    "limits": "the limits",
+    "resampling": "resampling",
+    "strategy": "the strategy's rule",
 }
-"""Each part of a move, as a table and as a sentence name it."""
 _LIMITS = {
     "long_only": "no short positions",
     "max_weight": "maximum weight",
@@ -57,7 +64,7 @@ _LIMITS = {
     "min_cash": "minimum cash",
     "max_cash": "maximum cash",
 }
-_LONGEST_NAME = 48
+_LONGEST_NAME, _SHORT_NAME, _MOST_NAMED, _MOST_BARS = 64, 32, 3, 10
 
 
 def limit_label(name: str) -> str:
@@ -70,16 +77,67 @@ def points(value: float) -> str:
     return f"{abs(value) * 100:.{1 if abs(value) >= 0.00995 else 2}f} points"
 
 
+def title(allocation: MemoTables) -> str:
+    """What the memo is of."""
+    if allocation.date is None:
+        return allocation.title or "Portfolio"
+    whose = f"{allocation.title}: portfolio" if allocation.title else f"Portfolio of {allocation.strategy}"
+    return f"{whose} on {allocation.date:%Y-%m-%d}"
+
+
+def facts(allocation: MemoTables) -> dict[str, str]:
+    """The fund's size, the strategy and the source of the data, as far as they are known."""
+    known = {
+        "Fund size": None if allocation.wealth is None else _money(allocation, allocation.wealth),
+        "Strategy": allocation.strategy if allocation.title else None,
+        "Data": allocation.source.rstrip(".") or "not described",
+    }
+    return {name: text for name, text in known.items() if text}
+
+
+def subtitle(allocation: MemoTables) -> str:
+    """The `facts` on one line."""
+    return " ".join(f"{name}: {text}." for name, text in facts(allocation).items())
+
+
 def paragraphs(allocation: MemoTables) -> list[str]:
-    """What to do; where that leaves the portfolio; why it moved; and its limits and its worst case."""
-    groups = ((_trades,), (_stance, _risk), (_reasons,), (_dearest_limits, _worst))
+    """Any doubt, then the decision, and then what lies behind it."""
+    return [*allocation.doubts, *_decision(allocation), *_grounds(allocation)]
+
+
+def _decision(allocation: MemoTables) -> list[str]:
+    """What to do; what that costs; and where it leaves the portfolio."""
+    return _said(allocation, (_trades,), (_start, _cost), (_stance, _risk))
+
+
+def _grounds(allocation: MemoTables) -> list[str]:
+    """Why it moved; and its limits and its worst case."""
+    return _said(allocation, (_reasons,), (_dearest_limits, _worst))
+
+
+def _said(allocation: MemoTables, *groups: Iterable[Callable[[MemoTables], str]]) -> list[str]:
     said = (" ".join(filter(None, (say(allocation) for say in group))) for group in groups)
-    return [paragraph for paragraph in said if paragraph]
+    return list(filter(None, said))
 
 
-def _name(label: object) -> str:
-    text = str(label)
-    return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 1] + "…"
+def _name(label: object, longest: int = _LONGEST_NAME) -> str:
+    return names.shorten([label], longest)[0]
+
+
+def _day(date: pd.Timestamp) -> str:
+    return f"{date.day} {date:%B %Y}"
+
+
+def _money(allocation: MemoTables, amount: float) -> str:
+    return f"{allocation.currency or ''} {amount:,.0f}".strip()
+
+
+def _leading(sizes: pd.Series) -> str:
+    """The largest of those that are above zero, such as "A (3.0 points), B (1.2 points) and 4 more"."""
+    sizes = sizes[sizes >= VISIBLE / 10].sort_values(ascending=False, kind="stable")
+    said = [f"{_name(name)} ({points(size)})" for name, size in sizes.head(_MOST_NAMED).items()]
+    said += [f"{len(sizes) - len(said):,} more"] * (len(sizes) > len(said))
+    return " and ".join(filter(None, [", ".join(said[:-1]), *said[-1:]]))
 
 
 def _extremes(changes: pd.Series, up: str, down: str) -> str:
@@ -98,33 +156,50 @@ def _trades(allocation: MemoTables) -> str:
         others = f", and {count(len(weights) - 3, 'more position')}" if len(weights) > 3 else ""
         cash = f", with {allocation.cash:.1%} in cash" if abs(allocation.cash) >= VISIBLE else ""
         return f"Hold {listed}{others}{cash}." if listed else "Hold cash."
-    if not (largest_trades := _extremes(allocation.trades, "buy {1} of {0}", "sell {1} of {0}")):
-        banded = "band" in allocation.moves and allocation.moves["band"].any()
-        return "No trade is needed" + (": every weight is within its band." if banded else ".")
-    money = "" if allocation.wealth is None else f" ({allocation.cost * allocation.wealth:,.0f})"
+    sides = {"Buy": _leading(allocation.trades), "Sell": _leading(-allocation.trades)}
+    if said := " ".join(f"{side} {listed}." for side, listed in sides.items() if listed):
+        return said
+    banded = "band" in allocation.moves and allocation.moves["band"].any()
+    return "No trade is needed" + (": every weight is within its band." if banded else ".")
+
+
+def _start(allocation: MemoTables) -> str:
+    if allocation.from_holdings or allocation.since is None:
+        return ""
     return (
-        f"Buys and sales come to {allocation.turnover:.1%} of wealth, and cost "
-        f"{allocation.cost * 1e4:.1f} bp{money}. Above all, {largest_trades}."
+        f"No holdings were given, so the trades start from the backtest's decision of "
+        f"{_day(allocation.since)}, as prices have moved it."
+    )
+
+
+def _cost(allocation: MemoTables) -> str:
+    if not allocation.has_trades or allocation.turnover < VISIBLE / 10:
+        return ""
+    wealth, cost = allocation.wealth, allocation.cost
+    money = "" if wealth is None else f" ({_money(allocation, cost * wealth)})"
+    return (
+        f"Buys and sales come to {allocation.turnover:.1%} of the fund, and cost {cost * 1e4:.1f} bp{money}."
     )
 
 
 def _stance(allocation: MemoTables) -> str:
-    active = allocation.weights - allocation.table["benchmark"]
-    if active.isna().all():
+    if (active := allocation.table["active"]).isna().all():
         return ""
-    if not (bets := _extremes(active, "{1} over in {0}", "{1} under in {0}")):
-        return "The portfolio matches its benchmark."
-    return f"Its largest bets against the benchmark are {bets}."
+    if not (
+        bets := _extremes(active, "the largest overweight is {} ({})", "the largest underweight is {} ({})")
+    ):
+        return "The target matches the benchmark."
+    return f"Against the benchmark, {bets}."
 
 
 def _reasons(allocation: MemoTables) -> str:
     if allocation.since is None:
         return "" if allocation.date is None else "This is the strategy's first decision."
-    moves, since = allocation.moves, f"{allocation.since.day} {allocation.since:%B %Y}"
+    moves, since = allocation.moves, _day(allocation.since)
     drift = _extremes(moves["prices"], "added {1} to {0}", "took {1} from {0}")
-    said = [f"Since the decision of {since}, prices {drift or 'have not moved the weights'}."]
+    said = [f"Since the backtest's decision of {since}, prices {drift or 'have not moved the weights'}."]
     if "holdings" in moves and (gap := moves["holdings"].abs().sum()) >= VISIBLE:
-        said.append(f"Your holdings differ from the strategy's by {points(gap)} in all.")
+        said.append(f"Your holdings differ from the backtest's by {points(gap)} in all.")
     causes = moves.drop(columns=["prices", "holdings", "rebalancing", "band"], errors="ignore")
     sizes = causes.abs().sum()
     if sizes.max() < VISIBLE:
@@ -132,7 +207,7 @@ def _reasons(allocation: MemoTables) -> str:
     part = str(sizes.idxmax())
     view = part.removeprefix(VIEW)
     fate = "end of" if view in allocation.ended_views else "change in"
-    cause = PARTS[part][1] if part in PARTS else f"the {fate} the view “{_name(view)}”"
+    cause = _CAUSES[part] if part in _CAUSES else f"the {fate} the view “{_name(view)}”"
     effect = _extremes(causes[part], "adds {1} to {0}", "takes {1} from {0}")
     if part == "strategy":  # It includes rebalancing, so the targets themselves may be as they were.
         return " ".join([*said, f"From there, {cause} {effect or 'changes the weights a little'}."])
@@ -149,7 +224,7 @@ def _risk(allocation: MemoTables) -> str:
         f", and tracking error {allocation.tracking_error:.1%}" if allocation.tracking_error > 0 else ""
     )
     source = f"{parts.max() / volatility:.0%} of it from {_name(parts.idxmax())}"
-    return f"Expected volatility is {volatility:.1%} a year ({source}){tracking}."
+    return f"Ex-ante volatility is {volatility:.1%} a year ({source}){tracking}."
 
 
 def _yearly(cost: float) -> str:
@@ -160,7 +235,8 @@ def _dearest_limits(allocation: MemoTables) -> str:
     limits = allocation.limits
     if not len(limits):
         return ""
-    name, cost = _name(limit_label(limits.index[0])), limits["cost"].iloc[0]
+    label, (level, cost) = _name(limit_label(limits.index[0])), limits[["level", "cost"]].iloc[0]
+    name = label if pd.isna(level) or limits.index[0] == "long_only" else f"{label}, {level}"
     if len(limits) == 1:
         return f"One limit binds ({name})" + ("." if pd.isna(cost) else f", at a cost of {_yearly(cost)}.")
     dearest = "" if pd.isna(cost) else f"; the dearest ({name}) costs {_yearly(cost)}"
@@ -181,15 +257,15 @@ def _worst(allocation: MemoTables) -> str:
 
 
 class TableSizes(NamedTuple):
-    """How many rows each table may have, and how many assets may stand side by side."""
+    """How many rows each table may have. Why it moved has a row for each of `moved`, and a column a cause."""
 
     assets: int
-    parts: int
+    moved: int
+    causes: int
     views: int
     categories: int
     limits: int
     scenarios: int
-    abreast: int
 
 
 class Exhibit(NamedTuple):
@@ -202,191 +278,226 @@ class Exhibit(NamedTuple):
     columns: Columns
 
 
-# No cell wraps, so the page's height follows from these counts.
-_PAGE_SIZES = TableSizes(assets=11, parts=9, views=6, categories=6, limits=4, scenarios=11, abreast=9)
-
-
-_MOST_ROWS = 55
-"""Of all the tables together. What is spare goes to the causes, then the views, and then the assets."""
-
-
-_MOST_NOTES, _LONGEST_NOTE = 3, 160
-
-
-_SIDE_BY_SIDE = {"categories": "left", "limits": "left", "stress": "right"}
-
-
+_PAGE_SIZES = TableSizes(assets=20, moved=8, causes=8, views=6, categories=6, limits=4, scenarios=10)
+_MOST_NOTES, _LONGEST_NOTE = 3, 240
+_PLACES = {"allocation": "trades", "categories": "left", "limits": "left", "stress": "right"}
+_WRAPPED = {"author": 70, "words": 200, "largest": 160, "level": 70}
+"""The columns of text, with their least widths in pixels."""
+_RISK_SHARES = "volatility_contribution tracking_error_contribution"
+_UNITS = "A point is 1% of the fund, and a basis point (bp) is 0.01%."
+# print.js sets --width, so that the page has the shape of --sheet. A4 has room for 703 by 1,047 pixels.
 _CSS = """
 main { max-width: 978px; display: flex; flex-wrap: wrap; column-gap: 22px; }
 header, section { flex: 1 1 100%; min-width: 0; }
-#left, #right { flex: 1 1 400px; }
+#summary { flex: 1 1 460px; }
+#bets { flex: 1 1 420px; }
+#bets:not(:has(figure)) { display: none; }
+#left { flex: 1 1 500px; }
+#right { flex: 1 1 340px; }
 h1 { margin-top: 20px; font-size: 21px; line-height: 1.2; }
-h1, th, td { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
 h3 { display: inline; margin-right: 8px; font-size: 14px; }
 .note { margin: 2px 0; font-size: 11.5px; line-height: 1.3; }
-.verdict { margin-top: 6px; padding: 2px 14px; font-size: 13.5px; line-height: 1.35; }
+header .note { font-size: 13px; }
+.verdict { margin-top: 8px; padding: 2px 14px; font-size: 13px; line-height: 1.35; }
 .verdict p { margin: 5px 0; }
 .verdict p:first-child { font-size: 15px; font-weight: 600; }
+#doubts .verdict { border-color: #c93c4b; background: #fdf2f3; }
+.gallery { margin: 8px 0 0; }
+figure { flex-basis: 100%; }
 .table, .printing .table { display: block; margin: 10px 0 0; }
-.caption { font-size: 11.5px; line-height: 1.25; }
+.caption, figcaption { font-size: 11.5px; line-height: 1.25; }
 .tools { display: none; }
 .sheet, .printing .sheet { margin-top: 3px; max-height: none; }
 table { font-size: 12px; line-height: 1.25; }
-th, td, .printing :is(th, td) { position: static; padding: 1px 6px; max-width: 190px; }
+th, td, .printing :is(th, td) { position: static; padding: 1px 6px; }
 thead th { pointer-events: none; }
-.numeric tbody th { width: auto; min-width: 0; }
-.moves thead th + th { max-width: 100px; }
-:is(.moves, .views) tbody th { max-width: 260px; }
+.numeric tbody th { width: auto; min-width: 110px; }
+.views .numeric tbody th { min-width: 80px; }
+#grounds p { margin: 6px 0 0; font-size: 13px; line-height: 1.35; }
 .name { font-weight: normal; }
-tr:is([data-name="Last decision"], [data-name="Today"], [data-name="(total)"]) * { font-weight: 700; }
+.allocation :is(td:nth-child(-n + 4)), tr[data-name="(total)"] * { font-weight: 700; }
 #notes { margin-top: 8px; }
 .printing h1 { margin-top: 0; }
 @page { size: A4; margin: 10mm 12mm; @bottom-right { content: none; } }
+.printing main { --sheet: 1.42; width: calc(var(--width) * 1px); }
+@media print { .printing main { zoom: calc(698 / var(--width)); } }
 """
 
 
-def title(allocation: MemoTables) -> str:
-    """What the memo is of."""
-    day = allocation.date
-    return "Portfolio" if day is None else f"Portfolio of {allocation.strategy} on {day:%Y-%m-%d}"
-
-
-def exhibits(allocation: MemoTables, most: TableSizes) -> list[Exhibit]:
+def exhibits(allocation: MemoTables, most: TableSizes = _PAGE_SIZES) -> list[Exhibit]:
     """The tables that have anything to show, without their empty columns."""
-    made = (make(allocation, most) for make in (_weights, _moves, _views, _categories, _limits, _stress))
+    made = (make(allocation, most) for make in (_weights, _views, _moves, _categories, _limits, _stress))
     return [each._replace(columns=filled(each.frame, each.columns)) for each in made if len(each.frame)]
+
+
+def _block(exhibit: Exhibit) -> TableBlock:
+    name, heading, caption, frame, columns = exhibit
+    return TableBlock(frame_table(frame, str(frame.index.name), columns), heading, caption, name)
 
 
 def page_html(allocation: MemoTables) -> str:
     """The whole page, as one file that opens offline."""
-    most, shown = _PAGE_SIZES, exhibits(allocation, _PAGE_SIZES)
-    for table_name in ("parts", "views", "assets"):
-        if (spare := _MOST_ROWS - _rows(shown)) > 0:
-            most = most._replace(**{table_name: getattr(most, table_name) + spare})
-            shown = exhibits(allocation, most)
-            most = most._replace(**{table_name: getattr(most, table_name) - (_MOST_ROWS - _rows(shown))})
-    places: dict[str, list[TableBlock]] = {}
-    for each in shown:
-        table = frame_table(each.frame, str(each.frame.index.name), each.columns)
-        sheet = TableBlock(table, each.heading, each.caption, each.name)
-        places.setdefault(_SIDE_BY_SIDE.get(each.name, "tables"), []).append(sheet)
-    notes = [shorten(note, _LONGEST_NOTE, placeholder="…") for note in allocation.notes[:_MOST_NOTES]]
-    if (more := len(allocation.notes) - len(notes)) > 0:
-        notes.append(f"There {'is' if more == 1 else 'are'} {count(more, 'more note')} in portfolio.parquet.")
-    sections = [
-        Section("summary", "", [Callout(paragraphs(allocation))]),
-        *(Section(place, "", sheets) for place, sheets in places.items()),
-        Section("notes", "", [Text(note) for note in notes]),
-    ]
-    subtitle = "Weights are shares of wealth. A point is 1% of wealth, and a basis point (bp) is 0.01%."
+    places: dict[str, list[Block]] = {
+        "trades": [],
+        "grounds": [Text(each, True) for each in _grounds(allocation)],
+    }
+    css = [_CSS]
+    for each in exhibits(allocation):
+        places.setdefault(_PLACES.get(each.name, "grounds"), []).append(_block(each))
+        css += [
+            f".{each.name} .numeric tr > :nth-child({at}) "
+            f"{{ min-width: {_WRAPPED[name]}px; text-align: left; white-space: normal; }}"
+            for at, name in enumerate(each.columns, 2)
+            if name in _WRAPPED
+        ]
+    doubts = allocation.doubts
+    notes = [shorten(note, _LONGEST_NOTE, placeholder="…") for note in allocation.notes[len(doubts) :]]
+    if (more := len(notes) - _MOST_NOTES) > 0:
+        notes[_MOST_NOTES:] = [f"And {count(more, 'more note')}, in portfolio.parquet and the workbook."]
     if allocation.binding and not len(allocation.limits):
-        subtitle += f" Binding: {shorten(allocation.binding, 50, placeholder='…')}."
-    return render_page(title(allocation), subtitle, sections, _CSS)
+        notes.append(f"Binding: {_name(', '.join(map(limit_label, allocation.binding.split(', '))))}.")
+    sections = [
+        Section("doubts", "", [Callout(doubts)]) if doubts else None,
+        Section("summary", "", [Callout(_decision(allocation))]),
+        Section("bets", "", [figure(bets, allocation)]),
+        *(Section(place, "", sheets) for place, sheets in places.items()),
+        Section("notes", "", [Text(note) for note in (*notes, _UNITS)]),
+    ]
+    return render_page(title(allocation), subtitle(allocation), sections, "".join(css))
 
 
-def _rows(shown: list[Exhibit]) -> int:
-    """The height of the tables in rows. A heading with its caption takes about three."""
-    heights = {"tables": 0, "left": 0, "right": 0}
-    for each in shown:
-        heights[_SIDE_BY_SIDE.get(each.name, "tables")] += len(each.frame) + 3
-    return heights["tables"] + max(heights["left"], heights["right"])
+def notebook_html(allocation: MemoTables) -> str:
+    """The decision, its trades and its views, as a fragment of HTML with no script."""
+    tables = [_block(each) for each in exhibits(allocation) if each.name in ("allocation", "views")]
+    notes = [subtitle(allocation), *allocation.notes[len(allocation.doubts) :]]
+    return render_fragment(title(allocation), paragraphs(allocation), tables, notes)
+
+
+@captioned("Bars are the targets, and ticks the weights before the trades.")
+def bets(allocation: MemoTables) -> charts.Chart:
+    """The largest over- and underweights or, with no benchmark, the largest weights."""
+    table = allocation.table
+    relative, base = table["benchmark"].notna().any(), table["benchmark"].fillna(0)
+    both = table[["weight", "held"] if allocation.has_trades else ["weight"]].sub(base, axis=0)
+    sizes = both.abs().max(axis=1)
+    if not (visible := int((sizes >= VISIBLE / 10).sum())):
+        raise charts.NothingToDrawError("The portfolio matches its benchmark.")
+    # Each side gets its rows, as the many small underweights of a long-only fund would otherwise get none.
+    ranks = sizes[sizes >= VISIBLE / 10].groupby(both["weight"] < 0).rank(method="first", ascending=False)
+    shown = both.loc[ranks.nsmallest(_MOST_BARS).index].sort_values("weight", ascending=False)
+    places, after = np.arange(len(shown)), shown["weight"].to_numpy()
+    hover = {"hovertext": charts.escaped(shown.index), "hovertemplate": "%{hovertext}: %{x:.2%}"}
+    colours = {"marker": {"color": [charts.RED if each < 0 else charts.BLUE for each in after]}}
+    traces = [charts.bars(after, places, "Target", charts.BLUE, orientation="h", width=0.6) | hover | colours]
+    if allocation.has_trades:
+        tick = {"symbol": "line-ns-open", "color": charts.INK, "size": 11, "line": {"width": 2}}
+        traces.append(charts.dots(shown["held"].to_numpy(), places, tick, name="Before") | hover)
+    heading = "over- and underweights" if relative else "weights"
+    heading = f"Largest {heading}" if visible > _MOST_BARS else heading.capitalize()
+    labels = charts.escaped(names.shorten(shown.index, _SHORT_NAME))
+    x = charts.percent_axis(nticks=5, tickangle=0, zerolinecolor=charts.MUTED)
+    return charts.by_row(heading, traces, x, labels, len(shown) - 2, least=210, showlegend=False)
 
 
 def _largest(
-    frame: pd.DataFrame, sizes: pd.Series, most: int, what: str, summed: bool = True
+    frame: pd.DataFrame, sizes: pd.Series, most: int, what: str | pd.Series, summed: bool = True
 ) -> pd.DataFrame:
-    """At most `most` rows, in their own order. If some are left out, the last row stands for them."""
-    frame = frame.set_axis(frame.index.astype("str"))
+    """At most `most` rows, in their own order. The last stand for the rest, one for each kind in `what`."""
+    kinds, frame = pd.Series(what, frame.index).to_numpy(), frame.set_axis(frame.index.astype("str"))
     if len(frame) <= most:
         return frame
     kept = np.zeros(len(frame), bool)
-    kept[largest(sizes, most - 1)] = True
-    rest = frame[~kept].select_dtypes(float).sum(min_count=1) if summed else pd.Series(dtype=float)
-    return pd.concat([frame[kept], rest.to_frame(f"({np.count_nonzero(~kept):,} {what})").T])
+    kept[largest(sizes, max(most - len(set(kinds)), 1))] = True
+    groups = frame[~kept].select_dtypes(float).groupby(kinds[~kept], sort=False)
+    rest = groups.sum(min_count=1).set_axis([f"({size:,} {kind})" for kind, size in groups.size().items()])
+    return pd.concat([frame[kept], rest if summed else rest[[]]])
 
 
 def _weights(allocation: MemoTables, most: TableSizes) -> Exhibit:
-    table = allocation.table
-    sizes = table[["weight", "held", "benchmark"]].abs().max(axis=1)
-    listed = (sizes > 0) | table["posterior"].notna()
-    frame = _largest(table[listed].drop(columns=list(EXPECTED)), sizes[listed], most.assets, "other assets")
-    frame = frame.join(table[list(EXPECTED)].set_axis(table.index.astype("str")))
-    totals = table.drop(columns=list(EXPECTED)).sum(min_count=1)
-    cash = pd.concat([1 - totals[["benchmark", "weight", "held"]], -totals[["trade"]]])
-    if allocation.wealth is not None:
-        cash["trade_value"] = -totals["trade_value"] - allocation.cost * allocation.wealth
-    ends = pd.DataFrame([cash, totals[list(RISK_SHARES)]], ["(cash)", "(total)"])
-    if not cash[["benchmark", "weight", *["held"] * allocation.from_holdings]].abs().max() > 1e-9:
+    table, orders, wealth = allocation.table, allocation.orders, allocation.wealth
+    spent = None if wealth is None else allocation.cost * wealth
+    if orders is not None and wealth is not None and allocation.cash_left is not None:
+        table = table.assign(trade_value=orders["value"], shares=orders["shares"]).fillna(
+            {"trade_value": 0.0}
+        )
+        spent = wealth - table["held_value"].sum() - orders["value"].sum() - allocation.cash_left
+    table = table.sort_values("trade", ascending=False, kind="stable")
+    sizes = table["trade"].abs() + table["active"].fillna(table["weight"]).abs()
+    listed = (table[["weight", "held", "benchmark"]].abs().max(axis=1) > 0) | table["posterior"].notna()
+    sides = np.sign(table["trade"].round(9) * allocation.has_trades)
+    kinds = sides.map({1: "other buys", 0: "other assets", -1: "other sales"})
+    # Buys and sales take turns, and an asset that is not traded gets fewer.
+    sizes = -sizes.groupby(sides).rank(method="first", ascending=False) * np.where(sides == 0, 4, 1)
+    unsummed = table.filter(["prior", "posterior", "shares"])
+    summed = table.drop(columns=unsummed.columns)
+    frame = _largest(summed[listed], sizes[listed], most.assets, kinds[listed])
+    frame = frame.join(unsummed.set_axis(table.index.astype("str")))
+    totals = summed.sum(min_count=1)
+    cash = pd.concat([1 - totals[["benchmark", "weight", "held"]], -totals[["trade", "active"]]])
+    if spent is not None:
+        cash["trade_value"] = -totals["trade_value"] - spent
+    ends = pd.DataFrame([cash, totals.filter(like="contribution")], ["(cash)", "(total)"])
+    if not cash[["benchmark", "weight", *["held"] * allocation.has_trades]].abs().max() > 1e-9:
         ends = ends[1:]
-    returns = EXPECTED if table["posterior"].abs().max() > 0 else {}
-    caption = "Prior and posterior are expected annual returns over cash. " * bool(returns)
+
+    columns = pick(ALLOCATION, "held weight trade trade_value" if allocation.has_trades else "weight")
+    if (wealth or 0) >= 1e5:
+        columns["trade_value"] = ALLOCATION["trade_value"]._replace(spec="+z,.0f")
+    expects = table["posterior"].abs().max() > 0
+    columns["shares"] = ORDERS["shares"]._replace(heading="Order, shares")
+    columns |= pick(ALLOCATION, f"benchmark active {'prior posterior' * bool(expects)} {_RISK_SHARES}")
+    caption = "Held is the backtest's portfolio. " * (allocation.has_trades and not allocation.from_holdings)
+    caption += "Prior and posterior are expected annual returns over cash. " * bool(expects)
     caption += "The last columns are contributions to annual risk." * bool(allocation.volatility > 0)
-    columns = returns | WEIGHTS | (TRADES if allocation.has_trades else {}) | RISK_SHARES
     frame = pd.concat([frame, ends.dropna(how="all")]).rename_axis("Asset")
-    return Exhibit("allocation", "Weights and risk", caption, frame, columns)
+    heading = "Trades and weights" if allocation.has_trades else "Weights"
+    return Exhibit("allocation", heading, caption, frame, columns)
+
+
+def move_columns(parts: pd.Index) -> dict[str, Column]:
+    """The column of each part of the moves."""
+    return {
+        part: MOVES.get(part) or MOVES["view"]._replace(heading=f"View: {part.removeprefix(VIEW)}")
+        for part in parts
+    }
 
 
 def _moves(allocation: MemoTables, most: TableSizes) -> Exhibit:
-    moves, first = allocation.moves, allocation.since is None
-    sizes = moves.abs().sum()
-    always = sizes.index.isin([] if first else ["prices", "prior", "risk", "limits"])
-    moves = moves.loc[:, always | (sizes >= VISIBLE / 10)]
-    views = moves.columns.str.startswith(VIEW)
-    labels = [PARTS[part][0] if part in PARTS else f"View: {part.removeprefix(VIEW)}" for part in moves]
-    parts = moves.T.set_axis(labels)
-    if len(parts) > most.parts:
-        rows, at = max(most.parts - int(np.count_nonzero(~views)), 2), int(views.argmax())
-        grouped = _largest(parts[views], parts[views].abs().sum(axis=1), rows, "other views")
-        parts = pd.concat([parts[:at], grouped, parts[at:][~views[at:]]])
-    ends = allocation.table[["previous", "weight"]].T.set_axis(["Last decision", "Today"])
-    whole = pd.concat([ends[:1].dropna(how="all"), parts, ends[1:]])
-    weight = parts.abs().sum()
-    listed = whole.abs().sum() > 0
-    frame = _largest(whole.T[listed], weight[listed], most.abreast, "others").T
-    columns = {str(at): Column(name) for at, name in enumerate(frame.columns)}
-    signed = ~frame.index.isin(ends.index)
-    digits = 1 if not len(parts) or parts.abs().to_numpy().max() >= 0.02 else 2
-    cells = [
-        [format(value, f"{'+' if sign else ''}z.{digits}%") for value in row]
-        for row, sign in zip(frame.to_numpy(), signed, strict=True)
-    ]
-    frame = pd.DataFrame(cells, frame.index, list(columns)).replace(
-        rf"^\+0\.0{{{digits}}}%$", "·", regex=True
-    )
-    frame["size"] = parts.abs().sum(axis=1)
-    columns["size"] = MOVE_SIZE
-    if first:
-        heading, caption = (
-            "How it is built",
-            "What the prior and each view ask for, and what the limits change.",
-        )
-        frame = frame if len(parts) > 1 else frame[:0]
+    sizes, since = allocation.moves.abs().sum(), allocation.since
+    moves = allocation.moves.loc[:, sizes >= VISIBLE / 10]
+    columns = move_columns(moves.columns)
+    grouped = _largest(moves.T, sizes[moves.columns], most.causes, "other causes").T
+    columns = {part: columns.get(part, MOVES["view"]._replace(heading=part)) for part in grouped}
+    whole, moved = grouped.join(allocation.table[["previous", "weight"]]), moves.abs().sum(axis=1)
+    listed = whole.abs().sum(axis=1) > 0
+    frame = _largest(whole[listed], moved[listed], most.moved, "other assets")
+    if grouped.abs().to_numpy().max(initial=0) >= 0.02:
+        columns = {part: column._replace(spec="+z.1%") for part, column in columns.items()}
+    columns = pick(ALLOCATION, "previous") | columns | pick(ALLOCATION, "weight")
+    if since is None:
+        heading = "How it is built"
+        caption = "What the prior and each view ask for, and what the limits change."
     else:
-        heading = f"Why it moved since {allocation.since:%Y-%m-%d}"
-        caption = "Each row is what one cause adds to the weights, after the limits. The rows add up."
-    return Exhibit("moves", heading, caption, frame.rename_axis("Cause"), columns)
+        heading = f"Why it moved since {since:%Y-%m-%d}"
+        caption = (
+            "It starts from what the backtest chose then, which may not be what was decided. Rows add up."
+        )
+    shown = len(moves.columns) > (since is None)
+    return Exhibit("moves", heading, caption, (frame if shown else frame[:0]).rename_axis("Asset"), columns)
 
 
 def _views(allocation: MemoTables, most: TableSizes) -> Exhibit:
     views = allocation.views
-    frame = _largest(views, views["gross_effect"], most.views, "other views", summed=False)
-    shown = frame[frame.index.isin(views.index)]
-    for column in ("prior", "stated", "posterior"):
-        frame[column] = pd.Series(
-            {name: _figure(row[column], row["kind"]) for name, row in shown.iterrows()}, dtype="str"
-        )
-    frame.loc[frame["kind"] == "ranking", "stated"] = "order"
-    frame["subject"] = frame["subject"].where(frame["subject"] != frame.index.to_numpy())
-    frame["largest"] = pd.Series(
-        {name: _both_ends(allocation.effects[name]) for name in shown.index}, dtype="str"
+    views = views.assign(
+        largest=pd.array([_both_ends(each) for _, each in allocation.effects.items()], "str")
     )
-    caption = "A view's effect is the weights with it less those without it."
+    bare = [name.removesuffix(f" ({author})") for name, author in views["author"].items()]
+    frame = _largest(views.set_axis(bare), views["gross_effect"], most.views, "other views", summed=False)
+    columns = pick(VIEWS, "author made words prior stated posterior confidence")
+    columns["largest"] = Column("Largest effects", "", "The weights that it raises and lowers most.")
+    caption = "Figures are annual. An effect is the target less what it would be without the view."
     caption += " A ranking shows its first place less its last." * bool((views["kind"] == "ranking").any())
-    return Exhibit("views", "Views", caption, frame.rename_axis("View"), VIEWS)
-
-
-def _figure(value: float, kind: str) -> str | None:
-    return None if pd.isna(value) else format(value, "z.2f" if kind == "correlation" else "z.2%")
+    return Exhibit("views", "Views", caption, frame.rename_axis("Name"), columns)
 
 
 def _both_ends(effects: pd.Series) -> str | None:
@@ -394,7 +505,7 @@ def _both_ends(effects: pd.Series) -> str | None:
         return None
     ends = ((effects.idxmax(), effects.max()), (effects.idxmin(), -effects.min()))
     said = (
-        f"{name} {effects[name]:+.{1 if size >= 0.00995 else 2}%}"
+        f"{effects[name]:+.{1 if size >= 0.00995 else 2}%}".replace("-", "−") + f" {_name(name, _SHORT_NAME)}"
         for name, size in ends
         if size >= VISIBLE / 10
     )
@@ -403,44 +514,40 @@ def _both_ends(effects: pd.Series) -> str | None:
 
 def _categories(allocation: MemoTables, most: TableSizes) -> Exhibit:
     table, parts = allocation.categories, []
-    names = table.index.unique("category")[: max(most.categories // 4, 1)]
-    for name in names:
-        own = table.loc[name]
+    kinds = table.index.unique("category")[: max(most.categories // 4, 1)]
+    for kind in kinds:
+        own = table.loc[kind]
         own = own[own[["weight", "benchmark"]].abs().max(axis=1) > 0]
-        own = _largest(
-            own,
-            own["volatility_contribution"].fillna(own["weight"]).abs(),
-            most.categories // len(names),
-            "other labels",
-        )
-        parts.append(own.set_axis(f"{name}: " + own.index) if len(names) > 1 else own)
-    frame = pd.concat(parts) if parts else table
-    heading = f"By {names[0]}" if len(names) == 1 else "By category"
-    return Exhibit(
-        "categories", heading, "", frame.rename_axis("Category") if parts else frame, WEIGHTS | RISK_SHARES
-    )
+        sizes = own["volatility_contribution"].fillna(own["weight"]).abs()
+        own = _largest(own, sizes, most.categories // len(kinds), "other labels")
+        parts.append(own.set_axis(f"{kind}: " + own.index) if len(kinds) > 1 else own)
+    frame = pd.concat(parts).rename_axis("Category") if parts else table
+    heading = f"By {kinds[0]}" if len(kinds) == 1 else "By category"
+    columns = pick(ALLOCATION, f"weight {'trade' * allocation.has_trades} benchmark active {_RISK_SHARES}")
+    return Exhibit("categories", heading, "", frame, columns)
+
+
+def shown_limits(allocation: MemoTables) -> pd.DataFrame:
+    """The binding limits under their plain names, with their costs in basis points."""
+    limits = allocation.limits.rename(index=lambda name: (label := limit_label(name))[:1].upper() + label[1:])
+    return limits.assign(cost=limits["cost"] * 1e4).rename_axis("Limit")
 
 
 def _limits(allocation: MemoTables, most: TableSizes) -> Exhibit:
-    limits = allocation.limits.rename(index=lambda name: (label := limit_label(name))[:1].upper() + label[1:])
-    limits["cost"] *= 1e4
+    limits = shown_limits(allocation)
     frame = _largest(limits, -pd.Series(range(len(limits))), most.limits, "other limits", summed=False)
     caption = "What would change a year without each. Its cost is that return less the price of the risk."
-    return Exhibit("limits", "Limits that bind", caption, frame.rename_axis("Limit"), LIMITS)
+    columns = pick(LIMITS, "level cost expected_return volatility")
+    return Exhibit("limits", "Limits that bind", caption, frame.rename_axis("Limit"), columns)
 
 
 def _stress(allocation: MemoTables, most: TableSizes) -> Exhibit:
     table = allocation.stress
     stated, estimated = table["kind"] == "shock", table["estimated"] > 0
-    marks = np.where(stated, " (shock)", np.where(estimated, "*", ""))
-    frame = _largest(
-        table.set_axis(table.index + marks),
-        10 * stated - table["portfolio"],
-        most.scenarios,
-        "other tests",
-        summed=False,
-    )
-    caption = "Today's weights, held through each past period. " * bool((~stated).any())
+    marked = table.set_axis(table.index + np.where(stated, " (shock)", np.where(estimated, "*", "")))
+    frame = _largest(marked, 10 * stated - table["portfolio"], most.scenarios, "other tests", summed=False)
+    caption = "The targets, held through each past period of the data. " * bool((~stated).any())
     caption += "In a shock, unstated assets move by their betas. " * bool(stated.any())
     caption += "*Assets with no history then move by their betas." * bool(estimated.any())
-    return Exhibit("stress", "Stress tests", caption.strip(), frame.rename_axis("Scenario"), STRESS)
+    columns = pick(STRESS, "portfolio benchmark active")
+    return Exhibit("stress", "Stress tests", caption.strip(), frame.rename_axis("Scenario"), columns)

@@ -8,7 +8,8 @@ import pandas as pd
 
 from blresearch.analysis.memo.tables import MemoTables
 from blresearch.core.storage import save_tables
-from blresearch.present.memo import page_html, paragraphs
+from blresearch.present.document import Paragraphs
+from blresearch.present.memo import notebook_html, page_html, paragraphs
 
 FORMAT_VERSION = 2
 PAGE, ORDER_LIST = "memo.html", "orders.csv"
@@ -61,8 +62,8 @@ class Allocation(MemoTables):
     from_holdings : bool
         Whether holdings were given. Otherwise the trades start from the backtest's decision of `since`, as
         prices have moved it, or from cash if there is none.
-    title, source : str
-        The study's title, or None; and a line on where the data came from.
+    title, source, currency
+        The study's title, a line on where the data came from, and the market's base currency, if any.
     doubts : tuple of str
         The notes to settle before trading, such as on holdings that total more than 100%.
     ended_views : tuple of str
@@ -83,13 +84,16 @@ class Allocation(MemoTables):
 
     def summary(self) -> str:
         """The few plain sentences that lead the memo."""
-        return "\n".join(paragraphs(self))
+        return Paragraphs("\n".join(paragraphs(self)))
 
     def __repr__(self) -> str:
         day = "" if self.date is None else f"{self.strategy!r} on {self.date:%Y-%m-%d}, "
         table = self.table.dropna(axis=1, how="all").round(4)
         heading = f"Allocation({day}cash={self.cash:z.2%})"
-        return "\n".join([heading, self.summary(), str(table), *self.notes])
+        return "\n".join([heading, self.summary(), str(table), *self.notes[len(self.doubts) :]])
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the tables as parquet files, and the memo as memo.html, which prints on one A4 page.

@@ -21,7 +21,7 @@ GROUPS = {
     and isinstance(next(iter(group.values())), Column)
 }
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = [DOCS / f"{name}.md" for name in ("outputs", "inference", "evaluate")]
+PAGES = [DOCS / f"{name}.md" for name in ("outputs", "inference", "evaluate", "allocate")]
 TABLE = re.compile(r"<!-- columns: (\w+)(?: less (\w+))? -->\n(?:\|.*\n)*")
 
 
@@ -69,6 +69,10 @@ def test_each_column_is_in_its_table():
     study = bl.Study({"equal": bl.Hold(bl.EqualWeight()), "bl": blend})
     result, today = study.run(market), study.allocate(market, "bl", {"S01": 1e6})
     whole = {
+        "ALLOCATION": today.table,
+        "VIEWS": today.views,
+        "LIMITS": today.limits,
+        "STRESS": today.stress,
         "SUMMARY": result.summary(),
         "COMPARISON": result.compare(),
         "ACTIVE": result.compare(metric="information_ratio"),
@@ -79,9 +83,6 @@ def test_each_column_is_in_its_table():
     assert {group: set(GROUPS[group]) for group in whole} == {group: set(whole[group]) for group in whole}
     tables = [
         (result.risk_ratios(), "RISK_RATIOS"),
-        (today.table, "EXPECTED RISK_SHARES WEIGHTS TRADES"),
-        (today.limits, "LIMITS"),
-        (today.stress, "STRESS"),
     ]
     missing = {group: set(GROUPS[group]) - set(table) for table, groups in tables for group in groups.split()}
     assert {group: names for group, names in missing.items() if names} == {}

@@ -30,7 +30,8 @@ MOST_EFFECTS, MOST_PRICED = 50, 12
 VIEW = "view: "
 """What the name of a view's part of the moves starts with."""
 UNCLASSIFIED = "(none)"
-_SUMMED = ("benchmark", "held", "weight", "trade", "volatility_contribution", "tracking_error_contribution")
+_RISKS = ("volatility_contribution", "tracking_error_contribution")
+_SUMMED = ("benchmark", "held", "weight", "trade", *_RISKS, "active")
 _VIEW_FIGURES = ["prior", "stated", "posterior", "confidence", "tilt"]
 _STATED = {"subject": "str", "author": "str", "made": "datetime64[us]", "words": "str"}
 _LIMIT_FIGURES = ["multiplier", "cost", "expected_return", "volatility", "turnover"]
@@ -71,6 +72,7 @@ class MemoTables:
     breaches: dict[str, float] = field(default_factory=dict, kw_only=True)
     title: str | None = field(default=None, kw_only=True)
     source: str = field(default="", kw_only=True)
+    currency: str | None = field(default=None, kw_only=True)
     doubts: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
@@ -184,8 +186,9 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
     }
     if wealth is not None:
         columns |= {"held_value": wealth * held, "trade_value": wealth * trades}
+    columns["active"] = weights - columns["benchmark"]
     columns["previous"] = blank if memo.previous is None else memo.previous
-    for name, bets in (("volatility", weights), ("tracking_error", weights - columns["benchmark"])):
+    for name, bets in (("volatility", weights), ("tracking_error", columns["active"])):
         columns[f"{name}_contribution"] = _contributions(memo.risk, bets)
 
     moves = memo.moves
@@ -217,6 +220,7 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         cash_left=cash_left,
         breaches=breaches,
         source=memo.source,
+        currency=memo.panel.currencies.base if memo.panel and memo.panel.currencies else None,
         doubts=tuple(doubts),
     )
 
