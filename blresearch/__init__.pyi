@@ -71,9 +71,9 @@ from .views.confidence import RiskyShare as RiskyShare
 from .views.confidence import TrackRecord as TrackRecord
 from .views.entropy_pooling import Pooled as Pooled
 from .views.entropy_pooling import entropy_pooling as entropy_pooling
+from .views.forecasts.bagged import Bagged as Bagged
 from .views.forecasts.combine import Combine as Combine
 from .views.forecasts.factor_model import FactorModel as FactorModel
-from .views.forecasts.regression import Bagged as Bagged
 from .views.forecasts.regression import Regression as Regression
 from .views.forecasts.score import Score as Score
 from .views.forecasts.signal import Signal as Signal

@@ -29,6 +29,7 @@ from blresearch.views.forecasts.calling import (
     model_names,
     models_of,
     states_warmup,
+    with_lag,
 )
 
 SOURCES = ("prior", "portfolio", "constraints", "costs", "unfilled", "ruin")
@@ -171,8 +172,9 @@ class Plan:
             for model in job.all_models:
                 early = states_warmup(self._forecasters[model])
                 needed[model] = min(needed[model], job.earliest if early else job.first)
+        lag, per_year = self.setup.trading.lag, self.panel.periods_per_year
         self.models = [
-            PlannedModel(forecaster, rows[rows >= max(first, warmup)])
+            PlannedModel(with_lag(forecaster, lag, per_year), rows[rows >= max(first, warmup)])
             for forecaster, first, warmup in zip(self._forecasters, needed, self._warmups, strict=True)
         ]
 

@@ -28,7 +28,18 @@ Rows = list[dict[str, object]]
 _DATES = {"used_since", "last_used", "proven_since", "faded_since"}
 _DATES |= {"date", "trade_date", "end_date", "start", "end", "ruined", "made"}
 _TEXTS = {"strategy", "asset", "model", "other", "view", "source", "kind", "detail", "binding", "benchmark"}
-_TEXTS |= {"factor", "author", "subject", "series", "status", "held_by", "currency", "category", "label"}
+_TEXTS |= {
+    "factor",
+    "author",
+    "subject",
+    "series",
+    "status",
+    "held_by",
+    "feature",
+    "currency",
+    "category",
+    "label",
+}
 _OTHERS = dict.fromkeys(("assets", "periods", "calls", "digest", "locator"), pa.int64()) | dict.fromkeys(
     ("priced", "delisted", "resumed", "over_prior", "too_good", "earned"), pa.bool_()
 )
@@ -41,6 +52,7 @@ _COLUMNS = {
     "fills": "date strategy asset weight",
     "expected_returns": "date strategy asset prior posterior",
     "forecasts": "date model view asset weight value standard_error confidence over_prior",
+    "importances": "date model feature importance",
     "confidence": "date strategy model confidence",
     "attribution": "date strategy source return net_weight gross_weight end_date",
     "attribution_weights": "date strategy source asset weight",

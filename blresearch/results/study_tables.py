@@ -42,6 +42,20 @@ def _forecast_rows(run: Run, row: int, views: Views) -> dict[str, np.ndarray]:
     }
 
 
+def importances(run: Run) -> Iterator[Columns]:
+    """A row for each feature of each fit that a forecast came from."""
+    for model, name in enumerate(run.setup.names):
+        made = filter(None, run.store.forecasts.get(model, {}).values())
+        fits = {(fit.member, fit.row): fit for views in made for fit in views.importances}
+        for (member, row), fit in sorted(fits.items()):
+            yield {
+                "date": np.full(len(fit.shares), run.panel.days[row]),
+                "model": f"{name}: {member}" if member else name,
+                "feature": list(fit.features),
+                "importance": fit.shares,
+            }
+
+
 def market(run: Run) -> Iterator[Columns]:
     """The assets' returns from the first trade on, which is what a replay needs."""
     panel = run.panel

@@ -54,6 +54,7 @@ _OF_STUDY: dict[str, Callable[[Run], Iterator[Columns | Rows]]] = {
     build.__name__: build
     for build in (
         study_tables.forecasts,
+        study_tables.importances,
         study_tables.market,
         study_tables.categories,
         study_tables.cost_rates,

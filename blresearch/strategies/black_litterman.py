@@ -31,7 +31,8 @@ from blresearch.views.beliefs import Beliefs, posterior
 from blresearch.views.confidence import AnyConfidence, Blender, Confidence, EarlyPrior, Tau, tau_value
 from blresearch.views.confidence.blend import rules_for
 from blresearch.views.forecasts.base import ForecastModel
-from blresearch.views.forecasts.calling import Forecasters, as_forecaster, as_model, model_names, name_of
+from blresearch.views.forecasts.calling import as_forecaster, as_model, model_names, name_of
+from blresearch.views.forecasts.signal import Forecasters
 from blresearch.views.forecasts.subjective import Assumptions, StatedView
 from blresearch.views.forecasts.views import needs_entropy_pooling
 from blresearch.views.priors.base import BenchmarkRule, as_rule, is_benchmark
@@ -163,7 +164,7 @@ class BlackLitterman(WithPrior):
     Parameters
     ----------
     views
-        Forecasters and stated views: one, or a list.
+        Forecasters and stated views: one, or a list. A name is a `Signal`, and a frame a `ForecastTable`.
     confidence
         The rule for Ω. By default, models earn theirs by `TrackRecord`, and stated views get `HeLitterman`.
     tau

@@ -17,7 +17,7 @@ from blresearch.strategies.optimized import Optimized, ReturnSeeking
 from blresearch.views.beliefs import Beliefs
 from blresearch.views.effects import plugged_in
 from blresearch.views.forecasts.base import ForecastModel
-from blresearch.views.forecasts.calling import Forecasters
+from blresearch.views.forecasts.signal import Forecasters
 
 
 @component

@@ -158,5 +158,7 @@ def evaluate(
     with one_blas_thread():
         for model in named:
             with within(f"Model {model.name!r}"):
-                evaluator.add(model.name, forecasts_of(model, panel, evaluator.rows))
+                evaluator.add(
+                    model.name, forecasts_of(model, panel, evaluator.rows, evaluator.settings["lag"])
+                )
         return Evaluation(**evaluator.tables(), settings=evaluator.settings)

@@ -14,7 +14,14 @@ from blresearch.core.components import key
 from blresearch.core.errors import ConfigError, Error
 from blresearch.market import Panel
 from blresearch.results.skill import ForecastHistory
-from blresearch.views.forecasts.calling import as_list, as_model, first_row_of, model_names, models_of
+from blresearch.views.forecasts.calling import (
+    as_list,
+    as_model,
+    first_row_of,
+    model_names,
+    models_of,
+    with_lag,
+)
 from blresearch.views.forecasts.signal import Signal, as_input
 from blresearch.views.forecasts.views import Views
 
@@ -59,12 +66,14 @@ def _is_plain(table: Any, assets: Assets) -> bool:
     return labelled and numeric and all(name in assets.index for name in table.columns)
 
 
-def forecasts_of(model: Model, panel: Panel, rows: Positions) -> ForecastHistory:
-    """A model's forecasts on `rows`, for the assets that can be traded there."""
+def forecasts_of(model: Model, panel: Panel, rows: Positions, lag: int) -> ForecastHistory:
+    """A model's forecasts on `rows`, for the assets that can be traded there, `lag` bars later."""
     if (table := _whole_table(model, panel, rows)) is not None:
         return ForecastHistory([Views(values) for values in table], panel.tradable[rows])
     begun = rows[rows >= first_row_of(model.forecaster, panel)]
-    made = forecast(panel, 0, model.forecaster, begun.tolist(), None)[1]
+    made = forecast(panel, 0, with_lag(model.forecaster, lag, panel.periods_per_year), begun.tolist(), None)[
+        1
+    ]
     if isinstance(made, Error):
         raise made
     stated = [views for views in made.values() if views is not None and views.statements]

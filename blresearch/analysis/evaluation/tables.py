@@ -20,7 +20,7 @@ from blresearch.core.arrays import Array, Positions
 from blresearch.core.components import Day, component
 from blresearch.core.components.fields import first_day
 from blresearch.core.errors import ConfigError, DataError
-from blresearch.core.spans import Offset, Span, is_daily, to_bars
+from blresearch.core.spans import Offset, Span, lag_bars, to_bars
 from blresearch.market import Panel
 from blresearch.results.skill import ForecastHistory, ForecastScores, ForwardReturns, Skill
 from blresearch.results.status import judge
@@ -79,7 +79,7 @@ class Evaluator:
         bars = {str(span): to_bars(span, per_year) for span in settings.horizons}
         bars = dict(sorted(bars.items(), key=lambda item: item[1]))
         every = settings.every or min(["1m", *settings.horizons], key=lambda span: to_bars(span, per_year))
-        lag = int(is_daily(per_year)) if settings.lag is None else to_bars(settings.lag, per_year)
+        lag = lag_bars(settings.lag, per_year)
         self.rows = _dates(panel, every, settings.start)
         for span, length in bars.items():
             if not len(self.rows) or self.rows[0] + lag + length >= len(panel.days):

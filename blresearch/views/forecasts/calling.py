@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, TypeGuard, TypeVar, cast
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import PlainValidator
 
 from blresearch.adapter import Adapter, cause_of, fresh_copy, implements, stated_warmup
 from blresearch.core.assets import Assets
@@ -24,7 +24,7 @@ from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel, Le
 from blresearch.views.forecasts.baskets import Baskets
 from blresearch.views.forecasts.conventions import check_not_demeaned, in_units, locate_known, units_of
 from blresearch.views.forecasts.subjective import StatedView
-from blresearch.views.forecasts.views import Views, check_names, stack
+from blresearch.views.forecasts.views import Importances, Views, check_names, stack
 
 _LARGEST_USUAL = 1.5
 _FEWEST_DATES = 12
@@ -73,7 +73,8 @@ def as_forecaster(value: object) -> Forecaster:
     if not implements(forecaster, "forecast"):
         raise ConfigError(
             f"{label(forecaster)} is not a forecaster. Use a View, a built-in such as Momentum(), "
-            "ForecastTable(frame), or a class with a forecast(history) method."
+            "Signal(name), ForecastTable(frame), Score(...) for ranks, or a class with a "
+            "forecast(history) method."
         )
     if isinstance(forecaster, StatedView):
         forecaster.check_units()
@@ -86,8 +87,6 @@ def as_list(value: object) -> Sequence[Any]:
 
 
 AnyForecaster = Annotated[Any, PlainValidator(as_forecaster)]
-Forecasters = Annotated[tuple[AnyForecaster, ...], BeforeValidator(as_list)]
-"""One forecaster or a list of them."""
 
 
 def warmup_of(model: ForecastModel, periods_per_year: float) -> int:
@@ -202,13 +201,22 @@ def model_names(models: Sequence[ForecastModel], reserved: Iterable[str] = ()) -
     """A distinct name for each model: its own or its class's; else its source's; else with its settings."""
     short = [model.label or type(_as_given(model)).__name__ for model in models]
     sources = [None if model.label else model.source_label for model in models]
-    shared, seen, names = Counter(short), Counter(reserved), []
-    taken = shared + seen + Counter(sources)
-    for brief, source, model in zip(short, sources, models, strict=True):
-        chosen = brief if shared[brief] == 1 else source if source and taken[source] == 1 else name_of(model)
-        seen[chosen] += 1
-        names.append(chosen if seen[chosen] == 1 else f"{chosen} #{seen[chosen]}")
-    return names
+    reserved, shared = list(reserved), Counter(short)
+    taken = Counter([*short, *sources, *reserved])
+    names = (
+        brief if shared[brief] == 1 else source if source and taken[source] == 1 else name_of(model)
+        for brief, source, model in zip(short, sources, models, strict=True)
+    )
+    return numbered(names, reserved)
+
+
+def numbered(names: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:
+    """The names, with a number on each that repeats an earlier or a `reserved` one."""
+    seen, distinct = Counter(reserved), []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return distinct
 
 
 def views_of(model: ForecastModel, history: History) -> Views | None:
@@ -216,12 +224,21 @@ def views_of(model: ForecastModel, history: History) -> Views | None:
     if isinstance(model, BuiltInForecaster) and not is_built_in(model):
         model = history.remember((UsersForecaster, key(model)), partial(UsersForecaster, model))
     try:
-        return model.views(history)
+        views = model.views(history)
     except ForecasterError:
         raise
     except Exception as error:
         what = UsersForecaster.failed.format(name=name_of(model), date=history.date)
         raise ForecasterError(f"{what} {cause_of(error)}") from error
+    if views is not None and views.importances:
+        history.memo.setdefault((Importances, history.row), {})[model] = views.importances
+    return views
+
+
+def importances_of(model: object, history: History) -> tuple[Importances, ...]:
+    """Those of the views that a model gave on this date, for a model that is made from it to pass on."""
+    noted = history.memo.get((Importances, history.row))
+    return noted.get(model, ()) if noted and is_built_in(model) else ()
 
 
 def _as_views(forecast: object, history: History) -> Views | None:

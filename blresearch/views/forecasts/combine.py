@@ -20,6 +20,7 @@ from blresearch.views.forecasts.base import ForecastModel, Learner
 from blresearch.views.forecasts.calling import (
     as_list,
     first_row_of,
+    importances_of,
     may_keep_state,
     model_names,
     models_of,
@@ -196,9 +197,18 @@ class Combine(Learner):
 
     def _weights_on(self, history: History) -> pd.Series:
         weights = self._blend(history).weights
-        return pd.Series(weights / (weights.sum() or 1), model_names(self._members()), name=history.date)
+        return pd.Series(weights / (weights.sum() or 1), self._names, name=history.date)
 
     def views(self, history: History) -> Views | None:
+        if (views := self._alphas(history)) is not None:
+            views.importances = tuple(
+                each._replace(member=f"{name}: {each.member}" if each.member else name)
+                for (model, _), name in zip(self._started(history), self._names, strict=True)
+                for each in importances_of(model, history)
+            )
+        return views
+
+    def _alphas(self, history: History) -> Views | None:
         (weights, scores, timing), bars = self._blend(history), self.history_bars(history.periods_per_year)
         if timing is not None:
             return timing.views(weights, self.information, bars, history)
@@ -216,10 +226,17 @@ class Combine(Learner):
     def _members(self) -> list[ForecastModel]:
         return [model for each in self.models for model in models_of(each)]
 
+    def _started(self, history: History) -> list[tuple[ForecastModel, int]]:
+        return history.prepared(("members", self), lambda panel: _with_starts(self._members(), panel))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return model_names(self._members())
+
     @cached_property
     def _fixed(self) -> Array:
         """Each model's weight where none is learnt."""
-        names = model_names(self._members())
+        names = self._names
         if self.weights and self.weights.keys() != set(names):
             raise ConfigError(
                 f"Combine's weights are for {listing(self.weights)}, and its models are {listing(names)}. "
@@ -303,7 +320,7 @@ class Combine(Learner):
         waiting: dict[int, Array] = history.remember(("scores", self), dict)
         if history.row in waiting:
             return waiting[history.row]
-        members = history.prepared(("members", self), lambda panel: _with_starts(self._members(), panel))
+        members = self._started(history)
         scores = np.full((len(members), len(history.assets)), np.nan)
         values = scores.copy()
         for at, (model, first) in enumerate(members):

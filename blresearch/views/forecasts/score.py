@@ -13,13 +13,23 @@ from blresearch.core.errors import ConfigError, DataError, suggestion
 from blresearch.core.spans import Span, to_bars
 from blresearch.market import Event, History, Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
-from blresearch.views.forecasts.calling import as_list, as_model, model_names, models_of, name_of
-from blresearch.views.forecasts.signal import Input, columns_of, start_of
+from blresearch.views.forecasts.calling import (
+    as_list,
+    as_model,
+    first_row_of,
+    importances_of,
+    model_names,
+    models_of,
+    name_of,
+)
+from blresearch.views.forecasts.signal import Input, columns_of
 from blresearch.views.forecasts.subjective import ListsViews
 from blresearch.views.forecasts.views import Views
 from blresearch.views.information import standardised
 
 Information = Annotated[float, Field(ge=-1, le=1)]
+INFORMATION = 0.1
+"""The correlation with the next year's return that a score is taken to have, unless the user says."""
 _NOTHING_LEFT = 1e-8
 BETA = "beta"
 
@@ -88,7 +98,7 @@ class Score(ListsViews, BuiltInForecaster):
 
     source: Input
     method: Literal["rank", "zscore"] = "rank"
-    information: Information = 0.1
+    information: Information = INFORMATION
     basket: Annotated[float, Field(gt=0, le=0.5)] | None = None
     window: Span = "1y"
     neutral_to: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
@@ -101,7 +111,7 @@ class Score(ListsViews, BuiltInForecaster):
         return volatility_bars(self.window, periods_per_year)
 
     def first_row(self, panel: Panel) -> int:
-        return max(start_of((self.source,), panel), first_exposed_row(self.neutral_to, panel))
+        return max(first_row_of(self.source, panel), first_exposed_row(self.neutral_to, panel))
 
     def events(self, panel: Panel) -> list[Event]:
         return as_model(self.source).events(panel)
@@ -136,8 +146,9 @@ class Score(ListsViews, BuiltInForecaster):
         alphas = alphas_of(scores, returns, self.information, history.periods_per_year)
         if exposed is not None:  # Volatilities differ, so neutral scores alone would not give neutral alphas.
             alphas = residuals(alphas, exposed)
+        importances = importances_of(self.source, history)
         if self.basket is None:
-            return on_assets(alphas, scored, history)
+            return dataclasses.replace(on_assets(alphas, scored, history), importances=importances)
         # Assets that tie at the edge of a leg are all in it, so the order of the columns cannot matter.
         scores = scores.round(12)
         ordered, size = np.sort(scores), max(int(self.basket * len(scores)), 1)
@@ -147,7 +158,8 @@ class Score(ListsViews, BuiltInForecaster):
             return None
         picks = np.zeros((1, len(history.assets)))
         picks[0, scored] = high / high.sum() - low / low.sum()
-        return Views(picks[:, scored] @ alphas, picks, ("high - low",), over_prior=True, elastic=True)
+        values = picks[:, scored] @ alphas
+        return Views(values, picks, ("high - low",), over_prior=True, elastic=True, importances=importances)
 
 
 def first_exposed_row(names: Sequence[str], panel: Panel) -> int:

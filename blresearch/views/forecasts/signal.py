@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import PlainValidator
+from pydantic import BeforeValidator, PlainValidator
 
 from blresearch.core.arrays import Array
 from blresearch.core.components import component, key
@@ -17,7 +17,13 @@ from blresearch.io.forecast_columns import Units
 from blresearch.market import History, Panel
 from blresearch.protocols import Forecaster
 from blresearch.views.forecasts.base import BuiltInForecaster, ForecastModel
-from blresearch.views.forecasts.calling import as_forecaster, first_row_of, models_of, name_of, views_of
+from blresearch.views.forecasts.calling import (
+    as_forecaster,
+    as_list,
+    models_of,
+    name_of,
+    views_of,
+)
 from blresearch.views.forecasts.conventions import in_units
 from blresearch.views.forecasts.table import ForecastTable
 from blresearch.views.forecasts.views import Views
@@ -73,14 +79,17 @@ class Signal(BuiltInForecaster):
         return in_units(Views(np.where(history.tradable, columns[:, 0], np.nan)), self.units, history)
 
 
-def as_input(value: object) -> Forecaster:
-    """A forecaster whose values are only compared or learnt from, so that a table's may be on any scale."""
+def _wrapped(value: object) -> Forecaster:
+    """A forecaster as it is, a name as a `Signal`, and a table as a `ForecastTable`."""
     if isinstance(value, str):
         return Signal(value)
-    if isinstance(value, pd.DataFrame | File | PurePath):
-        value = ForecastTable(value)
-    if not isinstance(value, ForecastTable):
-        return as_forecaster(value)
+    return as_forecaster(ForecastTable(value) if isinstance(value, pd.DataFrame | File | PurePath) else value)
+
+
+def as_input(value: object) -> Forecaster:
+    """A forecaster whose values are only compared or learnt from, so that a table's may be on any scale."""
+    if not isinstance(value := _wrapped(value), ForecastTable):
+        return value
     unit_given = value.percent is not None or (
         isinstance(value.table, File) and value.table.percent is not None
     )
@@ -91,6 +100,8 @@ def as_input(value: object) -> Forecaster:
     )
 
 
+Forecasters = Annotated[tuple[Annotated[Any, PlainValidator(_wrapped)], ...], BeforeValidator(as_list)]
+"""One source of return forecasts or a list of them: forecasters, names of signals, or tables."""
 Input = Annotated[Any, PlainValidator(as_input)]
 """A forecaster with a value for each asset, the name of a signal, or a table."""
 Tap = Callable[[Forecaster | ForecastModel, History], Array]
@@ -116,8 +127,3 @@ def own_columns(source: Forecaster | ForecastModel, history: History) -> Array:
             )
         columns.append(np.full(len(history.assets), np.nan) if views is None else views.values)
     return np.column_stack(columns)
-
-
-def start_of(sources: tuple[Forecaster, ...], panel: Panel) -> int:
-    """The first row on which all the inputs have begun."""
-    return max(first_row_of(source, panel) for source in sources)

@@ -113,6 +113,18 @@ def check_names(statements: Iterable[Statement], assets: Assets, labels: Categor
             raise DataError(f"Unknown assets in the view on {statement.name}: {listing(unknown)}. {hint}")
 
 
+class Importances(NamedTuple):
+    """How much each feature moves the forecasts of one fit."""
+
+    row: int
+    """The bar on which it was fitted."""
+    features: tuple[str, ...]
+    shares: Array
+    """They sum to 1, or are all zero if the forecasts are constant."""
+    member: str = ""
+    """The fitted model's name within a blend, if it is in one."""
+
+
 @dataclass(slots=True)
 class Views:
     """Views over all of the market's assets, as annualised excess returns."""
@@ -136,6 +148,8 @@ class Views:
     in which whatever depends on its benchmark, prior or risk model is NaN."""
     outside: str = ""
     """A note on the names outside the market that a user's model gave forecasts for."""
+    importances: tuple[Importances, ...] = ()
+    """Those of the fitted models behind the views."""
 
     def by_asset(self) -> "Views":
         """The same views with a value for each asset, if each is on one asset of its own."""

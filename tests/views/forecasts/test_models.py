@@ -45,7 +45,8 @@ def test_regression_matches_a_fit_on_the_ended_labels(horizon, pooled):
         fit = LinearRegression().fit(x, y)
         assert views.values[position] == pytest.approx(fit.predict(today.loc[[asset]])[0])
         early = 3 * len(x) // 4
-        errors = LinearRegression().fit(x[:early], y[:early]).predict(x[early:]) - y[early:]
+        purged = early - (horizon - 1) * len(x) // 24
+        errors = LinearRegression().fit(x[:purged], y[:purged]).predict(x[early:]) - y[early:]
         assert views.variances[position] == pytest.approx(np.mean(errors**2))
     assert run_one(bl.MeanVariance(bl.Sample(12), model), MARKET).weights["s"].index[0] == PRICES.index[first]
 
