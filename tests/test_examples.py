@@ -3,6 +3,7 @@
 import dataclasses
 import runpy
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 
 import blresearch as bl
+from blresearch.cli import main
 from blresearch.core.components.identity import MARK
 
 EXAMPLES = Path(__file__).parents[1] / "strategies"
@@ -46,6 +48,33 @@ def test_the_committee_has_ten_years_of_views_by_three_desks():
         "Strategy desk": 53,
     }
     assert len(result.weights["committee"]) == 40 and result.table("events").empty
+
+
+def test_the_global_portfolio_passes_its_audit_and_ends_in_orders(tmp_path):
+    file = str(EXAMPLES / "global.toml")
+    for command in (["run", "--out", tmp_path / "run"], ["audit"], ["allocate", "--out", tmp_path / "today"]):
+        with pytest.raises(SystemExit) as stop:
+            main([command[0], file, *map(str, command[1:])])
+        assert stop.value.code == 0
+    stated = tomllib.loads(Path(file).read_text())
+    rates = pd.read_csv(EXAMPLES / "global/exchange_rates.csv").iloc[-1]
+    per_euro = {"EUR": 1, "USD": rates.EURUSD, "GBp": 100 * rates.EURGBP, "JPY": rates.EURJPY}
+    prices = pd.Series(stated["allocate"]["prices"])
+    euros = prices / pd.Series(stated["market"]["currencies"]).map(per_euro)
+    orders = pd.read_csv(tmp_path / "today/orders.csv", index_col="asset")
+    assert len(orders) == 6 and orders.price.to_dict() == prices.to_dict()
+    assert orders.value.to_dict() == pytest.approx((orders.quantity * euros).to_dict(), abs=0.01)
+    traded = orders.quantity.where(orders.side == "BUY", -orders.quantity)
+    local = (pd.Series(stated["allocate"]["holdings"]["shares"]) + traded) * prices
+    assert pd.read_parquet(tmp_path / "today/forwards.parquet").set_index(
+        "currency"
+    ).amount.to_dict() == pytest.approx(
+        {
+            "GBP": local["UK stocks"] / 200,
+            "JPY": local["Japan stocks"] / 2,
+            "USD": local["US stocks"] / 2 + local["US bonds"],
+        }
+    )
 
 
 def test_the_ensembles_on_the_industries(shared, tmp_path, monkeypatch):

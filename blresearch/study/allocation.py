@@ -45,6 +45,9 @@ class Allocation(MemoTables):
     orders : DataFrame or None
         If prices were given, by asset that is traded: `held_shares`, the signed `shares` to trade in whole
         lots, their `price` and their `value`.
+    forwards : DataFrame or None
+        If the market is hedged, by currency: the total to sell forward, as a `weight` and, from holdings in
+        money or shares, as an `amount` of that currency.
     cash_left : float or None
         The money in cash once the orders and their costs are paid.
     breaches : dict
@@ -154,6 +157,7 @@ def _frames(allocation: Allocation) -> dict[str, pd.DataFrame | None]:
     return {
         "allocation": _by_asset(allocation.table),
         "orders": None if allocation.orders is None else _by_asset(allocation.orders),
+        "forwards": None if allocation.forwards is None else allocation.forwards.reset_index(),
         "views": allocation.views.reset_index(),
         "tilts": _long(tilt=allocation.tilts, effect=allocation.effects),
         "moves": _long(change=allocation.moves),
