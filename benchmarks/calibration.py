@@ -13,6 +13,7 @@ from typing import Any
 
 import harness  # isort: skip
 import numpy as np
+import pandas as pd
 
 import blresearch as bl
 
@@ -31,6 +32,10 @@ def markets(data: Path) -> dict[str, Any]:
     }
 
 
+def betas_to_index(returns: pd.DataFrame) -> pd.Series:
+    return returns.cov()["index"] / np.var(returns["index"], ddof=1)
+
+
 def rows(name: str, market: bl.Market) -> Iterator[dict[str, Any]]:
     index = bl.MarketCap() if name == "industries" else bl.EqualWeight()
     window = "1y" if name == "members" else None  # The panel is only five years long.
@@ -44,15 +49,17 @@ def rows(name: str, market: bl.Market) -> Iterator[dict[str, Any]]:
         for key, calibrate in (("plain", False), ("default", None), ("calibrated", True)):
             limits = bl.Constraints(max_tracking_error=0.03, calibrate=calibrate)
             strategies[key] = bl.BlackLitterman(risk, prior=index, **views, constraints=limits)
-        for key, exposures in (("dollar", None), ("beta", bl.Exposure("beta", low=0, high=0))):
-            limits = bl.Constraints(long_only=False, max_leverage=2, exposures=exposures)
+        neutral = bl.Exposure("beta", low=0, high=0)
+        for key, calibrate in (("predicted", False), ("beta", None)):
+            limits = bl.Constraints(long_only=False, max_leverage=2, exposures=neutral, calibrate=calibrate)
             strategies[key] = bl.BlackLitterman(risk, prior=bl.Cash(), **views, constraints=limits)
         result = bl.Study(strategies).run(market)
         realised, returns = result.summary().tracking_error, result.excess_returns
         binding = (
             result.table("diagnostics", "default").binding.astype(str).str.contains("max_tracking_error")
         )
-        betas = returns.cov()["index"] / np.var(returns["index"], ddof=1)
+        betas, years = betas_to_index(returns), returns.groupby(returns.index.year).apply(betas_to_index)
+        yearly = np.sqrt((years**2).mean())
         yield {
             "panel": name,
             "risk model": model,
@@ -60,8 +67,8 @@ def rows(name: str, market: bl.Market) -> Iterator[dict[str, Any]]:
             "calibrate=False": f"{realised['plain']:.2%}",
             "calibrate=True": f"{realised['calibrated']:.2%}",
             "binds on": f"{binding.mean():.0%}",
-            "beta, dollar-neutral": f"{betas['dollar']:.2f}",
-            "beta, beta-neutral": f"{betas['beta']:.2f}",
+            "beta (rms by year)": f"{betas['beta']:.2f} ({yearly['beta']:.2f})",
+            "beta, calibrate=False": f"{betas['predicted']:.2f} ({yearly['predicted']:.2f})",
         }
 
 

@@ -110,6 +110,7 @@ class Constraints:
         In a study, the limits on volatility and tracking error are divided by the strategy's own past ratio
         of realised to claimed risk, so that they hold for the risk that is realised. By default that only
         ever tightens them. True also loosens them, and scales `target_volatility`. False leaves them alone.
+        Unless it is False, the betas in a limit on beta are corrected for past errors too.
     max_cvar : float, optional
         The highest conditional value at risk: the mean loss against cash in the worst scenarios.
     cvar_level : float, optional
@@ -224,6 +225,11 @@ class Constraints:
     def discrete(self) -> bool:
         """Whether any limit is not convex."""
         return any(each is not None for each in (self.max_assets, self.min_position, self.min_trade))
+
+    @property
+    def calibrates_betas(self) -> bool:
+        """Whether a study corrects the betas in a limit for the strategy's past errors in them."""
+        return self.calibrate is not False and any(each.to == "beta" for each in self.exposures.values())
 
     @property
     def relative(self) -> bool:

@@ -83,6 +83,8 @@ class RiskRatios(NamedTuple):
     active: float = 1.0
     target: float = 1.0
     """What a target for volatility is divided by."""
+    beta: float = 0.0
+    """What is added to an asset's beta for each standard deviation of its alpha."""
 
 
 class IndexResidual(NamedTuple):

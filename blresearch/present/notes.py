@@ -26,6 +26,10 @@ def decision_notes(made: Decisions, plan: Plan, own_holdings: bool) -> list[str]
     for limit, ratio in (("max_tracking_error", ratios.active), ("max_volatility", ratios.total)):
         if limit in binding and ratio != 1:
             notes.append(f"{limit} was divided by {ratio:.2f}, the past ratio of realised to claimed risk.")
+    if ratios.beta:
+        notes.append(
+            f"Past errors in beta moved each asset's by {ratios.beta:+.2f} for a standard deviation of alpha."
+        )
     if not own_holdings and made.earlier is None and made.today.state.needs_holdings:
         notes.append(
             "This strategy's weights depend on the holdings. None were given, so it starts from cash."

@@ -61,7 +61,8 @@ class Optimized(Banded):
         anchored = self.prior_benchmark() is not None
         weighting = CostWeighting(self.cost_multiple(run), spread, trading.holding_years, anchored)
         maker = ProblemMaker(optimizer, limits, weighting, run)
-        calibration = Calibration(both_ways=bool(limits.calibrate)) if limits.calibrated else None
+        betas = limits.calibrates_betas and optimizer.uses_views
+        calibration = Calibration(bool(limits.calibrate), betas) if limits.calibrated or betas else None
         return OptimizingAllocator(model, maker, optimizer, calibration, self.on_failure == "hold")
 
     def estimator(self) -> CovarianceModel:
@@ -110,7 +111,7 @@ class Optimized(Banded):
         return False
 
     def remembers(self) -> bool:
-        return self.constraints.calibrated or super().remembers()
+        return self.constraints.calibrated or self.constraints.calibrates_betas or super().remembers()
 
     def manifest_entry(self, stated: Sequence[bool]) -> dict[str, Any]:
         return super().manifest_entry(stated) | {"constraints": _in_words(self.constraints)}

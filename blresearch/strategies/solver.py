@@ -228,6 +228,10 @@ class OptimizingAllocator(Allocator):
                 problem = floored
                 solution = solve(problem)._replace(frictionless=solution.frictionless)
         except InfeasibleError as error:
+            if (
+                inputs.risk_ratios.beta
+            ):  # Calibration must not make limits clash that the risk model can meet.
+                return self.decide(inputs._replace(risk_ratios=inputs.risk_ratios._replace(beta=0.0)), solve)
             # A clash that only a halt causes will pass, so it holds whatever `on_failure` says.
             passing = not self.holds_on_failure and self._is_due_to_halts(problem)
             return self._hold(error, context, Decision(assets, None, beliefs=beliefs), passing)

@@ -10,6 +10,9 @@ from markets import run_one
 from numpy.testing import assert_allclose
 
 import blresearch as bl
+from blresearch.allocation.calibration import Calibration, MarketBetas
+from blresearch.allocation.limits import sums
+from blresearch.allocation.problem import RiskRatios
 
 NAMES, DATES = [f"S{number}" for number in range(12)], pd.date_range("2000-01-31", periods=96, freq="ME")
 _RANDOM = np.random.default_rng(0)
@@ -75,11 +78,41 @@ def test_beta_and_a_signal_are_those_of_the_date():
         "beta": bl.Exposure("beta", low=0.9, high=0.9),
         "tilt": bl.Exposure("alpha", high=0.02, relative=True),
     }
-    weights = weights_under(exposures=exposures)
+    weights = weights_under(exposures=exposures, calibrate=False)
     for date in weights.index[::10]:
         covariances = RETURNS[:date].iloc[-36:].cov() @ BENCHMARK.loc[date]
         assert weights.loc[date] @ covariances / (BENCHMARK.loc[date] @ covariances) == pytest.approx(0.9)
     assert ((weights - BENCHMARK) * SCORES).sum(axis=1).max() == pytest.approx(0.02)
+
+
+def beta_neutral(shift, calibrate):
+    """The realised beta of a book whose favoured assets have betas higher by `shift` than they had."""
+    random, dates = np.random.default_rng(0), pd.bdate_range("2001-01-01", periods=1300)
+    months = dates.to_period("M").factorize()[0]
+    scores, index = random.normal(size=(months[-1] + 2, 12)), random.normal(0, 0.01, len(dates))
+    returns = index[:, None] * (BETAS + shift * scores[months]) + random.normal(0, 0.01, (len(dates), 12))
+    signal = pd.DataFrame(0.03 * scores[months + 1], dates, NAMES)
+    market = bl.Market(returns=pd.DataFrame(returns, dates, NAMES), signals={"alpha": signal})
+    limits = {"long_only": False, "max_leverage": 2, "exposures": bl.Exposure("beta", low=0, high=0)}
+    views = {"prior": bl.Cash(), "views": [bl.Score("alpha")], "confidence": bl.Idzorek(0.9)}
+    book = bl.BlackLitterman(
+        bl.Sample("1y"), **views, constraints=bl.Constraints(**limits, calibrate=calibrate)
+    )
+    earned = run_one(book, market, lag=0).returns["s"]
+    return np.polyfit(returns.mean(axis=1)[-len(earned) :], earned, 1)[0]
+
+
+@pytest.mark.parametrize("shift", [-0.2, 0, 0.2])
+def test_calibration_removes_the_beta_that_comes_with_an_alpha(shift):
+    assert (abs(beta_neutral(shift, False)) > 0.2) == bool(shift)
+    assert abs(beta_neutral(shift, None)) < 0.1
+
+
+def test_corrected_betas_give_way_if_the_limits_would_clash(monkeypatch):
+    limits = {"exposures": bl.Exposure("beta", low=0.9, high=0.9)}
+    monkeypatch.setattr(Calibration, "ratios", lambda *_: RiskRatios(beta=50.0))
+    monkeypatch.setattr(sums, "calibrated_betas", lambda p: MarketBetas.of(p).betas + p.risk_ratios.beta)
+    assert_allclose(weights_under(**limits), weights_under(**limits, calibrate=False), atol=1e-7)
 
 
 def test_a_large_fund_keeps_to_its_share_of_each_company_and_of_each_days_trading():

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
+from blresearch.allocation.calibration import calibrated_betas
 from blresearch.allocation.constraints import Constraints
 from blresearch.allocation.groups import Bound, Exposure, Group, bound_of, check_ends, check_order, values_of
 from blresearch.allocation.limits.base import (
@@ -333,7 +334,7 @@ class ExposureLimit(Term):
             return self._given[problem.assets]
         signals = [] if history is None else list(history.past.signals)
         if to == "beta" and to not in signals:
-            return _betas(problem)
+            return calibrated_betas(problem)
         factors = list(risk.factors) if isinstance(risk, FactoredCovariance) else []
         if isinstance(risk, FactoredCovariance) and to in factors and to != "beta":
             return risk.exposures[:, factors.index(to)].copy()
@@ -349,16 +350,3 @@ class ExposureLimit(Term):
         if not (known := np.isfinite(values)).any():
             return None
         return np.where(known, values, values[known].mean())
-
-
-def _betas(problem: Problem) -> Array:
-    """Betas to the benchmark. If that is cash or missing, to the market by caps, or else by equal weights."""
-    market = problem.benchmark
-    if market is None or not (problem.residual or market.sum() > BINDING_TOLERANCE):
-        caps = None if problem.history is None else problem.history.latest_caps
-        market = np.zeros(len(problem.assets)) if caps is None else np.nan_to_num(caps[problem.assets])
-        market = market / market.sum() if market.any() else np.full(len(market), 1 / len(market))
-    covariances = problem.risk @ market
-    if not (variance := covariances @ market + problem.untracked) > 0:
-        raise DataError("The benchmark has no risk, so no asset has a beta to it. Use another exposure.")
-    return covariances / variance
