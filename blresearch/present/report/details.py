@@ -60,7 +60,7 @@ def _currencies(run: FeaturedRun, name: str) -> TableBlock | None:
     earned = groups[["local_return", "currency_return", "carry"]].sum() / years
     parts = groups[["weight", "hedged"]].mean().join(earned.assign(total=earned.sum(axis=1)))
     parts.loc["Total"] = parts.sum()
-    caption = "Weights are averages. Returns are the sums of the holding periods' parts, for each year."
+    caption = "Weights are averages, and returns are means a year. The total is before compounding."
     return TableBlock(frame_table(parts, "Assets in", CURRENCIES), "Currencies", caption, name="currencies")
 
 
