@@ -1,9 +1,9 @@
 """`File`: a path, with the answers to whatever its contents leave open, and the limits on its size."""
 
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import pandas as pd
 from pydantic import BeforeValidator, Field, PlainValidator
@@ -12,6 +12,7 @@ from blresearch.core.components import FilePath, component
 from blresearch.core.components.identity import digest
 from blresearch.core.errors import ConfigError, DataError
 
+T = TypeVar("T")
 MAX_BYTES = 2_000_000_000
 MAX_WORKBOOK_BYTES = 100_000_000
 MAX_UNDATED_BYTES = 100_000_000  # A covariance of 2,000 assets, in full precision.
@@ -129,6 +130,18 @@ def version_of(table: object) -> Hashable:
     path = table.path
     files = sorted(path.iterdir()) if path.is_dir() else [path] if path.exists() else []
     return tuple((file.stat().st_mtime_ns, file.stat().st_size) for file in files)
+
+
+def kept_until_changed(owner: object, tables: Iterable[object], read: Callable[[], T]) -> T:
+    """`read()`, kept on a component until one of the files among its `tables` changes.
+
+    What is kept travels with the component to workers, which may not have the files.
+    """
+    versions = [version_of(table) for table in tables if isinstance(table, File)]
+    kept = vars(owner).get("_kept")
+    if kept is None or (all(versions) and kept[0] != versions):
+        kept = vars(owner)["_kept"] = (versions, read())
+    return kept[1]
 
 
 TableInput = Annotated[Any, PlainValidator(as_table_input)]

@@ -1,7 +1,6 @@
 """`SuppliedRisk`: a risk model that was estimated elsewhere."""
 
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from blresearch.core.errors import ConfigError, DataError, listing
 from blresearch.core.spans import Span, default_window, to_bars
 from blresearch.core.units import PERCENT
 from blresearch.io import File, Schema, load, names
-from blresearch.io.file import version_of
+from blresearch.io.file import kept_until_changed
 from blresearch.market import History, Panel
 from blresearch.market.as_of import as_of
 from blresearch.market.bars import usual_days
@@ -121,16 +120,8 @@ class SuppliedRisk(CovarianceModel):
             self.covariance,
         )
 
-    @cached_property
-    def _kept(self) -> dict[str, Any]:
-        """The tables as last read. They travel to workers, which may not have the files."""
-        return {}
-
     def _tables(self) -> VendorTables:
-        kept, versions = self._kept, [version_of(table) for table in self._inputs if isinstance(table, File)]
-        if not kept or (all(versions) and kept["versions"] != versions):
-            kept.update(tables=self._read(), versions=versions)
-        return kept["tables"]
+        return kept_until_changed(self, self._inputs, self._read)
 
     def _read(self) -> VendorTables:
         scale = (self.periods_per_year or 1.0) / (PERCENT**2 if self.percent else 1.0)

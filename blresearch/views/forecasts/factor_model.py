@@ -1,6 +1,6 @@
 """Expected returns from exposures to factors."""
 
-from functools import cached_property
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from blresearch.core.errors import ConfigError, DataError, listing
 from blresearch.core.spans import EXPANDING, Span, Window, default_window, to_bars
 from blresearch.core.units import check_decimal
 from blresearch.io import TableInput, read_returns
+from blresearch.io.file import kept_until_changed
 from blresearch.market import History, Panel
 from blresearch.views.forecasts.base import BuiltInForecaster
 from blresearch.views.forecasts.views import Views
@@ -121,23 +122,24 @@ class FactorModel(BuiltInForecaster):
         if self.signal is not None:
             values, columns = history.past.signal(self.signal)
         elif self.factors is not None:
-            values, columns = self._on_bars(history), self._table.columns
+            values, columns = self._on_bars(history), self._table(history).columns
         else:
             return _market_returns(history)[:, None], ["market"]
         kept = [str(name).casefold() != _CASH for name in columns]
         return values[:, kept], [str(name) for name in columns[kept]]
 
-    @cached_property
-    def _table(self) -> pd.DataFrame:
-        return read_returns(self.factors)
+    def _table(self, history: History) -> pd.DataFrame:
+        read = partial(kept_until_changed, self, [self.factors], lambda: read_returns(self.factors))
+        return history.remember(("factor returns", self), read)
 
     def _on_bars(self, history: History) -> Array:
         """Coarse bars take the returns of their week, month, quarter or year, compounded if finer."""
         dates, period = history.past.dates, _PERIODS.get(int(history.periods_per_year))
+        given = self._table(history)
         if period is None:
-            return self._table.reindex(dates).to_numpy()
+            return given.reindex(dates).to_numpy()
         table: Any = history.remember(
-            self, lambda: (1 + self._table).groupby(self._table.index.to_period(period)).prod(min_count=1) - 1
+            self, lambda: (1 + given).groupby(given.index.to_period(period)).prod(min_count=1) - 1
         )
         return table.reindex(dates.to_period(period)).to_numpy()
 

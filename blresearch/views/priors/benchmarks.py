@@ -1,7 +1,6 @@
 """The built-in benchmarks. Those that need no covariance hold every member that they name, however young."""
 
 import copy
-from functools import cached_property
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from blresearch.core.estimators import final_estimator, is_composite, seeded_clo
 from blresearch.core.spans import Span, default_window, to_bars
 from blresearch.core.units import check_decimal
 from blresearch.io import TableInput, load_table
+from blresearch.io.file import kept_until_changed
 from blresearch.market import Panel
 from blresearch.market.as_of import as_of
 from blresearch.market.panel import first_with_age
@@ -128,8 +128,7 @@ class FixedWeights(BenchmarkRule):
     weights: Annotated[AssetValues | TableInput, Field(union_mode="left_to_right")]
     normalize: bool | None = None
 
-    @cached_property
-    def _table(self) -> pd.DataFrame:
+    def _read(self) -> pd.DataFrame:
         if isinstance(self.weights, dict):
             return pd.DataFrame([self.weights], index=pd.DatetimeIndex(["1000-01-01"]))
         return load_table(self.weights, "the fixed weights").dropna(how="all")
@@ -166,7 +165,7 @@ class FixedWeights(BenchmarkRule):
         return None
 
     def _schedule(self, panel: Panel) -> _DatedWeights:
-        table = self._table.fillna(0.0)
+        table = kept_until_changed(self, [self.weights], self._read).fillna(0.0)
         values = table.to_numpy(float)
         values = values / divisors(values, self.normalize, typed=True)[:, None]
         held = [name in panel.assets or str(name).strip().casefold() != "cash" for name in table.columns]

@@ -12,7 +12,6 @@ Under a shrunk one, stopping early regularises the fit, so the steps number the 
 """
 
 from dataclasses import field
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -24,6 +23,7 @@ from blresearch.core.components import component
 from blresearch.core.errors import ConfigError, DataError
 from blresearch.core.spans import to_bars
 from blresearch.io import TableInput
+from blresearch.io.file import kept_until_changed
 from blresearch.market import Panel
 from blresearch.market.references import IndexSeries
 from blresearch.views.priors.base import BenchmarkRule, Portfolio
@@ -62,9 +62,9 @@ class Index(BenchmarkRule):
     returns: TableInput
     name: str | None = field(default=None, kw_only=True)
 
-    @cached_property
+    @property
     def _series(self) -> IndexSeries:
-        return IndexSeries.read(self.returns)
+        return kept_until_changed(self, [self.returns], lambda: IndexSeries.read(self.returns))
 
     @property
     def label(self) -> str:
