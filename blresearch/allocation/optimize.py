@@ -24,10 +24,12 @@ from blresearch.core.components import AssetValues, NonNegative, Positive, compo
 from blresearch.core.errors import ConfigError, DataError, listing, within
 from blresearch.core.units import check_typical
 from blresearch.costs import basis_points
+from blresearch.risk.covariance import Covariance
 from blresearch.risk.labelled import ByAsset, FactorCovariance, read_benchmark, read_covariance, read_means
 
 _MOST_LEVERAGE = 20.0
 _MOST_SHARPE = 10.0  # No real assets have such Sharpe ratios, but means in percent do.
+_TRADING, _RELATIVE = "a cost of trading or a limit on it", "a limit that is relative to a benchmark"
 
 
 @component
@@ -38,11 +40,13 @@ class _OptimizeArguments:
     constraints: Constraints | None
     objective: Literal["utility", "max_sharpe", "min_variance", "min_cvar"]
     target_volatility: Positive | None
+    target_return: float | None
     cost_bps: NonNegative | AssetValues | None
     impact: NonNegative | AssetValues | None
     holding_years: Positive | None
     borrow_bps: NonNegative | AssetValues | None
     financing_bps: NonNegative | None
+    fee_bps: NonNegative | AssetValues | None
     draws: Draws | None
     bars: Annotated[int, Field(ge=2)] | None
     periods_per_year: Positive | None
@@ -50,28 +54,24 @@ class _OptimizeArguments:
     draw_covariance: bool | None
 
     def __post_init__(self) -> None:
-        least_risk = self.objective in ("min_variance", "min_cvar")
-        if self.target_volatility is not None and self.objective != "utility":
-            raise ConfigError("give objective or target_volatility, not both.")
+        least_risk = self.goal.kind in ("min_variance", "min_cvar")
         if (least_risk or self.target_volatility is not None) and self.risk_aversion is not None:
             raise ConfigError("risk_aversion has no effect on this objective. Leave it out.")
         if self.trading_costs != (self.holding_years is not None):
             raise ConfigError(
                 "cost_bps or impact, and holding_years, go together: a cost is spread over the time held."
             )
-        if least_risk and (
-            self.trading_costs or self.borrow_bps is not None or self.financing_bps is not None
-        ):
+        fees = (self.borrow_bps, self.financing_bps, self.fee_bps if self.target_return is None else None)
+        if least_risk and (self.trading_costs or any(fee is not None for fee in fees)):
             raise ConfigError(
-                f"{self.objective} has no return to set costs against. Use max_turnover instead."
+                f"{self.goal.kind} has no return to set costs against. Use max_turnover instead."
             )
         limits = self.constraints or Constraints()
         if self.borrow_bps is not None and limits.long_only:
             raise ConfigError("borrow_bps is a fee on short positions, so it needs long_only=False.")
         if self.financing_bps is not None and limits.invested()[1] <= 1:
             raise ConfigError("financing_bps is paid on borrowed cash, which these constraints do not allow.")
-        if limits.calibrate or limits.cvar_horizon is not None:
-            raise ConfigError("calibrate and cvar_horizon have an effect only in a study. Leave them out.")
+        check_outside_a_study(limits)
         if self.draws is not None and None in (self.bars, self.periods_per_year):
             raise ConfigError("draws needs the history behind the estimates: bars= and periods_per_year=.")
         for name in ("bars", "periods_per_year", "seed", "draw_covariance"):
@@ -81,6 +81,10 @@ class _OptimizeArguments:
     @property
     def trading_costs(self) -> bool:
         return self.cost_bps is not None or self.impact is not None
+
+    @property
+    def goal(self) -> Objective:
+        return Objective.of(self.objective, self.target_volatility, self.target_return, self.trading_costs)
 
     def costs(self, assets: Assets) -> Costs:
         years, impact = self.holding_years or 1.0, None
@@ -96,6 +100,7 @@ class _OptimizeArguments:
             impact,
             None if self.borrow_bps is None else basis_points(assets, "borrow_bps", self.borrow_bps),
             float(basis_points(assets, "financing_bps", self.financing_bps or 0.0)[0]),
+            None if self.fee_bps is None else basis_points(assets, "fee_bps", self.fee_bps),
         )
 
 
@@ -109,11 +114,13 @@ def optimize(
     benchmark: ByAsset | None = None,
     objective: Literal["utility", "max_sharpe", "min_variance", "min_cvar"] = "utility",
     target_volatility: float | None = None,
+    target_return: float | None = None,
     cost_bps: float | ByAsset | None = None,
     impact: float | ByAsset | None = None,
     holding_years: float | None = None,
     borrow_bps: float | ByAsset | None = None,
     financing_bps: float | None = None,
+    fee_bps: float | ByAsset | None = None,
     scenarios: pd.DataFrame | None = None,
     probabilities: pd.Series | Sequence[float] | None = None,
     draws: int | None = None,
@@ -127,7 +134,8 @@ def optimize(
     Parameters
     ----------
     mean : Series or dict, or None
-        μ, each asset's expected annual excess return. It is None for "min_variance" and "min_cvar".
+        μ, each asset's expected annual excess return. It is None for "min_variance" and "min_cvar", unless
+        there is a `target_return`.
     covariance : DataFrame or FactorCovariance
         Σ, annual.
     risk_aversion : float, optional
@@ -142,6 +150,8 @@ def optimize(
         What to optimise.
     target_volatility : float, optional
         Seek the highest return at no more than this annual volatility.
+    target_return : float, optional
+        Seek the least variance, or with "min_cvar" the least CVaR, at this annual excess return or more.
     cost_bps : float or by asset, optional
         The cost of trading, in basis points of what is traded.
     impact : float or by asset, optional
@@ -153,6 +163,8 @@ def optimize(
         The fee on short positions, in basis points a year.
     financing_bps : float, optional
         The spread over cash on borrowed money, in basis points a year.
+    fee_bps : float or by asset, optional
+        The fee on long positions, in basis points a year. An asset left out has none.
     scenarios : DataFrame, optional
         For CVaR: decimal returns over the horizon of the loss, scenario by asset.
     probabilities : Series or sequence, optional
@@ -180,56 +192,79 @@ def optimize(
     >>> weights.round(2).to_dict(), weights.attrs["binding"]
     ({'A': 0.6, 'B': 0.4}, 'max_weight')
     """
-    costs: Any = (cost_bps, impact, holding_years, borrow_bps, financing_bps)
+    costs: Any = (cost_bps, impact, holding_years, borrow_bps, financing_bps, fee_bps)
     resampling: Any = (draws, bars, periods_per_year, seed, draw_covariance)
     with within("optimize", instead_of=_OptimizeArguments.__name__):
         given = _OptimizeArguments(
-            risk_aversion, constraints, objective, target_volatility, *costs, *resampling
+            risk_aversion, constraints, objective, target_volatility, target_return, *costs, *resampling
         )
     assets, risk = read_covariance(covariance)
     limits = given.constraints or Constraints()
-    kind = given.objective if given.target_volatility is None else "target_volatility"
-    optimizer = Optimizer(
-        limits, Objective(kind, given.target_volatility, given.trading_costs), assets, strict=True
-    )
-    _given_if_needed("mean", mean, optimizer.seeks_return, "an objective that seeks return")
-    _given_if_needed("previous", previous, optimizer.needs_previous, "a cost of trading or a limit on it")
-    if optimizer.needs_benchmark or not optimizer.uses_benchmark:
-        _given_if_needed(
-            "benchmark", benchmark, optimizer.needs_benchmark, "a limit that is relative to a benchmark"
+    optimizer = Optimizer(limits, given.goal, assets, strict=True)
+    with within("optimize"):
+        needs_mean = optimizer.seeks_return or given.target_return is not None
+        _given_if_needed("mean", mean, needs_mean, "an objective that seeks return")
+        problem = read_problem(
+            optimizer, limits, assets, risk, mean, previous, benchmark, scenarios, probabilities
         )
-    _given_if_needed("scenarios", scenarios, optimizer.needs_scenarios, 'max_cvar or objective="min_cvar"')
-    if scenarios is None:
-        _given_if_needed("probabilities", probabilities, False, "scenarios")
-
+        if previous is not None:
+            _given_if_needed("previous", previous, optimizer.needs_previous, _TRADING)
+        if benchmark is not None:
+            _given_if_needed("benchmark", benchmark, optimizer.uses_benchmark, _RELATIVE)
     solver: Optimizer | Resampler = optimizer
     if given.draws and given.bars and given.periods_per_year:
         solver = Resampler(optimizer, assets, given.draws, given.draw_covariance)
         solver.prepare([given.seed or 0], given.bars, given.periods_per_year)
-    held = None if previous is None else _holdings(assets, previous)
-    largest_mean = max(1.0, _MOST_SHARPE * np.sqrt(np.median(risk.variances)))
-    problem = Problem(
-        risk,
-        np.arange(len(assets)),
-        np.zeros(len(assets)) if mean is None else read_means(mean, assets, below=largest_mean),
-        given.risk_aversion or DEFAULT_RISK_AVERSION,
-        read_benchmark(benchmark, assets, "the benchmark", 0.0),
-        held,
-        first_purchase=held is not None and not held.any() and not limits.holds_only_bets(),
-        costs=given.costs(assets),
-        scenarios=None if scenarios is None else _scenarios(assets, scenarios, probabilities),
-    )
-    solution = solver.solve(problem)
+    aversion = given.risk_aversion or DEFAULT_RISK_AVERSION
+    solution = solver.solve(problem._replace(risk_aversion=aversion, costs=given.costs(assets)))
     result = pd.Series(solution.weights, assets.index, name="weight")
     result.attrs["binding"] = solution.binding
     return result
 
 
+def check_outside_a_study(limits: Constraints) -> None:
+    """Refuse those settings of a mandate that need a study's history."""
+    if limits.calibrate or limits.cvar_horizon is not None:
+        raise ConfigError("calibrate and cvar_horizon have an effect only in a study. Leave them out.")
+
+
+def read_problem(
+    optimizer: Optimizer,
+    limits: Constraints,
+    assets: Assets,
+    risk: Covariance,
+    mean: ByAsset | None,
+    previous: ByAsset | None,
+    benchmark: ByAsset | None,
+    scenarios: pd.DataFrame | None,
+    probabilities: pd.Series | Sequence[float] | None,
+) -> Problem:
+    """A problem without costs, from labelled inputs. It must have all that `optimizer` needs."""
+    if previous is None:
+        _given_if_needed("previous", previous, optimizer.needs_previous, _TRADING)
+    if benchmark is None:
+        _given_if_needed("benchmark", benchmark, optimizer.needs_benchmark, _RELATIVE)
+    _given_if_needed("scenarios", scenarios, optimizer.needs_scenarios, 'max_cvar or objective="min_cvar"')
+    if scenarios is None:
+        _given_if_needed("probabilities", probabilities, False, "scenarios")
+    held = None if previous is None else _holdings(assets, previous)
+    largest_mean = max(1.0, _MOST_SHARPE * np.sqrt(np.median(risk.variances)))
+    return Problem(
+        risk,
+        np.arange(len(assets)),
+        np.zeros(len(assets)) if mean is None else read_means(mean, assets, below=largest_mean),
+        benchmark=read_benchmark(benchmark, assets, "the benchmark", 0.0),
+        previous=held,
+        first_purchase=held is not None and not held.any() and not limits.holds_only_bets(),
+        scenarios=None if scenarios is None else _scenarios(assets, scenarios, probabilities),
+    )
+
+
 def _given_if_needed(name: str, value: object, needed: bool, user: str) -> None:
     if needed and value is None:
-        raise ConfigError(f"optimize: {name} is required with {user}.")
+        raise ConfigError(f"{name} is required with {user}.")
     if value is not None and not needed:
-        raise ConfigError(f"optimize: {name} has an effect only with {user}. Leave it out.")
+        raise ConfigError(f"{name} has an effect only with {user}. Leave it out.")
 
 
 def _holdings(assets: Assets, previous: ByAsset) -> Array:

@@ -9,7 +9,7 @@ from blresearch.allocation.constraints import Constraints
 from blresearch.allocation.limits import TERMS
 from blresearch.allocation.limits.base import Limit
 from blresearch.allocation.limits.risk import VolatilityTarget
-from blresearch.allocation.limits.sums import InvestedFloor
+from blresearch.allocation.limits.sums import InvestedFloor, ReturnTarget
 from blresearch.allocation.mandate import Mandate, attempt, explain_clash
 from blresearch.allocation.objectives import Frictionless, best_weights
 from blresearch.allocation.problem import Note, Objective, Problem, Solution
@@ -51,6 +51,9 @@ class Optimizer:
         self._terms = terms = [term for kind in TERMS for term in kind.stated(constraints, assets)]
         if objective.target_volatility is not None:
             terms.append(VolatilityTarget(objective.target_volatility, assets))
+        if objective.target_return is not None:
+            terms.append(ReturnTarget(objective.target_return, assets))
+        self.targets_return = objective.target_return is not None
         self.limits_trading = any(term.needs_holdings for term in terms)
         self.needs_previous = objective.trading_costs or self.limits_trading
         self.needs_benchmark = any(term.needs_benchmark for term in terms)
@@ -62,7 +65,7 @@ class Optimizer:
         )
         self.is_discrete = constraints.discrete
         self.seeks_return = self._kind not in ("min_variance", "min_cvar")
-        self.uses_views = self._kind != "min_variance"
+        self.uses_views = self._kind != "min_variance" or self.targets_return
         self._dated, self._neutral_noted = any(term.dated for term in terms), False
         self._solver = ProgramSolver()
         self._frictionless = Frictionless(self._kind, self._names) if attribution else None
@@ -111,6 +114,13 @@ class Optimizer:
     def feasible_set(self, problem: Problem) -> FeasibleSet:
         """The weights that the problem's limits allow."""
         return self._pose(problem)[1].feasible
+
+    def allowed(self, problem: Problem) -> FeasibleSet:
+        """The weights that the problem's limits allow as they can be met, without the objective's targets."""
+        problem, stated, _ = self._pose(problem._replace(least_invested=None))
+        mandate = self._meet(problem, stated, ProgramSolver())[0]
+        targets = (VolatilityTarget.setting, ReturnTarget.setting)
+        return mandate.having(limit for limit in mandate.limits if limit.name not in targets).feasible
 
     def net_return(self, problem: Problem, weights: Array) -> float:
         """The expected return of some weights as the objective counts it, after its costs."""

@@ -9,6 +9,8 @@ import numpy as np
 from blresearch.allocation.scenarios import Scenarios
 from blresearch.allocation.solvers.feasible_set import FeasibleSet, L1Norm
 from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.errors import ConfigError
+from blresearch.core.units import check_decimal
 from blresearch.costs import CostRates
 from blresearch.market.history import History
 from blresearch.risk.covariance import Covariance
@@ -74,6 +76,22 @@ class Objective(NamedTuple):
     """Whether problems come with costs of trading, so that they need the holdings."""
     target_return: float | None = None
     """The least expected return, under an objective that seeks the lowest risk."""
+
+    @classmethod
+    def of(
+        cls, kind: ObjectiveKind, volatility: float | None, target_return: float | None, trading_costs: bool
+    ) -> "Objective":
+        """From a user's `objective`, `target_volatility` and `target_return`."""
+        check_decimal("target_return", target_return)
+        if volatility is not None and kind != "utility":
+            raise ConfigError("give objective or target_volatility, not both.")
+        if target_return is not None and (volatility is not None or kind == "max_sharpe"):
+            raise ConfigError(
+                "target_return seeks the least risk. Leave out target_volatility and max_sharpe."
+            )
+        if kind == "utility" and (volatility, target_return) != (None, None):
+            kind = "min_variance" if volatility is None else "target_volatility"
+        return cls(kind, volatility, trading_costs, target_return)
 
 
 class RiskRatios(NamedTuple):

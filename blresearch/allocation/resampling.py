@@ -36,6 +36,8 @@ class Resampler:
     def __init__(
         self, optimizer: Optimizer, assets: Assets, draws: int, draw_covariance: bool | None
     ) -> None:
+        if optimizer.targets_return:
+            raise ConfigError("A draw's means may not reach target_return. Resample another objective.")
         if optimizer.needs_scenarios and not optimizer.seeks_return:
             raise ConfigError(
                 'objective="min_cvar" uses no estimate that resampling draws. Do not resample it.'

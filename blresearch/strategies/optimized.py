@@ -1,9 +1,12 @@
 """The settings that the optimising strategies share."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+import pandas as pd
+from pydantic import BeforeValidator
 
 from blresearch.allocation import (
     DEFAULT_RISK_AVERSION,
@@ -23,8 +26,15 @@ from blresearch.strategies.base import Models, RunContext
 from blresearch.strategies.belief_model import BeliefModel
 from blresearch.strategies.solver import CostWeighting, OptimizingAllocator, ProblemMaker
 from blresearch.views.priors.base import AnyBenchmark, BenchmarkRule, as_rule
+from blresearch.views.priors.benchmarks import FixedWeights
 
 _FEWEST_BARS = 24  # With fewer than 20 scenarios, the worst 5% is less than one of them.
+
+
+def _as_benchmark(value: object) -> object:
+    if isinstance(value, pd.Series) and isinstance(value.index, pd.DatetimeIndex):
+        raise ConfigError("a Series by date is not weights. For an index's returns, give Index(returns).")
+    return FixedWeights(value) if isinstance(value, Mapping | pd.Series) else value
 
 
 @component
@@ -39,7 +49,8 @@ class Optimized(Banded):
     constraints
         The mandate. By default it is long-only and fully invested.
     benchmark
-        What tracking error and relative limits refer to. A Black-Litterman strategy defaults to its prior.
+        What tracking error and relative limits refer to: a benchmark, or a Series or dict of `FixedWeights`.
+        A Black-Litterman strategy defaults to its prior.
     on_failure
         On a date when the constraints clash, or entropy pooling cannot meet a view: "raise" an error, or
         "hold" the holdings and record an event.
@@ -47,7 +58,9 @@ class Optimized(Banded):
 
     covariance: AnyCovariance = field(default_factory=DefaultCovariance)
     constraints: Constraints = field(default_factory=Constraints, kw_only=True)
-    benchmark: AnyBenchmark | None = field(default=None, kw_only=True)
+    benchmark: Annotated[AnyBenchmark | None, BeforeValidator(_as_benchmark)] = field(
+        default=None, kw_only=True
+    )
     on_failure: Literal["raise", "hold"] = field(default="raise", kw_only=True)
 
     @abstractmethod
@@ -131,6 +144,9 @@ class ReturnSeeking(Optimized):
     target_volatility
         In place of `objective`: seek the highest return at this annual volatility, as a decimal. A prior of
         `RiskParity` or `InverseVolatility` is levered to it.
+    target_return
+        Seek the least variance, or with "min_cvar" the least CVaR, that expects at least this annual return
+        over cash, as a decimal. It is net of `fee_bps`, and before other costs.
     trading_costs
         Put the study's trading costs and market impact in the objective: True, False, or a multiple of them.
         By default `TrackRecord` spreads them over the time that its blend lasts, and other strategies have
@@ -141,13 +157,13 @@ class ReturnSeeking(Optimized):
     risk_aversion: Positive | None = field(default=None, kw_only=True)
     objective: Literal["utility", "max_sharpe", "min_cvar"] = field(default="utility", kw_only=True)
     target_volatility: Positive | None = field(default=None, kw_only=True)
+    target_return: float | None = field(default=None, kw_only=True)
     trading_costs: bool | NonNegative | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if self.target_volatility is not None and self.objective != "utility":
-            raise ConfigError("give objective or target_volatility, not both.")
-        if self.objective == "min_cvar" and self.trading_costs:
-            raise ConfigError("min_cvar has no return to set costs against. Use max_turnover instead.")
+        kind = Objective.of(self.objective, self.target_volatility, self.target_return, False).kind
+        if kind in ("min_variance", "min_cvar") and self.trading_costs:
+            raise ConfigError(f"{kind} has no return to set costs against. Use max_turnover instead.")
 
     def uses_window(self) -> bool:
         return self.objective == "min_cvar" or super().uses_window()
@@ -156,9 +172,8 @@ class ReturnSeeking(Optimized):
         return self.risk_aversion or DEFAULT_RISK_AVERSION
 
     def goal(self, run: RunContext) -> Objective:
-        kind = self.objective if self.target_volatility is None else "target_volatility"
         costed = self.cost_multiple(run) > 0 or (self.spreads_costs() and run.trading.costs.charges_trading)
-        return Objective(kind, self.target_volatility, costed)
+        return Objective.of(self.objective, self.target_volatility, self.target_return, costed)
 
     def manifest_entry(self, stated: Sequence[bool]) -> dict[str, Any]:
         costs = "spread" if self.spreads_costs() else self.trading_costs

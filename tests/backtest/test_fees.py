@@ -43,6 +43,8 @@ def test_a_fee_is_a_lower_expected_return_with_views_or_without(limits, views):
     covariance = 12 * MARKET.returns.sub(MARKET.cash_returns, axis=0).tail(36).cov()
     expected = bl.optimize(today.table.posterior - RATES, covariance, constraints=limits)
     assert_allclose(today.weights, expected, atol=1e-9)
+    charged = bl.optimize(today.table.posterior, covariance, constraints=limits, fee_bps=FEES)
+    assert_allclose(charged, expected, atol=1e-9)
     assert today.weights.A1 < 0.24
 
 

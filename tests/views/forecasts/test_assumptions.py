@@ -76,7 +76,7 @@ def test_a_series_or_dict_is_the_prior_and_the_policy_its_benchmark(tmp_path):
     )
     expected = bl.optimize(TOTAL, 12 * EXCESS.cov(), constraints=limits, benchmark=policy)
     for prior in (TOTAL[::-1], dict(TOTAL)):
-        weights = today(prior, benchmark=bl.FixedWeights(policy), constraints=limits).weights
+        weights = today(prior, benchmark=policy, constraints=limits).weights
         assert_allclose(weights, expected, atol=1e-9)
     (tmp_path / "study.toml").write_text(
         '[market]\nkind = "Simulated"\nassets = 2\nyears = 4\n'
