@@ -250,9 +250,9 @@ class Panel:
         returns = self.returns if self.local_returns is None else self.local_returns
         return np.asarray(returns[rows, asset] != 0)
 
-    def overlap(self, row: int) -> int:
-        """The bars over which returns are summed for risk, as known on `row`: 1 on one clock."""
-        return OVERLAP if row >= self.staggered_from else 1
+    def overlap(self, row: int = -1) -> int:
+        """The bars over which returns are summed for risk, as known on `row`, by default the last."""
+        return OVERLAP if row % len(self.dates) >= self.staggered_from else 1
 
     @cached_property
     def staggered_from(self) -> int:

@@ -16,6 +16,7 @@ from blresearch.core.arrays import Array
 from blresearch.core.components import Day
 from blresearch.core.components.fields import DayLike, first_day, last_day
 from blresearch.core.errors import ConfigError
+from blresearch.results.schemas import Manifest
 
 # A deviation below this is rounding, and a ratio to it means nothing.
 NO_RISK = 1e-10
@@ -37,6 +38,11 @@ def volatility(returns: Any, periods_per_year: float) -> Any:
     if isinstance(returns, np.ndarray) and len(returns) < 2:
         return np.nan
     return np.sqrt(periods_per_year) * returns.std(ddof=1)
+
+
+def overlap_of(manifest: Manifest) -> int:
+    """The bars over which a run's returns are summed for its realised risk: 1 unless closes are staggered."""
+    return manifest["data"].get("overlap", 1)
 
 
 def sharpe_ratio(mean: Any, deviation: Any) -> Any:

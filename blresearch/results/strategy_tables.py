@@ -8,6 +8,7 @@ import pandas as pd
 
 from blresearch.backtest.record import BacktestRecord
 from blresearch.core.arrays import Array
+from blresearch.market.clocks import overlapping
 from blresearch.results.measures import below_peak, beta, certainty_equivalent, cvar, sharpe_ratio, volatility
 from blresearch.results.run import Run
 from blresearch.results.schemas import Columns, Rows, coded
@@ -34,18 +35,22 @@ def returns(run: Run, name: str, backtest: BacktestRecord) -> dict[str, np.ndarr
 
 
 def performance(
-    bars: Mapping[str, Array], years: float, periods: float, risk_aversion: float
+    bars: Mapping[str, Array], years: float, periods: float, risk_aversion: float, overlap: int = 1
 ) -> dict[str, object]:
-    """The summary's figures of some `bars` of the returns table, which last so many `years` in all."""
+    """The summary's figures of some `bars` of the returns table, which last so many `years` in all.
+
+    Deviations are those of sums over `overlap` bars.
+    """
     net, excess = bars["return"], bars["excess_return"]
     wealth, active = np.cumprod(1 + net, dtype=np.float64), net - bars["benchmark_return"]
-    mean, risk = periods * excess.mean(), volatility(excess, periods)
-    downside = np.sqrt(periods * np.mean(np.minimum(excess, 0) ** 2))
-    tracking_error = volatility(active, periods)
+    summed, summed_active = overlapping(excess, overlap), overlapping(active, overlap)
+    mean, risk = periods * excess.mean(), volatility(summed, periods)
+    downside = np.sqrt(periods * np.mean(np.minimum(summed, 0) ** 2))
+    tracking_error = volatility(summed_active, periods)
     return {
         "annual_return": wealth[-1] ** (1 / years) - 1,
         "excess_return": mean,
-        "volatility": volatility(net, periods),
+        "volatility": volatility(overlapping(net, overlap), periods),
         "sharpe": sharpe_ratio(mean, risk),
         "sortino": sharpe_ratio(mean, downside),
         "max_drawdown": below_peak(wealth).min(),
@@ -56,14 +61,16 @@ def performance(
         "information_ratio": sharpe_ratio(periods * active.mean(), tracking_error),
         "final_wealth": wealth[-1],
         "cvar": cvar(net),
-        "beta": beta(excess, excess - active),
+        "beta": beta(summed, summed - summed_active),
     }
 
 
 def summary(run: Run, name: str, backtest: BacktestRecord) -> Rows:
     last = run.first + len(backtest.account.returns) - 1
     years, periods = run.panel.years[run.first : last + 1].sum(), run.panel.periods_per_year
-    row = performance(returns(run, name, backtest), years, periods, run.risk_aversion) | {
+    row = performance(
+        returns(run, name, backtest), years, periods, run.risk_aversion, run.panel.overlap()
+    ) | {
         "leverage": np.abs(backtest.weights).sum(axis=1).mean(),
         "benchmark": run.benchmark_of(name, backtest)[0],
         "no_model_share": _no_model_share(run, name, backtest),
@@ -175,7 +182,8 @@ def risk_ratios(run: Run, name: str, backtest: BacktestRecord) -> Rows:
         claims = claims[: run.periods_in(backtest)]
         claims = claims[np.isfinite(claims)]
         if len(claims) and (claimed := np.sqrt(np.mean(claims**2))) > NO_CLAIM:
-            row |= ratio_columns(kind, claimed, volatility(returns, run.panel.periods_per_year))
+            summed = overlapping(returns, run.panel.overlap())
+            row |= ratio_columns(kind, claimed, volatility(summed, run.panel.periods_per_year))
     return [row]
 
 

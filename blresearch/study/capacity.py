@@ -10,6 +10,7 @@ import pandas as pd
 from blresearch.core.components.grids import replace
 from blresearch.core.errors import ConfigError, DataError, InfeasibleError, within
 from blresearch.market import Market
+from blresearch.market.clocks import overlapping
 from blresearch.results.measures import sharpe_ratio, volatility
 from blresearch.risk.estimates import Estimates
 from blresearch.study.reruns import Made, Outcome, Rerun
@@ -54,7 +55,7 @@ def _figures(outcome: Outcome, market: Market, benchmark: pd.Series) -> dict[str
     returns, periods = outcome.returns, market.periods_per_year
     growth, active = np.maximum(1 + returns.gross_return.to_numpy(), 0), returns["return"] - benchmark
     years = market.panel.years[market.panel.dates.searchsorted(returns.index)].sum()
-    mean, risk = periods * active.mean(), volatility(active, periods)
+    mean, risk = periods * active.mean(), volatility(overlapping(active, market.panel.overlap()), periods)
     return {
         "gross_return": growth.prod() ** (1 / years) - 1,
         **{column: outcome.summary[column] for column in _FROM_SUMMARY},

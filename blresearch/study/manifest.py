@@ -79,6 +79,7 @@ class Provenance:
                 "start": panel.day(0),
                 "end": panel.day(-1),
                 "periods_per_year": panel.periods_per_year,
+                "overlap": panel.overlap(),
                 "mean_cash_rate": float(panel.cash[run.first :].sum() / panel.years[run.first :].sum()),
                 "day_count": "bars" if (panel.years == 1 / panel.periods_per_year).all() else "dates",
             },

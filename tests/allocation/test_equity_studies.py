@@ -175,7 +175,7 @@ def test_calibration_makes_a_limit_hold_under_a_model_that_halves_risk(limit, ki
     assert_allclose(ratios[f"{kind}_ratio"], 2, rtol=0.2)
     true = 2 * result.wide(f"claimed_{kind}", "diagnostics")["on"]
     assert true.iloc[0] == pytest.approx(0.06) and true.iloc[-24:].mean() == pytest.approx(0.03, rel=0.15)
-    assert "realised over claimed" in repr(result).lower()
+    assert "realised over ex-ante" in repr(result).lower()
     date = result.weights["on"].index[-1]
     shorter = bl.Market(returns=RETURNS[:date], caps=CAPS[:date], signals={"alpha": SCORES[:date]})
     assert_allclose(

@@ -9,6 +9,7 @@ from markets import hedged_returns, random_prices, run_one
 from numpy.testing import assert_allclose, assert_array_equal
 
 import blresearch as bl
+from blresearch.analysis.inference.differences import differences
 from blresearch.market.clocks import overlapping
 
 
@@ -83,6 +84,44 @@ def test_overlapping_sums_keep_the_mean_and_are_unbiased():
     summed = overlapping(noise, 10)
     assert_allclose(summed.mean(axis=0), noise.mean(axis=0))
     assert summed.var(axis=0, ddof=1).mean() == pytest.approx(1, abs=0.03)
+
+
+def test_realised_figures_are_those_of_ten_day_sums(tmp_path):
+    strategies = {"all": bl.Hold(bl.EqualWeight()), "late": bl.Hold(bl.FixedWeights({"A3": 1.0}))}
+    study = bl.Study(strategies, benchmark="all", cost_bps=0)
+    result, true = study.run(bl.Market(returns=SEEN), tmp_path / "run"), study.run(bl.Market(returns=TRUE))
+    sums, summary = result.returns.rolling(10).sum(), result.summary()
+    expected = {
+        "volatility": sums.late.std() * 25.2**0.5,
+        "tracking_error": (sums.late - sums["all"]).std() * 25.2**0.5,
+        "beta": sums.cov().late["all"] / sums["all"].var(),
+    }
+    assert_allclose(summary.loc["late", list(expected)].astype(float), list(expected.values()), rtol=0.01)
+    assert_allclose(summary.volatility, true.summary().volatility, rtol=0.06)
+    assert result.returns["all"].std() < 0.9 * true.returns["all"].std()
+    lead = bl.Result.load(tmp_path / "run").compare("all").sharpe_difference.late
+    assert lead == pytest.approx(summary.sharpe.late - summary.sharpe["all"])
+
+
+def test_equal_sharpe_ratios_on_two_clocks_are_not_told_apart():
+    random = np.random.default_rng(0)
+    pvalues = []
+    for _ in range(200):
+        late, *own = random.normal(0, [[0.01], [0.004], [0.004]], (3, 1001))
+        seen = 0.001 + np.array(own)[:, 1:] + np.array([late[1:], (late[1:] + late[:-1]) / 2])
+        pvalues.append(differences(seen[:1], seen[1], overlap=10)[0].pvalue[0])
+    assert np.mean(np.array(pvalues) < 0.05) < 0.09
+
+
+def test_a_limit_on_tracking_error_is_used_and_holds():
+    true, seen = world(bars=2500, assets=6)
+    view = bl.View({"A0": 1, "A5": -1}, 0.1, confidence=0.9)
+    limits = bl.Constraints(max_tracking_error=0.02)
+    result = run_one(
+        bl.BlackLitterman(prior=bl.EqualWeight(), views=[view], constraints=limits), bl.Market(returns=seen)
+    )
+    active = (result.weights["s"] - 1 / 6).reindex(true.index).ffill().dropna()
+    assert (active * true).dropna().sum(axis=1).std() * 252**0.5 == pytest.approx(0.02, rel=0.25)
 
 
 def test_a_shock_reaches_the_market_that_closed_before_it():

@@ -18,8 +18,16 @@ from blresearch.analysis.inference.own_returns import check_level, check_whole
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.core.arrays import Array
 from blresearch.core.errors import ConfigError, suggestion
+from blresearch.market.clocks import overlapping
 from blresearch.results import Record
-from blresearch.results.measures import NO_RISK, annualised, certainty_equivalent, sharpe_ratio, volatility
+from blresearch.results.measures import (
+    NO_RISK,
+    annualised,
+    certainty_equivalent,
+    overlap_of,
+    sharpe_ratio,
+    volatility,
+)
 
 METRICS = ("sharpe", "information_ratio")
 TESTS = ("difference", "low", "high", "pvalue", "pvalue_adjusted")
@@ -97,11 +105,11 @@ def subperiods(record: Record, baseline: str | None = None, *, parts: int = 3) -
     ruined, risk_aversion = record.summary().ruined, record.manifest["study"]["risk_aversion"]
     frames = []
     for period, excess in enumerate(_split(record.excess_returns, check_whole("parts", parts, 1, 100)), 1):
-        mean, deviation = annualised(excess.mean(), excess.std(), periods)
+        mean, deviation = annualised(excess.mean(), _for_risk(record, excess).std(), periods)
         figures = pd.DataFrame(
             {
                 "excess_return": mean,
-                "volatility": volatility(record.returns.loc[excess.index], periods),
+                "volatility": volatility(_for_risk(record, record.returns.loc[excess.index]), periods),
                 "sharpe": sharpe_ratio(mean, deviation),
                 "certainty_equivalent": certainty_equivalent(mean, deviation, risk_aversion),
             }
@@ -233,11 +241,12 @@ def _by_sharpe_ratio(record: Record, baseline: str, level: float, seed: int) -> 
         ]
         if baseline in alive:
             rows, at = _rows_of(excess[alive]), alive.get_loc(baseline)
-            sharpe, equivalent = differences(rows, rows[at], record.manifest["study"]["risk_aversion"])
+            aversion, overlap = record.manifest["study"]["risk_aversion"], overlap_of(record.manifest)
+            sharpe, equivalent = differences(rows, rows[at], aversion, overlap=overlap)
             columns = _tested("sharpe", sharpe, np.sqrt(periods), level, seed)
             columns |= _tested("ce", equivalent, periods, level, seed)
             cost, turnover = (_rows_of(record.wide(column)[alive]) for column in ("cost", "turnover"))
-            columns["break_even_cost_bps"] = _break_even_bps(rows, cost, turnover, at)
+            columns["break_even_cost_bps"] = _break_even_bps(rows, cost, turnover, at, overlap)
             parts.append(_untested(pd.DataFrame(columns, alive), baseline))
     return trials.completed(table, parts, COLUMNS, shared=("benchmark",))
 
@@ -253,7 +262,8 @@ def _against_benchmark(record: Record, sharpe: pd.Series, seed: int) -> pd.DataF
     if not (benchmark > -1).all():  # There is none, or it was ruined.
         return pd.DataFrame(index=sharpe.index)
     cash = (record.returns - excess)[sharpe.index[0]]
-    found = differences(_rows_of(excess[sharpe.index]), (benchmark - cash).to_numpy())[0]
+    rows, overlap = _rows_of(excess[sharpe.index]), overlap_of(record.manifest)
+    found = differences(rows, (benchmark - cash).to_numpy(), overlap=overlap)[0]
     columns = {
         "benchmark": name,
         "benchmark_sharpe_difference": np.sqrt(record.periods_per_year) * found.estimate,
@@ -276,7 +286,7 @@ def _by_information_ratio(record: Record, baseline: str, level: float, seed: int
     table.loc[passive, "information_ratio"] = np.nan
     active = active * ~active.columns.isin(passive)
     for third, bars in enumerate(_split(active, 3), 1):
-        mean, deviation = annualised(bars.mean(), bars.std(), periods)
+        mean, deviation = annualised(bars.mean(), _for_risk(record, bars).std(), periods)
         departs = table.information_ratio.notna() & (deviation > _LEAST_TRACKING_ERROR)
         table[f"information_ratio_{third}"] = sharpe_ratio(mean, deviation).where(departs)
     measured = trials.alive[table.tracking_error[trials.alive].notna()]
@@ -287,7 +297,9 @@ def _by_information_ratio(record: Record, baseline: str, level: float, seed: int
         return trials.completed(table, [], ACTIVE_COLUMNS)
 
     def against(names: pd.Index, other: Array, prefix: str) -> pd.DataFrame:
-        found = differences(_rows_of(active[names]), other, riskless=0.0)[0]
+        found = differences(
+            _rows_of(active[names]), other, riskless=0.0, overlap=overlap_of(record.manifest)
+        )[0]
         return pd.DataFrame(_tested(prefix, found, np.sqrt(periods), level, seed), names)
 
     with one_blas_thread():
@@ -324,6 +336,10 @@ def _among(excess: pd.DataFrame, trials: int, baseline: str, seed: int) -> pd.Da
     return table
 
 
+def _for_risk(record: Record, returns: pd.DataFrame) -> pd.DataFrame:
+    return overlapping(returns, overlap_of(record.manifest))
+
+
 def _split(frame: pd.DataFrame, parts: int) -> list[pd.DataFrame]:
     """Its rows, in at most so many runs of nearly equal length."""
     starts = block_starts(len(frame), parts)
@@ -348,7 +364,7 @@ def _rows_of(frame: pd.DataFrame) -> Array:
     return np.ascontiguousarray(frame.to_numpy().T)
 
 
-def _break_even_bps(excess: Array, cost: Array, turnover: Array, baseline: int) -> Array:
+def _break_even_bps(excess: Array, cost: Array, turnover: Array, baseline: int, overlap: int) -> Array:
     """The lowest cost, paid by both, at which each series has the Sharpe ratio of series `baseline`.
 
     The trades stay as they were. NaN if the same one leads at every cost up to 1,000 bp.
@@ -356,8 +372,9 @@ def _break_even_bps(excess: Array, cost: Array, turnover: Array, baseline: int) 
     free = (1 + excess) / np.maximum(1 - cost, NO_RISK) - 1
     drag = turnover * (1 + free) / 1e4
     means = [each.mean(axis=1, keepdims=True) for each in (free, drag)]
-    free -= means[0]
-    drag -= means[1]
+    free, drag = (
+        overlapping((each - mean).T, overlap).T for each, mean in zip((free, drag), means, strict=True)
+    )
     own, cross, added = (np.vecdot(*each)[:, None] for each in ((free, free), (free, drag), (drag, drag)))
     variance = (own - 2 * _COSTS_BPS * cross + _COSTS_BPS**2 * added) / excess.shape[1]
     sharpe = sharpe_ratio(means[0] - _COSTS_BPS * means[1], np.sqrt(np.maximum(variance, 0)))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.core.arrays import Array, Positions
+from blresearch.market.clocks import overlapping
 from blresearch.results.measures import NO_RISK, certainty_equivalent, sharpe_ratio
 
 # Solvers that reach one portfolio by different routes leave returns that differ by less than this.
@@ -66,14 +67,16 @@ def differences(
     risk_aversion: float = 0.0,
     prewhiten: bool = True,
     riskless: float = np.nan,
+    overlap: int = 1,
 ) -> tuple[Differences, Differences]:
     """The differences in Sharpe ratio, and in certainty equivalent. Too few bars give NaN errors.
 
-    `riskless` is the ratio that a series without risk is taken to have.
+    `riskless` is the ratio that a series without risk is taken to have. Deviations are those of sums over
+    `overlap` bars.
     """
     size = max(_CHUNK_CELLS // len(baseline), 1)
     parts = [
-        _differences(returns[start : start + size], baseline, risk_aversion, prewhiten, riskless)
+        _differences(returns[start : start + size], baseline, risk_aversion, prewhiten, riskless, overlap)
         for start in range(0, len(returns), size)
     ]
     fields = [np.concatenate(each) for each in zip(*parts, strict=True)]
@@ -82,10 +85,12 @@ def differences(
 
 
 def _differences(
-    returns: Array, baseline: Array, risk_aversion: float, prewhiten: bool, riskless: float
+    returns: Array, baseline: Array, risk_aversion: float, prewhiten: bool, riskless: float, overlap: int
 ) -> Differences:
     """Both measures at once: each field is series by measure."""
-    mean, deviation, scores = standardised(np.vstack([baseline, returns]))
+    series = np.vstack([baseline, returns])
+    mean, deviation, sums = standardised(overlapping(series.T, overlap).T)
+    scores = sums if overlap == 1 else np.nan_to_num(sharpe_ratio(series - mean[:, None], deviation[:, None]))
     sharpe, equivalent = sharpe_ratio(mean, deviation), certainty_equivalent(mean, deviation, risk_aversion)
     levels = np.column_stack([np.nan_to_num(sharpe, nan=riskless), equivalent])
     estimate = levels[1:] - levels[0]
@@ -93,7 +98,7 @@ def _differences(
         unknown = np.full(estimate.shape, np.nan)
         return Differences(estimate, unknown, np.zeros((*estimate.shape, 1)), unknown)
     # The bandwidth and the cap on the roots depend on units. In its own deviations, a series has none.
-    moments = np.stack([scores, scores**2 - np.mean(scores**2, axis=1, keepdims=True)], axis=1)
+    moments = np.stack([scores, sums**2 - np.mean(sums**2, axis=1, keepdims=True)], axis=1)
     stretch = np.sqrt(len(baseline) / (len(baseline) - 1))  # The delta method's variances have divisor T.
     of_sharpe = [np.full(len(mean), stretch), -np.nan_to_num(sharpe) / 2 * stretch**3]
     slopes = np.array([of_sharpe, [deviation, equivalent - mean]]).transpose(2, 0, 1)

@@ -8,7 +8,9 @@ import pandas as pd
 from blresearch.analysis.inference.differences import NOISE_BLOCKS, Differences, block_sums, cosine_variance
 from blresearch.analysis.inference.multiple import adjusted_pvalues
 from blresearch.core.arrays import Array, Mask
+from blresearch.market.clocks import overlapping
 from blresearch.results import Record
+from blresearch.results.measures import overlap_of
 from blresearch.results.strategy_tables import NO_CLAIM, ratio_columns
 
 KINDS = {"volatility": "rms_excess_return", "tracking_error": "rms_active_return"}
@@ -70,7 +72,7 @@ def _breaching(record: Record, table: pd.DataFrame, kind: str) -> pd.Index:
         sizes = record.wide(KINDS[kind], "diagnostics")  # The returns are measured from another benchmark.
     else:
         returns = record.returns if kind == "volatility" else record.active_returns
-        sizes = returns - returns.mean()
+        sizes = overlapping(returns - returns.mean(), overlap_of(record.manifest))
     return ratios.index[over_limit(ratios.to_numpy(), sizes[ratios.index].dropna().to_numpy().T ** 2)]
 
 
