@@ -99,7 +99,7 @@ def test_realised_figures_are_those_of_ten_day_sums(tmp_path):
     assert_allclose(summary.loc["late", list(expected)].astype(float), list(expected.values()), rtol=0.01)
     assert_allclose(summary.volatility, true.summary().volatility, rtol=0.06)
     assert result.returns["all"].std() < 0.9 * true.returns["all"].std()
-    lead = bl.Result.load(tmp_path / "run").compare("all").sharpe_difference.late
+    lead = bl.load_result(tmp_path / "run").compare("all").sharpe_difference.late
     assert lead == pytest.approx(summary.sharpe.late - summary.sharpe["all"])
 
 
