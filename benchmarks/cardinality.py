@@ -8,8 +8,9 @@ problem has the covariance of real stocks.
 
 import argparse
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import harness  # isort: skip
@@ -78,8 +79,8 @@ def ours(case: Case) -> np.ndarray:
     return bl.optimize(case.mean, case.covariance, DELTA, limits, **given).to_numpy()
 
 
-def exact(case: Case) -> np.ndarray:
-    """The mixed-integer program. Weights are in percent, so that SCIP's tolerances are far below 1 bp."""
+def exact(case: Case) -> np.ndarray | None:
+    """The optimum, if there is one. Weights are in percent, to keep SCIP's tolerances far below 1 bp."""
     limits, size, covariance = case.limits, len(case.mean), case.covariance.to_numpy()
     held, benchmark = 100 * case.held.to_numpy(), 100 * case.benchmark.to_numpy()
     model = pyscipopt.Model()
@@ -127,6 +128,8 @@ def exact(case: Case) -> np.ndarray:
     alphas = (case.mean - DELTA * case.covariance @ case.benchmark).to_numpy()
     model.setObjective(100 * (alphas * w - case.costs * traded).sum() - DELTA / 2 * active, "maximize")
     model.optimize()
+    if model.getStatus() == "infeasible":
+        return None
     assert model.getStatus() in ("optimal", "gaplimit"), model.getStatus()
     return np.array(model.getVal(w), float) / 100
 
@@ -140,30 +143,25 @@ def cpu(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     return min(times), result
 
 
-def cases(count: int, seed: int) -> list[Case]:
+def solved(seed: int, mandates: tuple[str, ...] = MANDATES) -> Iterator[tuple[Case, np.ndarray]]:
+    """Problems of 10 to 40 assets that have an answer, each with that answer."""
     markets = [harness.simulated(100, 6), harness.real_stocks()]
     pools = [market.history().returns for market in markets if market is not None]
-    drawn = []
-    for number in range(count):
-        random = np.random.default_rng([seed, number])
-        size, returns = int(random.integers(10, 41)), pools[number // len(MANDATES) % len(pools)]
-        drawn.append(
-            draw(
-                random,
-                returns,
-                MANDATES[number % len(MANDATES)],
-                size,
-                int(random.integers(3, size // 3 + 2)),
-            )
+    for number in count():
+        random, (lap, place) = np.random.default_rng([seed, number]), divmod(number, len(mandates))
+        size = int(random.integers(10, 41))
+        case = draw(
+            random, pools[lap % len(pools)], mandates[place], size, int(random.integers(3, size // 3 + 2))
         )
-    return drawn
+        if (best := exact(case)) is not None:
+            yield case, best
 
 
-def loss(count: int, seed: int) -> None:
+def loss(problems: int, seed: int) -> None:
     losses = pd.DataFrame(
         [
-            (case.mandate, 1e4 * (case.utility(exact(case)) - case.utility(ours(case))))
-            for case in cases(count, seed)
+            (case.mandate, 1e4 * (case.utility(best) - case.utility(ours(case))))
+            for case, best in islice(solved(seed), problems)
         ],
         columns=["mandate", "loss"],
     )

@@ -224,7 +224,12 @@ class Constraints:
     @property
     def discrete(self) -> bool:
         """Whether any limit is not convex."""
-        return any(each is not None for each in (self.max_assets, self.min_position, self.min_trade))
+        return self.selects or self.min_trade is not None
+
+    @property
+    def selects(self) -> bool:
+        """Whether it must choose among the assets."""
+        return self.max_assets is not None or self.min_position is not None
 
     @property
     def calibrates_betas(self) -> bool:

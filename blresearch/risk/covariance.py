@@ -71,9 +71,9 @@ class Covariance(ABC):
     def dense(self) -> "DenseCovariance":
         """The same covariance as a matrix, for the few uses that need every cell."""
 
+    @abstractmethod
     def rows(self, assets: Positions) -> Array:
         """Some of the assets' covariances with all of them."""
-        return (self @ (np.arange(len(self))[:, None] == assets).astype(float)).T
 
     def solver(self, diagonal: Array) -> Solver:
         """`plus_diagonal`, for a caller that only solves with it."""
@@ -181,6 +181,11 @@ class FactoredCovariance(Covariance):
 
     def __matmul__(self, values: Array) -> Array:
         return self.loadings @ (self.loadings.T @ values) + (values.T * self.specific).T
+
+    def rows(self, assets: Positions) -> Array:
+        rows = self.loadings[assets] @ self.loadings.T
+        rows[np.arange(len(assets)), assets] += self.specific[assets]
+        return rows
 
     @cached_property
     def information(self) -> Array:

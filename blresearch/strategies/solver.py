@@ -79,9 +79,11 @@ class ProblemMaker:
         # With no view it trades as its prior's portfolio does, whatever that costs, and also around a halt.
         passive = self._weighting.has_benchmark_prior and _has_no_tilt(today.beliefs)
         trades_a_year = 0.0 if passive else self._weighting.trades_a_year(today.beliefs, first_purchase)
+        if self._constraints.selects and self._weighting.multiple and _has_no_tilt(today.beliefs):
+            trades_a_year = 1.0  # Many samples of the prior are nearly as good, so it keeps the one it has.
         rates = limits.market_costs.subset(assets) if trades_a_year or self._always_costed else None
         costs = Costs.of(rates, trades_a_year) if rates is not None and self._uses_views else None
-        if passive and costs is not None:  # A fee is a lower return, and so it counts as a view would.
+        if passive and costs is not None and not trades_a_year:  # A fee counts as a view would.
             costs = None if costs.fee is None else Costs(fee=costs.fee)
         benchmark = benchmarks[0].over(assets) if self._uses_benchmark and benchmarks else None
         residual = None if benchmark is None else benchmarks[0].residual

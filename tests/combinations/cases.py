@@ -175,6 +175,7 @@ class Case:
         resampled = has_views and kind != "least variance" and "objective" not in goal
         resampled = resampled and dice.chance("resampled", 0.1)
         settings = {"constraints": bl.Constraints(**limits), "on_failure": "hold", **goal}
+        resampled = resampled and not settings["constraints"].discrete
         settings["band"] = None if resampled else band
         if kind == "blend":
             views = self._views(tables) if has_views else []
@@ -245,6 +246,8 @@ class Case:
         if capital:
             options |= {"max_participation": 0.3, "max_ownership": 0.05}
         limits = {name: value for name, value in options.items() if self.dice.chance(name, 0.2)}
+        discrete = {"max_assets": 4, "min_position": 0.07, "min_trade": 0.02}
+        limits |= {name: value for name, value in discrete.items() if self.dice.chance(name, 0.07)}
         if "max_tracking_error" in limits or "max_volatility" in limits:
             limits["calibrate"] = self.dice.pick("calibrate", None, None, True, False)
         return limits

@@ -12,20 +12,25 @@ The answer meets every limit, but is not proven to be the best.
 import heapq
 from collections.abc import Callable, Iterator
 from itertools import count
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from blresearch.allocation.solvers.feasible_set import Ellipsoid, FeasibleSet, OutOfReach
 from blresearch.allocation.solvers.pieces import Pieces
-from blresearch.core.arrays import Array, Mask, Positions
+from blresearch.core.arrays import Array, Positions
 from blresearch.risk.covariance import Covariance
 
 _EFFORT = 2000  # The assets times the moves in a row that may fail. Among few assets, each matters more.
 _PATIENCE = (4, 60)
 _MOST_MOVES = 8  # Times the patience.
-_WORTH_A_MOVE = 1e-3  # Of all that these limits cost.
+_WORTH_A_MOVE = 1e-2  # Of all that these limits cost.
 _MODELLED = 80  # The most weights that the model lets adjust, and the most that it pairs with others.
+_ANSWERS = 160
+_RESTARTS = 10
+_SHORT = 4
+_SHARE = 2 / 3
 _STIFFNESS = 100.0  # The model keeps a binding row by this multiple of the mean variance.
 _UNMET = -1e3  # Below the value of any portfolio that meets the limits on risk.
 _NEAR = 1e-9
@@ -64,17 +69,33 @@ class _Search:
     def __init__(self, pieces: Pieces, risk: Covariance, goal: Goal) -> None:
         self._pieces, self._convex, self._risk, self._goal = pieces, pieces.convex, risk, goal
         self._patience = int(np.clip(_EFFORT // len(risk), *_PATIENCE))
+        self._seen: set[bytes] = set()
 
     def run(self, relaxed: Array) -> _Point:
         pieces, trading, start = self._pieces, self._convex.trading, _Point(0.0, relaxed)
-        points = [self._rounded(start)]
+        points = [self._rounded(start, self._convex)]
         if trading is not None and 0 < np.count_nonzero(trading.centre) <= pieces.most < np.inf:
-            points.append(self._rounded(start, trading.centre != 0))  # Trading is dear, so try what is held.
+            unheld = np.flatnonzero(
+                (trading.centre == 0) & pieces.may_close
+            )  # Keeping what is held is cheap.
+            points.append(self._rounded(start, pieces.fixing(self._convex, unheld, 0)))
         if not any(points):
             points = [self._solve(pieces.chosen(pieces.nearest_feasible(relaxed)), relaxed)]
         if not any(points):
             raise OutOfReach
-        return self._improved([each for each in points if each], self._goal.value(relaxed))
+        bound = self._goal.value(relaxed)
+        best = self._improved([each for each in points if each], bound, self._patience)
+        # A better answer may be several moves away. Start again with a piece that the best one passes over.
+        wanted, tried = pieces.of(relaxed), np.zeros(len(relaxed), bool)
+        for _ in range(self._patience // _RESTARTS):
+            gaps = (relaxed - best.weights) ** 2 * self._risk.variances * (wanted != pieces.of(best.weights))
+            if not (gaps := gaps * ~tried).any():
+                break
+            tried[asset := gaps.argmax(keepdims=True)] = True
+            if point := self._rounded(start, pieces.fixing(self._convex, asset, wanted[asset])):
+                other = self._improved([point], bound, self._patience // _SHORT)
+                best = other if other.value > best.value + 1e-12 else best
+        return best
 
     def _solve(self, feasible: FeasibleSet, guess: Array) -> _Point | None:
         """None if the linear limits cannot be met."""
@@ -90,19 +111,21 @@ class _Search:
             )
         return _Point(self._goal.value(weights), weights)
 
-    def _rounded(self, point: _Point, kept: Mask | None = None) -> _Point | None:
-        """Put more and more weights on pieces until all are. None at a dead end. Only the `kept` are held."""
-        pieces, feasible = self._pieces, self._convex
-        if kept is not None:
-            feasible = pieces.fixing(feasible, np.flatnonzero(~kept & pieces.may_close), 0)
-            if (held := self._solve(feasible, point.weights)) is None:
-                return None
-            point = held
+    def _rounded(self, start: _Point, feasible: FeasibleSet) -> _Point | None:
+        """From a convex set's optimum, put ever more weights on pieces until all are. None at a dead end."""
+        pieces = self._pieces
+        point = start if feasible is self._convex else self._solve(feasible, start.weights)
+        if point is None:
+            return None
+        # An asset that is given a piece at the start keeps it.
+        may_close = (
+            pieces.may_close & (feasible.lower == self._convex.lower) & (feasible.upper == self._convex.upper)
+        )
         while not pieces.allow(weights := point.weights):
             model, excess = self._model(point, feasible), np.count_nonzero(weights) - pieces.most
             if excess > 0:
                 feasible = pieces.fixing(feasible, np.flatnonzero(weights == 0), 0)
-                assets = np.flatnonzero((weights != 0) & pieces.may_close)
+                assets = np.flatnonzero((weights != 0) & may_close)
                 choice, many = np.zeros(len(assets), np.intp), int(excess)
             else:
                 assets = np.flatnonzero(pieces.distances(weights).min(axis=0))
@@ -112,7 +135,7 @@ class _Search:
                 - weights[assets]
             )
             order = np.argsort(model.curvatures[assets] * steps**2, kind="stable")
-            for some in _batches(order, (many + 1) // 2):
+            for some in _batches(order, ceil(_SHARE * many)):
                 tighter = pieces.fixing(feasible, assets[some], choice[some])
                 if found := self._solve(tighter, weights):
                     point, feasible = found, tighter
@@ -121,16 +144,20 @@ class _Search:
                 return None
         return point
 
-    def _improved(self, starts: list[_Point], bound: float) -> _Point:
+    def _improved(self, starts: list[_Point], bound: float, patience: int) -> _Point:
         """Try the most promising move from any point so far. Going through worse points escapes a trap."""
         pieces, best, order = self._pieces, max(starts, key=lambda point: point.value), count()
         queue: list[tuple[float, int, Positions, _Point, Iterator[tuple[float, Positions]]]] = []
-        seen = {pieces.of(point.weights).tobytes() for point in starts}
+        seen = self._seen
+        starts = [each for each in starts if pieces.of(each.weights).tobytes() not in seen]
+        seen |= {pieces.of(point.weights).tobytes() for point in starts}
 
         def offer(point: _Point, moves: Iterator[tuple[float, Positions]] | None = None) -> None:
             if moves is None:
                 choice = pieces.of(point.weights)
-                moves = self._model(point, pieces.chosen(choice)).moves(pieces, choice, self._patience)
+                moves = self._model(point, pieces.chosen(choice)).moves(
+                    pieces, choice, _MOST_MOVES * self._patience
+                )
             for gain, choice in moves:
                 if choice.tobytes() not in seen:
                     heapq.heappush(queue, (-point.value - gain, next(order), choice, point, moves))
@@ -139,18 +166,19 @@ class _Search:
         for start in starts:
             offer(start)
         failed = tried = 0
-        while queue and failed < self._patience and tried < _MOST_MOVES * self._patience:
+        while queue and failed < patience and tried < _MOST_MOVES * patience:
             _, _, choice, parent, moves = heapq.heappop(queue)
             is_new = choice.tobytes() not in seen
             seen.add(choice.tobytes())
             offer(parent, moves)
-            if not is_new:
+            if not is_new or not (feasible := pieces.chosen(choice)).may_meet_rows():
                 continue
             failed, tried = failed + 1, tried + 1
-            if (point := self._solve(pieces.chosen(choice), parent.weights)) is None:
+            if (point := self._solve(feasible, parent.weights)) is None:
                 continue
             reached = pieces.of(point.weights).tobytes()
-            if reached == choice.tobytes() or reached not in seen:
+            explores = point.value > best.value or self._patience > _PATIENCE[0]
+            if explores and (reached == choice.tobytes() or reached not in seen):
                 seen.add(reached)
                 offer(point)
             if point.value > best.value + 1e-12:
@@ -261,6 +289,7 @@ class _Model:
         first = np.flatnonzero((to != choice[assets]) & (added <= room))
         first = first[np.argsort(-gains[first], kind="stable")[:_MODELLED]]
         second = np.flatnonzero(~is_free[assets] & ((to != choice[assets]) | (lower < upper)))
+        second = second[np.argsort(-gains[second], kind="stable")[:_ANSWERS]]
         movers, others, loose = assets[first], assets[second], is_free[assets[first]]
         cross, extra = np.empty((len(first), len(second))), np.zeros((len(first), len(second)))
         place = np.argsort(self._free)[np.sort(self._free).searchsorted(movers[loose])]
