@@ -1,14 +1,18 @@
-"""The notes under a memo: what happened to the decision, the holdings and the data."""
+"""Notes under a memo, on the decision, the holdings and the data; and under the scores of stated views."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from blresearch.analysis.memo.decisions import Decisions
 from blresearch.backtest.plan import Plan
 from blresearch.core.arrays import Array
 from blresearch.market import Event, Panel
+from blresearch.present.tables import count
+
+_LEAST_SHARE, _MOST_MISMATCHES = 5e-5, 4
 
 
 def decision_notes(made: Decisions, plan: Plan, own_holdings: bool) -> list[str]:
@@ -58,7 +62,41 @@ def data_notes(events: Sequence[Event], panel: Panel) -> list[str]:
     latest = {event.kind: event for event in sorted(known, key=lambda event: event.date or panel.dates[-1])}
     notes = []
     for kind, event in latest.items():
-        count = f", the latest of {counts[kind]:,}" if counts[kind] > 1 else ""
+        among = f", the latest of {counts[kind]:,}" if counts[kind] > 1 else ""
         when = "" if event.date is None else f" on {event.date:%Y-%m-%d}"
-        notes.append(f"Data warning ({kind.replace('_', ' ')}{count}){when}: {_in_words(event)}")
+        notes.append(f"Data warning ({kind.replace('_', ' ')}{among}){when}: {_in_words(event)}")
     return notes
+
+
+def mismatches(calls: pd.DataFrame) -> list[str]:
+    """Why an author earned though mostly wrong, or lost though mostly right, from one strategy's calls."""
+    said = {}
+    calls = calls.dropna(subset="right").astype({"right": bool})
+    for who, own in calls.groupby(calls["author"].fillna(calls["view"])):
+        share, right = own["contribution"].sum(), own["right"]
+        if abs(share) < _LEAST_SHARE or share * (right.mean() - 0.5) >= 0:
+            continue
+        leading = own.sort_values("contribution", ascending=share < 0).head(2)
+        reasons = [_why(call) for _, call in leading.iterrows() if call["contribution"] / share > 0.1]
+        score = f"was right on {right.sum()} of {count(len(own), 'call')}"
+        said[" ".join([f"{who} {score}, yet has a share of {share:+.2%} a year.", *reasons])] = abs(share)
+    return sorted(said, key=said.__getitem__, reverse=True)[:_MOST_MISMATCHES]
+
+
+def _why(call: pd.Series) -> str:
+    """What one call earned, and why the count of right calls does not show it."""
+    stated, prior, posterior, earned = call[["stated", "prior", "posterior", "contribution"]]
+    if call["right"] == (earned > 0):
+        why = "it counts as one call, whatever its size"
+    elif call["kind"] == "ranking" and call["subject"].count(">") > 1:
+        why = "a ranking is scored by its first place against its last, but trades only those out of order"
+    elif (stated - prior) * (stated - posterior) < 0:  # Its position has the sign of the second gap.
+        why = (
+            f"its {stated:.2%} was {'above' if stated > prior else 'below'} the prior's {prior:.2%}, but "
+            f"other views took the expectation to {posterior:.2%}, so it pulled the opposite way"
+        )
+    else:
+        why = "it is scored on its own portfolio, but the limits and the other views shaped what was held"
+    when = "" if pd.isna(call["made"]) else f" of {call['made']:%Y-%m-%d}"
+    fate = f"{'right' if call['right'] else 'wrong'} and {'earned' if earned > 0 else 'lost'}"
+    return f"“{call['view']}”{when} was {fate} {abs(earned):.2%}: {why}."

@@ -41,7 +41,7 @@ _TEXTS |= {
     "label",
 }
 _OTHERS = dict.fromkeys(("assets", "periods", "calls", "digest", "locator"), pa.int64()) | dict.fromkeys(
-    ("priced", "delisted", "resumed", "over_prior", "too_good", "earned"), pa.bool_()
+    ("priced", "delisted", "resumed", "over_prior", "too_good", "earned", "right"), pa.bool_()
 )
 # Texts repeat, so they travel as codes. Parquet stores them as plain strings.
 TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -75,6 +75,8 @@ _COLUMNS = {
     "views": "date strategy model view author kind subject made stated low high prior posterior confidence "
     "gross_tilt realised tilt_return",
     "view_weights": "date strategy model view author asset weight tilt",
+    "view_calls": "strategy model view author kind made subject stated prior posterior realised right "
+    "contribution",
     "view_scorecard": "strategy model author view kind start end calls periods stated prior realised "
     "hit_rate mean_confidence contribution t_statistic",
     "cost_rates": "date asset trading_cost impact borrow_fee financing_spread fee",

@@ -100,21 +100,39 @@ def resolved_views(run: Run, name: str, backtest: BacktestRecord, model: int) ->
     return found
 
 
+def _earning_entries(run: Run, name: str, backtest: BacktestRecord) -> pd.DataFrame:
+    """The entries, each with its share of the active return."""
+    return run.once(
+        (_earning_entries, name),
+        lambda: _entries(run, name, backtest).assign(contribution=contributions(run, name, backtest).entries),
+    )
+
+
+def view_calls(run: Run, name: str, backtest: BacktestRecord) -> Rows:
+    """A row for each time that a view was stated, and then stood for a period."""
+    if backtest.views is None:
+        return []
+    entries = _earning_entries(run, name, backtest)
+    groups = entries.groupby("call")
+    labels = groups[["model", "view", "author", "kind", "made", "subject"]].first()
+    calls = _calls(entries).join(labels).assign(contribution=groups["contribution"].sum())
+    return calls.astype(object).where(calls.notna(), None).to_dict("records")  # type: ignore[return-value]
+
+
 def view_scorecard(run: Run, name: str, backtest: BacktestRecord) -> Rows:
     """A row for each view, and then one for each author, which has no view."""
     if backtest.views is None:
         return []
-    table = _entries(run, name, backtest)
-    table["contribution"] = contributions(run, name, backtest).entries
+    table = _earning_entries(run, name, backtest)
     by_view = table.groupby(["model", "author", "view"], dropna=False, sort=False)
     rows = [_score(own) | _describe(own) for _, own in by_view]
     return rows + [_score(own) | {"author": author} for author, own in table.groupby("author")]
 
 
 def _averages(entries: pd.DataFrame, by: str) -> pd.DataFrame:
-    """The stated, prior and realised returns of each group, averaged over the periods that have ended."""
+    """The returns that each group expected and realised, averaged over the periods that have ended."""
     ended = entries.dropna(subset="years")
-    figures = ended[["stated", "prior", "realised", *_MOMENTS]].mul(ended["years"], axis=0)
+    figures = ended[["stated", "prior", "posterior", "realised", *_MOMENTS]].mul(ended["years"], axis=0)
     means = figures.groupby(ended[by]).sum(min_count=1).div(ended["years"].groupby(ended[by]).sum(), axis=0)
     return means.assign(realised=_realised(means))
 
@@ -130,20 +148,26 @@ def _describe(entries: pd.DataFrame) -> dict[str, object]:
     return row
 
 
-def _score(entries: pd.DataFrame) -> dict[str, object]:
-    """A call is right if the outcome fell on its side of the prior, or a ranking's first beat its last."""
+def _calls(entries: pd.DataFrame) -> pd.DataFrame:
+    """Each call's averages, and whether it was `right`. One that only repeats the prior is neither.
+
+    A call is right if the outcome fell on its side of the prior, or a ranking's first beat its last.
+    """
     calls = _averages(entries, "call")
     surprise = calls["stated"] - calls["prior"]
-    right = np.where(
-        surprise.isna(), calls["realised"] > 0, surprise * (calls["realised"] - calls["prior"]) > 0
-    )
+    gain = (surprise * (calls["realised"] - calls["prior"])).where(surprise.notna(), calls["realised"])
+    return calls.assign(right=(gain > 0).astype("boolean").mask(surprise == 0))
+
+
+def _score(entries: pd.DataFrame) -> dict[str, object]:
+    calls = _calls(entries)
     earned = entries.dropna(subset="years").groupby("decision")["contribution"].sum()
     return {
         "start": entries["date"].min(),
         "end": entries["date"].max(),
         "calls": len(calls),
         "periods": len(earned),
-        "hit_rate": right[surprise != 0].mean() if (surprise != 0).any() else None,
+        "hit_rate": calls["right"].mean() if calls["right"].count() else None,
         "mean_confidence": entries["confidence"].mean(),
         "contribution": earned.sum(),
         "t_statistic": newey_west(earned.to_numpy()).t_statistic,

@@ -47,6 +47,7 @@ _OF_STRATEGIES: dict[str, Callable[[Run, str, BacktestRecord], Columns | Rows]] 
         scorecard.model_correlations,
         stated_views.views,
         stated_views.view_weights,
+        stated_views.view_calls,
         stated_views.view_scorecard,
     )
 }

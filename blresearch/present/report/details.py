@@ -3,8 +3,17 @@
 import pandas as pd
 
 from blresearch.present import charts
-from blresearch.present.columns import CURRENCIES, PERFORMANCE, SHOWN_FORECASTING, SHOWN_SCORECARD, STATED
-from blresearch.present.document import Block, Facts, Tab, TableBlock, Tabs, Widget, figure
+from blresearch.present.columns import (
+    CALLS,
+    CURRENCIES,
+    PERFORMANCE,
+    SHOWN_FORECASTING,
+    SHOWN_SCORECARD,
+    STATED,
+    pick,
+)
+from blresearch.present.document import Block, Facts, Tab, TableBlock, Tabs, Text, Widget, figure
+from blresearch.present.notes import mismatches
 from blresearch.present.report import periods, strategy_charts, weights
 from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.run_tables import MOST_STRATEGIES, settings_of
@@ -115,11 +124,14 @@ def briefs(run: FeaturedRun) -> Widget | None:
 
 
 def stated_views(run: FeaturedRun, name: str) -> list[Block | None]:
-    """A table of the views, and one of their authors. Neither has rows if the strategy has no such views."""
+    """Tables of the views, their authors and their calls. None has rows if the strategy has no such views."""
     card = run.record.table("view_scorecard", name).sort_values("contribution", ascending=False)
     views = card[card["view"].notna()].set_index("view").astype({"author": object})
     views["author"] = views["author"].fillna("") if views["author"].notna().any() else pd.NA
     authors = card[card["view"].isna()].set_index("author")
+    calls = run.record.table("view_calls", name)
+    listed = calls.assign(right=calls["right"].map({True: "yes", False: "no"})).set_index("view")[::-1]
+    shown = pick(CALLS, "author made subject stated prior posterior realised right contribution")
     return [
         TableBlock(
             frame_table(views, "View", STATED),
@@ -129,4 +141,8 @@ def stated_views(run: FeaturedRun, name: str) -> list[Block | None]:
             name="views",
         ),
         TableBlock(frame_table(authors, "Author", STATED), "How each author turned out", name="authors"),
+        *(Text(each, plain=True) for each in mismatches(calls)),
+        TableBlock(frame_table(listed, "View", shown), "Each call", "The latest come first.", "calls")
+        if len(calls) > len(views) or authors.size
+        else None,
     ]
