@@ -42,7 +42,7 @@ class Column(NamedTuple):
         """A value that is not missing, as it is shown. A figure that rounds to zero has no sign."""
         if not self.spec:
             return f"{value:%Y-%m-%d}" if isinstance(value, pd.Timestamp) else str(value)
-        text = format(value, self.spec)
+        text = format(value, self.spec).replace("inf", "∞")
         return text if text.strip("+-0.%") else text.lstrip("+-")
 
 
@@ -440,6 +440,10 @@ ORDERS = {
     "shares": _count("Order", "+,.12g", "The number of shares to buy, or if negative to sell."),
     "price": _money("Price", ",.8g", "Of one share, in the asset's own currency."),
     "value": _money("Value", "+z,.2f", "Of the order before costs, in the currency of the holdings."),
+}
+FORWARDS = {
+    "weight": _share("Share of the fund", "z.1%", "What is sold forward, as a share of wealth."),
+    "amount": _money("Amount", "z,.0f", "The same, in the currency that is sold."),
 }
 VIEWS = {
     "author": VIEW_SCORECARD["author"],

@@ -8,18 +8,22 @@ import pandas as pd
 
 from blresearch.analysis.evaluation.measures import past_quarter_mean, past_year_mean
 from blresearch.analysis.evaluation.tables import EvaluationTables
+from blresearch.core.arrays import Array
 from blresearch.core.errors import ConfigError, suggestion
-from blresearch.present import charts
+from blresearch.present import charts, columns
 from blresearch.present.charts import Chart, NothingToDrawError, Settings, Trace, axis, chart
 from blresearch.present.columns import EVALUATION, SHOWN_EVALUATION, STATUS
 from blresearch.present.document import (
+    Block,
     Callout,
     Section,
     Tab,
     TableBlock,
     Tabs,
+    Text,
     captioned,
     figure,
+    render_fragment,
     render_page,
 )
 from blresearch.present.model_verdict import statuses
@@ -29,9 +33,18 @@ from blresearch.views.forecasts.calling import as_list
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-_MOST_LINES, _MOST_ROWS = 8, 30
+_MOST_LINES, _MOST_ROWS, _MOST_EXPORTED = 8, 30, 3000
 _HORIZON_COLOURS = ("#174f99", "#5b9bdc", "#a9c9ee", charts.MUTED, charts.GREY)
 Names = str | Sequence[str] | None
+TABLES = {
+    "summary": ("Summary", "Each model's skill at each horizon.", columns.EVALUATION),
+    "ic": ("IC by date", "The IC and the spread on each date.", columns.DATED_IC),
+    "quantiles": ("Quantiles", "What each quantile earned.", columns.QUANTILES),
+    "decay": ("Decay", "The IC of forecasts that are used late.", columns.DECAY),
+    "coverage": ("Coverage", "The forecasts on each date.", columns.COVERAGE),
+    "correlations": ("Correlations", "How alike the models are.", columns.CORRELATIONS),
+}
+"""An evaluation's tables by name, each with its heading, caption and columns."""
 
 
 class EvaluationPlots:
@@ -80,33 +93,37 @@ class EvaluationPlots:
         labels, room = charts.labels_of(names), round(len(names) * max(len(self._horizons) / 2, 1))
         return self._finish(charts.by_row("IC by horizon", traces, x, labels, room, showlegend=True))
 
-    @captioned("A dot near zero repeats what the other models know.")
+    @captioned("A model with nothing left repeats what the others know. Whiskers are two standard errors.")
     def added(self, horizon: int | str | None = None, models: Names = None) -> "Figure":
         """Each model's IC alone, and what is left of it once the other models are known."""
         rows = self._at(self._evaluation.summary, horizon).set_index("model")
         rows = rows.loc[self._chosen(models, _MOST_ROWS)]
         if (rows := rows.dropna(subset="added_rank_correlation")).empty:
             raise NothingToDrawError("A residual IC is measured among two or more that rank the assets.")
-        ends = {
-            "alone": rows.rank_correlation.to_numpy(),
-            "beyond the others": rows.added_rank_correlation.to_numpy(),
-        }
-        traces = [
-            each | {"hovertemplate": "%{x:.3f}"} for each in charts.dumbbells(rows.index, ends, charts.BLUE)
-        ]
+        residual, places = rows.added_rank_correlation, np.arange(len(rows))
+        look = {"hovertemplate": "%{x:.3f}"}
+        alone = charts.two_errors(rows.rank_correlation, rows.standard_error, places - 0.15, charts.GREY)
+        beyond = charts.two_errors(residual, residual / rows.added_t_statistic, places + 0.15, charts.BLUE)
+        traces = [alone | look | {"name": "alone"}, beyond | look | {"name": "beyond the others"}]
         x = axis("Information coefficient", rangemode="tozero", zerolinewidth=2)
         return self._finish(charts.by_row("Residual IC", traces, x, charts.labels_of(rows.index)))
 
     @captioned(
-        "The IC over one period, of forecasts that are used late. Slow decay means less trading.", "Decay"
+        "The IC over one period, of forecasts that are used late. Slow decay means less trading. Whiskers "
+        "are two standard errors.",
+        "Decay",
     )
     def decay(self, models: Names = None) -> "Figure":
         """The IC of forecasts that are used late, by the delay."""
         table, names = self._evaluation.decay, self._chosen(models or self._alike, _MOST_LINES)
+        if not table.model.isin(names).any():
+            raise NothingToDrawError("None of these models has an IC, as their forecasts do not vary.")
         (per_year, unit), traces = (self._per_year, "days") if self._per_year > 100 else (12, "months"), []
         for name, label, colour in zip(names, charts.labels_of(names), self._colours(names), strict=True):
-            years, ic = table[table.model == name][["years", "rank_correlation"]].to_numpy().T
-            traces.append(charts.line(years * per_year, ic, label, colour))
+            years, ic, error = (
+                table[table.model == name][["years", "rank_correlation", "standard_error"]].to_numpy().T
+            )
+            traces.append(charts.line(years * per_year, ic, label, colour) | _whiskers(error, colour))
         x = axis(f"Delay in {unit}", zeroline=False, hoverformat=".3~g")
         y = axis("Information coefficient", hoverformat=".3f", rangemode="tozero")
         return self._finish(chart("Decay of the IC", traces, x, y, hovermode="x unified", showlegend=True))
@@ -126,7 +143,9 @@ class EvaluationPlots:
         y = charts.percent_axis("Sum of returns", hoverformat=".1%")
         return self._lines("Highest less lowest quantile", totals, y)
 
-    @captioned("Equally weighted, from the lowest forecasts to the highest.")
+    @captioned(
+        "Equally weighted, from the lowest forecasts to the highest. Whiskers are two standard errors."
+    )
     def quantiles(self, horizon: int | str | None = None, models: Names = None) -> "Figure":
         """Each quantile's annual return over the average asset's."""
         table, count = self._at(self._evaluation.quantiles, horizon), self._evaluation.settings["quantiles"]
@@ -138,9 +157,10 @@ class EvaluationPlots:
             place = 2 * (int(str(number)) - 1) / (count - 1) - 1
             shade = charts.translucent(charts.BLUE if place > 0 else charts.RED, abs(place))
             places, colour = [names.index(name) for name in rows.model], shade if place else charts.GREY
-            traces.append(
-                charts.bars(places, rows["return"].to_numpy(), str(number), colour, hovertemplate="%{y:.1%}")
+            bars = charts.bars(
+                places, rows["return"].to_numpy(), str(number), colour, hovertemplate="%{y:.1%}"
             )
+            traces.append(bars | _whiskers(rows.standard_error.to_numpy(), charts.INK))
         x, y = _names_axis(charts.labels_of(names)), charts.percent_axis("A year, over the average asset")
         return self._finish(chart("Quantile returns", traces, x, y))
 
@@ -200,6 +220,13 @@ class EvaluationPlots:
         return self._finish(charts.through_time(title, traces, y))
 
 
+def _whiskers(errors: Array, colour: str) -> Settings:
+    """What gives a trace upright whiskers of two standard errors."""
+    return {
+        "error_y": {"array": 2 * errors, "color": charts.translucent(colour, 0.5), "thickness": 1, "width": 2}
+    }
+
+
 def _names_axis(labels: list[str]) -> Settings:
     return axis(tickvals=list(range(len(labels))), ticktext=labels, showgrid=False, zeroline=False)
 
@@ -239,23 +266,38 @@ def page_html(evaluation: EvaluationTables) -> str:
     tabs = [_tab(evaluation, plots, horizon) for horizon in evaluation.summary.horizon.unique()]
     skill = [figure(draw) for draw in (plots.ic, plots.decay)]
     behaviour = [figure(draw) for draw in (plots.correlations, plots.turnover, plots.coverage)]
+    figures = [_table_tab(evaluation, name) for name in list(TABLES)[1:]]
     sections = [
         Section("verdict", "", [Callout(findings(evaluation)), _models(evaluation)]),
         Section("skill", "Skill", skill, "Skill"),
         Section("horizons", "By horizon", [Tabs(tabs, tabs[0].name)], "Horizons"),
         Section("behaviour", "The forecasts themselves", behaviour, "Forecasts"),
+        Section("tables", "The figures behind the charts", [Tabs(figures, "quantiles")], "Tables"),
     ]
     return render_page(*scope(evaluation), sections)
 
 
+def notebook_html(evaluation: EvaluationTables) -> str:
+    """The findings and the summary, as a fragment of HTML with no script."""
+    (title, method), shown = scope(evaluation), "horizon status rank_correlation t_statistic spread turnover"
+    table = frame_table(evaluation.summary.set_index("model"), "Model", columns.pick(EVALUATION, shown), 60)
+    return render_fragment(title, findings(evaluation), [TableBlock(table, "Summary")], [method])
+
+
+def _table_tab(evaluation: EvaluationTables, name: str) -> Tab:
+    """One whole table, for export. One that would swell the page is left to the folder and the workbook."""
+    (heading, caption, shown), frame = TABLES[name], getattr(evaluation, name).set_index("model")
+    block: Block = Text(f"Its {len(frame):,} rows are in {name}.parquet, and in the workbook.")
+    if len(frame) <= _MOST_EXPORTED:
+        block = TableBlock(frame_table(frame, "Model", shown, _MOST_EXPORTED), "", caption, name)
+    return Tab(name, heading, [block], printed=False)
+
+
 def _models(evaluation: EvaluationTables) -> TableBlock:
     """What is said of each model, whatever the horizon."""
-    rows, life = evaluation.strongest(), EVALUATION["half_life"]
-    ends = rows[["half_life", "half_life_low", "half_life_high"]].dropna().map(life.text).replace("inf", "∞")
-    lives = {model: "{} ({} to {})".format(*texts) for model, texts in ends.iterrows()}
-    with_interval = life._replace(spec="", meaning=f"{life.meaning} The brackets hold a 95% interval.")
-    table = frame_table(rows.assign(half_life=lives), "Model", STATUS | {"half_life": with_interval})
-    return TableBlock(table, "Status", name="status")
+    shown = STATUS | columns.pick(EVALUATION, "half_life half_life_low half_life_high")
+    table = frame_table(evaluation.strongest(), "Model", shown)
+    return TableBlock(table, "Status", "Half-lives are in years, with a 95% interval.", "status")
 
 
 def _tab(evaluation: EvaluationTables, plots: EvaluationPlots, horizon: str) -> Tab:

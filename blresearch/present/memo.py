@@ -63,6 +63,9 @@ _LIMITS = {
     "max_ownership": "share of a company",
     "min_cash": "minimum cash",
     "max_cash": "maximum cash",
+    "max_assets": "number of positions",
+    "min_position": "smallest position",
+    "min_trade": "smallest trade",
 }
 _LONGEST_NAME, _SHORT_NAME, _MOST_NAMED, _MOST_BARS = 64, 32, 3, 10
 

@@ -58,6 +58,8 @@ def number(value: Any, spec: str) -> Cell:
     if pd.isna(value):
         return Cell(BLANK, exports=(None,))
     text = Column("", spec).text(value)
+    if spec and np.isinf(value):  # A browser reads no infinity, so it sorts as the largest number.
+        return Cell(text.replace("-", "−"), float(np.nan_to_num(value)), exports=(str(value),))
     return Cell(text.replace("-", "−"), float(value)) if spec else Cell(text)
 
 
