@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from blresearch.cli.report import Excel
 from blresearch.cli.run import Out, Overwrite, StrategyName, default_folder
 from blresearch.core.errors import ConfigError
 
@@ -48,6 +49,7 @@ def allocate(
     ] = None,
     out: Out = None,
     overwrite: Overwrite = False,
+    excel: Excel = None,
     column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The holdings' column of amounts.")
     ] = None,
@@ -90,6 +92,9 @@ def allocate(
     out = out or default_folder(f"{file.stem}-allocation", reuse=False)
     allocation.save(out, overwrite=overwrite)
     typer.echo(f"\nSaved in {out}. The page to print is {out / PAGE}.")
+    if excel is not None:
+        allocation.to_excel(excel)
+        typer.echo(f"Wrote {excel}.")
     if allocation.orders is not None:
         typer.echo(f"The orders are in {out / ORDER_LIST}.")
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from blresearch.cli.report import Excel
 from blresearch.cli.run import Overwrite, StudyPath
 
 _SHOWN = ("status", "rank_correlation", "t_statistic", "timing_t_statistic", "spread", "turnover", "coverage")
@@ -27,6 +28,7 @@ def evaluate(
     ] = None,
     quantiles: Annotated[int, typer.Option(help="How many groups the assets are sorted into.")] = 5,
     overwrite: Overwrite = False,
+    excel: Excel = None,
 ) -> None:
     """Measure how well a study's models predict returns, and save the tables and a page of charts."""
     import blresearch as bl
@@ -62,3 +64,6 @@ def evaluate(
     screen.print("\nVerdict", style="bold")
     screen.print(evaluation.verdict(), width=min(screen.width, 110))
     typer.echo(f"\nSaved in {folder}. Open {folder / PAGE} for the charts.")
+    if excel is not None:
+        evaluation.to_excel(excel)
+        typer.echo(f"Wrote {excel}.")

@@ -18,6 +18,7 @@ Orders = Annotated[
         metavar="STRATEGY", help="Also save this strategy's orders in orders.parquet. May be repeated."
     ),
 ]
+Excel = Annotated[Path | None, typer.Option(metavar="FILE.xlsx", help="Also write a formatted workbook.")]
 
 
 def report(
@@ -46,6 +47,7 @@ def report(
         ),
     ] = None,
     orders: Orders = None,
+    excel: Excel = None,
 ) -> None:
     """Rebuild the report and the comparison of a run folder, without running the study again."""
     from blresearch.analysis.inference.comparison import active_comparison, compare
@@ -67,6 +69,11 @@ def report(
     else:
         write_report(result, comparison, elsewhere, feature or (), metric)
     typer.echo("\n\n".join([*words, f"Wrote {elsewhere or folder / REPORT}."]))
+    if excel is not None:
+        from blresearch.present.workbook import write_run
+
+        write_run(excel, result, comparison, feature or None)
+        typer.echo(f"Wrote {excel}.")
     save_orders(result, orders or ())
 
 

@@ -116,6 +116,18 @@ class Allocation(MemoTables):
             folder, "allocation", _frames(self), pages, lists, version=FORMAT_VERSION, overwrite=overwrite
         )
 
+    def to_excel(self, path: str | Path) -> None:
+        """Write the memo's sentences, and every row of its tables, as a formatted workbook.
+
+        Parameters
+        ----------
+        path : str or Path
+            The .xlsx file. One that was edited, or that blresearch did not write, is never replaced.
+        """
+        from blresearch.present.workbook import write_allocation
+
+        write_allocation(path, self)
+
 
 def _order_list(orders: pd.DataFrame) -> str:
     """As CSV. A name that a spreadsheet would take for a formula gets an apostrophe."""

@@ -13,8 +13,8 @@ from blresearch.core.components.fields import bars_through
 from blresearch.core.errors import within
 from blresearch.core.storage import save_tables
 from blresearch.market import Market
-from blresearch.present.document import write_page
-from blresearch.present.evaluation import EvaluationPlots, findings, page_html
+from blresearch.present.document import Paragraphs, write_page
+from blresearch.present.evaluation import EvaluationPlots, findings, notebook_html, page_html
 from blresearch.sources.base import Source
 from blresearch.study.running import as_market
 
@@ -61,7 +61,7 @@ class Evaluation(EvaluationTables):
 
     def verdict(self) -> str:
         """In a few sentences: which models earned their place, and why the others did not."""
-        return "\n".join(findings(self))
+        return Paragraphs("\n".join(findings(self)))
 
     def report(self, path: str | Path) -> None:
         """Write the findings, tables and charts as one page that opens offline.
@@ -86,6 +86,21 @@ class Evaluation(EvaluationTables):
         tables, pages = {name: getattr(self, name) for name in TABLES}, {PAGE: page_html(self)}
         path = Path(folder).expanduser()
         save_tables(path, "evaluation", tables, pages, version=_FORMAT_VERSION, overwrite=overwrite)
+
+    def to_excel(self, path: str | Path) -> None:
+        """Write the findings and every table as a formatted workbook.
+
+        Parameters
+        ----------
+        path : str or Path
+            The .xlsx file. One that was edited, or that blresearch did not write, is never replaced.
+        """
+        from blresearch.present.workbook import write_evaluation
+
+        write_evaluation(path, self)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
 
     def __repr__(self) -> str:
         table = self.summary[_SHOWN].round(3).to_string(index=False, max_rows=60)

@@ -162,10 +162,11 @@ class Result(Record):
         True
         """
         from blresearch.analysis.inference.comparison import active_comparison
+        from blresearch.present.document import Paragraphs
         from blresearch.present.verdict import verdict
 
         active = active_comparison(self, self.comparison.baseline.iloc[0], metric)
-        return "\n".join(verdict(self, self.comparison, active))
+        return Paragraphs("\n".join(verdict(self, self.comparison, active)))
 
     def risk_ratios(self) -> pd.DataFrame:
         """Each strategy's realised risk over what its covariance claimed, in total and against its benchmark.
@@ -382,6 +383,29 @@ class Result(Record):
         from blresearch.present.report import write_report
 
         write_report(self, self.comparison, path, feature, metric)
+
+    def to_excel(self, path: str | Path, strategies: Iterable[str] | None = None) -> None:
+        """Write the verdict, the main tables, the returns and the weights as a formatted workbook.
+
+        Parameters
+        ----------
+        path : str or pathlib.Path
+            The .xlsx file. One that was edited, or that blresearch did not write, is never replaced.
+        strategies : list of str, optional
+            Those that get a sheet of weights. By default, the first 12. The other sheets have them all.
+
+        Examples
+        --------
+        >>> import blresearch as bl
+        >>> market = bl.Simulated(assets=4, years=3, frequency="monthly")
+        >>> result = bl.Study({"equal": bl.Hold(bl.EqualWeight())}).run(market)
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     result.to_excel(f"{folder}/run.xlsx")
+        """
+        from blresearch.present.workbook import write_run
+
+        write_run(path, self, self.comparison, [strategies] if isinstance(strategies, str) else strategies)
 
     def to_vectorbt(self, strategy: str, *, init_cash: float = 1e6) -> Any:
         """Replay a strategy share by share, as a `vectorbt.Portfolio`.

@@ -22,7 +22,7 @@ from blresearch.core.errors import ConfigError, Error, suggestion
 from blresearch.core.spans import is_daily, to_bars
 from blresearch.core.storage import save_tables
 from blresearch.market import Market, Panel
-from blresearch.present.document import write_page
+from blresearch.present.document import Paragraphs, write_page
 from blresearch.present.robustness import findings, page_html, ranges
 from blresearch.results.schemas import SCHEMAS
 from blresearch.results.strategy_tables import performance
@@ -69,7 +69,7 @@ class Robustness(RobustnessFigures):
 
     def verdict(self) -> str:
         """What the result depends on and how it compares with the placebos, with one paragraph a line."""
-        return "\n".join(findings(self))
+        return Paragraphs("\n".join(findings(self)))
 
     def report(self, path: str | Path) -> None:
         """Write the verdict, the charts and the table as one page that opens offline.
