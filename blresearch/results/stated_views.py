@@ -116,7 +116,7 @@ def view_calls(run: Run, name: str, backtest: BacktestRecord) -> Rows:
     groups = entries.groupby("call")
     labels = groups[["model", "view", "author", "kind", "made", "subject"]].first()
     calls = _calls(entries).join(labels).assign(contribution=groups["contribution"].sum())
-    return calls.astype(object).where(calls.notna(), None).to_dict("records")  # type: ignore[return-value]
+    return calls.astype(object).where(calls.notna(), None).to_dict("records")
 
 
 def view_scorecard(run: Run, name: str, backtest: BacktestRecord) -> Rows:
