@@ -1,5 +1,6 @@
 """`Study`: strategies, and what can be done with them."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -172,7 +173,7 @@ class Study(StudySettings):
         stated = {**(self.shocks or {}), **(asked.shocks or {})}
         plan_of = partial(study.plan, today=True)
         figures = allocate(plan, name, holdings, prices, lots, loaded, stated, row, plan_of)
-        return Allocation(**vars(figures) | {"title": self.title})
+        return Allocation(**vars(dataclasses.replace(figures, title=self.title)))
 
     def audit(self, market: Market | Source, *, dates: int = 3, seed: int = 0, replay: bool = True) -> Audit:
         """Look for look-ahead, and check the accounting against vectorbt.
