@@ -58,6 +58,8 @@ from .study.changes import Diff as Diff
 from .study.changes import diff as diff
 from .study.evaluation import Evaluation as Evaluation
 from .study.evaluation import evaluate as evaluate
+from .study.frontier import Frontier as Frontier
+from .study.frontier import frontier as frontier
 from .study.robustness import Robustness as Robustness
 from .views.black_litterman import Posterior as Posterior
 from .views.black_litterman import black_litterman as black_litterman

@@ -6,6 +6,7 @@ from copy import copy
 import numpy as np
 
 from blresearch.allocation.constraints import Constraints
+from blresearch.allocation.efficient import OpportunitySet
 from blresearch.allocation.limits import TERMS
 from blresearch.allocation.limits.base import Limit
 from blresearch.allocation.limits.risk import VolatilityTarget
@@ -115,12 +116,14 @@ class Optimizer:
         """The weights that the problem's limits allow."""
         return self._pose(problem)[1].feasible
 
-    def allowed(self, problem: Problem) -> FeasibleSet:
-        """The weights that the problem's limits allow as they can be met, without the objective's targets."""
+    def opportunities(self, problem: Problem) -> OpportunitySet:
+        """What the problem's limits allow as they can be met, without the objective's targets."""
         problem, stated, _ = self._pose(problem._replace(least_invested=None))
         mandate = self._meet(problem, stated, ProgramSolver())[0]
         targets = (VolatilityTarget.setting, ReturnTarget.setting)
-        return mandate.having(limit for limit in mandate.limits if limit.name not in targets).feasible
+        feasible = mandate.having(limit for limit in mandate.limits if limit.name not in targets).feasible
+        estimates = Problem(problem.risk, problem.assets, problem.mean, problem.risk_aversion)
+        return OpportunitySet(estimates, feasible, self._names)
 
     def net_return(self, problem: Problem, weights: Array) -> float:
         """The expected return of some weights as the objective counts it, after its costs."""

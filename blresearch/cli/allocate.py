@@ -50,6 +50,9 @@ def allocate(
     out: Out = None,
     overwrite: Overwrite = False,
     excel: Excel = None,
+    frontier: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write today's efficient frontier here.")
+    ] = None,
     column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The holdings' column of amounts.")
     ] = None,
@@ -95,6 +98,9 @@ def allocate(
     if excel is not None:
         allocation.to_excel(excel)
         typer.echo(f"Wrote {excel}.")
+    if frontier is not None:
+        allocation.frontier().save(frontier)
+        typer.echo(f"Wrote {frontier}.")
     if allocation.orders is not None:
         typer.echo(f"The orders are in {out / ORDER_LIST}.")
 

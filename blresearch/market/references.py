@@ -177,11 +177,13 @@ class IndexSeries(NamedTuple):
         return returns
 
 
-def read_index(source: object, dates: pd.DatetimeIndex, periods_per_year: float) -> MarketIndex:
+def read_index(
+    source: object, dates: pd.DatetimeIndex, periods_per_year: float, name: str | None
+) -> MarketIndex:
     """The index in a Series, a frame or a `File`. `dates` are the first trade's, and those of the returns."""
     with within("The study's benchmark"):
         index = IndexSeries.read(source)
-        return MarketIndex(index.name, index.on(Calendar(dates, periods_per_year, 1)))
+        return MarketIndex(name or index.name, index.on(Calendar(dates, periods_per_year, 1)))
 
 
 def _index_returns(source: object) -> pd.DataFrame:

@@ -434,6 +434,13 @@ ALLOCATION = {
     "tracking_error_contribution": _annual("To tracking", "z.2%", "Its part of the ex-ante tracking error."),
     "unconstrained": _share("Unconstrained", "z.1%", "The weight before limits and costs."),
     "previous": _share("Backtest then", "z.1%", "The weight at the backtest's last decision."),
+    "implied": _annual("Implied", "z.2%", "The excess return at which the holding would be optimal."),
+}
+FRONTIER = {
+    "expected_return": _annual("Expected return", "z.2%", "Over cash, before costs."),
+    "volatility": _annual("Volatility", ".2%", "Ex-ante."),
+    "sharpe": _ratio("Sharpe", "z.2f", "The expected return over the volatility."),
+    "tracking_error": _annual("Tracking error", ".2%", "Ex-ante, if there is a benchmark."),
 }
 ORDERS = {
     "held_shares": _count("Held", ",.12g", "The number of shares before the order."),

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from blresearch.analysis.memo.tables import MemoTables
+from blresearch.core.errors import ConfigError
 from blresearch.core.storage import save_tables
 from blresearch.present.document import Paragraphs
 from blresearch.present.memo import notebook_html, page_html, paragraphs
+from blresearch.study.frontier import Frontier, trace
 
 FORMAT_VERSION = 2
 PAGE, ORDER_LIST = "memo.html", "orders.csv"
@@ -26,7 +28,8 @@ class Allocation(MemoTables):
     table : DataFrame
         By asset: the `prior` and `posterior` returns; the `benchmark`, `unconstrained` and target `weight`;
         `held` and `trade`, and from holdings in money `held_value` and `trade_value`; the `previous`
-        decision's weight; and the `volatility_contribution` and `tracking_error_contribution`.
+        decision's weight; the `volatility_contribution` and `tracking_error_contribution`; and the return
+        that the holdings make `implied`.
     views : DataFrame
         By view or model: its `prior`, `stated` and `posterior` value, its `confidence`, the amount of its
         portfolio that it adds (`tilt`), and the sums of its absolute `tilts` and `effects`.
@@ -52,6 +55,8 @@ class Allocation(MemoTables):
         The money in cash once the orders and their costs are paid.
     breaches : dict
         By limit that whole lots and costs leave unmet, how far the orders miss it. It is usually empty.
+    untracked : float
+        Against an `Index`, the part of `tracking_error` that is from what no asset explains of it.
     cost : float
         The share of wealth that the trades use up.
     wealth : float or None
@@ -88,6 +93,25 @@ class Allocation(MemoTables):
     def summary(self) -> str:
         """The few plain sentences that lead the memo."""
         return Paragraphs("\n".join(paragraphs(self)))
+
+    def frontier(self, points: int = 25) -> Frontier:
+        """The efficient frontier under today's limits, with the target, the holdings and the benchmark.
+
+        Parameters
+        ----------
+        points : int, default 25
+            How many portfolios, from the least risk to the highest return.
+        """
+        if self._allowed is None:
+            raise ConfigError(
+                "There is no frontier, as the strategy has no expected returns today, or its limits clash."
+            )
+        assets, portfolios = self._allowed.problem.assets, {}
+        for name, column in (("target", "weight"), ("holdings", "held")):
+            weights = self.table[column].to_numpy()
+            if weights.any() and not np.delete(weights, assets).any():
+                portfolios[name] = weights[assets]
+        return trace(self._allowed, points, self.table.index[assets], portfolios)
 
     def __repr__(self) -> str:
         day = "" if self.date is None else f"{self.strategy!r} on {self.date:%Y-%m-%d}, "

@@ -23,6 +23,7 @@ from blresearch.market import Panel
 from blresearch.market.references import MarketIndex, read_index
 from blresearch.strategies import Strategy
 from blresearch.strategies.policy import as_strategy
+from blresearch.views.priors.index import Index
 
 _LONGEST_TITLE = 200
 
@@ -55,7 +56,7 @@ def _strategies(value: object) -> dict[str, Strategy]:
 
 
 def _benchmark(value: object) -> object:
-    if value is None or isinstance(value, str):
+    if value is None or isinstance(value, str | Index):
         return value
     try:
         return as_table_input(value)
@@ -94,9 +95,9 @@ class StudySettings:
         The first decision is the first on or after `start`, and no data after `end` is used. By default the
         study starts once every strategy has its windows.
     benchmark
-        What active returns and tracking errors refer to: the name of a strategy; or an index, as a Series, a
-        path or a `File` of its returns or levels. With one, the verdict leads with the information ratio. By
-        default, each strategy's own benchmark.
+        What active returns and tracking errors refer to: the name of a strategy; or an `Index`, or a
+        Series, a path or a `File` of an index's returns or levels. With one, the verdict leads with the
+        information ratio. By default, each strategy's own benchmark.
     baseline
         The strategy that the others are compared with. By default the plug-in one, or else the first `Hold`.
     risk_aversion
@@ -211,9 +212,9 @@ class StudySettings:
         """`benchmark`, with an index read and matched to the bars on which the plan earns returns."""
         if self.benchmark is None or isinstance(self.benchmark, str):
             return self.benchmark
-        return read_index(
-            self.benchmark, plan.panel.dates[plan.setup.first_trade :], plan.panel.periods_per_year
-        )
+        index = self.benchmark if isinstance(self.benchmark, Index) else Index(self.benchmark)
+        dates = plan.panel.dates[plan.setup.first_trade :]
+        return read_index(index.returns, dates, plan.panel.periods_per_year, index.name)
 
     @property
     def scoring_risk_aversion(self) -> float:

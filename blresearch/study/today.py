@@ -118,4 +118,8 @@ def _risk(
     except Error as error:
         notes.append(f"Risk cannot be estimated. {error}")
         return None
-    return RiskInputs(Baskets(panel.assets, assets, sizes[assets], categories), categories, risk, date)
+    baskets, portfolio = (
+        Baskets(panel.assets, assets, sizes[assets], categories),
+        made.benchmark_portfolio(made.today),
+    )
+    return RiskInputs(baskets, categories, risk, date, None if portfolio is None else portfolio.residual)

@@ -20,6 +20,7 @@ from blresearch.strategies import Holdings
 from blresearch.strategies.base import Forecasts, Peer, RunContext
 from blresearch.strategies.solver import OptimizingAllocator
 from blresearch.views.forecasts.views import Statement, Views, labels_and_errors
+from blresearch.views.priors.base import Portfolio
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +59,17 @@ class Decisions:
         return [self.run.forecasts[model].get(row) for model in self.job.models.get("views", ())]
 
     def benchmark(self, step: Step) -> Array | None:
+        """The weights of `benchmark_portfolio`."""
+        portfolio = self.benchmark_portfolio(step)
+        return None if portfolio is None else portfolio.over(np.arange(len(step.targets)))
+
+    def benchmark_portfolio(self, step: Step) -> Portfolio | None:
         """What the strategy is measured against on the date of a step, if anything."""
         date, rules = step.inputs.context, self.job.strategy.benchmarks()
         if not rules or not (len(date.assets) or len(step.decision.assets)):
             return None
         with blaming(self.job.name, date.history.date):
-            return date.shared(self.run.benchmark(rules[0]), date).over(np.arange(len(step.targets)))
+            return date.shared(self.run.benchmark(rules[0]), date)
 
     def without_view(self, source: int, statement: Statement | None) -> Array:
         """Today's targets without one stated view or, if that is None, without its whole source."""

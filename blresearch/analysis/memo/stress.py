@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import PlainValidator, TypeAdapter, ValidationError
 
+from blresearch.allocation.problem import IndexResidual
 from blresearch.analysis.crises import CRISES
 from blresearch.context import DecisionContext
 from blresearch.core.arrays import Array, Positions
@@ -56,6 +57,8 @@ class RiskInputs(NamedTuple):
     categories: Categories
     risk: Covariance
     context: DecisionContext | None
+    residual: IndexResidual | None = None
+    """Given if the benchmark is an index, for which its weights only stand in."""
 
 
 def stress(
@@ -145,7 +148,10 @@ def _replay(
         assets = model.baskets.assets
         guessed = _by_betas(model.risk, np.flatnonzero(known[assets]), excess[assets])
         excess[assets] = np.where(known[assets], excess[assets], np.maximum(guessed, -1 - cash))
-    return cash + both @ excess, float(shares[0])
+    returns = cash + both @ excess
+    if model is not None and model.residual is not None:
+        returns[1] = np.prod(1 + model.residual.returns[bars]) - 1
+    return returns, float(shares[0])
 
 
 def _by_betas(risk: Covariance, known: Positions, returns: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from blresearch.allocation import Optimizer, Problem
+from blresearch.allocation.efficient import OpportunitySet
 from blresearch.analysis.crises import CRISES, is_simulated
 from blresearch.analysis.memo.orders import PART_OF_THE_OBJECTIVE, orders_in_shares, trades_after_costs
 from blresearch.analysis.memo.stress import RiskInputs, Shocks, stress
@@ -74,6 +75,8 @@ class MemoTables:
     source: str = field(default="", kw_only=True)
     currency: str | None = field(default=None, kw_only=True)
     doubts: tuple[str, ...] = field(default=(), kw_only=True)
+    untracked: float = field(default=0.0, kw_only=True)
+    _allowed: OpportunitySet | None = field(default=None, kw_only=True)
 
     @property
     def has_trades(self) -> bool:
@@ -89,6 +92,11 @@ class MemoTables:
     def trades(self) -> pd.Series:
         """The targets less the holdings."""
         return self.table["trade"]
+
+    @property
+    def implied_returns(self) -> pd.Series:
+        """δΣh: the expected excess returns under which the holdings would be optimal with no limits."""
+        return self.table["implied"]
 
     @property
     def cash(self) -> float:
@@ -108,7 +116,7 @@ class MemoTables:
     @property
     def tracking_error(self) -> float:
         """The ex-ante annual volatility of the targets less the benchmark; NaN if there is none."""
-        return float(self.table["tracking_error_contribution"].sum(min_count=1))
+        return float(self.table["tracking_error_contribution"].sum(min_count=1)) + self.untracked
 
 
 class MemoInputs(NamedTuple):
@@ -188,8 +196,12 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         columns |= {"held_value": wealth * held, "trade_value": wealth * trades}
     columns["active"] = weights - columns["benchmark"]
     columns["previous"] = blank if memo.previous is None else memo.previous
-    for name, bets in (("volatility", weights), ("tracking_error", columns["active"])):
-        columns[f"{name}_contribution"] = _contributions(memo.risk, bets)
+    residual = memo.risk.residual.variance if memo.risk and memo.risk.residual else 0.0
+    columns["volatility_contribution"] = _contributions(memo.risk, weights)[0]
+    columns["tracking_error_contribution"], untracked = _contributions(memo.risk, columns["active"], residual)
+    if untracked:
+        notes.append(f"Of the tracking error, {untracked:.2%} is from what no asset explains of the index.")
+    columns["implied"] = blank if beliefs is None else beliefs.risk_aversion * _covariances(memo.risk, held)
 
     moves = memo.moves
     if moves is None and anchor is blank:
@@ -222,7 +234,24 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         source=memo.source,
         currency=memo.panel.currencies.base if memo.panel and memo.panel.currencies else None,
         doubts=tuple(doubts),
+        untracked=untracked,
+        _allowed=_opportunities(memo),
     )
+
+
+def _opportunities(memo: MemoInputs) -> OpportunitySet | None:
+    """What the mandate allows today, if the strategy ranks portfolios by their expected returns."""
+    optimizer, problem = memo.optimizer, memo.decision.problem
+    if optimizer is None or problem is None or not len(problem.assets) or not optimizer.uses_views:
+        return None
+    try:
+        allowed = optimizer.opportunities(problem)
+    except Error:  # A strategy may hold on when its limits clash.
+        return None
+    if memo.benchmark is None or not memo.benchmark.any() or np.delete(memo.benchmark, problem.assets).any():
+        return allowed
+    benchmark, residual = memo.benchmark[problem.assets], None if memo.risk is None else memo.risk.residual
+    return allowed._replace(problem=allowed.problem._replace(benchmark=benchmark, residual=residual))
 
 
 def _doubts(memo: MemoInputs, breaches: Mapping[str, float]) -> list[str]:
@@ -317,13 +346,30 @@ def _view_table(rows: Mapping[str, _ViewRow], tilts: Array, effects: Array) -> p
     )
 
 
-def _contributions(model: RiskInputs | None, weights: Array) -> Array:
-    """Euler's parts of a volatility, wᵢ(Σw)ᵢ / σ, which sum to σ. NaN without a covariance or weights."""
+def _contributions(model: RiskInputs | None, weights: Array, residual: float = 0.0) -> tuple[Array, float]:
+    """Euler's parts of a volatility σ: wᵢ(Σw)ᵢ / σ for the assets, and that of a `residual` variance.
+
+    The assets' are NaN without a covariance or weights.
+    """
     if model is None or np.isnan(weights).any():
-        return np.full(len(weights), np.nan)
+        return np.full(len(weights), np.nan), 0.0
     parts, assets = np.zeros(len(weights)), model.baskets.assets
     parts[assets] = weights[assets] * (model.risk @ weights[assets])
-    return parts / np.sqrt(variance) if (variance := parts.sum()) > _ROUNDING**2 else np.zeros(len(weights))
+    if (variance := parts.sum() + residual) <= _ROUNDING**2:
+        return np.zeros(len(weights)), 0.0
+    return parts / np.sqrt(variance), float(residual / np.sqrt(variance))
+
+
+def _covariances(model: RiskInputs | None, weights: Array) -> Array:
+    """Each asset's covariance with a portfolio. NaN where that cannot be estimated."""
+    found = np.full(len(weights), np.nan)
+    if model is not None:
+        assets, risk = np.union1d(model.baskets.assets, np.flatnonzero(weights)), model.risk
+        with suppress(Error):
+            if model.context is not None and len(assets) > len(model.baskets.assets):
+                risk = model.context.including(assets := np.union1d(model.context.assets, assets)).risk
+            found[assets] = risk @ weights[assets]
+    return found
 
 
 def _by_category(columns: Mapping[str, Array], categories: Categories) -> pd.DataFrame:

@@ -47,7 +47,7 @@ class Placebo:
                 blank = np.full(values.shape[1], np.nan)
                 moved[name] = np.array([blank if each is None else each for each in own])[cells]
         return {
-            row: replace(given[row], **{name: table[at] for name, table in moved.items()})  # type: ignore[arg-type]
+            row: replace(given[row], **{name: table[at] for name, table in moved.items()})
             for at, row in enumerate(rows)
         }
 
