@@ -5,11 +5,12 @@ gradient, which Stubbs and Vandenbussche (2010), "Constraint attribution", call 
 multipliers are found from the weights alone, so they do not depend on which solver ran.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from blresearch.allocation.limits.base import Normal
+from blresearch.allocation.limits.base import Limit, Normal
 from blresearch.allocation.limits.discrete import DiscreteLimit
 from blresearch.allocation.mandate import Mandate
 from blresearch.allocation.objectives import local_utility
@@ -39,6 +40,8 @@ class Sensitivity:
     """Each asset's marginal cost."""
     pinned: Array
     """What is left for the assets that are halted or fixed, and rounding for the rest."""
+    limits: Sequence[Limit]
+    """As they were met, which is looser than stated where one gave way to the others."""
 
 
 def sensitivity(
@@ -82,7 +85,7 @@ def sensitivity(
             )
             implied[limit.name], left = implied.get(limit.name, 0.0) + taken, left - taken
             multipliers.setdefault(limit.name, float(np.abs(taken).sum()))
-    return Sensitivity(weights, aversion, multipliers, implied, costs, left)
+    return Sensitivity(weights, aversion, multipliers, implied, costs, left, mandate.limits)
 
 
 def _directions(normal: Normal) -> Array:

@@ -108,7 +108,7 @@ def allocate(
 def _show(allocation: "Allocation") -> None:
     from blresearch.cli.display import console, show_table
     from blresearch.present.columns import ORDERS
-    from blresearch.present.memo import TableSizes, exhibits, subtitle, title
+    from blresearch.present.memo import TableSizes, exhibits, footnotes, subtitle, title
 
     screen = console()
     prose = min(screen.width, 110)
@@ -136,13 +136,6 @@ def _show(allocation: "Allocation") -> None:
         heading = "Orders" if largest.all() else f"The {most.assets} largest of {len(orders):,} orders"
         show_table(orders[largest], ORDERS, heading)
     lines = [] if math.isnan(allocation.risk_aversion) else [f"Risk aversion {allocation.risk_aversion:.4g}"]
-    if allocation.binding:
-        lines.append(f"Binding: {allocation.binding}")
-    if allocation.has_trades:
-        money = "" if allocation.wealth is None else f", or {allocation.cost * allocation.wealth:,.2f}"
-        lines.append(
-            f"Turnover {allocation.turnover:.1%}, at a cost of {allocation.cost * 1e4:.1f} bp{money}"
-        )
     if orders is not None:
         lines.append(f"Cash after the orders and their costs: {allocation.cash_left:,.2f}")
-    screen.print("\n".join(["", *lines, *allocation.notes[len(allocation.doubts) :]]), soft_wrap=True)
+    screen.print("\n".join(["", *lines, *footnotes(allocation)]), soft_wrap=True)

@@ -3,7 +3,8 @@
 The page prints on one sheet of A4 at any size, so each table has its largest rows, and the sum of the rest.
 """
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from textwrap import shorten
 from typing import NamedTuple
 
@@ -67,12 +68,27 @@ _LIMITS = {
     "min_position": "smallest position",
     "min_trade": "smallest trade",
 }
-_LONGEST_NAME, _SHORT_NAME, _MOST_NAMED, _MOST_BARS = 64, 32, 3, 10
+_A_LIMIT = re.compile(rf"\b({'|'.join(_LIMITS)})\b")
+_LONGEST_NAME, _SHORT_NAME, _MOST_NAMED, _MOST_BARS = 90, 32, 3, 10
+_LONGEST_LIST = 130  # Characters. Long names are given whole, so fewer of them are listed.
 
 
 def limit_label(name: str) -> str:
     """A limit as a committee would name it."""
     return _LIMITS.get(name, name)
+
+
+def _plainly(notes: Iterable[str]) -> list[str]:
+    """Notes with the limits' settings, such as max_turnover, in a committee's words."""
+    return [_A_LIMIT.sub(lambda name: f"the {_LIMITS[name[0]]} limit", note) for note in notes]
+
+
+def footnotes(allocation: MemoTables) -> list[str]:
+    """The notes that do not lead the memo as doubts, and the binding limits if they have no table."""
+    notes = _plainly(allocation.notes[len(allocation.doubts) :])
+    if allocation.binding and not len(allocation.limits):
+        notes.append(f"Binding: {_name(', '.join(map(limit_label, allocation.binding.split(', '))))}.")
+    return notes
 
 
 def points(value: float) -> str:
@@ -105,12 +121,12 @@ def subtitle(allocation: MemoTables) -> str:
 
 def paragraphs(allocation: MemoTables) -> list[str]:
     """Any doubt, then the decision, and then what lies behind it."""
-    return [*allocation.doubts, *_decision(allocation), *_grounds(allocation)]
+    return [*_plainly(allocation.doubts), *_decision(allocation), *_grounds(allocation)]
 
 
 def _decision(allocation: MemoTables) -> list[str]:
     """What to do; what that costs; and where it leaves the portfolio."""
-    return _said(allocation, (_trades,), (_start, _cost), (_stance, _risk))
+    return _said(allocation, (_trades,), (_start, _cost, _hedges), (_stance, _risk))
 
 
 def _grounds(allocation: MemoTables) -> list[str]:
@@ -135,12 +151,17 @@ def _money(allocation: MemoTables, amount: float) -> str:
     return f"{allocation.currency or ''} {amount:,.0f}".strip()
 
 
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def _leading(sizes: pd.Series) -> str:
     """The largest of those that are above zero, such as "A (3.0 points), B (1.2 points) and 4 more"."""
     sizes = sizes[sizes >= VISIBLE / 10].sort_values(ascending=False, kind="stable")
     said = [f"{_name(name)} ({points(size)})" for name, size in sizes.head(_MOST_NAMED).items()]
-    said += [f"{len(sizes) - len(said):,} more"] * (len(sizes) > len(said))
-    return " and ".join(filter(None, [", ".join(said[:-1]), *said[-1:]]))
+    while len(_listed(said)) > _LONGEST_LIST:
+        said.pop()
+    return _listed(said + [f"{len(sizes) - len(said):,} more"] * (len(sizes) > len(said)))
 
 
 def _extremes(changes: pd.Series, up: str, down: str) -> str:
@@ -183,6 +204,16 @@ def _cost(allocation: MemoTables) -> str:
     return (
         f"Buys and sales come to {allocation.turnover:.1%} of the fund, and cost {cost * 1e4:.1f} bp{money}."
     )
+
+
+def _hedges(allocation: MemoTables) -> str:
+    if allocation.forwards is None:
+        return ""
+    sales = [
+        f"{code} for {weight:.1%} of the fund" if np.isnan(amount) else f"{code} {amount:,.0f}"
+        for code, weight, amount in allocation.forwards.itertuples()
+    ]
+    return f"The hedges take forward sales, in all, of {_listed(sales)}."
 
 
 def _stance(allocation: MemoTables) -> str:
@@ -315,7 +346,7 @@ table { font-size: 12px; line-height: 1.25; }
 th, td, .printing :is(th, td) { position: static; padding: 1px 6px; }
 thead th { pointer-events: none; }
 .numeric tbody th { width: auto; min-width: 110px; }
-.views .numeric tbody th { min-width: 80px; }
+.views .numeric tbody th { min-width: 96px; }
 #grounds p { margin: 6px 0 0; font-size: 13px; line-height: 1.35; }
 .name { font-weight: normal; }
 .allocation :is(td:nth-child(-n + 4)), tr[data-name="(total)"] * { font-weight: 700; }
@@ -353,12 +384,10 @@ def page_html(allocation: MemoTables) -> str:
             for at, name in enumerate(each.columns, 2)
             if name in _WRAPPED
         ]
-    doubts = allocation.doubts
-    notes = [shorten(note, _LONGEST_NOTE, placeholder="…") for note in allocation.notes[len(doubts) :]]
+    doubts = _plainly(allocation.doubts)
+    notes = [shorten(note, _LONGEST_NOTE, placeholder="…") for note in footnotes(allocation)]
     if (more := len(notes) - _MOST_NOTES) > 0:
         notes[_MOST_NOTES:] = [f"And {count(more, 'more note')}, in portfolio.parquet and the workbook."]
-    if allocation.binding and not len(allocation.limits):
-        notes.append(f"Binding: {_name(', '.join(map(limit_label, allocation.binding.split(', '))))}.")
     sections = [
         Section("doubts", "", [Callout(doubts)]) if doubts else None,
         Section("summary", "", [Callout(_decision(allocation))]),
@@ -372,7 +401,7 @@ def page_html(allocation: MemoTables) -> str:
 def notebook_html(allocation: MemoTables) -> str:
     """The decision, its trades and its views, as a fragment of HTML with no script."""
     tables = [_block(each) for each in exhibits(allocation) if each.name in ("allocation", "views")]
-    notes = [subtitle(allocation), *allocation.notes[len(allocation.doubts) :]]
+    notes = [subtitle(allocation), *footnotes(allocation)]
     return render_fragment(title(allocation), paragraphs(allocation), tables, notes)
 
 
@@ -439,7 +468,9 @@ def _weights(allocation: MemoTables, most: TableSizes) -> Exhibit:
     cash = pd.concat([1 - totals[["benchmark", "weight", "held"]], -totals[["trade", "active"]]])
     if spent is not None:
         cash["trade_value"] = -totals["trade_value"] - spent
-    ends = pd.DataFrame([cash, totals.filter(like="contribution")], ["(cash)", "(total)"])
+    whole = (totals + cash)[["benchmark", "weight", "held"]].to_dict()
+    whole |= zip(_RISK_SHARES.split(), (allocation.volatility, allocation.tracking_error), strict=True)
+    ends = pd.DataFrame([cash.to_dict(), whole], ["(cash)", "(total)"])
     if not cash[["benchmark", "weight", *["held"] * allocation.has_trades]].abs().max() > 1e-9:
         ends = ends[1:]
 
@@ -512,7 +543,7 @@ def _both_ends(effects: pd.Series) -> str | None:
         for name, size in ends
         if size >= VISIBLE / 10
     )
-    return ", ".join(said) or None
+    return ", ".join(said) or "none"
 
 
 def _categories(allocation: MemoTables, most: TableSizes) -> Exhibit:
@@ -539,7 +570,7 @@ def shown_limits(allocation: MemoTables) -> pd.DataFrame:
 def _limits(allocation: MemoTables, most: TableSizes) -> Exhibit:
     limits = shown_limits(allocation)
     frame = _largest(limits, -pd.Series(range(len(limits))), most.limits, "other limits", summed=False)
-    caption = "What would change a year without each. Its cost is that return less the price of the risk."
+    caption = "The change in annual return and volatility without each. Its cost is that return, net of risk."
     columns = pick(LIMITS, "level cost expected_return volatility")
     return Exhibit("limits", "Limits that bind", caption, frame.rename_axis("Limit"), columns)
 

@@ -29,7 +29,7 @@ def decision_notes(made: Decisions, plan: Plan, own_holdings: bool) -> list[str]
     ratios, binding = made.today.inputs.risk_ratios, made.today.decision.binding.split(", ")
     for limit, ratio in (("max_tracking_error", ratios.active), ("max_volatility", ratios.total)):
         if limit in binding and ratio != 1:
-            notes.append(f"{limit} was divided by {ratio:.2f}, the past ratio of realised to claimed risk.")
+            notes.append(f"Realised risk has been {ratio:.2f} times the ex-ante, so {limit} is calibrated.")
     if ratios.beta:
         notes.append(
             f"Past errors in beta moved each asset's by {ratios.beta:+.2f} for a standard deviation of alpha."

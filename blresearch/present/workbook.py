@@ -9,6 +9,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from textwrap import wrap
 from typing import NamedTuple
 
 import pandas as pd
@@ -34,7 +35,8 @@ from blresearch.results import Record, measures
 
 MOST_CELLS, MOST_COLUMNS = 1_000_000, 16_384
 """Of one sheet. More cells take over ten seconds to write, and Excel has no more columns."""
-_LONGEST_TAB, _WIDEST, _FIRST_YEAR, _MOST_WEIGHTS = 31, 50, 1900, 12
+_LONGEST_TAB, _WIDEST, _FIRST_YEAR, _MOST_WEIGHTS = 31, 90, 1900, 12
+_COVER_WIDTHS, _LINE = (32, 110), 15  # In characters, and in points.
 _MARK = b"Written by blresearch"
 """The archive's comment. A spreadsheet drops it on saving, so an edited workbook is not taken for ours."""
 # What XML cannot hold is written as _xHHHH_, so a text that already looks like that is escaped too.
@@ -124,8 +126,8 @@ def write_allocation(path: str | Path, today: MemoTables) -> None:
         Sheet("Limits", "The limits that bind.", memo.shown_limits(today), registry.LIMITS),
         Sheet("Stress tests", "The targets in shocks and past periods.", today.stress, registry.STRESS),
     ]
-    said = dict.fromkeys([*memo.paragraphs(today), *today.notes])
-    _write(path, memo.title(today), list(said), memo.facts(today) | {"Cash": f"{today.cash:z.1%}"}, sheets)
+    said = [*memo.paragraphs(today), *memo.footnotes(today)]
+    _write(path, memo.title(today), said, memo.facts(today) | {"Cash": f"{today.cash:z.1%}"}, sheets)
 
 
 def write_evaluation(path: str | Path, evaluation: EvaluationTables) -> None:
@@ -183,19 +185,25 @@ def _workbook(
 
 
 def _fill_cover(page: WriteOnlyWorksheet, lines: Iterable[tuple[str, str]]) -> None:
-    page.column_dimensions["A"].width, page.column_dimensions["B"].width = 32, 110
+    page.column_dimensions["A"].width, page.column_dimensions["B"].width = _COVER_WIDTHS
     page.sheet_view.showGridLines = False
     _fit_to_paper(page)
-    for name, text in lines:
+    for row, (name, text) in enumerate(lines, 1):
+        page.row_dimensions[row].height = _height(text, _COVER_WIDTHS[1])
         first, second = (_set(WriteOnlyCell(page), each or None) for each in (name, text))
         first.font, first.alignment, second.alignment = _BOLD, Alignment(vertical="top"), _WRAPPED
         page.append([first, second])
 
 
+def _height(text: str, width: int) -> int:
+    """Of a row that shows all of a wrapped text, in points. Not every spreadsheet works that out itself."""
+    return _LINE * max(len(wrap(text, width - 2)), 1)
+
+
 def _add_table(book: Workbook, sheet: Sheet, widest: int = _WIDEST) -> str:
     """Add one table, with a filter and fixed headings. Returns the name of its tab."""
     page = book.create_sheet(_tab_name(sheet.name, book.sheetnames))
-    index, headings, cells = sheet.frame.index.to_frame(index=False), [], []
+    index, headings, cells, height = sheet.frame.index.to_frame(index=False), [], [], _LINE
     labelled = [
         (Column(str(name).capitalize()), labels if labels.dtype.kind == "M" else labels.astype("str"))
         for name, labels in index.items()
@@ -204,17 +212,20 @@ def _add_table(book: Workbook, sheet: Sheet, widest: int = _WIDEST) -> str:
     for at, (column, values) in enumerate(labelled, 1):
         heading, cell = _set(WriteOnlyCell(page), column.heading), WriteOnlyCell(page)
         heading.font, heading.fill = _BOLD, _WASH
-        heading.alignment = Alignment("right" if column.spec else "left", "top", wrap_text=True)
+        side, indent = ("right", 0) if column.spec else ("left", min(at - 1, 1))
+        heading.alignment = Alignment(side, "top", wrap_text=True, indent=indent)
+        cell.alignment = Alignment(side, indent=indent)
         cell.number_format = "yyyy-mm-dd" if values.dtype.kind == "M" else _number_format(column.spec)
         ends = [values.min(), values.max()] if column.spec else values.dropna().unique()
         words = [*column.heading.split(), *(column.text(each) for each in ends if pd.notna(each))]
-        width = max(9, len(column.heading) // 2, *map(len, words)) + 3
-        page.column_dimensions[get_column_letter(at)].width = min(width, widest)
+        width = min(max(9, len(column.heading) // 2, *map(len, words)) + 4, widest)
+        page.column_dimensions[get_column_letter(at)].width = width
+        height = max(height, _height(column.heading, width - 1))
         headings.append(heading)
         cells.append(cell)
     page.freeze_panes = f"{get_column_letter(index.shape[1] + 1)}2"
     page.auto_filter.ref = f"A1:{get_column_letter(len(cells))}{len(sheet.frame) + 1}"
-    page.print_title_rows = "1:1"
+    page.print_title_rows, page.row_dimensions[1].height = "1:1", height
     _fit_to_paper(page)
     page.append(headings)
     # A row is written as it is appended, so one formatted cell serves a whole column.
@@ -247,14 +258,15 @@ def _set(cell: Cell, value: object) -> Cell:
 
 
 def _number_format(spec: str) -> str:
-    """A column's format in Excel's terms: "+.1%" is "+0.0%;-0.0%;0.0%". With none, it is that of text."""
+    """A column's format in Excel's terms, such as "0.0%" for ".1%". With none, it is that of text."""
     if not spec:
         return "@"
     if spec.endswith("g"):
         return "General"
     digits = int(match[1]) if (match := re.search(r"\.(\d+)", spec)) else 0
     plain = ("#,##0" if "," in spec else "0") + f".{'0' * digits}" * bool(digits) + "%" * spec.endswith("%")
-    return f"+{plain};-{plain};{plain}" if spec.startswith("+") else plain
+    least = f"0.{'0' * (digits + 2 * spec.endswith('%'))}5"  # What rounds to zero has no sign.
+    return f"[>={least}]+{plain};[<=-{least}]-{plain};{plain}" if spec.startswith("+") else plain
 
 
 def _tab_name(wanted: str, taken: Iterable[str]) -> str:

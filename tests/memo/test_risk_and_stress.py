@@ -73,7 +73,7 @@ def test_a_tracking_error_limit_binds_at_the_tracking_error():
 
 def test_a_calibrated_limit_says_why_it_binds_elsewhere():
     today = study(max_tracking_error=0.01, calibrate=True).allocate(MARKET)
-    assert f"max_tracking_error was divided by {0.01 / today.tracking_error:.2f}" in " ".join(today.notes)
+    assert f"risk has been {0.01 / today.tracking_error:.2f} times the ex-ante" in " ".join(today.notes)
 
 
 def test_unstated_assets_move_by_their_betas():

@@ -330,7 +330,7 @@ def test_the_command_prints_and_saves_the_published_example(command):
     close(pd.read_parquet(folder / "portfolio.parquet").cash, 0.144, 0.0005)
     tilts = pd.read_parquet(folder / "tilts.parquet").set_index(["view", "asset"]).tilt
     close(tilts["Equities - Bonds"], [0.13, -0.13, 0], 0.0005)
-    assert "Turnover 0.0%" in command(EXAMPLE, "--holdings", folder / "allocation.parquet")
+    assert "No trade is needed" in command(EXAMPLE, "--holdings", folder / "allocation.parquet")
     assert Path("runs/three_assets-allocation-2").is_dir()
 
 

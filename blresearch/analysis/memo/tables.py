@@ -209,7 +209,6 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
     elif moves is None:
         moves = {"prior": anchor} | {VIEW + name: tilt for name, tilt in zip(rows, tilts, strict=True)}
         moves["limits"] = weights - columns["unconstrained"]
-    forwards = _forwards(memo, orders, notes)
     scenarios = stress(weights, benchmark, shocks, memo.risk, memo.panel, notes)
     if is_simulated(memo.source):
         scenarios = scenarios.drop([name for name in CRISES if name not in shocks], errors="ignore")
@@ -228,7 +227,7 @@ def assemble(memo: MemoInputs, shocks: Shocks, notes: list[str]) -> MemoTables:
         limits=_limit_table(memo),
         stress=scenarios,
         orders=orders,
-        forwards=forwards,
+        forwards=_forwards(memo, orders),
         cash_left=cash_left,
         breaches=breaches,
         source=memo.source,
@@ -254,11 +253,18 @@ def _opportunities(memo: MemoInputs) -> OpportunitySet | None:
     return allowed._replace(problem=allowed.problem._replace(benchmark=benchmark, residual=residual))
 
 
+def _exceeded(decision: Decision) -> list[str]:
+    """The limits on trading that gave way to the others."""
+    return [name for each in decision.binding.split(", ") if (name := each.removesuffix(" exceeded")) != each]
+
+
 def _doubts(memo: MemoInputs, breaches: Mapping[str, float]) -> list[str]:
     """What to settle before acting on the trades."""
     doubts, total = [], memo.account.weights.sum()
     if missed := ", ".join(f"{name} by {100 * excess:.2g}%" for name, excess in breaches.items()):
         doubts.append(f"In whole lots and after costs, the orders miss {missed}.")
+    if exceeded := " and ".join(_exceeded(memo.decision)):
+        doubts.append(f"The trades exceed {exceeded}, as the other limits cannot be met with less.")
     if memo.account.wealth is None and total > 1 + _MISTYPED >= memo.weights.sum():
         doubts.append(
             f"Check the holdings: they total {total:.1%}. Has the fund borrowed {total - 1:.1%}? The trades "
@@ -267,7 +273,7 @@ def _doubts(memo: MemoInputs, breaches: Mapping[str, float]) -> list[str]:
     return doubts
 
 
-def _forwards(memo: MemoInputs, orders: pd.DataFrame | None, notes: list[str]) -> pd.DataFrame | None:
+def _forwards(memo: MemoInputs, orders: pd.DataFrame | None) -> pd.DataFrame | None:
     """By currency, the sale that hedges the positions after the orders, or else the targets."""
     panel, wealth = memo.panel, memo.account.wealth or np.nan
     if panel is None or panel.currencies is None or panel.exchange_rates is None:
@@ -278,16 +284,8 @@ def _forwards(memo: MemoInputs, orders: pd.DataFrame | None, notes: list[str]) -
     sold = weights * currencies.hedge
     rates = panel.exchange_rates[-1] * [major_unit(code)[1] for code in currencies.quoted]
     by_asset = pd.DataFrame({"currency": currencies.codes, "weight": sold, "amount": wealth * sold / rates})
-    if (table := by_asset[np.abs(sold) > _ROUNDING].groupby("currency").sum(min_count=1)).empty:
-        return None
-    sales = (
-        f"{code} for {weight:.1%} of wealth" if np.isnan(amount) else f"{code} {amount:,.0f}"
-        for code, weight, amount in table.itertuples()
-    )
-    notes.append(
-        f"The hedges take these forward sales in all, against {currencies.base}: {'; '.join(sales)}."
-    )
-    return table
+    table = by_asset[np.abs(sold) > _ROUNDING].groupby("currency").sum(min_count=1)
+    return None if table.empty else table
 
 
 def _view_rows(sources: Sequence[tuple[str, ViewSet | None]], beliefs: Beliefs | None) -> dict[str, _ViewRow]:
@@ -390,9 +388,13 @@ def _limit_table(memo: MemoInputs) -> pd.DataFrame:
     optimizer, problem, rows = memo.optimizer, memo.decision.problem, {}
     levels: dict[str, str] = {}
     if optimizer is not None and problem is not None and len(problem.assets):
-        levels = {limit.name: limit.level() for limit in optimizer.limits(problem)}
         with suppress(ConfigError):  # The lowest CVaR has no expected returns to price its limits in.
-            found = optimizer.sensitivity(problem)
+            found, exceeded = optimizer.sensitivity(problem), _exceeded(memo.decision)
+            levels = {limit.name: limit.level() for limit in found.limits} | {
+                limit.name: f"{limit.level()}, exceeded"
+                for limit in optimizer.limits(problem)
+                if limit.name in exceeded
+            }
             # A weight may rest on a limit that it would not cross anyway, which then has no implied alpha.
             pulls = {name: np.abs(alphas).sum() for name, alphas in found.implied.items()}
             binding = [
