@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 _MOST_LINES, _MOST_ROWS, _MOST_EXPORTED = 8, 30, 3000
+_LEVEL_LABELS = 24  # Characters that fit side by side under a chart on a phone.
 _HORIZON_COLOURS = ("#174f99", "#5b9bdc", "#a9c9ee", charts.MUTED, charts.GREY)
 Names = str | Sequence[str] | None
 TABLES = {
@@ -228,7 +229,10 @@ def _whiskers(errors: Array, colour: str) -> Settings:
 
 
 def _names_axis(labels: list[str]) -> Settings:
-    return axis(tickvals=list(range(len(labels))), ticktext=labels, showgrid=False, zeroline=False)
+    """Long names slant to the left. Plotly's own slant runs off the right edge, and it then drops them."""
+    slant = {"tickangle": -40} if sum(map(len, labels)) > _LEVEL_LABELS else {}
+    ticks = {"tickvals": list(range(len(labels))), "ticktext": labels, "ticklabeloverflow": "allow"}
+    return axis(showgrid=False, zeroline=False) | ticks | slant
 
 
 def horizon_label(horizon: str) -> str:
@@ -274,7 +278,7 @@ def page_html(evaluation: EvaluationTables) -> str:
         Section("behaviour", "The forecasts themselves", behaviour, "Forecasts"),
         Section("tables", "The figures behind the charts", [Tabs(figures, "quantiles")], "Tables"),
     ]
-    return render_page(*scope(evaluation), sections)
+    return render_page(*scope(evaluation), sections, ".printing #tables { display: none; }")
 
 
 def notebook_html(evaluation: EvaluationTables) -> str:
@@ -296,8 +300,9 @@ def _table_tab(evaluation: EvaluationTables, name: str) -> Tab:
 def _models(evaluation: EvaluationTables) -> TableBlock:
     """What is said of each model, whatever the horizon."""
     shown = STATUS | columns.pick(EVALUATION, "half_life half_life_low half_life_high")
-    table = frame_table(evaluation.strongest(), "Model", shown)
-    return TableBlock(table, "Status", "Half-lives are in years, with a 95% interval.", "status")
+    rows = evaluation.strongest()
+    caption = "Half-lives are in years, with a 95% interval." if rows.half_life.notna().any() else ""
+    return TableBlock(frame_table(rows, "Model", shown), "Status", caption, "status")
 
 
 def _tab(evaluation: EvaluationTables, plots: EvaluationPlots, horizon: str) -> Tab:
