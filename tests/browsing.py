@@ -45,7 +45,7 @@ def first_hover(page, chart):
     element = page.locator(f"figure.{chart}:visible .chart").first
     element.evaluate(
         """(chart) => {
-            const point = chart.calcdata.at(-1)[0];
+            const point = chart.calcdata.findLast(([first]) => first.trace.visible)[0];
             Plotly.Fx.hover(chart, point.z ? {xval: 0, yval: 0} : {xval: point.x, yval: point.y});
         }"""
     )

@@ -16,6 +16,8 @@ from blresearch.results.measures import annualised, sharpe_ratio, volatility
 _MONTH = pd.Timedelta(days=365.25 / 12)
 _LEAST_VARIANCE = 1e-18
 _STATISTICAL = "statistical"
+_TRAILING = {"1 month": 1, "3 months": 3, "Year to date": 0, "1 year": 12}
+_TRAILING |= {f"{years} years": 12 * years for years in (3, 5, 10)}
 
 
 def ranking(record: Record, metric: str) -> pd.Series:
@@ -28,9 +30,35 @@ def ranking(record: Record, metric: str) -> pd.Series:
 
 
 def shown_summary(record: Record) -> pd.DataFrame:
-    """The summary, with the `one_way_turnover` that the report and the terminal show."""
+    """The summary with `one_way_turnover`, and without the annual figures of a life that ruin cut short."""
     summary = record.summary()
-    return summary.assign(one_way_turnover=summary.turnover / 2)
+    cut = ("excess_return", "volatility", "tracking_error", "cvar", "beta")
+    blanked = {column: summary[column].where(summary.ruined.isna()) for column in cut}
+    return summary.assign(one_way_turnover=summary.turnover / 2, **blanked)
+
+
+def key_figures(record: Record, benchmark: pd.DataFrame) -> pd.DataFrame:
+    """`shown_summary`, with the mean `net_exposure`, and two figures against one `benchmark_returns`."""
+    summary, excess = shown_summary(record), record.excess_returns
+    market = benchmark.excess_return.reindex(excess.index).to_numpy()
+    return summary.assign(
+        net_exposure=1 - record.wide("cash", "diagnostics").mean(),
+        market_lead=record.periods_per_year
+        * excess.sub(market, axis=0).mean(skipna=False).where(summary.ruined.isna()),
+        market_beta=[measures.beta(each, market) for each in excess.to_numpy().T],
+    )
+
+
+def index_figures(record: Record, benchmark: pd.DataFrame) -> dict[str, float]:
+    """The summary's main figures, for `benchmark_returns` that are no strategy's."""
+    net, excess, periods = benchmark["return"], benchmark.excess_return, record.periods_per_year
+    wealth = growth(net).to_numpy()
+    return {
+        "annual_return": wealth[-1] ** (1 / years_lived(record).max()) - 1,
+        "volatility": volatility(net, periods),
+        "sharpe": sharpe_ratio(*annualised(excess.mean(), excess.std(), periods)),
+        "max_drawdown": measures.below_peak(wealth).min(),
+    }
 
 
 def years_lived(record: Record) -> pd.Series:
@@ -64,6 +92,31 @@ def leverage_before(record: Record, name: str, date: pd.Timestamp) -> float:
 def growth(returns: pd.DataFrame) -> pd.DataFrame:
     """The value of 1."""
     return (1 + returns).cumprod()
+
+
+def monthly_returns(returns: pd.Series) -> pd.DataFrame:
+    """Year by month from 1 to 12: the compound return of the bars that are dated in it."""
+    months = (1 + returns).groupby([returns.index.year, returns.index.month]).prod(min_count=1) - 1
+    return months.unstack().reindex(columns=range(1, 13))
+
+
+def trailing_returns(record: Record, returns: pd.DataFrame) -> pd.DataFrame:
+    """Series by period, up to the last date. Over more than a year they are annual. NaN after ruin.
+
+    A period is left out if the study, or the length of its bars, cannot give it.
+    """
+    dates, last = record.dates, record.dates[-1]
+    wealth = np.vstack([np.ones(returns.shape[1]), np.cumprod(1 + returns.to_numpy(), axis=0)])
+    final, found = np.where(wealth[-1] > 0, wealth[-1], np.nan), {}
+    whole_months = record.periods_per_year < 13 or last.is_month_end
+    for period, months in _TRAILING.items():
+        start = last - pd.DateOffset(months=months or last.month)
+        start += pd.offsets.MonthEnd(0) if whole_months or not months else pd.Timedelta(0)
+        if start >= dates[0] and (months or 12) * record.periods_per_year >= 12:
+            before = wealth[dates.searchsorted(start, "right") - 1]
+            found[period] = (final / np.where(before > 0, before, np.nan)) ** (12 / max(months, 12)) - 1
+    found["Whole study"] = final ** (1 / max(years_lived(record).max(), 1)) - 1
+    return pd.DataFrame(found, returns.columns)
 
 
 def relative_growth(returns: pd.DataFrame, benchmarks: pd.DataFrame) -> pd.DataFrame:

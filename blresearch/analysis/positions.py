@@ -3,8 +3,6 @@
 Returns here are before costs. Each is a sum over the holding periods, divided by the years of the study.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
@@ -12,7 +10,7 @@ from blresearch.analysis.inference.risk import constraints_of
 from blresearch.analysis.performance import years_lived
 from blresearch.core.arrays import Array, Mask
 from blresearch.core.errors import ConfigError, suggestion
-from blresearch.results.holdings import Decisions, PositionReader
+from blresearch.results.holdings import PositionReader
 
 CASH, UNLABELLED = "Cash", "Unlabelled"
 _DUST = 1e-9
@@ -94,42 +92,29 @@ def longs_and_shorts(reader: PositionReader, name: str) -> pd.DataFrame:
     )
 
 
-class Reasons(NamedTuple):
-    """Why a strategy held what it did. Each array is decision by asset."""
+def restraints(reader: PositionReader, name: str, binding: pd.Series) -> dict[str, Mask]:
+    """Decision by asset, for each limit or other cause: the positions that it held where they were.
 
-    free: Array | None
-    """The targets had trading been free, if the optimiser weighed its costs."""
-    bound: dict[str, Mask]
-    """By limit or other cause, in words: the assets that it held where they were."""
+    `binding` is that of the diagnostics. A dated bound is not stored, so it has no entry.
+    """
+    record, positions, parts = reader.record, reader.positions(name), reader.weight_parts(name)
+    limits = constraints_of(record.manifest["study"]["strategies"][name])
+    weights, trades = positions.weight.to_numpy(), np.abs(positions.trade.to_numpy())
+    named = [str(each).split(", ") for each in binding]
 
+    def binds(setting: str) -> Mask:
+        return reader.eligible(name) & np.array([setting in each for each in named])[:, None]
 
-def reasons(reader: PositionReader, name: str, positions: Decisions, binding: pd.Series) -> Reasons:
-    """What can be told from the stored tables. A dated bound is not stored, so it is tied to no asset."""
-    record, weights = reader.record, positions.weight.to_numpy()
-    limits, parts = constraints_of(record.manifest["study"]["strategies"][name]), reader.weight_parts(name)
-    eligible = reader.eligible(name)
-    binds = {each: binding.str.contains(each).to_numpy()[:, None] for each in (*limits, "^band$")}
-
-    def resting(setting: str, sizes: Array) -> Mask:
+    sizes = {"max_weight": weights, "min_weight": weights, "max_trade": trades}
+    if (neutral := parts.get("prior", positions.benchmark)) is not None:
+        sizes["max_active_weight"] = np.abs(weights - neutral.to_numpy())
+    found = {"order not filled": np.abs(reader.after_trades(name) - weights) > _DUST, "band": binds("band")}
+    for setting, size in sizes.items():
         value = limits.get(setting)
         if isinstance(value, dict):  # A table's description has no asset's name among its keys.
             value = pd.to_numeric(pd.Series(value), "coerce").reindex(record.assets.astype(str)).to_numpy()
-        if not isinstance(value, int | float | np.ndarray):
-            return np.zeros(weights.shape, bool)
-        return eligible & binds[setting] & (np.abs(sizes - value) < _AT_LIMIT)
-
-    neutral = parts.get("prior", positions.benchmark)
-    active = weights * np.nan if neutral is None else np.abs(weights - neutral.to_numpy())
-    untraded, held = positions.trade.abs().to_numpy() < _AT_LIMIT, np.abs(weights) > _DUST
-    free = weights - parts["costs"].to_numpy() if "costs" in parts else None
-    bound = {
-        "Order not filled": np.abs(reader.after_trades(name) - weights) > _DUST,
-        "Within its band": held & binds["^band$"],
-        "Maximum weight": resting("max_weight", weights),
-        "Minimum weight": resting("min_weight", weights),
-        "Maximum active weight": resting("max_active_weight", active),
-        "Maximum trade": resting("max_trade", positions.trade.abs().to_numpy()),
-        "Trading costs": untraded & (free is not None and np.abs(free - weights) > _AT_LIMIT),
-        "No short sales": eligible & ~held & bool(limits.get("long_only")) & binds.get("long_only", False),
-    }
-    return Reasons(free, bound)
+        if isinstance(value, int | float | np.ndarray):
+            found[setting] = binds(setting) & (np.abs(size - value) < _AT_LIMIT)
+    if "costs" in parts:
+        found["trading costs"] = (trades < _AT_LIMIT) & (np.abs(parts["costs"].to_numpy()) > _AT_LIMIT)
+    return found | {"long_only": binds("long_only") & (np.abs(weights) <= _DUST)}

@@ -8,20 +8,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from blresearch.analysis.inference.comparison import leading_metric
-from blresearch.analysis.inference.risk import notable
-from blresearch.analysis.performance import shown_summary
 from blresearch.present.columns import (
-    NOTABLE,
     RATIOS,
-    RISK_RATIOS,
     STATED,
     TERMINAL_SCORECARD,
     TERMINAL_SUMMARY,
     Columns,
     filled,
 )
-from blresearch.present.tables import count
+from blresearch.present.report.featured import FeaturedRun
+from blresearch.present.report.page import heading
+from blresearch.present.report.run_tables import terms
 from blresearch.study import Result
 
 _MOST_ROWS = 30
@@ -58,12 +55,13 @@ def show_table(frame: pd.DataFrame, columns: Columns, title: str = "") -> None:
 
 
 def show_result(result: Result) -> None:
-    """Print the settings, the summary, the scorecard, the verdict and the events of a run."""
-    screen, summary = console(), shown_summary(result)
-    for line in _settings(result, summary):
-        screen.print(line, soft_wrap=True)
+    """Print what the report's first screen has, then the models, any advice, and the events."""
+    screen, run = console(), FeaturedRun(result, comparison=result.comparison)
+    summary, metric, width = run.summary, run.metric, min(screen.width, 110)
+    title, subtitle = heading(run)
+    screen.print(title, style="bold", soft_wrap=True)
+    screen.print(subtitle, terms(result.manifest), sep="\n", soft_wrap=True)
     many = len(summary) > _MOST_ROWS
-    metric = leading_metric(result)
     shown = summary.sort_values(metric, ascending=False).head(_MOST_ROWS) if many else summary
     title = f"The {_MOST_ROWS} highest {RATIOS[metric]}s of {len(summary)}" if many else "Summary"
     legends = [f"Grid: {key}" for key in result.names.keys]
@@ -72,17 +70,16 @@ def show_result(result: Result) -> None:
     dropped = _DISPENSABLE[metric][: max(len(TERMINAL_SUMMARY) - room, 0)]
     columns = {name: column for name, column in TERMINAL_SUMMARY.items() if name not in dropped}
     show_table(shown, columns, "\n".join([f"{title} (annual, after costs)", *legends]))
-    if len(far := notable(result.risk_ratios(), len(result.dates))):
-        columns = filled(far, RISK_RATIOS)
-        show_table(far.head(_MOST_ROWS).rename(index=result.names.labels), columns, NOTABLE)
+    screen.print("\nVerdict", style="bold")
+    screen.print(*run.findings.headline, sep="\n", width=width)
     scorecard = result.scorecard.dropna(subset=["mean_confidence", "contribution"])
     if len(scorecard):
         strategy = scorecard.groupby("strategy", sort=False).size().idxmax()
         rows = scorecard[scorecard.strategy == strategy].set_index("model")
-        show_table(rows, TERMINAL_SCORECARD, f"Views in {result.names.labels[strategy]}")
+        rows["since"] = rows.faded_since.fillna(rows.proven_since)
+        show_table(rows, filled(rows, TERMINAL_SCORECARD), f"Models in {result.names.labels[strategy]}")
     _show_stated_views(result)
-    screen.print("\nVerdict", style="bold")
-    screen.print(result.verdict(), end="\n\n", width=min(screen.width, 110))
+    screen.print("", *run.findings.advice, sep="\n", width=width)
     for line in _events(result.events, result.names.labels):
         screen.print(line, soft_wrap=True)
 
@@ -97,34 +94,6 @@ def _show_stated_views(result: Result) -> None:
         rows = rows.head(_MOST_ROWS).set_index(name)
         if len(rows):
             show_table(rows, filled(rows, STATED), f"How each {name} turned out")
-
-
-def _settings(result: Result, summary: pd.DataFrame) -> list[str]:
-    study, data, outlines = (result.manifest[part] for part in ("study", "data", "strategies"))
-    cost = "from a table" if isinstance(study["cost_bps"], dict) else f"{study['cost_bps']:g} bp"
-    if study.get("capital") and study["impact"] != 0:
-        cost += f" plus the market impact of {study['capital']:,.0f}"
-    cash = f"{data['mean_cash_rate']:.2%} a year on average" if data["mean_cash_rate"] else "zero"
-    early = f" less {count(study['rebalance_offset'], 'bar')}" if study["rebalance_offset"] else ""
-    lines = [
-        data["description"],
-        f"{count(len(data['assets']), 'asset')}, {data['periods_per_year']:g} bars a year, "
-        f"returns from {summary.start.min():%Y-%m-%d} to {summary.end.max():%Y-%m-%d}",
-        f"Rebalance {study['rebalance']}{early}, lag {study['lag']}, costs {cost}, cash {cash}, "
-        f"risk aversion {study['risk_aversion']:g}",
-    ]
-    for setting in ("covariance", "prior", "confidence", "constraints"):
-        values = list(
-            dict.fromkeys(each for outline in outlines.values() for each in _listed(outline.get(setting)))
-        )
-        if values:
-            rest = f"; and {len(values) - 4} more" if len(values) > 4 else ""
-            lines.append(f"{setting.capitalize()}: {'; '.join(values[:4])}{rest}")
-    return [line for line in lines if line]
-
-
-def _listed(value: str | list[str] | None) -> list[str]:
-    return [] if value is None else value if isinstance(value, list) else [value]
 
 
 def _events(events: pd.DataFrame, labels: Mapping[str, str]) -> list[str]:

@@ -52,7 +52,7 @@ def report(
     """Rebuild the report and the comparison of a run folder, without running the study again."""
     from blresearch.analysis.inference.comparison import active_comparison, compare
     from blresearch.present.report import write_conclusions, write_report
-    from blresearch.present.verdict import verdict
+    from blresearch.present.verdict import findings
     from blresearch.results.folder import REPORT
     from blresearch.study import load_result
 
@@ -62,7 +62,8 @@ def report(
         result.check(name)
     elsewhere = None if out is None else _destination(out.expanduser(), folder)
     comparison = compare(result, baseline)
-    words = verdict(result, comparison, active_comparison(result, comparison.baseline.iloc[0], metric))
+    active = active_comparison(result, comparison.baseline.iloc[0], metric)
+    words = findings(result, comparison, active).headline
     if elsewhere is None:
         with _locked(result):
             write_conclusions(result, comparison, folder, feature or (), metric)

@@ -26,6 +26,7 @@ Trace = Settings
 
 INK, MUTED, GREY, FAINT = "#1c2430", "#5b6675", "#a9b2bf", "#e8ebf0"
 BLUE, ORANGE, GREEN, RED = "#1f66c1", "#e07b1a", "#14917a", "#c93c4b"
+CHOSEN = "#d0119b"
 COLOURS = (
     *(BLUE, ORANGE, GREEN, "#8e55c0", RED, "#45b1e0"),
     *("#a08a12", "#e283b6", "#7a5340", "#7fbf4d", "#25397a", "#f2c14e"),
@@ -43,6 +44,7 @@ _AXIS = {
 }
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;"})
 _BUCKETS = 300
+_FEW_DATES = 8
 _FEW_POINTS = 24  # Up to this many get markers, as a line through one point is invisible.
 
 
@@ -95,6 +97,11 @@ def chart(
     return {"data": list(traces), "layout": shared | layout}
 
 
+def joining(trace: Trace, **arrays: Array) -> Trace:
+    """A hidden trace that a page fills with one row of each of the `arrays`: that of the chosen strategy."""
+    return trace | {"y": np.empty(0), "visible": False, "meta": arrays}
+
+
 def page_layout(drawn: Chart) -> Settings:
     """A chart's layout without its title, as a page gives it a heading that can wrap."""
     layout = {name: setting for name, setting in drawn["layout"].items() if name != "title"}
@@ -105,7 +112,9 @@ def to_figure(drawn: Chart) -> "Figure":
     """A chart as a `plotly.graph_objects.Figure`."""
     from plotly.graph_objects import Figure
 
-    return Figure(drawn["data"], drawn["layout"] | {"template": "none"})
+    return Figure(
+        [each for each in drawn["data"] if "meta" not in each], drawn["layout"] | {"template": "none"}
+    )
 
 
 class NothingToDrawError(ConfigError):
@@ -150,9 +159,9 @@ def columns_as_lines(frame: pd.DataFrame, names: list[str], colours: list[str]) 
 
 
 def date_axis(traces: list[Trace], **settings: object) -> Settings:
-    """The axis for the dates of `traces`. A lone date gets one tick, where Plotly would show microseconds."""
-    if len(dates := {date for trace in traces for date in trace["x"]}) == 1:
-        settings |= {"tickvals": list(dates), "tickformat": "%Y-%m-%d"}
+    """The axis for the dates of `traces`. A few get a tick each, where Plotly might show hours or less."""
+    if len(dates := {date for trace in traces for date in trace["x"]}) <= _FEW_DATES:
+        settings |= {"tickvals": sorted(dates), "tickformat": "%Y-%m-%d"}
     return axis(type="date", showgrid=False) | settings
 
 

@@ -507,6 +507,7 @@ KEY_FIGURES = {
     "one_way_turnover": _annual("One-way turnover", ",.0%", "Half of the purchases plus sales, over wealth."),
     "leverage": _share("Gross exposure", ",.0%", "The mean of the longs plus the shorts."),
     "net_exposure": _share("Net exposure", ",.0%", "The mean of the longs less the shorts."),
+    "market_beta": SUMMARY["beta"],
 }
 SHOWN_COMPARISON = pick(
     COMPARISON | KEY_FIGURES,
@@ -546,6 +547,7 @@ TERMINAL_SUMMARY = {
     "information_ratio": SUMMARY["information_ratio"]._replace(heading="Information\nratio"),
 }
 TERMINAL_SCORECARD = {
-    **pick(SCORECARD, "status rank_correlation t_statistic mean_confidence share_used"),
+    **pick(SHOWN_SCORECARD, "status since"),
+    **pick(SCORECARD, "rank_correlation t_statistic mean_confidence share_used"),
     "contribution": SCORECARD["contribution"]._replace(spec=".2%"),
 }

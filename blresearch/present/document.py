@@ -6,6 +6,7 @@ apply needs no test where it is listed. All text is plain, and is escaped here.
 """
 
 import base64
+import html
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -53,6 +54,8 @@ class Facts:
     """Names with their values, as a list in two columns."""
 
     facts: Mapping[str, str]
+    name: str = "facts"
+    """Its class in the page's markup. "tiles" sets each value large, under its name."""
 
 
 @dataclass
@@ -79,6 +82,8 @@ class TableBlock:
     caption: str = ""
     name: str = "table"
     """The stem of its CSV file, and of the parquet file that holds the rows that were left out."""
+    joining: "Mapping[str, object] | None" = None
+    """How the strategy that the reader chooses joins it. templates/choice.js reads this."""
 
 
 class Tab(NamedTuple):
@@ -192,10 +197,10 @@ def template(name: str) -> "jinja2.Template":
     return _environment().get_template(name)
 
 
-def write_page(path: str | Path, html: str) -> None:
+def write_page(path: str | Path, page: str) -> None:
     """Write a page from `render_page`. A file that blresearch did not write is never replaced."""
     path = Path(path).expanduser()
-    write_files(path.parent, {path.name: page_bytes(html)})
+    write_files(path.parent, {path.name: page_bytes(page)})
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -231,7 +236,9 @@ def figure(
     except NothingToDrawError:
         return None
     own = vars(draw)
-    heading = heading or own.get("heading") or chart["layout"]["title"]["text"].partition(": ")[0]
+    heading = (
+        heading or own.get("heading") or html.unescape(chart["layout"]["title"]["text"].partition(": ")[0])
+    )
     return Figure(chart, heading, caption or own["caption"], own.get("wide", False), draw.__name__)
 
 
@@ -252,6 +259,7 @@ class Payload:
     def __init__(self) -> None:
         self.charts: list[Chart] = []
         self.widgets: dict[str, object] = {}
+        self._joining: list[object] = []
         self._places: dict[Hashable, int] = {}
         self._pool: list[object] = []
 
@@ -266,6 +274,11 @@ class Payload:
         self.charts.append({"data": traces, "layout": page_layout(chart)})
         return len(self.charts) - 1
 
+    def add_joining(self, joining: object) -> int:
+        """Keep what a table shows of the strategies that are not in it, and give its number."""
+        self._joining.append(joining)
+        return len(self._joining) - 1
+
     def add_widget(self, name: str, data: object) -> str:
         """Keep a widget's data, and give the name of its template."""
         self.widgets[name] = data
@@ -274,7 +287,12 @@ class Payload:
     def json(self) -> str:
         """Everything, with no "<" in it, so that no name can end the script element that holds it."""
         # The pool comes last, because writing the rest fills it.
-        content = {"charts": self.charts, "widgets": self.widgets, "pool": self._pool}
+        content = {
+            "charts": self.charts,
+            "widgets": self.widgets,
+            "joining": self._joining,
+            "pool": self._pool,
+        }
         parts = (
             f'"{name}":{json.dumps(part, default=self._array, separators=(",", ":"), allow_nan=False)}'
             for name, part in content.items()

@@ -1,6 +1,7 @@
 """In plain words: which of a strategy's models earned their place."""
 
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,34 +18,40 @@ _IMPOSE = (
 )
 
 
-def model_findings(record: Record) -> list[str]:
-    """Paragraphs about one strategy: the best, by Sharpe ratio, of those that blend the most models."""
+class ModelFindings(NamedTuple):
+    """What a verdict says of the models. `alarms` and `kept` are single sentences."""
+
+    alarms: list[str]
+    kept: str
+    rest: list[str]
+    advice: str = ""
+
+
+def model_findings(record: Record) -> ModelFindings:
+    """Of one strategy: the best, by Sharpe ratio, of those that blend the most models."""
     summary, outlines, labels = record.summary(), record.manifest["strategies"], record.names.labels
     blending = summary.dropna(subset="no_model_share").sort_values("sharpe", ascending=False, kind="stable")
     if blending.empty:
-        return []
+        return ModelFindings([], "", [])
     name = max(blending.index, key=lambda each: len(outlines[each]["models"]))
     rows = record.table("scorecard", name).set_index("model")
-    found = _of_strategy(rows, record, name) if len(rows) else []
-    if (idle := blending.no_model_share[name]) == 1 or (
-        idle >= _MOSTLY and found and not rows.earned.eq(True).any()
-    ):
+    suspects = _too_good(rows)
+    kept, *rest = [text for text in _of_strategy(rows, record, name) if text and text != suspects] or [""]
+    alarms, idle = [suspects], blending.no_model_share[name]
+    if unused := idle == 1 or (idle >= _MOSTLY and bool(kept) and not rows.earned.eq(True).any()):
         stated = idle < 1 and bool(_stated(record, name))
         when = "every date" if idle == 1 else f"{_share(idle)} of dates"
         held = "held its prior, with its stated views," if stated else "held its prior"
-        found.append(f"{labels[name]!r} {held} on {when}. {_IMPOSE}")
-    others = [labels[each] for each in blending.index[blending.no_model_share == 1] if each != name]
-    if others:
-        advice = "" if any(_IMPOSE in text for text in found) else f" {_IMPOSE}"
-        found.append(f"{listing(others, _MOST_NAMES)} used no model on any date, and held the prior.{advice}")
-    return found
+        alarms.append(f"{labels[name]!r} {held} on {when}.")
+    if others := [labels[each] for each in blending.index[blending.no_model_share == 1] if each != name]:
+        rest.append(f"{listing(others, _MOST_NAMES)} used no model on any date, and held the prior.")
+    return ModelFindings(alarms, kept, rest, _IMPOSE if unused or others else "")
 
 
 def _of_strategy(rows: pd.DataFrame, record: Record, name: str) -> list[str]:
     label = record.names.labels[name]
-    if rows.status.isna().all():
-        stored = f"This run was saved before models had a status. Run it again to judge those of {label!r}."
-        return [_too_good(rows), stored]
+    if len(rows) and rows.status.isna().all():
+        return [f"This run was saved before models had a status: run it again to judge those of {label!r}."]
     # A person's view is there by their choice, so it is named only if something is concluded of it.
     stated = rows.index.isin(_stated(record, name))
     rows = rows[
@@ -124,7 +131,7 @@ def _too_good(rows: pd.DataFrame) -> str:
     if not len(names := rows.index[rows.too_good.eq(True)]):
         return ""
     return (
-        f"The IC of {listing(names, _MOST_NAMES)} is too good to be true. That usually means a table "
+        f"The IC of {listing(names, _MOST_NAMES)} is too good to be true, which usually means a table "
         "dated by its target: each forecast must carry the date on which it could have been made."
     )
 

@@ -4,6 +4,7 @@ A `row` is one strategy's row of a comparison, under the name that readers see.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -12,15 +13,32 @@ from blresearch.analysis.inference.differences import MIN_BARS
 from blresearch.analysis.inference.risk import KINDS, risk_table
 from blresearch.analysis.performance import leverage_before, trading_cost
 from blresearch.core.errors import listing
+from blresearch.present import wording
 from blresearch.present.model_verdict import model_findings
 from blresearch.results import Record
 
+_HEADLINE = 3
 _MOST_NAMES = 3
 _MOST_DECIMALS = 10
 _LEVEL = 1e-6  # A smaller difference between two annual ratios is rounding.
 _GEARED = 1.05  # Positions that are larger than this, as a multiple of wealth, are worth a mention.
 _ALLOWANCE = " after allowing for the number tried"
 _COUNTS = ("none", "one", "two", "each")
+_EQUAL_CARE = (
+    "To make the baseline weigh its trading costs too, set trading_costs=True on it, or a fraction such as "
+    "0.3 if its forecasts last."
+)
+_ONE_BENCHMARK = "Give the Study a benchmark to measure all the strategies against one."
+
+
+class Findings(NamedTuple):
+    """A verdict in three parts, each a list of paragraphs."""
+
+    headline: list[str]
+    """At most three sentences: the main finding, then any alarm, then what else matters most."""
+    rest: list[str]
+    advice: list[str]
+    """On the study's settings. Only this part names arguments."""
 
 
 def verdict(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | None = None) -> list[str]:
@@ -29,32 +47,33 @@ def verdict(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | Non
     `comparison` is by either metric. If a comparison by information ratio is given as `active` too, it leads.
     Strategies are called as the report and the terminal show them.
     """
-    table = _labelled(record, comparison)
+    return [text for part in findings(record, comparison, active) for text in part]
+
+
+def findings(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | None = None) -> Findings:
+    """`verdict`, in its parts."""
+    table, holding, several = _labelled(record, comparison), "", ""
     if "information_ratio" in table:
-        found = _by_information_ratio(table)
+        main, more, several = _by_information_ratio(table)
     elif active is None:
-        found = _by_sharpe_ratio(table)
+        main, holding, more = _by_sharpe_ratio(table)
     else:
-        by_sharpe = " ".join(filter(None, _by_sharpe_ratio(table)))
-        found = _by_information_ratio(_labelled(record, active))
-        found.append(f"Judged by the Sharpe ratio instead: {by_sharpe}")
-    found += [
-        _unequal_care(record, comparison.baseline.iloc[0]),
-        _ruin(record),
-        *_breaches(record),
-        _copies(table),
-        *model_findings(record),
-    ]
-    return [text for text in found if text]
+        main, more, several = _by_information_ratio(_labelled(record, active))
+        first, second, others = _by_sharpe_ratio(table)
+        more.append(" ".join(filter(None, ["Judged by the Sharpe ratio instead:", first, *others, second])))
+    models, care = model_findings(record), _unequal_care(record, comparison.baseline.iloc[0])
+    alarms = [_ruin(record), *_breaches(record), *models.alarms]
+    leading = [text for text in (main, *alarms, holding, models.kept) if text]
+    rest = [*more, *leading[_HEADLINE:], care, _copies(table), *models.rest]
+    advice = [several, care and _EQUAL_CARE, models.advice]
+    return Findings(leading[:_HEADLINE], list(filter(None, rest)), list(filter(None, advice)))
 
 
 def _labelled(record: Record, comparison: pd.DataFrame) -> pd.DataFrame:
     labels = record.names.labels
-    names = {
-        column: comparison[column].map(lambda name: labels.get(name, name))
-        for column in ("baseline", "same_as", "benchmark")
-    }
-    return comparison.assign(**names).rename(index=labels)
+    names = {column: comparison[column].map(labels) for column in ("baseline", "same_as")}
+    benchmarks = comparison.benchmark.map(lambda name: wording.benchmark(record, name), na_action="ignore")
+    return comparison.assign(**names, benchmark=benchmarks).rename(index=labels)
 
 
 def _ranked(comparison: pd.DataFrame, ratio: str) -> pd.DataFrame:
@@ -63,54 +82,55 @@ def _ranked(comparison: pd.DataFrame, ratio: str) -> pd.DataFrame:
     return distinct.sort_values(ratio, ascending=False, kind="stable")
 
 
-def _by_sharpe_ratio(comparison: pd.DataFrame) -> list[str]:
+def _by_sharpe_ratio(comparison: pd.DataFrame) -> tuple[str, str, list[str]]:
+    """A sentence against the baseline, one against holding the benchmark, and the other paragraphs."""
     ranked = _ranked(comparison, "sharpe")
     if comparison.ruined.all():
-        return ["No strategy survived, so there is nothing to compare."]
+        return "No strategy survived, so there is nothing to compare.", "", []
     if ranked.empty:
-        return [
-            "No strategy that survived has a Sharpe ratio: the returns never vary, or there is only one bar."
-        ]
-    return [_against_baseline(comparison, ranked), _against_holding(ranked), _selection(ranked)]
+        return "No strategy that survived has a Sharpe ratio, which takes two returns that differ.", "", []
+    main, more = _against_baseline(comparison, ranked)
+    return main, _against_holding(ranked), [more, _selection(ranked)]
 
 
-def _against_baseline(comparison: pd.DataFrame, ranked: pd.DataFrame) -> str:
+def _against_baseline(comparison: pd.DataFrame, ranked: pd.DataFrame) -> tuple[str, str]:
+    """One sentence, and what there is to add."""
     baseline, best = comparison.loc[comparison.baseline.iloc[0]], ranked.iloc[0]
     against, rivals = f"the baseline {_name(baseline)}", int(baseline.trials) - 1
+    highest = f"{best.sharpe:z.2f}"
     if not rivals:
         which = "is the only strategy" if len(comparison) == 1 else "and all the others are one strategy"
-        return f"{_name(best)} {which}, so there is no comparison. Its Sharpe ratio is {best.sharpe:z.2f}."
+        return f"{_name(best)} {which}, so there is no comparison: its Sharpe ratio is {highest}.", ""
     if baseline.ruined:
         return (
-            f"The baseline {_name(baseline)} was ruined, so no lead over it is measured. Of the survivors, "
-            f"{_name(best)} has the highest Sharpe ratio, {best.sharpe:z.2f}."
-        )
+            f"The baseline {_name(baseline)} was ruined, so no lead over it is measured; of the survivors, "
+            f"{_name(best)} has the highest Sharpe ratio, {highest}."
+        ), ""
     if pd.isna(baseline.sharpe):
         return (
-            f"The baseline {_name(baseline)} takes no risk, so it has no Sharpe ratio to beat. "
-            f"{_name(best)} has the highest, {best.sharpe:z.2f}, and its certainty equivalent differs from "
+            f"The baseline {_name(baseline)} takes no risk, so it has no Sharpe ratio to beat; "
+            f"{_name(best)} has the highest, {highest}, and its certainty equivalent differs from "
             f"the baseline's by {_figure(best.ce_difference, '+.{}%')} a year."
-        )
+        ), ""
     if len(ranked) == 1:
-        return f"No strategy is left to compare with {against}."
+        return f"No strategy is left to compare with {against}.", ""
     rival = ranked.drop(baseline.name).iloc[0]
     if rival.sharpe_difference == 0:
-        return f"No strategy beat {against}. {_name(rival)} has the same Sharpe ratio, {rival.sharpe:z.2f}."
+        return f"No strategy beat {against}: {_name(rival)} has the same Sharpe ratio, {highest}.", ""
     ratios = f"a Sharpe ratio of {_apart(rival.sharpe, baseline.sharpe)}"
     if pd.isna(rival.sharpe_pvalue):
-        return f"{_too_few(rival)} {_name(rival)} has {ratios} for {against}."
+        return f"{_name(rival)} has {ratios} for {against}, {_too_few(rival)}.", ""
     figures = f"{ratios} ({_evidence(rival, 'sharpe', rivals, ' for the difference')})"
     if rival.sharpe_difference < 0:
-        return _behind(rival, "sharpe", against, figures, rivals)
+        return _behind(rival, "sharpe", against, figures, rivals), ""
     field = f"the best of {rivals:,} rivals to {against}" if rivals > 1 else ""
-    text = _ahead(rival, "sharpe", "it" if field else against, figures, field)
+    more = _record_of(rival, "sharpe", "sharpe_difference")
     if rival.ce_difference < 0:
         shortfall = _figure(-rival.ce_difference, ".{}%")
-        text += f" Its certainty equivalent is lower than the baseline's, by {shortfall} a year."
-    text += _thirds(rival, "sharpe_difference")
+        more += f" Its certainty equivalent is lower than the baseline's, by {shortfall} a year."
     if pd.notna(cost := rival.break_even_cost_bps):
-        text += f" The two are level at a trading cost of {_figure(cost, ',.{}f', 0)} bp."
-    return text
+        more += f" It is level with the baseline at a trading cost of {_figure(cost, ',.{}f', 0)} bp."
+    return _ahead(rival, "sharpe", "it" if field else against, figures, field), more
 
 
 def _against_holding(ranked: pd.DataFrame) -> str:
@@ -152,24 +172,25 @@ def _selection(ranked: pd.DataFrame) -> str:
     )
 
 
-def _by_information_ratio(comparison: pd.DataFrame) -> list[str]:
-    """The best information ratio against its benchmark, and then against the baseline's."""
+def _by_information_ratio(comparison: pd.DataFrame) -> tuple[str, list[str], str]:
+    """A sentence on the best information ratio, the other paragraphs, and any advice."""
     ranked = _ranked(comparison, "information_ratio")
     if ranked.empty:
-        return [
-            "No strategy has an information ratio, which takes a strategy and a benchmark that differ and "
-            "that both survive."
-        ]
+        needs = "a strategy and a benchmark that differ and that both survive"
+        return f"No strategy has an information ratio, which takes {needs}.", [], ""
     shared = comparison.benchmark[comparison.information_ratio.notna() | comparison.ruined].nunique() == 1
+    main, more = _against_benchmark(ranked.iloc[0], shared)
+    if shared:
+        return main, [more, _between_ratios(ranked)], ""
     several = (
         "The strategies have different benchmarks, so a higher information ratio need not be the better "
-        "portfolio. Give the Study a benchmark to use one for all."
+        "portfolio."
     )
-    return [_against_benchmark(ranked.iloc[0], shared), _between_ratios(ranked), "" if shared else several]
+    return main, [more, _between_ratios(ranked), several], _ONE_BENCHMARK
 
 
-def _against_benchmark(best: pd.Series, shared: bool) -> str:
-    """`shared` says that all the strategies have the benchmark that `best` has."""
+def _against_benchmark(best: pd.Series, shared: bool) -> tuple[str, str]:
+    """One sentence, and what there is to add. `shared` says that all strategies have this benchmark."""
     benchmark = f"{'the' if shared else 'its'} benchmark {str(best.benchmark)!r}"
     ratio = f"an information ratio of {_figure(best.information_ratio, '+.{}f')}"
     sizes = (
@@ -177,17 +198,19 @@ def _against_benchmark(best: pd.Series, shared: bool) -> str:
         f"{_figure(best.tracking_error, '.{}%')}"
     )
     if pd.isna(best.benchmark_pvalue):
-        return f"{_name(best)} has {ratio} against {benchmark}, {sizes}. {_too_few(best)}"
+        return f"{_name(best)} has {ratio} against {benchmark}, {sizes}, {_too_few(best)}.", ""
     whose = "" if shared else f" against {str(best.benchmark)!r}"
     evidence = _evidence(best, "benchmark", best.trials)
     if best.information_ratio <= 0:
         figures = f"{ratio}{whose} ({evidence}), {sizes}"
-        return _behind(best, "benchmark", benchmark if shared else "its own benchmark", figures, best.trials)
+        return _behind(
+            best, "benchmark", benchmark if shared else "its own benchmark", figures, best.trials
+        ), ""
     field = f"the best of {best.trials:,} that depart from {benchmark if shared else 'their benchmarks'}"
     against = "it" if shared and best.trials > 1 else benchmark
     text = _ahead(best, "benchmark", against, f"{ratio} ({evidence}), {sizes}", field * bool(best.trials > 1))
     # It has no ratio for a third in which it held the benchmark.
-    return text + _thirds(best.fillna(0.0), "information_ratio")
+    return text, _record_of(best.fillna(0.0), "benchmark", "information_ratio")
 
 
 def _between_ratios(ranked: pd.DataFrame) -> str:
@@ -220,8 +243,7 @@ def _unequal_care(record: Record, baseline: str) -> str:
     return (
         f"The baseline {labels[baseline]!r} trades with no regard to costs, which took "
         f"{_figure(cost, '.{}%')} a year from it, whereas costs are in "
-        f"the objective of {listing(careful, _MOST_NAMES)}. To give it the same care, set trading_costs=True "
-        "on it, or a fraction such as 0.3 if its forecasts last."
+        f"the objective of {listing(careful, _MOST_NAMES)}."
     )
 
 
@@ -246,10 +268,11 @@ def _breaches(record: Record) -> list[str]:
         worst, others = (realised / limit).idxmax(), len(limit) - 1
         risk = f"a volatility of {realised[worst]:.1%}"
         if kind == "tracking_error":
-            risk = f"a tracking error of {realised[worst]:.2%} against {table.benchmark[worst]!r}"
-        more = f" {others:,} more breached such a limit." if others else ""
+            against = wording.benchmark(record, table.benchmark[worst])
+            risk = f"a tracking error of {realised[worst]:.2%} against {against!r}"
+        more = f"; {others:,} more breached such a limit" if others else ""
         above = f"above its limit of {100 * limit[worst]:g}% by more than chance would explain"
-        found.append(f"{worst!r} realised {risk}, {above}.{more}")
+        found.append(f"{worst!r} realised {risk}, {above}{more}.")
     return found
 
 
@@ -271,15 +294,12 @@ def _ahead(row: pd.Series, test: str, against: str, figures: str, field: str) ->
     name = f"{_name(row)}, {field}," if field else _name(row)
     if _real(row, test):
         return f"{name} beat {against} by more than luck would explain: {figures}."
-    text = f"{name} is ahead of {against}, but that could be luck: {figures}."
-    if (alone := row[f"{test}_pvalue"]) < significance(row.level):
-        text += f" Had it been the only one tried, it would have passed ({p_value(alone, row.level)})."
-    return text
+    return f"{name} is ahead of {against}, but that could be luck: {figures}."
 
 
 def _behind(row: pd.Series, test: str, against: str, figures: str, tried: int) -> str:
-    who = f"The closest is {_name(row)}, with" if tried > 1 else f"{_name(row)} has"
-    return f"No strategy beat {against}. {who} {figures}. That shortfall {_luck(row, test)}."
+    who = f"the closest is {_name(row)}, with" if tried > 1 else f"{_name(row)} has"
+    return f"No strategy beat {against}: {who} {figures}, and that shortfall {_luck(row, test)}."
 
 
 def _evidence(row: pd.Series, test: str, tried: int, of: str = "") -> str:
@@ -291,15 +311,19 @@ def _evidence(row: pd.Series, test: str, tried: int, of: str = "") -> str:
     return f"{100 * row.level:g}% interval{of} {low} to {high}; {pvalue}"
 
 
-def _thirds(row: pd.Series, prefix: str) -> str:
+def _record_of(row: pd.Series, test: str, prefix: str) -> str:
+    """How a leader did in the thirds of the study, whose columns begin with `prefix`."""
     leads = [row[f"{prefix}_{third}"] for third in (1, 2, 3)]
     ahead, level = sum(lead > _LEVEL for lead in leads), sum(abs(lead) <= _LEVEL for lead in leads)
     ties = f", and was level in {_COUNTS[level]}" if level else ""
-    return f" It led in {_COUNTS[ahead]} of the three sub-periods{ties}."
+    text = f"{_name(row)} led in {_COUNTS[ahead]} of the three sub-periods{ties}."
+    if not _real(row, test) and (alone := row[f"{test}_pvalue"]) < significance(row.level):
+        text += f" Had it been the only one tried, it would have passed ({p_value(alone, row.level)})."
+    return text
 
 
 def _too_few(row: pd.Series) -> str:
-    return f"{row.bars} bars are too few to tell skill from luck: the tests need {MIN_BARS}."
+    return f"but {row.bars} returns are too few to tell skill from luck: the tests need {MIN_BARS}"
 
 
 def _real(row: pd.Series, test: str) -> bool:

@@ -136,6 +136,15 @@ class PositionReader:
         return self.record.table("categories")
 
     @cached_property
+    def forecasts(self) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
+        """By model, decision by asset: its forecasts of single assets, and 1 where they are alphas."""
+        values, alphas = (
+            dict(self.record.split(column, "forecasts", "model", without="view"))
+            for column in ("value", "over_prior")
+        )
+        return {model: (values[model], alphas[model]) for model in values}
+
+    @cached_property
     def _market(self) -> list[pd.DataFrame]:
         return self.record.by_assets(["return", "delisted"], "market", fill=0.0)
 

@@ -172,12 +172,21 @@ class Record:
         return [_pivot(rows, "asset", self.assets, column, fill) for column in columns]
 
     def split(
-        self, column: str, table: str, by: str, strategy: str | None = None, fill: float = np.nan
+        self,
+        column: str,
+        table: str,
+        by: str,
+        strategy: str | None = None,
+        fill: float = np.nan,
+        without: str = "",
     ) -> Iterator[tuple[str, pd.DataFrame]]:
-        """`by_asset` for each value of the text column `by`, such as each model or each source."""
-        rows = self._tables.read(
-            table, None if strategy is None else self.check(strategy), ["date", "asset", by, column]
-        )
+        """`by_asset` for each value of the text column `by`, such as each model or each source.
+
+        Rows that have a value in the column `without` are left out.
+        """
+        columns = ["date", "asset", by, column, *([without] if without else [])]
+        rows = self._tables.read(table, None if strategy is None else self.check(strategy), columns)
+        rows = rows.filter(rows[without].is_null()) if without else rows
         coded = rows[by].unify_dictionaries().combine_chunks()
         codes = coded.indices.to_numpy()
         for code in pd.unique(codes):

@@ -80,7 +80,7 @@ def test_a_study_file_with_relative_paths_and_the_users_own_class(command, tmp_p
     )
     code, printed, _ = command("run", folder / "study.toml")
     assert code == 0
-    for shown in ("[bold]x:smile:", "Rebalance 1m, lag 0, costs 10 bp", "ShrunkCorrelation(window=5y)"):
+    for shown in ("[bold]x:smile:", "Decisions: every month.", "Trading cost: 10 bp"):
         assert shown in printed
     forecasts = bl.load_result("runs/study").forecasts
     assert np.allclose(forecasts.value[-6:], 0.5 * prices.pct_change().iloc[-2])
@@ -142,7 +142,7 @@ def test_the_demo_teaches_its_lesson_on_realistic_returns_and_loads_no_heavy_lib
     assert (status["analyst"], status["noise"]) == ("earned", "unproven")
 
 
-def test_a_grid_is_printed_by_its_values_with_the_mandate_in_words(command):
+def test_a_grid_is_printed_by_its_values(command):
     Path("study.toml").write_text(
         'market = { kind = "Simulated", years = 5 }\n[strategies.mv]\nkind = "MeanVariance"\n'
         'grid = { "covariance.window" = ["1y"], "constraints.max_weight" = [0.1, 0.5] }'
@@ -151,6 +151,5 @@ def test_a_grid_is_printed_by_its_values_with_the_mandate_in_words(command):
     for shown in (
         "mv[covariance window, constraints max weight]",
         "mv[1y, 0.5]",
-        "long-only, fully invested, max_weight=0.1",
     ):
         assert shown in printed

@@ -92,7 +92,7 @@ def test_at_the_break_even_cost_a_new_run_is_level():
 def test_verdicts_on_skill_luck_and_defeat(result):
     assert "'good', the best of 3 rivals to the baseline 'base', beat it by more than luck" in said(result)[1]
     defeat = said(result, "good")[1]
-    assert "No strategy beat the baseline 'good'. The closest is 'fair'" in defeat
+    assert "No strategy beat the baseline 'good': the closest is 'fair'" in defeat
     assert "Against holding 'base', the Sharpe ratio of 'good' is 0.8" in defeat
     many = holding({"base": 0.004, "lucky": 0.0075} | {f"s{n}": 0.004 for n in range(300)})
     luck = said(many)[1]
@@ -139,7 +139,7 @@ def test_nothing_leads_a_ruined_baseline(metric):
     thirds = subperiods(result, "levered").query("strategy == 'a'").sharpe_difference
     assert thirds.notna().tolist() == [True, False, False]
     text = said(result, "levered")[1]
-    assert text.startswith("The baseline 'levered' was ruined, so no lead over it is measured.")
+    assert text.startswith("The baseline 'levered' was ruined, so no lead over it is measured;")
     assert "on 1998-05-31, after taking positions of 5.0 times its wealth." in text
 
 
@@ -165,7 +165,7 @@ def test_short_samples_and_small_studies(bars, count):
     table, text = said(holding({f"s{n}": 0.01 * n for n in range(count)}, bars))
     assert table.sharpe_pvalue.count() == (count - 1 if bars >= 24 else 0)
     expected = "the only strategy" if count == 1 else "too few" if bars < 24 else "luck"
-    assert ("only one bar" if bars == 1 else expected) in text
+    assert ("takes two returns" if bars == 1 else expected) in text
 
 
 def test_only_the_best_enter_a_confidence_set_that_is_too_large(result, monkeypatch):

@@ -51,7 +51,7 @@ def test_the_facts_are_those_of_the_returns():
     assert f"an information ratio of {ratio(active):+.2f} (" in text
     assert f"of {12 * active.mean():+.2%} a year and a tracking error of {12**0.5 * active.std():.2%}" in text
     assert f"a Sharpe ratio of {ratio(returns.fading):.2f} against {ratio(returns.market):.2f}" in text
-    assert text.count("It led in two of the three sub-periods.") == 2
+    assert text.count("'fading' led in two of the three sub-periods.") == 2
     assert f"other half {overfitting_probability(returns.to_numpy().T):.0%} of the time" in text
     dropped = result.comparison.query("mcs_pvalue < 0.05").sort_values("sharpe", ascending=False).index
     assert f"rules out {len(dropped)} of 4 strategies as the best: {', '.join(map(repr, dropped))}." in text
@@ -60,7 +60,7 @@ def test_the_facts_are_those_of_the_returns():
 def test_a_third_at_the_prior_is_level_and_not_a_lead():
     dust = bets(4, 1e-9, 1e-9)
     result = study({"late": np.where(np.arange(181) > 120, bets(1, 0.006), dust)}, benchmark="market")
-    assert result.verdict().count("It led in one of the three sub-periods, and was level in two.") == 2
+    assert result.verdict().count("led in one of the three sub-periods, and was level in two.") == 2
 
 
 def test_an_interval_is_given_only_where_nothing_was_selected():
@@ -85,7 +85,7 @@ def test_a_levered_copy_is_level_and_its_certainty_equivalent_is_a_fact():
     halved = bl.Study(levered, cost_bps=0).run(bl.Market(returns=result.returns))
     assert "'half' has the same Sharpe ratio" in halved.verdict() and "luck" not in halved.verdict()
     table = compare(result).assign(ce_difference=-0.00002)
-    assert "lower than the baseline's, by 0.002% a year" in verdict(result, table)[0]
+    assert "lower than the baseline's, by 0.002% a year" in verdict(result, table)[1]
 
 
 @given(st.floats(0.001, 1), st.sampled_from([0.8, 0.9, 0.95, 0.99]))

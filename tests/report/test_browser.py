@@ -83,7 +83,7 @@ def test_any_date_shows_its_holdings_active_weights_means_and_trades(stocks):
     held, shown = result.holdings("bl", dates[4]), rows(page, "holdings")
     assert len(shown) == 150 and f"On {dates[4]:%Y-%m-%d}, 'bl' chose 150" in page.inner_text("#held-summary")
     figures = [
-        [float(text.replace("−", "-").rstrip("%")) / 100 for text in shown[asset]] for asset in held.index
+        [float(text.replace("−", "-").rstrip("%")) / 100 for text in shown[asset][:6]] for asset in held.index
     ]
     assert figures == pytest.approx(held.to_numpy(), abs=5.1e-5)
     assert set(texts(page, "figure.held_trade .ytick")) >= {held.trade.abs().idxmax()}
@@ -119,11 +119,8 @@ def test_an_asset_keeps_its_colour(grid):
     for name in ("=equal", "bl[2y, 8, 12m]"):
         open_tab(page, name)
         found.append(dict(page.locator("figure.stacked:visible .chart").evaluate(colours)))
-    bars = page.locator("figure.held_weight .chart").evaluate(
-        "({data: [bars]}) => [bars.hovertext, bars.marker.color]"
-    )
     assert len(set(found[0].values())) == 14
-    assert found[1].items() <= found[0].items() and dict(zip(*bars, strict=True)).items() <= found[0].items()
+    assert found[1].items() <= found[0].items()
 
 
 def test_years_crises_drawdowns_and_the_source_are_there(grid):
@@ -158,7 +155,7 @@ def test_csv_has_exact_values_and_no_formulas(grid):
     assert "'=equal" in saved_csv(page, "calendar")[0]
     open_tab(page, "bl[2y, 8, 12m]")
     held = result.holdings(VARIANT, page.input_value("#held-on")).rename({FORMULA: f"'{FORMULA}"})
-    table = pd.DataFrame(saved_csv(page, "holdings")).set_index("Asset").map(float)
+    table = pd.DataFrame(saved_csv(page, "holdings")).set_index("Asset").iloc[:, :6].map(float)
     assert np.array_equal(table.loc[held.index], held)
 
 
@@ -188,7 +185,7 @@ def test_figures_agree(grid):
     bars = dict(text.rsplit(None, 1) for text in texts(page, "figure.attribution:visible .ytick"))
     assert bars["Momentum"] in rows(page, "scorecard")["Momentum"]
     assert bars["compound return"] == percent(result.summary().annual_return[VARIANT], "+.2%")
-    assert "19 strategies" in page.inner_text("h1") and "best of 18 tried" not in page.inner_text("#verdict")
+    assert "19 strategies" in page.inner_text("h1") and "best of 18 tried" not in page.inner_text("#overview")
     assert "Beats cash" in texts(page, "#comparison thead th") and "Deflated" not in page.inner_text(
         "#comparison thead"
     )
@@ -198,10 +195,10 @@ def test_a_relative_mandate_leads_with_the_information_ratio_and_no_internal_nam
     result, page = stocks
     ratio = result.summary().information_ratio.bl
     assert f"information ratio of {ratio:+.2f}" in texts(page, ".verdict p")[0]
-    assert texts(page, "h2")[0] == "Against the benchmark"
+    assert texts(page, "h2")[1] == "Against the benchmark"
     assert rows(page, "against_benchmark")["bl"][2] == percent(ratio, ".2f")
     assert texts(page, "figure:is(.active_return, .tracking_error) .legendtext") == ["bl", "bl"]
-    assert "dropped_rows" in set(result.events.kind) and "dates left out" in page.inner_text("#verdict")
+    assert "dropped_rows" in set(result.events.kind) and "dates left out" in page.inner_text("#overview")
     page.locator("#events td:last-child").evaluate_all("(advice) => advice.forEach((cell) => cell.remove())")
     assert re.findall(r"\w+_\w+", page.inner_text("main")) == []
 
@@ -244,7 +241,7 @@ def test_printing_on_a4_loses_nothing(grid, tmp_path):
     assert len(overflows) > 30 and max(overflows) <= 1 and min(overflows) >= -10
     assert "the 6 of 19 rows that match “bl[2y”" in text
     assert re.search(rf"bl\[2y, 8, 12m\].* {result.summary().turnover[VARIANT] / 2:.0%} ", text)
-    assert re.search(r"2012 +2013", text[text.index("Wealth") : text.index("Drawdowns")])
+    assert re.search(r"2012 +2013", text[text.index("Growth of 100") : text.index("Trailing")])
     best = result.names.labels[result.summary().sharpe.idxmax()]
     for heading in ("Weights · =equal", f"Attribution · {best}", "Scorecard · bl[2y, 8, 12m]"):
         assert heading in text
@@ -300,15 +297,15 @@ def test_a_large_grid_with_ruin_is_small_sorts_and_has_every_variant_s_figures(o
     summary, heading = result.summary(), page.locator("#comparison th", has_text="Volatility")
     for order in (-1, 1):
         heading.click()
-        assert (
-            summary.volatility[list(rows(page, "comparison"))].tolist() == sorted(summary.volatility)[::order]
-        )
+        alive = summary.volatility.drop("levered")
+        assert alive[list(rows(page, "comparison"))[:-1]].tolist() == sorted(alive)[::order]
     worst = summary.sharpe.filter(like="bl[").idxmin()
     page.get_by_label("Full names").first.check()
     page.locator("#comparison").get_by_text(result.names.spelt[worst], exact=True).click()
     assert percent(summary.sharpe[worst], ".2f") in texts(page, "#brief dd")
-    years = page.locator("#brief .chart").evaluate("(chart) => [...chart._fullData[0].y]")
-    assert years == pytest.approx(result.calendar()[worst].tolist(), rel=1e-6)
+    assert [cells[-1] for cells in rows(page, "calendar").values()][::-1] == [
+        percent(each, "+.1%") for each in result.calendar()[worst]
+    ]
 
 
 def test_the_industries_report(shared, open_report, tmp_path):

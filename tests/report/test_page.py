@@ -85,7 +85,7 @@ def test_odd_studies(strategies, market, present, absent, tmp_path, contents):
         "stacked": "weights",
         "largest": "holdings",
         "timeline": "events",
-        "calendar_chart": "calendar",
+        "gross_and_net": "exposure",
     }
     for chart in set(charts) - {"differences"}:
         assert getattr(result.plot, methods.get(chart, chart))().data
@@ -123,7 +123,10 @@ def test_the_table_and_assumptions_hold_the_run_s_figures(tmp_path, contents):
     )
     result = study.run(bl.Market(random_prices()), tmp_path)
     markup, _ = contents(tmp_path / "report.html")
-    cells = re.findall(r"<td[^>]*>(.*?)</td>", re.search(r'class="name">a<.*', markup)[0].replace("−", "-"))
+    cells = re.findall(
+        r"<td[^>]*>(.*?)</td>",
+        re.search(r'class="name">a<.*', markup.partition('id="comparison"')[2])[0].replace("−", "-"),
+    )
     row = result.compare().loc["a"]
     assert cells[5:9] == [
         f"{row.sharpe:.2f}",
@@ -132,7 +135,7 @@ def test_the_table_and_assumptions_hold_the_run_s_figures(tmp_path, contents):
         f"{row.sharpe_pvalue_adjusted:.3f}",
     ]
     assert "Every 3 months" in markup and "5 to 10 bp by asset" in markup
-    assert markup.index('class="verdict"') < markup.index("<table") < markup.index("<figure")
+    assert markup.index('class="verdict"') < markup.index("<figure") < markup.index("<table")
 
 
 def test_big_tables_are_read_only_for_featured_strategies(tmp_path, monkeypatch):
@@ -157,6 +160,8 @@ def test_big_tables_are_read_only_for_featured_strategies(tmp_path, monkeypatch)
         "risk_ratios",
         "events",
         "market",
+        "forecasts",
+        "categories",
     }
     assert (
         reads.strategy.nunique() <= 6

@@ -33,7 +33,7 @@ def series(figure, name):
 def test_thinned_lines_are_exact_and_keep_the_trough(result):
     wealth, summary = series(result.plot.wealth("bl"), "bl"), result.summary().loc["bl"]
     assert len(wealth) < len(result.returns) / 3
-    assert wealth.tolist() == pytest.approx(result.wealth.bl[wealth.index].tolist())
+    assert wealth.tolist() == pytest.approx([1, *result.wealth.bl[wealth.index[1:]]])
     assert wealth.iloc[-1] == pytest.approx(summary.final_wealth)
     assert series(result.plot.drawdown("bl"), "bl").min() == pytest.approx(summary.max_drawdown)
 
@@ -44,13 +44,13 @@ def test_the_crowd_is_a_band_behind_the_best_the_baseline_and_the_benchmark(resu
     assert {"plug_in", "market", "range of all 15"} <= set(names) and len(names) <= 8
     assert figure.data[0].y.min() == pytest.approx(result.summary().max_drawdown.min())
     top = series(result.plot.wealth(), "range of all 15")
-    assert top.tolist() == pytest.approx(result.wealth.max(axis=1)[top.index].tolist())
+    assert top.tolist() == pytest.approx([1, *result.wealth.max(axis=1)[top.index[1:]]])
     assert {trace.name for trace in result.plot.wealth(["bl", "market"]).data} == {"bl", "market"}
 
 
 def test_a_benchmark_that_is_no_strategy_is_drawn_too(result):
     alone = bl.Study({"bl": BASE}, rebalance="3m").run(bl.Simulated(assets=15, years=12))
-    line = series(alone.plot.wealth(), "MarketCap (benchmark)")
+    line = series(alone.plot.wealth(), "market-cap weights (benchmark)")
     assert line.iloc[-1] == pytest.approx(result.summary().final_wealth["market"])
 
 
@@ -59,7 +59,7 @@ def test_rolling_sharpe_and_turnover(result):
     last = result.excess_returns.bl.to_numpy()[-504:]
     assert line.iloc[-1] == pytest.approx(np.sqrt(252) * last.mean() / last.std(ddof=1))
     traded = result.table("returns", "bl").query("date.dt.year == 2006").turnover.sum()
-    assert series(result.plot.turnover("bl"), "bl")["2006-01-01"] == pytest.approx(traded)
+    assert series(result.plot.turnover("bl"), "bl")["2006-01-01"] == pytest.approx(traded / 2)
 
 
 def test_stacked_weights_add_up_with_shorts_others_and_cash(result):
@@ -118,7 +118,7 @@ def test_claimed_against_realised_risk(result):
     periods = round(result.periods_per_year)
     expected = [np.sqrt((rows.claimed_volatility**2).mean()), np.sqrt(periods) * returns.std()]
     assert [*dot.x, *dot.y] == pytest.approx(expected)
-    claimed, realised = (series(result.plot.risk("bl"), line).iloc[-1] for line in ("claimed", "realised"))
+    claimed, realised = (series(result.plot.risk("bl"), line).iloc[-1] for line in ("ex-ante", "realised"))
     assert realised == pytest.approx(np.sqrt(periods) * returns.iloc[-periods:].std())
     in_force = rows.set_index("trade_date").claimed_volatility.reindex(result.dates, method="ffill").shift()
     assert claimed == pytest.approx(np.sqrt((in_force.iloc[-periods:] ** 2).mean()))

@@ -68,9 +68,9 @@ def test_a_relative_verdict_leads_with_the_information_ratio(result):
     first, *rest = result.verdict().split("\n")
     assert first.startswith("'steady', the best of 3 that depart from the benchmark 'index', beat it by more")
     assert f"information ratio of {result.summary().information_ratio.steady:+.2f}" in first
-    assert "an active return of +2.40% a year" in first and rest[0].startswith("Judged by the Sharpe ratio")
+    assert "an active return of +2.40% a year" in first and rest[1].startswith("Judged by the Sharpe ratio")
     assert "information ratio" not in result.verdict("sharpe")
-    against = verdict(result, result.compare("bold", metric="information_ratio"))[1]
+    against = verdict(result, result.compare("bold", metric="information_ratio"))[2]
     assert "for the baseline 'bold'" in against and against.endswith("more than luck would explain.")
     assert (
         run(funds(), ("index", "poor"), benchmark="index")
@@ -200,8 +200,8 @@ def three_models():
 
 
 def test_the_verdict_and_the_table_give_the_benchmark_one_name(three_models):
-    assert "the benchmark 'EqualWeight'" in three_models
-    assert "against 'EqualWeight', which 'equal' holds. Active return is a mean" in three_models
+    assert "the benchmark 'equal weights'" in three_models
+    assert "against 'equal weights', which 'equal' holds. Active return is a mean" in three_models
 
 
 def test_the_verdict_and_the_scorecard_ask_for_the_same_t_statistic(three_models):

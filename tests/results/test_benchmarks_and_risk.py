@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 import blresearch as bl
 from blresearch.analysis.inference.risk import over_limit
 from blresearch.present.report.page import page_html
+from blresearch.present.wording import component
 
 
 def market(bars=110):
@@ -82,13 +83,13 @@ def test_active_weights_are_measured_from_the_very_benchmark(result):
 def test_the_verdict_and_the_page_name_each_strategy_s_own_benchmark(result):
     table, summary = result.compare(metric="information_ratio"), result.summary()
     best = table.information_ratio.idxmax()
-    assert f"its benchmark {summary.benchmark[best]!r}" in result.verdict().split("\n")[0]
+    assert f"its benchmark {component(summary.benchmark[best])!r}" in result.verdict().split("\n")[0]
     assert "have different benchmarks" in result.verdict()
     # These two have the same returns, and different benchmarks.
     assert_allclose(table.benchmark_difference.dropna(), table.information_ratio.dropna())
     assert result.comparison.same_as["least against a"] == "least" and table.same_as.isna().all()
     page = html.unescape((result.folder / "report.html").read_text(encoding="utf-8"))
-    assert "against the benchmark in each row" in page and summary.benchmark["short"] in page
+    assert "against the benchmark in each row" in page and component(summary.benchmark["short"]) in page
 
 
 def assert_one_realised_risk(result):
@@ -138,7 +139,7 @@ def test_only_a_breach_that_chance_does_not_explain_is_flagged(benchmark):
     row = gross.risk_ratios().loc["s"]
     assert row.tracking_error_breached and not row.volatility_breached
     assert (
-        f"'s' realised a tracking error of {row.realised_tracking_error:.2%} against 'EqualWeight', "
+        f"'s' realised a tracking error of {row.realised_tracking_error:.2%} against 'equal weights', "
         "above its limit of 2% by more than chance would explain."
     ) in gross.verdict()
 

@@ -1,14 +1,21 @@
 """The inside of each strategy: a tab of charts and tables, or in a large study its main figures."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
-from blresearch.present import charts
+from blresearch.analysis import positions
+from blresearch.core.errors import ConfigError
+from blresearch.present import wording
 from blresearch.present.columns import (
+    BRINSON,
     CALLS,
     CURRENCIES,
-    PERFORMANCE,
+    KEY_FIGURES,
     SHOWN_FORECASTING,
     SHOWN_SCORECARD,
+    SIDES,
     STATED,
     pick,
 )
@@ -16,11 +23,17 @@ from blresearch.present.document import Block, Facts, Tab, TableBlock, Tabs, Tex
 from blresearch.present.notes import mismatches
 from blresearch.present.report import periods, strategy_charts, weights
 from blresearch.present.report.featured import FeaturedRun
-from blresearch.present.report.run_tables import MOST_STRATEGIES, settings_of
+from blresearch.present.report.run_tables import settings_of
 from blresearch.present.tables import frame_table, number
 
 _FEW_ASSETS = 12  # The stacked weights of this many are read without a heat map.
 _DRAWDOWNS = 3
+_MOST_CATEGORIES = 3
+_TILES = pick(
+    KEY_FIGURES,
+    "ruined annual_return volatility sharpe max_drawdown market_beta tracking_error information_ratio "
+    "leverage net_exposure one_way_turnover cost",
+)
 
 
 def strategy_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
@@ -28,18 +41,24 @@ def strategy_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
     scores = run.scores(name)
     bar = scores.required_t.max()
     return [
+        Facts(_tiles(run.figures.loc[name]), "tiles"),
         Facts(_settings(run, name)),
+        periods.monthly_table(run, name),
         figure(weights.stacked, run, name),
         figure(weights.largest, run, name) if len(run.record.assets) > _FEW_ASSETS else None,
-        figure(periods.calendar_chart, run, name),
+        figure(strategy_charts.gross_and_net, run, name),
         figure(strategy_charts.confidence, run, name),
         figure(strategy_charts.attribution, run, name),
         figure(strategy_charts.risk, run, name),
         figure(strategy_charts.scorecard, run, name),
         *strategy_charts.factor_blocks(run, name),
         _currencies(run, name),
+        _sides(run, name),
+        *(_brinson(run, name, by) for by in run.holdings.categories.category.unique()[:_MOST_CATEGORIES]),
         TableBlock(
-            frame_table(scores, "Model", SHOWN_SCORECARD),
+            frame_table(
+                scores.assign(since=scores.faded_since.fillna(scores.proven_since)), "Model", SHOWN_SCORECARD
+            ),
             "Scorecard",
             f"For the number of models tried, skill takes a t of {bar:.2f}. " * bool(bar > 0)
             + "A share is not what a model adds, which takes a run without it: copies split one gain.",
@@ -62,20 +81,50 @@ def _currencies(run: FeaturedRun, name: str) -> TableBlock | None:
     """The strategy's weight and return by currency, if the market was converted."""
     if (rows := run.table("currency_attribution", name)).empty or pd.notna(run.summary.ruined[name]):
         return None
-    groups, years = (
-        rows.groupby("currency", sort=False),
-        run.years[name],
-    )
-    earned = groups[["local_return", "currency_return", "carry"]].sum() / years
+    groups = rows.groupby("currency", sort=False)
+    earned = groups[["local_return", "currency_return", "carry"]].sum() / run.years[name]
     parts = groups[["weight", "hedged"]].mean().join(earned.assign(total=earned.sum(axis=1)))
     parts.loc["Total"] = parts.sum()
     caption = "Weights are averages, and returns are means a year. The total is before compounding."
     return TableBlock(frame_table(parts, "Assets in", CURRENCIES), "Currencies", caption, name="currencies")
 
 
+def _tiles(figures: Mapping[str, Any]) -> dict[str, str]:
+    known = {key: column for key, column in _TILES.items() if pd.notna(figures[key])}
+    return {column.heading: number(figures[key], column.spec).text for key, column in known.items()}
+
+
 def _settings(run: FeaturedRun, name: str) -> dict[str, str]:
-    spelt = run.record.names.spelt[name]
-    return ({} if spelt == run.labels[name] else {"Full name": spelt}) | settings_of(run, name)
+    spelt, figures = run.record.names.spelt[name], run.figures
+    found = ({} if spelt == run.labels[name] else {"Full name": spelt}) | settings_of(run, name)
+    if pd.notna(figures.tracking_error[name]):
+        found["Tracking error against"] = run.benchmarks[name]
+    return found | ({"Beta to": run.benchmark_label} if pd.notna(figures.market_beta[name]) else {})
+
+
+def _sides(run: FeaturedRun, name: str) -> TableBlock | None:
+    figures = run.figures.loc[name]
+    if pd.notna(figures.ruined) or figures.leverage - figures.net_exposure < 1e-6:
+        return None
+    table = frame_table(positions.longs_and_shorts(run.holdings, name), "Side", SIDES)
+    caption = "Averages over the study. The contribution is to the annual return over cash, before costs."
+    return TableBlock(table, "Longs against shorts", caption, "sides")
+
+
+def _brinson(run: FeaturedRun, name: str, by: str) -> TableBlock | None:
+    try:
+        table = positions.brinson(run.holdings, name, by)
+    except ConfigError:  # It was ruined, or the weights of its benchmark are unknown.
+        return None
+    held = table.attrs["benchmark"]
+    against = weights.against(run, run.holdings.positions(name))
+    caption = f"Mean weights, and the annual active return before costs, against {against}."
+    table = table.sort_values("total", ascending=False)
+    table = pd.concat([table, table.sum().to_frame("Total").T])
+    if held == name:
+        table, caption = table[["weight"]], "Mean weights."
+    heading = f"By {by}" + ": Brinson attribution" * (held != name)
+    return TableBlock(frame_table(table, wording.capitalised(by), BRINSON), heading, caption, "brinson")
 
 
 def tabs(run: FeaturedRun) -> Tabs:
@@ -93,34 +142,15 @@ def tabs(run: FeaturedRun) -> Tabs:
     return Tabs(listed, run.opening)
 
 
-def briefs(run: FeaturedRun) -> Widget | None:
-    """For each strategy of the comparison that has no tab, its settings, figures and calendar years."""
-    detailed = set(run.detailed)
-    names = [name for name in run.leading(MOST_STRATEGIES) if name not in detailed]
-    if not names:
-        return None
+def choice(run: FeaturedRun) -> Widget:
+    """The reader's choice among the strategies. One that has no tab has its figures and settings here."""
+    detailed, names = set(run.detailed), [*run.featured, *run.others]
     strategies = [
-        {
-            "name": name,
-            "label": run.labels[name],
-            "escaped": run.label(name),
-            "settings": _settings(run, name),
-            "figures": [number(record[key], column.spec).text for key, column in PERFORMANCE.items()],
-            "years": years,
-        }
-        for (name, record), years in zip(
-            run.summary.loc[names].to_dict("index").items(),
-            run.calendar[names].to_numpy().T,
-            strict=True,
-        )
+        {"name": name, "label": run.labels[name], "escaped": run.label(name)}
+        | ({} if name in detailed else {"tiles": _tiles(figures), "facts": _settings(run, name)})
+        for name, figures in run.figures.loc[names].to_dict("index").items()
     ]
-    chart = periods.calendar_chart(run, names[0])
-    data = {
-        "headings": [column.heading for column in PERFORMANCE.values()],
-        "chart": {"data": chart["data"], "layout": charts.page_layout(chart)},
-        "strategies": strategies,
-    }
-    return Widget("brief", data)
+    return Widget("choice", {"strategies": strategies, "featured": len(run.featured), "opening": run.opening})
 
 
 def stated_views(run: FeaturedRun, name: str) -> list[Block | None]:

@@ -1,7 +1,7 @@
 """What the charts are of: a run, and the few of its strategies that are drawn by name."""
 
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import pandas as pd
@@ -16,13 +16,14 @@ from blresearch.analysis.inference.comparison import (
 )
 from blresearch.analysis.inference.risk import risk_table
 from blresearch.core.errors import ConfigError
-from blresearch.present import charts
+from blresearch.present import charts, wording
+from blresearch.present.verdict import Findings, findings
 from blresearch.results import Record
 from blresearch.results.holdings import PositionReader
-from blresearch.results.measures import calendar_returns
 from blresearch.results.names import shorten
 
 MOST_FEATURED = 12
+MOST_STRATEGIES = 2_000
 _ALL_FEATURED = 8  # A study of up to this many strategies shows them all.
 _FEW = 6
 _ALL_DETAILED = 32  # A study of up to this many has the full details of each.
@@ -93,6 +94,15 @@ class FeaturedRun:
     def active(self) -> pd.DataFrame | None:
         """The comparison by information ratio, if that is what strategies are ranked by."""
         return active_comparison(self.record, self.baseline, self.metric)
+
+    @cached_property
+    def findings(self) -> Findings:
+        return findings(self.record, self.comparison, self.active)
+
+    @property
+    def others(self) -> list[str]:
+        """The strategies that join the charts and tables only when the reader chooses them."""
+        return self.leading(MOST_STRATEGIES)[len(self.featured) :] if self.whole else []
 
     @property
     def detailed(self) -> list[str]:
@@ -169,12 +179,21 @@ class FeaturedRun:
         """The name of the benchmark that the charts draw, as plain text."""
         if self.benchmark is not None:
             return self.labels[self.benchmark]
-        return f"{shorten([self.summary.benchmark[self.ranked[0]]], 60)[0]} (benchmark)"
+        return f"{shorten([self.benchmarks[self.ranked[0]]], 60)[0]} (benchmark)"
 
     @cached_property
-    def calendar(self) -> pd.DataFrame:
-        """Returns by calendar year and strategy."""
-        return calendar_returns(self.record.returns)
+    def benchmarks(self) -> pd.Series:
+        """What each strategy is measured against, as readers see it. NaN if there is nothing."""
+        return self.summary.benchmark.map(partial(wording.benchmark, self.record), na_action="ignore")
+
+    @cached_property
+    def figures(self) -> pd.DataFrame:
+        """The summary with its exposures, and with each beta on the benchmark that the charts draw."""
+        drawn = self.outside_benchmark
+        if self.benchmark is not None:
+            columns = {"return": self.record.returns, "excess_return": self.record.excess_returns}
+            drawn = pd.DataFrame({column: frame[self.benchmark] for column, frame in columns.items()})
+        return performance.key_figures(self.record, drawn).assign(benchmark=self.benchmarks)
 
     @cached_property
     def events(self) -> pd.DataFrame:

@@ -9,12 +9,13 @@ import pandas as pd
 from blresearch.analysis import performance
 from blresearch.core.arrays import Array
 from blresearch.core.spans import Span, to_bars
-from blresearch.present import charts
+from blresearch.present import charts, wording
 from blresearch.present.charts import Chart, NothingToDrawError, Settings, Trace, axis
 from blresearch.present.document import captioned
 from blresearch.present.report.featured import FeaturedRun
 
 _WIDE_RANGE = 5
+_JOINING_POINTS = 100_000  # In one chart, of all the strategies that a reader may add to it.
 _COUNTS = [step * 10**power for power in range(5) for step in (1, 2, 5)]
 _LEAST_WEALTH = 0.01  # The axis stops here, so that one collapse does not flatten every other line.
 
@@ -30,22 +31,33 @@ def _lines(run: FeaturedRun, column: str, measure: Callable[[pd.DataFrame], pd.D
 
 
 @captioned("After costs. On a log scale, equal slopes are equal rates of return.", wide=True)
-def wealth(run: FeaturedRun) -> Chart:
-    traces = _lines(run, "return", lambda returns: performance.growth(returns).where(lambda value: value > 0))
+def wealth(run: FeaturedRun, start: float = 1, height: int = 460) -> Chart:
+    """What `start` became, from the close of the first trade."""
+
+    def value(returns: pd.DataFrame) -> pd.DataFrame:
+        grown = performance.growth(
+            returns.reindex(run.record.dates[:1].append(returns.index), fill_value=0.0)
+        )
+        return start * grown.where(grown > 0)
+
+    traces = _lines(run, "return", value)
     for name, date in run.summary.ruined[run.featured].dropna().items():
-        before = performance.growth(run.record.returns[name].loc[:date].iloc[:-1])
         marker = {"symbol": "x", "size": 10, "color": run.colours[name]}
-        x, y = charts.days([date.to_datetime64()]), np.append(1.0, before)[-1:].clip(_LEAST_WEALTH)
+        y = value(run.record.returns[name]).dropna().to_numpy()[-1:].clip(start * _LEAST_WEALTH)
+        x = charts.days([date.to_datetime64()])
         traces.append(charts.dots(x, y, marker, name=f"{run.label(name)} is ruined", hoverinfo="name"))
-    return charts.through_time("Wealth", traces, wealth_axis("Value of 1, log scale", traces), height=460)
+    y = wealth_axis(f"Value of {start:g}, log scale", traces, start)
+    return charts.through_time("Wealth", traces, y, height=height)
 
 
-def wealth_axis(title: str, traces: list[Trace]) -> Settings:
-    """A log axis with round ticks, for lines that start from 1."""
-    values = np.concatenate([[1.0], *(trace["y"] for trace in traces)])
-    low, high = np.log10([max(np.nanmin(values), _LEAST_WEALTH), np.nanmax(values)])
+def wealth_axis(title: str, traces: list[Trace], start: float = 1) -> Settings:
+    """A log axis with round ticks, for lines that begin at `start`."""
+    values = np.concatenate([[start], *(trace["y"] for trace in traces)])
+    low, high = np.log10([max(np.nanmin(values), start * _LEAST_WEALTH), np.nanmax(values)])
     margin = 0.04 * (high - low) + 0.002
-    y = axis(title, type="log", range=[low - margin, high + margin], hoverformat=",.3f")
+    y = axis(
+        title, type="log", range=[low - margin, high + margin], hoverformat=",.3f" if start == 1 else ",.1f"
+    )
     if high - low > 0.5:
         steps = (1, 1.5, 2, 3, 5, 7) if high - low < 1.6 else (1, 2, 5) if high - low < 4 else (1,)
         powers = range(-2, int(high) + 1, int(high) // 10 + 1)
@@ -84,17 +96,17 @@ def rolling_sharpe(run: FeaturedRun, window: Span | None = None) -> Chart:
 
 def years_in_words(years: float) -> str:
     """Such as "1 year" and "2.5 years"."""
-    return "1 year" if years == 1 else f"{years:.3g} years"
+    return wording.length(float(f"{years:.3g}"), "year")
 
 
-@captioned("By calendar year. A turnover of 2 replaces the whole portfolio once.", "Turnover")
+@captioned("By calendar year. At 100%, the whole portfolio is replaced once.", "One-way turnover")
 def turnover(run: FeaturedRun) -> Chart:
-    traded = run.record.wide("turnover")
+    traded = run.record.wide("turnover") / 2
     traded[run.outliers] = np.nan
     traded = traded if run.crowded else traded[run.featured]
     yearly = performance.calendar_turnover(traded, run.record.periods_per_year)
     yearly.index = pd.to_datetime(yearly.index.astype(str), format="%Y")
-    y = axis("Bought plus sold, times wealth", hoverformat=".2f", rangemode="tozero")
+    y = charts.percent_axis("Half of purchases plus sales", hoverformat=",.0%", rangemode="tozero")
     drawn = charts.through_time("Turnover by year", strategies_as_lines(run, yearly), y)
     drawn["layout"]["xaxis"] |= {"hoverformat": "%Y", "tickformat": "%Y"}
     if len(yearly) < 8:
@@ -132,7 +144,12 @@ def strategies_as_lines(
         for rank, (values, (name, colour, dotted)) in enumerate(zip(drawn[rows].T, looks, strict=True), 1)
     ]
     traces = sorted((trace for trace in traces if np.isfinite(trace["y"]).any()), key=_layer)
-    return traces if crowd is None else [*_bands(x, crowd[rows]), *traces]
+    if crowd is None:
+        return traces
+    few = np.unique(np.linspace(0, len(rows) - 1, _JOINING_POINTS // len(run.others)).round().astype(int))
+    others = frame[run.others].to_numpy()[rows[few]].T
+    chosen = charts.line([x[row] for row in few], others[0], "", charts.CHOSEN, width=2)
+    return [*_bands(x, crowd[rows]), *traces, charts.joining(chosen, y=others)]
 
 
 def _layer(trace: Trace) -> tuple[bool, int]:

@@ -9,18 +9,16 @@ from pathlib import Path
 import pandas as pd
 
 from blresearch.analysis.inference.comparison import active_figures
-from blresearch.analysis.inference.risk import notable
 from blresearch.analysis.performance import grids_of
 from blresearch.core.storage import frame_bytes, page_bytes
 from blresearch.present import document
-from blresearch.present.columns import BENCHMARK, NOTABLE, RATIOS, RISK_RATIOS, SHOWN_ACTIVE
+from blresearch.present.columns import BENCHMARK, NOTABLE, RATIOS, SHOWN_ACTIVE
 from blresearch.present.document import Block, Callout, Facts, Section, TableBlock, Text, figure
 from blresearch.present.report import details, grids, history, periods, run_tables, standings
 from blresearch.present.report.featured import FeaturedRun
-from blresearch.present.report.weights import holdings_widget
-from blresearch.present.tables import Table, count, frame_table
+from blresearch.present.report.weights import holdings_widget, latest_holdings
+from blresearch.present.tables import Table, count
 from blresearch.present.verdict import p_value
-from blresearch.present.verdict import verdict as verdict_words
 from blresearch.results import Record
 from blresearch.results.folder import COMPARISON, ORDERS, REPORT
 
@@ -29,16 +27,33 @@ _DRAWDOWNS = 3
 _NOTEBOOK_ROWS = 20
 
 
-def verdict(run: FeaturedRun) -> Section:
-    """What the comparison comes to."""
+def overview(run: FeaturedRun) -> Section:
+    """The first screen. With the trailing returns and the terms, it prints as a fact sheet."""
     notes = []
     if len(kinds := run.events.kind[run.events.strategy.isna()].unique()):
         found = ", ".join(periods.kind_in_words(kind).lower() for kind in kinds)
         notes.append(f"Before you trust this, read the section Events: {found}.")
-    if keys := run.record.names.keys:
-        notes.append(f"Short names list a grid's settings in order: {'; '.join(keys)}.")
-    paragraphs = verdict_words(run.record, run.comparison, run.active)
-    return Section("verdict", "", [Callout(paragraphs, notes)], "Verdict")
+    facts = {
+        "Holdings": latest_holdings(run, run.opening),
+        "Terms": run_tables.terms(run.record.manifest),
+        "Names": run.record.names.keys
+        and f"Brackets list a grid's settings: {'; '.join(run.record.names.keys)}.",
+        "Basis": "A backtest. These returns are hypothetical, and are not the record of a real fund.",
+    }
+    blocks: list[Block | None] = [
+        Callout(run.findings.headline, notes),
+        figure(history.wealth, run, 100, 320, heading="Growth of 100"),
+        run_tables.headline_table(run),
+        periods.trailing_table(run),
+        Facts({name: text for name, text in facts.items() if text}),
+    ]
+    return Section("overview", "", blocks, "Overview")
+
+
+def verdict(run: FeaturedRun) -> Section | None:
+    """What the first screen leaves of the verdict."""
+    rest = [Text(text, plain=True) for text in run.findings.rest]
+    return Section("verdict", "The rest of the verdict", rest, "Verdict") if rest else None
 
 
 def failures(run: FeaturedRun) -> Section | None:
@@ -61,11 +76,13 @@ def comparison(run: FeaturedRun) -> Section:
     if "overfitting_probability" in overall:
         tests.append(f"Probability of backtest overfitting: {overall.overfitting_probability:.0%}.")
     caption = (
-        "Annual figures, after costs. Leads are over the baseline, and CE is the certainty equivalent. Each "
+        f"Annual figures, after costs. Leads are over the baseline, {run.labels[run.baseline]!r}. Each "
         "p allows for the number of strategies tried, and is bold where luck is an unlikely cause; the "
         "intervals make no such allowance. “Beats cash” is the deflated Sharpe ratio, which can be high "
         "while a lead over the baseline is luck. Click a name for its details, or a heading to sort."
     )
+    if run.comparison.ruined[run.baseline]:
+        caption = "Annual figures, after costs. The baseline was ruined, so no lead over it is measured."
     blocks: list[Block | None] = [
         TableBlock(run_tables.comparison_table(run, run.comparison), "", caption, "comparison"),
         Text(" ".join(tests)),
@@ -76,8 +93,7 @@ def comparison(run: FeaturedRun) -> Section:
 
 
 def performance(run: FeaturedRun) -> Section:
-    """Wealth and risk through time."""
-    far = notable(run.risks, len(run.record.dates))
+    """Risk, and the return for it."""
     notes = [
         f"{len(run.featured)} strategies are drawn by name, and the rest in grey." * run.crowded,
         "One line may cover another: click a name in a legend to hide it. Drag the mouse to zoom.",
@@ -85,34 +101,28 @@ def performance(run: FeaturedRun) -> Section:
     ]
     blocks: list[Block | None] = [
         Text(" ".join(filter(None, notes))),
-        figure(history.wealth, run),
         figure(history.drawdown, run),
         figure(history.rolling_sharpe, run),
         figure(standings.risk_return, run),
         figure(standings.risk_calibration, run),
         TableBlock(
-            frame_table(far.rename(index=run.record.names.labels), "Strategy", RISK_RATIOS),
+            run_tables.risk_table(run),
             NOTABLE,
-            "A limit binds the claimed figure. By default it is tightened as realised risk is seen to run "
+            "A limit binds the ex-ante figure. By default it is tightened as realised risk is seen to run "
             "higher, which takes time. A breach is an excess over the limit that chance does not explain. "
-            "Tracking errors here are against each strategy's own benchmark.",
+            "Tracking errors here are against the benchmark in each row, which is the strategy's own.",
             "risk_ratios",
         ),
     ]
-    return Section("performance", "Performance", blocks, "Performance")
+    return Section("performance", "Risk", blocks, "Risk")
 
 
 def years_and_crises(run: FeaturedRun) -> Section:
     """Returns by calendar year and by crisis, and the deepest falls."""
-    crises = "From a month-end peak of US stocks to their trough. Compound returns, after costs."
-    if (run.record.manifest["data"]["source"] or {}).get("kind") == "Simulated":
-        crises += " This market is simulated, so it shares only the dates of these crises."
     blocks: list[Block | None] = [
         Text(periods.extreme_years(run), plain=True),
-        TableBlock(
-            periods.calendar_table(run), "Calendar years", "Compound returns, after costs.", "calendar"
-        ),
-        TableBlock(periods.crisis_table(run), "Crises", crises, "crises"),
+        periods.calendar_table(run),
+        periods.crisis_table(run),
         TableBlock(
             periods.drawdown_table(run, run.featured, _DRAWDOWNS),
             "Deepest drawdowns",
@@ -140,9 +150,9 @@ def holdings(run: FeaturedRun) -> Section:
 
 def strategies(run: FeaturedRun) -> Section:
     """The inside of each strategy."""
-    briefs = details.briefs(run)
-    note = Text("For any other strategy, click its name in the comparison.") if briefs else None
-    return Section("strategies", "Inside each strategy", [note, details.tabs(run), briefs], "Strategies")
+    note = Text("For any other strategy, use the menu at the top." * (len(run.detailed) < len(run.ranked)))
+    blocks: list[Block | None] = [note, details.tabs(run), details.choice(run)]
+    return Section("strategies", "Inside each strategy", blocks, "Strategies")
 
 
 def grid_settings(run: FeaturedRun) -> Section | None:
@@ -182,7 +192,10 @@ def events(run: FeaturedRun) -> Section:
     ]
     if len(run.events):
         blocks = [
-            Text("What the data checks found, and what happened to the strategies."),
+            Text(
+                "What the data checks found, and what happened to the strategies. A remedy is for the "
+                "researcher, and names the setting to change."
+            ),
             figure(periods.timeline, run),
             TableBlock(periods.events_table(run), name="events"),
         ]
@@ -195,16 +208,20 @@ def assumptions(run: FeaturedRun) -> Section:
         Text("Every figure above rests on these. The run's manifest has all the settings of every strategy."),
         Facts(run_tables.assumptions(run.record.manifest)),
         TableBlock(run_tables.settings_table(run), name="settings"),
+        *(Text(f"For the researcher: {text}") for text in run.findings.advice),
     ]
     return Section("assumptions", "Assumptions", blocks, "Assumptions")
 
 
-def _active_table(run: FeaturedRun, shared: bool) -> Table:
+def _active_table(run: FeaturedRun) -> Table:
     """Under a relative mandate, the tests of every strategy. Otherwise, the figures of the leading ones."""
-    columns = SHOWN_ACTIVE | ({} if shared else BENCHMARK)
+    columns = dict(SHOWN_ACTIVE)
+    if run.benchmarks.nunique() > 1:  # Beating a weak benchmark of its own, a strategy may trail the rest.
+        common = columns["active_return"]._replace(heading=f"Active return against {run.benchmark_label}")
+        columns |= BENCHMARK | {"market_lead": common}
     if run.active is None:
         figures = active_figures(run.record).join(run.comparison[["same_as", "level"]])
-        columns = {key: column for key, column in columns.items() if key in figures}
+        columns = {key: column for key, column in columns.items() if key in (*figures, "market_lead")}
         return run_tables.comparison_table(run, figures, columns, len(run.detailed))
     if pd.isna(run.active.information_ratio[run.baseline]):  # A lead over it would repeat the ratio.
         del columns["information_ratio_difference"], columns["information_ratio_pvalue_adjusted"]
@@ -215,21 +232,14 @@ def against_benchmark(run: FeaturedRun) -> Section | None:
     """Active return and tracking error, and under a relative mandate the tests of the information ratio."""
     if run.summary.information_ratio.isna().all():
         return None
-    benchmarks = run.summary.benchmark.dropna()
-    against, shared = "the benchmark in each row", benchmarks.nunique() == 1
-    if shared:
-        held = run.holdings.benchmark_strategy(benchmarks.index[0])
-        against = repr(run.labels.get(benchmarks.iloc[0], benchmarks.iloc[0]))
-        if held not in (None, benchmarks.iloc[0]):
-            against += f", which {run.labels[held]!r} holds"
     caption = (
-        f"Annual figures after costs, against {against}. Active "
+        f"Annual figures after costs, against {run_tables.against(run)}. Active "
         "return is a mean, so it differs from the gap between compound returns."
     )
     if run.active is not None:
         caption += " Each p allows for the number of strategies tried, and is bold where luck is unlikely."
     blocks: list[Block | None] = [
-        TableBlock(_active_table(run, shared), "", caption, "against_benchmark"),
+        TableBlock(_active_table(run), "", caption, "against_benchmark"),
         figure(history.active_return, run),
         figure(history.tracking_error, run),
     ]
@@ -237,8 +247,9 @@ def against_benchmark(run: FeaturedRun) -> Section | None:
 
 
 SECTIONS: tuple[Callable[[FeaturedRun], Section | None], ...] = (
-    verdict,
+    overview,
     failures,
+    verdict,
     lambda run: None if run.active is None else against_benchmark(run),
     comparison,
     performance,
@@ -265,17 +276,25 @@ def _scope(run: FeaturedRun) -> str:
     )
 
 
+def heading(run: FeaturedRun) -> tuple[str, str]:
+    """The study's title, or else its scope; and under it, where the data came from."""
+    manifest = run.record.manifest
+    title, source = manifest["study"].get("title"), run_tables.data_source(manifest)
+    origin = (
+        title and _scope(run),
+        manifest["data"]["description"].rstrip("."),
+        source and f"Source: {source}",
+    )
+    return title or _scope(run), ". ".join(filter(None, origin))
+
+
 def page_html(
     record: Record, comparison: pd.DataFrame, feature: Iterable[str] = (), metric: str | None = None
 ) -> str:
     """The whole report, with Plotly inside it."""
     run = FeaturedRun(record, comparison=comparison, metric=metric)
     run.feature([feature] if isinstance(feature, str) else feature)
-    source = run_tables.data_source(record.manifest)
-    origin = (record.manifest["data"]["description"].rstrip("."), source and f"Source: {source}")
-    return document.render_page(
-        _scope(run), ". ".join(filter(None, origin)), (make(run) for make in SECTIONS)
-    )
+    return document.render_page(*heading(run), (make(run) for make in SECTIONS))
 
 
 def summary_html(record: Record) -> str:

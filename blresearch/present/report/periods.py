@@ -1,20 +1,23 @@
 """Calendar years, crises, drawdowns and events, as charts and tables."""
 
-import numpy as np
 import pandas as pd
 
 from blresearch.analysis import performance
-from blresearch.analysis.crises import CRISES
+from blresearch.analysis.crises import CRISES, is_simulated
 from blresearch.present import charts
 from blresearch.present.charts import Chart, NothingToDrawError, axis, chart, escape
 from blresearch.present.columns import DRAWDOWNS, Column
-from blresearch.present.document import captioned
+from blresearch.present.document import TableBlock, captioned
 from blresearch.present.report.featured import FeaturedRun
-from blresearch.present.report.run_tables import strategy_row
+from blresearch.present.report.run_tables import joining, strategy_row
 from blresearch.present.tables import Cell, Row, Table, cells_of, number, shaded
 from blresearch.results import measures
 
 _FULL_SHADE = 0.4  # A return of this size, or more, has the strongest colour.
+_FULL_MONTH = 0.12
+_MOST_YEARS = 20
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_RETURN = Column("", "+.1%", "The compound return, after costs.")
 _MOST_MARKS = 400
 _MOST_ROWS = 200
 _KINDS = {
@@ -55,11 +58,9 @@ def _returns(run: FeaturedRun, names: list[str]) -> tuple[pd.DataFrame, list[str
     return returns, [*labels, run.benchmark_label], [*colours, charts.INK]
 
 
-@captioned("After costs. The first and last may be part years.", wide=True)
-def calendar_chart(run: FeaturedRun, name: str | None = None) -> Chart:
-    """Bars for each calendar year: of one strategy and the benchmark, or of the featured strategies."""
-    names = run.featured if name is None else [name, *({run.benchmark} - {name, None})]
-    returns, labels, colours = _returns(run, [str(each) for each in names])
+def calendar_chart(run: FeaturedRun) -> Chart:
+    """Bars for each calendar year."""
+    returns, labels, colours = _returns(run, run.featured)
     years = measures.calendar_returns(returns)
     traces = [
         charts.bars(years.index.tolist(), values, escape(label), colour)
@@ -70,39 +71,87 @@ def calendar_chart(run: FeaturedRun, name: str | None = None) -> Chart:
     return chart("Calendar years", traces, x, y, showlegend=True, hovermode="x unified", height=320)
 
 
-def _by_period(run: FeaturedRun, corner: str, periods: dict[str, tuple[str, str]], dated: bool) -> Table:
+def _by_period(
+    run: FeaturedRun, corner: str, periods: dict[str, tuple[str, str]], dated: bool, *words: str
+) -> TableBlock:
     """A row for each period that the study reaches. One that it covers in part is tagged with that part."""
     returns, labels, _ = _returns(run, run.featured)
     bounds, dates = measures.period_bounds(periods), run.record.dates
-    figures, rows = measures.period_returns(returns, bounds).to_numpy(), []
+    figures, rows = measures.period_returns(returns, bounds).dropna(how="all"), []
     opened, closed = f"from {dates[0]:%Y-%m-%d}", f"to {dates[-1]:%Y-%m-%d}"
-    for (name, (start, end)), values in zip(bounds.items(), figures, strict=True):
-        if np.isnan(values).all():
-            continue
-        tags = tuple(
-            words for words, day in ((opened, start), (closed, end)) if not measures.covers(dates, day, day)
-        )
+    for name, values in zip(figures.index, figures.to_numpy(), strict=True):
+        ends = zip((opened, closed), bounds[name], strict=True)
+        tags = tuple(tag for tag, day in ends if not measures.covers(dates, day, day))
         when = [Cell(" to ".join(periods[name]))] if dated else []
-        rows.append(Row(name, [*when, *(shaded(value, "+.1%", _FULL_SHADE) for value in values)], tags=tags))
-    columns = [Column(label, "", "The compound return, after costs.") for label in labels]
-    return Table(corner, [*([Column("Months")] if dated else []), *columns], rows)
+        rows.append(
+            Row(name, [*when, *(shaded(value, _RETURN.spec, _FULL_SHADE) for value in values)], tags=tags)
+        )
+    columns = [*([Column("Months")] if dated else []), *(_RETURN._replace(heading=each) for each in labels)]
+    others = measures.period_returns(run.record.returns[run.others], bounds).loc[figures.index].T
+    heading, caption, name = words
+    joins = joining(others, [_RETURN.spec] * len(rows), as_column=True)
+    return TableBlock(Table(corner, columns, rows), heading, caption, name, joins)
 
 
-def calendar_table(run: FeaturedRun) -> Table:
+def calendar_table(run: FeaturedRun) -> TableBlock:
     """The featured strategies' returns in each calendar year, the latest first."""
-    years = map(str, reversed(run.record.returns.index.year.unique()))
-    return _by_period(run, "Year", {year: (year, year) for year in years}, dated=False)
+    years = {str(year): (str(year), str(year)) for year in reversed(run.record.returns.index.year.unique())}
+    return _by_period(
+        run, "Year", years, False, "Calendar years", "Compound returns, after costs.", "calendar"
+    )
 
 
-def crisis_table(run: FeaturedRun) -> Table:
-    """The featured strategies' returns in the crises that the study reaches."""
-    return _by_period(run, "Crisis", CRISES, dated=True)
+def crisis_table(run: FeaturedRun) -> TableBlock | None:
+    """Their returns in the crises that the study reaches. A simulated market went through none."""
+    if is_simulated(run.record.manifest["data"]["description"]):
+        return None
+    caption = "From a month-end peak of US stocks to their trough. Compound returns, after costs."
+    return _by_period(run, "Crisis", CRISES, True, "Crises", caption, "crises")
+
+
+def trailing_table(run: FeaturedRun) -> TableBlock:
+    """The featured strategies' returns up to the last date."""
+    returns, _, _ = _returns(run, [*run.others, *run.featured])
+    figures, rows = performance.trailing_returns(run.record, returns), []
+    others, shown = figures.iloc[: len(run.others)], figures.iloc[len(run.others) :]
+    for name, values in zip([*run.featured, None], shown.to_numpy(), strict=False):
+        cells = [number(value, _RETURN.spec) for value in values]
+        rows.append(Row(run.benchmark_label, cells) if name is None else strategy_row(run, name, cells))
+    table = Table("Strategy", [_RETURN._replace(heading=period) for period in figures], rows)
+    caption = (
+        f"To {run.record.dates[-1]:%Y-%m-%d}, after costs. Those over more than a year are annual rates."
+    )
+    return TableBlock(
+        table, "Trailing returns", caption, "trailing", joining(others, [_RETURN.spec] * shown.shape[1])
+    )
+
+
+def monthly_table(run: FeaturedRun, name: str) -> TableBlock | None:
+    """One strategy's returns by month and by year, beside the years of the benchmark that is drawn."""
+    if run.record.periods_per_year < 12:
+        return None
+    returns, labels, _ = _returns(run, list(dict.fromkeys([name, run.benchmark or name])))
+    years = measures.calendar_returns(returns.loc[: run.summary.end[name]])[::-1]
+    months = performance.monthly_returns(returns.iloc[:, 0]).loc[years.index[:_MOST_YEARS]]
+    fulls = [_FULL_MONTH] * 12 + [_FULL_SHADE] * 2
+    rows = [
+        Row(
+            str(year),
+            [shaded(value, _RETURN.spec, full) for value, full in zip((*own, *whole), fulls, strict=False)],
+        )
+        for year, own, whole in zip(months.index, months.to_numpy(), years.to_numpy(), strict=False)
+    ]
+    columns = [_RETURN._replace(heading=each) for each in (*_MONTHS, "Total", *labels[1:])]
+    caption = "After costs. The first and last month and year may be partial."
+    caption += f" These are the latest {len(rows)} years." * (len(rows) < len(years))
+    return TableBlock(Table("Year", columns, rows), "Monthly returns", caption, "monthly")
 
 
 def extreme_years(run: FeaturedRun) -> str:
     """The best strategy's best and worst years, and how much rests on the best."""
     name = run.ranked[0]
-    returns, years = run.record.returns[name].dropna(), run.calendar[name].dropna()
+    returns = run.record.returns[name].dropna()
+    years = measures.calendar_returns(returns)
     if len(years) < 3 or pd.notna(run.summary.ruined[name]):
         return ""
     rest = performance.return_without(returns, years.idxmax(), run.years[name])

@@ -93,11 +93,11 @@ class Plots:
         return self._of_several(standings.risk_return, strategies)
 
     def risk_calibration(self, strategies: Names = None) -> "Figure":
-        """Realised against claimed volatility, each a root mean square over all holding periods."""
+        """Realised against ex-ante volatility, each a root mean square over all holding periods."""
         return self._of_several(standings.risk_calibration, strategies)
 
     def turnover(self, strategies: Names = None) -> "Figure":
-        """Purchases plus sales in each calendar year. Part years are left out if two whole ones remain."""
+        """One-way turnover in each calendar year. Part years are left out if two whole ones remain."""
         return self._of_several(history.turnover, strategies)
 
     def costs(self, strategies: Names = None) -> "Figure":
@@ -131,6 +131,10 @@ class Plots:
             strategy_charts.prior_posterior, strategy, day, check_whole("top", top, 1, _MOST_ASSETS)
         )
 
+    def exposure(self, strategy: str | None = None) -> "Figure":
+        """Gross and net exposure through time, for a strategy that sells short or whose cash varies."""
+        return self._of_one(strategy_charts.gross_and_net, strategy)
+
     def confidence(self, strategy: str | None = None) -> "Figure":
         """Each model's confidence through time."""
         return self._of_one(strategy_charts.confidence, strategy)
@@ -144,7 +148,7 @@ class Plots:
         return self._of_one(strategy_charts.attribution, strategy)
 
     def risk(self, strategy: str | None = None) -> "Figure":
-        """Claimed and realised volatility, each over the decisions of the past year."""
+        """Ex-ante and realised volatility, each over the decisions of the past year."""
         return self._of_one(strategy_charts.risk, strategy)
 
     def factor_attribution(self, strategy: str | None = None) -> "Figure":

@@ -6,22 +6,34 @@ from typing import Any
 
 import pandas as pd
 
+from blresearch.analysis import performance
 from blresearch.analysis.inference.comparison import significance
+from blresearch.analysis.inference.risk import KINDS, notable
 from blresearch.core.errors import listing
 from blresearch.core.spans import split
-from blresearch.present.columns import PERFORMANCE, SHOWN_COMPARISON, Column, Columns
-from blresearch.present.report.featured import FeaturedRun
-from blresearch.present.tables import BLANK, Cell, Row, Table, cells_of, count, number
+from blresearch.present import wording
+from blresearch.present.columns import (
+    KEY_FIGURES,
+    PERFORMANCE,
+    RISK_RATIOS,
+    SHOWN_COMPARISON,
+    Column,
+    Columns,
+    filled,
+    pick,
+)
+from blresearch.present.document import SparseMatrix, TableBlock
+from blresearch.present.report.featured import MOST_STRATEGIES, FeaturedRun
+from blresearch.present.tables import BLANK, Cell, Row, Table, cells_of, frame_table, number
 
-MOST_STRATEGIES = 2_000
 _INTERVAL = "Where the true figure is likely to lie, with no allowance for the number of strategies tried."
 _SETTINGS = {
-    "kind": "Kind",
-    "covariance": "Covariance",
+    "kind": "Method",
+    "covariance": "Risk model",
     "prior": "Prior or holding",
     "models": "Models",
     "confidence": "Confidence",
-    "constraints": "Constraints",
+    "constraints": "Mandate",
 }
 _VENDORS = {
     "Yahoo": "Yahoo Finance",
@@ -41,6 +53,57 @@ def _tags(run: FeaturedRun, name: str) -> list[str]:
     return [*run.roles(name), *(["ruined"] if pd.notna(run.summary.ruined[name]) else [])]
 
 
+def joining(figures: pd.DataFrame, specs: list[str], as_column: bool = False) -> dict[str, object] | None:
+    """What a table gains when one of `run.others` is chosen: its row of `figures`, in the formats `specs`."""
+    values = SparseMatrix(figures.to_numpy(float))
+    return None if figures.empty else {"values": values, "specs": specs, "column": as_column}
+
+
+def headline_table(run: FeaturedRun) -> TableBlock:
+    """The key figures. Those against a benchmark are there only if all the strategies have the same."""
+    figures, names = run.figures, "annual_return volatility sharpe max_drawdown market_beta"
+    caption = "Annual figures, after costs."
+    if figures.market_beta.notna().any():
+        caption += f" Beta is to {run.benchmark_label.removesuffix(' (benchmark)')!r}."
+    if run.benchmarks.nunique() == 1 and figures.information_ratio.notna().any():
+        names += " tracking_error information_ratio"
+        caption += f" Tracking error and information ratio are against {against(run)}."
+    if ((figures[["leverage", "net_exposure"]] - 1).abs() > 0.005).any(axis=None):
+        names += " leverage net_exposure"
+    columns = filled(figures, pick(KEY_FIGURES, f"{names} one_way_turnover"))
+    rows = [
+        strategy_row(run, name, list(cells_of(record, columns).values()), *_tags(run, name))
+        for name, record in figures.loc[run.featured].to_dict("index").items()
+    ]
+    if len(run.outside_benchmark) == len(run.record.returns):
+        index = dict.fromkeys(columns) | performance.index_figures(run.record, run.outside_benchmark)
+        rows.append(Row(run.benchmark_label, list(cells_of(index, columns).values())))
+    others = joining(figures.loc[run.others, list(columns)], [column.spec for column in columns.values()])
+    return TableBlock(Table("Strategy", list(columns.values()), rows), "", caption, "key_figures", others)
+
+
+def against(run: FeaturedRun) -> str:
+    """The benchmark of all the strategies, if they have one in common, and the strategy that holds it."""
+    if run.benchmarks.nunique() != 1:
+        return "the benchmark in each row"
+    name, label = next(iter(run.benchmarks.dropna().items()))
+    held = run.labels.get(run.holdings.benchmark_strategy(name) or "", label)
+    return repr(label) + f", which {held!r} holds" * (held != label)
+
+
+def risk_table(run: FeaturedRun) -> Table:
+    """The survivors whose risk was far from its forecast, or over its limit."""
+    far = notable(run.risks, len(run.record.dates)).drop(run.summary.ruined.dropna().index, errors="ignore")
+    benchmarks = far.benchmark.map(lambda name: wording.benchmark(run.record, name), na_action="ignore")
+    table = frame_table(far.assign(benchmark=benchmarks), "Strategy", RISK_RATIOS)
+    breached = far[[f"{kind}_breached" for kind in KINDS]].any(axis=1)
+    rows = [
+        strategy_row(run, name, cells, *["limit breached"] * int(breached[name]))
+        for name, cells, *_ in table.rows
+    ]
+    return table._replace(rows=rows)
+
+
 def comparison_table(
     run: FeaturedRun,
     comparison: pd.DataFrame,
@@ -48,7 +111,8 @@ def comparison_table(
     most: int = MOST_STRATEGIES,
 ) -> Table:
     """The featured strategies, then the rest from the best down. What is blank in every row is left out."""
-    joined = comparison.join(run.summary.drop(columns=comparison.columns, errors="ignore"))
+    joined = comparison.join(run.figures.drop(columns=comparison.columns, errors="ignore"))
+    joined["benchmark"] = run.benchmarks
     if "mcs_pvalue" in columns and joined.in_confidence_set[joined.mcs_pvalue.notna()].all():
         joined["mcs_pvalue"] = float("nan")  # A set that rules out nothing is no evidence of equality.
     rows = []
@@ -65,9 +129,9 @@ def comparison_table(
         else column
         for key, column in columns.items()
     ]
-    filled = [at for at in range(len(columns)) if any(row.cells[at].text != BLANK for row in rows)]
-    rows = [row._replace(cells=[row.cells[at] for at in filled]) for row in rows]
-    return Table("Strategy", [headings[at] for at in filled], rows, len(joined) - len(rows))
+    kept = [at for at in range(len(columns)) if any(row.cells[at].text != BLANK for row in rows)]
+    rows = [row._replace(cells=[row.cells[at] for at in kept]) for row in rows]
+    return Table("Strategy", [headings[at] for at in kept], rows, len(joined) - len(rows))
 
 
 def _compared(record: Mapping[str, Any], key: str, column: Column, baseline: bool) -> Cell:
@@ -110,13 +174,16 @@ def settings_of(run: FeaturedRun, name: str) -> dict[str, str]:
     """A strategy's settings in words, by heading. Those that it does not have are left out."""
     outline = run.outlines[name]
     outline = {"prior": outline["benchmark"] if outline["passive"] else None} | outline
-    outline["constraints"] = (outline["constraints"] or "").replace("_", " ").replace("=", " ")
-    found = {heading: outline.get(part) for part, heading in _SETTINGS.items()}
-    return {
-        heading: "; ".join(each) if isinstance(each, list) else each
-        for heading, each in found.items()
-        if each
-    }
+    limits = (outline["constraints"] or "").split(", ")
+    # That setting ties the net exposure to the benchmark's, which may be none, or more than the wealth.
+    if "long-short" in limits or abs(run.figures.net_exposure[name] - 1) > 0.005:
+        limits = [each for each in limits if each != "fully invested"]
+    found = {part: wording.component(outline.get(part) or "") for part in ("kind", "covariance", "prior")}
+    found["confidence"] = "; ".join(map(wording.component, outline.get("confidence") or ()))
+    found["constraints"] = ", ".join(map(wording.limit, limits))
+    found = {part: wording.capitalised(text) for part, text in found.items()}
+    found["models"] = "; ".join(outline["models"])
+    return {heading: found[part] for part, heading in _SETTINGS.items() if found[part]}
 
 
 def settings_table(run: FeaturedRun) -> Table:
@@ -150,15 +217,20 @@ def _files(settings: object) -> list[str]:
 def assumptions(manifest: dict[str, Any]) -> dict[str, str]:
     """The study's settings, by heading."""
     study, data = manifest["study"], manifest["data"]
-    lag, cash = study["lag"], data["mean_cash_rate"]
+    lag, cash, bar = study["lag"], data["mean_cash_rate"], wording.bar(data["periods_per_year"])
     found = {
         "Data": data["description"],
         "Source": data_source(manifest),
-        "History": "{start} to {end}: {bars:,} bars, {periods_per_year:g} a year".format(**data),
+        "History": f"{data['start']} to {data['end']}: {wording.length(data['bars'], bar)}, "
+        f"{data['periods_per_year']:g} a year",
         "Benchmark": _index(study["benchmark"]),
-        "Decisions": f"Every {_length(study['rebalance'])}"
-        + (f", {count(offset, 'bar')} before its last" if (offset := study["rebalance_offset"]) else ""),
-        "Trades": f"At the close, {count(lag, 'bar')} after the decision"
+        "Decisions": f"Every {_length(study['rebalance'], bar)}"
+        + (
+            f", {wording.length(offset, bar)} before its last"
+            if (offset := study["rebalance_offset"])
+            else ""
+        ),
+        "Trades": f"At the close, {wording.length(lag, bar)} after the decision"
         if lag
         else "At the decision's own close",
         "Trading cost": f"{basis_points(study['cost_bps'])}, on what is traded",
@@ -175,16 +247,21 @@ def assumptions(manifest: dict[str, Any]) -> dict[str, str]:
     return {name: text for name, text in found.items() if text}
 
 
+def terms(manifest: dict[str, Any]) -> str:
+    """In a line, how the strategies traded and what they paid."""
+    found = assumptions(manifest)
+    keys = ("Decisions", "Trades", "Trading cost", "Market impact", "Fees", "Cash")
+    return " ".join(f"{key}: {found[key][0].lower()}{found[key][1:]}." for key in keys if key in found)
+
+
 def _index(benchmark: object) -> str:
     if not isinstance(benchmark, dict):
         return ""
     return f"An index{''.join(f' from {name!r}' for name in _files(benchmark))}, which pays no costs"
 
 
-def _length(span: int | str) -> str:
-    number, unit = (span, "") if isinstance(span, int) else split(span)
-    word = {"": "bar", "d": "day", "w": "week", "m": "month", "y": "year"}[unit]
-    return word if number == 1 else f"{number:g} {word}s"
+def _length(span: int | str, bar: str) -> str:
+    return wording.length(*((span, bar) if isinstance(span, int) else split(span))).removeprefix("1 ")
 
 
 def _impact(study: dict[str, Any]) -> str:

@@ -59,6 +59,10 @@ def _dots(run: FeaturedRun, x: pd.Series, y: pd.Series, words: str) -> list[Trac
     traces = [each for each in traces if len(each["x"])]
     if not traces:
         raise NothingToDrawError("None of these strategies has the figures for this chart.")
+    if run.others:
+        at = {side: values.reindex(run.others).to_numpy()[:, None] for side, values in (("x", x), ("y", y))}
+        chosen = charts.dots([], [], {"color": charts.CHOSEN, "size": 12}, hovertemplate=words)
+        traces.append(charts.joining(chosen, **at))
     return traces
 
 
@@ -83,17 +87,17 @@ def costs(run: FeaturedRun) -> Chart:
     return charts.by_row("Costs", traces, x, labels, showlegend=True)
 
 
-@captioned("Above the line, a strategy took more risk than its covariance claimed.")
+@captioned("Above the line, a strategy took more risk than its risk model forecast.")
 def risk_calibration(run: FeaturedRun) -> Chart:
     risks = run.risks.drop(run.outliers)
     x, y = risks.claimed_volatility, risks.realised_volatility
-    traces = _dots(run, x, y, "Claimed %{x:.1%}, realised %{y:.1%}")
+    traces = _dots(run, x, y, "Ex-ante %{x:.1%}, realised %{y:.1%}")
     values = np.concatenate([trace[side] for trace in traces for side in "xy"])
     ends = np.array([0.95 * values.min(), 1.05 * values.max()])
     diagonal = {"x": ends, "y": ends, "mode": "lines", "hoverinfo": "skip", "showlegend": False}
     traces.insert(0, diagonal | {"line": {"color": charts.GREY, "width": 1}})
-    axes = charts.percent_axis("Claimed volatility"), charts.percent_axis("Realised volatility")
-    return chart("Claimed against realised risk", traces, *axes, showlegend=True)
+    axes = charts.percent_axis("Ex-ante volatility"), charts.percent_axis("Realised volatility")
+    return chart("Ex-ante against realised risk", traces, *axes, showlegend=True)
 
 
 @captioned("A lead that is real tends to show in each third of the history.")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from blresearch.analysis import performance
 from blresearch.core.errors import ConfigError, suggestion
-from blresearch.present import charts
+from blresearch.present import charts, wording
 from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis, chart
 from blresearch.present.document import Block, captioned, figure
 from blresearch.present.report.featured import FeaturedRun
@@ -19,7 +19,7 @@ _MOST_MODELS = 10
 _DUST = 1e-9
 _LEAST_SHOWN = 5e-5  # A smaller annual return would be written as 0.00%.
 _MOST_BARS = 14
-_MOST_LINES = 8
+_MOST_LINES = 14
 _NO_FACTORS = "factor model. Give it covariance=FactorRisk()."
 
 
@@ -33,6 +33,11 @@ def _rows(run: FeaturedRun, table: str, name: str, lacks: str) -> pd.DataFrame:
     if rows.empty:
         raise NothingToDrawError(f"The strategy {name!r} has no {lacks}")
     return rows
+
+
+def _check_survived(run: FeaturedRun, name: str) -> None:
+    if pd.notna(run.summary.ruined[name]):  # Its last period's parts can be any size, and of any sign.
+        raise NothingToDrawError(f"The strategy {name!r} was ruined, so it has no annual return to split.")
 
 
 def prior_posterior(run: FeaturedRun, name: str, date: pd.Timestamp | None = None, top: int = 16) -> Chart:
@@ -129,8 +134,7 @@ def _sources(run: FeaturedRun, name: str) -> list[tuple[str, float]]:
     "of the comparison."
 )
 def attribution(run: FeaturedRun, name: str) -> Chart:
-    if pd.notna(run.summary.ruined[name]):  # Its last period's parts can be any size, and of any sign.
-        raise NothingToDrawError(f"The strategy {name!r} was ruined, so it has no annual return to split.")
+    _check_survived(run, name)
     sources, parts = zip(*_sources(run, name), strict=True)
     mean, compound = sum(parts), run.summary.annual_return[name]
     amounts = np.array([*parts, mean, compound - mean, compound])
@@ -157,7 +161,7 @@ def attribution(run: FeaturedRun, name: str) -> Chart:
     return chart(title_of(run, name, "Attribution"), [trace], x, y, showlegend=False)
 
 
-@captioned("Where realised stays above claimed, the covariance understates the risk.", "Risk through time")
+@captioned("Where realised stays above ex-ante, the risk model understates the risk.", "Risk through time")
 def risk(run: FeaturedRun, name: str) -> Chart:
     returns, periods = run.record.returns[name].dropna(), run.record.periods_per_year
     claims = run.claims[name][returns.index]
@@ -168,21 +172,38 @@ def risk(run: FeaturedRun, name: str) -> Chart:
         raise NothingToDrawError(
             f"The strategy {name!r} has too few returns to follow its risk through time."
         )
-    traces = charts.columns_as_lines(both, ["claimed", "realised"], [charts.BLUE, charts.RED])
+    traces = charts.columns_as_lines(both, ["ex-ante", "realised"], [charts.BLUE, charts.ORANGE])
     title = f"Volatility over {years_in_words(bars / periods)}"
     y = charts.percent_axis(title, hoverformat=".1%", rangemode="tozero")
-    return charts.through_time(title_of(run, name, "Claimed against realised risk"), traces, y)
+    return charts.through_time(title_of(run, name, "Ex-ante against realised risk"), traces, y)
+
+
+@captioned(
+    "Gross is the longs plus the shorts, and net is the longs less the shorts.", "Gross and net exposure"
+)
+def gross_and_net(run: FeaturedRun, name: str) -> Chart:
+    weights = run.holdings.weights(name)
+    frame = pd.DataFrame({"gross": weights.abs().sum(axis=1), "net": weights.sum(axis=1)})
+    if np.allclose(frame, frame.iloc[0, 0], atol=_LEAST_SHOWN):
+        raise NothingToDrawError(f"The strategy {name!r} has no shorts, and its exposure never changes.")
+    traces = charts.columns_as_lines(frame, list(frame), [charts.BLUE, charts.GREEN])
+    y = charts.percent_axis("Target, as a share of wealth", hoverformat=",.0%", rangemode="tozero")
+    return charts.through_time(title_of(run, name, "Exposure"), traces, y)
 
 
 def factor_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
     """These charts for the tab of one strategy. They are None unless it has a factor model."""
-    relative = run.table("factor_exposures", name).benchmark_exposure.any()
-    less = " less its own benchmark's" if relative else ""
+    less = " less its own benchmark's" if _is_relative(run, name) else ""
     return [
         figure(factor_attribution, run, name),
-        figure(exposures, run, name, caption=f"The portfolio's exposure{less}, for the largest bets."),
-        figure(category_exposures, run, name, caption=f"The portfolio's weight{less}, for the largest bets."),
+        figure(exposures, run, name, caption=f"The portfolio's exposure{less}."),
+        figure(category_exposures, run, name, caption=f"The portfolio's net weight{less}."),
     ]
+
+
+def _is_relative(run: FeaturedRun, name: str) -> bool:
+    """Whether a benchmark's exposures are subtracted from the strategy's."""
+    return bool(run.table("factor_exposures", name).benchmark_exposure.any())
 
 
 def _with_minor_factors_summed(parts: pd.DataFrame) -> pd.DataFrame:
@@ -204,8 +225,8 @@ def _with_minor_factors_summed(parts: pd.DataFrame) -> pd.DataFrame:
 )
 def factor_attribution(run: FeaturedRun, name: str) -> Chart:
     """Active return beside active risk, by family of factors."""
-    years = run.record.returns[name].count() / run.record.periods_per_year
-    relative = _rows(run, "factor_exposures", name, _NO_FACTORS).benchmark_exposure.any()
+    _check_survived(run, name)
+    years, relative = run.years[name], _is_relative(run, name)
     realised = run.risks.loc[name, "realised_tracking_error" if relative else "realised_volatility"]
     parts = _with_minor_factors_summed(
         performance.by_family(_rows(run, "factor_attribution", name, _NO_FACTORS), years, realised)
@@ -219,10 +240,19 @@ def factor_attribution(run: FeaturedRun, name: str) -> Chart:
         hover = {"hovertext": labels, "hovertemplate": "%{hovertext}: %{x:.2%}", "orientation": "h"}
         return charts.bars(parts[column].to_numpy(), np.arange(len(parts)), legend, colour) | hover | settings
 
+    signs = [charts.RED if amount < 0 else charts.GREEN for amount in parts["return"]]
     traces = [
-        bars("return", "active return", charts.GREEN, width=0.6, offset=-0.3),
-        bars("claimed", "claimed risk", charts.BLUE, xaxis="x2", width=0.35, offset=-0.35),
-        bars("realised", "realised risk", charts.RED, xaxis="x2", width=0.35, offset=0),
+        bars(
+            "return",
+            "active return",
+            charts.GREEN,
+            width=0.6,
+            offset=-0.3,
+            marker={"color": signs},
+            showlegend=False,
+        ),
+        bars("claimed", "ex-ante risk", charts.BLUE, xaxis="x2", width=0.35, offset=-0.35),
+        bars("realised", "realised risk", charts.ORANGE, xaxis="x2", width=0.35, offset=0),
     ]
     left = charts.percent_axis(f"Mean return a year over {over}", domain=[0, 0.47])
     right = charts.percent_axis(f"Part of the {risk}", domain=[0.53, 1], anchor="y")
@@ -232,10 +262,10 @@ def factor_attribution(run: FeaturedRun, name: str) -> Chart:
 
 def exposures(run: FeaturedRun, name: str, factors: list[str] | None = None) -> Chart:
     """Active exposures to some `factors`: by default, the largest to the market and the styles."""
-    frame = _active(run, name)
+    frame, some = _active(run, name), ""
     if factors is None:
-        frame = _largest_exposures(
-            frame[[factor for factor in frame if performance.family(factor) == factor]], name
+        frame, some = _largest_exposures(
+            frame[[each for each in frame if performance.family(each) == each]], name
         )
     else:
         for unknown in (factor for factor in factors if factor not in frame):
@@ -243,18 +273,24 @@ def exposures(run: FeaturedRun, name: str, factors: list[str] | None = None) -> 
                 f"The strategy {name!r} has no factor {unknown!r}. {suggestion(unknown, frame)}"
             )
         frame = frame[factors]
-    y = axis("Active exposure", hoverformat=".3f", rangemode="tozero")
+    y = axis(
+        ("Active exposure" if _is_relative(run, name) else "Exposure") + some,
+        hoverformat=".3f",
+        rangemode="tozero",
+    )
     return charts.through_time(title_of(run, name, "Factor exposures"), _lines(frame, frame.columns), y)
 
 
 def category_exposures(run: FeaturedRun, name: str) -> Chart:
     """The largest active weights in categories, such as sectors."""
     frame = _active(run, name)
-    frame = _largest_exposures(frame[[factor for factor in frame if ": " in factor]], name)
-    alone = len(set(map(performance.family, frame))) == 1
-    labels = [factor.partition(": ")[2] if alone else factor for factor in frame]
-    y = charts.percent_axis("Active weight", hoverformat=".1%", rangemode="tozero")
-    return charts.through_time(title_of(run, name, "Category exposures"), _lines(frame, labels), y)
+    frame, some = _largest_exposures(frame[[factor for factor in frame if ": " in factor]], name)
+    family, *others = dict.fromkeys(map(performance.family, frame))
+    labels = [factor if others else factor.partition(": ")[2] for factor in frame]
+    weight = "Active weight" if _is_relative(run, name) else "Net weight"
+    y = charts.percent_axis(weight + some, hoverformat=".1%", rangemode="tozero")
+    title = "Category" if others else wording.capitalised(charts.escape(family))
+    return charts.through_time(title_of(run, name, f"{title} exposures"), _lines(frame, labels), y)
 
 
 def _active(run: FeaturedRun, name: str) -> pd.DataFrame:
@@ -262,11 +298,13 @@ def _active(run: FeaturedRun, name: str) -> pd.DataFrame:
     return rows.pivot(index="date", columns="factor", values="active_exposure")[rows.factor.unique()]
 
 
-def _largest_exposures(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+def _largest_exposures(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, str]:
+    """The columns to draw, and the words that say so if some are left out."""
     sizes = frame.abs().mean()
     if not (sizes > _DUST).any():
         raise NothingToDrawError(f"The strategy {name!r} has no such active exposures. Choose another.")
-    return frame[sizes.nlargest(_MOST_LINES).index]
+    some = f", the {_MOST_LINES} largest of {len(sizes)}" if len(sizes) > _MOST_LINES else ""
+    return frame[sizes.nlargest(_MOST_LINES).index], some
 
 
 def _lines(frame: pd.DataFrame, labels: Iterable[str]) -> list[Trace]:

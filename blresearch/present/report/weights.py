@@ -9,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from blresearch.analysis.positions import restraints
 from blresearch.core.arrays import Array, Positions
-from blresearch.present import charts
+from blresearch.present import charts, wording
 from blresearch.present.charts import Chart, NothingToDrawError, Trace, axis, chart
 from blresearch.present.document import SparseMatrix, Widget, captioned
 from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.strategy_charts import title_of
-from blresearch.present.tables import count
+from blresearch.present.tables import count, number
+from blresearch.results.holdings import Decisions
+from blresearch.results.names import shorten
 
 _MOST_NAMED = 32
 _LEAST_NAMED_SHARE = 0.6  # If the named assets are less of the positions than this, the bands are ranks.
@@ -26,9 +29,10 @@ _RANK_COLOURS = ("#0c2c58", "#174f99", "#2f72c4", "#5a95d8", "#86b4e6", "#abcbee
 _OTHERS_COLOUR, _CASH_COLOUR = "#c2c9d4", "#eee0ae"
 _DUST = 1e-9
 # The pairs of a decision and an asset that a page holds, for its featured strategies and for the others.
-# A pair takes up to five exact numbers, and typically 15 to 25 bytes.
+# A pair takes up to five exact numbers, and typically 15 to 25 bytes. Each model's view counts as a sixth.
 _FEATURED_CELLS, _OTHER_CELLS = 300_000, 100_000
 _LATEST = 12
+_MOST_VIEWS = 6
 
 
 class _Band(NamedTuple):
@@ -150,9 +154,37 @@ def kept_decisions(decisions: int, most: int) -> Positions:
     return np.concatenate([earlier, np.arange(decisions - latest, decisions)])
 
 
+def against(run: FeaturedRun, positions: Decisions) -> str:
+    """What active weights are measured from."""
+    if positions.benchmark is not None and not positions.benchmark.any(axis=None):
+        return "cash"
+    held = positions.benchmark_strategy
+    return "its prior portfolio" if held is None else repr(run.labels[held])
+
+
+def _views(run: FeaturedRun, name: str) -> dict[str, pd.DataFrame]:
+    """By heading, decision by asset: the most trusted models' forecasts, or else the tilts they ask for."""
+    positions, found = run.holdings.positions(name), {}
+    trusted = run.scores(name).mean_confidence.reindex(run.outlines[name]["models"])
+    for model in trusted.sort_values(ascending=False, kind="stable").index[:_MOST_VIEWS]:
+        if model in run.holdings.forecasts:
+            values, alphas = (each.reindex(positions.weight.index) for each in run.holdings.forecasts[model])
+            found[f"View of {model}"] = values + (0 if positions.prior is None else alphas * positions.prior)
+        elif (tilts := run.holdings.weight_parts(name).get(model)) is not None:
+            found[f"Tilt from {model}"] = tilts
+    return found
+
+
 def _strategy(run: FeaturedRun, name: str, most: int) -> dict[str, object]:
-    positions = run.holdings.positions(name)
-    rows = kept_decisions(len(positions.weight), most)
+    positions, views = run.holdings.positions(name), _views(run, name)
+    rows = kept_decisions(len(positions.weight), max(5 * most // (5 + len(views)), 1))
+    binding = run.record.table("diagnostics", name).binding.fillna("")
+    bound = restraints(run.holdings, name, binding)
+    causes = np.select([each[rows] for each in bound.values()], np.arange(1.0, len(bound) + 1))
+    follows = run.outlines[name]["kind"] == "BestOf"  # Its `binding` names strategies.
+    limits = {
+        each: "" if follows else ", ".join(map(wording.limit, each.split(", "))) for each in set(binding)
+    }
 
     def exact(frame: pd.DataFrame | None, usual: float) -> SparseMatrix | None:
         return None if frame is None else SparseMatrix(frame.to_numpy()[rows], usual)
@@ -161,16 +193,36 @@ def _strategy(run: FeaturedRun, name: str, most: int) -> dict[str, object]:
     return {
         "name": name,
         "label": run.labels[name],
-        "against": "the prior portfolio" if held is None else repr(run.labels[held]),
+        "against": against(run, positions),
         "decisions": len(positions.weight),
         "dates": charts.days(positions.weight.index[rows]),
         "tradeDates": charts.days(trade_dates.dropna()),
         "weight": exact(positions.weight, 0),
-        "benchmark": None if held == name else exact(positions.benchmark, 0),
+        "benchmark": None
+        if held == name or against(run, positions) == "cash"
+        else exact(positions.benchmark, 0),
         "prior": exact(positions.prior, np.nan),
         "posterior": exact(positions.posterior, np.nan),
         "trade": exact(positions.trade, 0),
+        "views": {heading: exact(frame, np.nan) for heading, frame in views.items()},
+        "cause": SparseMatrix(causes),
+        "causes": ["", *(wording.capitalised(wording.limit(each)) for each in bound)],
+        "limits": [limits[each] for each in binding.iloc[rows]],
     }
+
+
+def latest_holdings(run: FeaturedRun, name: str, most: int = 10) -> str:
+    """A strategy's largest targets at its last decision, in words."""
+    weights = run.holdings.weights(name)
+    held = weights.iloc[-1][weights.iloc[-1].abs() > _DUST].sort_values(key=abs, ascending=False)
+    names = shorten(held.index[:most], 32)
+    listed = ", ".join(
+        f"{asset} {number(size, '.1%').text}" for asset, size in zip(names, held, strict=False)
+    )
+    largest = f" The largest: {listed}." if listed else ""
+    return (
+        f"{run.labels[name]!r} chose {count(len(held), 'position')} on {weights.index[-1]:%Y-%m-%d}.{largest}"
+    )
 
 
 def holdings_widget(run: FeaturedRun) -> Widget:
@@ -185,9 +237,7 @@ def holdings_widget(run: FeaturedRun) -> Widget:
     data = {
         "assets": [str(asset) for asset in assets],
         "labels": charts.labels_of(assets),
-        "colours": [charts.colour(position) for position in range(len(assets))],
         "layout": charts.page_layout(charts.chart("", [], showlegend=True)),
-        "opening": run.opening,
         "strategies": strategies,
     }
     return Widget("holdings", data)

@@ -14,8 +14,8 @@ const resizing = new ResizeObserver((entries) => {
 function draw(element, { data, layout }) {
   const first = !element.data;
   Plotly.react(element, data, { ...layout, width: element.clientWidth }, config);
-  if (!first) return;
   element.classList.add("drawn");
+  if (!first) return;
   resizing.observe(element);
   element.on("plotly_click", ({ points }) => element.dispatchEvent(new CustomEvent("pick", { bubbles: true, detail: points[0] })));
   // Plotly never hears of a touch, so a swipe scrolls the page. A tap still reaches it, as a click.
@@ -27,8 +27,22 @@ function undrawn() {
   return [...document.querySelectorAll("[data-chart]:not(.drawn)")].filter((element) => element.clientWidth);
 }
 
+// The chosen strategy, unless it is in every chart already: its `name`, and its `row` in a trace's `meta`.
+let joined = null;
+
 function drawStored(element) {
-  draw(element, unpooled(payload.charts[element.dataset.chart]));
+  const chart = unpooled(payload.charts[element.dataset.chart]);
+  const spare = chart.data.find((trace) => trace.meta);
+  element.classList.toggle("joins", Boolean(spare));
+  if (spare && joined) {
+    for (const [side, { dtype, shape, bdata }] of Object.entries(spare.meta)) {
+      const length = Number(shape.split(",")[1]);
+      spare[side] = new (dtype === "f4" ? Float32Array : Float64Array)(bytesOf(bdata).buffer).slice(joined.row * length, (joined.row + 1) * length);
+    }
+    Object.assign(spare, { name: joined.name, visible: true });
+  }
+  delete spare?.meta;
+  draw(element, chart);
 }
 
 // One chart at a time, the nearest first, so that the page can be read while the rest are drawn.

@@ -1,6 +1,6 @@
 // The date chooser. report/weights.py wrote its data.
 {
-  const { assets, labels, colours, layout, opening, strategies } = payload.widgets.holdings;
+  const { assets, labels, layout, strategies } = payload.widgets.holdings;
   const section = document.getElementById("holdings");
   const [who, when, slider, earlier, later] = ["held-by", "held-on", "held-slider", "earlier", "later"].map((id) => document.getElementById(id));
   const block = section.querySelector(".table");
@@ -10,6 +10,8 @@
 
   const counted = (number, word) => `${number.toLocaleString("en")} ${word}${number === 1 ? "" : "s"}`;
   const sized = (value) => Math.abs(value) > DUST;
+  const on = (row, matrix) => exact(matrix).subarray(row * assets.length, (row + 1) * assets.length);
+  const choose = (detail) => document.dispatchEvent(new CustomEvent("choose", { detail }));
   const total = (values) => values.reduce((sum, value) => sum + value, 0);
 
   function percent(value, signed = false) {
@@ -21,9 +23,7 @@
   // The figures of one decision, each by asset. Those that the strategy does not have are absent.
   function decision(row) {
     const found = {};
-    for (const key of ["weight", "benchmark", "prior", "posterior", "trade"]) {
-      if (strategy[key]) found[key] = exact(strategy[key]).subarray(row * assets.length, (row + 1) * assets.length);
-    }
+    for (const key of ["weight", "benchmark", "prior", "posterior", "trade"]) if (strategy[key]) found[key] = on(row, strategy[key]);
     if (found.benchmark) found.active = found.weight.map((weight, asset) => weight - found.benchmark[asset]);
     return found;
   }
@@ -41,7 +41,7 @@
   }
 
   function bars(shown, values, name) {
-    return marks(shown, values, name, { type: "bar", orientation: "h", showlegend: false, marker: { color: shown.map((asset) => colours[asset]) } });
+    return marks(shown, values, name, { type: "bar", orientation: "h", showlegend: false, marker: { color: shown.map((asset) => (values[asset] < 0 ? "#c93c4b" : "#14917a")) } });
   }
 
   function plot(key, shown, data, words) {
@@ -78,7 +78,13 @@
     ].forEach((paint) => paint());
   }
 
-  function fillTable(figures) {
+  function fillTable(figures, decided) {
+    const views = Object.values(strategy.views).map((matrix) => on(decided, matrix));
+    const causes = on(decided, strategy.cause);
+    const last = block.querySelector("thead th:last-child");
+    for (const old of block.querySelectorAll("th.view")) old.remove();
+    for (const textContent of Object.keys(strategy.views)) last.before(Object.assign(document.createElement("th"), { scope: "col", className: "view", tabIndex: 0, textContent }));
+    last.hidden = !causes.some(Boolean);
     const headings = [...block.querySelectorAll("[data-key]")];
     for (const heading of headings) heading.hidden = !figures[heading.dataset.key];
     const known = [...assets.keys()].filter((asset) => Object.values(figures).some((values) => values[asset]));
@@ -87,14 +93,16 @@
       row.dataset.name = assets[asset];
       row.classList.toggle("minor", !sized(figures.weight[asset]) && !sized(figures.trade[asset]));
       const name = row.appendChild(Object.assign(document.createElement("th"), { scope: "row" }));
-      name.appendChild(document.createElement("i")).style.background = colours[asset];
       name.append(Object.assign(document.createElement("span"), { className: "name", textContent: assets[asset] }));
-      for (const { dataset, hidden } of headings) {
-        const value = hidden ? NaN : figures[dataset.key][asset];
-        const cell = Object.assign(row.insertCell(), { hidden, textContent: percent(value, ["active", "trade"].includes(dataset.key)) });
+      const add = (value, signed, hidden = false) => {
+        const cell = Object.assign(row.insertCell(), { hidden, textContent: percent(value, signed) });
         if (Number.isNaN(value)) cell.dataset.csv = "[null]";
         else cell.dataset.value = value;
-      }
+        cell.className = { "+": "gain", "−": "loss" }[cell.textContent[0]] ?? "";
+      };
+      for (const { dataset, hidden } of headings) add(hidden ? NaN : figures[dataset.key][asset], ["active", "trade"].includes(dataset.key), hidden);
+      for (const values of views) add(values[asset], true);
+      Object.assign(row.insertCell(), { hidden: last.hidden, textContent: strategy.causes[causes[asset]] });
       return row;
     });
     block.querySelector("tbody").replaceChildren(...rows);
@@ -104,11 +112,14 @@
 
   function summary({ weight, active, trade }, row) {
     const shorts = weight.filter((each) => each < -DUST).length;
-    const held = `${counted(weight.filter(sized).length, "position")}${shorts ? ` (${shorts} short)` : ""} and ${percent(1 - total(weight))} in cash`;
+    const [long, short] = [1, -1].map((sign) => percent(total(weight.map((each) => Math.max(sign * each, 0)))));
+    const sides = shorts ? `, ${shorts} of them short: ${long} of its wealth long and ${short} short` : ` and ${percent(1 - total(weight))} in cash`;
+    const held = counted(weight.filter(sized).length, "position") + sides;
     const share = active ? ` Its active share against ${strategy.against} was ${percent(total(active.map(Math.abs)) / 2)}.` : "";
     const [bought, sold] = [1, -1].map((sign) => percent(total(trade.map((each) => Math.max(sign * each, 0)))));
     const traded = trade.some(Number.isNaN) ? "The run ends before this trade." : `At the close of ${strategy.tradeDates[row]} it bought ${bought} of its wealth and sold ${sold}.`;
-    return `On ${strategy.dates[row]}, '${strategy.label}' chose ${held}.${share} ${traded}`;
+    const limits = strategy.limits[row] && ` Limits that bound: ${strategy.limits[row]}.`;
+    return `On ${strategy.dates[row]}, '${strategy.label}' chose ${held}.${share} ${traded}${limits}`;
   }
 
   function show(row) {
@@ -118,15 +129,15 @@
     for (const about of section.querySelectorAll(".about")) about.textContent = ` · ${strategy.label}, ${strategy.dates[row]}`;
     block.dataset.file = `holdings ${strategy.label} ${strategy.dates[row]}`;
     document.getElementById("held-summary").textContent = summary(figures, row);
-    fillTable(figures);
+    fillTable(figures, row);
     drawCharts(figures);
   }
 
   // Shows a strategy's last decision up to a date.
   function open(name, date) {
     const found = strategies.find((each) => each.name === name);
-    if (!found) return;
-    strategy = found;
+    if (!found && strategy) return;
+    strategy = found ?? strategies[0];
     const { dates, decisions } = strategy;
     who.selectedIndex = strategies.indexOf(strategy);
     when.replaceChildren(...dates.map((each) => new Option(each)));
@@ -137,16 +148,17 @@
   }
 
   who.append(...strategies.map((each) => new Option(each.label)));
-  who.addEventListener("change", () => choose(strategies[who.selectedIndex].name));
-  when.addEventListener("change", () => show(when.selectedIndex));
+  who.addEventListener("change", () => choose({ name: strategies[who.selectedIndex].name }));
+  const move = (row) => (show(row), choose());
+  when.addEventListener("change", () => move(when.selectedIndex));
   slider.addEventListener("input", () => show(slider.valueAsNumber));
-  earlier.addEventListener("click", () => show(when.selectedIndex - 1));
-  later.addEventListener("click", () => show(when.selectedIndex + 1));
-  document.addEventListener("choose", ({ detail }) => open(detail, when.value));
+  slider.addEventListener("change", () => choose());
+  earlier.addEventListener("click", () => move(when.selectedIndex - 1));
+  later.addEventListener("click", () => move(when.selectedIndex + 1));
+  document.addEventListener("chosen", ({ detail }) => open(detail.name, detail.date || when.value || "9999"));
   document.addEventListener("pick", ({ target, detail }) => {
     if (!target.closest(".stacked, .largest") || matchMedia("(pointer: coarse)").matches) return;
-    open(target.closest("[role=tabpanel]").dataset.name, detail.x);
+    choose({ name: target.closest("[role=tabpanel]").dataset.name, date: detail.x });
     section.scrollIntoView();
   });
-  open(opening, "9999");
 }

@@ -13,7 +13,7 @@ function unpooled(value) {
   return JSON.parse(JSON.stringify(value), (_, part) => (part?.pooled === undefined ? part : structuredClone(payload.pool[part.pooled])));
 }
 
-// An `Exact` matrix, row after row in one array.
+// A `SparseMatrix`, row after row in one array.
 function exact(reference) {
   const packed = payload.pool[reference.pooled];
   if (!packed.cells) {

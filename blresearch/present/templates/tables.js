@@ -66,11 +66,10 @@ function saveCsv(block) {
 }
 
 for (const block of document.querySelectorAll(".table")) {
-  for (const heading of block.querySelectorAll("thead th")) {
-    heading.tabIndex = 0;
-    heading.addEventListener("click", () => sortBy(heading));
-    heading.addEventListener("keydown", (event) => event.key === "Enter" && sortBy(heading));
-  }
+  const head = block.querySelector("thead");
+  for (const heading of head.rows[0].cells) heading.tabIndex = 0;
+  head.addEventListener("click", ({ target }) => sortBy(target.closest("th")));
+  head.addEventListener("keydown", ({ key, target }) => key === "Enter" && sortBy(target));
   block.addEventListener("input", () => filterRows(block));
   block.querySelector(".csv").addEventListener("click", () => saveCsv(block));
 }
