@@ -25,6 +25,13 @@ def faults():
     return []
 
 
+@pytest.fixture
+def no_faults(faults):
+    yield
+    found, faults[:] = list(faults), []
+    assert found == []
+
+
 @pytest.fixture(scope="module")
 def open_report(browser, faults):
     """Opens a report, and waits for the charts that it shows. Ten hours behind UTC, no date may move."""
@@ -32,8 +39,8 @@ def open_report(browser, faults):
     def open_(path, **device):
         window = {"viewport": {"width": 1300, "height": 900}, "timezone_id": "Pacific/Honolulu"}
         page = browser.new_page(**window | device)
-        page.set_default_timeout(120_000)
-        page.on("request", lambda each: each.url == path.as_uri() or faults.append(each.url))
+        page.set_default_timeout(20_000)
+        page.on("request", lambda each: each.url.partition("#")[0] == path.as_uri() or faults.append(each.url))
         page.on("console", lambda each: each.type in ("error", "warning") and faults.append(each.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))

@@ -14,13 +14,7 @@ import blresearch as bl
 NAMES = ["<b>A&B</b>", "</script><script>alert()//", "%{x}", "$x$", "../x", "&lt;<!--", "{{ 7 * 7 }}"]
 FORMULA = '=HYPERLINK("x", "é")'
 VARIANT = "bl[covariance.window=2y, risk_aversion=8, views.0.lookback=12m]"
-
-
-@pytest.fixture(autouse=True)
-def no_faults(faults):
-    yield
-    found, faults[:] = list(faults), []
-    assert found == []
+pytestmark = pytest.mark.usefixtures("no_faults")
 
 
 @pytest.fixture(scope="module")
