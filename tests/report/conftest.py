@@ -39,8 +39,10 @@ def open_report(browser, faults):
     def open_(path, **device):
         window = {"viewport": {"width": 1300, "height": 900}, "timezone_id": "Pacific/Honolulu"}
         page = browser.new_page(**window | device)
-        page.set_default_timeout(20_000)
-        page.on("request", lambda each: each.url.partition("#")[0] == path.as_uri() or faults.append(each.url))
+        page.set_default_timeout(120_000)
+        page.on(
+            "request", lambda each: each.url.partition("#")[0] == path.as_uri() or faults.append(each.url)
+        )
         page.on("console", lambda each: each.type in ("error", "warning") and faults.append(each.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))

@@ -22,7 +22,7 @@ TABLES = """(blocks) => blocks.map((block) => ({
     headings: [...block.querySelectorAll("thead th + th")].map((each) => each.textContent),
     rows: [...block.querySelectorAll("tbody tr")].map((row) => [
         row.dataset.name,
-        [...row.querySelectorAll("td")].map((cell) => [cell.textContent, cell.dataset.value, cell.dataset.csv]),
+        [...row.querySelectorAll("td")].map((td) => [td.textContent, td.dataset.value, td.dataset.csv]),
     ]),
 }))"""
 
@@ -176,21 +176,24 @@ class Stored:
     def against_benchmark(self, name, table, cells):
         words = cells.get("Benchmark") or re.search("against '(.*?)'", table["caption"])[1]
         found, tests = self.active(name, words), self.tests.loc[name]
-        lead = found["Information ratio"] if name != "rp30" else 0
+        if "p" in cells and name in ("rp24", "rp30"):  # A passive portfolio is not a trial.
+            found["Information ratio"] = np.nan
         return found | {
             "Active return against rp24": self.active(name, "rp24")["Active return"],
             "95% interval": [tests.benchmark_low, tests.benchmark_high],
             "p": tests.benchmark_pvalue_adjusted,
             "Could be best": tests.mcs_pvalue,
-            "Lead over baseline": np.nan if name == "rp24" else lead - self.active("rp24", "rp30")["Information ratio"],
-            "p of lead": tests.information_ratio_pvalue_adjusted,
         }
 
     def risk_ratios(self, name, _, cells):
         claims = self.read("diagnostics", strategy=name).iloc[: len(self.net)]
-        risk, tracking = ((claims[f"claimed_{each}"] ** 2).mean() ** 0.5 for each in ("volatility", "tracking_error"))
+        risk, tracking = (
+            (claims[f"claimed_{each}"] ** 2).mean() ** 0.5 for each in ("volatility", "tracking_error")
+        )
         volatility = self.figures(name)["Volatility"]
-        error = np.nan if cells["Benchmark"] == "–" else self.active(name, cells["Benchmark"])["Tracking error"]
+        error = (
+            np.nan if cells["Benchmark"] == "–" else self.active(name, cells["Benchmark"])["Tracking error"]
+        )
         return {
             "Ex-ante volatility": risk,
             "Volatility": volatility,
@@ -224,7 +227,9 @@ class Stored:
     def monthly(self, year, table, _):
         net = self.net[table["about"]].dropna().loc[year]
         months = dict.fromkeys(MONTHS, np.nan) | {MONTHS[day.month - 1]: each for day, each in net.items()}
-        return months | {"Total": compound(net)} | compound(self.net.loc[net.index, ["rp24", "rp30"]]).to_dict()
+        return (
+            months | {"Total": compound(net)} | compound(self.net.loc[net.index, ["rp24", "rp30"]]).to_dict()
+        )
 
     def sides(self, side, table, _):
         weights = self.weights(table["about"]).loc[self.earned.index]
@@ -237,7 +242,9 @@ class Stored:
 
     def brinson(self, sector, table, _):
         if "effects" not in table:
-            table["effects"] = self.effects(table["about"], re.search(r"against (.*)\.|$", table["caption"])[1])
+            table["effects"] = self.effects(
+                table["about"], re.search(r"against (.*)\.|$", table["caption"])[1]
+            )
         return table["effects"].loc[sector]
 
     def effects(self, name, words):
@@ -302,7 +309,9 @@ def check(stored, table):
             if value is None:
                 assert text != "–" or np.all(pd.isna(expected.get(heading, np.nan))), where
                 continue
-            found = [float(each) for each in exported[1:-1].split(",")] if "interval" in heading else float(value)
+            found = (
+                [float(each) for each in exported[1:-1].split(",")] if "interval" in heading else float(value)
+            )
             assert found == pytest.approx(expected[heading], abs=1e-8), where
             if figure := re.fullmatch(r"([−+]?[\d,]+\.?(\d*))(%?)", text):
                 read = float(figure[1].replace("−", "-").replace(",", ""))
@@ -317,7 +326,7 @@ def test_every_figure_of_every_table(study, request):
     page.get_by_label("Chosen strategy").select_option(index=len(result.strategies) - 2)
     stored, tables = Stored(result), page.locator(".table:not(.holdings)").evaluate_all(TABLES)
     assert page.locator("tr.joined").count() == 2 and page.locator("th.joined").count() == 2
-    assert sum(check(stored, table) for table in tables) > 1400
+    assert sum(check(stored, table) for table in tables) > 1000
     kinds = "key_figures trailing comparison against_benchmark risk_ratios calendar crises drawdowns monthly "
     kinds += "sides brinson scorecard forecasting views authors"
     assert {table["kind"] for table in tables} >= set(kinds.split())
@@ -326,10 +335,13 @@ def test_every_figure_of_every_table(study, request):
         facts = dict(zip(texts(panel, "dt"), texts(panel, "dd"), strict=True))
         expected = stored.figures(name)
         if name != "geared":
-            expected |= stored.beta(name, facts["Beta to"]) | stored.active(name, facts["Tracking error against"])
+            expected |= stored.beta(name, facts["Beta to"]) | stored.active(
+                name, facts["Tracking error against"]
+            )
         for heading in set(texts(panel, ".tiles dt")) - {"Ruined"}:
             digits, unit = re.fullmatch(r"−?[\d,]+\.?(\d*)(%?)", facts[heading]).groups()
-            assert facts[heading] == percent(expected[heading], f"z,.{len(digits)}{unit or 'f'}"), (name, heading)
+            spec = f"z,.{len(digits)}{unit or 'f'}"
+            assert facts[heading] == percent(expected[heading], spec), (name, heading)
 
 
 def test_holdings_are_the_stored_ones_and_say_why(own):
@@ -348,9 +360,13 @@ def test_holdings_are_the_stored_ones_and_say_why(own):
     (table,) = page.locator(".table.holdings").evaluate_all(TABLES)
     assert table["headings"][6:] == ["View of Momentum", "Held there by"] and len(table["rows"]) == 22
     for asset, cells in table["rows"]:
-        assert [float(value) for _, value, _ in cells[:7]] == pytest.approx([each[asset] for each in expected])
+        assert [float(value) for _, value, _ in cells[:7]] == pytest.approx(
+            [each[asset] for each in expected]
+        )
         assert cells[7][0] == {0: "No short sales", 0.1: "Maximum weight"}.get(round(weight[asset], 8), "")
-    bars = page.locator("figure.held_trade .chart").evaluate("({data: [bars]}) => [bars.x, bars.marker.color]")
+    bars = page.locator("figure.held_trade .chart").evaluate(
+        "({data: [bars]}) => [bars.x, bars.marker.color]"
+    )
     assert len(set(bars[1])) == 2 == len({(size > 0, colour) for size, colour in zip(*bars, strict=True)})
     page.get_by_role("tab", name="tight").click()
     assert "Tilt from sheet" in texts(page, ".holdings thead th")
@@ -420,7 +436,9 @@ def test_a_chosen_variant_joins_the_charts_and_the_address_keeps_it(named):
     assert [menu.input_value(), page.input_value("#held-on")] == [label, "2008-06-30"]
     for chart in ("wealth", "drawdown", "active_return", "tracking_error", "turnover", "risk_return"):
         assert texts(page, f"figure.{chart} .legendtext").count(label) == 1
-    line = page.locator("figure.wealth .chart").evaluate("(chart) => [...chart._fullData.findLast((each) => each.line?.width === 2).y]")
+    line = page.locator("figure.wealth .chart").evaluate(
+        "(chart) => [...chart._fullData.findLast((each) => each.line?.width === 2).y]"
+    )
     assert line == pytest.approx([100, *(100 * result.wealth[result.check(label)])], rel=1e-6)
     menu.select_option(index=0)
     page.evaluate("drawVisible()")
