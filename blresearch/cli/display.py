@@ -18,7 +18,7 @@ from blresearch.present.columns import (
 )
 from blresearch.present.report.featured import FeaturedRun
 from blresearch.present.report.page import heading
-from blresearch.present.report.run_tables import terms
+from blresearch.present.report.run_tables import against, terms
 from blresearch.study import Result
 
 _MOST_ROWS = 30
@@ -70,16 +70,17 @@ def show_result(result: Result) -> None:
     dropped = _DISPENSABLE[metric][: max(len(TERMINAL_SUMMARY) - room, 0)]
     columns = {name: column for name, column in TERMINAL_SUMMARY.items() if name not in dropped}
     show_table(shown, columns, "\n".join([f"{title} (annual, after costs)", *legends]))
+    if "information_ratio" in columns and summary.information_ratio.notna().any():
+        whose = against(run, "each strategy's own benchmark, and those differ")
+        screen.print(f"Tracking error and information ratio are against {whose}.", width=width)
     screen.print("\nVerdict", style="bold")
     screen.print(*run.findings.headline, sep="\n", width=width)
-    scorecard = result.scorecard.dropna(subset=["mean_confidence", "contribution"])
-    if len(scorecard):
-        strategy = scorecard.groupby("strategy", sort=False).size().idxmax()
-        rows = scorecard[scorecard.strategy == strategy].set_index("model")
-        rows["since"] = rows.faded_since.fillna(rows.proven_since)
-        show_table(rows, filled(rows, TERMINAL_SCORECARD), f"Models in {result.names.labels[strategy]}")
+    judged = run.findings.judged or run.opening
+    if len(rows := run.scores(judged)):
+        show_table(rows, filled(rows, TERMINAL_SCORECARD), f"Models in {result.names.labels[judged]}")
     _show_stated_views(result)
-    screen.print("", *run.findings.advice, sep="\n", width=width)
+    for text in run.findings.advice:
+        screen.print(f"\n{text}", width=width)
     for line in _events(result.events, result.names.labels):
         screen.print(line, soft_wrap=True)
 
@@ -109,4 +110,4 @@ def _events(events: pd.DataFrame, labels: Mapping[str, str]) -> list[str]:
         where = " ".join(f"{word} {part}" for word, part in parts.items() if isinstance(part, str))
         example = f", {'first ' if len(rows) > 1 else ''}{where}" if where else ""
         lines.append(f"  {kind} ({len(rows)}){example}: {first.detail}")
-    return ["Events (all are in events.parquet)", *lines] if lines else []
+    return ["\nEvents (all are in events.parquet)", *lines] if lines else []

@@ -215,7 +215,7 @@ RISK_RATIOS = {
     "max_tracking_error": _annual("Tracking limit", ".2%", "The mandate's limit on tracking error."),
     **BENCHMARK,
 }
-NOTABLE = "Realised over ex-ante risk, where it is far from 1 or a limit was breached"
+NOTABLE = "Realised over ex-ante risk, where it is far from 1 or a limit was passed"
 """The heading of a table of `RISK_RATIOS`."""
 CAPACITY = {
     "gross_return": _annual("Before costs", ".2%", "Compound annual growth, had the same trades been free."),

@@ -25,6 +25,8 @@ class ModelFindings(NamedTuple):
     kept: str
     rest: list[str]
     advice: str = ""
+    strategy: str | None = None
+    """The strategy whose models these are."""
 
 
 def model_findings(record: Record) -> ModelFindings:
@@ -45,7 +47,7 @@ def model_findings(record: Record) -> ModelFindings:
         alarms.append(f"{labels[name]!r} {held} on {when}.")
     if others := [labels[each] for each in blending.index[blending.no_model_share == 1] if each != name]:
         rest.append(f"{listing(others, _MOST_NAMES)} used no model on any date, and held the prior.")
-    return ModelFindings(alarms, kept, rest, _IMPOSE if unused or others else "")
+    return ModelFindings(alarms, kept, rest, _IMPOSE if unused or others else "", name)
 
 
 def _of_strategy(rows: pd.DataFrame, record: Record, name: str) -> list[str]:

@@ -39,6 +39,8 @@ class Findings(NamedTuple):
     rest: list[str]
     advice: list[str]
     """On the study's settings. Only this part names arguments."""
+    judged: str | None
+    """The strategy whose models the verdict judges."""
 
 
 def verdict(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | None = None) -> list[str]:
@@ -47,7 +49,8 @@ def verdict(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | Non
     `comparison` is by either metric. If a comparison by information ratio is given as `active` too, it leads.
     Strategies are called as the report and the terminal show them.
     """
-    return [text for part in findings(record, comparison, active) for text in part]
+    found = findings(record, comparison, active)
+    return [*found.headline, *found.rest, *found.advice]
 
 
 def findings(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | None = None) -> Findings:
@@ -66,7 +69,9 @@ def findings(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | No
     leading = [text for text in (main, *alarms, holding, models.kept) if text]
     rest = [*more, *leading[_HEADLINE:], care, _copies(table), *models.rest]
     advice = [several, care and _EQUAL_CARE, models.advice]
-    return Findings(leading[:_HEADLINE], list(filter(None, rest)), list(filter(None, advice)))
+    return Findings(
+        leading[:_HEADLINE], list(filter(None, rest)), list(filter(None, advice)), models.strategy
+    )
 
 
 def _labelled(record: Record, comparison: pd.DataFrame) -> pd.DataFrame:

@@ -70,7 +70,14 @@ def component(label: str) -> str:
             return "" if setting == "weights" else f"{setting.replace('_', ' ')} "
         return length(float(number), _UNITS[unit]) if unit else own[1:-1] if own else " ("
 
+    if imposed := re.fullmatch(r"Idzorek\(confidence=([\d.e-]+)\)", label):
+        return f"imposed, at {100 * float(imposed[1]):g}%"
     return _PARTS.sub(words, label)
+
+
+def model(name: str) -> str:
+    """ "Momentum(lookback=6m)" as "Momentum (lookback 6 months)". Any other name is the user's own."""
+    return component(name) if re.fullmatch(r"[A-Z]\w+\(\w+=.*\)", name) else name
 
 
 def limit(name: str) -> str:

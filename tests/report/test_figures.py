@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import pytest
-from browsing import percent, rows, texts
+from browsing import percent, printed, rows, texts
 from markets import random_prices
 
 import blresearch as bl
@@ -42,7 +42,7 @@ def run(folder, **options):
     returns = random_prices(assets=22, bars=84).pct_change().iloc[1:]
     returns.index = pd.date_range("2004-01-31", periods=len(returns), freq="ME")
     returns.iloc[60:] *= 2
-    returns.iloc[30:34, :2] = [[0.02, 0], [0.03, 0], [-0.3, 0], [0, 0]]
+    returns.iloc[30:34, :2] = [[0.02, 0.01], [0.03, -0.01], [-0.3, 0.01], [0.01, 0.02]]
     factors = bl.FactorRisk(categories=["sector"], statistical=0, window=24)
     calls = [("2006-09-30", "A4", 0.2, "Desk"), ("2008-09-30", "A5", -0.1, "Desk")]
     sheet = bl.ForecastTable(pd.DataFrame(calls, columns=["date", "asset", "value", "author"]), name="sheet")
@@ -51,6 +51,10 @@ def run(folder, **options):
         "rp30": bl.Hold(bl.RiskParity(), bl.LedoitWolf(30)),
         **bl.grid("bl", blend(max_weight=0.1), {"covariance.window": [24, 30], "risk_aversion": [2, 6]}),
         "tight": blend(views=[bl.Momentum(), sheet], max_tracking_error=0.005, calibrate=False),
+        "equal": bl.Hold(bl.EqualWeight()),
+        "breach": blend(
+            prior=bl.EqualWeight(), covariance=bl.Sample(24), max_tracking_error=0.005, calibrate=False
+        ),
         "neutral": blend(prior=bl.Cash(), covariance=factors, long_only=False, max_leverage=2),
         "geared": bl.Hold(bl.FixedWeights({"A0": 11, "A1": -10})),
     }
@@ -108,7 +112,7 @@ class Stored:
         """The returns of a benchmark as the page names it. Each is held by one of the study's strategies."""
         if window := re.fullmatch(r"risk parity under Ledoit-Wolf shrinkage \(window (\d+)\)", words):
             words = f"rp{window[1]}"
-        return self.cash if words == "cash" else self.net[self.names[words]]
+        return self.cash if words == "cash" else self.net[self.names[words.removesuffix(" weights")]]
 
     def against(self, name, words, figure):
         return np.nan if name == "geared" else figure(self.net[name] - self.returns_of(words))
@@ -176,13 +180,15 @@ class Stored:
     def against_benchmark(self, name, table, cells):
         words = cells.get("Benchmark") or re.search("against '(.*?)'", table["caption"])[1]
         found, tests = self.active(name, words), self.tests.loc[name]
-        if "p" in cells and name in ("rp24", "rp30"):  # A passive portfolio is not a trial.
-            found["Information ratio"] = np.nan
+        own = 0 if name == "rp30" else found["Information ratio"]  # The benchmark has none against itself.
+        lead = own - self.active("rp24", "rp30")["Information ratio"]
         return found | {
             "Active return against rp24": self.active(name, "rp24")["Active return"],
             "95% interval": [tests.benchmark_low, tests.benchmark_high],
             "p": tests.benchmark_pvalue_adjusted,
             "Could be best": tests.mcs_pvalue,
+            "Lead over baseline": np.nan if name == "rp24" else lead,
+            "p of lead": tests.information_ratio_pvalue_adjusted,
         }
 
     def risk_ratios(self, name, _, cells):
@@ -201,7 +207,7 @@ class Stored:
             "Ex-ante tracking error": tracking if tracking > 1e-6 else np.nan,
             "Tracking error": error,
             "Tracking ratio": error / tracking if tracking > 1e-6 else np.nan,
-            "Tracking limit": 0.005 if name == "tight" else np.nan,
+            "Tracking limit": 0.005 if name in ("tight", "breach") else np.nan,
         }
 
     def calendar(self, year, *_):
@@ -294,6 +300,11 @@ class Stored:
 
     authors = views
 
+    def calls(self, name, table, cells):
+        made = pd.Timestamp(cells["Date"])
+        row = self.read("view_calls", strategy=table["about"], view=name, made=made).iloc[0]
+        return {"Share of active return": row.contribution} | dict(row.rename(str.capitalize))
+
 
 def check(stored, table):
     """Gives the number of figures. One that has no recomputation is a KeyError."""
@@ -328,7 +339,7 @@ def test_every_figure_of_every_table(study, request):
     assert page.locator("tr.joined").count() == 2 and page.locator("th.joined").count() == 2
     assert sum(check(stored, table) for table in tables) > 1000
     kinds = "key_figures trailing comparison against_benchmark risk_ratios calendar crises drawdowns monthly "
-    kinds += "sides brinson scorecard forecasting views authors"
+    kinds += "sides brinson scorecard forecasting views authors calls"
     assert {table["kind"] for table in tables} >= set(kinds.split())
     for name in result.strategies:
         panel = page.locator(f'[role=tabpanel][data-name="{name}"]')
@@ -369,7 +380,7 @@ def test_holdings_are_the_stored_ones_and_say_why(own):
     )
     assert len(set(bars[1])) == 2 == len({(size > 0, colour) for size, colour in zip(*bars, strict=True)})
     page.get_by_role("tab", name="tight").click()
-    assert "Tilt from sheet" in texts(page, ".holdings thead th")
+    assert "View of sheet" in texts(page, ".holdings thead th")
 
 
 def test_variants_with_priors_of_one_name_are_not_said_to_share_a_benchmark(own):
@@ -392,11 +403,13 @@ def test_nothing_leads_a_ruined_baseline_and_a_ruin_shows_no_gain(own):
 
 def test_a_strategy_has_one_volatility_and_one_tracking_error_and_a_breach_is_flagged(own):
     result, page = own
-    error, risk = result.summary().loc["tight", ["tracking_error", "volatility"]]
-    assert {percent(error), percent(risk, ".1%")} <= set(rows(page, "risk_ratios")["tight"])
-    assert percent(error) in rows(page, "against_benchmark")["tight"]
-    assert f"'tight' realised a tracking error of {error:.2%}" in page.inner_text("#overview")
-    assert texts(page, ".risk_ratios tr:has(.tag) .name") == ["tight"]
+    error, risk = result.summary().loc["breach", ["tracking_error", "volatility"]]
+    assert {percent(error), percent(risk, ".1%")} <= set(rows(page, "risk_ratios")["breach"])
+    assert percent(error) in rows(page, "against_benchmark")["breach"]
+    assert f"'breach' realised a tracking error of {error:.2%}" in page.inner_text("#overview")
+    assert 0.005 < result.summary().tracking_error["tight"] < 0.0055
+    tagged = texts(page, ".risk_ratios th:has(.tag)")
+    assert tagged == ["tight over its limit", "breach limit breached"]
 
 
 def test_a_neutral_book_is_not_fully_invested_and_shows_all_its_sectors_as_they_are(own):
@@ -417,6 +430,7 @@ def test_the_first_screen_is_short_and_no_class_or_argument_reaches_the_reader(o
     assert page.locator(".key_figures tbody tr").nth(2).bounding_box()["y"] < 860
     assert page.locator("figure.wealth .chart").evaluate("(chart) => chart._fullData[2].y[0]") == 100
     text = page.text_content("main").partition("For the researcher")[0]
+    text = text.replace(page.text_content("#events table"), "")  # Its remedies are for the researcher too.
     for name in page.locator(".name, .spelt").all_text_contents():
         text = text.replace(name, "") if "[" in name else text
     classes = "|".join(name for name in bl.__all__ if re.match("[A-Z][a-z]+[A-Z]", name))
@@ -431,6 +445,7 @@ def test_a_chosen_variant_joins_the_charts_and_the_address_keeps_it(named):
     page.get_by_role("link", name="Trading").click()
     page.wait_for_url(re.compile("#strategy=.*&date=2008-06-30"))
     label = menu.input_value()
+    assert all(each.startswith(repr(label)) for each in texts(page, "#overview dd")[:2])
     page.reload()
     page.evaluate("drawVisible()")
     assert [menu.input_value(), page.input_value("#held-on")] == [label, "2008-06-30"]
@@ -443,3 +458,70 @@ def test_a_chosen_variant_joins_the_charts_and_the_address_keeps_it(named):
     menu.select_option(index=0)
     page.evaluate("drawVisible()")
     assert label not in texts(page, "figure.wealth .legendtext") and page.locator(".joined").count() == 0
+    page.goto(f"{page.url.partition('#')[0]}#strategy={label}")
+    page.locator("#held-summary", has_text=repr(label)).wait_for()
+
+
+def test_the_first_printed_page_is_a_whole_fact_sheet(named, tmp_path):
+    _, page = named
+    # This listener runs after the page's own, so it sees what the printer is given.
+    page.evaluate(
+        """addEventListener("beforeprint", () => (window.cut = [...document.querySelectorAll(".tiles")].some(
+            (box) => box.scrollWidth > box.clientWidth
+        )))"""
+    )
+    first, second, *_ = printed(page, tmp_path / "report.pdf").split("\f")
+    parts = (
+        "Balanced <fund>",
+        "Growth of 100",
+        "Maximum",
+        "Trailing returns",
+        "Mandate:",
+        "The largest:",
+        "A backtest.",
+    )
+    assert [part for part in parts if part not in first] == []
+    assert second.split("\n")[0].strip() == "The rest of the verdict"
+    assert page.evaluate("cut") is False
+
+
+def test_currencies_and_the_dates_of_statuses(open_report, tmp_path):
+    """One model has skill throughout, and the other loses it half way."""
+    rng = np.random.default_rng(0)
+    dates = pd.date_range("2000-01-31", periods=200, freq="ME")
+    lasting, fading, noise = (
+        pd.DataFrame(rng.normal(size=(200, 12)), dates).add_prefix("A") for _ in range(3)
+    )
+    alphas = lasting + fading.mul(np.arange(200) < 100, axis=0)
+    market = bl.Market(
+        (1 + 0.01 * alphas.shift(fill_value=0) + 0.04 * noise).cumprod(),
+        signals={"lasting": lasting, "fading": fading},
+        currencies={asset: "USD" if asset < "A4" else "EUR" for asset in noise},
+        base_currency="EUR",
+        fx=pd.DataFrame({"EURUSD": np.exp(rng.normal(0, 0.02, 200).cumsum())}, dates),
+        hedge=0.5,
+        cash_rate=0.01,
+        foreign_cash_rates={"USD": 0.03},
+    )
+    views = [bl.Score(name, name=name) for name in ("lasting", "fading")]
+    bl.Study({"bl": blend(prior=bl.EqualWeight(), views=views)}).run(market, tmp_path)
+    page = open_report(tmp_path / "report.html")
+
+    card = pd.read_parquet(tmp_path / "scorecard.parquet").set_index("model")
+    assert {model: cells[:2] for model, cells in rows(page, "scorecard").items()} == {
+        "lasting": ["earned", f"{card.proven_since['lasting']:%Y-%m-%d}"],
+        "fading": ["faded", f"{card.faded_since['fading']:%Y-%m-%d}"],
+    }
+    stored = pd.read_parquet(tmp_path / "currency_attribution.parquet")
+    net = pd.read_parquet(tmp_path / "returns.parquet")["return"]
+    shown, parts = rows(page, "currencies"), ["local_return", "currency_return", "carry"]
+    for currency, each in stored.groupby("currency"):
+        earned = 12 * each[parts].sum() / len(net)
+        expected = [each.weight.mean(), each.hedged.mean(), *earned, earned.sum()]
+        assert figures_of(shown[currency]) == pytest.approx(expected, abs=5.1e-4)
+        assert figures_of(shown[currency][2:]) == pytest.approx(expected[2:], abs=5.1e-5)
+    assert figures_of(shown["Total"])[-1] == pytest.approx(12 * net.mean(), abs=5.1e-5)
+
+
+def figures_of(percentages):
+    return [float(text.replace("−", "-").rstrip("%")) / 100 for text in percentages]

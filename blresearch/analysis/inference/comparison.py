@@ -160,7 +160,11 @@ def trackers(record: Record) -> list[str]:
     """
     study, outlines = record.manifest["study"], record.manifest["strategies"]
     held = {
-        name: [study["strategies"][name].get(setting) for setting in ("benchmark", "target_volatility")]
+        # The outline's name tells apart one rule under two risk models.
+        name: [
+            outlines[name]["benchmark"],
+            *map(study["strategies"][name].get, ("benchmark", "target_volatility")),
+        ]
         for name in record.strategies
         if outlines[name]["passive"]
     }

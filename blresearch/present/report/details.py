@@ -56,9 +56,7 @@ def strategy_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
         _sides(run, name),
         *(_brinson(run, name, by) for by in run.holdings.categories.category.unique()[:_MOST_CATEGORIES]),
         TableBlock(
-            frame_table(
-                scores.assign(since=scores.faded_since.fillna(scores.proven_since)), "Model", SHOWN_SCORECARD
-            ),
+            frame_table(scores, "Model", SHOWN_SCORECARD),
             "Scorecard",
             f"For the number of models tried, skill takes a t of {bar:.2f}. " * bool(bar > 0)
             + "A share is not what a model adds, which takes a run without it: copies split one gain.",
@@ -100,6 +98,16 @@ def _settings(run: FeaturedRun, name: str) -> dict[str, str]:
     if pd.notna(figures.tracking_error[name]):
         found["Tracking error against"] = run.benchmarks[name]
     return found | ({"Beta to": run.benchmark_label} if pd.notna(figures.market_beta[name]) else {})
+
+
+def in_short(run: FeaturedRun, name: str) -> dict[str, str]:
+    """The fact sheet's lines about one strategy."""
+    method, *rest = settings_of(run, name).items()
+    settings = "".join(f" {heading}: {text}." for heading, text in rest)
+    return {
+        "Strategy": f"{run.labels[name]!r}: {method[1]}.{settings}",
+        "Holdings": weights.latest_holdings(run, name),
+    }
 
 
 def _sides(run: FeaturedRun, name: str) -> TableBlock | None:
@@ -147,7 +155,11 @@ def choice(run: FeaturedRun) -> Widget:
     detailed, names = set(run.detailed), [*run.featured, *run.others]
     strategies = [
         {"name": name, "label": run.labels[name], "escaped": run.label(name)}
-        | ({} if name in detailed else {"tiles": _tiles(figures), "facts": _settings(run, name)})
+        | (
+            {"lines": list(in_short(run, name).values())}
+            if name in detailed
+            else {"tiles": _tiles(figures), "facts": _settings(run, name)}
+        )
         for name, figures in run.figures.loc[names].to_dict("index").items()
     ]
     return Widget("choice", {"strategies": strategies, "featured": len(run.featured), "opening": run.opening})

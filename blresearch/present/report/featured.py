@@ -201,7 +201,9 @@ class FeaturedRun:
 
     @cached_property
     def scorecard(self) -> pd.DataFrame:
-        return self.record.scorecard
+        """The scorecard, with the date `since` which each model has had its status."""
+        card = self.record.scorecard
+        return card.assign(since=card.faded_since.fillna(card.proven_since))
 
     def scores(self, name: str) -> pd.DataFrame:
         """A strategy's rows of the scorecard, by model."""

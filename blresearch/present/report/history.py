@@ -41,12 +41,12 @@ def wealth(run: FeaturedRun, start: float = 1, height: int = 460) -> Chart:
         return start * grown.where(grown > 0)
 
     traces = _lines(run, "return", value)
+    y = wealth_axis(f"Value of {start:g}, log scale", traces, start)
+    floor = np.array([10 ** y["range"][0]])  # The scale has no zero, so a ruin is marked at its foot.
     for name, date in run.summary.ruined[run.featured].dropna().items():
         marker = {"symbol": "x", "size": 10, "color": run.colours[name]}
-        y = value(run.record.returns[name]).dropna().to_numpy()[-1:].clip(start * _LEAST_WEALTH)
-        x = charts.days([date.to_datetime64()])
-        traces.append(charts.dots(x, y, marker, name=f"{run.label(name)} is ruined", hoverinfo="name"))
-    y = wealth_axis(f"Value of {start:g}, log scale", traces, start)
+        x, label = charts.days([date.to_datetime64()]), f"{run.label(name)} is ruined"
+        traces.append(charts.dots(x, floor, marker, name=label, hoverinfo="name", cliponaxis=False))
     return charts.through_time("Wealth", traces, y, height=height)
 
 
@@ -68,7 +68,7 @@ def wealth_axis(title: str, traces: list[Trace], start: float = 1) -> Settings:
     return y
 
 
-@captioned("How far each strategy stood below its own best day. Shallow is better.", wide=True)
+@captioned("How far each strategy stood below its own peak. Shallow is better.", wide=True)
 def drawdown(run: FeaturedRun) -> Chart:
     y = charts.percent_axis("Below the last peak", hoverformat=".1%", rangemode="tozero")
     return charts.through_time("Drawdowns", _lines(run, "return", performance.drawdown), y)

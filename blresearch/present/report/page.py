@@ -16,7 +16,7 @@ from blresearch.present.columns import BENCHMARK, NOTABLE, RATIOS, SHOWN_ACTIVE
 from blresearch.present.document import Block, Callout, Facts, Section, TableBlock, Text, figure
 from blresearch.present.report import details, grids, history, periods, run_tables, standings
 from blresearch.present.report.featured import FeaturedRun
-from blresearch.present.report.weights import holdings_widget, latest_holdings
+from blresearch.present.report.weights import holdings_widget
 from blresearch.present.tables import Table, count
 from blresearch.present.verdict import p_value
 from blresearch.results import Record
@@ -34,7 +34,7 @@ def overview(run: FeaturedRun) -> Section:
         found = ", ".join(periods.kind_in_words(kind).lower() for kind in kinds)
         notes.append(f"Before you trust this, read the section Events: {found}.")
     facts = {
-        "Holdings": latest_holdings(run, run.opening),
+        **details.in_short(run, run.opening),
         "Terms": run_tables.terms(run.record.manifest),
         "Names": run.record.names.keys
         and f"Brackets list a grid's settings: {'; '.join(run.record.names.keys)}.",
@@ -75,14 +75,16 @@ def comparison(run: FeaturedRun) -> Section:
         )
     if "overfitting_probability" in overall:
         tests.append(f"Probability of backtest overfitting: {overall.overfitting_probability:.0%}.")
-    caption = (
-        f"Annual figures, after costs. Leads are over the baseline, {run.labels[run.baseline]!r}. Each "
-        "p allows for the number of strategies tried, and is bold where luck is an unlikely cause; the "
-        "intervals make no such allowance. “Beats cash” is the deflated Sharpe ratio, which can be high "
-        "while a lead over the baseline is luck. Click a name for its details, or a heading to sort."
+    leads = (
+        f"Leads are over the baseline, {run.labels[run.baseline]!r}. Each p allows for the number of "
+        "strategies tried, and is bold where luck is an unlikely cause; the intervals make no such allowance."
     )
     if run.comparison.ruined[run.baseline]:
-        caption = "Annual figures, after costs. The baseline was ruined, so no lead over it is measured."
+        leads = "The baseline was ruined, so no lead over it is measured."
+    caption = (
+        f"Annual figures, after costs. {leads} “Beats cash” is the deflated Sharpe ratio, which says nothing "
+        "of the baseline. Click a name for its details, or a heading to sort."
+    )
     blocks: list[Block | None] = [
         TableBlock(run_tables.comparison_table(run, run.comparison), "", caption, "comparison"),
         Text(" ".join(tests)),
@@ -109,8 +111,8 @@ def performance(run: FeaturedRun) -> Section:
             run_tables.risk_table(run),
             NOTABLE,
             "A limit binds the ex-ante figure. By default it is tightened as realised risk is seen to run "
-            "higher, which takes time. A breach is an excess over the limit that chance does not explain. "
-            "Tracking errors here are against the benchmark in each row, which is the strategy's own.",
+            "higher, which takes time. A strategy may be over its limit by chance; a breach is more than "
+            "that. Tracking errors here are against the benchmark in each row, which is the strategy's own.",
             "risk_ratios",
         ),
     ]
@@ -269,10 +271,10 @@ The section on the benchmark has two places: under a relative mandate it comes b
 
 
 def _scope(run: FeaturedRun) -> str:
-    summary, assets = run.summary, run.record.manifest["data"]["assets"]
+    dates, assets = run.record.dates, run.record.manifest["data"]["assets"]
     return (
-        f"{count(len(summary), 'strategy', 'strategies')} on {count(len(assets), 'asset')}, "
-        f"{summary.start.min():%Y-%m-%d} to {summary.end.max():%Y-%m-%d}"
+        f"{count(len(run.summary), 'strategy', 'strategies')} on {count(len(assets), 'asset')}, "
+        f"{dates[0]:%Y-%m-%d} to {run.summary.end.max():%Y-%m-%d}"
     )
 
 

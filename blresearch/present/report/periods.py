@@ -115,7 +115,7 @@ def trailing_table(run: FeaturedRun) -> TableBlock:
     figures, rows = performance.trailing_returns(run.record, returns), []
     others, shown = figures.iloc[: len(run.others)], figures.iloc[len(run.others) :]
     for name, values in zip([*run.featured, None], shown.to_numpy(), strict=False):
-        cells = [number(value, _RETURN.spec) for value in values]
+        cells = [shaded(value, _RETURN.spec, _FULL_SHADE) for value in values]
         rows.append(Row(run.benchmark_label, cells) if name is None else strategy_row(run, name, cells))
     table = Table("Strategy", [_RETURN._replace(heading=period) for period in figures], rows)
     caption = (

@@ -82,10 +82,10 @@ def headline_table(run: FeaturedRun) -> TableBlock:
     return TableBlock(Table("Strategy", list(columns.values()), rows), "", caption, "key_figures", others)
 
 
-def against(run: FeaturedRun) -> str:
+def against(run: FeaturedRun, several: str = "the benchmark in each row") -> str:
     """The benchmark of all the strategies, if they have one in common, and the strategy that holds it."""
     if run.benchmarks.nunique() != 1:
-        return "the benchmark in each row"
+        return several
     name, label = next(iter(run.benchmarks.dropna().items()))
     held = run.labels.get(run.holdings.benchmark_strategy(name) or "", label)
     return repr(label) + f", which {held!r} holds" * (held != label)
@@ -93,14 +93,15 @@ def against(run: FeaturedRun) -> str:
 
 def risk_table(run: FeaturedRun) -> Table:
     """The survivors whose risk was far from its forecast, or over its limit."""
-    far = notable(run.risks, len(run.record.dates)).drop(run.summary.ruined.dropna().index, errors="ignore")
+    risks = run.risks.drop(run.summary.ruined.dropna().index, errors="ignore")
+    tags = pd.Series("", risks.index)
+    for kind in KINDS:
+        tags[risks[f"realised_{kind}"] > risks[f"max_{kind}"]] = "over its limit"
+    tags[risks[[f"{kind}_breached" for kind in KINDS]].any(axis=1)] = "limit breached"
+    far = risks[risks.index.isin(notable(risks, len(run.record.dates)).index) | (tags != "")]
     benchmarks = far.benchmark.map(lambda name: wording.benchmark(run.record, name), na_action="ignore")
     table = frame_table(far.assign(benchmark=benchmarks), "Strategy", RISK_RATIOS)
-    breached = far[[f"{kind}_breached" for kind in KINDS]].any(axis=1)
-    rows = [
-        strategy_row(run, name, cells, *["limit breached"] * int(breached[name]))
-        for name, cells, *_ in table.rows
-    ]
+    rows = [strategy_row(run, name, cells, *filter(None, [tags[name]])) for name, cells, *_ in table.rows]
     return table._replace(rows=rows)
 
 
@@ -182,7 +183,7 @@ def settings_of(run: FeaturedRun, name: str) -> dict[str, str]:
     found["confidence"] = "; ".join(map(wording.component, outline.get("confidence") or ()))
     found["constraints"] = ", ".join(map(wording.limit, limits))
     found = {part: wording.capitalised(text) for part, text in found.items()}
-    found["models"] = "; ".join(outline["models"])
+    found["models"] = "; ".join(map(wording.model, outline["models"]))
     return {heading: found[part] for part, heading in _SETTINGS.items() if found[part]}
 
 
@@ -250,7 +251,8 @@ def assumptions(manifest: dict[str, Any]) -> dict[str, str]:
 def terms(manifest: dict[str, Any]) -> str:
     """In a line, how the strategies traded and what they paid."""
     found = assumptions(manifest)
-    keys = ("Decisions", "Trades", "Trading cost", "Market impact", "Fees", "Cash")
+    charged = [key for key in ("Borrow fee", "Financing") if not found[key].startswith("0 bp")]
+    keys = ("Decisions", "Trades", "Trading cost", "Market impact", "Fees", *charged, "Cash")
     return " ".join(f"{key}: {found[key][0].lower()}{found[key][1:]}." for key in keys if key in found)
 
 

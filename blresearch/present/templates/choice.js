@@ -54,6 +54,7 @@
     for (const head of document.querySelectorAll("th.strategy")) head.parentElement.classList.toggle("chosen", head.parentElement.dataset.name === name);
     for (const tab of document.querySelectorAll("[role=tab]")) tab.setAttribute("aria-selected", tab.dataset.name === name);
     for (const panel of document.querySelectorAll("[role=tabpanel]")) panel.classList.toggle("closed", panel.dataset.name !== name);
+    strategies[at].lines?.forEach((text, line) => (document.querySelectorAll("#overview dd")[line].textContent = text));
     brief(strategies[at]);
     document.dispatchEvent(new CustomEvent("chosen", { detail: { name, date } }));
     drawVisible();
@@ -67,7 +68,8 @@
 
   function recall() {
     const state = new URLSearchParams(location.hash.slice(1));
-    return show(state.get("strategy"), state.get("date"));
+    const typed = state.get("strategy");
+    return show(typed, state.get("date")) || show(strategies.find((each) => each.label === typed)?.name, state.get("date"));
   }
 
   const choose = (name, date) => show(name, date) && remember();
