@@ -29,7 +29,7 @@ def test_the_industries_study_matches_an_independent_calculation(shared, command
     shutil.copytree(shared / "data/french", tmp_path / "cache/french", copy_function=shutil.copyfile)
     monkeypatch.setenv("BLRESEARCH_CACHE", str(tmp_path / "cache"))
     code, printed, _ = command("run", ROOT / "strategies/industries.toml")
-    assert code == 0 and "1979-07-31 to 2025-12-31" in printed
+    assert code == 0 and "1979-06-30 to 2025-12-31" in printed
     result = bl.load_result("runs/industries")
     summary = result.summary().loc[["market", "bl", "plug_in"]]
     assert len(result.returns) == 558 and result.returns.notna().all().all()
