@@ -102,6 +102,8 @@ def read_account(
         raise ConfigError('Orders need holdings. To start from cash, give {"value": {"Cash": 1000000}}.')
     local = _per_share(prices, assets, "prices", _PRICES)
     if isinstance(lots, Real):
+        if isinstance(lots, bool) or not 0 < float(lots) < np.inf:
+            raise ConfigError(f"lots is {lots}. Give the number of shares in a lot, such as 100.")
         lots = dict.fromkeys(assets.names, lots)
     sizes = np.ones(len(assets)) if lots is None else _per_share(lots, assets, "lots", _LOTS)
     quotes = Quotes(local, local * rates, np.nan_to_num(sizes, nan=1.0))

@@ -220,7 +220,10 @@ class BlackLitterman(WithPrior):
         return self.tau == "sampling" or super().uses_window()
 
     def spreads_costs(self) -> bool:
-        return self.trading_costs is None and any(rule.spreads_costs for rule in self._rules())
+        samples_prior = self.constraints.selects and not self.views
+        return self.trading_costs is None and (
+            samples_prior or any(rule.spreads_costs for rule in self._rules())
+        )
 
     def _rules(self) -> list[Confidence]:
         return rules_for(self.confidence, [as_model(each).is_stated() for each in self.views])

@@ -72,7 +72,9 @@ class Optimized(Banded):
         optimizer = Optimizer(limits, self.goal(run), run.assets, self.has_prior())
         spread = self.spreads_costs() and trading.costs.charges_trading
         anchored = self.prior_benchmark() is not None
-        weighting = CostWeighting(self.cost_multiple(run), spread, trading.holding_years, anchored)
+        weighting = CostWeighting(
+            self.cost_multiple(run), spread, trading.holding_years, anchored, limits.selects
+        )
         maker = ProblemMaker(optimizer, limits, weighting, run)
         betas = limits.calibrates_betas and optimizer.uses_views
         calibration = Calibration(bool(limits.calibrate), betas) if limits.calibrated or betas else None
@@ -152,6 +154,7 @@ class ReturnSeeking(Optimized):
         By default `TrackRecord` spreads them over the time that its blend lasts, and other strategies have
         them in full if the study has market impact. Fees and financing count whatever it says. With no
         views, a strategy holds its prior's portfolio whatever the costs, but for the study's `fee_bps`.
+        If `max_assets` or `min_position` leaves it only a sample of that, costs count over a year.
     """
 
     risk_aversion: Positive | None = field(default=None, kw_only=True)

@@ -35,9 +35,16 @@ class CostWeighting(NamedTuple):
     holding_years: float
     has_benchmark_prior: bool
     """Whether the prior is a portfolio, which the strategy holds for good, and not a forecast."""
+    selects: bool
+    """Whether the mandate must choose among the assets, so that it can hold only a sample of that prior."""
 
     def trades_a_year(self, beliefs: Beliefs, first_purchase: bool) -> float:
         """How many times a year the objective counts the cost of a trade. The first purchase is made once."""
+        # With no view it trades as its prior's portfolio does, whatever that costs. But many samples of a
+        # prior are nearly as good, and another one must repay its cost as a first purchase would.
+        if self.has_benchmark_prior and _has_no_tilt(beliefs):
+            counted = self.selects and (self.multiple or self.spread)
+            return max(self.multiple, 1) / _FIRST_PURCHASE_YEARS if counted else 0.0
         learnt = beliefs.cost_multiple if self.spread else None
         if learnt is None and self.spread and _has_no_tilt(beliefs):
             return 0.0
@@ -76,11 +83,8 @@ class ProblemMaker:
             held = benchmarks[0].over(assets) if frozen is None or beliefs.ideal is None else beliefs.ideal
             fixed = np.where(context.young, held, np.nan)
         first_purchase = holdings is not None and self._is_first_purchase(today, holdings)
-        # With no view it trades as its prior's portfolio does, whatever that costs, and also around a halt.
         passive = self._weighting.has_benchmark_prior and _has_no_tilt(today.beliefs)
-        trades_a_year = 0.0 if passive else self._weighting.trades_a_year(today.beliefs, first_purchase)
-        if self._constraints.selects and self._weighting.multiple and _has_no_tilt(today.beliefs):
-            trades_a_year = 1.0  # Many samples of the prior are nearly as good, so it keeps the one it has.
+        trades_a_year = self._weighting.trades_a_year(today.beliefs, first_purchase)
         rates = limits.market_costs.subset(assets) if trades_a_year or self._always_costed else None
         costs = Costs.of(rates, trades_a_year) if rates is not None and self._uses_views else None
         if passive and costs is not None and not trades_a_year:  # A fee counts as a view would.

@@ -9,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import blresearch as bl
+from blresearch.allocation.solvers.feasible_set import Discrete, FeasibleSet
+from blresearch.allocation.solvers.pieces import Pieces
 
 MARKET = bl.Simulated(assets=12, years=6, frequency="monthly").load()
 NAMES = list(MARKET.history().returns)
@@ -173,3 +175,61 @@ def test_a_large_factor_model_gives_the_same_in_any_order():
     one, other = (study.allocate(bl.Market(returns=each)) for each in (returns, returns.iloc[:, ::-1]))
     np.testing.assert_allclose(one.weights, other.weights[::-1], atol=1e-9)
     assert np.count_nonzero(one.weights) == 20 and one.tracking_error <= 0.06 + 1e-9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_branches_hold_every_allowed_portfolio_and_not_the_one_that_is_split(seed):
+    random, size = np.random.default_rng(seed), 5
+    held, ones = random.integers(0, 4, size) / 10, np.ones(size)
+    limits = Discrete(most=2 + seed, position=0.15, trade=0.15, held=held)
+    pieces = Pieces(FeasibleSet(-ones, ones, ones[None], ones[:1], ones[:1], discrete=limits))
+    split = np.append(0.01, random.dirichlet(ones[1:]))
+    parts = [part for part, _ in pieces.branches(pieces.convex, ~pieces.may_close, split, ones)]
+
+    def is_in_a_part(weights):
+        return any(np.array_equal(part.clip(weights), weights) for part in parts)
+
+    drawn = random.integers(-3, 6, (2000, size)) * (random.random((2000, size)) < 0.6) / 10
+    allowed = [weights for weights in drawn if pieces.allow(weights)]
+    assert len(allowed) > 100 and all(map(is_in_a_part, allowed)) and not is_in_a_part(split)
+
+
+def test_scattered_choices_are_searched_to_the_best():
+    """Under tight limits on sectors and turnover, most swaps are infeasible."""
+    sectors = bl.Group(
+        {name: str(at % 3) for at, name in enumerate(NAMES[:8])}, min_weight=0.3, max_weight=0.36
+    )
+    limits = {"long_only": False, "groups": sectors, "max_turnover": 1.1}
+    mean, covariance, held, _ = inputs(3, 8)
+    mean += np.random.default_rng(3).normal(0, 0.05, 8)
+
+    def utility(**more):
+        try:
+            w = bl.optimize(mean, covariance, 2.5, bl.Constraints(**limits | more), previous=held)
+        except bl.InfeasibleError:
+            return -np.inf
+        return mean @ w - 1.25 * w @ covariance @ w
+
+    left_out = (dict.fromkeys(others, 0) for others in itertools.combinations(mean.index, 4))
+    best = max(utility(min_weight=none, max_weight=none) for none in left_out)
+    assert np.isfinite(best) and utility(max_assets=4) == pytest.approx(best, abs=1e-7)
+
+
+def test_a_small_sector_that_must_be_held_is_rounded_up(monkeypatch):
+    monkeypatch.delattr(Pieces, "nearest_feasible")  # That last resort is slow, and ignores the objective.
+    mean, covariance, _, _ = inputs(1, 7)
+    mean.iloc[:2] -= 0.5
+    limits = bl.Constraints(groups=bl.Group(NAMES[:2], min_weight=0.01), min_position=0.05)
+    assert sorted(bl.optimize(mean, covariance, 2.5, limits).iloc[:2]) == [0, 0.05]
+
+
+def test_a_sample_of_the_prior_is_kept_unless_a_swap_pays():
+    limits = bl.Constraints(max_assets=4)
+    settings = {"default": None, "ignoring": False}
+    strategies = {
+        name: bl.BlackLitterman(bl.ShrunkCorrelation("2y"), constraints=limits, trading_costs=each)
+        for name, each in settings.items()
+    }
+    result = bl.Study(strategies, cost_bps=50, rebalance="3m").run(MARKET)
+    swaps = {name: (result.weights[name] != 0).astype(int).diff().abs().sum().sum() for name in settings}
+    assert swaps["default"] < swaps["ignoring"] / 2

@@ -4,9 +4,10 @@ They cut each weight's range into pieces: zero, the holding, and up to three int
 for each asset the problem is convex again, so any objective, limit and cost is left to the other solvers.
 
 The search starts from the optimum without these limits. It drops the assets that are missed least and rounds
-the weights that lie between pieces, half of them at a time. Then it moves one or two assets to other pieces,
+the weights that lie between pieces, most of them at a time. Then it moves one or two assets to other pieces,
 in the order that a quadratic model of the objective suggests, until a run of such moves finds nothing better.
-The answer meets every limit, but is not proven to be the best.
+Where limits leave only scattered choices, such moves can miss by far, so it ends with some branch and bound.
+The answer meets every limit, but is not always the best.
 """
 
 import heapq
@@ -25,12 +26,13 @@ from blresearch.risk.covariance import Covariance
 _EFFORT = 2000  # The assets times the moves in a row that may fail. Among few assets, each matters more.
 _PATIENCE = (4, 60)
 _MOST_MOVES = 8  # Times the patience.
+_MOST_BRANCHES = 1 / 2  # Times the square of the patience.
+_WORTH_A_BRANCH = 2e-5  # Of annual return. The more that may still be gained, the more branches are solved.
 _WORTH_A_MOVE = 1e-2  # Of all that these limits cost.
-_MODELLED = 80  # The most weights that the model lets adjust, and the most that it pairs with others.
-_ANSWERS = 160
-_RESTARTS = 10
-_SHORT = 4
-_SHARE = 2 / 3
+_AT_ONCE = 2 / 3  # The share of the surplus assets that one round drops.
+_SMALL_SURPLUS = 1 / 8  # Of the assets allowed. So few are dropped all at once.
+_MODELLED = 80  # The most weights that the model lets adjust, and the most moves that it pairs with others.
+_PARTNERS = 160  # The most moves that it pairs with each of those.
 _STIFFNESS = 100.0  # The model keeps a binding row by this multiple of the mean variance.
 _UNMET = -1e3  # Below the value of any portfolio that meets the limits on risk.
 _NEAR = 1e-9
@@ -69,32 +71,38 @@ class _Search:
     def __init__(self, pieces: Pieces, risk: Covariance, goal: Goal) -> None:
         self._pieces, self._convex, self._risk, self._goal = pieces, pieces.convex, risk, goal
         self._patience = int(np.clip(_EFFORT // len(risk), *_PATIENCE))
-        self._seen: set[bytes] = set()
 
     def run(self, relaxed: Array) -> _Point:
-        pieces, trading, start = self._pieces, self._convex.trading, _Point(0.0, relaxed)
-        points = [self._rounded(start, self._convex)]
+        pieces, trading = self._pieces, self._convex.trading
+        root = _Point(self._goal.value(relaxed), relaxed)
+        points = [self._rounded(root, self._convex)]
+        # Keeping what is held is cheap, so that is a second start.
         if trading is not None and 0 < np.count_nonzero(trading.centre) <= pieces.most < np.inf:
-            unheld = np.flatnonzero(
-                (trading.centre == 0) & pieces.may_close
-            )  # Keeping what is held is cheap.
-            points.append(self._rounded(start, pieces.fixing(self._convex, unheld, 0)))
+            held = pieces.fixing(self._convex, np.flatnonzero((trading.centre == 0) & pieces.may_close), 0)
+            points.append((point := self._solve(held, relaxed)) and self._rounded(point, held))
         if not any(points):
             points = [self._solve(pieces.chosen(pieces.nearest_feasible(relaxed)), relaxed)]
         if not any(points):
             raise OutOfReach
-        bound = self._goal.value(relaxed)
-        best = self._improved([each for each in points if each], bound, self._patience)
-        # A better answer may be several moves away. Start again with a piece that the best one passes over.
-        wanted, tried = pieces.of(relaxed), np.zeros(len(relaxed), bool)
-        for _ in range(self._patience // _RESTARTS):
-            gaps = (relaxed - best.weights) ** 2 * self._risk.variances * (wanted != pieces.of(best.weights))
-            if not (gaps := gaps * ~tried).any():
+        best = self._improved([each for each in points if each], root.value)
+        return self._branched(root, best) if self._patience > _PATIENCE[0] else best
+
+    def _branched(self, root: _Point, best: _Point) -> _Point:
+        """Branch and bound, from the most hopeful branch, for as long as what may be gained is worth it."""
+        pieces, solved = self._pieces, 0
+        queue = [(-root.value, solved, root.weights, self._convex, ~pieces.may_close)]
+        while queue and solved < _MOST_BRANCHES * self._patience**2:
+            loss, _, weights, feasible, kept = heapq.heappop(queue)
+            if -loss - best.value <= _WORTH_A_BRANCH * solved:
                 break
-            tried[asset := gaps.argmax(keepdims=True)] = True
-            if point := self._rounded(start, pieces.fixing(self._convex, asset, wanted[asset])):
-                other = self._improved([point], bound, self._patience // _SHORT)
-                best = other if other.value > best.value + 1e-12 else best
+            for branch, held in pieces.branches(feasible, kept, weights, self._risk.variances):
+                point, solved = self._solve(branch, weights), solved + 1
+                if point is None or point.failure or point.value <= best.value + 1e-12:
+                    continue
+                if pieces.allow(point.weights):
+                    best = point
+                else:
+                    heapq.heappush(queue, (-point.value, solved, point.weights, branch, held))
         return best
 
     def _solve(self, feasible: FeasibleSet, guess: Array) -> _Point | None:
@@ -111,46 +119,37 @@ class _Search:
             )
         return _Point(self._goal.value(weights), weights)
 
-    def _rounded(self, start: _Point, feasible: FeasibleSet) -> _Point | None:
+    def _rounded(self, point: _Point, feasible: FeasibleSet) -> _Point | None:
         """From a convex set's optimum, put ever more weights on pieces until all are. None at a dead end."""
-        pieces = self._pieces
-        point = start if feasible is self._convex else self._solve(feasible, start.weights)
-        if point is None:
-            return None
-        # An asset that is given a piece at the start keeps it.
-        may_close = (
-            pieces.may_close & (feasible.lower == self._convex.lower) & (feasible.upper == self._convex.upper)
-        )
+        pieces, may_close = self._pieces, self._pieces.may_close.copy()
         while not pieces.allow(weights := point.weights):
-            model, excess = self._model(point, feasible), np.count_nonzero(weights) - pieces.most
-            if excess > 0:
+            model, surplus = self._model(point, feasible), int(np.count_nonzero(weights)) - pieces.most
+            if surplus > 0:
                 feasible = pieces.fixing(feasible, np.flatnonzero(weights == 0), 0)
                 assets = np.flatnonzero((weights != 0) & may_close)
-                choice, many = np.zeros(len(assets), np.intp), int(excess)
+                choice = np.zeros(len(assets), np.intp)
+                many = surplus if surplus <= _SMALL_SURPLUS * pieces.most else _AT_ONCE * surplus
             else:
                 assets = np.flatnonzero(pieces.distances(weights).min(axis=0))
-                choice, many = pieces.of(weights)[assets], len(assets)
-            steps = (
-                weights[assets].clip(pieces.lower[choice, assets], pieces.upper[choice, assets])
-                - weights[assets]
-            )
-            order = np.argsort(model.curvatures[assets] * steps**2, kind="stable")
-            for some in _batches(order, ceil(_SHARE * many)):
-                tighter = pieces.fixing(feasible, assets[some], choice[some])
+                choice, many = pieces.of(weights)[assets], _AT_ONCE * len(assets)
+            if not len(assets):
+                return None
+            distances = pieces.distances(weights)[:, assets]
+            harm = model.curvatures[assets] * distances[choice, np.arange(len(assets))] ** 2
+            for some, to in _attempts(np.argsort(harm, kind="stable")[: ceil(many)], choice, distances):
+                tighter = pieces.fixing(feasible, assets[some], to)
                 if found := self._solve(tighter, weights):
-                    point, feasible = found, tighter
+                    point, feasible, may_close[assets[some]] = found, tighter, False
                     break
             else:
                 return None
         return point
 
-    def _improved(self, starts: list[_Point], bound: float, patience: int) -> _Point:
+    def _improved(self, starts: list[_Point], bound: float) -> _Point:
         """Try the most promising move from any point so far. Going through worse points escapes a trap."""
         pieces, best, order = self._pieces, max(starts, key=lambda point: point.value), count()
         queue: list[tuple[float, int, Positions, _Point, Iterator[tuple[float, Positions]]]] = []
-        seen = self._seen
-        starts = [each for each in starts if pieces.of(each.weights).tobytes() not in seen]
-        seen |= {pieces.of(point.weights).tobytes() for point in starts}
+        seen = {pieces.of(point.weights).tobytes() for point in starts}
 
         def offer(point: _Point, moves: Iterator[tuple[float, Positions]] | None = None) -> None:
             if moves is None:
@@ -166,7 +165,7 @@ class _Search:
         for start in starts:
             offer(start)
         failed = tried = 0
-        while queue and failed < patience and tried < _MOST_MOVES * patience:
+        while queue and failed < self._patience and tried < _MOST_MOVES * self._patience:
             _, _, choice, parent, moves = heapq.heappop(queue)
             is_new = choice.tobytes() not in seen
             seen.add(choice.tobytes())
@@ -202,12 +201,15 @@ class _Search:
         return _Model(risk, feasible, weights, risk @ failure.risk.centre / failure.least, 1 / failure.least)
 
 
-def _batches(order: Positions, size: int) -> Iterator[Positions]:
-    """Ever fewer of the first, and then each of the next few alone."""
-    while size > 1:
-        yield order[:size]
-        size //= 2
-    yield from order[:4, None]
+def _attempts(order: Positions, choice: Positions, distances: Array) -> Iterator[tuple[Positions, Positions]]:
+    """Ever fewer of the assets in `order` on their `choice` of pieces. Then the first on each other piece."""
+    first = order[:1]
+    while len(order):
+        yield order, choice[order]
+        order = order[: len(order) // 2]
+    for piece in np.argsort(distances[:, first], axis=0, kind="stable"):
+        if piece != choice[first] and distances[piece, first] < np.inf:
+            yield first, piece
 
 
 class _Model:
@@ -289,7 +291,7 @@ class _Model:
         first = np.flatnonzero((to != choice[assets]) & (added <= room))
         first = first[np.argsort(-gains[first], kind="stable")[:_MODELLED]]
         second = np.flatnonzero(~is_free[assets] & ((to != choice[assets]) | (lower < upper)))
-        second = second[np.argsort(-gains[second], kind="stable")[:_ANSWERS]]
+        second = second[np.argsort(-gains[second], kind="stable")[:_PARTNERS]]
         movers, others, loose = assets[first], assets[second], is_free[assets[first]]
         cross, extra = np.empty((len(first), len(second))), np.zeros((len(first), len(second)))
         place = np.argsort(self._free)[np.sort(self._free).searchsorted(movers[loose])]
@@ -297,7 +299,9 @@ class _Model:
         cross[loose] = responses * self._own[place, None]
         extra[loose] = responses * cross[loose]
         held = movers[~loose]
-        cross[~loose] = (self._hessian(held) - self._couplings[:, held].T @ self._responses)[:, others]
+        cross[~loose] = (
+            self._hessian(held)[:, others] - self._couplings[:, held].T @ self._responses[:, others]
+        )
         slopes = slopes[second] - cross * steps[first, None]
         pairs = self._best(others, (lower[second], upper[second]), slopes, curvatures[second] + extra)[1]
         pairs[(movers[:, None] == others) | (added[first, None] + added[second] > room)] = -np.inf

@@ -1,9 +1,11 @@
 """The pieces of each weight's range that discrete limits leave, and a choice of them that is feasible."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from blresearch.allocation.solvers.feasible_set import FeasibleSet, OutOfReach
-from blresearch.core.arrays import Array, Positions
+from blresearch.core.arrays import Array, Mask, Positions
 
 _NODES = 2000  # A limit on time would make the answer depend on the machine.
 
@@ -58,6 +60,27 @@ class Pieces:
     def chosen(self, choice: Positions) -> FeasibleSet:
         """The convex set of a choice."""
         return self.fixing(self.convex, np.arange(len(choice)), choice)
+
+    def branches(
+        self, feasible: FeasibleSet, kept: Mask, weights: Array, variances: Array
+    ) -> Iterator[tuple[FeasibleSet, Mask]]:
+        """Parts of a convex set that lack some `weights`, and between them have all of it that is allowed.
+
+        Each comes with the assets that count as held there, which in the whole set are those `kept`.
+        """
+        if np.count_nonzero(kept | (weights != 0)) > self.most:
+            # The largest position goes, or it stays and the next goes, and so on until there is no room.
+            sizes, kept = weights**2 * variances * ~kept, kept.copy()
+            for asset in np.argsort(-sizes, kind="stable")[: int(self.most) - np.count_nonzero(kept), None]:
+                yield self.fixing(feasible, asset, 0), kept.copy()
+                kept[asset] = True
+            yield self.fixing(feasible, np.flatnonzero(~kept), 0), kept
+            return
+        asset = (self.distances(weights).min(axis=0) ** 2 * variances).argmax(keepdims=True)
+        for piece in np.flatnonzero(self.lower[:, asset] <= self.upper[:, asset]).tolist():
+            held = kept.copy()
+            held[asset] = piece > 0
+            yield self.fixing(feasible, asset, piece), held
 
     def nearest_feasible(self, weights: Array) -> Positions:
         """A choice near some weights that can meet the linear limits, by a mixed-integer linear program."""
