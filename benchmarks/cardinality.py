@@ -209,6 +209,7 @@ def study(seed: int) -> None:
     market, rows = harness.simulated(500, 20, seed), []
     strategies: dict[str, dict[str, Any]] = {
         "no views": {},
+        "no views, costs ignored": {"trading_costs": False},
         "momentum": {"views": [bl.Momentum()]},
         "mild views, costs": {
             "views": [bl.Momentum()],
