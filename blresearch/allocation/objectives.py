@@ -9,9 +9,9 @@ from blresearch.allocation.problem import Deferred, ObjectiveKind, Problem
 from blresearch.allocation.solvers import conic, discrete
 from blresearch.allocation.solvers.feasible_set import FeasibleSet, OutOfReach
 from blresearch.allocation.solvers.frontier import CvarFrontier, Frontier
-from blresearch.allocation.solvers.hessian import UNBOUNDED_WEIGHT, Hessian
+from blresearch.allocation.solvers.hessian import DENSE_UP_TO, UNBOUNDED_WEIGHT, Hessian
 from blresearch.allocation.solvers.program import MAX_TOLERANCE, ProgramSolver
-from blresearch.core.arrays import Array
+from blresearch.core.arrays import Array, Positions
 from blresearch.core.errors import EstimationError, InfeasibleError
 
 _VECTORS = 8  # About how many vectors over the assets a problem and its feasible set hold, besides the rows.
@@ -89,12 +89,24 @@ def _goal(kind: ObjectiveKind, problem: Problem, feasible: FeasibleSet, relaxed:
     """The objective for a search among choices of assets. `relaxed` is the optimum with a free choice."""
     solver, hessian, risk = ProgramSolver(), Hessian(problem.risk), problem.risk
     utility = partial(local_utility, kind, problem, feasible)
+    limits_risk = feasible.ellipsoids or feasible.tail
+    may_narrow = kind in ("utility", "min_variance") and hessian.matrix is None and not limits_risk
+
+    def among(assets: Positions, some: FeasibleSet, guess: Array) -> Array:
+        """The optimum in a set that rules out all other assets. Few are solved more quickly as a matrix."""
+        few, own = problem._replace(mean=problem.mean[assets], risk=risk.subset(assets)), ProgramSolver()
+        weights, own.weights = np.zeros(len(guess)), guess[assets]
+        weights[assets] = _optimum(kind, few, some.among(assets), own, Hessian(few.risk), None)
+        return weights
 
     def solve(some: FeasibleSet, guess: Array) -> Array:
         solver.weights = guess = some.clip(guess)
         try:
             if kind == "min_cvar":
                 return _least_cvar(problem, some, solver)
+            assets = np.flatnonzero((some.lower != 0) | (some.upper != 0))
+            if may_narrow and 0 < len(assets) <= DENSE_UP_TO:
+                return among(assets, some, guess)
             return _optimum(kind, problem, some, solver, hessian, guess)
         except (EstimationError, NoPremium):  # Another choice may do.
             raise OutOfReach from None

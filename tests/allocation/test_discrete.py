@@ -233,3 +233,22 @@ def test_a_sample_of_the_prior_is_kept_unless_a_swap_pays():
     result = bl.Study(strategies, cost_bps=50, rebalance="3m").run(MARKET)
     swaps = {name: (result.weights[name] != 0).astype(int).diff().abs().sum().sum() for name in settings}
     assert swaps["default"] < swaps["ignoring"] / 2
+
+
+def test_solving_among_the_chosen_few_changes_nothing(monkeypatch):
+    market = bl.Simulated(assets=160, years=3.2, frequency="monthly").load()
+    held = dict.fromkeys(market.history().returns.columns[:25], 0.04)
+    limits = bl.Constraints(long_only=False, max_leverage=1.3, max_turnover=0.9, max_assets=20)
+    strategy = bl.BlackLitterman(
+        bl.ShrunkCorrelation("3y"),
+        bl.EqualWeight(),
+        [bl.Momentum()],
+        bl.Idzorek(0.05),
+        constraints=limits,
+        trading_costs=0.1,
+    )
+    study = bl.Study({"bl": strategy}, borrow_bps=50)
+    narrow = study.allocate(market, holdings=held)
+    monkeypatch.setattr("blresearch.allocation.objectives.DENSE_UP_TO", 0)
+    np.testing.assert_allclose(narrow.weights, study.allocate(market, holdings=held).weights, atol=1e-9)
+    assert narrow.turnover == pytest.approx(0.9) and narrow.weights.min() < 0

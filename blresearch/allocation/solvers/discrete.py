@@ -258,7 +258,7 @@ class _Model:
         self.curvatures[free] = self._own
 
     def _hessian(self, assets: Positions) -> Array:
-        return self._aversion * self._risk.rows(assets) + self._rows[:, assets].T @ self._rows
+        return self._aversion * self._risk.rows(assets) + self._rows[:, assets].T.dot(self._rows)
 
     def _best(
         self, assets: Positions, ends: tuple[Array, Array], slopes: Array, curvatures: Array

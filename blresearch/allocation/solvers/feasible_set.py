@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blresearch.allocation.scenarios import Scenarios
-from blresearch.core.arrays import Array, Mask
+from blresearch.core.arrays import Array, Mask, Positions
 from blresearch.risk.covariance import Covariance
 
 SLACK = 1e-10
@@ -34,6 +34,15 @@ class L1Norm(NamedTuple):
         sizes = np.abs(weights - self.centre)
         linear = 0.0 if self.costs is None else self.costs @ sizes
         return float(linear if self.impact is None else linear + self.impact @ (sizes * np.sqrt(sizes)))
+
+    def among(self, assets: Positions) -> "L1Norm":
+        """The norm of some assets, with what is left of its limit if the others are not held."""
+        left = max(self.limit - np.abs(np.delete(self.centre, assets)).sum(), 0.0)
+        return L1Norm(self.centre[assets], left, _some(self.costs, assets), _some(self.impact, assets))
+
+
+def _some(charges: Array | None, assets: Positions) -> Array | None:
+    return None if charges is None else charges[assets]
 
 
 class Ellipsoid(NamedTuple):
@@ -149,6 +158,12 @@ class FeasibleSet(NamedTuple):
     def uncharged(self) -> "FeasibleSet":
         gross, trading = (norm and L1Norm(norm.centre, norm.limit) for norm in (self.gross, self.trading))
         return self._replace(gross=gross, trading=trading, carry=None, financing=0.0)
+
+    def among(self, assets: Positions) -> "FeasibleSet":
+        """The linear limits and the costs of some assets, if the others are not held."""
+        gross, trading = (norm and norm.among(assets) for norm in (self.gross, self.trading))
+        bounds = (self.lower[assets], self.upper[assets], self.rows[:, assets], self.least, self.most)
+        return FeasibleSet(*bounds, gross, trading, _some(self.carry, assets), self.financing)
 
     def with_budget(self, least: float, most: float) -> "FeasibleSet":
         return self._replace(least=np.append(least, self.least[1:]), most=np.append(most, self.most[1:]))
