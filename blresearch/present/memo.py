@@ -5,14 +5,16 @@ The page prints on one sheet of A4 at any size, so each table has its largest ro
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields
 from textwrap import shorten
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from blresearch.allocation import Constraints
 from blresearch.analysis.memo.tables import VIEW, MemoTables
-from blresearch.present import charts
+from blresearch.present import charts, wording
 from blresearch.present.columns import (
     ALLOCATION,
     LIMITS,
@@ -49,45 +51,21 @@ _CAUSES = {
     "resampling": "resampling",
     "strategy": "the strategy's rule",
 }
-_LIMITS = {
-    "long_only": "no short positions",
-    "max_weight": "maximum weight",
-    "min_weight": "minimum weight",
-    "max_active_weight": "maximum active weight",
-    "max_tracking_error": "tracking error",
-    "max_volatility": "volatility",
-    "max_turnover": "turnover",
-    "max_leverage": "leverage",
-    "max_cvar": "CVaR",
-    "max_trade": "size of each trade",
-    "max_participation": "share of daily volume",
-    "max_ownership": "share of a company",
-    "min_cash": "minimum cash",
-    "max_cash": "maximum cash",
-    "max_assets": "number of positions",
-    "min_position": "smallest position",
-    "min_trade": "smallest trade",
-}
-_A_LIMIT = re.compile(rf"\b({'|'.join(_LIMITS)})\b")
+_BOUNDS = "|".join(each.name for each in fields(Constraints) if each.name.startswith(("max_", "min_")))
 _LONGEST_NAME, _SHORT_NAME, _MOST_NAMED, _MOST_BARS = 90, 32, 3, 10
 _LONGEST_LIST = 130  # Characters. Long names are given whole, so fewer of them are listed.
 
 
-def limit_label(name: str) -> str:
-    """A limit as a committee would name it."""
-    return _LIMITS.get(name, name)
-
-
 def _plainly(notes: Iterable[str]) -> list[str]:
     """Notes with the limits' settings, such as max_turnover, in a committee's words."""
-    return [_A_LIMIT.sub(lambda name: f"the {_LIMITS[name[0]]} limit", note) for note in notes]
+    return [re.sub(rf"\b({_BOUNDS})\b", lambda name: f"the {wording.limit(name[0])}", note) for note in notes]
 
 
 def footnotes(allocation: MemoTables) -> list[str]:
     """The notes that do not lead the memo as doubts, and the binding limits if they have no table."""
     notes = _plainly(allocation.notes[len(allocation.doubts) :])
     if allocation.binding and not len(allocation.limits):
-        notes.append(f"Binding: {_name(', '.join(map(limit_label, allocation.binding.split(', '))))}.")
+        notes.append(f"Binding: {_name(', '.join(map(wording.limit, allocation.binding.split(', '))))}.")
     return notes
 
 
@@ -269,7 +247,7 @@ def _dearest_limits(allocation: MemoTables) -> str:
     limits = allocation.limits
     if not len(limits):
         return ""
-    label, (level, cost) = _name(limit_label(limits.index[0])), limits[["level", "cost"]].iloc[0]
+    label, (level, cost) = _name(wording.limit(limits.index[0])), limits[["level", "cost"]].iloc[0]
     name = label if pd.isna(level) or limits.index[0] == "long_only" else f"{label}, {level}"
     if len(limits) == 1:
         return f"One limit binds ({name})" + ("." if pd.isna(cost) else f", at a cost of {_yearly(cost)}.")
@@ -563,7 +541,7 @@ def _categories(allocation: MemoTables, most: TableSizes) -> Exhibit:
 
 def shown_limits(allocation: MemoTables) -> pd.DataFrame:
     """The binding limits under their plain names, with their costs in basis points."""
-    limits = allocation.limits.rename(index=lambda name: (label := limit_label(name))[:1].upper() + label[1:])
+    limits = allocation.limits.rename(index=lambda name: wording.capitalised(wording.limit(name)))
     return limits.assign(cost=limits["cost"] * 1e4).rename_axis("Limit")
 
 

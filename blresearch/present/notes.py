@@ -79,7 +79,8 @@ def mismatches(calls: pd.DataFrame) -> list[str]:
         leading = own.sort_values("contribution", ascending=share < 0).head(2)
         reasons = [_why(call) for _, call in leading.iterrows() if call["contribution"] / share > 0.1]
         score = f"was right on {right.sum()} of {count(len(own), 'call')}"
-        said[" ".join([f"{who} {score}, yet has a share of {share:+.2%} a year.", *reasons])] = abs(share)
+        finding = f"{who} {score}, yet its share of the active return is {share:+.2%} a year."
+        said[" ".join([finding, *reasons])] = abs(share)
     return sorted(said, key=said.__getitem__, reverse=True)[:_MOST_MISMATCHES]
 
 

@@ -50,8 +50,11 @@ _LIMITS = {
     "exposures": "limits on exposures",
     "groups": "limits on groups",
     "long_only": "no short sales",
+    "max_assets": "maximum number of positions",
     "max_cvar": "maximum CVaR",
     "max_leverage": "maximum gross exposure",
+    "max_ownership": "maximum share of a company",
+    "max_participation": "maximum share of daily volume",
     "max_turnover": "maximum two-way turnover",
 }
 _UNITS = {"d": "day", "w": "week", "m": "month", "y": "year"}

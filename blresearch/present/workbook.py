@@ -114,7 +114,7 @@ def write_allocation(path: str | Path, today: MemoTables) -> None:
             pd.DataFrame(today.forwards),
             registry.FORWARDS,
         ),
-        Sheet("Views", "The views that stand, with annual figures.", today.views, registry.VIEWS),
+        Sheet("Views", "The views that stand.", today.views.rename_axis("name"), registry.VIEWS),
         _wide("Effects", "The targets less those without each view.", today.effects, "+.2%"),
         Sheet(
             "Why it moved",
@@ -212,7 +212,7 @@ def _add_table(book: Workbook, sheet: Sheet, widest: int = _WIDEST) -> str:
     for at, (column, values) in enumerate(labelled, 1):
         heading, cell = _set(WriteOnlyCell(page), column.heading), WriteOnlyCell(page)
         heading.font, heading.fill = _BOLD, _WASH
-        side, indent = ("right", 0) if column.spec else ("left", min(at - 1, 1))
+        side, indent = "right" if column.spec else "left", min(at - 1, 1)
         heading.alignment = Alignment(side, "top", wrap_text=True, indent=indent)
         cell.alignment = Alignment(side, indent=indent)
         cell.number_format = "yyyy-mm-dd" if values.dtype.kind == "M" else _number_format(column.spec)
@@ -247,6 +247,8 @@ def _set(cell: Cell, value: object) -> Cell:
     """Put a value in a cell. What Excel has no value for, such as infinity or the year 1890, becomes text."""
     if isinstance(value, float) and math.isinf(value):
         value = "∞" if value > 0 else "−∞"
+    elif isinstance(value, bool):
+        value = "yes" if value else "no"
     elif isinstance(value, pd.Timestamp) and value.year <= _FIRST_YEAR:
         value = f"{value:%Y-%m-%d}"
     if isinstance(value, str):

@@ -136,9 +136,12 @@ def test_views_are_as_typed_limits_have_levels_and_doubts_come_first(open_memo):
         "2021-12-15",
         "A0 vs A1: 900bp over 6m, high conviction",
     ]
-    assert column(page, "limits", "Level")["Turnover"] == "20%, exceeded"
+    assert column(page, "limits", "Level")["Maximum two-way turnover"] == "20%, exceeded"
     exceeded, borrowed = texts(page, "section:first-of-type .verdict p")
-    assert exceeded.startswith("The trades exceed the turnover limit") and "they total 110.0%" in borrowed
+    assert (
+        exceeded.startswith("The trades exceed the maximum two-way turnover")
+        and "they total 110.0%" in borrowed
+    )
     page = open_memo(study.allocate(market, holdings={"A0": 0.3, "A1": 0.2, "A2": 0.25, "A3": 0.25}))
     assert column(page, "limits", "Level")["Maximum weight"] == "35%" and not page.locator("#doubts").count()
     assert not any("Trade" in each for each in texts(page, ".table.limits thead th"))
@@ -161,7 +164,10 @@ def test_opposite_calls_are_not_averaged_and_a_wrong_desk_that_earns_is_explaine
     listed = saved_csv(page, "calls")
     assert [float(each["Stated"]) for each in listed if each["View"] == "Turn"] == [-0.15, 0.15]
     assert column(page, "authors", "Right")["Mild desk"] == "0%"
-    (why,) = texts(page, "p:visible:has-text('Mild desk was right on 0 of 1 call, yet has a share of +')")
+    (why,) = texts(
+        page,
+        "p:visible:has-text('Mild desk was right on 0 of 1 call, yet its share of the active return is +')",
+    )
     assert "its 6.00% was above the prior's" in why and "so it pulled the opposite way" in why
 
 

@@ -43,7 +43,7 @@ def evaluation():
 def sheets(path):
     """Each table as a frame, once it is known that no cell is a formula or an error."""
     book = openpyxl.load_workbook(path)
-    assert {cell.data_type for page in book for row in page.rows for cell in row} <= {"s", "n", "d", "b"}
+    assert {cell.data_type for page in book for row in page.rows for cell in row} <= {"s", "n", "d"}
     frames = {}
     for page in book:
         head, *body = [
@@ -68,6 +68,7 @@ def test_a_runs_figures_follow_from_its_returns(result, tmp_path):
     assert_allclose(book["Weights =A1"], result.weights["=A1"], atol=1e-15)
     assert_allclose(book["Weights a_b_a_b_a_b_a_b_a_b_a_b"], 0.2)
     assert book["About"].index.name == "+Fund" and book["Calls"]["View"].tolist() == ["=1+1"]
+    assert book["Calls"]["Right"].item() == ("yes" if result.table("view_calls").right.item() else "no")
     assert set(book["Glossary"].index) < set(book["About"].index)
 
 
