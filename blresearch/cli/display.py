@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from blresearch.present import wording
 from blresearch.present.columns import (
     RATIOS,
     STATED,
@@ -76,7 +77,7 @@ def show_result(result: Result) -> None:
     screen.print("\nVerdict", style="bold")
     screen.print(*run.findings.headline, sep="\n", width=width)
     judged = run.findings.judged or run.opening
-    if len(rows := run.scores(judged)):
+    if len(rows := wording.scorecard(run.scores(judged))):
         show_table(rows, filled(rows, TERMINAL_SCORECARD), f"Models in {result.names.labels[judged]}")
     _show_stated_views(result)
     for text in run.findings.advice:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from blresearch.core.errors import listing
+from blresearch.present import wording
 from blresearch.present.tables import count
 from blresearch.results import Record
 
@@ -36,7 +37,7 @@ def model_findings(record: Record) -> ModelFindings:
     if blending.empty:
         return ModelFindings([], "", [])
     name = max(blending.index, key=lambda each: len(outlines[each]["models"]))
-    rows = record.table("scorecard", name).set_index("model")
+    rows = wording.scorecard(record.table("scorecard", name).set_index("model"))
     suspects = _too_good(rows)
     kept, *rest = [text for text in _of_strategy(rows, record, name) if text and text != suspects] or [""]
     alarms, idle = [suspects], blending.no_model_share[name]
@@ -71,7 +72,7 @@ def _of_strategy(rows: pd.DataFrame, record: Record, name: str) -> list[str]:
 def _stated(record: Record, name: str) -> set[str]:
     """The models of a strategy that are a person's views."""
     views = record.table("view_scorecard")
-    return set(views.model[views.strategy == name].dropna())
+    return set(map(wording.model, views.model[views.strategy == name].dropna()))
 
 
 def statuses(

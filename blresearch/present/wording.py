@@ -2,6 +2,8 @@
 
 import re
 
+import pandas as pd
+
 from blresearch.results import Record
 
 _COMPONENTS = {
@@ -60,6 +62,8 @@ _LIMITS = {
 _UNITS = {"d": "day", "w": "week", "m": "month", "y": "year"}
 # A class begins a label, or follows a sign. What stands within braces is the user's own.
 _PARTS = re.compile(r"(\{[^{}]*\})|(?:^|(?<=[=+])|(?<= under ))([A-Z]\w+)|(\w+)=|(?<==)([\d.]+)([dwmy])\b|\(")
+_MODEL = re.compile(r"(?:^|(?<=, ))[A-Z]\w+\(\w+=(?:[^()]|\([^()]*\))*\)(?=$|, )")
+_WEIGHT = re.compile(r": (-?\d[\d.]*(?:e-\d+)?)(?=$|, )")
 
 
 def component(label: str) -> str:
@@ -71,16 +75,23 @@ def component(label: str) -> str:
             return _COMPONENTS.get(kind, kind)
         if setting:
             return "" if setting == "weights" else f"{setting.replace('_', ' ')} "
+        if own and label.endswith("weights=", 0, part.start()):
+            return _WEIGHT.sub(lambda size: f" {_percent(size[1])}", own[1:-1])
         return length(float(number), _UNITS[unit]) if unit else own[1:-1] if own else " ("
 
     if imposed := re.fullmatch(r"Idzorek\(confidence=([\d.e-]+)\)", label):
-        return f"imposed, at {100 * float(imposed[1]):g}%"
+        return f"imposed, at {_percent(imposed[1])}"
     return _PARTS.sub(words, label)
 
 
-def model(name: str) -> str:
-    """ "Momentum(lookback=6m)" as "Momentum (lookback 6 months)". Any other name is the user's own."""
-    return component(name) if re.fullmatch(r"[A-Z]\w+\(\w+=.*\)", name) else name
+def model(names: str) -> str:
+    """ "Momentum(lookback=6m)" as "Momentum (lookback 6 months)", in a list too. Others stay as typed."""
+    return _MODEL.sub(lambda name: component(name[0]), names)
+
+
+def scorecard(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of a scorecard by model, with each model's name in words."""
+    return rows.rename(index=model).assign(held_by=rows.held_by.map(model, na_action="ignore").to_numpy())
 
 
 def limit(name: str) -> str:
@@ -89,7 +100,11 @@ def limit(name: str) -> str:
         return name
     setting, size, exceeded = found.groups("")
     words = _LIMITS.get(setting) or re.sub("^(max|min)_", r"\1imum ", setting).replace("_", " ")
-    return words + (f" {100 * float(size):g}%" if size else "") + exceeded
+    return words + (f" {_percent(size)}" if size else "") + exceeded
+
+
+def _percent(decimal: str) -> str:
+    return f"{100 * float(decimal):g}%"
 
 
 def benchmark(record: Record, name: str) -> str:

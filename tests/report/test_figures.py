@@ -449,8 +449,21 @@ def test_a_chosen_variant_joins_the_charts_and_the_address_keeps_it(named):
     page.reload()
     page.evaluate("drawVisible()")
     assert [menu.input_value(), page.input_value("#held-on")] == [label, "2008-06-30"]
-    for chart in ("wealth", "drawdown", "active_return", "tracking_error", "turnover", "risk_return"):
+    for chart in (
+        "wealth",
+        "drawdown",
+        "active_return",
+        "tracking_error",
+        "turnover",
+        "risk_return",
+        "concentration",
+        "subperiods",
+    ):
         assert texts(page, f"figure.{chart} .legendtext").count(label) == 1
+    bars = page.locator("figure.subperiods .chart").evaluate("(chart) => [...chart._fullData.at(-1).y]")
+    excess = result.excess_returns[result.check(label)].to_numpy()
+    thirds = np.split(excess, [len(excess) // 3, 2 * len(excess) // 3])
+    assert bars == pytest.approx([ratio(pd.Series(each)) for each in thirds], rel=1e-5)
     line = page.locator("figure.wealth .chart").evaluate(
         "(chart) => [...chart._fullData.findLast((each) => each.line?.width === 2).y]"
     )
@@ -494,7 +507,7 @@ def test_currencies_and_the_dates_of_statuses(open_report, tmp_path):
     )
     alphas = lasting + fading.mul(np.arange(200) < 100, axis=0)
     market = bl.Market(
-        (1 + 0.01 * alphas.shift(fill_value=0) + 0.04 * noise).cumprod(),
+        (1 + 0.02 * alphas.shift(fill_value=0) + 0.04 * noise).cumprod(),
         signals={"lasting": lasting, "fading": fading},
         currencies={asset: "USD" if asset < "A4" else "EUR" for asset in noise},
         base_currency="EUR",
@@ -503,7 +516,7 @@ def test_currencies_and_the_dates_of_statuses(open_report, tmp_path):
         cash_rate=0.01,
         foreign_cash_rates={"USD": 0.03},
     )
-    views = [bl.Score(name, name=name) for name in ("lasting", "fading")]
+    views = [bl.Score(name, name=name) for name in ("lasting", "fading")] + [bl.Momentum(lookback="6m")]
     bl.Study({"bl": blend(prior=bl.EqualWeight(), views=views)}).run(market, tmp_path)
     page = open_report(tmp_path / "report.html")
 
@@ -511,7 +524,12 @@ def test_currencies_and_the_dates_of_statuses(open_report, tmp_path):
     assert {model: cells[:2] for model, cells in rows(page, "scorecard").items()} == {
         "lasting": ["earned", f"{card.proven_since['lasting']:%Y-%m-%d}"],
         "fading": ["faded", f"{card.faded_since['fading']:%Y-%m-%d}"],
+        "Momentum (lookback 6 months)": ["unproven", "–"],
     }
+    assert (
+        "lookback=" in card.index[-1]
+        and "lookback=" not in page.text_content("main").partition("What the data checks")[0]
+    )
     stored = pd.read_parquet(tmp_path / "currency_attribution.parquet")
     net = pd.read_parquet(tmp_path / "returns.parquet")["return"]
     shown, parts = rows(page, "currencies"), ["local_return", "currency_return", "carry"]

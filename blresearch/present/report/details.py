@@ -23,7 +23,7 @@ from blresearch.present.document import Block, Facts, Tab, TableBlock, Tabs, Tex
 from blresearch.present.notes import mismatches
 from blresearch.present.report import periods, strategy_charts, weights
 from blresearch.present.report.featured import FeaturedRun
-from blresearch.present.report.run_tables import settings_of
+from blresearch.present.report.run_tables import method, settings_of
 from blresearch.present.tables import frame_table, number
 
 _FEW_ASSETS = 12  # The stacked weights of this many are read without a heat map.
@@ -38,7 +38,7 @@ _TILES = pick(
 
 def strategy_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
     """What the tab of one strategy holds."""
-    scores = run.scores(name)
+    scores = wording.scorecard(run.scores(name))
     bar = scores.required_t.max()
     return [
         Facts(_tiles(run.figures.loc[name]), "tiles"),
@@ -102,12 +102,7 @@ def _settings(run: FeaturedRun, name: str) -> dict[str, str]:
 
 def in_short(run: FeaturedRun, name: str) -> dict[str, str]:
     """The fact sheet's lines about one strategy."""
-    method, *rest = settings_of(run, name).items()
-    settings = "".join(f" {heading}: {text}." for heading, text in rest)
-    return {
-        "Strategy": f"{run.labels[name]!r}: {method[1]}.{settings}",
-        "Holdings": weights.latest_holdings(run, name),
-    }
+    return {"Strategy": method(run, name), "Holdings": weights.latest_holdings(run, name)}
 
 
 def _sides(run: FeaturedRun, name: str) -> TableBlock | None:

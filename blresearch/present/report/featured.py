@@ -51,7 +51,7 @@ class FeaturedRun:
         scores = performance.ranking(record, self.metric)
         self.ranked: list[str] = scores.index.tolist()
         """Every strategy by that metric, with the ruined last."""
-        self.best = self.ranked[0] if len(scores) > 1 and scores.notna().any() else None
+        self.best = self.ranked[0] if scores.count() > 1 else None
         self.whole = chosen is None
         """The rest of the study is drawn behind the featured strategies."""
         self.featured = self._automatic() if chosen is None else self._checked(chosen)

@@ -99,7 +99,10 @@ def years_in_words(years: float) -> str:
     return wording.length(float(f"{years:.3g}"), "year")
 
 
-@captioned("By calendar year. At 100%, the whole portfolio is replaced once.", "One-way turnover")
+@captioned(
+    "By calendar year. At 100%, the whole portfolio is replaced once. The first purchase counts.",
+    "One-way turnover",
+)
 def turnover(run: FeaturedRun) -> Chart:
     traded = run.record.wide("turnover") / 2
     traded[run.outliers] = np.nan
@@ -116,8 +119,9 @@ def turnover(run: FeaturedRun) -> Chart:
 
 @captioned("The number of equal positions that would be as concentrated.", wide=True)
 def concentration(run: FeaturedRun) -> Chart:
+    names = run.ranked if run.crowded and len(run.detailed) == len(run.ranked) else run.featured
     counts = pd.DataFrame(
-        {name: performance.effective_holdings(run.holdings.weights(name)) for name in run.featured}
+        {name: performance.effective_holdings(run.holdings.weights(name)) for name in names}
     )
     y = axis("Effective number of holdings", hoverformat=",.1f", rangemode="tozero")
     typical = counts.mean()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from blresearch.analysis.crises import is_simulated
 from blresearch.analysis.inference.comparison import active_figures
 from blresearch.analysis.performance import grids_of
 from blresearch.core.storage import frame_bytes, page_bytes
@@ -281,11 +282,12 @@ def _scope(run: FeaturedRun) -> str:
 def heading(run: FeaturedRun) -> tuple[str, str]:
     """The study's title, or else its scope; and under it, where the data came from."""
     manifest = run.record.manifest
+    description = manifest["data"]["description"]
     title, source = manifest["study"].get("title"), run_tables.data_source(manifest)
     origin = (
         title and _scope(run),
-        manifest["data"]["description"].rstrip("."),
-        source and f"Source: {source}",
+        description.rstrip("."),
+        "" if is_simulated(description) else source and f"Source: {source}",
     )
     return title or _scope(run), ". ".join(filter(None, origin))
 

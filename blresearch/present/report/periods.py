@@ -143,6 +143,7 @@ def monthly_table(run: FeaturedRun, name: str) -> TableBlock | None:
     ]
     columns = [_RETURN._replace(heading=each) for each in (*_MONTHS, "Total", *labels[1:])]
     caption = "After costs. The first and last month and year may be partial."
+    caption += " The last column covers the same dates as the total." * (len(labels) > 1)
     caption += f" These are the latest {len(rows)} years." * (len(rows) < len(years))
     return TableBlock(Table("Year", columns, rows), "Monthly returns", caption, "monthly")
 

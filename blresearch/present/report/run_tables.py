@@ -171,8 +171,8 @@ def summary_table(run: FeaturedRun, most: int) -> Table:
     return Table("Strategy", list(columns.values()), rows, len(run.ranked) - len(rows))
 
 
-def settings_of(run: FeaturedRun, name: str) -> dict[str, str]:
-    """A strategy's settings in words, by heading. Those that it does not have are left out."""
+def _in_words(run: FeaturedRun, name: str) -> dict[str, str]:
+    """A strategy's `_SETTINGS`. Those that it does not have are empty."""
     outline = run.outlines[name]
     outline = {"prior": outline["benchmark"] if outline["passive"] else None} | outline
     limits = (outline["constraints"] or "").split(", ")
@@ -182,9 +182,29 @@ def settings_of(run: FeaturedRun, name: str) -> dict[str, str]:
     found = {part: wording.component(outline.get(part) or "") for part in ("kind", "covariance", "prior")}
     found["confidence"] = "; ".join(map(wording.component, outline.get("confidence") or ()))
     found["constraints"] = ", ".join(map(wording.limit, limits))
-    found = {part: wording.capitalised(text) for part, text in found.items()}
-    found["models"] = "; ".join(map(wording.model, outline["models"]))
-    return {heading: found[part] for part, heading in _SETTINGS.items() if found[part]}
+    return found | {"models": "; ".join(map(wording.model, outline["models"]))}
+
+
+def settings_of(run: FeaturedRun, name: str) -> dict[str, str]:
+    """A strategy's settings in words, by heading. Those that it does not have are left out."""
+    found = _in_words(run, name)
+    return {
+        heading: found[part] if part == "models" else wording.capitalised(found[part])
+        for part, heading in _SETTINGS.items()
+        if found[part]
+    }
+
+
+def method(run: FeaturedRun, name: str) -> str:
+    """In a line: what a strategy is, what it starts from, and what it may hold."""
+    found = _in_words(run, name)
+    headings = {"prior": "Holds" if run.outlines[name]["passive"] else "Prior"}
+    parts = [
+        f" {headings.get(part, _SETTINGS[part])}: {found[part]}."
+        for part in ("prior", "models", "constraints")
+        if found[part]
+    ]
+    return f"{run.labels[name]!r} is {found['kind']}.{''.join(parts)}"
 
 
 def settings_table(run: FeaturedRun) -> Table:

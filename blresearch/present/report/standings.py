@@ -109,13 +109,16 @@ def subperiods(run: FeaturedRun) -> Chart:
         f"{row.start:%Y-%m-%d}<br>to {row.end:%Y-%m-%d}"
         for row in table.drop_duplicates("period").itertuples()
     ]
-    sharpe = table.pivot(index="period", columns="strategy", values="sharpe")[run.featured]
-    if sharpe.isna().all(axis=None):
+    sharpe = table.pivot(index="period", columns="strategy", values="sharpe")
+    if sharpe[run.featured].isna().all(axis=None):
         raise NothingToDrawError("None of these strategies has a Sharpe ratio.")
     traces = [
         charts.bars(spans, sharpe[name].to_numpy(), run.label(name), run.colours[name])
         for name in run.featured
     ]
+    if run.others:
+        chosen = charts.bars(spans, [], "", charts.CHOSEN)
+        traces.append(charts.joining(chosen, y=sharpe[run.others].to_numpy().T))
     x, y = axis(type="category", showgrid=False), axis("Sharpe ratio", hoverformat=".2f")
     return chart(
         "Sub-periods", traces, x, y, bargap=0.3, bargroupgap=0.08, showlegend=True, hovermode="x unified"

@@ -76,7 +76,7 @@ def confidence(run: FeaturedRun, name: str) -> Chart:
     frame = rows.pivot(index="date", columns="model", values="confidence")[rows.model.unique()]
     frame = frame.iloc[:, largest(frame.mean().fillna(0), _MOST_MODELS)]
     traces = charts.columns_as_lines(
-        frame, charts.labels_of(frame), [run.model_colours[model] for model in frame]
+        frame, charts.labels_of(map(wording.model, frame)), [run.model_colours[model] for model in frame]
     )
     most = max(frame.fillna(0).max(axis=None), 0.01)
     y = charts.percent_axis("Confidence", hoverformat=".1%", range=[-0.03 * most, 1.1 * most])
@@ -85,7 +85,7 @@ def confidence(run: FeaturedRun, name: str) -> Chart:
 
 @captioned("Whiskers are two standard errors, with no allowance for the number of models.")
 def scorecard(run: FeaturedRun, name: str) -> Chart:
-    rows = run.scores(name).dropna(subset="rank_correlation")
+    rows = wording.scorecard(run.scores(name)).dropna(subset="rank_correlation")
     if rows.empty:
         raise NothingToDrawError(
             f"The strategy {name!r} has no forecasts that could be scored. Choose another."
@@ -113,7 +113,7 @@ def _sources(run: FeaturedRun, name: str) -> list[tuple[str, float]]:
     stored = performance.mean_by_source(
         _rows(run, "attribution", name, "attribution. Choose another."), run.years[name]
     )
-    shares = run.scores(name).contribution.dropna()
+    shares = wording.scorecard(run.scores(name)).contribution.dropna()
     major = shares.index[largest(shares.abs(), _MOST_MODELS)]
     models = list(shares[major].items())
     if len(major) < len(shares):

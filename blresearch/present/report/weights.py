@@ -169,9 +169,11 @@ def _views(run: FeaturedRun, name: str) -> dict[str, pd.DataFrame]:
     for model in trusted.sort_values(ascending=False, kind="stable").index[:_MOST_VIEWS]:
         if model in run.holdings.forecasts:
             values, alphas = (each.reindex(positions.weight.index) for each in run.holdings.forecasts[model])
-            found[f"View of {model}"] = values + (0 if positions.prior is None else alphas * positions.prior)
+            found[f"View of {wording.model(model)}"] = values + (
+                0 if positions.prior is None else alphas * positions.prior
+            )
         elif (tilts := run.holdings.weight_parts(name).get(model)) is not None:
-            found[f"Tilt from {model}"] = tilts
+            found[f"Tilt from {wording.model(model)}"] = tilts
     return found
 
 
