@@ -503,11 +503,11 @@ def test_currencies_and_the_dates_of_statuses(open_report, tmp_path):
     rng = np.random.default_rng(0)
     dates = pd.date_range("2000-01-31", periods=200, freq="ME")
     lasting, fading, noise = (
-        pd.DataFrame(rng.normal(size=(200, 12)), dates).add_prefix("A") for _ in range(3)
+        pd.DataFrame(rng.normal(size=(200, 60)), dates).add_prefix("A") for _ in range(3)
     )
     alphas = lasting + fading.mul(np.arange(200) < 100, axis=0)
     market = bl.Market(
-        (1 + 0.02 * alphas.shift(fill_value=0) + 0.04 * noise).cumprod(),
+        (1 + 0.006 * alphas.shift(fill_value=0) + 0.04 * noise).cumprod(),
         signals={"lasting": lasting, "fading": fading},
         currencies={asset: "USD" if asset < "A4" else "EUR" for asset in noise},
         base_currency="EUR",
@@ -516,7 +516,8 @@ def test_currencies_and_the_dates_of_statuses(open_report, tmp_path):
         cash_rate=0.01,
         foreign_cash_rates={"USD": 0.03},
     )
-    views = [bl.Score(name, name=name) for name in ("lasting", "fading")] + [bl.Momentum(lookback="6m")]
+    views = [bl.Score(name, name=name) for name in ("lasting", "fading")]
+    views += [bl.Momentum(), bl.Momentum(lookback="6m")]
     bl.Study({"bl": blend(prior=bl.EqualWeight(), views=views)}).run(market, tmp_path)
     page = open_report(tmp_path / "report.html")
 
@@ -524,6 +525,7 @@ def test_currencies_and_the_dates_of_statuses(open_report, tmp_path):
     assert {model: cells[:2] for model, cells in rows(page, "scorecard").items()} == {
         "lasting": ["earned", f"{card.proven_since['lasting']:%Y-%m-%d}"],
         "fading": ["faded", f"{card.faded_since['fading']:%Y-%m-%d}"],
+        "Momentum": ["unproven", "–"],
         "Momentum (lookback 6 months)": ["unproven", "–"],
     }
     assert (
