@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -166,3 +167,13 @@ def test_workers_end_and_clear_up_when_the_run_is_killed(tmp_path):
         process.kill()
         process.communicate(timeout=30)  # The pipe stays open for as long as any descendant lives.
     assert process.returncode == -signal.SIGKILL and not list((tmp_path / "temporary").iterdir())
+
+
+def test_robustness_on_workers_and_on_dask_is_as_serial(path, client):
+    path.write_text("start = 2014\n" + path.read_text().replace("36, 48, 60", "60"))
+    study, source = bl.load_study(path)
+    checks = partial(study.robustness, source, "best", checks=["delay", "universe", "placebo"], placebos=19)
+    serial = checks().table
+    assert serial.failure.isna().all() and serial.sharpe.nunique() > 19
+    for workers_of in ({"n_jobs": 2}, {"scheduler": client}):
+        pd.testing.assert_frame_equal(checks(**workers_of).table, serial, rtol=0, atol=1e-10)
