@@ -11,7 +11,7 @@ import time
 import zlib
 from collections import Counter
 
-import harness  # noqa: I001
+import harness
 import numpy as np
 import pandas as pd
 from conclusions import index, slow, stocks
