@@ -54,7 +54,9 @@ class _Recalled(RiskWalk):
         return assets
 
     def covariance(self, history: History, assets: Positions) -> Covariance:
-        return self._walk.covariance(history, assets) if self._risk is None else self._risk
+        if self._risk is None or not len(assets):  # `covered` is not asked on a date with no candidate.
+            return self._walk.covariance(history, assets)
+        return self._risk
 
     def window(self, history: History, assets: Positions) -> Moments:
         return self._walk.window(history, assets)
