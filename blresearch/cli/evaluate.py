@@ -27,6 +27,9 @@ def evaluate(
         typer.Option(metavar="SPAN", help="The time between forecasts. By default, the study's rebalance."),
     ] = None,
     quantiles: Annotated[int, typer.Option(help="How many groups the assets are sorted into.")] = 5,
+    by: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Also give ICs by a category, a signal or the caps.")
+    ] = None,
     overwrite: Overwrite = False,
     excel: Excel = None,
 ) -> None:
@@ -54,6 +57,7 @@ def evaluate(
             quantiles=quantiles,
             start=settings.start,
             end=settings.end,
+            by=by,
         )
         evaluation.save(folder, overwrite=overwrite)
     screen.print("\n".join(scope(evaluation)), soft_wrap=True)

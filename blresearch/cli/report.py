@@ -46,6 +46,12 @@ def report(
             "--out", "-o", metavar="FILE.html", help="Write the report here, and keep the folder's own."
         ),
     ] = None,
+    earlier: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="RUN", help="Count this run folder's strategies as trials too. May be repeated."
+        ),
+    ] = None,
     orders: Orders = None,
     excel: Excel = None,
 ) -> None:
@@ -54,10 +60,10 @@ def report(
     from blresearch.present.report import write_conclusions, write_report
     from blresearch.present.verdict import findings
     from blresearch.results.folder import REPORT
-    from blresearch.study import load_result
+    from blresearch.study.result import load_result, with_earlier
 
     folder = folder.expanduser()
-    result = load_result(folder)
+    result = with_earlier(load_result(folder), earlier or ())
     for name in (*(feature or ()), *(orders or ())):
         result.check(name)
     elsewhere = None if out is None else _destination(out.expanduser(), folder)

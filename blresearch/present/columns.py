@@ -149,6 +149,9 @@ _TRIALS = {
         "Noise gives 0.5 on average.",
     ),
     "trials": _count("Trials", ",d", "For the study: the number of distinct strategies."),
+    "earlier_trials": _count(
+        "Earlier trials", ",d", "The further distinct strategies of the `earlier` runs."
+    ),
     "bars": _count("Bars", ",d", "The number of bars in the study."),
     "level": _share("Level", ".0%", "The confidence level of the intervals."),
 }
@@ -418,6 +421,13 @@ COVERAGE = {
 CORRELATIONS = {
     "other": _text("Other", "The model that it is compared with."),
     "correlation": _ratio("Correlation", ".2f", "Of their ranks, on the dates that they share."),
+}
+GROUPS = {
+    **pick(EVALUATION, "horizon"),
+    "group": _text("Group", "The label of the assets, or of the dates, within which the IC is measured."),
+    **pick(EVALUATION, "rank_correlation standard_error"),
+    "t_statistic": _ratio("t", ".1f", "The IC over its error, with no allowance for the number of groups."),
+    **pick(EVALUATION, "periods"),
 }
 
 # The memo.

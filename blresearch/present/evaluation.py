@@ -33,7 +33,7 @@ from blresearch.views.forecasts.calling import as_list
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-_MOST_LINES, _MOST_ROWS, _MOST_EXPORTED = 8, 30, 3000
+_MOST_GROUPED, _MOST_LINES, _MOST_ROWS, _MOST_EXPORTED = 4, 8, 30, 3000
 _LEVEL_LABELS = 24  # Characters that fit side by side under a chart on a phone.
 _HORIZON_COLOURS = ("#174f99", "#5b9bdc", "#a9c9ee", charts.MUTED, charts.GREY)
 Names = str | Sequence[str] | None
@@ -44,6 +44,7 @@ TABLES = {
     "decay": ("Decay", "The IC of forecasts that are used late.", columns.DECAY),
     "coverage": ("Coverage", "The forecasts on each date.", columns.COVERAGE),
     "correlations": ("Correlations", "How alike the models are.", columns.CORRELATIONS),
+    "groups": ("Groups", "The IC within each group.", columns.GROUPS),
 }
 """An evaluation's tables by name, each with its heading, caption and columns."""
 
@@ -108,6 +109,22 @@ class EvaluationPlots:
         traces = [alone | look | {"name": "alone"}, beyond | look | {"name": "beyond the others"}]
         x = axis("Information coefficient", rangemode="tozero", zerolinewidth=2)
         return self._finish(charts.by_row("Residual IC", traces, x, charts.labels_of(rows.index)))
+
+    @captioned("Whiskers are two standard errors. Of many groups, some differ by chance.", "IC by group")
+    def groups(self, horizon: int | str | None = None, models: Names = None) -> "Figure":
+        """The mean IC within each of the groups that `by` made."""
+        table, names = self._at(self._evaluation.groups, horizon), self._chosen(models, _MOST_GROUPED)
+        if (table := table[table.model.isin(names)]).empty:
+            raise NothingToDrawError("No group has an IC. Give evaluate a by=, such as a category's name.")
+        groups, traces = pd.Index(table.group.unique()[:_MOST_ROWS]), []
+        for at, (name, label) in enumerate(zip(names, charts.labels_of(names), strict=True)):
+            rows = table[table.model == name].set_index("group").reindex(groups)
+            places = np.arange(len(groups)) + 0.7 * ((at + 0.5) / len(names) - 0.5)
+            dots = charts.two_errors(rows.rank_correlation, rows.standard_error, places, *self._colours([name]))
+            traces.append(dots | {"name": label, "hovertemplate": "%{x:.3f}"})
+        x = axis("Information coefficient", rangemode="tozero", zerolinewidth=2)
+        title, room = f"IC by {self._evaluation.settings['by']}", round(len(groups) * max(len(names) / 2, 1))
+        return self._finish(charts.by_row(title, traces, x, charts.labels_of(groups), room, showlegend=True))
 
     @captioned(
         "The IC over one period, of forecasts that are used late. Slow decay means less trading. Whiskers "
@@ -270,7 +287,7 @@ def page_html(evaluation: EvaluationTables) -> str:
     tabs = [_tab(evaluation, plots, horizon) for horizon in evaluation.summary.horizon.unique()]
     skill = [figure(draw) for draw in (plots.ic, plots.decay)]
     behaviour = [figure(draw) for draw in (plots.correlations, plots.turnover, plots.coverage)]
-    figures = [_table_tab(evaluation, name) for name in list(TABLES)[1:]]
+    figures = [_table_tab(evaluation, name) for name in list(TABLES)[1:] if len(getattr(evaluation, name))]
     sections = [
         Section("verdict", "", [Callout(findings(evaluation)), _models(evaluation)]),
         Section("skill", "Skill", skill, "Skill"),
@@ -309,5 +326,6 @@ def _tab(evaluation: EvaluationTables, plots: EvaluationPlots, horizon: str) -> 
     rows = evaluation.summary[evaluation.summary.horizon == horizon].set_index("model")
     rows = rows.loc[evaluation.strongest().index]
     draws = plots.rolling_ic, plots.added, plots.quantiles, plots.cumulative_spread
+    grouped = [figure(plots.groups, horizon)] if evaluation.settings["by"] else []
     table = TableBlock(frame_table(rows, "Model", SHOWN_EVALUATION), "Summary", name="summary")
-    return Tab(horizon, horizon_label(horizon), [table, *(figure(draw, horizon) for draw in draws)])
+    return Tab(horizon, horizon_label(horizon), [table, *(figure(draw, horizon) for draw in draws), *grouped])

@@ -33,6 +33,9 @@ def _long(name: str, doc: str) -> Any:
 class Record:
     """The tables of one run, the same from memory as from its folder. Each is read when first used."""
 
+    earlier: tuple["Record", ...] = ()
+    """Other runs, whose strategies a comparison counts as trials."""
+
     def __init__(
         self,
         tables: TableReader,

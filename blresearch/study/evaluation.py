@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from blresearch.analysis.evaluation.forecasts import forecasts_of, named_models
 from blresearch.analysis.evaluation.tables import EvaluationTables, Evaluator, Settings
@@ -19,7 +20,7 @@ from blresearch.sources.base import Source
 from blresearch.study.running import as_market
 
 HORIZONS = ("1m", "3m", "12m")
-TABLES = ("summary", "ic", "quantiles", "decay", "coverage", "correlations")
+TABLES = ("summary", "ic", "quantiles", "decay", "coverage", "correlations", "groups")
 PAGE = "evaluation.html"
 _FORMAT_VERSION = 2
 _SHOWN = ["model", "horizon", "status", "rank_correlation", "t_statistic", "spread", "turnover"]
@@ -42,8 +43,10 @@ class Evaluation(EvaluationTables):
         The number of views, their share of the market and their turnover, by date and model.
     correlations : pandas.DataFrame
         How alike each pair of models is.
+    groups : pandas.DataFrame
+        If `by` was given, the mean IC within each `group`, by model and horizon.
     settings : dict
-        The spacing of the dates, the lag and the number of quantiles that were used.
+        The spacing of the dates, the lag, the number of quantiles and the grouping that were used.
 
     Examples
     --------
@@ -84,6 +87,7 @@ class Evaluation(EvaluationTables):
             Replace a different evaluation that is there. No other file is ever replaced.
         """
         tables, pages = {name: getattr(self, name) for name in TABLES}, {PAGE: page_html(self)}
+        tables["groups"] = self.groups if self.settings["by"] else None
         path = Path(folder).expanduser()
         save_tables(path, "evaluation", tables, pages, version=_FORMAT_VERSION, overwrite=overwrite)
 
@@ -117,6 +121,7 @@ def evaluate(
     quantiles: int = 5,
     start: Any = None,
     end: Any = None,
+    by: str | pd.Series | None = None,
 ) -> Evaluation:
     """Measure how well forecasts and signals predict returns. No strategy is needed.
 
@@ -143,6 +148,9 @@ def evaluate(
         How many equal groups the assets are sorted into. A signal with fewer values has a group for each.
     start, end : date, optional
         The first date of a forecast, and the last date of the data that is used.
+    by : str or Series, optional
+        Also measure the IC within groups: a category's labels; the thirds of "caps" or of a signal; or the
+        regimes in a Series of labels by date.
 
     Returns
     -------
@@ -169,7 +177,7 @@ def evaluate(
     named = named_models(models, panel.assets)
     if settings.end is not None:
         panel = panel.head(max(bars_through(panel.dates, settings.end), 1))
-    evaluator = Evaluator(panel, settings, len(named))
+    evaluator = Evaluator(panel, settings, len(named), by)
     with one_blas_thread():
         for model in named:
             with within(f"Model {model.name!r}"):

@@ -1,6 +1,7 @@
 """`Result`: a run's tables, and the conclusions drawn from them."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -70,7 +71,13 @@ class Result(Record):
         return result
 
     def compare(
-        self, baseline: str | None = None, *, metric: str = "sharpe", level: float = 0.95, seed: int = 0
+        self,
+        baseline: str | None = None,
+        *,
+        metric: str = "sharpe",
+        level: float = 0.95,
+        seed: int = 0,
+        earlier: "Runs" = (),
     ) -> pd.DataFrame:
         """Test each strategy against a baseline, allowing for how many were tried.
 
@@ -85,6 +92,9 @@ class Result(Record):
             The coverage of the intervals and of the model confidence set, from 0.5 to below 1.
         seed : int
             The seed of the bootstraps.
+        earlier : list of run folders or results, optional
+            Other runs of the project. Their strategies count as trials in the adjusted p-values and the
+            deflated ratios.
 
         Returns
         -------
@@ -110,7 +120,7 @@ class Result(Record):
         """
         from blresearch.analysis.inference.comparison import compare
 
-        return compare(self, baseline, metric=metric, level=level, seed=seed)
+        return compare(with_earlier(self, earlier), baseline, metric=metric, level=level, seed=seed)
 
     @property
     def comparison(self) -> pd.DataFrame:
@@ -119,13 +129,15 @@ class Result(Record):
 
     @cached_property
     def _comparison(self) -> pd.DataFrame:
-        if self.folder is None:
+        if self.folder is None or self.earlier:
             return self.compare()
         saved = pd.read_parquet(self.folder / COMPARISON).set_index("strategy")
         # Up to 0.2.0, the ruined had figures for the bars that they lived, and benchmarks could share a name.
         renamed = not self.summary().benchmark.equals(self.table("summary").set_index("strategy").benchmark)
         if renamed or saved.sharpe[saved.ruined].notna().any():
             return self.compare(saved.baseline.iloc[0], level=saved.level.iloc[0])
+        if "earlier_trials" not in saved:
+            saved.insert(list(saved).index("bars"), "earlier_trials", 0)
         return saved
 
     @cached_property
@@ -143,7 +155,7 @@ class Result(Record):
             return summary
         return summary.assign(benchmark=disambiguated(summary.benchmark, self.wide("benchmark_return")))
 
-    def verdict(self, metric: str | None = None) -> str:
+    def verdict(self, metric: str | None = None, *, earlier: "Runs" = ()) -> str:
         """What the comparison comes to, in plain words, with one paragraph a line.
 
         Parameters
@@ -151,6 +163,8 @@ class Result(Record):
         metric : {"sharpe", "information_ratio"}, optional
             What to lead with. By default, the information ratio if the study names a benchmark or has a
             limit that is relative to one, such as `max_tracking_error`; otherwise the Sharpe ratio.
+        earlier : list of run folders or results, optional
+            As for `compare`.
 
         Examples
         --------
@@ -165,8 +179,9 @@ class Result(Record):
         from blresearch.present.document import Paragraphs
         from blresearch.present.verdict import verdict
 
-        active = active_comparison(self, self.comparison.baseline.iloc[0], metric)
-        return Paragraphs("\n".join(verdict(self, self.comparison, active)))
+        run = with_earlier(self, earlier)
+        active = active_comparison(run, run.comparison.baseline.iloc[0], metric)
+        return Paragraphs("\n".join(verdict(run, run.comparison, active)))
 
     def risk_ratios(self) -> pd.DataFrame:
         """Each strategy's realised risk over what its covariance claimed, in total and against its benchmark.
@@ -358,7 +373,14 @@ class Result(Record):
 
         return Plots(self)
 
-    def report(self, path: str | Path, feature: Iterable[str] = (), *, metric: str | None = None) -> None:
+    def report(
+        self,
+        path: str | Path,
+        feature: Iterable[str] = (),
+        *,
+        metric: str | None = None,
+        earlier: "Runs" = (),
+    ) -> None:
         """Write the report, as one HTML file that opens offline and prints on A4.
 
         Parameters
@@ -369,6 +391,8 @@ class Result(Record):
             Up to 12 strategies to draw by name, beside the few that a large study's report chooses.
         metric : {"sharpe", "information_ratio"}, optional
             What to lead with and to rank by. The default is that of `verdict`.
+        earlier : list of run folders or results, optional
+            As for `compare`.
 
         Examples
         --------
@@ -382,7 +406,8 @@ class Result(Record):
         """
         from blresearch.present.report import write_report
 
-        write_report(self, self.comparison, path, feature, metric)
+        run = with_earlier(self, earlier)
+        write_report(run, run.comparison, path, feature, metric)
 
     def to_excel(self, path: str | Path, strategies: Iterable[str] | None = None) -> None:
         """Write the verdict, the main tables, the returns and the weights as a formatted workbook.
@@ -452,6 +477,20 @@ class Result(Record):
         from blresearch.present.report import summary_html
 
         return summary_html(self)
+
+
+Runs = str | Path | Result | Iterable[str | Path | Result]
+
+
+def with_earlier(result: Result, runs: Runs) -> Result:
+    """`result`, or a copy whose comparisons count the strategies of other `runs` as trials."""
+    listed = [runs] if isinstance(runs, str | Path | Result) else list(runs)
+    if not listed:
+        return result
+    counting = copy(result)
+    counting.earlier = tuple(run if isinstance(run, Result) else load_result(run) for run in listed)
+    vars(counting).pop("_comparison", None)
+    return counting
 
 
 def load_result(folder: str | Path) -> Result:

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
+from blresearch.analysis.evaluation.groups import COLUMNS as _GROUPS
+from blresearch.analysis.evaluation.groups import groups_of
 from blresearch.analysis.evaluation.measures import (
     HalfLife,
     Quantiles,
@@ -51,6 +53,7 @@ class EvaluationTables:
     decay: pd.DataFrame
     coverage: pd.DataFrame
     correlations: pd.DataFrame
+    groups: pd.DataFrame
     settings: dict[str, Any]
 
     def strongest(self) -> pd.DataFrame:
@@ -74,7 +77,7 @@ class Settings:
 class Evaluator:
     """An evaluation under way. Only each model's ranks are kept, to compare the models at the end."""
 
-    def __init__(self, panel: Panel, settings: Settings, models: int) -> None:
+    def __init__(self, panel: Panel, settings: Settings, models: int, by: str | pd.Series | None) -> None:
         per_year = panel.periods_per_year
         bars = {str(span): to_bars(span, per_year) for span in settings.horizons}
         bars = dict(sorted(bars.items(), key=lambda item: item[1]))
@@ -103,12 +106,19 @@ class Evaluator:
         self._skills: dict[str, list[Skill]] = {}
         self._sorts: dict[str, bool] = {}
         self._series: dict[str, list[pd.DataFrame]] = {"ic": [], "coverage": []}
-        self._rows: dict[str, list[dict[str, Any]]] = {"summary": [], "quantiles": [], "decay": []}
+        self._rows: dict[str, list[dict[str, Any]]] = {
+            "summary": [],
+            "quantiles": [],
+            "decay": [],
+            "groups": [],
+        }
+        self._groups = None if by is None else groups_of(by, panel, self.rows)
         self.settings: dict[str, Any] = {
             "every": every,
             "lag": lag,
             "quantiles": settings.quantiles,
             "assets": shape[2],
+            "by": str(by.name or "regime") if isinstance(by, pd.Series) else by,
         }
         self.settings |= {"dates_per_year": per_year / step, "end": panel.day(-1)}
 
@@ -144,6 +154,8 @@ class Evaluator:
             }
             notes = {"periods": len(values), "too_good": skill.too_good}
             self._rows["summary"].append(labels | skill.columns() | more | figures | notes)
+            if self._groups is not None:
+                self._rows["groups"] += [labels | row for row in self._groups.rows(bets, outcomes, skill)]
 
     def _add_coverage(self, name: str, bets: ForecastScores, groups: Quantiles | None) -> dict[str, float]:
         blank = np.full(len(self.rows), np.nan)
@@ -212,6 +224,7 @@ class Evaluator:
             "quantiles": pd.DataFrame(self._rows["quantiles"], columns=list(_QUANTILES)).astype(_QUANTILES),
             "decay": pd.DataFrame(self._rows["decay"], columns=list(_DECAY)).astype(_DECAY),
             "correlations": pd.DataFrame(pairs),
+            "groups": pd.DataFrame(self._rows["groups"], columns=list(_GROUPS)).astype(_GROUPS),
         }
 
 

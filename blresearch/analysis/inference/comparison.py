@@ -14,6 +14,7 @@ from blresearch.analysis.inference.differences import (
     differences,
     originals,
 )
+from blresearch.analysis.inference.earlier import EarlierTrials
 from blresearch.analysis.inference.own_returns import check_level, check_whole
 from blresearch.backtest.workers import one_blas_thread
 from blresearch.core.arrays import Array
@@ -31,10 +32,9 @@ from blresearch.results.measures import (
 
 METRICS = ("sharpe", "information_ratio")
 TESTS = ("difference", "low", "high", "pvalue", "pvalue_adjusted")
-_OF_THE_TRIALS = ("same_as", "ruined", "spa_pvalue", "overfitting_probability", "trials", "bars", "level")
-_TYPES = dict.fromkeys(("baseline", "benchmark", "same_as"), "str") | dict.fromkeys(
-    ("trials", "bars"), "int64"
-)
+_COUNTS = ("trials", "earlier_trials", "bars")
+_OF_THE_TRIALS = ("same_as", "ruined", "spa_pvalue", "overfitting_probability", *_COUNTS, "level")
+_TYPES = dict.fromkeys(("baseline", "benchmark", "same_as"), "str") | dict.fromkeys(_COUNTS, "int64")
 _TYPES |= dict.fromkeys(("in_confidence_set", "ruined"), "bool")
 
 
@@ -190,11 +190,15 @@ def active_figures(record: Record) -> pd.DataFrame:
 class _Trials:
     """The distinct strategies of a run. Only they are tested, and each copy gets its original's figures.
 
-    Two strategies are one if they have the same column in `returns`.
+    Two strategies are one if they have the same returns, and if they are judged as `active`, the same
+    benchmark's too.
     """
 
-    def __init__(self, record: Record, returns: pd.DataFrame, baseline: str, level: float) -> None:
-        ruined = record.summary().ruined.notna()
+    def __init__(self, record: Record, baseline: str, level: float, active: bool = False) -> None:
+        returns = (
+            pd.concat([record.excess_returns, record.active_returns]) if active else record.excess_returns
+        )
+        ruined, self.earlier = record.summary().ruined.notna(), EarlierTrials(record, active)
         # The baseline goes first, so that its copies are named after it.
         names = returns.columns[np.argsort(returns.columns != baseline, kind="stable")]
         self._original = pd.Series(names[originals(returns[names].fillna(0.0).to_numpy().T)], names)
@@ -205,6 +209,7 @@ class _Trials:
             level=level,
             same_as=self._original.where(self._original != names),
             trials=len(self.distinct),
+            earlier_trials=self.earlier.count,
             bars=len(record.returns),
         )
         """The columns that describe the trials, with a row for each strategy."""
@@ -230,7 +235,7 @@ class _Trials:
 
 def _by_sharpe_ratio(record: Record, baseline: str, level: float, seed: int) -> pd.DataFrame:
     excess, summary, periods = record.excess_returns, record.summary(), record.periods_per_year
-    trials = _Trials(record, excess, baseline, level)
+    trials = _Trials(record, baseline, level)
     thirds = subperiods(record, baseline).pivot(
         index="strategy", columns="period", values="sharpe_difference"
     )
@@ -240,22 +245,29 @@ def _by_sharpe_ratio(record: Record, baseline: str, level: float, seed: int) -> 
         return trials.completed(table, [], COLUMNS)
     with one_blas_thread():
         parts = [
-            _against_benchmark(record, table.sharpe[alive], seed),
-            _among(excess[alive[table.sharpe[alive].notna()]], len(trials.distinct), baseline, seed),
+            _against_benchmark(record, table.sharpe[alive], trials.earlier, seed),
+            _among(
+                excess[alive[table.sharpe[alive].notna()]],
+                len(trials.distinct),
+                trials.earlier,
+                baseline,
+                seed,
+            ),
         ]
         if baseline in alive:
             rows, at = _rows_of(excess[alive]), alive.get_loc(baseline)
             aversion, overlap = record.manifest["study"]["risk_aversion"], overlap_of(record.manifest)
             sharpe, equivalent = differences(rows, rows[at], aversion, overlap=overlap)
-            columns = _tested("sharpe", sharpe, np.sqrt(periods), level, seed)
-            columns |= _tested("ce", equivalent, periods, level, seed)
+            earlier = trials.earlier.noise(baseline)
+            columns = _tested("sharpe", sharpe, earlier, np.sqrt(periods), level, seed)
+            columns |= _tested("ce", equivalent, earlier, periods, level, seed)
             cost, turnover = (_rows_of(record.wide(column)[alive]) for column in ("cost", "turnover"))
             columns["break_even_cost_bps"] = _break_even_bps(rows, cost, turnover, at, overlap)
             parts.append(_untested(pd.DataFrame(columns, alive), baseline))
     return trials.completed(table, parts, COLUMNS, shared=("benchmark",))
 
 
-def _against_benchmark(record: Record, sharpe: pd.Series, seed: int) -> pd.DataFrame:
+def _against_benchmark(record: Record, sharpe: pd.Series, earlier: EarlierTrials, seed: int) -> pd.DataFrame:
     """Against the study's `benchmark`; else its first `Hold`; else the best strategy's own benchmark."""
     excess, name = record.excess_returns, benchmark_strategy(record)
     if name is not None:
@@ -271,7 +283,7 @@ def _against_benchmark(record: Record, sharpe: pd.Series, seed: int) -> pd.DataF
     columns = {
         "benchmark": name,
         "benchmark_sharpe_difference": np.sqrt(record.periods_per_year) * found.estimate,
-        "benchmark_pvalue_adjusted": multiple.adjusted_pvalues(found, seed),
+        "benchmark_pvalue_adjusted": multiple.adjusted_pvalues(found, seed, earlier.noise(name)),
     }
     return pd.DataFrame(columns, sharpe.index)
 
@@ -284,8 +296,7 @@ def _by_information_ratio(record: Record, baseline: str, level: float, seed: int
             "This study has no benchmark, so there is no information ratio. Add a strategy such as "
             "Hold(MarketCap()), or give the Study a benchmark."
         )
-    # Equal returns are two trials if they are measured against two benchmarks.
-    trials = _Trials(record, pd.concat([record.excess_returns, active]), baseline, level)
+    trials = _Trials(record, baseline, level, active=True)
     table, passive = active_figures(record).join(trials.table), trackers(record)
     table.loc[passive, "information_ratio"] = np.nan
     active = active * ~active.columns.isin(passive)
@@ -300,26 +311,26 @@ def _by_information_ratio(record: Record, baseline: str, level: float, seed: int
     if risky.empty:
         return trials.completed(table, [], ACTIVE_COLUMNS)
 
-    def against(names: pd.Index, other: Array, prefix: str) -> pd.DataFrame:
-        found = differences(
-            _rows_of(active[names]), other, riskless=0.0, overlap=overlap_of(record.manifest)
-        )[0]
-        return pd.DataFrame(_tested(prefix, found, np.sqrt(periods), level, seed), names)
+    def against(names: pd.Index, other: str | None, prefix: str) -> pd.DataFrame:
+        theirs = np.zeros(len(active)) if other is None else active[other].to_numpy()
+        rows, earlier = _rows_of(active[names]), trials.earlier.noise(other)
+        found = differences(rows, theirs, riskless=0.0, overlap=overlap_of(record.manifest))[0]
+        return pd.DataFrame(_tested(prefix, found, earlier, np.sqrt(periods), level, seed), names)
 
     with one_blas_thread():
-        together = _among(active[risky], attempts, baseline, seed)
+        together = _among(active[risky], attempts, trials.earlier, baseline, seed)
         parts = [
-            against(risky, np.zeros(len(active)), "benchmark"),
+            against(risky, None, "benchmark"),
             together.rename(columns={"deflated_sharpe": "deflated_information_ratio"}),
         ]
         if baseline in measured:
-            parts.append(
-                _untested(against(measured, active[baseline].to_numpy(), "information_ratio"), baseline)
-            )
+            parts.append(_untested(against(measured, baseline, "information_ratio"), baseline))
     return trials.completed(table, parts, ACTIVE_COLUMNS)
 
 
-def _among(excess: pd.DataFrame, trials: int, baseline: str, seed: int) -> pd.DataFrame:
+def _among(
+    excess: pd.DataFrame, trials: int, earlier: EarlierTrials, baseline: str, seed: int
+) -> pd.DataFrame:
     """The figures that weigh all the strategies together."""
     table = pd.DataFrame(index=excess.columns)
     if table.index.empty or len(excess) < MIN_BARS:
@@ -327,7 +338,7 @@ def _among(excess: pd.DataFrame, trials: int, baseline: str, seed: int) -> pd.Da
     returns = _rows_of(excess)
     table["probabilistic_sharpe"] = multiple.probability_above(0.0, *multiple.shape(returns))
     # A ruined strategy counts as a trial, but the ratio of its short life says nothing of their spread.
-    table["deflated_sharpe"] = multiple.deflated(returns, trials)
+    table["deflated_sharpe"] = multiple.deflated(returns, trials + earlier.count, earlier.ratios)
     if len(returns) > 1:
         table["overfitting_probability"] = multiple.overfitting_probability(returns)
     if len(excess) >= multiple.MIN_BARS_FOR_LOSSES:
@@ -350,10 +361,12 @@ def _split(frame: pd.DataFrame, parts: int) -> list[pd.DataFrame]:
     return [frame.iloc[start:stop] for start, stop in zip(starts, [*starts[1:], len(frame)], strict=True)]
 
 
-def _tested(prefix: str, found: Differences, scale: float, level: float, seed: int) -> dict[str, Array]:
-    """The columns of one test. `scale` makes its figures annual."""
+def _tested(
+    prefix: str, found: Differences, earlier: Array, scale: float, level: float, seed: int
+) -> dict[str, Array]:
+    """The columns of one test. `earlier` is the noise of further trials, and `scale` makes its figures annual."""
     sizes = (scale * each for each in (found.estimate, *found.interval(level)))
-    values = (*sizes, found.pvalue, multiple.adjusted_pvalues(found, seed))
+    values = (*sizes, found.pvalue, multiple.adjusted_pvalues(found, seed, earlier))
     return {f"{prefix}_{part}": each for part, each in zip(TESTS, values, strict=True)}
 
 

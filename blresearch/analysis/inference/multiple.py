@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from blresearch.analysis.inference.differences import (
     Differences,
@@ -30,25 +30,30 @@ _SPLIT_BLOCKS = 16
 _SPLIT_CELLS = 200_000
 
 
-def adjusted_pvalues(found: Differences, seed: int) -> Array:
-    """Romano and Wolf's stepdown p-values, two-sided, from one studentised bootstrap of all the series."""
+def adjusted_pvalues(found: Differences, seed: int, earlier: Array | None = None) -> Array:
+    """Romano and Wolf's stepdown p-values, two-sided, from one studentised bootstrap of all the series.
+
+    `earlier` is the noise of further trials, which count at every step.
+    """
     adjusted = found.pvalue
     tested = np.flatnonzero(found.error > 0)
-    if len(tested) < 2:
+    earlier = found.noise[:0] if earlier is None else earlier
+    if not len(tested) or len(tested) + len(earlier) < 2:
         return adjusted
     sizes = found.z_score
     order = tested[np.argsort(sizes[tested], kind="stable")]
-    noise = standardised(found.noise[order])[2]
+    noise = standardised(np.vstack([earlier, found.noise[order]]))[2]
     squares, blocks = noise**2, noise.shape[1]
     every_count, exceeded = _resampled(blocks, seed), np.zeros(len(order))
-    step = max(_CHUNK_CELLS // max(blocks, len(order)), 1)
+    step = max(_CHUNK_CELLS // max(blocks, len(noise)), 1)
     for done in range(0, _DRAWS, step):
         counts = every_count[done : done + step].astype(float)
         sums = counts @ noise.T
         # A series that differs from the baseline on a few bars has no variance in the draws that miss them.
         # Without a floor, its huge statistic there would hide every other series' real difference.
         drawn = np.abs(sums) / np.sqrt(np.maximum(counts @ squares.T - sums**2 / blocks, blocks / 2))
-        exceeded += np.count_nonzero(np.maximum.accumulate(drawn, axis=1) >= sizes[order], axis=0)
+        largest = np.maximum.accumulate(drawn, axis=1)[:, len(earlier) :]
+        exceeded += np.count_nonzero(largest >= sizes[order], axis=0)
     stepwise = np.maximum((exceeded + 1) / (_DRAWS + 1), adjusted[order])
     adjusted[order] = np.maximum.accumulate(stepwise[::-1])[::-1]
     return adjusted
@@ -177,10 +182,14 @@ def _below_median(chosen_on: Array, judged_on: Array) -> float:
     return float(np.heaviside(np.sign(judged_on - pick).sum(axis=1), 0.5).sum())
 
 
-def deflated(returns: Array, trials: int) -> Array:
-    """Each series' deflated Sharpe ratio (Bailey and López de Prado 2014), as one of so many `trials`."""
+def deflated(returns: Array, trials: int, earlier: ArrayLike = ()) -> Array:
+    """Each series' deflated Sharpe ratio (Bailey and López de Prado 2014), as one of so many `trials`.
+
+    `earlier` are the ratios of any of those trials whose returns are not given.
+    """
     moments = shape(returns)
-    variance = float(np.var(moments[0], ddof=1)) if len(returns) > 1 else 0.0
+    ratios = np.append(moments[0], earlier)
+    variance = float(np.var(ratios, ddof=1)) if len(ratios) > 1 else 0.0
     return probability_above(expected_best(trials, variance), *moments)
 
 
