@@ -120,7 +120,9 @@ class EvaluationPlots:
         for at, (name, label) in enumerate(zip(names, charts.labels_of(names), strict=True)):
             rows = table[table.model == name].set_index("group").reindex(groups)
             places = np.arange(len(groups)) + 0.7 * ((at + 0.5) / len(names) - 0.5)
-            dots = charts.two_errors(rows.rank_correlation, rows.standard_error, places, *self._colours([name]))
+            dots = charts.two_errors(
+                rows.rank_correlation, rows.standard_error, places, *self._colours([name])
+            )
             traces.append(dots | {"name": label, "hovertemplate": "%{x:.3f}"})
         x = axis("Information coefficient", rangemode="tozero", zerolinewidth=2)
         title, room = f"IC by {self._evaluation.settings['by']}", round(len(groups) * max(len(names) / 2, 1))

@@ -72,7 +72,12 @@ def test_a_signal_with_one_value_a_date_splits_the_dates():
 
 @pytest.mark.parametrize(
     ("by", "message"),
-    [("sectr", "sector"), (SECTORS, "category"), (REGIMES.shift(9000, freq="D"), "no label"), (CAPS, "Series")],
+    [
+        ("sectr", "sector"),
+        (SECTORS, "category"),
+        (REGIMES.shift(9000, freq="D"), "no label"),
+        (CAPS, "Series"),
+    ],
 )
 def test_refusals_name_the_cause(by, message):
     with pytest.raises(bl.Error, match=message):

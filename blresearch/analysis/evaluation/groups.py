@@ -74,7 +74,7 @@ def _named(name: object, panel: Panel, rows: Positions) -> Groups:
             f"{name!r}. {suggestion(name, known)}" if isinstance(name, str) else f"a {type(name).__name__}."
         )
         raise ConfigError(
-            f'by must be a dated Series, or name a category, a signal or the "caps" of the market, not {given}'
+            f'by must be a dated Series, or name a category, a signal or the market\'s "caps", not {given}'
         )
     if known.count(name) > 1:
         raise ConfigError(f"by={name!r} could mean two things in this market. Rename one of them.")

@@ -364,7 +364,7 @@ def _split(frame: pd.DataFrame, parts: int) -> list[pd.DataFrame]:
 def _tested(
     prefix: str, found: Differences, earlier: Array, scale: float, level: float, seed: int
 ) -> dict[str, Array]:
-    """The columns of one test. `earlier` is the noise of further trials, and `scale` makes its figures annual."""
+    """The columns of one test, made annual by `scale`. `earlier` is the noise of further trials."""
     sizes = (scale * each for each in (found.estimate, *found.interval(level)))
     values = (*sizes, found.pvalue, multiple.adjusted_pvalues(found, seed, earlier))
     return {f"{prefix}_{part}": each for part, each in zip(TESTS, values, strict=True)}
