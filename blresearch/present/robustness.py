@@ -98,7 +98,7 @@ def _base_line(checks: RobustnessFigures) -> list[charts.Settings]:
     return [line | place] if np.isfinite(checks.base) else []
 
 
-@captioned("The dashed line is the unchanged strategy. Red marks what the verdict names.", "Each variant")
+@captioned("The dashed line is the unchanged strategy. Red marks what it depends on.", "Each variant")
 def _each_variant(checks: RobustnessFigures) -> charts.Chart:
     labels, traces, depends = list[str](), [], checks.depends_on
     for check in CHECKS[:-1]:
@@ -126,21 +126,22 @@ def _placebos(checks: RobustnessFigures) -> charts.Chart:
     ratios = checks.ratios("placebo")
     if not len(ratios := ratios[np.isfinite(ratios)]):
         raise charts.NothingToDrawError("No placebo ran.")
-    bars = {"type": "histogram", "x": ratios.to_numpy(), "nbinsx": 20, "marker": {"color": charts.GREY}}
-    across, up = charts.axis(SUMMARY[checks.metric].heading), charts.axis("Placebos")
+    bars = {"type": "histogram", "x": ratios.to_numpy(), "nbinsx": 20, "histnorm": "probability"}
+    bars["marker"] = {"color": charts.GREY}
+    across, up = charts.axis(SUMMARY[checks.metric].heading), charts.percent_axis("Share of the placebos")
     return charts.chart("", [bars], across, up, bargap=0.05, shapes=_base_line(checks))
 
 
 def page_html(checks: RobustnessFigures) -> str:
     """The verdict, the charts and the table, as one page."""
-    table = checks.table.set_index("check")
-    placebo = table.index == "placebo"
+    table = checks.table[checks.table.check != "placebo"]
+    table = table.set_axis(table.check.str.replace("_", " ").str.capitalize())
     notes = [f"Not checked: {check}. {reason}" for check, reason in checks.skipped.items()]
     blocks = [
         Callout(findings(checks), notes),
         figure(_each_variant, checks),
         figure(_placebos, checks),
-        TableBlock(frame_table(table[~placebo], "Check", ROBUSTNESS), "Variants", name="robustness"),
+        TableBlock(frame_table(table, "Check", ROBUSTNESS), "Variants", name="robustness"),
     ]
     return render_page(
         f"Robustness of {checks.strategy}", checks.description, [Section("checks", "", blocks)]

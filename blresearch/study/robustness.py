@@ -154,7 +154,7 @@ class _Checks:
     def universe(self) -> Variants:
         universes = dict(_universes(self._panel, self._category, self.base.bars))
         if not universes:
-            raise _NotApplicableError('The market has no caps, and no category "sector" (see category=).')
+            raise _NotApplicableError('The market has no caps, and no category named "sector".')
         for variant, members in universes.items():
             yield variant, partial(Rerun.of, self._study, self._panel, self._name, members)
 
