@@ -23,6 +23,10 @@ TUTORIALS = {
         ["are unproven", "earned its place", "The runs agree on every date that both have"],
         ["evaluations/models/evaluation.html", "runs/live/report.html"],
     ),
+    "tutorial-learning.md": (
+        ["2.757 earned", "Nothing shows that it depends on", "1 of 19 did"],
+        ["runs/learnt/report.html", "checks/robustness.html"],
+    ),
     "tutorial-equity.md": (
         ["'enhanced' beat the benchmark 'index'", "specific", "neutral"],
         ["runs/enhanced/report.html"],

@@ -67,7 +67,7 @@ def findings(record: Record, comparison: pd.DataFrame, active: pd.DataFrame | No
     models, care = model_findings(record), _unequal_care(record, comparison.baseline.iloc[0])
     alarms = [_ruin(record), *_breaches(record), *models.alarms]
     leading = [text for text in (main, *alarms, holding, models.kept) if text]
-    rest = [*more, *leading[_HEADLINE:], care, _copies(table), *models.rest]
+    rest = [*more, *leading[_HEADLINE:], care, _copies(table), _earlier(table), *models.rest]
     advice = [several, care and _EQUAL_CARE, models.advice]
     return Findings(
         leading[:_HEADLINE], list(filter(None, rest)), list(filter(None, advice)), models.strategy
@@ -289,6 +289,13 @@ def _copies(comparison: pd.DataFrame) -> str:
     if len(copies) == 1:
         return f"{pair}, so they count as one."
     return f"{len(copies):,} strategies repeat another and are not counted twice. For one, {pair}."
+
+
+def _earlier(comparison: pd.DataFrame) -> str:
+    if not (trials := comparison.earlier_trials.iloc[0]):
+        return ""
+    which = "one further strategy" if trials == 1 else f"{trials:,} further strategies"
+    return f"The number tried includes {which} of earlier runs."
 
 
 # The sentences that every test shares. `test` begins the names of its columns.

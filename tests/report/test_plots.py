@@ -176,3 +176,17 @@ def test_short_names_stay_distinct(names):
 def test_escaping_leaves_no_markup_and_loses_nothing(text):
     assert html.unescape(escape(text)) == text
     assert not any(sign in escape(text) for sign in ("<", "$", "%{"))
+
+
+def test_importances_are_drawn_as_stored_and_reach_the_report(result, tmp_path):
+    with pytest.raises(bl.ConfigError, match="was fitted to features"):
+        result.plot.importances()
+    model = bl.Regression(features=["analyst", "noise"], refit="2y", name="<ridge>")
+    strategies = {"bl": bl.BlackLitterman(views=[bl.Score(model, name="scored"), model])}
+    learnt = bl.Study(strategies).run(bl.Simulated(assets=12, years=12, frequency="monthly", alpha=0.1))
+    stored = learnt.table("importances").query("model == '<ridge>' and feature == 'analyst'")
+    assert series(learnt.plot.importances("<ridge>"), "analyst").tolist() == stored.importance.tolist()
+    with pytest.raises(bl.ConfigError, match="Did you mean '<ridge>'"):
+        learnt.plot.importances("ridge")
+    learnt.report(tmp_path / "report.html")
+    assert "share of what moves the model" in (tmp_path / "report.html").read_text(encoding="utf-8")

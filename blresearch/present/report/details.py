@@ -51,6 +51,7 @@ def strategy_blocks(run: FeaturedRun, name: str) -> list[Block | None]:
         figure(strategy_charts.attribution, run, name),
         figure(strategy_charts.risk, run, name),
         figure(strategy_charts.scorecard, run, name),
+        *(figure(strategy_charts.importances, run, model) for model in strategy_charts.learners(run, name)),
         *strategy_charts.factor_blocks(run, name),
         _currencies(run, name),
         _sides(run, name),

@@ -143,6 +143,10 @@ class Plots:
         """Each model's rank correlation with the returns that followed, and two standard errors."""
         return self._of_one(strategy_charts.scorecard, strategy)
 
+    def importances(self, model: str | None = None) -> "Figure":
+        """The importance of a `Regression`'s ten leading features at each fit. By default, the first one's."""
+        return to_figure(strategy_charts.importances(FeaturedRun(self._record), model))
+
     def attribution(self, strategy: str | None = None) -> "Figure":
         """The mean annual return, split into the prior, each model, constraints and costs."""
         return self._of_one(strategy_charts.attribution, strategy)

@@ -16,6 +16,7 @@ from blresearch.present.tables import largest, number
 from blresearch.results.attribution import COSTS, SPECIFIC
 
 _MOST_MODELS = 10
+_MOST_LEARNERS = 4
 _DUST = 1e-9
 _LEAST_SHOWN = 5e-5  # A smaller annual return would be written as 0.00%.
 _MOST_BARS = 14
@@ -81,6 +82,30 @@ def confidence(run: FeaturedRun, name: str) -> Chart:
     most = max(frame.fillna(0).max(axis=None), 0.01)
     y = charts.percent_axis("Confidence", hoverformat=".1%", range=[-0.03 * most, 1.1 * most])
     return charts.through_time(title_of(run, name, "Confidence"), traces, y)
+
+
+def learners(run: FeaturedRun, name: str) -> list[str]:
+    """The strategy's first few models that were fitted to features. A member follows its model's name."""
+    own = [f"{model}: " for model in run.outlines[name]["models"]]
+    fitted = run.record.table("importances").model.unique() if own else []
+    return [model for model in fitted if f"{model}: ".startswith(tuple(own))][:_MOST_LEARNERS]
+
+
+@captioned("Each feature's share of what moves the model's forecasts, at each fit. It need not be a help.")
+def importances(run: FeaturedRun, model: str | None = None) -> Chart:
+    rows = run.record.table("importances")
+    models = rows.model.unique()
+    if not len(models):
+        raise NothingToDrawError("No model of this study was fitted to features, as a Regression is.")
+    model = models[0] if model is None else model
+    if model not in list(models):
+        raise ConfigError(f"No model named {model!r} has importances. {suggestion(model, models)}")
+    frame = rows[rows.model == model].pivot_table("importance", "date", "feature", observed=True)
+    frame = frame[frame.mean().nlargest(_MOST_MODELS).index]
+    colours = [charts.colour(position) for position in range(frame.shape[1])]
+    traces = charts.columns_as_lines(frame, charts.labels_of(map(wording.model, frame)), colours)
+    y = charts.percent_axis("Importance", hoverformat=".1%", rangemode="tozero")
+    return charts.through_time(f"What {charts.escape(wording.model(model))} relies on", traces, y)
 
 
 @captioned("Whiskers are two standard errors, with no allowance for the number of models.")
