@@ -145,6 +145,7 @@ SETTINGS = {
         "Levered": ', benchmark = { kind = "RiskParity" }, target_volatility = 0.1',
         "Fitted": ', estimator = { kind = "own_optimiser:Equal" }',
         "FixedWeights": ", weights = { S1 = 0.6, S2 = 0.4 }",
+        "Index": ', returns = "index.csv"',
     },
     "views": {
         **dict.fromkeys(["HistoricalMean", "Momentum", "Reversal", "BayesStein", "FactorModel"], ""),
@@ -193,6 +194,9 @@ def test_every_component_works_from_a_study_file(tmp_path):
     lines.append(f'strategies.Cash = {{ kind = "BlackLitterman", prior = {{ kind = "Cash" }}, {book} }}')
     text = "\n".join(lines)
     (tmp_path / "views.csv").write_text("date,S1,S2\n2006-01-31,0.05,0.02\n")
+    bl.Simulated(assets=5, years=9, frequency="monthly").load().returns.mean(axis=1).to_csv(
+        tmp_path / "index.csv"
+    )
     rows = [f"2000-01-31,S{i},S{j},{0.04 if i == j else 0.01}" for i in range(1, 6) for j in range(1, i + 1)]
     (tmp_path / "covariance.csv").write_text("\n".join(["date,first,second,value", *rows]))
     (tmp_path / "own_optimiser.py").write_text(

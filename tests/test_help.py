@@ -21,6 +21,7 @@ RETURNED = {
     "Audit",
     "Diff",
     "Evaluation",
+    "Frontier",
     "History",
     "Pooled",
     "Posterior",

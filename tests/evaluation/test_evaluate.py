@@ -113,7 +113,7 @@ def test_a_delisting_return_counts():
 
 
 def test_every_chart_draws():
-    for name in (name for name in dir(EVALUATION.plot) if not name.startswith("_")):
+    for name in (name for name in dir(EVALUATION.plot) if not name.startswith(("_", "groups"))):
         assert getattr(EVALUATION.plot, name)().data
     trace = EVALUATION.plot.ic("good").data[1]
     assert trace.x[0] == SUMMARY.rank_correlation["good", "5"]

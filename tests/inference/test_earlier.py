@@ -70,7 +70,8 @@ def test_the_verdict_and_the_command_say_that_earlier_runs_count(tmp_path):
     assert "could be luck" in words.splitlines()[0] and "19 further strategies of earlier runs" in words
     assert not last.earlier and last.comparison.earlier_trials.eq(0).all()
     command = ["report", str(tmp_path / "last"), "--earlier", str(tmp_path / "march")]
-    assert "19 further strategies" in CliRunner().invoke(app, command).output
+    assert "could be luck" in CliRunner().invoke(app, command).output
+    assert "19 further strategies" in (tmp_path / "last/report.html").read_text(encoding="utf-8")
     assert bl.load_result(tmp_path / "last").comparison.earlier_trials.eq(19).all()
     with pytest.raises(bl.StorageError, match="april"):
         last.compare(earlier=[tmp_path / "april"])

@@ -206,4 +206,5 @@ def test_the_evaluations_whiskers_are_two_errors_and_each_table_exports(open_rep
         saved = pd.DataFrame(saved_csv(page, name)).apply(pd.to_numeric, errors="coerce")
         expected = getattr(evaluation, name)[figure]
         assert any(np.allclose(each, expected, equal_nan=True) for _, each in saved.items())
+    assert page.locator("#horizons .table.summary").is_visible()
     assert "behind the charts" not in printed(page, tmp_path / "page.pdf")

@@ -161,6 +161,7 @@ def test_big_tables_are_read_only_for_featured_strategies(tmp_path, monkeypatch)
         "events",
         "market",
         "forecasts",
+        "importances",
         "categories",
     }
     assert (

@@ -220,6 +220,6 @@ def test_a_hold_that_drifts_from_its_own_benchmark_is_no_trial_and_does_not_lead
     assert ratios["drifting"] > 0 > ratios["wrong"]
     assert table.trials.eq(1).all() and table.tracking_error["drifting"] > 0
     assert "'wrong' has an information ratio" in verdict(result, table)[0]
-    assert FeaturedRun(result, metric="information_ratio").best == "wrong"
+    assert FeaturedRun(result, metric="information_ratio").ranked[0] == "wrong"
     alone = run(funds(), (), holds, benchmark=benchmark).compare(metric="information_ratio")
     assert alone.information_ratio["drifting"] > 0

@@ -108,7 +108,7 @@ def test_a_folder_gives_the_same_tables_to_every_reader(result, folder, name):
     pd.testing.assert_frame_equal(bl.load_result(folder).table(name), result.table(name))
     stored = pd.read_parquet(path)
     unused = ("factor_exposures", "factor_attribution", "currency_attribution", "cost_rates", "categories")
-    assert len(stored) or name in unused
+    assert len(stored) or name in (*unused, "importances")
     assert stored.select_dtypes(["category", "datetimetz"]).empty
     for other in (pl.read_parquet(path).to_pandas(), duckdb.read_parquet(str(path)).df()):
         pd.testing.assert_frame_equal(

@@ -144,6 +144,10 @@ class ConicProgram:
                 if len(used) < self._width:  # Only the upper triangle of the curvature is stored.
                     self.slopes = slopes + curvature @ found + found @ curvature + np.array(solution.z) @ rows
                 return found
+        # Limits that clash by a hair can stall the method. Without the objective, it can prove that they do.
+        alone = clarabel.DefaultSolver(0 * problem[0], 0 * problem[1], *problem[2:], cones, settings).solve()
+        if str(alone.status).endswith("PrimalInfeasible"):
+            return None
         raise EstimationError(
             f"The optimiser could not finish ({solution.status}). The constraints may leave next to no room, "
             "or the covariance be nearly singular. Loosen the constraints, or use a shrinkage estimator."

@@ -139,6 +139,10 @@ class FeaturedRun:
         return {name: fixed.get(name) or free[others.index(name) % len(free)] for name in self.featured}
 
     @cached_property
+    def importances(self) -> pd.DataFrame:
+        return self.record.table("importances")
+
+    @cached_property
     def model_colours(self) -> dict[str, str]:
         """A model has one colour in every strategy."""
         models = dict.fromkeys(model for outline in self.outlines.values() for model in outline["models"])

@@ -144,7 +144,7 @@ class Plots:
         return self._of_one(strategy_charts.scorecard, strategy)
 
     def importances(self, model: str | None = None) -> "Figure":
-        """The importance of a `Regression`'s ten leading features at each fit. By default, the first one's."""
+        """The importances of a `Regression`'s leading features at each fit. By default, the first's."""
         return to_figure(strategy_charts.importances(FeaturedRun(self._record), model))
 
     def attribution(self, strategy: str | None = None) -> "Figure":

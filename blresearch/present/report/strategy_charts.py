@@ -87,13 +87,13 @@ def confidence(run: FeaturedRun, name: str) -> Chart:
 def learners(run: FeaturedRun, name: str) -> list[str]:
     """The strategy's first few models that were fitted to features. A member follows its model's name."""
     own = [f"{model}: " for model in run.outlines[name]["models"]]
-    fitted = run.record.table("importances").model.unique() if own else []
+    fitted = run.importances.model.unique() if own else []
     return [model for model in fitted if f"{model}: ".startswith(tuple(own))][:_MOST_LEARNERS]
 
 
 @captioned("Each feature's share of what moves the model's forecasts, at each fit. It need not be a help.")
 def importances(run: FeaturedRun, model: str | None = None) -> Chart:
-    rows = run.record.table("importances")
+    rows = run.importances
     models = rows.model.unique()
     if not len(models):
         raise NothingToDrawError("No model of this study was fitted to features, as a Regression is.")

@@ -52,8 +52,7 @@
     if (joined) for (const block of document.querySelectorAll("[data-joining]")) joinTable(block, strategies[at]);
     if (joined?.row !== was) document.querySelectorAll(".chart.joins").forEach((chart) => chart.classList.remove("drawn"));
     for (const head of document.querySelectorAll("th.strategy")) head.parentElement.classList.toggle("chosen", head.parentElement.dataset.name === name);
-    for (const tab of document.querySelectorAll("[role=tab]")) tab.setAttribute("aria-selected", tab.dataset.name === name);
-    for (const panel of document.querySelectorAll("[role=tabpanel]")) panel.classList.toggle("closed", panel.dataset.name !== name);
+    for (const group of document.querySelectorAll(".tabs")) openTab(group, name);
     strategies[at].lines?.forEach((text, line) => (document.querySelectorAll("#overview dd")[line].textContent = text));
     brief(strategies[at]);
     document.dispatchEvent(new CustomEvent("chosen", { detail: { name, date } }));
