@@ -108,7 +108,8 @@ def trailing_returns(record: Record, returns: pd.DataFrame) -> pd.DataFrame:
     dates, last = record.dates, record.dates[-1]
     wealth = np.vstack([np.ones(returns.shape[1]), np.cumprod(1 + returns.to_numpy(), axis=0)])
     final, found = np.where(wealth[-1] > 0, wealth[-1], np.nan), {}
-    whole_months = record.periods_per_year < 13 or last.is_month_end
+    next_bar = last + (pd.offsets.BDay() if record.periods_per_year < 300 else pd.offsets.Day())
+    whole_months = record.periods_per_year < 13 or next_bar.month != last.month
     for period, months in _TRAILING.items():
         start = last - pd.DateOffset(months=months or last.month)
         start += pd.offsets.MonthEnd(0) if whole_months or not months else pd.Timedelta(0)

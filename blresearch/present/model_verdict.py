@@ -173,7 +173,7 @@ def _used_anyway(rows: pd.DataFrame, strategy: str, decisions: pd.Index) -> str:
     share, still = used.contribution.sum(skipna=False), int((used.last_used >= decisions.max()).sum())
     also = "also " if rows.share_used[rows.status == "earned"].any() else ""
     whose = _number(used, "That model's", "Their")
-    paid = "" if pd.isna(share) else f" {whose} share of the active return was {share:+z.2%} a year."
+    paid = f" {whose} share of the active return was {share:+z.2%} a year, before costs." * pd.notna(share)
     if len(used) == 1:
         latest = "it was still used" if still else "it was not used"
     else:

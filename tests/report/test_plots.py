@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from markets import FREE
+from markets import FREE, random_prices
 
 import blresearch as bl
+from blresearch.analysis.performance import trailing_returns
 from blresearch.present.charts import escape, thinned
 from blresearch.results.names import shorten
 
@@ -190,3 +191,10 @@ def test_importances_are_drawn_as_stored_and_reach_the_report(result, tmp_path):
         learnt.plot.importances("ridge")
     learnt.report(tmp_path / "report.html")
     assert "share of what moves the model" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_on_a_years_last_trading_day_the_trailing_year_is_the_calendar_year():
+    prices = random_prices(bars=1500, freq="B")[:"2005-12-30"]
+    held = bl.Study({"equal": bl.Hold(bl.EqualWeight())}).run(bl.Market(prices))
+    trailing = trailing_returns(held, held.returns).loc["equal"]
+    assert trailing["1 year"] == pytest.approx((1 + held.returns.equal["2005"]).prod() - 1)

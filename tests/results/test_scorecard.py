@@ -236,7 +236,7 @@ def test_the_verdict_says_that_unproven_models_were_held():
     assert "No model earned its place" in text and "held its prior" not in text
     assert "A status does not decide what is held: 's' used '" in text
     share = earned["s"] - earned["none"]
-    assert f"the active return was {share:+.2%} a year. On the last date, 1 of them was still used." in text
+    assert f"the active return was {share:+.2%} a year, before costs. On the last date, 1 of them was" in text
     assert "does not decide" not in run_one(blend(views, confidence=bl.Idzorek(0)), MARKET).verdict()
 
 
