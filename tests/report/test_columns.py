@@ -21,7 +21,7 @@ GROUPS = {
     and isinstance(next(iter(group.values())), Column)
 }
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = [DOCS / f"{name}.md" for name in ("outputs", "inference", "evaluate", "allocate")]
+PAGES = [DOCS / f"{name}.md" for name in ("outputs", "inference", "evaluate", "allocate", "attribution")]
 TABLE = re.compile(r"<!-- columns: (\w+)(?: less (\w+))? -->\n(?:\|.*\n)*")
 
 
