@@ -108,7 +108,8 @@ def allocate(
 def _show(allocation: "Allocation") -> None:
     from blresearch.cli.display import console, show_table
     from blresearch.present.columns import ORDERS
-    from blresearch.present.memo import TableSizes, exhibits, footnotes, subtitle, title
+    from blresearch.present.memo.exhibits import TableSizes, exhibits
+    from blresearch.present.memo.sentences import footnotes, subtitle, title
 
     screen = console()
     prose = min(screen.width, 110)

@@ -26,9 +26,9 @@ from blresearch.analysis.memo.tables import MemoTables
 from blresearch.core.errors import ConfigError, StorageError
 from blresearch.core.storage import put
 from blresearch.present import columns as registry
-from blresearch.present import memo
 from blresearch.present.columns import Column, Columns, filled, pick
 from blresearch.present.evaluation import TABLES, findings, scope
+from blresearch.present.memo import exhibits, sentences
 from blresearch.present.report.run_tables import assumptions
 from blresearch.present.verdict import verdict
 from blresearch.results import Record, measures
@@ -104,7 +104,7 @@ def write_allocation(path: str | Path, today: MemoTables) -> None:
     weights = registry.ALLOCATION
     if not today.has_trades:
         weights = {name: column for name, column in weights.items() if name not in ("held", "trade")}
-    moves = pick(weights, "previous") | memo.move_columns(today.moves.columns) | pick(weights, "weight")
+    moves = pick(weights, "previous") | exhibits.move_columns(today.moves.columns) | pick(weights, "weight")
     sheets = [
         Sheet("Portfolio", "The targets, and the trades that reach them.", today.table, weights),
         Sheet("Orders", "The trades in shares.", pd.DataFrame(today.orders), registry.ORDERS),
@@ -123,11 +123,13 @@ def write_allocation(path: str | Path, today: MemoTables) -> None:
             moves,
         ),
         Sheet("Categories", "The sums over each category.", today.categories, weights),
-        Sheet("Limits", "The limits that bind.", memo.shown_limits(today), registry.LIMITS),
+        Sheet("Limits", "The limits that bind.", exhibits.shown_limits(today), registry.LIMITS),
         Sheet("Stress tests", "The targets in shocks and past periods.", today.stress, registry.STRESS),
     ]
-    said = [*memo.paragraphs(today), *memo.footnotes(today)]
-    _write(path, memo.title(today), said, memo.facts(today) | {"Cash": f"{today.cash:z.1%}"}, sheets)
+    said = [*sentences.paragraphs(today), *sentences.footnotes(today)]
+    _write(
+        path, sentences.title(today), said, sentences.facts(today) | {"Cash": f"{today.cash:z.1%}"}, sheets
+    )
 
 
 def write_evaluation(path: str | Path, evaluation: EvaluationTables) -> None:

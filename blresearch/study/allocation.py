@@ -10,7 +10,8 @@ from blresearch.analysis.memo.tables import MemoTables
 from blresearch.core.errors import ConfigError
 from blresearch.core.storage import save_tables
 from blresearch.present.document import Paragraphs
-from blresearch.present.memo import notebook_html, page_html, paragraphs
+from blresearch.present.memo.page import notebook_html, page_html
+from blresearch.present.memo.sentences import paragraphs
 from blresearch.study.frontier import Frontier, trace
 
 FORMAT_VERSION = 2
