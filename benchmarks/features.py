@@ -63,6 +63,7 @@ FILES = {
     "enhanced index": ("BlackLitterman", FUND, SIGNALS, FACTORS, MANDATE),
     "min_cvar": ("BlackLitterman", "", SIGNALS, 'objective = "min_cvar"'),
     "max_cvar": ("BlackLitterman", "", SIGNALS, "constraints.max_cvar = 0.11", 'on_failure = "hold"'),
+    "max_assets": ("BlackLitterman", "", SIGNALS, "constraints = { max_assets = 8, min_position = 0.02 }"),
     "band": ("BlackLitterman", "", SIGNALS, "band = 0.02"),
     "Combine, ic": ("BlackLitterman", "", COMBINED % "ic"),
     "Combine, stacked": ("BlackLitterman", "", COMBINED % "stacked"),
@@ -123,6 +124,7 @@ def strategies(market: bl.Market) -> dict[str, Any]:
     return {
         "default strategy": bl.BlackLitterman(views=views),
         "RiskParity prior": bl.BlackLitterman(prior=bl.RiskParity(), views=views),
+        "Index prior": bl.BlackLitterman(prior=bl.Index(market.returns.mean(axis=1)), views=views),
         "ForecastError": bl.BlackLitterman(views=views, confidence=bl.ForecastError()),
         "predictive risk": bl.BlackLitterman(views=views, confidence=imposed, risk="predictive"),
         "turnover, tracking error": bl.BlackLitterman(views=views, confidence=imposed, constraints=mandate),
@@ -152,9 +154,16 @@ def features(size: dict[str, Any], folder: Path) -> Features:
     models = [bl.Momentum(), bl.Reversal(), bl.Signal("analyst")]
     returns = market.returns.iloc[-756:].dropna(axis=1)
     covariance, mean = bl.estimate_covariance(returns), 252 * returns.mean()
+    quotes = market.history().prices.iloc[-1].dropna()
+    account = {"holdings": {"value": {"Cash": 1e7}}, "prices": quotes}
+    dollars = pd.DataFrame({"EURUSD": np.exp(returns.mean(axis=1).reindex(market.dates).fillna(0).cumsum())})
+    euros = {"currencies": "USD", "base_currency": "EUR", "fx": dollars, "hedge": 0.5, "cash_rate": 0.01}
     yield from {
         "run: daily decisions": lambda: bl.Study({"s": study.strategies["bl"]}, "1d").run(market).summary(),
         "Files, with data checks": lambda: source.load().events,
+        "Market, hedged to euros": lambda: (
+            bl.Market(market.history().prices, foreign_cash_rates={"USD": 0.02}, **euros).returns
+        ),
         "three strategies, in memory": lambda: study.run(market).summary(),
         "three strategies, saved": lambda: study.run(market, folder / "saved"),
         "compare": result.compare,
@@ -163,6 +172,10 @@ def features(size: dict[str, Any], folder: Path) -> Features:
         "audit": lambda: study.audit(market),
         "allocate": lambda: study.allocate(market),
         "allocate, with its memo": lambda: study.allocate(market).save(folder / "memo", overwrite=True),
+        "allocate, with orders": lambda: study.allocate(market, **account).orders,
+        "frontier": lambda: bl.frontier(mean, covariance),
+        "robustness, 19 placebos": lambda: study.robustness(market, "bl", placebos=19),
+        "to_excel": lambda: result.to_excel(folder / "run.xlsx"),
         "evaluate": lambda: bl.evaluate(models, market, horizons=["1m", "3m", "12m"]).summary,
         "entropy_pooling": lambda: bl.entropy_pooling(returns, bl.View(returns.columns[0], 0.05)).covariance,
         "estimate_covariance": lambda: bl.estimate_covariance(returns),
@@ -182,6 +195,7 @@ def features(size: dict[str, Any], folder: Path) -> Features:
         "allocate study.toml",
         "audit study.toml",
         "evaluate study.toml",
+        "robustness study.toml --placebos 19",
     )
     # An update adds the last month to a saved run.
     month_ago = bl.Files(market.history().prices.round(5).iloc[:-21], caps=market.caps, cash_rate=0.02)

@@ -84,17 +84,25 @@ class _Search:
             points = [self._solve(pieces.chosen(pieces.nearest_feasible(relaxed)), relaxed)]
         if not any(points):
             raise OutOfReach
-        best = self._improved([each for each in points if each], root.value)
-        return self._branched(root, best) if self._patience > _PATIENCE[0] else best
+        starts = [each for each in points if each]
+        if self._patience == _PATIENCE[1]:  # Among few assets, a few branches often settle it.
+            best, gap = self._branched(root, max(starts, key=lambda point: point.value), self._patience, 0.0)
+            if gap <= 0:
+                return best
+        best = self._improved(starts, root.value)
+        if self._patience == _PATIENCE[0]:
+            return best
+        return self._branched(root, best, _MOST_BRANCHES * self._patience**2, _WORTH_A_BRANCH)[0]
 
-    def _branched(self, root: _Point, best: _Point) -> _Point:
-        """Branch and bound, from the most hopeful branch, for as long as what may be gained is worth it."""
+    def _branched(self, root: _Point, best: _Point, most: float, worth: float) -> tuple[_Point, float]:
+        """Branch and bound, from the most hopeful branch: the best point, and how much better one could be.
+
+        It solves about `most` branches, and stops sooner if that gap is under `worth` for each so far.
+        """
         pieces, solved = self._pieces, 0
         queue = [(-root.value, solved, root.weights, self._convex, ~pieces.may_close)]
-        while queue and solved < _MOST_BRANCHES * self._patience**2:
-            loss, _, weights, feasible, kept = heapq.heappop(queue)
-            if -loss - best.value <= _WORTH_A_BRANCH * solved:
-                break
+        while (gap := -queue[0][0] - best.value if queue else 0.0) > worth * solved and solved < most:
+            _, _, weights, feasible, kept = heapq.heappop(queue)
             for branch, held in pieces.branches(feasible, kept, weights, self._risk.variances):
                 point, solved = self._solve(branch, weights), solved + 1
                 if point is None or point.failure or point.value <= best.value + 1e-12:
@@ -103,7 +111,7 @@ class _Search:
                     best = point
                 else:
                     heapq.heappush(queue, (-point.value, solved, point.weights, branch, held))
-        return best
+        return best, gap
 
     def _solve(self, feasible: FeasibleSet, guess: Array) -> _Point | None:
         """None if the linear limits cannot be met."""
