@@ -68,15 +68,16 @@ class RobustnessFigures:
         return found
 
 
-def loss_pvalue(whole: pd.Series, part: pd.Series) -> float:
+def loss_pvalue(whole: pd.Series, part: pd.Series, breadth: float = 1.0) -> float:
     """The one-sided p-value of "the mean over the deviation of `part` is as high as that of `whole`".
 
-    Both are returns by date, and may share any of their dates. Each date's influence on the gap between the
-    two ratios gets a Newey-West error.
+    Both are returns by date, and may share any of their dates. If `part` has only the share `breadth` of the
+    assets, the same skill gives it √breadth of the ratio (Grinold, 1989), so that is all that is expected.
+    Each date's influence on the gap between the two gets a Newey-West error.
     """
     if not min(whole.std(), part.std()) > NO_CLAIM / 10:
         return np.nan
-    scores = [each / each.std() for each in (whole, part)]
+    scores = np.sqrt(breadth) * whole / whole.std(), part / part.std()
     first, second = ((each - each.mean()) / len(each) for each in scores)
     influence = first.sub(second, fill_value=0.0).to_numpy()
     error = newey_west(influence).error * len(influence)

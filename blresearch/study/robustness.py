@@ -126,6 +126,8 @@ class _Checks:
         self._study, self._panel, self._name, self._category = study, panel, name, category
         self.base = Rerun.of(study, panel, name)
         self._setup = self.base.plan.setup
+        self.breadths: dict[Label, float] = {}
+        """The share of the assets in each smaller universe."""
 
     def _with(self, **changes: object) -> Callable[[], Rerun]:
         return partial(Rerun.of, replace(self._study, changes), self._panel, self._name)
@@ -155,7 +157,9 @@ class _Checks:
         universes = dict(_universes(self._panel, self._category, self.base.bars))
         if not universes:
             raise _NotApplicableError('The market has no caps, and no category named "sector".')
+        rows = self._setup.decisions
         for variant, members in universes.items():
+            self.breadths["universe", variant] = members[rows].mean(where=self._panel.tradable[rows])
             yield variant, partial(Rerun.of, self._study, self._panel, self._name, members)
 
     def period(self) -> Variants:
@@ -280,7 +284,7 @@ def robustness(
     elif "regime" in wanted:
         found |= _regimes(first, panel, base.risk_aversion)
     ordered = sorted(found.items(), key=lambda item: CHECKS.index(item[0][0]))
-    table = _table({("base", ""): first, **dict(ordered)}, first, metric)
+    table = _table({("base", ""): first, **dict(ordered)}, first, metric, checks.breadths)
     return Robustness(table, name, metric, skipped, study.title or market.description)
 
 
@@ -328,7 +332,9 @@ def _run_all(
     return {label: found[label] for label in [*variants, *(("placebo", str(number)) for number in placebos)]}
 
 
-def _table(outcomes: Mapping[Label, Outcome | Error], base: Outcome, metric: str) -> pd.DataFrame:
+def _table(
+    outcomes: Mapping[Label, Outcome | Error], base: Outcome, metric: str, breadths: Mapping[Label, float]
+) -> pd.DataFrame:
     def judged(bars: pd.DataFrame) -> pd.Series:
         return bars.excess_return if metric == "sharpe" else bars["return"] - bars.benchmark_return
 
@@ -340,7 +346,8 @@ def _table(outcomes: Mapping[Label, Outcome | Error], base: Outcome, metric: str
         else:
             row |= outcome.summary
             if check in SAMPLED:
-                row["loss_pvalue"] = loss_pvalue(judged(base.returns), judged(outcome.returns))
+                breadth = breadths.get((check, variant), 1.0)
+                row["loss_pvalue"] = loss_pvalue(judged(base.returns), judged(outcome.returns), breadth)
         rows.append(row)
     summary = SCHEMAS["summary"].empty_table().to_pandas().dtypes.drop("strategy").to_dict()
     types = {"check": "str", "variant": "str"} | summary | {"benchmark": "str"}

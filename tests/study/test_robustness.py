@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from markets import market_of, random_prices, with_holes
 
 import blresearch as bl
+from blresearch.analysis.robustness import loss_pvalue
 from blresearch.cli import main
 from blresearch.risk import estimates
 from blresearch.views.forecasts.placebo import Placebo
@@ -310,3 +311,10 @@ def test_the_command_prints_the_verdict_and_saves_the_page(tmp_path, capsys, mon
     assert stopped.value.code == 0, shown.err
     assert "The Sharpe ratio of equal is" in shown.out and "Not checked: placebo" in shown.out
     assert (tmp_path / "robustness/s/robustness.html").exists()
+
+
+def test_half_of_the_assets_are_not_blamed_for_their_lower_breadth():
+    bets = pd.DataFrame(np.random.default_rng(0).normal(0.002, 0.02, (2000, 40)))
+    whole, half = bets.mean(axis=1), bets.iloc[:, :20].mean(axis=1)
+    assert loss_pvalue(whole, half) < 0.001 < 0.05 < loss_pvalue(whole, half, breadth=0.5)
+    assert loss_pvalue(whole, half - 0.001, breadth=0.5) < 0.001
