@@ -72,20 +72,21 @@ def memory() -> None:
 
 
 def growth() -> None:
-    def seconds(study: bl.Study, years: int) -> float:
-        market = harness.simulated(100, 3 + years)
+    def seconds(study: bl.Study, years: int, assets: int = 100) -> float:
+        market = harness.simulated(assets, 3 + years)
         return harness.timed(lambda: study.run(market))[0]
 
     default = bl.Study({"bl": bl.BlackLitterman(views=MODELS)})
     pairs = {
         "dates: 10 to 100 years, default strategy": (seconds(default, 10), seconds(default, 100)),
+        "assets: 300 to 3,000, default strategy": (seconds(default, 17, 300), seconds(default, 17, 3000)),
         "strategies: 40 to 400": (seconds(sweep(40), 17), seconds(sweep(400), 17)),
     }
     rows = [
         {"ten times the": what, "before, s": few, "after, s": many, "ratio": many / few}
         for what, (few, many) in pairs.items()
     ]
-    harness.print_table("100 assets", rows)
+    harness.print_table("100 assets and 20 daily years, unless the row says otherwise", rows)
 
 
 def coverage() -> None:

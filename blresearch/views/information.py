@@ -76,8 +76,10 @@ def standardised(values: Array, method: str) -> Array:
     if len(values) < 2 or values.min() == values.max():
         return np.zeros(len(values))
     if method == "rank":
-        ordered = np.sort(values)
-        values = (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / 2
+        order = values.argsort()
+        ordered, values = values[order], np.empty(len(values))
+        # Searching for the values in order is several times quicker.
+        values[order] = (ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")) / 2
     scores = ((values - values.mean()) / values.std()).clip(-_LARGEST_Z, _LARGEST_Z)
     return scores - scores.mean()
 
