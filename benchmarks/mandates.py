@@ -44,8 +44,9 @@ def our_settings(mandate: str, names: list[str]) -> dict[str, Any]:
     limits = {
         "groups": {"groups": bl.Group(sectors, max_weight=SECTOR_CAP)},
         "turnover": {"max_turnover": TURNOVER},
-        "tracking error": {"max_tracking_error": TRACKING_ERROR},
-        "volatility": {"max_volatility": VOLATILITY},
+        # The peers do not calibrate a limit.
+        "tracking error": {"max_tracking_error": TRACKING_ERROR, "calibrate": False},
+        "volatility": {"max_volatility": VOLATILITY, "calibrate": False},
     }
     return {"constraints": bl.Constraints(**limits.get(mandate, {})), "trading_costs": mandate == "costs"}
 
