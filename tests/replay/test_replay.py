@@ -11,9 +11,6 @@ import blresearch as bl
 from blresearch.replay import orders, replay_gap, to_vectorbt
 from blresearch.results import Record
 
-# One worker takes the whole file, so that vectorbt compiles once.
-pytestmark = pytest.mark.xdist_group("vectorbt")
-
 EXACT = 1e-9
 DAILY = with_holes(random_prices(2, 7, 330, "B"))
 BY_ASSET = pd.Series(np.arange(7) * 20.0, DAILY.columns)[::-1]
