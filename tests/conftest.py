@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,11 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=25, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from scanning the imported libraries again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
