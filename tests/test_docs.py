@@ -44,6 +44,11 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("BLRESEARCH_CACHE", str(tmp_path / "cache"))
 
 
+def cases(pages):
+    slow = {"vectorbt.md", "tutorial-learning.md"}
+    return [pytest.param(p, id=p.name, marks=[pytest.mark.slow] if p.name in slow else []) for p in pages]
+
+
 def blocks(page):
     """Each fenced block's language and text, with the file name that the page says to save it as."""
     found = BLOCK.findall(page.read_text(encoding="utf-8"))
@@ -60,7 +65,7 @@ def run_command(line):
     assert stop.value.code == 0, line
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if p.name not in TUTORIALS], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", cases(page for page in PAGES if page.name not in TUTORIALS))
 def test_examples_run(page):
     scope = {"__name__": "__main__"}
     for language, text, _ in blocks(page):
@@ -71,7 +76,7 @@ def test_examples_run(page):
             assert bl.load_study("study.toml").study.strategies
 
 
-@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorial*.md")), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", cases(sorted(ROOT.glob("docs/tutorial*.md"))))
 def test_a_tutorial_runs_in_full_from_its_page_alone(page, capsys):
     source = page.read_text(encoding="utf-8")
     assert "not run -->" not in source and "strategies/" not in source

@@ -27,6 +27,7 @@ def test_the_examples_that_are_large_or_need_a_download_load(name):
     assert len(bl.load_study(EXAMPLES / f"{name}.toml").study.strategies) >= 2
 
 
+@pytest.mark.slow
 def test_the_notebook_finds_the_useful_model():
     scorecard = runpy.run_path(str(EXAMPLES / "notebook.py"))["scorecard"]
     assert scorecard.mean_confidence.idxmax() == "ridge"

@@ -44,7 +44,9 @@ def check(problem):
     return True
 
 
-@pytest.mark.parametrize("first", range(0, 500, 50))
+@pytest.mark.parametrize(
+    "first", [0, 50, 100, *(pytest.param(n, marks=pytest.mark.slow) for n in range(150, 500, 50))]
+)
 def test_mixed_problems_match_cvxpy(first):
     assert sum(check(random_problem(seed)) for seed in range(first, first + 50)) > 35
 

@@ -56,6 +56,7 @@ def test_every_built_in_passes():
     assert len(set(audit.dates)) == 3 and not audit.unchecked
 
 
+@pytest.mark.slow
 def test_every_built_in_passes_on_the_industries(shared):
     audit = bl.Study(every_built_in([]), end="1990").audit(industries(shared), dates=1, replay=False)
     assert audit.passed, audit

@@ -207,6 +207,7 @@ def test_a_strategy_that_never_leaves_cash():
     assert orders(result, "s").empty and replay_gap(result, "s") < EXACT
 
 
+@pytest.mark.slow
 def test_vectorbts_own_tools_work_on_the_replay(result):
     portfolio = to_vectorbt(result, "views")
     assert portfolio.stats()["End Value"] == pytest.approx(1e6 * result.wealth.views.iloc[-1])

@@ -69,6 +69,7 @@ def open_tab(page, name):
     page.evaluate("drawVisible()")
 
 
+@pytest.mark.slow
 def test_any_date_shows_its_holdings_active_weights_means_and_trades(stocks):
     result, page = stocks
     dates = result.weights["bl"].index
@@ -88,6 +89,7 @@ def test_any_date_shows_its_holdings_active_weights_means_and_trades(stocks):
     assert texts(page, "figure.stacked:visible .legendtext")[:2] == ["largest holding", "holdings 2 to 5"]
 
 
+@pytest.mark.slow
 def test_the_charts_of_weights_agree_on_a_date_and_lead_to_its_holdings(grid):
     result, page = grid
     open_tab(page, "bl[2y, 8, 12m]")
@@ -219,6 +221,7 @@ def test_a_phone_keeps_names_in_view_and_scrolls_on_a_swipe(stocks):
     assert page.evaluate("scrollY") > top + 50 and chart.evaluate(view) == ranges
 
 
+@pytest.mark.slow
 def test_printing_on_a4_loses_nothing(grid, tmp_path):
     result, page = grid
     open_tab(page, "bl[2y, 8, 12m]")
@@ -271,6 +274,7 @@ def test_names_stay_text(open_report, tmp_path):
     assert page.locator("script").count() == 3 and page.locator("main img").count() == 0
 
 
+@pytest.mark.slow
 def test_a_large_grid_with_ruin_is_small_sorts_and_has_every_variant_s_figures(open_report, tmp_path):
     prices = random_prices(assets=4, bars=90)
     prices.iloc[70:, 0] *= 0.3
@@ -302,6 +306,7 @@ def test_a_large_grid_with_ruin_is_small_sorts_and_has_every_variant_s_figures(o
     ]
 
 
+@pytest.mark.slow
 def test_the_industries_report(shared, open_report, tmp_path):
     study = bl.load_study(Path(__file__).parents[2] / "strategies/industries.toml").study
     sharpe = study.run(industries(shared), tmp_path).summary().sharpe

@@ -215,6 +215,7 @@ strategies.slow = { kind = "MinimumVariance", covariance = { kind = "stalling:St
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_the_command_resumes_after_a_kill(tmp_path, how):
     (tmp_path / "stalling.py").write_text(STALLING)
     (tmp_path / "study.toml").write_text(FILE)

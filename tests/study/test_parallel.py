@@ -103,6 +103,7 @@ def test_dask_by_address(path, client):
     assert_as_serial(bl.load_result(path.parent / "out"), path)
 
 
+@pytest.mark.slow
 def test_dask_survives_a_killed_worker(path, client):
     study, source = bl.load_study(path)
     (path.parent / "fuse").touch()
@@ -120,6 +121,7 @@ def test_bad_settings_are_named(path):
 
 
 @pytest.mark.filterwarnings("ignore:Port 8787 is already in use")
+@pytest.mark.slow
 def test_dask_finishes_on_one_worker_and_names_a_cluster_with_none(path, monkeypatch):
     study, source = bl.load_study(path)
     with (
@@ -153,6 +155,7 @@ bl.Study({"bl": strategy}).run(bl.Simulated(assets=3, years=7, frequency="monthl
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows does not tell a process that its parent has ended")
+@pytest.mark.slow
 def test_workers_end_and_clear_up_when_the_run_is_killed(tmp_path):
     (tmp_path / "temporary").mkdir()
     with subprocess.Popen(
@@ -169,6 +172,7 @@ def test_workers_end_and_clear_up_when_the_run_is_killed(tmp_path):
     assert process.returncode == -signal.SIGKILL and not list((tmp_path / "temporary").iterdir())
 
 
+@pytest.mark.slow
 def test_robustness_on_workers_and_on_dask_is_as_serial(path, client):
     path.write_text("start = 2014\n" + path.read_text().replace("36, 48, 60", "60"))
     study, source = bl.load_study(path)

@@ -17,7 +17,8 @@ LONG = WIDE.rename_axis(columns="asset").stack().dropna().reset_index(name="valu
 
 
 def through_time(table, market=MARKET):
-    return pd.DataFrame([table.forecast(market.history(day)) for day in market.dates])
+    last = market.history()
+    return pd.DataFrame([table.forecast(last.at(row)) for row in range(len(market.dates))])
 
 
 def typed(text):
