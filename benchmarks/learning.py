@@ -112,14 +112,13 @@ def anomalies(path, folder):
         "equal": bl.Hold(bl.EqualWeight()),
     }
     study = bl.Study(strategies, cost_bps=10)
-    result = study.run(market)
+    result = study.run(market, out=folder and f"{folder}/run")
     print(result.summary()[["annual_return", "tracking_error", "information_ratio", "turnover"]].round(3))
     print(
         result.table("scorecard", "learnt")[["model", "rank_correlation", "t_statistic", "status"]].round(3)
     )
     print(result.table("importances").pivot_table("importance", "feature", "model").round(2))
     if folder:
-        result.save(f"{folder}/run")
         checks = study.robustness(market, "learnt", placebos=19, n_jobs=-1)
         print(checks.verdict())
         checks.save(f"{folder}/checks")
