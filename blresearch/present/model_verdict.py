@@ -7,7 +7,7 @@ import pandas as pd
 
 from blresearch.core.errors import listing
 from blresearch.present import wording
-from blresearch.present.tables import count
+from blresearch.present.tables import count, listed
 from blresearch.results import Record
 
 _MOST_NAMES = 4
@@ -215,4 +215,4 @@ def _joined(rows: pd.DataFrame, words: Callable[[pd.Series], str], most: int = _
     """The first few rows, each in `words`, as a list in a sentence."""
     parts = [words(row) for _, row in rows.head(most).iterrows()]
     parts += [f"{len(rows) - most} more"] * (len(rows) > most)
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return listed(parts)

@@ -1,6 +1,6 @@
 """Tables for a page, as cells of plain text that keep their exact values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,3 +98,8 @@ def largest(sizes: ArrayLike, most: int) -> Positions:
 def count(number: int, one: str, many: str | None = None) -> str:
     """Such as "1 bar" and "2,000 bars"."""
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def listed(items: Sequence[str]) -> str:
+    """Such as "A, B and C"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

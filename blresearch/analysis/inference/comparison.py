@@ -29,6 +29,7 @@ from blresearch.results.measures import (
     sharpe_ratio,
     volatility,
 )
+from blresearch.results.strategy_tables import NO_CLAIM
 
 METRICS = ("sharpe", "information_ratio")
 TESTS = ("difference", "low", "high", "pvalue", "pvalue_adjusted")
@@ -58,7 +59,6 @@ ACTIVE_COLUMNS = _typed(
 )
 _COSTS_BPS = np.concatenate([[0.0], np.geomspace(0.1, 1000, 400)])
 _RELATIVE_LIMITS = ("max_tracking_error", "max_active_weight", "relative")
-_LEAST_TRACKING_ERROR = 1e-6  # Less is what a solver leaves of holding the benchmark.
 
 
 def compare(
@@ -302,7 +302,7 @@ def _by_information_ratio(record: Record, baseline: str, level: float, seed: int
     active = active * ~active.columns.isin(passive)
     for third, bars in enumerate(_split(active, 3), 1):
         mean, deviation = annualised(bars.mean(), _for_risk(record, bars).std(), periods)
-        departs = table.information_ratio.notna() & (deviation > _LEAST_TRACKING_ERROR)
+        departs = table.information_ratio.notna() & (deviation > NO_CLAIM)
         table[f"information_ratio_{third}"] = sharpe_ratio(mean, deviation).where(departs)
     measured = trials.alive[table.tracking_error[trials.alive].notna()]
     risky = measured[table.information_ratio[measured].notna()]

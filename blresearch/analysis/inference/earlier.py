@@ -7,6 +7,7 @@ from blresearch.analysis.inference.differences import NOISE_BLOCKS, block_starts
 from blresearch.core.arrays import Array
 from blresearch.results import Record
 from blresearch.results.measures import NO_RISK
+from blresearch.results.strategy_tables import NO_CLAIM
 
 
 class EarlierTrials:
@@ -22,7 +23,7 @@ class EarlierTrials:
         seen = [self._judged(record)]
         for run in record.earlier:
             returns = self._judged(run)
-            returns = returns.loc[:, returns.std() > 1e-6] if active else returns
+            returns = returns.loc[:, returns.std() > NO_CLAIM] if active else returns
             for other in (returns.iloc[:, :0], *seen):
                 returns = _unlike(returns, other)
             seen.append(returns)

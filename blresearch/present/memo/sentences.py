@@ -1,7 +1,7 @@
 """The memo in words: its heading, the decision, its grounds and the notes."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from blresearch.allocation import Constraints
 from blresearch.analysis.memo.tables import VIEW, MemoTables
 from blresearch.present import wording
-from blresearch.present.tables import count
+from blresearch.present.tables import count, listed
 from blresearch.results import names
 
 VISIBLE = 0.0005
@@ -101,17 +101,13 @@ def _money(allocation: MemoTables, amount: float) -> str:
     return f"{allocation.currency or ''} {amount:,.0f}".strip()
 
 
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
 def _leading(sizes: pd.Series) -> str:
     """The largest of those that are above zero, such as "A (3.0 points), B (1.2 points) and 4 more"."""
     sizes = sizes[sizes >= VISIBLE / 10].sort_values(ascending=False, kind="stable")
     said = [f"{short_name(name)} ({points(size)})" for name, size in sizes.head(_MOST_NAMED).items()]
-    while len(_listed(said)) > _LONGEST_LIST:
+    while len(listed(said)) > _LONGEST_LIST:
         said.pop()
-    return _listed(said + [f"{len(sizes) - len(said):,} more"] * (len(sizes) > len(said)))
+    return listed(said + [f"{len(sizes) - len(said):,} more"] * (len(sizes) > len(said)))
 
 
 def _extremes(changes: pd.Series, up: str, down: str) -> str:
@@ -126,12 +122,12 @@ def _trades(allocation: MemoTables) -> str:
     if not allocation.has_trades:
         weights = allocation.weights[allocation.weights != 0]
         leading = weights.abs().sort_values(ascending=False, kind="stable").index[:3]
-        listed = ", ".join(f"{weights[name]:.1%} in {short_name(name)}" for name in leading)
+        held = ", ".join(f"{weights[name]:.1%} in {short_name(name)}" for name in leading)
         others = f", and {count(len(weights) - 3, 'more position')}" if len(weights) > 3 else ""
         cash = f", with {allocation.cash:.1%} in cash" if abs(allocation.cash) >= VISIBLE else ""
-        return f"Hold {listed}{others}{cash}." if listed else "Hold cash."
+        return f"Hold {held}{others}{cash}." if held else "Hold cash."
     sides = {"Buy": _leading(allocation.trades), "Sell": _leading(-allocation.trades)}
-    if said := " ".join(f"{side} {listed}." for side, listed in sides.items() if listed):
+    if said := " ".join(f"{side} {assets}." for side, assets in sides.items() if assets):
         return said
     banded = "band" in allocation.moves and allocation.moves["band"].any()
     return "No trade is needed" + (": every weight is within its band." if banded else ".")
@@ -163,7 +159,7 @@ def _hedges(allocation: MemoTables) -> str:
         f"{code} for {weight:.1%} of the fund" if np.isnan(amount) else f"{code} {amount:,.0f}"
         for code, weight, amount in allocation.forwards.itertuples()
     ]
-    return f"The hedges take forward sales, in all, of {_listed(sales)}."
+    return f"The hedges take forward sales, in all, of {listed(sales)}."
 
 
 def _stance(allocation: MemoTables) -> str:
