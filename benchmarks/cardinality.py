@@ -7,8 +7,7 @@ problem has the covariance of real stocks.
 """
 
 import argparse
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import count, islice
 from typing import Any, NamedTuple
@@ -134,15 +133,6 @@ def exact(case: Case) -> np.ndarray | None:
     return np.array(model.getVal(w), float) / 100
 
 
-def cpu(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
-    """The least CPU seconds, and the result."""
-    times = []
-    for _ in range(repeats):
-        start, result = time.process_time(), work()
-        times.append(time.process_time() - start)
-    return min(times), result
-
-
 def solved(seed: int, mandates: tuple[str, ...] = MANDATES) -> Iterator[tuple[Case, np.ndarray]]:
     """Problems of 10 to 40 assets that have an answer, each with that answer."""
     markets = [harness.simulated(100, 6), harness.real_stocks()]
@@ -189,8 +179,8 @@ def peer(seed: int) -> None:
             solver_params={"scip_params": {"limits/time": 60}},
         )
         (theirs, fitted), (seconds, weights) = (
-            cpu(partial(model.fit, np.zeros((2, 100)))),
-            cpu(partial(ours, case), 3),
+            harness.cpu(partial(model.fit, np.zeros((2, 100)))),
+            harness.cpu(partial(ours, case), 3),
         )
         lost = 1e4 * (case.utility(fitted.weights_) - case.utility(weights))
         rows.append(
@@ -221,7 +211,7 @@ def study(seed: int) -> None:
         row: dict[str, Any] = {"strategy": name}
         for label, most in (("free", None), ("limited", 50)):
             strategy = bl.BlackLitterman(constraints=bl.Constraints(max_assets=most), **settings)
-            row[label], result = cpu(partial(bl.Study({"bl": strategy}).run, market), 2)
+            row[label], result = harness.cpu(partial(bl.Study({"bl": strategy}).run, market), 2)
             row[f"held, {label}"] = round((result.weights["bl"] != 0).sum(axis=1).mean())
         rows.append(row | {"×": row["limited"] / row["free"]})
     harness.print_table("20 years of 500 stocks, monthly, with and without max_assets=50: seconds", rows)

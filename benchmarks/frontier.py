@@ -6,10 +6,9 @@ It uses the real stocks if BLRESEARCH_TEST_DATA is set. Both sides get the same 
 25 portfolios. Ours includes reading the labelled inputs and building the tables.
 """
 
-import time
 from functools import partial
 
-from harness import print_table, real_stocks, simulated  # isort: skip
+from harness import cpu, print_table, real_stocks, simulated  # isort: skip
 
 import cvxpy as cp
 import numpy as np
@@ -20,16 +19,6 @@ import blresearch as bl
 
 POINTS = 25
 EXACT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
-
-
-def cpu_ms(work, repeats):
-    """The least CPU time of several calls."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return 1e3 * min(times)
 
 
 def by_skfolio(mean, covariance, cap):
@@ -61,7 +50,8 @@ def main():
         found, arrays = ours(), (mean.to_numpy(), covariance.to_numpy(), cap)
         exact = by_cvxpy(*arrays, found.table.expected_return.to_numpy())
         volatilities = np.sqrt(np.vecdot(exact @ arrays[1], exact))
-        own, peer = cpu_ms(ours, 20), cpu_ms(partial(by_skfolio, *arrays), 5 if size < 400 else 1)
+        own = 1e3 * cpu(ours, 20)[0]
+        peer = 1e3 * cpu(partial(by_skfolio, *arrays), 5 if size < 400 else 1)[0]
         rows.append(
             {
                 "Assets": size,

@@ -34,6 +34,15 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
     return statistics.median(times), result
 
 
+def cpu(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The least CPU seconds, and the result."""
+    times = []
+    for _ in range(repeats):
+        start, result = time.process_time(), work()
+        times.append(time.process_time() - start)
+    return min(times), result
+
+
 def python(*arguments: Any, folder: Path | None = None) -> str:
     """What a new interpreter prints. It must succeed."""
     done = subprocess.run([sys.executable, *map(str, arguments)], cwd=folder, capture_output=True, text=True)

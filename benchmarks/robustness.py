@@ -36,12 +36,6 @@ class Slow:
         return history.signal("analyst").iloc[-1]
 
 
-def cpu(work):
-    start = time.process_time()
-    result = work()
-    return time.process_time() - start, result
-
-
 def timings(quick):
     """A row that needs a run stands for one study, or a third of one if it is a period."""
     market = bl.Simulated(assets=30, years=4 if quick else 8, sectors=5).load()
@@ -56,8 +50,10 @@ def timings(quick):
     for case, (model, retrain) in cases.items():
         study = bl.Study({"bl": bl.BlackLitterman(bl.LedoitWolf("1y"), views=model, confidence=SURE)})
         study.run(market)
-        one = cpu(lambda study=study: study.run(market).summary())[0]
-        together, checks = cpu(lambda study=study, retrain=retrain: study.robustness(market, retrain=retrain))
+        one = harness.cpu(lambda study=study: study.run(market).summary())[0]
+        together, checks = harness.cpu(
+            lambda study=study, retrain=retrain: study.robustness(market, retrain=retrain)
+        )
         studies = (~checks.table.check.isin(["regime", "period"])).sum() + 1
         figures = {"studies": studies, "separate s": studies * one, "together s": together}
         rows.append({"model": case} | figures | {"share": f"{together / (studies * one):.2f}"})
