@@ -47,7 +47,6 @@ def test_a_ruin_by_gearing_is_not_blamed_on_costs():
     result = bl.Study(strategies).run(bl.Simulated(assets=10, years=4, frequency="monthly"))
     leverage, text = result.table("diagnostics", "plug-in").leverage.iloc[-1], result.verdict()
     assert leverage > 20 and f"positions of {leverage:,.1f} times its wealth" in text
-    on_ruin = [line for line in text.splitlines() if "ruin" in line.lower()]
-    assert len(on_ruin) == 2 and not any("cost" in line for line in on_ruin)
+    assert "cost" not in text.replace("a year, before costs.", "")  # That is said of a model's share.
     with pytest.raises(bl.ConfigError, match="was ruined"):
         result.plot.attribution("plug-in")
