@@ -4,6 +4,7 @@ from dataclasses import field
 
 import numpy as np
 
+from blresearch.allocation.solvers.feasible_set import SLACK
 from blresearch.core.arrays import Array
 from blresearch.core.assets import Assets
 from blresearch.core.components import AssetValues, Positive, component
@@ -65,4 +66,5 @@ class WithinBand(Allocator):
         return decision._replace(weights=None, binding=BAND, frictionless=None)
 
     def _is_outside(self, decision: Decision, held: Array, targets: Array) -> bool:
-        return bool((np.abs(held[decision.assets] - targets) > self._bands[decision.assets]).any())
+        # A limit on a trade's size can put a weight exactly on its band, where rounding must not decide.
+        return bool((np.abs(held[decision.assets] - targets) > self._bands[decision.assets] + SLACK).any())

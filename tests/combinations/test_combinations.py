@@ -47,6 +47,13 @@ def test_later_rows_change_no_earlier_decision(case):
     assert_allclose(early, whole.loc[early.index, early.columns], rtol=0, atol=1e-10, err_msg=repr(case))
 
 
+def test_a_least_trade_as_large_as_the_band_is_within_it_in_any_column_order():
+    case = Case(167)
+    strategy = case.build()[0].strategies["it"]
+    assert strategy.constraints.min_trade == strategy.band
+    test_column_order_and_price_scale_change_nothing(case)
+
+
 def test_column_order_and_price_scale_change_nothing(case):
     random, result = case.dice.random("order"), backtest(case)
     order, scales = random.permutation(case.names).tolist(), 10 ** random.uniform(-1, 2, len(case.names))
